@@ -1,0 +1,159 @@
+use std::{
+    any::{Any, TypeId, type_name},
+    borrow::Cow,
+    sync::Arc,
+};
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{
+    Answer, CallId, Contract, Error, Result, RunId, Spent, WorkState,
+    engine::{Metered, session::Session},
+    journal::Event,
+    model::Model,
+    workspace::{Checkpoint, Workspace},
+};
+
+/// The run, as a tool, policy, verifier or source of context sees it. Cheap to clone.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) session: Arc<Session>,
+    pub(crate) call: Option<CallId>,
+    pub(crate) answer: Option<Arc<Answer>>,
+    pub(crate) undoing: bool,
+}
+
+impl Context {
+    pub(crate) fn new(session: &Arc<Session>) -> Self {
+        Self { session: session.clone(), call: None, answer: None, undoing: false }
+    }
+
+    /// The run's id.
+    pub fn run(&self) -> &RunId {
+        &self.session.run
+    }
+
+    /// The call's id, for a tool or a policy.
+    pub fn call(&self) -> Option<CallId> {
+        self.call
+    }
+
+    /// How many replies the model has given.
+    pub fn step(&self) -> u64 {
+        self.session.read(|state| state.step)
+    }
+
+    /// A key for the service behind a tool. It is the same on every attempt at this call, also after a crash,
+    /// and no other call or undo has it.
+    pub fn idempotency_key(&self) -> String {
+        let undo = if self.undoing { "-undo" } else { "" };
+        self.session.read(|state| format!("{}-{}{undo}", state.nonce, self.call.unwrap_or_default()))
+    }
+
+    /// The run's contract.
+    pub fn contract(&self) -> Contract {
+        self.session.read(|state| state.start.contract.clone())
+    }
+
+    /// The value of this type that the application gave to [`Builder::state`](crate::Builder::state).
+    pub fn state<T: Any + Send + Sync>(&self) -> Result<Arc<T>> {
+        let found = self.session.shared.states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
+        found.ok_or_else(|| {
+            Error::Invalid(format!("the harness has no `{}`; add it with `.state(..)`", type_name::<T>()))
+        })
+    }
+
+    /// What the caller gave to [`Run::context`](crate::Run::context), such as a user or a tenant.
+    pub fn caller<T: DeserializeOwned>(&self) -> Result<T> {
+        let start = self.session.read(|state| state.start.clone());
+        caller(&start.caller)
+    }
+
+    /// The scope of the harness that started the run.
+    pub fn scope(&self) -> Option<Arc<str>> {
+        self.session.read(|state| state.start.scope.clone())
+    }
+
+    /// The run's workspace.
+    pub fn workspace(&self) -> Option<&Arc<dyn Workspace>> {
+        self.session.workspace.as_ref()
+    }
+
+    /// The run's workspace, if it is a `W`.
+    pub fn workspace_as<W: Workspace>(&self) -> Option<Arc<W>> {
+        let workspace: Arc<dyn Any + Send + Sync> = self.session.workspace.clone()?;
+        workspace.downcast().ok()
+    }
+
+    /// The state of the workspace when the run began.
+    pub fn baseline(&self) -> Option<Checkpoint> {
+        self.session.read(|state| state.files.baseline.clone())
+    }
+
+    /// The state of the workspace just before this call or check.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        self.session.read(|state| state.files.current.clone())
+    }
+
+    /// The run's model, drawing on the run's budget.
+    pub fn model(&self) -> Metered {
+        Metered { session: self.session.clone(), model: self.session.shared.model.clone() }
+    }
+
+    /// Another model, drawing on the run's budget.
+    pub fn meter(&self, model: impl Model) -> Metered {
+        Metered { session: self.session.clone(), model: Arc::new(model) }
+    }
+
+    /// What the run has spent, over all its turns.
+    pub fn spent(&self) -> Spent {
+        self.session.read(|state| state.ledger.total)
+    }
+
+    /// What a person answered, when a tool or check that was waiting runs again.
+    pub fn answer(&self) -> Option<&Answer> {
+        self.answer.as_deref()
+    }
+
+    /// What the model has recorded about its progress.
+    pub fn work_state(&self) -> WorkState {
+        self.session.read(|state| state.work.clone())
+    }
+
+    /// Keeps a small value in the journal, where it outlives a crash. The model does not see it.
+    pub fn set_note(&self, key: &str, mut value: Value) {
+        self.session.shared.masker.json(&mut value);
+        let note = |state: &crate::state::State| match state.notes.get(key) == Some(&value) {
+            true => Err(()),
+            false => Ok((Event::Noted { key: key.into(), value }, ())),
+        };
+        let _ = self.session.record_if(note);
+    }
+
+    /// The value last kept under `key`.
+    pub fn note(&self, key: &str) -> Option<Value> {
+        self.session.read(|state| state.notes.get(key).cloned())
+    }
+
+    /// Replaces every secret with [`MASK`](crate::MASK). Results are masked anyway; a tool needs this only
+    /// before it cuts text itself, since half of a secret cannot be recognised.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.session.shared.masker.text(text)
+    }
+}
+
+pub(crate) fn caller<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    T::deserialize(value).map_err(|error| {
+        Error::Invalid(format!(
+            "the run's context is not a `{}` ({error}); set it with `.context(..)`",
+            type_name::<T>()
+        ))
+    })
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context").field("run", self.run()).field("call", &self.call).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,173 @@
+//! Runs admitted calls, and settles those whose outcome is unknown.
+
+use std::sync::Arc;
+
+use tracing::Instrument;
+
+use super::{gateway::Valid, session::Session, watch::Cut};
+use crate::{
+    Prompt, Result, Risk, ToolError,
+    approval::Need,
+    document::TimeSpan,
+    journal::{Event, Interruption, Stage},
+    state::{
+        calls::{Progress, Slot},
+        next::Action,
+    },
+    text::shorten,
+    tool::{Effect, Failure, Output, Settled},
+};
+
+const MOST_RETRIES: u32 = 2;
+/// A second timeout of the same call is not bad luck.
+const MOST_TIMEOUTS: u32 = 2;
+
+impl Session {
+    pub(super) async fn execute(&self, batch: Vec<Valid<'_>>) -> Result<()> {
+        let Some(first) = batch.first() else { return Ok(()) };
+        let effectful = first.risk != Risk::Read;
+        if effectful {
+            // What others changed before now must not be put down to this call.
+            Box::pin(self.observe()).await?;
+            if self.next() != Action::Calls {
+                return Ok(());
+            }
+        }
+        for call in &batch {
+            let (spec, risk, destructive) = (&call.tool.spec, call.risk, call.is_destructive());
+            let (repeatable, undo) = (spec.repeatable, spec.undo);
+            self.record(Event::CallStarted { call: call.slot.call().id, risk, repeatable, destructive, undo });
+        }
+        if effectful {
+            self.flush().await?;
+            self.run_call(first).await;
+            // The sync is shared with the next request or intent, before which nothing more can happen.
+            return self.queue().await;
+        }
+        self.queue().await?;
+        match &batch[..] {
+            [only] => self.run_call(only).await,
+            _ => drop(futures::future::join_all(batch.iter().map(|call| self.run_call(call))).await),
+        }
+        Ok(())
+    }
+
+    async fn run_call(&self, call: &Valid<'_>) {
+        let id = call.slot.call().id;
+        let span = tracing::info_span!("tool", name = &*call.tool.spec.name, call = id.0);
+        let cause = match self.watch(call.tool.spec.timeout, self.call_with_hooks(call).instrument(span)).await {
+            Ok(Ok(output)) => return self.succeed(call, output),
+            Ok(Err(error)) => return Box::pin(self.recover(call, error)).await,
+            Err(Cut::Panic(message)) => {
+                let error = ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}"));
+                return Box::pin(self.recover(call, error)).await;
+            }
+            Err(Cut::Timeout) => Interruption::Timeout,
+            Err(Cut::Stopped) => Interruption::Stopped,
+        };
+        self.record(Event::CallInterrupted { call: id, cause });
+    }
+
+    async fn call_with_hooks(&self, call: &Valid<'_>) -> Result<Output, ToolError> {
+        let mut output = call.tool.tool.call(&call.args, &call.cx).await?;
+        for hook in &self.shared.hooks {
+            if let Err(error) = hook.after(&call.proposal(), &mut output).await {
+                output.text =
+                    format!("The call itself took effect, but a check after it failed: {error}\n\n{}", output.text);
+                output.failure = Some(Failure::CheckFailed);
+                break;
+            }
+        }
+        Ok(output)
+    }
+
+    fn succeed(&self, call: &Valid<'_>, output: Output) {
+        let effect = if call.risk == Risk::Read { Effect::None } else { Effect::Happened };
+        self.finish(&call.slot, call.digest, Stage::Execution, Ok((output, effect)));
+    }
+
+    /// The recovery table, for a call that returned an error.
+    async fn recover(&self, call: &Valid<'_>, mut error: ToolError) {
+        if error.waiting {
+            return self.ask_about(call, Need::Question, &error.message, None);
+        }
+        if call.risk == Risk::Read {
+            error.effect = Effect::None;
+        }
+        if error.effect == Effect::Possible {
+            match self.find_out(call).await {
+                Settled::Happened(output) => return self.succeed(call, output),
+                Settled::DidNotHappen => error.effect = Effect::None,
+                Settled::Unknown => {}
+            }
+        }
+        let safe = error.effect == Effect::None || call.tool.spec.repeatable;
+        if matches!(error.failure, Failure::Transient | Failure::Timeout) && safe && call.slot.retries < MOST_RETRIES {
+            return self.retry(call, error.effect, &error.message, true).await;
+        }
+        self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
+    }
+
+    async fn retry(&self, call: &Valid<'_>, effect: Effect, reason: &str, back_off: bool) {
+        let reason = shorten(&self.shared.masker.text(reason), 500).into_owned();
+        self.record(Event::CallRetried { call: call.slot.call().id, effect, reason });
+        // A failure to write is kept, and stops the run before the call starts again.
+        if back_off && self.queue().await.is_ok() {
+            let _ = self.back_off(call.slot.retries, None).await;
+        }
+    }
+
+    async fn find_out(&self, call: &Valid<'_>) -> Settled {
+        let settled = self.watch(call.tool.spec.timeout, call.tool.tool.settle(&call.args, &call.cx)).await;
+        settled.unwrap_or(Settled::Unknown)
+    }
+
+    /// Moves on a call that a person has ruled on, or whose outcome is unknown.
+    pub(super) async fn settle(self: &Arc<Self>, slot: Slot) -> Result<()> {
+        let prompts = &self.shared.prompts;
+        let call = match self.validate(slot) {
+            Ok(call) => call,
+            Err(refusal) => {
+                // The tool has changed since. What its call did is then beyond anyone's saying.
+                let (slot, error) = *refusal;
+                let started = !matches!(slot.progress, Progress::Rejected(_) | Progress::Unknown { read: true, .. });
+                self.refuse(
+                    &slot,
+                    Stage::Schema,
+                    ToolError { effect: if started { Effect::Possible } else { Effect::None }, ..error },
+                );
+                return Ok(());
+            }
+        };
+        match &call.slot.progress {
+            Progress::Rejected(reason) => {
+                let error = ToolError::denied(prompts.with(Prompt::Rejected, reason));
+                self.finish(&call.slot, call.digest, Stage::Person, Err(error));
+            }
+            Progress::Confirmed => self.succeed(&call, Output::text(prompts.get(Prompt::Happened))),
+            &Progress::Unknown { repeatable, read, cause } => self.settle_unknown(&call, repeatable, read, cause).await,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn settle_unknown(&self, call: &Valid<'_>, repeatable: bool, read: bool, cause: Interruption) {
+        let reason = match cause {
+            Interruption::Timeout => format!("it did not finish within {}", TimeSpan(call.tool.spec.timeout)),
+            Interruption::Stopped => "the run was stopped while it ran".into(),
+            Interruption::Crash => "the run was interrupted while it ran".into(),
+        };
+        let effect = match if read { Settled::DidNotHappen } else { self.find_out(call).await } {
+            Settled::Happened(output) => return self.succeed(call, output),
+            // An owner that is only stalled may yet do what has not happened so far.
+            Settled::DidNotHappen if read || cause != Interruption::Crash || !self.is_contested() => Effect::None,
+            _ if repeatable => Effect::Possible,
+            _ => return self.ask_with_preview(call, Need::Outcome, &reason).await,
+        };
+        if call.slot.timeouts < MOST_TIMEOUTS && !call.slot.overtaken {
+            return self.retry(call, effect, &reason, cause == Interruption::Timeout).await;
+        }
+        let error = ToolError::new(Failure::Timeout, effect, format!("The call has no result: {reason}."));
+        self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
+    }
+}

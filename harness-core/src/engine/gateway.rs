@@ -1,0 +1,231 @@
+//! The one path that every call takes: schema, preconditions, policy. Any error or silence on it means no.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use super::{session::Session, watch::Cut};
+use crate::{
+    Context, Decision, Limit, Pending, Prompt, Proposal, RequestId, Result, Risk, Stop, ToolError,
+    approval::Need,
+    harness::registry::Installed,
+    journal::{Event, Stage},
+    model::Finish,
+    schema::{digest, quick_hash},
+    state::calls::{Progress, Slot},
+    text::{listed, shorten, suggestion},
+    tool::{Effect, Failure},
+};
+
+const POLICY_TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_READS_AT_ONCE: usize = 16;
+/// Without this, one step could make any number of calls.
+const MOST_CALLS_IN_A_REPLY: usize = 128;
+
+/// A call whose tool exists and whose arguments fit its schema.
+pub(crate) struct Valid<'a> {
+    pub(crate) slot: Slot,
+    pub(crate) tool: &'a Installed,
+    pub(crate) args: Value,
+    pub(crate) risk: Risk,
+    pub(crate) digest: u64,
+    pub(crate) cx: Context,
+}
+
+impl Valid<'_> {
+    pub(crate) fn proposal(&self) -> Proposal<'_> {
+        let Self { tool, args, risk, cx, .. } = self;
+        Proposal { tool: &tool.spec.name, args, risk: *risk, cx, implementation: &*tool.tool }
+    }
+
+    /// Whether starting it counts against the limit. A call counts once, however often it is tried.
+    pub(super) fn is_destructive(&self) -> bool {
+        let harmful = self.risk >= Risk::External || (self.tool.spec.destructive && self.risk != Risk::Read);
+        harmful && self.slot.starts == 0
+    }
+}
+
+enum Admission {
+    Run,
+    Refused,
+    /// A person is needed or the run must stop, so later calls wait too.
+    Held,
+}
+
+impl Session {
+    /// Takes the next reads together, or the next other call alone.
+    pub(super) async fn take_calls(self: &Arc<Self>) -> Result<()> {
+        let (mut batch, mut place) = (Vec::new(), 0);
+        while let Some(slot) = self.read(|state| state.calls.open_from(place).cloned()) {
+            place = slot.place + 1;
+            match slot.progress {
+                Progress::Ready => {}
+                Progress::Waiting(_) => break,
+                _ if batch.is_empty() => return Box::pin(self.settle(slot)).await,
+                _ => break,
+            }
+            let call = match self.validate(slot) {
+                Ok(call) => call,
+                Err(refusal) => {
+                    self.refuse(&refusal.0, Stage::Schema, refusal.1);
+                    continue;
+                }
+            };
+            let alone = call.risk != Risk::Read;
+            if alone && !batch.is_empty() {
+                break;
+            }
+            match self.admit(&call).await {
+                Admission::Run => batch.push(call),
+                Admission::Refused => continue,
+                Admission::Held => break,
+            }
+            if alone || batch.len() == MOST_READS_AT_ONCE {
+                break;
+            }
+        }
+        self.execute(batch).await
+    }
+
+    pub(crate) fn validate(self: &Arc<Self>, slot: Slot) -> Result<Valid<'_>, Box<(Slot, ToolError)>> {
+        let (call, prompts) = (slot.call(), &self.shared.prompts);
+        let refusal =
+            |failure, prompt, detail: &str| ToolError::new(failure, Effect::None, prompts.with(prompt, detail));
+        let invalid = |why: &str| refusal(Failure::InvalidArguments, Prompt::InvalidArguments, why);
+        let checked = match self.shared.tools.get(&call.name) {
+            _ if slot.overtaken && matches!(slot.progress, Progress::Ready) => {
+                Err(refusal(Failure::Skipped, Prompt::Skipped, ""))
+            }
+            _ if slot.reply.finish == Finish::CutOff => Err(refusal(Failure::InvalidArguments, Prompt::CutOff, "")),
+            _ if slot.place >= MOST_CALLS_IN_A_REPLY => Err(invalid("one reply may make 128 calls at most")),
+            None => Err(refusal(Failure::UnknownTool, Prompt::UnknownTool, &self.tools_on_offer(&call.name))),
+            Some(tool) => match &slot.edited {
+                Some(edited) => tool.schema.validate(edited).map(|()| Value::clone(edited)),
+                None if call.arguments.trim().is_empty() => tool.schema.parse("{}"),
+                None => tool.schema.parse(&call.arguments),
+            }
+            .map(|args| (tool, args))
+            .map_err(|why| invalid(&why)),
+        };
+        let (tool, args) = match checked {
+            Ok(checked) => checked,
+            Err(error) => return Err(Box::new((slot, error))),
+        };
+        // A tool that panics over its own risk is taken at its worst.
+        let risk = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| tool.tool.risk_of(&args)));
+        let risk = risk.map_or(Risk::Irreversible, |risk| risk.unwrap_or(tool.spec.risk));
+        let cx = Context { call: Some(call.id), answer: slot.answer.clone(), ..Context::new(self) };
+        Ok(Valid { digest: digest(&tool.spec.name, &args), slot, tool, args, risk, cx })
+    }
+
+    fn tools_on_offer(&self, asked_for: &str) -> String {
+        let setup = self.read(|state| state.setup.clone());
+        let names = || setup.iter().flat_map(|setup| &setup.tools).map(|tool| &*tool.name);
+        format!("The tools are: {}.{}", shorten(&listed(names()), 2000), suggestion(asked_for, names()))
+    }
+
+    async fn admit(&self, call: &Valid<'_>) -> Admission {
+        let refuse = |stage, error| {
+            self.finish(&call.slot, call.digest, stage, Err(error));
+            Admission::Refused
+        };
+        let timeout = call.tool.spec.timeout;
+        match self.watch(timeout, self.preconditions(call)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) if error.waiting => {
+                self.ask_about(call, Need::Question, &error.message, None);
+                return Admission::Held;
+            }
+            Ok(Err(mut error)) => {
+                if error.failure == Failure::InvalidArguments {
+                    error.message = self.shared.prompts.with(Prompt::InvalidArguments, &error.message);
+                }
+                return refuse(Stage::Precondition, ToolError { effect: Effect::None, ..error });
+            }
+            Err(Cut::Stopped) => return Admission::Held,
+            Err(cut) => {
+                return refuse(
+                    Stage::Precondition,
+                    ToolError::not_done(format!("Not run: its precondition {}", cut.describe(timeout))),
+                );
+            }
+        }
+        let reason = match self.authorize(call).await {
+            None => return Admission::Held,
+            Some(Decision::Deny(why)) => {
+                return refuse(Stage::Policy, ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why)));
+            }
+            Some(Decision::Ask(why)) if !call.slot.approved => Some(why),
+            Some(_) => None,
+        };
+        if call.is_destructive() && self.read(|state| state.ledger.left(Limit::Destructive)) == 0 {
+            self.record(Event::Stopping(Stop::Limit(Limit::Destructive)));
+            return Admission::Held;
+        }
+        let Some(reason) = reason else { return Admission::Run };
+        Box::pin(self.ask_with_preview(call, Need::Approval, &reason)).await;
+        Admission::Held
+    }
+
+    async fn preconditions(&self, call: &Valid<'_>) -> Result<(), ToolError> {
+        call.tool.tool.precondition(&call.args, &call.cx).await?;
+        for hook in &self.shared.hooks {
+            hook.before(&call.proposal()).await?;
+        }
+        Ok(())
+    }
+
+    /// The strictest answer, or `None` if the run stopped before there was one.
+    pub(crate) async fn authorize(&self, call: &Valid<'_>) -> Option<Decision> {
+        let mut decision = Decision::Abstain;
+        for policy in &self.shared.policies {
+            decision = decision.strictest(match self.watch(POLICY_TIMEOUT, policy.decide(&call.proposal())).await {
+                Ok(decision) => decision,
+                Err(Cut::Stopped) => return None,
+                Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
+            });
+        }
+        if decision == Decision::Abstain {
+            decision = Decision::for_risk(call.risk);
+        }
+        // These come after the ladder, so they can tighten its answer but never loosen it.
+        Some(self.read(|state| {
+            if call.risk != Risk::Read && state.deeds.doubts.contains(&call.digest) {
+                Decision::ask("the same call failed earlier, and may have taken effect then").strictest(decision)
+            } else if state.start.contract.approval_required.iter().any(|tool| **tool == *call.tool.spec.name) {
+                decision.strictest(Decision::ask("the contract requires approval for it"))
+            } else {
+                decision
+            }
+        }))
+    }
+
+    pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
+        let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(&call.args, &call.cx)).await;
+        self.ask_about(call, kind, reason, preview.ok().flatten());
+    }
+
+    pub(super) fn ask_about(&self, call: &Valid<'_>, kind: Need, reason: &str, preview: Option<String>) {
+        let (masker, mut arguments) = (&self.shared.masker, call.args.clone());
+        masker.json(&mut arguments);
+        let request = Pending {
+            call: Some(call.slot.call().id),
+            arguments,
+            preview: preview.map(|preview| shorten(&masker.text(&preview), 1 << 20).into_owned()),
+            ..self.request(kind, call.tool.spec.name.clone(), reason)
+        };
+        self.record(Event::Asked { request: Arc::new(request), check: None });
+    }
+
+    pub(super) fn request(&self, kind: Need, subject: Arc<str>, reason: &str) -> Pending {
+        let id = RequestId(self.read(|state| state.asked) + 1);
+        let reason = shorten(&self.shared.masker.text(reason), 1 << 16).into_owned();
+        Pending { run: self.run.clone(), id, kind, subject, call: None, arguments: Value::Null, reason, preview: None }
+    }
+
+    /// Ends a call that has no valid arguments to identify it by.
+    pub(super) fn refuse(&self, slot: &Slot, stage: Stage, error: ToolError) {
+        let call = slot.call();
+        self.finish(slot, quick_hash((&call.name, &call.arguments)) >> 11, stage, Err(error));
+    }
+}

@@ -1,0 +1,125 @@
+//! The driver: do what the state says is next, record what happened, and fold it in.
+
+mod ask;
+pub(crate) mod checks;
+mod execute;
+pub(crate) mod gateway;
+mod results;
+pub(crate) mod session;
+mod speech;
+pub(crate) mod undo;
+mod watch;
+
+use std::sync::Arc;
+
+pub use ask::Metered;
+use session::Session;
+
+use crate::{
+    Error, Receipt, Result, Status, Stop,
+    approval::Pending,
+    journal::Event,
+    state::{State, next::Action},
+    store::Mail,
+};
+
+impl Session {
+    /// Runs until the follow-up at position `until` has had its turn, or with `None` until nothing is left.
+    pub(crate) async fn drive(self: &Arc<Self>, until: Option<u64>) -> Result<Receipt> {
+        loop {
+            match self.next() {
+                Action::NewTurn if until.is_some_and(|position| self.read(|state| state.has_served(position))) => break,
+                Action::Rest => break,
+                action => self.act(action).await?,
+            }
+        }
+        self.flush().await?;
+        Ok(self.read(|state| Receipt::of(state, &self.shared.masker)))
+    }
+
+    pub(crate) async fn act(self: &Arc<Self>, action: Action) -> Result<()> {
+        // Mail can change the plan, so the state is asked again after any has come.
+        if matches!(action, Action::Ask | Action::Wait | Action::End(_)) && self.receive().await? {
+            return Ok(());
+        }
+        match action {
+            Action::Ask => self.step().await?,
+            Action::Calls => self.take_calls().await?,
+            // The rarer actions are boxed to keep each run's future small.
+            Action::Observe => drop(Box::pin(self.observe()).await?),
+            Action::Check(index, pass) => Box::pin(self.check(index, pass)).await?,
+            Action::Brief => Box::pin(self.brief()).await?,
+            Action::Wait => Box::pin(self.wait()).await?,
+            Action::Judge => self.record(self.judge()),
+            Action::Repair => self.record(self.repair()),
+            Action::WarnOfLoop => self.record(self.loop_warning()),
+            Action::Deliver => self.record(Event::Delivered),
+            Action::NewTurn => self.record(Event::TurnStarted),
+            Action::Stop(stop) => self.record(Event::Stopping(stop)),
+            // A last look: evidence must be newer than any change, whoever made it.
+            Action::End(Status::Verified) if Box::pin(self.observe()).await? => {}
+            Action::End(status) => self.record(Event::Ended(status)),
+            Action::Rest => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn next(&self) -> Action {
+        let now = self.now();
+        self.read(|state| match state.next(now) {
+            Action::Check(..) | Action::Brief | Action::Ask | Action::Calls | Action::Wait
+                if self.is_cancelled() && state.stop != Some(Stop::Cancelled) =>
+            {
+                Action::Stop(Stop::Cancelled)
+            }
+            action => action,
+        })
+    }
+
+    /// Journals new mail, and says whether there was any.
+    pub(crate) async fn receive(&self) -> Result<bool> {
+        let cursor = self.read(|state| state.inbox.cursor);
+        let mail = self.shared.store.inbox(&self.run, cursor).await?;
+        let any = !mail.is_empty();
+        for (mail, position) in mail.into_iter().zip(cursor + 1..) {
+            self.record(Event::Received { position, mail: Box::new(self.shared.masker.mail(mail)) });
+        }
+        Ok(any)
+    }
+
+    /// Records how the workspace differs from its last known state, and says whether it does.
+    pub(crate) async fn observe(&self) -> Result<bool> {
+        let Some(workspace) = &self.workspace else { return Ok(false) };
+        let to = workspace.checkpoint().await.map_err(Error::workspace)?;
+        let look = |state: &State| (state.files.current.clone(), state.files.unrecorded, state.files.seen);
+        let (from, cause, seen) = self.read(look);
+        let differs = from.as_ref() != Some(&to);
+        if let (Some(from), Some(cause)) = (from, cause) {
+            let changes =
+                if differs { workspace.changes(&from, &to).await.map_err(Error::workspace)? } else { Vec::new() };
+            self.record(Event::Changed { cause, to, changes, after_crash: !seen });
+        } else if differs || !seen {
+            self.record(Event::Observed(to));
+        }
+        Ok(differs)
+    }
+
+    /// Puts the first open request to the approver. With no approver or no answer, the run waits.
+    async fn wait(&self) -> Result<()> {
+        let request = self.read(|state| state.pending().next().map(|request| Pending::clone(request)));
+        self.record(Event::Ended(Status::Waiting));
+        let (Some(request), Some(approver)) = (request, &self.shared.approver) else { return Ok(()) };
+        self.flush().await?;
+        let (id, need) = (request.id, request.kind);
+        let answer = self.watch_idle(self.shared.approver_timeout, approver.answer(request)).await;
+        if let Some(signed) = answer.ok().flatten().filter(|signed| need.takes(&signed.answer)) {
+            // Through the inbox, so that of two answers from anywhere the first one counts.
+            self.shared.store.post(&self.run, self.shared.masker.mail(Mail::Answer(id, signed))).await?;
+        }
+        let cursor = self.read(|state| state.inbox.cursor);
+        if self.is_cancelled() || !self.shared.store.inbox(&self.run, cursor).await?.is_empty() {
+            self.record(Event::Resumed { terms: None });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! Turns what came of a call into its one result: masked, shortened and recorded.
+
+use std::sync::Arc;
+
+use super::session::Session;
+use crate::{
+    CallId, Prompt, ToolError,
+    journal::{CallEnd, Event, Stage},
+    model::{Content, Image},
+    state::calls::Slot,
+    text::{ends, shorten},
+    tool::{Effect, Output, builtin::READ_RESULT},
+};
+
+/// The most of one result that is kept for paging.
+const KEPT_BYTES: usize = 64 << 20;
+/// Providers refuse larger images and more of them, and then every later request would fail.
+const IMAGE_BASE64_BYTES: usize = 5 << 20;
+const MOST_IMAGES: usize = 20;
+
+impl Session {
+    pub(super) fn finish(&self, slot: &Slot, digest: u64, stage: Stage, outcome: Result<(Output, Effect), ToolError>) {
+        let (call, masker, prompts) = (slot.call(), &self.shared.masker, &self.shared.prompts);
+        let (mut output, mut effect) = outcome.unwrap_or_else(|error| {
+            (Output { failure: Some(error.failure), ..Output::text(error.message) }, error.effect)
+        });
+        if slot.maybe_done && effect == Effect::None {
+            effect = Effect::Possible;
+        }
+        if effect == Effect::Possible {
+            output.text = format!("{}\n{}", output.text, prompts.get(Prompt::MaybeDone));
+        }
+        if let Some(edited) = &slot.edited {
+            output.text = format!("{}\n{}", prompts.with(Prompt::Edited, &edited.to_string()), output.text);
+        }
+        let images = output.images.len();
+        output.images.retain(is_sendable);
+        output.images.truncate(MOST_IMAGES);
+        if let left_out @ 1.. = images - output.images.len() {
+            output.text += &format!(
+                "\n[{left_out} image(s) left out: send at most 20, as PNG, JPEG, GIF or WebP of up to 3.75 MiB]"
+            );
+        }
+        // Masking comes first, so that a cut can never leave half of a secret.
+        let (text, whole) = self.fit(call.id, &masker.text(&output.text));
+        output.reveals.extend(whole.is_some().then(|| READ_RESULT.to_owned()));
+        masker.json(&mut output.kept);
+        self.record(Event::CallFinished(Box::new(CallEnd {
+            call: call.id,
+            tool: if stage == Stage::Schema { masker.text(&call.name).into() } else { call.name.clone() },
+            digest,
+            content: Content { text, images: output.images },
+            stage,
+            failure: output.failure,
+            effect,
+            whole,
+            kept: output.kept,
+            reveals: output.reveals,
+        })));
+    }
+
+    /// What the model is shown of `text`, and the whole if that is less.
+    fn fit(&self, call: CallId, text: &str) -> (Arc<str>, Option<Arc<str>>) {
+        if text.len() <= self.shared.result_bytes {
+            return (text.into(), None);
+        }
+        let whole = shorten(text, KEPT_BYTES);
+        let (head, tail) = ends(&whole, self.shared.result_bytes - 200);
+        let (missing, result, offset) = (whole.len() - head.len() - tail.len(), call.0, head.len());
+        let detail = format!(
+            r#"{missing} bytes left out; to read on, call {READ_RESULT} {{"result": {result}, "offset": {offset}}}"#
+        );
+        let shown = format!("{head}{}{tail}", self.shared.prompts.with(Prompt::Shortened, &detail));
+        (shown.into(), Some(whole.into()))
+    }
+}
+
+fn is_sendable(image: &Image) -> bool {
+    matches!(&*image.media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+        && (1..=IMAGE_BASE64_BYTES).contains(&image.base64.len())
+}

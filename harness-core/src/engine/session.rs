@@ -1,0 +1,193 @@
+//! One owner's hold on a run: its state, and the way from a new record to the store.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicUsize};
+
+use futures::{FutureExt, channel::mpsc::UnboundedSender, future::BoxFuture};
+use tokio::time::Instant;
+
+use super::checks::Bound;
+use crate::{
+    Cancel, Live, Result, RunId,
+    harness::Shared,
+    journal::{self, Event, Record},
+    model::Memo,
+    schema::Schema,
+    state::State,
+    store::{Durability, Lease, StoreError},
+    workspace::Workspace,
+};
+
+pub(crate) type Fits = fn(&serde_json::Value) -> Result<(), String>;
+
+/// Gives the masked views of the records that it stored.
+type Append = BoxFuture<'static, Result<Vec<Record>, StoreError>>;
+
+pub(crate) struct Session {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) run: RunId,
+    pub(crate) workspace: Option<Arc<dyn Workspace>>,
+    /// Each criterion's verifier, if it has one.
+    pub(crate) checks: Vec<Option<Bound>>,
+    pub(crate) answer_schema: Option<Schema>,
+    /// Whether an answer can be read as the caller's type, which may be stricter than its schema.
+    pub(crate) answer_fits: Option<Fits>,
+    pub(crate) cancel: Option<Cancel>,
+    pub(crate) live: Option<UnboundedSender<Live>>,
+    pub(crate) memo: Memo,
+    /// Whether the run's time limit applies. It does not to a replay.
+    pub(crate) timed: bool,
+    /// How many tools had been revealed when this owner last worked out what to offer.
+    pub(crate) offered_at: AtomicUsize,
+    books: Mutex<Books>,
+    /// The append in progress. It is kept here so that dropping one waiter cannot lose or repeat it.
+    writing: tokio::sync::Mutex<Option<Append>>,
+    failure: OnceLock<StoreError>,
+    /// The wall clock is read once; after that time only goes forward.
+    epoch: (Instant, u64),
+}
+
+struct Books {
+    state: State,
+    unwritten: Vec<Record>,
+    needs_sync: bool,
+    lease: Option<Arc<Lease>>,
+}
+
+impl Session {
+    /// With no lease, the session can decide and fold but never write.
+    pub(crate) fn new(shared: Arc<Shared>, state: State, lease: Option<Lease>) -> Self {
+        Self {
+            shared,
+            run: lease.as_ref().map_or(&state.run, Lease::run).clone(),
+            workspace: None,
+            checks: Vec::new(),
+            answer_schema: None,
+            answer_fits: None,
+            cancel: None,
+            live: None,
+            memo: Memo::default(),
+            timed: true,
+            offered_at: AtomicUsize::new(usize::MAX),
+            epoch: (Instant::now(), journal::now().max(state.at)),
+            books: Mutex::new(Books { state, unwritten: Vec::new(), needs_sync: false, lease: lease.map(Arc::new) }),
+            writing: Default::default(),
+            failure: OnceLock::new(),
+        }
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn read<R>(&self, look: impl FnOnce(&State) -> R) -> R {
+        look(&self.books().state)
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        self.epoch.1 + self.epoch.0.elapsed().as_millis() as u64
+    }
+
+    pub(crate) fn is_contested(&self) -> bool {
+        self.books().lease.as_ref().is_none_or(|lease| lease.is_contested())
+    }
+
+    pub(crate) fn record(&self, event: Event) {
+        let _ = self.record_if(|_| Ok::<_, ()>((event, ())));
+    }
+
+    /// Decides and records in one move, so that two requests made together cannot both take the last of a budget.
+    pub(crate) fn record_if<T, E>(&self, decide: impl FnOnce(&State) -> Result<(Event, T), E>) -> Result<T, E> {
+        let mut books = self.books();
+        let (event, value) = decide(&books.state)?;
+        let reserves_money = matches!(event, Event::Requested { .. }) && books.state.ledger.limits_money();
+        books.needs_sync |= reserves_money || event.must_be_durable();
+        let record = Record { seq: books.state.seq, at: self.now(), event };
+        books.state.apply(&record);
+        books.unwritten.push(record);
+        Ok(value)
+    }
+
+    /// Takes in a record that another owner made: for a fork, which writes it, and a replay, which never writes.
+    pub(crate) fn adopt(&self, record: Record) {
+        let mut books = self.books();
+        books.state.apply(&record);
+        books.unwritten.push(record);
+    }
+
+    /// Hands new records to the store, and waits for the disk if any of them, or any before, needs it.
+    pub(crate) async fn flush(&self) -> Result<()> {
+        self.write(true).await
+    }
+
+    /// Hands new records to the store, and leaves any sync to the next [`flush`](Self::flush).
+    pub(crate) async fn queue(&self) -> Result<()> {
+        self.write(false).await
+    }
+
+    /// Makes the next flush wait for the disk.
+    pub(crate) fn require_sync(&self) {
+        self.books().needs_sync = true;
+    }
+
+    async fn write(&self, may_sync: bool) -> Result<()> {
+        let mut writing = self.writing.lock().await;
+        let mut ours = false;
+        loop {
+            if let Some(append) = writing.as_mut() {
+                let outcome = append.await;
+                *writing = None;
+                match outcome {
+                    Ok(views) => views.into_iter().for_each(|view| self.publish(view)),
+                    Err(error) => drop(self.failure.set(error)),
+                }
+            }
+            if let Some(error) = self.failure.get() {
+                return Err(crate::Error::Store(error.clone()));
+            }
+            if std::mem::replace(&mut ours, true) {
+                return Ok(());
+            }
+            *writing = self.begin_append(may_sync);
+        }
+    }
+
+    fn begin_append(&self, may_sync: bool) -> Option<Append> {
+        let mut books = self.books();
+        let Some(lease) = books.lease.clone() else {
+            return Some(std::future::ready(Err(StoreError::Conflict(self.run.clone()))).boxed());
+        };
+        let sync = may_sync && std::mem::take(&mut books.needs_sync);
+        if books.unwritten.is_empty() && !sync {
+            return None;
+        }
+        let records = std::mem::replace(&mut books.unwritten, Vec::with_capacity(4));
+        drop(books);
+        let watched = self.live.is_some() || !self.shared.tracers.is_empty();
+        let views =
+            records.iter().take(if watched { usize::MAX } else { 0 }).map(|r| self.shared.masker.view(r)).collect();
+        let (store, durability) =
+            (self.shared.store.clone(), if sync { Durability::Synced } else { Durability::Queued });
+        Some(async move { store.append(&lease, records, durability).await.map(|()| views) }.boxed())
+    }
+
+    fn publish(&self, view: Record) {
+        if let Some(live) = &self.live {
+            Live::of(&view.event, |event| drop(live.unbounded_send(event)));
+        }
+        self.shared.tracers.iter().for_each(|tracer| tracer.offer(&self.run, &view));
+    }
+}
+
+/// Gives the run up when its driver ends or is dropped, even if a tool has kept a context.
+pub(crate) struct Owner(pub(crate) Arc<Session>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let lease = self.0.books().lease.take();
+        if let Ok(mut writing) = self.0.writing.try_lock() {
+            *writing = None;
+        }
+        drop(lease);
+        self.0.live.iter().for_each(UnboundedSender::close_channel);
+    }
+}

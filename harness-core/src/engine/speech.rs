@@ -1,0 +1,146 @@
+//! What the harness says to the model, and how it takes a reply with no call. Nothing here has an effect.
+
+use std::{fmt::Write, sync::Arc};
+
+use super::session::Session;
+use crate::{
+    Prompt, Result,
+    journal::{Event, Setup},
+    model::{Content, Finish, Request},
+    state::{Phase, State},
+    text::shorten,
+    tool::builtin::ESCALATE,
+    verify::Outcome,
+};
+
+/// The most of one failing check's evidence that the model is handed.
+const EVIDENCE_BYTES: usize = 4000;
+
+impl Session {
+    /// The instructions and the tools that the next request is to open with.
+    pub(crate) fn setup(&self) -> Setup {
+        let (shared, prompts) = (&self.shared, &self.shared.prompts);
+        self.read(|state| {
+            let contract = &state.start.contract;
+            // A lone requirement has nothing to conflict with.
+            let may_conflict = !contract.constraints.is_empty() || contract.done_when.len() > 1;
+            let revealed = |name: &str| (name == ESCALATE && may_conflict) || state.revealed.iter().any(|r| r == name);
+            let offered = || shared.tools.iter().filter(|tool| !tool.spec.on_demand || revealed(&tool.spec.name));
+            let answer = self.answer_schema.as_ref().map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
+            let parts = [
+                shared.has_own_tools.then(|| prompts.get(Prompt::Tools)),
+                state.start.rungs.iter().any(Option::is_some).then(|| prompts.get(Prompt::Checks)),
+                Some(shared.instructions.as_str()),
+                state.terms.instructions.as_deref(),
+                answer.as_deref(),
+            ];
+            let instructions =
+                parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+            Setup {
+                model: shared.info.name.clone(),
+                tools: offered().map(|tool| tool.spec.clone()).collect(),
+                token_bound: Request::prefix_bound(&instructions, offered().map(|tool| tool.token_bound).sum()),
+                instructions,
+            }
+        })
+    }
+
+    pub(super) async fn brief(self: &Arc<Self>) -> Result<()> {
+        if self.show_context().await? {
+            self.record(self.briefing());
+        }
+        Ok(())
+    }
+
+    /// The contract, then what is already known about it.
+    pub(crate) fn briefing(&self) -> Event {
+        let prompts = &self.shared.prompts;
+        self.read(|state| {
+            let contract = &state.start.contract;
+            let criteria: Vec<_> = contract.done_when.iter().map(|criterion| criterion.name()).collect();
+            let mut text = contract.objective.clone();
+            let lists = [
+                ("Inputs", contract.inputs.as_slice()),
+                ("Constraints", &contract.constraints),
+                ("Deliverable", contract.deliverable.as_slice()),
+                ("Done when", &criteria),
+            ];
+            for (title, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
+                let _ = write!(text, "\n\n{title}:\n- {}", items.join("\n- "));
+            }
+            let known = [(Prompt::InheritedWork, state.work.to_string()), (Prompt::FailingAtStart, failures(state))];
+            for (prompt, detail) in known.into_iter().filter(|(_, detail)| !detail.is_empty()) {
+                let _ = write!(text, "\n\n{}", prompts.with(prompt, detail.trim_end()));
+            }
+            Event::Briefed(Content { text: text.into(), images: contract.images.clone() })
+        })
+    }
+
+    fn nudge(&self, prompt: Prompt, detail: &str) -> Event {
+        Event::Nudged { prompt, text: self.shared.masker.text(&self.shared.prompts.with(prompt, detail)).into() }
+    }
+
+    pub(crate) fn repair(&self) -> Event {
+        self.nudge(Prompt::ChecksFailed, &self.read(failures))
+    }
+
+    pub(crate) fn loop_warning(&self) -> Event {
+        self.nudge(Prompt::Loop, "")
+    }
+
+    /// Takes a reply with no call as a claim to be done, or says why it is not an answer.
+    pub(crate) fn judge(&self) -> Event {
+        let Phase::Replied(reply) = self.read(|state| state.phase.clone()) else {
+            return self.nudge(Prompt::EmptyReply, "");
+        };
+        let text = reply.joined_text();
+        let text = text.trim();
+        let claim = |answer: &str| Event::Claimed { answer: self.shared.masker.text(answer).into() };
+        if reply.finish == Finish::CutOff {
+            return self.nudge(Prompt::CutOff, "");
+        }
+        if text.is_empty() {
+            return self.nudge(Prompt::EmptyReply, "");
+        }
+        let typed = self.answer_schema.as_ref().map(|schema| {
+            let value = schema.parse(unfenced(text))?;
+            self.answer_fits.map_or(Ok(()), |fits| fits(&value))
+        });
+        match (typed, self.shared.tools.iter().find(|tool| calls_in_text(text, &tool.spec.name))) {
+            (Some(Ok(())), _) => claim(unfenced(text)),
+            (_, Some(tool)) => self.nudge(Prompt::CallAsText, &tool.spec.name),
+            (Some(Err(violation)), None) => self.nudge(Prompt::InvalidAnswer, &violation),
+            (None, None) => claim(text),
+        }
+    }
+}
+
+/// The fresh failing evidence, cheapest check first.
+fn failures(state: &State) -> String {
+    let failed = state.gate.fresh().filter(|found| found.verdict.outcome == Outcome::Fail);
+    let shown =
+        failed.map(|found| format!("## {}\n{}", found.name, shorten(found.verdict.evidence.trim(), EVIDENCE_BYTES)));
+    shown.collect::<Vec<_>>().join("\n\n")
+}
+
+/// The inside of a reply that is one fenced block of code.
+fn unfenced(text: &str) -> &str {
+    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    inside.map_or(text, |(_language, code)| code.trim())
+}
+
+/// Whether `text` holds a call to `tool` in one of the forms that chat templates teach.
+fn calls_in_text(text: &str, tool: &str) -> bool {
+    text.match_indices(tool).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + tool.len()..]);
+        let key = before.strip_suffix('"').and_then(|rest| rest.trim_end().strip_suffix(':')).map(str::trim_end);
+        let rest = &after[..after.floor_char_boundary(80)];
+        let as_json = key.is_some_and(|key| key.ends_with("\"name\""))
+            && after.starts_with('"')
+            && (rest.contains("\"arguments\"") || rest.contains("\"parameters\""));
+        let tagged = ["<tool_call>", "<function=", "[TOOL_CALLS]", "<invoke name=\""]
+            .iter()
+            .any(|tag| before.trim_end().ends_with(tag));
+        as_json || tagged
+    }) || unfenced(text).strip_prefix(tool).is_some_and(|rest| rest.starts_with('(') && rest.ends_with(')'))
+}

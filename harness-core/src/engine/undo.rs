@@ -1,0 +1,126 @@
+//! Takes a run's effects and edits back, last first.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use serde::Serialize;
+
+use super::session::Session;
+use crate::{
+    Context, Error, Prompt, Result,
+    journal::Event,
+    state::deeds::Deed,
+    text::{printable, shorten},
+    tool::{Effect, Undo},
+    workspace::Change,
+};
+
+/// What an undo or a redo did, and what it had to leave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct UndoReport {
+    /// The paths that were put back.
+    pub restored: Vec<String>,
+    /// The paths left alone because they hold, or may hold, someone else's work.
+    pub left: Vec<String>,
+    /// The calls that their tools took back.
+    pub undone: Vec<String>,
+    /// The calls whose effects still stand, each with the reason.
+    pub not_undone: Vec<String>,
+}
+
+impl UndoReport {
+    /// Whether nothing had to be left.
+    pub fn is_complete(&self) -> bool {
+        self.left.is_empty() && self.not_undone.is_empty()
+    }
+}
+
+impl fmt::Display for UndoReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = [
+            ("Restored", &self.restored),
+            ("Left alone, since someone else may have changed them", &self.left),
+            ("Undone", &self.undone),
+            ("Not undone", &self.not_undone),
+        ];
+        for (title, items) in rows.into_iter().filter(|(_, items)| !items.is_empty()) {
+            writeln!(f, "{title}:")?;
+            items.iter().try_for_each(|item| writeln!(f, "  - {}", printable(item).replace('\n', "\\n")))?;
+        }
+        if *self == Self::default() { writeln!(f, "There was nothing to put back.") } else { Ok(()) }
+    }
+}
+
+impl Session {
+    pub(crate) async fn undo(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
+        self.observe().await?;
+        let mut report = UndoReport::default();
+        let stands = |deed: &&Deed| deed.step >= step && deed.effect != Effect::None && deed.undone != Effect::Happened;
+        let deeds: Vec<_> = self.read(|state| state.deeds.calls.iter().rev().filter(stands).cloned().collect());
+        for deed in deeds.iter().filter(|deed| deed.undo != Undo::Workspace) {
+            let call = format!("{} {}", deed.tool, shorten(&self.shared.masker.text(&deed.arguments), 300));
+            match self.undo_call(deed).await? {
+                Ok(()) => report.undone.push(call),
+                Err(why) => report.not_undone.push(format!("{call}: {why}")),
+            }
+        }
+        let edits: Vec<_> =
+            self.read(|state| state.deeds.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
+        let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
+        let changes: Vec<_> = edits.into_iter().filter(|edit| !edit.doubtful).map(|edit| edit.change).collect();
+        self.restore(&changes, doubtful, &mut report).await?;
+        if !report.undone.is_empty() || !changes.is_empty() {
+            let text = self.shared.prompts.with(Prompt::Undone, &step.max(1).to_string()).into();
+            self.record(Event::Undone { step, left: report.left.clone(), text });
+        }
+        self.flush().await.map(|()| report)
+    }
+
+    pub(crate) async fn redo(self: &Arc<Self>) -> Result<UndoReport> {
+        self.observe().await?;
+        let mut report = UndoReport::default();
+        let changes = self.read(|state| state.deeds.last_undo.0.clone());
+        self.restore(&changes, BTreeSet::new(), &mut report).await?;
+        self.record(Event::Redone { left: report.left.clone() });
+        self.flush().await.map(|()| report)
+    }
+
+    async fn restore(&self, changes: &[Change], mut left: BTreeSet<String>, report: &mut UndoReport) -> Result<()> {
+        if let Some(workspace) = self.workspace.as_ref().filter(|_| !changes.is_empty()) {
+            self.observe().await?;
+            self.record(Event::Restoring);
+            self.flush().await?;
+            left.extend(workspace.restore(changes).await.map_err(Error::workspace)?);
+            self.observe().await?;
+            let restored = self.read(|state| Change::net(&state.deeds.restored));
+            report.restored = restored.into_iter().map(|change| change.path).collect();
+        }
+        report.left = left.into_iter().collect();
+        Ok(())
+    }
+
+    /// An undo is an effect like any other: its intent is durable first, and it never runs twice.
+    async fn undo_call(self: &Arc<Self>, deed: &Deed) -> Result<Result<(), String>> {
+        let tool = match self.shared.tools.get(&deed.tool) {
+            _ if deed.undo == Undo::None => return Ok(Err("it has no undo".into())),
+            _ if deed.effect == Effect::Possible => return Ok(Err("nobody knows whether it took effect".into())),
+            _ if deed.undone == Effect::Possible => {
+                return Ok(Err("an earlier undo of it may have taken effect".into()));
+            }
+            None => return Ok(Err("this harness does not have the tool".into())),
+            Some(tool) => tool,
+        };
+        let args = serde_json::from_str(&deed.arguments).unwrap_or_else(|_| serde_json::json!({}));
+        let cx = Context { call: Some(deed.call), undoing: true, ..Context::new(self) };
+        self.record(Event::UndoStarted(deed.call));
+        self.flush().await?;
+        let (effect, error) = match self.watch_idle(tool.spec.timeout, tool.tool.undo(&args, &deed.kept, &cx)).await {
+            Ok(Ok(())) => (Effect::Happened, None),
+            Ok(Err(error)) => (error.effect, Some(error.message)),
+            Err(cut) => (Effect::Possible, Some(format!("its undo {}", cut.describe(tool.spec.timeout)))),
+        };
+        let error = error.map(|error| shorten(&self.shared.masker.text(&error), 2000).into_owned());
+        self.record(Event::UndoFinished { call: deed.call, effect, error: error.clone() });
+        Ok(error.map_or(Ok(()), Err))
+    }
+}

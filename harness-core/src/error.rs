@@ -1,0 +1,59 @@
+use crate::{RunId, store::StoreError};
+
+/// A result whose error is, by default, the harness's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the harness could not do what was asked. A limit or a wait is a [`Status`](crate::Status), not an error.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A harness, contract, file or answer is wrong. The text says where, and how to fix it.
+    #[error("{0}")]
+    Invalid(String),
+    /// No such run exists in this store and scope.
+    #[error("there is no run `{0}`")]
+    NotFound(RunId),
+    /// The chosen id is taken.
+    #[error("run `{0}` already exists: resume it, send it a message, or choose another id")]
+    Exists(RunId),
+    /// Another task or process owns the run. Nothing was done.
+    #[error("run `{0}` is in progress in another task or process")]
+    Busy(RunId),
+    /// The store failed. The run stopped before its next effect and can be resumed.
+    #[error("the store failed: {0}")]
+    Store(StoreError),
+    /// The workspace or a source of context could not be read. The run can be resumed.
+    #[error("{0}")]
+    Environment(String),
+}
+
+impl Error {
+    /// The exit code of a command that ends with this error: 2 for bad usage or a bad file, otherwise 1.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Invalid(_) | Self::NotFound(_) | Self::Exists(_) => 2,
+            Self::Busy(_) | Self::Store(_) | Self::Environment(_) => 1,
+        }
+    }
+
+    pub(crate) fn workspace(error: std::io::Error) -> Self {
+        Self::Environment(format!("the workspace failed: {error}"))
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Busy(run) => Self::Busy(run),
+            StoreError::NotFound(run) => Self::NotFound(run),
+            other => Self::Store(other),
+        }
+    }
+}
+
+/// `main` prints an error with `Debug`, and the sentence is what its reader needs.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,271 @@
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::de::DeserializeOwned;
+
+use super::{
+    Harness, Shared, Workspaces,
+    registry::{Tools, Verifiers},
+};
+use crate::{
+    Approver, Error, Limits, Model, Policy, Prompt, Result, RunId, StateStore, Tool, Tracer, Verifier,
+    mask::Masker,
+    prompts::Prompts,
+    source::ContextSource,
+    store::MemoryStore,
+    tool::{Hook, builtin},
+    tracer::Feed,
+    workspace::Workspace,
+};
+
+/// A shorter secret would be masked inside ordinary words.
+const SHORTEST_SECRET: usize = 4;
+
+/// Puts a [`Harness`] together. Every part but the model is optional.
+#[must_use]
+pub struct Builder {
+    model: Arc<dyn Model>,
+    tools: Vec<Arc<dyn Tool>>,
+    verifiers: Vec<(String, Arc<dyn Verifier>)>,
+    policies: Vec<Box<dyn Policy>>,
+    hooks: Vec<Box<dyn Hook>>,
+    sources: Vec<Box<dyn ContextSource>>,
+    tracers: Vec<Box<dyn Tracer>>,
+    approver: Option<Box<dyn Approver>>,
+    approver_timeout: Duration,
+    store: Option<Arc<dyn StateStore>>,
+    workspaces: Option<Workspaces>,
+    states: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
+    instructions: Vec<String>,
+    prompts: Prompts,
+    limits: Limits,
+    totals: Limits,
+    secrets: Vec<String>,
+    result_bytes: usize,
+    work_state: bool,
+}
+
+impl Builder {
+    pub(super) fn new(model: Arc<dyn Model>) -> Self {
+        Self {
+            model,
+            tools: Vec::new(),
+            verifiers: Vec::new(),
+            policies: Vec::new(),
+            hooks: Vec::new(),
+            sources: Vec::new(),
+            tracers: Vec::new(),
+            approver: None,
+            approver_timeout: Duration::from_secs(600),
+            store: None,
+            workspaces: None,
+            states: HashMap::new(),
+            instructions: Vec::new(),
+            prompts: Prompts::default(),
+            limits: Limits::default(),
+            totals: Limits::none(),
+            secrets: Vec::new(),
+            result_bytes: 16 * 1024,
+            work_state: false,
+        }
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: impl Tool) -> Self {
+        self.tools([Arc::new(tool) as Arc<dyn Tool>])
+    }
+
+    /// Adds a set of tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Registers the verifier for every criterion of this kind.
+    pub fn verifier(self, kind: impl Into<String>, verifier: impl Verifier) -> Self {
+        self.verifiers([(kind, Arc::new(verifier) as Arc<dyn Verifier>)])
+    }
+
+    /// Registers a set of verifiers, each with its kind.
+    pub fn verifiers(mut self, verifiers: impl IntoIterator<Item = (impl Into<String>, Arc<dyn Verifier>)>) -> Self {
+        self.verifiers.extend(verifiers.into_iter().map(|(kind, verifier)| (kind.into(), verifier)));
+        self
+    }
+
+    /// Adds a policy. The strictest answer of all wins.
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.policies.push(Box::new(policy));
+        self
+    }
+
+    /// Adds code that runs around every call.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Box::new(hook));
+        self
+    }
+
+    /// Adds a source of context.
+    pub fn source(mut self, source: impl ContextSource) -> Self {
+        self.sources.push(Box::new(source));
+        self
+    }
+
+    /// Adds an observer of every record.
+    pub fn tracer(mut self, tracer: impl Tracer) -> Self {
+        self.tracers.push(Box::new(tracer));
+        self
+    }
+
+    /// Answers requests inside the process. Without an approver, a run that needs a person returns `waiting`.
+    pub fn approver(mut self, approver: impl Approver) -> Self {
+        self.approver = Some(Box::new(approver));
+        self
+    }
+
+    /// How long the approver may take before the run returns `waiting`. The default is ten minutes.
+    pub fn approver_timeout(mut self, timeout: Duration) -> Self {
+        self.approver_timeout = timeout;
+        self
+    }
+
+    /// Where journals are kept. The default is a [`MemoryStore`].
+    pub fn store(mut self, store: impl StateStore) -> Self {
+        self.store = Some(Arc::new(store));
+        self
+    }
+
+    /// The files that every run works on.
+    pub fn workspace(mut self, workspace: impl Workspace) -> Self {
+        let workspace: Arc<dyn Workspace> = Arc::new(workspace);
+        self.workspaces = Some(Box::new(move |_, _| Ok(workspace.clone())));
+        self
+    }
+
+    /// Gives each run its own workspace, from its id and its caller's context. It is asked again on resume.
+    pub fn workspace_for<C: DeserializeOwned, W: Workspace>(
+        mut self,
+        open: impl Fn(&RunId, C) -> std::io::Result<W> + Send + Sync + 'static,
+    ) -> Self {
+        self.workspaces = Some(Box::new(move |run, caller| {
+            Ok(Arc::new(open(run, crate::context::caller(caller)?).map_err(Error::workspace)?))
+        }));
+        self
+    }
+
+    /// Shares a value with tools, policies and verifiers, which ask [for its type](crate::Context::state).
+    pub fn state<T: Any + Send + Sync>(mut self, state: T) -> Self {
+        self.states.insert(TypeId::of::<T>(), Arc::new(state));
+        self
+    }
+
+    /// Adds to the instructions of every run.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions.push(instructions.into());
+        self
+    }
+
+    /// Replaces one of the harness's own texts.
+    pub fn prompt(mut self, prompt: Prompt, text: impl Into<String>) -> Self {
+        self.prompts.0.insert(prompt, text.into());
+        self
+    }
+
+    /// The limits of each turn of a new run.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// The limits of all a new run's turns together. Start from [`Limits::none`], which is the default.
+    pub fn total_limits(mut self, totals: Limits) -> Self {
+        self.totals = totals;
+        self
+    }
+
+    /// Masks this value wherever text enters a run. Well-known shapes of key are masked without being declared.
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
+    }
+
+    /// How many bytes of a result the model is shown at once. The default is 16 KiB, and the least 512.
+    pub fn result_bytes(mut self, bytes: usize) -> Self {
+        self.result_bytes = bytes.max(512);
+        self
+    }
+
+    /// Offers the `update_state` tool, through which the model keeps a [`WorkState`](crate::WorkState).
+    pub fn work_state(mut self) -> Self {
+        self.work_state = true;
+        self
+    }
+
+    /// Checks the parts against each other and makes the harness.
+    pub fn build(mut self) -> Result<Harness> {
+        let masker = self.masker()?;
+        self.prompts.0.values_mut().for_each(|text| *text = masker.text(text).into_owned());
+        let shared = Shared {
+            info: self.model.info(),
+            tools: self.install_tools(&masker)?,
+            has_own_tools: !self.tools.is_empty(),
+            verifiers: self.install_verifiers()?,
+            tracers: self.tracers.into_iter().map(Feed::start).collect::<Result<_>>()?,
+            store: self.store.unwrap_or_else(|| Arc::new(MemoryStore::default())),
+            instructions: masker.text(&self.instructions.join("\n\n")).into_owned(),
+            masker,
+            model: self.model,
+            policies: self.policies,
+            hooks: self.hooks,
+            sources: self.sources,
+            approver: self.approver,
+            approver_timeout: self.approver_timeout,
+            workspaces: self.workspaces,
+            states: self.states,
+            prompts: self.prompts,
+            limits: self.limits,
+            totals: self.totals,
+            result_bytes: self.result_bytes,
+        };
+        shared.check_price(&[shared.limits, shared.totals])?;
+        Ok(Harness { shared: Arc::new(shared), scope: None })
+    }
+
+    fn masker(&self) -> Result<Masker> {
+        if let Some(at) = self.secrets.iter().position(|secret| secret.trim().len() < SHORTEST_SECRET) {
+            return Err(Error::Invalid(format!("secret number {} is empty or too short to mask", at + 1)));
+        }
+        // Local servers take any word as a key, and masking "none" or "ollama" would garble ordinary text.
+        let offered = self.tools.iter().flat_map(|tool| tool.secrets()).chain(self.model.secrets());
+        Masker::new(offered.filter(|secret| secret.trim().len() >= 8).chain(self.secrets.iter().cloned()).collect())
+    }
+
+    fn install_tools(&self, masker: &Masker) -> Result<Tools> {
+        let mut tools = Tools::default();
+        for tool in self.tools.iter().cloned().chain(self.work_state.then(|| builtin::update_state(&self.prompts))) {
+            tools.install(tool.clone(), tool.spec(), masker)?;
+        }
+        let paging = builtin::read_result(&self.prompts, self.result_bytes);
+        let on_demand = !tools.iter().any(|tool| tool.spec.long_results);
+        tools.install(paging.clone(), crate::ToolSpec { on_demand, ..paging.spec() }, masker)?;
+        // An application's own `escalate` takes the place of ours.
+        if tools.get(builtin::ESCALATE).is_none() {
+            let escalate = builtin::escalate(&self.prompts);
+            tools.install(escalate.clone(), escalate.spec(), masker)?;
+        }
+        Ok(tools)
+    }
+
+    fn install_verifiers(&self) -> Result<Verifiers> {
+        let mut verifiers = Verifiers::default();
+        for (kind, verifier) in &self.verifiers {
+            if kind == "name" || verifiers.0.insert(kind.clone(), verifier.clone()).is_some() {
+                return Err(Error::Invalid(format!("the kind of check `{kind}` is already taken")));
+            }
+        }
+        Ok(verifiers)
+    }
+}

@@ -1,0 +1,137 @@
+//! The harness itself: starting runs, and reaching those in its store.
+
+mod builder;
+pub(crate) mod open;
+mod reach;
+pub(crate) mod registry;
+mod replay;
+pub(crate) mod run;
+
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    sync::Arc,
+    time::Duration,
+};
+
+pub use builder::Builder;
+pub use replay::Difference;
+pub use run::Run;
+use run::Task;
+
+use crate::{
+    Approver, Contract, Error, Limits, Model, Policy, Result, RunId, StateStore,
+    mask::Masker,
+    model::{Content, ModelInfo},
+    prompts::Prompts,
+    source::ContextSource,
+    tool::Hook,
+    tracer::Feed,
+    workspace::Workspace,
+};
+
+type Workspaces = Box<dyn Fn(&RunId, &serde_json::Value) -> Result<Arc<dyn Workspace>> + Send + Sync>;
+
+/// A model with everything that holds it to account. Cheap to clone, and one serves any number of runs at once.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Harness, testing::Scripted};
+///
+/// let harness = Harness::builder(Scripted::new(["Paris.", "About two million."])).build()?;
+/// let first = harness.run("What is the capital of France?").await?;
+/// let second = harness.send(first.run(), "How many people live there?").await?;
+/// assert_eq!(second.answer(), Some("About two million."));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Harness {
+    pub(crate) shared: Arc<Shared>,
+    scope: Option<Arc<str>>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) info: ModelInfo,
+    pub(crate) tools: registry::Tools,
+    pub(crate) has_own_tools: bool,
+    pub(crate) verifiers: registry::Verifiers,
+    pub(crate) policies: Vec<Box<dyn Policy>>,
+    pub(crate) hooks: Vec<Box<dyn Hook>>,
+    pub(crate) sources: Vec<Box<dyn ContextSource>>,
+    pub(crate) tracers: Vec<Feed>,
+    pub(crate) approver: Option<Box<dyn Approver>>,
+    pub(crate) approver_timeout: Duration,
+    pub(crate) store: Arc<dyn StateStore>,
+    pub(crate) states: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
+    pub(crate) instructions: String,
+    pub(crate) prompts: Prompts,
+    pub(crate) masker: Masker,
+    pub(crate) result_bytes: usize,
+    workspaces: Option<Workspaces>,
+    limits: Limits,
+    totals: Limits,
+}
+
+impl Shared {
+    fn check_price(&self, limits: &[Limits]) -> Result<()> {
+        if self.info.price.is_none() && limits.iter().any(|limits| limits.cost.is_some()) {
+            let name = &self.info.name;
+            return Err(Error::Invalid(format!(
+                "a money limit needs a price, and none is known for `{name}`: give the model its `price`"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Harness {
+    /// Starts putting a harness together around `model`.
+    pub fn builder(model: impl Model) -> Builder {
+        Builder::new(Arc::new(model))
+    }
+
+    /// Starts a run. Await it for its receipt, after setting any of its [options](Run).
+    pub fn run(&self, contract: impl Into<Contract>) -> Run {
+        Run::new(self, Task::Start(Box::new(contract.into())))
+    }
+
+    /// Goes on with a run that waits, was stopped or was interrupted, from exactly where its journal ends.
+    ///
+    /// For a run with nothing left to do, it returns the receipt. While the run has another owner, it fails
+    /// with [`Error::Busy`] and does nothing.
+    pub fn resume(&self, run: impl Into<RunId>) -> Run {
+        Run::new(self, Task::Resume(run.into()))
+    }
+
+    /// Continues a run as a conversation, and returns the receipt of this message's turn.
+    ///
+    /// Messages that arrive together queue, and each gets a turn with fresh limits. One sent while the run
+    /// waits for a person leaves it waiting, and is delivered when the run goes on.
+    pub fn send(&self, run: impl Into<RunId>, message: impl Into<Content>) -> Run {
+        Run::new(self, Task::Send(run.into(), message.into()))
+    }
+
+    /// Starts a new run from a copy of `run` as it was just before step `step`, counted from 1.
+    ///
+    /// The new run uses this harness's model, tools and instructions. It pays for nothing before that step,
+    /// repeats no earlier effect and inherits no approval. Files stay as they are now.
+    pub fn fork(&self, run: impl Into<RunId>, step: u64) -> Run {
+        Run::new(self, Task::Fork(run.into(), step))
+    }
+
+    /// The same harness, confined to one tenant or user: its runs belong to `scope`, and it can neither list
+    /// nor reach any others. A harness with no scope reaches all.
+    pub fn scoped(&self, scope: impl Into<Arc<str>>) -> Self {
+        Self { shared: self.shared.clone(), scope: Some(scope.into()) }
+    }
+}
+
+impl std::fmt::Debug for Harness {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Harness")
+            .field("model", &self.shared.info.name)
+            .field("scope", &self.scope)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,259 @@
+//! From a request to run to an owned session. A fresh run and a resumed one differ only here.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    Harness,
+    run::{Options, Task},
+};
+use crate::{
+    Contract, Error, Receipt, Result, RunId, Status,
+    engine::session::{Owner, Session},
+    ids::nonce,
+    journal::{Event, Record, Start, Terms},
+    model::Content,
+    schema::Schema,
+    state::State,
+    store::{Lease, Mail, StoreError},
+    text::listed,
+};
+
+pub(crate) enum Opened {
+    /// There is nothing to do.
+    Idle(Box<Receipt>),
+    /// The run is ours, until the follow-up at this position has had its turn.
+    Owned(Owner, Option<u64>),
+}
+
+impl Harness {
+    pub(crate) async fn open(&self, task: Task, options: Options) -> Result<Opened> {
+        let is_new = matches!(task, Task::Start(_));
+        if !is_new && (options.caller.is_some() || options.work.is_some()) {
+            return Err(Error::Invalid("`context` and `inherit` are for a new run; an old one keeps its own".into()));
+        }
+        match task {
+            Task::Start(contract) => self.start(*contract, options).await,
+            Task::Fork(from, step) => self.start_fork(from, step, options).await,
+            _ if options.id.is_some() => Err(Error::Invalid("`id` is for a new run or a fork".into())),
+            Task::Resume(run) => {
+                let (lease, records) = self.claim(&run).await?;
+                self.take_up(lease, State::fold(&run, &records)?, options, None).await
+            }
+            Task::Send(run, message) => self.follow_up(run, message, options).await,
+        }
+    }
+
+    async fn start(&self, mut contract: Contract, mut options: Options) -> Result<Opened> {
+        let shared = &self.shared;
+        if contract.objective.trim().is_empty() && contract.images.is_empty() {
+            return Err(contract.error_at(&["objective"], "objective: it is empty"));
+        }
+        contract.mask(&shared.masker);
+        shared.tools.check_approvals(&contract)?;
+        let checks = shared.verifiers.bind_all(&contract)?;
+        for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
+            *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
+        }
+        contract.document = None;
+        let caller = options
+            .caller
+            .take()
+            .transpose()
+            .map_err(|why| Error::Invalid(format!("the context is not JSON: {why}")))?;
+        let mut caller = caller.unwrap_or_default();
+        shared.masker.json(&mut caller);
+        let defaults = Terms { limits: shared.limits, totals: shared.totals, instructions: None, answer_schema: None };
+        let terms = self.terms(&defaults, &options)?;
+
+        let lease = self.claim_new(options.id.take()).await?;
+        let workspace = shared.workspaces.as_ref().map(|open| open(lease.run(), &caller)).transpose()?;
+        let start = Arc::new(Start {
+            run: lease.run().clone(),
+            nonce: nonce(),
+            contract,
+            rungs: checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect(),
+            scope: self.scope.clone(),
+            caller,
+            workspace: workspace.as_ref().map(|workspace| workspace.id()),
+            terms,
+            work: options.work.take().map(|work| shared.masker.all(*work)).unwrap_or_default(),
+        });
+        let mut session = Session::new(shared.clone(), State::new(start.clone()), Some(lease));
+        (session.workspace, session.checks) = (workspace, checks);
+        let owner = own(session, &start.terms, options)?;
+        owner.0.record(Event::Started(start));
+        Ok(Opened::Owned(owner, Some(0)))
+    }
+
+    async fn start_fork(&self, from: RunId, step: u64, mut options: Options) -> Result<Opened> {
+        let mut records = self.read(&from).await?;
+        let (mut state, mut cut) = (State::before(&from, &records)?, None);
+        for (at, record) in records.iter().enumerate() {
+            if state.step + 1 == step && matches!(record.event, Event::Requested { aside: false, .. }) {
+                cut = Some(at);
+                break;
+            }
+            state.apply(record);
+        }
+        let steps = state.step;
+        records.truncate(
+            cut.ok_or_else(|| Error::Invalid(format!("run `{from}` has no step {step}; its steps are 1 to {steps}")))?,
+        );
+        let terms = self.terms(&state.terms, &options)?;
+        let lease = self.claim_new(options.id.take()).await?;
+        let run = lease.run().clone();
+        let owner = own(self.session(State::before(&from, &records)?, Some(lease))?, &terms, options)?;
+        records.into_iter().for_each(|record| owner.0.adopt(record));
+        owner.0.record(Event::Forked { from, run, nonce: nonce() });
+        owner.0.record(Event::Resumed { terms: Some(Box::new(terms)) });
+        Ok(Opened::Owned(owner, Some(0)))
+    }
+
+    async fn follow_up(&self, run: RunId, message: Content, options: Options) -> Result<Opened> {
+        // Whatever would keep the message from being served is found before it is posted.
+        let state = State::fold(&run, &self.read(&run).await?)?;
+        self.terms(&state.terms, &options)?;
+        self.require_tools(&state)?;
+        self.session(state, None)?;
+        let position = self.shared.store.post(&run, self.checked(Mail::FollowUp(message))?).await?;
+        let mut pause = Duration::from_millis(1);
+        let lease = loop {
+            match self.shared.store.claim(&run).await {
+                Err(StoreError::Busy(_)) => tokio::time::sleep(pause).await,
+                claimed => break claimed?,
+            }
+            pause = (pause * 2).min(Duration::from_millis(100));
+        };
+        let records = self.read(&run).await?;
+        let mut state = State::before(&run, &records)?;
+        for record in &records {
+            state.apply(record);
+            if matches!(record.event, Event::Ended(_)) && state.has_served(position) {
+                return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
+            }
+        }
+        self.take_up(lease, state, options, Some(position)).await
+    }
+
+    async fn take_up(&self, lease: Lease, state: State, options: Options, until: Option<u64>) -> Result<Opened> {
+        let terms = self.terms(&state.terms, &options)?;
+        let no_mail =
+            state.inbox.queued.is_empty() && self.shared.store.inbox(lease.run(), state.inbox.cursor).await?.is_empty();
+        // A check that waits may be settled by a change to the files, so it is always looked at again.
+        let could_move = self.shared.approver.is_some() || state.gate.pending().is_some() || terms != state.terms;
+        let idle = match state.status {
+            Status::Verified | Status::Unverified => no_mail,
+            Status::Waiting => no_mail && !could_move,
+            Status::Stopped | Status::Running => false,
+        };
+        if idle {
+            return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
+        }
+        self.require_tools(&state)?;
+        let changed = (terms != state.terms).then(|| Box::new(terms.clone()));
+        let owner = own(self.session(state, Some(lease))?, &terms, options)?;
+        owner.0.record(Event::Resumed { terms: changed });
+        owner.0.receive().await?;
+        if owner.0.read(|state| state.status == Status::Stopped && state.inbox.queued.is_empty()) {
+            owner.0.record(Event::Reopened);
+        }
+        Ok(Opened::Owned(owner, until))
+    }
+
+    /// A session for a stored run, with its workspace and verifiers found again.
+    pub(super) fn session(&self, state: State, lease: Option<Lease>) -> Result<Session> {
+        let (start, run) = (state.start.clone(), state.run.clone());
+        let mut session = self.bare_session(state, lease)?;
+        for (criterion, rung) in start.contract.done_when.iter().zip(&start.rungs) {
+            let bound = self
+                .shared
+                .verifiers
+                .bind(criterion)
+                .and_then(|bound| bound.ok_or_else(|| "this harness has none".into()));
+            let missing = |why| Error::Invalid(format!("run `{run}` needs the verifier `{}`: {why}", criterion.kind()));
+            session.checks.push(rung.map(|_| bound.map_err(missing)).transpose()?);
+        }
+        Ok(session)
+    }
+
+    /// A session for a stored run, with its workspace found again.
+    pub(super) fn bare_session(&self, state: State, lease: Option<Lease>) -> Result<Session> {
+        let (start, run) = (state.start.clone(), state.run.clone());
+        let mut session = Session::new(self.shared.clone(), state, lease);
+        if let Some(expected) = &start.workspace {
+            // A fork works where the run that it came from did.
+            session.workspace =
+                self.shared.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
+            let found = session.workspace.as_ref().map_or_else(|| "none".into(), |workspace| workspace.id());
+            if found != *expected {
+                return Err(Error::Invalid(format!(
+                    "run `{run}` works in the workspace {expected}, but this harness has {found}"
+                )));
+            }
+        }
+        Ok(session)
+    }
+
+    fn require_tools(&self, state: &State) -> Result<()> {
+        let offered = state.setup.iter().flat_map(|setup| &setup.tools).map(|tool| &*tool.name);
+        let missing: Vec<_> = offered.filter(|name| self.shared.tools.get(name).is_none()).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let (run, missing) = (&state.run, listed(missing));
+        Err(Error::Invalid(format!(
+            "run `{run}` needs tools that this harness lacks: {missing}. Add them, or fork the run"
+        )))
+    }
+
+    fn terms(&self, old: &Terms, options: &Options) -> Result<Terms> {
+        let instructions = options.instructions.as_deref().map(|text| self.shared.masker.text(text).into_owned());
+        let terms = Terms {
+            limits: options.limits.unwrap_or(old.limits),
+            totals: options.totals.unwrap_or(old.totals),
+            instructions: instructions.or_else(|| old.instructions.clone()),
+            answer_schema: options.answer.as_ref().map(|(schema, _)| schema).or(old.answer_schema.as_ref()).cloned(),
+        };
+        self.shared.check_price(&[terms.limits, terms.totals]).map(|()| terms)
+    }
+
+    async fn claim_new(&self, chosen: Option<RunId>) -> Result<Lease> {
+        let Some(run) = chosen else { return Ok(self.shared.store.claim(&RunId::random()).await?) };
+        run.check()?;
+        let lease = self.shared.store.claim(&run).await?;
+        if self.shared.store.read(&run).await?.is_empty() { Ok(lease) } else { Err(Error::Exists(run)) }
+    }
+
+    /// Takes ownership of a stored run and reads it.
+    pub(super) async fn claim(&self, run: &RunId) -> Result<(Lease, Vec<Record>)> {
+        if self.scope.is_some() {
+            // Another scope must neither hold the run for a moment nor learn that it is busy.
+            self.read(run).await?;
+        }
+        run.check()?;
+        let lease = self.shared.store.claim(run).await?;
+        Ok((lease, self.read(run).await?))
+    }
+
+    /// A run's records, unmasked, if it is within this harness's scope.
+    pub(super) async fn read(&self, run: &RunId) -> Result<Vec<Record>> {
+        let records = self.shared.store.read(run).await?;
+        match records.first().map(|record| &record.event) {
+            Some(Event::Started(start)) if self.scope.is_none() || self.scope == start.scope => Ok(records),
+            None | Some(Event::Started(_)) => Err(Error::NotFound(run.clone())),
+            Some(_) => State::before(run, &records).map(|_| records),
+        }
+    }
+}
+
+pub(super) fn answer_schema(terms: &Terms) -> Result<Option<Schema>> {
+    let schema = terms.answer_schema.as_deref().map(Schema::new).transpose();
+    schema.map_err(|problem| Error::Invalid(format!("the answer's schema is wrong: {problem}")))
+}
+
+fn own(mut session: Session, terms: &Terms, options: Options) -> Result<Owner> {
+    session.answer_schema = answer_schema(terms)?;
+    session.answer_fits = options.answer.map(|(_, fits)| fits);
+    (session.cancel, session.live) = (options.cancel, options.live);
+    Ok(Owner(Arc::new(session)))
+}

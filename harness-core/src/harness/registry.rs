@@ -1,0 +1,105 @@
+//! The tools and verifiers that a harness has, checked once when it is built.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::HashMap;
+
+use crate::{
+    Contract, Criterion, Error, Result, Tool, ToolSpec, Verifier,
+    engine::checks::Bound,
+    mask::Masker,
+    schema::Schema,
+    text::{listed, suggestion},
+};
+
+pub(crate) struct Installed {
+    pub(crate) tool: Arc<dyn Tool>,
+    /// As the model is shown it: undeclared fields are forbidden and secrets are masked.
+    pub(crate) spec: ToolSpec,
+    pub(crate) schema: Schema,
+    pub(crate) token_bound: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Tools {
+    in_order: Vec<Installed>,
+    by_name: HashMap<Arc<str>, usize>,
+}
+
+impl Tools {
+    pub(crate) fn install(&mut self, tool: Arc<dyn Tool>, mut spec: ToolSpec, masker: &Masker) -> Result<()> {
+        let invalid = |problem: &str| Error::Invalid(format!("tool `{}`: {problem}", spec.name));
+        if spec.name.trim().is_empty() {
+            return Err(invalid("it needs a name"));
+        }
+        if self.by_name.insert(spec.name.clone(), self.in_order.len()).is_some() {
+            return Err(invalid("another tool has this name"));
+        }
+        if spec.schema.get("type").is_some_and(|kind| kind != "object") {
+            return Err(invalid("its arguments must be an object; use a struct with named fields"));
+        }
+        let schema =
+            Schema::new(&spec.schema).map_err(|problem| invalid(&format!("its schema is wrong: {problem}")))?;
+        let mut shown = schema.json.clone();
+        masker.json(&mut shown);
+        (spec.schema, spec.description) = (shown.into(), masker.text(&spec.description).into());
+        self.in_order.push(Installed { tool, token_bound: spec.token_bound(), spec, schema });
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Installed> {
+        self.in_order.get(*self.by_name.get(name)?)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Installed> {
+        self.in_order.iter()
+    }
+
+    pub(crate) fn check_approvals(&self, contract: &Contract) -> Result<()> {
+        let Some(name) = contract.approval_required.iter().find(|name| self.get(name).is_none()) else { return Ok(()) };
+        let names = || self.iter().filter(|tool| !tool.spec.on_demand).map(|tool| &*tool.spec.name);
+        let message = format!(
+            "approval_required: `{name}` names no tool (the tools are: {}).{}",
+            listed(names()),
+            suggestion(name, names())
+        );
+        Err(contract.error_at(&["approval_required", name], &message))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Verifiers(pub(crate) BTreeMap<String, Arc<dyn Verifier>>);
+
+impl Verifiers {
+    /// Finds a criterion's verifier and has it check the arguments. Only a sentence may have none.
+    pub(crate) fn bind(&self, criterion: &Criterion) -> Result<Option<Bound>, String> {
+        let mut criterion = criterion.clone();
+        criterion.find_kind(|key| self.0.contains_key(key));
+        if let Some(problem) = criterion.problem.take() {
+            return Err(problem);
+        }
+        if criterion.kind().trim().is_empty() {
+            return Err("it is empty".into());
+        }
+        let Some(verifier) = self.0.get(criterion.kind()).cloned() else {
+            let kinds = || self.0.keys().map(String::as_str);
+            let near =
+                criterion.keys().map(|key| suggestion(key, kinds())).find(|near| !near.is_empty()).unwrap_or_default();
+            let unknown =
+                format!("there is no kind of check `{}` (the kinds are: {}).{near}", criterion.kind(), listed(kinds()));
+            return if criterion.is_sentence() { Ok(None) } else { Err(unknown) };
+        };
+        Ok(Some(Bound { plan: verifier.plan(&criterion)?, criterion, verifier }))
+    }
+
+    pub(crate) fn bind_all(&self, contract: &Contract) -> Result<Vec<Option<Bound>>> {
+        let bind = |(index, criterion): (usize, &Criterion)| {
+            self.bind(criterion).map_err(|problem| {
+                // The word in the first backticks is the one to point at.
+                let culprit = problem.split('`').nth(1).filter(|word| !word.is_empty()).unwrap_or(criterion.kind());
+                contract.error_at(&["done_when", culprit], &format!("done_when[{index}]: {problem}"))
+            })
+        };
+        contract.done_when.iter().enumerate().map(bind).collect()
+    }
+}

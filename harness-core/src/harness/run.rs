@@ -1,0 +1,167 @@
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{self, Poll},
+};
+
+use futures::{
+    FutureExt,
+    channel::mpsc::{UnboundedSender, unbounded},
+    future::BoxFuture,
+};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tracing::Instrument;
+
+use super::{Harness, open::Opened};
+use crate::{
+    Cancel, Contract, Limits, Live, Receipt, Result, RunHandle, RunId, WorkState, engine::session::Fits, model::Content,
+};
+
+/// A run that is about to start or go on. Set its options, then await it or [`spawn`](Self::spawn) it.
+///
+/// Dropping the future at any point leaves the run resumable.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Harness, Limits, testing::Scripted};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Triage { urgent: bool }
+///
+/// let harness = Harness::builder(Scripted::new([r#"{"urgent": true}"#])).build()?;
+/// let run = harness.run("The site is down").id("ticket-7").limits(Limits::default().steps(3));
+/// let triage: Triage = run.answer::<Triage>().await?.answer_as()?;
+/// assert!(triage.urgent);
+/// # Ok(()) }
+/// ```
+#[must_use = "a run does nothing until it is awaited or spawned"]
+pub struct Run {
+    pub(crate) harness: Harness,
+    pub(crate) task: Task,
+    pub(crate) options: Options,
+    future: Option<BoxFuture<'static, Result<Receipt>>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Task {
+    Start(Box<Contract>),
+    Resume(RunId),
+    Send(RunId, Content),
+    Fork(RunId, u64),
+}
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(super) id: Option<RunId>,
+    pub(super) caller: Option<Result<Value, String>>,
+    pub(super) work: Option<Box<WorkState>>,
+    pub(super) instructions: Option<String>,
+    pub(super) limits: Option<Limits>,
+    pub(super) totals: Option<Limits>,
+    pub(super) answer: Option<(Arc<Value>, Fits)>,
+    pub(super) cancel: Option<Cancel>,
+    pub(super) live: Option<UnboundedSender<Live>>,
+}
+
+impl Run {
+    pub(super) fn new(harness: &Harness, task: Task) -> Self {
+        Self { harness: harness.clone(), task, options: Options::default(), future: None }
+    }
+
+    /// Chooses a new run's or a fork's id. If it is taken, the error is [`Exists`](crate::Error::Exists)
+    /// or [`Busy`](crate::Error::Busy) and nothing runs, so an id can make a request idempotent.
+    pub fn id(mut self, id: impl Into<RunId>) -> Self {
+        self.options.id = Some(id.into());
+        self
+    }
+
+    /// Gives a new run its caller's context, such as a user. It is journaled and hidden from the model;
+    /// tools, policies and verifiers [read it](crate::Context::caller), also after a resume.
+    pub fn context(mut self, caller: impl Serialize) -> Self {
+        self.options.caller = Some(serde_json::to_value(caller).map_err(|error| error.to_string()));
+        self
+    }
+
+    /// Starts a new run from an earlier one's [work state](Receipt::work_state), without its conversation.
+    pub fn inherit(mut self, work: &WorkState) -> Self {
+        self.options.work = Some(Box::new(work.clone()));
+        self
+    }
+
+    /// Sets this run's own instructions, which follow the harness's.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.options.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Sets the limits of each turn. Without this, a new run takes the harness's and an old one keeps its own.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.options.limits = Some(limits);
+        self
+    }
+
+    /// Sets the limits of all turns together.
+    pub fn total_limits(mut self, totals: Limits) -> Self {
+        self.options.totals = Some(totals);
+        self
+    }
+
+    /// Asks for the final answer as a `T`. One that does not fit goes back to the model for repair.
+    /// Read it with [`Receipt::answer_as`].
+    pub fn answer<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
+        let fits: Fits = |value| crate::schema::typed::<T>(value).map(drop);
+        self.options.answer = Some((Arc::new(crate::schema::derive::<T>()), fits));
+        self
+    }
+
+    /// Takes ownership of the run, makes that durable, and lets it go on in a background task.
+    pub async fn spawn(mut self) -> Result<RunHandle> {
+        let (cancel, (live, events)) = (Cancel::new(), unbounded());
+        (self.options.cancel, self.options.live) = (Some(cancel.clone()), Some(live));
+        let opened = self.harness.open(self.task, self.options).await?;
+        let run = match &opened {
+            Opened::Idle(receipt) => receipt.run().clone(),
+            Opened::Owned(owner, _) => {
+                owner.0.require_sync();
+                owner.0.flush().await?;
+                owner.0.run.clone()
+            }
+        };
+        Ok(RunHandle { run, cancel, events, task: tokio::spawn(finish(opened).in_current_span()) })
+    }
+}
+
+async fn finish(opened: Opened) -> Result<Receipt> {
+    let (owner, until) = match opened {
+        Opened::Idle(receipt) => return Ok(*receipt),
+        Opened::Owned(owner, until) => (owner, until),
+    };
+    let span = tracing::info_span!("run", id = owner.0.run.as_str(), status = tracing::field::Empty);
+    let receipt = owner.0.drive(until).instrument(span.clone()).await;
+    match &receipt {
+        Ok(receipt) => drop(span.record("status", receipt.status().as_str())),
+        // Whatever went wrong, what is known so far is worth keeping.
+        Err(_) => drop(owner.0.flush().await),
+    }
+    let shared = owner.0.shared.clone();
+    drop(owner);
+    for tracer in &shared.tracers {
+        tracer.catch_up().await;
+    }
+    receipt
+}
+
+impl Future for Run {
+    type Output = Result<Receipt>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let Self { harness, task, options, future } = self.get_mut();
+        let start = || {
+            let (harness, task, options) = (harness.clone(), task.clone(), std::mem::take(options));
+            async move { finish(Box::pin(harness.open(task, options)).await?).await }.boxed()
+        };
+        future.get_or_insert_with(start).poll_unpin(cx)
+    }
+}

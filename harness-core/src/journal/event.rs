@@ -1,0 +1,164 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{CallEnd, Cause, Interruption, Setup, Start, Terms, facts::is_default};
+use crate::{
+    CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
+    budget::Reservation,
+    model::{Content, ModelError, Reply, Usage},
+    source::Excerpt,
+    store::Mail,
+    tool::{Effect, Undo},
+    verify::Evidence,
+    workspace::{Change, Checkpoint},
+};
+
+/// What a record says. Its JSON form is the stored format: variants and optional fields are only ever added.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's description covers its fields")]
+pub enum Event {
+    /// The run began. This is always the first record.
+    Started(Arc<Start>),
+    /// An owner took the run up again, perhaps on new terms. The time since the last record was not work.
+    Resumed {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        terms: Option<Box<Terms>>,
+    },
+    /// A stopped turn goes on.
+    Reopened,
+    /// The records so far were copied from run `from`, and this one is `run`.
+    Forked { from: RunId, run: RunId, nonce: Arc<str> },
+    /// The instructions, the tools on offer or the model were set.
+    Configured(Arc<Setup>),
+    /// The workspace was found in this state.
+    Observed(Checkpoint),
+    /// The workspace went to state `to`. If the owner died meanwhile, someone else may have had a hand in it.
+    Changed {
+        cause: Cause,
+        to: Checkpoint,
+        changes: Vec<Change>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        after_crash: bool,
+    },
+    /// The model was shown material from the sources of context.
+    Shown(Vec<Excerpt>),
+    /// The model was given the contract.
+    Briefed(Content),
+    /// The owner took the mail at this position of the inbox.
+    Received { position: u64, mail: Box<Mail> },
+    /// The oldest queued message began a new turn.
+    TurnStarted,
+    /// The messages that were waiting for the next step joined the conversation.
+    Delivered,
+    /// A model is about to be asked, and the worst case is reserved. `aside` marks a tool's or verifier's request.
+    Requested {
+        worst: Reservation,
+        #[serde(default, skip_serializing_if = "is_default")]
+        retry: u32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        aside: bool,
+    },
+    /// The model answered the request whose record is number `request`.
+    Replied { request: u64, reply: Arc<Reply>, cost: Money },
+    /// A model answered a tool's or verifier's request.
+    Consulted { request: u64, model: Arc<str>, usage: Option<Usage>, cost: Money },
+    /// A request failed.
+    ModelFailed { request: u64, error: Box<ModelError>, cost: Money },
+    /// The harness told the model to repair something.
+    Nudged { prompt: Prompt, text: Arc<str> },
+    /// The model said that it is done, with this answer.
+    Claimed { answer: Arc<str> },
+    /// A call was authorized and is about to run. For anything but a read, this is durable first.
+    CallStarted {
+        call: CallId,
+        risk: Risk,
+        #[serde(default, skip_serializing_if = "is_default")]
+        repeatable: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        destructive: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        undo: Undo,
+    },
+    /// A call was abandoned, so its outcome is unknown.
+    CallInterrupted { call: CallId, cause: Interruption },
+    /// A call will be tried again. `effect` is what its last attempt did.
+    CallRetried { call: CallId, effect: Effect, reason: String },
+    /// A call has its result, or was refused.
+    CallFinished(Box<CallEnd>),
+    /// A person is needed. `check` is the criterion's place in the contract, if a check asks.
+    Asked {
+        request: Arc<Pending>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        check: Option<usize>,
+    },
+    /// The check of the criterion at this place in the contract is about to run.
+    CheckStarted(usize),
+    /// A check gave its verdict.
+    Checked(Arc<Evidence>),
+    /// The model updated the work state.
+    Worked(Box<WorkState>),
+    /// A tool, verifier or source kept a value for later.
+    Noted { key: String, value: Value },
+    /// The run must stop. Its closing checks may follow.
+    Stopping(Stop),
+    /// The turn ended, or waits.
+    Ended(Status),
+    /// A tool's undo of this call is about to run.
+    UndoStarted(CallId),
+    /// A tool's undo ended, with what it did to the call's effect and why it failed, if it did.
+    UndoFinished { call: CallId, effect: Effect, error: Option<String> },
+    /// Files are about to be put back.
+    Restoring,
+    /// The work from `step` on was undone, except in the paths `left`. The model is told `text`.
+    Undone { step: u64, left: Vec<String>, text: Arc<str> },
+    /// The files of the last undo were brought back, except the paths `left`.
+    Redone { left: Vec<String> },
+}
+
+impl Event {
+    /// The run's status after this event.
+    pub(crate) fn status_after(&self, before: Status) -> Status {
+        match (self, before) {
+            (Self::Ended(status), _) => *status,
+            (Self::Started(_) | Self::TurnStarted | Self::Reopened | Self::Forked { .. }, _) => Status::Running,
+            (Self::Resumed { .. }, Status::Waiting) => Status::Running,
+            (Self::UndoStarted(_) | Self::Restoring, Status::Verified) => Status::Unverified,
+            _ => before,
+        }
+    }
+
+    /// Whether the record must reach the disk before the run next acts.
+    pub(crate) fn must_be_durable(&self) -> bool {
+        match self {
+            Self::CallStarted { risk, .. } => *risk != Risk::Read,
+            Self::CallFinished(end) => end.effect != Effect::None,
+            Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } => true,
+            Self::UndoStarted(_) | Self::UndoFinished { .. } => true,
+            Self::Restoring | Self::Undone { .. } | Self::Redone { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// Roughly how much memory the event holds beyond its own size.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Started(start) => start.contract.objective.len() + 1024,
+            Self::Configured(setup) => setup.instructions.len() + setup.tools.len() * size_of::<crate::ToolSpec>(),
+            Self::Shown(excerpts) => excerpts.iter().map(|excerpt| excerpt.text.len()).sum(),
+            Self::Briefed(content) => content.bytes(),
+            Self::Received { mail, .. } => mail.weight(),
+            Self::Replied { reply, .. } => reply.token_bound() as usize + 256,
+            Self::Nudged { text, .. } | Self::Claimed { answer: text } => text.len(),
+            Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
+            Self::Changed { changes, .. } => changes.len() * 256,
+            Self::Checked(found) => {
+                found.verdict.evidence.len() + found.verdict.images.iter().map(|i| i.base64.len()).sum::<usize>()
+            }
+            _ => 0,
+        }
+    }
+}

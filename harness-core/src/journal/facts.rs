@@ -1,0 +1,141 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    CallId, Contract, Limits, RunId, WorkState,
+    model::Content,
+    tool::{Effect, Failure, ToolSpec},
+    verify::Rung,
+};
+
+/// What a run was given at its start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Start {
+    /// The run's id.
+    pub run: RunId,
+    /// Keeps idempotency keys apart when an id is used again after its run was pruned.
+    pub nonce: Arc<str>,
+    /// The contract, with secrets masked.
+    pub contract: Contract,
+    /// Each criterion's rung, or `None` for one that has no verifier.
+    pub rungs: Vec<Option<Rung>>,
+    /// Whose run it is.
+    pub scope: Option<Arc<str>>,
+    /// The caller's context, which the model never sees.
+    pub caller: Value,
+    /// The workspace's id.
+    pub workspace: Option<String>,
+    /// The limits and instructions.
+    pub terms: Terms,
+    /// The work state that it inherited.
+    pub work: WorkState,
+}
+
+/// What a caller may change when a run goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Terms {
+    /// The limits of each turn.
+    pub limits: Limits,
+    /// The limits of all turns together.
+    pub totals: Limits,
+    /// The run's own instructions.
+    pub instructions: Option<String>,
+    /// The schema of the final answer.
+    pub answer_schema: Option<Arc<Value>>,
+}
+
+/// What opens every request, until the next such record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The model's name.
+    pub model: Arc<str>,
+    /// The whole system prompt.
+    pub instructions: String,
+    /// The tools on offer.
+    pub tools: Vec<ToolSpec>,
+    /// The most tokens that the two can take.
+    pub token_bound: u64,
+}
+
+/// How a call ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CallEnd {
+    /// The call.
+    pub call: CallId,
+    /// The name that the model called.
+    pub tool: Arc<str>,
+    /// Equal for calls with equal tools and arguments.
+    pub digest: u64,
+    /// What the model is told.
+    pub content: Content,
+    /// How far the call got.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stage: Stage,
+    /// Why it failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// Whether it changed anything.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub effect: Effect,
+    /// The whole text, if `content` was shortened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<Arc<str>>,
+    /// What the tool kept for its undo.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub kept: Value,
+    /// On-demand tools that are offered from now on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reveals: Vec<String>,
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The stages of the gateway, in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The name and the arguments.
+    Schema,
+    /// The tool's precondition, and the hooks'.
+    Precondition,
+    /// The policies and the risk ladder.
+    Policy,
+    /// A person's answer.
+    Person,
+    /// The tool itself.
+    #[default]
+    Execution,
+}
+
+/// Why a call has no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interruption {
+    /// It passed its timeout.
+    Timeout,
+    /// The run was cancelled or ran out of time.
+    Stopped,
+    /// The run's owner died or was dropped.
+    Crash,
+}
+
+/// What changed the workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// This call.
+    Call(CallId),
+    /// The check of the criterion at this place in the contract.
+    Check(usize),
+    /// An undo or a redo.
+    Restore,
+}

@@ -1,0 +1,25 @@
+//! A run is an append-only list of records. Everything else is a view of it.
+
+mod event;
+mod facts;
+
+use serde::{Deserialize, Serialize};
+
+pub use event::Event;
+pub use facts::{CallEnd, Cause, Interruption, Setup, Stage, Start, Terms};
+
+/// One entry of a run's journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Its place in the journal, from 0.
+    pub seq: u64,
+    /// When it was made, in milliseconds since 1970.
+    pub at: u64,
+    /// What happened.
+    pub event: Event,
+}
+
+/// The time now, as records hold it.
+pub(crate) fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

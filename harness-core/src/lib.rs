@@ -1,0 +1,100 @@
+//! An agent is a model plus a harness. The model proposes; the harness decides what it sees, what it may do,
+//! what is remembered and what counts as done.
+//!
+//! ```
+//! use harness_core::{Answer, Contract, Harness, Risk, Status, check, json, model::Reply, testing::Scripted, tool};
+//! use schemars::JsonSchema;
+//! use serde::{Deserialize, Serialize};
+//! # mod shop {
+//! #     static REFUNDED: std::sync::Mutex<Vec<u64>> = std::sync::Mutex::new(Vec::new());
+//! #     pub async fn refund(id: u64) -> std::io::Result<()> { Ok(REFUNDED.lock().unwrap().push(id)) }
+//! #     pub async fn is_refunded(id: u64) -> bool { REFUNDED.lock().unwrap().contains(&id) }
+//! # }
+//!
+//! #[derive(Serialize, Deserialize, JsonSchema)]
+//! struct Order { id: u64 }
+//!
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() -> harness_core::Result<()> {
+//!     let model = Scripted::new([Reply::call("refund", json!({"id": 7})), Reply::text("Refunded.")]);
+//!     let refund = tool("refund", "Refund an order", |order: Order| async move { shop::refund(order.id).await })
+//!         .risk(Risk::External);
+//!     let harness = Harness::builder(model)
+//!         .tool(refund)
+//!         .verifier("refunded", check(|order: Order| async move { shop::is_refunded(order.id).await }))
+//!         .approver(|_| async { Some(Answer::Approve) })
+//!         .build()?;
+//!
+//!     let receipt = harness.run(Contract::new("Refund order 7").done_when(("refunded", Order { id: 7 }))).await?;
+//!     assert_eq!(receipt.status(), Status::Verified);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | Trait | The question that it answers |
+//! |---|---|
+//! | [`Model`] | Given this request, what is the reply? |
+//! | [`Tool`] | What is my contract, and what came of this call? |
+//! | [`Policy`] | Allow, ask, deny or abstain, and why? |
+//! | [`Verifier`] | Pass, fail or inconclusive, and on what evidence? |
+//! | [`StateStore`] | Where does the journal live, and who owns the run? |
+//! | [`Tracer`] | What just happened? |
+//!
+//! Start at [`Harness`] and [`Contract`], and see [`testing`] for your own tests. Runs need a Tokio runtime with
+//! its timer on. The `yaml` feature reads contracts from YAML.
+
+pub mod approval;
+mod budget;
+mod context;
+mod contract;
+pub mod document;
+mod engine;
+mod error;
+mod harness;
+mod ids;
+pub mod journal;
+mod lists;
+mod live;
+mod mask;
+pub mod model;
+mod money;
+mod policy;
+mod prompts;
+pub mod receipt;
+mod schema;
+pub mod source;
+mod span;
+mod state;
+mod status;
+pub mod store;
+pub mod testing;
+pub mod text;
+pub mod tool;
+mod tracer;
+pub mod verify;
+mod work;
+pub mod workspace;
+
+pub use approval::{Answer, Approver, Pending};
+pub use async_trait::async_trait;
+pub use budget::{Limit, Limits, Reservation, Spent};
+pub use context::Context;
+pub use contract::{Contract, Criterion};
+pub use engine::{Metered, undo::UndoReport};
+pub use error::{Error, Result};
+pub use harness::{Builder, Difference, Harness, Run};
+pub use ids::{CallId, RequestId, RunId};
+pub use live::{Cancel, Live, RunHandle};
+pub use mask::MASK;
+pub use model::Model;
+pub use money::Money;
+pub use policy::{Decision, Policy, Proposal};
+pub use prompts::Prompt;
+pub use receipt::Receipt;
+pub use serde_json::{Value, json};
+pub use status::{Status, Stop};
+pub use store::StateStore;
+pub use tool::{Output, Risk, Tool, ToolError, ToolSpec, tool, tool_with};
+pub use tracer::Tracer;
+pub use verify::{Verdict, Verifier, check, check_with};
+pub use work::{Choice, WorkState};

@@ -1,0 +1,160 @@
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{FutureExt, Stream, StreamExt, channel::mpsc::UnboundedReceiver, future::BoxFuture};
+use serde::Serialize;
+use tokio::{sync::watch, task::JoinHandle};
+
+use crate::{
+    CallId, Error, Money, Pending, Receipt, Result, RunId, Status,
+    journal::{CallEnd, Event},
+    model::{Call, Usage},
+    verify::Evidence,
+};
+
+/// Something that just happened in a run, with secrets masked. It serializes for sending to a browser.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", content = "data", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Live {
+    /// A piece of the model's text.
+    Text(String),
+    /// A piece of the model's reasoning.
+    Reasoning(String),
+    /// A request to a model was answered.
+    Spent {
+        /// What the provider counted.
+        usage: Usage,
+        /// What it cost.
+        cost: Money,
+    },
+    /// A request or a call failed. If it was a request, the text streamed since the last reply is void.
+    Failed {
+        /// The call, or `None` for a request to a model.
+        call: Option<CallId>,
+        /// Why.
+        reason: String,
+    },
+    /// The model proposed a call.
+    Call(Call),
+    /// A call has its result, or was refused.
+    Result(Box<CallEnd>),
+    /// A check gave its verdict.
+    Verdict(Arc<Evidence>),
+    /// A person is needed.
+    Asked(Arc<Pending>),
+    /// A turn ended, or waits.
+    Ended(Status),
+}
+
+impl Live {
+    pub(crate) fn of(event: &Event, mut send: impl FnMut(Self)) {
+        match event {
+            Event::Replied { reply, cost, .. } => {
+                send(Self::Spent { usage: reply.usage.unwrap_or_default(), cost: *cost });
+                reply.calls().for_each(|call| send(Self::Call(call.clone())));
+            }
+            Event::Consulted { usage, cost, .. } => send(Self::Spent { usage: usage.unwrap_or_default(), cost: *cost }),
+            Event::ModelFailed { error, .. } => send(Self::Failed { call: None, reason: error.to_string() }),
+            Event::CallRetried { call, reason, .. } => send(Self::Failed { call: Some(*call), reason: reason.clone() }),
+            Event::CallFinished(end) => {
+                send(Self::Result(Box::new(CallEnd { whole: None, kept: Default::default(), ..(**end).clone() })));
+            }
+            Event::Checked(evidence) => send(Self::Verdict(evidence.clone())),
+            Event::Asked { request, .. } => send(Self::Asked(request.clone())),
+            Event::Ended(status) => send(Self::Ended(*status)),
+            _ => {}
+        }
+    }
+}
+
+/// A run that goes on in the background: a `Stream` of [`Live`] events, to be awaited for its receipt.
+///
+/// Dropping the handle lets the run go on unwatched.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Harness, Live, testing::Scripted};
+///
+/// let harness = Harness::builder(Scripted::new(["Hello there"])).build()?;
+/// let mut run = harness.run("Say hello").spawn().await?;
+/// while let Some(event) = run.next_event().await {
+///     if let Live::Text(piece) = event {
+///         print!("{piece}");
+///     }
+/// }
+/// assert_eq!(run.await?.answer(), Some("Hello there"));
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct RunHandle {
+    pub(crate) run: RunId,
+    pub(crate) cancel: Cancel,
+    pub(crate) events: UnboundedReceiver<Live>,
+    pub(crate) task: JoinHandle<Result<Receipt>>,
+}
+
+impl RunHandle {
+    /// The run's id.
+    pub fn id(&self) -> &RunId {
+        &self.run
+    }
+
+    /// Stops the run at once. It ends `stopped`, and can be resumed.
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+    }
+
+    /// A way to cancel the run from elsewhere.
+    pub fn canceller(&self) -> Cancel {
+        self.cancel.clone()
+    }
+
+    /// The next event, or `None` once the run has returned.
+    pub async fn next_event(&mut self) -> Option<Live> {
+        self.events.next().await
+    }
+}
+
+impl Stream for RunHandle {
+    type Item = Live;
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Live>> {
+        self.events.poll_next_unpin(cx)
+    }
+}
+
+impl IntoFuture for RunHandle {
+    type Output = Result<Receipt>;
+    type IntoFuture = BoxFuture<'static, Result<Receipt>>;
+    fn into_future(self) -> Self::IntoFuture {
+        let lost = |error| Err(Error::Environment(format!("the run's task ended early: {error}")));
+        self.task.map(move |joined| joined.unwrap_or_else(lost)).boxed()
+    }
+}
+
+/// Cancels one background run.
+#[derive(Clone, Debug)]
+pub struct Cancel(watch::Sender<bool>);
+
+impl Cancel {
+    pub(crate) fn new() -> Self {
+        Self(watch::Sender::new(false))
+    }
+
+    /// Stops the run at once. It ends `stopped`, and can be resumed.
+    pub fn cancel(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub(crate) async fn cancelled(&self) {
+        // The sender is `self`, so the channel cannot close first.
+        let _ = self.0.subscribe().wait_for(|cancelled| *cancelled).await;
+    }
+}

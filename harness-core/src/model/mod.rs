@@ -1,0 +1,104 @@
+//! The [`Model`] trait and what passes through it.
+
+mod error;
+mod message;
+mod reply;
+mod request;
+mod usage;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use error::{ModelError, ModelErrorKind};
+pub use message::{Content, Image, Message, ToolResult};
+pub use reply::{Call, Finish, Part, Reply};
+pub use request::{Memo, Request};
+pub use usage::{Price, Usage};
+
+/// Answers one question: given this request, what is the reply?
+///
+/// A model makes one attempt. The harness reserves its cost first, and retries it when the error allows.
+///
+/// ```
+/// use harness_core::{async_trait, model::*};
+///
+/// struct Echo;
+///
+/// #[async_trait]
+/// impl Model for Echo {
+///     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+///         let text = format!("I have {} messages.", request.messages.len());
+///         sink(Delta::Text(&text));
+///         Ok(Reply::text(text))
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Model: Send + Sync + 'static {
+    /// Produces the whole reply, passing pieces of it to `sink` as they arrive.
+    async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
+
+    /// The model's name, price and sizes. A harness reads them once, when it is built.
+    fn info(&self) -> ModelInfo {
+        ModelInfo::new("model")
+    }
+
+    /// Values, such as an API key, that the harness must mask wherever they turn up.
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Takes the pieces of a reply while it streams.
+pub type Sink<'a> = &'a mut (dyn FnMut(Delta<'_>) + Send);
+
+/// A piece of a reply. Pieces are shown live and never stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delta<'a> {
+    /// Part of the reply's text.
+    Text(&'a str),
+    /// Part of the model's reasoning.
+    Reasoning(&'a str),
+}
+
+/// What the harness needs to know about a model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// The name that the journal records.
+    pub name: Arc<str>,
+    /// The most that the model can charge. A money limit needs it.
+    pub price: Option<Price>,
+    /// The most output tokens to ask for in one reply.
+    pub max_output: u32,
+    /// How many tokens a request and its reply may hold together, if that is known.
+    pub context_window: Option<u32>,
+}
+
+impl ModelInfo {
+    /// A model with no known price or window, and replies of up to 8,192 tokens.
+    pub fn new(name: impl Into<Arc<str>>) -> Self {
+        Self { name: name.into(), price: None, max_output: 8192, context_window: None }
+    }
+}
+
+macro_rules! forward {
+    ($pointer:ident) => {
+        #[async_trait]
+        impl<M: Model + ?Sized> Model for $pointer<M> {
+            async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+                (**self).reply(request, sink).await
+            }
+            fn info(&self) -> ModelInfo {
+                (**self).info()
+            }
+            fn secrets(&self) -> Vec<String> {
+                (**self).secrets()
+            }
+        }
+    };
+}
+forward!(Arc);
+forward!(Box);

@@ -1,0 +1,91 @@
+use std::{
+    any::Any,
+    sync::{Mutex, PoisonError},
+};
+
+use serde_json::Value;
+
+use super::{Message, message::FRAMING_TOKENS};
+use crate::{RunId, tool::ToolSpec};
+
+/// Providers explain tool use to the model in a hidden prompt, and charge for it.
+const TOOL_PROMPT_TOKENS: u64 = 400;
+
+/// Everything that a model is given for one reply. It borrows the run's history and copies nothing.
+///
+/// ```
+/// use harness_core::model::{Message, Request};
+/// let messages = [Message::user("Hello")];
+/// let mut request = Request::new(&messages);
+/// request.instructions = "Be brief.";
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The system prompt, which may be empty.
+    pub instructions: &'a str,
+    /// The conversation so far.
+    pub messages: &'a [Message],
+    /// The tools on offer.
+    pub tools: &'a [ToolSpec],
+    /// The most tokens that the reply may take, reasoning included. Limits rely on the model obeying it.
+    pub max_output: u32,
+    /// The JSON Schema of the final answer, when one is asked for. The instructions state it too.
+    pub answer_schema: Option<&'a Value>,
+    /// The run that asks, which makes a stable cache key.
+    pub run: Option<&'a RunId>,
+    /// Room for work that carries over to the next request of the same conversation.
+    pub memo: Option<&'a Memo>,
+    pub(crate) known_bound: Option<u64>,
+}
+
+impl<'a> Request<'a> {
+    /// A request with no instructions or tools, for up to 4,096 tokens.
+    pub fn new(messages: &'a [Message]) -> Self {
+        Self {
+            instructions: "",
+            messages,
+            tools: &[],
+            max_output: 4096,
+            answer_schema: None,
+            run: None,
+            memo: None,
+            known_bound: None,
+        }
+    }
+
+    /// The most input tokens that the request can take. Within a run this costs nothing to ask.
+    pub fn input_bound(&self) -> u64 {
+        self.known_bound.unwrap_or_else(|| {
+            let tools = self.tools.iter().map(ToolSpec::token_bound).sum();
+            Self::prefix_bound(self.instructions, tools) + self.messages.iter().map(Message::token_bound).sum::<u64>()
+        })
+    }
+
+    pub(crate) fn prefix_bound(instructions: &str, tools: u64) -> u64 {
+        FRAMING_TOKENS + instructions.len() as u64 + if tools > 0 { tools + TOOL_PROMPT_TOKENS } else { 0 }
+    }
+}
+
+/// Lets a client encode each message once.
+///
+/// While requests carry the same memo's contents, their instructions and tools are the same and their
+/// messages have only been added to. The harness empties it whenever that stops being true.
+#[derive(Debug, Default)]
+pub struct Memo(Mutex<Vec<(u64, Box<dyn Any + Send>)>>);
+
+impl Memo {
+    /// Gives `work` the value kept under `key`, a default one at first. Each client picks a key of its own.
+    pub fn with<T: Default + Send + 'static, R>(&self, key: u64, work: impl FnOnce(&mut T) -> R) -> R {
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = slots.iter().position(|(owner, value)| *owner == key && value.is::<T>());
+        let mut value: Box<T> = kept.and_then(|at| slots.swap_remove(at).1.downcast().ok()).unwrap_or_default();
+        let result = work(&mut value);
+        slots.push((key, value));
+        result
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}

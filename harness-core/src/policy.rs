@@ -1,0 +1,119 @@
+//! Who may do what: the [`Policy`] trait and the risk ladder.
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{
+    Context, Risk,
+    tool::{Target, Tool},
+};
+
+/// Answers one question about a call: allow, ask, deny or abstain, and why?
+///
+/// Every policy is asked and the strictest answer wins. When all abstain, the call's [`Risk`] decides.
+/// A policy that panics, or takes over 30 seconds, has denied the call. Any closure over a [`Proposal`] is a policy.
+///
+/// ```
+/// use harness_core::{Decision, Proposal};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Refund { cents: u64 }
+///
+/// let small_refunds = |call: &Proposal| match call.args_of::<Refund>("refund") {
+///     Some(refund) if refund.cents < 2000 => Decision::Allow,
+///     _ => Decision::Abstain,
+/// };
+/// # harness_core::testing::builder().policy(small_refunds);
+/// ```
+#[async_trait]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a policy",
+    note = "a closure must name its argument's type: `|call: &Proposal| Decision::Abstain`"
+)]
+pub trait Policy: Send + Sync + 'static {
+    /// Judges one valid call.
+    async fn decide(&self, call: &Proposal<'_>) -> Decision;
+}
+
+#[async_trait]
+impl<F: Fn(&Proposal<'_>) -> Decision + Send + Sync + 'static> Policy for F {
+    async fn decide(&self, call: &Proposal<'_>) -> Decision {
+        self(call)
+    }
+}
+
+/// A call that has passed validation.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Proposal<'a> {
+    /// The tool's name.
+    pub tool: &'a str,
+    /// The arguments.
+    pub args: &'a Value,
+    /// How much harm this call can do.
+    pub risk: Risk,
+    /// The run, its caller and the application's state.
+    pub cx: &'a Context,
+    pub(crate) implementation: &'a dyn Tool,
+}
+
+impl Proposal<'_> {
+    /// The arguments as `A`, if this is a call to `tool` and they fit.
+    pub fn args_of<A: DeserializeOwned>(&self, tool: &str) -> Option<A> {
+        (self.tool == tool).then(|| crate::schema::typed(self.args).ok()).flatten()
+    }
+
+    /// The paths, commands and hosts that the tool says this call touches.
+    pub fn targets(&self) -> Vec<Target> {
+        self.implementation.targets(self.args, self.cx)
+    }
+}
+
+/// A policy's answer, from least to most strict.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// No view. Other policies, or the risk ladder, decide.
+    Abstain,
+    /// Run it without asking, whatever its risk, unless another policy is stricter.
+    Allow,
+    /// A person must approve it, for this reason.
+    Ask(String),
+    /// Never run it. The model is given the reason.
+    Deny(String),
+}
+
+impl Decision {
+    /// A person must approve the call.
+    pub fn ask(reason: impl Into<String>) -> Self {
+        Self::Ask(reason.into())
+    }
+
+    /// The call must not run.
+    pub fn deny(reason: impl Into<String>) -> Self {
+        Self::Deny(reason.into())
+    }
+
+    /// The stricter of the two, or `self` if they are equally strict.
+    pub fn strictest(self, other: Self) -> Self {
+        if other.strictness() > self.strictness() { other } else { self }
+    }
+
+    fn strictness(&self) -> u8 {
+        match self {
+            Self::Abstain => 0,
+            Self::Allow => 1,
+            Self::Ask(_) => 2,
+            Self::Deny(_) => 3,
+        }
+    }
+
+    /// What the risk ladder answers.
+    pub fn for_risk(risk: Risk) -> Self {
+        match risk {
+            Risk::Read | Risk::Reversible => Self::Allow,
+            Risk::External => Self::ask("it has an effect outside the workspace"),
+            Risk::Irreversible => Self::deny("it cannot be undone, and no policy allows asking about it"),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Validation of what a model wrote: tool arguments and typed answers alike.
+
+use std::hash::{BuildHasher, Hash};
+
+use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::text::{listed, shorten, suggestion};
+
+/// The most that a call's arguments or a typed answer may take. JSON nests 128 levels at most.
+const MAX_BYTES: usize = 16 << 20;
+const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+/// The schema of `T`, inlined and without the titles that only cost tokens.
+pub(crate) fn derive<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+/// Reads a value as `T`. An error names the field.
+pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    if let Ok(typed) = T::deserialize(value) {
+        return Ok(typed);
+    }
+    // No arguments are written `{}`, which `()` does not accept.
+    let unit = value.as_object().is_some_and(Map::is_empty).then(|| T::deserialize(Value::Null).ok());
+    unit.flatten().map_or_else(|| serde_path_to_error::deserialize(value).map_err(|e| e.to_string()), Ok)
+}
+
+/// A compiled schema that refuses undeclared fields.
+pub(crate) struct Schema {
+    pub(crate) json: Value,
+    validator: Validator,
+}
+
+impl Schema {
+    pub(crate) fn new(declared: &Value) -> Result<Self, String> {
+        let mut json = declared.clone();
+        close(&mut json, declared);
+        // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
+        let options = jsonschema::options().offline().should_validate_formats(true);
+        let mut modern = json.clone();
+        modern.as_object_mut().and_then(|root| root.remove("$schema"));
+        let validator = options.build(&modern).or_else(|_| options.build(&json)).map_err(|e| e.to_string())?;
+        Ok(Self { json, validator })
+    }
+
+    /// Parses and validates. The error tells the model exactly what to repair.
+    pub(crate) fn parse(&self, text: &str) -> Result<Value, String> {
+        if text.len() > MAX_BYTES {
+            return Err(format!("it is {} bytes long, and the limit is {MAX_BYTES}", text.len()));
+        }
+        let value = serde_json::from_str(text).map_err(|error| match error.is_eof() {
+            true => "the JSON ends before it is complete, so it was probably cut off; send less at once".into(),
+            false => format!("it is not valid JSON: {error}"),
+        })?;
+        self.validate(&value).map(|()| value)
+    }
+
+    pub(crate) fn validate(&self, value: &Value) -> Result<(), String> {
+        if self.validator.is_valid(value) {
+            return Ok(());
+        }
+        let problems = self.validator.iter_errors(value).take(8).map(|error| self.explain(&error));
+        Err(problems.collect::<Vec<_>>().join("; "))
+    }
+
+    fn explain(&self, error: &ValidationError<'_>) -> String {
+        let problem = match error.kind() {
+            ValidationErrorKind::AdditionalProperties { unexpected } => {
+                let location = error.schema_path().to_string();
+                let fields = self.json.pointer(&location.replace("/additionalProperties", "/properties"));
+                let fields = || fields.and_then(Value::as_object).into_iter().flat_map(Map::keys).map(String::as_str);
+                let near = unexpected.first().map(|field| suggestion(field, fields())).unwrap_or_default();
+                let unexpected = listed(unexpected.iter().map(String::as_str));
+                format!("undeclared field {unexpected} (the fields are: {}).{near}", listed(fields()))
+            }
+            ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
+                let firsts = context.iter().filter_map(|errors| errors.first()).take(6);
+                let reasons: Vec<_> = firsts.map(|error| self.explain(error)).collect();
+                format!("it fits none of the allowed forms ({})", reasons.join(" | "))
+            }
+            _ => error.to_string(),
+        };
+        let problem = shorten(problem.trim_end_matches('.'), 600);
+        match error.instance_path().to_string().strip_prefix('/') {
+            Some(field) => format!("`{}`: {problem}", shorten(field, 200)),
+            None => problem.into_owned(),
+        }
+    }
+}
+
+/// Forbids undeclared fields in a schema that describes a whole value, unless it has its own rule for them.
+fn close(schema: &mut Value, root: &Value) {
+    let declares = declares_fields(schema, root, 0);
+    let Some(node) = schema.as_object_mut() else { return };
+    let parts = ["allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"];
+    let parts: Vec<_> = parts.into_iter().filter(|key| node.contains_key(*key)).collect();
+    // Plain alternatives each describe the whole value. Any other branch describes only a part of it.
+    let alternatives = !node.contains_key("properties") && matches!(parts[..], ["anyOf" | "oneOf"]);
+    let ruled = node.contains_key("additionalProperties") || node.contains_key("unevaluatedProperties");
+    if declares && !alternatives && !ruled {
+        let rule = if parts.is_empty() { "additionalProperties" } else { "unevaluatedProperties" };
+        node.insert(rule.into(), false.into());
+    }
+    close_inside(schema, root, alternatives);
+}
+
+fn close_inside(schema: &mut Value, root: &Value, alternatives: bool) {
+    for (key, value) in schema.as_object_mut().into_iter().flatten() {
+        match key.as_str() {
+            "items" | "additionalProperties" if value.is_object() => close(value, root),
+            "properties" | "patternProperties" | "prefixItems" | "items" => each(value, |s| close(s, root)),
+            "anyOf" | "oneOf" if alternatives => each(value, |s| close(s, root)),
+            "allOf" | "anyOf" | "oneOf" | "$defs" | "definitions" => each(value, |s| close_inside(s, root, false)),
+            _ => {}
+        }
+    }
+}
+
+fn each(collection: &mut Value, visit: impl FnMut(&mut Value)) {
+    match collection {
+        Value::Array(items) => items.iter_mut().for_each(visit),
+        Value::Object(fields) => fields.values_mut().for_each(visit),
+        _ => {}
+    }
+}
+
+fn declares_fields(schema: &Value, root: &Value, depth: u8) -> bool {
+    let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+    let branches = BRANCHES.iter().filter_map(|key| schema[key].as_array()).flatten();
+    schema.get("properties").is_some()
+        || (depth < 4 && target.into_iter().chain(branches).any(|part| declares_fields(part, root, depth + 1)))
+}
+
+/// Identifies a call whatever the order and spacing of its fields. Journals hold it, so it must never change.
+pub(crate) fn digest(tool: &str, args: &Value) -> u64 {
+    fn fnv(seed: u64, bytes: &[u8]) -> u64 {
+        bytes.iter().fold(seed ^ 0xcbf2_9ce4_8422_2325, |h, byte| (h ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
+    }
+    fn walk(seed: u64, value: &Value) -> u64 {
+        match value {
+            // An optional field means the same whether it is null or left out.
+            Value::Object(fields) => (fields.iter().filter(|(_, value)| !value.is_null()))
+                .fold(seed, |sum, (key, value)| sum.wrapping_add(walk(fnv(seed, key.as_bytes()), value))),
+            Value::Array(items) => items.iter().fold(fnv(seed, b"["), walk),
+            Value::String(text) => fnv(fnv(seed, b"\""), text.as_bytes()),
+            Value::Number(number) => {
+                match number.as_i128().or(number.as_f64().filter(|n| n.fract() == 0.0).map(|n| n as i128)) {
+                    Some(whole) => fnv(seed, &whole.to_le_bytes()),
+                    None => fnv(seed, &number.as_f64().unwrap_or_default().to_le_bytes()),
+                }
+            }
+            Value::Bool(flag) => fnv(seed, &[u8::from(*flag)]),
+            Value::Null => fnv(seed, b"null"),
+        }
+    }
+    // 53 bits survive every JSON reader.
+    walk(fnv(0, tool.as_bytes()), args) >> 11
+}
+
+/// A fast hash for comparisons within one process.
+pub(crate) fn quick_hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}

@@ -1,0 +1,179 @@
+//! The calls of the latest reply, each on its way to exactly one result.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    Answer, CallId, Pending,
+    approval::Need,
+    journal::{CallEnd, Interruption},
+    model::{Call, Part, Reply, ToolResult},
+    schema::quick_hash,
+    tool::{Effect, Failure},
+};
+
+#[derive(Default)]
+pub(crate) struct Calls {
+    slots: Vec<Slot>,
+    /// The first slot that has no result.
+    open: usize,
+    /// The number of ids handed out.
+    pub(crate) minted: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Slot {
+    pub(crate) reply: Arc<Reply>,
+    part: usize,
+    /// Its place among the reply's calls.
+    pub(crate) place: usize,
+    pub(crate) progress: Progress,
+    pub(crate) approved: bool,
+    /// Arguments that a person gave in place of the model's.
+    pub(crate) edited: Option<Arc<Value>>,
+    /// The answer to the tool's own question.
+    pub(crate) answer: Option<Arc<Answer>>,
+    pub(crate) starts: u32,
+    pub(crate) timeouts: u32,
+    pub(crate) retries: u32,
+    /// Whether an earlier attempt may have taken effect.
+    pub(crate) maybe_done: bool,
+    /// Whether a new turn has begun, so that the call must not start any more.
+    pub(crate) overtaken: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Progress {
+    Ready,
+    Waiting(Arc<Pending>),
+    Rejected(Arc<str>),
+    /// It started and has no result.
+    Unknown {
+        repeatable: bool,
+        read: bool,
+        cause: Interruption,
+    },
+    /// A person says that it took effect.
+    Confirmed,
+    Done(Done),
+}
+
+#[derive(Clone)]
+pub(crate) struct Done {
+    pub(crate) result: ToolResult,
+    /// Equal for calls that were the same and came out the same.
+    pub(crate) signature: u64,
+    pub(crate) changed: bool,
+    pub(crate) failure: Option<Failure>,
+}
+
+impl Slot {
+    pub(crate) fn call(&self) -> &Call {
+        match &self.reply.parts[self.part] {
+            Part::Call(call) => call,
+            _ => unreachable!("a slot is made only for a part that is a call"),
+        }
+    }
+
+    /// The arguments that count, as text.
+    pub(crate) fn arguments(&self) -> String {
+        self.edited.as_ref().map_or_else(|| self.call().arguments.clone(), |edited| edited.to_string())
+    }
+
+    pub(crate) fn take_answer(&mut self, need: Need, answer: &Answer) {
+        self.progress = Progress::Ready;
+        match (need, answer) {
+            (Need::Approval, Answer::Reject(reason)) => self.progress = Progress::Rejected(reason.as_str().into()),
+            (Need::Approval, Answer::ApproveWith(args)) => {
+                (self.approved, self.edited) = (true, Some(args.clone().into()))
+            }
+            (Need::Approval, _) => self.approved = true,
+            (Need::Outcome, Answer::Happened) => self.progress = Progress::Confirmed,
+            (Need::Outcome, _) => {}
+            (Need::Question | Need::Review, _) => self.answer = Some(answer.clone().into()),
+        }
+    }
+}
+
+impl Calls {
+    pub(crate) fn begin(&mut self, reply: &Arc<Reply>) {
+        self.slots.clear();
+        self.open = 0;
+        for (part, _) in reply.parts.iter().enumerate().filter(|(_, part)| matches!(part, Part::Call(_))) {
+            self.minted += 1;
+            self.slots.push(Slot {
+                reply: reply.clone(),
+                part,
+                place: self.slots.len(),
+                progress: Progress::Ready,
+                approved: false,
+                edited: None,
+                answer: None,
+                starts: 0,
+                timeouts: 0,
+                retries: 0,
+                maybe_done: false,
+                overtaken: false,
+            });
+        }
+    }
+
+    /// The first call from `place` on that has no result.
+    pub(crate) fn open_from(&self, place: usize) -> Option<&Slot> {
+        self.slots.get(place.max(self.open)..)?.iter().find(|slot| !matches!(slot.progress, Progress::Done(_)))
+    }
+
+    fn place_of(&self, call: CallId) -> Option<usize> {
+        call.0.checked_sub(self.slots.first()?.call().id.0).map(|place| place as usize)
+    }
+
+    pub(crate) fn get(&self, call: CallId) -> Option<&Slot> {
+        self.slots.get(self.place_of(call)?)
+    }
+
+    pub(crate) fn get_mut(&mut self, call: CallId) -> Option<&mut Slot> {
+        self.place_of(call).and_then(|place| self.slots.get_mut(place))
+    }
+
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Arc<Pending>> {
+        self.slots.iter().filter_map(|slot| if let Progress::Waiting(on) = &slot.progress { Some(on) } else { None })
+    }
+
+    /// Gives a call its result, and says whether all now have one.
+    pub(crate) fn finish(&mut self, end: &CallEnd) -> bool {
+        let Some(slot) = self.get_mut(end.call) else { return false };
+        // An error's text often holds a time or an id that makes the same failure look new.
+        let signature = match end.failure {
+            Some(failure) => quick_hash((end.digest, failure)),
+            None => {
+                let images = end.content.images.iter().fold(0, |hash, image| quick_hash((hash, &image.base64)));
+                quick_hash((end.digest, end.whole.as_ref().unwrap_or(&end.content.text), images))
+            }
+        };
+        let is_error = end.failure.is_some();
+        let result = ToolResult { call: end.call, tool: end.tool.clone(), content: end.content.clone(), is_error };
+        slot.progress = Progress::Done(Done {
+            result,
+            signature,
+            failure: end.failure,
+            changed: end.effect == Effect::Happened && !is_error,
+        });
+        self.open = self.open_from(0).map_or(self.slots.len(), |slot| slot.place);
+        self.open == self.slots.len()
+    }
+
+    pub(crate) fn done(&self) -> impl Iterator<Item = &Done> {
+        self.slots.iter().filter_map(|slot| if let Progress::Done(done) = &slot.progress { Some(done) } else { None })
+    }
+
+    /// A new turn withdraws what has not started. What may have happened must still be settled.
+    pub(crate) fn overtake(&mut self) {
+        for slot in &mut self.slots {
+            slot.overtaken = true;
+            if matches!(&slot.progress, Progress::Waiting(on) if on.kind != Need::Outcome) {
+                slot.progress = Progress::Ready;
+            }
+        }
+    }
+}

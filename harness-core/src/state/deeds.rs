@@ -1,0 +1,108 @@
+//! What a run has done to the world, for the receipt and for undo.
+
+use std::{collections::HashSet, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    CallId, Risk,
+    journal::CallEnd,
+    state::calls::Slot,
+    tool::{Effect, Undo},
+    workspace::Change,
+};
+
+#[derive(Default)]
+pub(crate) struct Deeds {
+    /// The calls that were not reads, in order.
+    pub(crate) calls: Vec<Deed>,
+    /// The run's changes to files that still stand, in order.
+    pub(crate) edits: Vec<Edit>,
+    /// The digests of external calls that failed and may have taken effect.
+    pub(crate) doubts: HashSet<u64>,
+    /// What the last undo did to files, and the edits that it took back.
+    pub(crate) last_undo: (Vec<Change>, Vec<Edit>),
+    /// What the restore in progress has done to files.
+    pub(crate) restored: Vec<Change>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Deed {
+    pub(crate) call: CallId,
+    pub(crate) step: u64,
+    pub(crate) tool: Arc<str>,
+    pub(crate) arguments: String,
+    pub(crate) undo: Undo,
+    pub(crate) effect: Effect,
+    pub(crate) kept: Value,
+    /// What its undo has done: nothing, perhaps something, or its job.
+    pub(crate) undone: Effect,
+    guarded: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Edit {
+    pub(crate) step: u64,
+    pub(crate) change: Change,
+    /// It was found after a crash, so it may be someone else's.
+    pub(crate) doubtful: bool,
+}
+
+impl Deeds {
+    pub(crate) fn start(&mut self, slot: &Slot, step: u64, risk: Risk, repeatable: bool, undo: Undo) {
+        let call = slot.call();
+        self.calls.pop_if(|last| last.call == call.id);
+        self.calls.push(Deed {
+            call: call.id,
+            step,
+            tool: call.name.clone(),
+            arguments: slot.arguments(),
+            undo,
+            effect: Effect::Possible,
+            kept: Value::Null,
+            undone: Effect::None,
+            guarded: risk >= Risk::External && !repeatable,
+        });
+    }
+
+    /// Effects run one at a time, so the call in question is the last or was a read.
+    pub(crate) fn set_effect(&mut self, call: CallId, effect: Effect) -> Option<&mut Deed> {
+        let deed = self.calls.last_mut().filter(|deed| deed.call == call)?;
+        deed.effect = effect;
+        Some(deed)
+    }
+
+    pub(crate) fn finish(&mut self, end: &CallEnd) {
+        let Some(deed) = self.set_effect(end.call, end.effect) else { return };
+        deed.kept = end.kept.clone();
+        // A call that took effect and then failed its check invites a second try just as much.
+        if deed.guarded && end.effect != Effect::None && end.failure.is_some() {
+            self.doubts.insert(end.digest);
+        } else if end.effect == Effect::Happened {
+            self.doubts.remove(&end.digest);
+        }
+    }
+
+    pub(crate) fn set_undone(&mut self, call: CallId, undone: Effect) {
+        if let Ok(at) = self.calls.binary_search_by_key(&call, |deed| deed.call) {
+            self.calls[at].undone = undone;
+        }
+    }
+
+    pub(crate) fn undone(&mut self, step: u64, left: &[String]) {
+        let left: HashSet<_> = left.iter().collect();
+        let taken: Vec<_> = self.edits.extract_if(.., |e| e.step >= step && !left.contains(&e.change.path)).collect();
+        let restored = std::mem::take(&mut self.restored);
+        // An undo that found nothing to do must not cost the chance to redo the one before it.
+        if !restored.is_empty() {
+            self.last_undo = (restored, taken);
+        }
+    }
+
+    pub(crate) fn redone(&mut self, left: &[String]) {
+        let left: HashSet<_> = left.iter().collect();
+        let (_, taken) = std::mem::take(&mut self.last_undo);
+        self.edits.extend(taken.into_iter().filter(|edit| !left.contains(&edit.change.path)));
+        self.restored.clear();
+    }
+}

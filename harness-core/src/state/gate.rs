@@ -1,0 +1,148 @@
+//! The completion gate: which evidence is fresh, and which check runs next.
+
+use std::{collections::HashSet, sync::Arc};
+
+use crate::{
+    Answer, Pending,
+    verify::{Evidence, Outcome, Pass, Rung},
+    workspace::Change,
+};
+
+/// How often one check runs for one claim before we accept that the work will not hold still.
+const MOST_RUNS: u32 = 3;
+
+pub(crate) struct Gate {
+    pub(crate) checks: Vec<Check>,
+    /// The criteria that have a verifier, cheapest first.
+    order: Vec<(Rung, usize)>,
+    /// Goes up whenever what was checked may have changed. Evidence is fresh only at its own version.
+    version: u64,
+    /// Whether a check has refuted the present claim.
+    pub(crate) refuted: bool,
+    waiting: Option<(usize, Arc<Pending>)>,
+    answered: Option<(usize, Arc<Answer>)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Check {
+    pub(crate) latest: Option<(Arc<Evidence>, u64)>,
+    pub(crate) at_start: Option<Arc<Evidence>>,
+    runs: u32,
+    /// The paths that it has written while checking the present claim.
+    outputs: HashSet<String>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Next {
+    Run(usize),
+    Waiting,
+    Failed,
+    /// Nothing is left to run and nothing failed.
+    Clear,
+}
+
+impl Gate {
+    pub(crate) fn new(rungs: &[Option<Rung>]) -> Self {
+        let mut order: Vec<_> = rungs.iter().zip(0..).filter_map(|(rung, index)| Some(((*rung)?, index))).collect();
+        order.sort();
+        let checks = rungs.iter().map(|_| Check::default()).collect();
+        Self { checks, order, version: 0, refuted: false, waiting: None, answered: None }
+    }
+
+    /// Something changed. A person's word was about the work as it was, so that goes too.
+    pub(crate) fn invalidate(&mut self) {
+        self.version += 1;
+        (self.waiting, self.answered) = (None, None);
+    }
+
+    /// Every check is to run afresh.
+    pub(crate) fn new_round(&mut self) {
+        self.invalidate();
+        self.allow_reruns();
+        self.refuted = false;
+        self.checks.iter_mut().for_each(|check| check.outputs.clear());
+    }
+
+    pub(crate) fn allow_reruns(&mut self) {
+        self.checks.iter_mut().for_each(|check| check.runs = 0);
+    }
+
+    pub(crate) fn record(&mut self, evidence: &Arc<Evidence>) {
+        let Some(check) = self.checks.get_mut(evidence.index) else { return };
+        check.runs += 1;
+        check.latest = Some((evidence.clone(), self.version));
+        if evidence.pass == Pass::Start {
+            check.at_start = Some(evidence.clone());
+        }
+        self.answered.take_if(|(index, _)| *index == evidence.index);
+    }
+
+    /// What a check writes makes the others' evidence stale, but not its own. Writing the same paths again,
+    /// as a report or a cache does, makes nothing stale: otherwise two such checks would never settle.
+    pub(crate) fn wrote(&mut self, index: usize, changes: &[Change]) {
+        let Some(check) = self.checks.get_mut(index) else { return };
+        if !changes.iter().fold(false, |new, change| check.outputs.insert(change.path.clone()) | new) {
+            return;
+        }
+        if let Some((_, version)) = check.latest.as_mut().filter(|(_, version)| *version == self.version) {
+            *version += 1;
+        }
+        self.version += 1;
+        self.answered = None;
+    }
+
+    pub(crate) fn wait(&mut self, index: usize, request: &Arc<Pending>) {
+        self.waiting = Some((index, request.clone()));
+    }
+
+    pub(crate) fn withdraw_request(&mut self) {
+        self.waiting = None;
+    }
+
+    pub(crate) fn pending(&self) -> Option<&Arc<Pending>> {
+        self.waiting.as_ref().map(|(_, request)| request)
+    }
+
+    pub(crate) fn take_answer(&mut self, answer: &Answer) {
+        self.answered = self.waiting.take().map(|(index, _)| (index, answer.clone().into()));
+        self.allow_reruns();
+    }
+
+    pub(crate) fn answer_for(&self, index: usize) -> Option<Arc<Answer>> {
+        self.answered.as_ref().filter(|(asked, _)| *asked == index).map(|(_, answer)| answer.clone())
+    }
+
+    pub(crate) fn fresh_for(&self, index: usize) -> Option<&Arc<Evidence>> {
+        let (evidence, version) = self.checks.get(index)?.latest.as_ref()?;
+        (*version == self.version).then_some(evidence)
+    }
+
+    pub(crate) fn fresh(&self) -> impl Iterator<Item = &Arc<Evidence>> {
+        self.order.iter().filter_map(|(_, index)| self.fresh_for(*index))
+    }
+
+    /// The one test of `verified`: there are criteria, and each has passing evidence that is fresh.
+    pub(crate) fn proved(&self) -> bool {
+        let passes = |index| self.fresh_for(index).is_some_and(|found| found.verdict.outcome == Outcome::Pass);
+        !self.checks.is_empty() && (0..self.checks.len()).all(passes)
+    }
+
+    pub(crate) fn next(&self, pass: Pass) -> Next {
+        let mut failed = None;
+        for &(rung, index) in &self.order {
+            if failed.is_some_and(|failed| rung > failed) || (pass != Pass::Done && !rung.is_automatic()) {
+                break;
+            }
+            match self.fresh_for(index).map(|found| found.verdict.outcome) {
+                Some(Outcome::Fail) => failed = Some(rung),
+                Some(_) => {}
+                // Nobody is kept waiting over work that must be repaired anyway.
+                None if self.waiting.is_some() && failed.is_some() => {}
+                None if self.waiting.is_some() => return Next::Waiting,
+                None if self.checks[index].runs < MOST_RUNS => return Next::Run(index),
+                None => {}
+            }
+        }
+        if failed.is_some() { Next::Failed } else { Next::Clear }
+    }
+}

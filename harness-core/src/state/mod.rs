@@ -1,0 +1,158 @@
+//! The state of a run: a pure fold over its records, which calls no user code and reads no clock.
+
+pub(crate) mod calls;
+pub(crate) mod deeds;
+mod fold;
+pub(crate) mod gate;
+mod history;
+mod loops;
+pub(crate) mod next;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use crate::{
+    CallId, Error, Limit, Pending, Result, RunId, Status, Stop, WorkState,
+    budget::Ledger,
+    journal::{Cause, Event, Record, Setup, Start, Terms},
+    model::{Content, Reply},
+    store::StoreError,
+    workspace::Checkpoint,
+};
+
+pub(crate) struct State {
+    pub(crate) start: Arc<Start>,
+    pub(crate) run: RunId,
+    pub(crate) nonce: Arc<str>,
+    pub(crate) terms: Terms,
+    pub(crate) status: Status,
+    pub(crate) stop: Option<Stop>,
+    pub(crate) phase: Phase,
+    /// The number of records folded, and the time of the last.
+    pub(crate) seq: u64,
+    pub(crate) at: u64,
+    /// The number of replies so far.
+    pub(crate) step: u64,
+    pub(crate) ledger: Ledger,
+    pub(crate) setup: Option<Arc<Setup>>,
+    pub(crate) history: history::History,
+    pub(crate) calls: calls::Calls,
+    pub(crate) gate: gate::Gate,
+    pub(crate) deeds: deeds::Deeds,
+    pub(crate) inbox: Inbox,
+    pub(crate) files: Files,
+    pub(crate) answer: Option<Arc<str>>,
+    pub(crate) work: WorkState,
+    pub(crate) notes: HashMap<String, Value>,
+    pub(crate) whole_results: HashMap<CallId, Arc<str>>,
+    pub(crate) revealed: Vec<String>,
+    /// The number of requests made to people.
+    pub(crate) asked: u32,
+    /// The step before which the sources of context last had something to show.
+    pub(crate) shown_before: Option<u64>,
+    loops: loops::Loops,
+}
+
+#[derive(Clone)]
+pub(crate) enum Phase {
+    /// The model has not been given the contract yet.
+    Opening,
+    Working,
+    /// The model replied with no call, and that has not been judged yet.
+    Replied(Arc<Reply>),
+    /// The model's claim to be done is being checked.
+    Checking,
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    /// The position of the last mail received.
+    pub(crate) cursor: u64,
+    /// The position of the last follow-up that has been given a turn.
+    pub(crate) taken: u64,
+    pub(crate) queued: VecDeque<(u64, Content)>,
+    /// Messages that join the conversation at the next step.
+    pub(crate) steering: Vec<Content>,
+}
+
+#[derive(Default)]
+pub(crate) struct Files {
+    pub(crate) baseline: Option<Checkpoint>,
+    pub(crate) current: Option<Checkpoint>,
+    /// Whether this owner has looked at the workspace.
+    pub(crate) seen: bool,
+    /// What has run since `current`, and whose changes are therefore still to be recorded.
+    pub(crate) unrecorded: Option<Cause>,
+}
+
+impl State {
+    /// The state before any record of the run that `start` begins.
+    pub(crate) fn new(start: Arc<Start>) -> Self {
+        Self {
+            run: start.run.clone(),
+            nonce: start.nonce.clone(),
+            terms: start.terms.clone(),
+            status: Status::Running,
+            stop: None,
+            phase: Phase::Opening,
+            seq: 0,
+            at: 0,
+            step: 0,
+            ledger: Ledger::new(&start.terms),
+            setup: None,
+            history: Default::default(),
+            calls: Default::default(),
+            gate: gate::Gate::new(&start.rungs),
+            deeds: Default::default(),
+            inbox: Default::default(),
+            files: Default::default(),
+            answer: None,
+            work: start.work.clone(),
+            notes: HashMap::new(),
+            whole_results: HashMap::new(),
+            revealed: Vec::new(),
+            asked: 0,
+            shown_before: None,
+            loops: Default::default(),
+            start,
+        }
+    }
+
+    /// Checks that `records` are a whole journal, and returns the state before the first of them.
+    pub(crate) fn before(run: &RunId, records: &[Record]) -> Result<Self> {
+        let damaged = |what: String| Error::Store(StoreError::Unreadable(format!("run `{run}` is damaged: {what}")));
+        if let Some((_, missing)) = records.iter().zip(0..).find(|(record, seq)| record.seq != *seq) {
+            return Err(damaged(format!("record {missing} is missing")));
+        }
+        match records.first().map(|record| &record.event) {
+            Some(Event::Started(start)) => Ok(Self::new(start.clone())),
+            Some(_) => Err(damaged("its first record is not its start".into())),
+            None => Err(Error::NotFound(run.clone())),
+        }
+    }
+
+    pub(crate) fn fold(run: &RunId, records: &[Record]) -> Result<Self> {
+        let mut state = Self::before(run, records)?;
+        records.iter().for_each(|record| state.apply(record));
+        Ok(state)
+    }
+
+    /// Milliseconds of working time left at `now`.
+    pub(crate) fn time_left(&self, now: u64) -> u64 {
+        self.ledger.left(Limit::Time).saturating_sub(now.saturating_sub(self.at))
+    }
+
+    /// The requests that have no answer yet.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Arc<Pending>> {
+        self.calls.pending().chain(self.gate.pending())
+    }
+
+    /// Whether the turn that took the follow-up at `position` is over, for now or for good.
+    pub(crate) fn has_served(&self, position: u64) -> bool {
+        self.status != Status::Running && self.inbox.taken >= position
+    }
+}

@@ -1,0 +1,96 @@
+//! What a run does next, as a pure function of its state and the time.
+
+use super::{Phase, State, calls::Progress, gate::Next, loops::Level};
+use crate::{Limit, Status, Stop, verify::Pass};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Action {
+    /// Look at the workspace, and record what has changed.
+    Observe,
+    Check(usize, Pass),
+    /// Give the model the contract.
+    Brief,
+    /// Ask the model for its next step.
+    Ask,
+    /// Take the next calls through the gateway.
+    Calls,
+    /// Decide whether a reply with no call is an answer.
+    Judge,
+    /// Hand failing evidence back.
+    Repair,
+    WarnOfLoop,
+    /// Add waiting messages to the conversation.
+    Deliver,
+    /// A person is needed.
+    Wait,
+    Stop(Stop),
+    End(Status),
+    NewTurn,
+    /// There is nothing to do.
+    Rest,
+}
+
+impl State {
+    pub(crate) fn next(&self, now: u64) -> Action {
+        if self.status != Status::Running {
+            let message_waits = self.status != Status::Waiting && !self.inbox.queued.is_empty();
+            return if message_waits { Action::NewTurn } else { Action::Rest };
+        }
+        if self.start.workspace.is_some() && (!self.files.seen || self.files.unrecorded.is_some()) {
+            return Action::Observe;
+        }
+        let in_time = self.time_left(now) > 0;
+        if let Some(stop) = &self.stop {
+            return match self.gate.next(Pass::Stop) {
+                Next::Run(index) if in_time && *stop != Stop::Cancelled => Action::Check(index, Pass::Stop),
+                _ => Action::End(Status::Stopped),
+            };
+        }
+        let action = match self.phase {
+            Phase::Opening => self.open(),
+            Phase::Working => self.work(),
+            Phase::Replied(_) if self.inbox.steering.is_empty() => Action::Judge,
+            Phase::Replied(_) => Action::Deliver,
+            Phase::Checking => self.check(),
+        };
+        match action {
+            Action::Check(..) | Action::Brief | Action::Ask | Action::Calls if !in_time => {
+                Action::Stop(Stop::Limit(Limit::Time))
+            }
+            action => action,
+        }
+    }
+
+    fn open(&self) -> Action {
+        let may_skip = self.start.contract.skip_if_done && self.inbox.steering.is_empty();
+        match self.gate.next(Pass::Start) {
+            Next::Run(index) => Action::Check(index, Pass::Start),
+            _ if may_skip && self.gate.proved() => Action::End(Status::Verified),
+            _ => Action::Brief,
+        }
+    }
+
+    fn work(&self) -> Action {
+        match (self.calls.open_from(0).map(|slot| &slot.progress), self.loops.level()) {
+            (Some(Progress::Waiting(_)), _) => Action::Wait,
+            (Some(_), _) => Action::Calls,
+            _ if !self.inbox.steering.is_empty() => Action::Deliver,
+            (None, Level::Stop) => Action::Stop(Stop::Loop),
+            (None, Level::Warn) => Action::WarnOfLoop,
+            (None, Level::Fine) => Action::Ask,
+        }
+    }
+
+    fn check(&self) -> Action {
+        let out_of_attempts = self.ledger.left(Limit::Verifications) == 0;
+        match self.gate.next(Pass::Done) {
+            Next::Run(index) => Action::Check(index, Pass::Done),
+            Next::Waiting => Action::Wait,
+            Next::Failed if out_of_attempts => Action::Stop(Stop::Limit(Limit::Verifications)),
+            Next::Failed => Action::Repair,
+            Next::Clear if !self.inbox.steering.is_empty() => Action::Deliver,
+            Next::Clear if self.gate.proved() => Action::End(Status::Verified),
+            Next::Clear => Action::End(Status::Unverified),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Where journals live: the [`StateStore`] trait, and a store in memory.
+
+mod listing;
+mod memory;
+
+use std::{any::Any, sync::Arc};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use listing::{Query, RunSummary};
+pub use memory::MemoryStore;
+
+use crate::{RequestId, RunId, approval::Signed, journal::Record, model::Content};
+
+/// Keeps journals, grants each run one owner, and takes mail for a run from those who do not own it.
+///
+/// A store need not understand records: it keeps them as they are, and [`RunSummary::apply`] tells it what
+/// to list. A run exists from its first record on.
+#[async_trait]
+pub trait StateStore: Send + Sync + 'static {
+    /// Makes the caller the run's only owner until the lease is dropped, whether or not the run exists yet.
+    ///
+    /// It fails at once with [`StoreError::Busy`] while another lease lives. A new owner reads everything
+    /// that the last one will ever have appended.
+    async fn claim(&self, run: &RunId) -> Result<Lease, StoreError>;
+
+    /// Adds records, all or none. The first one's `seq` must be the journal's length, or the error is
+    /// [`StoreError::Conflict`]; so it is for a lease that has been superseded.
+    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError>;
+
+    /// The run's records in order, including every one that this store has been given; none if it does not exist.
+    async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError>;
+
+    /// The runs that match, the most recently updated first.
+    async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError>;
+
+    /// Adds to the run's inbox, durably, and returns the position, counted from 1.
+    async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError>;
+
+    /// The run's mail after the first `skip` items, in order. The owner calls this at every step.
+    async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError>;
+
+    /// Deletes the leased run and its mail.
+    async fn remove(&self, lease: &Lease) -> Result<(), StoreError>;
+}
+
+#[async_trait]
+impl<S: StateStore + ?Sized> StateStore for Arc<S> {
+    async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
+        (**self).claim(run).await
+    }
+    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+        (**self).append(lease, records, durability).await
+    }
+    async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
+        (**self).read(run).await
+    }
+    async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
+        (**self).list(query).await
+    }
+    async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
+        (**self).post(run, mail).await
+    }
+    async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
+        (**self).inbox(run, skip).await
+    }
+    async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
+        (**self).remove(lease).await
+    }
+}
+
+/// How safe records must be when an append returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// They may still be on their way, in order. If they fail, every later append under the lease fails.
+    Queued,
+    /// They, and all before them, survive a loss of power. An effect may now start.
+    Synced,
+}
+
+/// Ownership of one run. Dropping it lets the next owner in.
+pub struct Lease {
+    run: RunId,
+    guard: Box<dyn Any + Send + Sync>,
+    contested: bool,
+}
+
+impl Lease {
+    /// A lease that lasts as long as `guard`, whose `Drop` gives the run up.
+    pub fn new(run: RunId, guard: impl Any + Send + Sync) -> Self {
+        Self { run, guard: Box::new(guard), contested: false }
+    }
+
+    /// Marks the lease as taken from an owner that may still be alive. A call that the old owner recorded
+    /// may then yet take effect, so a tool's word that it did not is not enough to run it again.
+    pub fn contested(mut self) -> Self {
+        self.contested = true;
+        self
+    }
+
+    /// Whether the last owner may still be alive.
+    pub fn is_contested(&self) -> bool {
+        self.contested
+    }
+
+    /// The run that is owned.
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    /// The store's own guard, if it is a `G`.
+    pub fn guard<G: Any>(&self) -> Option<&G> {
+        self.guard.downcast_ref()
+    }
+}
+
+impl std::fmt::Debug for Lease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Lease({})", self.run)
+    }
+}
+
+/// Something for a run, from someone who does not own it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mail {
+    /// A message that gets a turn of its own.
+    FollowUp(Content),
+    /// A message for the next step.
+    Steer(Content),
+    /// The answer to a request.
+    Answer(RequestId, Signed),
+    /// Stop at the next step.
+    Cancel,
+}
+
+impl Mail {
+    pub(crate) fn weight(&self) -> usize {
+        if let Self::FollowUp(content) | Self::Steer(content) = self { content.bytes() } else { 0 }
+    }
+}
+
+/// Why a store could not do what was asked.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The run has a live owner.
+    #[error("run `{0}` has another owner")]
+    Busy(RunId),
+    /// Mail was posted to a run that does not exist.
+    #[error("there is no run `{0}`")]
+    NotFound(RunId),
+    /// The append was not at the journal's end, or its lease has been superseded.
+    #[error("run `{0}` was written to by another owner")]
+    Conflict(RunId),
+    /// The stored data is damaged, or comes from a newer version.
+    #[error("{0}")]
+    Unreadable(String),
+    /// The disk, the network or the database failed.
+    #[error("{0}")]
+    Failed(String),
+}

@@ -1,0 +1,151 @@
+use std::sync::Arc;
+
+use crate::{
+    Answer, Builder, CallId, Context, Criterion, Decision, Limits, Money, Pending, Receipt, Result, Run, Verdict,
+    approval::Need,
+    engine::session::{Owner, Session},
+    harness::open::Opened,
+    journal::Event,
+    model::{Call, Image, Part, Reply},
+    state::{
+        Phase,
+        calls::{Calls, Progress},
+        next::Action,
+    },
+    store::Mail,
+    tool::Failure,
+    verify::{Candidate, Pass},
+};
+
+/// A real run in which the test plays the model. Use it when a tool or verifier needs a workspace,
+/// application state or a caller. Its methods panic if the harness is set up wrongly.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// use harness_core::{Context, testing::{self, Kit}, tool_with};
+///
+/// let read = tool_with("read", "", |(): (), cx: Context| async move { cx.state::<u32>().map(|n| *n) });
+/// let kit = Kit::new(testing::builder().state(7u32).tool(read)).await;
+/// assert_eq!(kit.call("read", "{}").await.text, "7");
+/// # }
+/// ```
+pub struct Kit(Owner);
+
+/// What came of [`Kit::call`].
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Called {
+    /// What the model would read.
+    pub text: String,
+    /// What the model would see.
+    pub images: Vec<Image>,
+    /// Why the call failed or was refused, if it was.
+    pub failure: Option<Failure>,
+    /// What a person was asked. The kit grants an approval; after any other request the call has no result.
+    pub asked: Option<Pending>,
+}
+
+#[track_caller]
+fn must<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| panic!("{error}"))
+}
+
+impl Kit {
+    /// Opens a run with no limits on this harness.
+    pub async fn new(builder: Builder) -> Self {
+        Self::of(must(builder.build()).run("Test").limits(Limits::none())).await
+    }
+
+    /// Opens this run, with its contract and caller, and takes it up to the model's first step.
+    pub async fn of(run: Run) -> Self {
+        let Opened::Owned(owner, _) = must(run.harness.open(run.task, run.options).await) else {
+            panic!("the run is over")
+        };
+        while owner.0.read(|state| matches!(state.phase, Phase::Opening)) && owner.0.next() != Action::Rest {
+            must(owner.0.act(owner.0.next()).await);
+        }
+        owner.0.configure();
+        must(owner.0.flush().await);
+        Self(owner)
+    }
+
+    fn session(&self) -> &Arc<Session> {
+        &self.0.0
+    }
+
+    fn proposal(&self, tool: &str, args: impl ToString) -> (CallId, Arc<Reply>) {
+        let id = CallId(self.session().read(|state| state.calls.minted) + 1);
+        (id, Arc::new(Reply::new(vec![Part::Call(Call { id, ..Call::new(tool, args) })])))
+    }
+
+    /// Makes a call as the model would, with arguments as JSON or raw text.
+    pub async fn call(&self, tool: &str, args: impl ToString) -> Called {
+        let (session, (id, reply), mut called) = (self.session(), self.proposal(tool, args), Called::default());
+        session.record(Event::Replied { request: 0, reply, cost: Money::ZERO });
+        loop {
+            match (session.next(), session.read(|state| state.calls.get(id).map(|slot| slot.progress.clone()))) {
+                (action @ (Action::Observe | Action::Calls), _) => must(session.act(action).await),
+                (_, Some(Progress::Waiting(request))) => {
+                    called.asked = Some(Pending::clone(&request));
+                    if request.kind != Need::Approval {
+                        break;
+                    }
+                    let approval = Mail::Answer(request.id, Answer::Approve.by("the test kit"));
+                    must(session.shared.store.post(&session.run, approval).await.map_err(Into::into));
+                    must(session.receive().await);
+                }
+                (_, Some(Progress::Done(done))) => {
+                    let content = done.result.content;
+                    (called.text, called.images, called.failure) =
+                        (content.text.to_string(), content.images, done.failure);
+                    break;
+                }
+                (action, _) => panic!("the run stopped before the call had a result: {action:?}"),
+            }
+        }
+        must(session.flush().await);
+        called
+    }
+
+    /// What the policies, the ladder and the contract decide about a call. The tool does not run.
+    pub async fn decide(&self, tool: &str, args: impl ToString) -> Decision {
+        let mut calls = Calls::default();
+        calls.begin(&self.proposal(tool, args).1);
+        let slot = calls.open_from(0).cloned().expect("the reply has one call");
+        let call = self.session().validate(slot).unwrap_or_else(|refusal| panic!("{}", refusal.1));
+        self.session().authorize(&call).await.expect("the run has time left")
+    }
+
+    /// Checks a criterion against the work as it is now.
+    pub async fn verify(&self, criterion: impl Into<Criterion>) -> Verdict {
+        self.check(criterion.into(), None).await
+    }
+
+    /// Checks a criterion as if the model had just given `answer`.
+    pub async fn verify_answer(&self, criterion: impl Into<Criterion>, answer: &str) -> Verdict {
+        self.check(criterion.into(), Some(answer.into())).await
+    }
+
+    async fn check(&self, criterion: Criterion, answer: Option<Arc<str>>) -> Verdict {
+        let session = self.session();
+        let bound = session.shared.verifiers.bind(&criterion).unwrap_or_else(|problem| panic!("{problem}"));
+        let bound = bound.unwrap_or_else(|| panic!("the harness has no verifier `{}`", criterion.kind()));
+        let at_start = session.read(|state| {
+            let index = state.start.contract.done_when.iter().position(|known| *known == bound.criterion)?;
+            Some(state.gate.checks[index].at_start.as_ref()?.verdict.clone())
+        });
+        must(session.observe().await);
+        let candidate = Candidate::new(bound.criterion.clone(), &self.context()).during(Pass::Done, answer, at_start);
+        session.verdict(&bound, &candidate).await.expect("the run has time left")
+    }
+
+    /// The context that a tool or verifier would get, for calling one directly.
+    pub fn context(&self) -> Context {
+        Context::new(self.session())
+    }
+
+    /// The run's receipt so far.
+    pub fn receipt(&self) -> Receipt {
+        self.session().read(|state| Receipt::of(state, &self.session().shared.masker))
+    }
+}

@@ -1,0 +1,70 @@
+//! The tools that the harness itself offers, each only when its feature is in use.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Risk, Tool, ToolError, ToolSpec, tool_with};
+use crate::{CallId, Context, Prompt, WorkState, approval::Answer, journal::Event, prompts::Prompts};
+
+pub(crate) const READ_RESULT: &str = "read_result";
+pub(crate) const ESCALATE: &str = "escalate";
+pub(crate) const UPDATE_STATE: &str = "update_state";
+
+#[derive(Deserialize, JsonSchema)]
+struct Page {
+    /// The number that the shortened result gave.
+    result: u32,
+    /// The byte to start from.
+    offset: usize,
+}
+
+pub(crate) fn read_result(prompts: &Prompts, page_size: usize) -> Arc<dyn Tool> {
+    let read = move |page: Page, cx: Context| async move {
+        let whole = cx.session.read(|state| state.whole_results.get(&CallId(page.result)).cloned());
+        let whole = whole.ok_or_else(|| ToolError::missing(format!("No result {} was shortened.", page.result)))?;
+        if page.offset >= whole.len() {
+            return Err(ToolError::invalid(format!("The result has only {} bytes.", whole.len())));
+        }
+        // The footer must fit too, or the page itself would be shortened.
+        let start = whole.floor_char_boundary(page.offset);
+        let end = whole.floor_char_boundary(start + page_size - 100);
+        let footer = if end < whole.len() { format!("continue at offset {end}") } else { "the end".into() };
+        Ok(format!("{}\n[bytes {start} to {end} of {}; {footer}]", &whole[start..end], whole.len()))
+    };
+    let tool = tool_with(READ_RESULT, prompts.get(Prompt::ReadResultTool), read);
+    Arc::new(tool.risk(Risk::Read).with_spec(ToolSpec::on_demand))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Conflict {
+    /// Which requirements conflict, and what the person must decide.
+    question: String,
+}
+
+pub(crate) fn escalate(prompts: &Prompts) -> Arc<dyn Tool> {
+    let ask = |conflict: Conflict, cx: Context| async move {
+        match cx.answer() {
+            None => Err(ToolError::waiting(conflict.question)),
+            Some(Answer::Reply(text)) => Ok(format!("The person answered: {text}")),
+            Some(Answer::Reject(reason)) => Ok(format!("The person said no: {reason}")),
+            Some(_) => Ok("The person said yes.".to_owned()),
+        }
+    };
+    let tool = tool_with(ESCALATE, prompts.get(Prompt::EscalateTool), ask);
+    Arc::new(tool.risk(Risk::Read).with_spec(ToolSpec::on_demand))
+}
+
+pub(crate) fn update_state(prompts: &Prompts) -> Arc<dyn Tool> {
+    let update = |update: WorkState, cx: Context| async move {
+        let mut merged = cx.work_state();
+        merged.merge(&update);
+        if merged.to_string().len() > WorkState::MAX_BYTES {
+            return Err(ToolError::invalid("The work state would pass 32 KB. Record less, in fewer words."));
+        }
+        cx.session.record(Event::Worked(Box::new(cx.session.shared.masker.all(update))));
+        Ok("Saved.")
+    };
+    Arc::new(tool_with(UPDATE_STATE, prompts.get(Prompt::UpdateStateTool), update).risk(Risk::Read))
+}

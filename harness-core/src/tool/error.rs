@@ -1,0 +1,127 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Why a call failed, and whether it may have taken effect all the same.
+///
+/// Any error converts into one with `?`. Such an error says nothing about the effect, so the effect is
+/// taken as possible. Use the constructors to say more.
+///
+/// ```
+/// use harness_core::ToolError;
+/// let gone = ToolError::missing("there is no order 8; list the orders first");
+/// let busy = ToolError::transient("the shop is restarting");
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolError {
+    /// The class of failure, which picks the recovery.
+    pub failure: Failure,
+    /// Whether the effect happened.
+    pub effect: Effect,
+    /// What the model is told. Say what to do next.
+    pub message: String,
+    pub(crate) waiting: bool,
+}
+
+/// The classes of failed call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Failure {
+    /// There is no such tool.
+    UnknownTool,
+    /// The arguments are cut off, malformed or break the schema.
+    InvalidArguments,
+    /// Something that the call needs does not exist.
+    MissingContext,
+    /// A policy or a person said no.
+    Denied,
+    /// A check before or after the call failed.
+    CheckFailed,
+    /// The call took too long.
+    Timeout,
+    /// It may work if tried again.
+    Transient,
+    /// The tool panicked.
+    Panic,
+    /// The run moved on before the call was made.
+    Skipped,
+    /// Anything else.
+    Other,
+}
+
+/// Whether a call changed anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// It did not.
+    #[default]
+    None,
+    /// It may have. The same external call then needs a person's approval before it runs again.
+    Possible,
+    /// It did.
+    Happened,
+}
+
+impl ToolError {
+    /// An error of any class.
+    pub fn new(failure: Failure, effect: Effect, message: impl fmt::Display) -> Self {
+        Self { failure, effect, message: message.to_string(), waiting: false }
+    }
+
+    /// The call failed and changed nothing.
+    pub fn not_done(message: impl fmt::Display) -> Self {
+        Self::new(Failure::Other, Effect::None, message)
+    }
+
+    /// The call failed, and may have taken effect.
+    pub fn maybe_done(message: impl fmt::Display) -> Self {
+        Self::new(Failure::Other, Effect::Possible, message)
+    }
+
+    /// The arguments are wrong in a way that the schema cannot say. Nothing changed.
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(Failure::InvalidArguments, Effect::None, message)
+    }
+
+    /// Something is missing: say what, and where to look. Nothing changed.
+    pub fn missing(message: impl fmt::Display) -> Self {
+        Self::new(Failure::MissingContext, Effect::None, message)
+    }
+
+    /// The call is not permitted. Nothing changed.
+    pub fn denied(message: impl fmt::Display) -> Self {
+        Self::new(Failure::Denied, Effect::None, message)
+    }
+
+    /// Nothing changed, and the call may work in a moment. The harness backs off and tries again.
+    pub fn transient(message: impl fmt::Display) -> Self {
+        Self::new(Failure::Transient, Effect::None, message)
+    }
+
+    /// A person must answer `question` first. The run waits, and then makes the same call again with
+    /// [`Context::answer`](crate::Context::answer) set.
+    pub fn waiting(question: impl fmt::Display) -> Self {
+        Self { waiting: true, ..Self::not_done(question) }
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let mut message = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::maybe_done(message)
+    }
+}

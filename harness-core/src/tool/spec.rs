@@ -1,0 +1,143 @@
+use std::{sync::Arc, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// How much harm a call can do. When no policy has a view, this decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Risk {
+    /// Changes nothing. Runs at once, beside other reads, and is safe to repeat.
+    Read,
+    /// Changes something that can be put back. Runs at once, alone.
+    Reversible,
+    /// Reaches outside: sends, deploys, buys. Needs approval. A tool that declares no risk has this one.
+    #[default]
+    External,
+    /// Cannot be taken back. Denied unless a policy asks about it or allows it.
+    Irreversible,
+}
+
+/// How a tool's effect is taken back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Undo {
+    /// It cannot be, and the receipt says so.
+    #[default]
+    None,
+    /// By the tool's own `undo`.
+    Tool,
+    /// By restoring the workspace, which is all that the tool changes.
+    Workspace,
+}
+
+/// A tool's contract: what the model is told, and how the gateway treats its calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// The name that the model calls.
+    pub name: Arc<str>,
+    /// What the tool does and when to use it.
+    pub description: Arc<str>,
+    /// The JSON Schema of the arguments. Fields that it does not declare are refused, unless it allows them.
+    pub schema: Arc<Value>,
+    /// How much harm a call can do.
+    pub risk: Risk,
+    /// How long one call may take.
+    pub timeout: Duration,
+    /// Whether a call with an unknown outcome may simply run again. Reads always may.
+    pub repeatable: bool,
+    /// Whether a reversible call counts against the limit on destructive actions. Riskier ones always do.
+    pub destructive: bool,
+    /// How the effect is taken back.
+    pub undo: Undo,
+    /// Whether results are often long enough to need paging.
+    pub long_results: bool,
+    /// Whether the model is told of the tool only once some result [reveals](super::Output::reveal) it.
+    pub on_demand: bool,
+}
+
+impl ToolSpec {
+    /// An external tool, with a one-minute timeout, that is not safe to repeat and has no undo.
+    pub fn new(name: &str, description: &str, schema: Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema: Arc::new(schema),
+            risk: Risk::default(),
+            timeout: Duration::from_secs(60),
+            repeatable: false,
+            destructive: false,
+            undo: Undo::None,
+            long_results: false,
+            on_demand: false,
+        }
+    }
+
+    /// Like [`new`](Self::new), with the schema of `A`. An empty description is taken from `A`'s doc comment.
+    pub fn of<A: JsonSchema>(name: &str, description: &str) -> Self {
+        let mut schema = crate::schema::derive::<A>();
+        if schema["type"] == "null" {
+            schema = serde_json::json!({"type": "object"});
+        }
+        let mut description = description.to_owned();
+        if let Some(root) = schema.as_object_mut() {
+            if description.is_empty() {
+                description = root.remove("description").as_ref().and_then(Value::as_str).unwrap_or_default().into();
+            }
+            // A struct with no fields takes none; without this it would take any.
+            if ["additionalProperties", "oneOf", "anyOf"].iter().all(|key| !root.contains_key(*key)) {
+                root.entry("properties").or_insert_with(|| Value::Object(Default::default()));
+            }
+        }
+        Self::new(name, &description, schema)
+    }
+
+    /// Sets how much harm a call can do.
+    pub fn risk(mut self, risk: Risk) -> Self {
+        self.risk = risk;
+        self
+    }
+
+    /// Sets how long one call may take.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Declares that running a call twice has the same effect as running it once.
+    pub fn repeatable(mut self) -> Self {
+        self.repeatable = true;
+        self
+    }
+
+    /// Counts calls against the limit on destructive actions, although they are reversible.
+    pub fn destructive(mut self) -> Self {
+        self.destructive = true;
+        self
+    }
+
+    /// Says how the effect is taken back.
+    pub fn undo(mut self, undo: Undo) -> Self {
+        self.undo = undo;
+        self
+    }
+
+    /// Offers the paging tool from the first step. Adding it later would cost the provider's prompt cache.
+    pub fn long_results(mut self) -> Self {
+        self.long_results = true;
+        self
+    }
+
+    /// Keeps the tool out of the model's context until a result reveals it.
+    pub fn on_demand(mut self) -> Self {
+        self.on_demand = true;
+        self
+    }
+
+    pub(crate) fn token_bound(&self) -> u64 {
+        (self.name.len() + self.description.len() + self.schema.to_string().len()) as u64 + 24
+    }
+}

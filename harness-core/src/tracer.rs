@@ -1,0 +1,82 @@
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, SyncSender},
+    },
+    time::Duration,
+};
+
+use crate::{Error, Result, RunId, journal::Record};
+
+const BACKLOG: usize = 65_536;
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Observes every record that the store has taken, in order and with secrets masked.
+///
+/// A tracer has a thread of its own, so it can neither fail nor stall a run. If it falls 65,536 records
+/// behind, it misses the newer ones. A run that returns gives it up to a second to catch up.
+/// Any closure over a run's id and a record is a tracer.
+///
+/// ```
+/// use harness_core::{RunId, journal::Record};
+/// let log = |run: &RunId, record: &Record| eprintln!("{run} {:?}", record.event);
+/// # harness_core::testing::builder().tracer(log);
+/// ```
+pub trait Tracer: Send + Sync + 'static {
+    /// Looks at one record.
+    fn observe(&self, run: &RunId, record: &Record);
+}
+
+impl<F: Fn(&RunId, &Record) + Send + Sync + 'static> Tracer for F {
+    fn observe(&self, run: &RunId, record: &Record) {
+        self(run, record);
+    }
+}
+
+enum Job {
+    Observe(RunId, Record),
+    CatchUp(mpsc::Sender<()>),
+}
+
+/// The way to one tracer's thread, which ends when this is dropped.
+pub(crate) struct Feed {
+    jobs: SyncSender<Job>,
+    /// Set once the tracer has kept a run waiting, so that it keeps no other until it has caught up.
+    behind: Arc<AtomicBool>,
+}
+
+impl Feed {
+    pub(crate) fn start(tracer: Box<dyn Tracer>) -> Result<Self> {
+        let (jobs, queue) = mpsc::sync_channel(BACKLOG);
+        let behind = Arc::new(AtomicBool::new(false));
+        let flag = behind.clone();
+        let serve = move || {
+            for job in queue {
+                match job {
+                    Job::Observe(run, record) => drop(catch_unwind(AssertUnwindSafe(|| tracer.observe(&run, &record)))),
+                    Job::CatchUp(done) => {
+                        flag.store(false, Relaxed);
+                        let _ = done.send(());
+                    }
+                }
+            }
+        };
+        let thread = std::thread::Builder::new().name("harness-tracer".into()).spawn(serve);
+        thread.map_err(|error| Error::Environment(format!("a tracer's thread could not start: {error}")))?;
+        Ok(Self { jobs, behind })
+    }
+
+    pub(crate) fn offer(&self, run: &RunId, record: &Record) {
+        let _ = self.jobs.try_send(Job::Observe(run.clone(), record.clone()));
+    }
+
+    pub(crate) async fn catch_up(&self) {
+        let (done, caught_up) = mpsc::channel();
+        if self.jobs.try_send(Job::CatchUp(done)).is_ok() && !self.behind.load(Relaxed) {
+            let waited = tokio::task::spawn_blocking(move || caught_up.recv_timeout(PATIENCE)).await;
+            self.behind.store(!matches!(waited, Ok(Ok(()))), Relaxed);
+        }
+    }
+}

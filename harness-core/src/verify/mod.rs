@@ -1,0 +1,117 @@
+//! Proof of a claim: the [`Verifier`] trait and its verdicts.
+
+mod candidate;
+mod check;
+mod verdict;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use candidate::Candidate;
+pub use check::{FnVerifier, IntoVerdict, check, check_with};
+pub use verdict::{Evidence, Outcome, Pass, Verdict};
+
+use crate::Criterion;
+
+/// Answers one question about a criterion: pass, fail or inconclusive, and on what evidence?
+///
+/// A verifier is registered under a kind, and serves every criterion of that kind. One that panics or
+/// runs out of time is inconclusive. Most are a closure: see [`check()`].
+///
+/// ```
+/// use harness_core::{async_trait, verify::*};
+///
+/// struct Short;
+///
+/// #[async_trait]
+/// impl Verifier for Short {
+///     async fn verify(&self, candidate: &Candidate) -> Verdict {
+///         match candidate.answer().map(str::len) {
+///             Some(..=280) => Verdict::pass("it fits in one post"),
+///             Some(length) => Verdict::fail(format!("it is {length} bytes; cut it to 280")),
+///             None => Verdict::inconclusive("there is no answer yet"),
+///         }
+///     }
+/// }
+/// ```
+#[async_trait]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a verifier",
+    note = "wrap a closure in `check(closure)`, or implement `Verifier`"
+)]
+pub trait Verifier: Send + Sync + 'static {
+    /// Looks at the work and gives a verdict.
+    async fn verify(&self, candidate: &Candidate) -> Verdict;
+
+    /// Checks a criterion's arguments before the run starts, and says how costly it is to verify.
+    fn plan(&self, _criterion: &Criterion) -> Result<Plan, String> {
+        Ok(Plan::default())
+    }
+}
+
+#[async_trait]
+impl<V: Verifier + ?Sized> Verifier for std::sync::Arc<V> {
+    async fn verify(&self, candidate: &Candidate) -> Verdict {
+        (**self).verify(candidate).await
+    }
+
+    fn plan(&self, criterion: &Criterion) -> Result<Plan, String> {
+        (**self).plan(criterion)
+    }
+}
+
+/// When a criterion is checked, and for how long at most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// Its place in the order.
+    pub rung: Rung,
+    /// How long the check may take.
+    pub timeout: Duration,
+}
+
+impl Plan {
+    /// A check on this rung that may take ten minutes.
+    pub fn new(rung: Rung) -> Self {
+        Self { rung, timeout: Duration::from_secs(600) }
+    }
+
+    /// Sets how long the check may take.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self::new(Rung::Tests)
+    }
+}
+
+/// The ladder of checks, cheapest first. A rung never runs while a cheaper one fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rung {
+    /// Parsing, patterns and diffs.
+    Syntax,
+    /// A compiler or a type checker.
+    Types,
+    /// Focused tests.
+    Tests,
+    /// Tests of the whole.
+    Integration,
+    /// A model's judgement. It runs only when the model says that it is done.
+    Review,
+    /// A person's judgement. It runs only when the model says that it is done.
+    Person,
+}
+
+impl Rung {
+    /// Whether the rung needs neither a model nor a person.
+    pub fn is_automatic(self) -> bool {
+        self < Self::Review
+    }
+}

@@ -1,0 +1,60 @@
+//! The files that a run works on: the [`Workspace`] trait.
+
+use std::{any::Any, collections::BTreeMap, io, path::Path, sync::Arc};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+/// A tree of files whose states can be named, compared and put back.
+///
+/// The harness takes a checkpoint before and after every check and every call that is not a read. The
+/// differences are the receipt's "changed" and what undo takes back, and they make evidence stale.
+#[async_trait]
+pub trait Workspace: Any + Send + Sync {
+    /// The folder where tools and checks work.
+    fn root(&self) -> &Path;
+
+    /// Names this workspace in the journal. A run is not resumed against a workspace of another name.
+    fn id(&self) -> String {
+        self.root().display().to_string()
+    }
+
+    /// Saves the present state, durably, and returns its fingerprint. Equal states have equal fingerprints.
+    async fn checkpoint(&self) -> io::Result<Checkpoint>;
+
+    /// How two saved states differ, by path.
+    async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>>;
+
+    /// Takes `changes` back, last first.
+    ///
+    /// A path that is already as it was is passed over. One that is neither as it was nor as the change left
+    /// it holds someone else's work: it is left alone and returned.
+    async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>>;
+}
+
+/// The fingerprint of a saved state of a workspace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Checkpoint(pub Arc<str>);
+
+/// One path's difference between two states.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// Relative to the root, with `/` between its parts.
+    pub path: String,
+    /// The workspace's own name for the old version; `None` if the path was added.
+    pub before: Option<String>,
+    /// The workspace's own name for the new version; `None` if the path was removed.
+    pub after: Option<String>,
+}
+
+impl Change {
+    /// What a series of changes comes to, by path. A path that ends as it began is left out.
+    pub fn net<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Change> {
+        let mut net = BTreeMap::<&str, Change>::new();
+        for change in changes {
+            net.entry(&change.path).or_insert_with(|| change.clone()).after.clone_from(&change.after);
+        }
+        net.into_values().filter(|change| change.before != change.after).collect()
+    }
+}

@@ -1,0 +1,1 @@
+//! Model clients for the agent harness.

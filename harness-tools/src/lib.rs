@@ -1,0 +1,1 @@
+//! What an agent acts with: a confined workspace, sandboxed commands, rules and undo.

@@ -1,0 +1,1 @@
+//! Verifiers that turn an agent's claims into evidence.
