@@ -1,0 +1,124 @@
+//! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
+
+mod environment;
+mod launch;
+mod output;
+mod process;
+mod settings;
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use harness_core::{Context, document::TimeSpan};
+
+pub use output::{Exit, Ran};
+pub use settings::SandboxSettings;
+
+/// Runs command lines for tools and checks. Cheap to clone, so a grant for one call is made on a clone.
+///
+/// ```no_run
+/// # async fn example(cx: harness_core::Context) -> std::io::Result<()> {
+/// use std::time::Duration;
+///
+/// let shell = harness_tools::Shell::default().env("RUST_BACKTRACE", "1");
+/// let ran = shell.run("cargo test", "my-crate", Duration::from_secs(600), &cx).await?;
+/// println!("{}: {}", ran.exit, ran.output);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+pub struct Shell(Arc<Grants>);
+
+#[derive(Clone, Default)]
+struct Grants {
+    settings: SandboxSettings,
+    values: Vec<(OsString, OsString)>,
+}
+
+impl Shell {
+    /// A shell with these settings.
+    pub fn new(settings: SandboxSettings) -> Self {
+        Self(Arc::new(Grants { settings, ..Grants::default() }))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Grants)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.with(|grants| grants.values.push((name.into(), value.into())))
+    }
+
+    /// Passes on one of this process's environment variables.
+    pub fn pass_env(self, name: impl Into<String>) -> Self {
+        self.with(|grants| grants.settings.env.push(name.into()))
+    }
+
+    /// Lets commands read a file or folder. A relative path starts at the root, and `~` is the home folder.
+    pub fn readable(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|grants| grants.settings.read.push(path.into()))
+    }
+
+    /// Lets commands read and change a file or folder, which must exist.
+    pub fn writable(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|grants| grants.settings.write.push(path.into()))
+    }
+
+    /// Keeps commands from changing a path in the workspace, such as a settings file.
+    pub fn protect(self, path: impl Into<PathBuf>) -> Self {
+        self.with(|grants| grants.settings.protect.push(path.into()))
+    }
+
+    /// Gives commands the machine's network. The model's commands are then external, and need approval.
+    pub fn network(self, granted: bool) -> Self {
+        self.with(|grants| grants.settings.network = granted)
+    }
+
+    /// Does without the sandbox. The model's commands are then external, and need approval.
+    pub fn unconfined(self) -> Self {
+        self.with(|grants| grants.settings.enabled = false)
+    }
+
+    /// How long one of the model's commands, or of the setup, may take. The default is ten minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|grants| grants.settings.timeout = TimeSpan(timeout))
+    }
+
+    /// Why commands run without a sandbox, or `None` if they have one.
+    pub fn why_unconfined(&self) -> Option<&'static str> {
+        Some(if self.0.settings.enabled { "this system has no sandbox" } else { "the sandbox is turned off" })
+    }
+
+    /// Runs `line` in the folder `root`, which it may change, with bash or else `sh`.
+    ///
+    /// A command that fails or times out is an `Ok`; an `Err` means that it could not be started. Every process
+    /// that it starts ends with it, and also when this future is dropped or this process dies.
+    pub async fn run(&self, line: &str, root: impl AsRef<Path>, timeout: Duration, cx: &Context) -> io::Result<Ran> {
+        let scratch = tempfile::tempdir()?;
+        let mut command = process::command(line, root.as_ref());
+        command.envs(environment::of(&self.0)).env("TMPDIR", scratch.path());
+        let (exit, captured) = process::run(command, timeout).await?;
+        Ok(Ran { exit, output: captured.text(|text| cx.mask(text).into_owned()), confined: false })
+    }
+}
+
+impl std::fmt::Debug for Shell {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shell").field("settings", &self.0.settings).finish_non_exhaustive()
+    }
+}
+
+/// Quotes `text` so that a shell reads it as one word.
+///
+/// ```
+/// assert_eq!(harness_tools::shell::quote("it's $HOME"), r"'it'\''s $HOME'");
+/// ```
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,78 @@
+//! What came of a command.
+
+use std::{collections::VecDeque, fmt, time::Duration};
+
+use harness_core::document::TimeSpan;
+
+/// How much is kept of each end of the output.
+const END: usize = 2 << 20;
+/// Read beyond each cut, so that a secret that lies across it is still recognised.
+const MARGIN: usize = 32 << 10;
+
+/// A command that has ended, with every process that it started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ran {
+    /// How it ended.
+    pub exit: Exit,
+    /// Standard output and error as they were written, with secrets masked: the first and last 2 MiB.
+    pub output: String,
+    /// Whether it ran in the sandbox.
+    pub confined: bool,
+}
+
+impl Ran {
+    /// Whether it exited with code 0.
+    pub fn success(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// By itself. Death by a signal is 128 plus the signal's number, as in a shell.
+    Code(i32),
+    /// It was ended after this long.
+    TimedOut(Duration),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit code {code}"),
+            Self::TimedOut(limit) => write!(f, "timed out after {}", TimeSpan(*limit)),
+        }
+    }
+}
+
+/// Both ends of a stream of any length.
+#[derive(Default)]
+pub(super) struct Captured {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: usize,
+}
+
+impl Captured {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(END + MARGIN - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(END + MARGIN);
+        self.tail.drain(..excess);
+        self.dropped += excess;
+    }
+
+    pub(super) fn text(mut self, mask: impl Fn(&str) -> String) -> String {
+        let masked = |bytes: &[u8]| mask(&String::from_utf8_lossy(bytes));
+        if self.dropped == 0 {
+            self.head.extend(self.tail);
+            return masked(&self.head);
+        }
+        let (head, tail) = (masked(&self.head), masked(self.tail.make_contiguous()));
+        let head = &head[..head.floor_char_boundary(head.len().saturating_sub(MARGIN))];
+        let tail = &tail[tail.ceil_char_boundary(MARGIN)..];
+        format!("{head}\n[{} bytes left out]\n{tail}", self.dropped + 2 * MARGIN)
+    }
+}

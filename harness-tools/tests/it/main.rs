@@ -1,0 +1,4 @@
+//! The tools, through their public API.
+
+#[cfg(unix)]
+mod commands;
