@@ -26,7 +26,19 @@ pub(crate) enum Opened {
 }
 
 impl Harness {
-    pub(crate) async fn open(&self, task: Task, options: Options) -> Result<Opened> {
+    pub(crate) async fn open(&self, task: Task, mut options: Options) -> Result<Opened> {
+        let notes = std::mem::take(&mut options.notes);
+        let opened = self.take(task, options).await?;
+        if let Opened::Owned(owner, _) = &opened {
+            for (key, mut value) in notes {
+                self.shared.masker.json(&mut value);
+                owner.0.record(Event::Noted { key, value });
+            }
+        }
+        Ok(opened)
+    }
+
+    async fn take(&self, task: Task, options: Options) -> Result<Opened> {
         let is_new = matches!(task, Task::Start(_));
         if !is_new && (options.caller.is_some() || options.work.is_some()) {
             return Err(Error::Invalid("`context` and `inherit` are for a new run; an old one keeps its own".into()));

@@ -56,6 +56,7 @@ pub(crate) enum Task {
 pub(crate) struct Options {
     pub(super) id: Option<RunId>,
     pub(super) caller: Option<Result<Value, String>>,
+    pub(super) notes: Vec<(String, Value)>,
     pub(super) work: Option<Box<WorkState>>,
     pub(super) instructions: Option<String>,
     pub(super) limits: Option<Limits>,
@@ -81,6 +82,13 @@ impl Run {
     /// tools, policies and verifiers [read it](crate::Context::caller), also after a resume.
     pub fn context(mut self, caller: impl Serialize) -> Self {
         self.options.caller = Some(serde_json::to_value(caller).map_err(|error| error.to_string()));
+        self
+    }
+
+    /// Journals `value` under `key` as the run starts or goes on, for the application's own later use.
+    /// It is an [`Event::Noted`](crate::journal::Event::Noted), and tools [can read it](crate::Context::note).
+    pub fn note(mut self, key: impl Into<String>, value: Value) -> Self {
+        self.options.notes.push((key.into(), value));
         self
     }
 
