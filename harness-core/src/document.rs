@@ -1,13 +1,36 @@
 //! Reads the files that people write, so that every mistake names its file, line and field.
 
-use std::{io::Read, path::Path, sync::Arc};
+use std::{io::Read, marker::PhantomData, path::Path, sync::Arc};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
+use serde_path_to_error::{Deserializer as Tracked, Track};
 
-use crate::{Error, Result, text::suggestion};
+use crate::{
+    Error, Result,
+    text::{printable, shorten, suggestion},
+    trail::{FOUND, Trail},
+};
 pub use crate::{lists::one_or_many, span::TimeSpan};
 
 const MAX_BYTES: u64 = 1 << 20;
+
+const QUOTE_COLON: &str = "Text that holds `: ` needs quotes around it, and keys of one level need the same indent.";
+const QUOTE_STAR: &str = "Text that starts with `*`, such as a pattern, needs quotes around it.";
+
+/// Parsers' words for the commonest slips, and the way out of each.
+const HINTS: [(&str, &str); 8] = [
+    ("mapping values are not allowed", QUOTE_COLON),
+    ("invalid type: map, expected a string", QUOTE_COLON),
+    ("expected string scalar", QUOTE_COLON),
+    ("unexpected character", "Text that starts with a sign needs quotes around it."),
+    ("did not find expected", "Check the indent, and put quotes around text that starts with a sign."),
+    ("illegal placement of ':'", "Is a bracket above left open?"),
+    ("reference to unknown value", QUOTE_STAR),
+    ("`, expected a string", "Put quotes around it."),
+];
+
+/// A line, or 0 if none is known, and what is wrong there.
+pub(crate) type Fault = (usize, String);
 
 /// The text of a JSON or YAML file of at most 1 MiB, and its name.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,59 +60,65 @@ impl Document {
     /// Reads the document as a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         within_limit(&self.name, self.text.len())?;
-        let mut track = serde_path_to_error::Track::new();
-        let is_json = self.name.to_lowercase().ends_with(".json");
-        let parsed = if is_json { self.json(&mut track) } else { self.yaml(&mut track) };
-        parsed.map_err(|(line, message)| {
+        if self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+            return Err(self.error(0, "the file is empty"));
+        }
+        let mut track = Track::new();
+        self.feed(PhantomData, &mut track).map_err(|(line, message)| {
             let field = Some(track.path().to_string()).filter(|field| !matches!(field.as_str(), "." | "?"));
             let field = field.map(|field| format!("{}: ", field.trim_end_matches(".?"))).unwrap_or_default();
-            self.error(line, &format!("{field}{}", with_suggestion(&message)))
+            let hint = HINTS.iter().find(|(slip, _)| message.contains(slip));
+            let message = hint.map_or_else(|| with_suggestion(&message), |(_, hint)| format!("{message}. {hint}"));
+            self.error(line, &format!("{field}{message}"))
         })
     }
 
-    fn json<T: DeserializeOwned>(&self, track: &mut serde_path_to_error::Track) -> Result<T, (usize, String)> {
+    fn feed<T>(&self, seed: impl for<'de> DeserializeSeed<'de, Value = T>, track: &mut Track) -> Result<T, Fault> {
+        if !self.name.to_lowercase().ends_with(".json") {
+            #[cfg(feature = "yaml")]
+            return crate::yaml::feed(&self.text, seed, track);
+            #[cfg(not(feature = "yaml"))]
+            return Err((0, "reading YAML needs the `yaml` feature of harness-core".into()));
+        }
         let mut json = serde_json::Deserializer::from_str(&self.text);
-        let parsed = T::deserialize(serde_path_to_error::Deserializer::new(&mut json, track));
-        parsed.and_then(|value| json.end().map(|()| value)).map_err(|e| (e.line(), unlocated(e.to_string())))
-    }
-
-    #[cfg(feature = "yaml")]
-    fn yaml<T: DeserializeOwned>(&self, track: &mut serde_path_to_error::Track) -> Result<T, (usize, String)> {
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        serde_saphyr::with_deserializer_from_str_with_options(&self.text, options, |yaml| {
-            T::deserialize(serde_path_to_error::Deserializer::new(yaml, track))
+        seed.deserialize(Tracked::new(&mut json, track)).and_then(|value| json.end().map(|()| value)).map_err(|error| {
+            let line = self.text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            let at_slash = line.as_bytes().get(error.column().saturating_sub(1)) == Some(&b'/');
+            let message = if error.is_syntax() && at_slash {
+                "JSON has no comments; remove this one, or write the file as YAML".into()
+            } else {
+                unlocated(error.to_string())
+            };
+            (error.line(), message)
         })
-        .map_err(|error| {
-            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            (error.location().map_or(0, |at| at.line() as usize), unlocated(message))
-        })
-    }
-
-    #[cfg(not(feature = "yaml"))]
-    fn yaml<T>(&self, _: &mut serde_path_to_error::Track) -> Result<T, (usize, String)> {
-        Err((0, "reading YAML needs the `yaml` feature of harness-core".into()))
     }
 
     /// An error about a value that parsed but is wrong.
     ///
-    /// `trail` leads to the value: each of its words is looked for after the one before, outside comments.
+    /// `trail` leads to the value. It starts with a top-level key, and each later word is a key or a text
+    /// somewhere under the one before, or a place in its list, such as `[2]`. A word that leads nowhere is passed over.
     pub fn error_at(&self, trail: &[&str], message: &str) -> Error {
-        let lines: Vec<_> = self.text.lines().collect();
-        let holds = |line: &str, word: &str| {
-            let in_word = |c: char| c.is_alphanumeric() || c == '_';
-            let alone = |at: usize| !line[..at].ends_with(in_word) && !line[at + word.len()..].starts_with(in_word);
-            !line.trim_start().starts_with('#') && line.match_indices(word).any(|(at, _)| alone(at))
-        };
-        let found = trail.iter().fold(None, |from: Option<usize>, word| {
-            (from.unwrap_or(0)..lines.len()).find(|at| holds(lines[*at], word)).or(from)
-        });
-        self.error(found.map_or(0, |at| at + 1), message)
+        let (mut followed, mut line) = (Vec::new(), 0);
+        for word in trail {
+            followed.push(*word);
+            match self.feed(Trail::new(&followed), &mut Track::new()) {
+                Err((found, message)) if message.contains(FOUND) => line = found,
+                _ => drop(followed.pop()),
+            }
+        }
+        self.error(line, message)
+    }
+
+    /// Serde would take a JSON list's items for a struct's fields, in order.
+    pub(crate) fn refuse_list(&self) -> Result<()> {
+        let is_list = self.text.trim_start().starts_with('[');
+        if is_list { Err(self.error(1, "expected keys with values, not a list")) } else { Ok(()) }
     }
 
     fn error(&self, line: usize, message: &str) -> Error {
         let line = if line > 0 { format!(":{line}") } else { String::new() };
         let message = crate::mask::Masker::default().text(message);
-        Error::Invalid(format!("{}{line}: {}", self.name, crate::text::shorten(&message, 2000)))
+        Error::Invalid(format!("{}{line}: {}", self.name, printable(&shorten(&message, 2000))))
     }
 }
 
@@ -101,7 +130,7 @@ fn within_limit(name: &str, bytes: usize) -> Result<()> {
 }
 
 /// Both parsers end their messages with a position, which we put first.
-fn unlocated(message: String) -> String {
+pub(crate) fn unlocated(message: String) -> String {
     message.rsplit_once(" at line ").map_or(message.as_str(), |(before, _)| before).to_owned()
 }
 

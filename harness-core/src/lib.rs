@@ -71,9 +71,12 @@ pub mod testing;
 pub mod text;
 pub mod tool;
 mod tracer;
+mod trail;
 pub mod verify;
 mod work;
 pub mod workspace;
+#[cfg(feature = "yaml")]
+mod yaml;
 
 pub use approval::{Answer, Approver, Pending};
 pub use async_trait::async_trait;

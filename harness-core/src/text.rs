@@ -36,7 +36,12 @@ pub fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Op
         return None;
     }
     let word = word.to_lowercase();
-    let scored = options.into_iter().map(|option| (strsim::jaro_winkler(&word, &option.to_lowercase()), option));
+    let score = |option: &str| {
+        // Jaro-Winkler misses two swapped letters in a short word.
+        let one_slip = word.len() > 2 && strsim::osa_distance(&word, option) == 1;
+        strsim::jaro_winkler(&word, option).max(if one_slip { 0.85 } else { 0.0 })
+    };
+    let scored = options.into_iter().map(|option| (score(&option.to_lowercase()), option));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, option)| option)
 }
 

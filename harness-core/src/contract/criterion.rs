@@ -185,8 +185,11 @@ impl<'de> Deserialize<'de> for Criterion {
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Criterion, A::Error> {
                 let mut criterion = Criterion { name: None, keys: Vec::new(), problem: None };
                 while let Some(key) = map.next_key::<String>()? {
-                    if criterion.keys().any(|known| known == key) || criterion.keys.len() >= 100 {
-                        return Err(de::Error::custom(format!("`{key}` is given twice, or after 100 other keys")));
+                    if criterion.keys().chain(criterion.name.as_ref().map(|_| "name")).any(|known| known == key) {
+                        return Err(de::Error::custom(format!("`{key}` is given twice")));
+                    }
+                    if criterion.keys.len() >= 100 {
+                        return Err(de::Error::custom("a check may have 100 keys at most"));
                     }
                     match key.as_str() {
                         "name" => criterion.name = Some(map.next_value()?),

@@ -80,6 +80,7 @@ impl Contract {
     }
 
     fn from_document(document: Document) -> Result<Self> {
+        document.refuse_list()?;
         let contract: Self = document.parse()?;
         Ok(Self { document: Some(document), ..contract })
     }

@@ -97,7 +97,8 @@ impl Verifiers {
             self.bind(criterion).map_err(|problem| {
                 // The word in the first backticks is the one to point at.
                 let culprit = problem.split('`').nth(1).filter(|word| !word.is_empty()).unwrap_or(criterion.kind());
-                contract.error_at(&["done_when", culprit], &format!("done_when[{index}]: {problem}"))
+                let place = format!("[{index}]");
+                contract.error_at(&["done_when", &place, culprit], &format!("done_when{place}: {problem}"))
             })
         };
         contract.done_when.iter().enumerate().map(bind).collect()
