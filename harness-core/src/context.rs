@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    Answer, CallId, Contract, Error, Result, RunId, Spent, WorkState,
+    Answer, CallId, Contract, Decision, Error, Result, RunId, Spent, WorkState,
     engine::{Metered, session::Session},
     journal::Event,
     model::Model,
+    tool::Target,
     workspace::{Checkpoint, Workspace},
 };
 
@@ -134,6 +135,12 @@ impl Context {
     /// The value last kept under `key`.
     pub fn note(&self, key: &str) -> Option<Value> {
         self.session.read(|state| state.notes.get(key).cloned())
+    }
+
+    /// The strictest answer of the policies about something that a tool could not name before it ran.
+    pub fn judge(&self, target: &Target) -> Decision {
+        let answers = self.session.shared.policies.iter().map(|policy| policy.judge(target, self));
+        answers.fold(Decision::Abstain, Decision::strictest)
     }
 
     /// Replaces every secret with [`MASK`](crate::MASK). Results are masked anyway; a tool needs this only

@@ -34,6 +34,12 @@ use crate::{
 pub trait Policy: Send + Sync + 'static {
     /// Judges one valid call.
     async fn decide(&self, call: &Proposal<'_>) -> Decision;
+
+    /// Judges one thing that a tool comes upon as it works, such as a file that a search finds or that a command
+    /// has changed. Tools ask through [`Context::judge`], perhaps for every file, so it must be quick.
+    fn judge(&self, _target: &Target, _cx: &Context) -> Decision {
+        Decision::Abstain
+    }
 }
 
 #[async_trait]

@@ -114,6 +114,8 @@ pub enum Target {
     Command(String),
     /// A host on the network.
     Host(String),
+    /// A git branch that is made, committed to or pushed.
+    Branch(String),
 }
 
 /// Code that runs around every call, to make a rule automatic.
