@@ -1,0 +1,138 @@
+//! The database file: making it, recognising it and bringing its format up to date.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
+
+use super::fault::{Fault, Result};
+
+/// Each step leads from the format that is its index to the next. A released step never changes.
+const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
+
+/// "HRNS", in the header field that SQLite keeps for applications.
+const APPLICATION: i64 = 0x4852_4E53;
+
+/// How long to wait for another process's transaction.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Makes an empty file and its folders, for their owner alone, unless it exists.
+///
+/// An existing file is never opened: closing it would drop this process's POSIX locks on it.
+pub(super) fn create(path: &Path) -> io::Result<()> {
+    let (mut folder, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+    }
+    path.parent().map_or(Ok(()), |parent| folder.recursive(true).create(parent))?;
+    match file.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Equal for two paths to one file, and different once the file has been replaced.
+#[derive(PartialEq)]
+pub(super) struct Identity {
+    pub(super) path: PathBuf,
+    inode: u64,
+}
+
+pub(super) fn identify(path: &Path) -> Result<Identity> {
+    let path = fs::canonicalize(path)?;
+    let found = fs::metadata(&path)?;
+    #[cfg(unix)]
+    let (inode, links) = (std::os::unix::fs::MetadataExt::ino(&found), std::os::unix::fs::MetadataExt::nlink(&found));
+    #[cfg(not(unix))]
+    let (inode, links) = (0, 1);
+    if !found.is_file() {
+        return Err(Fault::Failed("it is not a file; name one, such as `runs.db`".into()));
+    }
+    if links > 1 {
+        // SQLite would keep a separate log beside each name.
+        return Err(Fault::Failed("it has several hard links, which would damage it; use a symbolic link".into()));
+    }
+    Ok(Identity { path, inode })
+}
+
+/// The path of a file that belongs with the database.
+pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub(super) fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
+    let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.busy_timeout(PATIENCE)?;
+    db.set_prepared_statement_cache_capacity(32);
+    Ok(db)
+}
+
+/// The connection that writes. A file that cannot be understood is left byte for byte as it is.
+pub(super) fn open(path: &Path) -> Result<Connection> {
+    let mut db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // Closing a connection moves the log into the file.
+    let has_log = fs::metadata(beside(path, "-wal")).is_ok_and(|log| log.len() > 0);
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+    let found = format(&*db.transaction()?)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+
+    db.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432",
+    )?;
+    let setup =
+        if found == 0 { "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL" } else { "PRAGMA journal_mode = WAL" };
+    // When two processes switch a new file to WAL together, SQLite fails one without waiting.
+    let began = Instant::now();
+    while let Err(error) = db.execute_batch(setup) {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > PATIENCE {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    if found < MIGRATIONS.len() {
+        migrate(&mut db)?;
+    }
+    Ok(db)
+}
+
+fn migrate(db: &mut Connection) -> Result<()> {
+    let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have done it meanwhile.
+    for step in MIGRATIONS.iter().skip(format(&tx)?) {
+        tx.execute_batch(step)?;
+    }
+    tx.pragma_update(None, "application_id", APPLICATION)?;
+    tx.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+    Ok(tx.commit()?)
+}
+
+/// The file's format, which is 0 for an empty one.
+fn format(db: &Connection) -> Result<usize> {
+    let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_master", [], |row| row.get(0))?;
+    match db.query_row("PRAGMA application_id", [], |row| row.get(0))? {
+        APPLICATION => known_format(db),
+        0 if tables == 0 => Ok(0),
+        _ => Err(Fault::Foreign("is another application's database. Give the store a file of its own".into())),
+    }
+}
+
+/// Fails if a newer version has written the file, which it may do while this one has it open.
+pub(super) fn known_format(db: &Connection) -> Result<usize> {
+    let found: i64 = db.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+    let newest = MIGRATIONS.len();
+    match usize::try_from(found) {
+        Ok(0) | Err(_) => Err(Fault::Damaged(format!("its format is given as {found}"))),
+        Ok(known) if known <= newest => Ok(known),
+        Ok(_) => Err(Fault::Foreign(format!(
+            "comes from a newer version: it has format {found}, and this version reads up to {newest}. Upgrade to open it"
+        ))),
+    }
+}

@@ -1,0 +1,200 @@
+//! A store in one SQLite file.
+
+mod database;
+mod encoding;
+mod fault;
+mod file;
+mod mail;
+mod owners;
+mod records;
+mod runs;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use harness_core::{
+    RunId, StateStore, async_trait,
+    journal::Record,
+    store::{Durability, Lease, Mail, Query, RunSummary, StoreError},
+};
+
+use database::Database;
+use encoding::Encoded;
+use fault::Fault;
+use writer::{SharedTail, Tail, Work};
+
+/// Another process gives a run up on its writer's thread, a moment after its lease is dropped.
+/// A claim looks again after each of these pauses, in milliseconds, before it is refused.
+const HANDOVER: [u64; 4] = [1, 4, 15, 40];
+
+/// Keeps runs in a SQLite file, which any number of processes on one machine may share. Cheap to clone.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Harness, testing::Scripted};
+/// use harness_memory::SqliteStore;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("runs.db");
+///
+/// let harness = Harness::builder(Scripted::new(["Paris."])).store(SqliteStore::open(&path)?).build()?;
+/// harness.run("What is the capital of France?").id("capital").await?;
+/// drop(harness);
+///
+/// let later = Harness::builder(Scripted::new(["Unused."])).store(SqliteStore::open(&path)?).build()?;
+/// assert_eq!(later.receipt("capital").await?.answer(), Some("Paris."));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct SqliteStore(Arc<Database>);
+
+impl SqliteStore {
+    /// Opens the store at `path`, and brings an older format up to date. A missing file is made, with its
+    /// folders, readable by its owner alone.
+    ///
+    /// A file that is damaged, belongs to another application or comes from a newer version gives
+    /// [`StoreError::Unreadable`] and is left as it was.
+    ///
+    /// This call blocks, and so does dropping the last clone, which writes what is queued.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Database::open(path.as_ref()).map(Self).map_err(|fault| fault.at(path.as_ref()))
+    }
+
+    /// Reads the whole file and reports the first damage. Other calls check only what they read.
+    pub async fn check(&self) -> Result<(), StoreError> {
+        self.0.catch_up().await?;
+        let check = |db: &rusqlite::Connection| {
+            file::known_format(db)?;
+            let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+            if verdict != "ok" {
+                return Err(Fault::Damaged(verdict.replace('\n', " ")));
+            }
+            runs::list(db, &Query::default())?.iter().try_for_each(|listed| {
+                records::read(db, &listed.run)?;
+                mail::inbox(db, &listed.run, 0).map(drop)
+            })
+        };
+        self.0.read(check).await
+    }
+
+    /// Fails if another process owns the run or its records are damaged. It writes nothing.
+    async fn look_before_claim(&self, run: &RunId) -> Result<(), StoreError> {
+        let mut pauses = HANDOVER.into_iter();
+        loop {
+            let (owner, run) = (self.0.owner.clone(), run.clone());
+            let look = self.0.read(move |db| {
+                file::known_format(db)?;
+                owner.rivals(db, &run)?;
+                records::verify(db, &run)
+            });
+            match (look.await, pauses.next()) {
+                (Err(StoreError::Busy(_)), Some(pause)) => tokio::time::sleep(Duration::from_millis(pause)).await,
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    fn tail<'a>(&self, lease: &'a Lease) -> Result<&'a SharedTail, StoreError> {
+        let hold = lease.guard::<Hold>().filter(|hold| Arc::ptr_eq(&hold.database, &self.0));
+        hold.map(|hold| &hold.tail).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
+    }
+}
+
+/// What a lease holds. Its release is queued behind its records and ahead of this process's next claim.
+struct Hold {
+    database: Arc<Database>,
+    run: RunId,
+    tail: SharedTail,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.database.tell(Work::Release(self.run.clone()));
+        locked(&self.database.owned).remove(&self.run);
+    }
+}
+
+#[async_trait]
+impl StateStore for SqliteStore {
+    async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
+        let busy = || StoreError::Busy(run.clone());
+        if locked(&self.0.owned).contains(run) {
+            return Err(busy());
+        }
+        self.look_before_claim(run).await?;
+        if !locked(&self.0.owned).insert(run.clone()) {
+            return Err(busy());
+        }
+        let summary = RunSummary::new(run.clone());
+        let tail = Arc::new(Mutex::new(Tail { summary, unwritten: Vec::new(), room: Vec::new(), failure: None }));
+        // Made first, so that the run is released if this future is dropped.
+        let hold = Hold { database: self.0.clone(), run: run.clone(), tail: tail.clone() };
+        let contested = self.0.ask(Work::Claim(tail)).await? != 0;
+        let lease = Lease::new(run.clone(), hold);
+        Ok(if contested { lease.contested() } else { lease })
+    }
+
+    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+        let (shared, sync) = (self.tail(lease)?, durability == Durability::Synced);
+        let encoded: Result<Vec<_>, _> = records.iter().map(Encoded::new).collect();
+        let encoded = encoded.map_err(|fault| fault.at(self.0.path()))?;
+        let room = self.0.room_for(encoded.iter().map(|record| record.json.len() + size_of::<Encoded>()).sum()).await?;
+        {
+            let mut tail = locked(shared);
+            tail.failure.clone().map_or(Ok(()), Err)?;
+            if !records.iter().zip(tail.summary.records..).all(|(record, seq)| record.seq == seq) {
+                return Err(StoreError::Conflict(lease.run().clone()));
+            }
+            // A job that is already queued takes these records too.
+            if !sync && tail.room.is_empty() {
+                self.0.tell(Work::Write { tail: shared.clone(), sync });
+            }
+            records.iter().for_each(|record| tail.summary.apply(record));
+            tail.unwritten.extend(encoded);
+            tail.room.push(room);
+        }
+        if sync {
+            self.0.ask(Work::Write { tail: shared.clone(), sync }).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
+        self.0.catch_up().await?;
+        let run = run.clone();
+        self.0.read(move |db| file::known_format(db).and_then(|_| records::read(db, &run))).await
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
+        self.0.catch_up().await?;
+        let query = query.clone();
+        self.0.read(move |db| file::known_format(db).and_then(|_| runs::list(db, &query))).await
+    }
+
+    async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
+        let (json, _) = encoding::encode(&mail).map_err(|fault| fault.at(self.0.path()))?;
+        self.0.ask(Work::Post(run.clone(), json)).await
+    }
+
+    async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
+        let run = run.clone();
+        self.0.read(move |db| mail::inbox(db, &run, skip)).await
+    }
+
+    async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
+        self.0.ask(Work::Remove(self.tail(lease)?.clone())).await.map(drop)
+    }
+}
+
+impl std::fmt::Debug for SqliteStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("SqliteStore").field(&self.0.path()).finish()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
