@@ -140,7 +140,8 @@ impl Harness {
         let mut state = State::before(&run, &records)?;
         for record in &records {
             state.apply(record);
-            if matches!(record.event, Event::Ended(_)) && state.has_served(position) {
+            let turn_ended = matches!(record.event, Event::Ended(status) if status != Status::Waiting);
+            if turn_ended && state.has_served(position) {
                 return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
             }
         }

@@ -1,3 +1,18 @@
-//! Tests through the public API.
+//! The engine through its public API, with scripted models and a paused clock.
 
+mod approvals;
+mod conversation;
 mod documents;
+mod gate;
+mod gateway;
+mod limits;
+mod live;
+mod loops;
+mod properties;
+mod receipts;
+mod recovery;
+mod replays;
+mod schemas;
+mod secrets;
+mod setup;
+mod support;

@@ -1,0 +1,223 @@
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use harness_core::{
+    Answer, Builder, Context, Decision, Error, Harness, Output, Proposal, Risk, RunId, StateStore, Status, Stop, Tool,
+    ToolError,
+    approval::Need,
+    async_trait,
+    journal::{Event, Record},
+    model::{ModelError, ModelErrorKind, Reply},
+    store::{Durability, Lease, Mail, MemoryStore, Query, RunSummary, StoreError},
+    testing::Scripted,
+    tool,
+    tool::Settled,
+    tool_with,
+};
+use tokio::time::{Instant, timeout};
+
+use crate::support::*;
+
+fn allowing(model: &Scripted, tool: impl Tool) -> Builder {
+    Harness::builder(model.clone()).tool(tool).policy(|_: &Proposal| Decision::Allow)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_read_times_out_and_the_model_is_told() {
+    let (log, model) = (Log::default(), Scripted::new([call("t", 7), done()]));
+    let start = Instant::now();
+    allowing(&model, log.slow_tool("t", Risk::Read, secs(9999))).build().unwrap().run("Go").await.unwrap();
+    assert_eq!((log.all(), start.elapsed().as_secs()), (vec![7, 7], 120));
+    assert_has(told(&model, 1), "did not finish within 1m");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_effect_is_never_repeated_until_a_person_says_that_it_did_not_happen() {
+    for (answer, runs) in [(Answer::Happened, 1), (Answer::DidNotHappen, 2)] {
+        let (log, model) = (Log::default(), Scripted::new([call("t", 7), done()]));
+        let harness = allowing(&model, log.slow_tool("t", Risk::External, secs(9999))).build().unwrap();
+        let receipt = harness.run("Go").id("r").await.unwrap();
+        assert_eq!((receipt.waiting_for()[0].kind, log.all().len()), (Need::Outcome, 1));
+        assert_has(&receipt, "nobody knows whether t {\"id\":7} is in effect");
+        harness.answer("r", receipt.waiting_for()[0].id, answer).await.unwrap();
+        harness.resume("r").await.unwrap();
+        assert_eq!(log.all().len(), runs);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_future_dropped_after_an_effect_resumes_without_repeating_it() {
+    let (log, model) = (Log::default(), Scripted::new([call("t", 7), done()]));
+    let harness = allowing(&model, log.slow_tool("t", Risk::External, secs(5))).build().unwrap();
+    timeout(secs(1), harness.run("Go").id("r")).await.unwrap_err();
+    assert_eq!(harness.receipt("r").await.unwrap().status(), Status::Running);
+    let receipt = harness.resume("r").await.unwrap();
+    assert_eq!((receipt.waiting_for()[0].kind, log.all()), (Need::Outcome, vec![7]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeatable_call_runs_again_with_the_same_key() {
+    let keys = Arc::new(Mutex::new(Vec::new()));
+    let seen = keys.clone();
+    let pay = tool_with("t", "", move |_: Order, cx: Context| {
+        seen.lock().unwrap().push(cx.idempotency_key());
+        tokio::time::sleep(secs(5))
+    });
+    let model = Scripted::new([call("t", 7), call("t", 8), done()]);
+    let harness = allowing(&model, pay.repeatable()).build().unwrap();
+    timeout(secs(1), harness.run("Go").id("r")).await.unwrap_err();
+    assert_eq!(harness.resume("r").await.unwrap().status(), Status::Unverified);
+    let keys = keys.lock().unwrap();
+    assert!(keys.len() == 3 && keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_can_tell_settles_its_own_unknown_outcome() {
+    let model = Scripted::new([call("t", 7), done()]);
+    let hangs = tool("t", "", |_: Order| std::future::pending::<()>());
+    let hangs =
+        hangs.settle_with(|order, _| async move { Settled::Happened(Output::text(format!("found {}", order.id))) });
+    let receipt = allowing(&model, hangs).build().unwrap().run("Go").await.unwrap();
+    assert_eq!((receipt.status(), &*told(&model, 1)), (Status::Unverified, "found 7"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transient_failure_backs_off_and_retries_a_bounded_number_of_times() {
+    for (failures, told_last, attempts) in [(2, "fine", 3), (99, "busy", 3)] {
+        let (log, model) = (Log::default(), Scripted::new([call("t", 7), done()]));
+        let tries = log.clone();
+        let flaky = tool("t", "", move |order: Order| {
+            std::future::ready(if tries.push(order.id) > failures {
+                Ok("fine")
+            } else {
+                Err(ToolError::transient("busy"))
+            })
+        });
+        let start = Instant::now();
+        allowing(&model, flaky).build().unwrap().run("Go").await.unwrap();
+        assert_eq!((&*told(&model, 1), log.all().len(), start.elapsed().as_secs()), (told_last, attempts, 1));
+    }
+}
+
+#[tokio::test]
+async fn an_external_call_that_may_have_happened_needs_a_person_to_run_again() {
+    let log = Log::default();
+    let tries = log.clone();
+    let lossy = tool("t", "", move |order: Order| {
+        tries.push(order.id);
+        async { Err::<(), _>("connection reset") }
+    });
+    let model = Scripted::new([call("t", 7), Reply::call("t", "{ \"id\" : 7 }")]);
+    let receipt = allowing(&model, lossy).build().unwrap().run("Go").await.unwrap();
+    assert_eq!(log.all(), [7]);
+    assert_has(&receipt.waiting_for()[0], "may have taken effect");
+}
+
+#[tokio::test]
+async fn an_empty_cut_off_or_prose_reply_is_not_an_answer() {
+    let cases = [
+        (Reply::default(), "empty"),
+        (Reply::text(" \n"), "empty"),
+        (Reply::text("The answer is").cut_off(), "cut off"),
+        (Reply::text("<tool_call>\n{\"name\": \"t\", \"arguments\": {\"id\": 7}}"), "call to `t` as text"),
+        (Reply::text("```python\nt(id=7)\n```"), "call to `t` as text"),
+    ];
+    for (reply, why) in cases {
+        let model = Scripted::new([reply, Reply::text("I called t (twice).")]);
+        let receipt = allowing(&model, Log::default().tool("t", Risk::Read)).build().unwrap().run("Go").await.unwrap();
+        assert_eq!(receipt.answer(), Some("I called t (twice)."));
+        assert_has(told(&model, 1), why);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_is_retried_after_the_delay_that_its_server_asks_for() {
+    let limited = ModelError::new(ModelErrorKind::RateLimit, "slow down").retry_after(secs(20));
+    let model = Scripted::from_fn(move |index, _| if index == 0 { Err(limited.clone()) } else { Ok(done()) });
+    let start = Instant::now();
+    let receipt = Harness::builder(model).build().unwrap().run("Go").await.unwrap();
+    assert_eq!((receipt.answer(), receipt.usage().steps, start.elapsed().as_secs()), (Some("Done."), 1, 20));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_stops_the_run_and_it_can_be_resumed() {
+    for (kind, attempts) in [(ModelErrorKind::Overloaded, 5), (ModelErrorKind::Quota, 1)] {
+        let model =
+            Scripted::from_fn(move |n, _| if n < attempts { Err(ModelError::new(kind, "no")) } else { Ok(done()) });
+        let harness = Harness::builder(model.clone()).build().unwrap();
+        let receipt = harness.run("Go").id("r").await.unwrap();
+        assert!(matches!(receipt.stopped(), Some(Stop::Model(error)) if error.kind == kind));
+        assert_eq!(model.requests().len(), attempts);
+        assert_eq!(harness.resume("r").await.unwrap().answer(), Some("Done."));
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_panics_stops_the_run() {
+    let harness = Harness::builder(Scripted::from_fn(|_, _| panic!("bug"))).build().unwrap();
+    assert_has(harness.run("Go").await.unwrap(), "it panicked: bug");
+}
+
+/// Keeps only what was synced when it "loses power", and fails once its appends run out.
+#[derive(Default)]
+struct Fragile {
+    inner: MemoryStore,
+    synced: Mutex<Vec<Record>>,
+    appends_left: AtomicUsize,
+}
+
+#[async_trait]
+impl StateStore for Fragile {
+    async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
+        self.inner.claim(run).await
+    }
+    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+        let left = self.appends_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+        left.map_err(|_| StoreError::Failed("the disk is full".into()))?;
+        self.inner.append(lease, records, durability).await?;
+        if durability == Durability::Synced {
+            *self.synced.lock().unwrap() = futures::FutureExt::now_or_never(self.inner.read(lease.run())).unwrap()?;
+        }
+        Ok(())
+    }
+    async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
+        self.inner.read(run).await
+    }
+    async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
+        self.inner.list(query).await
+    }
+    async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
+        self.inner.post(run, mail).await
+    }
+    async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
+        self.inner.inbox(run, skip).await
+    }
+    async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
+        self.inner.remove(lease).await
+    }
+}
+
+#[tokio::test]
+async fn no_effect_starts_before_its_intent_is_synced_whenever_the_store_fails() {
+    let mut finished = 0;
+    for appends in 0..14 {
+        let store = Arc::new(Fragile { appends_left: appends.into(), ..Fragile::default() });
+        let (log, seen) = (Log::default(), store.clone());
+        let effects = log.clone();
+        let act = tool("t", "", move |order: Order| {
+            let intents =
+                seen.synced.lock().unwrap().iter().filter(|r| matches!(r.event, Event::CallStarted { .. })).count();
+            effects.push(if intents as u64 == order.id { order.id } else { 0 });
+            async {}
+        });
+        let model = Scripted::new([call("t", 1), call("t", 2), call("t", 3), done()]);
+        match allowing(&model, act).store(store).build().unwrap().run("Go").await {
+            Ok(_) => finished += 1,
+            Err(error) => assert!(matches!(error, Error::Store(_)), "{error}"),
+        }
+        assert!([1, 2, 3].starts_with(&log.all()), "{:?}", log.all());
+    }
+    assert!((1..14).contains(&finished));
+}

@@ -1,0 +1,91 @@
+use futures::StreamExt;
+use harness_core::{
+    Contract, Harness, Live, MASK, Risk, StateStore, ToolError, Verdict, async_trait, check,
+    model::{Delta, Model, ModelError, ModelErrorKind, Reply, Request, Sink},
+    store::MemoryStore,
+    testing::{self, Kit, Scripted},
+    tool,
+};
+
+use crate::support::*;
+
+const SECRET: &str = "hunter2 \"пароль\"";
+
+fn says(text: String) -> impl harness_core::Tool {
+    tool("t", "", move |(): ()| std::future::ready(text.clone())).risk(Risk::Read)
+}
+
+#[tokio::test]
+async fn a_declared_secret_is_masked_wherever_text_enters() {
+    let leaky = tool("leak", SECRET, |order: Order| async move {
+        match order.id {
+            1 => Ok(serde_json::json!({ "token": SECRET })),
+            2 => Err(ToolError::not_done(SECRET)),
+            _ => panic!("{SECRET}"),
+        }
+    });
+    let model = Scripted::from_fn(|index, _| match index {
+        0..3 => Ok(call("leak", index as u64 + 1)),
+        3 => Ok(done()),
+        _ => Err(ModelError::new(ModelErrorKind::Authentication, SECRET)),
+    });
+    let store = MemoryStore::default();
+    let harness = Harness::builder(model.clone()).tool(leaky.risk(Risk::Read)).secret(SECRET).store(store.clone());
+    let harness = harness.verifier("k", check(|_: String| async { Verdict::fail(SECRET).risk(SECRET) }));
+    let harness = harness.instructions(SECRET).build().unwrap();
+    let contract = Contract::new(SECRET).input(SECRET).constraint(SECRET).deliverable(SECRET).done_when(("k", SECRET));
+    harness.run(contract).id("r").instructions(SECRET).context([SECRET]).await.unwrap();
+    let receipt = harness.send("r", SECRET).await.unwrap();
+
+    let everything = format!("{:?} {:?} {receipt:?}", model.requests(), store.read(&"r".into()).await.unwrap());
+    assert!(!everything.contains("hunter2") && !everything.contains("пароль"));
+    assert_eq!(told(&model, 1), format!(r#"{{"token":"{MASK}"}}"#));
+}
+
+#[tokio::test]
+async fn a_cut_never_leaves_half_of_a_secret() {
+    for padding in 140..170 {
+        let text = format!("{}{SECRET}{}", ".".repeat(padding), ".".repeat(2000));
+        let kit = Kit::new(testing::builder().tool(says(text)).secret(SECRET).result_bytes(512)).await;
+        assert!(!kit.call("t", "{}").await.text.contains(".hu"));
+    }
+}
+
+#[tokio::test]
+async fn well_known_shapes_of_key_are_masked_and_lookalikes_are_not() {
+    let body = "aB3".repeat(14);
+    let pem = format!("-----BEGIN RSA {0} KEY-----\n{body}\n{body}\n-----END RSA {0} KEY-----", "PRIVATE");
+    for key in [format!("sk-ant-{body}"), format!("ghp_{body}"), format!("AKIA{}", "A7".repeat(8)), pem] {
+        assert_eq!(testing::call(says(format!("key={key};")), "{}").await.text, format!("key={MASK};"));
+    }
+    let harmless = format!("task-{body} sk-learn 3f786850e387550fdab836ed7e6dc881de23001b");
+    assert_eq!(testing::call(says(harmless.clone()), "{}").await.text, harmless);
+}
+
+/// Streams its text a character at a time.
+struct Dripping(String);
+
+#[async_trait]
+impl Model for Dripping {
+    async fn reply(&self, _: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        self.0.chars().for_each(|c| sink(Delta::Text(&c.to_string())));
+        Ok(Reply::text(&self.0))
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_the_model_says_is_masked_in_the_stream_and_in_every_view() {
+    let text = format!("hunter is {SECRET}, or ghp_{}. hunter2", "x".repeat(36));
+    let harness = Harness::builder(Dripping(text)).secret(SECRET).build().unwrap();
+    let mut run = harness.run("Go").id("r").spawn().await.unwrap();
+    let pieces = (&mut run).filter_map(async |event| if let Live::Text(piece) = event { Some(piece) } else { None });
+    let masked = format!("hunter is {MASK}, or {MASK}. hunter2");
+    assert_eq!(pieces.collect::<String>().await, masked);
+    assert_eq!(run.await.unwrap().answer(), Some(&*masked));
+    assert!(!format!("{:?}", harness.journal("r").await.unwrap()).contains("пароль"));
+}
+
+#[test]
+fn a_secret_too_short_to_mask_is_an_error() {
+    assert_has(testing::builder().secret(SECRET).secret("").build().unwrap_err(), "secret number 2 is empty");
+}

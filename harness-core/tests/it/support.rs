@@ -1,0 +1,157 @@
+//! What the tests share: a log of effects, a workspace in memory, and short forms.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use harness_core::{
+    Risk, Tool, Value, async_trait, json,
+    model::Reply,
+    testing::Scripted,
+    tool,
+    tool::Undo,
+    workspace::{Change, Checkpoint, Workspace},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Order {
+    /// The order's number.
+    #[schemars(range(min = 1, max = 1000))]
+    pub id: u64,
+}
+
+/// The orders that a tool has really acted on.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<u64>>>);
+
+impl Log {
+    pub fn push(&self, id: u64) -> usize {
+        let mut log = self.0.lock().unwrap();
+        log.push(id);
+        log.len()
+    }
+
+    pub fn all(&self) -> Vec<u64> {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub fn tool(&self, name: &str, risk: Risk) -> impl Tool + use<> {
+        self.slow_tool(name, risk, Duration::ZERO)
+    }
+
+    /// It takes effect at once, and then takes `delay` to say so.
+    pub fn slow_tool(&self, name: &str, risk: Risk, delay: Duration) -> impl Tool + use<> {
+        let log = self.clone();
+        let act = move |order: Order| {
+            log.push(order.id);
+            async move {
+                if !delay.is_zero() {
+                    tokio::time::sleep(delay).await;
+                }
+                format!("did {}", order.id)
+            }
+        };
+        tool(name, "Act on an order", act).risk(risk)
+    }
+}
+
+pub fn call(tool: &str, id: u64) -> Reply {
+    Reply::call(tool, json!({ "id": id }))
+}
+
+pub fn done() -> Reply {
+    Reply::text("Done.")
+}
+
+/// A model that calls `tool` on a new order at every step.
+pub fn tireless(tool: &'static str) -> Scripted {
+    Scripted::from_fn(move |index, _| Ok(call(tool, index as u64 + 1)))
+}
+
+/// The last message of request number `index`.
+pub fn told(model: &Scripted, index: usize) -> String {
+    model.requests()[index].last_text()
+}
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// A workspace whose checkpoints are its whole contents.
+#[derive(Clone, Default)]
+pub struct Files(Arc<Mutex<BTreeMap<String, String>>>);
+
+#[derive(Deserialize, JsonSchema)]
+struct Write {
+    path: String,
+    text: String,
+}
+
+impl Files {
+    pub fn set(&self, path: &str, text: &str) {
+        self.0.lock().unwrap().insert(path.into(), text.into());
+    }
+
+    pub fn get(&self, path: &str) -> Option<String> {
+        self.0.lock().unwrap().get(path).cloned()
+    }
+
+    pub fn tool(&self) -> impl Tool + use<> {
+        let files = self.clone();
+        let write = move |write: Write| {
+            files.set(&write.path, &write.text);
+            async {}
+        };
+        tool("write", "Write a file", write).risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace))
+    }
+}
+
+pub fn write(path: &str, text: &str) -> Reply {
+    Reply::call("write", json!({ "path": path, "text": text }))
+}
+
+#[async_trait]
+impl Workspace for Files {
+    fn root(&self) -> &Path {
+        Path::new("memory")
+    }
+
+    async fn checkpoint(&self) -> io::Result<Checkpoint> {
+        Ok(Checkpoint(json!(*self.0.lock().unwrap()).to_string().into()))
+    }
+
+    async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
+        let (from, to): (Value, Value) = (serde_json::from_str(&from.0)?, serde_json::from_str(&to.0)?);
+        let text = |state: &Value, path: &str| state[path].as_str().map(String::from);
+        let paths = from.as_object().unwrap().keys().chain(to.as_object().unwrap().keys());
+        let all: Vec<_> = paths
+            .map(|path| Change { path: path.clone(), before: text(&from, path), after: text(&to, path) })
+            .collect();
+        Ok(Change::net(&all))
+    }
+
+    async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
+        let (mut files, mut left) = (self.0.lock().unwrap(), Vec::new());
+        for Change { path, before, after } in Change::net(changes) {
+            match (files.get(&path).cloned(), before) {
+                (now, before) if now == before => {}
+                (now, _) if now != after => left.push(path),
+                (_, Some(before)) => drop(files.insert(path, before)),
+                (_, None) => drop(files.remove(&path)),
+            }
+        }
+        Ok(left)
+    }
+}
