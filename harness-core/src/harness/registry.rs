@@ -29,17 +29,10 @@ pub(crate) struct Tools {
 impl Tools {
     pub(crate) fn install(&mut self, tool: Arc<dyn Tool>, mut spec: ToolSpec, masker: &Masker) -> Result<()> {
         let invalid = |problem: &str| Error::Invalid(format!("tool `{}`: {problem}", spec.name));
-        if spec.name.trim().is_empty() {
-            return Err(invalid("it needs a name"));
-        }
+        let schema = spec.compile().map_err(|problem| invalid(&problem))?;
         if self.by_name.insert(spec.name.clone(), self.in_order.len()).is_some() {
             return Err(invalid("another tool has this name"));
         }
-        if spec.schema.get("type").is_some_and(|kind| kind != "object") {
-            return Err(invalid("its arguments must be an object; use a struct with named fields"));
-        }
-        let schema =
-            Schema::new(&spec.schema).map_err(|problem| invalid(&format!("its schema is wrong: {problem}")))?;
         let mut shown = schema.json.clone();
         masker.json(&mut shown);
         (spec.schema, spec.description) = (shown.into(), masker.text(&spec.description).into());

@@ -137,6 +137,21 @@ impl ToolSpec {
         self
     }
 
+    /// Says why a harness would refuse this contract. Use it to leave out a bad tool that came from elsewhere.
+    pub fn check(&self) -> Result<(), String> {
+        self.compile().map(drop)
+    }
+
+    pub(crate) fn compile(&self) -> Result<crate::schema::Schema, String> {
+        if self.name.trim().is_empty() {
+            return Err("it needs a name".into());
+        }
+        if self.schema.get("type").is_some_and(|kind| kind != "object") {
+            return Err("its arguments must be an object; use a struct with named fields".into());
+        }
+        crate::schema::Schema::new(&self.schema).map_err(|problem| format!("its schema is wrong: {problem}"))
+    }
+
     pub(crate) fn token_bound(&self) -> u64 {
         (self.name.len() + self.description.len() + self.schema.to_string().len()) as u64 + 24
     }
