@@ -3,3 +3,8 @@
 pub mod shell;
 
 pub use shell::Shell;
+
+#[cfg(feature = "http")]
+pub mod http;
+#[cfg(feature = "mcp")]
+pub mod mcp;

@@ -1,0 +1,42 @@
+//! `${NAME}` in settings, so that a file can name a secret without holding it.
+
+/// What any program may know of the user's environment. None of it is secret.
+pub(crate) const ORDINARY: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "TMPDIR",
+    "TEMP",
+    "SYSTEMROOT",
+    "USERPROFILE",
+    "APPDATA",
+];
+
+/// Replaces each `${NAME}` with that variable's value, which is added to `secrets`. `$${` stands for `${`.
+pub(crate) fn expand(template: &str, secrets: &mut Vec<String>) -> Result<String, String> {
+    let (mut text, mut rest) = (String::new(), template);
+    while let Some((before, after)) = rest.split_once("${") {
+        text += before;
+        if before.ends_with('$') {
+            text.push('{');
+            rest = after;
+            continue;
+        }
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name)))
+            .ok_or("write a variable as `${NAME}`, and `$${` for a plain `${`")?;
+        let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let value = value.ok_or_else(|| format!("the environment variable `{name}` is not set"))?;
+        // A token that was read from a file often ends with a line break.
+        text += value.trim();
+        if !ORDINARY.contains(&name) {
+            secrets.push(value.trim().into());
+        }
+        rest = after;
+    }
+    Ok(text + rest)
+}

@@ -1,0 +1,168 @@
+//! How one server is reached, and how far it is trusted.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use harness_core::{
+    Risk,
+    document::{TimeSpan, one_or_many},
+};
+use serde::{Deserialize, Deserializer};
+
+use super::{child::Program, connection::Address};
+use crate::http::{parse_url, secret_header, variables::expand};
+
+/// One MCP server. In its arguments, environment and headers, `${NAME}` is an environment variable, and is masked.
+///
+/// Its tools are all [external](Risk::External) until [`trust`](Self::trust) or [`risk`](Self::risk) says otherwise.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Server {
+    command: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    dir: Option<PathBuf>,
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    #[serde(deserialize_with = "some_list")]
+    pub(super) allow: Option<Vec<String>>,
+    pub(super) trust: bool,
+    pub(super) risk: BTreeMap<String, Risk>,
+    pub(super) on_demand: Option<bool>,
+    timeout: Option<TimeSpan>,
+    #[serde(skip)]
+    secrets: Vec<String>,
+}
+
+fn some_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    one_or_many(deserializer).map(Some)
+}
+
+impl Server {
+    /// A program that speaks on its standard input and output. It gets a clean environment.
+    pub fn command(program: impl Into<String>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { command: Some(program.into()), args: args.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// A server that speaks streamable HTTP.
+    pub fn url(url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..Self::default() }
+    }
+
+    /// Gives a program a variable. The value is masked if the name suggests a secret, as `API_KEY` does.
+    pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Gives a program a variable whose value is taken as it is, and masked.
+    pub fn secret_env(mut self, name: &str, value: &str) -> Self {
+        self.secrets.push(value.into());
+        self.env(name, value.replace("${", "$${"))
+    }
+
+    /// Runs a program in this folder, which may be relative to the root.
+    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: Some(dir.into()), ..self }
+    }
+
+    /// Sends a header with each request. Its value is masked.
+    pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Offers only the tools whose own names match these globs. One that matches nothing is an error.
+    pub fn allow(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { allow: Some(tools.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Believes the server when it says that a tool only reads, or is safe to repeat.
+    pub fn trust(self) -> Self {
+        Self { trust: true, ..self }
+    }
+
+    /// Sets the risk of the tools that match a glob, whatever the server says. Of several, the highest holds.
+    pub fn risk(mut self, tools: &str, risk: Risk) -> Self {
+        self.risk.insert(tools.into(), risk);
+        self
+    }
+
+    /// Whether the model must find these tools before it sees them. By default it must when there are many.
+    pub fn on_demand(self, on_demand: bool) -> Self {
+        Self { on_demand: Some(on_demand), ..self }
+    }
+
+    /// How long starting, listing the tools, or one call may take. The default is a minute.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(TimeSpan(timeout)), ..self }
+    }
+
+    pub(super) fn deadline(&self) -> Duration {
+        self.timeout.map_or(Duration::from_secs(60), |timeout| timeout.0)
+    }
+
+    /// Where the server is, and the secrets that it is given.
+    pub(super) fn address(&self, root: &Path) -> Result<(Address, Vec<String>), String> {
+        let mut secrets = self.secrets.clone();
+        let address = match (&self.command, &self.url) {
+            (Some(command), None) if self.headers.is_empty() => {
+                Address::Program(self.program(command, root, &mut secrets)?)
+            }
+            (None, Some(url)) if self.args.is_empty() && self.env.is_empty() && self.dir.is_none() => {
+                let mut headers = HashMap::new();
+                for (name, value) in &self.headers {
+                    let value = expand(value, &mut secrets)?;
+                    headers.extend([secret_header(name, &value, &mut secrets)?]);
+                }
+                Address::Url(parse_url(&expand(url, &mut secrets)?)?, headers)
+            }
+            _ => {
+                return Err(
+                    "give either `command`, with any `args`, `env` and `dir`, or `url`, with any `headers`".into()
+                );
+            }
+        };
+        Ok((address, secrets))
+    }
+
+    fn program(&self, command: &str, root: &Path, secrets: &mut Vec<String>) -> Result<Program, String> {
+        let dir = self.dir.as_ref().map_or_else(|| root.into(), |dir| root.join(dir));
+        if !dir.is_dir() {
+            return Err(format!("there is no folder {}", dir.display()));
+        }
+        let command = PathBuf::from(expand(command, &mut Vec::new())?);
+        let command = if command.components().count() > 1 { dir.join(command) } else { command };
+        let args = self.args.iter().map(|arg| expand(arg, secrets)).collect::<Result<Vec<_>, _>>()?;
+        let mut env = Vec::new();
+        for (name, value) in &self.env {
+            let value = expand(value, secrets)?;
+            // Masking every value would hide words such as "production" from all that the model reads.
+            let words = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE", "DSN"];
+            if words.iter().any(|word| name.to_uppercase().contains(word)) || name.ends_with("_PAT") {
+                secrets.push(value.clone());
+            }
+            env.push((name.clone(), value));
+        }
+        let urls =
+            args.iter().chain(env.iter().map(|(_, value)| value)).filter_map(|text| reqwest::Url::parse(text).ok());
+        secrets.extend(urls.filter_map(|url| url.password().map(String::from)));
+        Ok(Program { command, args, env, dir })
+    }
+}
+
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { command, allow, trust, .. } = self;
+        f.debug_struct("Server")
+            .field("command", command)
+            .field("allow", allow)
+            .field("trust", trust)
+            .finish_non_exhaustive()
+    }
+}
