@@ -1,1 +1,46 @@
 //! Model clients for the agent harness.
+//!
+//! ```no_run
+//! use harness_core::Harness;
+//! use harness_models::Client;
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+//! // The key comes from ANTHROPIC_API_KEY.
+//! let harness = Harness::builder(Client::new("anthropic:claude-sonnet-5")?).build()?;
+//! println!("{}", harness.run("Name three prime numbers").await?);
+//! # Ok(()) }
+//! ```
+//!
+//! | Type | Its job |
+//! |---|---|
+//! | [`Client`] | Speaks OpenAI Chat Completions, OpenAI Responses, Anthropic Messages or Gemini. |
+//! | [`Fallback`] | Moves to another model while one is down. |
+//! | [`Throttle`] | Keeps many runs within one account's rates. |
+//! | [`Record`], [`Replay`] | Save a model's replies, and play them back in tests. |
+//! | [`ModelSettings`] | The `model` block of a settings file. |
+
+mod api;
+mod client;
+mod failure;
+mod fallback;
+mod fingerprint;
+mod names;
+mod prices;
+mod provider;
+mod record;
+mod schema;
+mod settings;
+mod throttle;
+mod transcript;
+mod transport;
+
+pub use client::Client;
+pub use fallback::Fallback;
+pub use record::{Record, Replay};
+pub use settings::ModelSettings;
+pub use throttle::{Rates, Throttle};
+
+/// No lock here guards state that a panic can leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,146 @@
+//! Gemini's `streamGenerateContent`.
+
+use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request, Usage};
+use serde_json::{Value, json};
+
+use super::{
+    Api, Decoder, Draft, Opening, Said, Target, Told, declaration,
+    draft::{Kind, as_text},
+    filled, items, present, text,
+    turn::{Piece, arguments},
+};
+use crate::{names::Names, schema};
+
+/// What Google takes in place of a signature for a call that has none.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+pub(crate) struct Gemini;
+
+impl Api for Gemini {
+    fn path(&self, target: &Target) -> (String, Option<&'static str>) {
+        let folder = if target.name.contains('/') { "" } else { "models/" };
+        (format!("{folder}{}:streamGenerateContent", target.name), Some("alt=sse"))
+    }
+
+    fn headers(&self, _: &Target, key: Option<&str>) -> Vec<(&'static str, String)> {
+        key.map(|key| ("x-goog-api-key", key.into())).into_iter().collect()
+    }
+
+    fn opening(&self, _: &Target, request: &Request<'_>, names: &Names) -> Opening {
+        let tools: Vec<_> = request.tools.iter().map(|tool| declaration(tool, names, "parametersJsonSchema")).collect();
+        let fields = present(json!({
+            "systemInstruction": filled(request.instructions).map(|text| json!({"parts": [{"text": text}]})),
+            "tools": (!tools.is_empty()).then(|| json!([{"functionDeclarations": tools}])),
+        }));
+        Opening { fields, list: "contents", first: None }
+    }
+
+    fn told(&self, _: &Target, turn: &Told<'_>) -> Vec<Value> {
+        let results = turn.results.iter().map(|result| {
+            let field = if result.is_error { "error" } else { "output" };
+            json!({"functionResponse": {"id": result.id, "name": result.name, "response": {field: result.text()}}})
+        });
+        let rest = turn.after_results().into_iter().map(|piece| match piece {
+            Piece::Text(text) => json!({"text": text}),
+            Piece::Image(image) => json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}}),
+        });
+        vec![json!({"role": "user", "parts": results.chain(rest).collect::<Value>()})]
+    }
+
+    fn said(&self, _: &Target, turn: &Said<'_>) -> Vec<Value> {
+        let mut unsigned = Some(Value::from(UNSIGNED));
+        let parts = turn.reply.parts.iter().filter_map(|part| {
+            let (mut part, signature) = match part {
+                Part::Text { text, opaque } => {
+                    let signature = turn.signed(opaque);
+                    (!text.is_empty() || signature.is_some()).then(|| (json!({"text": text}), signature))?
+                }
+                Part::Reasoning { text, opaque } => {
+                    (json!({"text": text, "thought": true}), Some(turn.signed(opaque)?))
+                }
+                Part::Call(call) => {
+                    let sent = json!({"id": call.id.to_string(), "name": turn.name(call), "args": arguments(call)});
+                    // Only a turn's first call must be signed.
+                    (json!({"functionCall": sent}), turn.signed(&call.opaque).or(unsigned.take()))
+                }
+            };
+            part["thoughtSignature"] = signature.into();
+            Some(present(part))
+        });
+        vec![json!({"role": "model", "parts": parts.collect::<Value>()})]
+    }
+
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value {
+        // Before Gemini 3, a request could have a schema or tools but not both.
+        let takes_both =
+            target.name.split("gemini-").nth(1).is_some_and(|it| it.starts_with(|c| ('3'..='9').contains(&c)));
+        let schema = request.answer_schema.filter(|_| takes_both || request.tools.is_empty()).and_then(schema::closed);
+        json!({"generationConfig": present(json!({
+            "maxOutputTokens": request.max_output,
+            "responseMimeType": schema.as_ref().map(|_| "application/json"),
+            "responseJsonSchema": schema,
+        }))})
+    }
+
+    fn shows(&self, media_type: &str) -> bool {
+        matches!(media_type, "image/png" | "image/jpeg" | "image/webp" | "image/heic" | "image/heif")
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::new(Chunks)
+    }
+}
+
+struct Chunks;
+
+impl Decoder for Chunks {
+    fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+        let candidate = &event["candidates"][0];
+        items(&candidate["content"]["parts"]).iter().try_for_each(|part| add(part, draft))?;
+        let why = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str());
+        let message =
+            || format!("the reply ended with {} {}", why.unwrap_or_default(), text(&candidate["finishMessage"]));
+        let mut fail = |kind| draft.fail(kind, message().trim_end());
+        match why {
+            None | Some("FINISH_REASON_UNSPECIFIED") => {}
+            Some(_) if candidate.is_null() => fail(ModelErrorKind::Refusal),
+            Some("STOP") => drop(draft.outcome.get_or_insert(Ok(Finish::Complete))),
+            Some("MAX_TOKENS" | "CONTINUATION") => draft.outcome = Some(Ok(Finish::CutOff)),
+            Some("MISSING_THOUGHT_SIGNATURE") => fail(ModelErrorKind::BadRequest),
+            Some(why) if is_filtered(why) => fail(ModelErrorKind::Refusal),
+            // Such as a malformed call, which another sample usually mends.
+            Some(_) => fail(ModelErrorKind::BrokenStream),
+        }
+        let usage = &event["usageMetadata"];
+        if let Some(prompt) = usage["promptTokenCount"].as_u64().filter(|_| draft.outcome.is_some()) {
+            let count = |field: &str| usage[field].as_u64().unwrap_or(0);
+            let cache_read = count("cachedContentTokenCount").min(prompt);
+            let output = count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount"));
+            draft.usage = Some(Usage { input: prompt - cache_read, cache_read, cache_write: 0, output });
+        }
+        Ok(())
+    }
+}
+
+fn is_filtered(why: &str) -> bool {
+    ["SAFETY", "RECITATION", "PROHIBITED", "BLOCKLIST", "SPII", "LANGUAGE"].iter().any(|word| why.contains(word))
+}
+
+fn add(part: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    let (call, signature) = (&part["functionCall"], &part["thoughtSignature"]);
+    let (kind, piece) = match part["text"].as_str() {
+        _ if call.is_object() => (Kind::Call, as_text(&call["args"])),
+        Some("") if signature.is_null() => return Ok(()),
+        Some(words) => (if part["thought"] == true { Kind::Reasoning } else { Kind::Text }, words.into()),
+        None => return Ok(()),
+    };
+    // A signature stays on the part that it came on, so a signed part joins no other.
+    let joins = kind != Kind::Call && signature.is_null();
+    let at = match draft.blocks.last() {
+        Some(last) if joins && last.kind == kind && last.opaque.is_null() => draft.blocks.len() - 1,
+        _ => draft.open(kind)?,
+    };
+    draft.write(at, &piece);
+    (draft.blocks[at].name, draft.blocks[at].opaque) = (text(&call["name"]).into(), signature.clone());
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! OpenAI Responses, with nothing stored at the provider.
+
+use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request};
+use serde_json::{Value, json};
+
+use super::{
+    Api, Decoder, Draft, Opening, Said, Target, Told, cache_key, declaration,
+    draft::{Kind, as_text, openai_usage},
+    filled, items, present, text,
+    turn::{Piece, arguments_text, content, data_url},
+};
+use crate::{failure::midstream, names::Names, provider::Vendor};
+
+pub(crate) struct Responses;
+
+impl Api for Responses {
+    fn path(&self, _: &Target) -> (String, Option<&'static str>) {
+        ("responses".into(), None)
+    }
+
+    fn opening(&self, target: &Target, request: &Request<'_>, names: &Names) -> Opening {
+        let tools = request.tools.iter().map(|tool| {
+            let mut tool = declaration(tool, names, "parameters");
+            // Strict is the default here, and would make every optional argument required.
+            (tool["type"], tool["strict"]) = ("function".into(), false.into());
+            tool
+        });
+        let tools: Value = tools.collect();
+        let fields = json!({"model": target.name, "instructions": filled(request.instructions), "tools": tools});
+        Opening { fields: present(fields), list: "input", first: None }
+    }
+
+    fn told(&self, _: &Target, turn: &Told<'_>) -> Vec<Value> {
+        let encode = |piece: &Piece<'_>| match piece {
+            Piece::Text(text) => json!({"type": "input_text", "text": text}),
+            Piece::Image(image) => json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"}),
+        };
+        let results = turn.results.iter().map(|result| {
+            json!({"type": "function_call_output", "call_id": result.id, "output": content(&result.pieces, encode)})
+        });
+        let user = (!turn.user.is_empty()).then(|| json!({"role": "user", "content": content(&turn.user, encode)}));
+        results.chain(user).collect()
+    }
+
+    fn said(&self, _: &Target, turn: &Said<'_>) -> Vec<Value> {
+        let is_kept = |part: &Part| matches!(part, Part::Reasoning { opaque, .. } if turn.signed(opaque).is_some());
+        // Ids tie items to their reasoning, and each is rejected without the other.
+        let has_reasoning = turn.parts().iter().any(is_kept);
+        let id = |opaque| turn.signed(opaque).filter(|_| has_reasoning).map(|kept| kept["id"].clone());
+        let items = turn.parts().iter().filter_map(|part| match part {
+            Part::Reasoning { opaque, .. } => turn.signed(opaque),
+            Part::Text { text, .. } if text.is_empty() && !has_reasoning => None,
+            Part::Text { text, opaque } => Some(present(json!({
+                "type": "message",
+                "role": "assistant",
+                "id": id(opaque),
+                "status": "completed",
+                "phase": turn.own(opaque).map(|kept| kept["phase"].clone()),
+                "content": [{"type": "output_text", "text": text, "annotations": []}],
+            }))),
+            Part::Call(call) => Some(present(json!({
+                "type": "function_call",
+                "id": id(&call.opaque),
+                "call_id": call.id.to_string(),
+                "name": turn.name(call),
+                "arguments": arguments_text(call),
+            }))),
+        });
+        items.collect()
+    }
+
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value {
+        let format = target.openai_format(request).map(|mut format| {
+            format["type"] = "json_schema".into();
+            json!({"format": format})
+        });
+        let cannot_reason = ["gpt-3", "gpt-4"].iter().any(|old| target.name.starts_with(old));
+        present(json!({
+            "stream": true,
+            "store": false,
+            "include": (!cannot_reason).then_some(["reasoning.encrypted_content"]),
+            "max_output_tokens": request.max_output,
+            "text": format,
+            "prompt_cache_key": cache_key(request).filter(|_| target.is_openai() || target.vendor == Vendor::Xai),
+        }))
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Events>::default()
+    }
+}
+
+/// Deltas are shown as they come. Whole items have the last word, since a delta's item cannot always be told.
+#[derive(Default)]
+struct Events {
+    done: Vec<Value>,
+}
+
+impl Decoder for Events {
+    fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+        let kind = match text(&event["type"]).trim_start_matches("response.") {
+            "output_text.delta" => Kind::Text,
+            "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => Kind::Reasoning,
+            "function_call_arguments.delta" => Kind::Call,
+            "output_item.added" if event["item"]["type"] == "function_call" => {
+                let at = draft.open(Kind::Call)?;
+                draft.blocks[at].name = text(&event["item"]["name"]).into();
+                return Ok(());
+            }
+            "output_item.done" => {
+                self.done.push(event["item"].clone());
+                return Ok(());
+            }
+            "completed" | "incomplete" | "failed" | "done" => return self.finish(&event["response"], event, draft),
+            "" if event["object"] == "response" => return self.finish(event, event, draft),
+            _ => return Ok(()),
+        };
+        let last = draft.blocks.len().checked_sub(1).filter(|at| draft.blocks[*at].kind == kind);
+        let at = last.map_or_else(|| draft.open(kind), Ok)?;
+        draft.write(at, text(&event["delta"]));
+        Ok(())
+    }
+}
+
+impl Events {
+    fn finish(&mut self, response: &Value, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+        draft.closed = true;
+        draft.usage = openai_usage(&response["usage"], draft);
+        let is = |status: &str| response["status"] == status || text(&event["type"]).ends_with(status);
+        let is_spent = draft.usage.is_some_and(|usage| usage.output == draft.max_output);
+        draft.outcome = Some(match text(&response["incomplete_details"]["reason"]) {
+            _ if is("failed") || is("cancelled") => Err(midstream(&json!({"error": response["error"]}))),
+            "content_filter" => Err(ModelError::new(ModelErrorKind::Refusal, "a content filter ended the reply")),
+            // llama.cpp calls every reply completed.
+            _ if is("incomplete") || (is_spent && response.get("incomplete_details").is_none()) => Ok(Finish::CutOff),
+            _ => Ok(Finish::Complete),
+        });
+        let listed = items(&response["output"]);
+        let output = if listed.len() > self.done.len() { listed } else { &self.done };
+        if output.is_empty() {
+            return Ok(());
+        }
+        let was_shown = std::mem::take(&mut draft.blocks).iter().any(|block| block.kind != Kind::Call);
+        for item in output {
+            let words =
+                |field: &str, gap| items(&item[field]).iter().map(|it| text(&it["text"])).collect::<Vec<_>>().join(gap);
+            let ids =
+                || Some(present(json!({"id": item["id"], "phase": item["phase"]}))).filter(|ids| *ids != json!({}));
+            let (kind, whole, opaque) = match text(&item["type"]) {
+                "message" => (Kind::Text, words("content", ""), ids()),
+                "function_call" => (Kind::Call, as_text(&item["arguments"]), ids()),
+                "reasoning" => {
+                    (Kind::Reasoning, words("summary", "\n\n") + &words("content", "\n\n"), replayable(item))
+                }
+                _ => continue,
+            };
+            if let Some(refusal) = items(&item["content"]).iter().find_map(|part| part["refusal"].as_str()) {
+                draft.fail(ModelErrorKind::Refusal, refusal);
+            }
+            if kind == Kind::Call && item["status"] == "incomplete" && matches!(draft.outcome, Some(Ok(_))) {
+                draft.outcome = Some(Ok(Finish::CutOff));
+            }
+            let at = draft.open(kind)?;
+            if !was_shown {
+                draft.write(at, &whole);
+            }
+            let block = &mut draft.blocks[at];
+            (block.text, block.name, block.opaque) = (whole, text(&item["name"]).into(), opaque.into());
+        }
+        Ok(())
+    }
+}
+
+/// A reasoning item that holds its own content. A bare id would name something that was never stored.
+fn replayable(item: &Value) -> Option<Value> {
+    let mut item = item
+        .as_object()
+        .filter(|_| !text(&item["encrypted_content"]).is_empty() || !items(&item["content"]).is_empty())?
+        .clone();
+    item.remove("status");
+    Some(item.into())
+}

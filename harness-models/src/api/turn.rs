@@ -1,0 +1,143 @@
+//! History in the shape that every API wants: turns that alternate, with nothing in them that is illegal.
+
+use std::borrow::Cow;
+
+use harness_core::model::{Call, Content, Image, Message, Part, Reply};
+use serde_json::{Value, json};
+
+use super::{Api, Target, filled};
+use crate::{fingerprint::Fingerprint, names::Names};
+
+/// Text that is not blank, or an image.
+#[derive(Clone)]
+pub(crate) enum Piece<'a> {
+    Text(Cow<'a, str>),
+    Image(&'a Image),
+}
+
+/// Everything between two replies: the results of the first one's calls, and then what the user said.
+pub(crate) struct Told<'a> {
+    pub results: Vec<Answered<'a>>,
+    pub user: Vec<Piece<'a>>,
+}
+
+pub(crate) struct Answered<'a> {
+    pub id: String,
+    pub name: Cow<'a, str>,
+    pub pieces: Vec<Piece<'a>>,
+    pub is_error: bool,
+}
+
+impl<'a> Told<'a> {
+    pub fn new(messages: &'a [Message], names: &'a Names, api: &dyn Api) -> Self {
+        let pieces = |content: &'a Content, blank: &'static str| {
+            // One image that the API rejects would fail every later request.
+            let images = content.images.iter().map(|image| match api.shows(&image.media_type) {
+                true if !image.base64.is_empty() => Piece::Image(image),
+                _ => Piece::Text(format!("[An image of type {} cannot be shown.]", image.media_type).into()),
+            });
+            let text = filled(&content.text).or(content.images.is_empty().then_some(blank));
+            text.map(|text| Piece::Text(text.into())).into_iter().chain(images)
+        };
+        let mut turn = Self { results: Vec::new(), user: Vec::new() };
+        for message in messages {
+            match message {
+                Message::Tool(result) => turn.results.push(Answered {
+                    id: result.call.to_string(),
+                    name: names.sent(&result.tool),
+                    pieces: pieces(&result.content, "(no output)").collect(),
+                    is_error: result.is_error,
+                }),
+                Message::User(content) => turn.user.extend(pieces(content, "(empty)")),
+                Message::Assistant(_) => {}
+            }
+        }
+        turn
+    }
+
+    /// What follows the results where they can hold only text: their images, labelled, and then the user's part.
+    pub fn after_results(&self) -> Vec<Piece<'a>> {
+        let images = self.results.iter().flat_map(|result| {
+            let label = || Piece::Text(format!("An image from call {} to {}:", result.id, result.name).into());
+            result.pieces.iter().filter(|piece| piece.text().is_none()).flat_map(move |image| [label(), image.clone()])
+        });
+        images.chain(self.user.iter().cloned()).collect()
+    }
+}
+
+impl Answered<'_> {
+    pub fn text(&self) -> String {
+        filled(&joined(&self.pieces)).unwrap_or("(The result is the image that follows.)").into()
+    }
+}
+
+impl Piece<'_> {
+    fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+fn joined(pieces: &[Piece<'_>]) -> String {
+    pieces.iter().filter_map(Piece::text).collect::<Vec<_>>().join("\n\n")
+}
+
+/// One string if there is no image, since some servers take nothing else, and otherwise a list.
+pub(super) fn content(pieces: &[Piece<'_>], encode: impl Fn(&Piece<'_>) -> Value) -> Value {
+    if pieces.iter().all(|piece| piece.text().is_some()) {
+        joined(pieces).into()
+    } else {
+        pieces.iter().map(encode).collect()
+    }
+}
+
+pub(super) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+/// One of the model's replies.
+pub(crate) struct Said<'a> {
+    pub reply: &'a Reply,
+    names: &'a Names,
+    is_own: bool,
+    prefix: String,
+}
+
+impl<'a> Said<'a> {
+    pub fn new(reply: &'a Reply, target: &Target, names: &'a Names, prefix: Fingerprint) -> Self {
+        Self { reply, names, is_own: reply.model.as_ref() == Some(&target.id), prefix: prefix.to_string() }
+    }
+
+    /// The parts up to the last that says something. Reasoning that leads nowhere is rejected.
+    pub fn parts(&self) -> &'a [Part] {
+        let last = self.reply.parts.iter().rposition(|part| match part {
+            Part::Text { text, .. } => filled(text).is_some(),
+            Part::Reasoning { .. } => false,
+            Part::Call(_) => true,
+        });
+        &self.reply.parts[..last.map_or(0, |at| at + 1)]
+    }
+
+    /// A part's opaque data, if this model wrote it.
+    pub fn own(&self, opaque: &Option<String>) -> Option<Value> {
+        serde_json::from_str(opaque.as_ref().filter(|_| self.is_own)?.get(Fingerprint::WIDTH..)?).ok()
+    }
+
+    /// A part's opaque data, if this model wrote it after this very prefix.
+    pub fn signed(&self, opaque: &Option<String>) -> Option<Value> {
+        opaque.as_ref().filter(|opaque| opaque.starts_with(&self.prefix)).and_then(|_| self.own(opaque))
+    }
+
+    pub fn name(&self, call: &'a Call) -> Cow<'a, str> {
+        self.names.sent(&call.name)
+    }
+}
+
+/// A call's arguments. Servers reject any that are not an object, and its result already says what was wrong.
+pub(super) fn arguments(call: &Call) -> Value {
+    serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+}
+
+/// The same as text, just as the model wrote it.
+pub(super) fn arguments_text(call: &Call) -> &str {
+    if arguments(call) == json!({}) { "{}" } else { &call.arguments }
+}

@@ -1,0 +1,179 @@
+//! One attempt at a reply: encode, send, decode, price.
+
+use std::{
+    ops::ControlFlow,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use harness_core::{
+    MASK,
+    model::{ModelError, ModelErrorKind, Reply, Request, Sink},
+    text::shorten,
+};
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+use serde_json::{Map, Value};
+
+use super::Options;
+use crate::{
+    api::{Api, Decoder, Draft, Target},
+    failure::{broken, midstream},
+    fingerprint::Fingerprint,
+    prices::Tariff,
+    provider::Vendor,
+    transcript::Transcript,
+    transport::Transport,
+};
+
+/// Fields that the history, the gateway or the limits depend on.
+const RESERVED: [&str; 12] = [
+    "model",
+    "messages",
+    "input",
+    "contents",
+    "system",
+    "instructions",
+    "systemInstruction",
+    "tools",
+    "stream",
+    "n",
+    "candidateCount",
+    "previous_response_id",
+];
+const ALLOWANCES: [&str; 5] =
+    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "n_predict"];
+
+pub(super) struct Connection {
+    api: &'static dyn Api,
+    target: Target,
+    transport: Transport,
+    extra: Map<String, Value>,
+    tariff: Option<Tariff>,
+    secrets: Vec<String>,
+    memo_key: u64,
+}
+
+impl Options {
+    fn target(&self) -> Target {
+        let (name, cache_ttl) = (self.name.clone(), self.cache_ttl().into());
+        Target { id: self.id(), name, vendor: self.vendor(), official: self.host().is_some(), cache_ttl }
+    }
+
+    /// The address and headers of every request, or what is wrong with the options.
+    pub(super) fn validated(&self) -> Result<(Url, HeaderMap), String> {
+        let nested = self.extra.get("generationConfig").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+        for field in self.extra.keys().chain(nested) {
+            if ALLOWANCES.contains(&field.as_str()) {
+                return Err(format!("`{field}` cannot be an extra field, since limits rely on it; set `max_output`"));
+            } else if RESERVED.contains(&field.as_str()) {
+                return Err(format!("`{field}` cannot be an extra field, since the harness sets it"));
+            }
+        }
+        if self.max_output == Some(0) || self.context_window == Some(0) {
+            return Err("`max_output` and `context_window` must be more than 0".into());
+        }
+        let url = Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or("`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1")?;
+        let (api, target) = (self.provider.api, self.target());
+        let (path, query) = api.path(&target);
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+        let query = url.query().into_iter().chain(query).collect::<Vec<_>>().join("&");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+
+        let own = api.headers(&target, self.key().as_deref()).into_iter().map(|(name, value)| (name.into(), value));
+        let mut headers = HeaderMap::new();
+        for (name, value) in own.chain(self.headers.iter().cloned()) {
+            let parsed =
+                HeaderName::try_from(&name).map_err(|_| "a header's name may hold only letters, digits and `-`")?;
+            let mut value = HeaderValue::try_from(value.trim())
+                .map_err(|_| format!("the value of the `{name}` header holds a line break or control character"))?;
+            value.set_sensitive(true);
+            headers.insert(parsed, value);
+        }
+        Ok((url, headers))
+    }
+}
+
+impl Connection {
+    pub fn new(options: &Options) -> Result<Self, ModelError> {
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+        let (url, headers) = options.validated().map_err(|why| ModelError::new(ModelErrorKind::BadRequest, why))?;
+        let (target, secrets) = (options.target(), options.secrets());
+        if (target.official || options.key_variable.is_some()) && options.key().is_none() && secrets.is_empty() {
+            let message = format!("{} needs a key: set {}", target.id, options.key_variables().join(" or "));
+            return Err(ModelError::new(ModelErrorKind::Authentication, message));
+        }
+        Ok(Self {
+            api: options.provider.api,
+            transport: Transport::new(url, headers, options.timeouts)?,
+            extra: options.extra.clone(),
+            tariff: options.tariff(),
+            memo_key: Fingerprint::of(&*target.id).and(CONNECTIONS.fetch_add(1, Relaxed).to_le_bytes()).0,
+            target,
+            secrets,
+        })
+    }
+
+    pub async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        self.attempt(request, sink).await.map_err(|mut error| {
+            let masked = self.secrets.iter().fold(error.message, |message, secret| message.replace(secret, MASK));
+            error.message = shorten(&masked, 2000).into_owned();
+            error
+        })
+    }
+
+    async fn attempt(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        let (api, target) = (self.api, &self.target);
+        let mut options = api.options(target, request);
+        merge(&mut options, &self.extra);
+        api.reconcile(&mut options);
+        let encode = |kept: &mut Option<Transcript>| {
+            let transcript = kept.get_or_insert_with(|| Transcript::new(api, target, request));
+            transcript.extend(api, target, request.messages);
+            (transcript.body(&options), transcript.names.clone(), transcript.prefix())
+        };
+        let (body, names, prefix) =
+            request.memo.map_or_else(|| encode(&mut None), |memo| memo.with(self.memo_key, encode));
+
+        let (mut decoder, mut draft) = (api.decoder(), Draft::new(sink, request.max_output));
+        match self.transport.exchange(body, |data| take(data, &mut *decoder, &mut draft)).await {
+            // Once the reply has ended, a lost connection loses only the usage.
+            Err(error) if error.kind != ModelErrorKind::BrokenStream || draft.outcome.is_none() => return Err(error),
+            _ => decoder.end(&mut draft),
+        }
+        let charged = draft.cost.filter(|_| target.vendor == Vendor::OpenRouter);
+        let mut reply = draft.into_reply(&names, prefix)?;
+        reply.cost = reply.usage.and_then(|usage| charged.or(self.tariff.map(|tariff| tariff.cost(&usage))));
+        reply.model = Some(target.id.clone());
+        Ok(reply)
+    }
+}
+
+fn take(data: &str, decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> Result<ControlFlow<()>, ModelError> {
+    if data.trim() == "[DONE]" {
+        draft.closed = true;
+        return Ok(ControlFlow::Break(()));
+    }
+    let parsed: Value = serde_json::from_str(data).map_err(|error| broken(format!("an event is not JSON: {error}")))?;
+    for event in parsed.as_array().map_or(std::slice::from_ref(&parsed), Vec::as_slice) {
+        if !event["error"].is_null() || event["type"] == "error" || event["object"] == "error" {
+            draft.outcome = None;
+            return Err(midstream(event));
+        }
+        decoder.event(event, draft).inspect_err(|_| draft.outcome = None)?;
+    }
+    Ok(if draft.closed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+}
+
+fn merge(options: &mut Value, extra: &Map<String, Value>) {
+    let Value::Object(options) = options else { return };
+    for (field, value) in extra {
+        match (options.get_mut(field), value) {
+            (Some(own @ Value::Object(_)), Value::Object(more)) => merge(own, more),
+            (_, Value::Null) => drop(options.remove(field)),
+            _ => drop(options.insert(field.clone(), value.clone())),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! [`Client`]: what the user chose. `connection` turns that into requests.
+
+mod connection;
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use harness_core::{
+    Error, Model, Result, async_trait,
+    model::{ModelError, ModelInfo, Price, Reply, Request, Sink},
+};
+use reqwest::Url;
+use serde_json::{Map, Value};
+
+use self::connection::Connection;
+use crate::{
+    prices::{self, Tariff},
+    provider::{Provider, Vendor},
+    transport::Timeouts,
+};
+
+/// A model behind one of the four APIs. Clones share their connections.
+///
+/// Each reply is one attempt; the harness reserves its cost and retries it.
+///
+/// ```
+/// use harness_core::{json, model::Price};
+/// use harness_models::Client;
+///
+/// let model = Client::new("openai-chat:smollm3")?
+///     .base_url("http://127.0.0.1:8080/v1")
+///     .context_window(8192)
+///     .price(Price::per_million(3.0, 15.0))
+///     .extra("temperature", json!(0));
+/// model.check()?;
+/// # harness_core::Result::<()>::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    options: Options,
+    connection: Arc<OnceLock<Result<Connection, ModelError>>>,
+}
+
+#[derive(Clone)]
+struct Options {
+    provider: &'static Provider,
+    name: String,
+    base_url: String,
+    key: Option<String>,
+    key_variable: Option<String>,
+    price: Option<Price>,
+    context_window: Option<u32>,
+    max_output: Option<u32>,
+    extra: Map<String, Value>,
+    headers: Vec<(String, String)>,
+    timeouts: Timeouts,
+}
+
+impl Client {
+    /// A model written as `API:NAME`.
+    ///
+    /// The APIs are `openai-chat`, `openai-responses`, `anthropic` and `gemini`. These stand for an API at a known
+    /// address: `openai`, `openrouter`, `groq`, `deepseek`, `mistral`, `xai`, `ollama`, `llamacpp` and `vllm`.
+    pub fn new(model: &str) -> Result<Self> {
+        let (api, name) = split(model)?;
+        let provider = Provider::named(api)?;
+        let options = Options {
+            provider,
+            name: name.into(),
+            base_url: provider.base_url.into(),
+            key: None,
+            key_variable: None,
+            price: None,
+            context_window: None,
+            max_output: None,
+            extra: Map::new(),
+            headers: Vec::new(),
+            timeouts: Timeouts { connect: Duration::from_secs(10), idle: Duration::from_secs(300) },
+        };
+        Ok(Self { options, connection: Arc::default() })
+    }
+
+    /// Sets the server's address, up to and including the version, such as `http://127.0.0.1:8080/v1`.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        self.with(|options| options.base_url = url.into())
+    }
+
+    /// Sets the key, in place of the one in the provider's usual environment variable. An empty one sends none.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        self.with(|options| options.key = Some(key.into()))
+    }
+
+    /// Names the environment variable that holds the key.
+    pub fn api_key_env(self, variable: impl Into<String>) -> Self {
+        self.with(|options| options.key_variable = Some(variable.into()))
+    }
+
+    /// Sets the price, in place of the bundled one.
+    ///
+    /// Where writes to the cache cost extra and `price` names no price for them, they are 1.25 times the input's.
+    pub fn price(self, price: Price) -> Self {
+        self.with(|options| options.price = Some(price))
+    }
+
+    /// Sets how many tokens a request and its reply may hold together.
+    pub fn context_window(self, tokens: u32) -> Self {
+        self.with(|options| options.context_window = Some(tokens))
+    }
+
+    /// Sets the most tokens in one reply. The default is 8,192, or a quarter of the context window if that is less.
+    pub fn max_output(self, tokens: u32) -> Self {
+        self.with(|options| options.max_output = Some(tokens))
+    }
+
+    /// Adds a field to every request. An object is merged with the client's own, and `null` removes a field.
+    ///
+    /// The fields that hold the conversation, the tools and the reply's allowance cannot be set.
+    pub fn extra(self, field: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.with(|options| drop(options.extra.insert(field.into(), value.into())))
+    }
+
+    /// Adds a header to every request, or replaces one of the client's own.
+    pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(|options| options.headers.push((name.into(), value.into())))
+    }
+
+    /// Sets how long connecting may take. The default is 10 seconds.
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        self.with(|options| options.timeouts.connect = timeout)
+    }
+
+    /// Sets how long the server may stay silent. The default is 5 minutes.
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        self.with(|options| options.timeouts.idle = timeout)
+    }
+
+    /// Finds now, with no request, what the first reply would: a missing key, or a wrong address, header or field.
+    pub fn check(&self) -> Result<()> {
+        self.connection().map(drop).map_err(|error| Error::Invalid(error.message))
+    }
+
+    /// The same, except for the key, which a program that only reads old runs does not need.
+    pub(crate) fn check_options(&self) -> Result<()> {
+        self.options.validated().map(drop).map_err(Error::Invalid)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.options);
+        Self { options: self.options, connection: Arc::default() }
+    }
+
+    fn connection(&self) -> Result<&Connection, ModelError> {
+        self.connection.get_or_init(|| Connection::new(&self.options)).as_ref().map_err(Clone::clone)
+    }
+}
+
+/// The two halves of `API:NAME`. A name may hold colons of its own.
+pub(crate) fn split(model: &str) -> Result<(&str, &str)> {
+    let halves = model.split_once(':').map(|(api, name)| (api.trim(), name.trim()));
+    halves.filter(|(_, name)| !name.is_empty()).ok_or_else(|| {
+        Error::Invalid(format!("{model:?} does not name a model; write API:NAME, such as anthropic:claude-sonnet-5"))
+    })
+}
+
+impl Options {
+    fn id(&self) -> Arc<str> {
+        format!("{}:{}", self.provider.name, self.name).into()
+    }
+
+    /// The vendor whose own server the address is. One vendor's key then never goes to another.
+    fn host(&self) -> Option<Vendor> {
+        Vendor::at(&Url::parse(&self.base_url).ok()?)
+    }
+
+    fn vendor(&self) -> Vendor {
+        self.host().unwrap_or(self.provider.vendor)
+    }
+
+    fn key_variables(&self) -> Vec<&str> {
+        self.key_variable.as_deref().map_or_else(|| self.vendor().key_variables().into(), |named| vec![named])
+    }
+
+    fn key(&self) -> Option<String> {
+        let filled = |key: String| Some(key.trim().to_owned()).filter(|key| !key.is_empty());
+        match self.key.clone() {
+            Some(key) => filled(key),
+            None => self.key_variables().into_iter().find_map(|variable| filled(std::env::var(variable).ok()?)),
+        }
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        let is_secret =
+            |name: &str| ["key", "auth", "token", "secret", "cookie"].iter().any(|word| name.contains(word));
+        let headers = self.headers.iter().filter(|(name, _)| is_secret(&name.to_lowercase()));
+        let values = headers.filter_map(|(_, value)| value.split_whitespace().last().map(String::from));
+        // Local servers are given placeholders, such as `none`, that must not be masked out of ordinary text.
+        self.key().into_iter().chain(values).filter(|secret| secret.len() >= 8).collect()
+    }
+
+    fn cache_ttl(&self) -> &str {
+        self.extra.get("cache_control").and_then(|control| control["ttl"].as_str()).unwrap_or("5m")
+    }
+
+    fn tariff(&self) -> Option<Tariff> {
+        let listed = prices::listed(self.vendor(), &self.name).map(|(tariff, _)| tariff);
+        let is_surcharged = ["service_tier", "speed", "inference_geo"].iter().any(|field| {
+            let plain = ["auto", "default", "flex", "standard", "standard_only", "global"];
+            self.extra.get(*field).and_then(Value::as_str).is_some_and(|choice| !plain.contains(&choice))
+        });
+        let mut tariff = self.price.map(|base| Tariff { base, long: None }).or(listed.filter(|_| !is_surcharged))?;
+        if self.provider.api.charges_cache_writes()
+            || self.name.contains("claude")
+            || listed.is_some_and(|listed| listed.base.cache_write.is_some())
+        {
+            let is_long = self.cache_ttl() != "5m";
+            let applies = |price: &Price| price.cache_write.is_none() || (is_long && self.price.is_none());
+            tariff.raise_writes(if is_long { 200 } else { 125 }, applies);
+        }
+        Some(tariff)
+    }
+}
+
+#[async_trait]
+impl Model for Client {
+    async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        self.connection()?.reply(request, sink).await
+    }
+
+    fn info(&self) -> ModelInfo {
+        let options = &self.options;
+        let mut info = ModelInfo::new(options.id());
+        info.price = options.tariff().map(|tariff| tariff.dearest());
+        info.context_window = options.context_window.or_else(|| prices::listed(options.vendor(), &options.name)?.1);
+        let share = info.context_window.map_or(u32::MAX, |window| window.div_ceil(4));
+        info.max_output = options.max_output.unwrap_or(info.max_output.min(share));
+        info
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.options.secrets()
+    }
+}
+
+/// The address and headers are left out, since either can hold a key.
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("model", &self.options.id()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,24 @@
+use std::fmt;
+
+/// A running FNV-1a hash. Journals keep it, so it must be the same in every process and release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fingerprint(pub u64);
+
+impl Fingerprint {
+    /// How many bytes it displays as.
+    pub const WIDTH: usize = 16;
+
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(0xcbf2_9ce4_8422_2325).and(bytes)
+    }
+
+    pub fn and(self, bytes: impl AsRef<[u8]>) -> Self {
+        Self(bytes.as_ref().iter().fold(self.0, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)))
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}

@@ -1,0 +1,65 @@
+//! Tool names that every API accepts.
+
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use harness_core::ToolSpec;
+
+use crate::fingerprint::Fingerprint;
+
+const LONGEST: usize = 64;
+
+/// The aliases of the tools whose own names some API would reject.
+#[derive(Default)]
+pub(crate) struct Names {
+    aliases: HashMap<Arc<str>, String>,
+    originals: HashMap<String, Arc<str>>,
+}
+
+impl Names {
+    pub fn new(tools: &[ToolSpec]) -> Self {
+        let mut names = Self::default();
+        let (legal, illegal): (Vec<_>, Vec<_>) = tools.iter().map(|tool| &tool.name).partition(|name| is_legal(name));
+        names.originals.extend(legal.into_iter().map(|name| (name.to_string(), name.clone())));
+        for name in illegal {
+            let mut free = alias(name);
+            while names.originals.contains_key(&free) {
+                free = alias(&free);
+            }
+            names.originals.insert(free.clone(), name.clone());
+            names.aliases.insert(name.clone(), free);
+        }
+        names
+    }
+
+    /// The name to send. A model can call a tool that does not exist, and that name must be made legal too.
+    pub fn sent<'a>(&'a self, name: &'a str) -> Cow<'a, str> {
+        match self.aliases.get(name) {
+            Some(alias) => alias.into(),
+            None if is_legal(name) => name.into(),
+            None => alias(name).into(),
+        }
+    }
+
+    /// The tool that the model means by `name`.
+    pub fn original(&self, name: &str) -> Arc<str> {
+        self.originals.get(name).cloned().unwrap_or_else(|| name.into())
+    }
+}
+
+fn is_legal_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn starts_well(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+}
+
+fn is_legal(name: &str) -> bool {
+    name.len() <= LONGEST && starts_well(name) && name.chars().all(is_legal_char)
+}
+
+fn alias(name: &str) -> String {
+    let letters = name.chars().map(|c| if is_legal_char(c) { c } else { '_' });
+    let stem: String = (!starts_well(name)).then_some('_').into_iter().chain(letters).take(LONGEST - 9).collect();
+    format!("{stem}_{:08x}", Fingerprint::of(name).0 as u32)
+}

@@ -1,0 +1,100 @@
+//! A conversation as the bytes of a request, each message encoded once.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use harness_core::model::{Message, Request};
+use serde_json::Value;
+
+use crate::{
+    api::{Api, Said, Target, Told},
+    fingerprint::Fingerprint,
+    names::Names,
+};
+
+/// Settled bytes are shared between requests in blocks of about this size. Only what is newer is copied.
+const BLOCK_BYTES: usize = 32 << 10;
+
+/// A request's body, from its start to the end of its last message.
+pub(crate) struct Transcript {
+    pub names: Arc<Names>,
+    blocks: Vec<Bytes>,
+    recent: Vec<u8>,
+    end: Mark,
+    /// Where the last turn began, if it is the user's: a later message may have to join it.
+    open: Option<Mark>,
+}
+
+#[derive(Clone, Copy)]
+struct Mark {
+    messages: usize,
+    items: usize,
+    recent: usize,
+    prefix: Fingerprint,
+}
+
+impl Transcript {
+    pub fn new(api: &dyn Api, target: &Target, request: &Request<'_>) -> Self {
+        let names = Arc::new(Names::new(request.tools));
+        let opening = api.opening(target, request, &names);
+        let mut recent = opening.fields.to_string().into_bytes();
+        recent.pop();
+        let comma = if recent.len() > 1 { "," } else { "" };
+        recent.extend(format!("{comma}\"{}\":[", opening.list).bytes());
+        let prefix = Fingerprint::of(&*target.id).and(&recent);
+        let end = Mark { messages: 0, items: 0, recent: recent.len(), prefix };
+        let mut transcript = Self { names, blocks: Vec::new(), recent, end, open: None };
+        transcript.push(opening.first);
+        transcript
+    }
+
+    /// Encodes those of `messages` that are new.
+    pub fn extend(&mut self, api: &dyn Api, target: &Target, messages: &[Message]) {
+        let is_told = |message: &Message| !matches!(message, Message::Assistant(_));
+        if let Some(open) = self.open.filter(|_| messages.get(self.end.messages).is_some_and(is_told)) {
+            self.recent.truncate(open.recent);
+            self.end = open;
+        }
+        let new = messages.get(self.end.messages..).unwrap_or_default();
+        for turn in new.chunk_by(|a, b| is_told(a) && is_told(b)) {
+            if self.recent.len() >= BLOCK_BYTES {
+                self.blocks.push(std::mem::take(&mut self.recent).into_boxed_slice().into());
+                self.end.recent = 0;
+            }
+            let items;
+            (self.open, items) = match turn {
+                [Message::Assistant(reply)] => {
+                    (None, api.said(target, &Said::new(reply, target, &self.names, self.end.prefix)))
+                }
+                _ => (Some(self.end), api.told(target, &Told::new(turn, &self.names, api))),
+            };
+            self.push(items);
+            self.end.messages += turn.len();
+        }
+    }
+
+    /// Covers the model and every byte so far. Signed reasoning is good only after the prefix that it was made for.
+    pub fn prefix(&self) -> Fingerprint {
+        self.end.prefix
+    }
+
+    /// The whole body, which ends with the fields of `options`.
+    pub fn body(&self, options: &Value) -> Vec<Bytes> {
+        let options = options.to_string();
+        let fields = options.strip_prefix('{').unwrap_or("}");
+        let close: &[u8] = if fields == "}" { b"]" } else { b"]," };
+        self.blocks.iter().cloned().chain([[&self.recent, close, fields.as_bytes()].concat().into()]).collect()
+    }
+
+    fn push(&mut self, items: impl IntoIterator<Item = Value>) {
+        for item in items {
+            if self.end.items > 0 {
+                self.recent.push(b',');
+            }
+            serde_json::to_writer(&mut self.recent, &item).expect("a JSON value can be written to memory");
+            self.end.items += 1;
+        }
+        self.end.prefix = self.end.prefix.and(&self.recent[self.end.recent..]);
+        self.end.recent = self.recent.len();
+    }
+}

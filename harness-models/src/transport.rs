@@ -1,0 +1,132 @@
+//! One HTTP exchange: a body goes out, and events come back.
+
+use std::{convert::Infallible, error::Error, io, net::IpAddr, ops::ControlFlow, pin::pin, time::Duration};
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use harness_core::model::{ModelError, ModelErrorKind};
+use reqwest::{
+    Body, Response, Url,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap},
+    redirect, retry,
+};
+use sse_stream::SseByteStream;
+use tokio::time::timeout;
+
+use crate::failure::{self, broken};
+
+const MOST_REPLY_BYTES: usize = 64 << 20;
+const MOST_ERROR_BYTES: usize = 1 << 20;
+/// How long to wait for a finished stream to close, so that its connection can be used again.
+const LINGER: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timeouts {
+    pub connect: Duration,
+    pub idle: Duration,
+}
+
+pub(crate) struct Transport {
+    http: reqwest::Client,
+    url: Url,
+    idle: Duration,
+}
+
+impl Transport {
+    pub fn new(url: Url, headers: HeaderMap, timeouts: Timeouts) -> Result<Self, ModelError> {
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .redirect(redirect::Policy::none())
+            .retry(retry::never())
+            .connect_timeout(timeouts.connect);
+        if is_loopback(&url) {
+            http = http.no_proxy();
+            // Loading the system's certificates is most of the time that a client takes to start.
+            if url.scheme() == "http" {
+                http = http.tls_certs_only([]);
+            }
+        }
+        let http = http.build().map_err(|error| ModelError::new(ModelErrorKind::BadRequest, causes(&error)))?;
+        Ok(Self { http, url, idle: timeouts.idle })
+    }
+
+    /// Posts `body` and hands each event's data to `take`, until it breaks or the stream ends.
+    pub async fn exchange(
+        &self,
+        body: Vec<Bytes>,
+        mut take: impl FnMut(&str) -> Result<ControlFlow<()>, ModelError>,
+    ) -> Result<(), ModelError> {
+        let response = self.send(body).await?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        if status.is_redirection() {
+            let advice =
+                "the server redirects, and a key never follows a redirect; set the base URL to the final address";
+            return Err(ModelError::new(ModelErrorKind::BadRequest, format!("HTTP {}: {advice}", status.as_u16())));
+        }
+        if !status.is_success() {
+            let body = self.text(response, MOST_ERROR_BYTES).await.unwrap_or_else(|error| error.message);
+            return Err(failure::rejected(status.as_u16(), &headers, &body));
+        }
+        let media_type = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+        if media_type.starts_with(b"application/json") {
+            return take(&self.text(response, MOST_REPLY_BYTES).await?).map(drop);
+        }
+        // Some servers leave out the blank line after their last event.
+        let end = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
+        let mut events = pin!(SseByteStream::new(self.chunks(response, MOST_REPLY_BYTES).chain(end)));
+        while let Some(event) = events.next().await {
+            let data = event.map_err(|error| broken(causes(&error)))?.data.unwrap_or_default();
+            if !data.trim().is_empty() && take(&data)?.is_break() {
+                let _ = timeout(LINGER, events.count()).await;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, body: Vec<Bytes>) -> Result<Response, ModelError> {
+        let request = (self.http.post(self.url.clone()))
+            .header(CONTENT_TYPE, "application/json")
+            .header(CONTENT_LENGTH, body.iter().map(Bytes::len).sum::<usize>())
+            .body(Body::wrap_stream(stream::iter(body).map(Ok::<_, Infallible>)));
+        let sent = timeout(self.idle, request.send()).await.map_err(|_| broken(self.silence()))?;
+        sent.map_err(|error| {
+            // Once connected, the server may have had the request, and may charge for it.
+            let kind = if error.is_connect() { ModelErrorKind::Unreachable } else { ModelErrorKind::BrokenStream };
+            let origin = self.url.origin().ascii_serialization();
+            ModelError::new(kind, format!("{origin}: {}", causes(&error.without_url())))
+        })
+    }
+
+    fn chunks(&self, response: Response, limit: usize) -> impl Stream<Item = io::Result<Bytes>> {
+        stream::try_unfold((response, 0), move |(mut response, size)| async move {
+            let chunk = timeout(self.idle, response.chunk()).await.map_err(|_| io::Error::other(self.silence()))?;
+            match chunk.map_err(|error| io::Error::other(causes(&error.without_url())))? {
+                Some(chunk) if size + chunk.len() > limit => {
+                    Err(io::Error::other(format!("the reply is larger than the limit of {} MiB", limit >> 20)))
+                }
+                chunk => Ok(chunk.map(|chunk| (chunk.clone(), (response, size + chunk.len())))),
+            }
+        })
+    }
+
+    async fn text(&self, response: Response, limit: usize) -> Result<String, ModelError> {
+        let bytes = self.chunks(response, limit).map_ok(Vec::from).try_concat().await;
+        Ok(String::from_utf8_lossy(&bytes.map_err(|error| broken(error.to_string()))?).into_owned())
+    }
+
+    fn silence(&self) -> String {
+        format!("the server sent nothing for {:?}", self.idle)
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// The innermost cause says what happened; those around it say only where.
+fn causes(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
