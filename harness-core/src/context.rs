@@ -148,6 +148,11 @@ impl Context {
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.session.shared.masker.text(text)
     }
+
+    /// Where the secrets in `text` lie, in order, for a tool that must put them back after the model's edit.
+    pub fn secrets_in(&self, text: &str) -> Vec<std::ops::Range<usize>> {
+        self.session.shared.masker.find(text)
+    }
 }
 
 pub(crate) fn caller<T: DeserializeOwned>(value: &Value) -> Result<T> {

@@ -59,7 +59,7 @@ impl Masker {
     }
 
     /// Where the secrets lie, in order and with overlaps joined.
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
+    pub(crate) fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut found: Vec<_> = SHAPES.find_iter(text).map(|m| m.range()).collect();
         if let Some(declared) = self.declared.as_ref().filter(|declared| declared.is_match(text)) {
             found.extend(declared.find_overlapping_iter(text).map(|m| m.range()));
