@@ -1,7 +1,13 @@
 //! What an agent acts with: a confined workspace, sandboxed commands, rules and undo.
 
+#[cfg(unix)]
+pub mod files;
+#[cfg(unix)]
+pub mod folder;
 pub mod shell;
 
+#[cfg(unix)]
+pub use folder::Folder;
 pub use shell::Shell;
 
 #[cfg(feature = "http")]

@@ -2,9 +2,13 @@
 
 #[cfg(unix)]
 mod commands;
+#[cfg(unix)]
+mod files;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "http")]
 mod loopback;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
+#[cfg(unix)]
+mod scene;

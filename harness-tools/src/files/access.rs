@@ -1,0 +1,148 @@
+//! What the model may read and write, and what it has seen.
+
+use std::{io, sync::Arc};
+
+use harness_core::{Context, Decision, ToolError, Value, tool::Target};
+
+use super::list;
+use crate::{
+    Folder,
+    folder::{checksum, is_credential, is_private, is_protected},
+};
+
+/// The largest file that a tool holds in memory.
+pub(super) const LARGEST: u64 = 16 << 20;
+
+/// A run's way to its files. Its methods block, so they are used inside [`Access::with`].
+#[derive(Clone)]
+pub(super) struct Access {
+    pub(super) folder: Arc<Folder>,
+    pub(super) cx: Context,
+}
+
+/// An error from before anything was changed.
+pub(super) fn refusal(error: io::Error) -> ToolError {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => ToolError::denied(error),
+        io::ErrorKind::IsADirectory => ToolError::invalid(format!("{error}. Name a file in it.")),
+        io::ErrorKind::FileTooLarge => ToolError::not_done(format!("{error}. Use `search` or a command on it.")),
+        io::ErrorKind::InvalidInput => ToolError::invalid(error),
+        _ => ToolError::not_done(error),
+    }
+}
+
+/// A path as it is spelled and as it resolves, so that a link gets round no rule.
+pub(super) fn targets(path: &str, cx: &Context, target: fn(String) -> Target) -> Vec<Target> {
+    let real = cx.workspace_as::<Folder>().and_then(|folder| folder.resolve(path).ok());
+    let is_plain = !path.starts_with('/') && path.split('/').all(|part| part != "..");
+    let spelled = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/");
+    let spelled = Some(spelled).filter(|spelled| is_plain && Some(spelled) != real.as_ref());
+    real.into_iter().chain(spelled).map(target).collect()
+}
+
+impl Access {
+    pub(super) fn of(cx: &Context) -> Result<Self, ToolError> {
+        let missing = || ToolError::not_done("The file tools need a workspace: add `.workspace(Folder::open(..)?)`.");
+        Ok(Self { folder: cx.workspace_as().ok_or_else(missing)?, cx: cx.clone() })
+    }
+
+    pub(super) async fn with<T: Send + 'static>(
+        cx: &Context,
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let access = Self::of(cx)?;
+        access.folder.clone().blocking(move |_| work(&access)).await
+    }
+
+    /// The real path of something that the model may read.
+    pub(super) fn readable(&self, path: &str) -> Result<String, ToolError> {
+        self.unless_secret(path, self.folder.resolve(path).map_err(refusal)?)
+    }
+
+    /// Whether a file that the model did not ask for by name may be shown to it.
+    pub(super) fn may_show(&self, real: &str) -> bool {
+        !is_credential(real) && matches!(self.cx.judge(&Target::Read(real.into())), Decision::Abstain | Decision::Allow)
+    }
+
+    fn unless_secret(&self, path: &str, real: String) -> Result<String, ToolError> {
+        if is_private(&real) {
+            return Err(ToolError::denied(format!("`{path}` is not part of the work, and is closed to you.")));
+        }
+        if is_credential(&real) || is_credential(path) {
+            return Err(ToolError::denied(format!("`{path}` may hold credentials, and is closed to you.")));
+        }
+        Ok(real)
+    }
+
+    /// The real path of a file that the model may change.
+    pub(super) fn writable(&self, path: &str) -> Result<String, ToolError> {
+        self.unless_protected(path, self.readable(path)?)
+    }
+
+    /// Like [`writable`](Self::writable), but a link stands for itself.
+    pub(super) fn removable(&self, path: &str) -> Result<String, ToolError> {
+        let (parent, name) = path.rsplit_once('/').unwrap_or((".", path));
+        if matches!(name, "" | "." | "..") || parent.is_empty() {
+            return self.writable(path);
+        }
+        let real = format!("{}/{name}", self.folder.resolve(parent).map_err(refusal)?);
+        self.unless_protected(path, self.unless_secret(path, real.trim_start_matches('/').into())?)
+    }
+
+    fn unless_protected(&self, path: &str, real: String) -> Result<String, ToolError> {
+        if real.is_empty() || path.ends_with('/') {
+            return Err(ToolError::invalid(format!("`{path}` is a folder. Name a file in it.")));
+        }
+        if self.folder.protects(&real) || (is_protected(path) && !path.starts_with('/')) {
+            return Err(ToolError::denied(format!(
+                "`{path}` holds settings or rules, which only a person may change."
+            )));
+        }
+        if real.rsplit_once('/').is_some_and(|(parent, _)| !self.folder.counts(parent)) {
+            let why = "is in a build or dependency folder, where a change cannot be undone. Change the source instead.";
+            return Err(ToolError::denied(format!("`{path}` {why}")));
+        }
+        Ok(real)
+    }
+
+    pub(super) fn bytes(&self, real: &str) -> Result<Option<Vec<u8>>, ToolError> {
+        self.folder.read_now(real, LARGEST).map_err(refusal)
+    }
+
+    pub(super) fn missing(&self, real: &str) -> ToolError {
+        let advice = match list::near(&self.folder, real) {
+            near if near.is_empty() => "Use `list_files` to see what there is.".into(),
+            near => format!("Did you mean `{}`?", near.join("` or `")),
+        };
+        ToolError::missing(format!("There is no `{real}`. {advice}"))
+    }
+
+    /// Journals the checksum of what the model now takes a file to hold.
+    pub(super) fn saw(&self, real: &str, bytes: Option<&[u8]>) {
+        if bytes.is_some() || self.seen(real).is_some() {
+            self.cx.set_note(&Self::key(real), bytes.map(checksum).into());
+        }
+    }
+
+    pub(super) fn seen(&self, real: &str) -> Option<Value> {
+        self.cx.note(&Self::key(real)).filter(|seen| !seen.is_null())
+    }
+
+    /// Hashed, because keys are not masked.
+    fn key(real: &str) -> String {
+        format!("seen:{:.24}", checksum(real.as_bytes()))
+    }
+
+    /// A file's bytes, unless it has changed since the model saw it.
+    pub(super) fn unchanged(&self, real: &str) -> Result<Option<Vec<u8>>, ToolError> {
+        let bytes = self.bytes(real)?;
+        match self.seen(real) {
+            Some(seen) if seen != Value::from(bytes.as_deref().map(checksum)) => Err(stale(real)),
+            _ => Ok(bytes),
+        }
+    }
+}
+
+pub(super) fn stale(real: &str) -> ToolError {
+    ToolError::missing(format!("`{real}` has changed since you saw it. Read it again with `read_file`, then retry."))
+}

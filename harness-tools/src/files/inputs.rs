@@ -1,0 +1,52 @@
+use harness_core::{
+    Context, async_trait,
+    source::{ContextSource, Excerpt},
+};
+
+use super::{access::Access, text::Text};
+
+/// Shows the model the contract's input files before its first step, which counts as reading them.
+///
+/// It passes over an input that is not a text file that `read_file` could read, or that does not fit.
+#[derive(Clone, Debug)]
+pub struct Inputs {
+    most_bytes: usize,
+}
+
+impl Default for Inputs {
+    /// Up to 12,000 bytes in all.
+    fn default() -> Self {
+        Self::up_to(12_000)
+    }
+}
+
+impl Inputs {
+    /// Shows files, in the contract's order, up to this many bytes in all.
+    pub fn up_to(most_bytes: usize) -> Self {
+        Self { most_bytes }
+    }
+}
+
+#[async_trait]
+impl ContextSource for Inputs {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+        if cx.step() > 0 || cx.workspace().is_none() {
+            return Ok(Vec::new());
+        }
+        let mut room = self.most_bytes;
+        let excerpts = Access::with(cx, move |access| {
+            let mut shown = std::collections::HashSet::new();
+            let excerpt = |input: &String| {
+                let path =
+                    access.readable(input).ok().filter(|path| access.may_show(path) && shown.insert(path.clone()))?;
+                let bytes = access.folder.read_now(&path, room as u64).ok()??;
+                let text = Text::new(&path, &bytes, &access.cx).ok()?.shown;
+                room -= bytes.len();
+                access.saw(&path, Some(&bytes));
+                Some(Excerpt::new(path, text))
+            };
+            Ok(access.cx.contract().inputs.iter().filter_map(excerpt).collect())
+        });
+        excerpts.await.map_err(|error| error.message)
+    }
+}

@@ -1,0 +1,79 @@
+//! Tools that read and change the files of a [`Folder`](crate::Folder).
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use harness_core::{Harness, json, model::Reply, testing::Scripted};
+//! use harness_tools::{Folder, files};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let write = Reply::call("write_file", json!({"path": "hello.txt", "content": "Hello\n"}));
+//! let harness = Harness::builder(Scripted::new([write, Reply::text("Done.")]))
+//!     .workspace(Folder::open(&dir)?)
+//!     .tools(files::tools())
+//!     .source(files::Inputs::default())
+//!     .build()?;
+//!
+//! let receipt = harness.run("Say hello in a file").await?;
+//! assert_eq!(harness.undo(receipt.run()).await?.restored, ["hello.txt"]);
+//! # Ok(()) }
+//! ```
+
+mod access;
+mod change;
+mod edit;
+mod inputs;
+mod list;
+mod matching;
+mod read;
+mod text;
+mod write;
+
+use std::sync::Arc;
+
+use harness_core::Tool;
+
+use change::Changing;
+pub use inputs::Inputs;
+
+/// Every file tool.
+pub fn tools() -> impl Iterator<Item = Arc<dyn Tool>> {
+    let writers: [Arc<dyn Tool>; _] =
+        [Arc::new(edit_file()), Arc::new(write_file()), Arc::new(append_file()), Arc::new(delete_file())];
+    read_only().chain(writers)
+}
+
+/// The file tools that change nothing.
+pub fn read_only() -> impl Iterator<Item = Arc<dyn Tool>> {
+    let readers: [Arc<dyn Tool>; _] = [Arc::new(read_file()), Arc::new(list_files())];
+    readers.into_iter()
+}
+
+/// `read_file {path, start?, end?}`: a text file, or a range of its lines.
+pub fn read_file() -> impl Tool {
+    read::ReadFile
+}
+
+/// `list_files {path?, glob?}`: the files that git does not ignore.
+pub fn list_files() -> impl Tool {
+    list::ListFiles
+}
+
+/// `edit_file {path, old, new, all?}`: replaces text that occurs once.
+pub fn edit_file() -> impl Tool {
+    Changing::<edit::Edit>::default()
+}
+
+/// `write_file {path, content}`: creates a file, or replaces one that the model has read.
+pub fn write_file() -> impl Tool {
+    Changing::<write::Write>::default()
+}
+
+/// `append_file {path, content}`: adds lines to the end of a file, which it creates if need be.
+pub fn append_file() -> impl Tool {
+    Changing::<write::Append>::default()
+}
+
+/// `delete_file {path}`: removes one file or link. It counts against the limit on destructive actions.
+pub fn delete_file() -> impl Tool {
+    Changing::<write::Delete>::default()
+}

@@ -1,0 +1,106 @@
+//! The tools that take a file whole: write, append and delete.
+
+use harness_core::{Context, ToolError, ToolSpec, tool::Target};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    access::{Access, targets},
+    change::{Draft, Request},
+    text::{Splice, Text, lines, plain},
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Write {
+    path: String,
+    content: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Append {
+    path: String,
+    content: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Delete {
+    path: String,
+}
+
+/// A new file holds just what the model wrote.
+pub(super) fn fresh(path: String, content: &str) -> Result<Draft, ToolError> {
+    if content.contains(harness_core::MASK) {
+        let why = "stands for a secret that you cannot see. Leave it out, or read the value from the environment.";
+        return Err(ToolError::invalid(format!("`{}` {why}", harness_core::MASK)));
+    }
+    Ok(Draft::new(path, None, Some(content.into())))
+}
+
+pub(super) fn removal(access: &Access, path: &str) -> Result<Draft, ToolError> {
+    let path = access.removable(path)?;
+    let before = match std::fs::read_link(access.folder.root().join(&path)) {
+        Ok(target) => target.into_os_string().into_encoded_bytes(),
+        Err(_) => access.unchanged(&path)?.ok_or_else(|| access.missing(&path))?,
+    };
+    Ok(Draft::new(path, Some(before), None))
+}
+
+impl Request for Write {
+    fn spec() -> ToolSpec {
+        ToolSpec::of::<Self>("write_file", "Create a file, or replace all of it.")
+    }
+
+    fn targets(&self, cx: &Context) -> Vec<Target> {
+        targets(&self.path, cx, Target::Write)
+    }
+
+    fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
+        let path = access.writable(&self.path)?;
+        let Some(before) = access.unchanged(&path)? else { return Ok(vec![fresh(path, &self.content)?]) };
+        let text = Text::new(&path, &before, &access.cx)?;
+        if access.seen(&path).is_none() && !before.is_empty() {
+            return Err(ToolError::missing(format!(
+                "`{path}` exists. Read it with `read_file` before you replace it."
+            )));
+        }
+        let after = text.spliced(&[Splice { lines: 0..lines(&text.shown).len(), new: plain(&self.content) }])?;
+        Ok(vec![Draft::new(path, Some(before), Some(after))])
+    }
+}
+
+impl Request for Append {
+    fn spec() -> ToolSpec {
+        ToolSpec::of::<Self>("append_file", "Add lines to the end of a file.")
+    }
+
+    fn targets(&self, cx: &Context) -> Vec<Target> {
+        targets(&self.path, cx, Target::Append)
+    }
+
+    fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
+        let path = access.writable(&self.path)?;
+        // Adding to a file overwrites nobody's work, so it need not be as the model saw it.
+        let Some(before) = access.bytes(&path)? else { return Ok(vec![fresh(path, &self.content)?]) };
+        let text = Text::new(&path, &before, &access.cx)?;
+        let is_open = !text.shown.is_empty() && !text.shown.ends_with('\n') && !self.content.is_empty();
+        let (end, content) = (lines(&text.shown).len(), plain(&self.content));
+        let new = if is_open && !content.starts_with('\n') { format!("\n{content}") } else { content };
+        let after = text.spliced(&[Splice { lines: end..end, new }])?;
+        Ok(vec![Draft::new(path, Some(before), Some(after))])
+    }
+}
+
+impl Request for Delete {
+    fn spec() -> ToolSpec {
+        ToolSpec::of::<Self>("delete_file", "Delete a file.").destructive()
+    }
+
+    fn targets(&self, cx: &Context) -> Vec<Target> {
+        let real = Access::of(cx).and_then(|access| access.removable(&self.path));
+        real.map_or_else(|_| targets(&self.path, cx, Target::Delete), |real| vec![Target::Delete(real)])
+    }
+
+    fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
+        Ok(vec![removal(access, &self.path)?])
+    }
+}

@@ -1,0 +1,262 @@
+//! The one way in which files are written: save both versions, then swap them if the file is still as expected.
+//! The file tools, undo and plans all go through it.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Read},
+    os::fd::{AsFd, OwnedFd},
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use harness_core::workspace::Change;
+use rustix::fs::{AtFlags, Gid, OFlags, Uid, fchmod, fchown, fsync, openat, renameat, symlinkat, unlinkat};
+
+use super::{
+    Folder, about,
+    disk::{self, raw},
+    invalid, paths,
+    store::Objects,
+    tree::{FILE, FOLDER, KIND, LINK, Version},
+};
+
+/// The checksum of some bytes, in hex. A file's version ends with the checksum of its content.
+pub fn checksum(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_string()
+}
+
+/// What is to happen to one path.
+struct Swap<'a> {
+    path: &'a str,
+    from: Option<Version>,
+    to: Option<Version>,
+}
+
+impl Folder {
+    /// The bytes of a file, or `None` if there is none. The path is relative, with [no links](Self::resolve) in it.
+    ///
+    /// A file of more than `most` bytes is an error of kind `FileTooLarge`.
+    pub async fn read(&self, path: &str, most: u64) -> io::Result<Option<Vec<u8>>> {
+        let path = path.to_owned();
+        self.blocking(move |folder| folder.read_now(&path, most)).await
+    }
+
+    pub(crate) fn read_now(&self, path: &str, most: u64) -> io::Result<Option<Vec<u8>>> {
+        let Some(file) = self.open_file(path)? else { return Ok(None) };
+        let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+        if size > most || file.take(most.saturating_add(1)).read_to_end(&mut bytes)? as u64 > most {
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                format!("`{path}` is over the limit of {most} bytes"),
+            ));
+        }
+        Ok(Some(bytes))
+    }
+
+    pub(crate) fn open_file(&self, path: &str) -> io::Result<Option<File>> {
+        paths::check(path)?;
+        let Some((parent, name)) = disk::parent(self.root(), path, false).map_err(about(path))? else {
+            return Ok(None);
+        };
+        match disk::present(disk::stat(&parent, name)).map_err(about(path))?.map(|found| disk::mode_of(&found) & KIND) {
+            None => Ok(None),
+            Some(FILE) => disk::present(disk::open_file(parent, name)).map_err(about(path)),
+            Some(FOLDER) => Err(io::Error::new(io::ErrorKind::IsADirectory, format!("`{path}` is a folder"))),
+            Some(_) => Err(invalid(format!("`{path}` is not an ordinary file"))),
+        }
+    }
+
+    /// The present version of a file or link, as a [`Change`] would name it.
+    pub async fn version(&self, path: &str) -> io::Result<Option<String>> {
+        paths::check(path)?;
+        let path = path.to_owned();
+        let version = self.blocking(move |folder| disk::version_at(folder.root(), &path, None).map_err(about(&path)));
+        Ok(version.await?.map(|version| version.to_string()))
+    }
+
+    /// Prepares to give each path new bytes, or with `None` to remove it, and touches no file yet.
+    ///
+    /// Both versions are saved durably, so the changes are their own undo record: [`apply`](Self::apply) makes
+    /// them and `restore` takes them back. A file keeps its permissions.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> std::io::Result<()> {
+    /// # let dir = tempfile::tempdir()?;
+    /// let folder = harness_tools::Folder::open(&dir)?;
+    /// let changes = folder.stage(vec![("a.txt".into(), Some(b"ours".to_vec()))]).await?;
+    /// std::fs::write(folder.root().join("a.txt"), "theirs")?;
+    /// assert_eq!(folder.apply(&changes).await?, ["a.txt"]); // left alone
+    /// # Ok(()) }
+    /// ```
+    pub async fn stage(&self, files: Vec<(String, Option<Vec<u8>>)>) -> io::Result<Vec<Change>> {
+        self.blocking(move |folder| {
+            let objects = folder.0.store.open()?;
+            let (mut pack, mut changes) = (objects.pack(), Vec::new());
+            for (path, bytes) in files {
+                paths::check(&path)?;
+                let before = disk::version_at(folder.root(), &path, Some(&mut pack)).map_err(about(&path))?;
+                let mode = before.filter(|old| old.is(FILE)).map_or_else(|| new_mode(&objects), |old| Ok(old.mode))?;
+                let after = bytes.map(|bytes| pack.add(&bytes)).transpose()?.map(|hash| Version { mode, hash });
+                changes.push(Change {
+                    path,
+                    before: before.map(|v| v.to_string()),
+                    after: after.map(|v| v.to_string()),
+                });
+            }
+            pack.finish().map(|_| changes)
+        })
+        .await
+    }
+
+    /// Makes `changes`, in order, each file atomically, and returns the paths that it left alone.
+    ///
+    /// A path that is already as a change leaves it is passed over, so it is safe to apply again after a crash.
+    /// One that is neither as the change found it nor as it leaves it holds someone else's work. If a path cannot
+    /// be written, the others still are, and then the error is returned.
+    pub async fn apply(&self, changes: &[Change]) -> io::Result<Vec<String>> {
+        self.swap_all(changes, true).await
+    }
+
+    /// The paths that [`apply`](Self::apply) would leave alone. It changes nothing.
+    pub async fn conflicts(&self, changes: &[Change]) -> io::Result<Vec<String>> {
+        self.swap_all(changes, false).await
+    }
+
+    async fn swap_all(&self, changes: &[Change], for_real: bool) -> io::Result<Vec<String>> {
+        let changes = changes.to_vec();
+        self.blocking(move |folder| {
+            let (objects, turn) = (folder.0.store.open()?, folder.0.store.lock_file("writing")?);
+            turn.lock()?;
+            let (mut swaps, mut left) = folder.swaps(&objects, &changes)?;
+            // Removals come first, since a file may be taking the place of a folder, or the reverse.
+            swaps.sort_by_key(|swap| swap.to.is_some());
+            let mut outcome = Ok(());
+            for swap in swaps.iter().filter(|_| for_real) {
+                match folder.swap(&objects, swap) {
+                    Ok(true) => {}
+                    Ok(false) => left.push(swap.path.into()),
+                    Err(error) => outcome = outcome.and(Err(about(swap.path)(error))),
+                }
+            }
+            left.sort();
+            left.dedup();
+            outcome.map(|()| left)
+        })
+        .await
+    }
+
+    /// Works out where each path's changes lead from its present version, so that it is written only once.
+    fn swaps<'a>(&self, objects: &Objects, changes: &'a [Change]) -> io::Result<(Vec<Swap<'a>>, Vec<String>)> {
+        let (mut by_path, mut swaps, mut left) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        for change in changes {
+            paths::check(&change.path)?;
+            let versions = (Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?);
+            by_path.entry(change.path.as_str()).or_default().push(versions);
+        }
+        for (path, steps) in by_path {
+            let from = disk::version_at(self.root(), path, None).map_err(about(path))?;
+            let (mut to, mut fits) = (from, true);
+            for (before, after) in steps {
+                fits = to == before || to == after;
+                to = if fits { after } else { to };
+            }
+            // A file that could not be read was never saved.
+            let is_saved = to == from || to.is_none_or(|version| objects.reader(&version.hash).is_ok());
+            if !fits || !is_saved {
+                left.push(path.into());
+            }
+            if to != from && is_saved {
+                swaps.push(Swap { path, from, to });
+            }
+        }
+        Ok((swaps, left))
+    }
+
+    fn swap(&self, objects: &Objects, swap: &Swap) -> io::Result<bool> {
+        let Some((parent, name)) = disk::parent(self.root(), swap.path, swap.to.is_some())? else { return Ok(false) };
+        let as_expected = || Ok::<_, io::Error>(disk::version(&parent, name, None)? == swap.from);
+        let swapped = match swap.to {
+            None => as_expected()? && unlinkat(&parent, &*raw(name), AtFlags::empty()).map(|()| true)?,
+            Some(version) => {
+                let put = |staging: &OwnedFd| -> io::Result<bool> {
+                    let staged = Staged::new(staging);
+                    let owner = disk::stat(&parent, name).or_else(|_| rustix::fs::fstat(&parent))?;
+                    write(objects, version, staging, &staged.name, Some(&owner))?;
+                    // The look comes last, to leave the least time for someone else's write.
+                    let is_free = as_expected()? && (swap.from.is_some() || make_room(&parent, name)?);
+                    Ok(is_free && renameat(staging, &staged.name, &parent, &*raw(name)).map(|()| true)?)
+                };
+                // Staged in the store, so that a crash leaves nothing among the user's files.
+                match put(&disk::open_root(&objects.store.part("staged")?)?) {
+                    Err(error) if error.kind() == io::ErrorKind::CrossesDevices => put(&parent)?,
+                    swapped => swapped?,
+                }
+            }
+        };
+        Ok(fsync(&parent).map(|()| swapped)?)
+    }
+}
+
+/// A name for a file in the making, which is removed unless it has been moved.
+struct Staged<'a> {
+    folder: &'a OwnedFd,
+    name: String,
+}
+
+impl<'a> Staged<'a> {
+    fn new(folder: &'a OwnedFd) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let seed = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed), std::time::SystemTime::now());
+        Self { folder, name: format!(".staged-{:.16}", checksum(format!("{seed:?}").as_bytes())) }
+    }
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        let _ = unlinkat(self.folder, &self.name, AtFlags::empty());
+    }
+}
+
+const CREATE: OFlags = OFlags::WRONLY.union(OFlags::CREATE).union(OFlags::EXCL).union(OFlags::CLOEXEC);
+
+/// The mode that the umask gives a new file. Asking for the umask itself would change it for every thread.
+fn new_mode(objects: &Objects) -> io::Result<u32> {
+    let staging = disk::open_root(&objects.store.part("staged")?)?;
+    let probe = Staged::new(&staging);
+    Ok(disk::mode_of(&rustix::fs::fstat(openat(&staging, &probe.name, CREATE, disk::permissions(0o666))?)?))
+}
+
+/// Makes a new file or link. With an `owner` to copy it is for keeps, and so is synced.
+pub(super) fn write(
+    objects: &Objects,
+    version: Version,
+    folder: impl AsFd,
+    name: &str,
+    owner: Option<&rustix::fs::Stat>,
+) -> io::Result<()> {
+    if version.is(LINK) {
+        return Ok(symlinkat(objects.read(&version.hash)?, folder, &*raw(name))?);
+    }
+    let mut file = File::from(openat(folder, &*raw(name), CREATE, disk::permissions(0o600))?);
+    objects.copy(&version.hash, &mut file)?;
+    if let Some(owner) = owner {
+        // Only root may give a file away, but anyone may keep its group.
+        let (user, group) = (Some(Uid::from_raw(owner.st_uid)), Some(Gid::from_raw(owner.st_gid)));
+        let _ = fchown(&file, user, group).or_else(|_| fchown(&file, None, group));
+    }
+    fchmod(&file, disk::permissions(version.mode))?;
+    owner.map_or(Ok(()), |_| file.sync_all())
+}
+
+/// Removes folders that hold no files, and says whether the name is now free.
+fn make_room(parent: &OwnedFd, name: &str) -> io::Result<bool> {
+    if let Some(folder) = disk::present(disk::open_folder(parent, name))? {
+        for inner in disk::names(&folder)? {
+            if !make_room(&folder, &inner)? {
+                return Ok(false);
+            }
+        }
+        unlinkat(parent, &*raw(name), AtFlags::REMOVEDIR)?;
+    }
+    Ok(disk::present(disk::stat(parent, name))?.is_none())
+}

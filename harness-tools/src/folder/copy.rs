@@ -1,0 +1,110 @@
+//! A saved state as a folder of its own, for checks and dry runs.
+
+use std::{
+    fs, io,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use harness_core::workspace::Checkpoint;
+use tempfile::TempDir;
+
+use super::{
+    Folder, Inner, about, apply,
+    counts::holds_dependencies,
+    disk::{self, raw},
+    is_credential, is_private, join, paths,
+    tree::{self, FOLDER},
+};
+
+impl Folder {
+    /// Copies a saved state to a private temporary folder, which goes when its last clone is dropped.
+    /// For the present state, take a checkpoint first.
+    ///
+    /// The copy shares this folder's snapshots, so checkpoints and changes of either can be used with the other.
+    /// Installed dependencies (`node_modules`, `vendor`, virtual environments) are copied as they are now.
+    /// Build output, `.git` and credential files are left out.
+    pub async fn scratch(&self, checkpoint: &Checkpoint) -> io::Result<Folder> {
+        let state = tree::state(checkpoint)?;
+        self.blocking(move |folder| {
+            let scratch = private_folder(&std::env::temp_dir())?;
+            let root = folder.copy_into(state, scratch.path())?;
+            Ok(folder.copy_at(root, Some(scratch)))
+        })
+        .await
+    }
+
+    /// The real folder, if this one is a copy.
+    pub fn origin(&self) -> Option<&Folder> {
+        self.0.origin.as_ref()
+    }
+
+    /// The copy has the folder's own name, since some builds take the project's name from it.
+    pub(super) fn place_in(&self, parent: &Path) -> io::Result<PathBuf> {
+        Ok(parent.canonicalize()?.join(self.root().file_name().unwrap_or("workspace".as_ref())))
+    }
+
+    pub(super) fn copy_at(&self, root: PathBuf, scratch: Option<TempDir>) -> Folder {
+        Folder(Arc::new(Inner {
+            root,
+            store: self.0.store.clone(),
+            counts: self.0.counts.clone(),
+            limit: self.0.limit,
+            known: Mutex::default(),
+            origin: Some(self.origin().unwrap_or(self).clone()),
+            _scratch: scratch,
+        }))
+    }
+
+    pub(super) fn copy_into(&self, state: blake3::Hash, parent: &Path) -> io::Result<PathBuf> {
+        let (objects, root) = (self.0.store.open()?, self.place_in(parent)?);
+        fs::create_dir(&root)?;
+        self.copy_dependencies("", &root)?;
+        for entry in tree::differences(&objects, None, Some(state))? {
+            paths::check(&entry.path)?;
+            let Some(version) = entry.after else { continue };
+            if version.is(FOLDER) {
+                fs::create_dir_all(root.join(raw(&entry.path)))?;
+                self.copy_dependencies(&entry.path, &root)?;
+            } else if !is_credential(&entry.path)
+                && objects.reader(&version.hash).is_ok()
+                && let Some((folder, name)) = disk::parent(&root, &entry.path, false)?
+            {
+                apply::write(&objects, version, folder, name, None).map_err(about(&entry.path))?;
+            }
+        }
+        Ok(root)
+    }
+
+    fn copy_dependencies(&self, folder: &str, to: &Path) -> io::Result<()> {
+        for entry in fs::read_dir(self.root().join(raw(folder))).into_iter().flatten().flatten() {
+            let path = join(folder, &disk::name_of(&entry.file_name()));
+            let is_skipped = entry.file_type()?.is_dir() && !is_private(&path) && !self.enters(&path);
+            if is_skipped && holds_dependencies(&entry.path()) {
+                copy_all(&entry.path(), &to.join(raw(&path))).map_err(about(&path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn private_folder(parent: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("harness-copy-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, from, to) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_all(&from, &to)?;
+        } else if kind.is_symlink() {
+            symlink(fs::read_link(from)?, to)?;
+        } else if kind.is_file() {
+            fs::copy(from, to)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Changes as a unified diff, in git's format.
+
+use std::{
+    hash::Hash,
+    io::{self, Write},
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use harness_core::workspace::Change;
+use similar::{Algorithm, DiffOp, DiffTag};
+
+use super::{
+    Folder,
+    disk::raw,
+    is_credential,
+    store::Objects,
+    tree::{KIND, LINK, Version},
+};
+
+const LARGEST_SHOWN: u64 = 16 << 20;
+
+impl Folder {
+    /// What `changes` come to, as a unified diff to read. Binary, huge and credential files are only named.
+    ///
+    /// It holds the files' own text: mask it before it is stored or shown.
+    pub async fn diff(&self, changes: &[Change]) -> io::Result<String> {
+        self.render(changes, false).await.map(|diff| String::from_utf8_lossy(&diff).into_owned())
+    }
+
+    /// What `changes` come to, as a patch that `git apply` takes, with binary files, links and the executable bit.
+    /// Credential files are only named.
+    pub async fn patch(&self, changes: &[Change]) -> io::Result<Vec<u8>> {
+        self.render(changes, true).await
+    }
+
+    async fn render(&self, changes: &[Change], exact: bool) -> io::Result<Vec<u8>> {
+        let changes = Change::net(changes);
+        self.blocking(move |folder| {
+            let (objects, mut out) = (folder.0.store.open()?, Vec::new());
+            let (secret, open): (Vec<_>, Vec<_>) = changes.iter().partition(|change| is_credential(&change.path));
+            for change in secret {
+                writeln!(
+                    out,
+                    "# {} changed, and is left out because it may hold credentials",
+                    quoted("", &change.path)
+                )?;
+            }
+            for change in open {
+                let sides = match (Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?) {
+                    // Git has no way to turn a file into a link but to remove one and add the other.
+                    (Some(old), Some(new)) if old.mode & KIND != new.mode & KIND => {
+                        vec![[Some(old), None], [None, Some(new)]]
+                    }
+                    (old, new) => vec![[old, new]],
+                };
+                sides.into_iter().try_for_each(|sides| file(&objects, &change.path, sides, exact, &mut out))?;
+            }
+            Ok(out)
+        })
+        .await
+    }
+}
+
+fn file(objects: &Objects, path: &str, sides: [Option<Version>; 2], exact: bool, out: &mut Vec<u8>) -> io::Result<()> {
+    let mode = |version: Version| match version.mode {
+        LINK => "120000",
+        mode if mode & 0o100 != 0 => "100755",
+        _ => "100644",
+    };
+    let modes = match sides.map(|side| side.map(mode)) {
+        [None, Some(new)] => format!("new file mode {new}\n"),
+        [Some(old), None] => format!("deleted file mode {old}\n"),
+        [Some(old), Some(new)] if old != new => format!("old mode {old}\nnew mode {new}\n"),
+        _ => String::new(),
+    };
+    let read = |side: Option<Version>| match side {
+        Some(version) if !exact && objects.reader(&version.hash).map_or(true, |all| all.limit() > LARGEST_SHOWN) => {
+            Ok(None)
+        }
+        Some(version) => {
+            objects.read(&version.hash).map(|bytes| Some(bytes).filter(|bytes| exact || !bytes.contains(&0)))
+        }
+        None => Ok(Some(Vec::new())),
+    };
+    let (a, b) = (quoted("a/", path), quoted("b/", path));
+    let label = |side: Option<Version>, name: &str| side.map_or("/dev/null".into(), |_| name.to_owned());
+    let (from, to) = (label(sides[0], &a), label(sides[1], &b));
+    let body = match (read(sides[0])?, read(sides[1])?) {
+        _ if sides[0].map(|old| old.hash) == sides[1].map(|new| new.hash) => Vec::new(),
+        (Some(old), Some(new)) if old == new => Vec::new(),
+        (Some(old), Some(new)) => {
+            // A tab marks the end of a name that has spaces in it.
+            let end = if path.contains(' ') { "\t" } else { "" };
+            [format!("--- {from}{end}\n+++ {to}{end}\n").into_bytes(), hunks(&old, &new)].concat()
+        }
+        _ => format!("Binary files {from} and {to} differ\n").into_bytes(),
+    };
+    if !modes.is_empty() || !body.is_empty() {
+        write!(out, "diff --git {a} {b}\n{modes}")?;
+    }
+    out.write_all(&body)
+}
+
+fn quoted(prefix: &str, path: &str) -> String {
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) && !b"\"\\".contains(&byte);
+    if path.bytes().all(is_plain) {
+        return format!("{prefix}{path}");
+    }
+    let escape = |&byte: &u8| if is_plain(byte) { char::from(byte).into() } else { format!("\\{byte:03o}") };
+    format!("\"{prefix}{}\"", raw(path).as_encoded_bytes().iter().map(escape).collect::<String>())
+}
+
+/// How to get from one list of lines to another. Past a deadline the answer is still right, only longer.
+pub(crate) fn compare<T: Ord + Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + Duration::from_secs(1)))
+}
+
+pub(crate) fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
+    let [old, new] = [old, new].map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
+    // Positions are counted here, because the library's are only right for the side that a step consumes.
+    let (mut steps, mut at) = (Vec::new(), (0, 0));
+    for step in compare(&old, &new) {
+        let (old_index, new_index, old_len, new_len) = (at.0, at.1, step.old_range().len(), step.new_range().len());
+        steps.push(match step.tag() {
+            DiffTag::Equal => DiffOp::Equal { old_index, new_index, len: old_len },
+            _ => DiffOp::Replace { old_index, old_len, new_index, new_len },
+        });
+        at = (old_index + old_len, new_index + new_len);
+    }
+    let span = |lines: Range<usize>| format!("{},{}", lines.start + usize::from(!lines.is_empty()), lines.len());
+    let mut out = Vec::new();
+    for hunk in similar::group_diff_ops(steps, 3) {
+        let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
+        let from = span(first.old_range().start..last.old_range().end);
+        out.extend(format!("@@ -{from} +{} @@\n", span(first.new_range().start..last.new_range().end)).bytes());
+        for step in &hunk {
+            let (removed, added) = (&old[step.old_range()], &new[step.new_range()]);
+            let parts =
+                if step.tag() == DiffTag::Equal { vec![(b' ', removed)] } else { vec![(b'-', removed), (b'+', added)] };
+            for (sign, line) in parts.into_iter().flat_map(|(sign, lines)| lines.iter().map(move |line| (sign, line))) {
+                out.push(sign);
+                out.extend_from_slice(line);
+                if !line.ends_with(b"\n") {
+                    out.extend_from_slice(b"\n\\ No newline at end of file\n");
+                }
+            }
+        }
+    }
+    out
+}

@@ -1,0 +1,216 @@
+//! A folder on disk as a run's workspace: [`Folder`].
+
+mod apply;
+mod copy;
+mod counts;
+pub(crate) mod diff;
+mod disk;
+mod paths;
+mod scan;
+mod store;
+mod tree;
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use harness_core::{
+    async_trait,
+    document::one_or_many,
+    workspace::{Change, Checkpoint, Workspace},
+};
+use serde::Deserialize;
+
+pub use apply::checksum;
+pub use paths::{is_credential, is_protected};
+pub(crate) use {disk::name_of, paths::is_private};
+
+/// A folder whose states are saved, so that changes to it can be listed and taken back. Cheap to clone.
+///
+/// It needs no git. Saved states live in `.harness/snapshots/`, which only its owner can read. Any number of
+/// runs and processes may share one folder.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> std::io::Result<()> {
+/// use harness_core::workspace::Workspace;
+/// use harness_tools::Folder;
+///
+/// # let dir = tempfile::tempdir()?;
+/// let folder = Folder::open(&dir)?;
+/// let before = folder.checkpoint().await?;
+/// std::fs::write(folder.root().join("notes.txt"), "hello\n")?;
+///
+/// let changes = folder.changes(&before, &folder.checkpoint().await?).await?;
+/// assert!(folder.diff(&changes).await?.contains("+hello"));
+/// folder.restore(&changes).await?;
+/// assert_eq!(folder.checkpoint().await?, before);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Folder(Arc<Inner>);
+
+struct Inner {
+    root: PathBuf,
+    store: Arc<store::Store>,
+    counts: Arc<counts::Counts>,
+    limit: u64,
+    known: Mutex<scan::Known>,
+    /// The real folder, if this is a copy.
+    origin: Option<Folder>,
+    /// Removes a scratch copy when its last clone is dropped.
+    _scratch: Option<tempfile::TempDir>,
+}
+
+/// Which files a [`Folder`] saves, and where.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FolderSettings {
+    /// Globs of more folders that do not count. Changes in them are not seen and cannot be undone.
+    #[serde(deserialize_with = "one_or_many")]
+    pub skip: Vec<String>,
+    /// Globs of folders that count although they look like build output.
+    #[serde(deserialize_with = "one_or_many")]
+    pub keep: Vec<String>,
+    /// How many megabytes of new or changed files one checkpoint may save. The default is 8192.
+    pub most_megabytes: u64,
+    /// Where saved states live, if not in `.harness/snapshots`. It must lie outside the folder.
+    pub snapshots: Option<PathBuf>,
+}
+
+impl Default for FolderSettings {
+    fn default() -> Self {
+        Self { skip: Vec::new(), keep: Vec::new(), most_megabytes: 8192, snapshots: None }
+    }
+}
+
+impl Folder {
+    /// Opens an existing folder. Nothing is written until the first checkpoint.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        Self::open_with(path, &FolderSettings::default())
+    }
+
+    /// Like [`open`](Self::open), with settings.
+    pub fn open_with(path: impl AsRef<Path>, settings: &FolderSettings) -> io::Result<Self> {
+        let path = path.as_ref();
+        let root = path.canonicalize().map_err(about(path.display()))?;
+        disk::open_root(&root)?;
+        let snapshots = match &settings.snapshots {
+            None => root.join(".harness/snapshots"),
+            Some(place) if !root.join(place).starts_with(&root) || place.starts_with("..") => root.join(place),
+            Some(place) => {
+                return Err(invalid(format!("`snapshots` must lie outside the workspace, not at {}", place.display())));
+            }
+        };
+        Ok(Self(Arc::new(Inner {
+            counts: Arc::new(counts::Counts::new(&root, &snapshots, settings)?),
+            store: Arc::new(store::Store::new(snapshots)),
+            limit: settings.most_megabytes.saturating_mul(1 << 20),
+            known: Mutex::default(),
+            origin: None,
+            _scratch: None,
+            root,
+        })))
+    }
+
+    /// The folder's absolute path, with links resolved.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    /// Whether a change to this path counts for write rules, undo, "changed" and staleness.
+    ///
+    /// All do but `.git`, `.harness`, and build and dependency folders with what they hold. The path is
+    /// relative to the root and need not exist.
+    pub fn counts(&self, path: &str) -> bool {
+        let path = path.trim_end_matches('/');
+        let is_file = self.root().join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]).chain((!is_file).then_some(path));
+        !is_private(path) && folders.all(|folder| self.enters(folder))
+    }
+
+    /// Whether a folder counts, given that its parent does.
+    pub(crate) fn enters(&self, folder: &str) -> bool {
+        self.0.counts.folder(self.root(), folder)
+    }
+
+    /// The bytes of a version that a [`Change`] names. For a link they are its target.
+    pub async fn saved(&self, version: &str) -> io::Result<Vec<u8>> {
+        let version: tree::Version = version.parse()?;
+        self.blocking(move |folder| folder.0.store.open()?.read(&version.hash)).await
+    }
+
+    /// Every file and link in a saved state, as its path and its version, in order.
+    pub async fn files_at(&self, checkpoint: &Checkpoint) -> io::Result<Vec<(String, String)>> {
+        let state = tree::state(checkpoint)?;
+        let files = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, None, Some(state))).await?;
+        Ok(files
+            .iter()
+            .filter_map(tree::Difference::of_file)
+            .filter_map(|file| Some((file.path, file.after?)))
+            .collect())
+    }
+
+    /// Runs file work off the async threads.
+    pub(crate) async fn blocking<T: Send + 'static, E: From<io::Error> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        let folder = self.clone();
+        tokio::task::spawn_blocking(move || work(&folder)).await.map_err(io::Error::other)?
+    }
+}
+
+#[async_trait]
+impl Workspace for Folder {
+    fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    async fn checkpoint(&self) -> io::Result<Checkpoint> {
+        self.blocking(Self::save_state).await.map(|hash| Checkpoint(hash.to_hex().as_str().into()))
+    }
+
+    async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
+        let (from, to) = (tree::state(from)?, tree::state(to)?);
+        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, Some(from), Some(to)));
+        Ok(found.await?.iter().filter_map(tree::Difference::of_file).collect())
+    }
+
+    async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
+        let back = |change: &Change| Change {
+            path: change.path.clone(),
+            before: change.after.clone(),
+            after: change.before.clone(),
+        };
+        self.apply(&changes.iter().rev().map(back).collect::<Vec<_>>()).await
+    }
+}
+
+impl fmt::Debug for Folder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Folder").field(&self.0.root).finish()
+    }
+}
+
+fn invalid(message: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message.into())
+}
+
+/// Puts a path in front of an error.
+fn about<E: Into<io::Error>>(path: impl fmt::Display) -> impl FnOnce(E) -> io::Error {
+    move |error| {
+        let error = error.into();
+        io::Error::new(error.kind(), format!("{path}: {error}"))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}

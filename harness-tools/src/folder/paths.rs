@@ -1,0 +1,100 @@
+//! Which paths a model may name, and where they really lead.
+
+use std::{
+    fs, io,
+    path::{Component, Path, PathBuf},
+};
+
+use super::{Folder, disk, invalid};
+
+const MOST_LINKS: usize = 40;
+const RULE_FILES: [&str; 4] = ["harness.yaml", "harness.yml", "AGENTS.md", "CLAUDE.md"];
+const KEY_FOLDERS: [&str; 4] = [".ssh", ".aws", ".gnupg", ".kube"];
+const KEY_FILES: [&str; 12] = [
+    ".env",
+    ".envrc",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".git-credentials",
+    "credentials.json",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+];
+
+/// Case is ignored, because some file systems ignore it.
+fn has_part(path: &str, names: &[&str]) -> bool {
+    path.split('/').any(|part| names.iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+pub(crate) fn is_private(path: &str) -> bool {
+    has_part(path, &[".git", ".harness"])
+}
+
+/// Whether a relative path is one that a model may never change: `.git`, `.harness`, `harness.yaml`, or a rule
+/// file (`AGENTS.md`, `CLAUDE.md`, `.ai/`), at any depth.
+pub fn is_protected(path: &str) -> bool {
+    is_private(path) || has_part(path, &RULE_FILES) || has_part(path, &[".ai"])
+}
+
+/// Whether a relative path is a well-known place for credentials, such as `.env`. `.env.example` is not one.
+pub fn is_credential(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let is_sample =
+        ["example", "sample", "template", "dist"].iter().any(|word| name.split('.').any(|part| part == *word));
+    let is_environment = (name.starts_with(".env.") || name.ends_with(".env")) && !is_sample;
+    is_environment || KEY_FILES.contains(&name.as_str()) || has_part(path, &KEY_FOLDERS)
+}
+
+/// Refuses a path that is not plainly inside the folder.
+pub(super) fn check(path: &str) -> io::Result<()> {
+    if path.split('/').any(|part| matches!(part, "" | "." | "..")) || path.contains('\0') || is_private(path) {
+        return Err(invalid(format!("{path:?} is not the path of a file in the workspace")));
+    }
+    Ok(())
+}
+
+impl Folder {
+    /// Where a path leads, relative to the root and with every link followed. The root itself is `""`.
+    ///
+    /// The path need not exist. One that leads outside is an error of kind `PermissionDenied`.
+    pub fn resolve(&self, path: &str) -> io::Result<String> {
+        if path.len() > 4096 || path.contains('\0') {
+            return Err(invalid("That is not a path."));
+        }
+        let outside = || {
+            let why = format!("`{path}` is outside the workspace. Use a path relative to its root.");
+            io::Error::new(io::ErrorKind::PermissionDenied, why)
+        };
+        let (mut real, mut rest, mut links) = (PathBuf::new(), PathBuf::from(&*disk::raw(path)), 0);
+        loop {
+            if rest.is_absolute() {
+                let mut roots = [Some(self), self.0.origin.as_ref()].into_iter().flatten();
+                rest = roots.find_map(|folder| rest.strip_prefix(folder.root()).ok()).ok_or_else(outside)?.into();
+                real.clear();
+            }
+            let mut parts = rest.components();
+            let mut link = PathBuf::new();
+            match parts.next() {
+                None => return Ok(disk::name_of(real.as_os_str())),
+                Some(Component::ParentDir) if !real.pop() => return Err(outside()),
+                Some(Component::Normal(name)) => match fs::read_link(self.root().join(&real).join(name)) {
+                    Ok(_) if links == MOST_LINKS => return Err(invalid(format!("`{path}` is a loop of links."))),
+                    Ok(target) => (link, links) = (target, links + 1),
+                    Err(_) => real.push(name),
+                },
+                Some(_) => {}
+            }
+            rest = link.join(parts.as_path());
+        }
+    }
+
+    /// Whether a resolved path is protected, or is what a protected link at the top level leads to.
+    pub(crate) fn protects(&self, path: &str) -> bool {
+        let leads_here = |name: &&str| self.resolve(name).is_ok_and(|real| Path::new(path).starts_with(real));
+        is_protected(path) || RULE_FILES.iter().chain(&[".ai"]).any(leads_here)
+    }
+}
