@@ -10,6 +10,7 @@ use std::{
 
 use harness_core::{
     Decision, Harness, Limits, Money, Proposal, Risk, async_trait,
+    compaction::Compaction,
     model::{Model, ModelError, ModelInfo, Price, Reply, Request, Sink, Usage},
     tool,
 };
@@ -48,7 +49,7 @@ struct Lookup {
 }
 
 /// A harness with every default guard on, and a policy, a declared secret and a money limit besides.
-/// Its limits are only raised. The counter says how many calls were really made.
+/// Its limits are raised and compaction is off, so the history really grows. The counter says how many calls were really made.
 pub fn harness(steps: usize, latency: Duration) -> (Harness, Arc<AtomicU64>) {
     let calls = Arc::new(AtomicU64::new(0));
     let text = "The task was to check each order against its invoice, and to ask when they differ. ".repeat(14);
@@ -61,6 +62,7 @@ pub fn harness(steps: usize, latency: Duration) -> (Harness, Arc<AtomicU64>) {
         .tool(lookup.risk(Risk::Read))
         .policy(|call: &Proposal| if call.tool == "lookup" { Decision::Abstain } else { Decision::deny("no") })
         .secret("correct-horse-battery-staple")
+        .compaction(Compaction::off())
         .limits(Limits::default().steps(1 << 20).tokens(1 << 50).cost(Money::dollars(1e9)))
         .build()
         .expect("the harness is valid");

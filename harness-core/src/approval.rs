@@ -31,6 +31,9 @@ pub struct Pending {
     /// What will happen, such as a diff or a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
+    /// The sub-agent's run and request, if this run only passes the request on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<(RunId, RequestId)>,
 }
 
 /// The sorts of answer that a run can wait for.

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    Answer, CallId, Contract, Decision, Error, Result, RunId, Spent, WorkState,
+    Answer, CallId, Contract, Decision, Error, RequestId, Result, RunId, Spent, WorkState,
+    approval::Signed,
     engine::{Metered, session::Session},
     journal::Event,
     model::Model,
@@ -23,11 +24,13 @@ pub struct Context {
     pub(crate) call: Option<CallId>,
     pub(crate) answer: Option<Arc<Answer>>,
     pub(crate) undoing: bool,
+    /// The answer to pass on to this request of a sub-agent.
+    pub(crate) relay: Option<Arc<(RequestId, Signed)>>,
 }
 
 impl Context {
     pub(crate) fn new(session: &Arc<Session>) -> Self {
-        Self { session: session.clone(), call: None, answer: None, undoing: false }
+        Self { session: session.clone(), call: None, answer: None, undoing: false, relay: None }
     }
 
     /// The run's id.
@@ -139,7 +142,8 @@ impl Context {
 
     /// The strictest answer of the policies about something that a tool could not name before it ran.
     pub fn judge(&self, target: &Target) -> Decision {
-        let answers = self.session.shared.policies.iter().map(|policy| policy.judge(target, self));
+        let answers =
+            self.session.lineage().flat_map(|run| &run.shared.policies).map(|policy| policy.judge(target, self));
         answers.fold(Decision::Abstain, Decision::strictest)
     }
 

@@ -45,6 +45,7 @@
 
 pub mod approval;
 mod budget;
+pub mod compaction;
 mod context;
 mod contract;
 pub mod document;
@@ -67,6 +68,7 @@ mod span;
 mod state;
 mod status;
 pub mod store;
+mod subagent;
 pub mod testing;
 pub mod text;
 pub mod tool;
@@ -97,6 +99,7 @@ pub use receipt::Receipt;
 pub use serde_json::{Value, json};
 pub use status::{Status, Stop};
 pub use store::StateStore;
+pub use subagent::{Delegation, SubAgent};
 pub use tool::{Output, Risk, Tool, ToolError, ToolSpec, tool, tool_with};
 pub use tracer::Tracer;
 pub use verify::{Verdict, Verifier, check, check_with};

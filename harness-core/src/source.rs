@@ -38,11 +38,19 @@ pub struct Excerpt {
     pub source: String,
     /// The material.
     pub text: Arc<str>,
+    /// Whether compaction keeps it, for as long as it is the latest from its source.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
 }
 
 impl Excerpt {
     /// An excerpt of `source`.
     pub fn new(source: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
-        Self { source: source.into(), text: text.into() }
+        Self { source: source.into(), text: text.into(), pinned: false }
+    }
+
+    /// Keeps the excerpt through compaction, until a later one from the same source takes its place.
+    pub fn pinned(self) -> Self {
+        Self { pinned: true, ..self }
     }
 }

@@ -41,6 +41,7 @@ enum Job {
 }
 
 /// The way to one tracer's thread, which ends when this is dropped.
+#[derive(Clone)]
 pub(crate) struct Feed {
     jobs: SyncSender<Job>,
     /// Set once the tracer has kept a run waiting, so that it keeps no other until it has caught up.

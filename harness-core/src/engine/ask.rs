@@ -39,8 +39,13 @@ impl Session {
             return Ok(());
         }
         self.configure();
-        let (messages, setup, bound, schema, mut minted) = self.read(|state| {
-            let bound = state.history.input_bound(state.setup.as_ref().map_or(0, |setup| setup.token_bound));
+        if let Some(plan) = self.compaction_due()
+            && !Box::pin(self.compact(plan)).await
+        {
+            return Ok(());
+        }
+        let (messages, setup, (bound, estimate), schema, mut minted) = self.read(|state| {
+            let bound = (state.history.input_bound(), state.history.estimate());
             let schema = state.terms.answer_schema.clone();
             (state.history.messages.clone(), state.setup.clone(), bound, schema, state.calls.minted)
         });
@@ -48,7 +53,7 @@ impl Session {
             instructions: setup.as_ref().map_or("", |setup| &setup.instructions),
             messages: &messages,
             tools: setup.as_ref().map_or(&[], |setup| &setup.tools),
-            max_output: self.shared.info.max_output,
+            max_output: self.allowance(estimate),
             answer_schema: schema.as_deref(),
             run: Some(&self.run),
             memo: Some(&self.memo),
@@ -69,6 +74,9 @@ impl Session {
                 self.record(Event::Replied { request, reply: Arc::new(reply), cost });
             }
             Err(NoReply::Limit(limit)) => self.record(Event::Stopping(Stop::Limit(limit))),
+            // The fold has taken note of the size, so the next try is compacted first.
+            Err(NoReply::Failed(error))
+                if error.kind == ModelErrorKind::ContextOverflow && self.compaction_due().is_some() => {}
             Err(NoReply::Failed(error)) => self.record(Event::Stopping(Stop::Model(Box::new(error)))),
             Err(NoReply::Cut) => {}
             Err(NoReply::Store(error)) => return Err(error),
@@ -221,8 +229,7 @@ impl Model for Metered {
                 Ok(reply)
             }
             Err(NoReply::Limit(limit)) => {
-                let stop = Event::Stopping(Stop::Limit(limit));
-                let _ = session.record_if(|state| state.stop.is_none().then_some((stop, ())).ok_or(()));
+                session.stop_at(limit);
                 Err(stopped(&limit))
             }
             Err(NoReply::Failed(error)) => Err(ModelError { retry: false, ..error }),

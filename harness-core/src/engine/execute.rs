@@ -6,16 +6,17 @@ use tracing::Instrument;
 
 use super::{gateway::Valid, session::Session, watch::Cut};
 use crate::{
-    Prompt, Result, Risk, ToolError,
+    Limit, Prompt, Result, Risk, ToolError,
     approval::Need,
     document::TimeSpan,
     journal::{Event, Interruption, Stage},
     state::{
+        State,
         calls::{Progress, Slot},
         next::Action,
     },
     text::shorten,
-    tool::{Effect, Failure, Output, Settled},
+    tool::{Effect, Failure, Output, Pause, Settled},
 };
 
 const MOST_RETRIES: u32 = 2;
@@ -29,7 +30,7 @@ impl Session {
         if effectful {
             // What others changed before now must not be put down to this call.
             Box::pin(self.observe()).await?;
-            if self.next() != Action::Calls {
+            if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
                 return Ok(());
             }
         }
@@ -39,17 +40,34 @@ impl Session {
             self.record(Event::CallStarted { call: call.slot.call().id, risk, repeatable, destructive, undo });
         }
         if effectful {
-            self.flush().await?;
-            self.run_call(first).await;
-            // The sync is shared with the next request or intent, before which nothing more can happen.
-            return self.queue().await;
+            self.flush().await?
+        } else {
+            self.queue().await?
         }
-        self.queue().await?;
         match &batch[..] {
             [only] => self.run_call(only).await,
             _ => drop(futures::future::join_all(batch.iter().map(|call| self.run_call(call))).await),
         }
-        Ok(())
+        if effectful {
+            // The sync is shared with the next request or intent, before which nothing more can happen.
+            self.queue().await?;
+        }
+        self.check_aborted()
+    }
+
+    /// Counts a sub-agent's destructive action against every run above it, unless one of them is at its limit.
+    async fn charge_parents(&self) -> Result<bool> {
+        for parent in self.lineage().skip(1) {
+            let room = |state: &State| {
+                (state.ledger.left(Limit::Destructive) > 0).then_some((Event::ChildDestructive, ())).ok_or(())
+            };
+            if parent.record_if(room).is_err() {
+                parent.stop_at(Limit::Destructive);
+                return Ok(false);
+            }
+            parent.flush().await?;
+        }
+        Ok(true)
     }
 
     async fn run_call(&self, call: &Valid<'_>) {
@@ -88,8 +106,13 @@ impl Session {
 
     /// The recovery table, for a call that returned an error.
     async fn recover(&self, call: &Valid<'_>, mut error: ToolError) {
-        if error.waiting {
-            return self.ask_about(call, Need::Question, &error.message, None);
+        match error.pause.take() {
+            Some(Pause::Question) => return self.ask_about(call, Need::Question, &error.message, None),
+            Some(Pause::Relay(request)) => return self.relay(call, *request),
+            Some(Pause::Suspended) => {
+                return self.record(Event::CallInterrupted { call: call.slot.call().id, cause: Interruption::Stopped });
+            }
+            None => {}
         }
         if call.risk == Risk::Read {
             error.effect = Effect::None;

@@ -38,6 +38,11 @@ impl Valid<'_> {
         Proposal { tool: &tool.spec.name, args, risk: *risk, cx, implementation: &*tool.tool }
     }
 
+    /// Calls with the same company run side by side; one with none runs alone.
+    fn company(&self) -> Option<Risk> {
+        (self.risk == Risk::Read || self.tool.spec.side_by_side).then_some(self.risk)
+    }
+
     /// Whether starting it counts against the limit. A call counts once, however often it is tried.
     pub(super) fn is_destructive(&self) -> bool {
         let harmful = self.risk >= Risk::External || (self.tool.spec.destructive && self.risk != Risk::Read);
@@ -61,8 +66,8 @@ impl Session {
             match slot.progress {
                 Progress::Ready => {}
                 Progress::Waiting(_) => break,
-                _ if batch.is_empty() => return Box::pin(self.settle(slot)).await,
-                _ => break,
+                // Calls that were interrupted together are all settled first, and so start again together.
+                _ => return Box::pin(self.settle(slot)).await,
             }
             let call = match self.validate(slot) {
                 Ok(call) => call,
@@ -71,8 +76,9 @@ impl Session {
                     continue;
                 }
             };
-            let alone = call.risk != Risk::Read;
-            if alone && !batch.is_empty() {
+            let company = call.company();
+            let alone = company.is_none();
+            if batch.first().is_some_and(|first: &Valid<'_>| alone || first.company() != company) {
                 break;
             }
             match self.admit(&call).await {
@@ -114,7 +120,12 @@ impl Session {
         // A tool that panics over its own risk is taken at its worst.
         let risk = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| tool.tool.risk_of(&args)));
         let risk = risk.map_or(Risk::Irreversible, |risk| risk.unwrap_or(tool.spec.risk));
-        let cx = Context { call: Some(call.id), answer: slot.answer.clone(), ..Context::new(self) };
+        let cx = Context {
+            call: Some(call.id),
+            answer: slot.answer.clone(),
+            relay: slot.relay.clone(),
+            ..Context::new(self)
+        };
         Ok(Valid { digest: digest(&tool.spec.name, &args), slot, tool, args, risk, cx })
     }
 
@@ -132,7 +143,7 @@ impl Session {
         let timeout = call.tool.spec.timeout;
         match self.watch(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
-            Ok(Err(error)) if error.waiting => {
+            Ok(Err(error)) if error.pause.is_some() => {
                 self.ask_about(call, Need::Question, &error.message, None);
                 return Admission::Held;
             }
@@ -185,7 +196,9 @@ impl Session {
                 Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
             });
         }
-        if decision == Decision::Abstain {
+        if let Some(parent) = &self.shared.parent {
+            decision = Box::pin(parent.authorize(call)).await?.strictest(decision);
+        } else if decision == Decision::Abstain {
             decision = Decision::for_risk(call.risk);
         }
         // These come after the ladder, so they can tighten its answer but never loosen it.
@@ -217,10 +230,27 @@ impl Session {
         self.record(Event::Asked { request: Arc::new(request), check: None });
     }
 
+    /// Asks, in this run's name, what a sub-agent asks.
+    pub(super) fn relay(&self, call: &Valid<'_>, request: Pending) {
+        let (id, origin) = (RequestId(self.read(|state| state.asked) + 1), Some((request.run.clone(), request.id)));
+        let request = Pending { run: self.run.clone(), id, call: call.cx.call, origin, ..request };
+        self.record(Event::Asked { request: Arc::new(request), check: None });
+    }
+
     pub(super) fn request(&self, kind: Need, subject: Arc<str>, reason: &str) -> Pending {
         let id = RequestId(self.read(|state| state.asked) + 1);
         let reason = shorten(&self.shared.masker.text(reason), 1 << 16).into_owned();
-        Pending { run: self.run.clone(), id, kind, subject, call: None, arguments: Value::Null, reason, preview: None }
+        Pending {
+            run: self.run.clone(),
+            id,
+            kind,
+            subject,
+            call: None,
+            arguments: Value::Null,
+            reason,
+            preview: None,
+            origin: None,
+        }
     }
 
     /// Ends a call that has no valid arguments to identify it by.

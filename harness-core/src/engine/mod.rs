@@ -2,6 +2,7 @@
 
 mod ask;
 pub(crate) mod checks;
+mod compact;
 mod execute;
 pub(crate) mod gateway;
 mod results;

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::checks::Bound;
 use crate::{
-    Cancel, Live, Result, RunId,
+    Cancel, Error, Limit, Live, Result, RunId, Stop,
     harness::Shared,
     journal::{self, Event, Record},
     model::Memo,
@@ -42,6 +42,8 @@ pub(crate) struct Session {
     /// The append in progress. It is kept here so that dropping one waiter cannot lose or repeat it.
     writing: tokio::sync::Mutex<Option<Append>>,
     failure: OnceLock<StoreError>,
+    /// An error that a sub-agent met, which this run returns once its calls are back.
+    aborted: Mutex<Option<Error>>,
     /// The wall clock is read once; after that time only goes forward.
     epoch: (Instant, u64),
 }
@@ -72,6 +74,7 @@ impl Session {
             books: Mutex::new(Books { state, unwritten: Vec::new(), needs_sync: false, lease: lease.map(Arc::new) }),
             writing: Default::default(),
             failure: OnceLock::new(),
+            aborted: Mutex::default(),
         }
     }
 
@@ -105,6 +108,25 @@ impl Session {
         books.state.apply(&record);
         books.unwritten.push(record);
         Ok(value)
+    }
+
+    /// Stops the run at a limit that one of its tools, checks or sub-agents has met.
+    pub(crate) fn stop_at(&self, limit: Limit) {
+        let stop = (Event::Stopping(Stop::Limit(limit)), ());
+        let _ = self.record_if(|state| state.stop.is_none().then_some(stop).ok_or(()));
+    }
+
+    /// This run, its parent, and so on up.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Session> {
+        std::iter::successors(Some(self), |run| run.shared.parent.as_deref())
+    }
+
+    pub(crate) fn abort(&self, error: Error) {
+        *self.aborted.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+    }
+
+    pub(crate) fn check_aborted(&self) -> Result<()> {
+        self.aborted.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
     }
 
     /// Takes in a record that another owner made: for a fork, which writes it, and a replay, which never writes.
@@ -142,7 +164,7 @@ impl Session {
                 }
             }
             if let Some(error) = self.failure.get() {
-                return Err(crate::Error::Store(error.clone()));
+                return Err(Error::Store(error.clone()));
             }
             if std::mem::replace(&mut ours, true) {
                 return Ok(());

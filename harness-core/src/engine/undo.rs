@@ -52,8 +52,8 @@ impl fmt::Display for UndoReport {
 }
 
 impl Session {
-    pub(crate) async fn undo(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
-        self.observe().await?;
+    /// Takes back the effects that are not in files.
+    pub(crate) async fn undo_calls(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
         let mut report = UndoReport::default();
         let stands = |deed: &&Deed| deed.step >= step && deed.effect != Effect::None && deed.undone != Effect::Happened;
         let deeds: Vec<_> = self.read(|state| state.deeds.calls.iter().rev().filter(stands).cloned().collect());
@@ -64,6 +64,12 @@ impl Session {
                 Err(why) => report.not_undone.push(format!("{call}: {why}")),
             }
         }
+        self.flush().await.map(|()| report)
+    }
+
+    pub(crate) async fn undo(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
+        self.observe().await?;
+        let mut report = self.undo_calls(step).await?;
         let edits: Vec<_> =
             self.read(|state| state.deeds.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
         let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
@@ -103,6 +109,8 @@ impl Session {
     async fn undo_call(self: &Arc<Self>, deed: &Deed) -> Result<Result<(), String>> {
         let tool = match self.shared.tools.get(&deed.tool) {
             _ if deed.undo == Undo::None => return Ok(Err("it has no undo".into())),
+            // A sub-agent's own journal knows what is safe.
+            Some(tool) if deed.undo == Undo::Run => tool,
             _ if deed.effect == Effect::Possible => return Ok(Err("nobody knows whether it took effect".into())),
             _ if deed.undone == Effect::Possible => {
                 return Ok(Err("an earlier undo of it may have taken effect".into()));

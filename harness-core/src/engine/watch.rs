@@ -27,6 +27,12 @@ impl Cut {
 impl Session {
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled())
+            || self.shared.parent.as_ref().is_some_and(|parent| parent.is_stopping())
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        let now = self.now();
+        self.is_cancelled() || self.read(|state| state.stop.is_some() || state.time_left(now) == 0)
     }
 
     /// Awaits `work` for at most `limit`, and no longer than the run has left.

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     Approver, Error, Limits, Model, Policy, Prompt, Result, RunId, StateStore, Tool, Tracer, Verifier,
+    compaction::{Compaction, Compactor},
     mask::Masker,
     prompts::Prompts,
     source::ContextSource,
@@ -31,11 +32,11 @@ pub struct Builder {
     model: Arc<dyn Model>,
     tools: Vec<Arc<dyn Tool>>,
     verifiers: Vec<(String, Arc<dyn Verifier>)>,
-    policies: Vec<Box<dyn Policy>>,
-    hooks: Vec<Box<dyn Hook>>,
-    sources: Vec<Box<dyn ContextSource>>,
+    policies: Vec<Arc<dyn Policy>>,
+    hooks: Vec<Arc<dyn Hook>>,
+    sources: Vec<Arc<dyn ContextSource>>,
     tracers: Vec<Box<dyn Tracer>>,
-    approver: Option<Box<dyn Approver>>,
+    approver: Option<Arc<dyn Approver>>,
     approver_timeout: Duration,
     store: Option<Arc<dyn StateStore>>,
     workspaces: Option<Workspaces>,
@@ -45,7 +46,9 @@ pub struct Builder {
     limits: Limits,
     totals: Limits,
     secrets: Vec<String>,
-    result_bytes: usize,
+    result_bytes: Option<usize>,
+    compaction: Compaction,
+    compactor: Option<Arc<dyn Compactor>>,
     work_state: bool,
 }
 
@@ -69,7 +72,9 @@ impl Builder {
             limits: Limits::default(),
             totals: Limits::none(),
             secrets: Vec::new(),
-            result_bytes: 16 * 1024,
+            result_bytes: None,
+            compaction: Compaction::default(),
+            compactor: None,
             work_state: false,
         }
     }
@@ -98,19 +103,19 @@ impl Builder {
 
     /// Adds a policy. The strictest answer of all wins.
     pub fn policy(mut self, policy: impl Policy) -> Self {
-        self.policies.push(Box::new(policy));
+        self.policies.push(Arc::new(policy));
         self
     }
 
     /// Adds code that runs around every call.
     pub fn hook(mut self, hook: impl Hook) -> Self {
-        self.hooks.push(Box::new(hook));
+        self.hooks.push(Arc::new(hook));
         self
     }
 
     /// Adds a source of context.
     pub fn source(mut self, source: impl ContextSource) -> Self {
-        self.sources.push(Box::new(source));
+        self.sources.push(Arc::new(source));
         self
     }
 
@@ -122,7 +127,7 @@ impl Builder {
 
     /// Answers requests inside the process. Without an approver, a run that needs a person returns `waiting`.
     pub fn approver(mut self, approver: impl Approver) -> Self {
-        self.approver = Some(Box::new(approver));
+        self.approver = Some(Arc::new(approver));
         self
     }
 
@@ -141,7 +146,7 @@ impl Builder {
     /// The files that every run works on.
     pub fn workspace(mut self, workspace: impl Workspace) -> Self {
         let workspace: Arc<dyn Workspace> = Arc::new(workspace);
-        self.workspaces = Some(Box::new(move |_, _| Ok(workspace.clone())));
+        self.workspaces = Some(Arc::new(move |_, _| Ok(workspace.clone())));
         self
     }
 
@@ -150,7 +155,7 @@ impl Builder {
         mut self,
         open: impl Fn(&RunId, C) -> std::io::Result<W> + Send + Sync + 'static,
     ) -> Self {
-        self.workspaces = Some(Box::new(move |run, caller| {
+        self.workspaces = Some(Arc::new(move |run, caller| {
             Ok(Arc::new(open(run, crate::context::caller(caller)?).map_err(Error::workspace)?))
         }));
         self
@@ -192,9 +197,23 @@ impl Builder {
         self
     }
 
-    /// How many bytes of a result the model is shown at once. The default is 16 KiB, and the least 512.
+    /// How many bytes of a result the model is shown at once. The least is 512.
+    ///
+    /// The default is 16 KiB, or one byte for each token of a smaller window.
     pub fn result_bytes(mut self, bytes: usize) -> Self {
-        self.result_bytes = bytes.max(512);
+        self.result_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets when the conversation is made shorter.
+    pub fn compaction(mut self, compaction: Compaction) -> Self {
+        self.compaction = compaction;
+        self
+    }
+
+    /// Has the turns that compaction drops summarized.
+    pub fn compactor(mut self, compactor: impl Compactor) -> Self {
+        self.compactor = Some(Arc::new(compactor));
         self
     }
 
@@ -208,15 +227,23 @@ impl Builder {
     pub fn build(mut self) -> Result<Harness> {
         let masker = self.masker()?;
         self.prompts.0.values_mut().for_each(|text| *text = masker.text(text).into_owned());
+        let (info, Compaction { window, turns, every, .. }) = (self.model.info(), self.compaction);
+        if window.is_some_and(|window| window < 1000) || turns == Some(0) || every == Some(0) {
+            return Err(Error::Invalid(
+                "compaction needs a window of 1,000 tokens or more, and at least one turn".into(),
+            ));
+        }
+        let fitting = window.into_iter().chain(info.context_window).fold(16 * 1024, u32::min);
+        let result_bytes = self.result_bytes.unwrap_or(fitting as usize).max(512);
         let shared = Shared {
-            info: self.model.info(),
-            tools: self.install_tools(&masker)?,
+            info,
+            tools: self.install_tools(&masker, result_bytes)?.into(),
             has_own_tools: !self.tools.is_empty(),
-            verifiers: self.install_verifiers()?,
+            verifiers: self.install_verifiers()?.into(),
             tracers: self.tracers.into_iter().map(Feed::start).collect::<Result<_>>()?,
             store: self.store.unwrap_or_else(|| Arc::new(MemoryStore::default())),
             instructions: masker.text(&self.instructions.join("\n\n")).into_owned(),
-            masker,
+            masker: masker.into(),
             model: self.model,
             policies: self.policies,
             hooks: self.hooks,
@@ -228,7 +255,10 @@ impl Builder {
             prompts: self.prompts,
             limits: self.limits,
             totals: self.totals,
-            result_bytes: self.result_bytes,
+            result_bytes,
+            compaction: self.compaction,
+            compactor: self.compactor,
+            parent: None,
         };
         shared.check_price(&[shared.limits, shared.totals])?;
         Ok(Harness { shared: Arc::new(shared), scope: None })
@@ -243,12 +273,12 @@ impl Builder {
         Masker::new(offered.filter(|secret| secret.trim().len() >= 8).chain(self.secrets.iter().cloned()).collect())
     }
 
-    fn install_tools(&self, masker: &Masker) -> Result<Tools> {
+    fn install_tools(&self, masker: &Masker, result_bytes: usize) -> Result<Tools> {
         let mut tools = Tools::default();
         for tool in self.tools.iter().cloned().chain(self.work_state.then(|| builtin::update_state(&self.prompts))) {
             tools.install(tool.clone(), tool.spec(), masker)?;
         }
-        let paging = builtin::read_result(&self.prompts, self.result_bytes);
+        let paging = builtin::read_result(&self.prompts, result_bytes);
         let on_demand = !tools.iter().any(|tool| tool.spec.long_results);
         tools.install(paging.clone(), crate::ToolSpec { on_demand, ..paging.spec() }, masker)?;
         // An application's own `escalate` takes the place of ours.

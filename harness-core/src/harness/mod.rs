@@ -21,6 +21,8 @@ use run::Task;
 
 use crate::{
     Approver, Contract, Error, Limits, Model, Policy, Result, RunId, StateStore,
+    compaction::{Compaction, Compactor},
+    engine::session::Session,
     mask::Masker,
     model::{Content, ModelInfo},
     prompts::Prompts,
@@ -30,7 +32,7 @@ use crate::{
     workspace::Workspace,
 };
 
-type Workspaces = Box<dyn Fn(&RunId, &serde_json::Value) -> Result<Arc<dyn Workspace>> + Send + Sync>;
+type Workspaces = Arc<dyn Fn(&RunId, &serde_json::Value) -> Result<Arc<dyn Workspace>> + Send + Sync>;
 
 /// A model with everything that holds it to account. Cheap to clone, and one serves any number of runs at once.
 ///
@@ -47,33 +49,42 @@ type Workspaces = Box<dyn Fn(&RunId, &serde_json::Value) -> Result<Arc<dyn Works
 #[derive(Clone)]
 pub struct Harness {
     pub(crate) shared: Arc<Shared>,
-    scope: Option<Arc<str>>,
+    pub(crate) scope: Option<Arc<str>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub(crate) model: Arc<dyn Model>,
     pub(crate) info: ModelInfo,
-    pub(crate) tools: registry::Tools,
+    pub(crate) tools: Arc<registry::Tools>,
     pub(crate) has_own_tools: bool,
-    pub(crate) verifiers: registry::Verifiers,
-    pub(crate) policies: Vec<Box<dyn Policy>>,
-    pub(crate) hooks: Vec<Box<dyn Hook>>,
-    pub(crate) sources: Vec<Box<dyn ContextSource>>,
+    pub(crate) verifiers: Arc<registry::Verifiers>,
+    pub(crate) policies: Vec<Arc<dyn Policy>>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) sources: Vec<Arc<dyn ContextSource>>,
     pub(crate) tracers: Vec<Feed>,
-    pub(crate) approver: Option<Box<dyn Approver>>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) approver_timeout: Duration,
     pub(crate) store: Arc<dyn StateStore>,
     pub(crate) states: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     pub(crate) instructions: String,
     pub(crate) prompts: Prompts,
-    pub(crate) masker: Masker,
+    pub(crate) masker: Arc<Masker>,
     pub(crate) result_bytes: usize,
-    workspaces: Option<Workspaces>,
-    limits: Limits,
-    totals: Limits,
+    pub(crate) compaction: Compaction,
+    pub(crate) compactor: Option<Arc<dyn Compactor>>,
+    pub(crate) workspaces: Option<Workspaces>,
+    pub(crate) limits: Limits,
+    pub(crate) totals: Limits,
+    /// The run that this harness is a sub-agent of.
+    pub(crate) parent: Option<Arc<Session>>,
 }
 
 impl Shared {
+    pub(crate) fn window(&self) -> Option<u32> {
+        self.compaction.window.into_iter().chain(self.info.context_window).min()
+    }
+
     fn check_price(&self, limits: &[Limits]) -> Result<()> {
         if self.info.price.is_none() && limits.iter().any(|limits| limits.cost.is_some()) {
             let name = &self.info.name;

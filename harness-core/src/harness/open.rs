@@ -85,6 +85,7 @@ impl Harness {
             contract,
             rungs: checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect(),
             scope: self.scope.clone(),
+            parent: shared.parent.as_ref().map(|parent| parent.run.clone()),
             caller,
             workspace: workspace.as_ref().map(|workspace| workspace.id()),
             terms,
@@ -192,6 +193,7 @@ impl Harness {
     /// A session for a stored run, with its workspace found again.
     pub(super) fn bare_session(&self, state: State, lease: Option<Lease>) -> Result<Session> {
         let (start, run) = (state.start.clone(), state.run.clone());
+        self.require_parent(&state)?;
         let mut session = Session::new(self.shared.clone(), state, lease);
         if let Some(expected) = &start.workspace {
             // A fork works where the run that it came from did.
@@ -205,6 +207,16 @@ impl Harness {
             }
         }
         Ok(session)
+    }
+
+    /// Reached any other way, a sub-agent's run would escape its parent's budget and permissions.
+    pub(super) fn require_parent(&self, state: &State) -> Result<()> {
+        match &state.start.parent {
+            Some(parent) if self.shared.parent.as_ref().is_none_or(|ours| ours.run != *parent) => {
+                Err(Error::Invalid(format!("run `{}` is a sub-agent of run `{parent}`; use that one", state.run)))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn require_tools(&self, state: &State) -> Result<()> {

@@ -38,6 +38,7 @@ impl Harness {
     pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {
         let (run, signed) = (run.into(), answer.into());
         let state = State::fold(&run, &self.read(&run).await?)?;
+        self.require_parent(&state)?;
         let invalid = |why: &str| Error::Invalid(format!("request {request} of run `{run}` {why}"));
         let open = state.pending().find(|open| open.id == request);
         let open = open.ok_or_else(|| invalid("is not open: it was answered or withdrawn, or was never made"))?;
@@ -45,7 +46,12 @@ impl Harness {
             return Err(invalid(&format!("cannot take that answer: {}", open.kind.options())));
         }
         if let Answer::ApproveWith(args) = &signed.answer {
-            let fits = self.shared.tools.get(&open.subject).map_or(Ok(()), |tool| tool.schema.validate(args));
+            let fits = self
+                .shared
+                .tools
+                .get(&open.subject)
+                .filter(|_| open.origin.is_none())
+                .map_or(Ok(()), |tool| tool.schema.validate(args));
             let secret_free =
                 (!self.shared.masker.json(&mut args.clone())).then_some(()).ok_or("they hold a secret".into());
             secret_free.and(fits).map_err(|why| invalid(&format!("cannot take these arguments: {why}")))?;
@@ -103,6 +109,10 @@ impl Harness {
         self.own_idle(run.into()).await?.0.redo().await
     }
 
+    pub(crate) async fn undo_calls(&self, run: RunId) -> Result<UndoReport> {
+        self.own_idle(run).await?.0.undo_calls(0).await
+    }
+
     /// Owns a run without setting it going.
     async fn own_idle(&self, run: RunId) -> Result<Owner> {
         let (lease, records) = self.claim(&run).await?;
@@ -133,7 +143,13 @@ impl Harness {
             if records.len() as u64 != listed.records {
                 continue;
             }
-            let inbox = State::fold(&listed.run, &records)?.inbox;
+            let State { inbox, start, .. } = State::fold(&listed.run, &records)?;
+            // A parent that found its sub-agent's run gone would start it afresh.
+            if let Some(parent) = &start.parent
+                && !store.list(&Query::default().prefix(parent.as_str())).await?.iter().all(|run| run.run != *parent)
+            {
+                continue;
+            }
             let unread = store.inbox(&listed.run, inbox.cursor).await?;
             if inbox.queued.is_empty() && !unread.iter().any(|mail| matches!(mail, Mail::FollowUp(_) | Mail::Steer(_)))
             {

@@ -7,6 +7,7 @@ use super::{CallEnd, Cause, Interruption, Setup, Start, Terms, facts::is_default
 use crate::{
     CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
     budget::Reservation,
+    compaction::Compacted,
     model::{Content, ModelError, Reply, Usage},
     source::Excerpt,
     store::Mail,
@@ -54,6 +55,10 @@ pub enum Event {
     TurnStarted,
     /// The messages that were waiting for the next step joined the conversation.
     Delivered,
+    /// The conversation was made shorter.
+    Compacted(Box<Compacted>),
+    /// A sub-agent is about to start a destructive action, which counts against this run's limit too.
+    ChildDestructive,
     /// A model is about to be asked, and the worst case is reserved. `aside` marks a tool's or verifier's request.
     Requested {
         worst: Reservation,
@@ -136,7 +141,7 @@ impl Event {
         match self {
             Self::CallStarted { risk, .. } => *risk != Risk::Read,
             Self::CallFinished(end) => end.effect != Effect::None,
-            Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } => true,
+            Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } | Self::ChildDestructive => true,
             Self::UndoStarted(_) | Self::UndoFinished { .. } => true,
             Self::Restoring | Self::Undone { .. } | Self::Redone { .. } => true,
             _ => false,

@@ -30,6 +30,9 @@ pub struct Start {
     pub workspace: Option<String>,
     /// The limits and instructions.
     pub terms: Terms,
+    /// The run whose sub-agent it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<RunId>,
     /// The work state that it inherited.
     pub work: WorkState,
 }

@@ -2,7 +2,7 @@
 
 mod render;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Error, Limits, Pending, Result, RunId, Spent, Status, Stop, WorkState,
@@ -36,7 +36,7 @@ pub struct Receipt {
 }
 
 /// One thing that a run did to the world and that still stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Changed {
     /// A path, or a call with its arguments.
@@ -48,7 +48,7 @@ pub struct Changed {
 }
 
 /// The ways in which something is changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum How {
@@ -161,6 +161,15 @@ impl Receipt {
                 continue;
             }
             let what = format!("{} {}", deed.tool, shorten(&masker.text(&deed.arguments), 300));
+            if deed.undo == Undo::Run {
+                match Vec::deserialize(&deed.kept) {
+                    Ok(effects) => self.changed.extend::<Vec<Changed>>(effects),
+                    Err(_) => {
+                        self.risks.push(format!("{what} did not finish, so only its own receipt lists its effects"))
+                    }
+                }
+                continue;
+            }
             let certain = deed.effect == Effect::Happened && deed.undone == Effect::None;
             if !certain {
                 self.risks.push(format!("nobody knows whether {what} is in effect"));

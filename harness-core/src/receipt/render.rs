@@ -136,7 +136,7 @@ fn one_line(text: &str) -> String {
 /// Inline text with nothing left that Markdown or a forge would act on.
 fn escaped(text: &str) -> String {
     let text = one_line(text);
-    let inert = |c: char| c.is_alphanumeric() || " ,.()/'\":;?%=-".contains(c);
+    let inert = |c: char| c.is_alphanumeric() || " ,.(){}/'\":;?%=-_+".contains(c);
     let links = text.contains("://") || text.to_lowercase().contains("www.");
     if text.chars().all(inert) && text.starts_with(char::is_alphabetic) && !links {
         return text;

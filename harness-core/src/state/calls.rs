@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Answer, CallId, Pending,
-    approval::Need,
+    Answer, CallId, Pending, RequestId,
+    approval::{Need, Signed},
     journal::{CallEnd, Interruption},
     model::{Call, Part, Reply, ToolResult},
     schema::quick_hash,
@@ -34,6 +34,8 @@ pub(crate) struct Slot {
     pub(crate) edited: Option<Arc<Value>>,
     /// The answer to the tool's own question.
     pub(crate) answer: Option<Arc<Answer>>,
+    /// The answer to this request of the tool's sub-agent.
+    pub(crate) relay: Option<Arc<(RequestId, Signed)>>,
     pub(crate) starts: u32,
     pub(crate) timeouts: u32,
     pub(crate) retries: u32,
@@ -81,9 +83,14 @@ impl Slot {
         self.edited.as_ref().map_or_else(|| self.call().arguments.clone(), |edited| edited.to_string())
     }
 
-    pub(crate) fn take_answer(&mut self, need: Need, answer: &Answer) {
+    pub(crate) fn take_answer(&mut self, request: &Pending, signed: &Signed) {
         self.progress = Progress::Ready;
-        match (need, answer) {
+        if let Some((_, origin)) = request.origin {
+            self.relay = Some(Arc::new((origin, signed.clone())));
+            return;
+        }
+        let answer = &signed.answer;
+        match (request.kind, answer) {
             (Need::Approval, Answer::Reject(reason)) => self.progress = Progress::Rejected(reason.as_str().into()),
             (Need::Approval, Answer::ApproveWith(args)) => {
                 (self.approved, self.edited) = (true, Some(args.clone().into()))
@@ -110,6 +117,7 @@ impl Calls {
                 approved: false,
                 edited: None,
                 answer: None,
+                relay: None,
                 starts: 0,
                 timeouts: 0,
                 retries: 0,
@@ -171,7 +179,8 @@ impl Calls {
     pub(crate) fn overtake(&mut self) {
         for slot in &mut self.slots {
             slot.overtaken = true;
-            if matches!(&slot.progress, Progress::Waiting(on) if on.kind != Need::Outcome) {
+            if matches!(&slot.progress, Progress::Waiting(on) if on.kind != Need::Outcome || on.origin.is_some()) {
+                slot.maybe_done |= matches!(&slot.progress, Progress::Waiting(on) if on.origin.is_some());
                 slot.progress = Progress::Ready;
             }
         }

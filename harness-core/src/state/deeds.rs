@@ -51,8 +51,9 @@ pub(crate) struct Edit {
 impl Deeds {
     pub(crate) fn start(&mut self, slot: &Slot, step: u64, risk: Risk, repeatable: bool, undo: Undo) {
         let call = slot.call();
-        self.calls.pop_if(|last| last.call == call.id);
-        self.calls.push(Deed {
+        let from = self.calls.partition_point(|deed| deed.call < call.id);
+        let again = self.calls.get(from).is_some_and(|deed| deed.call == call.id);
+        let deed = Deed {
             call: call.id,
             step,
             tool: call.name.clone(),
@@ -62,12 +63,17 @@ impl Deeds {
             kept: Value::Null,
             undone: Effect::None,
             guarded: risk >= Risk::External && !repeatable,
-        });
+        };
+        self.calls.splice(from..from + usize::from(again), [deed]);
     }
 
-    /// Effects run one at a time, so the call in question is the last or was a read.
+    fn get_mut(&mut self, call: CallId) -> Option<&mut Deed> {
+        let at = self.calls.binary_search_by_key(&call, |deed| deed.call).ok()?;
+        self.calls.get_mut(at)
+    }
+
     pub(crate) fn set_effect(&mut self, call: CallId, effect: Effect) -> Option<&mut Deed> {
-        let deed = self.calls.last_mut().filter(|deed| deed.call == call)?;
+        let deed = self.get_mut(call)?;
         deed.effect = effect;
         Some(deed)
     }
@@ -84,8 +90,8 @@ impl Deeds {
     }
 
     pub(crate) fn set_undone(&mut self, call: CallId, undone: Effect) {
-        if let Ok(at) = self.calls.binary_search_by_key(&call, |deed| deed.call) {
-            self.calls[at].undone = undone;
+        if let Some(deed) = self.get_mut(call) {
+            deed.undone = undone;
         }
     }
 

@@ -1,15 +1,16 @@
 use std::sync::Arc;
 
-use super::{Phase, State, calls::Progress, deeds::Edit};
+use super::{Phase, State, calls::Progress, deeds::Edit, history::Role};
 use crate::{
     Limit, Pending, Prompt, RequestId, Risk, Status, Stop,
-    approval::{Answer, Need},
+    approval::{Answer, Need, Signed},
     budget::Ledger,
     journal::{CallEnd, Cause, Event, Interruption, Record},
-    model::{Message, Reply},
+    model::{Content, Message, ModelErrorKind, Reply},
     schema::quick_hash,
+    source::Excerpt,
     store::Mail,
-    tool::{Effect, Undo},
+    tool::{Effect, Undo, builtin::READ_RESULT},
     verify::{Outcome, Pass},
     workspace::Change,
 };
@@ -54,7 +55,7 @@ impl State {
                 self.deeds
                     .calls
                     .iter_mut()
-                    .filter(|deed| deed.undo == Undo::Tool)
+                    .filter(|deed| deed.undo != Undo::Workspace)
                     .for_each(|deed| deed.undo = Undo::None);
             }
             Event::Received { position, mail } => self.receive(*position, mail),
@@ -68,6 +69,7 @@ impl State {
                     self.phase = Phase::Working;
                 }
             }
+            Event::ChildDestructive => self.ledger.spend(|spent| spent.destructive += 1),
             Event::Worked(update) => self.work.merge(update),
             Event::Noted { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
             Event::Stopping(stop) => self.stop(stop),
@@ -87,7 +89,7 @@ impl State {
     fn take_queued(&mut self, most: usize) {
         for (position, message) in self.inbox.queued.drain(..most.min(self.inbox.queued.len())) {
             self.inbox.taken = position;
-            self.inbox.steering.push(message);
+            self.inbox.steering.push((message, Role::FollowUp));
         }
     }
 
@@ -95,22 +97,23 @@ impl State {
         self.inbox.cursor = position;
         let finished = matches!(self.status, Status::Verified | Status::Unverified);
         match mail {
-            Mail::Steer(message) if !finished => self.inbox.steering.push(message.clone()),
+            Mail::Steer(message) if !finished => self.inbox.steering.push((message.clone(), Role::Kept)),
             Mail::Steer(message) | Mail::FollowUp(message) => self.inbox.queued.push_back((position, message.clone())),
-            Mail::Answer(request, signed) => self.take_answer(*request, &signed.answer),
+            Mail::Answer(request, signed) => self.take_answer(*request, signed),
             Mail::Cancel if self.status == Status::Running => self.stop(&Stop::Cancelled),
             Mail::Cancel => {}
         }
     }
 
     /// The first fitting answer closes a request, so a second finds nothing to answer.
-    fn take_answer(&mut self, id: RequestId, answer: &Answer) {
+    fn take_answer(&mut self, id: RequestId, signed: &Signed) {
+        let answer = &signed.answer;
         let Some(request) = self.pending().find(|on| on.id == id && on.kind.takes(answer)).cloned() else { return };
         let Some(call) = request.call else { return self.gate.take_answer(answer) };
         if let Some(slot) = self.calls.get_mut(call) {
-            slot.take_answer(request.kind, answer);
+            slot.take_answer(&request, signed);
         }
-        if *answer == Answer::DidNotHappen {
+        if *answer == Answer::DidNotHappen && request.origin.is_none() {
             self.deeds.set_effect(call, Effect::None);
         }
     }
@@ -118,24 +121,36 @@ impl State {
     fn apply_to_conversation(&mut self, record: &Record) {
         match &record.event {
             Event::Configured(setup) => {
-                self.setup = Some(setup.clone());
-                self.history.forget_report();
+                if self.setup.replace(setup.clone()).is_some_and(|old| old.model != setup.model) {
+                    self.history.ceiling = None;
+                }
+                self.history.set_prefix(setup.token_bound);
             }
             Event::Shown(excerpts) => {
-                let shown = excerpts.iter().map(|e| format!("<context source={:?}>\n{}\n</context>", e.source, e.text));
-                self.history.push(Message::user(shown.collect::<Vec<_>>().join("\n\n")));
+                for Excerpt { source, text, pinned } in excerpts {
+                    let role = if *pinned { Role::Pinned(source.clone()) } else { Role::Plain };
+                    self.history.push(Message::user(format!("<context source={source:?}>\n{text}\n</context>")), role);
+                }
                 self.shown_before = Some(self.step);
             }
             Event::Briefed(content) => {
-                self.history.push(Message::User(content.clone()));
+                self.history.push(Message::User(content.clone()), Role::Kept);
                 self.shown_before = Some(self.step);
                 self.phase = Phase::Working;
             }
             Event::Delivered => {
-                self.inbox.steering.drain(..).for_each(|message| self.history.push(Message::User(message)));
+                self.inbox
+                    .steering
+                    .drain(..)
+                    .for_each(|(message, role)| self.history.push(Message::User(message), role));
                 (self.phase, self.loops) = (Phase::Working, Default::default());
             }
-            Event::Requested { worst, retry, .. } => {
+            Event::Compacted(plan) => {
+                self.history.compact(plan);
+                self.reveal(&[READ_RESULT.into()]);
+            }
+            Event::Requested { worst, retry, aside } => {
+                self.main_request = if *aside { self.main_request } else { record.seq };
                 self.ledger.hold(record.seq, *worst);
                 self.ledger.spend(|spent| spent.steps += u64::from(*retry == 0));
             }
@@ -144,9 +159,15 @@ impl State {
                 self.take_reply(reply);
             }
             Event::Consulted { request, usage, cost, .. } => self.ledger.settle(*request, *usage, *cost),
-            Event::ModelFailed { request, error, cost } => self.ledger.settle(*request, error.usage, *cost),
+            Event::ModelFailed { request, error, cost } => {
+                self.ledger.settle(*request, error.usage, *cost);
+                if error.kind == ModelErrorKind::ContextOverflow && *request == self.main_request {
+                    self.history.overflowed();
+                }
+            }
             Event::Nudged { prompt, text } => {
-                self.history.push(Message::User(crate::model::Content { text: text.clone(), images: Vec::new() }));
+                let role = if *prompt == Prompt::ChecksFailed { Role::Evidence } else { Role::Plain };
+                self.history.push(Message::User(Content { text: text.clone(), images: Vec::new() }), role);
                 self.phase = Phase::Working;
                 match prompt {
                     Prompt::Loop => self.loops.warn(),
@@ -212,25 +233,29 @@ impl State {
             self.gate.wait(index, request);
         } else if let Some(slot) = request.call.and_then(|call| self.calls.get_mut(call)) {
             slot.progress = Progress::Waiting(request.clone());
-            if request.kind == Need::Question && !slot.maybe_done {
+            if request.kind == Need::Question && request.origin.is_none() && !slot.maybe_done {
                 self.deeds.set_effect(slot.call().id, Effect::None);
+            }
+        }
+    }
+
+    fn reveal(&mut self, tools: &[String]) {
+        for tool in tools {
+            if !self.revealed.contains(tool) {
+                self.revealed.push(tool.clone());
             }
         }
     }
 
     fn finish_call(&mut self, end: &CallEnd) {
         self.deeds.finish(end);
-        self.whole_results.extend(end.whole.clone().map(|whole| (end.call, whole)));
-        for tool in &end.reveals {
-            if !self.revealed.contains(tool) {
-                self.revealed.push(tool.clone());
-            }
-        }
+        self.history.whole_results.extend(end.whole.clone().map(|whole| (end.call, whole)));
+        self.reveal(&end.reveals);
         if self.calls.finish(end) {
             let step = self.calls.done().fold(0, |hash, done| quick_hash((hash, done.signature)));
             let failures = self.calls.done().filter(|done| done.result.is_error).map(|done| done.signature);
             self.loops.step(step, failures.take(256), self.calls.done().any(|done| done.changed));
-            self.calls.done().for_each(|done| self.history.push(Message::Tool(done.result.clone())));
+            self.calls.done().for_each(|done| self.history.push(Message::Tool(done.result.clone()), Role::Plain));
         }
     }
 
@@ -270,7 +295,7 @@ impl State {
             }
             Event::Undone { step, left, text } => {
                 self.deeds.undone(*step, left);
-                self.inbox.steering.push(text.into());
+                self.inbox.steering.push((text.into(), Role::Plain));
             }
             Event::Redone { left } => self.deeds.redone(left),
             _ => {}

@@ -4,9 +4,10 @@ pub(crate) mod calls;
 pub(crate) mod deeds;
 mod fold;
 pub(crate) mod gate;
-mod history;
+pub(crate) mod history;
 mod loops;
 pub(crate) mod next;
+mod window;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -16,7 +17,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    CallId, Error, Limit, Pending, Result, RunId, Status, Stop, WorkState,
+    Error, Limit, Pending, Result, RunId, Status, Stop, WorkState,
     budget::Ledger,
     journal::{Cause, Event, Record, Setup, Start, Terms},
     model::{Content, Reply},
@@ -48,13 +49,15 @@ pub(crate) struct State {
     pub(crate) answer: Option<Arc<str>>,
     pub(crate) work: WorkState,
     pub(crate) notes: HashMap<String, Value>,
-    pub(crate) whole_results: HashMap<CallId, Arc<str>>,
+
     pub(crate) revealed: Vec<String>,
     /// The number of requests made to people.
     pub(crate) asked: u32,
     /// The step before which the sources of context last had something to show.
     pub(crate) shown_before: Option<u64>,
     loops: loops::Loops,
+    /// The record that reserved the latest request for a step.
+    main_request: u64,
 }
 
 #[derive(Clone)]
@@ -76,7 +79,7 @@ pub(crate) struct Inbox {
     pub(crate) taken: u64,
     pub(crate) queued: VecDeque<(u64, Content)>,
     /// Messages that join the conversation at the next step.
-    pub(crate) steering: Vec<Content>,
+    pub(crate) steering: Vec<(Content, history::Role)>,
 }
 
 #[derive(Default)]
@@ -113,7 +116,7 @@ impl State {
             answer: None,
             work: start.work.clone(),
             notes: HashMap::new(),
-            whole_results: HashMap::new(),
+            main_request: 0,
             revealed: Vec::new(),
             asked: 0,
             shown_before: None,

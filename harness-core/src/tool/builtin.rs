@@ -14,7 +14,7 @@ pub(crate) const UPDATE_STATE: &str = "update_state";
 
 #[derive(Deserialize, JsonSchema)]
 struct Page {
-    /// The number that the shortened result gave.
+    /// The number that the shortened or cleared result gave.
     result: u32,
     /// The byte to start from.
     offset: usize,
@@ -22,9 +22,10 @@ struct Page {
 
 pub(crate) fn read_result(prompts: &Prompts, page_size: usize) -> Arc<dyn Tool> {
     let read = move |page: Page, cx: Context| async move {
-        let whole = cx.session.read(|state| state.whole_results.get(&CallId(page.result)).cloned());
-        let whole = whole.ok_or_else(|| ToolError::missing(format!("No result {} was shortened.", page.result)))?;
-        if page.offset >= whole.len() {
+        let whole = cx.session.read(|state| state.history.whole_results.get(&CallId(page.result)).cloned());
+        let whole =
+            whole.ok_or_else(|| ToolError::missing(format!("No result {} was shortened or cleared.", page.result)))?;
+        if page.offset > whole.len() {
             return Err(ToolError::invalid(format!("The result has only {} bytes.", whole.len())));
         }
         // The footer must fit too, or the page itself would be shortened.

@@ -21,7 +21,18 @@ pub struct ToolError {
     pub effect: Effect,
     /// What the model is told. Say what to do next.
     pub message: String,
-    pub(crate) waiting: bool,
+    pub(crate) pause: Option<Pause>,
+}
+
+/// Why a call is not over yet.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Pause {
+    /// The tool has a question.
+    Question,
+    /// Its sub-agent needs a person.
+    Relay(Box<crate::Pending>),
+    /// Its sub-agent was stopped with the run, and goes on when the run does.
+    Suspended,
 }
 
 /// The classes of failed call.
@@ -67,7 +78,7 @@ pub enum Effect {
 impl ToolError {
     /// An error of any class.
     pub fn new(failure: Failure, effect: Effect, message: impl fmt::Display) -> Self {
-        Self { failure, effect, message: message.to_string(), waiting: false }
+        Self { failure, effect, message: message.to_string(), pause: None }
     }
 
     /// The call failed and changed nothing.
@@ -103,7 +114,11 @@ impl ToolError {
     /// A person must answer `question` first. The run waits, and then makes the same call again with
     /// [`Context::answer`](crate::Context::answer) set.
     pub fn waiting(question: impl fmt::Display) -> Self {
-        Self { waiting: true, ..Self::not_done(question) }
+        Self::not_done(question).paused(Pause::Question)
+    }
+
+    pub(crate) fn paused(self, pause: Pause) -> Self {
+        Self { pause: Some(pause), ..self }
     }
 }
 

@@ -9,6 +9,7 @@ mod typed;
 use async_trait::async_trait;
 use serde_json::Value;
 
+pub(crate) use error::Pause;
 pub use error::{Effect, Failure, ToolError};
 pub use output::{IntoOutput, Output};
 pub use spec::{Risk, ToolSpec, Undo};

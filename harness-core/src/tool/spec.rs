@@ -31,6 +31,8 @@ pub enum Undo {
     Tool,
     /// By restoring the workspace, which is all that the tool changes.
     Workspace,
+    /// Effect by effect, through the journal of the sub-agent that the call ran.
+    Run,
 }
 
 /// A tool's contract: what the model is told, and how the gateway treats its calls.
@@ -57,6 +59,8 @@ pub struct ToolSpec {
     pub long_results: bool,
     /// Whether the model is told of the tool only once some result [reveals](super::Output::reveal) it.
     pub on_demand: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) side_by_side: bool,
 }
 
 impl ToolSpec {
@@ -73,6 +77,7 @@ impl ToolSpec {
             undo: Undo::None,
             long_results: false,
             on_demand: false,
+            side_by_side: false,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The engine through its public API, with scripted models and a paused clock.
 
 mod approvals;
+mod compaction;
 mod conversation;
 mod documents;
 mod gate;
@@ -15,4 +16,5 @@ mod replays;
 mod schemas;
 mod secrets;
 mod setup;
+mod subagents;
 mod support;

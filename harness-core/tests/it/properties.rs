@@ -7,7 +7,7 @@ use harness_core::{
     Answer, Contract, Decision, Harness, Limits, Money, Proposal, Receipt, Risk, Status,
     approval::Need,
     check,
-    model::{Call, Message, ModelError, ModelErrorKind, Part, Price, Reply, Usage},
+    model::{Call, ModelError, ModelErrorKind, Part, Price, Reply, Usage},
     testing::Scripted,
     tool,
 };
@@ -203,16 +203,7 @@ fn no_run_passes_a_limit() {
 fn every_call_has_exactly_one_result_right_after_it() {
     for_all(|_, _, _, model| {
         let Some(request) = model.requests().pop() else { return false };
-        let mut open = std::collections::VecDeque::new();
-        for message in &request.messages {
-            match message {
-                Message::Tool(result) => assert_eq!(open.pop_front(), Some(result.call)),
-                _ if !open.is_empty() => panic!("a call was parted from its result"),
-                Message::Assistant(reply) => open.extend(reply.calls().map(|call| call.id)),
-                Message::User(_) => {}
-            }
-        }
-        assert!(open.is_empty());
+        assert_paired(&request.messages);
         request.messages.len() > 4
     });
 }

@@ -10,7 +10,7 @@ use std::{
 
 use harness_core::{
     Risk, Tool, Value, async_trait, json,
-    model::Reply,
+    model::{Message, Reply},
     testing::Scripted,
     tool,
     tool::Undo,
@@ -87,6 +87,20 @@ pub const fn secs(seconds: u64) -> Duration {
 pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// Every call is followed at once by its one result.
+pub fn assert_paired(messages: &[Message]) {
+    let mut open = std::collections::VecDeque::new();
+    for message in messages {
+        match message {
+            Message::Tool(result) => assert_eq!(open.pop_front(), Some(result.call)),
+            _ if !open.is_empty() => panic!("a call was parted from its result"),
+            Message::Assistant(reply) => open.extend(reply.calls().map(|call| call.id)),
+            Message::User(_) => {}
+        }
+    }
+    assert!(open.is_empty());
 }
 
 /// A workspace whose checkpoints are its whole contents.

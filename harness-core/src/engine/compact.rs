@@ -1,0 +1,77 @@
+//! Carries a compaction out: asks for the summary, and words what the model is told.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{session::Session, watch::Cut};
+use crate::{
+    Context, Prompt,
+    compaction::{Compacted, Dropped},
+    journal::Event,
+    text::shorten,
+};
+
+const ASSUMED_WINDOW: u32 = 128_000;
+const SUMMARY_TIMEOUT: Duration = Duration::from_secs(600);
+
+impl Session {
+    /// The tokens that a request may take, leaving room for its reply.
+    fn room(&self) -> u64 {
+        let window = self.shared.window().unwrap_or(ASSUMED_WINDOW);
+        (window - self.shared.info.max_output.min(window / 4)).into()
+    }
+
+    pub(super) fn compaction_due(&self) -> Option<Compacted> {
+        self.read(|state| state.history.plan(&self.shared.compaction, self.room()))
+    }
+
+    /// The reply's allowance. Some servers refuse one that the window could not hold.
+    pub(super) fn allowance(&self, estimate: u64) -> u32 {
+        let info = &self.shared.info;
+        let Some(window) = info.context_window else { return info.max_output };
+        let left = u64::from(window).saturating_sub(estimate + estimate / 8) as u32;
+        info.max_output.min(left.max(window / 16))
+    }
+
+    /// `false` means that the run stopped meanwhile.
+    pub(super) async fn compact(self: &Arc<Self>, mut plan: Compacted) -> bool {
+        let prompts = &self.shared.prompts;
+        plan.stub = prompts.get(Prompt::Cleared).into();
+        if plan.cut > 0 {
+            if !self.summarize(&mut plan).await {
+                return false;
+            }
+            let (summary, work) = self.read(|state| (state.history.summary.clone(), state.work.to_string()));
+            let parts = [
+                Some(prompts.get(Prompt::Dropped).to_owned()),
+                plan.summary.as_ref().or(summary.as_ref()).map(|summary| prompts.with(Prompt::Summary, summary)),
+                (!work.is_empty()).then(|| prompts.with(Prompt::InheritedWork, work.trim_end())),
+            ];
+            plan.recap = Some(parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n").into());
+        }
+        self.memo.clear();
+        self.record(Event::Compacted(Box::new(plan)));
+        self.configure();
+        true
+    }
+
+    async fn summarize(self: &Arc<Self>, plan: &mut Compacted) -> bool {
+        let Some(compactor) = &self.shared.compactor else { return true };
+        let (messages, earlier, high) = self.read(|state| {
+            let history = &state.history;
+            (history.dropped_by(plan), history.summary.clone(), history.high_mark(self.room()))
+        });
+        let dropped =
+            Dropped { messages: &messages, earlier: earlier.as_deref(), most_bytes: (high / 8).min(8000) as usize };
+        let summary = match self.watch(SUMMARY_TIMEOUT, compactor.summarize(&dropped, &Context::new(self))).await {
+            Err(Cut::Stopped) => return false,
+            Err(cut) => Err(format!("the compactor {}", cut.describe(SUMMARY_TIMEOUT))),
+            Ok(summary) => summary,
+        };
+        let clean = |text: &str| shorten(&self.shared.masker.text(text.trim()), dropped.most_bytes).into_owned();
+        match summary {
+            Ok(summary) => plan.summary = Some(clean(&summary).into()),
+            Err(error) => plan.error = Some(clean(&error)),
+        }
+        self.read(|state| state.stop.is_none())
+    }
+}

@@ -1,0 +1,143 @@
+use harness_core::{
+    Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop, SubAgent, json,
+    model::{Message, Reply},
+    store::Query,
+    testing::Scripted,
+    tool,
+};
+use tokio::time::{Instant, timeout};
+
+use crate::support::*;
+
+fn delegate(orders: &[&str]) -> Reply {
+    let ask = |reply: Reply, orders: &&str| reply.and_call("helper", json!({ "objective": orders }));
+    orders.iter().fold(Reply::default(), ask)
+}
+
+/// Calls `t` on each number in its objective, then finishes.
+fn worker() -> Scripted {
+    Scripted::from_fn(|_, request| {
+        let objective = request.messages[0].text();
+        let next = objective.lines().next().unwrap().split(' ').nth(request.messages.len() / 2);
+        Ok(next.map_or_else(done, |id| call("t", id.parse().unwrap())))
+    })
+}
+
+/// Delegates these tasks, then answers with all that it was told.
+fn parent(tasks: &'static [&str], helper: SubAgent) -> Builder {
+    let model = Scripted::from_fn(|_, request| match request.messages {
+        [_] => Ok(delegate(tasks)),
+        told => Ok(Reply::text(told.iter().map(Message::text).collect::<String>())),
+    });
+    Harness::builder(model).tool(helper)
+}
+
+fn helper(child: Builder) -> SubAgent {
+    SubAgent::new("helper", "Hand a task over").harness(child.build().unwrap())
+}
+
+fn allow(_: &Proposal) -> Decision {
+    Decision::Allow
+}
+
+#[tokio::test(start_paused = true)]
+async fn readers_run_side_by_side_in_their_own_contexts_and_return_receipts() {
+    let (log, model) = (Log::default(), worker());
+    let child = Harness::builder(model.clone()).tool(log.slow_tool("t", Risk::Read, secs(10)));
+    let start = Instant::now();
+    let run = parent(&["1 2", "3 4"], helper(child)).build().unwrap().run(Contract::new("Go").constraint("Be kind"));
+    let receipt = run.await.unwrap();
+    assert_eq!((start.elapsed().as_secs(), receipt.usage().steps), (20, 2 + 3 + 3));
+    assert_eq!(told(&model, 0), "1 2\n\nConstraints:\n- Be kind");
+    assert_eq!(receipt.answer().unwrap().matches("Status: unverified").count(), 2);
+}
+
+#[tokio::test]
+async fn a_child_has_no_more_permission_than_its_parent_and_its_approvals_surface_there() {
+    let log = Log::default();
+    let child = Harness::builder(worker()).tool(log.tool("t", Risk::External)).policy(allow);
+    let not_one = |call: &Proposal| if call.args["id"] == 1 { Decision::deny("no") } else { Decision::Abstain };
+    let harness = parent(&["1 2 3"], helper(child)).policy(not_one).build().unwrap();
+
+    let first = harness.run("Go").id("r").await.unwrap();
+    let request = &first.waiting_for()[0];
+    assert_eq!((&*request.subject, &request.arguments, log.all()), ("t", &json!({"id": 2}), vec![]));
+    let (child, its_request) = request.origin.clone().unwrap();
+    assert_has(harness.answer(&child, its_request, Answer::Approve).await.unwrap_err(), "sub-agent of run `r`");
+
+    harness.answer("r", request.id, Answer::ApproveWith(json!({"id": 9}))).await.unwrap();
+    let second = harness.resume("r").await.unwrap();
+    harness.answer("r", second.waiting_for()[0].id, Answer::reject("enough")).await.unwrap();
+    let last = harness.resume("r").await.unwrap();
+    assert_eq!((last.status(), log.all()), (Status::Unverified, vec![9]));
+    assert_has(last, "Changed:\n  - called t {\"id\":9} (not undoable)");
+}
+
+#[tokio::test]
+async fn children_share_one_budget_and_go_on_when_it_is_raised() {
+    for (limits, limit) in
+        [(Limits::default().steps(4), Limit::Steps), (Limits::default().destructive(3), Limit::Destructive)]
+    {
+        let log = Log::default();
+        let child = Harness::builder(worker()).tool(log.tool("t", Risk::External));
+        let harness = parent(&["1 2 3", "4 5 6"], helper(child).side_by_side()).policy(allow).build().unwrap();
+        let receipt = harness.run("Go").id("r").limits(limits).await.unwrap();
+        assert!(receipt.stopped() == Some(&Stop::Limit(limit)) && log.all().len() <= 3, "{receipt}");
+
+        let receipt = harness.resume("r").limits(Limits::default()).await.unwrap();
+        let mut effects = log.all();
+        effects.sort();
+        assert_eq!(
+            (receipt.status(), effects, receipt.usage().destructive),
+            (Status::Unverified, vec![1, 2, 3, 4, 5, 6], 6)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parent_dropped_while_two_children_run_resumes_with_no_effect_repeated() {
+    for millis in (250..3000).step_by(500) {
+        let log = Log::default();
+        let child = Harness::builder(worker()).tool(log.slow_tool("t", Risk::External, secs(1)));
+        let harness = parent(&["1 2 3", "4 5 6"], helper(child).side_by_side()).policy(allow).build().unwrap();
+        timeout(secs(millis) / 1000, harness.run("Go").id("r")).await.unwrap_err();
+        let mut receipt = harness.resume("r").await.unwrap();
+        assert_eq!(receipt.waiting_for().len(), 2);
+        for request in receipt.waiting_for() {
+            harness.answer("r", request.id, Answer::Happened).await.unwrap();
+        }
+        receipt = harness.resume("r").await.unwrap();
+        let mut effects = log.all();
+        effects.sort();
+        assert_eq!((effects, receipt.usage().steps, receipt.changed().len()), (vec![1, 2, 3, 4, 5, 6], 10, 6));
+    }
+}
+
+#[tokio::test]
+async fn a_child_like_its_parent_nests_to_a_bounded_depth() {
+    let model = Scripted::from_fn(|_, request| match request.messages {
+        [_] => Ok(delegate(&["Go"])),
+        told => Ok(Reply::text(told.last().unwrap().text())),
+    });
+    let harness = Harness::builder(model).tool(SubAgent::new("helper", "Hand a task over")).build().unwrap();
+    let receipt = harness.run("Go").await.unwrap();
+    assert_has(&receipt, "three deep at most");
+    assert_eq!((receipt.usage().steps, harness.runs(Query::default()).await.unwrap().len()), (8, 4));
+    assert_eq!(harness.prune(secs(0)).await.unwrap().len(), 4);
+}
+
+#[tokio::test]
+async fn undoing_the_parent_undoes_its_children() {
+    let (files, voided) = (Files::default(), Log::default());
+    let (written, seen) = (files.clone(), voided.clone());
+    let book = tool("t", "", move |_: Order| {
+        written.set("booking", "made");
+        async {}
+    });
+    let book = book.risk(Risk::Reversible).undo_with(move |order, _, _| std::future::ready(seen.push(order.id)));
+    let harness =
+        parent(&["1 2"], helper(Harness::builder(worker()).tool(book))).workspace(files.clone()).build().unwrap();
+    assert_eq!(harness.run("Go").id("r").await.unwrap().changed().len(), 3);
+    assert!(harness.undo("r").await.unwrap().is_complete());
+    assert_eq!((voided.all(), files.get("booking")), (vec![2, 1], None));
+}
