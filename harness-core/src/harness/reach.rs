@@ -129,34 +129,44 @@ impl Harness {
     /// One that waits, is in progress, was interrupted or has unread messages is kept.
     pub async fn prune(&self, age: Duration) -> Result<Vec<RunId>> {
         let until = journal::now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
-        let (store, mut pruned) = (&self.shared.store, Vec::new());
-        let ended = |run: &RunSummary| !matches!(run.status, Status::Waiting | Status::Running);
-        for listed in
-            self.runs(Query { updated_until: Some(until), ..Query::default() }).await?.into_iter().filter(ended)
-        {
-            let lease = match store.claim(&listed.run).await {
-                Err(StoreError::Busy(_)) => continue,
-                claimed => claimed?,
-            };
-            // It may have gone on since it was listed.
-            let records = store.read(&listed.run).await?;
-            if records.len() as u64 != listed.records {
-                continue;
+        let mut ended = self.runs(Query { updated_until: Some(until), ..Query::default() }).await?;
+        ended.retain(|run| !matches!(run.status, Status::Waiting | Status::Running));
+        let mut pruned = Vec::new();
+        // A sub-agent's run goes only once its parent has, which may take another pass.
+        loop {
+            let before = pruned.len();
+            for listed in std::mem::take(&mut ended) {
+                if self.remove(&listed).await? { pruned.push(listed.run) } else { ended.push(listed) }
             }
-            let State { inbox, start, .. } = State::fold(&listed.run, &records)?;
-            // A parent that found its sub-agent's run gone would start it afresh.
-            if let Some(parent) = &start.parent
-                && !store.list(&Query::default().prefix(parent.as_str())).await?.iter().all(|run| run.run != *parent)
-            {
-                continue;
-            }
-            let unread = store.inbox(&listed.run, inbox.cursor).await?;
-            if inbox.queued.is_empty() && !unread.iter().any(|mail| matches!(mail, Mail::FollowUp(_) | Mail::Steer(_)))
-            {
-                store.remove(&lease).await?;
-                pruned.push(listed.run);
+            if pruned.len() == before {
+                return Ok(pruned);
             }
         }
-        Ok(pruned)
+    }
+
+    async fn remove(&self, listed: &RunSummary) -> Result<bool> {
+        let store = &self.shared.store;
+        let lease = match store.claim(&listed.run).await {
+            Err(StoreError::Busy(_)) => return Ok(false),
+            claimed => claimed?,
+        };
+        // It may have gone on since it was listed.
+        let records = store.read(&listed.run).await?;
+        if records.len() as u64 != listed.records {
+            return Ok(false);
+        }
+        let State { inbox, start, .. } = State::fold(&listed.run, &records)?;
+        // A parent that found its sub-agent's run gone would start it afresh.
+        if let Some(parent) = &start.parent
+            && store.list(&Query::default().prefix(parent.as_str())).await?.iter().any(|run| run.run == *parent)
+        {
+            return Ok(false);
+        }
+        let unread = store.inbox(&listed.run, inbox.cursor).await?;
+        if !inbox.queued.is_empty() || unread.iter().any(|mail| matches!(mail, Mail::FollowUp(_) | Mail::Steer(_))) {
+            return Ok(false);
+        }
+        store.remove(&lease).await?;
+        Ok(true)
     }
 }
