@@ -10,3 +10,6 @@ mod sqlite;
 
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
+
+mod summary;
+pub use summary::Summarizer;

@@ -15,3 +15,5 @@ async fn a_run_outlives_its_store() {
     assert_eq!(later.resume("capital").await.unwrap().answer(), Some(answer.trim()));
     assert_eq!(later.runs(Query::default().prefix("cap")).await.unwrap().len(), 1);
 }
+
+mod summaries;
