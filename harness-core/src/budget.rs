@@ -140,6 +140,8 @@ impl Reservation {
     }
 }
 
+type Accounts = [(Option<u64>, u64); 2];
+
 /// The run's two accounts, the turn's and the conversation's, each with its limits.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
@@ -164,21 +166,39 @@ impl Ledger {
         self.held.clear();
     }
 
+    /// A limit and its use, for the turn and for the whole conversation.
+    fn accounts(&self, limit: Limit) -> Accounts {
+        let millis = |span: TimeSpan| span.0.as_millis().try_into().unwrap_or(u64::MAX);
+        let account = |limits: &Limits, spent: &Spent| match limit {
+            Limit::Steps => (limits.steps, spent.steps),
+            Limit::Time => (limits.time.map(millis), spent.time_ms),
+            Limit::Tokens => (limits.tokens, spent.tokens),
+            Limit::Cost => (limits.cost.map(Money::as_nanos), spent.cost.as_nanos()),
+            Limit::Verifications => (limits.verifications, spent.verifications),
+            Limit::Destructive => (limits.destructive, spent.destructive),
+        };
+        [account(&self.limits[0], &self.turn), account(&self.limits[1], &self.total)]
+    }
+
     /// How much of `limit` is left under the tighter of the two accounts; `u64::MAX` if it has none.
     pub(crate) fn left(&self, limit: Limit) -> u64 {
-        let left = |limits: &Limits, spent: &Spent| {
-            let millis = |span: TimeSpan| span.0.as_millis().try_into().unwrap_or(u64::MAX);
-            let (most, used) = match limit {
-                Limit::Steps => (limits.steps, spent.steps),
-                Limit::Time => (limits.time.map(millis), spent.time_ms),
-                Limit::Tokens => (limits.tokens, spent.tokens),
-                Limit::Cost => (limits.cost.map(Money::as_nanos), spent.cost.as_nanos()),
-                Limit::Verifications => (limits.verifications, spent.verifications),
-                Limit::Destructive => (limits.destructive, spent.destructive),
-            };
-            most.map_or(u64::MAX, |most| most.saturating_sub(used))
-        };
-        left(&self.limits[0], &self.turn).min(left(&self.limits[1], &self.total))
+        let [turn, total] =
+            self.accounts(limit).map(|(most, used)| most.map_or(u64::MAX, |most| most.saturating_sub(used)));
+        turn.min(total)
+    }
+
+    /// Every limit and its use, the turn's and then the conversation's, without the reservations that are still open.
+    pub(crate) fn gauges(&self) -> [(Limit, Accounts); 6] {
+        use Limit::*;
+        [Steps, Time, Tokens, Cost, Verifications, Destructive].map(|limit| {
+            let held = self.held.iter().map(|(_, worst)| match limit {
+                Tokens => worst.tokens(),
+                Cost => worst.cost.as_nanos(),
+                _ => 0,
+            });
+            let held = held.fold(0, u64::saturating_add);
+            (limit, self.accounts(limit).map(|(most, used)| (most, used.saturating_sub(held))))
+        })
     }
 
     pub(crate) fn limits_money(&self) -> bool {

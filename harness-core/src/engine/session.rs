@@ -14,6 +14,7 @@ use crate::{
     schema::Schema,
     state::State,
     store::{Durability, Lease, StoreError},
+    tracer::Alert,
     workspace::Workspace,
 };
 
@@ -105,8 +106,18 @@ impl Session {
         let reserves_money = matches!(event, Event::Requested { .. }) && books.state.ledger.limits_money();
         books.needs_sync |= reserves_money || event.must_be_durable();
         let record = Record { seq: books.state.seq, at: self.now(), event };
+        let before = (!self.shared.tracers.is_empty()).then(|| books.state.ledger.gauges());
         books.state.apply(&record);
         books.unwritten.push(record);
+        if let Some(before) = before {
+            for ((limit, now), (_, before)) in books.state.ledger.gauges().into_iter().zip(before) {
+                for (((most, used), (_, before)), total) in now.into_iter().zip(before).zip([false, true]) {
+                    let Some(most) = most.filter(|_| used > before) else { continue };
+                    let alert = Alert { run: self.run.clone(), limit, total, used, most };
+                    self.shared.tracers.iter().for_each(|tracer| tracer.spent(before, alert.clone()));
+                }
+            }
+        }
         Ok(value)
     }
 

@@ -71,6 +71,10 @@ impl Run {
         Self { harness: harness.clone(), task, options: Options::default(), future: None }
     }
 
+    pub(crate) fn has_context(&self) -> bool {
+        self.options.caller.is_some()
+    }
+
     /// Chooses a new run's or a fork's id. If it is taken, the error is [`Exists`](crate::Error::Exists)
     /// or [`Busy`](crate::Error::Busy) and nothing runs, so an id can make a request idempotent.
     pub fn id(mut self, id: impl Into<RunId>) -> Self {

@@ -70,6 +70,13 @@ impl ModelError {
     }
 }
 
+impl ModelErrorKind {
+    /// Whether the provider or the account failed, whatever the request was.
+    pub(crate) fn is_outage(self) -> bool {
+        matches!(self, Self::RateLimit | Self::Quota | Self::Authentication | Self::Overloaded | Self::Unreachable)
+    }
+}
+
 impl std::fmt::Display for ModelErrorKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {

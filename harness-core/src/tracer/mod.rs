@@ -1,3 +1,8 @@
+//! Observers of runs: the [`Tracer`] trait, a log in JSON Lines, and alerts.
+
+mod alerts;
+mod json_lines;
+
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
@@ -7,6 +12,9 @@ use std::{
     },
     time::Duration,
 };
+
+pub use alerts::{Alert, Alerts};
+pub use json_lines::JsonLines;
 
 use crate::{Error, Result, RunId, journal::Record};
 
@@ -27,6 +35,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub trait Tracer: Send + Sync + 'static {
     /// Looks at one record.
     fn observe(&self, run: &RunId, record: &Record);
+
+    /// Is told each time that a run's use of a limit goes up from `before`. Reservations count once they are settled.
+    fn spent(&self, _before: u64, _now: &Alert) {}
 }
 
 impl<F: Fn(&RunId, &Record) + Send + Sync + 'static> Tracer for F {
@@ -37,6 +48,7 @@ impl<F: Fn(&RunId, &Record) + Send + Sync + 'static> Tracer for F {
 
 enum Job {
     Observe(RunId, Record),
+    Spent(u64, Alert),
     CatchUp(mpsc::Sender<()>),
 }
 
@@ -57,6 +69,7 @@ impl Feed {
             for job in queue {
                 match job {
                     Job::Observe(run, record) => drop(catch_unwind(AssertUnwindSafe(|| tracer.observe(&run, &record)))),
+                    Job::Spent(before, now) => drop(catch_unwind(AssertUnwindSafe(|| tracer.spent(before, &now)))),
                     Job::CatchUp(done) => {
                         flag.store(false, Relaxed);
                         let _ = done.send(());
@@ -71,6 +84,10 @@ impl Feed {
 
     pub(crate) fn offer(&self, run: &RunId, record: &Record) {
         let _ = self.jobs.try_send(Job::Observe(run.clone(), record.clone()));
+    }
+
+    pub(crate) fn spent(&self, before: u64, now: Alert) {
+        let _ = self.jobs.try_send(Job::Spent(before, now));
     }
 
     pub(crate) async fn catch_up(&self) {

@@ -1,0 +1,81 @@
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Score;
+use crate::{Money, Status, text::printable};
+
+/// What an evaluation found. It prints as a table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Each arm's figures.
+    pub arms: Vec<Tally>,
+    /// Every trial.
+    pub scores: Vec<Score>,
+}
+
+/// One arm's figures.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Tally {
+    /// The arm's name.
+    pub arm: String,
+    /// How many trials it had.
+    pub runs: usize,
+    /// How many passed.
+    pub passed: usize,
+    /// The 95% Wilson interval of the pass rate. It takes trials as independent, which those of one case are not quite.
+    pub interval: (f64, f64),
+    /// How many ended with the model's word that it was done, and did not pass.
+    pub false_claims: usize,
+    /// The mean number of steps, and half the width of its 95% interval.
+    pub steps: (f64, f64),
+    /// The same for tokens.
+    pub tokens: (f64, f64),
+    /// What all its trials cost.
+    pub cost: Money,
+}
+
+const Z: f64 = 1.96;
+
+impl Tally {
+    pub(super) fn of(arm: &str, scores: &[Score]) -> Self {
+        let scores: Vec<_> = scores.iter().filter(|score| score.trial.arm == arm).collect();
+        let (runs, passed) = (scores.len(), scores.iter().filter(|score| score.passed).count());
+        let n = runs.max(1) as f64;
+        let (rate, damping) = (passed as f64 / n, Z * Z / n);
+        let (centre, spread) = (rate + damping / 2.0, Z * ((rate * (1.0 - rate) + damping / 4.0) / n).sqrt());
+        let mean = |of: fn(&Score) -> u64| {
+            let mean = scores.iter().map(|score| of(score) as f64).sum::<f64>() / n;
+            let squares: f64 = scores.iter().map(|score| (of(score) as f64 - mean).powi(2)).sum();
+            (mean, Z * (squares / (n - 1.0).max(1.0) / n).sqrt())
+        };
+        let claimed = |score: &Score| matches!(score.status, Status::Verified | Status::Unverified);
+        Self {
+            arm: arm.into(),
+            runs,
+            passed,
+            interval: (((centre - spread) / (1.0 + damping)).max(0.0), ((centre + spread) / (1.0 + damping)).min(1.0)),
+            false_claims: scores.iter().filter(|score| claimed(score) && !score.passed).count(),
+            steps: mean(|score| score.steps),
+            tokens: mean(|score| score.tokens),
+            cost: scores.iter().map(|score| score.cost).sum(),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "| Arm | Passed | 95% interval | False claims | Steps | Tokens | Cost |\n|---|---|---|---|---|---|---|"
+        )?;
+        for Tally { arm, runs, passed, interval, false_claims, steps, tokens, cost } in &self.arms {
+            let (arm, low, high) = (printable(arm), interval.0 * 100.0, interval.1 * 100.0);
+            write!(f, "| {arm} | {passed} of {runs} | {low:.0}% to {high:.0}% | {false_claims} ")?;
+            writeln!(f, "| {:.1} ± {:.1} | {:.0} ± {:.0} | {cost} |", steps.0, steps.1, tokens.0, tokens.1)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! Views of a [journal](crate::Harness::journal), for finding out what happened in a run.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+//! use harness_core::{Harness, inspect::{StepView, Timeline}, testing::Scripted};
+//!
+//! let harness = Harness::builder(Scripted::new(["Hello"])).build()?;
+//! let journal = harness.journal(harness.run("Say hello").await?.run()).await?;
+//! println!("{}", Timeline::of(&journal)?);
+//! assert_eq!(StepView::of(&journal, 1)?.messages[0].text(), "Say hello");
+//! # Ok(()) }
+//! ```
+
+mod step;
+mod timeline;
+mod wording;
+
+pub use step::StepView;
+pub use timeline::{Line, Timeline, Topic};
+
+use crate::{
+    Result, RunId,
+    journal::{Event, Record},
+    state::State,
+};
+
+fn before(journal: &[Record]) -> Result<State> {
+    let started =
+        journal.iter().find_map(|record| if let Event::Started(start) = &record.event { Some(start) } else { None });
+    State::before(&started.map_or_else(|| RunId::from("unknown"), |start| start.run.clone()), journal)
+}
