@@ -13,6 +13,7 @@
 //! # }
 //! ```
 
+pub mod conformance;
 mod kit;
 mod scripted;
 

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod compaction;
+mod conformance;
 mod conversation;
 mod documents;
 mod evaluations;
