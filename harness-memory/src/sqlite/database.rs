@@ -47,7 +47,7 @@ impl Database {
             return Ok(known);
         }
         let owner = Owner::new(&identity.path);
-        let writer = Writer::new(file::open(&identity.path)?, identity.path.clone(), owner.clone());
+        let writer = Writer::new(file::open(&identity.path)?, identity.clone(), owner.clone());
         let (jobs, queue) = mpsc::channel();
         let thread = std::thread::Builder::new().name("harness-sqlite".into()).spawn(|| writer.serve(queue))?;
         let database = Arc::new(Self {

@@ -37,21 +37,44 @@ pub(super) fn create(path: &Path) -> io::Result<()> {
 }
 
 /// Equal for two paths to one file, and different once the file has been replaced.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Identity {
     pub(super) path: PathBuf,
     inode: u64,
 }
 
+impl Identity {
+    /// SQLite goes on writing to a file that has been deleted, and all of it would be lost.
+    pub(super) fn require_in_place(&self) -> Result<()> {
+        match fs::metadata(&self.path) {
+            Ok(found) if inode_and_links(&found).0 == self.inode => Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Err(Fault::Failed("the file was deleted, moved or replaced while it was open".into())),
+        }
+    }
+}
+
+#[cfg(unix)]
+fn inode_and_links(file: &fs::Metadata) -> (u64, u64) {
+    use std::os::unix::fs::MetadataExt;
+    (file.ino(), file.nlink())
+}
+
+#[cfg(not(unix))]
+fn inode_and_links(_: &fs::Metadata) -> (u64, u64) {
+    (0, 1)
+}
+
 pub(super) fn identify(path: &Path) -> Result<Identity> {
     let path = fs::canonicalize(path)?;
     let found = fs::metadata(&path)?;
-    #[cfg(unix)]
-    let (inode, links) = (std::os::unix::fs::MetadataExt::ino(&found), std::os::unix::fs::MetadataExt::nlink(&found));
-    #[cfg(not(unix))]
-    let (inode, links) = (0, 1);
+    let (inode, links) = inode_and_links(&found);
     if !found.is_file() {
         return Err(Fault::Failed("it is not a file; name one, such as `runs.db`".into()));
+    }
+    // SQLite takes a file of one byte for an empty one, and would write over it.
+    if found.len() == 1 {
+        return Err(Fault::Damaged("it is one byte long".into()));
     }
     if links > 1 {
         // SQLite would keep a separate log beside each name.

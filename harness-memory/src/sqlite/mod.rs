@@ -80,7 +80,7 @@ impl SqliteStore {
         self.0.read(check).await
     }
 
-    /// Fails if another process owns the run or its records are damaged. It writes nothing.
+    /// Fails if another process owns the run or it is damaged. It writes nothing.
     async fn look_before_claim(&self, run: &RunId) -> Result<(), StoreError> {
         let mut pauses = HANDOVER.into_iter();
         loop {
@@ -88,7 +88,8 @@ impl SqliteStore {
             let look = self.0.read(move |db| {
                 file::known_format(db)?;
                 owner.rivals(db, &run)?;
-                records::verify(db, &run)
+                records::verify(db, &run)?;
+                mail::inbox(db, &run, 0).map(drop)
             });
             match (look.await, pauses.next()) {
                 (Err(StoreError::Busy(_)), Some(pause)) => tokio::time::sleep(Duration::from_millis(pause)).await,

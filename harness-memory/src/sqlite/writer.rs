@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashSet,
-    path::PathBuf,
     sync::{
         Arc, Mutex,
         mpsc::{Receiver, RecvTimeoutError},
@@ -20,7 +19,8 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::{
     encoding::Encoded,
     fault::{Fault, Result},
-    file, locked, mail,
+    file::{self, Identity},
+    locked, mail,
     owners::{Lock, Owner},
     records, runs,
 };
@@ -72,7 +72,7 @@ impl Job {
 
 pub(super) struct Writer {
     db: Connection,
-    path: PathBuf,
+    file: Identity,
     owner: Owner,
     lock: Option<Lock>,
     syncing: bool,
@@ -83,8 +83,8 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(db: Connection, path: PathBuf, owner: Owner) -> Self {
-        Self { db, path, owner, lock: None, syncing: true, unreleased: HashSet::new(), room: Vec::new() }
+    pub(super) fn new(db: Connection, file: Identity, owner: Owner) -> Self {
+        Self { db, file, owner, lock: None, syncing: true, unreleased: HashSet::new(), room: Vec::new() }
     }
 
     pub(super) fn serve(mut self, jobs: Receiver<Job>) {
@@ -114,7 +114,7 @@ impl Writer {
             }
             Err(fault) => {
                 let _ = self.db.execute_batch("ROLLBACK");
-                let error = fault.at(&self.path);
+                let error = fault.at(&self.file.path);
                 group.iter().map(|job| self.abandon(&job.work, &error)).collect()
             }
         };
@@ -130,6 +130,7 @@ impl Writer {
             return Ok(vec![Ok(0); group.len()]);
         }
         let sync = group.iter().any(|job| matches!(job.work, Work::Write { sync: true, .. } | Work::Post(..)));
+        self.file.require_in_place()?;
         if sync != self.syncing {
             // In WAL mode the two differ only in the sync at each commit, which covers all earlier commits too.
             self.db.execute_batch(if sync { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
