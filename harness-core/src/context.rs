@@ -14,7 +14,7 @@ use crate::{
     journal::Event,
     model::Model,
     tool::Target,
-    workspace::{Checkpoint, Workspace},
+    workspace::{Change, Checkpoint, Workspace},
 };
 
 /// The run, as a tool, policy, verifier or source of context sees it. Cheap to clone.
@@ -98,6 +98,23 @@ impl Context {
     /// The state of the workspace just before this call or check.
     pub fn checkpoint(&self) -> Option<Checkpoint> {
         self.session.read(|state| state.files.current.clone())
+    }
+
+    /// Durably records the only changes to files that this call is about to make; a later list replaces it.
+    ///
+    /// They can then be undone even if the process dies during the call, and what others change meanwhile is
+    /// not put down to the run. It is for a call that is not a read, and does nothing elsewhere.
+    pub async fn intend(&self, changes: &[Change]) -> Result<()> {
+        if let Some(call) = self.call {
+            self.session.record(Event::Intended { call, changes: changes.into() });
+        }
+        if changes.is_empty() { Ok(()) } else { self.session.flush().await }
+    }
+
+    /// What the latest attempt at this call [said it would change](Self::intend).
+    pub fn intended(&self) -> Vec<Change> {
+        let intent = self.session.read(|state| state.deeds.intent(self.call?));
+        intent.map(|(changes, _)| changes.to_vec()).unwrap_or_default()
     }
 
     /// The run's model, drawing on the run's budget.

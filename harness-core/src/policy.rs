@@ -70,6 +70,11 @@ impl Proposal<'_> {
         (self.tool == tool).then(|| crate::schema::typed(self.args).ok()).flatten()
     }
 
+    /// How the call's effect would be taken back.
+    pub fn undo(&self) -> crate::tool::Undo {
+        self.implementation.spec().undo
+    }
+
     /// The paths, commands and hosts that the tool says this call touches.
     pub fn targets(&self) -> Vec<Target> {
         self.implementation.targets(self.args, self.cx)

@@ -25,6 +25,12 @@ pub trait Workspace: Any + Send + Sync {
     /// How two saved states differ, by path.
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>>;
 
+    /// The folders that came, went or changed their permissions, each with a `/` at the end of its path.
+    /// They are passed to [`restore`](Self::restore) along with the other changes, and are never reported.
+    async fn folder_changes(&self, _from: &Checkpoint, _to: &Checkpoint) -> io::Result<Vec<Change>> {
+        Ok(Vec::new())
+    }
+
     /// Takes `changes` back, last first.
     ///
     /// A path that is already as it was is passed over. One that is neither as it was nor as the change left
@@ -49,6 +55,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// Whether this is one of the [changes to folders](Workspace::folder_changes).
+    pub fn is_folder(&self) -> bool {
+        self.path.ends_with('/')
+    }
+
     /// What a series of changes comes to, by path. A path that ends as it began is left out.
     pub fn net<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Change> {
         let mut net = BTreeMap::<&str, Change>::new();

@@ -5,6 +5,7 @@ pub(crate) mod checks;
 mod compact;
 mod execute;
 pub(crate) mod gateway;
+mod observe;
 mod results;
 pub(crate) mod session;
 mod speech;
@@ -16,13 +17,7 @@ use std::sync::Arc;
 pub use ask::Metered;
 use session::Session;
 
-use crate::{
-    Error, Receipt, Result, Status, Stop,
-    approval::Pending,
-    journal::Event,
-    state::{State, next::Action},
-    store::Mail,
-};
+use crate::{Receipt, Result, Status, Stop, approval::Pending, journal::Event, state::next::Action, store::Mail};
 
 impl Session {
     /// Runs until the follow-up at position `until` has had its turn, or with `None` until nothing is left.
@@ -86,23 +81,6 @@ impl Session {
             self.record(Event::Received { position, mail: Box::new(self.shared.masker.mail(mail)) });
         }
         Ok(any)
-    }
-
-    /// Records how the workspace differs from its last known state, and says whether it does.
-    pub(crate) async fn observe(&self) -> Result<bool> {
-        let Some(workspace) = &self.workspace else { return Ok(false) };
-        let to = workspace.checkpoint().await.map_err(Error::workspace)?;
-        let look = |state: &State| (state.files.current.clone(), state.files.unrecorded, state.files.seen);
-        let (from, cause, seen) = self.read(look);
-        let differs = from.as_ref() != Some(&to);
-        if let (Some(from), Some(cause)) = (from, cause) {
-            let changes =
-                if differs { workspace.changes(&from, &to).await.map_err(Error::workspace)? } else { Vec::new() };
-            self.record(Event::Changed { cause, to, changes, after_crash: !seen });
-        } else if differs || !seen {
-            self.record(Event::Observed(to));
-        }
-        Ok(differs)
     }
 
     /// Puts the first open request to the approver. With no approver or no answer, the run waits.

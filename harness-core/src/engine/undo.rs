@@ -69,7 +69,13 @@ impl Session {
 
     pub(crate) async fn undo(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
         self.observe().await?;
-        let mut report = self.undo_calls(step).await?;
+        let report = self.undo_calls(step).await?;
+        self.rewind(step, report).await
+    }
+
+    /// Puts the files back as they were before `step`.
+    pub(crate) async fn rewind(&self, step: u64, mut report: UndoReport) -> Result<UndoReport> {
+        self.observe().await?;
         let edits: Vec<_> =
             self.read(|state| state.deeds.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
         let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
@@ -99,7 +105,8 @@ impl Session {
             left.extend(workspace.restore(changes).await.map_err(Error::workspace)?);
             self.observe().await?;
             let restored = self.read(|state| Change::net(&state.deeds.restored));
-            report.restored = restored.into_iter().map(|change| change.path).collect();
+            report.restored =
+                restored.into_iter().filter(|change| !change.is_folder()).map(|change| change.path).collect();
         }
         report.left = left.into_iter().collect();
         Ok(())

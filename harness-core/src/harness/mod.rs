@@ -126,7 +126,8 @@ impl Harness {
     /// Starts a new run from a copy of `run` as it was just before step `step`, counted from 1.
     ///
     /// The new run uses this harness's model, tools and instructions. It pays for nothing before that step,
-    /// repeats no earlier effect and inherits no approval. Files stay as they are now.
+    /// repeats no earlier effect and inherits no approval. Files stay as they are now, unless you
+    /// [`rewind`](Self::rewind) them first.
     pub fn fork(&self, run: impl Into<RunId>, step: u64) -> Run {
         Run::new(self, Task::Fork(run.into(), step))
     }

@@ -11,6 +11,7 @@ use crate::{
     model::Content,
     state::State,
     store::{Mail, Query, RunSummary, StoreError},
+    workspace::Change,
 };
 
 const MOST_MESSAGE_BYTES: usize = 32 << 20;
@@ -102,6 +103,25 @@ impl Harness {
     /// Like [`undo`](Self::undo), for what was done in step `step` and after.
     pub async fn undo_from(&self, run: impl Into<RunId>, step: u64) -> Result<UndoReport> {
         self.own_idle(run.into()).await?.0.undo(step).await
+    }
+
+    /// Puts the files back as they were just before step `step`, for a [`fork`](Self::fork) from there.
+    /// Other effects stand. It is an undo like any other: it leaves later work alone, and can be redone.
+    pub async fn rewind(&self, run: impl Into<RunId>, step: u64) -> Result<UndoReport> {
+        let owner = self.own_idle(run.into()).await?;
+        let (run, steps) = (&owner.0.run, owner.0.read(|state| state.step));
+        if !(1..=steps).contains(&step) {
+            return Err(Error::Invalid(format!("run `{run}` has no step {step}; its steps are 1 to {steps}")));
+        }
+        owner.0.rewind(step, UndoReport::default()).await
+    }
+
+    /// What the run's changes to files and [folders](Change::is_folder) come to, whatever its status.
+    /// Those that were undone are left out.
+    pub async fn changes(&self, run: impl Into<RunId>) -> Result<Vec<Change>> {
+        let run = run.into();
+        let state = State::fold(&run, &self.read(&run).await?)?;
+        Ok(Change::net(state.deeds.edits.iter().map(|edit| &edit.change)))
     }
 
     /// Brings back the files that the last undo put back. What tools undid stays undone.

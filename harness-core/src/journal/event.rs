@@ -45,6 +45,10 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         after_crash: bool,
     },
+    /// A call is about to make these changes to files, and no others.
+    Intended { call: CallId, changes: Arc<[Change]> },
+    /// Folders came or went, as part of the change that is recorded next.
+    Rearranged(Vec<Change>),
     /// The model was shown material from the sources of context.
     Shown(Vec<Excerpt>),
     /// The model was given the contract.
@@ -141,6 +145,7 @@ impl Event {
         match self {
             Self::CallStarted { risk, .. } => *risk != Risk::Read,
             Self::CallFinished(end) => end.effect != Effect::None,
+            Self::Intended { changes, .. } => !changes.is_empty(),
             Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } | Self::ChildDestructive => true,
             Self::UndoStarted(_) | Self::UndoFinished { .. } => true,
             Self::Restoring | Self::Undone { .. } | Self::Redone { .. } => true,
@@ -159,7 +164,8 @@ impl Event {
             Self::Replied { reply, .. } => reply.token_bound() as usize + 256,
             Self::Nudged { text, .. } | Self::Claimed { answer: text } => text.len(),
             Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
-            Self::Changed { changes, .. } => changes.len() * 256,
+            Self::Changed { changes, .. } | Self::Rearranged(changes) => changes.len() * 256,
+            Self::Intended { changes, .. } => changes.len() * 256,
             Self::Checked(found) => {
                 found.verdict.evidence.len() + found.verdict.images.iter().map(|i| i.base64.len()).sum::<usize>()
             }

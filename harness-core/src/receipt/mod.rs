@@ -141,7 +141,9 @@ impl Receipt {
         let edits = &state.deeds.edits;
         let doubtful: std::collections::HashSet<_> =
             edits.iter().filter(|e| e.doubtful).map(|e| &e.change.path).collect();
-        for Change { path, before, after } in Change::net(edits.iter().map(|edit| &edit.change)) {
+        for Change { path, before, after } in
+            Change::net(edits.iter().map(|edit| &edit.change).filter(|change| !change.is_folder()))
+        {
             let how = if before.is_none() {
                 How::Added
             } else if after.is_none() {

@@ -37,6 +37,8 @@ pub(crate) struct Deed {
     pub(crate) kept: Value,
     /// What its undo has done: nothing, perhaps something, or its job.
     pub(crate) undone: Effect,
+    /// The changes to files that it said it would make.
+    intent: Option<Arc<[Change]>>,
     guarded: bool,
 }
 
@@ -62,9 +64,16 @@ impl Deeds {
             effect: Effect::Possible,
             kept: Value::Null,
             undone: Effect::None,
+            intent: None,
             guarded: risk >= Risk::External && !repeatable,
         };
         self.calls.splice(from..from + usize::from(again), [deed]);
+    }
+
+    /// The changes to files that a call said it would make, and whether it took effect.
+    pub(crate) fn intent(&self, call: CallId) -> Option<(Arc<[Change]>, bool)> {
+        let deed = self.calls.get(self.calls.binary_search_by_key(&call, |deed| deed.call).ok()?)?;
+        Some((deed.intent.clone()?, deed.effect == Effect::Happened))
     }
 
     fn get_mut(&mut self, call: CallId) -> Option<&mut Deed> {
@@ -87,6 +96,23 @@ impl Deeds {
         } else if end.effect == Effect::Happened {
             self.doubts.remove(&end.digest);
         }
+    }
+
+    pub(crate) fn intend(&mut self, call: CallId, changes: &Arc<[Change]>) {
+        if let Some(deed) = self.get_mut(call) {
+            deed.intent = Some(changes.clone());
+        }
+    }
+
+    pub(crate) fn take_edits(&mut self, step: u64, changes: &[Change], doubtful: bool) {
+        self.edits.extend(changes.iter().map(|change| Edit { step, change: change.clone(), doubtful }));
+    }
+
+    /// A restore only brings back old versions. Anything else that was found is someone else's, and no redo's business.
+    pub(crate) fn take_restored(&mut self, changes: &[Change]) {
+        let known = self.edits.iter().map(|edit| &edit.change).chain(&self.last_undo.0);
+        let old: HashSet<_> = known.map(|change| (&change.path, &change.before)).collect();
+        self.restored.extend(changes.iter().filter(|change| old.contains(&(&change.path, &change.after))).cloned());
     }
 
     pub(crate) fn set_undone(&mut self, call: CallId, undone: Effect) {

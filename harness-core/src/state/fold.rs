@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Phase, State, calls::Progress, deeds::Edit, history::Role};
+use super::{Phase, State, calls::Progress, history::Role};
 use crate::{
     Limit, Pending, Prompt, RequestId, Risk, Status, Stop,
     approval::{Answer, Need, Signed},
@@ -272,6 +272,11 @@ impl State {
                 (self.files.current, self.files.unrecorded, self.files.seen) = (Some(to.clone()), None, true);
                 self.take_changes(*cause, changes, *after_crash);
             }
+            Event::Intended { call, changes } => self.deeds.intend(*call, changes),
+            Event::Rearranged(folders) => match self.files.unrecorded {
+                Some(Cause::Restore) => self.deeds.take_restored(folders),
+                _ => self.deeds.take_edits(self.step, folders, false),
+            },
             Event::Claimed { answer } => {
                 (self.answer, self.phase) = (Some(answer.clone()), Phase::Checking);
                 self.gate.new_round();
@@ -308,15 +313,11 @@ impl State {
 
     fn take_changes(&mut self, cause: Cause, changes: &[Change], doubtful: bool) {
         match cause {
-            Cause::Restore => return self.deeds.restored.extend_from_slice(changes),
+            Cause::Restore => return self.deeds.take_restored(changes),
             Cause::Check(index) if !doubtful => self.gate.wrote(index, changes),
             _ if changes.is_empty() => {}
             _ => self.gate.invalidate(),
         }
-        self.deeds.edits.extend(changes.iter().map(|change| Edit {
-            step: self.step,
-            change: change.clone(),
-            doubtful,
-        }));
+        self.deeds.take_edits(self.step, changes, doubtful);
     }
 }
