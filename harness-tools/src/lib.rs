@@ -4,6 +4,10 @@
 pub mod files;
 #[cfg(unix)]
 pub mod folder;
+#[cfg(unix)]
+pub mod hooks;
+#[cfg(unix)]
+pub mod plan;
 pub mod shell;
 
 #[cfg(unix)]

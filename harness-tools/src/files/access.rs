@@ -40,6 +40,11 @@ pub(super) fn targets(path: &str, cx: &Context, target: fn(String) -> Target) ->
     real.into_iter().chain(spelled).map(target).collect()
 }
 
+pub(super) fn removal_targets(path: &str, cx: &Context) -> Vec<Target> {
+    let real = Access::of(cx).and_then(|access| access.removable(path));
+    real.map_or_else(|_| targets(path, cx, Target::Delete), |real| vec![Target::Delete(real)])
+}
+
 impl Access {
     pub(super) fn of(cx: &Context) -> Result<Self, ToolError> {
         let missing = || ToolError::not_done("The file tools need a workspace: add `.workspace(Folder::open(..)?)`.");
@@ -106,6 +111,10 @@ impl Access {
     }
 
     pub(super) fn bytes(&self, real: &str) -> Result<Option<Vec<u8>>, ToolError> {
+        // A diff or a failed edit shows a file's lines as surely as a read does.
+        if let Decision::Deny(why) = self.cx.judge(&Target::Read(real.into())) {
+            return Err(ToolError::denied(why));
+        }
         self.folder.read_now(real, LARGEST).map_err(refusal)
     }
 

@@ -1,12 +1,12 @@
 //! What every tool that changes files has in common. Each only works out the new bytes.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, time::Duration};
 
 use harness_core::{
     Context, Output, Risk, ToolError, ToolSpec,
     text::shorten,
-    tool::{Target, TypedTool, Undo},
-    workspace::Workspace,
+    tool::{Settled, Target, TypedTool, Undo},
+    workspace::{Change, Workspace},
 };
 use serde::de::DeserializeOwned;
 
@@ -14,10 +14,14 @@ use super::{
     access::{Access, LARGEST, refusal, stale},
     text::Text,
 };
-use crate::folder::{checksum, diff::hunks};
+use crate::folder::{checksum, diff::hunks, with_mode};
 
 /// The model wrote the change itself, so a long diff would tell it little.
 const LONGEST_DIFF: usize = 2000;
+const MOST_REPORTED: usize = 20;
+
+/// A linter that runs after the edit shares its time.
+const WITH_HOOKS: Duration = Duration::from_secs(600);
 
 /// The arguments of a tool that changes files.
 pub(super) trait Request: DeserializeOwned + Send + 'static {
@@ -34,11 +38,14 @@ pub(super) struct Draft {
     pub(super) path: String,
     pub(super) before: Option<Vec<u8>>,
     pub(super) after: Option<Vec<u8>>,
+    pub(super) executable: Option<bool>,
+    /// The file whose permissions it takes over.
+    pub(super) moved_from: Option<String>,
 }
 
 impl Draft {
     pub(super) fn new(path: String, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Self {
-        Self { path, before, after }
+        Self { path, before, after, executable: None, moved_from: None }
     }
 
     /// Both sides are masked before they are compared, since a diff can show part of a secret.
@@ -65,7 +72,7 @@ impl<R> Default for Changing<R> {
 
 fn checked(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolError> {
     let mut drafts = request.drafts(access)?;
-    drafts.retain(|draft| draft.before != draft.after);
+    drafts.retain(|draft| draft.before != draft.after || draft.executable.is_some());
     for Draft { path, after, .. } in &drafts {
         if after.as_ref().is_some_and(|after| after.len() as u64 > LARGEST) {
             return Err(ToolError::invalid(format!("`{path}` would be over the limit of {LARGEST} bytes.")));
@@ -88,7 +95,7 @@ impl<R: Request> TypedTool for Changing<R> {
     type Args = R;
 
     fn spec(&self) -> ToolSpec {
-        R::spec().risk(Risk::Reversible).undo(Undo::Workspace)
+        R::spec().risk(Risk::Reversible).undo(Undo::Workspace).timeout(WITH_HOOKS)
     }
 
     fn targets(&self, request: R, cx: &Context) -> Vec<Target> {
@@ -105,12 +112,33 @@ impl<R: Request> TypedTool for Changing<R> {
     }
 
     async fn call(&self, request: R, cx: &Context) -> Result<Output, ToolError> {
+        cx.intend(&[]).await?;
         let drafts = Access::with(cx, move |access| checked(&request, access)).await?;
         commit(&drafts, cx).await?;
-        Access::with(cx, move |access| {
-            Ok(Output::text(drafts.iter().map(|draft| report(draft, access)).collect::<String>()))
-        })
-        .await
+        report_all(drafts, cx).await.map(Output::text)
+    }
+
+    async fn settle(&self, _: R, cx: &Context) -> Settled {
+        let (Ok(access), changes) = (Access::of(cx), cx.intended()) else { return Settled::Unknown };
+        // This waits for a write that is still under way.
+        let Ok(unclear) = access.folder.conflicts(&changes).await else { return Settled::Unknown };
+        let (mut made, mut text) = (Vec::new(), String::new());
+        for change in changes {
+            if unclear.contains(&change.path) {
+                text += &format!(
+                    "Someone else has changed {}. Read it to see whether your change is in it.\n",
+                    change.path
+                );
+            } else if access.folder.version(&change.path).await.is_ok_and(|now| now == change.after) {
+                made.push(change);
+            } else {
+                text += &format!("The call was interrupted before it changed {}.\n", change.path);
+            }
+        }
+        if made.is_empty() && unclear.is_empty() {
+            return Settled::DidNotHappen;
+        }
+        Settled::Happened(Output::text(report_changes(&made, cx).await.unwrap_or_default() + &text))
     }
 }
 
@@ -118,13 +146,19 @@ impl<R: Request> TypedTool for Changing<R> {
 async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
     let folder = Access::of(cx)?.folder;
     let files = drafts.iter().map(|draft| (draft.path.clone(), draft.after.clone())).collect();
-    let changes = folder.stage(files).await.map_err(refusal)?;
+    let mut changes = folder.stage(files).await.map_err(refusal)?;
     for (draft, change) in drafts.iter().zip(&changes) {
         let found = change.before.as_deref().and_then(|version| version.rsplit(':').next());
         if found != draft.before.as_deref().map(checksum).as_deref() {
             return Err(stale(&draft.path));
         }
     }
+    for (at, draft) in drafts.iter().enumerate() {
+        let source = changes.iter().find(|change| Some(&change.path) == draft.moved_from.as_ref());
+        let like = source.and_then(|source| source.before.clone());
+        changes[at].after = changes[at].after.as_ref().map(|new| with_mode(new, like, draft.executable)).transpose()?;
+    }
+    cx.intend(&changes).await?;
     let error = match folder.apply(&changes).await.map(|left| left.into_iter().next()) {
         Ok(None) => return Ok(()),
         Ok(Some(left)) => stale(&left),
@@ -135,11 +169,28 @@ async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
 }
 
 /// Notes what the model now knows of the file, and tells it what changed.
-pub(super) fn report(draft: &Draft, access: &Access) -> String {
+fn report(draft: &Draft, access: &Access) -> String {
     let knew =
         access.seen(&draft.path).is_some_and(|seen| seen == checksum(draft.before.as_deref().unwrap_or_default()));
     if knew || draft.before.is_none() || draft.after.is_none() {
         access.saw(&draft.path, draft.after.as_deref());
     }
     shorten(&draft.diff(&access.cx), LONGEST_DIFF).into_owned()
+}
+
+/// Like the result of a file tool, for changes that were made on the model's behalf.
+pub(crate) async fn report_changes(changes: &[Change], cx: &Context) -> Result<String, ToolError> {
+    let (access, mut drafts) = (Access::of(cx)?, Vec::new());
+    for change in changes.iter().filter(|change| access.may_show(&change.path)).take(MOST_REPORTED) {
+        let saved = async |version: &Option<String>| match version {
+            Some(version) => access.folder.saved(version).await.map(Some),
+            None => Ok(None),
+        };
+        drafts.push(Draft::new(change.path.clone(), saved(&change.before).await?, saved(&change.after).await?));
+    }
+    report_all(drafts, cx).await
+}
+
+async fn report_all(drafts: Vec<Draft>, cx: &Context) -> Result<String, ToolError> {
+    Access::with(cx, move |access| Ok(drafts.iter().map(|draft| report(draft, access)).collect())).await
 }

@@ -4,7 +4,7 @@ use harness_core::{
     Context, Output, Risk, ToolError, ToolSpec,
     tool::{Target, TypedTool},
 };
-use ignore::{DirEntry, WalkBuilder, overrides::OverrideBuilder};
+use ignore::{DirEntry, WalkBuilder, gitignore::Gitignore, overrides::OverrideBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -49,10 +49,7 @@ pub(super) fn start(access: &Access, path: Option<&str>) -> Result<String, ToolE
 }
 
 pub(super) fn relative(folder: &Folder, entry: &DirEntry) -> String {
-    let skip = folder.root().as_os_str().len();
-    let path = name_of(entry.path().as_os_str());
-    let fast = path.get(skip..).filter(|_| path.is_ascii()).map(|rest| rest.trim_start_matches('/').to_owned());
-    fast.unwrap_or_else(|| name_of(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str()))
+    name_of(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str())
 }
 
 /// Walks what git does not ignore, hidden files included, without following links or entering build output.
@@ -67,9 +64,16 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
     let (only, folder) = (only.build().map_err(ToolError::invalid)?, folder.clone());
     let mut walker = WalkBuilder::new(folder.root().join(from));
     // Rules from above the root are not the workspace's own, and could hide all of it.
-    walker.hidden(false).require_git(false).git_global(false).parents(!from.is_empty());
+    walker.hidden(false).require_git(false).git_global(false).parents(false);
+    let above = Path::new(from).ancestors().skip(1).map(|parent| folder.root().join(parent).join(".gitignore"));
+    let above: Vec<_> = above.filter(|file| file.is_file()).map(|file| Gitignore::new(file).0).collect();
+    let is_ignored = move |entry: &DirEntry| {
+        let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
+        let mut verdicts = above.iter().map(|rules| rules.matched(entry.path(), is_dir));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    };
     walker.filter_entry(move |entry| match entry.file_type().is_some_and(|kind| kind.is_dir()) {
-        _ if entry.file_name().to_str().is_some_and(is_private) => false,
+        _ if entry.file_name().to_str().is_some_and(is_private) || is_ignored(entry) => false,
         true => folder.enters(&relative(&folder, entry)),
         false => !only.matched(entry.path(), false).is_ignore(),
     });

@@ -24,7 +24,10 @@ mod edit;
 mod inputs;
 mod list;
 mod matching;
+mod patch;
+mod patch_format;
 mod read;
+mod search;
 mod text;
 mod write;
 
@@ -33,18 +36,24 @@ use std::sync::Arc;
 use harness_core::Tool;
 
 use change::Changing;
+pub(crate) use change::report_changes;
 pub use inputs::Inputs;
 
 /// Every file tool.
 pub fn tools() -> impl Iterator<Item = Arc<dyn Tool>> {
-    let writers: [Arc<dyn Tool>; _] =
-        [Arc::new(edit_file()), Arc::new(write_file()), Arc::new(append_file()), Arc::new(delete_file())];
+    let writers: [Arc<dyn Tool>; _] = [
+        Arc::new(edit_file()),
+        Arc::new(write_file()),
+        Arc::new(append_file()),
+        Arc::new(apply_patch()),
+        Arc::new(delete_file()),
+    ];
     read_only().chain(writers)
 }
 
 /// The file tools that change nothing.
 pub fn read_only() -> impl Iterator<Item = Arc<dyn Tool>> {
-    let readers: [Arc<dyn Tool>; _] = [Arc::new(read_file()), Arc::new(list_files())];
+    let readers: [Arc<dyn Tool>; _] = [Arc::new(read_file()), Arc::new(list_files()), Arc::new(search())];
     readers.into_iter()
 }
 
@@ -56,6 +65,16 @@ pub fn read_file() -> impl Tool {
 /// `list_files {path?, glob?}`: the files that git does not ignore.
 pub fn list_files() -> impl Tool {
     list::ListFiles
+}
+
+/// `search {pattern, path?, glob?}`: matching lines in the files that git does not ignore.
+pub fn search() -> impl Tool {
+    search::SearchFiles
+}
+
+/// `apply_patch {patch}`: changes, creates and moves several files, all or none.
+pub fn apply_patch() -> impl Tool {
+    Changing::<patch::Patch>::default()
 }
 
 /// `edit_file {path, old, new, all?}`: replaces text that occurs once.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    access::{Access, targets},
+    access::{Access, removal_targets, targets},
     change::{Draft, Request},
     text::{Splice, Text, lines, plain},
 };
@@ -96,8 +96,7 @@ impl Request for Delete {
     }
 
     fn targets(&self, cx: &Context) -> Vec<Target> {
-        let real = Access::of(cx).and_then(|access| access.removable(&self.path));
-        real.map_or_else(|_| targets(&self.path, cx, Target::Delete), |real| vec![Target::Delete(real)])
+        removal_targets(&self.path, cx)
     }
 
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {

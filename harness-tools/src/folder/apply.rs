@@ -6,7 +6,6 @@ use std::{
     fs::File,
     io::{self, Read},
     os::fd::{AsFd, OwnedFd},
-    sync::atomic::{AtomicU64, Ordering},
 };
 
 use harness_core::workspace::Change;
@@ -16,6 +15,7 @@ use super::{
     Folder, about,
     disk::{self, raw},
     invalid, paths,
+    prune::contents,
     store::Objects,
     tree::{FILE, FOLDER, KIND, LINK, Version},
 };
@@ -103,6 +103,7 @@ impl Folder {
                     after: after.map(|v| v.to_string()),
                 });
             }
+            changes.iter().flat_map(contents).try_for_each(|hash| objects.touch(&hash, ".file"))?;
             pack.finish().map(|_| changes)
         })
         .await
@@ -127,7 +128,19 @@ impl Folder {
         self.blocking(move |folder| {
             let (objects, turn) = (folder.0.store.open()?, folder.0.store.lock_file("writing")?);
             turn.lock()?;
-            let (mut swaps, mut left) = folder.swaps(&objects, &changes)?;
+            let (folders, files): (Vec<_>, Vec<_>) =
+                by_path(&changes)?.into_iter().partition(|(path, _)| path.ends_with('/'));
+            let mut rearranged = Vec::new();
+            for (path, steps) in folders.iter().filter(|_| for_real) {
+                let path = path.trim_end_matches('/');
+                let from = folder.folder_version(path).map_err(about(path))?;
+                let (to, _) = follow(from, steps);
+                if to != from {
+                    from.map_or(Ok(()), |from| folder.unlock_folder(path, from)).map_err(about(path))?;
+                    rearranged.push((path, to));
+                }
+            }
+            let (mut swaps, mut left) = folder.swaps(&objects, &files)?;
             // Removals come first, since a file may be taking the place of a folder, or the reverse.
             swaps.sort_by_key(|swap| swap.to.is_some());
             let mut outcome = Ok(());
@@ -138,6 +151,9 @@ impl Folder {
                     Err(error) => outcome = outcome.and(Err(about(swap.path)(error))),
                 }
             }
+            for (path, to) in rearranged.into_iter().rev() {
+                outcome = outcome.and(folder.set_folder(path, to).map_err(about(path)));
+            }
             left.sort();
             left.dedup();
             outcome.map(|()| left)
@@ -146,20 +162,11 @@ impl Folder {
     }
 
     /// Works out where each path's changes lead from its present version, so that it is written only once.
-    fn swaps<'a>(&self, objects: &Objects, changes: &'a [Change]) -> io::Result<(Vec<Swap<'a>>, Vec<String>)> {
-        let (mut by_path, mut swaps, mut left) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
-        for change in changes {
-            paths::check(&change.path)?;
-            let versions = (Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?);
-            by_path.entry(change.path.as_str()).or_default().push(versions);
-        }
-        for (path, steps) in by_path {
+    fn swaps<'a>(&self, objects: &Objects, files: &[(&'a str, Steps)]) -> io::Result<(Vec<Swap<'a>>, Vec<String>)> {
+        let (mut swaps, mut left) = (Vec::new(), Vec::new());
+        for &(path, ref steps) in files {
             let from = disk::version_at(self.root(), path, None).map_err(about(path))?;
-            let (mut to, mut fits) = (from, true);
-            for (before, after) in steps {
-                fits = to == before || to == after;
-                to = if fits { after } else { to };
-            }
+            let (to, fits) = follow(from, steps);
             // A file that could not be read was never saved.
             let is_saved = to == from || to.is_none_or(|version| objects.reader(&version.hash).is_ok());
             if !fits || !is_saved {
@@ -197,6 +204,25 @@ impl Folder {
     }
 }
 
+/// One path's versions before and after each of its changes.
+type Steps = Vec<[Option<Version>; 2]>;
+
+fn by_path(changes: &[Change]) -> io::Result<BTreeMap<&str, Steps>> {
+    let mut by_path = BTreeMap::<_, Steps>::new();
+    for change in changes {
+        paths::check(change.path.strip_suffix('/').unwrap_or(&change.path))?;
+        let step = [Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?];
+        by_path.entry(change.path.as_str()).or_default().push(step);
+    }
+    Ok(by_path)
+}
+
+/// Takes each step that starts where the path then is, and says whether it ends where the last one does.
+fn follow(from: Option<Version>, steps: &Steps) -> (Option<Version>, bool) {
+    let to = steps.iter().fold(from, |at, &[before, after]| if at == before { after } else { at });
+    (to, steps.last().is_none_or(|[_, after]| to == *after))
+}
+
 /// A name for a file in the making, which is removed unless it has been moved.
 struct Staged<'a> {
     folder: &'a OwnedFd,
@@ -205,9 +231,7 @@ struct Staged<'a> {
 
 impl<'a> Staged<'a> {
     fn new(folder: &'a OwnedFd) -> Self {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let seed = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed), std::time::SystemTime::now());
-        Self { folder, name: format!(".staged-{:.16}", checksum(format!("{seed:?}").as_bytes())) }
+        Self { folder, name: format!(".staged-{}", disk::unique()) }
     }
 }
 

@@ -4,18 +4,17 @@ use std::{
     fs, io,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Mutex,
 };
 
 use harness_core::workspace::Checkpoint;
-use tempfile::TempDir;
 
 use super::{
     Folder, Inner, about, apply,
     counts::holds_dependencies,
     disk::{self, raw},
     is_credential, is_private, join, paths,
-    tree::{self, FOLDER},
+    tree::{self, Difference, FOLDER},
 };
 
 impl Folder {
@@ -28,9 +27,10 @@ impl Folder {
     pub async fn scratch(&self, checkpoint: &Checkpoint) -> io::Result<Folder> {
         let state = tree::state(checkpoint)?;
         self.blocking(move |folder| {
-            let scratch = private_folder(&std::env::temp_dir())?;
-            let root = folder.copy_into(state, scratch.path())?;
-            Ok(folder.copy_at(root, Some(scratch)))
+            let private = fs::Permissions::from_mode(0o700);
+            let scratch = tempfile::Builder::new().prefix("harness-copy-").permissions(private).tempdir()?;
+            let root = folder.copy_into(state, &scratch.path().canonicalize()?)?;
+            Ok(Inner { _scratch: Some(scratch), ..folder.copy_at(root) }.into())
         })
         .await
     }
@@ -41,27 +41,29 @@ impl Folder {
     }
 
     /// The copy has the folder's own name, since some builds take the project's name from it.
-    pub(super) fn place_in(&self, parent: &Path) -> io::Result<PathBuf> {
-        Ok(parent.canonicalize()?.join(self.root().file_name().unwrap_or("workspace".as_ref())))
+    pub(super) fn place_in(&self, parent: &Path) -> PathBuf {
+        parent.join(self.root().file_name().unwrap_or("workspace".as_ref()))
     }
 
-    pub(super) fn copy_at(&self, root: PathBuf, scratch: Option<TempDir>) -> Folder {
-        Folder(Arc::new(Inner {
+    pub(super) fn copy_at(&self, root: PathBuf) -> Inner {
+        Inner {
             root,
             store: self.0.store.clone(),
             counts: self.0.counts.clone(),
             limit: self.0.limit,
             known: Mutex::default(),
             origin: Some(self.origin().unwrap_or(self).clone()),
-            _scratch: scratch,
-        }))
+            dry: None,
+            _scratch: None,
+        }
     }
 
     pub(super) fn copy_into(&self, state: blake3::Hash, parent: &Path) -> io::Result<PathBuf> {
-        let (objects, root) = (self.0.store.open()?, self.place_in(parent)?);
+        let (objects, root) = (self.0.store.open()?, self.place_in(parent));
         fs::create_dir(&root)?;
         self.copy_dependencies("", &root)?;
-        for entry in tree::differences(&objects, None, Some(state))? {
+        let entries = tree::differences(&objects, None, Some(state))?;
+        for entry in &entries {
             paths::check(&entry.path)?;
             let Some(version) = entry.after else { continue };
             if version.is(FOLDER) {
@@ -72,6 +74,12 @@ impl Folder {
                 && let Some((folder, name)) = disk::parent(&root, &entry.path, false)?
             {
                 apply::write(&objects, version, folder, name, None).map_err(about(&entry.path))?;
+            }
+        }
+        for Difference { path, after, .. } in entries.iter().rev() {
+            if let Some(folder) = after.filter(|version| version.is(FOLDER)) {
+                // Its owner must be able to remove the copy.
+                fs::set_permissions(root.join(raw(path)), fs::Permissions::from_mode(folder.mode | 0o700))?;
             }
         }
         Ok(root)
@@ -87,10 +95,6 @@ impl Folder {
         }
         Ok(())
     }
-}
-
-pub(super) fn private_folder(parent: &Path) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix("harness-copy-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
 fn copy_all(from: &Path, to: &Path) -> io::Result<()> {

@@ -35,7 +35,7 @@ impl Folder {
     }
 
     async fn render(&self, changes: &[Change], exact: bool) -> io::Result<Vec<u8>> {
-        let changes = Change::net(changes);
+        let changes = Change::net(changes.iter().filter(|change| !change.is_folder()));
         self.blocking(move |folder| {
             let (objects, mut out) = (folder.0.store.open()?, Vec::new());
             let (secret, open): (Vec<_>, Vec<_>) = changes.iter().partition(|change| is_credential(&change.path));

@@ -143,3 +143,9 @@ pub(super) fn names(folder: impl AsFd) -> io::Result<Vec<String>> {
     names.sort_unstable();
     Ok(names)
 }
+
+/// A name that is never given twice.
+pub(super) fn unique() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
+}

@@ -5,7 +5,10 @@ mod copy;
 mod counts;
 pub(crate) mod diff;
 mod disk;
+mod dry;
+mod folders;
 mod paths;
+mod prune;
 mod scan;
 mod store;
 mod tree;
@@ -25,7 +28,7 @@ use serde::Deserialize;
 
 pub use apply::checksum;
 pub use paths::{is_credential, is_protected};
-pub(crate) use {disk::name_of, paths::is_private};
+pub(crate) use {disk::name_of, paths::is_private, tree::with_mode};
 
 /// A folder whose states are saved, so that changes to it can be listed and taken back. Cheap to clone.
 ///
@@ -59,8 +62,15 @@ struct Inner {
     known: Mutex<scan::Known>,
     /// The real folder, if this is a copy.
     origin: Option<Folder>,
+    dry: Option<dry::Dry>,
     /// Removes a scratch copy when its last clone is dropped.
     _scratch: Option<tempfile::TempDir>,
+}
+
+impl From<Inner> for Folder {
+    fn from(inner: Inner) -> Self {
+        Self(Arc::new(inner))
+    }
 }
 
 /// Which files a [`Folder`] saves, and where.
@@ -110,6 +120,7 @@ impl Folder {
             limit: settings.most_megabytes.saturating_mul(1 << 20),
             known: Mutex::default(),
             origin: None,
+            dry: None,
             _scratch: None,
             root,
         })))
@@ -144,13 +155,19 @@ impl Folder {
 
     /// Every file and link in a saved state, as its path and its version, in order.
     pub async fn files_at(&self, checkpoint: &Checkpoint) -> io::Result<Vec<(String, String)>> {
-        let state = tree::state(checkpoint)?;
-        let files = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, None, Some(state))).await?;
-        Ok(files
-            .iter()
-            .filter_map(tree::Difference::of_file)
-            .filter_map(|file| Some((file.path, file.after?)))
-            .collect())
+        let files = self.differences(None, checkpoint, tree::Difference::of_file).await?;
+        Ok(files.into_iter().filter_map(|file| Some((file.path, file.after?))).collect())
+    }
+
+    async fn differences(
+        &self,
+        from: Option<&Checkpoint>,
+        to: &Checkpoint,
+        pick: fn(&tree::Difference) -> Option<Change>,
+    ) -> io::Result<Vec<Change>> {
+        let (from, to) = (from.map(tree::state).transpose()?, tree::state(to)?);
+        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, from, Some(to))).await?;
+        Ok(found.iter().filter_map(pick).collect())
     }
 
     /// Runs file work off the async threads.
@@ -169,14 +186,21 @@ impl Workspace for Folder {
         &self.0.root
     }
 
+    fn id(&self) -> String {
+        let real = self.origin().filter(|_| self.0.dry.is_some()).unwrap_or(self).root().display();
+        if self.0.dry.is_some() { format!("{real} (dry run)") } else { real.to_string() }
+    }
+
     async fn checkpoint(&self) -> io::Result<Checkpoint> {
-        self.blocking(Self::save_state).await.map(|hash| Checkpoint(hash.to_hex().as_str().into()))
+        self.blocking(Self::save).await.map(|hash| Checkpoint(hash.to_hex().as_str().into()))
     }
 
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
-        let (from, to) = (tree::state(from)?, tree::state(to)?);
-        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, Some(from), Some(to)));
-        Ok(found.await?.iter().filter_map(tree::Difference::of_file).collect())
+        self.differences(Some(from), to, tree::Difference::of_file).await
+    }
+
+    async fn folder_changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
+        self.differences(Some(from), to, tree::Difference::of_folder).await
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {

@@ -85,7 +85,7 @@ impl Folder {
         let mut pack = objects.pack();
         let hash = walkers.install(|| known.root.save(root.as_fd(), "", &mut pack))?;
         pack.finish()?;
-        File::create(objects.store.part("taken")?.join(hash.to_hex().as_str()))?;
+        objects.touch(&hash, "")?;
         if files + (bytes >> 20) >= WORTH_REMEMBERING && self.0.origin.is_none() {
             self.remember(&objects, &known.root)?;
         }

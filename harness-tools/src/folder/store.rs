@@ -10,7 +10,6 @@ use std::{
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
-    time::SystemTime,
 };
 
 use blake3::Hash;
@@ -103,8 +102,7 @@ impl Store {
 }
 
 pub(super) fn new_era(hold: &File) -> io::Result<()> {
-    let era = blake3::hash(format!("{:?} {}", SystemTime::now(), std::process::id()).as_bytes());
-    hold.write_all_at(era.to_hex().as_bytes(), 0)
+    hold.write_all_at(super::disk::unique().as_bytes(), 0)
 }
 
 impl Index {
@@ -187,6 +185,12 @@ impl Objects<'_> {
         let mut pack = File::open(&place.pack).map_err(about(place.pack.display()))?;
         pack.seek(SeekFrom::Start(place.offset))?;
         Ok(pack.take(place.length))
+    }
+
+    /// Notes that a state, or with an `extension` a file, is in use now, for pruning by age.
+    pub(super) fn touch(&self, hash: &Hash, extension: &str) -> io::Result<()> {
+        let mark = File::create(self.store.part("taken")?.join(format!("{hash}{extension}")))?;
+        mark.set_modified(std::time::SystemTime::now())
     }
 
     pub(super) fn pack(&self) -> Pack<'_> {

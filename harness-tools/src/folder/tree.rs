@@ -25,6 +25,11 @@ impl Version {
         self.mode & KIND == kind
     }
 
+    /// A folder by itself, whatever it holds.
+    pub(super) fn of_folder(mode: u32) -> Self {
+        Self { mode, hash: Hash::from_bytes([0; 32]) }
+    }
+
     pub(super) fn named(name: Option<&String>) -> io::Result<Option<Self>> {
         name.map(|name| name.parse()).transpose()
     }
@@ -51,13 +56,25 @@ impl FromStr for Version {
         let parse = |(mode, hash): (&str, &str)| {
             Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, hash: hash.parse().ok()? })
         };
-        let version = name.split_once(':').and_then(parse).filter(|version| version.is(FILE) || version.is(LINK));
+        let version = name.split_once(':').and_then(parse).filter(|v| v.is(FILE) || v.is(LINK) || v.is(FOLDER));
         version.ok_or_else(|| invalid(format!("{name:?} is not the version of a file")))
     }
 }
 
+/// The name of `version` with the permissions of `like`, made executable or not.
+pub(crate) fn with_mode(version: &str, like: Option<String>, executable: Option<bool>) -> io::Result<String> {
+    let version: Version = version.parse()?;
+    let mode = Version::named(like.as_ref())?.unwrap_or(version).mode;
+    let mode = executable.map_or(mode, |yes| if yes { mode | (mode & 0o444) >> 2 } else { mode & !0o111 });
+    Ok(Version { mode, ..version }.to_string())
+}
+
 pub(super) fn state(checkpoint: &Checkpoint) -> io::Result<Hash> {
-    checkpoint.0.parse().map_err(|_| invalid(format!("{:?} is not a checkpoint of a folder", checkpoint.0)))
+    hash(&checkpoint.0)
+}
+
+pub(super) fn hash(state: &str) -> io::Result<Hash> {
+    state.parse().map_err(|_| invalid(format!("{state:?} is not a checkpoint of a folder")))
 }
 
 pub(super) fn entries(objects: &Objects, folder: &Hash) -> io::Result<Vec<(String, Version)>> {
@@ -84,6 +101,13 @@ pub(super) struct Difference {
 }
 
 impl Difference {
+    pub(super) fn of_folder(&self) -> Option<Change> {
+        let folder =
+            |version: Option<Version>| Some(Version::of_folder(version.filter(|v| v.is(FOLDER))?.mode).to_string());
+        let (before, after) = (folder(self.before), folder(self.after));
+        (before != after).then(|| Change { path: format!("{}/", self.path), before, after })
+    }
+
     pub(super) fn of_file(&self) -> Option<Change> {
         let file = |version: Option<Version>| version.filter(|version| !version.is(FOLDER)).map(|v| v.to_string());
         let (before, after) = (file(self.before), file(self.after));

@@ -1,0 +1,158 @@
+use std::collections::BTreeMap;
+
+use harness_core::{Context, ToolError, ToolSpec, tool::Target};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    access::{Access, removal_targets, targets},
+    change::{Draft, Request},
+    matching::{closest, find, reindent},
+    patch_format::{FilePatch, Hunk, parse},
+    text::{Splice, Text, lines, plain},
+    write::{fresh, removal},
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Patch {
+    patch: String,
+}
+
+impl Patch {
+    fn text(&self) -> String {
+        format!("{}\n", plain(&self.patch).trim_end_matches('\n'))
+    }
+}
+
+impl Request for Patch {
+    fn spec() -> ToolSpec {
+        ToolSpec::of::<Self>("apply_patch", "Apply a unified diff to one or more files.")
+    }
+
+    fn targets(&self, cx: &Context) -> Vec<Target> {
+        let of = |file: &FilePatch| {
+            let removed = file.from.iter().filter(|_| file.from != file.to).flat_map(|path| removal_targets(path, cx));
+            // What is moved can be read at its new place.
+            let moved = file.from.iter().filter(|_| file.to.is_some()).flat_map(|path| targets(path, cx, Target::Read));
+            let written = file.to.iter().flat_map(|path| targets(path, cx, Target::Write));
+            written.chain(removed).chain(moved.filter(|_| file.from != file.to)).collect::<Vec<_>>()
+        };
+        parse(&self.text()).unwrap_or_default().iter().flat_map(of).collect()
+    }
+
+    fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
+        let (patch, mut drafts) = (self.text(), BTreeMap::<String, Draft>::new());
+        for file in parse(&patch)? {
+            for draft in file.drafts(access, &drafts)? {
+                let before = drafts.remove(&draft.path).map_or(draft.before, |earlier| earlier.before);
+                drafts.insert(draft.path.clone(), Draft { before, ..draft });
+            }
+        }
+        Ok(drafts.into_values().collect())
+    }
+}
+
+impl FilePatch<'_> {
+    fn drafts(&self, access: &Access, earlier: &BTreeMap<String, Draft>) -> Result<Vec<Draft>, ToolError> {
+        let now =
+            |path: &str| earlier.get(path).map_or_else(|| access.unchanged(path), |draft| Ok(draft.after.clone()));
+        let (from, to) = match (&self.from, &self.to) {
+            (Some(from), None) => {
+                // Otherwise it would get round the limit and any approval that are set for deleting.
+                let why = "A patch does not delete files. Use `delete_file` for";
+                return Err(ToolError::invalid(format!("{why} `{from}`, and leave it out of the patch.")));
+            }
+            (_, None) => return Ok(Vec::new()),
+            (from, Some(to)) => (from.as_ref().map(|from| access.writable(from)).transpose()?, access.writable(to)?),
+        };
+        if from.as_ref() != Some(&to) && now(&to)?.is_some() {
+            return Err(ToolError::invalid(format!("`{to}` already exists, so the patch cannot create it.")));
+        }
+        let Some(from) = from else {
+            let added = self.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|(sign, _)| *sign != '-');
+            let draft = fresh(to, &added.map(|(_, line)| *line).collect::<String>())?;
+            return Ok(vec![Draft { executable: self.executable, ..draft }]);
+        };
+        let before = now(&from)?.ok_or_else(|| access.missing(&from))?;
+        let after = if self.hunks.is_empty() {
+            before.clone()
+        } else {
+            let text = Text::new(&from, &before, &access.cx)?;
+            text.spliced(&splices(&from, &lines(&text.shown), &self.hunks)?)?
+        };
+        let draft = Draft { executable: self.executable, ..Draft::new(to, Some(before), Some(after)) };
+        if from == draft.path {
+            return Ok(vec![draft]);
+        }
+        let gone = removal(access, self.from.as_deref().unwrap_or(&from))?;
+        Ok(vec![
+            Draft { before: None, moved_from: Some(gone.path.clone()).filter(|path| *path == from), ..draft },
+            gone,
+        ])
+    }
+}
+
+fn splices(path: &str, file: &[&str], hunks: &[Hunk]) -> Result<Vec<Splice>, ToolError> {
+    let (mut splices, mut cursor) = (Vec::new(), 0);
+    for (hunk, number) in hunks.iter().zip(1..) {
+        let wrong = |why: String| ToolError::invalid(format!("Nothing was changed. Hunk {number} of `{path}` {why}"));
+        if !hunk.after.is_empty() {
+            let anchor = file[cursor..].iter().position(|line| line.trim().starts_with(hunk.after));
+            cursor += anchor.unwrap_or(0);
+        }
+        let side = |other: char| {
+            hunk.lines.iter().filter(|(sign, _)| *sign != other).map(|(_, line)| *line).collect::<Vec<_>>()
+        };
+        let (old, new) = (side('+'), side('-'));
+        if old == new {
+            continue;
+        }
+        let start = hunk.place(file, &old, cursor).map_err(wrong)?;
+        let found = &file[start..start + old.len()];
+        let exact = found.iter().zip(&old).all(|(found, old)| found.trim_end() == old.trim_end());
+        let new = if exact { new.concat() } else { reindent(&new, &old, found) };
+        let (mut kept, mut added, mut text) = (found.iter(), lines(&new).into_iter(), String::new());
+        // Context lines stay as the file has them, and a last line gets an end if more is to follow it.
+        let mut push = |line: &str| {
+            let is_open = !text.is_empty() && !text.ends_with('\n');
+            text.extend([if is_open { "\n" } else { "" }, line]);
+        };
+        let joins = old.is_empty() && start == file.len() && start > cursor;
+        file.last().filter(|_| joins).into_iter().for_each(|last| push(last));
+        for (sign, _) in &hunk.lines {
+            let (old, new) = (
+                if *sign == '+' { None } else { kept.next().copied() },
+                if *sign == '-' { None } else { added.next() },
+            );
+            push(if *sign == ' ' { old } else { new }.unwrap_or_default());
+        }
+        let unmarked = old.last().is_some_and(|line| line.ends_with('\n'));
+        if unmarked && found.last().is_some_and(|line| !line.ends_with('\n')) && text.ends_with('\n') {
+            text.pop();
+        }
+        splices.push(Splice { lines: start - usize::from(joins)..start + old.len(), new: text });
+        cursor = start + old.len();
+    }
+    Ok(splices)
+}
+
+impl Hunk<'_> {
+    /// Where the hunk's old lines begin, at `cursor` or later.
+    fn place(&self, file: &[&str], old: &[&str], cursor: usize) -> Result<usize, String> {
+        let is_anchored =
+            file.get(cursor).is_some_and(|line| !self.after.is_empty() && line.trim().starts_with(self.after));
+        if old.is_empty() {
+            return Ok(self.line.or(is_anchored.then_some(cursor + 1)).unwrap_or(file.len()).clamp(cursor, file.len()));
+        }
+        let keys: [fn(&str) -> &str; 2] = [str::trim_end, str::trim];
+        let found = keys.into_iter().map(|key| find(&file[cursor..], old, key)).find(|found| !found.is_empty());
+        let found: Vec<_> = found.into_iter().flatten().map(|start| cursor + start).collect();
+        let named = |start: &usize| self.line == Some(start + 1) || (self.at_end && start + old.len() == file.len());
+        match (&found[..], found.iter().copied().find(named)) {
+            (_, Some(start)) | (&[start], _) => Ok(start),
+            (&[start, ..], _) if is_anchored => Ok(start),
+            ([], _) => Err(format!("does not match the file, or is out of order. {}", closest(file, old))),
+            _ => Err(format!("matches {} places. Add more lines of context.", found.len())),
+        }
+    }
+}

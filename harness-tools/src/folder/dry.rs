@@ -1,0 +1,124 @@
+//! The copy in which a dry run works. It is made at the run's first checkpoint, and made again from its
+//! latest one if the system has cleared its temporary files.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use blake3::Hash;
+use harness_core::RunId;
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, Inner, about, checksum, disk, invalid, tree};
+
+/// Marks a folder as a dry run's: its copy, or the real folder once the plan was applied.
+pub(super) struct Dry {
+    pub(super) run: RunId,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) run: RunId,
+    /// The private folder that holds the copy.
+    pub(super) place: PathBuf,
+    pub(super) state: String,
+    applied: bool,
+}
+
+impl Folder {
+    /// The copy of this folder in which dry run `run` works. See [`plan`](crate::plan).
+    pub fn dry_run(&self, run: &RunId) -> io::Result<Folder> {
+        let fresh =
+            || Ok::<_, io::Error>(std::env::temp_dir().canonicalize()?.join(format!("harness-dry-{}", disk::unique())));
+        let place = self.record(run)?.map_or_else(fresh, |record| Ok(record.place))?;
+        Ok(Inner { dry: Some(Dry { run: run.clone() }), ..self.copy_at(self.place_in(&place)) }.into())
+    }
+
+    /// Where a run works: in its copy if it is a dry run whose plan has not been applied, and otherwise here.
+    ///
+    /// Give it to `workspace_for` in a harness that resumes and undoes runs of both kinds.
+    pub fn for_run(&self, run: &RunId) -> io::Result<Folder> {
+        match self.record(run)? {
+            None => Ok(self.clone()),
+            Some(Record { applied: false, .. }) => self.dry_run(run),
+            Some(_) => {
+                Ok(Inner { dry: Some(Dry { run: run.clone() }), origin: None, ..self.copy_at(self.root().into()) }
+                    .into())
+            }
+        }
+    }
+
+    /// Whether this is a dry run's copy.
+    pub fn is_dry_run(&self) -> bool {
+        self.0.dry.is_some() && self.0.origin.is_some()
+    }
+
+    fn record_path(&self, run: &RunId) -> PathBuf {
+        self.0.store.dir.join("dry").join(checksum(run.as_str().as_bytes()))
+    }
+
+    fn record(&self, run: &RunId) -> io::Result<Option<Record>> {
+        match Record::read(&self.record_path(run)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            record => record.map(Some),
+        }
+    }
+
+    fn keep(&self, record: &Record) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(self.0.store.part("staged")?)?;
+        file.write_all(&serde_json::to_vec(record)?)?;
+        file.as_file().sync_data()?;
+        let records = self.0.store.part("dry")?;
+        file.persist(self.record_path(&record.run))?;
+        fs::File::open(records)?.sync_all()
+    }
+
+    /// From now on the run works, and is undone, in the real folder.
+    pub(crate) fn mark_applied(&self, run: &RunId) -> io::Result<()> {
+        self.record(run)?.map_or(Ok(()), |record| self.keep(&Record { applied: true, ..record }))
+    }
+
+    /// Takes a checkpoint, and looks after the copy if this is one.
+    pub(super) fn save(&self) -> io::Result<Hash> {
+        let (Some(Dry { run }), Some(origin), Some(place)) = (&self.0.dry, self.origin(), self.root().parent()) else {
+            return self.save_state();
+        };
+        let record = self.record(run)?;
+        let last = record.as_ref().map(|record| tree::hash(&record.state)).transpose()?;
+        match DirBuilder::new().mode(0o700).create(place) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && is_ours(place) => {}
+            made => made.map_err(about(place.display()))?,
+        }
+        if !self.root().exists() {
+            // It gets its name only when it is whole, or a crash would look like deleted files.
+            let partial = tempfile::tempdir_in(place)?;
+            fs::rename(origin.copy_into(last.map_or_else(|| origin.save_state(), Ok)?, partial.path())?, self.root())?;
+        }
+        let state = self.save_state()?;
+        if last != Some(state) {
+            let applied = record.is_some_and(|record| record.applied);
+            self.keep(&Record { run: run.clone(), place: place.into(), state: state.to_string(), applied })?;
+        }
+        Ok(state)
+    }
+}
+
+fn is_ours(place: &Path) -> bool {
+    place.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == rustix::process::geteuid().as_raw())
+}
+
+impl Record {
+    pub(super) fn read(path: &Path) -> io::Result<Self> {
+        let record: Self = serde_json::from_slice(&fs::read(path)?).map_err(about(path.display()))?;
+        let is_a_copy =
+            record.place.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"harness-dry-"));
+        if is_a_copy { Ok(record) } else { Err(invalid(format!("{} is damaged", path.display()))) }
+    }
+
+    pub(super) fn remove_copy(&self) -> io::Result<()> {
+        if is_ours(&self.place) { fs::remove_dir_all(&self.place).map_err(about(self.place.display())) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,129 @@
+//! Hooks that make a rule automatic: [`AfterEdit`] runs the formatter and the linter on what the model edits.
+
+use std::{io, time::Duration};
+
+use globset::{Glob, GlobSet};
+use harness_core::{
+    Context, Decision, Output, Proposal, ToolError, async_trait,
+    document::{TimeSpan, one_or_many},
+    text::shorten,
+    tool::{Hook, Target},
+    workspace::{Change, Workspace},
+};
+use serde::Deserialize;
+
+use crate::{Folder, Shell, files, shell::quote};
+
+const LONGEST_COMPLAINT: usize = 4000;
+
+/// What to run after a file tool has changed certain files. In a command, `{files}` stands for their paths.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HookSettings {
+    /// Globs such as `*.py`, in which `*` also matches `/`. With none, every file.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub files: Vec<String>,
+    /// A command that rewrites them. The model is shown what it changed.
+    pub format: Option<String>,
+    /// A command that fails if it has a complaint, which the model is then given.
+    pub lint: Option<String>,
+    /// How long each command may take: two minutes, unless set. With the edit they have ten in all.
+    pub timeout: Option<TimeSpan>,
+}
+
+/// Runs a formatter and a linter, in the sandbox, after each edit by a file tool.
+///
+/// The formatter's changes are part of the edit and are undone with it. A complaint makes the call a failed check,
+/// and the edit stays so that the model can repair it.
+///
+/// ```
+/// use harness_tools::{Shell, hooks::AfterEdit};
+///
+/// let python = AfterEdit::new(Shell::default(), ["*.py"])?.format("ruff format {files}").lint("ruff check {files}");
+/// # harness_core::testing::builder().hook(python);
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct AfterEdit {
+    shell: Shell,
+    files: GlobSet,
+    settings: HookSettings,
+}
+
+impl AfterEdit {
+    /// A hook for the files that match any of `globs`, with no command yet.
+    pub fn new(shell: Shell, globs: impl IntoIterator<Item = impl Into<String>>) -> io::Result<Self> {
+        let settings = HookSettings { files: globs.into_iter().map(Into::into).collect(), ..HookSettings::default() };
+        let globs = settings.files.iter().map(|glob| Glob::new(glob.trim_start_matches("./")));
+        let files = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
+        Ok(Self { shell, files: files.map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?, settings })
+    }
+
+    /// A hook as a settings file describes it.
+    pub fn from_settings(shell: Shell, settings: HookSettings) -> io::Result<Self> {
+        if [&settings.format, &settings.lint].into_iter().flatten().all(|command| command.trim().is_empty()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a hook needs a `format` or a `lint` command"));
+        }
+        Self::new(shell, &settings.files).map(|hook| Self { settings, ..hook })
+    }
+
+    /// Sets the command that rewrites the files.
+    pub fn format(mut self, command: impl Into<String>) -> Self {
+        self.settings.format = Some(command.into());
+        self
+    }
+
+    /// Sets the command that judges the files.
+    pub fn lint(mut self, command: impl Into<String>) -> Self {
+        self.settings.lint = Some(command.into());
+        self
+    }
+
+    /// Sets how long each command may take.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = Some(TimeSpan(timeout));
+        self
+    }
+
+    async fn run(&self, command: &str, paths: &str, folder: &Folder, cx: &Context) -> Result<(), ToolError> {
+        let timeout = self.settings.timeout.map_or(Duration::from_secs(120), |timeout| timeout.0);
+        let line = command.split("{files}").map(|part| part.replace("{file}", paths)).collect::<Vec<_>>().join(paths);
+        let ran = self.shell.run(&line, folder.root(), timeout, cx).await?;
+        let complaint = || format!("`{line}`: {}\n{}", ran.exit, shorten(ran.output.trim_end(), LONGEST_COMPLAINT));
+        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(complaint())) }
+    }
+}
+
+#[async_trait]
+impl Hook for AfterEdit {
+    async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
+        let (cx, mut edited) = (call.cx, call.cx.intended());
+        edited.retain(|change| change.after.is_some() && (self.files.is_empty() || self.files.is_match(&change.path)));
+        let Some(folder) = cx.workspace_as::<Folder>().filter(|_| !edited.is_empty()) else { return Ok(()) };
+        // With `./`, no name can pass for an option.
+        let paths = edited.iter().map(|change| quote(&format!("./{}", change.path))).collect::<Vec<_>>().join(" ");
+        let (before, mut outcome) = (folder.checkpoint().await?, Ok(()));
+        for command in [&self.settings.format, &self.settings.lint].into_iter().flatten() {
+            if outcome.is_ok() {
+                outcome = self.run(command, &paths, &folder, cx).await;
+            }
+        }
+        let changes = folder.changes(&before, &folder.checkpoint().await?).await?;
+        let (allowed, forbidden): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|change| may_keep(change, call, &folder));
+        folder.restore(&forbidden).await?;
+        let shown = files::report_changes(&allowed, cx).await?;
+        if !shown.is_empty() {
+            output.text += &format!("\nThe formatter then ran.\n{shown}");
+        }
+        outcome
+    }
+}
+
+/// A formatter may run the model's code or settings, so the path rules hold for it too.
+fn may_keep(change: &Change, call: &Proposal<'_>, folder: &Folder) -> bool {
+    let target = if change.after.is_some() { Target::Write } else { Target::Delete }(change.path.clone());
+    let is_permitted = || matches!(call.cx.judge(&target), Decision::Abstain | Decision::Allow);
+    !folder.protects(&change.path) && (is_permitted() || call.targets().contains(&target))
+}
