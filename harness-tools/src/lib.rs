@@ -1,6 +1,8 @@
 //! What an agent acts with: a confined workspace, sandboxed commands, rules and undo.
 
 #[cfg(unix)]
+pub mod changeset;
+#[cfg(unix)]
 pub mod files;
 #[cfg(unix)]
 pub mod folder;

@@ -111,7 +111,12 @@ impl Response {
 
     /// A header's first value.
     pub fn header(&self, name: &str) -> Option<&str> {
-        std::str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
+        self.headers(name).next()
+    }
+
+    /// Every value of a header.
+    pub fn headers<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.headers.get_all(name).into_iter().filter_map(|value| std::str::from_utf8(value.as_bytes()).ok())
     }
 
     /// The body as text, in the character set that the server named or else UTF-8.

@@ -1,6 +1,8 @@
 //! The tools, through their public API.
 
 #[cfg(unix)]
+mod changeset;
+#[cfg(unix)]
 mod commands;
 #[cfg(unix)]
 mod files;

@@ -1,0 +1,130 @@
+//! Text files as a resource, written the way the file tools, undo and dry runs write.
+
+use std::{io, sync::Arc};
+
+use harness_core::{Context, Error, Result, ToolError, Value, async_trait, tool::Target};
+use ignore::{
+    WalkBuilder,
+    overrides::{Override, OverrideBuilder},
+};
+
+use super::{Item, Resource};
+use crate::{
+    Folder,
+    folder::{checksum, is_credential, name_of},
+};
+
+const LARGEST: u64 = 16 << 20;
+
+/// The text files that match some globs. An item's id is its path, and its content is its text.
+///
+/// Links, binary files, credentials, settings and rule files, build output and what git ignores are left out.
+#[derive(Clone, Debug)]
+pub struct Files {
+    folder: Option<Folder>,
+    globs: Override,
+}
+
+impl Files {
+    /// Files of this folder. Globs are written as in `.gitignore`, and one that begins with `!` leaves files out.
+    pub fn new(folder: Folder, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        Ok(Self { folder: Some(folder), ..Self::of_workspace(globs)? })
+    }
+
+    /// Files of each run's own workspace, for [tools](super::ChangeSet::tools). A commit is then reversible, as
+    /// an edit is, and in a dry run it changes only the copy.
+    pub fn of_workspace(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let mut builder = OverrideBuilder::new(".");
+        let added =
+            globs.into_iter().try_for_each(|glob| builder.add(glob.as_ref().trim_start_matches("./")).map(drop));
+        let globs = added.and_then(|()| builder.build()).map_err(|error| Error::Invalid(error.to_string()))?;
+        Ok(Self { folder: None, globs })
+    }
+
+    fn folder(&self) -> Result<&Folder, ToolError> {
+        self.folder.as_ref().ok_or_else(|| ToolError::not_done("outside a run, use `Files::new` with a folder"))
+    }
+
+    fn holds(&self, folder: &Folder, path: &str) -> bool {
+        let is_plain = || folder.resolve(path).is_ok_and(|real| real == path) && folder.counts(path);
+        !path.starts_with('/')
+            && !self.globs.matched(path, false).is_ignore()
+            && path.match_indices('/').all(|(at, _)| !self.globs.matched(&path[..at], true).is_ignore())
+            && is_plain()
+            && !is_credential(path)
+            && !folder.protects(path)
+    }
+}
+
+/// `None` for a binary file. Text in another encoding is an error, since an audit would miss it in silence.
+fn item(path: &str, bytes: Vec<u8>) -> io::Result<Option<Item>> {
+    let is_utf16 = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    if bytes.contains(&0) && !is_utf16 {
+        return Ok(None);
+    }
+    let not_utf8 = |_| io::Error::other(format!("`{path}` is not UTF-8; convert it, or leave it out with `!{path}`"));
+    Ok(Some(Item::new(path, String::from_utf8(bytes).map_err(not_utf8)?)))
+}
+
+#[async_trait]
+impl Resource for Files {
+    fn name(&self) -> String {
+        self.folder.as_ref().map_or("files in the workspace".into(), |it| format!("files in {}", it.root().display()))
+    }
+
+    async fn list(&self) -> Result<Vec<Item>, ToolError> {
+        let files = self.clone();
+        let list = move |folder: &Folder| {
+            let relative = |folder: &Folder, entry: &ignore::DirEntry| {
+                name_of(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str())
+            };
+            let (mut walker, own, mut items) = (WalkBuilder::new(folder.root()), folder.clone(), Vec::new());
+            walker.hidden(false).require_git(false).git_global(false).parents(false).sort_by_file_name(Ord::cmp);
+            walker.filter_entry(move |entry| !entry.path().is_dir() || own.counts(&relative(&own, entry)));
+            for entry in walker.build() {
+                let entry = entry.map_err(io::Error::other)?;
+                let path = relative(folder, &entry);
+                if entry.file_type().is_some_and(|kind| kind.is_file()) && files.holds(folder, &path) {
+                    items.extend(folder.read_now(&path, LARGEST)?.map_or(Ok(None), |bytes| item(&path, bytes))?);
+                }
+            }
+            Ok::<_, io::Error>(items)
+        };
+        self.folder()?.blocking(list).await.map_err(ToolError::not_done)
+    }
+
+    async fn read(&self, path: &str) -> Result<Option<Item>, ToolError> {
+        let folder = self.folder()?;
+        if !self.holds(folder, path) {
+            return Err(ToolError::denied(format!("`{path}` is not one of these files")));
+        }
+        let bytes = folder.read(path, LARGEST).await.map_err(ToolError::not_done)?;
+        bytes.map_or(Ok(None), |bytes| item(path, bytes)).map_err(ToolError::not_done)
+    }
+
+    async fn write(&self, seen: &Item, content: &Value) -> Result<Option<Item>, ToolError> {
+        let folder = self.folder()?;
+        let text = content.as_str().filter(|text| !text.contains('\0') && text.len() as u64 <= LARGEST);
+        let text = text.ok_or_else(|| ToolError::invalid("a file's content is a text of at most 16 MiB"))?;
+        let changes = folder.stage(vec![(seen.id.clone(), Some(text.into()))]).await.map_err(ToolError::not_done)?;
+        let expected = checksum(seen.text().as_bytes());
+        let is_as_seen = changes.iter().all(|change| change.before.as_ref().is_some_and(|it| it.ends_with(&expected)));
+        Ok((is_as_seen && folder.apply(&changes).await?.is_empty()).then(|| Item::new(&seen.id, text)))
+    }
+
+    fn target(&self, path: Option<&str>) -> Option<Target> {
+        path.map(|path| Target::Write(path.into()))
+    }
+
+    fn is_workspace(&self) -> bool {
+        self.folder.is_none()
+    }
+
+    fn for_run(&self, cx: &Context) -> Result<Option<Arc<dyn Resource>>, ToolError> {
+        if self.folder.is_some() {
+            return Ok(None);
+        }
+        let folder = cx.workspace_as::<Folder>().ok_or_else(|| ToolError::not_done("this run has no workspace"))?;
+        Ok(Some(Arc::new(Self { folder: Some(Folder::clone(&folder)), globs: self.globs.clone() })))
+    }
+}

@@ -1,0 +1,139 @@
+//! Bulk edits to anything that can be read and written: audit, plan, trial, apply and undo.
+
+mod apply;
+mod files;
+mod plan;
+mod record;
+mod report;
+mod resource;
+#[cfg(feature = "http")]
+mod rest;
+mod tools;
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use harness_core::{Error, MASK, Result, Value};
+
+pub use apply::Mode;
+pub use files::Files;
+pub use plan::{Edit, Plan};
+pub use report::{Note, Report};
+pub use resource::{Item, Resource};
+#[cfg(feature = "http")]
+pub use rest::Rest;
+
+type Rule = Arc<dyn Fn(&Item) -> Option<String> + Send + Sync>;
+type Check = Arc<dyn Fn(Item) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+
+/// Changes many items of one [`Resource`], so that nobody's work is overwritten and all can be put back.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use harness_tools::{Folder, changeset::{ChangeSet, Files, Mode}};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # std::fs::write(dir.path().join("a.md"), "colour")?;
+/// let pages = ChangeSet::new(Files::new(Folder::open(&dir)?, ["*.md"])?);
+/// let plan = dir.path().join("spelling.json");
+///
+/// let found = pages.audit(|page| page.text().contains("colour")).await?;
+/// pages.plan(&plan, found.iter().map(|page| (page, page.text().replace("colour", "color"))))?;
+/// assert_eq!(pages.apply(&plan, Mode::Trial).await?.changed, ["a.md"]);
+/// pages.apply(&plan, Mode::Commit).await?;
+/// assert!(pages.undo(&plan).await?.is_complete());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct ChangeSet {
+    resource: Arc<dyn Resource>,
+    rules: Vec<Rule>,
+    checks: Vec<Check>,
+    batch: usize,
+}
+
+impl ChangeSet {
+    /// Works on `resource`, 20 items to a batch.
+    pub fn new(resource: impl Resource) -> Self {
+        Self { resource: Arc::new(resource), rules: Vec::new(), checks: Vec::new(), batch: 20 }
+    }
+
+    /// Sets how many items share one synced undo record. Applying stops after a batch that mostly failed and
+    /// changed nothing.
+    pub fn batch(self, items: usize) -> Self {
+        Self { batch: items.max(1), ..self }
+    }
+
+    /// Keeps an edit from being made when `rule` gives a reason against the item as it would become.
+    /// It is asked when planning, and again before the write.
+    pub fn block(mut self, rule: impl Fn(&Item) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.rules.push(Arc::new(rule));
+        self
+    }
+
+    /// Checks each item once it is written, for example by fetching its live page. One that fails is put back.
+    pub fn verify<Fut>(mut self, check: impl Fn(Item) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        self.checks.push(Arc::new(move |item| check(item).boxed()));
+        self
+    }
+
+    /// Reads every item and returns those that `wanted` picks. It writes nothing.
+    pub async fn audit(&self, wanted: impl FnMut(&Item) -> bool) -> Result<Vec<Item>> {
+        let items = self.resource.list().await;
+        let mut items = items.map_err(|error| Error::Environment(format!("{}: {error}", self.resource.name())))?;
+        items.retain(wanted);
+        Ok(items)
+    }
+
+    /// Saves a plan to give these items new content, or for an object new values of some of its fields.
+    ///
+    /// The plan holds each item's checksum as it was read. The file may replace only a plan that was never applied.
+    pub fn plan<'a>(
+        &self,
+        file: impl AsRef<Path>,
+        edits: impl IntoIterator<Item = (&'a Item, impl Into<Value>)>,
+    ) -> Result<Plan> {
+        let plan = self.draft(edits)?;
+        plan.save(file.as_ref()).map(|()| plan)
+    }
+
+    fn draft<'a>(&self, edits: impl IntoIterator<Item = (&'a Item, impl Into<Value>)>) -> Result<Plan> {
+        let mut plan = Plan { resource: self.resource.name(), edits: Vec::new(), blocked: Vec::new() };
+        let mut seen = HashSet::new();
+        for (item, change) in edits {
+            if !seen.insert(&item.id) {
+                return Err(Error::Invalid(format!("`{}` is edited twice; join its edits into one", item.id)));
+            }
+            let change = change.into();
+            if item.with(&change).content == item.content {
+                continue;
+            }
+            match self.permit(item, &change) {
+                Ok(after) => plan.edits.push(Edit::between(item, &after)),
+                Err(reason) => plan.blocked.push(Note::new(&item.id, reason)),
+            }
+        }
+        Ok(plan)
+    }
+
+    /// The item as `change` would leave it, unless that is not allowed.
+    fn permit(&self, item: &Item, change: &Value) -> Result<Item, String> {
+        item.fits(change)?;
+        let after = item.with(change);
+        let masks = |item: &Item| item.texts().map(|(_, text)| text.matches(MASK).count()).sum::<usize>();
+        if masks(&after) > masks(item) {
+            return Err(format!("it would write `{MASK}` in place of a secret"));
+        }
+        self.rules.iter().find_map(|rule| rule(&after)).map_or(Ok(after), Err)
+    }
+}
+
+impl std::fmt::Debug for ChangeSet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("ChangeSet").field(&self.resource.name()).finish()
+    }
+}
