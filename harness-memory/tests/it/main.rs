@@ -16,3 +16,5 @@ mod disk;
 mod kills;
 #[cfg(unix)]
 mod processes;
+#[cfg(unix)]
+mod subagents;
