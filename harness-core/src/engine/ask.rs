@@ -45,7 +45,8 @@ impl Session {
             return Ok(());
         }
         let (messages, setup, (bound, estimate), schema, mut minted) = self.read(|state| {
-            let bound = (state.history.input_bound(), state.history.estimate());
+            let floor = if self.shared.info.may_switch { state.history.size() } else { 0 };
+            let bound = (state.history.input_bound().max(floor), state.history.estimate());
             let schema = state.terms.answer_schema.clone();
             (state.history.messages.clone(), state.setup.clone(), bound, schema, state.calls.minted)
         });

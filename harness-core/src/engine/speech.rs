@@ -131,16 +131,26 @@ fn unfenced(text: &str) -> &str {
 
 /// Whether `text` holds a call to `tool` in one of the forms that chat templates teach.
 fn calls_in_text(text: &str, tool: &str) -> bool {
+    const TAGS: [&str; 9] = [
+        "<tool_call>",
+        "<function=",
+        "[TOOL_CALLS]",
+        "<invoke name=\"",
+        "to=functions.",
+        "<|tool_call_begin|>functions.",
+        "<|tool_call_start|>[",
+        "<｜tool▁sep｜>",
+        "<｜tool▁call▁begin｜>",
+    ];
+    let has_arguments = |near: &str| ["\"arguments\"", "\"parameters\""].iter().any(|key| near.contains(key));
+    let in_tags = has_arguments(text) && text.contains("<tool_call>");
+    let is_pythonic = |call: &str| call.strip_prefix(tool).is_some_and(|it| it.starts_with('(') && it.ends_with(')'));
     text.match_indices(tool).any(|(at, _)| {
         let (before, after) = (&text[..at], &text[at + tool.len()..]);
         let key = before.strip_suffix('"').and_then(|rest| rest.trim_end().strip_suffix(':')).map(str::trim_end);
-        let rest = &after[..after.floor_char_boundary(80)];
         let as_json = key.is_some_and(|key| key.ends_with("\"name\""))
             && after.starts_with('"')
-            && (rest.contains("\"arguments\"") || rest.contains("\"parameters\""));
-        let tagged = ["<tool_call>", "<function=", "[TOOL_CALLS]", "<invoke name=\""]
-            .iter()
-            .any(|tag| before.trim_end().ends_with(tag));
-        as_json || tagged
-    }) || unfenced(text).strip_prefix(tool).is_some_and(|rest| rest.starts_with('(') && rest.ends_with(')'))
+            && (in_tags || has_arguments(&after[..after.floor_char_boundary(80)]));
+        as_json || TAGS.iter().any(|tag| before.trim_end().ends_with(tag))
+    }) || is_pythonic(unfenced(text).trim_matches(['[', ']']))
 }

@@ -75,12 +75,14 @@ pub struct ModelInfo {
     pub max_output: u32,
     /// How many tokens a request and its reply may hold together, if that is known.
     pub context_window: Option<u32>,
+    /// Whether the next reply may come from another model, to which the last reply's token count does not apply.
+    pub may_switch: bool,
 }
 
 impl ModelInfo {
     /// A model with no known price or window, and replies of up to 8,192 tokens.
     pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self { name: name.into(), price: None, max_output: 8192, context_window: None }
+        Self { name: name.into(), price: None, max_output: 8192, context_window: None, may_switch: false }
     }
 }
 

@@ -74,7 +74,7 @@ impl History {
         (self.prefix, self.known) = (prefix, None);
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.prefix + self.bound
     }
 
