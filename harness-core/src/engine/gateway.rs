@@ -107,7 +107,7 @@ impl Session {
             None => Err(refusal(Failure::UnknownTool, Prompt::UnknownTool, &self.tools_on_offer(&call.name))),
             Some(tool) => match &slot.edited {
                 Some(edited) => tool.schema.validate(edited).map(|()| Value::clone(edited)),
-                None if call.arguments.trim().is_empty() => tool.schema.parse("{}"),
+                None if matches!(call.arguments.trim(), "" | "null") => tool.schema.parse("{}"),
                 None => tool.schema.parse(&call.arguments),
             }
             .map(|args| (tool, args))
