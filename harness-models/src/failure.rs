@@ -48,10 +48,18 @@ const KEY: &[&str] = &[
     "incorrect api key",
     "api key not valid",
 ];
-const REFUSAL: &[&str] = &["content_filter", "content_policy", "invalid_prompt", "cyber_policy", "requires moderation"];
+const REFUSAL: &[&str] = &[
+    "content_filter",
+    "content_policy",
+    "invalid_prompt",
+    "cyber_policy",
+    "bio_policy",
+    "policy_violation",
+    "requires moderation",
+];
 /// The model wrote a call that the server could not read. Another sample usually can be.
 const GARBLED: &[&str] = &["tool_use_failed", "output_parse_failed", "json_validate_failed"];
-const WRONG: &[&str] = &["invalid_request", "invalid_argument", "not_found"];
+const WRONG: &[&str] = &["invalid_", "not_found", "image_", "_image", "data_residency"];
 
 pub(crate) fn broken(message: impl Into<String>) -> ModelError {
     ModelError::new(Kind::BrokenStream, message)

@@ -98,6 +98,7 @@ impl Model for Fallback {
             all.price = all.price.zip(next.price).map(|(a, b)| dearest(a, b));
             all.context_window = all.context_window.into_iter().chain(next.context_window).min();
             all.max_output = all.max_output.min(next.max_output);
+            all.may_switch = true;
             all
         });
         merged.expect("`new` takes a model")

@@ -19,6 +19,8 @@ struct Slot {
     index: Option<u64>,
     id: String,
     nesting: Nesting,
+    /// Whether its id and name came again after its arguments: an echo, unless more arguments follow.
+    is_echoed: bool,
 }
 
 struct Fragment<'a> {
@@ -43,7 +45,10 @@ impl Calls {
             _ if new.name.is_empty() && id.is_empty() && new.arguments.is_empty() => return Ok(()),
             _ => {
                 let block = draft.open(Kind::Call)?;
-                self.0.push(Slot { block, index, id: id.into(), nesting: Nesting::default() });
+                if let Some(echoed) = found.filter(|_| new.name.is_empty()) {
+                    draft.blocks[block].name = draft.blocks[self.0[echoed].block].name.clone();
+                }
+                self.0.push(Slot { block, index, id: id.into(), nesting: Nesting::default(), is_echoed: false });
                 self.0.len() - 1
             }
         };
@@ -57,8 +62,9 @@ impl Calls {
             && !new.arguments.trim().is_empty()
             && (block.text == "{}" || block.text == new.arguments)
         {
-            (block.text, slot.nesting) = Default::default();
+            (block.text, slot.nesting, slot.is_echoed) = Default::default();
         }
+        slot.is_echoed |= slot.nesting.is_whole && !new.name.is_empty();
         slot.nesting.read(&new.arguments);
         block.text.push_str(&new.arguments);
         // Gemini's signature, when it is reached through this API.
@@ -74,7 +80,7 @@ impl Slot {
     fn is_followed_by(&self, new: &Fragment<'_>, call: &Block) -> bool {
         let (same_id, same_name) = (new.id == self.id, new.name == call.name);
         if new.name.is_empty() || call.name.is_empty() {
-            false
+            self.is_echoed && new.arguments.starts_with('{') && call.text != "{}"
         } else if !same_id && !new.id.is_empty() && !self.id.is_empty() {
             true
         } else if self.nesting.is_whole {

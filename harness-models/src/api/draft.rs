@@ -131,7 +131,7 @@ pub(super) fn as_text(arguments: &Value) -> String {
 
 /// No arguments are an empty object, and an object that was encoded twice is that object.
 fn unambiguous(arguments: String) -> String {
-    if matches!(arguments.trim(), "" | "null" | "[]" | "\"\"") {
+    if matches!(arguments.trim(), "" | "[]" | "\"\"") {
         return "{}".into();
     }
     let inner = serde_json::from_str::<String>(&arguments).ok();

@@ -72,8 +72,7 @@ impl Api for Gemini {
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         // Before Gemini 3, a request could have a schema or tools but not both.
-        let takes_both =
-            target.name.split("gemini-").nth(1).is_some_and(|it| it.starts_with(|c| ('3'..='9').contains(&c)));
+        let takes_both = !["gemini-1", "gemini-2", "gemma"].iter().any(|old| target.name.contains(old));
         let schema = request.answer_schema.filter(|_| takes_both || request.tools.is_empty()).and_then(schema::closed);
         json!({"generationConfig": present(json!({
             "maxOutputTokens": request.max_output,
@@ -106,7 +105,7 @@ impl Decoder for Chunks {
             Some(_) if candidate.is_null() => fail(ModelErrorKind::Refusal),
             Some("STOP") => drop(draft.outcome.get_or_insert(Ok(Finish::Complete))),
             Some("MAX_TOKENS" | "CONTINUATION") => draft.outcome = Some(Ok(Finish::CutOff)),
-            Some("MISSING_THOUGHT_SIGNATURE") => fail(ModelErrorKind::BadRequest),
+            Some("MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED") => fail(ModelErrorKind::BadRequest),
             Some(why) if is_filtered(why) => fail(ModelErrorKind::Refusal),
             // Such as a malformed call, which another sample usually mends.
             Some(_) => fail(ModelErrorKind::BrokenStream),
@@ -123,7 +122,9 @@ impl Decoder for Chunks {
 }
 
 fn is_filtered(why: &str) -> bool {
-    ["SAFETY", "RECITATION", "PROHIBITED", "BLOCKLIST", "SPII", "LANGUAGE"].iter().any(|word| why.contains(word))
+    ["SAFETY", "RECITATION", "PROHIBITED", "BLOCKLIST", "SPII", "LANGUAGE", "ESCALATION", "ARMOR"]
+        .iter()
+        .any(|word| why.contains(word))
 }
 
 fn add(part: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {

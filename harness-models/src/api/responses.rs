@@ -49,15 +49,19 @@ impl Api for Responses {
         let id = |opaque| turn.signed(opaque).filter(|_| has_reasoning).map(|kept| kept["id"].clone());
         let items = turn.parts().iter().filter_map(|part| match part {
             Part::Reasoning { opaque, .. } => turn.signed(opaque),
-            Part::Text { text, .. } if text.is_empty() && !has_reasoning => None,
-            Part::Text { text, opaque } => Some(present(json!({
-                "type": "message",
-                "role": "assistant",
-                "id": id(opaque),
-                "status": "completed",
-                "phase": turn.own(opaque).map(|kept| kept["phase"].clone()),
-                "content": [{"type": "output_text", "text": text, "annotations": []}],
-            }))),
+            Part::Text { text, .. } if filled(text).is_none() && !has_reasoning => None,
+            Part::Text { text, opaque } => {
+                let mut message = match id(opaque).filter(Value::is_string) {
+                    Some(id) => {
+                        let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+                        json!({"id": id, "status": "completed", "content": content})
+                    }
+                    None => json!({"content": text}),
+                };
+                (message["type"], message["role"]) = ("message".into(), "assistant".into());
+                message["phase"] = turn.own(opaque).map(|kept| kept["phase"].clone()).into();
+                Some(present(message))
+            }
             Part::Call(call) => Some(present(json!({
                 "type": "function_call",
                 "id": id(&call.opaque),

@@ -158,7 +158,8 @@ fn take(data: &str, decoder: &mut dyn Decoder, draft: &mut Draft<'_>) -> Result<
     }
     let parsed: Value = serde_json::from_str(data).map_err(|error| broken(format!("an event is not JSON: {error}")))?;
     for event in parsed.as_array().map_or(std::slice::from_ref(&parsed), Vec::as_slice) {
-        if !event["error"].is_null() || event["type"] == "error" || event["object"] == "error" {
+        let has_error = event["error"].is_object() || event["error"].as_str().is_some_and(|error| !error.is_empty());
+        if has_error || event["type"] == "error" || event["object"] == "error" {
             draft.outcome = None;
             return Err(midstream(event));
         }

@@ -197,7 +197,9 @@ impl Options {
         let headers = self.headers.iter().filter(|(name, _)| is_secret(&name.to_lowercase()));
         let values = headers.filter_map(|(_, value)| value.split_whitespace().last().map(String::from));
         // Local servers are given placeholders, such as `none`, that must not be masked out of ordinary text.
-        self.key().into_iter().chain(values).filter(|secret| secret.len() >= 8).collect()
+        let is_real =
+            |secret: &String| secret.len() >= 12 || (secret.len() >= 4 && !secret.chars().all(char::is_alphabetic));
+        self.key().into_iter().chain(values).filter(is_real).collect()
     }
 
     fn cache_ttl(&self) -> &str {
