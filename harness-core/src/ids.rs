@@ -17,11 +17,13 @@ impl RunId {
         &self.0
     }
 
-    pub(crate) fn random() -> Self {
+    /// An id that no other run has, for a caller that needs it before the run starts.
+    pub fn random() -> Self {
         Self(nonce())
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails if no run can have this id.
+    pub fn check(&self) -> Result<()> {
         if self.0.is_empty() || self.0.len() > 200 || self.0.contains(char::is_control) {
             let shown = crate::text::shorten(&self.0, 80);
             return Err(Error::Invalid(format!(

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     Contract, Error, Receipt, Result, RunId, Status,
-    engine::session::{Owner, Session},
+    engine::{
+        checks::Bound,
+        session::{Owner, Session},
+    },
     ids::nonce,
     journal::{Event, Record, Start, Terms},
     model::Content,
@@ -55,14 +58,22 @@ impl Harness {
         }
     }
 
-    async fn start(&self, mut contract: Contract, mut options: Options) -> Result<Opened> {
-        let shared = &self.shared;
+    /// Finds the mistakes in a contract that would keep its run from starting, and starts nothing.
+    pub fn check(&self, contract: &Contract) -> Result<()> {
+        self.bind(&mut contract.clone()).map(drop)
+    }
+
+    fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
         if contract.objective.trim().is_empty() && contract.images.is_empty() {
             return Err(contract.error_at(&["objective"], "objective: it is empty"));
         }
-        contract.mask(&shared.masker);
-        shared.tools.check_approvals(&contract)?;
-        let checks = shared.verifiers.bind_all(&contract)?;
+        contract.mask(&self.shared.masker);
+        self.shared.tools.check_approvals(contract)?;
+        self.shared.verifiers.bind_all(contract)
+    }
+
+    async fn start(&self, mut contract: Contract, mut options: Options) -> Result<Opened> {
+        let (shared, checks) = (&self.shared, self.bind(&mut contract)?);
         for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
             *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
         }

@@ -51,6 +51,12 @@ impl Folder {
         }
     }
 
+    /// Removes the copy that was prepared for a dry run that never started, so that its id is free again.
+    pub fn discard_dry_run(&self, run: &RunId) -> io::Result<()> {
+        let Some(record) = self.record(run)? else { return Ok(()) };
+        record.remove_copy().and_then(|()| fs::remove_file(self.record_path(run)))
+    }
+
     /// Whether this is a dry run's copy.
     pub fn is_dry_run(&self) -> bool {
         self.0.dry.is_some() && self.0.origin.is_some()
