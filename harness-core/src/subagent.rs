@@ -160,6 +160,18 @@ impl TypedTool for SubAgent {
 }
 
 impl Harness {
+    /// This harness as a part of the run in `cx`, for a tool or verifier that consults an agent of its own.
+    ///
+    /// It masks that run's secrets and needs its permission, as a [`SubAgent`] does, but keeps its own workspace,
+    /// store, hooks, approver and model. Build it on [`Context::model`] or [`Context::meter`] to share the budget.
+    pub fn within(&self, cx: &Context) -> Result<Self, Error> {
+        let Self { shared, scope } = Self::child(Some(self), cx)?;
+        let (mut shared, own) = (Arc::unwrap_or_clone(shared), &self.shared);
+        (shared.workspaces, shared.store) = (own.workspaces.clone(), own.store.clone());
+        (shared.hooks, shared.approver, shared.model) = (own.hooks.clone(), own.approver.clone(), own.model.clone());
+        Ok(Self { shared: Arc::new(shared), scope })
+    }
+
     /// `own`, or the parent's harness, bound to the parent's budget, permissions, store and workspace.
     fn child(own: Option<&Harness>, parent: &Context) -> Result<Self, Error> {
         let above = &parent.session.shared;

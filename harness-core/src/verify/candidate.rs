@@ -60,6 +60,15 @@ impl Candidate {
         self.cx.session.read(|state| state.gate.fresh().cloned().collect())
     }
 
+    /// Every change that the run's own calls and checks made and that was not undone, step by step.
+    /// What anyone else changed is not among them.
+    pub fn edits(&self) -> Vec<Vec<Change>> {
+        self.cx.session.read(|state| {
+            let steps = state.deeds.edits.chunk_by(|a, b| a.step == b.step);
+            steps.map(|edits| edits.iter().map(|edit| edit.change.clone()).collect()).collect()
+        })
+    }
+
     /// How the workspace differs, right now, from its state when the run began, whoever changed it.
     pub async fn changes(&self) -> io::Result<Vec<Change>> {
         let (Some(workspace), Some(baseline)) = (self.cx.workspace(), self.cx.baseline()) else {
