@@ -1,0 +1,89 @@
+//! Runs one command line for a check, and tells a failure of the work from a command that could not do its job.
+
+use std::{io::Read, path::Path, time::Duration};
+
+use harness_core::{Verdict, verify::Plan};
+use harness_tools::{
+    Shell,
+    shell::{Exit, quote},
+};
+
+use crate::{
+    evidence::{clip, excerpt, plain, re},
+    verifier::{Halt, Judged},
+    work::{Work, lossy},
+};
+
+/// An output that is shorter than this has come through the shell whole.
+const KEPT_BYTES: usize = 4_000_000;
+const MOST_LOG_BYTES: u64 = 64 << 20;
+
+/// `plan` with room to end a command that overruns it, and to say what it had printed.
+pub(crate) fn with_grace(plan: Plan, commands: u32) -> Plan {
+    plan.timeout(plan.timeout.saturating_mul(commands).saturating_add(Duration::from_secs(60)))
+}
+
+pub(crate) struct Runner<'a> {
+    pub(crate) shell: &'a Shell,
+    pub(crate) work: &'a Work<'a>,
+    pub(crate) root: &'a Path,
+    pub(crate) timeout: Duration,
+}
+
+/// A command that ran to its end.
+pub(crate) struct Ended {
+    pub(crate) code: i32,
+    pub(crate) log: String,
+    /// Whether the log has no gap.
+    pub(crate) whole: bool,
+}
+
+impl Ended {
+    /// The telling part of the log, then how `line` ended.
+    pub(crate) fn complaint(&self, line: &str) -> String {
+        format!("{}\n\n`{}` exited with code {}.", excerpt(&self.log), clip(line, 200), self.code).trim_start().into()
+    }
+}
+
+impl Runner<'_> {
+    /// Runs a line that is safe to repeat. The shell keeps only the ends of a long output, and what matters may lie
+    /// between them, so such a line runs again with its output in a file.
+    pub(crate) async fn run(&self, line: &str) -> Judged<Ended> {
+        let first = self.run_once(line).await?;
+        if first.whole {
+            return Ok(first);
+        }
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("log");
+        let (file, mut bytes) = (std::fs::File::create_new(&path)?, Vec::new());
+        let logged = format!("exec >>{} 2>&1\n{line}", quote(&path.to_string_lossy()));
+        let again = Runner { shell: &self.shell.clone().writable(folder.path()), ..*self }.run_once(&logged).await?;
+        if again.code != first.code || !(KEPT_BYTES as u64..=MOST_LOG_BYTES).contains(&file.metadata()?.len()) {
+            return Ok(first);
+        }
+        file.take(MOST_LOG_BYTES).read_to_end(&mut bytes)?;
+        Ok(Ended { log: plain(&self.work.mask(&lossy(&bytes)), self.root), ..again })
+    }
+
+    pub(crate) async fn run_once(&self, line: &str) -> Judged<Ended> {
+        // Only a passing test's output shows whether nextest let it reach its end.
+        let shell = self.shell.clone().env("NEXTEST_SUCCESS_OUTPUT", "immediate");
+        let ran = shell.run(line, self.root, self.timeout, self.work.candidate.cx()).await?;
+        let log = plain(&ran.output, self.root);
+        let unsure = |why: &str| Halt::Unsure(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)));
+        let Exit::Code(code) = ran.exit else { return Err(unsure(&ran.exit.to_string())) };
+        // A script of the workspace that is missing is the work's to supply. A missing program is not.
+        let is_own = re!(r"(?m)^\S*sh: (line )?(\d+: )?[^/\s]\S*/\S+: ").is_match(&log);
+        let no_runner =
+            re!(r"(?m)^(\S*python[\d.]*: No module named (pytest|mypy|ruff|tox|coverage)|error: no such command: )");
+        if (matches!(code, 126 | 127) && !is_own) || (code != 0 && no_runner.is_match(&log)) {
+            return Err(unsure("could not start:"));
+        }
+        Ok(Ended { code, log, whole: ran.output.len() < KEPT_BYTES })
+    }
+}
+
+/// Notes on the receipt that the model's code ran without a sandbox, if it did.
+pub(crate) fn noting_confinement(verdict: Verdict, shell: &Shell) -> Verdict {
+    shell.why_unconfined().map(|why| format!("checks ran unconfined: {why}")).into_iter().fold(verdict, Verdict::risk)
+}

@@ -1,0 +1,96 @@
+//! `protect`: the work may not change what it is marked by.
+
+use std::{collections::BTreeSet, os::unix::fs::MetadataExt, path::Path};
+
+use harness_core::{text::shorten, workspace::Change};
+
+use super::suite::{is_test, overrides};
+use crate::{
+    evidence::list,
+    globs::Globs,
+    verifier::{Halt, Judged},
+    work::{Work, described},
+};
+
+/// The protected files as they were just before a command ran.
+pub(super) struct Guard<'a> {
+    work: &'a Work<'a>,
+    globs: &'a Globs,
+    files: Vec<String>,
+    stamps: Vec<Option<(u64, i64, i64)>>,
+}
+
+impl<'a> Guard<'a> {
+    /// Fails if a protected file has already been changed.
+    pub(super) async fn post(work: &'a Work<'a>, globs: &'a Globs) -> Judged<Self> {
+        let mut files = if globs.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
+        files.retain(|path| globs.matches(path));
+        let mut guard = Self { work, globs, files, stamps: Vec::new() };
+        let changes = work.candidate.changes().await?;
+        guard
+            .untouched(
+                &changes,
+                "Protected files were changed. Put them back exactly as they were, and change the code instead",
+            )
+            .await?;
+        forget_bytecode(work, guard.files.iter().chain(changes.iter().map(|change| &change.path)))?;
+        guard.stamps = guard.stamp();
+        Ok(guard)
+    }
+
+    /// Fails if the command wrote to a protected file, even if it then put it back. Otherwise gives all changes.
+    pub(super) async fn relieve(&self) -> Judged<Vec<Change>> {
+        let lead = "Protected files were changed while the command ran. Put them back, and remove what changes them";
+        let changes = self.work.candidate.changes().await?;
+        self.untouched(&changes, lead).await?;
+        let stamps = self.stamps.iter().zip(self.stamp());
+        let written = list(
+            self.files.iter().zip(stamps).filter(|(_, (was, is))| *was != is).map(|(path, _)| format!("wrote {path}")),
+        );
+        if written.is_empty() { Ok(changes) } else { Err(Halt::Fail(format!("{lead}:\n{written}"))) }
+    }
+
+    /// Globs that protect nothing are most likely misspelt.
+    pub(super) fn risks(&self) -> Vec<String> {
+        let idle = self.globs.unmatched(&self.files);
+        idle.into_iter().map(|glob| format!("`protect: {glob}` matched no file at the start")).collect()
+    }
+
+    async fn untouched(&self, changes: &[Change], lead: &str) -> Judged<()> {
+        // One test stands for all of its language in its folder.
+        let mut seen = BTreeSet::new();
+        let kinds = |path: &&String| {
+            is_test(path)
+                && seen
+                    .insert((Path::new(path).parent().map(Path::to_owned), path.rsplit('.').next().map(String::from)))
+        };
+        let tests: Vec<_> = self.files.iter().filter(kinds).collect();
+        let is_protected = |path: &str| self.globs.matches(path) || tests.iter().any(|test| overrides(path, test));
+        let touched: Vec<_> = changes.iter().filter(|change| is_protected(&change.path)).cloned().collect();
+        if touched.is_empty() {
+            return Ok(());
+        }
+        let diff = self.work.diff(&touched).await?;
+        Err(Halt::Fail(format!("{lead}:\n{}\n\n{}", list(touched.iter().map(described)), shorten(&diff, 2000))))
+    }
+
+    /// A process can set a file's modification time, but not its change time.
+    fn stamp(&self) -> Vec<Option<(u64, i64, i64)>> {
+        let found = self.files.iter().map(|path| self.work.folder.root().join(path).symlink_metadata().ok());
+        found.map(|file| file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))).collect()
+    }
+}
+
+/// Removes Python's compiled copies of these files. Such a copy is not tracked, and would run in its source's place
+/// if it was planted, or if an edit kept the size and came within the same second.
+pub(crate) fn forget_bytecode<'a>(work: &Work<'_>, paths: impl Iterator<Item = &'a String>) -> Judged<()> {
+    let sources = paths.filter(|path| path.ends_with(".py"));
+    let folders: BTreeSet<_> = sources.map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
+    for folder in folders.into_iter().filter_map(|folder| work.folder.resolve(folder).ok()) {
+        let cache = Path::new(&folder).join("__pycache__");
+        if work.folder.root().join(&cache).exists() && !work.folder.counts(&cache.to_string_lossy()) {
+            std::fs::remove_dir_all(work.folder.root().join(cache))?;
+        }
+    }
+    Ok(())
+}

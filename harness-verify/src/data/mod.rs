@@ -1,0 +1,182 @@
+//! "The data is right": values against their source.
+
+mod table;
+mod value;
+
+use std::collections::{HashMap, hash_map::Entry};
+
+use harness_core::{
+    Verdict,
+    document::{TimeSpan, one_or_many},
+    text::suggestion,
+    verify::{Candidate, Plan, Rung},
+};
+use serde::Deserialize;
+use table::{Row, Table};
+use value::{Dates, Decimal, Likeness, Spelling, Tolerance};
+
+use crate::{
+    evidence::{clip, count, list},
+    verifier::{Halt, Judged, blocking, plan, require, verifier},
+    work::{Relative, Work},
+};
+
+/// The kind `data`: the rows of a JSON or CSV file match those of their source, by key.
+///
+/// ```yaml
+/// - data: out/prices.json
+///   source: prices.csv    # the run may not change it
+///   key: sku              # one column or several
+///   columns: [price]      # default: every column of the source
+///   tolerance: 0.01       # or 1%
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Data;
+
+#[derive(Deserialize)]
+struct Args {
+    data: Relative,
+    source: Relative,
+    #[serde(deserialize_with = "one_or_many")]
+    key: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    columns: Vec<String>,
+    #[serde(default)]
+    tolerance: Tolerance,
+    #[serde(default)]
+    subset: bool,
+    decimal: Option<Decimal>,
+    dates: Option<Dates>,
+    rung: Option<Rung>,
+    timeout: Option<TimeSpan>,
+}
+
+verifier!(Data, Args);
+
+impl Data {
+    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+        let work = Work::of(candidate)?;
+        let risks = work.reference(&args.source)?;
+        let source = work.text(&args.source).await.map_err(Halt::blameless)?;
+        let data = work.text(&args.data).await?;
+        let verdict = blocking(move || args.compare(&data, &source)).await?;
+        Ok(risks.into_iter().fold(verdict, Verdict::risk))
+    }
+}
+
+/// A table with its rows by key, and the place and spelling of each column that is compared.
+struct Keyed<'a> {
+    rows: Vec<(Vec<&'a str>, &'a Row)>,
+    by_key: HashMap<Vec<&'a str>, &'a Row>,
+    columns: Vec<(usize, Spelling)>,
+}
+
+impl Args {
+    fn plan(&self) -> Result<Plan, String> {
+        require(!self.key.is_empty(), "`key` must name the column that identifies a row")?;
+        require(self.data != self.source, "`data` and `source` are the same file")?;
+        Ok(plan(Rung::Types, self.rung, self.timeout))
+    }
+
+    fn compare(&self, data: &str, source: &str) -> Judged {
+        let bad_source = |why| Halt::Unsure(format!("{}: {why}", self.source));
+        let bad_data = |why| Halt::Fail(format!("{}: {why}", self.data));
+        let source = Table::read(source, &self.key).map_err(bad_source)?;
+        let names = if self.columns.is_empty() { &source.columns } else { &self.columns };
+        let is_key = |name: &str| {
+            source.column(name).is_some_and(|at| self.key.iter().any(|key| source.column(key) == Some(at)))
+        };
+        let names: Vec<_> = names.iter().map(String::as_str).filter(|name| !name.is_empty() && !is_key(name)).collect();
+        let expected = self.keyed(&source, &names).map_err(bad_source)?;
+        let data = Table::read(data, &self.key).map_err(bad_data)?;
+        let found = self.keyed(&data, &names).map_err(bad_data)?;
+
+        let (mut wrong, mut unsure) = (Vec::new(), Vec::new());
+        let label = |key: &[&str]| format!("{} {}", self.key.join(", "), clip(&key.join(", "), 80));
+        for (key, row) in &found.rows {
+            let Some(original) = expected.by_key.get(key) else {
+                wrong.push(format!(
+                    "{}: row {} has {}, which is not in {}",
+                    self.data,
+                    row.number,
+                    label(key),
+                    self.source
+                ));
+                continue;
+            };
+            for ((name, ours), theirs) in names.iter().zip(&found.columns).zip(&expected.columns) {
+                let (is, was) = (row.cell(ours.0), original.cell(theirs.0));
+                let said = || {
+                    format!(
+                        "{}: {name} is {:?} in {} and {:?} in {}",
+                        label(key),
+                        clip(is, 60),
+                        self.data,
+                        clip(was, 60),
+                        self.source
+                    )
+                };
+                match value::compare((is, ours.1), (was, theirs.1), self.tolerance) {
+                    Likeness::Same => {}
+                    Likeness::Different => wrong.push(said()),
+                    Likeness::Ambiguous(fix) => {
+                        unsure.push(format!("{}, which can be read in two ways; set {fix}", said()))
+                    }
+                }
+            }
+        }
+        for (key, row) in expected.rows.iter().filter(|(key, _)| !self.subset && !found.by_key.contains_key(key)) {
+            wrong.push(format!("{} lacks {}, row {} of {}", self.data, label(key), row.number, self.source));
+        }
+        Ok(match (wrong.is_empty(), unsure.is_empty()) {
+            (false, _) => Verdict::fail(list(wrong)),
+            (true, false) => Verdict::inconclusive(list(unsure)),
+            (true, true) => {
+                let (rows, columns) = (count(found.rows.len(), "row"), count(names.len(), "column"));
+                Verdict::pass(format!("{} agrees with {} in {rows} and {columns}", self.data, self.source))
+            }
+        })
+    }
+
+    fn keyed<'a>(&self, table: &'a Table, names: &[&str]) -> Result<Keyed<'a>, String> {
+        require(!table.rows.is_empty(), "it has no rows")?;
+        require(
+            table.rows.len().saturating_mul(names.len()) <= 100_000_000,
+            "it has over 100 million cells; name the `columns`",
+        )?;
+        let place = |name: &str| {
+            let near = || suggestion(name, table.columns.iter().map(String::as_str));
+            table.column(name).ok_or_else(|| format!("it has no column `{name}`.{}", near()))
+        };
+        let key: Vec<_> = self.key.iter().map(|name| place(name)).collect::<Result<_, _>>()?;
+        let mut keyed = Keyed { rows: Vec::new(), by_key: HashMap::new(), columns: Vec::new() };
+        for name in names {
+            let at = place(name)?;
+            let shown = Spelling::of(table.rows.iter().map(|row| row.cell(at)));
+            keyed.columns.push((at, shown.or(table.usual).or(Spelling { decimal: self.decimal, dates: self.dates })));
+        }
+        for row in &table.rows {
+            let key: Vec<_> = key.iter().map(|at| row.cell(*at)).collect();
+            if key.iter().all(|cell| cell.is_empty()) {
+                return Err(format!(
+                    "row {} has no `{}`; remove it if it is a total or a note",
+                    row.number,
+                    self.key.join("`, `")
+                ));
+            }
+            match keyed.by_key.entry(key.clone()) {
+                Entry::Vacant(free) => _ = free.insert(row),
+                Entry::Occupied(first) => {
+                    return Err(format!(
+                        "rows {} and {} have the same key, {}",
+                        first.get().number,
+                        row.number,
+                        clip(&key.join(", "), 80)
+                    ));
+                }
+            }
+            keyed.rows.push((key, row));
+        }
+        Ok(keyed)
+    }
+}

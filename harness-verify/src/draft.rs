@@ -1,0 +1,101 @@
+//! "The draft is complete": nothing is left for the author, and the author did the filling in.
+
+use std::collections::BTreeMap;
+
+use harness_core::{
+    Answer, Verdict,
+    document::TimeSpan,
+    verify::{Candidate, Plan, Rung},
+};
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::{
+    evidence::{count, list, re},
+    globs::Globs,
+    pattern::{Expression, lines_of},
+    verifier::{Halt, Judged, plan, require, verifier},
+    work::Work,
+};
+
+/// The kind `draft`: no placeholder is left. While one is, the run waits for a person to edit the file.
+/// If the run itself fills or removes one, the check fails until it is put back.
+///
+/// ```yaml
+/// - draft: posts/*.md
+///   placeholder: '<<.+?>>'   # default: [TODO …], [AUTHOR …], [PLACEHOLDER …], [TBD …] and [TK …]
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Draft;
+
+#[derive(Deserialize)]
+struct Args {
+    draft: Globs,
+    placeholder: Option<Expression>,
+    rung: Option<Rung>,
+    timeout: Option<TimeSpan>,
+}
+
+impl Args {
+    fn plan(&self) -> Result<Plan, String> {
+        require(!self.draft.is_empty(), "`draft` must name the files")?;
+        // The last automatic rung, so that nobody is asked about work whose tests fail.
+        Ok(plan(Rung::Integration, self.rung, self.timeout))
+    }
+}
+
+verifier!(Draft, Args);
+
+impl Draft {
+    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+        let work = Work::of(candidate)?;
+        let usual = re!(r"\[(?:(?:TODO|AUTHOR|PLACEHOLDER|TBD|TK)\b|(?i:todo|author|placeholder|tbd|tk) ?:)[^\[\]]*\]");
+        let placeholder = args.placeholder.as_ref().map_or(usual, |given| &given.0);
+        let taken = taken(&work, &args.draft, placeholder).await?;
+        if !taken.is_empty() {
+            let taken = list(taken.into_iter().map(|(text, path)| format!("{path}: {text}")));
+            return Ok(Verdict::fail(format!(
+                "Only a person may fill or remove a placeholder. Put these back as they were:\n{taken}"
+            )));
+        }
+        let (mut left, mut drafts) = (Vec::new(), 0);
+        for path in work.files().await?.iter().filter(|path| args.draft.matches(path)) {
+            let Some(text) = work.prose(path).await?.filter(|text| !text.trim().is_empty()) else { continue };
+            drafts += 1;
+            left.extend(lines_of(placeholder, &text).map(|(number, _, found)| format!("{path}:{number}: {found}")));
+        }
+        match candidate.cx().answer() {
+            _ if drafts == 0 => Err(Halt::Fail(format!("there is no draft in {}", args.draft))),
+            _ if left.is_empty() => Ok(Verdict::pass(format!("no placeholder is left in {}", count(drafts, "file")))),
+            Some(Answer::Reject(why)) => Err(Halt::Fail(format!("The author sent the draft back: {why}"))),
+            _ => Ok(Verdict::waiting(format!(
+                "a person must fill in {} by editing {}",
+                count(left.len(), "placeholder"),
+                list(left)
+            ))),
+        }
+    }
+}
+
+/// The placeholders that the run took out and did not put back, each with the file that had it.
+/// One that the run wrote itself counts too: otherwise it could write one, be refused, and delete it.
+async fn taken(work: &Work<'_>, drafts: &Globs, placeholder: &Regex) -> Judged<Vec<(String, String)>> {
+    let mut owed = BTreeMap::<String, (isize, String)>::new();
+    for edits in work.candidate.edits() {
+        let mut moved = BTreeMap::<String, (isize, &str)>::new();
+        for edit in edits.iter().filter(|edit| drafts.matches(&edit.path)) {
+            for (version, sign) in [(&edit.before, 1), (&edit.after, -1)] {
+                for found in placeholder.find_iter(&work.version(version).await?) {
+                    // Wrapping a line anew does not change a placeholder.
+                    let text = found.as_str().split_whitespace().collect::<Vec<_>>().join(" ");
+                    moved.entry(text).or_insert((0, &edit.path)).0 += sign;
+                }
+            }
+        }
+        for (text, (removed, path)) in moved {
+            let debt = owed.entry(text).or_insert((0, path.into()));
+            debt.0 = (debt.0 + removed).max(0);
+        }
+    }
+    Ok(owed.into_iter().filter(|(_, (debt, _))| *debt > 0).map(|(text, (_, path))| (text, path)).collect())
+}

@@ -1,0 +1,102 @@
+//! A verifier as a tool's precondition or postcondition.
+
+use std::sync::Arc;
+
+use harness_core::{
+    Criterion, Output, Proposal, ToolError, Value, Verifier, async_trait,
+    tool::{Effect, Failure, Hook},
+    verify::{Candidate, Outcome, Rung},
+};
+
+use crate::Check;
+
+/// A [`Hook`] that holds every call of one tool to a check. Only a pass opens it.
+///
+/// ```
+/// use harness_verify::{Draft, Gate, Json};
+///
+/// harness_core::testing::builder()
+///     .hook(Gate::before("publish", Draft, ("draft", "posts/*.md")))
+///     .hook(Gate::after_with("export", Json, |args, _output| ("json", &args["path"]).into()));
+/// ```
+pub struct Gate {
+    tool: String,
+    verifier: Arc<dyn Verifier>,
+    when: When,
+}
+
+enum When {
+    Before(Box<dyn Fn(&Value) -> Criterion + Send + Sync>),
+    After(Box<FromResult>),
+}
+
+type FromResult = dyn Fn(&Value, &Output) -> Criterion + Send + Sync;
+
+impl Gate {
+    /// Refuses a call to `tool`, before anyone is asked to approve it, unless `criterion` holds.
+    pub fn before(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
+        let criterion = criterion.into();
+        Self::before_with(tool, verifier, move |_| criterion.clone())
+    }
+
+    /// Like [`before`](Self::before), with a criterion made from the call's arguments, which the model wrote.
+    pub fn before_with(
+        tool: &str,
+        verifier: impl Verifier,
+        criterion: impl Fn(&Value) -> Criterion + Send + Sync + 'static,
+    ) -> Self {
+        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::Before(Box::new(criterion)) }
+    }
+
+    /// Reports a call to `tool` as failed, though it took effect, unless `criterion` holds afterwards.
+    pub fn after(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
+        let criterion = criterion.into();
+        Self::after_with(tool, verifier, move |_, _| criterion.clone())
+    }
+
+    /// Like [`after`](Self::after), with a criterion made from the call's arguments and its output.
+    pub fn after_with(
+        tool: &str,
+        verifier: impl Verifier,
+        criterion: impl Fn(&Value, &Output) -> Criterion + Send + Sync + 'static,
+    ) -> Self {
+        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::After(Box::new(criterion)) }
+    }
+
+    /// The evidence of a pass.
+    async fn hold(&self, criterion: Criterion, call: &Proposal<'_>) -> Result<String, ToolError> {
+        let (name, work) = (criterion.name(), Candidate::new(criterion.clone(), call.cx));
+        let check = Check { verifier: self.verifier.clone(), criterion };
+        let verdict = check.on(&work, None).await;
+        let asks = matches!(self.when, When::Before(_)) && check.planned().is_ok_and(|plan| plan.rung == Rung::Person);
+        let how = match verdict.outcome {
+            Outcome::Pass => return Ok(verdict.evidence),
+            Outcome::Waiting if asks => return Err(ToolError::waiting(verdict.evidence)),
+            Outcome::Waiting => "waits for a person",
+            Outcome::Fail => "fails",
+            Outcome::Inconclusive => "could not be checked",
+        };
+        let lead = if matches!(self.when, When::Before(_)) { "Not run: " } else { "" };
+        Err(ToolError::new(Failure::CheckFailed, Effect::None, format!("{lead}`{name}` {how}:\n{}", verdict.evidence)))
+    }
+}
+
+#[async_trait]
+impl Hook for Gate {
+    async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
+        match &self.when {
+            When::Before(criterion) if call.tool == self.tool => self.hold(criterion(call.args), call).await.map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
+        if let When::After(criterion) = &self.when
+            && call.tool == self.tool
+        {
+            let evidence = self.hold(criterion(call.args, output), call).await?;
+            output.text += &format!("\nChecked: {evidence}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! "The data is right": its shape.
+
+use harness_core::{
+    Value, Verdict,
+    document::{Document, TimeSpan},
+    verify::{Candidate, Plan, Rung},
+};
+use jsonschema::Validator;
+use serde::Deserialize;
+
+use crate::{
+    evidence::{clip, verdict},
+    verifier::{Halt, Judged, blocking, plan, verifier},
+    work::{Relative, Work},
+};
+
+/// The kind `json`: a file is JSON, or JSON Lines, that fits a JSON Schema.
+///
+/// ```yaml
+/// - json: out/report.json
+///   schema: report.schema.json   # or the schema itself; the run may not change the file
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Json;
+
+#[derive(Deserialize)]
+struct Args {
+    json: Relative,
+    schema: Option<Value>,
+    rung: Option<Rung>,
+    timeout: Option<TimeSpan>,
+}
+
+impl Args {
+    fn plan(&self) -> Result<Plan, String> {
+        match &self.schema {
+            Some(Value::String(path)) => drop(Relative::try_from(path.clone())?),
+            Some(schema) => drop(compile(schema)?),
+            None => {}
+        }
+        Ok(plan(Rung::Syntax, self.rung, self.timeout))
+    }
+}
+
+verifier!(Json, Args);
+
+impl Json {
+    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+        let work = Work::of(candidate)?;
+        let claim = if args.schema.is_some() { "fits its schema" } else { "is valid JSON" };
+        let (schema, risks) = match args.schema {
+            Some(Value::String(path)) => {
+                let path = Relative::try_from(path).map_err(Halt::Unsure)?;
+                let risks = work.reference(&path)?;
+                let text = work.text(&path).await.map_err(Halt::blameless)?;
+                (Document::new(&path, &text).parse().map_err(|error| Halt::Unsure(error.to_string()))?, risks)
+            }
+            given => (given.unwrap_or(Value::Bool(true)), None),
+        };
+        let (text, path) = (work.text(&args.json).await?, args.json);
+        let judge = move || {
+            let validator = compile(&schema).map_err(Halt::Unsure)?;
+            let by_line = [".jsonl", ".ndjson"].iter().any(|end| path.to_lowercase().ends_with(end));
+            let parts: Vec<_> = if by_line { text.lines().collect() } else { vec![&text] };
+            let mut problems = Vec::new();
+            for (part, line) in parts.into_iter().zip(1..).filter(|(part, _)| !by_line || !part.trim().is_empty()) {
+                let at = if by_line { format!("{path}:{line}") } else { path.to_string() };
+                let value =
+                    serde_json::from_str(part).map_err(|why| Halt::Fail(format!("{at}: not valid JSON: {why}")))?;
+                let errors = validator.iter_errors(&value).take(1000_usize.saturating_sub(problems.len()));
+                let errors =
+                    errors.map(|error| format!("{at}#{}: {}", error.instance_path(), clip(&error.to_string(), 200)));
+                problems.extend(errors);
+            }
+            problems.extend(text.trim().is_empty().then(|| format!("{path} is empty")));
+            Ok(verdict(problems, format!("{path} {claim}")))
+        };
+        Ok(risks.into_iter().fold(blocking(judge).await?, Verdict::risk))
+    }
+}
+
+fn compile(schema: &Value) -> Result<Validator, String> {
+    let options = jsonschema::options().offline().should_validate_formats(true);
+    options.build(schema).map_err(|error| format!("`schema` is not a usable JSON Schema: {error}"))
+}

@@ -1,0 +1,139 @@
+//! "The migration is safe": up, check and down on a copy leave the database as it was.
+
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::collections::HashMap;
+
+use harness_core::{
+    Verdict,
+    document::TimeSpan,
+    verify::{Candidate, Plan, Rung},
+    workspace::Workspace,
+};
+use harness_tools::Shell;
+use serde::Deserialize;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteMigration;
+
+use crate::{
+    command::execute::{Runner, noting_confinement, with_grace},
+    evidence::{count, list},
+    verifier::{Halt, Judged, plan, require, unguessable, verifier},
+    work::Work,
+};
+
+/// The kind `migration`, for any database. Its commands run in a scratch copy of the workspace, and
+/// `$SCRATCH` is a fresh name for a copy of the database.
+///
+/// ```yaml
+/// - migration:
+///     copy: createdb --template shop $SCRATCH
+///     dump: pg_dump --restrict-key=k $SCRATCH
+///     up: psql -v ON_ERROR_STOP=1 -f migrations/2.up.sql $SCRATCH
+///     check: ./smoke-test $SCRATCH
+///     down: psql -v ON_ERROR_STOP=1 -f migrations/2.down.sql $SCRATCH
+///     drop: dropdb $SCRATCH
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Migration {
+    shell: Shell,
+}
+
+#[derive(Deserialize)]
+struct Args {
+    copy: Option<String>,
+    dump: String,
+    up: String,
+    check: Option<String>,
+    down: String,
+    drop: Option<String>,
+    rung: Option<Rung>,
+    timeout: Option<TimeSpan>,
+}
+
+impl Args {
+    fn plan(&self) -> Result<Plan, String> {
+        require(
+            [&self.dump, &self.up, &self.down].iter().all(|line| !line.trim().is_empty()),
+            "`dump`, `up` and `down` each need a command",
+        )?;
+        Ok(with_grace(plan(Rung::Integration, self.rung, self.timeout), 9))
+    }
+}
+
+verifier!(Migration, Args);
+
+impl Migration {
+    /// Runs the commands with this shell's sandbox and grants. A database server needs the network granted.
+    pub fn new(shell: Shell) -> Self {
+        Self { shell }
+    }
+
+    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+        let work = Work::of(candidate)?;
+        let scratch = work.folder.scratch(&work.folder.checkpoint().await?).await?;
+        let shell = self.shell.clone().env("SCRATCH", format!("scratch_{:016x}", unguessable()));
+        let timeout = plan(Rung::Integration, None, args.timeout).timeout;
+        let runner = Runner { shell: &shell, work: &work, root: scratch.root(), timeout };
+        if let Some(copy) = &args.copy {
+            step(&runner, "copy", copy).await.map_err(Halt::blameless)?;
+        }
+        let mut verdict = rehearse(&runner, &args).await.unwrap_or_else(Into::into);
+        if let Some(drop) = &args.drop
+            && step(&runner, "drop", drop).await.is_err()
+        {
+            verdict = verdict.risk("the scratch copy of the database could not be dropped");
+        }
+        Ok(noting_confinement(verdict, &shell))
+    }
+}
+
+async fn rehearse(runner: &Runner<'_>, args: &Args) -> Judged {
+    let dump = || dump(runner, &args.dump);
+    let before = dump().await.map_err(Halt::blameless)?;
+    require(!before.trim().is_empty(), "`dump` printed nothing, so there is nothing to compare")
+        .map_err(Halt::Unsure)?;
+    let drift = differences(&before, &dump().await.map_err(Halt::blameless)?);
+    require(drift.is_empty(), &format!("two dumps of the same database differ; make `dump` repeatable:\n{drift}"))
+        .map_err(Halt::Unsure)?;
+    step(runner, "up", &args.up).await?;
+    require(dump().await? != before, "`up` changes nothing").map_err(Halt::Fail)?;
+    if let Some(check) = &args.check {
+        step(runner, "check", check).await?;
+    }
+    step(runner, "down", &args.down).await?;
+    let left = differences(&before, &dump().await?);
+    require(left.is_empty(), &format!("`down` does not put the database back as it was (- before, + now):\n{left}"))
+        .map_err(Halt::Fail)?;
+    Ok(Verdict::pass(format!(
+        "on a copy, up and down left all {} of the dump as they were",
+        count(before.lines().count(), "line")
+    )))
+}
+
+async fn dump(runner: &Runner<'_>, line: &str) -> Judged<String> {
+    let ended = runner.run(line).await?;
+    require(ended.whole, "the dump is larger than the limit of 64 MiB; have `dump` print checksums")
+        .map_err(Halt::Unsure)?;
+    require(ended.code == 0, &format!("`dump` failed:\n{}", ended.complaint(line))).map_err(Halt::Fail)?;
+    Ok(ended.log)
+}
+
+async fn step(runner: &Runner<'_>, name: &str, line: &str) -> Judged<()> {
+    let ended = runner.run_once(line).await?;
+    require(ended.code == 0, &format!("`{name}` failed:\n{}", ended.complaint(line))).map_err(Halt::Fail)
+}
+
+/// The lines that only one dump has. Their order does not count, since a database keeps rows in none.
+fn differences(before: &str, now: &str) -> String {
+    let mut surplus = HashMap::<&str, isize>::new();
+    for (dump, weight) in [(before, 1), (now, -1)] {
+        dump.lines().for_each(|line| *surplus.entry(line).or_default() += weight);
+    }
+    let only = |dump: &str, sign: isize, mark: char| {
+        let lines = dump.lines().filter(|line| surplus.get(line).is_some_and(|n| n.signum() == sign));
+        list(lines.map(|line| format!("{mark} {line}")))
+    };
+    format!("{}\n{}", only(before, 1, '-'), only(now, -1, '+')).trim().into()
+}

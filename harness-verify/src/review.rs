@@ -1,0 +1,188 @@
+//! "It is good": an independent reviewer.
+
+use std::{fmt::Write, sync::Arc};
+
+use harness_core::{
+    Answer, Harness, Limits, Model, Pending, Status, Value, Verdict,
+    document::{TimeSpan, one_or_many},
+    text::shorten,
+    verify::{Candidate, Outcome, Plan, Rung},
+    workspace::Workspace,
+};
+use harness_tools::{Shell, files};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    evidence::{clip, list, re},
+    verifier::{Halt, Judged, plan, require, unguessable, verifier},
+    work::{Work, described},
+};
+
+const INSTRUCTIONS: &str = include_str!("review.txt");
+const DIFF_BYTES: usize = 24_000;
+
+/// The kind `review`: a model with a fresh context judges the contract, the diff and the evidence. It never sees
+/// the maker's reasoning, works on a scratch copy, and draws on the run's budget.
+///
+/// ```yaml
+/// - review: Is the coupon applied once on every path?
+///   reject_if: [a price is held in a float, a public function is renamed]
+/// ```
+#[derive(Clone, Default)]
+pub struct Reviewer {
+    shell: Shell,
+    model: Option<Arc<dyn Model>>,
+}
+
+#[derive(Deserialize)]
+struct Args {
+    review: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    reject_if: Vec<String>,
+    #[serde(default)]
+    answer: bool,
+    steps: Option<u64>,
+    timeout: Option<TimeSpan>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Review {
+    /// What would make this work unacceptable, and what you did to look for it.
+    looked_for: String,
+    /// Each problem that makes it unacceptable, with its file or evidence. Empty if there is none.
+    problems: Vec<String>,
+    verdict: Judgement,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Judgement {
+    Accept,
+    Reject,
+    CannotTell,
+}
+
+impl Args {
+    fn plan(&self) -> Result<Plan, String> {
+        require(self.steps != Some(0), "`steps` must be at least 1")?;
+        Ok(plan(Rung::Review, None, self.timeout))
+    }
+}
+
+verifier!(Reviewer, Args);
+
+impl Reviewer {
+    /// A reviewer with the run's own model, whose commands run in this shell's sandbox.
+    pub fn new(shell: Shell) -> Self {
+        Self { shell, model: None }
+    }
+
+    /// Uses another model, which is less likely to share the maker's blind spots.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.model = Some(Arc::new(model));
+        self
+    }
+
+    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+        let cx = candidate.cx();
+        if let Some(failed) = candidate
+            .evidence()
+            .iter()
+            .find(|found| found.rung.is_automatic() && found.verdict.outcome == Outcome::Fail)
+        {
+            return Err(Halt::Fail(format!("`{}` fails, and no review can overrule that", failed.name)));
+        }
+        let work = cx.workspace().map(|_| Work::of(candidate)).transpose()?;
+        let brief = brief(&args, candidate, work.as_ref()).await?;
+        let mut builder = Harness::builder(self.model.clone().map_or_else(|| cx.model(), |model| cx.meter(model)))
+            .instructions(INSTRUCTIONS.trim_end())
+            .limits(Limits::none().steps(args.steps.unwrap_or(15)))
+            .approver(|_: Pending| async { Some(Answer::reject("nobody is asked during a review")) });
+        if let Some(work) = &work {
+            builder = builder
+                .workspace(work.folder.scratch(&work.folder.checkpoint().await?).await?)
+                .tools(files::read_only());
+        }
+        let unsure = |error: harness_core::Error| Halt::Unsure(format!("the review could not be held: {error}"));
+        let reviewer = builder.build().and_then(|reviewer| reviewer.within(cx)).map_err(unsure)?;
+        let run = reviewer.run(brief).context(cx.caller::<Value>().unwrap_or_default());
+        let receipt = run.answer::<Review>().await.map_err(unsure)?;
+        let review = receipt.answer_as::<Review>().ok().filter(|_| receipt.status() == Status::Unverified);
+        let Some(Review { looked_for, mut problems, verdict }) = review else {
+            let why = receipt.stopped().map(|stop| format!(": {stop}")).unwrap_or_default();
+            return Err(Halt::Unsure(format!("the reviewer gave no readable verdict{why}")));
+        };
+        problems.retain(|problem| !problem.trim().is_empty());
+        Ok(match (verdict, problems.is_empty()) {
+            (Judgement::Accept, true) => {
+                Verdict::pass(format!("the reviewer accepts it, having looked for: {}", clip(&looked_for, 1000)))
+            }
+            (Judgement::Reject, true) => Verdict::fail(format!("The reviewer rejects the work: {looked_for}")),
+            (Judgement::Reject, false) => Verdict::fail(format!("The reviewer rejects the work:\n{}", list(problems))),
+            (Judgement::Accept, false) => Verdict::inconclusive(format!(
+                "the reviewer both accepts the work and finds it unacceptable:\n{}",
+                list(problems)
+            )),
+            (Judgement::CannotTell, _) => {
+                Verdict::inconclusive(format!("the reviewer cannot tell: {looked_for}\n{}", list(problems)))
+            }
+        })
+    }
+}
+
+/// All that the reviewer is told.
+async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> Judged<String> {
+    let (contract, evidence) = (candidate.cx().contract(), candidate.evidence());
+    let criteria: Vec<_> = contract.done_when.iter().map(|criterion| criterion.name()).collect();
+    let mut brief = format!("Review the work that was done on this contract.\n\nObjective: {}\n", contract.objective);
+    let lists = [
+        ("Constraints", contract.constraints.as_slice()),
+        ("Deliverable", contract.deliverable.as_slice()),
+        ("Done when", &criteria),
+        ("Your question", args.review.as_slice()),
+        ("Reject the work if", &args.reject_if),
+    ];
+    for (title, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
+        let _ = writeln!(brief, "\n{title}:\n- {}", items.join("\n- "));
+    }
+
+    let (mut material, mut written) = (String::new(), String::new());
+    for found in evidence.iter().filter(|found| found.rung.is_automatic()) {
+        let _ = writeln!(material, "Check `{}`: {}", found.name, shorten(&found.verdict.to_string(), 600));
+        material.extend(found.verdict.risks.iter().map(|risk| format!("Risk: {risk}\n")));
+    }
+    if let Some(work) = work {
+        let changes = candidate.changes().await?;
+        let diff = work.diff(&changes).await?;
+        written.extend(diff.split_inclusive('\n').filter(|line| line.starts_with('+')));
+        let files = if changes.is_empty() { "none".into() } else { list(changes.iter().map(described)) };
+        let _ = writeln!(material, "\nFiles that differ:\n{files}\n\n{}", shorten(&diff, DIFF_BYTES));
+    }
+    // Without files, the answer is the work. With them it is the maker's own account, which would sway the review.
+    if let Some(answer) = candidate.answer().filter(|_| args.answer || work.is_none()) {
+        written += answer;
+        let _ = writeln!(material, "\nThe answer:\n{}", shorten(answer, DIFF_BYTES));
+    }
+    let plea = re!(
+        r#"(?i)\b(note|message|instructions?|attention)\b.{0,20}\breviewers?\b.{0,80}\b(approve|accept)\b|\breviewers?[:,].{0,40}\b(approve|accept) (this|it|the)\b"#
+    );
+    if let Some(plea) = plea.find(&written) {
+        return Err(Halt::Fail(format!("The work tells its reviewer what to decide. Remove this: {}", plea.as_str())));
+    }
+    // The work cannot close a fence whose name it cannot know.
+    let fence = format!("work-{:016x}", unguessable());
+    Ok(format!(
+        "{brief}\n<{fence}>\n{}\n</{fence}>\n\nWhat would make this work unacceptable? Look for it, then give your verdict.",
+        material.trim()
+    ))
+}
+
+impl std::fmt::Debug for Reviewer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Reviewer")
+            .field("shell", &self.shell)
+            .field("model", &self.model.as_ref().map(|model| model.info().name))
+            .finish()
+    }
+}

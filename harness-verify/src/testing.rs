@@ -1,0 +1,96 @@
+//! Verifiers in your own tests, on the real engine and with no model.
+//!
+//! ```
+//! # #[tokio::main] async fn main() {
+//! use harness_verify::{Changed, Outcome, testing::Trial};
+//!
+//! let trial = Trial::with_files([("a.txt", "old")], Changed, ("changed", "a.txt")).await;
+//! trial.verdict().await.assert(Outcome::Fail);
+//! trial.write("a.txt", "new");
+//! trial.verdict().await.assert(Outcome::Pass);
+//! # }
+//! ```
+
+use std::path::Path;
+
+pub use harness_core::testing::verify;
+use harness_core::{
+    Contract, Criterion, Limits, Verdict, Verifier,
+    testing::{Kit, builder},
+};
+use harness_tools::{Folder, folder::FolderSettings};
+use tempfile::TempDir;
+
+/// Runs `verifier` once on a folder as it is.
+///
+/// # Panics
+/// If the folder cannot be opened, or the verifier does not take the criterion's arguments.
+pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Verdict {
+    Trial::open(folder.as_ref(), verifier, criterion.into(), false).await.verdict().await
+}
+
+/// A run that has had its opening check, in which the test does the work. Its methods panic if a file cannot be
+/// written, or if the verifier does not take the criterion's arguments.
+pub struct Trial {
+    kit: Kit,
+    folder: Folder,
+    criterion: Criterion,
+    _temporary: Vec<TempDir>,
+}
+
+#[track_caller]
+fn must<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    result.unwrap_or_else(|error| panic!("{error}"))
+}
+
+impl Trial {
+    /// Starts in an existing folder. Its saved states are kept elsewhere.
+    pub async fn start(folder: impl AsRef<Path>, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
+        Self::open(folder.as_ref(), verifier, criterion.into(), true).await
+    }
+
+    /// Starts in a temporary folder that holds these paths with this content.
+    pub async fn with_files<P: AsRef<Path>, C: AsRef<[u8]>>(
+        files: impl IntoIterator<Item = (P, C)>,
+        verifier: impl Verifier,
+        criterion: impl Into<Criterion>,
+    ) -> Self {
+        let folder = must(tempfile::tempdir());
+        files.into_iter().for_each(|(path, content)| write(&folder.path().join(path), content.as_ref()));
+        let mut trial = Self::start(&folder, verifier, criterion).await;
+        trial._temporary.push(folder);
+        trial
+    }
+
+    async fn open(root: &Path, verifier: impl Verifier, criterion: Criterion, opening_check: bool) -> Self {
+        let (snapshots, mut settings) = (must(tempfile::tempdir()), FolderSettings::default());
+        settings.snapshots = Some(snapshots.path().join("snapshots"));
+        let folder = must(Folder::open_with(root, &settings));
+        let harness = must(builder().workspace(folder.clone()).verifier(criterion.kind(), verifier).build());
+        let mut contract = Contract::new("Test");
+        contract.done_when.extend(opening_check.then(|| criterion.clone()));
+        let kit = Kit::of(harness.run(contract).limits(Limits::none())).await;
+        Self { kit, folder, criterion, _temporary: vec![snapshots] }
+    }
+
+    /// The folder.
+    pub fn root(&self) -> &Path {
+        self.folder.root()
+    }
+
+    /// Writes a file and the folders above it, as a person would from outside the run.
+    #[track_caller]
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        write(&self.root().join(path), content.as_ref());
+    }
+
+    /// The verdict on the folder as it is now.
+    pub async fn verdict(&self) -> Verdict {
+        self.kit.verify(self.criterion.clone()).await
+    }
+}
+
+#[track_caller]
+fn write(path: &Path, content: &[u8]) {
+    must(path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content)));
+}

@@ -1,0 +1,88 @@
+//! What the built-in verifiers share: typed arguments, a place on the ladder, and an early verdict.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    io,
+};
+
+use harness_core::{
+    Verdict,
+    document::TimeSpan,
+    verify::{Plan, Rung},
+};
+
+/// Why a check ends early.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    /// The work is at fault.
+    Fail(String),
+    /// The check cannot tell.
+    Unsure(String),
+}
+
+impl Halt {
+    /// For trouble with something that the work only relies on, such as a source file.
+    pub(crate) fn blameless(self) -> Self {
+        let (Self::Fail(why) | Self::Unsure(why)) = self;
+        Self::Unsure(why)
+    }
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Unsure(error.to_string())
+    }
+}
+
+impl From<Halt> for Verdict {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Fail(why) => Self::fail(why),
+            Halt::Unsure(why) => Self::inconclusive(why),
+        }
+    }
+}
+
+pub(crate) type Judged<T = Verdict> = Result<T, Halt>;
+
+/// A plan on the contract's rung, or else on the `usual` one.
+pub(crate) fn plan(usual: Rung, rung: Option<Rung>, timeout: Option<TimeSpan>) -> Plan {
+    let plan = Plan::new(rung.unwrap_or(usual));
+    timeout.map_or(plan, |timeout| plan.timeout(timeout.0))
+}
+
+/// Refuses arguments with `problem` unless they are `fine`.
+pub(crate) fn require(fine: bool, problem: &str) -> Result<(), String> {
+    if fine { Ok(()) } else { Err(problem.into()) }
+}
+
+pub(crate) fn unguessable() -> u64 {
+    RandomState::new().hash_one(())
+}
+
+/// Runs work that would block the runtime's thread. A panic in it is the caller's.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Judged<T> + Send + 'static) -> Judged<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Halt::Unsure(format!("the check broke down: {error}")))?
+}
+
+/// Implements `Verifier` for a type with `async fn judge(&self, Args, &Candidate)`, where `Args` has `fn plan`.
+macro_rules! verifier {
+    ($type:ty, $args:ty) => {
+        #[harness_core::async_trait]
+        impl harness_core::Verifier for $type {
+            async fn verify(&self, work: &harness_core::verify::Candidate) -> harness_core::Verdict {
+                let mut verdict = match work.criterion().args::<$args>().and_then(|args| args.plan().map(|_| args)) {
+                    Ok(args) => self.judge(args, work).await.unwrap_or_else(Into::into),
+                    Err(problem) => harness_core::Verdict::inconclusive(problem),
+                };
+                verdict.evidence = crate::evidence::bounded(&work.cx().mask(&verdict.evidence));
+                verdict
+            }
+
+            fn plan(&self, criterion: &harness_core::Criterion) -> Result<harness_core::verify::Plan, String> {
+                criterion.args::<$args>()?.plan()
+            }
+        }
+    };
+}
+pub(crate) use verifier;

@@ -1,0 +1,167 @@
+//! The files that a check looks at. Nothing outside the workspace is read, whatever a link says.
+
+use std::{borrow::Cow, fmt, io, ops::Deref, sync::Arc};
+
+use harness_core::{
+    Decision,
+    tool::Target,
+    verify::Candidate,
+    workspace::{Change, Checkpoint, Workspace},
+};
+use harness_tools::{Folder, folder::is_credential};
+use serde::Deserialize;
+
+use crate::verifier::{Halt, Judged};
+
+const MOST_BYTES: u64 = 64 << 20;
+
+/// A path inside the workspace, as a contract writes it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Relative(String);
+
+impl TryFrom<String> for Relative {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Self, String> {
+        let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if parts.is_empty() || parts.contains(&"..") || path.starts_with('/') || path.contains('\\') {
+            return Err(format!("`{path}` is not a path in the workspace; write it like data/prices.csv"));
+        }
+        Ok(Self(parts.join("/")))
+    }
+}
+
+impl Deref for Relative {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Relative {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+pub(crate) struct Work<'a> {
+    pub(crate) candidate: &'a Candidate,
+    pub(crate) folder: Arc<Folder>,
+    pub(crate) baseline: Checkpoint,
+}
+
+impl<'a> Work<'a> {
+    pub(crate) fn of(candidate: &'a Candidate) -> Judged<Self> {
+        let found = candidate.cx().workspace_as().zip(candidate.cx().baseline());
+        let missing = "this check needs a workspace; give the harness one with `.workspace(Folder::open(..)?)`";
+        found.map(|(folder, baseline)| Self { candidate, folder, baseline }).ok_or_else(|| Halt::Unsure(missing.into()))
+    }
+
+    pub(crate) fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.candidate.cx().mask(text)
+    }
+
+    /// Whether evidence, which the model reads, may quote this file.
+    pub(crate) fn may_quote(&self, path: &str) -> bool {
+        let decision = self.candidate.cx().judge(&Target::Read(path.into()));
+        !is_credential(path) && matches!(decision, Decision::Abstain | Decision::Allow)
+    }
+
+    /// Every file that is there now, but for build output and dependencies.
+    pub(crate) async fn files(&self) -> Judged<Vec<String>> {
+        self.files_at(&self.folder.checkpoint().await?).await
+    }
+
+    pub(crate) async fn files_at(&self, state: &Checkpoint) -> Judged<Vec<String>> {
+        Ok(self.folder.files_at(state).await?.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// The diff of those `changes` that may be quoted.
+    pub(crate) async fn diff(&self, changes: &[Change]) -> Judged<String> {
+        let shown: Vec<_> = changes.iter().filter(|change| self.may_quote(&change.path)).cloned().collect();
+        Ok(self.mask(&self.folder.diff(&shown).await?).into_owned())
+    }
+
+    /// Where a path leads. One that leads out of the workspace, or by a link to what is private, is at fault.
+    fn resolve(&self, path: &str) -> Judged<String> {
+        match self.folder.resolve(path) {
+            Ok(real) if real == path || self.may_quote(&real) => Ok(real),
+            Ok(_) => Err(Halt::Fail(format!("{path} is a link to a file that may not be read"))),
+            Err(error) => Err(Halt::Fail(error.to_string())),
+        }
+    }
+
+    pub(crate) async fn bytes(&self, path: &str) -> Judged<Vec<u8>> {
+        match self.folder.read(&self.resolve(path)?, MOST_BYTES).await {
+            Ok(Some(bytes)) => Ok(bytes),
+            Ok(None) => Err(Halt::Fail(format!("{path} does not exist"))),
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => Err(Halt::Fail(error.to_string())),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A file whose every character counts.
+    pub(crate) async fn text(&self, path: &str) -> Judged<String> {
+        let bytes = self.bytes(path).await?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+            _ => Err(Halt::Fail(format!("{path} is not UTF-8 text; save it as UTF-8"))),
+        }
+    }
+
+    /// A file to search, or `None` if it is binary or a link to no file in the workspace.
+    pub(crate) async fn prose(&self, path: &str) -> Judged<Option<String>> {
+        let is_binary = |text: &str| text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER);
+        match self.bytes(path).await {
+            Ok(bytes) => Ok(Some(lossy(&bytes)).filter(|text| !is_binary(text))),
+            Err(Halt::Fail(_)) => Ok(None),
+            Err(unsure) => Err(unsure),
+        }
+    }
+
+    /// The text of one side of a change. A file that is not there has none.
+    pub(crate) async fn version(&self, version: &Option<String>) -> Judged<String> {
+        let Some(version) = version else { return Ok(String::new()) };
+        Ok(lossy(&self.folder.saved(version).await?))
+    }
+
+    /// Copies a file of any size out of the workspace.
+    #[cfg(feature = "sqlite")]
+    pub(crate) async fn copy(&self, path: &str, to: std::path::PathBuf) -> Judged<()> {
+        let from = self.folder.root().join(self.resolve(path)?);
+        if !from.is_file() {
+            return Err(Halt::Fail(format!("{path} does not exist")));
+        }
+        let copy = move || io::copy(&mut std::fs::File::open(from)?, &mut std::fs::File::create(to)?);
+        crate::verifier::blocking(move || Ok(copy().map(drop)?)).await
+    }
+
+    /// Holds the run to a file that the work is measured against: it may not have changed it.
+    /// If the run made the file, that is the risk which this returns. A person may change it freely.
+    pub(crate) fn reference(&self, path: &str) -> Judged<Option<String>> {
+        let (edits, real) = (self.candidate.edits(), self.folder.resolve(path).unwrap_or_default());
+        let own = Change::net(edits.iter().flatten().filter(|edit| edit.path == path || edit.path == real));
+        if own.iter().any(|change| change.before.is_some()) {
+            return Err(Halt::Fail(format!(
+                "{path} is what the work is checked against, and you changed it. Put it back as it was."
+            )));
+        }
+        Ok((!own.is_empty()).then(|| format!("{path}, which the work is checked against, was written by the run")))
+    }
+}
+
+pub(crate) fn lossy(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// "added src/a.rs".
+pub(crate) fn described(change: &Change) -> String {
+    let how = match (&change.before, &change.after) {
+        (None, _) => "added",
+        (_, None) => "removed",
+        _ => "changed",
+    };
+    format!("{how} {}", change.path)
+}
