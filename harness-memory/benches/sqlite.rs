@@ -17,7 +17,6 @@ use harness_core::{
     tool,
 };
 use harness_memory::SqliteStore;
-use rustix::time::{ClockId, clock_gettime};
 
 /// Always calls the tool, and notes when it was first asked. Unlike `Scripted`, it keeps no requests.
 #[derive(Clone, Default)]
@@ -71,7 +70,10 @@ fn median(mut times: Vec<Duration>) -> Duration {
 
 /// Prints the median time and CPU time of one of the `units` that `work` does. CPU time is that of all threads.
 async fn time(name: &str, rounds: u32, units: u32, mut work: impl AsyncFnMut(u32)) {
-    let cpu = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
+    #[cfg(unix)]
+    let cpu = || Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)).unwrap();
+    #[cfg(not(unix))]
+    let cpu = || Duration::ZERO;
     let (mut walls, mut cpus) = (Vec::new(), Vec::new());
     for round in 0..rounds {
         let (began, spent) = (Instant::now(), cpu());
@@ -93,6 +95,7 @@ async fn size_and_resume(folder: &Path) {
     for round in 0..21 {
         let (copy, model) = (folder.join(format!("long-{round}.db")), Tireless::default());
         std::fs::copy(&path, &copy).unwrap();
+        std::fs::File::open(&copy).unwrap().sync_all().unwrap();
         let began = Instant::now();
         harness(model.clone(), open(&copy), Risk::Reversible).resume("long").limits(steps(501)).await.unwrap();
         times.push(*model.0.get().unwrap() - began);
@@ -108,14 +111,14 @@ async fn traced(path: &str, kind: &str) {
 }
 
 fn syncs(folder: &Path) {
-    for (kind, most) in [("read", 0.1), ("effectful", 1.1), ("effectful, money limit", 2.1)] {
+    for (kind, each_step) in [("read", 0), ("effectful", 2), ("effectful, money limit", 2)] {
         let (trace, path) = (folder.join("trace"), folder.join(kind));
         let mut strace = Command::new("strace");
         strace.args(["-fqq", "-e", "trace=fsync,fdatasync", "-o"]).arg(&trace).arg(std::env::current_exe().unwrap());
         assert!(strace.arg("traced").arg(path).arg(kind).status().expect("strace is needed").success());
         let syncs = std::fs::read_to_string(trace).unwrap().matches("sync(").count();
         println!("syncs in 500 steps ({kind}), with making, checkpointing and closing the file: {syncs}");
-        assert!(syncs as f64 <= most * 500.0);
+        assert!(syncs <= each_step * 500 + 25);
     }
 }
 

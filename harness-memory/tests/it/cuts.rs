@@ -59,6 +59,8 @@ async fn a_journal_cut_after_any_record_resumes_to_the_same_end() {
                 assert_eq!(asked_about(Need::Approval), usize::from(!answered), "{case}");
                 let replied = count(kept, |event| matches!(event, Event::Replied { .. }));
                 assert_eq!(model.requests().len(), 5 - replied, "no reply is paid for twice: {case}");
+                let later = shop.harness();
+                assert_eq!(later.replay(&later.journal(RUN).await.unwrap()).await.unwrap(), None, "{case}");
                 worlds += 1;
             }
         }

@@ -9,7 +9,8 @@ use std::{
 };
 
 use harness_core::{
-    Answer, Context, Contract, Criterion, Harness, Limits, Money, Output, Risk, StateStore, Status, ToolError, Value,
+    Answer, Context, Contract, Criterion, Harness, Limits, Money, Output, Risk, StateStore, Status, SubAgent,
+    ToolError, ToolSpec, Value,
     approval::Need,
     async_trait, check,
     compaction::Compaction,
@@ -30,9 +31,9 @@ use crate::shop::{RUN, Shop};
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.db");
 
 const KINDS: &str = "asked briefed call_finished call_interrupted call_retried call_started changed check_started \
-    checked claimed compacted configured consulted delivered ended forked model_failed noted nudged observed received \
-    redone reopened replied requested restoring resumed shown started stopping turn_started undo_finished \
-    undo_started undone worked";
+    checked child_destructive claimed compacted configured consulted delivered ended forked model_failed noted nudged \
+    observed received redone reopened replied requested restoring resumed shown started stopping turn_started \
+    undo_finished undo_started undone worked";
 
 fn copy() -> Shop {
     let shop = Shop::new();
@@ -177,9 +178,8 @@ fn office(store: SqliteStore) -> Harness {
 
 /// It never replaces the file: a released fixture does not change, and a new format gets one of its own.
 #[tokio::test]
-#[ignore = "writes the fixture, which must not exist"]
+#[ignore = "writes the fixture if it is missing"]
 async fn write_the_fixture() {
-    assert!(!Path::new(FIXTURE).exists());
     let shop = Shop::new();
     let harness = shop.harness();
     shop.advance(&harness).await.unwrap();
@@ -204,7 +204,15 @@ async fn write_the_fixture() {
     let long = Harness::builder(Scripted::new(looks.chain(["Seen.".into()]))).tool(look.risk(Risk::Read));
     let long = long.compaction(Compaction::default().every(4)).store(shop.store()).build().unwrap();
     long.run("Look around").id("long").await.unwrap();
-    drop((harness, office, long));
+
+    let replies = [Reply::call("delegate", json!({"objective": "Shred it"})), Reply::call("shred", "{}")];
+    let shred = tool("shred", "Shred", |(): ()| async {}).risk(Risk::Reversible).with_spec(ToolSpec::destructive);
+    let parent = Harness::builder(Scripted::new(replies.into_iter().chain(["Shredded.".into(), "Done.".into()])));
+    let parent = parent.tool(SubAgent::new("delegate", "Hand over")).tool(shred).store(shop.store()).build().unwrap();
+    parent.run("Have it shredded").id("parent").await.unwrap();
+    drop((harness, office, long, parent));
     assert!(!shop.folder.join("state/runs.db-wal").exists(), "the store is closed");
-    fs::write(FIXTURE, fs::read(shop.database()).unwrap()).unwrap();
+    if !Path::new(FIXTURE).exists() {
+        fs::write(FIXTURE, fs::read(shop.database()).unwrap()).unwrap();
+    }
 }
