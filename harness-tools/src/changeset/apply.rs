@@ -64,6 +64,10 @@ impl ChangeSet {
             return Err(invalid(file, format!("the plan is for {}, not {name}", plan.resource)));
         }
         let mut record = if trial { Record::peek(file, &name)? } else { Record::own(file, &name).await? };
+        if self.resource.is_workspace() {
+            // The run's own undo may have put files back, and the record would not know.
+            record.doubt_all()?;
+        }
         let mut report = Report { trial, blocked: plan.blocked.clone(), ..Report::default() };
         let mut open = Vec::new();
         for edit in &plan.edits {

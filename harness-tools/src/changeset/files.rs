@@ -23,12 +23,13 @@ const LARGEST: u64 = 16 << 20;
 pub struct Files {
     folder: Option<Folder>,
     globs: Override,
+    is_workspace: bool,
 }
 
 impl Files {
     /// Files of this folder. Globs are written as in `.gitignore`, and one that begins with `!` leaves files out.
     pub fn new(folder: Folder, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        Ok(Self { folder: Some(folder), ..Self::of_workspace(globs)? })
+        Ok(Self { folder: Some(folder), is_workspace: false, ..Self::of_workspace(globs)? })
     }
 
     /// Files of each run's own workspace, for [tools](super::ChangeSet::tools). A commit is then reversible, as
@@ -38,7 +39,7 @@ impl Files {
         let added =
             globs.into_iter().try_for_each(|glob| builder.add(glob.as_ref().trim_start_matches("./")).map(drop));
         let globs = added.and_then(|()| builder.build()).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(Self { folder: None, globs })
+        Ok(Self { folder: None, globs, is_workspace: true })
     }
 
     fn folder(&self) -> Result<&Folder, ToolError> {
@@ -117,14 +118,14 @@ impl Resource for Files {
     }
 
     fn is_workspace(&self) -> bool {
-        self.folder.is_none()
+        self.is_workspace
     }
 
     fn for_run(&self, cx: &Context) -> Result<Option<Arc<dyn Resource>>, ToolError> {
-        if self.folder.is_some() {
+        if !self.is_workspace {
             return Ok(None);
         }
         let folder = cx.workspace_as::<Folder>().ok_or_else(|| ToolError::not_done("this run has no workspace"))?;
-        Ok(Some(Arc::new(Self { folder: Some(Folder::clone(&folder)), globs: self.globs.clone() })))
+        Ok(Some(Arc::new(Self { folder: Some(Folder::clone(&folder)), ..self.clone() })))
     }
 }

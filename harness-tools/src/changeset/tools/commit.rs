@@ -67,10 +67,6 @@ impl TypedTool for ApplyTool {
     async fn call(&self, apply: Apply, cx: &Context) -> Result<Output, ToolError> {
         let (plan, file) = (self.0.load(&apply.plan, cx)?, self.0.file(&apply.plan));
         let (set, mode) = (self.0.set(cx)?, if apply.commit { Mode::Commit } else { Mode::Trial });
-        if apply.commit && self.0.set.resource.is_workspace() && Record::path(&file).exists() {
-            // The run's own undo may have put files back since, and the record would not know.
-            Record::own(&file, &plan.resource).await?.doubt_all()?;
-        }
         output(set.carry_out(&plan, &file, mode).await, cx)
     }
 

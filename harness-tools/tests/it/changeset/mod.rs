@@ -95,7 +95,8 @@ async fn a_persons_revert_is_not_overwritten_and_their_same_edit_is_not_undone()
     site.pages.apply(&site.plan, Mode::Commit).await?;
     site.write("a.md", "colour");
     assert_eq!(site.pages.apply(&site.plan, Mode::Commit).await?.already, ["a.md", "b.md"]);
-    site.pages.undo(&site.plan).await?;
+    let (pages, plan) = (site.pages.clone(), site.plan.clone());
+    tokio::spawn(async move { pages.undo(plan).await }).await.unwrap()?;
     assert_eq!([site.read("a.md"), site.read("b.md")], ["colour", "color"]);
     Ok(())
 }

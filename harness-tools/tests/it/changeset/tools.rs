@@ -46,6 +46,17 @@ async fn the_model_audits_plans_tries_commits_and_undoes() {
 }
 
 #[tokio::test]
+async fn a_plan_can_be_committed_again_after_the_workspace_was_restored() {
+    let site = Site::new(&[("a.md", "colour")]);
+    let kit = Kit::new(builder(&site)).await;
+    let commit = json!({"plan": respell(&kit).await, "commit": true});
+    kit.call("apply_pages", &commit).await;
+    assert_eq!(kit.call("apply_pages", &commit).await.text, "Changed: 0\nAlready so: 1\n");
+    site.write("a.md", "colour");
+    assert_eq!(kit.call("apply_pages", &commit).await.text, "Changed: 1\n");
+}
+
+#[tokio::test]
 async fn new_content_needs_the_checksum_that_the_model_saw() {
     let site = Site::new(&[("a.md", "first")]);
     let kit = Kit::new(builder(&site)).await;

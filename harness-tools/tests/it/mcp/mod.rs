@@ -23,7 +23,7 @@ use harness_tools::mcp::{Mcp, McpSettings, Server};
 use crate::loopback::{Loopback, answer, closed_port};
 
 async fn connect(server: Server) -> Result<Mcp> {
-    McpSettings::default().server("s", server).connect(".").await
+    tokio::spawn(async { McpSettings::default().server("s", server).connect(".").await }).await.unwrap()
 }
 
 async fn kit(server: Server) -> Kit {
