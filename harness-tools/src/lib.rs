@@ -6,15 +6,22 @@ pub mod changeset;
 pub mod files;
 #[cfg(unix)]
 pub mod folder;
+pub mod git;
 #[cfg(unix)]
 pub mod hooks;
 #[cfg(unix)]
 pub mod plan;
+#[cfg(unix)]
+pub mod rules;
+#[cfg(unix)]
 pub mod shell;
+#[cfg(unix)]
+mod shorthand;
 
 #[cfg(unix)]
 pub use folder::Folder;
-pub use shell::Shell;
+#[cfg(unix)]
+pub use {rules::Rules, shell::Shell};
 
 #[cfg(feature = "http")]
 pub mod http;

@@ -55,7 +55,7 @@ fn is_doubtful(path: &str) -> bool {
 }
 
 /// Whether a folder that does not count holds what a project needs in order to run, and not what it makes.
-pub(super) fn holds_dependencies(folder: &Path) -> bool {
+pub(crate) fn holds_dependencies(folder: &Path) -> bool {
     folder.ends_with("node_modules") || folder.ends_with("vendor") || folder.join("pyvenv.cfg").exists()
 }
 

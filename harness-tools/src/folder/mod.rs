@@ -28,6 +28,7 @@ use serde::Deserialize;
 
 pub use apply::checksum;
 pub use paths::{is_credential, is_protected};
+pub(crate) use {counts::holds_dependencies, paths::RULE_FILES};
 pub(crate) use {disk::name_of, paths::is_private, tree::with_mode};
 
 /// A folder whose states are saved, so that changes to it can be listed and taken back. Cheap to clone.

@@ -8,7 +8,7 @@ use std::{
 use super::{Folder, disk, invalid};
 
 const MOST_LINKS: usize = 40;
-const RULE_FILES: [&str; 4] = ["harness.yaml", "harness.yml", "AGENTS.md", "CLAUDE.md"];
+pub(crate) const RULE_FILES: [&str; 4] = ["harness.yaml", "harness.yml", "AGENTS.md", "CLAUDE.md"];
 const KEY_FOLDERS: [&str; 4] = [".ssh", ".aws", ".gnupg", ".kube"];
 const KEY_FILES: [&str; 12] = [
     ".env",

@@ -26,11 +26,13 @@ const FIXED: [(&str, &str); 8] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
-pub(super) type Environment = BTreeMap<OsString, OsString>;
+pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
-pub(super) fn of(grants: &Grants) -> Environment {
+pub(super) fn of(grants: &Grants, confined: bool) -> Environment {
     let names = PASSED.split(' ').chain(TOOLCHAINS.split(' ')).chain(grants.settings.env.iter().map(String::as_str));
     let passed = names.filter_map(|name| Some((name.into(), env::var_os(name)?)));
     let fixed = FIXED.into_iter().map(|(name, value)| (name.into(), value.into()));
-    fixed.chain(passed).chain(grants.values.iter().cloned()).collect()
+    // Without this, Cargo retries for a long time before it looks at what it has.
+    let offline = (confined && !grants.settings.network).then(|| ("CARGO_NET_OFFLINE".into(), "true".into()));
+    fixed.chain(offline).chain(passed).chain(grants.values.iter().cloned()).collect()
 }

@@ -1,10 +1,15 @@
 //! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
 
+mod aftermath;
 mod environment;
 mod launch;
 mod output;
-mod process;
+pub(crate) mod process;
+mod protect;
+mod sandbox;
 mod settings;
+mod setup;
+mod tool;
 
 use std::{
     ffi::OsString,
@@ -17,7 +22,9 @@ use std::{
 use harness_core::{Context, document::TimeSpan};
 
 pub use output::{Exit, Ran};
-pub use settings::SandboxSettings;
+use sandbox::Sandbox;
+pub use settings::{SandboxSettings, SetupSettings};
+pub(crate) use tool::RUN_COMMAND;
 
 /// Runs command lines for tools and checks. Cheap to clone, so a grant for one call is made on a clone.
 ///
@@ -37,6 +44,26 @@ pub struct Shell(Arc<Grants>);
 struct Grants {
     settings: SandboxSettings,
     values: Vec<(OsString, OsString)>,
+    setup: SetupSettings,
+    setting_up: bool,
+    obeys_write_rules: bool,
+}
+
+struct Ended {
+    ran: Ran,
+    /// What the command could not change, relative to the root.
+    frozen: Vec<PathBuf>,
+}
+
+impl Grants {
+    fn protected(&self) -> impl Iterator<Item = &Path> {
+        let always = [".git", ".harness", ".ai"].into_iter().chain(crate::folder::RULE_FILES);
+        always.map(Path::new).chain(self.settings.protect.iter().map(PathBuf::as_path))
+    }
+
+    fn seals_packages(&self) -> bool {
+        !self.setting_up && !self.setup.run.is_empty()
+    }
 }
 
 impl Shell {
@@ -71,6 +98,7 @@ impl Shell {
     }
 
     /// Keeps commands from changing a path in the workspace, such as a settings file.
+    /// Add the shell as a policy too, to keep other tools from it.
     pub fn protect(self, path: impl Into<PathBuf>) -> Self {
         self.with(|grants| grants.settings.protect.push(path.into()))
     }
@@ -92,7 +120,7 @@ impl Shell {
 
     /// Why commands run without a sandbox, or `None` if they have one.
     pub fn why_unconfined(&self) -> Option<&'static str> {
-        Some(if self.0.settings.enabled { "this system has no sandbox" } else { "the sandbox is turned off" })
+        if self.0.settings.enabled { sandbox::UNAVAILABLE.as_deref() } else { Some("the sandbox is turned off") }
     }
 
     /// Runs `line` in the folder `root`, which it may change, with bash or else `sh`.
@@ -100,11 +128,41 @@ impl Shell {
     /// A command that fails or times out is an `Ok`; an `Err` means that it could not be started. Every process
     /// that it starts ends with it, and also when this future is dropped or this process dies.
     pub async fn run(&self, line: &str, root: impl AsRef<Path>, timeout: Duration, cx: &Context) -> io::Result<Ran> {
-        let scratch = tempfile::tempdir()?;
-        let mut command = process::command(line, root.as_ref());
-        command.envs(environment::of(&self.0)).env("TMPDIR", scratch.path());
-        let (exit, captured) = process::run(command, timeout).await?;
-        Ok(Ran { exit, output: captured.text(|text| cx.mask(text).into_owned()), confined: false })
+        Ok(self.execute(line, root.as_ref(), timeout, Some(cx), |text| cx.mask(text).into_owned()).await?.ran)
+    }
+
+    async fn execute(
+        &self,
+        line: &str,
+        root: &Path,
+        timeout: Duration,
+        cx: Option<&Context>,
+        mask: impl Fn(&str) -> String,
+    ) -> io::Result<Ended> {
+        let located = |error: io::Error| {
+            io::Error::new(error.kind(), format!("could not start a command in {}: {error}", root.display()))
+        };
+        let program = [if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }, "-c", "--", line];
+        let confined = self.why_unconfined().is_none();
+        let environment = environment::of(&self.0, confined);
+        if !confined {
+            let (mut command, scratch) = (process::unconfined(&program, None), tempfile::tempdir()?);
+            command.current_dir(root).env("TMPDIR", scratch.path()).envs(environment);
+            let (exit, captured) = process::run(command, false, timeout).await.map_err(located)?;
+            return Ok(Ended { ran: Ran { exit, output: captured.text(mask), confined }, frozen: Vec::new() });
+        }
+        let mut command = process::confined(&program);
+        command.env("TMPDIR", "/tmp").envs(&environment);
+        let (grants, folder, cx) = (self.0.clone(), root.to_owned(), cx.cloned());
+        let plan = move || Sandbox::plan(&grants, &environment, &folder, cx.as_ref());
+        let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
+        launch::confine(&mut command, &sandbox)?;
+        let (exit, captured) = process::run(command, true, timeout).await.map_err(located)?;
+        let mut output = captured.text(mask);
+        for hint in sandbox.hints(&output, exit != Exit::Code(0)) {
+            output.extend(["\n[sandbox] ", &hint]);
+        }
+        Ok(Ended { ran: Ran { exit, output, confined }, frozen: sandbox.frozen })
     }
 }
 

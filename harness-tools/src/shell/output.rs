@@ -16,6 +16,7 @@ pub struct Ran {
     /// How it ended.
     pub exit: Exit,
     /// Standard output and error as they were written, with secrets masked: the first and last 2 MiB.
+    /// If the sandbox blocked something, last lines that start with `[sandbox]` name the setting that grants it.
     pub output: String,
     /// Whether it ran in the sandbox.
     pub confined: bool,
@@ -48,7 +49,7 @@ impl fmt::Display for Exit {
 
 /// Both ends of a stream of any length.
 #[derive(Default)]
-pub(super) struct Captured {
+pub(crate) struct Captured {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
@@ -64,7 +65,7 @@ impl Captured {
         self.dropped += excess;
     }
 
-    pub(super) fn text(mut self, mask: impl Fn(&str) -> String) -> String {
+    pub(crate) fn text(mut self, mask: impl Fn(&str) -> String) -> String {
         let masked = |bytes: &[u8]| mask(&String::from_utf8_lossy(bytes));
         if self.dropped == 0 {
             self.head.extend(self.tail);

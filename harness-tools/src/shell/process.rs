@@ -1,44 +1,62 @@
 //! Starts a command, reads its output, and sees that nothing of it is left.
 
 use std::{
+    ffi::OsStr,
     io,
-    path::Path,
+    os::unix::process::ExitStatusExt,
     pin::pin,
-    process::{ExitStatus, Stdio},
+    process::{Command, ExitStatus, Stdio},
     time::Duration,
 };
 
 use tokio::{
     io::AsyncReadExt,
-    process::{Child, Command},
+    process::{Child, ChildStdin},
     time::timeout,
 };
 
 use super::{Exit, launch, output::Captured};
 
-/// Standard input is a pipe that only this process can write to. However this process ends, the pipe closes,
-/// and the watcher that this script leaves behind ends the group.
-const WATCHED: &str = r#"exec 3<&0 </dev/null 2>&1; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-"#;
+/// Standard input is a lifeline: a pipe that only this process can write to, and which closes however this process
+/// ends. The watcher that this script leaves behind then ends the group.
+const WATCHED: &str = r#"exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-"#;
+
+/// In the sandbox, the keeper holds the lifeline. This shell stays as the first process, to adopt orphans.
+const FIRST: &str = r#"exec </dev/null 2>&1; "$@"; exit $?"#;
 
 /// How long to wait for output that a process which left the group may be holding open.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
-pub(super) fn command(line: &str, root: &Path) -> Command {
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", WATCHED, "sh", shell, "-c", "--", line]).current_dir(root).env_clear();
+    command.args(["-c", script, "sh"]).args(program).env_clear();
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+}
+
+/// A program for [`launch::confine`] to start.
+pub(super) fn confined(program: &[impl AsRef<OsStr>]) -> Command {
+    through(FIRST, program)
+}
+
+/// A program with no sandbox, whose errors go to `stderr` or else among its output.
+pub(crate) fn unconfined(program: &[impl AsRef<OsStr>], stderr: Option<Stdio>) -> Command {
+    let mut command = through(&format!("{}{WATCHED}", if stderr.is_some() { "" } else { "exec 2>&1; " }), program);
+    launch::detach(command.stderr(stderr.unwrap_or_else(Stdio::null)));
     command
 }
 
 /// Ends the command's processes when it is dropped.
 struct Running {
     child: Child,
+    lifeline: Option<ChildStdin>,
+    /// The keeper of a sandbox is not killed, since it has work to finish.
     group: Option<u32>,
 }
 
 impl Running {
     fn end(&mut self) {
+        self.lifeline = None;
         if let Some(group) = self.group.take() {
             launch::end_group(group);
         }
@@ -48,15 +66,19 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.end();
+        // It takes a moment, and whoever looks at the workspace next must see the command's last write.
+        for _ in 0..500 {
+            let Ok(None) = self.child.try_wait() else { break };
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
-pub(super) async fn run(mut command: Command, limit: Duration) -> io::Result<(Exit, Captured)> {
-    launch::detach(&mut command)?;
-    let mut child = command.spawn()?;
-    let (_lifeline, stdout) = (child.stdin.take(), child.stdout.take());
+pub(crate) async fn run(command: Command, confined: bool, limit: Duration) -> io::Result<(Exit, Captured)> {
+    let mut child = tokio::process::Command::from(command).spawn()?;
+    let (lifeline, stdout) = (child.stdin.take(), child.stdout.take());
+    let mut running = Running { group: child.id().filter(|_| !confined), child, lifeline };
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
-    let mut running = Running { group: child.id(), child };
     let mut captured = Captured::default();
     let exit = {
         let read = async {
@@ -84,9 +106,5 @@ pub(super) async fn run(mut command: Command, limit: Duration) -> io::Result<(Ex
 }
 
 fn exit(status: ExitStatus) -> Exit {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return Exit::Code(128 + signal);
-    }
-    Exit::Code(status.code().unwrap_or(1))
+    Exit::Code(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
 }

@@ -3,9 +3,13 @@
 #[cfg(unix)]
 mod changeset;
 #[cfg(unix)]
+mod command_rules;
+#[cfg(unix)]
 mod commands;
 #[cfg(unix)]
 mod files;
+#[cfg(unix)]
+mod git;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "http")]
@@ -13,4 +17,10 @@ mod loopback;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
 #[cfg(unix)]
+mod rules;
+#[cfg(unix)]
+mod sandbox;
+#[cfg(unix)]
 mod scene;
+#[cfg(unix)]
+mod toolchains;

@@ -1,0 +1,158 @@
+//! Commits through an index of its own, so that what a person has staged is neither taken along nor lost.
+
+use std::{collections::BTreeSet, path::Path};
+
+use harness_core::{
+    Context, Output, Risk, ToolError, ToolSpec, Value,
+    tool::{Target, TypedTool, Undo},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    repository::{Repository, pathspec},
+    spec,
+};
+
+/// Keeps a command line within the system's limit.
+const PATHS_AT_ONCE: usize = 200;
+
+pub(super) struct Commit;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Args {
+    message: String,
+    /// Files or folders. The default is the files changed since this run began.
+    paths: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    branch: String,
+    parent: Option<String>,
+    commit: String,
+}
+
+/// The files that the call names and that differ from the last commit.
+async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Vec<String>, ToolError> {
+    let mut wanted = BTreeSet::new();
+    if let Some(paths) = &args.paths {
+        paths.iter().try_for_each(|path| pathspec(Some(path)).map(drop))?;
+        wanted.extend(paths.iter().map(|path| Path::new(path).iter().filter(|part| *part != ".").collect()));
+    } else if let (Some(workspace), Some(from)) = (cx.workspace(), cx.baseline()) {
+        let changes = workspace.changes(&from, &workspace.checkpoint().await?).await?;
+        wanted.extend(changes.into_iter().map(|change| std::path::PathBuf::from(change.path)));
+    }
+    let mut files = repository.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
+    let staged = ["diff", "--cached", "--name-only", "-z", "--no-renames", "--relative", "--ignore-submodules=all"];
+    files.extend(repository.paths(&staged).await?);
+    let folder = cx.workspace_as::<crate::Folder>();
+    files.retain(|file| {
+        // Git lists a repository inside this one as a folder.
+        let is_folder = repository.root.join(file).symlink_metadata().is_ok_and(|found| found.is_dir());
+        let counts = || folder.as_ref().is_none_or(|folder| folder.counts(file));
+        Path::new(file).ancestors().any(|path| wanted.contains(path))
+            && !is_folder
+            && counts()
+            && !repository.is_closed(file)
+    });
+    files.sort();
+    files.dedup();
+    if files.is_empty() {
+        return Err(ToolError::not_done("There is nothing to commit. Credentials and ignored files never are."));
+    }
+    Ok(files)
+}
+
+async fn with_paths(repository: &Repository, args: &[&str], paths: &[String]) -> Result<(), ToolError> {
+    for paths in paths.chunks(PATHS_AT_ONCE) {
+        let paths = paths.iter().map(String::as_str);
+        repository.git(&args.iter().copied().chain(["--"]).chain(paths).collect::<Vec<_>>()).await?;
+    }
+    Ok(())
+}
+
+const STAGE: [&str; 4] = ["update-index", "--add", "--remove", "--replace"];
+
+impl TypedTool for Commit {
+    type Args = Args;
+
+    fn spec(&self) -> ToolSpec {
+        // A second try finds nothing left to commit.
+        spec::<Args>("git_commit", "Commit files to the current branch.", Risk::Reversible)
+            .repeatable()
+            .undo(Undo::Tool)
+    }
+
+    async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
+        if args.message.trim().is_empty() {
+            return Err(ToolError::invalid("`message` is empty"));
+        }
+        let repository = Repository::open(cx).await?;
+        repository.is_at_rest().await?;
+        repository.branch().await?;
+        chosen(&args, &repository, cx).await.map(drop)
+    }
+
+    fn targets(&self, _: Args, cx: &Context) -> Vec<Target> {
+        vec![Target::Branch(Repository::peek(cx, &["branch", "--show-current"]).unwrap_or_default())]
+    }
+
+    async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
+        let repository = Repository::open(cx).await.ok()?;
+        let (branch, files) = (repository.branch().await.ok()?, chosen(&args, &repository, cx).await.ok()?);
+        Some(format!("Commit to `{branch}`: {}\n{}", args.message, files.join("\n")))
+    }
+
+    async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
+        let repository = Repository::open(cx).await?;
+        let (branch, files) = (repository.branch().await?, chosen(&args, &repository, cx).await?);
+        let (parent, scratch) = (repository.commit_of("HEAD").await, tempfile::tempdir()?);
+        let mut apart = repository.clone();
+        apart.index = Some(scratch.path().join("index"));
+        apart.git(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
+        with_paths(&apart, &STAGE, &files).await?;
+        let tree = apart.git(&["write-tree"]).await?;
+        if repository.git(&["rev-parse", "-q", "--verify", "HEAD^{tree}"]).await.is_ok_and(|last| last == tree) {
+            return Err(ToolError::not_done("There is nothing to commit."));
+        }
+        let message = cx.mask(args.message.trim());
+        let mut commit = vec!["commit-tree", &tree, "-m", &message];
+        commit.extend(parent.iter().flat_map(|parent| ["-p", parent]));
+        let commit = repository.git(&commit).await?;
+        // The index goes first: it may be locked, and nothing has been committed if so.
+        with_paths(&repository, &STAGE, &files).await?;
+        let (reference, old) = (format!("refs/heads/{branch}"), parent.as_deref().unwrap_or_default());
+        repository.git(&["update-ref", "-m", "git_commit", &reference, &commit, old]).await?;
+        let text = format!("Committed {commit:.10} to `{branch}`:\n{}", files.join("\n"));
+        Ok(Output::text(text).keep_for_undo(serde_json::to_value(Kept { branch, parent, commit })?))
+    }
+
+    async fn undo(&self, _: Args, kept: &Value, cx: &Context) -> Result<(), ToolError> {
+        let (repository, Kept { branch, parent, commit }) = (Repository::open(cx).await?, Kept::deserialize(kept)?);
+        let reference = format!("refs/heads/{branch}");
+        let stays = |why| Err(ToolError::not_done(format!("the commit {commit:.10} stays, because {why}")));
+        match repository.commit_of(&reference).await {
+            tip if tip == parent => return Ok(()),
+            tip if tip.as_ref() != Some(&commit) => return stays("someone has moved its branch since"),
+            _ if !repository.git(&["branch", "--remotes", "--contains", &commit]).await?.is_empty() => {
+                return stays("it has been pushed");
+            }
+            _ => {}
+        }
+        let names = ["--name-only", "-z", "--no-renames", "--relative", "--ignore-submodules=all"];
+        let own = [&["diff-tree", "-r", "--root", "--no-commit-id"], &names[..], &[&*commit]].concat();
+        let restaged = repository.paths(&[&["diff", "--cached"], &names[..]].concat()).await?;
+        let restaged: BTreeSet<_> = restaged.into_iter().collect();
+        let own = repository.paths(&own).await?.into_iter().filter(|file| !restaged.contains(file));
+        match &parent {
+            Some(parent) => repository.git(&["update-ref", "-m", "undo", &reference, parent, &commit]).await?,
+            None => repository.git(&["update-ref", "-d", &reference, &commit]).await?,
+        };
+        if repository.branch().await.is_ok_and(|current| current == branch) {
+            let own: Vec<_> = own.map(|file| format!(":(literal){file}")).collect();
+            with_paths(&repository, &["reset", "-q"], &own).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Runs git so that nothing a model could have written runs with it.
+
+use std::{
+    env,
+    io::{Read, Seek},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use harness_core::{
+    Context, Decision, ToolError,
+    tool::{Effect, Failure, Target},
+};
+
+use crate::{
+    Folder,
+    folder::{is_credential, is_private},
+    shell::{Exit, process},
+};
+
+pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Each of these would run a program or reach into another repository. Hooks often live in the work tree.
+const SETTINGS: [&str; 10] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "safe.bareRepository=explicit",
+    "submodule.recurse=false",
+    "log.showSignature=false",
+    "protocol.ext.allow=never",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "color.ui=false",
+    "core.quotePath=false",
+];
+
+/// Inherited from a git hook, these would point git somewhere else.
+const MISLEADING: [&str; 6] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_LITERAL_PATHSPECS"];
+
+#[derive(Clone)]
+pub(super) struct Repository {
+    pub(super) root: PathBuf,
+    pub(super) index: Option<PathBuf>,
+    /// Filters that are made to fail, since they may run a script in the work tree.
+    filters: Vec<String>,
+    cx: Context,
+}
+
+impl Repository {
+    fn at(cx: &Context) -> Result<Self, ToolError> {
+        let workspace = cx.workspace().ok_or(ToolError::not_done("The git tools need a workspace."))?;
+        if cx.workspace_as::<Folder>().is_some_and(|folder| folder.origin().is_some()) {
+            return Err(ToolError::not_done("This is a dry run, in a copy that has no git repository."));
+        }
+        let root = workspace.root().canonicalize().map_err(ToolError::not_done)?;
+        Ok(Self { root, index: None, filters: Vec::new(), cx: cx.clone() })
+    }
+
+    pub(super) async fn open(cx: &Context) -> Result<Self, ToolError> {
+        let mut repository = Self::at(cx)?;
+        let top = repository.git(&["rev-parse", "--show-toplevel"]).await?;
+        let listing = repository.git(&["config", "--list", "--show-origin", "-z"]).await?;
+        let mut fields = listing.split('\0');
+        while let (Some(origin), Some(entry)) = (fields.next(), fields.next()) {
+            let file = origin.strip_prefix("file:").and_then(|file| Path::new(&top).join(file).canonicalize().ok());
+            let inside = file.as_ref().and_then(|file| file.strip_prefix(&repository.root).ok());
+            if let Some(file) = inside.filter(|file| !file.starts_with(".git")) {
+                let why = "which the work can change; move those settings into .git/config";
+                return Err(ToolError::not_done(format!("Git reads settings from `{}`, {why}.", file.display())));
+            }
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, ""));
+            let filter = key.strip_prefix("filter.").and_then(|key| key.rsplit_once('.'));
+            if let Some((name, "clean" | "smudge" | "process")) = filter.filter(|_| !value.starts_with("git-lfs ")) {
+                repository.filters.push(name.into());
+            }
+        }
+        Ok(repository)
+    }
+
+    fn command(&self, args: &[&str], stderr: Stdio) -> std::io::Result<std::process::Command> {
+        let options = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
+        let program: Vec<_> = ["git", "--no-pager"].into_iter().chain(options).chain(args.iter().copied()).collect();
+        let mut command = process::unconfined(&program, Some(stderr));
+        let path = env::var_os("PATH").unwrap_or_default();
+        let is_ours = |folder: &Path| folder.ancestors().any(|up| up.canonicalize().is_ok_and(|up| up == self.root));
+        let path = env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_ours(folder));
+        command.current_dir(&self.root).envs(env::vars_os().filter(|(name, _)| !MISLEADING.iter().any(|m| name == m)));
+        command.env("PATH", env::join_paths(path).map_err(std::io::Error::other)?);
+        command.envs([
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_NO_LAZY_FETCH", "1"),
+            ("LC_ALL", "C"),
+        ]);
+        command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        // Through the environment, since `-c` cannot spell every name.
+        let inherited = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0usize);
+        let broken = [("clean", ""), ("smudge", ""), ("process", ""), ("required", "true")];
+        for (at, (name, (key, value))) in
+            (inherited..).zip(self.filters.iter().flat_map(|name| broken.map(|b| (name, b))))
+        {
+            command.env(format!("GIT_CONFIG_KEY_{at}"), format!("filter.{name}.{key}"));
+            command.env(format!("GIT_CONFIG_VALUE_{at}"), value).env("GIT_CONFIG_COUNT", (at + 1).to_string());
+        }
+        Ok(command)
+    }
+
+    /// Git's output, without the last line end. An error means that git refused, and claims no effect.
+    pub(super) async fn git(&self, args: &[&str]) -> Result<String, ToolError> {
+        let run = async {
+            let mut errors = tempfile::tempfile()?;
+            let (exit, output) = process::run(self.command(args, errors.try_clone()?.into())?, false, TIMEOUT).await?;
+            let mut complaint = Vec::new();
+            errors.rewind().and_then(|()| errors.take(4 << 20).read_to_end(&mut complaint))?;
+            std::io::Result::Ok((exit, output, complaint))
+        };
+        let (exit, output, complaint) = run.await.map_err(ToolError::not_done)?;
+        let (name, complaint) = (args.first().unwrap_or(&""), String::from_utf8_lossy(&complaint));
+        // Only what is cut must be masked here. The harness masks the rest.
+        let output = output.text(|text| if text.len() > 1 << 20 { self.cx.mask(text).into() } else { text.into() });
+        match exit {
+            Exit::Code(0) => Ok(output.trim_end_matches('\n').into()),
+            Exit::Code(_) => {
+                Err(ToolError::not_done(format!("git {name} failed: {}\n{output}", complaint.trim()).trim()))
+            }
+            Exit::TimedOut(_) => Err(ToolError::new(Failure::Timeout, Effect::Possible, format!("git {name} {exit}"))),
+        }
+    }
+
+    /// A quick look for [`Tool::targets`](harness_core::Tool::targets), which cannot wait.
+    pub(super) fn peek(cx: &Context, args: &[&str]) -> Option<String> {
+        let mut child = Self::at(cx).ok()?.command(args, Stdio::null()).ok()?.spawn().ok()?;
+        let _lifeline = child.stdin.take();
+        let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim_end().into())
+    }
+
+    /// The paths that git lists with `-z`.
+    pub(super) async fn paths(&self, args: &[&str]) -> Result<Vec<String>, ToolError> {
+        let listing = self.git(args).await?;
+        if listing.contains(" bytes left out]\n") {
+            return Err(ToolError::not_done("Git lists too many files. Have it ignore build output, or name paths."));
+        }
+        Ok(listing.split_terminator('\0').map(String::from).collect())
+    }
+
+    pub(super) async fn commit_of(&self, revision: &str) -> Option<String> {
+        self.git(&["rev-parse", "-q", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")]).await.ok()
+    }
+
+    pub(super) async fn branch(&self) -> Result<String, ToolError> {
+        let branch = Some(self.git(&["branch", "--show-current"]).await?).filter(|branch| !branch.is_empty());
+        branch.ok_or(ToolError::not_done("No branch is checked out. Make one with `git_branch`."))
+    }
+
+    /// The full name of a branch, if `name` is nothing more than a branch's name.
+    pub(super) async fn reference(&self, name: &str) -> Result<String, ToolError> {
+        let reference = format!("refs/heads/{name}");
+        let is_odd = name.starts_with(['-', '+']) || name.starts_with("refs/") || matches!(name, "HEAD" | "@");
+        if is_odd || self.git(&["check-ref-format", &reference]).await.is_err() {
+            return Err(ToolError::invalid(format!(
+                "`{name}` is not a name for a branch; write it like `feature/login`"
+            )));
+        }
+        Ok(reference)
+    }
+
+    pub(super) async fn is_at_rest(&self) -> Result<(), ToolError> {
+        let folder = PathBuf::from(self.git(&["rev-parse", "--absolute-git-dir"]).await?);
+        let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+        if marks.iter().any(|mark| folder.join(mark).exists()) {
+            return Err(ToolError::not_done("A person has a merge or rebase under way, and must finish it first."));
+        }
+        Ok(())
+    }
+
+    /// Whether the content of a file is kept from the model, and so from commits.
+    pub(super) fn is_closed(&self, path: &str) -> bool {
+        let judged = self.cx.judge(&Target::Read(path.into()));
+        is_private(path) || is_credential(path) || matches!(judged, Decision::Ask(_) | Decision::Deny(_))
+    }
+}
+
+/// A pathspec for a file or folder of the workspace, taken letter for letter.
+pub(super) fn pathspec(path: Option<&str>) -> Result<String, ToolError> {
+    match path.unwrap_or(".") {
+        path if path.starts_with('/') || path.split('/').any(|part| part == "..") => {
+            Err(ToolError::invalid(format!("`{path}` must be relative to the workspace, with no `..`")))
+        }
+        path => Ok(format!(":(literal)./{path}")),
+    }
+}

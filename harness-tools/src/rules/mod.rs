@@ -1,0 +1,95 @@
+//! [`Rules`]: a policy made of lists of paths, commands, hosts, branches and tools.
+
+mod commands;
+mod line;
+mod names;
+mod paths;
+mod settings;
+
+use commands::Commands;
+use harness_core::{Context, Decision, Error, Policy, Proposal, Result, Risk, async_trait, tool::Target};
+use names::Lists;
+use paths::{Access, Paths};
+pub use settings::{NameRules, RuleSettings};
+
+use crate::shell::RUN_COMMAND;
+
+/// Allows, asks and denies by what a call touches, whichever tool makes it.
+///
+/// Rules about paths, hosts and branches only ever tighten: an external call within them still needs approval.
+///
+/// ```
+/// let rules = harness_tools::Rules::builder()
+///     .write(["src/**", "tests/**"])
+///     .ask(["Cargo.toml"])
+///     .deny_commands(["cargo publish"])
+///     .allow_branches(["feature/*"])
+///     .build()?;
+/// let builder = harness_core::testing::builder().policy(rules);
+/// # Ok::<(), harness_core::Error>(())
+/// ```
+pub struct Rules {
+    paths: Paths,
+    commands: Commands,
+    hosts: Lists<String>,
+    branches: Lists<String>,
+    tools: Lists<String>,
+}
+
+impl Rules {
+    /// Starts with no rules.
+    pub fn builder() -> RuleSettings {
+        RuleSettings::default()
+    }
+
+    /// Makes the policy, or says which rule is wrong.
+    pub fn new(settings: &RuleSettings) -> Result<Self> {
+        let read = || {
+            Ok(Self {
+                paths: Paths::new(settings)?,
+                commands: Commands::new(&settings.commands)?,
+                hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
+                branches: Lists::new("branches", &settings.branches, names::name_rule)?,
+                tools: Lists::new("tools", &settings.tools, names::name_rule)?,
+            })
+        };
+        read().map_err(Error::Invalid)
+    }
+}
+
+#[async_trait]
+impl Policy for Rules {
+    async fn decide(&self, call: &Proposal<'_>) -> Decision {
+        let answers = call.targets().into_iter().map(|target| self.judge(&target, call.cx));
+        let by_target = match answers.fold(Decision::Abstain, Decision::strictest) {
+            // An allowed command is no approval for another tool that runs it.
+            Decision::Allow if call.tool != RUN_COMMAND || call.risk == Risk::Irreversible => Decision::Abstain,
+            decision => decision,
+        };
+        match (self.tools.listed(call.tool), by_target) {
+            // To ask would lift the ladder's denial, which only a rule that names the tool may do.
+            (Decision::Abstain, ask @ Decision::Ask(_)) => ask.strictest(Decision::for_risk(call.risk)),
+            (by_name, by_target) => by_name.strictest(by_target),
+        }
+    }
+
+    fn judge(&self, target: &Target, cx: &Context) -> Decision {
+        let path = |path, access| self.paths.judge(path, access, cx);
+        match target {
+            Target::Read(spelled) => path(spelled, Access::Read),
+            Target::Append(spelled) => path(spelled, Access::Append),
+            Target::Write(spelled) => path(spelled, Access::Write),
+            Target::Delete(spelled) => path(spelled, Access::Delete),
+            Target::Command(line) => self.commands.judge(line),
+            Target::Host(host) => self.hosts.confine(&names::host(host)),
+            Target::Branch(branch) => self.branches.confine(branch),
+            _ => Decision::Abstain,
+        }
+    }
+}
+
+impl std::fmt::Debug for Rules {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rules").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,111 @@
+use harness_core::{Result, document::one_or_many};
+use serde::{Deserialize, Deserializer};
+
+use super::Rules;
+use crate::shorthand::{self, Shorthand};
+
+/// The `policy:` block of a settings file, and the builder of [`Rules`].
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[must_use]
+pub struct RuleSettings {
+    /// If given, the only paths that may change, besides those in `ask` and `append_only`.
+    #[serde(deserialize_with = "given")]
+    pub write: Option<Vec<String>>,
+    /// Paths whose changes need approval.
+    #[serde(deserialize_with = "one_or_many")]
+    pub ask: Vec<String>,
+    /// Paths that may be neither read nor changed.
+    #[serde(deserialize_with = "one_or_many")]
+    pub deny: Vec<String>,
+    /// Paths that may not change.
+    #[serde(deserialize_with = "one_or_many")]
+    pub read_only: Vec<String>,
+    /// Paths that may only be created or added to.
+    #[serde(deserialize_with = "one_or_many")]
+    pub append_only: Vec<String>,
+    /// Programs with their first arguments. Those on the allow list run unasked, and all others need approval.
+    pub commands: NameRules,
+    /// Hosts. With an allow list, all others are denied.
+    pub hosts: NameRules,
+    /// Branches that git tools make, commit to or push. With an allow list, all others are denied.
+    pub branches: NameRules,
+    /// Tools. These rules overrule a tool's risk, and leave the tools that they don't name alone.
+    pub tools: NameRules,
+}
+
+/// Names to allow, ask about and deny, with `*` for any text. In a file, a plain list is the allow list.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+#[non_exhaustive]
+#[must_use]
+pub struct NameRules {
+    /// What is allowed, if there is such a list.
+    #[serde(deserialize_with = "given")]
+    pub allow: Option<Vec<String>>,
+    /// What needs approval.
+    #[serde(deserialize_with = "one_or_many")]
+    pub ask: Vec<String>,
+    /// What is denied.
+    #[serde(deserialize_with = "one_or_many")]
+    pub deny: Vec<String>,
+}
+
+/// An empty list allows nothing, unlike no list.
+fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    one_or_many(deserializer).map(Some)
+}
+
+macro_rules! adders {
+    ($($method:ident adds to $name:literal: $($list:ident).+ $(($given:ident))?;)*) => {$(
+        #[doc = concat!("Adds to `", $name, "`.")]
+        pub fn $method(mut self, rules: impl IntoIterator<Item = impl Into<String>>) -> Self {
+            self.$($list).+$(.$given())?.extend(rules.into_iter().map(Into::into));
+            self
+        }
+    )*};
+}
+
+impl RuleSettings {
+    adders! {
+        write adds to "write": write(get_or_insert_default);
+        ask adds to "ask": ask;
+        deny adds to "deny": deny;
+        read_only adds to "read_only": read_only;
+        append_only adds to "append_only": append_only;
+        allow_commands adds to "commands.allow": commands.allow(get_or_insert_default);
+        ask_commands adds to "commands.ask": commands.ask;
+        deny_commands adds to "commands.deny": commands.deny;
+        allow_hosts adds to "hosts.allow": hosts.allow(get_or_insert_default);
+        ask_hosts adds to "hosts.ask": hosts.ask;
+        deny_hosts adds to "hosts.deny": hosts.deny;
+        allow_branches adds to "branches.allow": branches.allow(get_or_insert_default);
+        ask_branches adds to "branches.ask": branches.ask;
+        deny_branches adds to "branches.deny": branches.deny;
+        allow_tools adds to "tools.allow": tools.allow(get_or_insert_default);
+        ask_tools adds to "tools.ask": tools.ask;
+        deny_tools adds to "tools.deny": tools.deny;
+    }
+
+    /// Makes the policy, or says which rule is wrong.
+    pub fn build(&self) -> Result<Rules> {
+        Rules::new(self)
+    }
+}
+
+impl Shorthand for NameRules {
+    fn from_list(allow: Vec<String>) -> Self {
+        Self { allow: Some(allow), ..Self::default() }
+    }
+
+    fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
+        Self::deserialize(fields)
+    }
+}
+
+impl<'de> Deserialize<'de> for NameRules {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        shorthand::read(deserializer)
+    }
+}

@@ -1,0 +1,33 @@
+//! What happens between `fork` and `exec`. This is the only module with unsafe code.
+//!
+//! The child of a process with threads may neither allocate nor lock, so everything is prepared beforehand.
+#![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod filter;
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(target_os = "linux")]
+mod namespaces;
+
+use std::{os::unix::process::CommandExt, process::Command};
+
+#[cfg(target_os = "linux")]
+pub(super) use namespaces::confine;
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn confine(_: &mut Command, _: &super::sandbox::Sandbox) -> std::io::Result<()> {
+    Err(std::io::Error::other("this is not Linux"))
+}
+
+/// Gives the command a session of its own, and with that a process group and no terminal.
+pub(super) fn detach(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+pub(super) fn end_group(leader: u32) {
+    if let Some(group) = rustix::process::Pid::from_raw(leader.cast_signed()) {
+        let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+    }
+}

@@ -1,0 +1,66 @@
+//! Tells what the sandbox has blocked from what a command said, and names the setting that grants it.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{Mount, Sandbox};
+
+const NO_WRITE: [&str; 3] = ["read-only file system", "erofs", "device or resource busy"];
+const NO_NETWORK: [&str; 8] = [
+    "network is unreachable",
+    "could not resolve",
+    "couldn't resolve",
+    "failure in name resolution",
+    "eai_again",
+    "enotfound",
+    "enetunreach",
+    "offline mode",
+];
+const NO_SERVER: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
+const NO_FILE: [&str; 6] = ["no such file", "permission denied", "enoent", "eacces", "failed to read", "cannot open"];
+
+impl Sandbox {
+    pub(in crate::shell) fn hints(&self, output: &str, failed: bool) -> Vec<String> {
+        let (block, mut hints) = (self.block, Vec::new());
+        let says = |text: &str, signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+        let lowered = output.to_ascii_lowercase();
+        if says(&lowered, &NO_WRITE) {
+            hints.push(format!(
+                "Only the workspace and /tmp can be changed, but not .git, settings and rule files, what the setup \
+                 installed, or what `policy.write` and `policy.read_only` close. The setting `{block}.write` grants a path."
+            ));
+        }
+        if !self.network && (says(&lowered, &NO_NETWORK) || (failed && says(&lowered, &NO_SERVER))) {
+            hints.push(
+                "There is no network, except to servers that the same command starts. The setting `sandbox.network` \
+                 grants it, and `setup` installs dependencies."
+                    .into(),
+            );
+        }
+        let complaints = output.lines().zip(lowered.lines()).filter(|(_, lowered)| says(lowered, &NO_FILE));
+        let mut words =
+            complaints.flat_map(|(line, _)| line.split(|c: char| c.is_whitespace() || ":'\"`,()‘’".contains(c)));
+        if let Some(path) = words.find(|word| word.len() < 300 && self.is_hidden(word)) {
+            hints.push(format!(
+                "`{path}` is hidden, like all credentials and most of what is outside the workspace. The setting \
+                 `{block}.read` grants a path."
+            ));
+        }
+        for (path, aside) in self.set_aside.iter().filter(|(_, aside)| aside.symlink_metadata().is_ok()) {
+            let [path, aside] = [path, aside].map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
+            hints.push(format!(
+                "Commands may not create `{path}`, so it is now `{aside}`. The setting `{block}.write` grants a path."
+            ));
+        }
+        hints
+    }
+
+    /// Judged without a look at the disk, which would tell the model what exists there.
+    fn is_hidden(&self, word: &str) -> bool {
+        let mut path = PathBuf::new();
+        for part in self.root.join(word).components() {
+            if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
+        }
+        let is_path = !word.is_empty() && path != Path::new("/") && !word.starts_with("//");
+        is_path && matches!(self.view.at(&path), Some(Mount::Empty | Mount::HiddenFile))
+    }
+}

@@ -1,0 +1,119 @@
+//! Decides what one command may see and change.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
+mod hints;
+mod machine;
+pub(super) mod survey;
+mod view;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    io,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::LazyLock,
+};
+
+use harness_core::Context;
+use machine::Machine;
+use survey::Survey;
+pub(super) use view::{Mount, View};
+
+use super::{Grants, environment::Environment, launch, process};
+use crate::Folder;
+
+pub(super) struct Sandbox {
+    pub(super) root: PathBuf,
+    pub(super) view: View,
+    pub(super) network: bool,
+    /// Protected paths that do not exist, and so cannot be covered, and where each goes if the command makes it.
+    pub(super) set_aside: Vec<(PathBuf, PathBuf)>,
+    /// What the command cannot change, relative to the root.
+    pub(super) frozen: Vec<PathBuf>,
+    /// The block of settings that grants more.
+    block: &'static str,
+}
+
+/// Why this system has no sandbox, found by trying one.
+pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
+    let mut view = View::default();
+    Machine::new(&Environment::new()).show(&mut view);
+    let sandbox =
+        Sandbox { root: "/".into(), view, network: false, set_aside: Vec::new(), frozen: Vec::new(), block: "" };
+    let mut command = process::confined(&["/bin/sh", "-c", ":"]);
+    let started = launch::confine(&mut command, &sandbox).and_then(|()| command.stdout(Stdio::null()).spawn());
+    let status = started.and_then(|mut child| {
+        let _lifeline = child.stdin.take();
+        child.wait()
+    });
+    let cause = match status {
+        Ok(status) if status.success() => return None,
+        Ok(status) => status.to_string(),
+        Err(error) => error.to_string(),
+    };
+    Some(format!("the sandbox needs Linux 5.12 or later with user namespaces allowed ({cause})"))
+});
+
+impl Sandbox {
+    /// It walks the workspace, so it blocks.
+    pub(super) fn plan(
+        grants: &Grants,
+        environment: &Environment,
+        root: &Path,
+        cx: Option<&Context>,
+    ) -> io::Result<Self> {
+        let (settings, machine, real) = (&grants.settings, Machine::new(environment), root.canonicalize()?);
+        let expand = |paths: &[PathBuf]| paths.iter().map(|path| machine.expand(path, &real)).collect::<Vec<_>>();
+        let (read, mut write) = (expand(&settings.read), expand(&settings.write));
+        if grants.setting_up {
+            machine.make_room_for_packages();
+            write.extend(machine.packages());
+        }
+        let own = cx.and_then(Context::workspace_as::<Folder>);
+        let original = own.as_ref().map(|own| own.origin().unwrap_or(own).root().to_owned());
+        let folder =
+            own.filter(|own| own.root() == real).map_or_else(|| Folder::open(&real), |own| Ok((*own).clone()))?;
+        let changeable = write.iter().filter_map(|path| path.canonicalize().ok());
+        let mut view = View::new(changeable.chain([real.clone()]).chain(original.clone()).collect());
+        machine.show(&mut view);
+        view.grant(&std::path::absolute(root)?, Mount::Write);
+        view.set(&real, Mount::Write);
+        // Grants are made twice: first so that what lies inside them is covered, then to lift a cover by its name.
+        let grant = |view: &mut View| {
+            read.iter().for_each(|path| view.grant(path, Mount::Read));
+            write.iter().for_each(|path| view.grant(path, Mount::Write));
+        };
+        grant(&mut view);
+
+        let mut set_aside = Vec::new();
+        for path in grants.protected().map(|path| machine.expand(path, &real)).filter(|path| !write.contains(path)) {
+            let parent = path.parent().filter(|parent| view.at(parent) == Some(&Mount::Write));
+            if path.symlink_metadata().is_ok() {
+                view.cover(&path, Mount::Read);
+            } else if let Some(parent) = parent.filter(|parent| view.resolve(parent).as_deref() == Some(parent)) {
+                view.pin(parent);
+                let aside =
+                    path.with_added_extension(format!("refused-{:08x}", RandomState::new().hash_one(()) as u32));
+                set_aside.push((path, aside));
+            }
+        }
+        let survey = Survey::of(&folder, cx, grants.obeys_write_rules);
+        // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
+        for installed in survey.installed.iter().filter_map(|path| path.strip_prefix(&real).ok()) {
+            original.iter().for_each(|original| view.grant(&original.join(installed), Mount::Read));
+        }
+        survey.freeze(&mut view);
+        if grants.seals_packages() {
+            survey.seal_packages(&mut view);
+        }
+        survey.cover(&mut view, &real);
+        machine.hide_credentials(&mut view);
+        grant(&mut view);
+        view.close_paths_through(Path::new("/tmp"));
+        let sealed = view.mounts().filter(|(_, mount)| **mount != Mount::Write).map(|(path, _)| path);
+        let frozen = sealed.filter(|path| !write.iter().any(|granted| granted.starts_with(path)));
+        let frozen = frozen.filter_map(|path| Some(path.strip_prefix(&real).ok()?.into())).collect();
+        let block = if grants.setting_up { "setup" } else { "sandbox" };
+        Ok(Self { root: real, view, network: settings.network, set_aside, frozen, block })
+    }
+}

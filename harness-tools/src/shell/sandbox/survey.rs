@@ -1,0 +1,126 @@
+//! What a command may not read or change inside the workspace.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use harness_core::{Context, Decision, tool::Target};
+
+use super::{Mount, View};
+use crate::{
+    Folder,
+    folder::{holds_dependencies, is_credential, is_protected, name_of},
+};
+
+/// Test runners keep their caches among the packages.
+pub(in crate::shell) const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
+
+/// Each costs a mount. What a command does to any more is put back afterwards.
+const MOST_FROZEN: usize = 2000;
+/// A build folder may have to be made beside one of these.
+const MANIFESTS: [&str; 6] =
+    ["Cargo.toml", "package.json", "pyproject.toml", "pom.xml", "build.gradle", "build.gradle.kts"];
+
+/// The paths of a workspace that need a cover.
+#[derive(Default)]
+pub(in crate::shell) struct Survey {
+    secret: Vec<PathBuf>,
+    configuration: Vec<PathBuf>,
+    repositories: Vec<PathBuf>,
+    rules: Vec<PathBuf>,
+    pub(in crate::shell) installed: Vec<PathBuf>,
+    /// The files and whole folders that the rules say may not change.
+    frozen: Vec<PathBuf>,
+    built: Vec<PathBuf>,
+}
+
+impl Survey {
+    pub(in crate::shell) fn of(workspace: &Folder, cx: Option<&Context>, freeze: bool) -> Self {
+        let denies = |target: Target| cx.is_some_and(|cx| matches!(cx.judge(&target), Decision::Deny(_)));
+        let (mut survey, mut folders) = (Self::default(), vec![(workspace.root().to_owned(), String::new(), freeze)]);
+        while let Some((folder, prefix, freeze)) = folders.pop() {
+            let Ok(entries) = fs::read_dir(&folder) else {
+                // A command could make it readable again, with whatever it holds.
+                survey.secret.push(folder);
+                continue;
+            };
+            for entry in entries.flatten() {
+                let (name, path) = (entry.file_name(), entry.path());
+                let (name, kind) = (name_of(&name), entry.file_type().ok());
+                let (relative, is_folder) = (format!("{prefix}{name}"), kind.is_some_and(|kind| kind.is_dir()));
+                // A folder named `.env` is a virtual environment.
+                let is_key = is_credential(&if is_folder { format!("{name}/-") } else { name.clone() });
+                let is_built = is_folder && !workspace.enters(&relative);
+                match &*name {
+                    ".git" => survey.repositories.push(path),
+                    ".harness" => survey.secret.push(path),
+                    _ if is_key && name != ".npmrc" || denies(Target::Read(relative.clone())) => {
+                        survey.secret.push(path)
+                    }
+                    _ if is_protected(&name) => survey.rules.push(path),
+                    _ if is_built && holds_dependencies(&path) => survey.installed.push(path),
+                    _ if is_built => survey.built.push(path),
+                    _ => {
+                        let relative = if is_folder { relative + "/" } else { relative };
+                        let frozen = freeze
+                            && survey.frozen.len() < MOST_FROZEN
+                            && !kind.is_some_and(|kind| kind.is_symlink())
+                            && denies(Target::Append(relative.clone()))
+                            && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
+                        survey.frozen.extend(frozen.then(|| path.clone()));
+                        survey.configuration.extend((name == ".npmrc").then(|| path.clone()));
+                        folders.extend(is_folder.then_some((path, relative, freeze && !frozen)));
+                    }
+                }
+            }
+        }
+        survey
+    }
+
+    pub(super) fn freeze(&self, view: &mut View) {
+        let free: Vec<_> =
+            self.built.iter().chain(&self.installed).filter(|path| view.at(path) == Some(&Mount::Write)).collect();
+        self.frozen.iter().for_each(|path| view.cover(path, Mount::Read));
+        for folder in free {
+            if view.at(folder) == Some(&Mount::Read) {
+                view.set(folder, Mount::Write);
+            }
+        }
+    }
+
+    pub(super) fn cover(&self, view: &mut View, root: &Path) {
+        self.rules.iter().for_each(|path| view.cover(path, Mount::Read));
+        for repository in &self.repositories {
+            view.cover(repository, Mount::Read);
+            view.scrub(&repository.join("config"));
+        }
+        if let Some(shared) = main_repository(root) {
+            view.grant(&shared, Mount::Read);
+            view.scrub(&shared.join("config"));
+        }
+        self.configuration.iter().for_each(|path| view.scrub(path));
+        // A link by such a name must not be a way to hide the system or the workspace.
+        self.secret.iter().filter(|path| !(path.is_symlink() && path.is_dir())).for_each(|path| view.hide(path));
+    }
+
+    pub(super) fn seal_packages(&self, view: &mut View) {
+        for folder in &self.installed {
+            view.cover(folder, Mount::Read);
+            let caches = PACKAGE_CACHES.iter().map(|name| folder.join(name));
+            caches
+                .filter(|cache| cache.is_dir() && !cache.is_symlink())
+                .for_each(|cache| view.cover(&cache, Mount::Scratch));
+        }
+    }
+}
+
+/// The repository of which `root` is a linked worktree, if that repository says so too.
+fn main_repository(root: &Path) -> Option<PathBuf> {
+    let follow = |file: &Path, prefix: &str| {
+        let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
+        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+    };
+    let own = follow(&root.join(".git"), "gitdir:").filter(|own| !own.starts_with(root))?;
+    (follow(&own.join("gitdir"), "")? == root.join(".git")).then(|| follow(&own.join("commondir"), ""))?
+}

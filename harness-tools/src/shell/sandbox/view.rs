@@ -1,0 +1,144 @@
+//! The files that a command sees. Whatever is not listed is not there.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// What lies at a path, and below it unless a longer path says otherwise.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::shell) enum Mount {
+    Read,
+    Write,
+    /// A folder that cannot be changed, and holds only the longer paths.
+    Empty,
+    /// A private folder in memory.
+    Scratch,
+    /// A file that cannot be opened.
+    HiddenFile,
+    /// A file with other content than the real one's.
+    Text(String),
+    Link(PathBuf),
+    /// A link of the machine's that cannot be replaced.
+    FixedLink,
+    Device,
+    Processes,
+    Terminals,
+}
+
+/// Its paths hold no symbolic links, and a parent comes before its children.
+#[derive(Default)]
+pub(in crate::shell) struct View {
+    mounts: BTreeMap<PathBuf, Mount>,
+    /// Where a command may have put a symbolic link.
+    untrusted: Vec<PathBuf>,
+}
+
+impl View {
+    pub(super) fn new(untrusted: Vec<PathBuf>) -> Self {
+        Self { untrusted, ..Self::default() }
+    }
+
+    pub(in crate::shell) fn mounts(&self) -> impl Iterator<Item = (&PathBuf, &Mount)> {
+        self.mounts.iter()
+    }
+
+    pub(super) fn at(&self, path: &Path) -> Option<&Mount> {
+        path.ancestors().find_map(|path| self.mounts.get(path))
+    }
+
+    /// Whether the machine's own file is seen at `path`.
+    pub(in crate::shell) fn shows(&self, path: &Path) -> bool {
+        matches!(self.at(path), Some(Mount::Read | Mount::Write))
+    }
+
+    pub(super) fn set(&mut self, path: impl Into<PathBuf>, mount: Mount) {
+        self.mounts.insert(path.into(), mount);
+    }
+
+    /// Where `path` really is, unless the way there takes a link that a command could have made.
+    pub(super) fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
+        (real == path || !self.is_diverted(path, 40)).then_some(real)
+    }
+
+    fn is_diverted(&self, path: &Path, hops: u8) -> bool {
+        path.ancestors().any(|link| {
+            let (Ok(to), Some(Ok(parent))) = (link.read_link(), link.parent().map(Path::canonicalize)) else {
+                return false;
+            };
+            hops == 0 || self.is_untrusted(&parent) || self.is_diverted(&parent.join(to), hops - 1)
+        })
+    }
+
+    fn is_untrusted(&self, path: &Path) -> bool {
+        self.untrusted.iter().any(|place| path.starts_with(place))
+    }
+
+    /// Puts `mount` where `path` really is, and keeps the given spelling working.
+    pub(super) fn grant(&mut self, path: &Path, mount: Mount) {
+        let Some(real) = self.resolve(path) else { return };
+        if real != path && !path.components().any(|part| part.as_os_str() == "..") {
+            self.mounts.entry(path.into()).or_insert_with(|| Mount::Link(real.clone()));
+        }
+        if mount != Mount::Read || !self.shows(&real) {
+            self.set(real, mount);
+        }
+    }
+
+    /// Covers something that is seen, and pins the folders above it, so that it cannot be moved from under its cover.
+    pub(super) fn cover(&mut self, path: &Path, mount: Mount) {
+        if path.is_symlink() && self.at(path) == Some(&Mount::Write) {
+            self.pin(path.parent().unwrap_or(path));
+            self.set(path, Mount::FixedLink);
+        }
+        let Some(real) = path.canonicalize().ok().filter(|real| self.shows(real)) else { return };
+        self.pin(real.parent().unwrap_or(&real));
+        self.set(real, mount);
+    }
+
+    pub(super) fn pin(&mut self, folder: &Path) {
+        for folder in folder.ancestors() {
+            if self.at(folder) == Some(&Mount::Write) {
+                self.set(folder, Mount::Write);
+            }
+        }
+    }
+
+    pub(super) fn hide(&mut self, path: &Path) {
+        self.cover(path, if path.is_dir() { Mount::Empty } else { Mount::HiddenFile });
+    }
+
+    /// Shows a configuration file without the tokens and passwords in it.
+    pub(super) fn scrub(&mut self, path: &Path) {
+        let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
+        let Some(text) = is_small.then(|| fs::read_to_string(path).ok()).flatten() else { return };
+        let scrubbed: String = text.split_inclusive('\n').map(without_credentials).collect();
+        if scrubbed != text {
+            self.cover(path, Mount::Text(scrubbed));
+        }
+    }
+
+    /// Makes the folders that lead to a mount read-only, so that a write beside it fails and does not just vanish.
+    pub(super) fn close_paths_through(&mut self, scratch: &Path) {
+        let below = self.mounts.keys().filter_map(|path| path.strip_prefix(scratch).ok()?.iter().next());
+        for first in below.map(|first| scratch.join(first)).collect::<Vec<_>>() {
+            if self.at(&first) == Some(&Mount::Scratch) {
+                self.mounts.entry(first).or_insert(Mount::Empty);
+            }
+        }
+    }
+}
+
+fn without_credentials(line: &str) -> String {
+    let key = line.split_once('=').map_or(String::new(), |(key, _)| key.trim().to_lowercase());
+    if ["token", "password", "_auth", "extraheader", "secret-key"].iter().any(|word| key.ends_with(word)) {
+        return "\n".into();
+    }
+    let in_address = line.split_once("://").and_then(|(scheme, rest)| {
+        let (user, _) = rest.split('/').next()?.rsplit_once('@').filter(|_| scheme.contains("http"))?;
+        Some(format!("{scheme}://{}", rest.get(user.len() + 1..)?))
+    });
+    in_address.unwrap_or_else(|| line.into())
+}

@@ -1,0 +1,69 @@
+//! Installs a project's dependencies, and keeps them as they were installed.
+
+use std::{env, fs, io, path::Path};
+
+use harness_core::{MASK, text::shorten};
+
+use super::{
+    SetupSettings, Shell,
+    sandbox::survey::{PACKAGE_CACHES, Survey},
+};
+use crate::Folder;
+
+/// How this machine reaches registries.
+const CONNECTION: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+/// Whose certificates it trusts. Each names a file or folder.
+const TRUST: &str = "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT \
+    CARGO_HTTP_CAINFO";
+
+impl Shell {
+    /// Declares the commands that [`set_up`](Self::set_up) runs. From then on, other commands cannot change
+    /// `node_modules`, a virtual environment or a package manager's cache.
+    ///
+    /// ```
+    /// let shell = harness_tools::Shell::default().setup(["npm ci"]);
+    /// let builder = harness_core::testing::builder().tool(shell.tool());
+    /// ```
+    pub fn setup(self, setup: impl Into<SetupSettings>) -> Self {
+        self.with(|grants| {
+            grants.setup = setup.into();
+            grants.settings.read.extend(grants.setup.write.iter().cloned());
+        })
+    }
+
+    /// Runs the setup commands in `root`, with the network, and stops at the first that fails.
+    ///
+    /// Call it before a new run, and never before a resume: by then the model may have changed what they run.
+    pub async fn set_up(&self, root: impl AsRef<Path>) -> io::Result<()> {
+        let (root, setup) = (root.as_ref(), &self.0.setup);
+        if setup.run.is_empty() {
+            return Ok(());
+        }
+        let shell = self.clone().with(|grants| {
+            (grants.setting_up, grants.settings.network) = (true, true);
+            let settings = &mut grants.settings;
+            settings.env.extend(CONNECTION.split(' ').chain(TRUST.split(' ')).map(Into::into).chain(setup.env.clone()));
+            settings.read.extend(TRUST.split(' ').filter_map(env::var_os).map(Into::into).chain(setup.read.clone()));
+            settings.write.extend(setup.write.iter().cloned());
+        });
+        let names = setup.env.iter().chain(&self.0.settings.env).map(String::as_str).chain(CONNECTION.split(' '));
+        let values: Vec<_> = names.filter_map(|name| env::var(name).ok()).filter(|value| value.len() >= 8).collect();
+        let mask = |text: &str| values.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
+        for line in &setup.run {
+            let ran = shell.execute(line, root, self.0.settings.timeout.0, None, mask).await?.ran;
+            if !ran.success() {
+                let (exit, output) = (ran.exit, shorten(&ran.output, 8 << 10));
+                return Err(io::Error::other(format!("the setup command `{line}` failed ({exit}):\n{output}")));
+            }
+        }
+        let root = root.to_owned();
+        let survey =
+            tokio::task::spawn_blocking(move || Folder::open(root).map(|folder| Survey::of(&folder, None, false)))
+                .await??;
+        // Only a folder that exists can be given to a test runner as its own.
+        for packages in survey.installed.iter().filter(|folder| folder.ends_with("node_modules")) {
+            PACKAGE_CACHES.iter().for_each(|name| _ = fs::create_dir(packages.join(name)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! `run_command`.
+
+use std::{env, time::Duration};
+
+use harness_core::{
+    Context, Output, Risk, Tool, ToolError, ToolSpec,
+    document::TimeSpan,
+    tool::{Settled, Target, TypedTool, Undo},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Exit, Shell, aftermath};
+
+pub(crate) const RUN_COMMAND: &str = "run_command";
+
+/// Time to end a command and look at what it changed, and for hooks.
+const GRACE: Duration = Duration::from_secs(120);
+/// Linux takes no longer argument.
+const LONGEST: usize = (128 << 10) - 1;
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    command: String,
+    /// Seconds after which to end it, if sooner than the limit.
+    timeout: Option<u32>,
+}
+
+struct RunCommand(Shell);
+
+impl Shell {
+    /// The `run_command` tool, which runs the model's commands in the run's workspace.
+    ///
+    /// It is reversible in the sandbox, and external with the network or with no sandbox.
+    pub fn tool(&self) -> impl Tool + use<> {
+        RunCommand(self.clone())
+    }
+
+    /// Why a command can reach beyond the machine's files, if it can.
+    fn reach(&self) -> Option<String> {
+        let unconfined = self.why_unconfined().map(|why| format!("It runs with no sandbox: {why}."));
+        unconfined.or_else(|| self.0.settings.network.then(|| "It runs in the sandbox, with the network.".into()))
+    }
+}
+
+impl TypedTool for RunCommand {
+    type Args = Args;
+
+    fn spec(&self) -> ToolSpec {
+        let (settings, contained) = (&self.0.0.settings, self.0.reach().is_none());
+        let description = format!(
+            "Run a shell command in the workspace root, for {} at most. Each call starts afresh: background \
+             processes and temporary files end with it. There is no input{}.",
+            settings.timeout,
+            if contained { " and no network" } else { "" },
+        );
+        ToolSpec::of::<Args>(RUN_COMMAND, &description)
+            .risk(if contained { Risk::Reversible } else { Risk::External })
+            .undo(if contained && settings.write.is_empty() { Undo::Workspace } else { Undo::None })
+            .timeout(settings.timeout.0.saturating_add(GRACE))
+            .long_results()
+    }
+
+    async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
+        aftermath::workspace(cx)?;
+        match args.command {
+            line if line.trim().is_empty() => Err(ToolError::invalid("`command` is empty")),
+            line if line.contains('\0') => Err(ToolError::invalid("`command` holds a NUL character")),
+            line if line.len() > LONGEST => Err(ToolError::invalid("`command` is over 128 KiB; put it in a file")),
+            line if line.contains(harness_core::MASK) && line.contains('>') => Err(ToolError::invalid(
+                "`command` would write the stand-in for a hidden secret in place of the secret; edit around it",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn targets(&self, args: Args, _: &Context) -> Vec<Target> {
+        vec![Target::Command(args.command)]
+    }
+
+    async fn preview(&self, args: Args, _: &Context) -> Option<String> {
+        Some(format!("$ {}\n{}", args.command, self.0.reach().unwrap_or_default()).trim_end().into())
+    }
+
+    async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
+        if let Some(answered) = aftermath::answered(cx).await {
+            return answered;
+        }
+        let limit = self.0.0.settings.timeout;
+        let asked_for = args.timeout.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
+        let timeout = asked_for.map_or(limit.0, |asked_for| asked_for.min(limit.0));
+        let shell = self.0.clone().with(|grants| grants.obeys_write_rules = true);
+        let mask = |text: &str| cx.mask(text).into_owned();
+        let ended = shell.execute(&args.command, aftermath::workspace(cx)?.root(), timeout, Some(cx), mask).await;
+        let ended = ended.map_err(ToolError::not_done)?;
+        let note = match ended.ran.exit {
+            Exit::TimedOut(after) if TimeSpan(after) == limit => "; the setting `sandbox.timeout` allows longer",
+            _ => "",
+        };
+        let text = format!("{}\n[{}{note}]", ended.ran.output.trim_end(), ended.ran.exit);
+        aftermath::enforce(text.trim_start_matches('\n').into(), &ended.frozen, cx).await
+    }
+
+    /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
+    async fn settle(&self, _: Args, cx: &Context) -> Settled {
+        if self.0.reach().is_some() || !aftermath::is_within_rules(cx).await {
+            return Settled::Unknown;
+        }
+        Settled::Happened(Output::text(
+            "The command was interrupted, and its output is lost. It may have done all, some or none of its work: \
+             look at the files before you run it again.",
+        ))
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        let names = self.0.0.settings.env.iter().chain(&self.0.0.setup.env);
+        let signs = ["TOKEN", "KEY", "SECRET", "PASSWORD", "CREDENTIAL"];
+        let secret = names.filter(|name| signs.iter().any(|sign| name.to_uppercase().contains(sign)));
+        secret.filter_map(|name| env::var(name).ok()).filter(|value| value.trim().len() >= 8).collect()
+    }
+}

@@ -1,0 +1,187 @@
+//! The git tools, on real repositories. Every remote is a folder that the test makes.
+
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+
+use harness_core::{Decision, Value, json, testing::Kit, tool::Failure};
+use harness_tools::{Rules, Shell, git};
+
+use crate::{commands::run, sandbox::needs_sandbox, scene::Scene};
+
+fn sh(scene: &Scene, line: &str) -> String {
+    let output = Command::new("sh").args(["-ec", line]).current_dir(scene.folder.root()).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn repository(files: &[(&str, &str)]) -> Scene {
+    let scene = Scene::new(files);
+    let start = "git init -qb main; git config user.name Test; git config user.email test@example.com
+        git config commit.gpgSign false; git add -A; git commit -q --allow-empty -m First
+        git init -q --bare ../remote; git remote add origin ../remote";
+    sh(&scene, start);
+    scene
+}
+
+async fn kit(scene: &Scene) -> Kit {
+    let rules = Rules::builder().allow_branches(["feature/*"]).deny(["secrets"]).deny_hosts(["*.invalid"]);
+    Kit::new(scene.builder(&[]).tools(git::tools()).policy(rules.build().unwrap())).await
+}
+
+async fn done(kit: &Kit, tool: &str, args: Value) -> String {
+    let called = kit.call(tool, args).await;
+    assert_eq!(called.failure, None, "{tool}: {}", called.text);
+    called.text
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn work_goes_to_an_allowed_branch_and_a_push_needs_approval() {
+    let scene = repository(&[("a", "old\n")]);
+    let kit = kit(&scene).await;
+    scene.write("a", "new\n");
+    assert_eq!(done(&kit, "git_status", json!({})).await, "## main\n M a");
+    assert!(done(&kit, "git_diff", json!({})).await.ends_with("-old\n+new"));
+    for (tool, args) in [
+        ("git_commit", json!({"message": "Change"})),
+        ("git_branch", json!({"name": "release"})),
+        ("git_push", json!({"branch": "main"})),
+    ] {
+        assert_eq!(kit.call(tool, args).await.failure, Some(Failure::Denied), "{tool}");
+    }
+    done(&kit, "git_branch", json!({"name": "feature/a"})).await;
+    done(&kit, "git_commit", json!({"message": "Change"})).await;
+    assert_eq!(done(&kit, "git_branch", json!({})).await, "* feature/a\n  main");
+    assert!(done(&kit, "git_log", json!({"count": 1})).await.ends_with(": Change"));
+    assert!(done(&kit, "git_diff", json!({"from": "main", "to": "HEAD", "path": "a"})).await.ends_with("+new"));
+    let pushed = kit.call("git_push", json!({"branch": "feature/a"})).await;
+    assert!(pushed.asked.unwrap().preview.unwrap().contains(" Change"));
+    assert_eq!(sh(&scene, "git -C ../remote log --all --format=%s; git status --short"), "Change\nFirst\n");
+
+    sh(&scene, "git commit -q --amend -m Rewritten; git remote add far git@forge.invalid:a/b");
+    assert!(kit.call("git_push", json!({"branch": "feature/a"})).await.text.contains("[rejected]"));
+    assert!(matches!(kit.decide("git_push", json!({"branch": "feature/a", "remote": "far"})).await, Decision::Deny(_)));
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_commit_takes_only_the_runs_files_and_undo_takes_it_back() {
+    let scene = repository(&[("ours", "old\n"), ("gone", ""), ("theirs", "old\n")]);
+    sh(&scene, "echo staged >theirs; git add theirs; echo later >>theirs; touch draft");
+    let state = || sh(&scene, "git status --short --branch; git branch; git rev-parse HEAD; git diff --cached");
+    let before = state();
+    let calls = [
+        ("git_branch", json!({"name": "feature/a"})),
+        ("append_file", json!({"path": "ours", "content": "new\n"})),
+        ("write_file", json!({"path": "-n é*", "content": "new\n"})),
+        ("delete_file", json!({"path": "gone"})),
+        ("git_commit", json!({"message": "--amend"})),
+    ];
+    let harness = scene.builder(&calls).tools(git::tools()).build().unwrap();
+    let receipt = harness.run("Commit").await.unwrap();
+    let shown =
+        sh(&scene, "git -c core.quotePath=false show --name-status --format=%s --no-renames; git status --short");
+    assert_eq!(shown, "--amend\n\nA\t-n é*\nD\tgone\nM\tours\nMM theirs\n?? draft\n");
+    harness.undo(receipt.run()).await.unwrap();
+    assert_eq!(state(), before);
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn undo_leaves_a_commit_that_a_person_has_built_on() {
+    let scene = repository(&[]);
+    let calls = [
+        ("git_branch", json!({"name": "feature/a"})),
+        ("write_file", json!({"path": "a", "content": "a\n"})),
+        ("git_commit", json!({"message": "Ours"})),
+    ];
+    let harness = scene.builder(&calls).tools(git::tools()).build().unwrap();
+    let receipt = harness.run("Commit").await.unwrap();
+    sh(&scene, "git commit -q --allow-empty -m Theirs");
+    let report = format!("{:?}", harness.undo(receipt.run()).await.unwrap());
+    assert!(report.contains("stays"), "{report}");
+    assert_eq!(sh(&scene, "git log --format=%s"), "Theirs\nOurs\nFirst\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn nothing_that_the_work_could_have_planted_runs() {
+    let scene = repository(&[("a", "old\n"), ("b.bin", "old\n")]);
+    sh(
+        &scene,
+        "git init -q inner; cd inner; touch c; git add c; git -c user.name=T -c user.email=t@example.com commit -qm c
+        cd ..; git add inner; git commit -qm Inner",
+    );
+    let script = format!("#!/bin/sh\ntouch {}\ncat\n", scene.at("../ran").display());
+    for name in ["tool", "hooks/pre-commit", "hooks/post-commit", "hooks/pre-push", "hooks/reference-transaction"] {
+        scene.write(name, &script);
+        fs::set_permissions(scene.at(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    sh(
+        &scene,
+        r#"git config core.hooksPath hooks
+        for key in core.fsmonitor diff.external diff.x.textconv filter.x.clean; do git config $key "$PWD/tool"; done
+        git -C inner config filter.y.clean "$PWD/tool"; echo '* filter=y' >inner/.gitattributes; touch -t 200101010000 inner/c
+        echo 'a diff=x' >.gitattributes; echo new >a"#,
+    );
+    let kit = kit(&scene).await;
+    done(&kit, "git_status", json!({})).await;
+    done(&kit, "git_diff", json!({})).await;
+    done(&kit, "git_branch", json!({"name": "feature/a"})).await;
+    done(&kit, "git_commit", json!({"message": "Change", "paths": ["."]})).await;
+    done(&kit, "git_push", json!({"branch": "feature/a"})).await;
+
+    sh(&scene, "echo '*.bin filter=x' >>.gitattributes; echo new >b.bin");
+    let filtered = kit.call("git_commit", json!({"message": "Unfiltered", "paths": ["b.bin"]})).await;
+    assert!(filtered.failure.is_some() && filtered.text.contains("filter"), "{}", filtered.text);
+    sh(&scene, "git config include.path ../shared; printf '[a]\nb = c' >shared");
+    assert!(kit.call("git_status", "{}").await.text.contains("Git reads settings from `shared`"));
+    assert!(!scene.at("../ran").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn closed_files_are_neither_shown_nor_committed() {
+    let scene = repository(&[(".env", "old\n"), ("secrets/a", "old\n"), ("a", "old\n")]);
+    sh(&scene, "git switch -qc feature/a; echo hunter2 | tee .env secrets/a .env.local; echo new >a");
+    let kit = kit(&scene).await;
+    let diff = done(&kit, "git_diff", json!({})).await;
+    assert!(
+        diff.contains("+new") && diff.contains("closed to you: .env, secrets/a") && !diff.contains("hunter2"),
+        "{diff}"
+    );
+    done(&kit, "git_commit", json!({"message": "All", "paths": ["."]})).await;
+    assert_eq!(sh(&scene, "git show --name-only --format="), "a\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn an_argument_is_never_an_option_or_a_refspec() {
+    let scene = repository(&[(".env", "hunter2")]);
+    let kit = Kit::new(scene.builder(&[]).tools(git::tools())).await;
+    for (tool, args) in [
+        ("git_diff", json!({"from": "--output=../written"})),
+        ("git_diff", json!({"from": "HEAD:.env"})),
+        ("git_log", json!({"path": "../remote"})),
+        ("git_branch", json!({"name": "-D"})),
+        ("git_push", json!({"branch": "main:other"})),
+        ("git_push", json!({"branch": "+main"})),
+        ("git_push", json!({"branch": "main", "remote": "../remote"})),
+    ] {
+        let called = kit.call(tool, &args).await;
+        assert!(called.failure.is_some() && called.asked.is_none(), "{args}: {called:?}");
+    }
+    assert!(!scene.at("../written").exists() && sh(&scene, "git -C ../remote branch").is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_sandboxed_command_can_read_a_repository_or_worktree_but_not_change_it() {
+    needs_sandbox!();
+    let (scene, linked) = (repository(&[("a", "old\n")]), Scene::new(&[]));
+    sh(&scene, &format!("git worktree add -q {}", linked.folder.root().display()));
+    for scene in [&scene, &linked] {
+        let line = "echo new >a; git status --short; git log --format=%s; git branch more";
+        let ran = run(&Shell::default(), scene, line).await;
+        assert!(ran.output.starts_with(" M a\nFirst\n") && ran.output.contains("`sandbox.write`"), "{}", ran.output);
+    }
+}

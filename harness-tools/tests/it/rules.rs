@@ -1,0 +1,235 @@
+//! Rules as policy.
+
+use std::os::unix::fs::symlink;
+
+use harness_core::{
+    Context, Decision, Output, Risk, ToolError, ToolSpec, json,
+    testing::Kit,
+    tool::{Target, TypedTool},
+};
+use harness_tools::{
+    Rules, Shell,
+    rules::RuleSettings,
+    shell::{SetupSettings, quote},
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use crate::scene::Scene;
+
+fn word(decision: Decision) -> &'static str {
+    match decision {
+        Decision::Abstain => "abstain",
+        Decision::Allow => "allow",
+        Decision::Ask(_) => "ask",
+        Decision::Deny(_) => "deny",
+    }
+}
+
+async fn judges(scene: &Scene, rules: &RuleSettings, target: fn(String) -> Target, expected: &[(&str, &[&str])]) {
+    let kit = Kit::new(scene.builder(&[]).policy(rules.build().unwrap())).await;
+    for (answer, cases) in expected {
+        for case in *cases {
+            assert_eq!(word(kit.context().judge(&target(case.to_string()))), *answer, "{case}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_spelling_of_a_path_gets_round_a_rule() {
+    let scene = Scene::new(&[("src/a", ""), ("docs/a", ""), ("log/a", ""), ("Cargo.toml", "")]);
+    symlink("../docs", scene.at("src/link")).unwrap();
+    symlink("../secrets/new", scene.at("src/dangling")).unwrap();
+    let rules = Rules::builder().write(["./src/", "*.md"]).ask(["config/**"]).deny(["secrets", "*.pem"]);
+    let (rules, absolute) = (rules.read_only(["src/gen/**"]).append_only(["log"]), scene.at("docs/a"));
+    let denied =
+        ["docs/a", "src/../docs/a", "src/link/a", "src/dangling", absolute.to_str().unwrap(), "../work2/src/a"];
+    let also = ["src//gen/./a", "src/GEN/a", "src/deep/a.pem", "log/a", "lib/src/a", "docs/a.md", "secrets/target/a"];
+    let free = ["src/a", "./src/new/b", "README.md", "target/debug/a", "docs/__pycache__/a.pyc", "log/new"];
+    let expected = [("deny", &denied[..]), ("deny", &also), ("abstain", &free), ("ask", &["config/a"])];
+    judges(&scene, &rules, Target::Write, &expected).await;
+    judges(&scene, &rules, Target::Append, &[("abstain", &["log/a"]), ("deny", &["docs/a"])]).await;
+    judges(&scene, &rules, Target::Delete, &[("abstain", &["src/link"]), ("deny", &["log/a", "src/link/a"])]).await;
+    let expected =
+        [("deny", &["secrets", "a/secrets/b", "src/dangling"][..]), ("abstain", &["", "docs/a", "config/a"])];
+    judges(&scene, &rules, Target::Read, &expected).await;
+}
+
+#[tokio::test]
+async fn a_compound_line_is_judged_part_by_part() {
+    let rules = Rules::builder().allow_commands(["cargo test", "git status", "echo", "cat", "npm run test:*"]);
+    let allowed = [
+        "cargo test --lib 2>&1 | cat",
+        "git  'status' && echo \"a; b\" # ; rm",
+        "(echo $HOME; echo $(git status)) >/dev/null",
+        "if git status; then echo \\\n yes; fi",
+        "cat <<'EOF'\n$(rm a)\nEOF\nnpm run test:unit",
+    ];
+    let hidden = [
+        "cargo test && rm a",
+        "cargo test; rm a",
+        "cargo test\nrm a",
+        "cargo test & rm a",
+        "cargo test|rm a",
+        "echo $(rm a)",
+        "echo \"$(rm a)\"",
+        "echo `rm a`",
+        "cat <(rm a)",
+        "echo >$(rm a)",
+        "echo a#b; rm a",
+        "cat <<EOF\n$(rm a)\nEOF",
+        "cat <<EOF\nEOF\nrm a",
+        "echo ${a:-$(rm a)}",
+        "echo $'\\'' ; rm a #'",
+        "cargo testify",
+        "cargo publish",
+        "./cargo test",
+        "PATH=. cargo test",
+        "cargo $WHAT",
+        "$CARGO test",
+        "echo 'open",
+        "echo() { rm a; }",
+        "for a in b; do echo; done",
+        "echo $((1+1))",
+    ];
+    // In the sandbox these run, and with none they need approval.
+    let unvouched = ["echo a >~/.profile", "cat <../a", "cd / && cargo test"];
+    let expected = [("allow", &allowed[..]), ("ask", &hidden), ("abstain", &unvouched)];
+    judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
+}
+
+#[tokio::test]
+async fn a_denied_command_is_seen_through_its_disguises() {
+    let rules = Rules::builder().deny_commands(["git push", "rm -rf"]).ask_commands(["npm publish"]);
+    let denied = [
+        "git push",
+        "ls; /usr/bin/git -C . push origin",
+        "g'i't pu\\sh",
+        "A=1 env B=2 timeout 5 git push",
+        "bash -lc 'cd a && git push'",
+        "eval git push",
+        "echo $(git push)",
+        "rm -fr a",
+        "rm a -r -f",
+        "find . -exec rm -rf {} +",
+        "for a in b; do git push; done",
+        "2>&1 git push",
+        "{ git push; }",
+        "find . -exec sh -c ls {} + -exec git push {} +",
+    ];
+    let doubtful = ["git $A", "git {push,}", "git p*", "echo git push | sh", "$G push", "sh -c \"$A\"", "npm publish"];
+    let free = [
+        "git add *.rs",
+        "echo git push",
+        "rm -r a",
+        "bash build.sh",
+        "[ -f a ] && ls $HOME",
+        "cat >a <<EOF\ngit push\nEOF",
+    ];
+    let expected = [("deny", &denied[..]), ("ask", &doubtful), ("abstain", &free)];
+    judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
+}
+
+#[tokio::test]
+async fn a_line_past_the_limits_is_asked_about() {
+    let lines = [
+        "$(".repeat(50_000),
+        "( ".repeat(50_000),
+        "eval ".repeat(20_000),
+        "env ".repeat(20_000),
+        "env eval ".repeat(120),
+    ];
+    let lines = lines.each_ref().map(String::as_str);
+    judges(&Scene::new(&[]), &Rules::builder().deny_commands(["rm"]), Target::Command, &[("ask", &lines)]).await;
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 8, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Default::default() })]
+
+    /// Bash is the oracle: `mark` is a function that says when it has been run.
+    #[test]
+    fn a_line_that_runs_a_denied_program_never_passes(lines in prop::collection::vec(prop::collection::vec(prop::sample::select(vec![
+        "mark", "mark", "echo", "echo ", " ", " ", ";", "\n", "&&", "|", "'", "\"", "\\", "$(", "(", ")", "#", "`", "{ ", "}",
+        "<<E", "E", "<<<", "a=", "$", "! ", "eval ", "2>&1", "\\\n", "${", "''",
+    ]), 1..10), 500)) {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let scene = Scene::new(&[]);
+            let kit = Kit::new(scene.builder(&[]).policy(Rules::builder().deny_commands(["mark"]).build().unwrap())).await;
+            let lines = lines.iter().map(|pieces| pieces.concat());
+            let passed: Vec<_> = lines.filter(|line| kit.context().judge(&Target::Command(line.clone())) == Decision::Abstain).collect();
+            let tries: String = passed.iter().map(|line| format!("(line={0}; eval {0}) &>/dev/null\n", quote(line))).collect();
+            let script = format!("exec 9>&1; mark() {{ echo \"ran: $line\" >&9; }}\n{tries}line=control; mark");
+            assert_eq!(crate::commands::run(&Shell::default(), &scene, &script).await.output, "ran: control\n");
+        });
+    }
+}
+
+#[tokio::test]
+async fn hosts_and_branches_are_confined_to_their_lists() {
+    let rules = Rules::builder().allow_hosts(["*.Example.com", "[::1]"]).ask_hosts(["pay.example.com"]);
+    let (scene, rules) = (Scene::new(&[]), rules.deny_hosts(["admin.example.com"]).allow_branches(["feature/*"]));
+    let expected = [
+        ("abstain", &["api.example.com", "API.example.com.:8443", "[::1]"][..]),
+        ("ask", &["pay.example.com"]),
+        ("deny", &["Admin.example.com.", "example.com", "badexample.com", "a.example.com.test"]),
+    ];
+    judges(&scene, &rules, Target::Host, &expected).await;
+    judges(&scene, &rules, Target::Branch, &[("abstain", &["feature/a/b"]), ("deny", &["main", "my/feature/a"])]).await;
+}
+
+struct Deploy(&'static str, Risk);
+
+impl TypedTool for Deploy {
+    type Args = serde_json::Map<String, serde_json::Value>;
+
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new(self.0, "", json!({"type": "object"})).risk(self.1)
+    }
+
+    fn targets(&self, _: Self::Args, _: &Context) -> Vec<Target> {
+        vec![Target::Write("site/a".into()), Target::Command("make".into()), Target::Host("example.com".into())]
+    }
+
+    async fn call(&self, _: Self::Args, _: &Context) -> Result<Output, ToolError> {
+        Ok(Output::default())
+    }
+}
+
+#[tokio::test]
+async fn only_a_rule_that_names_a_tool_loosens_its_risk() {
+    let within = || Rules::builder().write(["site"]).allow_commands(["make"]).allow_hosts(["example.com"]);
+    for (rules, expected) in [
+        (within(), ["ask", "deny", "allow"]),
+        (within().ask(["site"]), ["ask", "deny", "allow"]),
+        (within().allow_tools(["deploy"]).ask_tools(["wipe"]).deny_tools(["run_*"]), ["allow", "ask", "deny"]),
+        (within().allow_tools(["*"]).read_only(["site"]), ["deny", "deny", "allow"]),
+    ] {
+        let scene = Scene::new(&[]);
+        let builder =
+            scene.builder(&[]).tool(Deploy("deploy", Risk::External)).tool(Deploy("wipe", Risk::Irreversible));
+        let kit = Kit::new(builder.tool(Shell::default().unconfined().tool()).policy(rules.build().unwrap())).await;
+        let command = kit.decide("run_command", json!({"command": "make"})).await;
+        assert_eq!([kit.decide("deploy", "{}").await, kit.decide("wipe", "{}").await, command].map(word), expected);
+    }
+}
+
+#[test]
+fn settings_take_short_forms_and_name_a_wrong_rule() {
+    let read = |value| serde_json::from_value::<RuleSettings>(value);
+    let short = read(json!({"write": "src/**", "branches": ["feature/*"], "hosts": null, "commands": {"deny": "rm"}}));
+    assert_eq!(short.unwrap(), Rules::builder().write(["src/**"]).allow_branches(["feature/*"]).deny_commands(["rm"]));
+    assert!(read(json!({"commands": {"alow": []}})).unwrap_err().to_string().contains("unknown field `alow`"));
+    for setup in [json!("make"), json!(["make"]), json!({"run": "make"})] {
+        assert_eq!(serde_json::from_value::<SetupSettings>(setup).unwrap(), ["make"].into());
+    }
+    for (wrong, field) in [
+        (json!({"deny": "src/[a"}), "policy.deny: `src/[a`"),
+        (json!({"read_only": "src\\gen"}), "policy.read_only"),
+        (json!({"deny": "~/.ssh"}), "policy.deny"),
+        (json!({"commands": {"deny": "curl | sh"}}), "policy.commands.deny"),
+        (json!({"hosts": "https://example.com"}), "policy.hosts.allow"),
+        (json!({"branches": {"deny": "main, master"}}), "policy.branches.deny"),
+    ] {
+        let error = read(wrong).unwrap().build().unwrap_err().to_string();
+        assert!(error.contains(field), "{error}");
+    }
+}
