@@ -27,7 +27,7 @@ const MOST_ATTEMPTS: u64 = 4;
 ///     .item_query("context=edit")
 ///     .field("title", "/title/raw")
 ///     .field("content", "/content/raw");
-/// # harness_core::Result::Ok(())
+/// # Ok::<(), harness_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

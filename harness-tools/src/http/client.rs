@@ -31,7 +31,7 @@ const MOST_REDIRECTS: usize = 10;
 /// let http = Http::new(["api.example.com", "*.docs.example.com"])?
 ///     .credential(Credential::bearer("https://api.example.com/repos/acme/", "the bot's token")?)?;
 /// let harness = harness_core::testing::builder().tool(http).build()?;
-/// # harness_core::Result::Ok(())
+/// # Ok::<(), harness_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Http {

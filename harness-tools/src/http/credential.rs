@@ -13,7 +13,7 @@ use super::parse_url;
 /// ```
 /// use harness_tools::http::Credential;
 /// let bot = Credential::basic("https://blog.example/wp-json/", "bot", "an application password")?;
-/// # harness_core::Result::Ok(())
+/// # Ok::<(), harness_core::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Credential {
