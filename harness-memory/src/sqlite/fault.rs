@@ -5,10 +5,10 @@ use std::path::Path;
 use harness_core::store::StoreError;
 use rusqlite::{Error as Sql, ErrorCode};
 
-pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
 #[derive(Debug)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     /// The answer is no, and nothing is wrong with the database.
     Refused(StoreError),
     Damaged(String),
@@ -18,7 +18,7 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) fn at(self, path: &Path) -> StoreError {
+    pub(crate) fn at(self, path: &Path) -> StoreError {
         let path = path.display();
         match self {
             Self::Refused(error) => error,

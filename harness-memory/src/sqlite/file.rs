@@ -10,11 +10,15 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::Db
 
 use super::fault::{Fault, Result};
 
-/// Each step leads from the format that is its index to the next. A released step never changes.
-const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
+/// What a database file holds.
+pub(crate) struct Layout {
+    /// Four letters, in the header field that SQLite keeps for applications.
+    pub(crate) application: i32,
+    /// Each step leads from the format that is its index to the next. A released step never changes.
+    pub(crate) migrations: &'static [&'static str],
+}
 
-/// "HRNS", in the header field that SQLite keeps for applications.
-const APPLICATION: i64 = 0x4852_4E53;
+const RUNS: Layout = Layout { application: i32::from_be_bytes(*b"HRNS"), migrations: &[include_str!("format-1.sql")] };
 
 /// How long to wait for another process's transaction.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -22,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Makes an empty file and its folders, for their owner alone, unless it exists.
 ///
 /// An existing file is never opened: closing it would drop this process's POSIX locks on it.
-pub(super) fn create(path: &Path) -> io::Result<()> {
+pub(crate) fn create(path: &Path) -> io::Result<()> {
     let (mut folder, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
     #[cfg(unix)]
     {
@@ -38,14 +42,14 @@ pub(super) fn create(path: &Path) -> io::Result<()> {
 
 /// Equal for two paths to one file, and different once the file has been replaced.
 #[derive(Clone, PartialEq)]
-pub(super) struct Identity {
-    pub(super) path: PathBuf,
+pub(crate) struct Identity {
+    pub(crate) path: PathBuf,
     inode: u64,
 }
 
 impl Identity {
     /// SQLite goes on writing to a file that has been deleted, and all of it would be lost.
-    pub(super) fn require_in_place(&self) -> Result<()> {
+    pub(crate) fn require_in_place(&self) -> Result<()> {
         match fs::metadata(&self.path) {
             Ok(found) if inode_and_links(&found).0 == self.inode => Ok(()),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
@@ -65,7 +69,7 @@ fn inode_and_links(_: &fs::Metadata) -> (u64, u64) {
     (0, 1)
 }
 
-pub(super) fn identify(path: &Path) -> Result<Identity> {
+pub(crate) fn identify(path: &Path) -> Result<Identity> {
     let path = fs::canonicalize(path)?;
     let found = fs::metadata(&path)?;
     let (inode, links) = inode_and_links(&found);
@@ -99,11 +103,15 @@ pub(super) fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connec
 
 /// The connection that writes. A file that cannot be understood is left byte for byte as it is.
 pub(super) fn open(path: &Path) -> Result<Connection> {
+    open_as(path, &RUNS)
+}
+
+pub(crate) fn open_as(path: &Path, layout: &Layout) -> Result<Connection> {
     let mut db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // Closing a connection moves the log into the file.
     let has_log = fs::metadata(beside(path, "-wal")).is_ok_and(|log| log.len() > 0);
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
-    let found = format(&*db.transaction()?)?;
+    let found = format(&*db.transaction()?, layout)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
 
     db.execute_batch(
@@ -120,28 +128,28 @@ pub(super) fn open(path: &Path) -> Result<Connection> {
         }
         std::thread::sleep(Duration::from_millis(2));
     }
-    if found < MIGRATIONS.len() {
-        migrate(&mut db)?;
+    if found < layout.migrations.len() {
+        migrate(&mut db, layout)?;
     }
     Ok(db)
 }
 
-fn migrate(db: &mut Connection) -> Result<()> {
+fn migrate(db: &mut Connection, layout: &Layout) -> Result<()> {
     let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have done it meanwhile.
-    for step in MIGRATIONS.iter().skip(format(&tx)?) {
+    for step in layout.migrations.iter().skip(format(&tx, layout)?) {
         tx.execute_batch(step)?;
     }
-    tx.pragma_update(None, "application_id", APPLICATION)?;
-    tx.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+    tx.pragma_update(None, "application_id", layout.application)?;
+    tx.pragma_update(None, "user_version", layout.migrations.len() as i64)?;
     Ok(tx.commit()?)
 }
 
 /// The file's format, which is 0 for an empty one.
-fn format(db: &Connection) -> Result<usize> {
+fn format(db: &Connection, layout: &Layout) -> Result<usize> {
     let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_master", [], |row| row.get(0))?;
-    match db.query_row("PRAGMA application_id", [], |row| row.get(0))? {
-        APPLICATION => known_format(db),
+    match db.query_row("PRAGMA application_id", [], |row| row.get::<_, i32>(0))? {
+        id if id == layout.application => known_format_of(db, layout),
         0 if tables == 0 => Ok(0),
         _ => Err(Fault::Foreign("is another application's database. Give the store a file of its own".into())),
     }
@@ -149,8 +157,12 @@ fn format(db: &Connection) -> Result<usize> {
 
 /// Fails if a newer version has written the file, which it may do while this one has it open.
 pub(super) fn known_format(db: &Connection) -> Result<usize> {
+    known_format_of(db, &RUNS)
+}
+
+pub(crate) fn known_format_of(db: &Connection, layout: &Layout) -> Result<usize> {
     let found: i64 = db.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
-    let newest = MIGRATIONS.len();
+    let newest = layout.migrations.len();
     match usize::try_from(found) {
         Ok(0) | Err(_) => Err(Fault::Damaged(format!("its format is given as {found}"))),
         Ok(known) if known <= newest => Ok(known),

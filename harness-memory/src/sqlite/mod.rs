@@ -2,8 +2,8 @@
 
 mod database;
 mod encoding;
-mod fault;
-mod file;
+pub(crate) mod fault;
+pub(crate) mod file;
 mod mail;
 mod owners;
 mod records;
@@ -196,6 +196,6 @@ impl std::fmt::Debug for SqliteStore {
     }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
