@@ -89,7 +89,7 @@ pub use context::Context;
 pub use contract::{Contract, Criterion};
 pub use engine::{Metered, undo::UndoReport};
 pub use error::{Error, Result};
-pub use harness::{Builder, Difference, Harness, Run};
+pub use harness::{Builder, Bundle, Difference, Harness, Run};
 pub use ids::{CallId, RequestId, RunId};
 pub use live::{Cancel, Live, RunHandle};
 pub use mask::MASK;

@@ -40,6 +40,12 @@ pub trait Policy: Send + Sync + 'static {
     fn judge(&self, _target: &Target, _cx: &Context) -> Decision {
         Decision::Abstain
     }
+
+    /// Whether its answer about a call counts only where it is stricter than that of the other policies and the
+    /// ladder. Such a policy cannot allow anything, and its asking does not lift the ladder's denial.
+    fn only_tightens(&self) -> bool {
+        false
+    }
 }
 
 #[async_trait]

@@ -1,11 +1,11 @@
 //! What the model is shown besides the conversation: the [`ContextSource`] trait.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::Context;
+use crate::{Context, Contract, Criterion, Value, engine::checks::Bound, harness::Shared, workspace::Workspace};
 
 /// Supplies material for the model, such as a project's rules or a customer's record.
 ///
@@ -28,6 +28,56 @@ use crate::Context;
 pub trait ContextSource: Send + Sync + 'static {
     /// What to show now. On an error the run returns it, and can be resumed.
     async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String>;
+
+    /// Runs once, before a new run is journaled. An error keeps the run from starting.
+    async fn prepare(&self, _run: &mut Opening<'_>) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// A run that is about to start. A source can add to what it must prove, and take nothing away.
+pub struct Opening<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) workspace: Option<&'a Arc<dyn Workspace>>,
+    pub(crate) contract: &'a mut Contract,
+    pub(crate) checks: &'a mut Vec<Option<Bound>>,
+    pub(crate) notes: &'a mut Vec<(String, Value)>,
+}
+
+impl Opening<'_> {
+    /// The run's contract so far.
+    pub fn contract(&self) -> &Contract {
+        self.contract
+    }
+
+    /// The run's workspace, if it is a `W`.
+    pub fn workspace_as<W: Workspace>(&self) -> Option<Arc<W>> {
+        let workspace: Arc<dyn Any + Send + Sync> = self.workspace?.clone();
+        workspace.downcast().ok()
+    }
+
+    /// Whether the run works for another, which has criteria of its own.
+    pub fn is_sub_agent(&self) -> bool {
+        self.shared.parent.is_some()
+    }
+
+    /// Adds a criterion to the contract, unless it is there. The error says why no verifier takes it.
+    pub fn require(&mut self, criterion: impl Into<Criterion>) -> Result<(), String> {
+        let mut criterion = criterion.into();
+        criterion.mask(&self.shared.masker);
+        let bound = self.shared.verifiers.bind(&criterion)?;
+        let criterion = bound.as_ref().map_or(criterion, |bound| bound.criterion.clone());
+        if !self.contract.done_when.contains(&criterion) {
+            self.contract.done_when.push(criterion);
+            self.checks.push(bound);
+        }
+        Ok(())
+    }
+
+    /// Starts the run with this [note](Context::note).
+    pub fn set_note(&mut self, key: &str, value: Value) {
+        self.notes.push((key.into(), value));
+    }
 }
 
 /// A piece of material, and where it came from.

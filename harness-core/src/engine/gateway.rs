@@ -188,13 +188,15 @@ impl Session {
 
     /// The strictest answer, or `None` if the run stopped before there was one.
     pub(crate) async fn authorize(&self, call: &Valid<'_>) -> Option<Decision> {
-        let mut decision = Decision::Abstain;
+        let (mut decision, mut floor) = (Decision::Abstain, Decision::Abstain);
         for policy in &self.shared.policies {
-            decision = decision.strictest(match self.watch(POLICY_TIMEOUT, policy.decide(&call.proposal())).await {
-                Ok(decision) => decision,
-                Err(Cut::Stopped) => return None,
-                Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
-            });
+            let so_far = if policy.only_tightens() { &mut floor } else { &mut decision };
+            *so_far =
+                so_far.clone().strictest(match self.watch(POLICY_TIMEOUT, policy.decide(&call.proposal())).await {
+                    Ok(decision) => decision,
+                    Err(Cut::Stopped) => return None,
+                    Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
+                });
         }
         if let Some(parent) = &self.shared.parent {
             decision = Box::pin(parent.authorize(call)).await?.strictest(decision);
@@ -202,6 +204,7 @@ impl Session {
             decision = Decision::for_risk(call.risk);
         }
         // These come after the ladder, so they can tighten its answer but never loosen it.
+        let decision = floor.strictest(decision);
         Some(self.read(|state| {
             if call.risk != Risk::Read && state.deeds.doubts.contains(&call.digest) {
                 Decision::ask("the same call failed earlier, and may have taken effect then").strictest(decision)

@@ -26,6 +26,12 @@ use crate::{
 /// A shorter secret would be masked inside ordinary words.
 const SHORTEST_SECRET: usize = 4;
 
+/// Parts that belong together, such as tools and a source of context, for [`Builder::with`].
+pub trait Bundle {
+    /// Adds each of the parts.
+    fn add_to(self, builder: Builder) -> Builder;
+}
+
 /// Puts a [`Harness`] together. Every part but the model is optional.
 #[must_use]
 pub struct Builder {
@@ -77,6 +83,11 @@ impl Builder {
             compactor: None,
             work_state: false,
         }
+    }
+
+    /// Adds parts that belong together.
+    pub fn with(self, bundle: impl Bundle) -> Self {
+        bundle.add_to(self)
     }
 
     /// Adds a tool.

@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-pub use builder::Builder;
+pub use builder::{Builder, Bundle};
 pub use replay::Difference;
 pub use run::Run;
 use run::Task;

@@ -7,7 +7,7 @@ use super::{
     run::{Options, Task},
 };
 use crate::{
-    Contract, Error, Receipt, Result, RunId, Status,
+    Contract, Error, Receipt, Result, RunId, Status, Value,
     engine::{
         checks::Bound,
         session::{Owner, Session},
@@ -16,6 +16,7 @@ use crate::{
     journal::{Event, Record, Start, Terms},
     model::Content,
     schema::Schema,
+    source::Opening,
     state::State,
     store::{Lease, Mail, StoreError},
     text::listed,
@@ -30,8 +31,8 @@ pub(crate) enum Opened {
 
 impl Harness {
     pub(crate) async fn open(&self, task: Task, mut options: Options) -> Result<Opened> {
-        let notes = std::mem::take(&mut options.notes);
-        let opened = self.take(task, options).await?;
+        let mut notes = std::mem::take(&mut options.notes);
+        let opened = self.take(task, options, &mut notes).await?;
         if let Opened::Owned(owner, _) = &opened {
             for (key, mut value) in notes {
                 self.shared.masker.json(&mut value);
@@ -41,13 +42,13 @@ impl Harness {
         Ok(opened)
     }
 
-    async fn take(&self, task: Task, options: Options) -> Result<Opened> {
+    async fn take(&self, task: Task, options: Options, notes: &mut Vec<(String, Value)>) -> Result<Opened> {
         let is_new = matches!(task, Task::Start(_));
         if !is_new && (options.caller.is_some() || options.work.is_some()) {
             return Err(Error::Invalid("`context` and `inherit` are for a new run; an old one keeps its own".into()));
         }
         match task {
-            Task::Start(contract) => self.start(*contract, options).await,
+            Task::Start(contract) => self.start(*contract, options, notes).await,
             Task::Fork(from, step) => self.start_fork(from, step, options).await,
             _ if options.id.is_some() => Err(Error::Invalid("`id` is for a new run or a fork".into())),
             Task::Resume(run) => {
@@ -72,8 +73,13 @@ impl Harness {
         self.shared.verifiers.bind_all(contract)
     }
 
-    async fn start(&self, mut contract: Contract, mut options: Options) -> Result<Opened> {
-        let (shared, checks) = (&self.shared, self.bind(&mut contract)?);
+    async fn start(
+        &self,
+        mut contract: Contract,
+        mut options: Options,
+        notes: &mut Vec<(String, Value)>,
+    ) -> Result<Opened> {
+        let (shared, mut checks) = (&self.shared, self.bind(&mut contract)?);
         for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
             *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
         }
@@ -90,6 +96,11 @@ impl Harness {
 
         let lease = self.claim_new(options.id.take()).await?;
         let workspace = shared.workspaces.as_ref().map(|open| open(lease.run(), &caller)).transpose()?;
+        let mut opening =
+            Opening { shared, workspace: workspace.as_ref(), contract: &mut contract, checks: &mut checks, notes };
+        for source in &shared.sources {
+            source.prepare(&mut opening).await.map_err(|why| Error::Invalid(shared.masker.text(&why).into_owned()))?;
+        }
         let start = Arc::new(Start {
             run: lease.run().clone(),
             nonce: nonce(),
