@@ -4,6 +4,10 @@
 //! |---|---|---|
 //! | `sqlite` | `SqliteStore`: runs in one file, shared by the processes of one machine | on |
 //! | `bundled` | SQLite itself, compiled in. Turn it off to link your own. | on |
+//! | `memory` | `Memory` and `Tasks`: notes, a task list and a change log that outlive runs | on |
+//! | `project` | `ProjectMap` and `ProjectRules`: what a project's files tell an agent, on Unix | on |
+//! | `remote-embeddings` | `EmbeddingEndpoint`: recall by meaning, through an OpenAI-compatible server | off |
+//! | `local-embeddings` | `LocalEmbedder`: recall by meaning, with a model in the process | off |
 
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -13,3 +17,25 @@ pub use sqlite::SqliteStore;
 
 mod summary;
 pub use summary::Summarizer;
+
+#[cfg(feature = "memory")]
+mod embed;
+#[cfg(feature = "memory")]
+mod memory;
+#[cfg(feature = "memory")]
+mod notebook;
+#[cfg(feature = "memory")]
+mod tasks;
+#[cfg(feature = "memory")]
+mod terms;
+
+#[cfg(feature = "remote-embeddings")]
+pub use embed::EmbeddingEndpoint;
+#[cfg(feature = "local-embeddings")]
+pub use embed::LocalEmbedder;
+#[cfg(feature = "memory")]
+pub use {
+    embed::{Embedder, EmbedderSettings},
+    memory::{Kind, Memory, MemorySettings, Method, Note, Recalled},
+    tasks::{LogEntry, Task, TaskSettings, TaskState, Tasks},
+};

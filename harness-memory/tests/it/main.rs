@@ -18,3 +18,10 @@ mod kills;
 mod processes;
 #[cfg(unix)]
 mod subagents;
+
+#[cfg(feature = "memory")]
+mod memory;
+#[cfg(feature = "memory")]
+mod recall;
+#[cfg(feature = "memory")]
+mod tasks;

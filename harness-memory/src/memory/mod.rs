@@ -1,0 +1,169 @@
+//! Long-term memory: what an agent learnt, for the runs that come after.
+
+mod agent;
+mod edits;
+mod note;
+mod ranking;
+mod recall;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use harness_core::{Error, Result};
+use serde::Deserialize;
+
+pub use note::{Kind, Note};
+pub use recall::{Method, Recalled};
+
+use crate::{Embedder, EmbedderSettings, notebook::Notebook};
+
+/// A project's facts, decisions and lessons, in a SQLite file that any number of processes may share. Cheap to clone.
+///
+/// Added to a harness, it gives the agent the tools `remember`, `recall` and `forget`, and shows it the most
+/// relevant notes at the start of each run.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Harness, testing::Scripted};
+/// use harness_memory::Memory;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("memory.db");
+///
+/// let memory = Memory::open(&path)?;
+/// memory.remember("Releases go out on Tuesdays").await?;
+///
+/// let model = Scripted::new(["On Tuesday."]);
+/// Harness::builder(model.clone()).with(memory).build()?.run("When is the next release?").await?;
+/// assert!(model.requests()[0].messages[0].text().contains("Tuesdays"));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Memory {
+    book: Notebook,
+    cap: u32,
+    shown: usize,
+    embedder: Option<Arc<dyn Embedder>>,
+}
+
+/// [`Memory`] as a settings file describes it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MemorySettings {
+    /// The database, from the project's root. The default is `.harness/memory.db`.
+    pub path: PathBuf,
+    /// See [`Memory::cap`].
+    pub cap: u32,
+    /// See [`Memory::shown`].
+    pub shown: usize,
+    /// See [`Memory::embedder`].
+    pub embedder: Option<EmbedderSettings>,
+}
+
+impl Default for MemorySettings {
+    fn default() -> Self {
+        Self { path: ".harness/memory.db".into(), cap: 100, shown: 5, embedder: None }
+    }
+}
+
+impl MemorySettings {
+    /// Opens the memory of the project at `root`, and loads its embedder.
+    pub async fn open(&self, root: impl AsRef<Path>) -> Result<Memory> {
+        if self.cap == 0 {
+            return Err(Error::Invalid("the memory's `cap` must be at least 1".into()));
+        }
+        let embedder = match &self.embedder {
+            Some(settings) => Some(settings.open(root.as_ref()).await?),
+            None => None,
+        };
+        Ok(Memory { embedder, ..Memory::open(root.as_ref().join(&self.path))?.cap(self.cap).shown(self.shown) })
+    }
+}
+
+impl Memory {
+    /// Opens the memory at `path`, which [`Tasks`](crate::Tasks) may share. A missing file is made, readable by its
+    /// owner alone. One that is damaged, foreign or from a newer version is an error, and is left as it was.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let MemorySettings { cap, shown, .. } = MemorySettings::default();
+        Ok(Self { book: Notebook::open(path.as_ref())?, cap, shown, embedder: None })
+    }
+
+    /// How many notes each scope keeps: 100 by default, and at least 1. At the cap, a new note takes the place of
+    /// the least recently useful one that is not pinned.
+    pub fn cap(self, notes: u32) -> Self {
+        Self { cap: notes.max(1), ..self }
+    }
+
+    /// How many notes a run is shown at its start. The default is 5.
+    pub fn shown(self, notes: usize) -> Self {
+        Self { shown: notes, ..self }
+    }
+
+    /// Makes recall hybrid: by meaning as well as by text.
+    pub fn embedder(self, embedder: impl Embedder) -> Self {
+        Self { embedder: Some(Arc::new(embedder)), ..self }
+    }
+
+    /// The notes that the runs of [a scoped harness](harness_core::Harness::scoped) have. No two scopes share any,
+    /// and none shares those that have no scope.
+    pub fn scoped(&self, scope: &str) -> Self {
+        Self { book: self.book.scoped(scope), ..self.clone() }
+    }
+
+    /// Stores a note, or merges it with one that says the same, and returns it as stored.
+    pub async fn remember(&self, note: impl Into<Note>) -> Result<Note> {
+        let note = note.into();
+        Ok(self.remember_all([note.clone()]).await?.pop().unwrap_or(note))
+    }
+
+    /// Stores many notes in one write, or none of them.
+    pub async fn remember_all(&self, notes: impl IntoIterator<Item = impl Into<Note>>) -> Result<Vec<Note>> {
+        let (notes, cap): (Vec<Note>, _) = (notes.into_iter().map(Into::into).collect(), self.cap);
+        let store = self.book.write(move |page| {
+            let (mut count, mut stored) = (page.count_notes()?, Vec::new());
+            for note in notes {
+                stored.extend(page.add_note(note, &mut count, cap)?.into_iter().filter_map(|edit| edit.after));
+            }
+            Ok(stored)
+        });
+        store.await
+    }
+
+    /// Puts `note` in the place of note `id`, which stays pinned if it was.
+    pub async fn correct(&self, id: u32, note: impl Into<Note>) -> Result<()> {
+        let note = note.into();
+        self.book.write(move |page| page.correct_note(page.known_note(id)?, note).map(drop)).await
+    }
+
+    /// Removes a note, pinned or not.
+    pub async fn forget(&self, id: u32) -> Result<()> {
+        self.book.write(move |page| page.replace(Some(page.known_note(id)?), None).map(drop)).await
+    }
+
+    /// Pins a note, or unpins it. No tool can do either.
+    pub async fn pin(&self, id: u32, pinned: bool) -> Result<()> {
+        let pin = self.book.write(move |page| {
+            let note = page.known_note(id)?;
+            page.replace(Some(note.clone()), Some(Note { pinned, ..note })).map(drop)
+        });
+        pin.await
+    }
+
+    /// Every note: the pinned ones, then the most recently useful.
+    pub async fn notes(&self) -> Result<Vec<Note>> {
+        self.first_notes(u32::MAX).await
+    }
+
+    async fn first_notes(&self, most: u32) -> Result<Vec<Note>> {
+        let sql = "SELECT note FROM notes WHERE scope = ? ORDER BY pinned DESC, used DESC LIMIT ?";
+        self.book.read(move |page| page.values(sql, (page.scope, most))).await
+    }
+}
+
+impl std::fmt::Debug for Memory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Memory").field(&self.book).finish()
+    }
+}

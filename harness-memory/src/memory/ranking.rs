@@ -1,0 +1,99 @@
+//! Which notes answer a query: by shared terms, by meaning, or by both.
+
+use std::collections::HashMap;
+
+use super::Note;
+use crate::{
+    notebook::{Outcome, Page},
+    terms::terms,
+};
+
+/// How many notes each way of searching puts forward, at least.
+const CANDIDATES: usize = 100;
+
+/// Ids and scores, best first.
+type Ranked = Vec<(u32, f32)>;
+
+/// A text's terms as the index holds them. Each carries its scope, so no scope's notes slow or sway another's search.
+pub(super) fn indexed(scope: &str, text: &str) -> impl Iterator<Item = String> + use<> {
+    let tag = xxhash_rust::xxh3::xxh3_64(scope.as_bytes()) >> 24;
+    terms(text).into_iter().map(move |term| format!("{tag:010x}{term}"))
+}
+
+/// A vector's direction, in one signed byte for each dimension.
+pub(super) fn packed(vector: &[f32]) -> Vec<u8> {
+    let largest = vector.iter().fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+    vector.iter().map(|x| (x / largest * 127.0).round() as i8 as u8).collect()
+}
+
+fn dot(a: &[u8], b: &[u8]) -> f32 {
+    a.iter().zip(b).fold(0i32, |sum, (a, b)| sum.wrapping_add(i32::from(*a as i8) * i32::from(*b as i8))) as f32
+}
+
+/// Of equal scores, the newer note wins.
+fn best(scores: impl IntoIterator<Item = (u32, f32)>, most: usize) -> Ranked {
+    let order = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
+    let mut ranked = Vec::from_iter(scores);
+    if ranked.len() > most {
+        ranked.select_nth_unstable_by(most, order);
+        ranked.truncate(most);
+    }
+    ranked.sort_unstable_by(order);
+    ranked
+}
+
+impl Page<'_> {
+    /// The best notes for the text, the vector or both. Each score is scaled from 0 to 1, and the two are added.
+    pub(super) fn rank(&self, text: Option<&str>, vector: Option<(&str, &[u8])>, most: usize) -> Outcome<Vec<Note>> {
+        let (mut scores, candidates) = (HashMap::<u32, f32>::new(), most.max(CANDIDATES));
+        let mut add = |ranked: &Ranked, floor: f32| {
+            let range = ranked.first().map_or(1.0, |first| (first.1 - floor).max(f32::MIN_POSITIVE));
+            ranked.iter().for_each(|(id, score)| *scores.entry(*id).or_default() += (score - floor) / range);
+        };
+        if let Some(text) = text {
+            add(&self.by_terms(text, candidates)?, 0.0);
+        }
+        if let Some((embedder, vector)) = vector {
+            let ranked = self.by_meaning(embedder, vector, candidates)?;
+            add(&ranked, ranked.last().map_or(0.0, |last| last.1));
+        }
+        best(scores, most).into_iter().map(|(id, _)| self.known_note(id)).collect()
+    }
+
+    /// BM25 with its usual constants, counting each term once and within the scope.
+    fn by_terms(&self, query: &str, most: usize) -> Outcome<Ranked> {
+        let (all, mut sums) = (self.count_notes()? as f32, HashMap::<u32, f32>::new());
+        for term in indexed(self.scope, query) {
+            let ids = self.column("SELECT rowid FROM note_terms WHERE note_terms MATCH ?", [format!("\"{term}\"")])?;
+            let rarity = (1.0 + (all - ids.len() as f32 + 0.5) / (ids.len() as f32 + 0.5)).ln();
+            ids.into_iter().for_each(|id| *sums.entry(id).or_default() += rarity);
+        }
+        let mut found = Vec::new();
+        for (id, sum) in best(sums, most) {
+            found.extend(self.note(id)?.map(|note| (id, sum, note.content().chars().count() as f32)));
+        }
+        let usual = found.iter().map(|(.., length)| length).sum::<f32>() / found.len() as f32;
+        Ok(best(found.iter().map(|(id, sum, length)| (*id, sum / (1.0 + 1.2 * (0.25 + 0.75 * length / usual)))), most))
+    }
+
+    fn by_meaning(&self, embedder: &str, query: &[u8], most: usize) -> Outcome<Ranked> {
+        let mut select = self.db.prepare_cached("SELECT id, vector FROM notes WHERE scope = ? AND embedder = ?")?;
+        let (mut rows, mut scores) = (select.query((self.scope, embedder))?, Vec::new());
+        while let Some(row) = rows.next()? {
+            if let Some(vector) = row.get_ref(1)?.as_blob().ok().filter(|vector| vector.len() == query.len()) {
+                scores.push((row.get(0)?, dot(vector, query) / dot(vector, vector).sqrt().max(1.0)));
+            }
+        }
+        Ok(best(scores, most))
+    }
+
+    /// Other notes that share most of this one's terms, and so may be what it replaces.
+    pub(super) fn similar(&self, note: &Note) -> Outcome<Vec<Note>> {
+        let ours = terms(&note.text);
+        let alike = |other: &Note| {
+            let theirs = terms(&other.text);
+            other.id != note.id && 2 * ours.intersection(&theirs).count() > ours.len().max(theirs.len())
+        };
+        Ok(self.rank(Some(&note.text), None, 4)?.into_iter().filter(alike).collect())
+    }
+}
