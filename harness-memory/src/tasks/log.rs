@@ -16,6 +16,8 @@ pub struct LogEntry {
     pub run: RunId,
     /// Where the run stood.
     pub status: Status,
+    /// How many steps it had taken.
+    pub steps: u64,
     /// What it was to achieve, shortened.
     pub objective: String,
     /// The files and calls that it changed things by.
@@ -30,12 +32,20 @@ impl Page<'_> {
     pub(super) fn record(&self, receipt: &Receipt) -> Outcome<LogEntry> {
         let run = receipt.run();
         let verified: Vec<_> = receipt.verified().iter().map(|proof| proof.name.clone()).collect();
-        let proved = |criterion: &Criterion| verified.contains(&criterion.name());
+        let proved = |criterion: &Criterion| {
+            verified.iter().any(|name| {
+                // A criterion with no name is called by its kind, which need not be the first key as written.
+                let mut criterion = criterion.clone();
+                criterion.find_kind(|key| name.starts_with(key));
+                criterion.name() == *name
+            })
+        };
         let held = self.held_by(run)?.filter(|_| receipt.status() == Status::Verified);
         let entry = LogEntry {
             at: now(),
             run: run.clone(),
             status: receipt.status(),
+            steps: receipt.usage().steps,
             objective: shorten(receipt.objective(), 400).into(),
             changed: receipt.changed().iter().map(|change| change.what.clone()).collect(),
             closed: held.filter(|task| task.contract.done_when.iter().all(proved)).map(|task| task.id),
