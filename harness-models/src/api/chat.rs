@@ -8,7 +8,7 @@ use super::{
     calls::Calls,
     declaration,
     draft::{Kind, MOST_PARTS, openai_usage, too_many_parts},
-    filled, items, present, text,
+    filled, first, items, present, text,
     turn::{Piece, arguments_text, content, data_url},
 };
 use crate::{failure::midstream, names::Names, provider::Vendor};
@@ -108,7 +108,7 @@ struct Chunks {
 
 impl Decoder for Chunks {
     fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
-        let choice = &event["choices"][0];
+        let choice = first(&event["choices"]);
         if !choice["error"].is_null() {
             return Err(midstream(choice));
         }

@@ -157,10 +157,12 @@ pub(super) fn openai_usage(usage: &Value, draft: &mut Draft<'_>) -> Option<Usage
         "/prompt_tokens_details/cache_creation_input_tokens",
         "/cache_creation_input_tokens",
     ]);
-    let cache_read = read.unwrap_or(0).min(input);
-    let cache_write = written.unwrap_or(0).min(input - cache_read);
+    let (cache_read, cache_write) = (read.unwrap_or(0), written.unwrap_or(0));
+    // A share that is larger than the whole was counted apart from it, as some gateways to Anthropic do.
+    let input = input.checked_sub(cache_read.saturating_add(cache_write)).unwrap_or(input);
+    let mut counts = Usage { input, cache_read, cache_write, output };
     // Some servers count reasoning in the total alone.
-    let output = output.max(count(&["/total_tokens"]).unwrap_or(0).saturating_sub(input));
+    counts.output = output.max(count(&["/total_tokens"]).unwrap_or(0).saturating_sub(counts.all_input()));
     draft.cost = usage["cost"].as_f64().filter(|_| usage["is_byok"] != true).map(Money::dollars);
-    Some(Usage { input: input - cache_read - cache_write, cache_read, cache_write, output })
+    Some(counts)
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Api, Decoder, Draft, Opening, Said, Target, Told, declaration,
     draft::{Kind, as_text},
-    filled, items, present, text,
+    filled, first, items, present, text,
     turn::{Piece, arguments},
 };
 use crate::{names::Names, schema};
@@ -94,7 +94,7 @@ struct Chunks;
 
 impl Decoder for Chunks {
     fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
-        let candidate = &event["candidates"][0];
+        let candidate = first(&event["candidates"]);
         items(&candidate["content"]["parts"]).iter().try_for_each(|part| add(part, draft))?;
         let why = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str());
         let message =

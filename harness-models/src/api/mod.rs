@@ -135,6 +135,11 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The first of a reply's alternatives, which a chunk need not hold.
+fn first(choices: &Value) -> &Value {
+    items(choices).iter().find(|choice| choice["index"].as_u64().unwrap_or(0) == 0).unwrap_or(&Value::Null)
+}
+
 /// A field's items; none if it is not a list.
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

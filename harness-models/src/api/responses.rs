@@ -1,5 +1,7 @@
 //! OpenAI Responses, with nothing stored at the provider.
 
+use std::collections::HashMap;
+
 use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request};
 use serde_json::{Value, json};
 
@@ -98,6 +100,8 @@ impl Api for Responses {
 #[derive(Default)]
 struct Events {
     done: Vec<Value>,
+    /// The place in the draft of the call with each item id.
+    calls: HashMap<String, usize>,
 }
 
 impl Decoder for Events {
@@ -109,6 +113,7 @@ impl Decoder for Events {
             "output_item.added" if event["item"]["type"] == "function_call" => {
                 let at = draft.open(Kind::Call)?;
                 draft.blocks[at].name = text(&event["item"]["name"]).into();
+                self.calls.insert(text(&event["item"]["id"]).into(), at);
                 return Ok(());
             }
             "output_item.done" => {
@@ -120,7 +125,8 @@ impl Decoder for Events {
             _ => return Ok(()),
         };
         let last = draft.blocks.len().checked_sub(1).filter(|at| draft.blocks[*at].kind == kind);
-        let at = last.map_or_else(|| draft.open(kind), Ok)?;
+        let call = self.calls.get(text(&event["item_id"])).filter(|_| kind == Kind::Call);
+        let at = call.copied().or(last).map_or_else(|| draft.open(kind), Ok)?;
         draft.write(at, text(&event["delta"]));
         Ok(())
     }
@@ -144,7 +150,9 @@ impl Events {
         if output.is_empty() {
             return Ok(());
         }
-        let was_shown = std::mem::take(&mut draft.blocks).iter().any(|block| block.kind != Kind::Call);
+        let streamed = std::mem::take(&mut draft.blocks);
+        let was_shown = streamed.iter().any(|block| block.kind != Kind::Call);
+        let mut calls = streamed.into_iter().filter(|block| block.kind == Kind::Call && !block.name.is_empty());
         for item in output {
             let words =
                 |field: &str, gap| items(&item[field]).iter().map(|it| text(&it["text"])).collect::<Vec<_>>().join(gap);
@@ -152,7 +160,10 @@ impl Events {
                 || Some(present(json!({"id": item["id"], "phase": item["phase"]}))).filter(|ids| *ids != json!({}));
             let (kind, whole, opaque) = match text(&item["type"]) {
                 "message" => (Kind::Text, words("content", ""), ids()),
-                "function_call" => (Kind::Call, as_text(&item["arguments"]), ids()),
+                "function_call" => {
+                    let (whole, pieces) = (as_text(&item["arguments"]), calls.next().map(|call| call.text));
+                    (Kind::Call, pieces.filter(|_| whole.is_empty()).unwrap_or(whole), ids())
+                }
                 "reasoning" => {
                     (Kind::Reasoning, words("summary", "\n\n") + &words("content", "\n\n"), replayable(item))
                 }
@@ -171,6 +182,7 @@ impl Events {
             let block = &mut draft.blocks[at];
             (block.text, block.name, block.opaque) = (whole, text(&item["name"]).into(), opaque.into());
         }
+        draft.blocks.extend(calls);
         Ok(())
     }
 }

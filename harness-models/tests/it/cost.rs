@@ -46,6 +46,8 @@ async fn vendors_own_counters_are_read() {
     };
     let hits = json!({"prompt_tokens": 50, "prompt_cache_hit_tokens": 30, "completion_tokens": 2});
     assert_eq!(read(hits, "deepseek").await.0, Some([20, 30, 2]));
+    let apart = json!({"prompt_tokens": 5, "cache_read_input_tokens": 30, "completion_tokens": 2, "total_tokens": 37});
+    assert_eq!(read(apart, "vllm").await.0, Some([5, 30, 2]));
     let reasoned = json!({"prompt_tokens": 50, "completion_tokens": 2, "total_tokens": 152, "cost": 0.5});
     assert_eq!(read(reasoned.clone(), "groq").await, (Some([50, 0, 102]), None));
     assert_eq!(read(reasoned, "openrouter").await.1, Some(Money::cents(50)));

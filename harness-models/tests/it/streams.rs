@@ -72,6 +72,23 @@ async fn parallel_calls_are_assembled_whatever_their_indexes_and_ids() {
 }
 
 #[tokio::test]
+async fn calls_whose_items_are_empty_or_missing_are_read_from_their_deltas() {
+    let item = |stage: &str, id: &str| json!({"type": format!("response.output_item.{stage}"), "item": {"type": "function_call", "id": id, "name": id}});
+    let delta = |id, piece| json!({"type": "response.function_call_arguments.delta", "item_id": id, "delta": piece});
+    let events = [
+        item("added", "f"),
+        item("added", "g"),
+        delta("f", "{\"x\""),
+        delta("g", "{\"x\":2}"),
+        delta("f", ":1}"),
+        item("done", "f"),
+        json!({"type": "response.completed"}),
+    ];
+    let reply = ask(&Server::with([Answer::events(events)]).await.client("openai")).await.unwrap();
+    assert_eq!(calls(&reply), json!([["f", {"x": 1}], ["g", {"x": 2}]]));
+}
+
+#[tokio::test]
 async fn arguments_are_read_where_they_are_unambiguous_and_never_mended() {
     let cases = json!([[null, {}], ["", {}], [{"x": 1}, {"x": 1}], ["\"{\\\"x\\\":1}\"", {"x": 1}],
         ["{\"x\": 1", "{\"x\": 1"], ["[1]", [1]]]);
