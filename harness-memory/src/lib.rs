@@ -39,3 +39,8 @@ pub use {
     memory::{Kind, Memory, MemorySettings, Method, Note, Recalled},
     tasks::{LogEntry, Task, TaskSettings, TaskState, Tasks},
 };
+
+#[cfg(all(unix, feature = "project"))]
+mod project;
+#[cfg(all(unix, feature = "project"))]
+pub use project::{ProjectMap, ProjectRuleSettings, ProjectRules};

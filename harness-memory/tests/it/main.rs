@@ -25,3 +25,12 @@ mod memory;
 mod recall;
 #[cfg(feature = "memory")]
 mod tasks;
+
+#[cfg(all(unix, feature = "project"))]
+mod enforcement;
+#[cfg(all(unix, feature = "project"))]
+mod map;
+#[cfg(all(unix, feature = "project"))]
+mod project;
+#[cfg(all(unix, feature = "project"))]
+mod rules;

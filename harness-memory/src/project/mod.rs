@@ -1,0 +1,77 @@
+//! What a project's own files tell an agent: a map, rules and skills.
+
+mod map;
+mod rules;
+
+use std::{io::Read, path::Path, sync::mpsc};
+
+use harness_core::{Context, Decision, tool::Target};
+use harness_tools::{Folder, folder::is_credential};
+use ignore::{WalkBuilder, WalkState};
+
+pub use map::ProjectMap;
+pub use rules::{ProjectRuleSettings, ProjectRules};
+
+const NEEDS_FOLDER: &str = "a project's map and rules need a `Folder` as the harness's workspace";
+
+/// The paths of the files that `wanted` picks by name, in no order, outside build and dependency folders.
+fn walk(folder: &Folder, use_ignore_files: bool, wanted: fn(&str) -> bool) -> Vec<String> {
+    let mut walker = WalkBuilder::new(folder.root());
+    walker.standard_filters(use_ignore_files).hidden(false).require_git(false);
+    let ((found, paths), root) = (mpsc::channel(), folder.root().to_string_lossy());
+    walker.build_parallel().run(|| {
+        Box::new(|entry| {
+            let Some(entry) = entry.ok().filter(|entry| entry.depth() > 0) else { return WalkState::Continue };
+            let whole = entry.path().to_string_lossy();
+            let path = whole.strip_prefix(&*root).unwrap_or(&whole).trim_start_matches('/');
+            if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+                return if folder.counts(path) { WalkState::Continue } else { WalkState::Skip };
+            }
+            if wanted(split(path).1) {
+                let _ = found.send(path.to_owned());
+            }
+            WalkState::Continue
+        })
+    });
+    paths.try_iter().collect()
+}
+
+/// A path's folder, which is empty for the root, and its name.
+fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}
+
+/// The text of a file of at most `most` bytes. A link is followed only to an ordinary file of the workspace.
+fn read(folder: &Folder, path: &str, most: usize) -> Result<String, String> {
+    let problem = |why: &dyn std::fmt::Display| format!("{path}: {why}");
+    let real = folder.resolve(path).map_err(|error| problem(&error))?;
+    if is_credential(&real) || Path::new(&real).iter().any(|part| part == ".git" || part == ".harness") {
+        return Err(problem(&"it is, or leads to, a file that no model may see"));
+    }
+    let (real, mut bytes) = (folder.root().join(real), Vec::new());
+    if !real.is_file() {
+        return Err(problem(&"there is no such file"));
+    }
+    let file = std::fs::File::open(real);
+    file.and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes)).map_err(|error| problem(&error))?;
+    if bytes.len() > most {
+        return Err(problem(&format_args!("it is larger than the limit of {} KiB", most >> 10)));
+    }
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| problem(&"this is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Whether the policies let the model see a path, and what it leads to, without asking.
+fn may_show(cx: &Context, path: &str) -> bool {
+    matches!(cx.judge(&Target::Read(path.into())), Decision::Abstain | Decision::Allow)
+}
+
+/// Runs file work off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
+}

@@ -1,0 +1,151 @@
+//! Finding rule files, and reading their front matter.
+
+use globset::GlobBuilder;
+use harness_core::{
+    Criterion,
+    document::{Document, one_or_many},
+};
+use harness_tools::{Folder, Rules, rules::RuleSettings};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+
+use super::ProjectRuleSettings;
+use crate::project::{join, read, split, walk};
+
+const USUAL: [&str; 3] = [".ai/rules.md", ".ai/rules/*.md", ".ai/*.rules.md"];
+pub(super) const MOST_BYTES: usize = 64 << 10;
+
+/// What must be known of a rule file to enforce it. The journal keeps it, so it holds for the whole run.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub(super) path: String,
+    /// Where that leads, if it is a link.
+    pub(super) real: String,
+    /// The folder that it governs; empty for the whole project.
+    pub(super) folder: String,
+    /// Its front matter, or why that cannot be enforced.
+    pub(super) front: Result<String, String>,
+}
+
+pub(super) struct RuleFile {
+    pub(super) terms: Terms,
+    pub(super) text: String,
+    pub(super) checks: Vec<Criterion>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Front {
+    pub(super) policy: RuleSettings,
+    #[serde(alias = "checks", deserialize_with = "one_or_many")]
+    done_when: Vec<Criterion>,
+    // Other tools' keys. Any further one may be a misspelt rule, so it is an error.
+    name: IgnoredAny,
+    title: IgnoredAny,
+    description: IgnoredAny,
+    tags: IgnoredAny,
+    globs: IgnoredAny,
+    paths: IgnoredAny,
+    trigger: IgnoredAny,
+    #[serde(rename = "alwaysApply")]
+    always_apply: IgnoredAny,
+    #[serde(rename = "applyTo")]
+    apply_to: IgnoredAny,
+}
+
+/// The front matter, on the lines that it has in the file. It is empty if there is none.
+pub(super) fn front_matter(path: &str, text: &str) -> Result<String, String> {
+    let mut lines = text.lines().enumerate().skip_while(|(_, line)| line.trim().is_empty());
+    let Some((first, _)) = lines.next().filter(|(_, line)| line.trim() == "---") else { return Ok(String::new()) };
+    let mut front = "\n".repeat(first + 1);
+    for (_, line) in lines {
+        if matches!(line.trim_end(), "---" | "...") {
+            return Ok(front);
+        }
+        front.extend([line, "\n"]);
+    }
+    Err(format!("{path}:{}: the front matter that starts here has no closing `---`", first + 1))
+}
+
+pub(super) fn parse<T: DeserializeOwned + Default>(path: &str, front: &str) -> Result<T, String> {
+    if front.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        return Ok(T::default());
+    }
+    Document::new(path, front).parse().map_err(|error| error.to_string())
+}
+
+impl RuleFile {
+    fn read(root: &Folder, path: String, folder: String) -> Self {
+        let (mut text, mut checks) = (String::new(), Vec::new());
+        let front = read(root, &path, MOST_BYTES).and_then(|whole| {
+            text = whole;
+            let front = front_matter(&path, &text)?;
+            let Front { policy, done_when, .. } = parse(&path, &front)?;
+            let wrong = |trail: &[&str], why: &str| Document::new(&path, &front).error_at(trail, why).to_string();
+            if policy.tools.allow.is_some() {
+                return Err(wrong(&["policy", "tools"], "a rule file cannot allow tools; use `ask` or `deny`"));
+            }
+            Rules::new(&policy).map_err(|error| {
+                let why = error.to_string();
+                let field = why.split(':').next().unwrap_or_default().split('.');
+                wrong(&field.chain(why.split('`').nth(1)).collect::<Vec<_>>(), &why)
+            })?;
+            checks = done_when;
+            Ok(front)
+        });
+        let real = root.resolve(&path).unwrap_or_default();
+        Self { terms: Terms { path, real, folder, front }, text, checks }
+    }
+}
+
+/// The entries of a folder, in order, as paths. A folder that does not exist has none.
+pub(super) fn entries(root: &Folder, folder: &str) -> Result<Vec<String>, String> {
+    use std::io::ErrorKind::{NotADirectory, NotFound};
+    let path = |entry: std::fs::DirEntry| join(folder, &entry.file_name().to_string_lossy());
+    let listed = root.resolve(folder).and_then(|real| root.root().join(real).read_dir());
+    let mut paths = match listed.and_then(|all| all.map(|entry| entry.map(path)).collect::<Result<Vec<_>, _>>()) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
+        listed => listed.map_err(|error| format!("{folder}: {error}"))?,
+    };
+    paths.sort();
+    Ok(paths)
+}
+
+fn matching(root: &Folder, pattern: &str) -> Result<Vec<String>, String> {
+    let (folder, name) = split(pattern.trim_start_matches("./"));
+    if folder.contains('*') || name.contains("**") {
+        return Err(format!("`{pattern}` cannot name rule files: `*` may stand only in a file's name"));
+    }
+    let glob =
+        GlobBuilder::new(name).case_insensitive(true).build().map_err(|error| error.to_string())?.compile_matcher();
+    // Editors and archives leave hidden files beside the real ones.
+    let fits = |found: &str| glob.is_match(found) && (name.starts_with('.') || !found.starts_with('.'));
+    Ok(entries(root, folder)?.into_iter().filter(|path| fits(split(path).1)).collect())
+}
+
+/// Every rule file, those of the whole project first. In strict mode, one that is missing or malformed is an error.
+pub(super) fn find(root: &Folder, settings: &ProjectRuleSettings) -> Result<Vec<RuleFile>, String> {
+    // Ignore files are not used, since an agent could hide a rule by editing one.
+    let nested = walk(root, false, |name| name.eq_ignore_ascii_case("AGENTS.md"));
+    let mut found: std::collections::BTreeMap<_, _> = nested.iter().map(|path| (path.clone(), split(path).0)).collect();
+    for pattern in USUAL.into_iter().chain(settings.files.iter().map(String::as_str)) {
+        let paths = matching(root, pattern)?;
+        if paths.is_empty() && settings.strict && settings.files.iter().any(|named| named == pattern) {
+            return Err(format!("the rules are strict, and no file matches `{pattern}`"));
+        }
+        for path in paths {
+            found.entry(path).or_default();
+        }
+    }
+    if found.is_empty() && settings.strict {
+        return Err("the rules are strict, and there is no rule file: add `AGENTS.md` or `.ai/rules.md`".into());
+    }
+    let mut files: Vec<_> = found.into_iter().map(|(path, folder)| RuleFile::read(root, path, folder.into())).collect();
+    files.sort_by(|a, b| a.terms.folder.cmp(&b.terms.folder));
+    match files.iter().find_map(|file| file.terms.front.as_ref().err()) {
+        Some(problem) if settings.strict => Err(problem.clone()),
+        _ => Ok(files),
+    }
+}

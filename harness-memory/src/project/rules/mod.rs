@@ -1,0 +1,276 @@
+//! A project's rule files and skills: shown, recalled and enforced.
+
+mod enforce;
+mod files;
+mod skills;
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use harness_core::{
+    Builder, Bundle, Context, Decision, Policy, Proposal, ToolError, Value, async_trait,
+    document::one_or_many,
+    json,
+    source::{ContextSource, Excerpt, Opening},
+    tool::{Hook, Target},
+};
+use harness_tools::Folder;
+use serde::Deserialize;
+
+use super::{NEEDS_FOLDER, blocking, may_show};
+use enforce::{Enforced, is_within, places};
+use files::{RuleFile, Terms};
+
+/// Notes in the journal: every rule that the run has met, a digest of them, and the last step that disclosed a file.
+const TERMS: &str = "rules.terms";
+const DIGEST: &str = "rules.digest";
+const DISCLOSED: &str = "rules.disclosed";
+
+/// Without it, passing a project's standing checks would be taken for having done the task.
+const OBJECTIVE: &str = "the objective is met";
+const MOST_CACHED: usize = 256;
+
+/// A project's rule files and skills. Their text is shown and recalled; the rules and checks in their front matter
+/// are enforced, and can only tighten the application's policy. Cheap to clone.
+///
+/// ```
+/// # fn main() -> std::io::Result<()> {
+/// use harness_memory::ProjectRules;
+/// use harness_tools::Folder;
+///
+/// let builder = harness_core::testing::builder().workspace(Folder::open(".")?).with(ProjectRules::default().strict());
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct ProjectRules {
+    settings: ProjectRuleSettings,
+    compiled: Arc<Mutex<HashMap<String, Arc<[Enforced]>>>>,
+}
+
+/// [`ProjectRules`] as a settings file describes them.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProjectRuleSettings {
+    /// Rule files besides the usual ones, with `*` in a file's name. In strict mode each must match a file.
+    #[serde(deserialize_with = "one_or_many")]
+    pub files: Vec<String>,
+    /// Whether a missing or malformed rule file keeps a run from starting.
+    pub strict: bool,
+    /// After how many steps the files are read and shown again. The default is 10, and 0 means never.
+    pub every: u64,
+    /// Whether the files' checks run. If not, they are reported as not verified. The default is true.
+    pub run_checks: bool,
+    /// The folders whose subfolders hold a `SKILL.md`. With none, there is no `load_skill` tool.
+    #[serde(deserialize_with = "one_or_many")]
+    pub skills: Vec<String>,
+}
+
+impl Default for ProjectRuleSettings {
+    fn default() -> Self {
+        let skills = [".ai/skills", ".agents/skills", ".claude/skills", "skills"].map(String::from).into();
+        Self { files: Vec::new(), strict: false, every: 10, run_checks: true, skills }
+    }
+}
+
+impl ProjectRules {
+    /// Rules with these settings.
+    pub fn new(settings: ProjectRuleSettings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    /// Keeps a run from starting if a rule file is missing or malformed.
+    pub fn strict(mut self) -> Self {
+        self.settings.strict = true;
+        self
+    }
+
+    /// Adds rule files, with `*` in a file's name.
+    pub fn files(mut self, pattern: impl Into<String>) -> Self {
+        self.settings.files.push(pattern.into());
+        self
+    }
+
+    /// After how many steps the files are read and shown again. The default is 10, and 0 means never.
+    pub fn every(mut self, steps: u64) -> Self {
+        self.settings.every = steps;
+        self
+    }
+
+    async fn read(&self, root: Option<Arc<Folder>>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
+        let (root, settings) = (root.ok_or(NEEDS_FOLDER)?, self.settings.clone());
+        blocking(move || Ok((files::find(&root, &settings)?, skills::find(&root, &settings)?))).await
+    }
+
+    /// The rules that bind the run.
+    fn in_force(&self, cx: &Context) -> Result<(Arc<Folder>, Arc<[Enforced]>), String> {
+        let root = cx.workspace_as::<Folder>().ok_or(NEEDS_FOLDER)?;
+        // A sub-agent with a harness of its own has none yet, nor has a run that began without rules.
+        if cx.note(DIGEST).is_none() {
+            bind(cx, &files::find(&root, &self.settings)?);
+        }
+        let digest = cx.note(DIGEST).unwrap_or_default().to_string();
+        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        if compiled.len() > MOST_CACHED {
+            compiled.clear();
+        }
+        let rules = compiled.entry(digest).or_insert_with(|| met_so_far(cx).into_iter().map(Enforced::new).collect());
+        Ok((root, rules.clone()))
+    }
+
+    /// Has the instructions of the folders above `path` shown before the next step, unless they have been.
+    fn touch(&self, cx: &Context, path: &str) {
+        let Ok((root, rules)) = self.in_force(cx) else { return };
+        let nested = || rules.iter().map(|file| &file.terms).filter(|terms| !terms.folder.is_empty());
+        for place in nested().next().into_iter().flat_map(|_| places(&root, path)) {
+            nested().filter(|terms| is_within(&place, &terms.folder)).for_each(|terms| disclose(cx, &terms.path));
+        }
+    }
+
+    fn require_checks(&self, run: &mut Opening<'_>, file: &RuleFile) -> Result<(), String> {
+        let path = &file.terms.path;
+        let mut problem = file.terms.front.clone().err();
+        for check in &file.checks {
+            let check =
+                if self.settings.run_checks { check.clone() } else { format!("{} ({path})", check.name()).into() };
+            problem = problem.or(run.require(check).err().map(|why| format!("{path}: done_when: {why}")));
+        }
+        match problem {
+            Some(problem) if self.settings.strict => Err(problem),
+            Some(problem) => run.require(format!("the rules are followed, but {problem}")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn met_so_far(cx: &Context) -> Vec<Terms> {
+    cx.note(TERMS).and_then(|terms| serde_json::from_value(terms).ok()).unwrap_or_default()
+}
+
+/// The notes that add these files' rules to those already met. A rule that was once sound is never dropped.
+fn notes(mut met: Vec<Terms>, files: &[RuleFile]) -> [(&'static str, Value); 2] {
+    met.retain(|terms| terms.front.is_ok());
+    let new: Vec<_> = files.iter().map(|file| &file.terms).filter(|terms| !met.contains(terms)).cloned().collect();
+    let terms = json!([met, new].concat());
+    let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(terms.to_string());
+    [(TERMS, terms), (DIGEST, digest.to_string().into())]
+}
+
+fn bind(cx: &Context, files: &[RuleFile]) {
+    notes(met_so_far(cx), files).into_iter().for_each(|(key, value)| cx.set_note(key, value));
+}
+
+fn disclosed_at(cx: &Context, file: &str) -> Option<u64> {
+    cx.note(&format!("{DISCLOSED}.{file}"))?.as_u64()
+}
+
+/// The note holds the step, so a crash before the file is shown neither loses nor repeats it.
+fn disclose(cx: &Context, file: &str) {
+    if disclosed_at(cx, file).is_none() {
+        cx.set_note(DISCLOSED, cx.step().into());
+        cx.set_note(&format!("{DISCLOSED}.{file}"), cx.step().into());
+    }
+}
+
+impl Bundle for ProjectRules {
+    fn add_to(self, builder: Builder) -> Builder {
+        let builder = builder.source(self.clone()).policy(self.clone()).hook(self.clone());
+        if self.settings.skills.is_empty() { builder } else { builder.tool(skills::LoadSkill(self)) }
+    }
+}
+
+#[async_trait]
+impl ContextSource for ProjectRules {
+    async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), String> {
+        let (files, _) = self.read(run.workspace_as()).await?;
+        notes(Vec::new(), &files).into_iter().for_each(|(key, value)| run.set_note(key, value));
+        // A sub-agent's work is checked with its parent's.
+        if run.is_sub_agent() {
+            return Ok(());
+        }
+        if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
+            run.require(OBJECTIVE)?;
+        }
+        files.iter().try_for_each(|file| self.require_checks(run, file))
+    }
+
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+        let step = cx.step();
+        let recall = step.is_multiple_of(self.settings.every);
+        if !recall && cx.note(DISCLOSED) != Some(step.into()) {
+            return Ok(Vec::new());
+        }
+        let (files, mut skills) = self.read(cx.workspace_as()).await?;
+        bind(cx, &files);
+        if step == 0 {
+            cx.contract().inputs.iter().for_each(|input| self.touch(cx, input));
+        }
+        let is_due = |file: &RuleFile| match disclosed_at(cx, &file.terms.path) {
+            Some(at) => recall || at == step,
+            None => recall && file.terms.folder.is_empty(),
+        };
+        let due = files.into_iter().filter(|file| !file.text.trim().is_empty() && is_due(file));
+        let mut shown: Vec<_> = due.map(|file| (file.terms.path, file.text)).collect();
+        shown.retain(|(path, _)| may_show(cx, path));
+        skills.retain(|skill| may_show(cx, &skill.path));
+        if step == 0 && !skills.is_empty() {
+            shown.push(("skills".into(), skills::listed(&skills)));
+        }
+        skills.retain(|skill| disclosed_at(cx, &skill.path) == Some(step));
+        shown.extend(skills.into_iter().map(|skill| (skill.path, skill.text)));
+        Ok(shown.into_iter().map(|(source, text)| Excerpt::new(source, text.trim()).pinned()).collect())
+    }
+}
+
+#[async_trait]
+impl Hook for ProjectRules {
+    async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
+        for target in call.targets() {
+            match &target {
+                Target::Read(path) | Target::Write(path) | Target::Append(path) | Target::Delete(path) => {
+                    self.touch(call.cx, path);
+                }
+                Target::Command(line) => {
+                    let words = line.split(|c: char| c.is_whitespace() || "'\";&|<>()=".contains(c));
+                    words.filter(|word| !word.is_empty()).take(100).for_each(|word| self.touch(call.cx, word));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Policy for ProjectRules {
+    async fn decide(&self, call: &Proposal<'_>) -> Decision {
+        let rules = match self.in_force(call.cx) {
+            Ok((_, rules)) => rules,
+            Err(why) => return Decision::Deny(why),
+        };
+        let answers = call.targets().into_iter().map(|target| self.judge(&target, call.cx));
+        let mut decision = answers.fold(Decision::Abstain, Decision::strictest);
+        for file in rules.iter() {
+            decision = decision.strictest(file.decide(call).await);
+        }
+        decision
+    }
+
+    fn judge(&self, target: &Target, cx: &Context) -> Decision {
+        self.in_force(cx).map_or_else(Decision::Deny, |(root, rules)| enforce::judge(&rules, target, &root, cx))
+    }
+
+    fn only_tightens(&self) -> bool {
+        true
+    }
+}
+
+impl std::fmt::Debug for ProjectRules {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("ProjectRules").field(&self.settings).finish()
+    }
+}

@@ -1,0 +1,94 @@
+//! Skills: instructions that are listed by name, and loaded when the model asks.
+
+use harness_core::{
+    Context, Output, Risk, ToolError, ToolSpec,
+    text::{shorten, suggestion},
+    tool::TypedTool,
+};
+use harness_tools::Folder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    ProjectRuleSettings, ProjectRules, disclose,
+    files::{MOST_BYTES, entries, front_matter, parse},
+};
+use crate::project::{NEEDS_FOLDER, blocking, may_show, read, split};
+
+/// The most that the list of skills may take of the model's context. Past it, skills are listed by name alone.
+const LIST_BYTES: usize = 6000;
+
+pub(super) struct Skill {
+    pub(super) path: String,
+    pub(super) text: String,
+    name: String,
+    description: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Front {
+    name: Option<String>,
+    description: Option<String>,
+}
+
+/// Of skills with one name, that of the first folder counts.
+pub(super) fn find(root: &Folder, settings: &ProjectRuleSettings) -> Result<Vec<Skill>, String> {
+    fn lenient<T>(result: Result<T, String>, strict: bool) -> Result<Option<T>, String> {
+        if strict { result.map(Some) } else { Ok(result.ok()) }
+    }
+    let (mut skills, strict) = (Vec::<Skill>::new(), settings.strict);
+    for home in &settings.skills {
+        for folder in lenient(entries(root, home.trim_end_matches('/')), strict)?.unwrap_or_default() {
+            let inside = lenient(entries(root, &folder), strict)?.unwrap_or_default();
+            let Some(path) = inside.into_iter().find(|path| split(path).1.eq_ignore_ascii_case("SKILL.md")) else {
+                continue;
+            };
+            let Some(text) = lenient(read(root, &path, MOST_BYTES), strict)? else { continue };
+            let front = front_matter(&path, &text).and_then(|front| parse::<Front>(&path, &front));
+            let Front { name, description } = lenient(front, strict)?.unwrap_or_default();
+            let line = |text: &str, most| shorten(text, most).split_whitespace().collect::<Vec<_>>().join(" ");
+            let name = line(name.as_deref().unwrap_or(split(&folder).1), 100);
+            if !skills.iter().any(|skill| skill.name == name) {
+                skills.push(Skill { path, text, name, description: line(&description.unwrap_or_default(), 1024) });
+            }
+        }
+    }
+    Ok(skills)
+}
+
+pub(super) fn listed(skills: &[Skill]) -> String {
+    let mut text = String::from("Before work that one of these skills covers, load it with `load_skill`.");
+    for Skill { name, description, .. } in skills {
+        let fits = !description.is_empty() && text.len() + description.len() <= LIST_BYTES;
+        text += &if fits { format!("\n- {name}: {description}") } else { format!("\n- {name}") };
+    }
+    text
+}
+
+/// Load the instructions of one of the project's skills.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Load {
+    name: String,
+}
+
+pub(super) struct LoadSkill(pub(super) ProjectRules);
+
+impl TypedTool for LoadSkill {
+    type Args = Load;
+
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::of::<Load>("load_skill", "").risk(Risk::Read)
+    }
+
+    async fn call(&self, Load { name }: Load, cx: &Context) -> Result<Output, ToolError> {
+        let (rules, root) = (self.0.clone(), cx.workspace_as::<Folder>().ok_or(ToolError::not_done(NEEDS_FOLDER))?);
+        let mut skills = blocking(move || find(&root, &rules.settings)).await.map_err(ToolError::not_done)?;
+        skills.retain(|skill| may_show(cx, &skill.path));
+        let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim())) else {
+            let near = suggestion(&name, skills.iter().map(|skill| &*skill.name));
+            return Err(ToolError::missing(format!("This project has no skill of that name.{near}")));
+        };
+        disclose(cx, &skill.path);
+        Ok(Output::text(format!("Loaded: see the context from {}. Its paths start in that folder.", skill.path)))
+    }
+}
