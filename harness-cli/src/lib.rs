@@ -1,1 +1,19 @@
-//! The harness command.
+//! The `harness` command's settings file, for applications that want to be configured the same way.
+//!
+//! ```no_run
+//! # #[tokio::main] async fn main() -> harness_core::Result<()> {
+//! let project = harness_cli::Project::find(".")?;
+//! let harness = project.builder().await?.instructions("Be brief.").build()?;
+//! project.set_up(None).await?;
+//! println!("{}", harness.run("Fix the typo in the README").await?);
+//! # Ok(()) }
+//! ```
+
+mod assembly;
+mod limits;
+mod project;
+mod settings;
+
+pub use limits::{Cap, LimitSettings};
+pub use project::Project;
+pub use settings::{GitAccess, Settings};

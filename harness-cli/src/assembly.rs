@@ -1,0 +1,129 @@
+//! From settings to a harness. Each way in starts no more than its purpose needs.
+
+use std::sync::Arc;
+
+use harness_core::{Builder, Error, Harness, Limits, Result, RunId, Tool, testing, workspace::Workspace};
+use harness_memory::Summarizer;
+use harness_tools::{Folder, Shell, files, git, hooks::AfterEdit, plan};
+
+use crate::{GitAccess, Project};
+
+impl Project {
+    /// Everything that the settings describe, with the project's store. It starts the MCP servers.
+    ///
+    /// Call [`set_up`](Self::set_up) before a new run. For dry runs, pass the builder through [`plan::dry_run`].
+    pub async fn builder(&self) -> Result<Builder> {
+        let folder = self.folder()?;
+        Ok(plan::real_run(self.detached().await?, &folder).store(self.store()?))
+    }
+
+    /// Like [`builder`](Self::builder), with no store and no workspace, so that it leaves no trace.
+    pub async fn detached(&self) -> Result<Builder> {
+        self.equip(self.model_alone()?).await
+    }
+
+    /// The model, with its instructions, limits and secrets. It has no tools, and keeps runs in memory.
+    pub fn model_alone(&self) -> Result<Builder> {
+        let settings = &self.settings;
+        let Some(model) = &settings.model else {
+            let (file, root) = (Self::FILE, self.root().display());
+            return Err(Error::Invalid(format!(
+                "there is no `model` in a {file} in {root}; write one with `harness init`, or give --model API:NAME"
+            )));
+        };
+        model.client().and_then(|client| client.check()).map_err(self.placed("model"))?;
+        let (limits, totals) = (settings.limits.over(Limits::default()), settings.total_limits.over(Limits::none()));
+        let info = model.build().map_err(self.placed("model"))?.info();
+        if info.price.is_none() && limits.cost.or(totals.cost).is_some() {
+            let problem = format!("a money limit needs a price, and none is known for {}", info.name);
+            return Err(self.mistake("model", problem + "; add one like price: {input: 3, output: 15}"));
+        }
+        Ok(self.keyless()?.limits(limits).total_limits(totals))
+    }
+
+    /// Like [`builder`](Self::builder), for [`Harness::replay`]: it needs no key and opens no store.
+    pub async fn for_replay(&self) -> Result<Builder> {
+        self.equip(plan::real_run(self.keyless()?, &self.folder()?)).await
+    }
+
+    /// A harness for reading, answering, undoing and pruning stored runs. It needs no key and starts no server.
+    pub fn records(&self) -> Result<Harness> {
+        let builder = plan::real_run(self.keyless()?, &self.folder()?).tools(self.local_tools());
+        // It is here for its credentials, so that they are masked where they are set.
+        let builder = self.settings.http.iter().flat_map(|http| http.build()).fold(builder, Builder::tool);
+        if self.has_store() { builder.store(self.store()?) } else { builder }.build()
+    }
+
+    /// Runs the `setup` commands: in the workspace, or in the copy that the dry run with this id is to have.
+    pub async fn set_up(&self, dry_run: Option<&RunId>) -> Result<()> {
+        struct Unfinished<'a>(Folder, Option<&'a RunId>);
+        impl Drop for Unfinished<'_> {
+            fn drop(&mut self) {
+                let _ = self.1.map(|run| self.0.discard_dry_run(run));
+            }
+        }
+
+        if self.settings.setup.run.is_empty() {
+            return Ok(());
+        }
+        let mut unfinished = Unfinished(self.folder()?, dry_run);
+        let work = async {
+            let Some(run) = dry_run else { return self.shell().set_up(self.root()).await };
+            let copy = unfinished.0.dry_run(run)?;
+            copy.checkpoint().await?;
+            self.shell().set_up(copy.root()).await
+        };
+        work.await.map_err(|error| Error::Environment(error.to_string()))?;
+        unfinished.1 = None;
+        Ok(())
+    }
+
+    /// The shell that runs the model's commands, the checks and the hooks.
+    pub fn shell(&self) -> Shell {
+        Shell::new(self.settings.sandbox.clone()).setup(self.settings.setup.clone())
+    }
+
+    fn keyless(&self) -> Result<Builder> {
+        let model =
+            self.settings.model.as_ref().map(|model| model.build()).transpose().map_err(self.placed("model"))?;
+        let builder =
+            self.secrets()?.into_iter().fold(model.map_or_else(testing::builder, Harness::builder), Builder::secret);
+        Ok(self.settings.instructions.iter().fold(builder, Builder::instructions))
+    }
+
+    fn local_tools(&self) -> impl Iterator<Item = Arc<dyn Tool>> + use<> {
+        let git: Vec<_> = match self.settings.git {
+            GitAccess::Off => Vec::new(),
+            GitAccess::Read => git::read_only().collect(),
+            GitAccess::Write => git::tools().collect(),
+        };
+        files::tools().chain([Arc::new(self.shell().tool()) as _]).chain(git)
+    }
+
+    async fn equip(&self, builder: Builder) -> Result<Builder> {
+        let (settings, shell) = (&self.settings, self.shell());
+        let mut builder = builder
+            .tools(self.local_tools())
+            .source(files::Inputs::default())
+            .verifiers(harness_verify::all(shell.clone()))
+            .policy(settings.policy.build().map_err(self.placed("policy"))?)
+            .policy(shell.clone())
+            .compaction(settings.compaction);
+        for (index, hook) in settings.hooks.iter().enumerate() {
+            let hook = AfterEdit::from_settings(shell.clone(), hook.clone());
+            builder = builder.hook(hook.map_err(|why| self.mistake("hooks", format!("hooks[{index}]: {why}")))?);
+        }
+        if let Some(http) = &settings.http {
+            builder = builder.tool(http.build().map_err(self.placed("http"))?);
+        }
+        if settings.summarize {
+            builder = builder.compactor(Summarizer::default());
+        }
+        if settings.work_state {
+            builder = builder.work_state();
+        }
+        let mcp = settings.mcp.connect(self.root()).await.map_err(self.placed("mcp"))?;
+        mcp.left_out().iter().for_each(|tool| self.warn(tool));
+        Ok(builder.tools(mcp.tools()))
+    }
+}

@@ -1,0 +1,232 @@
+//! The command line. Its doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use harness_cli::LimitSettings;
+use harness_core::{Status, document::TimeSpan};
+
+const EXIT_CODES: &str = "RUN is a run's id, or any start of it that no other run shares.
+
+Exit codes: 0 verified, 3 unverified, 4 waiting for a person, 5 stopped, 2 bad usage or a bad file, 1 any other error.";
+
+/// Runs an agent on a task, within limits, until checks prove that it is done.
+#[derive(Parser)]
+#[command(name = "harness", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Act as if started in this folder.
+    #[arg(short = 'C', long, global = true, help_heading = "Global options")]
+    pub dir: Option<PathBuf>,
+    /// Print one JSON value on stdout.
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Show no progress.
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a commented harness.yaml and a sample task. Nothing is overwritten.
+    Init(ModelFlags),
+    /// Start a run, and print its receipt.
+    Run(Start),
+    /// Go on with a run that waits, was stopped or was interrupted.
+    Resume {
+        run: String,
+        #[command(flatten)]
+        flags: RunFlags,
+    },
+    /// Say yes to what a run waits for. `resume` acts on it.
+    Approve(Approve),
+    /// Say no to what a run waits for. `resume` acts on it.
+    Reject {
+        #[command(flatten)]
+        to: Addressed,
+        /// Why not. The model is told.
+        #[arg(long, default_value = "no reason was given")]
+        reason: String,
+    },
+    /// Leave a message that a run gets at its next step.
+    Steer { run: String, message: String },
+    /// Continue a run as a conversation: the message gets a turn of its own.
+    Send {
+        run: String,
+        message: String,
+        #[command(flatten)]
+        flags: RunFlags,
+    },
+    /// Stop a run that another process drives, at its next step.
+    Cancel { run: String },
+    /// List runs, the latest first.
+    Runs {
+        /// Only those that are verified, unverified, waiting, stopped or running.
+        #[arg(long)]
+        status: Option<Status>,
+        /// At most this many.
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print a run's receipt, timeline, patch or journal.
+    Show(Show),
+    /// Start a new run from a step of an old one, paying for nothing before it.
+    Fork(Fork),
+    /// Hold a run against today's settings, with no model and no effect, and print the first difference.
+    Replay {
+        #[arg(required_unless_present = "journal")]
+        run: Option<String>,
+        /// Replay a file that `show --journal` wrote.
+        #[arg(long, value_name = "FILE", conflicts_with = "run")]
+        journal: Option<PathBuf>,
+    },
+    /// Take back what a run changed. Later changes by others are left alone.
+    Undo {
+        run: String,
+        /// Only this step and those after it.
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        step: Option<u64>,
+        /// Bring back the files that the last undo put back.
+        #[arg(long, conflicts_with = "step")]
+        redo: bool,
+    },
+    /// Make a dry run's changes in the workspace, unless any of those files has changed since.
+    Apply {
+        run: String,
+        /// Only say whether it would work.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Get one reply from the model. No tool runs and nothing is stored.
+    Ask(Ask),
+    /// Delete old runs that have ended.
+    Prune {
+        /// How long ago they must have ended.
+        #[arg(long, value_name = "TIME", default_value = "30d")]
+        older_than: TimeSpan,
+    },
+}
+
+#[derive(Args, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct ModelFlags {
+    /// The model, like anthropic:claude-sonnet-5. A name alone keeps the rest of the `model:` block.
+    #[arg(long, value_name = "[API:]NAME")]
+    pub model: Option<String>,
+    /// The model's address, up to and including the version.
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    /// Nobody is there: deny every request for approval, and every question.
+    #[arg(long)]
+    pub unattended: bool,
+    #[command(flatten)]
+    pub limits: LimitSettings,
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// The contract: a YAML or JSON file.
+    #[arg(required_unless_present = "prompt")]
+    pub task: Option<PathBuf>,
+    /// The objective, in place of a file.
+    #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
+    pub prompt: Option<String>,
+    /// One more command that must pass.
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Vec<String>,
+    /// The run's id. If it is taken, nothing runs.
+    #[arg(long)]
+    pub id: Option<String>,
+    /// Work on a copy, and leave the workspace untouched until `apply`.
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Args)]
+pub struct Addressed {
+    pub run: String,
+    /// The request's number. Nothing is recorded unless that very request is still open.
+    #[arg(long, value_name = "N")]
+    pub request: Option<u32>,
+    /// Who answers, for the journal. The default is your login name.
+    #[arg(long, value_name = "NAME")]
+    pub by: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("answer").args(["args", "reply", "happened", "did_not_happen"])))]
+pub struct Approve {
+    #[command(flatten)]
+    pub to: Addressed,
+    /// Run the call with these arguments in place of the model's.
+    #[arg(long, value_name = "JSON")]
+    pub args: Option<String>,
+    /// The answer to a question.
+    #[arg(long, visible_alias = "answer", value_name = "TEXT")]
+    pub reply: Option<String>,
+    /// The interrupted call took effect, so it must not run again.
+    #[arg(long)]
+    pub happened: bool,
+    /// The interrupted call did not take effect, so it may run again.
+    #[arg(long)]
+    pub did_not_happen: bool,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("view").args(["markdown", "timeline", "step", "patch", "journal"])))]
+pub struct Show {
+    pub run: String,
+    /// The receipt as Markdown, such as for a pull request.
+    #[arg(long)]
+    pub markdown: bool,
+    /// A line for each event, with its step, time and cost.
+    #[arg(long)]
+    pub timeline: bool,
+    /// Exactly what the model saw and did in this step.
+    #[arg(long, value_name = "N")]
+    pub step: Option<u64>,
+    /// The changed files as a patch for `git apply`.
+    #[arg(long)]
+    pub patch: bool,
+    /// Every record, as a JSON list.
+    #[arg(long)]
+    pub journal: bool,
+}
+
+#[derive(Args)]
+pub struct Fork {
+    pub run: String,
+    /// The first step to take afresh, as `show --timeline` counts. The default is the last.
+    #[arg(long, value_name = "N")]
+    pub step: Option<u64>,
+    /// More instructions for the new run.
+    #[arg(long, visible_alias = "instruction", value_name = "TEXT")]
+    pub instructions: Option<String>,
+    /// First put the files back as they were before that step.
+    #[arg(long)]
+    pub rewind: bool,
+    /// The new run's id.
+    #[arg(long)]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Args)]
+pub struct Ask {
+    /// What to ask, or `-` to read it from stdin.
+    pub prompt: String,
+    /// Offer the project's tools, to see which the model would call.
+    #[arg(long)]
+    pub tools: bool,
+    #[command(flatten)]
+    pub model: ModelFlags,
+}

@@ -1,0 +1,81 @@
+//! The commands about what runs changed: `undo`, `apply`, `show --patch` and `prune`.
+
+use std::io::{IsTerminal, stdout};
+
+use harness_core::{Error, Harness, Result, RunId, Status, document::TimeSpan, journal::Event, json};
+use harness_tools::plan::Plan;
+
+use crate::{
+    App,
+    console::{failed, one_line, write_out},
+};
+
+impl App {
+    pub async fn undo(&self, run: &str, step: Option<u64>, redo: bool) -> Result<u8> {
+        let (harness, run) = self.reach(run).await?;
+        let report = if redo { harness.redo(run).await } else { harness.undo_from(run, step.unwrap_or(0)).await }?;
+        self.console.result(&report, &report)?;
+        Ok((!report.is_complete()).into())
+    }
+
+    pub async fn apply(&self, run: &str, check: bool) -> Result<u8> {
+        let (harness, run) = self.reach(run).await?;
+        let status = harness.receipt(&run).await?.status();
+        if status == Status::Running {
+            let resume = self.console.command("resume", &run, "");
+            return Err(failed(
+                format!("run `{run}` has not ended"),
+                format!("wait for it, or go on with\n  {resume}"),
+            ));
+        }
+        let (plan, folder) = (Plan::of(&harness, &run).await?, self.project.folder()?);
+        let applied = if check { plan.check(&folder).await } else { plan.apply(&folder).await };
+        applied.map_err(|why| Error::Environment(why.to_string()))?;
+        let paths: Vec<_> = plan.files().map(|change| &change.path).collect();
+        let listed: String = paths.iter().map(|path| format!("\n  - {}", one_line(path, 4096))).collect();
+        let text = match check {
+            _ if paths.is_empty() => format!("Run {run} has no changes to apply."),
+            true => format!("Run {run} is {status}. These would be applied:{listed}"),
+            false => {
+                let undo = self.console.command("undo", &run, "");
+                format!("Run {run} is {status}. Applied:{listed}\nTo take it back:\n  {undo}")
+            }
+        };
+        self.console.result(&json!({"run": run, "status": status, "applied": !check, "files": paths}), text).map(|()| 0)
+    }
+
+    pub async fn patch(&self, harness: &Harness, run: &RunId) -> Result<()> {
+        let plan = Plan::of(harness, run).await?;
+        let patch = plan.patch(&self.project.folder()?).await.map_err(|why| failed("the patch", why))?;
+        // A file or a pipe gets the exact bytes, or the patch would not apply.
+        if !self.console.json && !stdout().is_terminal() {
+            return write_out(&patch);
+        }
+        if self.console.json && std::str::from_utf8(&patch).is_err() {
+            return Err(Error::Invalid("the patch is not UTF-8, so JSON cannot hold it; leave out --json".into()));
+        }
+        let text = String::from_utf8_lossy(&patch);
+        self.console.result(&json!({"run": run, "patch": text}), &text)
+    }
+
+    /// Whether the run's changes are still only in its copy.
+    pub async fn is_dry(&self, harness: &Harness, run: &RunId) -> Result<bool> {
+        let journal = harness.journal(run).await?;
+        // A fork works where its first run did.
+        let Some(Event::Started(first)) = journal.first().map(|record| &record.event) else { return Ok(false) };
+        Ok(self.project.folder()?.for_run(&first.run).map_err(|why| failed("the workspace", why))?.is_dry_run())
+    }
+
+    pub async fn prune(&self, age: TimeSpan) -> Result<u8> {
+        let (harness, folder) = (self.project.records()?, self.project.folder()?);
+        let pruned = harness.prune(age.0).await?;
+        let mut freed = 0;
+        if self.project.has_store() {
+            freed = folder.prune(&harness, age.0).await.map_err(|why| failed("the snapshots", why))?;
+        }
+        let (count, megabytes) = (pruned.len(), freed as f64 / 1e6);
+        let text =
+            format!("Deleted {count} run{} and {megabytes:.1} MB of snapshots.", if count == 1 { "" } else { "s" });
+        self.console.result(&json!({"pruned": pruned, "freed_bytes": freed}), text).map(|()| 0)
+    }
+}

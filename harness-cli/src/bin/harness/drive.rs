@@ -1,0 +1,171 @@
+//! The commands that set a run going: `run`, `resume`, `send` and `fork`.
+
+use harness_core::{
+    Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, approval::Need, journal::Event,
+};
+
+use harness_tools::plan;
+
+use crate::{
+    App,
+    answer::login_name,
+    args::{Fork, RunFlags, Start},
+    console::{failed, is_interactive, tell},
+    interrupt::{INTERRUPTED, Interrupt},
+    launch::{Launch, limits_of},
+    progress::Progress,
+    prompt,
+};
+
+#[derive(Clone, Copy)]
+enum Begin {
+    New {
+        dry_run: bool,
+    },
+    /// The run goes on from a journal, having spent this much.
+    After(Spent),
+}
+
+impl App {
+    pub async fn run(mut self, start: Start) -> Result<u8> {
+        let contract = match &start.task {
+            Some(task) if !task.exists() && task.to_string_lossy().contains(' ') => {
+                let task = task.display();
+                return Err(Error::Invalid(format!("there is no file `{task}`; to give an objective, use --prompt")));
+            }
+            Some(task) => Contract::from_file(task)?,
+            None => Contract::new(start.prompt.unwrap_or_default()),
+        };
+        let contract = start.check.iter().fold(contract, |contract, command| contract.done_when(("run", command)));
+        let launch = Launch::settle(&mut self.project, &start.flags, &[])?;
+        let id = self.unused(start.id).await?;
+        let prepare = async |harness: &Harness| {
+            harness.check(&contract)?;
+            let setup = &self.project.settings.setup.run;
+            if !setup.is_empty() && !self.console.quiet {
+                tell(format!("Setting up: {}", setup.join("; ")));
+            }
+            self.project.set_up(start.dry_run.then_some(&id)).await?;
+            Ok(harness.run(contract).id(id))
+        };
+        self.drive(&launch, &start.flags, Begin::New { dry_run: start.dry_run }, prepare).await
+    }
+
+    /// Resumes a run, or with a message gives it a new turn.
+    pub async fn resume(mut self, run: &str, message: Option<String>, flags: RunFlags) -> Result<u8> {
+        let (records, run) = self.reach(run).await?;
+        let launch = Launch::settle(&mut self.project, &flags, &records.journal(&run).await?)?;
+        let spent = *records.receipt(&run).await?.usage();
+        let prepare = async |harness: &Harness| match message {
+            Some(message) => Ok(harness.send(run, message)),
+            None => Ok(harness.resume(run)),
+        };
+        self.drive(&launch, &flags, Begin::After(spent), prepare).await
+    }
+
+    pub async fn fork(mut self, fork: Fork) -> Result<u8> {
+        let (records, from) = self.reach(&fork.run).await?;
+        let journal = records.journal(&from).await?;
+        let last = journal.iter().filter(|record| matches!(record.event, Event::Replied { .. })).count();
+        let launch = Launch::settle(&mut self.project, &fork.flags, &journal)?;
+        let (step, id) = (fork.step.unwrap_or(last.max(1) as u64), self.unused(fork.id).await?);
+        let prepare = async |harness: &Harness| {
+            if fork.rewind {
+                tell(harness.rewind(&from, step).await?.to_string().trim_end());
+            }
+            Ok(fork.instructions.into_iter().fold(harness.fork(from, step).id(id), Run::instructions))
+        };
+        self.drive(&launch, &fork.flags, Begin::After(Spent::default()), prepare).await
+    }
+
+    /// The id for a new run. A taken one is refused here, before a setup or a rewind has any effect.
+    async fn unused(&self, chosen: Option<String>) -> Result<RunId> {
+        let Some(id) = chosen.map(RunId::from) else { return Ok(RunId::random()) };
+        id.check()?;
+        match self.project.records()?.receipt(&id).await {
+            Err(Error::NotFound(_)) => Ok(id),
+            found => Err(found.err().unwrap_or(Error::Exists(id))),
+        }
+    }
+
+    async fn drive(
+        &self,
+        launch: &Launch,
+        flags: &RunFlags,
+        begin: Begin,
+        prepare: impl AsyncFnOnce(&Harness) -> Result<Run>,
+    ) -> Result<u8> {
+        let interrupt = Interrupt::catch().map_err(|error| failed("signals", error))?;
+        let opening = async {
+            let builder = self.project.builder().await?;
+            let builder = match begin {
+                Begin::New { dry_run: true } => plan::dry_run(builder, &self.project.folder()?),
+                _ => builder,
+            };
+            let harness = if flags.unattended { builder.approver(nobody) } else { builder }.build()?;
+            let unconfined = self.project.shell().why_unconfined();
+            let unconfined = unconfined.map(|why| format!("commands need approval and checks run unconfined: {why}"));
+            self.project.take_warnings().into_iter().chain(unconfined).for_each(|it| tell(format!("warning: {it}")));
+            let handle = launch.attach(&self.project, prepare(&harness).await?).spawn().await?;
+            Ok::<_, Error>((harness, handle))
+        };
+        let Some((harness, mut handle)) = interrupt.unless_raised(opening).await.transpose()? else {
+            return Ok(INTERRUPTED);
+        };
+        let (run, mut spent) =
+            (handle.id().clone(), if let Begin::After(spent) = begin { spent } else { Spent::default() });
+        if !self.console.quiet {
+            tell(self.heading(&run));
+        }
+        let receipt = loop {
+            let receipt = Progress::new(&self.console, spent).follow(handle, &interrupt).await.inspect_err(|_| {
+                tell(format!("To go on once this is put right:\n  {}", self.console.command("resume", &run, "")));
+            })?;
+            let ask_here = is_interactive() && !flags.unattended && !interrupt.is_raised();
+            let Some(request) = receipt.waiting_for().first().filter(|_| ask_here) else { break receipt };
+            if !answer_in_place(&harness, request, &interrupt).await? {
+                break receipt;
+            }
+            spent = *receipt.usage();
+            handle = harness.resume(&run).spawn().await?;
+        };
+        self.report(&harness, &receipt).await?;
+        Ok(receipt.status().exit_code())
+    }
+
+    fn heading(&self, run: &RunId) -> String {
+        let [Limits { steps, time, tokens, cost, .. }, _] = limits_of(&self.project);
+        let limits = [
+            steps.map(|steps| format!("{steps} steps")),
+            time.map(|time| time.to_string()),
+            tokens.map(|tokens| format!("{tokens} tokens")),
+            Some(cost.map_or("no money limit".into(), |cost| cost.to_string())),
+        ];
+        let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        format!("Run {run} in {} (limits: {limits})", self.project.root().display())
+    }
+}
+
+/// A review or an unknown outcome is not a request for permission: a no would be a lie, so those still wait.
+async fn nobody(request: Pending) -> Option<harness_core::approval::Signed> {
+    let denied = Answer::reject("this run is unattended, so nobody can approve or answer anything").by("--unattended");
+    matches!(request.kind, Need::Approval | Need::Question).then_some(denied)
+}
+
+/// Whether the request now has an answer. The run has no owner meanwhile, so others can answer it too.
+async fn answer_in_place(harness: &Harness, request: &Pending, interrupt: &Interrupt) -> Result<bool> {
+    loop {
+        let Some(answer) = interrupt.unless_raised(prompt::ask(request.clone())).await.flatten() else {
+            tell("");
+            return Ok(false);
+        };
+        let edited = matches!(answer, Answer::ApproveWith(_));
+        match harness.answer(&request.run, request.id, answer.by(login_name())).await {
+            Err(Error::Invalid(why)) => tell(why),
+            recorded => return recorded.map(|()| true),
+        }
+        if !edited {
+            return Ok(true);
+        }
+    }
+}

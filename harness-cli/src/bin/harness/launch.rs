@@ -1,0 +1,65 @@
+//! Which model and limits a run goes on with: flags first, then edits to the settings, then what it had.
+
+use harness_cli::{LimitSettings, Project};
+use harness_core::{
+    Limits, Result, Run,
+    journal::{Event, Record},
+    json,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::args::{ModelFlags, RunFlags};
+
+const NOTE: &str = "harness-cli/launch";
+
+/// How the command last set a run going. It is kept in the run's journal.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Launch {
+    model: ModelFlags,
+    /// What the settings file said, so that a later edit can be told from a flag.
+    in_file: [Limits; 2],
+}
+
+impl Launch {
+    fn of(journal: &[Record]) -> Option<Self> {
+        journal.iter().rev().find_map(|record| match &record.event {
+            Event::Noted { key, value } if key == NOTE => Self::deserialize(value).ok(),
+            _ => None,
+        })
+    }
+
+    /// Changes the project's settings to those for this run. A new run has an empty journal.
+    pub fn settle(project: &mut Project, flags: &RunFlags, journal: &[Record]) -> Result<Self> {
+        let in_file = limits_of(project);
+        let last = Self::of(journal).unwrap_or(Self { model: ModelFlags::default(), in_file });
+        let had = journal.iter().rev().find_map(|record| match &record.event {
+            Event::Started(start) => Some(&start.terms),
+            Event::Resumed { terms } => terms.as_deref(),
+            _ => None,
+        });
+        let had = had.map_or(in_file, |terms| [terms.limits, terms.totals]);
+        let settings = &mut project.settings;
+        let limits = settings.limits.edited_since(last.in_file[0], Limits::default()).over(had[0]);
+        let totals = settings.total_limits.edited_since(last.in_file[1], Limits::none()).over(had[1]);
+        (settings.limits, settings.total_limits) = (flags.limits.over(limits).into(), LimitSettings::from(totals));
+
+        let model = match flags.model.clone() {
+            ModelFlags { model: None, base_url } => {
+                ModelFlags { base_url: base_url.or(last.model.base_url), model: last.model.model }
+            }
+            chosen => chosen,
+        };
+        project.choose_model(model.model.as_deref(), model.base_url.as_deref())?;
+        Ok(Self { model, in_file })
+    }
+
+    /// Gives `run` the settled limits, and this note for next time.
+    pub fn attach(&self, project: &Project, run: Run) -> Run {
+        let [limits, totals] = limits_of(project);
+        run.limits(limits).total_limits(totals).note(NOTE, json!(self))
+    }
+}
+
+pub fn limits_of(project: &Project) -> [Limits; 2] {
+    [project.settings.limits.over(Limits::default()), project.settings.total_limits.over(Limits::none())]
+}

@@ -1,0 +1,94 @@
+//! The `harness` command. It uses only public API, so an application can do all that it does.
+
+mod answer;
+mod args;
+mod ask;
+mod changes;
+mod console;
+mod drive;
+mod init;
+mod interrupt;
+mod launch;
+mod look;
+mod progress;
+mod prompt;
+mod report;
+
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::Parser;
+use console::{Console, failed, print_json, tell};
+use harness_cli::Project;
+use harness_core::{Answer, Error, Harness, Result, RunId, json, store::Query};
+
+struct App {
+    project: Project,
+    console: Console,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let json = cli.json;
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| failed("the runtime", error));
+    let code = runtime.and_then(|runtime| runtime.block_on(dispatch(cli)));
+    ExitCode::from(code.unwrap_or_else(|error| {
+        tell(format!("error: {error}"));
+        if json {
+            let _ = print_json(&json!({"error": error.to_string()}));
+        }
+        error.exit_code()
+    }))
+}
+
+async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
+    if let Some(dir) = &dir {
+        std::env::set_current_dir(dir).map_err(|error| Error::Invalid(format!("{}: {error}", dir.display())))?;
+    }
+    let console = Console { json, quiet, dir };
+    let app = |console| Project::find(".").map(|project| App { project, console });
+    match command {
+        Command::Init(model) => init::init(&console, model),
+        Command::Run(start) => app(console)?.run(start).await,
+        Command::Resume { run, flags } => app(console)?.resume(&run, None, flags).await,
+        Command::Send { run, message, flags } => app(console)?.resume(&run, Some(message), flags).await,
+        Command::Fork(fork) => app(console)?.fork(fork).await,
+        Command::Approve(approve) => app(console)?.approve(approve).await,
+        Command::Reject { to, reason } => app(console)?.answer(to, Answer::Reject(reason)).await,
+        Command::Steer { run, message } => app(console)?.steer(&run, &message).await,
+        Command::Cancel { run } => app(console)?.cancel(&run).await,
+        Command::Runs { status, limit } => app(console)?.runs(status, limit).await,
+        Command::Show(show) => app(console)?.show(show).await,
+        Command::Replay { run, journal } => app(console)?.replay(run, journal).await,
+        Command::Undo { run, step, redo } => app(console)?.undo(&run, step, redo).await,
+        Command::Apply { run, check } => app(console)?.apply(&run, check).await,
+        Command::Ask(ask) => app(console)?.ask(ask).await,
+        Command::Prune { older_than } => app(console)?.prune(older_than).await,
+    }
+}
+
+impl App {
+    /// The run with this id or else the only one that starts with it, and a harness that needs no model.
+    async fn reach(&self, id: &str) -> Result<(Harness, RunId)> {
+        if id.is_empty() {
+            return Err(Error::Invalid("the run's id is empty".into()));
+        }
+        let harness = self.project.records()?;
+        let runs = harness.runs(Query::default().prefix(id)).await?;
+        let ids: Vec<_> = runs.iter().map(|run| run.run.as_str()).collect();
+        match ids[..] {
+            [] => Err(Error::NotFound(id.into())),
+            [only] => Ok((harness, only.into())),
+            _ if ids.contains(&id) => Ok((harness, id.into())),
+            _ => {
+                let (count, some) = (ids.len(), ids[..ids.len().min(5)].join(", "));
+                Err(Error::Invalid(format!("{count} runs start with `{id}`, such as {some}; give more of the id")))
+            }
+        }
+    }
+}
+
+/// An environment variable that is set and not blank.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}

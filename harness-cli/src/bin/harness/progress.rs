@@ -1,0 +1,145 @@
+//! What a run is doing, on stderr: a line for each call and verdict, and on a terminal a live line of totals.
+
+use std::{
+    io::{IsTerminal, stderr},
+    time::{Duration, Instant},
+};
+
+use harness_core::{
+    Live, Money, Receipt, Result, RunHandle, Spent, Value,
+    journal::CallEnd,
+    model::Call,
+    verify::{Evidence, Outcome},
+};
+
+use crate::{
+    console::{Console, one_line, tell, write_err},
+    interrupt::Interrupt,
+};
+
+const CLEAR_LINE: &str = "\r\x1b[K";
+const WIDTH: usize = 110;
+
+pub struct Progress {
+    quiet: bool,
+    live: bool,
+    spent: Spent,
+    since: Instant,
+    /// The model's line so far.
+    words: String,
+    doing: &'static str,
+}
+
+impl Progress {
+    /// Progress for a run that has already spent this much.
+    pub fn new(console: &Console, spent: Spent) -> Self {
+        let terminal = stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+        let (quiet, since) = (console.quiet, Instant::now());
+        Self { quiet, live: terminal && !quiet, spent, since, words: String::new(), doing: "" }
+    }
+
+    /// Shows the run until it returns. An interrupt cancels it, which leaves it resumable.
+    pub async fn follow(mut self, mut run: RunHandle, interrupt: &Interrupt) -> Result<Receipt> {
+        let (mut ticks, mut cancelled) = (tokio::time::interval(Duration::from_millis(100)), false);
+        loop {
+            tokio::select! {
+                event = run.next_event() => match event {
+                    Some(event) => self.show(event),
+                    None => break,
+                },
+                _ = ticks.tick(), if self.live => self.draw(),
+                () = interrupt.raised(), if !cancelled => {
+                    cancelled = true;
+                    self.line("Stopping. A second Ctrl-C ends the process at once.");
+                    run.cancel();
+                }
+            }
+        }
+        self.end_words();
+        self.clear();
+        run.await
+    }
+
+    fn show(&mut self, event: Live) {
+        match event {
+            Live::Text(piece) if self.live => {
+                for (at, part) in piece.split('\n').enumerate() {
+                    if at > 0 {
+                        self.end_words();
+                    }
+                    self.words += part;
+                }
+            }
+            Live::Reasoning(_) => self.doing = "thinking",
+            Live::Spent { usage, cost } => {
+                self.end_words();
+                self.doing = "";
+                self.spent.steps += 1;
+                self.spent.tokens = self.spent.tokens.saturating_add(usage.total());
+                self.spent.cost = self.spent.cost + cost;
+                self.draw();
+            }
+            Live::Failed { reason, .. } => {
+                self.words.clear();
+                self.line(&format!("! {}", one_line(&reason, 300)));
+            }
+            Live::Call(call) => self.line(&call_line(&call)),
+            Live::Result(end) => failure_line(&end).into_iter().for_each(|line| self.line(&line)),
+            Live::Verdict(evidence) => self.line(&verdict_line(&evidence)),
+            _ => {}
+        }
+    }
+
+    /// The mark keeps the model's words from passing for ours.
+    fn end_words(&mut self) {
+        let words = std::mem::take(&mut self.words);
+        if !words.trim().is_empty() {
+            self.line(&format!("  > {}", words.trim_end()));
+        }
+    }
+
+    fn line(&self, text: &str) {
+        if !self.quiet {
+            self.clear();
+            tell(text);
+        }
+    }
+
+    fn clear(&self) {
+        if self.live {
+            write_err(CLEAR_LINE);
+        }
+    }
+
+    fn draw(&self) {
+        if !self.live {
+            return;
+        }
+        let Spent { steps, tokens, cost, time_ms, .. } = self.spent;
+        let cost = if cost > Money::ZERO { format!(" · {cost}") } else { String::new() };
+        let seconds = time_ms / 1000 + self.since.elapsed().as_secs();
+        let latest = &self.words[self.words.ceil_char_boundary(self.words.len().saturating_sub(40))..];
+        let doing = one_line(if latest.is_empty() { self.doing } else { latest }, 40);
+        // With wrapping off, the line can be cleared whatever the terminal's width.
+        write_err(&format!("{CLEAR_LINE}\x1b[?7l[step {steps} · {tokens} tokens{cost} · {seconds}s] {doing}\x1b[?7h"));
+    }
+}
+
+fn call_line(call: &Call) -> String {
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let subject = ["command", "pattern", "path", "url"].into_iter().find_map(|key| arguments.get(key)?.as_str());
+    one_line(&format!("→ {} {}", call.name, subject.unwrap_or(&call.arguments)), WIDTH)
+}
+
+fn failure_line(end: &CallEnd) -> Option<String> {
+    end.failure.map(|_| one_line(&format!("✗ {}: {}", end.tool, end.content.text), 2 * WIDTH))
+}
+
+fn verdict_line(evidence: &Evidence) -> String {
+    let mark = match evidence.verdict.outcome {
+        Outcome::Pass => "✓ passed",
+        Outcome::Fail => "✗ failed",
+        Outcome::Inconclusive | Outcome::Waiting => "? undecided",
+    };
+    one_line(&format!("{mark}: {}", evidence.name), WIDTH)
+}

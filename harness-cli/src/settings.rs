@@ -1,0 +1,85 @@
+use harness_core::{compaction::Compaction, document::one_or_many};
+use harness_models::ModelSettings;
+use harness_tools::{
+    folder::FolderSettings,
+    hooks::HookSettings,
+    http::HttpSettings,
+    mcp::McpSettings,
+    rules::RuleSettings,
+    shell::{SandboxSettings, SetupSettings},
+};
+use serde::{Deserialize, Deserializer};
+
+use crate::LimitSettings;
+
+/// What `harness.yaml` says. Each block is the settings type of the part that it configures.
+///
+/// A block with nothing under it is as good as absent, and an unknown key is an error.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The model. Only what needs one fails without it.
+    pub model: Option<ModelSettings>,
+    /// What the model is told in every run.
+    #[serde(deserialize_with = "one_or_many")]
+    pub instructions: Vec<String>,
+    /// Changes to the default limits of each turn.
+    #[serde(deserialize_with = "or_default")]
+    pub limits: LimitSettings,
+    /// The limits of all a conversation's turns together.
+    #[serde(deserialize_with = "or_default")]
+    pub total_limits: LimitSettings,
+    /// Names of environment variables whose values are masked.
+    #[serde(deserialize_with = "one_or_many")]
+    pub secrets: Vec<String>,
+    /// Which paths, commands, hosts, branches and tools are allowed, asked about and denied.
+    #[serde(deserialize_with = "or_default")]
+    pub policy: RuleSettings,
+    /// What commands may reach.
+    #[serde(deserialize_with = "or_default")]
+    pub sandbox: SandboxSettings,
+    /// What installs the project's dependencies.
+    #[serde(deserialize_with = "or_default")]
+    pub setup: SetupSettings,
+    /// Which files are saved for undo, and where.
+    #[serde(deserialize_with = "or_default")]
+    pub workspace: FolderSettings,
+    /// Which git tools are offered.
+    #[serde(deserialize_with = "or_default")]
+    pub git: GitAccess,
+    /// What runs after an edit.
+    #[serde(deserialize_with = "one_or_many")]
+    pub hooks: Vec<HookSettings>,
+    /// The HTTP tool, which is offered only if this is set.
+    pub http: Option<HttpSettings>,
+    /// MCP servers, by name.
+    #[serde(deserialize_with = "or_default")]
+    pub mcp: McpSettings,
+    /// When the conversation is made shorter.
+    #[serde(deserialize_with = "or_default")]
+    pub compaction: Compaction,
+    /// Whether the model summarizes the turns that compaction drops.
+    pub summarize: bool,
+    /// Whether the model keeps a work state.
+    pub work_state: bool,
+}
+
+/// The `git:` setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GitAccess {
+    /// No git tools.
+    #[default]
+    #[serde(alias = "false")]
+    Off,
+    /// Status, diff and log.
+    Read,
+    /// Also branch, commit and push.
+    #[serde(alias = "true")]
+    Write,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(block: D) -> Result<T, D::Error> {
+    Option::deserialize(block).map(Option::unwrap_or_default)
+}

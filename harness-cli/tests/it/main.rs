@@ -1,0 +1,19 @@
+//! The real binary against a scripted model on loopback.
+
+/// With no sandbox the model's commands wait for approval and cannot be undone, so the test has nothing to show.
+macro_rules! needs_sandbox {
+    () => {
+        if let Some(why) = harness_tools::Shell::default().why_unconfined() {
+            assert!(std::env::var_os("REQUIRE_SANDBOX").is_none(), "{why}");
+            return eprintln!("skipped: {why}");
+        }
+    };
+}
+
+mod answers;
+mod changes;
+mod project;
+mod runs;
+mod server;
+mod settings;
+mod terminal;
