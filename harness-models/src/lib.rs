@@ -25,6 +25,7 @@ mod failure;
 mod fallback;
 mod fingerprint;
 mod names;
+mod order;
 mod prices;
 mod provider;
 mod record;

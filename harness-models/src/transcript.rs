@@ -10,6 +10,7 @@ use crate::{
     api::{Api, Said, Target, Told},
     fingerprint::Fingerprint,
     names::Names,
+    order::in_order,
 };
 
 /// Settled bytes are shared between requests in blocks of about this size. Only what is newer is copied.
@@ -37,7 +38,7 @@ impl Transcript {
     pub fn new(api: &dyn Api, target: &Target, request: &Request<'_>) -> Self {
         let names = Arc::new(Names::new(request.tools));
         let opening = api.opening(target, request, &names);
-        let mut recent = opening.fields.to_string().into_bytes();
+        let mut recent = in_order(&opening.fields).into_bytes();
         recent.pop();
         let comma = if recent.len() > 1 { "," } else { "" };
         recent.extend(format!("{comma}\"{}\":[", opening.list).bytes());
@@ -80,7 +81,7 @@ impl Transcript {
 
     /// The whole body, which ends with the fields of `options`.
     pub fn body(&self, options: &Value) -> Vec<Bytes> {
-        let options = options.to_string();
+        let options = in_order(options);
         let fields = options.strip_prefix('{').unwrap_or("}");
         let close: &[u8] = if fields == "}" { b"]" } else { b"]," };
         self.blocks.iter().cloned().chain([[&self.recent, close, fields.as_bytes()].concat().into()]).collect()
