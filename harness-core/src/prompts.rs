@@ -41,13 +41,17 @@ prompts! {
     InheritedWork = "Where earlier work on this stands:\n{}";
     /// Refutes a claim to be done. The detail is the failing evidence.
     ChecksFailed = "Not done: checks failed.\n\n{}\n\nRepair the cause, then finish again.";
+    /// Follows that when the model has tools that change things, and has changed nothing.
+    NothingChanged = "You have changed nothing so far, and describing a change does not make it. Make a real \
+        tool call, within <tool_call></tool_call> tags if that is your format.";
     /// Answers an empty reply.
     EmptyReply = "Your reply was empty. Call a tool, or give your final answer.";
     /// Answers a reply that ran out of tokens, and each call in it.
     CutOff = "Your reply was cut off at the token limit, so nothing in it was used or run. Send it again, \
         shorter or in smaller parts.";
     /// Answers a call that was written as text. The detail is the tool's name.
-    CallAsText = "You wrote a call to `{}` as text, so it did not run. Make it as a real tool call.";
+    CallAsText = "You wrote a call to `{}` as text, so it did not run. Make it as a real tool call, \
+        within <tool_call></tool_call> tags if that is your format.";
     /// Answers a typed answer that does not fit. The detail is the violation.
     InvalidAnswer = "Your answer was not accepted: {}\nReply with only the corrected JSON.";
     /// The one warning before a loop is stopped.

@@ -4,12 +4,12 @@ use std::{fmt::Write, sync::Arc};
 
 use super::session::Session;
 use crate::{
-    Prompt, Result,
+    Prompt, Result, Risk,
     journal::{Event, Setup},
     model::{Content, Finish, Request},
     state::{Phase, State},
     text::shorten,
-    tool::builtin::ESCALATE,
+    tool::{Effect, builtin::ESCALATE},
     verify::Outcome,
 };
 
@@ -81,7 +81,13 @@ impl Session {
     }
 
     pub(crate) fn repair(&self) -> Event {
-        self.nudge(Prompt::ChecksFailed, &self.read(failures))
+        let prompts = &self.shared.prompts;
+        let mut text = prompts.with(Prompt::ChecksFailed, &self.read(failures));
+        let can_act = self.shared.tools.iter().any(|tool| tool.spec.risk != Risk::Read);
+        if can_act && self.read(|state| state.deeds.calls.iter().all(|deed| deed.effect == Effect::None)) {
+            text = format!("{text} {}", prompts.get(Prompt::NothingChanged));
+        }
+        Event::Nudged { prompt: Prompt::ChecksFailed, text: text.into() }
     }
 
     pub(crate) fn loop_warning(&self) -> Event {

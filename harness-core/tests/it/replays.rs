@@ -56,7 +56,7 @@ async fn a_replay_runs_no_model_or_effect_and_reports_the_first_difference() {
         (today().policy(no_eight), 5, "the call refund {\"id\":8}\n  recorded: ask\n  now: deny: no"),
         (today().instructions("Be brief."), 1, "the instructions"),
         (today().tool(log.tool("new", Risk::Read)), 1, "the tools on offer"),
-        (today().prompt(Prompt::ChecksFailed, "Again."), 3, "now: Again."),
+        (today().prompt(Prompt::ChecksFailed, "Again."), 3, "now: Again. You have changed nothing"),
         (Harness::builder(model.clone()), 0, "there is no kind of check `refunded`"),
     ];
     for (builder, step, text) in cases {
