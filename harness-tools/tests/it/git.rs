@@ -177,11 +177,12 @@ async fn an_argument_is_never_an_option_or_a_refspec() {
 #[ignore = "needs git"]
 async fn a_sandboxed_command_can_read_a_repository_or_worktree_but_not_change_it() {
     needs_sandbox!();
-    let (scene, linked) = (repository(&[("a", "old\n")]), Scene::new(&[]));
-    sh(&scene, &format!("git worktree add -q {}", linked.folder.root().display()));
+    let files = [("a", "old\n"), (".envrc", "hunter2\n"), (".ssh/key", "hunter2\n")];
+    let (scene, linked) = (repository(&files), Scene::new(&[]));
+    sh(&scene, &format!("git worktree add -q {}; touch .b; git add -N .b", linked.folder.root().display()));
     for scene in [&scene, &linked] {
-        let line = "echo new >a; git status --short; git log --format=%s; git branch more";
-        let ran = run(&Shell::default(), scene, line).await;
-        assert!(ran.output.starts_with(" M a\nFirst\n") && ran.output.contains("`sandbox.write`"), "{}", ran.output);
+        let ran = run(&Shell::default(), scene, "echo new >a; git diff && git log --format=%s; git branch more").await;
+        assert!(ran.output.contains("-old\n+new\nFirst\n") && !ran.output.contains("hunter2"), "{}", ran.output);
+        assert!(ran.output.contains("`sandbox.write`"), "{}", ran.output);
     }
 }

@@ -77,7 +77,7 @@ async fn a_command_has_no_privilege_over_its_mounts_and_sees_no_other_process() 
 #[tokio::test]
 async fn credentials_cannot_be_read() {
     needs_sandbox!();
-    let inside = [".env", "api/.env.production", ".harness/snapshots/a", "deploy/id_rsa"];
+    let inside = [".env", "api/.env.production", ".harness/snapshots/a", "deploy/id_rsa", ".ai/.env"];
     let scene = Scene::new(&inside.map(|path| (path, "hunter2")));
     scene.write(".env.example", "sample");
     let own = [".ssh/id_ed25519", ".aws/credentials", ".netrc"];
@@ -182,7 +182,7 @@ async fn not_even_a_daemon_outlives_its_command() {
 async fn setup_has_the_network_and_its_variables_and_later_commands_cannot_alter_its_work() {
     needs_sandbox!();
     let scene = Scene::new(&[]);
-    let (shell, home) = at_home(&scene, &[(".cargo/bin/cargo", ""), (".ssh/key", "hunter2")]);
+    let (shell, home) = at_home(&scene, &[(".cargo/registry/CACHEDIR.TAG", ""), (".ssh/key", "hunter2")]);
     let install =
         format!("mkdir node_modules; {} >node_modules/a; echo $CARGO_PKG_NAME >~/.cargo/registry/b", greeter());
     let mut setup = SetupSettings::from([&*install, "! cat ~/.ssh/key"]);
@@ -203,7 +203,7 @@ async fn a_failed_setup_stops_and_says_why_without_its_secrets() {
     let scene = Scene::new(&[]);
     let mut setup = SetupSettings::from(["echo bad key $CARGO_PKG_NAME; exit 4", "touch later"]);
     setup.env.push("CARGO_PKG_NAME".into());
-    let error = Shell::default().setup(setup).set_up(scene.folder.root()).await.unwrap_err().to_string();
+    let error = at_home(&scene, &[]).0.setup(setup).set_up(scene.folder.root()).await.unwrap_err().to_string();
     assert!(
         error.ends_with("failed (exit code 4):\nbad key [secret hidden]\n") && !scene.at("later").exists(),
         "{error}"

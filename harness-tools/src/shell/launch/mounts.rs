@@ -3,12 +3,15 @@
 use std::{
     ffi::{CStr, CString},
     io,
-    os::unix::ffi::OsStrExt,
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd},
+        unix::ffi::OsStrExt,
+    },
     path::Path,
 };
 
 use rustix::{
-    fs::{self, Mode, OFlags},
+    fs::{self, Mode, OFlags, ResolveFlags},
     mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags},
     process::{chdir, pivot_root},
 };
@@ -43,14 +46,14 @@ impl Mounts {
             let source = match mount {
                 Mount::Link(to) => c_path("", to)?,
                 Mount::HiddenFile => c"/old/dev/null".into(),
-                Mount::Text(_) => c_path("/text", steps.len().to_string().as_ref())?,
+                Mount::Content(_) => c_path("/content", steps.len().to_string().as_ref())?,
                 _ => c_path("/old", path)?,
             };
             let mut parents = path.ancestors().skip(1).map(|up| c_path("/new", up)).collect::<io::Result<Vec<_>>>()?;
             parents.reverse();
             let folder = match mount {
                 Mount::Read | Mount::Write => path.is_dir(),
-                _ => !matches!(mount, Mount::Device | Mount::HiddenFile | Mount::Text(_)),
+                _ => !matches!(mount, Mount::Device | Mount::HiddenFile | Mount::Content(_)),
             };
             let make = (!path.parent().is_some_and(|parent| sandbox.view.shows(parent))).then_some((parents, folder));
             steps.push(Step { mount: mount.clone(), source, target: c_path("/new", path)?, make });
@@ -73,7 +76,7 @@ impl Mounts {
             }
         }
         for step in self.steps.iter().filter(|step| step.mount == Mount::Empty) {
-            restrict(&step.target, READ_ONLY, 0)?;
+            restrict(fs::CWD, &step.target, READ_ONLY, 0)?;
         }
         mount::unmount(c"/old", UnmountFlags::DETACH)?;
         chdir(c"/new")?;
@@ -97,26 +100,26 @@ impl Step {
             };
         }
         let bind = |attributes| {
-            mount::mount_bind_recursive(source, target)?;
-            restrict(target, attributes, libc::AT_RECURSIVE)
+            // A command of another run may have put a link in the way since the view was planned.
+            let (itself, direct) = (OFlags::PATH | OFlags::NOFOLLOW, ResolveFlags::NO_SYMLINKS);
+            let source = fs::openat2(fs::CWD, source, itself, Mode::empty(), direct)?;
+            let whole = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
+            let tree = mount::open_tree(source, c"", whole)?;
+            restrict(tree.as_fd(), c"", attributes, libc::AT_RECURSIVE | libc::AT_EMPTY_PATH)?;
+            Ok(mount::move_mount(tree, c"", fs::CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
         };
         let plain = MountFlags::NOSUID | MountFlags::NOEXEC;
         match &self.mount {
-            Mount::Read | Mount::HiddenFile => bind(READ_ONLY | INERT),
+            Mount::Read | Mount::HiddenFile | Mount::FixedLink => bind(READ_ONLY | INERT),
             Mount::Write => bind(INERT),
             Mount::Device => bind(READ_ONLY),
-            Mount::Text(text) => {
-                rustix::io::write(create(source)?, text.as_bytes())?;
+            Mount::Content(bytes) => {
+                rustix::io::write(create(source)?, bytes)?;
                 bind(READ_ONLY | INERT)
             }
             Mount::Empty => memory(target, c"mode=755"),
             Mount::Scratch => memory(target, c"mode=1777"),
             Mount::Link(_) => Ok(()),
-            Mount::FixedLink => {
-                let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
-                let link = mount::open_tree(fs::CWD, source, flags)?;
-                Ok(mount::move_mount(link, c"", fs::CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
-            }
             Mount::Processes => {
                 Ok(mount::mount(c"proc", target, c"proc", plain | MountFlags::NODEV | MountFlags::RDONLY, None)?)
             }
@@ -129,9 +132,9 @@ fn memory(target: &CStr, options: &CStr) -> io::Result<()> {
     Ok(mount::mount(c"tmpfs", target, c"tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options)?)
 }
 
-fn restrict(target: &CStr, attr_set: u64, flags: i32) -> io::Result<()> {
+fn restrict(from: BorrowedFd<'_>, target: &CStr, attr_set: u64, flags: i32) -> io::Result<()> {
     let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let (path, size) = (target.as_ptr(), size_of_val(&change));
     // SAFETY: the path ends in a zero, the size is the structure's own, and both outlive the call.
-    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path, flags, &change, size) }).map(drop)
+    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, from.as_raw_fd(), path, flags, &change, size) }).map(drop)
 }

@@ -55,22 +55,22 @@ impl<'a> Machine<'a> {
         under(&self.cargo, "registry git").chain(under(&self.home, HOME_PACKAGES))
     }
 
-    /// Cargo downloads into a folder that may not exist yet, and only one that does can be granted.
-    pub(super) fn make_room_for_packages(&self) {
-        let cargo = self.cargo.clone().filter(|cargo| cargo.exists() || self.is_on_path("cargo"));
-        let others = [("go", "go/pkg"), ("mvn", ".m2/repository"), ("poetry", ".cache/pypoetry/virtualenvs")];
-        let others = others.into_iter().filter(|(program, _)| self.is_on_path(program));
-        for folder in under(&cargo, "registry git").chain(others.flat_map(|(_, folder)| under(&self.home, folder))) {
-            let _ = std::fs::create_dir_all(folder);
+    /// Only a folder that exists can be granted, so this makes the caches that the project's package managers need.
+    pub(super) fn make_room_for_packages(&self, root: &Path, setup: &[String]) {
+        for (program, manifest, base, folders) in [
+            ("cargo", "Cargo.toml", &self.cargo, "registry git"),
+            ("go", "go.mod", &self.home, "go/pkg"),
+            ("mvn", "pom.xml", &self.home, ".m2/repository"),
+            ("poetry", "poetry.lock", &self.home, ".cache/pypoetry/virtualenvs"),
+        ] {
+            if root.join(manifest).exists() || setup.iter().any(|line| line.split(' ').any(|word| word == program)) {
+                under(base, folders).for_each(|folder| _ = std::fs::create_dir_all(folder));
+            }
         }
     }
 
     fn path(&self) -> impl Iterator<Item = PathBuf> {
         self.environment.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths)
-    }
-
-    fn is_on_path(&self, program: &str) -> bool {
-        self.path().any(|folder| folder.join(program).exists())
     }
 
     pub(super) fn show(&self, view: &mut View) {

@@ -3,6 +3,7 @@
 
 mod hints;
 mod machine;
+mod repository;
 pub(super) mod survey;
 mod view;
 
@@ -66,7 +67,7 @@ impl Sandbox {
         let expand = |paths: &[PathBuf]| paths.iter().map(|path| machine.expand(path, &real)).collect::<Vec<_>>();
         let (read, mut write) = (expand(&settings.read), expand(&settings.write));
         if grants.setting_up {
-            machine.make_room_for_packages();
+            machine.make_room_for_packages(&real, &grants.setup.run);
             write.extend(machine.packages());
         }
         let own = cx.and_then(Context::workspace_as::<Folder>);
@@ -106,9 +107,11 @@ impl Sandbox {
         if grants.seals_packages() {
             survey.seal_packages(&mut view);
         }
-        survey.cover(&mut view, &real);
+        survey.cover(&mut view);
+        repository::show_main_repository(&mut view, &real);
         machine.hide_credentials(&mut view);
         grant(&mut view);
+        repository::excuse_hidden_files(&mut view, &real);
         view.close_paths_through(Path::new("/tmp"));
         let sealed = view.mounts().filter(|(_, mount)| **mount != Mount::Write).map(|(path, _)| path);
         let frozen = sealed.filter(|path| !write.iter().any(|granted| granted.starts_with(path)));

@@ -1,9 +1,6 @@
 //! What a command may not read or change inside the workspace.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use harness_core::{Context, Decision, tool::Target};
 
@@ -58,7 +55,6 @@ impl Survey {
                     _ if is_key && name != ".npmrc" || denies(Target::Read(relative.clone())) => {
                         survey.secret.push(path)
                     }
-                    _ if is_protected(&name) => survey.rules.push(path),
                     _ if is_built && holds_dependencies(&path) => survey.installed.push(path),
                     _ if is_built => survey.built.push(path),
                     _ => {
@@ -69,6 +65,7 @@ impl Survey {
                             && denies(Target::Append(relative.clone()))
                             && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
                         survey.frozen.extend(frozen.then(|| path.clone()));
+                        survey.rules.extend(is_protected(&name).then(|| path.clone()));
                         survey.configuration.extend((name == ".npmrc").then(|| path.clone()));
                         folders.extend(is_folder.then_some((path, relative, freeze && !frozen)));
                     }
@@ -89,15 +86,11 @@ impl Survey {
         }
     }
 
-    pub(super) fn cover(&self, view: &mut View, root: &Path) {
+    pub(super) fn cover(&self, view: &mut View) {
         self.rules.iter().for_each(|path| view.cover(path, Mount::Read));
         for repository in &self.repositories {
             view.cover(repository, Mount::Read);
             view.scrub(&repository.join("config"));
-        }
-        if let Some(shared) = main_repository(root) {
-            view.grant(&shared, Mount::Read);
-            view.scrub(&shared.join("config"));
         }
         self.configuration.iter().for_each(|path| view.scrub(path));
         // A link by such a name must not be a way to hide the system or the workspace.
@@ -113,14 +106,4 @@ impl Survey {
                 .for_each(|cache| view.cover(&cache, Mount::Scratch));
         }
     }
-}
-
-/// The repository of which `root` is a linked worktree, if that repository says so too.
-fn main_repository(root: &Path) -> Option<PathBuf> {
-    let follow = |file: &Path, prefix: &str| {
-        let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
-        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
-    };
-    let own = follow(&root.join(".git"), "gitdir:").filter(|own| !own.starts_with(root))?;
-    (follow(&own.join("gitdir"), "")? == root.join(".git")).then(|| follow(&own.join("commondir"), ""))?
 }

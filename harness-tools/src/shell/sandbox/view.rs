@@ -18,7 +18,7 @@ pub(in crate::shell) enum Mount {
     /// A file that cannot be opened.
     HiddenFile,
     /// A file with other content than the real one's.
-    Text(String),
+    Content(Vec<u8>),
     Link(PathBuf),
     /// A link of the machine's that cannot be replaced.
     FixedLink,
@@ -116,7 +116,7 @@ impl View {
         let Some(text) = is_small.then(|| fs::read_to_string(path).ok()).flatten() else { return };
         let scrubbed: String = text.split_inclusive('\n').map(without_credentials).collect();
         if scrubbed != text {
-            self.cover(path, Mount::Text(scrubbed));
+            self.cover(path, Mount::Content(scrubbed.into()));
         }
     }
 

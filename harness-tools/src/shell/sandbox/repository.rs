@@ -1,0 +1,69 @@
+//! Keeps git working inside the sandbox.
+
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use super::{Mount, View};
+
+/// In an entry of the index: the file's status and a SHA-1, which come before two bytes of flags and the path.
+const FLAGS_AT: usize = 60;
+const ASSUME_UNCHANGED: u8 = 0x80;
+const EXTENDED: u8 = 0x40;
+
+fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
+    file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+}
+
+/// Git's folder for `root`, if that is a linked worktree and the folder says so too.
+fn worktree(root: &Path) -> Option<PathBuf> {
+    let own = follow(&root.join(".git"), "gitdir:").filter(|own| !own.starts_with(root))?;
+    (follow(&own.join("gitdir"), "")? == root.join(".git")).then_some(own)
+}
+
+pub(super) fn show_main_repository(view: &mut View, root: &Path) {
+    if let Some(shared) = worktree(root).and_then(|own| follow(&own.join("commondir"), "")) {
+        view.grant(&shared, Mount::Read);
+        view.scrub(&shared.join("config"));
+    }
+}
+
+/// Shows git an index in which hidden files count as unchanged. Otherwise `git diff` would fail on a hidden file,
+/// and print every file of a hidden folder as deleted.
+pub(super) fn excuse_hidden_files(view: &mut View, root: &Path) {
+    let hidden = view.mounts().filter(|(_, mount)| matches!(mount, Mount::HiddenFile | Mount::Empty));
+    let hidden = hidden.filter_map(|(path, _)| path.strip_prefix(root).ok()).filter(|path| !path.ends_with(".harness"));
+    let hidden: Vec<_> = hidden.map(|path| path.as_os_str().as_bytes()).collect();
+    let index = worktree(root).unwrap_or_else(|| root.join(".git")).join("index");
+    if hidden.is_empty() || view.at(&index) != Some(&Mount::Read) || !index.is_file() {
+        return;
+    }
+    let is_hidden = |path: &[u8]| hidden.iter().any(|top| matches!(path.strip_prefix(*top), Some([] | [b'/', ..])));
+    if let Some(marked) = fs::read(&index).ok().and_then(|bytes| mark(bytes, is_hidden)) {
+        view.cover(&index, Mount::Content(marked));
+    }
+}
+
+/// `None` if there is nothing to mark, or the index is not of version 2 or 3 with SHA-1. See gitformat-index(5).
+fn mark(mut index: Vec<u8>, is_hidden: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
+    let [b'D', b'I', b'R', b'C', 0, 0, 0, 2 | 3, count @ ..] = *index.first_chunk::<12>()? else { return None };
+    let (mut at, mut any) = (12, false);
+    for _ in 0..u32::from_be_bytes(count) {
+        let ([high, low], rest) = index.get_mut(at + FLAGS_AT..)?.split_first_chunk_mut::<2>()?;
+        let more_flags = if *high & EXTENDED == 0 { 0 } else { 2 };
+        let path = rest.get(more_flags..)?.split(|byte| *byte == 0).next()?;
+        if path.len() != usize::from(u16::from_be_bytes([*high & 0x0f, *low])) {
+            return None;
+        }
+        if is_hidden(path) {
+            (*high, any) = (*high | ASSUME_UNCHANGED, true);
+        }
+        at += (FLAGS_AT + 2 + more_flags + path.len() + 1).next_multiple_of(8);
+    }
+    // Zeros say that there is no checksum.
+    index.last_chunk_mut::<20>()?.fill(0);
+    any.then_some(index)
+}
