@@ -28,13 +28,14 @@ fn cpu() -> Duration {
 
 /// Answers each request with a call, and notes its size.
 fn serve(socket: TcpStream, sizes: &Mutex<Vec<u64>>) -> io::Result<()> {
-    let mut socket = BufReader::with_capacity(1 << 20, socket);
-    for step in 0.. {
+    let mut socket = BufReader::with_capacity(1 << 16, socket);
+    loop {
         let lines = socket.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let Some(size) = lines.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last() else {
             break;
         };
         io::copy(&mut socket.by_ref().take(size), &mut io::sink())?;
+        let step = sizes.lock().unwrap().len();
         sizes.lock().unwrap().push(size);
         let call = json!({"index": 0, "id": "a", "function": {"name": "read", "arguments": json!({"page": step}).to_string()}});
         let event = json!({

@@ -40,6 +40,11 @@ impl Transport {
             .redirect(redirect::Policy::none())
             .retry(retry::never())
             .connect_timeout(timeouts.connect);
+        // Local servers close a connection without warning, and a request that is lost to that race is charged in full.
+        // With no TLS, a new connection costs next to nothing.
+        if url.scheme() == "http" {
+            http = http.pool_max_idle_per_host(0);
+        }
         if is_loopback(&url) {
             http = http.no_proxy();
             // Loading the system's certificates is most of the time that a client takes to start.

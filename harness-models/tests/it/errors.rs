@@ -139,6 +139,19 @@ async fn silence_ends_an_attempt() {
     }
 }
 
+/// llama.cpp promises to keep a connection, and closes it just as the next request is sent.
+#[tokio::test]
+async fn no_request_is_lost_to_a_local_server_that_closes_used_connections() {
+    let server = Server::new(|index, request| match request.connection == index {
+        true => Turn::text("Hi").answer("openai-chat"),
+        false => Answer::events([]).ending(End::Hangup),
+    });
+    let model = server.await.client("llamacpp");
+    for _ in 0..3 {
+        assert_eq!(ask(&model).await.unwrap().joined_text(), "Hi");
+    }
+}
+
 #[tokio::test]
 async fn a_server_that_is_not_there_costs_nothing() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();

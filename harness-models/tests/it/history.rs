@@ -209,7 +209,7 @@ async fn redacted_and_plain_reasoning_go_back_as_they_came() {
 }
 
 #[tokio::test]
-async fn each_request_starts_with_the_bytes_of_the_last_on_one_connection() {
+async fn each_request_starts_with_the_bytes_of_the_last() {
     for api in APIS {
         let step = move |index: usize, _: &_| {
             Turn::call("echo", json!({"x": index.to_string().repeat(3000)})).signed("s").answer(api)
@@ -218,7 +218,7 @@ async fn each_request_starts_with_the_bytes_of_the_last_on_one_connection() {
         let builder = Harness::builder(server.client(api)).tool(echo("echo")).limits(Limits::default().steps(12));
         builder.build().unwrap().run("Go").await.unwrap();
         let received = server.received();
-        assert_eq!((received.len(), received[11].connection), (12, 0));
+        assert_eq!(received.len(), 12);
         for pair in received.windows(2) {
             let last = rules::conversation(&pair[0].body).last().unwrap().to_string();
             let end = pair[0].text.rfind(&last).unwrap() + last.len();
