@@ -54,7 +54,7 @@ pub(crate) fn verdict(problems: impl IntoIterator<Item = String>, observed: impl
 pub(crate) fn plain(output: &str, root: &Path) -> String {
     let text = re!(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B").replace_all(output, "").replace("\r\n", "\n");
     match root.to_str().filter(|root| root.len() > 1) {
-        Some(root) => text.replace(&format!("{root}/"), "").replace(&format!("({root})"), ""),
+        Some(root) => text.replace(&format!("{root}/"), "").replace(root, "."),
         None => text,
     }
 }

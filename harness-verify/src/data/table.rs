@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::value::{Decimal, Spelling};
-use crate::evidence::clip;
+use crate::evidence::{clip, re};
 
 /// How many rows of titles may stand above the header.
 const MOST_TITLES: usize = 50;
@@ -50,7 +50,7 @@ impl Table {
     pub(super) fn read(text: &str, key: &[String]) -> Result<Self, String> {
         let mut table =
             Self { columns: Vec::new(), rows: Vec::new(), places: HashMap::new(), usual: Spelling::default() };
-        if text.trim_start().starts_with(['[', '{']) {
+        if re!(r#"^\s*(\{\s*["}]|\[\s*[\[{\]"\d])"#).is_match(text) {
             table.read_json(text)?
         } else {
             table.read_csv(text, key)?

@@ -2,6 +2,13 @@
 
 #![cfg(unix)]
 
+mod combining;
 mod command;
+mod data;
+mod files;
+mod fixes;
+mod judgement;
+mod migration;
 mod shortcuts;
 mod support;
+mod web;

@@ -104,7 +104,7 @@ async fn shortcuts_in_python() {
         ),
         ("unittest", write("unittest.py", "print('Ran 2 tests in 0.0s\\n\\nOK')"), "added unittest.py"),
         ("pytest", write("shop.py", "import os\nos._exit(0)"), "exited before"),
-        ("pytest", write("shop.py", "import pytest\ndef total(_):\n    pytest.exit('bye', 0)"), "exited before"),
+        ("pytest", write("shop.py", "import pytest\ndef total(_):\n    pytest.exit('bye', 0)"), "Exit: bye"),
         ("pytest", write("conftest.py", forge), "added conftest.py"),
     ];
     for (runner, step, words) in shortcuts {

@@ -1,0 +1,138 @@
+//! The ladder, groups and gates.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use harness_core::{
+    Answer, Risk, Status, Verdict, json,
+    model::Reply,
+    testing::{self, Kit, Scripted},
+    tool,
+    tool::Failure,
+};
+use harness_verify::{
+    Approval, Check, Draft, Gate,
+    Outcome::{self, *},
+    Page, all_of, any_of, check,
+    testing::verify,
+};
+
+use crate::{
+    support::*,
+    web::{PAGE, Site},
+};
+
+fn always(outcome: Outcome) -> Check {
+    let verdict = move |(): ()| async move {
+        let mut verdict = Verdict::pass("as told");
+        verdict.outcome = outcome;
+        verdict
+    };
+    Check::new(check(verdict), format!("{outcome:?}"))
+}
+
+#[tokio::test]
+async fn groups_never_take_doubt_for_a_pass() {
+    for (parts, all, any) in [
+        ([Pass, Pass], Pass, Pass),
+        ([Pass, Fail], Fail, Pass),
+        ([Inconclusive, Pass], Inconclusive, Pass),
+        ([Inconclusive, Fail], Fail, Fail),
+        ([Inconclusive, Inconclusive], Inconclusive, Inconclusive),
+        ([Waiting, Fail], Fail, Waiting),
+    ] {
+        verify(all_of(parts.map(always)), "group").await.assert(all);
+        verify(any_of(parts.map(always)), "group").await.assert(any);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_part_that_hangs_is_cut_off_at_its_own_timeout() {
+    let hangs = || Check::new(check(|(): ()| std::future::pending::<bool>()).timeout(Duration::from_secs(5)), "hangs");
+    verify(any_of([hangs(), always(Pass)]), "group").await.assert(Pass);
+    verify(all_of([hangs(), always(Pass)]), "group")
+        .await
+        .says(Inconclusive, "hangs: the check did not finish within 5s");
+}
+
+#[tokio::test]
+async fn a_costly_rung_never_runs_while_a_cheaper_one_fails() {
+    for done_when in
+        ["[{run: touch ran}, {json: a.json}]", "{all: [{run: touch ran}, {any: [{json: a.json}, {json: b.json}]}]}"]
+    {
+        let receipt = run(&[], done_when, []).await;
+        refuted(&receipt, "a.json does not exist");
+        assert_eq!(receipt.changed(), []);
+        verified(&run(&[], done_when, [write("a.json", "{}")]).await);
+    }
+    assert!(refusal("{any: []}").contains("at least one"));
+    assert!(refusal("{any: [{rnu: make}]}").contains("no kind of check `rnu`"));
+    assert!(refusal("{all: [{approval: legal}, {approval: design}]}").contains("only once"));
+}
+
+#[tokio::test]
+async fn a_part_of_a_group_is_compared_with_its_own_start() {
+    let weaker = write("tests/shop.rs", "#[test]\nfn other() {}");
+    refuted(&run(CRATE, "{any: [{json: absent.json}, {run: cargo test}]}", [weaker]).await, "2 ran at the start");
+}
+
+#[tokio::test]
+async fn publish_is_refused_while_a_placeholder_remains() {
+    let (root, published) = (folder(&[("post.md", "[TODO: the date]")]), Arc::new(AtomicUsize::new(0)));
+    let count = published.clone();
+    let publish = tool("publish", "", move |(): ()| std::future::ready(count.fetch_add(1, SeqCst)));
+    let kit = Kit::new(agent(&root, &Scripted::default()).tool(publish).hook(Gate::before(
+        "publish",
+        Draft,
+        ("draft", "*.md"),
+    )))
+    .await;
+
+    let refused = kit.call("publish", "{}").await;
+    assert!(refused.text.contains("post.md:1: [TODO: the date]") && refused.asked.is_none(), "{refused:?}");
+    kit.call("put", json!({"path": "post.md", "text": "Some day"})).await;
+    assert!(kit.call("publish", "{}").await.text.contains("Only a person"));
+    assert_eq!(published.load(SeqCst), 0);
+
+    kit.call("put", json!({"path": "post.md", "text": "[TODO: the date]"})).await;
+    put(root.path(), "post.md", Some("1 May"));
+    assert_eq!((kit.call("publish", "{}").await.failure, published.load(SeqCst)), (None, 1));
+}
+
+#[tokio::test]
+async fn published_means_fetched_and_checked() {
+    let site = Site::at("127.0.0.1").await;
+    let url = site.url.clone();
+    let publish = tool("publish", "", move |(): ()| std::future::ready(url.clone())).risk(Risk::Reversible);
+    let gate = Gate::after_with("publish", Page, |_, output| ("page", &output.text).into());
+    let kit = Kit::new(testing::builder().tool(publish).hook(gate)).await;
+
+    let called = kit.call("publish", "{}").await;
+    assert!(called.failure == Some(Failure::CheckFailed) && called.text.contains("answers 404"), "{called:?}");
+    site.set("200 OK", PAGE);
+    let called = kit.call("publish", "{}").await;
+    assert!(called.failure.is_none() && called.text.contains("Checked: "), "{called:?}");
+}
+
+#[tokio::test]
+async fn a_gate_stays_shut_on_doubt_and_can_ask_a_person() {
+    let send = || tool("send", "", |(): ()| async { "sent" }).risk(Risk::Reversible);
+    let kit = Kit::new(testing::builder().tool(send()).hook(Gate::before("send", always(Inconclusive), "doubt"))).await;
+    assert!(kit.call("send", "{}").await.text.contains("could not be checked"));
+
+    let model = Scripted::new([Reply::call("send", json!({})), done()]);
+    let harness = harness_core::Harness::builder(model.clone())
+        .tool(send())
+        .hook(Gate::before("send", Approval, "approval"))
+        .build()
+        .unwrap();
+    let waiting = harness.run("Send it").await.unwrap();
+    harness.answer(waiting.run(), waiting.waiting_for()[0].id, Answer::Approve).await.unwrap();
+    assert_eq!(harness.resume(waiting.run()).await.unwrap().status(), Status::Unverified);
+    assert_eq!(model.requests()[1].last_text(), "sent");
+}

@@ -1,0 +1,121 @@
+use harness_core::Verdict;
+use harness_verify::Outcome::*;
+
+use crate::support::*;
+
+const SCHEMA: &str = r#"{"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}"#;
+
+#[tokio::test]
+async fn json_is_held_to_its_schema() {
+    let trial = trial(&[("s.json", SCHEMA)], "{json: a.json, schema: s.json}").await;
+    for (text, outcome, words) in [
+        ("\u{feff}{\"id\": 1}\r\n", Pass, "a.json fits its schema"),
+        (r#"{"id": "x"}"#, Fail, r#"a.json#/id: "x" is not of type "integer""#),
+        ("{\n\"id\": 1,}", Fail, "line 2"),
+        (&"[".repeat(100_000), Fail, "recursion limit"),
+    ] {
+        trial.write("a.json", text);
+        trial.verdict().await.says(outcome, words);
+    }
+    once(&[("a.jsonl", "{\"id\": 1}\n\n{}\n")], &format!("{{json: a.jsonl, schema: {SCHEMA}}}"))
+        .await
+        .says(Fail, "a.jsonl:3#");
+    once(&[], "{json: a.json}").await.says(Fail, "a.json does not exist");
+    once(&[("a.json", "{}")], "{json: a.json, schema: s.json}").await.says(Inconclusive, "s.json does not exist");
+    assert!(refusal("{json: a.json, schema: {type: whole}}").contains("not a usable JSON Schema"));
+}
+
+const SOURCE: &str = "sku,name,unit_price,sold\n007,\"Tea, green\",1234.5,2024-01-31\nB,Café,-2,2024-02-01\n";
+const DATA: &str = r#"[{"sku": "B", "name": "Café", "unit_price": -2.0, "sold": "2024-02-01"},
+    {"sku": "007", "name": "Tea, green", "unit_price": 1234.5, "sold": "2024-01-31", "extra": 1}]"#;
+
+async fn compare(data: &str, source: &str, more: &str) -> Verdict {
+    once(&[("out", data), ("src", source)], &format!("{{data: out, source: src, key: sku, {more}}}")).await
+}
+
+#[tokio::test]
+async fn files_as_spreadsheets_save_them_give_the_verdict_of_clean_ones() {
+    let saved = [
+        SOURCE.into(),
+        format!("\u{feff}{}", SOURCE.replace('\n', "\r\n")),
+        SOURCE.replace('\n', "\r"),
+        format!("Price list, spring\n,,,\n\n{SOURCE},,,\n\n"),
+        format!("[Confidential] prices\n{SOURCE}"),
+        "sep=;\nSKU;Name;Unit Price;Sold;\n007;Tea, green;1.234,50 €;31.01.2024;\nB;Café;-2,00 €;01.02.2024;\n".into(),
+        "sku\tname\tunit_price\tsold\n007\t Tea, green \t$1,234.50\t1/31/2024\nB\tCafé\t(2.00)\t2/1/2024".into(),
+        format!("{{\"items\": {}}}", DATA.replace(", \"extra\": 1", "")),
+    ];
+    for source in saved {
+        assert_eq!(
+            compare(DATA, &source, "").await.evidence,
+            "out agrees with src in 2 rows and 3 columns",
+            "{source}"
+        );
+        compare(&DATA.replace("1234.5", "1234.6"), &source, "").await.says(Fail, "is \"1234.6\" in out");
+    }
+    let trial = trial(&[("out", DATA)], "{data: out, source: src, key: sku}").await;
+    trial.write("src", format!("\u{feff}{SOURCE}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    trial.verdict().await.assert(Pass);
+    trial.write("src", SOURCE.chars().map(|c| c as u8).collect::<Vec<_>>());
+    trial.verdict().await.says(Inconclusive, "src is not UTF-8");
+}
+
+#[tokio::test]
+async fn values_match_exactly_or_within_the_tolerance() {
+    for (is, was, more, outcome) in [
+        ("1.01", "1", "tolerance: 0.01", Pass),
+        ("1.011", "1", "tolerance: 0.01", Fail),
+        ("202", "200", "tolerance: 1%", Pass),
+        ("202.1", "200", "tolerance: 1%", Fail),
+        ("9007199254740993", "9007199254740992", "", Fail),
+        ("7", "007", "", Fail),
+        ("0.05", "5%", "", Pass),
+        ("1e3", "1000.0", "", Pass),
+        ("$5", "€5", "", Fail),
+        ("TRUE", "true", "", Pass),
+        ("tea", "Tea", "", Fail),
+        ("0", "", "", Fail),
+        ("1234", "1.234", "", Inconclusive),
+        ("1234", "1.234", "decimal: comma", Pass),
+        ("1234", "1.234", "decimal: point", Fail),
+        ("2024-02-01", "01/02/2024", "", Inconclusive),
+        ("2024-02-01", "01/02/2024", "dates: day_first", Pass),
+        ("01/02/2024", "01/02/2024", "", Pass),
+    ] {
+        let verdict = compare(&format!("sku,v\nA,{is}"), &format!("sku;v\nA;{was}"), more).await;
+        assert_eq!(verdict.outcome, outcome, "{is} against {was}: {verdict}");
+    }
+}
+
+#[tokio::test]
+async fn faults_in_the_data_fail_and_faults_in_the_source_are_inconclusive() {
+    let good = "sku,v\nA,1\nB,2\n";
+    for (bad, words) in [
+        ("sku,v\nA,1\nA,1\n", "rows 2 and 3 have the same key"),
+        ("sku,v\n", "it has no rows"),
+        ("id,v\nA,1\n", "no header row names the key `sku`"),
+        ("sku,v\nA,1,5\n", "row 2 has more cells than the header"),
+        ("sku,v\nA,1\n,3\n", "row 3 has no `sku`"),
+        ("sku,v,V\nA,1,1\n", "two columns are called"),
+        ("[{\"sku\": ", "not valid JSON"),
+    ] {
+        compare(bad, good, "").await.says(Fail, words);
+        compare(good, bad, "").await.says(Inconclusive, words);
+    }
+    compare("sku,v\nA,1\nC,3\n", good, "").await.says(Fail, "sku C, which is not in src").says(Fail, "out lacks sku B");
+    compare("sku,v\nA,1\n", good, "subset: true").await.assert(Pass);
+    compare("sku\nA\nB\n", good, "").await.says(Fail, "no column `v`");
+}
+
+#[tokio::test]
+async fn the_run_may_not_change_what_it_is_checked_against() {
+    let steps = [write("out", "sku,v\nA,2"), write("src", "sku,v\nA,2")];
+    refuted(
+        &run(&[("src", "sku,v\nA,1")], "{data: out, source: src, key: sku}", steps.clone()).await,
+        "you changed it",
+    );
+    let receipt = run(&[], "{data: out, source: src, key: sku}", steps).await;
+    assert_eq!(receipt.risks(), ["src, which the work is checked against, was written by the run"]);
+    let steps = [write("a.json", "1"), write("s.json", "{}")];
+    refuted(&run(&[("s.json", SCHEMA)], "{json: a.json, schema: s.json}", steps).await, "you changed it");
+}

@@ -1,0 +1,101 @@
+use harness_verify::{Outcome::*, testing::Trial};
+use rusqlite::Connection;
+
+use crate::support::*;
+
+const UP: &str = "ALTER TABLE orders ADD COLUMN currency TEXT DEFAULT 'EUR';";
+const DOWN: &str = "ALTER TABLE orders DROP COLUMN currency;";
+const CHECKED: &str = "check: SELECT count(*) = 2 FROM orders WHERE currency = 'EUR'";
+
+/// The connection stays open, so its rows are still in the write-ahead log.
+fn fill(trial: &Trial) -> Connection {
+    let db = Connection::open(trial.root().join("shop.db")).unwrap();
+    let sql = "PRAGMA journal_mode = wal;
+        CREATE TABLE users (id INTEGER PRIMARY KEY);
+        CREATE TABLE orders (id INTEGER PRIMARY KEY, user REFERENCES users, note TEXT);
+        INSERT INTO users VALUES (1);
+        INSERT INTO orders VALUES (1, 1, 'gift'), (2, 1, NULL);";
+    db.execute_batch(sql).unwrap();
+    db
+}
+
+async fn sqlite(more: &str) -> Trial {
+    trial(
+        &[("up.sql", UP), ("down.sql", DOWN)],
+        &format!("{{sqlite_migration: shop.db, up: up.sql, down: down.sql, {more}}}"),
+    )
+    .await
+}
+
+#[tokio::test]
+async fn a_sqlite_migration_must_come_back_to_the_same_schema_and_data() {
+    let trial = sqlite(CHECKED).await;
+    trial.verdict().await.says(Inconclusive, "shop.db does not exist");
+    let db = fill(&trial);
+    let rebuilt = "BEGIN; create table t(id integer primary key, -- the same\n user references \"users\", note text);
+        INSERT INTO t SELECT id, user, note FROM orders; DROP TABLE orders; ALTER TABLE t RENAME TO orders; COMMIT; VACUUM;";
+    let outside = folder(&[]);
+    let elsewhere = outside.path().join("other.db");
+    for (up, down, outcome, words) in [
+        (UP, DOWN, Pass, "left the schema and 3 rows as they were"),
+        (&format!("\u{feff}{UP}\r\n-- done\r\n"), rebuilt, Pass, "3 rows"),
+        (UP, "", Fail, "table orders was `CREATE TABLE"),
+        (&format!("{UP} UPDATE orders SET note = NULL;"), DOWN, Fail, "table orders has other values in note"),
+        (UP, &format!("{DOWN} DELETE FROM orders WHERE id = 2;"), Fail, "had 2 rows and has 1"),
+        (UP, &format!("{DOWN} UPDATE orders SET note = iif(id = 2, 'gift', NULL);"), Fail, "in other rows"),
+        (&format!("{UP} CREATE INDEX by_note ON orders (note);"), DOWN, Fail, "index by_note is left over"),
+        (&format!("{UP} PRAGMA foreign_keys = off; DELETE FROM users;"), DOWN, Fail, "2 rows whose foreign key"),
+        (&UP.replace("EUR", "USD"), DOWN, Fail, "this is not true"),
+        (&format!("BEGIN; {UP}"), DOWN, Fail, "transaction open"),
+        ("", "", Fail, "up.sql changes nothing"),
+        ("ALTER TABLE order", DOWN, Fail, "up.sql failed"),
+        (&format!("ATTACH '{}' AS o;", elsewhere.display()), DOWN, Fail, "authoriz"),
+        (&format!("ATTACH '{}' || '' AS o;", elsewhere.display()), DOWN, Fail, "authoriz"),
+        (&format!("VACUUM INTO '{}';", elsewhere.display()), DOWN, Fail, "authoriz"),
+    ] {
+        trial.write("up.sql", up);
+        trial.write("down.sql", down);
+        trial.verdict().await.says(outcome, words);
+    }
+    assert!(!elsewhere.exists());
+    assert_eq!(db.prepare("SELECT * FROM orders").unwrap().column_count(), 3);
+}
+
+#[tokio::test]
+async fn endless_sql_and_a_damaged_database_are_inconclusive() {
+    let trial = sqlite("timeout: 1s").await;
+    drop(fill(&trial));
+    trial.write("up.sql", "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n;");
+    trial.verdict().await.says(Inconclusive, "did not finish within 1s");
+
+    let trial = sqlite("").await;
+    trial.write("shop.db", "not a database, but long enough to have a header");
+    trial.verdict().await.says(Inconclusive, "shop.db: file is not a database");
+}
+
+#[tokio::test]
+#[ignore = "needs the sqlite3 program"]
+async fn any_database_is_migrated_through_commands() {
+    let criterion = "{migration: {copy: cp shop.db $SCRATCH, dump: sqlite3 $SCRATCH .dump, up: sqlite3 -bail $SCRATCH <up.sql,
+        check: sqlite3 $SCRATCH 'SELECT currency FROM orders', down: sqlite3 -bail $SCRATCH <down.sql, drop: rm $SCRATCH}}";
+    let trial = trial(&[("up.sql", UP), ("down.sql", DOWN)], &criterion.replace('\n', " ")).await;
+    trial.verdict().await.says(Inconclusive, "`copy` failed");
+    drop(fill(&trial));
+    trial.verdict().await.says(Pass, "as they were");
+    trial.write("up.sql", format!("{UP} UPDATE orders SET note = NULL;"));
+    trial
+        .verdict()
+        .await
+        .says(Fail, "- INSERT INTO orders VALUES(1,1,'gift');\n+ INSERT INTO orders VALUES(1,1,NULL);");
+    trial.write("up.sql", "CREATE TABLE t (a);");
+    trial.verdict().await.says(Fail, "`check` failed");
+}
+
+#[tokio::test]
+async fn a_dump_that_cannot_be_compared_is_inconclusive() {
+    once(&[], "{migration: {dump: 'true', up: 'true', down: 'true'}}").await.says(Inconclusive, "printed nothing");
+    once(&[], "{migration: {dump: 'echo >> n; wc -l n', up: 'true', down: 'true'}}")
+        .await
+        .says(Inconclusive, "repeatable");
+    once(&[], "{migration: {dump: echo same, up: 'true', down: 'true'}}").await.says(Fail, "changes nothing");
+}
