@@ -297,6 +297,10 @@ impl Builder {
             let escalate = builtin::escalate(&self.prompts);
             tools.install(escalate.clone(), escalate.spec(), masker)?;
         }
+        if let Some(name) = self.hooks.iter().filter_map(|hook| hook.guards()).find(|name| tools.get(name).is_none()) {
+            let near = crate::text::suggestion(name, tools.iter().map(|tool| &*tool.spec.name));
+            return Err(Error::Invalid(format!("a hook guards `{name}`, which names no tool.{near}")));
+        }
         Ok(tools)
     }
 

@@ -122,6 +122,12 @@ pub enum Target {
 /// Code that runs around every call, to make a rule automatic.
 #[async_trait]
 pub trait Hook: Send + Sync + 'static {
+    /// The tool that this hook guards, if it is only one. A harness without that tool is not built,
+    /// since a misspelt name would leave the real tool unguarded.
+    fn guards(&self) -> Option<&str> {
+        None
+    }
+
     /// Runs after the tool's own precondition. An error refuses the call. It must change nothing.
     async fn before(&self, _call: &Proposal<'_>) -> Result<(), ToolError> {
         Ok(())
