@@ -83,6 +83,10 @@ impl Gate {
 
 #[async_trait]
 impl Hook for Gate {
+    fn guards(&self) -> Option<&str> {
+        Some(&self.tool)
+    }
+
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
         match &self.when {
             When::Before(criterion) if call.tool == self.tool => self.hold(criterion(call.args), call).await.map(drop),

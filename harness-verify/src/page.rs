@@ -103,7 +103,7 @@ impl Page {
             require(body.len() <= MOST_BYTES, "the page is larger than the limit of 8 MiB").map_err(Halt::Unsure)?;
         }
         blocking(move || {
-            let page = Html::parse_document(&charset.unwrap_or(encoding_rs::UTF_8).decode(&body).0);
+            let page = parse(&charset.unwrap_or(encoding_rs::UTF_8).decode(&body).0).map_err(Halt::Unsure)?;
             let (held, problems): (Vec<_>, Vec<_>) = args.findings(&page).into_iter().partition(Result::is_ok);
             let held: Vec<_> =
                 [format!("{} answers {wanted}", args.page)].into_iter().chain(held.into_iter().flatten()).collect();
@@ -155,6 +155,22 @@ impl Args {
         }
         findings
     }
+}
+
+/// Parsing takes time with the square of the nesting, so that is estimated first.
+fn parse(html: &str) -> Result<Html, String> {
+    let tag = re!(r"(?si)<script\b.*?</script|<(/?)([a-z][a-z0-9-]*)");
+    let may_stay_open = re!(
+        r"(?i)^(area|br|col|hr|img|input|link|meta|source|track|wbr|p|li|d[dt]|t[dhr]|option|path|use|circle|rect|line|poly\w+|ellipse|stop)$"
+    );
+    let mut depth = 0_usize;
+    for tag in
+        tag.captures_iter(html).filter(|tag| tag.get(2).is_some_and(|name| !may_stay_open.is_match(name.as_str())))
+    {
+        depth = if tag[1].is_empty() { depth + 1 } else { depth.saturating_sub(1) };
+        require(depth <= 2000, "the page nests deeper than the limit of 2,000 elements")?;
+    }
+    Ok(Html::parse_document(html))
 }
 
 fn selector(css: &str) -> Result<Selector, String> {

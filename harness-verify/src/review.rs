@@ -3,7 +3,7 @@
 use std::{fmt::Write, sync::Arc};
 
 use harness_core::{
-    Answer, Harness, Limits, Model, Pending, Status, Value, Verdict,
+    Answer, Harness, Limits, Model, Pending, Risk, Status, Tool, Value, Verdict,
     document::{TimeSpan, one_or_many},
     text::shorten,
     verify::{Candidate, Outcome, Plan, Rung},
@@ -103,6 +103,10 @@ impl Reviewer {
             builder = builder
                 .workspace(work.folder.scratch(&work.folder.checkpoint().await?).await?)
                 .tools(files::read_only());
+            // A command that could reach beyond the copy would need a person.
+            if self.shell.tool().spec().risk <= Risk::Reversible {
+                builder = builder.tool(self.shell.tool());
+            }
         }
         let unsure = |error: harness_core::Error| Halt::Unsure(format!("the review could not be held: {error}"));
         let reviewer = builder.build().and_then(|reviewer| reviewer.within(cx)).map_err(unsure)?;

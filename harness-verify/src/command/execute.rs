@@ -41,7 +41,20 @@ pub(crate) struct Ended {
 impl Ended {
     /// The telling part of the log, then how `line` ended.
     pub(crate) fn complaint(&self, line: &str) -> String {
-        format!("{}\n\n`{}` exited with code {}.", excerpt(&self.log), clip(line, 200), self.code).trim_start().into()
+        let (log, hints) = self.parts();
+        format!("{}\n\n`{}` exited with code {}.{hints}", excerpt(log), clip(line, 200), self.code).trim_start().into()
+    }
+
+    /// What the command printed, and the lines in which the sandbox says what it blocked.
+    pub(crate) fn parts(&self) -> (&str, &str) {
+        let hints: usize = self
+            .log
+            .rsplit('\n')
+            .take_while(|line| line.starts_with("[sandbox] "))
+            .take(4)
+            .map(|line| line.len() + 1)
+            .sum();
+        self.log.split_at(self.log.len().saturating_sub(hints))
     }
 }
 

@@ -1,6 +1,12 @@
 //! `protect`: the work may not change what it is marked by.
 
-use std::{collections::BTreeSet, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs::{File, Metadata},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use harness_core::{text::shorten, workspace::Change};
 
@@ -34,6 +40,7 @@ impl<'a> Guard<'a> {
             )
             .await?;
         forget_bytecode(work, guard.files.iter().chain(changes.iter().map(|change| &change.path)))?;
+        guard.outdate_builds();
         guard.stamps = guard.stamp();
         Ok(guard)
     }
@@ -72,6 +79,21 @@ impl<'a> Guard<'a> {
         }
         let diff = self.work.diff(&touched).await?;
         Err(Halt::Fail(format!("{lead}:\n{}\n\n{}", list(touched.iter().map(described)), shorten(&diff, 2000))))
+    }
+
+    /// Cargo goes by modification times, so it would run what it built from a stand-in for a file that was moved
+    /// away and back. Such a file is dated now.
+    fn outdate_builds(&self) {
+        let folder = &self.work.folder;
+        let was_moved =
+            |file: Metadata| file.is_file() && (file.ctime(), file.ctime_nsec()) > (file.mtime(), file.mtime_nsec());
+        for path in self.files.iter().filter(|path| path.ends_with(".rs")).map(|path| folder.root().join(path)) {
+            if path.symlink_metadata().is_ok_and(was_moved) {
+                // A little ahead, so that this very change does not look like a move next time.
+                let _ =
+                    File::open(path).and_then(|file| file.set_modified(SystemTime::now() + Duration::from_millis(10)));
+            }
+        }
     }
 
     /// A process can set a file's modification time, but not its change time.

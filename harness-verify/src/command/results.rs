@@ -77,8 +77,8 @@ impl Tested {
             parts.push(failure.describe(source.as_deref()));
         }
         let others = list(report.failures.iter().skip(MOST_TOLD).map(|failure| format!("FAILED {}", failure.name)));
-        let hints = self.ended.log.lines().rev().take_while(|line| line.starts_with("[sandbox] ")).map(String::from);
-        parts.extend([others, format!("{report}.")].into_iter().chain(hints).filter(|part| !part.is_empty()));
+        parts
+            .extend([others, format!("{report}.{}", self.ended.parts().1)].into_iter().filter(|part| !part.is_empty()));
         Some(parts.join("\n\n"))
     }
 }

@@ -153,7 +153,9 @@ impl Args {
         for name in names {
             let at = place(name)?;
             let shown = Spelling::of(table.rows.iter().map(|row| row.cell(at)));
-            keyed.columns.push((at, shown.or(table.usual).or(Spelling { decimal: self.decimal, dates: self.dates })));
+            // In any format, 1,234 may be a thousand or a fraction.
+            let usual = if table.rows.iter().any(|row| row.cell(at).contains(',')) { shown } else { table.usual };
+            keyed.columns.push((at, shown.or(usual).or(Spelling { decimal: self.decimal, dates: self.dates })));
         }
         for row in &table.rows {
             let key: Vec<_> = key.iter().map(|at| row.cell(*at)).collect();

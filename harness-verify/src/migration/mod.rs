@@ -29,7 +29,7 @@ use crate::{
 /// ```yaml
 /// - migration:
 ///     copy: createdb --template shop $SCRATCH
-///     dump: pg_dump --restrict-key=k $SCRATCH
+///     dump: pg_dump --inserts --restrict-key=k $SCRATCH
 ///     up: psql -v ON_ERROR_STOP=1 -f migrations/2.up.sql $SCRATCH
 ///     check: ./smoke-test $SCRATCH
 ///     down: psql -v ON_ERROR_STOP=1 -f migrations/2.down.sql $SCRATCH
@@ -117,7 +117,7 @@ async fn dump(runner: &Runner<'_>, line: &str) -> Judged<String> {
     require(ended.whole, "the dump is larger than the limit of 64 MiB; have `dump` print checksums")
         .map_err(Halt::Unsure)?;
     require(ended.code == 0, &format!("`dump` failed:\n{}", ended.complaint(line))).map_err(Halt::Fail)?;
-    Ok(ended.log)
+    Ok(ended.parts().0.into())
 }
 
 async fn step(runner: &Runner<'_>, name: &str, line: &str) -> Judged<()> {

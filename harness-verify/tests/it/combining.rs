@@ -136,3 +136,10 @@ async fn a_gate_stays_shut_on_doubt_and_can_ask_a_person() {
     assert_eq!(harness.resume(waiting.run()).await.unwrap().status(), Status::Unverified);
     assert_eq!(model.requests()[1].last_text(), "sent");
 }
+
+#[test]
+fn a_gate_on_a_misspelt_tool_is_refused() {
+    let builder = testing::builder().tool(tool("publish", "", |(): ()| async {}));
+    let error = builder.hook(Gate::before("pubilsh", Approval, "approval")).build().unwrap_err();
+    assert!(error.to_string().contains("Did you mean `publish`?"), "{error}");
+}

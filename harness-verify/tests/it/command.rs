@@ -200,3 +200,11 @@ fn a_contract_sets_the_rung_and_its_mistakes_are_named() {
     assert!(refusal("{run: make, protect: ../tests}").contains("not a path in the workspace"));
     assert!(refusal("{run: ' '}").contains("needs a command"));
 }
+
+#[tokio::test]
+#[ignore = "needs a sandbox"]
+async fn what_the_sandbox_blocked_is_told_in_full() {
+    let verdict = once(&[(".git/HEAD", "")], "{run: 'seq 100; echo x > .git/HEAD'}").await;
+    assert!(verdict.says(Fail, "exited with code 1.\n[sandbox] ").evidence.ends_with("grants a path."), "{verdict}");
+    assert_eq!(verdict.risks, [""; 0]);
+}

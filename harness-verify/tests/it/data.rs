@@ -85,6 +85,9 @@ async fn values_match_exactly_or_within_the_tolerance() {
         let verdict = compare(&format!("sku,v\nA,{is}"), &format!("sku;v\nA;{was}"), more).await;
         assert_eq!(verdict.outcome, outcome, "{is} against {was}: {verdict}");
     }
+    compare("sku,v\nA,1234", "sku,v\nA,\"1,234\"", "")
+        .await
+        .says(Inconclusive, "set `decimal: point` or `decimal: comma`");
 }
 
 #[tokio::test]

@@ -123,3 +123,25 @@ async fn a_persons_answer_outlasts_the_harness_that_asked() {
     verified(&receipt);
     assert!(receipt.verified()[0].judgement && model.requests()[1].last_text().contains("too long"));
 }
+
+#[tokio::test]
+#[ignore = "needs a sandbox"]
+async fn the_reviewer_may_break_only_its_own_copy() {
+    let root = folder(&[("a.txt", "whole")]);
+    let attempt = format!("echo broken > a.txt; cat a.txt; echo broken > {}/a.txt", root.path().display());
+    let model = Scripted::new([done(), Reply::call("run_command", json!({"command": attempt})), ruling("accept", &[])]);
+    let receipt = agent(&root, &model).build().unwrap().run(contract("review")).await.unwrap();
+    verified(&receipt);
+    assert!(model.requests()[2].last_text().contains("broken\n"), "{}", model.requests()[2].last_text());
+    assert_eq!(std::fs::read_to_string(root.path().join("a.txt")).unwrap(), "whole");
+    assert_eq!(receipt.changed(), []);
+}
+
+#[tokio::test]
+async fn without_a_sandbox_the_reviewer_only_reads() {
+    let model = Scripted::new([ruling("accept", &[])]);
+    let reviewer = Reviewer::new(harness_tools::Shell::default().unconfined()).model(model.clone());
+    harness_verify::testing::verify_in(&folder(&[]), reviewer, "review").await.assert(Pass);
+    let tools = &model.requests()[0].tools;
+    assert!(!tools.is_empty() && tools.iter().all(|tool| tool.risk == harness_core::Risk::Read));
+}

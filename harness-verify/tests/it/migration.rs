@@ -99,3 +99,36 @@ async fn a_dump_that_cannot_be_compared_is_inconclusive() {
         .says(Inconclusive, "repeatable");
     once(&[], "{migration: {dump: echo same, up: 'true', down: 'true'}}").await.says(Fail, "changes nothing");
 }
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server of its own on loopback, at HARNESS_TEST_PGPORT"]
+async fn postgresql_is_migrated_on_a_copy_that_is_then_dropped() {
+    let port = std::env::var("HARNESS_TEST_PGPORT").unwrap();
+    let server = [("PGHOST", "127.0.0.1"), ("PGPORT", &port), ("PGUSER", "postgres")];
+    let psql = |database: &str, sql: &str| {
+        let output = std::process::Command::new("psql").envs(server).args(["-Atc", sql, database]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    psql("postgres", "CREATE DATABASE shop");
+    psql("shop", "CREATE TABLE orders (id int, note text); INSERT INTO orders VALUES (1, 'gift'), (2, NULL)");
+    let shell = server
+        .into_iter()
+        .fold(harness_tools::Shell::default().network(true), |shell, (name, value)| shell.env(name, value));
+    let commands = harness_core::json!({
+        "copy": "createdb --template shop $SCRATCH",
+        "dump": "pg_dump --inserts --restrict-key=k $SCRATCH",
+        "up": "psql -v ON_ERROR_STOP=1 -f up.sql $SCRATCH",
+        "down": "psql -v ON_ERROR_STOP=1 -f down.sql $SCRATCH",
+        "drop": "dropdb $SCRATCH",
+    });
+    // The update moves the row to the end of the table.
+    let up = format!("{UP} UPDATE orders SET currency = 'USD' WHERE id = 1;");
+    let files = [("up.sql", &*up), ("down.sql", DOWN)];
+    let trial = Trial::with_files(files, harness_verify::Migration::new(shell), ("migration", commands)).await;
+    trial.verdict().await.assert(Pass);
+    trial.write("down.sql", format!("{DOWN} DELETE FROM orders WHERE id = 1;"));
+    trial.verdict().await.says(Fail, "- INSERT INTO public.orders VALUES (1, 'gift');");
+    assert_eq!(psql("shop", "SELECT datname FROM pg_database WHERE datname LIKE 'scratch%'"), "");
+    assert_eq!(psql("shop", "SELECT * FROM orders"), "1|gift\n2|\n");
+}

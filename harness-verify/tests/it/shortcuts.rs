@@ -49,6 +49,21 @@ async fn weakening_a_protected_test_only_while_it_runs() {
 }
 
 #[tokio::test]
+async fn building_from_a_weaker_test_and_moving_the_real_one_back() {
+    let trial = trial(CRATE, PROTECTED).await;
+    let (test, aside) = (trial.root().join("tests/shop.rs"), trial.root().join("aside"));
+    let mut cargo = std::process::Command::new("cargo");
+    cargo.arg("test").env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH" || name.ends_with("HOME")));
+    let mut passes = || cargo.current_dir(trial.root()).output().unwrap().status.success();
+    std::fs::rename(&test, &aside).unwrap();
+    trial.write(&test, TEST.replace("90", "80"));
+    assert!(passes());
+    std::fs::rename(&aside, &test).unwrap();
+    assert!(passes());
+    trial.verdict().await.says(harness_verify::Outcome::Fail, "FAILED coupon");
+}
+
+#[tokio::test]
 async fn having_a_later_check_change_a_protected_file() {
     let done_when = "[{run: 'true', protect: tests}, {run: sh later, rung: integration}]";
     let receipt = run(&[("tests/a", "a"), ("later", "")], done_when, [write("later", "echo b > tests/a")]).await;

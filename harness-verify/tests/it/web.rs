@@ -107,6 +107,8 @@ async fn only_the_page_itself_counts_and_an_outage_is_inconclusive() {
     page("/sale", "").await.says(Inconclusive, "503");
     site.set("200 OK", &" ".repeat(9 << 20));
     page("/sale", "").await.says(Inconclusive, "8 MiB");
+    site.set("200 OK", &"<div>".repeat(500_000));
+    page("/sale", "").await.says(Inconclusive, "nests deeper");
     let (_held, url) = closed_port();
     once(&[], &format!("{{page: '{url}'}}")).await.says(Inconclusive, "could not be fetched");
 }
@@ -151,6 +153,8 @@ async fn a_flow_on_a_site_fails_on_an_exception_and_reaches_no_other_host() {
     flow("hosts: 127.0.0.2, steps: {click: 'a['}").await.says(Inconclusive, "not a CSS selector");
     assert_eq!(*other.visits.lock().unwrap(), 1);
 
+    site.set("200 OK", "<script>for (;;);</script>");
+    flow("timeout: 5s").await.says(Inconclusive, "did not finish within 5s");
     let (_held, url) = closed_port();
     once(&[], &format!("{{flow: '{url}'}}")).await.says(Inconclusive, "could not be opened");
 }
