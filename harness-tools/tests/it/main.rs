@@ -7,11 +7,19 @@ mod command_rules;
 #[cfg(unix)]
 mod commands;
 #[cfg(unix)]
+mod edits;
+#[cfg(unix)]
 mod files;
 #[cfg(unix)]
 mod git;
+#[cfg(unix)]
+mod folder;
+#[cfg(unix)]
+mod hooks;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(unix)]
+mod interleaving;
 #[cfg(feature = "http")]
 mod loopback;
 #[cfg(all(unix, feature = "mcp"))]
@@ -24,3 +32,11 @@ mod sandbox;
 mod scene;
 #[cfg(unix)]
 mod toolchains;
+#[cfg(unix)]
+mod patches;
+#[cfg(unix)]
+mod plans;
+#[cfg(unix)]
+mod scene;
+#[cfg(unix)]
+mod undo;

@@ -1,0 +1,48 @@
+//! The formatter and linter after an edit.
+
+use harness_core::{testing::Kit, tool::Failure};
+use harness_tools::{Shell, hooks::AfterEdit};
+
+use crate::scene::*;
+
+fn shouting() -> AfterEdit {
+    let format = r#"for f in {files}; do up=$(tr a-z A-Z < "$f"); echo "$up" > "$f"; done"#;
+    AfterEdit::new(Shell::default(), ["*.txt"]).unwrap().format(format).lint("! grep -n TODO {files}")
+}
+
+#[tokio::test]
+async fn the_model_sees_what_the_formatter_did_and_what_the_linter_says() {
+    let scene = Scene::new(&[]);
+    let (kit, path) = (Kit::new(scene.builder(&[]).hook(shouting())).await, "-it's $(touch pwned).txt");
+    assert!(ok(&kit, write(path, "one\n")).await.ends_with("-one\n+ONE\n"));
+    let (tool, args) = edit(path, "ONE", "todo");
+    let called = kit.call(tool, args).await;
+    assert!(
+        called.failure == Some(Failure::CheckFailed) && called.text.contains("exit code 1\n1:TODO"),
+        "{}",
+        called.text
+    );
+    ok(&kit, write("other.md", "todo\n")).await;
+    assert_eq!([scene.read(path), scene.read("other.md")], ["TODO\n", "todo\n"]);
+    assert_eq!(scene.tree().len(), 2);
+}
+
+#[tokio::test]
+async fn the_formatters_changes_are_undone_with_the_edit_and_never_reach_a_rule_file() {
+    let scene = Scene::new(&[("d/a.txt", "A\n")]);
+    let sloppy =
+        AfterEdit::new(Shell::default(), ["d/*"]).unwrap().format("echo x > extra; echo x > d/AGENTS.md; true");
+    let before = scene.tree();
+    let harness = scene.builder(&[edit("d/a.txt", "A", "b")]).hook(shouting()).hook(sloppy).build().unwrap();
+    let receipt = harness.run("Edit").await.unwrap();
+    assert_eq!((changed(&receipt), scene.read("d/a.txt")), (vec!["d/a.txt", "extra"], "B\n".into()));
+    assert!(harness.undo(receipt.run()).await.unwrap().is_complete());
+    assert_eq!(scene.tree(), before);
+}
+
+#[test]
+fn a_hook_with_no_command_or_a_bad_glob_is_an_error() {
+    let hook = |settings| AfterEdit::from_settings(Shell::default(), serde_json::from_str(settings).unwrap());
+    assert!(hook(r#"{"files": "*.py"}"#).unwrap_err().to_string().contains("needs a `format` or a `lint`"));
+    assert!(hook(r#"{"files": "[", "lint": "x"}"#).unwrap_err().to_string().contains("glob '['"));
+}
