@@ -103,8 +103,8 @@ impl Access {
                 "`{path}` holds settings or rules, which only a person may change."
             )));
         }
-        if real.rsplit_once('/').is_some_and(|(parent, _)| !self.folder.counts(parent)) {
-            let why = "is in a build or dependency folder, where a change cannot be undone. Change the source instead.";
+        if !self.folder.counts_file(&real) {
+            let why = "is build output, a dependency or otherwise not saved, so a change to it cannot be undone. Change the source instead.";
             return Err(ToolError::denied(format!("`{path}` {why}")));
         }
         Ok(real)

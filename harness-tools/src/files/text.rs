@@ -3,7 +3,10 @@
 //! The model sees UTF-8 with `\n` line ends, no byte-order mark and no secrets, line for line. A line that it
 //! leaves alone keeps its bytes; one that it changes gets back what was hidden in it.
 
-use std::{collections::HashMap, ops::Range};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use harness_core::{Context, MASK, ToolError};
 use similar::DiffTag;
@@ -12,6 +15,8 @@ use crate::folder::diff::compare;
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
 const UNREADABLE: &str = "\u{fffd}";
+/// Each changed line with something hidden in it is compared with this many old ones at most.
+const MOST_HIDING: usize = 1000;
 
 pub(super) struct Text<'a> {
     /// What the model sees.
@@ -77,9 +82,20 @@ impl<'a> Text<'a> {
             out.extend(raw[kept..splice.lines.start].concat());
             kept = splice.lines.start;
             let (new, mut taken) = (lines(&splice.new), 0);
-            let mut hiding = None;
+            let hides = |at: &usize| self.secrets.contains_key(at) || shown[*at].contains(UNREADABLE);
+            let hiding: Vec<_> = splice.lines.clone().filter(hides).collect();
+            let twins = self.twins(&hiding, &shown, &new);
             for step in compare(&shown[splice.lines.clone()], &new) {
                 let (old, added) = (kept..kept + step.old_range().len(), &new[taken..taken + step.new_range().len()]);
+                // Lines that look the same and hold different secrets are told apart only by what comes before them.
+                let moved = if step.tag() != DiffTag::Equal {
+                    old.len()
+                } else {
+                    usize::from(kept + taken > splice.lines.start)
+                };
+                if shown[old.clone()].iter().take(moved).any(|line| twins.contains(line.trim_end())) {
+                    return Err(unclear(MASK));
+                }
                 (kept, taken) = (old.end, taken + added.len());
                 if step.tag() == DiffTag::Equal {
                     out.extend(raw[old].concat());
@@ -88,10 +104,7 @@ impl<'a> Text<'a> {
                 for (line, at) in added.iter().zip(old.start..) {
                     let bare = line.strip_suffix('\n').unwrap_or(line);
                     if bare.contains(MASK) || (bare.contains(UNREADABLE) && str::from_utf8(self.body).is_err()) {
-                        let hides = |at: &usize| self.secrets.contains_key(at) || shown[*at].contains(UNREADABLE);
-                        let hiding =
-                            hiding.get_or_insert_with(|| splice.lines.clone().filter(hides).collect::<Vec<_>>());
-                        out.extend(self.unmasked(bare, hiding, &shown, &raw)?);
+                        out.extend(self.unmasked(bare, &hiding, &shown, &raw)?);
                     } else {
                         out.extend(bare.as_bytes());
                     }
@@ -107,6 +120,9 @@ impl<'a> Text<'a> {
 
     /// Fills a new line's masks and unreadable bytes from the old line that it is clearly a version of.
     fn unmasked(&self, line: &str, old: &[usize], shown: &[&str], raw: &[&[u8]]) -> Result<Vec<u8>, ToolError> {
+        if old.len() > MOST_HIDING {
+            return Err(unclear(if line.contains(MASK) { MASK } else { UNREADABLE }));
+        }
         let gaps = |line: &str| [MASK, UNREADABLE].map(|gap| line.matches(gap).count());
         let likeness = |at: usize| strsim::sorensen_dice(line, shown[at].trim_end());
         let alike: Vec<_> =
@@ -120,14 +136,28 @@ impl<'a> Text<'a> {
             });
             fill(&String::from_utf8_lossy(&fill(line, MASK, secrets)), UNREADABLE, strays)
         });
-        filled.next().filter(|first| filled.all(|other| other == *first)).ok_or_else(|| {
-            let gap = if line.contains(MASK) { MASK } else { UNREADABLE };
-            ToolError::invalid(format!(
-                "`{gap}` stands for text that you cannot see, and it is unclear which you mean. \
-                 Keep each where it is, and change one such line at a time with `edit_file`."
-            ))
-        })
+        filled
+            .next()
+            .filter(|first| filled.all(|other| other == *first))
+            .ok_or_else(|| unclear(if line.contains(MASK) { MASK } else { UNREADABLE }))
     }
+
+    /// The `new` lines that look like several `old` ones, which hold different secrets.
+    fn twins<'t>(&self, old: &[usize], shown: &[&str], new: &[&'t str]) -> HashSet<&'t str> {
+        let mut meanings = HashMap::<_, HashSet<_>>::new();
+        for at in old {
+            meanings.entry(shown[*at].trim_end()).or_default().insert(self.secrets.get(at));
+        }
+        let is_twin = |line: &&str| meanings.get(line).is_some_and(|secrets| secrets.len() > 1);
+        new.iter().map(|line| line.trim_end()).filter(is_twin).collect()
+    }
+}
+
+fn unclear(gap: &str) -> ToolError {
+    ToolError::invalid(format!(
+        "`{gap}` stands for text that you cannot see, and it is unclear which you mean. \
+         Keep each where it is, and change one line at a time with `edit_file`."
+    ))
 }
 
 fn fill<'a>(line: &str, gap: &str, mut hidden: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {

@@ -14,7 +14,7 @@ use std::{
 use globset::{GlobBuilder, GlobSet};
 use ignore::gitignore::Gitignore;
 
-use super::{FolderSettings, disk::raw, invalid};
+use super::{FolderSettings, disk::raw, invalid, join};
 
 /// Names that only tools give.
 const GENERATED: &str = "node_modules __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .gradle \
@@ -71,6 +71,11 @@ impl Counts {
         };
         let (skip, keep) = (globs("skip", &settings.skip)?, globs("keep", &settings.keep)?);
         Ok(Self { skip, keep, marks: store.join("counted"), repository: root.into(), tracked: OnceLock::new() })
+    }
+
+    /// Whether the settings leave this file out.
+    pub(super) fn skips(&self, folder: &str, name: &str) -> bool {
+        !self.skip.is_empty() && self.skip.is_match(join(folder, name))
     }
 
     /// Whether the folder at `path` counts, given that its parent does.

@@ -79,7 +79,7 @@ impl From<Inner> for Folder {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FolderSettings {
-    /// Globs of more folders that do not count. Changes in them are not seen and cannot be undone.
+    /// Globs of more folders and files that do not count. Changes in them are not seen and cannot be undone.
     #[serde(deserialize_with = "one_or_many")]
     pub skip: Vec<String>,
     /// Globs of folders that count although they look like build output.
@@ -139,8 +139,12 @@ impl Folder {
     pub fn counts(&self, path: &str) -> bool {
         let path = path.trim_end_matches('/');
         let is_file = self.root().join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
-        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]).chain((!is_file).then_some(path));
-        !is_private(path) && folders.all(|folder| self.enters(folder))
+        self.counts_file(path) && (is_file || self.enters(path))
+    }
+
+    pub(crate) fn counts_file(&self, path: &str) -> bool {
+        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
+        !is_private(path) && !self.0.counts.skips("", path) && folders.all(|folder| self.enters(folder))
     }
 
     /// Whether a folder counts, given that its parent does.

@@ -78,7 +78,7 @@ impl Folder {
         if bytes > self.0.limit {
             let (megabytes, heaviest) = (bytes >> 20, known.root.heaviest());
             return Err(invalid(format!(
-                "there are {megabytes} MB to save for undo, with the most in `{heaviest}`: list its folder under \
+                "there are {megabytes} MB to save for undo, with the most in `{heaviest}`: list it or its folder under \
                  the workspace's `skip`, or raise `most_megabytes`"
             )));
         }
@@ -169,7 +169,7 @@ impl Walk<'_> {
             Err(error) => return self.fail(&join(parent, &node.name), error.into()),
         };
         match disk::mode_of(&stat) & KIND {
-            FILE | LINK => {
+            FILE | LINK if !self.folder.0.counts.skips(parent, &node.name) => {
                 self.refresh(node, &stat);
                 node.children.clear();
             }

@@ -174,6 +174,11 @@ async fn the_mask_is_never_written_back() {
         refused(&kit, call, "you cannot see").await;
     }
     assert_eq!(scene.tree(), before);
+    scene.write("ini", "[a]\nkey=secret-one\n[b]\nkey=secret-two\n");
+    ok(&kit, read("ini")).await;
+    refused(&kit, write("ini", &format!("[b]\nkey={MASK}\n[a]\nkey={MASK}\n")), "you cannot see").await;
+    ok(&kit, write("ini", &format!("# Keys\n[a]\nkey={MASK}\n[b]\nkey={MASK}\nport=1\n"))).await;
+    assert_eq!(scene.read("ini"), "# Keys\n[a]\nkey=secret-one\n[b]\nkey=secret-two\nport=1\n");
     ok(&kit, edit("doc", " a", " b")).await;
     assert_eq!(scene.read("doc"), format!("{MASK} b\n"));
 }

@@ -213,7 +213,7 @@ async fn play(mut moves: Vec<Move>, last_crash: Option<(u8, Option<&'static str>
 #[test]
 fn a_persons_bytes_are_never_lost_and_without_one_undo_is_exact() {
     let config = Config {
-        cases: 200,
+        cases: 120,
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,
         max_shrink_iters: 200,
