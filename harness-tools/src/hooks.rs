@@ -8,11 +8,14 @@ use harness_core::{
     document::{TimeSpan, one_or_many},
     text::shorten,
     tool::{Hook, Target},
-    workspace::{Change, Workspace},
+    workspace::Workspace,
 };
 use serde::Deserialize;
 
-use crate::{Folder, Shell, files, shell::quote};
+use crate::{
+    Folder, Shell, files,
+    shell::{aftermath, quote},
+};
 
 const LONGEST_COMPLAINT: usize = 4000;
 
@@ -109,21 +112,26 @@ impl Hook for AfterEdit {
                 outcome = self.run(command, &paths, &folder, cx).await;
             }
         }
-        let changes = folder.changes(&before, &folder.checkpoint().await?).await?;
-        let (allowed, forbidden): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|change| may_keep(change, call, &folder));
-        folder.restore(&forbidden).await?;
+        let (mut allowed, mut forbidden) = (Vec::new(), Vec::new());
+        for change in folder.changes(&before, &folder.checkpoint().await?).await? {
+            // The sandbox keeps commands from the rule files that exist, so a change to one is a person's.
+            if change.before.is_some() && folder.protects(&change.path) {
+                continue;
+            }
+            // A formatter may run the model's code or settings, so the path rules hold for it too.
+            let is_permitted = matches!(aftermath::judge(&change, cx).await?, Decision::Abstain | Decision::Allow);
+            let was_approved = call.targets().contains(&Target::Write(change.path.clone()));
+            if is_permitted || was_approved { &mut allowed } else { &mut forbidden }.push(change);
+        }
+        if !forbidden.is_empty() {
+            let kept = aftermath::keep_copies(folder.root(), &forbidden, cx).await?;
+            folder.restore(&forbidden).await?;
+            output.text += &format!("\nChanges by a hook that the rules forbid were moved to {}.", kept.display());
+        }
         let shown = files::report_changes(&allowed, cx).await?;
         if !shown.is_empty() {
             output.text += &format!("\nThe formatter then ran.\n{shown}");
         }
         outcome
     }
-}
-
-/// A formatter may run the model's code or settings, so the path rules hold for it too.
-fn may_keep(change: &Change, call: &Proposal<'_>, folder: &Folder) -> bool {
-    let target = if change.after.is_some() { Target::Write } else { Target::Delete }(change.path.clone());
-    let is_permitted = || matches!(call.cx.judge(&target), Decision::Abstain | Decision::Allow);
-    !folder.protects(&change.path) && (is_permitted() || call.targets().contains(&target))
 }

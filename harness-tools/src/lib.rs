@@ -1,4 +1,36 @@
 //! What an agent acts with: a confined workspace, sandboxed commands, rules and undo.
+//!
+//! ```no_run
+//! # async fn example(model: impl harness_core::Model) -> Result<(), Box<dyn std::error::Error>> {
+//! use harness_core::Harness;
+//! use harness_tools::{Folder, Rules, Shell, files};
+//!
+//! let harness = Harness::builder(model)
+//!     .workspace(Folder::open(".")?)
+//!     .tools(files::tools())
+//!     .tool(Shell::default().tool())
+//!     .policy(Rules::builder().write(["src/**"]).build()?)
+//!     .build()?;
+//!
+//! let receipt = harness.run("Fix the coupon that is applied twice").await?;
+//! println!("{}", harness.undo(receipt.run()).await?);
+//! # Ok(()) }
+//! ```
+//!
+//! | Module | What it gives |
+//! |---|---|
+//! | [`folder`] | The workspace: checkpoints, changes, diffs and undo in any folder, git or not. |
+//! | [`files`] | Tools to read, list, search, edit, patch, write, append and delete. |
+//! | [`shell`] | Commands in a sandbox, for the model and for checks. |
+//! | [`rules`] | Allow, ask and deny by path, command, host and branch. |
+//! | [`git`] | Status, diff, log, branch, commit and push as tools. |
+//! | [`hooks`] | The formatter and the linter after each edit. |
+//! | [`plan`] | Dry runs, and any run's changes to review, export and apply. |
+//! | [`changeset`] | Bulk work: audit, plan, apply and undo. |
+//! | `http` (feature `http`) | Requests to allowed hosts, with credentials that the model never sees. |
+//! | `mcp` (feature `mcp`) | The tools of MCP servers, through the same gateway. |
+//!
+//! The workspace and what builds on it need a Unix system, and the sandbox needs Linux.
 
 #[cfg(unix)]
 pub mod changeset;

@@ -38,7 +38,7 @@ async fn changes_since(from: Option<Checkpoint>, cx: &Context) -> io::Result<Vec
     workspace.changes(&from, &workspace.checkpoint().await?).await
 }
 
-async fn judge(change: &Change, cx: &Context) -> io::Result<Decision> {
+pub(crate) async fn judge(change: &Change, cx: &Context) -> io::Result<Decision> {
     let path = || change.path.clone();
     let (before, after) = match (&change.before, &change.after) {
         (None, _) if is_protected(&change.path) => {
@@ -135,7 +135,7 @@ fn with_conflicts(text: String, left: &[String]) -> String {
 }
 
 /// A file that a person saved while the command ran looks like the command's own, so none is just thrown away.
-async fn keep_copies(root: &Path, changes: &[Change], cx: &Context) -> io::Result<PathBuf> {
+pub(crate) async fn keep_copies(root: &Path, changes: &[Change], cx: &Context) -> io::Result<PathBuf> {
     let kept = Path::new(".harness/refused").join(cx.idempotency_key());
     let files: Vec<_> =
         changes.iter().map(|change| (root.join(&change.path), root.join(&kept).join(&change.path))).collect();

@@ -1,6 +1,6 @@
 //! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
 
-mod aftermath;
+pub(crate) mod aftermath;
 mod environment;
 mod launch;
 mod output;

@@ -11,9 +11,9 @@ mod edits;
 #[cfg(unix)]
 mod files;
 #[cfg(unix)]
-mod git;
-#[cfg(unix)]
 mod folder;
+#[cfg(unix)]
+mod git;
 #[cfg(unix)]
 mod hooks;
 #[cfg(feature = "http")]
@@ -25,6 +25,10 @@ mod loopback;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
 #[cfg(unix)]
+mod patches;
+#[cfg(unix)]
+mod plans;
+#[cfg(unix)]
 mod rules;
 #[cfg(unix)]
 mod sandbox;
@@ -32,11 +36,5 @@ mod sandbox;
 mod scene;
 #[cfg(unix)]
 mod toolchains;
-#[cfg(unix)]
-mod patches;
-#[cfg(unix)]
-mod plans;
-#[cfg(unix)]
-mod scene;
 #[cfg(unix)]
 mod undo;

@@ -55,6 +55,20 @@ async fn a_dry_run_works_and_checks_in_a_copy_and_its_plan_is_applied_and_undone
 }
 
 #[tokio::test]
+async fn a_sandboxed_command_in_a_dry_run_cannot_reach_the_real_folder() {
+    let (scene, shell) = (Scene::new(&[("f", "real\n")]), harness_tools::Shell::default());
+    let line = format!("echo copy > f; echo copy > '{}'", scene.at("f").display());
+    let builder = scene.builder(&[("run_command", json!({"command": line}))]).tool(shell.tool());
+    let receipt = plan::dry_run(builder, &scene.folder).build().unwrap().run("Write").await.unwrap();
+    match shell.why_unconfined() {
+        None => assert_eq!(changed(&receipt), ["f"]),
+        Some(_) => assert_eq!(receipt.status(), Status::Waiting),
+    }
+    assert_eq!(scene.read("f"), "real\n");
+    clean_up(&scene).await;
+}
+
+#[tokio::test]
 async fn a_plan_is_refused_whole_if_a_file_has_moved_on_or_it_changes_the_rules() {
     let scene = Scene::new(&[("f", "one"), ("g", "one")]);
     let (dry, _) = pair(&scene, &[edit("f", "one", "two"), edit("g", "one", "two")]);
