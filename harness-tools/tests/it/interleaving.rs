@@ -154,7 +154,7 @@ async fn despite_crashes<T, F: Future<Output = harness_core::Result<T>>>(attempt
 }
 
 async fn play(mut moves: Vec<Move>, last_crash: Option<(u8, Option<&'static str>)>) -> World {
-    let scene = Scene::new(&[("a", "line a\n"), ("b", "line b\n"), ("d/c", "line c\n"), ("f", "line f\n")]);
+    let scene = Scene::in_memory(&[("a", "line a\n"), ("b", "line b\n"), ("d/c", "line c\n"), ("f", "line f\n")]);
     scene.sh("mkdir empty");
     moves.reverse();
     let (before, root) = (scene.tree(), scene.folder.root().to_owned());
@@ -213,7 +213,7 @@ async fn play(mut moves: Vec<Move>, last_crash: Option<(u8, Option<&'static str>
 #[test]
 fn a_persons_bytes_are_never_lost_and_without_one_undo_is_exact() {
     let config = Config {
-        cases: 120,
+        cases: 300,
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,
         max_shrink_iters: 200,

@@ -60,7 +60,7 @@ async fn a_patch_applies_whole_or_not_at_all() {
 fn the_diff_of_any_two_texts_turns_one_into_the_other() {
     let text = || vec(select(vec!["a\n", "b\n", "c\n", "\n", "  a\n", "-- é\n", "++ x\n", "end"]), 0..24);
     let config = Config { cases: 150, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() };
-    let (runtime, scene) = (tokio::runtime::Runtime::new().unwrap(), Scene::new(&[]));
+    let (runtime, scene) = (tokio::runtime::Runtime::new().unwrap(), Scene::in_memory(&[]));
     let outcome = TestRunner::new(config).run(&(text(), text()), |(old, new)| {
         runtime.block_on(async {
             scene.write("f", old.concat());

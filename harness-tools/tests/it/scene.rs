@@ -28,7 +28,15 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(files: &[(&str, &str)]) -> Self {
-        let outside = tempfile::tempdir().unwrap();
+        Self::within(tempfile::tempdir().unwrap(), files)
+    }
+
+    /// For tests of many cases, which on a disk would mostly wait for syncs.
+    pub fn in_memory(files: &[(&str, &str)]) -> Self {
+        Self::within(tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap(), files)
+    }
+
+    fn within(outside: tempfile::TempDir, files: &[(&str, &str)]) -> Self {
         fs::create_dir(outside.path().join("work")).unwrap();
         let scene = Self { folder: Folder::open(outside.path().join("work")).unwrap(), outside };
         files.iter().for_each(|(path, text)| scene.write(path, text));
