@@ -63,6 +63,9 @@ impl Document {
         if self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
             return Err(self.error(0, "the file is empty"));
         }
+        if self.text.starts_with("```") {
+            return Err(self.error(1, "remove the Markdown fence (```) from around the file"));
+        }
         let mut track = Track::new();
         self.feed(PhantomData, &mut track).map_err(|(line, message)| {
             let field = Some(track.path().to_string()).filter(|field| !matches!(field.as_str(), "." | "?"));

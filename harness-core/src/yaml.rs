@@ -27,11 +27,15 @@ pub(crate) fn feed<T>(
 /// `run: ! grep x` would lose its `!`, and so mean the opposite. `Fix issue #12` would lose its number.
 fn dropped_text(text: &str) -> Option<Fault> {
     Parser::new_from_str(text).map_while(Result::ok).find_map(|(event, span)| {
-        let Event::Scalar { style, tag, .. } = event else { return None };
+        let Event::Scalar { value, style, tag, .. } = event else { return None };
         if tag.is_some_and(|tag| !tag.is_yaml_core_schema()) {
             return Some((span.start.line(), "YAML drops a `!` at the start of text. Put quotes around it.".into()));
         }
         let rest = text.get(span.end.byte_offset()?..).filter(|_| matches!(style, ScalarStyle::Plain { .. }))?;
+        // Pasted from a web page, `run: make` would be one sentence, and no check.
+        if value.starts_with('\u{a0}') || value.starts_with("-\u{a0}") || value.contains(":\u{a0}") {
+            return Some((span.start.line(), "this line has a no-break space; type an ordinary space there".into()));
+        }
         rest.strip_prefix(" #")?.starts_with(|c: char| c.is_ascii_digit()).then(|| {
             let message = "YAML drops everything from ` #` on. Put quotes around the text, or a space after the `#`.";
             (span.end.line(), message.into())

@@ -55,7 +55,10 @@ impl Criterion {
             Some((kind, args)) => format!("{kind} {args}"),
             None => String::new(),
         };
-        self.name.clone().unwrap_or_else(|| shorten(&written(), 200).replace('\n', " "))
+        self.name
+            .clone()
+            .filter(|name| !name.trim().is_empty())
+            .unwrap_or_else(|| shorten(&written(), 200).replace('\n', " "))
     }
 
     /// The kind of verifier that it needs. For a bare sentence, the sentence.
@@ -192,7 +195,7 @@ impl<'de> Deserialize<'de> for Criterion {
                         return Err(de::Error::custom("a check may have 100 keys at most"));
                     }
                     match key.as_str() {
-                        "name" => criterion.name = Some(map.next_value()?),
+                        "name" => criterion.name = map.next_value()?,
                         _ => criterion.keys.push((key, map.next_value()?)),
                     }
                 }

@@ -54,6 +54,7 @@ async fn a_yaml_mistake_names_its_line_its_field_and_the_way_out() {
         ("inputs: [a]\n", "1:", "missing field `objective`"),
         ("# objective\nobjective: ' '\n", "2: objective:", "empty"),
         ("Fix the bug\n", "1:", "keys with values"),
+        ("```yaml\nobjective: a\n```\n", "1:", "Markdown fence"),
         ("# nothing yet\n", " the file", "empty"),
         ("objective: a\napproval_required:\n  # send\n  - escalate\n  - send\n", "5: approval_required:", "no tool"),
     ];
@@ -77,6 +78,7 @@ async fn a_mistake_in_a_check_is_placed_in_that_check_though_others_use_the_same
 async fn text_that_yaml_would_silently_drop_is_refused() {
     let cases = [
         ("objective: a\ndone_when:\n  - run: ! grep TODO src\n", "3:", "drops a `!`"),
+        ("objective: a\ndone_when:\n  - run:\u{a0}make\n", "3:", "no-break space"),
         ("objective: !important fix\n", "1:", "drops a `!`"),
         ("inputs: é\nobjective: Fix bug #12 in the cart\n", "2:", "from ` #` on"),
     ];
@@ -116,6 +118,15 @@ fn a_contract_reads_the_same_however_it_was_saved() {
     for (name, text) in saved {
         let contract = read(name, &text).unwrap();
         assert_eq!(serde_json::to_value(contract).unwrap(), serde_json::to_value(&expected).unwrap(), "{text:?}");
+    }
+}
+
+#[test]
+fn a_check_with_a_blank_name_is_called_by_what_it_does() {
+    for name in ["", "''"] {
+        let contract =
+            Contract::from_yaml(&format!("objective: a\ndone_when:\n  name: {name}\n  run: make\n")).unwrap();
+        assert_eq!(contract.done_when[0].name(), "run make");
     }
 }
 
