@@ -38,11 +38,10 @@ impl Project {
     pub fn find(start: impl AsRef<Path>) -> Result<Self> {
         let start = real(start.as_ref())?;
         let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
-        let is_ours = |path: PathBuf| owner(&path).is_some_and(|found| Some(found) == owner(&start));
-        let is_project = |folder: &Path| FILES.iter().chain(&[STATE]).any(|name| is_ours(folder.join(name)));
-        let holds_settings = |folder: &Path| folder == start && FILES.iter().any(|name| folder.join(name).exists());
-        let top = start.ancestors().find(|at| holds_settings(at) || is_project(at) || at.join(".git").exists());
-        Self::open(top.filter(|top| is_project(top)).unwrap_or(&start))
+        let owners = |folder: &Path| FILES.map(|name| owner(&folder.join(name)));
+        let top = start.ancestors().find(|folder| owners(folder) != [None, None] || folder.join(".git").exists());
+        let is_ours = |folder: &&Path| owners(folder).contains(&owner(&start));
+        Self::open(top.filter(is_ours).unwrap_or(&start))
     }
 
     /// The project in exactly this folder. Without a settings file it has the defaults, and no model.

@@ -118,7 +118,7 @@ fn settings_read_the_same_however_they_were_saved_and_from_a_folder_below() {
     );
     project.write("harness.yml", &format!("\u{feff}{}", project.read("harness.yaml").replace('\n', "\r\n")));
     project.harness("runs", 2).says("keep one");
-    project.sh("rm harness.yaml && mkdir -p src/deep other/.git");
+    project.sh("rm harness.yaml && mkdir -p src/deep src/.harness other/.git");
     project.harness("-C src/deep run -p Hi", 3).says("limits: 7 steps, 30m");
     assert!(project.server.heard().contains("Говори кратко") && project.has(".harness"));
     project.harness("-C other run -p Hi", 2).says("no `model`");
@@ -232,6 +232,14 @@ fn an_mcp_tool_needs_approval_and_runs_once() {
     project.harness("run -p Ping --id a", 4);
     project.harness("approve a && harness resume a", 3);
     assert!(project.read("calls") == "called\n" && project.server.heard().contains("pong"));
+}
+
+#[test]
+fn the_example_in_the_manual_is_valid() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md")).unwrap();
+    let example = manual.split("```yaml\n").last().unwrap().split("```").next().unwrap();
+    let settings: harness_cli::Settings = harness_core::document::Document::new("example", example).parse().unwrap();
+    assert!(settings.policy.build().is_ok() && settings.model.unwrap().build().is_ok() && !settings.mcp.is_empty());
 }
 
 #[test]

@@ -32,6 +32,7 @@ impl App {
                 _ => format!("To go on, raise `limits` or `total_limits` in harness.yaml, then:\n  {}", resume("")),
             }),
             (Status::Stopped, _) => Some(format!("To go on:\n  {}", resume(""))),
+            (Status::Running, _) => Some(format!("If it was interrupted, to go on:\n  {}", resume(""))),
             _ => None,
         });
         steps
