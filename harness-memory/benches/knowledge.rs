@@ -32,7 +32,7 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 /// Each note is twelve words drawn from the labelled set's English notes, and the queries are its English questions.
-/// So few words make every term common, which is the worst case for a search by text.
+/// So few words make every indexed term common, which is hard on a search by text.
 async fn recall(entries: u32) {
     let rows = || {
         include_str!("../tests/data/recall.txt").lines().filter_map(|row| row.strip_prefix("en | ")?.split_once(" | "))

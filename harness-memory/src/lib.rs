@@ -1,4 +1,4 @@
-//! Durable stores for the agent harness.
+//! What an agent knows: durable stores, long-term memory, and a project's map and rules.
 //!
 //! | Feature | What it adds | Default |
 //! |---|---|---|

@@ -183,7 +183,7 @@ async fn in_strict_mode_a_missing_or_malformed_file_keeps_the_run_from_starting(
     };
     assert!(refusal(ProjectRules::default()).await.contains("there is no rule file"));
     let unknown_kind = (&b"---\ndone_when: {rnu: make}\n---"[..], "AGENTS.md: done_when: there is no kind of check");
-    for (bytes, cause) in MALFORMED.into_iter().chain([unknown_kind]) {
+    for (bytes, cause) in MALFORMED.into_iter().chain([(&b" \n"[..], "AGENTS.md: it is empty"), unknown_kind]) {
         project.write("AGENTS.md", bytes);
         let error = refusal(ProjectRules::default()).await;
         assert!(error.contains(cause), "{error}");

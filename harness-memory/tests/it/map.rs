@@ -30,14 +30,14 @@ fn a_small_project_is_shown_whole_with_its_own_commands() {
 
 #[test]
 fn a_large_project_fills_its_budget_and_no_more() {
-    let project = Project::of(&[("small/one.txt", "")]);
+    let project = Project::of(&[("small/only/one.txt", "")]);
     for n in 0..2000 {
         project.write(&format!("package{}/module{}/file{n}.rs", n % 7, n % 90), "");
     }
     for tokens in [50, 200, 1000, 4000] {
         let map = ProjectMap::default().tokens(tokens).render(&project.folder()).unwrap();
         assert!(map.len() <= 3 * tokens && map.len() > tokens && !map.contains("is cut"), "{tokens}: {map}");
-        assert!(tokens < 200 || (map.contains("small/ (1)") && map.contains("package6/ (285)")), "{map}");
+        assert!(tokens < 200 || (map.contains("small/only/ (1)") && map.contains("package6/ (285)")), "{map}");
     }
 }
 

@@ -77,13 +77,14 @@ fn spelled(name: &str) -> String {
 impl Outline<'_> {
     fn add_folders(&mut self, keep: usize) {
         let mut too_long = Vec::new();
-        while let Some(next @ (_, _, Reverse(path))) = self.waiting.pop() {
+        while let Some(next @ (is_top, _, Reverse(path))) = self.waiting.pop() {
             if !path.is_empty() && (is_credential(path) || !(self.visible)(&format!("{path}/"))) {
                 continue;
             }
             let Some(node) = self.tree.get_mut(path) else { continue };
             // A folder that only leads to one other needs no line.
-            if !node.files.is_empty() || node.folders.len() > 1 {
+            let has_line = !node.files.is_empty() || node.folders.len() > 1;
+            if has_line {
                 let line = format!("{}/ ({})", if path.is_empty() { ".".into() } else { spelled(path) }, node.total);
                 let cost = tokens(&line) + 1 + if node.files.is_empty() { 0 } else { tokens(MORE) };
                 if self.room < cost + keep {
@@ -97,7 +98,7 @@ impl Outline<'_> {
             }
             for child in std::mem::take(&mut node.folders) {
                 let total = self.tree.get(child).map_or(0, |node| node.total);
-                self.waiting.push((path.is_empty(), total, Reverse(child)));
+                self.waiting.push((path.is_empty() || (is_top && !has_line), total, Reverse(child)));
             }
         }
         self.waiting.extend(too_long);

@@ -144,8 +144,9 @@ pub(super) fn find(root: &Folder, settings: &ProjectRuleSettings) -> Result<Vec<
     }
     let mut files: Vec<_> = found.into_iter().map(|(path, folder)| RuleFile::read(root, path, folder.into())).collect();
     files.sort_by(|a, b| a.terms.folder.cmp(&b.terms.folder));
-    match files.iter().find_map(|file| file.terms.front.as_ref().err()) {
-        Some(problem) if settings.strict => Err(problem.clone()),
+    let empty = |file: &RuleFile| file.text.trim().is_empty().then(|| format!("{}: it is empty", file.terms.path));
+    match files.iter().find_map(|file| file.terms.front.clone().err().or_else(|| empty(file))) {
+        Some(problem) if settings.strict => Err(problem),
         _ => Ok(files),
     }
 }
