@@ -148,6 +148,8 @@ fn calls_in_text(text: &str, tool: &str) -> bool {
         "<｜tool▁sep｜>",
         "<｜tool▁call▁begin｜>",
     ];
+    // Some models quote as Python does.
+    let text = &text.replace('\'', "\"");
     let has_arguments = |near: &str| ["\"arguments\"", "\"parameters\""].iter().any(|key| near.contains(key));
     let in_tags = has_arguments(text) && text.contains("<tool_call>");
     let is_pythonic = |call: &str| call.strip_prefix(tool).is_some_and(|it| it.starts_with('(') && it.ends_with(')'));

@@ -164,6 +164,7 @@ async fn a_call_written_as_text_is_not_taken_for_the_answer() {
         "<|channel|>commentary to=functions.echo<|message|>{}",
         "<｜tool▁call▁begin｜>function<｜tool▁sep｜>echo\n{}",
         "[echo(x=1)]",
+        "{'name': 'echo', 'arguments': {'x': 1}}\n\nThis call repeats it.",
     ];
     for (form, api) in forms.into_iter().zip(APIS.into_iter().cycle()) {
         let server = Server::with([Turn::text(form).answer(api), Turn::text("I used echo (once).").answer(api)]).await;
