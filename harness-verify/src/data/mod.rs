@@ -16,7 +16,7 @@ use table::{Row, Table};
 use value::{Dates, Decimal, Likeness, Spelling, Tolerance};
 
 use crate::{
-    evidence::{clip, count, list},
+    evidence::{clip, count, list, re},
     verifier::{Halt, Judged, blocking, plan, require, verifier},
     work::{Relative, Work},
 };
@@ -125,7 +125,11 @@ impl Args {
                 }
             }
         }
-        for (key, row) in expected.rows.iter().filter(|(key, _)| !self.subset && !found.by_key.contains_key(key)) {
+        // A spreadsheet's closing total is not one of its rows.
+        let is_total = |(key, _): &(Vec<&str>, _)| re!("(?i)^((grand )?totals?|sum):?$").is_match(&key.concat());
+        let required =
+            expected.rows.split_last().filter(|(last, _)| is_total(last)).map_or(&*expected.rows, |(_, rows)| rows);
+        for (key, row) in required.iter().filter(|(key, _)| !self.subset && !found.by_key.contains_key(key)) {
             wrong.push(format!("{} lacks {}, row {} of {}", self.data, label(key), row.number, self.source));
         }
         Ok(match (wrong.is_empty(), unsure.is_empty()) {

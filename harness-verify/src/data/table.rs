@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::value::{Decimal, Spelling};
 use crate::evidence::{clip, re};
@@ -28,8 +29,7 @@ pub(super) struct Row {
 
 impl Row {
     fn new<'a>(number: u64, cells: impl Iterator<Item = (usize, &'a str)>) -> Self {
-        let cells =
-            cells.map(|(at, cell)| (at, cell.trim().replace("\r\n", "\n"))).filter(|(_, cell)| !cell.is_empty());
+        let cells = cells.map(|(at, cell)| (at, tidy(cell))).filter(|(_, cell)| !cell.is_empty());
         let mut cells: Vec<_> = cells.collect();
         cells.sort();
         Self { number, cells }
@@ -40,9 +40,14 @@ impl Row {
     }
 }
 
+/// Text without the differences that no reader can see.
+fn tidy(text: &str) -> String {
+    text.trim().replace("\r\n", "\n").nfc().map(|c| if matches!(c, '\u{a0}' | '\u{202f}') { ' ' } else { c }).collect()
+}
+
 /// "Unit Price" and "unit_price" are one column.
 fn folded(name: &str) -> String {
-    name.to_lowercase().split([' ', '_', '-', '\u{a0}', '\n', '\r']).collect()
+    tidy(name).to_lowercase().split([' ', '_', '-', '\n']).collect()
 }
 
 impl Table {

@@ -105,7 +105,11 @@ pub(super) fn compare(found: (&str, Spelling), source: (&str, Spelling), toleran
     }
     let (ours, theirs) = (found.1.readings(found.0), source.1.readings(source.0));
     let pairs: Vec<_> = ours.iter().flat_map(|a| theirs.iter().map(move |b| a.is_near(b, tolerance))).collect();
+    let is_serial = |cell: &str| re!("^[1-9][0-9]{4}$").is_match(cell);
     match (pairs.contains(&true), pairs.contains(&false)) {
+        _ if is_serial(source.0) && matches!(ours.first(), Some(Reading::Date(..))) => {
+            Likeness::Ambiguous("the source's column to a date format, if that is a spreadsheet's count of days")
+        }
         (true, false) => Likeness::Same,
         // A copy is right whichever way it is read, unless the two columns read it differently.
         (may_agree, may_differ) if found.0 == source.0 && (may_agree || !may_differ) => Likeness::Same,
@@ -145,7 +149,9 @@ fn number(cell: &str, mark: Decimal) -> Option<Reading> {
             r"^([-−+(]?)([$€£¥]?) ?([-−]?)(0?|[1-9][0-9]*|[1-9][0-9]{0,2}(?:[.'’\s][0-9]{3})+)(?:,([0-9]+))?(?:[eE]([-+]?[0-9]{1,2}))?\s?([$€£¥%]?)(\)?)$"
         ),
     };
-    let found = form.captures(cell)?;
+    // Ledgers put the minus last.
+    let cell = cell.strip_suffix('-').map_or_else(|| cell.to_owned(), |amount| format!("({amount})"));
+    let found = form.captures(&cell)?;
     let [sign, before, late_sign, whole, fraction, exponent, after, close] =
         std::array::from_fn(|at| found.get(at + 1).map_or("", |part| part.as_str()));
     let digits: i128 =
@@ -161,12 +167,20 @@ fn number(cell: &str, mark: Decimal) -> Option<Reading> {
 }
 
 fn date(cell: &str, order: Dates) -> Option<Reading> {
-    let found = re!(r"^([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})(?:[ T]0?0:00(?::00)?)?$").captures(cell)?;
-    let [a, b, c] = [1, 2, 3].map(|at| found[at].parse::<u32>().unwrap_or(0));
-    let (year, month, day) = match order {
+    const MONTHS: &str = "january february march april may june july august september october november december";
+    let found = re!(
+        r"^([0-9]{1,4}|[A-Za-z]{3,9})[-/. ]+([0-9]{1,2}|[A-Za-z]{3,9})[-/., ]+([0-9]{1,4})(?:[ T]0?0:00(?::00)?)?$"
+    )
+    .captures(cell)?;
+    let named = |at: usize| {
+        MONTHS.split(' ').zip(1..).find(|(name, _)| name.starts_with(&found[at].to_lowercase())).map(|(_, month)| month)
+    };
+    let [a, b, c] = [1, 2, 3].map(|at| found[at].parse::<u32>().ok().or_else(|| named(at)).unwrap_or(0));
+    let (year, month, day) = match (named(1), named(2), order) {
         _ if a > 999 => (a, b, c),
-        Dates::DayFirst => (c, b, a),
-        Dates::MonthFirst => (c, a, b),
+        (Some(_), Some(_), _) => return None,
+        (None, Some(_), _) | (None, None, Dates::DayFirst) => (c, b, a),
+        (Some(_), None, _) | (None, None, Dates::MonthFirst) => (c, a, b),
     };
     (year > 999 && (1..=12).contains(&month) && (1..=31).contains(&day)).then_some(Reading::Date(year, month, day))
 }

@@ -143,3 +143,15 @@ fn a_gate_on_a_misspelt_tool_is_refused() {
     let error = builder.hook(Gate::before("pubilsh", Approval, "approval")).build().unwrap_err();
     assert!(error.to_string().contains("Did you mean `publish`?"), "{error}");
 }
+
+#[test]
+fn every_criterion_in_the_manual_is_accepted() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/verifiers.md")).unwrap();
+    let blocks = manual.split("```yaml").skip(1).filter_map(|rest| rest.split("```").next());
+    let criteria: Vec<_> = blocks.flat_map(|block| contract(block).done_when).collect();
+    assert!(criteria.len() > 10);
+    for criterion in criteria {
+        let (verifier, criterion) = bound(&json!(criterion).to_string());
+        assert_eq!(verifier.plan(&criterion).err(), None, "{criterion:?}");
+    }
+}
