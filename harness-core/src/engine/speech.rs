@@ -71,9 +71,16 @@ impl Session {
             let known = [(Prompt::InheritedWork, state.work.to_string()), (Prompt::FailingAtStart, failures(state))];
             for (prompt, detail) in known.into_iter().filter(|(_, detail)| !detail.is_empty()) {
                 let _ = write!(text, "\n\n{}", prompts.with(prompt, detail.trim_end()));
+                if prompt == Prompt::FailingAtStart && self.can_act() {
+                    let _ = write!(text, "\n\n{}", prompts.get(Prompt::UseTools));
+                }
             }
             Event::Briefed(Content { text: text.into(), images: contract.images.clone() })
         })
+    }
+
+    fn can_act(&self) -> bool {
+        self.shared.tools.iter().any(|tool| tool.spec.risk != Risk::Read)
     }
 
     fn nudge(&self, prompt: Prompt, detail: &str) -> Event {
@@ -83,8 +90,7 @@ impl Session {
     pub(crate) fn repair(&self) -> Event {
         let prompts = &self.shared.prompts;
         let mut text = prompts.with(Prompt::ChecksFailed, &self.read(failures));
-        let can_act = self.shared.tools.iter().any(|tool| tool.spec.risk != Risk::Read);
-        if can_act && self.read(|state| state.deeds.calls.iter().all(|deed| deed.effect == Effect::None)) {
+        if self.can_act() && self.read(|state| state.deeds.calls.iter().all(|deed| deed.effect == Effect::None)) {
             text = format!("{text} {}", prompts.get(Prompt::NothingChanged));
         }
         Event::Nudged { prompt: Prompt::ChecksFailed, text: text.into() }
@@ -148,7 +154,10 @@ fn calls_in_text(text: &str, tool: &str) -> bool {
         "<｜tool▁sep｜>",
         "<｜tool▁call▁begin｜>",
     ];
-    // Some models quote as Python does.
+    if !text.contains(tool) {
+        return false;
+    }
+    // A call is also written as a Python dict.
     let text = &text.replace('\'', "\"");
     let has_arguments = |near: &str| ["\"arguments\"", "\"parameters\""].iter().any(|key| near.contains(key));
     let in_tags = has_arguments(text) && text.contains("<tool_call>");
