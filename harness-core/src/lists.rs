@@ -30,6 +30,10 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer:
             T::deserialize(item.into_deserializer()).map(|item| vec![item])
         }
 
+        fn visit_f64<E: Error>(self, item: f64) -> Result<Vec<T>, E> {
+            T::deserialize(item.into_deserializer()).map(|item| vec![item])
+        }
+
         fn visit_map<A: MapAccess<'de>>(self, item: A) -> Result<Vec<T>, A::Error> {
             T::deserialize(MapAccessDeserializer::new(item)).map(|item| vec![item])
         }

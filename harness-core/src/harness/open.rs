@@ -53,6 +53,7 @@ impl Harness {
             _ if options.id.is_some() => Err(Error::Invalid("`id` is for a new run or a fork".into())),
             Task::Resume(run) => {
                 let (lease, records) = self.claim(&run).await?;
+                self.remind_tracers(&run, &records);
                 self.take_up(lease, State::fold(&run, &records)?, options, None).await
             }
             Task::Send(run, message) => self.follow_up(run, message, options).await,
@@ -168,7 +169,15 @@ impl Harness {
                 return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
             }
         }
+        self.remind_tracers(&run, &records);
         self.take_up(lease, state, options, Some(position)).await
+    }
+
+    fn remind_tracers(&self, run: &RunId, records: &[Record]) {
+        if !self.shared.tracers.is_empty() {
+            let views = records.iter().map(|record| self.shared.masker.view(record)).collect();
+            self.shared.tracers.iter().for_each(|tracer| tracer.recall(run, &views));
+        }
     }
 
     async fn take_up(&self, lease: Lease, state: State, options: Options, until: Option<u64>) -> Result<Opened> {

@@ -28,6 +28,11 @@ impl Harness {
         Ok(self.read(&run.into()).await?.iter().map(|record| self.shared.masker.view(record)).collect())
     }
 
+    /// Masks this harness's secrets in text that did not come through a run, such as a diff.
+    pub fn mask<'a>(&self, text: &'a str) -> std::borrow::Cow<'a, str> {
+        self.shared.masker.text(text)
+    }
+
     /// The runs that match, the most recently updated first.
     pub async fn runs(&self, mut query: Query) -> Result<Vec<RunSummary>> {
         query.scope = self.scope.clone().or(query.scope);

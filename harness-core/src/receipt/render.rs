@@ -19,7 +19,9 @@ impl Receipt {
         rows
     }
 
-    fn sections(&self) -> impl Iterator<Item = (&'static str, Vec<Item>)> {
+    /// The receipt's lists by title, for showing it in another format. Each item is a line and the output that
+    /// goes under it. Neither is escaped.
+    pub fn sections(&self) -> impl Iterator<Item = (&'static str, Vec<(String, String)>)> {
         let lines = |items: &[String]| items.iter().map(|item| (item.clone(), String::new())).collect();
         let sections: [(_, Vec<Item>); 6] = [
             ("Changed", self.changed.iter().map(change).collect()),
@@ -37,7 +39,8 @@ impl Receipt {
         })
     }
 
-    fn words(&self) -> impl Iterator<Item = (&'static str, String)> {
+    /// What the model itself wrote, by title and not escaped.
+    pub fn words(&self) -> impl Iterator<Item = (&'static str, String)> {
         let words = [
             ("Work state (the model's own words)", self.work_state.to_string()),
             ("Answer (the model's own words)", self.answer.clone().unwrap_or_default()),

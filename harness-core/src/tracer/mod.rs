@@ -36,6 +36,9 @@ pub trait Tracer: Send + Sync + 'static {
     /// Looks at one record.
     fn observe(&self, run: &RunId, record: &Record);
 
+    /// Is shown a stored run's journal so far before the run goes on, since another process may have made it.
+    fn recall(&self, _run: &RunId, _journal: &[Record]) {}
+
     /// Is told each time that a run's use of a limit goes up from `before`. Reservations count once they are settled.
     fn spent(&self, _before: u64, _now: &Alert) {}
 }
@@ -48,6 +51,7 @@ impl<F: Fn(&RunId, &Record) + Send + Sync + 'static> Tracer for F {
 
 enum Job {
     Observe(RunId, Record),
+    Recall(RunId, Arc<[Record]>),
     Spent(u64, Alert),
     CatchUp(mpsc::Sender<()>),
 }
@@ -69,6 +73,7 @@ impl Feed {
             for job in queue {
                 match job {
                     Job::Observe(run, record) => drop(catch_unwind(AssertUnwindSafe(|| tracer.observe(&run, &record)))),
+                    Job::Recall(run, past) => drop(catch_unwind(AssertUnwindSafe(|| tracer.recall(&run, &past)))),
                     Job::Spent(before, now) => drop(catch_unwind(AssertUnwindSafe(|| tracer.spent(before, &now)))),
                     Job::CatchUp(done) => {
                         flag.store(false, Relaxed);
@@ -84,6 +89,10 @@ impl Feed {
 
     pub(crate) fn offer(&self, run: &RunId, record: &Record) {
         let _ = self.jobs.try_send(Job::Observe(run.clone(), record.clone()));
+    }
+
+    pub(crate) fn recall(&self, run: &RunId, journal: &Arc<[Record]>) {
+        let _ = self.jobs.try_send(Job::Recall(run.clone(), journal.clone()));
     }
 
     pub(crate) fn spent(&self, before: u64, now: Alert) {
