@@ -1,0 +1,88 @@
+//! Messages in the form that the GenAI conventions give them. Images are left out.
+
+use std::collections::VecDeque;
+
+use harness_core::{
+    journal::Event,
+    model::{Finish, Part, Reply},
+    store::Mail,
+    text::shorten,
+};
+use serde_json::{Value, json};
+
+const MOST_BYTES: usize = 16 * 1024;
+const MOST_MESSAGES: usize = 32;
+
+/// What the model has been told since its last reply. Sending the whole conversation with each request would make
+/// a late step cost more than an early one.
+#[derive(Default)]
+pub struct News {
+    pub instructions: Option<String>,
+    messages: VecDeque<Value>,
+}
+
+impl News {
+    pub fn note(&mut self, event: &Event) {
+        match event {
+            Event::Configured(setup) => self.instructions = Some(json!([text(&setup.instructions)]).to_string()),
+            Event::Shown(excerpts) => excerpts.iter().for_each(|excerpt| self.add("user", text(&excerpt.text))),
+            Event::Briefed(content) => self.add("user", text(&content.text)),
+            Event::Nudged { text: said, .. } | Event::Undone { text: said, .. } => self.add("user", text(said)),
+            Event::Received { mail, .. } => {
+                if let Mail::FollowUp(message) | Mail::Steer(message) = &**mail {
+                    self.add("user", text(&message.text));
+                }
+            }
+            Event::CallFinished(end) => {
+                let (id, response) = (end.call.to_string(), clip(&end.content.text));
+                self.add("tool", json!({"type": "tool_call_response", "id": id, "response": response}));
+            }
+            Event::Replied { .. } => *self = Self::default(),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, role: &str, part: Value) {
+        if self.messages.len() == MOST_MESSAGES {
+            self.messages.pop_front();
+        }
+        self.messages.push_back(json!({"role": role, "parts": [part]}));
+    }
+
+    pub fn messages(&self) -> String {
+        json!(self.messages).to_string()
+    }
+}
+
+pub fn clip(text: &str) -> String {
+    shorten(text, MOST_BYTES).into()
+}
+
+fn text(content: &str) -> Value {
+    json!({"type": "text", "content": clip(content)})
+}
+
+pub fn objective(objective: &str) -> String {
+    json!([{"role": "user", "parts": [text(objective)]}]).to_string()
+}
+
+pub fn reply(reply: &Reply) -> String {
+    let parts = reply.parts.iter().take(MOST_MESSAGES).map(|part| match part {
+        Part::Text { text: said, .. } => text(said),
+        Part::Reasoning { text, .. } => json!({"type": "reasoning", "content": clip(text)}),
+        Part::Call(call) => {
+            let written = clip(&call.arguments);
+            let arguments = serde_json::from_str(&written).unwrap_or(Value::String(written));
+            json!({"type": "tool_call", "id": call.id.to_string(), "name": clip(&call.name), "arguments": arguments})
+        }
+    });
+    json!([{"role": "assistant", "parts": parts.collect::<Value>(), "finish_reason": finish_reason(reply)}]).to_string()
+}
+
+pub fn finish_reason(reply: &Reply) -> &'static str {
+    match reply.finish {
+        Finish::CutOff => "length",
+        _ if reply.calls().next().is_some() => "tool_call",
+        _ => "stop",
+    }
+}

@@ -1,0 +1,324 @@
+//! One run's records, folded into spans.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use harness_core::{
+    Answer, CallId, Money, RequestId, RunId, Status, Stop,
+    journal::{CallEnd, Event, Record, Start},
+    model::{Reply, Usage},
+    store::Mail,
+    tool::Failure,
+    verify::Outcome,
+};
+
+use crate::{
+    TRACEPARENT,
+    content::{self, News},
+    names::*,
+    span::{Kind, Place, Span, span_id, trace_id},
+};
+
+/// What a later record can be the end of.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Open {
+    Request(u64),
+    Call(CallId),
+    Check,
+    Wait(RequestId),
+}
+
+pub struct Run {
+    id: RunId,
+    pub parent: Option<RunId>,
+    nonce: Arc<str>,
+    /// The kind of each criterion.
+    kinds: Vec<String>,
+    model: Arc<str>,
+    step: u64,
+    /// `None` unless content is sent.
+    news: Option<News>,
+    /// The tool and arguments of each call that has no result yet.
+    calls: BTreeMap<CallId, (Arc<str>, Option<String>)>,
+    turn: Option<Span>,
+    /// Whether anything has gone under the turn's span, which fixes its place.
+    busy: bool,
+    /// Where the next turn goes, if not in a trace of its own.
+    pub outer: Option<Place>,
+    open: BTreeMap<Open, Span>,
+    done: Vec<Span>,
+    /// Whether the records are a fork's copies, whose spans belong to the run that they came from.
+    copying: bool,
+    /// The sub-agents that are waiting for a model.
+    pub asking: Vec<RunId>,
+    pub at: u64,
+}
+
+impl Run {
+    pub fn new(id: &RunId, start: &Start, content: bool) -> Self {
+        Self {
+            id: id.clone(),
+            parent: start.parent.clone(),
+            nonce: start.nonce.clone(),
+            kinds: start.contract.done_when.iter().map(|criterion| criterion.kind().into()).collect(),
+            model: "".into(),
+            step: 0,
+            news: content.then(News::default),
+            calls: BTreeMap::new(),
+            turn: None,
+            busy: false,
+            outer: None,
+            open: BTreeMap::new(),
+            done: Vec::new(),
+            copying: start.run != *id,
+            asking: Vec::new(),
+            at: 0,
+        }
+    }
+
+    pub fn is_in_a_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    pub fn is_asking(&self) -> bool {
+        matches!(self.open.first_key_value(), Some((Open::Request(_), _)))
+    }
+
+    /// Where the spans of a run that this one started go.
+    pub fn place_of(&self, child: &RunId) -> Option<Place> {
+        // A sub-agent's id is its call's idempotency key, which is also the key of that call's span.
+        let of_a_call = child.as_str().starts_with(&*self.nonce);
+        self.innermost()
+            .map(|place| if of_a_call { Place { parent: Some(span_id(child.as_str())), ..place } } else { place })
+    }
+
+    /// The check or call at work if there is just one, and otherwise the turn.
+    fn innermost(&self) -> Option<Place> {
+        let mut at_work = self.open.values().filter(|span| matches!(span.kind, Kind::Call | Kind::Check));
+        at_work.next().filter(|_| at_work.next().is_none()).or(self.turn.as_ref()).map(Span::inside)
+    }
+
+    /// Returns the spans that end with this record.
+    pub fn apply(&mut self, record: &Record) -> Vec<Span> {
+        if let Event::Resumed { .. } = record.event {
+            // These died with the last owner. A call or a wait goes on.
+            self.abandon(|open| matches!(open, Open::Request(_) | Open::Check));
+        }
+        self.at = record.at;
+        self.follow(record);
+        self.news.iter_mut().for_each(|news| news.note(&record.event));
+        let done = std::mem::take(&mut self.done);
+        if self.copying { Vec::new() } else { done }
+    }
+
+    fn follow(&mut self, &Record { seq, at, ref event }: &Record) -> Option<()> {
+        let content = self.news.is_some();
+        match event {
+            Event::Started(start) => {
+                self.begin_turn(seq).set(INPUT, content.then(|| content::objective(&start.contract.objective)));
+            }
+            Event::TurnStarted | Event::Reopened => _ = self.begin_turn(seq),
+            Event::Forked { run, nonce, .. } => {
+                (self.nonce, self.copying) = (nonce.clone(), *run != self.id);
+                self.open.clear();
+                self.begin_turn(seq).event(at, "forked");
+            }
+            Event::Noted { key, value } if key == TRACEPARENT => {
+                let place = Place::parse(value.as_str()?)?;
+                match &mut self.turn {
+                    Some(turn) if !self.busy => turn.place = place,
+                    Some(_) => {}
+                    None => self.outer = Some(place),
+                }
+            }
+            Event::Configured(setup) => self.model = setup.model.clone(),
+            Event::Resumed { .. } => self.turn.as_mut()?.event(at, "resumed"),
+            Event::Compacted(_) => self.turn.as_mut()?.event(at, "compacted"),
+            Event::Claimed { answer } => {
+                self.turn.as_mut()?.set(OUTPUT, content.then(|| content::reply(&Reply::text(&**answer))));
+            }
+            Event::Stopping(stop) => self.turn.as_mut()?.fail(class_of(stop), content.then_some(stop)),
+            Event::Ended(Status::Waiting) => {}
+            Event::Ended(status) => self.end_turn(*status),
+
+            Event::Requested { worst, retry, aside } => {
+                self.begin_request(seq, *aside)?
+                    .set(MAX_TOKENS, worst.output)
+                    .set(RETRY, Some(retry).filter(|n| **n > 0));
+            }
+            Event::Replied { request, reply, cost } => self.take_reply(*request, reply, *cost)?,
+            Event::Consulted { request, model, usage, cost } => {
+                name_model(self.settle(*request, *usage, *cost)?, model);
+            }
+            Event::ModelFailed { request, error, cost } => {
+                self.settle(*request, error.usage, *cost)?.fail(error.kind, content.then_some(&error.message));
+            }
+
+            Event::CallStarted { call, risk, .. } => _ = self.call(*call)?.set(RISK, risk),
+            Event::CallInterrupted { call, .. } => self.call(*call)?.event(at, "interrupted"),
+            Event::CallRetried { call, .. } => self.call(*call)?.event(at, "retried"),
+            Event::CallFinished(end) => self.end_call(end)?,
+
+            Event::CheckStarted(index) => {
+                let kind = self.kinds.get(*index)?.clone();
+                let span = self.begin(Open::Check, Kind::Check, seq, format!("check {kind}"))?;
+                span.set(CHECK_NAME, kind).set(CRITERION, index + 1);
+            }
+            Event::Checked(found) => {
+                let (span, verdict) = (self.end(Open::Check)?, &found.verdict);
+                span.set(CHECK_OUTCOME, verdict.outcome).set(OCCASION, found.pass);
+                span.set(EVIDENCE, content.then(|| content::clip(&format!("{}: {}", found.name, verdict.evidence))));
+                // Before any work, a check is expected to fail.
+                if verdict.outcome != Outcome::Pass && found.pass != harness_core::verify::Pass::Start {
+                    span.fail(verdict.outcome, content.then_some(&verdict.evidence));
+                }
+            }
+
+            Event::Asked { request, .. } => {
+                self.end(Open::Check).map(|check| check.set(CHECK_OUTCOME, Outcome::Waiting));
+                let name = format!("wait {:?}", request.kind).to_lowercase();
+                self.begin(Open::Wait(request.id), Kind::Wait, seq, name)?
+                    .set(CALL_ID, request.call.map(|id| id.to_string()));
+            }
+            Event::Received { mail, .. } => {
+                let Mail::Answer(request, signed) = &**mail else { return None };
+                self.end(Open::Wait(*request))?.set(ANSWER, word_for(&signed.answer));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn begin_turn(&mut self, seq: u64) -> &mut Span {
+        let key = format!("{}/{seq}", self.nonce);
+        let place = self.outer.take().unwrap_or(Place { trace: trace_id(&key), parent: None });
+        let mut turn = Span::new(Kind::Turn, place, &key, INVOKE_AGENT.into(), self.at);
+        turn.set(OPERATION, INVOKE_AGENT).set(RUN, &self.id).counted = self.parent.is_none();
+        self.busy = false;
+        self.turn.insert(turn)
+    }
+
+    fn end_turn(&mut self, status: Status) {
+        self.abandon(|_| true);
+        let Some(mut turn) = self.turn.take() else { return };
+        if status != Status::Stopped {
+            // The closing checks of a run that was being stopped can still prove it.
+            turn.attributes.remove(ERROR);
+        }
+        turn.set(STATUS, status).set(PROVIDER, provider_and_model(&self.model).0);
+        self.finish(turn);
+    }
+
+    fn begin(&mut self, open: Open, kind: Kind, seq: u64, name: String) -> Option<&mut Span> {
+        let key = match open {
+            Open::Call(call) => format!("{}-{call}", self.nonce),
+            _ => format!("{}/{seq}", self.nonce),
+        };
+        let mut span = Span::new(kind, self.turn.as_ref()?.inside(), &key, name, self.at);
+        span.set(STEP, self.step);
+        self.busy = true;
+        self.abandon(|other| other == open);
+        Some(self.open.entry(open).or_insert(span))
+    }
+
+    fn end(&mut self, open: Open) -> Option<&mut Span> {
+        let span = self.open.remove(&open)?;
+        self.finish(span);
+        self.done.last_mut()
+    }
+
+    fn finish(&mut self, mut span: Span) {
+        span.set(CONVERSATION, self.parent.is_none().then_some(&self.id)).end = self.at;
+        self.done.push(span);
+    }
+
+    fn abandon(&mut self, which: impl Fn(Open) -> bool) {
+        for open in self.open.keys().copied().filter(|open| which(*open)).collect::<Vec<_>>() {
+            if let Some(span) = self.end(open).filter(|span| span.kind != Kind::Wait) {
+                span.fail("unfinished", None::<&str>);
+            }
+        }
+    }
+
+    fn begin_request(&mut self, seq: u64, aside: bool) -> Option<&mut Span> {
+        let (model, place, step) = (self.model.clone(), self.innermost()?, self.step);
+        let (shown, counted) = (!aside || self.asking.is_empty(), self.parent.is_none());
+        let news = self.news.as_ref().filter(|_| !aside).map(|news| (news.instructions.clone(), news.messages()));
+        let span = self.begin(Open::Request(seq), Kind::Request, seq, CHAT.into())?;
+        (span.shown, span.counted) = (shown, counted);
+        span.set(OPERATION, CHAT).set(PROVIDER, provider_and_model("").0);
+        if aside {
+            span.place = place;
+        } else {
+            name_model(span.set(STEP, step + 1), &model);
+        }
+        let (instructions, messages) = news.unzip();
+        Some(span.set(INSTRUCTIONS, instructions).set(INPUT, messages))
+    }
+
+    fn settle(&mut self, request: u64, usage: Option<Usage>, cost: Money) -> Option<&mut Span> {
+        let span = self.end(Open::Request(request))?;
+        if let Some(usage) = usage.filter(|usage| usage.total() > 0) {
+            span.set(INPUT_TOKENS, usage.all_input()).set(OUTPUT_TOKENS, usage.output);
+            span.set(CACHE_READ, usage.cache_read).set(CACHE_WRITE, usage.cache_write);
+        }
+        Some(span.set(COST, (cost > Money::ZERO).then(|| cost.as_dollars())))
+    }
+
+    fn take_reply(&mut self, request: u64, reply: &Reply, cost: Money) -> Option<()> {
+        let content = self.news.is_some();
+        self.step += 1;
+        let calls =
+            reply.calls().map(|call| (call.id, (call.name.clone(), content.then(|| content::clip(&call.arguments)))));
+        self.calls = calls.collect();
+        let span = self.settle(request, reply.usage, cost)?;
+        span.set(RESPONSE_MODEL, reply.model.as_deref().map(|model| provider_and_model(model).1));
+        span.set(FINISH_REASONS, [content::finish_reason(reply)]).set(OUTPUT, content.then(|| content::reply(reply)));
+        Some(())
+    }
+
+    /// The call's span, which covers all its attempts.
+    fn call(&mut self, call: CallId) -> Option<&mut Span> {
+        if !self.open.contains_key(&Open::Call(call)) {
+            let (tool, arguments) = self.calls.get(&call)?.clone();
+            let span = self.begin(Open::Call(call), Kind::Call, 0, format!("{EXECUTE_TOOL} {tool}"))?;
+            span.set(OPERATION, EXECUTE_TOOL).set(TOOL, tool).set(CALL_ID, call.to_string()).set(ARGUMENTS, arguments);
+        }
+        self.open.get_mut(&Open::Call(call))
+    }
+
+    fn end_call(&mut self, end: &CallEnd) -> Option<()> {
+        let content = self.news.is_some();
+        if end.failure == Some(Failure::UnknownTool) {
+            // The model made the name up, so it is content.
+            self.calls.get_mut(&end.call)?.0 = "unknown".into();
+        }
+        self.call(end.call)?;
+        self.calls.remove(&end.call);
+        let span = self.end(Open::Call(end.call))?.set(RESULT, content.then(|| content::clip(&end.content.text)));
+        span.set(STAGE, end.stage).fail(end.failure?, content.then_some(&end.content.text));
+        Some(())
+    }
+}
+
+fn name_model(span: &mut Span, name: &str) {
+    let (provider, model) = provider_and_model(name);
+    span.set(PROVIDER, provider).set(REQUEST_MODEL, model).name = format!("{CHAT} {model}");
+}
+
+fn class_of(stop: &Stop) -> String {
+    match stop {
+        Stop::Limit(limit) => format!("limit_{limit:?}").to_lowercase(),
+        Stop::Loop => "loop".into(),
+        Stop::Cancelled => "cancelled".into(),
+        Stop::Model(_) => "model".into(),
+        _ => "_OTHER".into(),
+    }
+}
+
+fn word_for(answer: &Answer) -> &'static str {
+    match answer {
+        Answer::Approve | Answer::ApproveWith(_) => "approved",
+        Answer::Reject(_) => "rejected",
+        _ => "answered",
+    }
+}

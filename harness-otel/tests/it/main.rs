@@ -1,0 +1,7 @@
+//! Scripted models, exported to receivers on loopback.
+
+mod collector;
+mod delivery;
+mod receiver;
+mod scene;
+mod spans;
