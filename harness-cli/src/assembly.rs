@@ -14,7 +14,7 @@ impl Project {
     /// Call [`set_up`](Self::set_up) before a new run. For dry runs, pass the builder through [`plan::dry_run`].
     pub async fn builder(&self) -> Result<Builder> {
         let folder = self.folder()?;
-        Ok(plan::real_run(self.detached().await?, &folder).store(self.store()?))
+        self.traced(plan::real_run(self.detached().await?, &folder).store(self.store()?))
     }
 
     /// Like [`builder`](Self::builder), with no store and no workspace, so that it leaves no trace.

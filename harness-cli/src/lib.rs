@@ -11,9 +11,12 @@
 
 mod assembly;
 mod limits;
+pub mod page;
 mod project;
 mod settings;
+mod trace;
 
 pub use limits::{Cap, LimitSettings};
 pub use project::Project;
 pub use settings::{GitAccess, Settings};
+pub use trace::TraceSettings;

@@ -24,6 +24,7 @@ pub struct Project {
     root: PathBuf,
     document: Document,
     warnings: Arc<Mutex<Vec<String>>>,
+    pub(crate) otel: Arc<std::sync::OnceLock<harness_otel::Otel>>,
     /// The settings, which may be changed before a harness is built.
     pub settings: Settings,
 }
@@ -55,7 +56,7 @@ impl Project {
             [file] => Document::read(file.strip_prefix(here).unwrap_or(file))?,
             _ => return Err(Error::Invalid(format!("{} has both {}; keep one", root.display(), FILES.join(" and ")))),
         };
-        Ok(Self { settings: document.parse()?, document, root, warnings: Arc::default() })
+        Ok(Self { settings: document.parse()?, document, root, warnings: Arc::default(), otel: Arc::default() })
     }
 
     /// The workspace's root.

@@ -10,7 +10,7 @@ use harness_tools::{
 };
 use serde::{Deserialize, Deserializer};
 
-use crate::LimitSettings;
+use crate::{LimitSettings, TraceSettings};
 
 /// What `harness.yaml` says. Each block is the settings type of the part that it configures.
 ///
@@ -59,6 +59,9 @@ pub struct Settings {
     /// When the conversation is made shorter.
     #[serde(deserialize_with = "or_default")]
     pub compaction: Compaction,
+    /// Who watches the runs.
+    #[serde(deserialize_with = "or_default")]
+    pub trace: TraceSettings,
     /// Whether the model summarizes the turns that compaction drops.
     pub summarize: bool,
     /// Whether the model keeps a work state.

@@ -12,6 +12,8 @@ macro_rules! needs_sandbox {
 
 mod answers;
 mod changes;
+mod observing;
+mod page;
 mod project;
 mod runs;
 mod server;

@@ -69,7 +69,7 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
-    /// Print a run's receipt, timeline, patch or journal.
+    /// Print a run's receipt, timeline, patch or journal, or write it as a page.
     Show(Show),
     /// Start a new run from a step of an old one, paying for nothing before it.
     Fork(Fork),
@@ -181,14 +181,14 @@ pub struct Approve {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("view").args(["markdown", "timeline", "step", "patch", "journal"])))]
+#[command(group(ArgGroup::new("view").args(["markdown", "timeline", "step", "patch", "journal", "html"])))]
 pub struct Show {
     pub run: String,
     /// The receipt as Markdown, such as for a pull request.
     #[arg(long)]
     pub markdown: bool,
     /// A line for each event, with its step, time and cost.
-    #[arg(long)]
+    #[arg(long = "trace", visible_alias = "timeline")]
     pub timeline: bool,
     /// Exactly what the model saw and did in this step.
     #[arg(long, value_name = "N")]
@@ -199,12 +199,15 @@ pub struct Show {
     /// Every record, as a JSON list.
     #[arg(long)]
     pub journal: bool,
+    /// Write the whole run as one page that works offline. `-` is stdout.
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub struct Fork {
     pub run: String,
-    /// The first step to take afresh, as `show --timeline` counts. The default is the last.
+    /// The first step to take afresh, as `show --trace` counts. The default is the last.
     #[arg(long, value_name = "N")]
     pub step: Option<u64>,
     /// More instructions for the new run.

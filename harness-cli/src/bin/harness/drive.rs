@@ -130,6 +130,7 @@ impl App {
             handle = harness.resume(&run).spawn().await?;
         };
         self.report(&harness, &receipt).await?;
+        self.project.flush_traces().unwrap_or_else(|why| tell(format!("warning: {why}")));
         Ok(receipt.status().exit_code())
     }
 

@@ -43,6 +43,8 @@ impl App {
         } else if let Some(step) = show.step {
             let step = StepView::of(&harness.journal(run).await?, step)?;
             self.console.result(&step, &step)?;
+        } else if let Some(file) = &show.html {
+            self.page(&harness, &run, file).await?;
         } else if show.patch {
             self.patch(&harness, &run).await?;
         } else if show.markdown {

@@ -10,6 +10,7 @@ mod init;
 mod interrupt;
 mod launch;
 mod look;
+mod page;
 mod progress;
 mod prompt;
 mod report;

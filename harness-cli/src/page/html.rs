@@ -1,0 +1,110 @@
+//! Writing markup. Everything that a model, tool or user wrote goes through [`Text`].
+
+use std::fmt::{self, Display};
+
+use harness_core::{
+    model::Image,
+    text::{printable, shorten},
+};
+
+/// What all the blocks of text share, so that a long run still makes a page that opens.
+const TEXT_BYTES: usize = 8 << 20;
+const IMAGE_BYTES: usize = 16 << 20;
+
+macro_rules! put {
+    ($page:expr, $($markup:tt)*) => {{
+        let _ = std::fmt::Write::write_fmt(&mut $page.markup, format_args!($($markup)*));
+    }};
+}
+pub(super) use put;
+
+pub struct Html {
+    pub markup: String,
+    block_bytes: usize,
+    image_bytes: usize,
+}
+
+impl Html {
+    pub fn new(events: usize) -> Self {
+        let block_bytes = (TEXT_BYTES / events.max(1)).clamp(500, 16_000);
+        Self { markup: String::new(), block_bytes, image_bytes: IMAGE_BYTES }
+    }
+
+    /// Takes the markup so far, and goes on with the room that is left.
+    pub fn split(mut self) -> (Self, String) {
+        let markup = std::mem::take(&mut self.markup);
+        (self, markup)
+    }
+
+    /// A block of text, shortened to its share of the page.
+    pub fn block(&mut self, label: &str, text: &str) {
+        self.whole_block(label, &shorten(text, self.block_bytes));
+    }
+
+    pub fn whole_block(&mut self, label: &str, text: &str) {
+        if text.trim().is_empty() {
+            return;
+        }
+        if !label.is_empty() {
+            put!(self, r#"<p class="label">{}</p>"#, Text(clip(label, 200)));
+        }
+        put!(self, "<pre>{}</pre>", Text(text.trim_end()));
+    }
+
+    /// Only raster formats are shown, since the others can hold links and text of their own.
+    pub fn images(&mut self, images: &[Image], about: &str) {
+        for Image { media_type, base64, .. } in images {
+            let is_raster = matches!(&**media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp");
+            match self.image_bytes.checked_sub(base64.len()) {
+                Some(left) if is_raster => {
+                    self.image_bytes = left;
+                    let (about, data) = (Text(clip(about, 200)), Text(base64));
+                    put!(self, r#"<img alt="Image from {about}" src="data:{media_type};base64,{data}">"#);
+                }
+                _ => put!(self, r#"<p class="label">An image is left out: {}</p>"#, Text(clip(media_type, 40))),
+            }
+        }
+    }
+}
+
+/// Text that stays text, between tags or in a quoted attribute.
+pub struct Text<T>(pub T);
+
+impl<T: AsRef<str>> Display for Text<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        printable(self.0.as_ref()).chars().try_for_each(|c| match c {
+            '&' => f.write_str("&amp;"),
+            '<' => f.write_str("&lt;"),
+            '>' => f.write_str("&gt;"),
+            '"' => f.write_str("&quot;"),
+            '\'' => f.write_str("&#39;"),
+            c => fmt::Write::write_char(f, c),
+        })
+    }
+}
+
+pub fn clip(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+pub fn time(ms: u64) -> String {
+    match ms {
+        0..1000 => format!("{ms} ms"),
+        1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
+        60_000..3_600_000 => format!("{} m {} s", ms / 60_000, ms / 1000 % 60),
+        _ => format!("{} h {} m", ms / 3_600_000, ms / 60_000 % 60),
+    }
+}
+
+pub fn count(n: u64) -> String {
+    if n < 1000 { n.to_string() } else { format!("{},{:03}", count(n / 1000), n % 1000) }
+}
+
+pub fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+/// An enum's variant as a lower-case word.
+pub fn word(variant: impl fmt::Debug) -> String {
+    format!("{variant:?}").to_lowercase()
+}
