@@ -17,7 +17,7 @@ pub fn write(page: &mut Html, receipt: &Receipt, title: &str) {
         put!(page, "</details>");
     }
     if let Some(stop) = receipt.stopped() {
-        put!(page, r#"<p class="bad">Stopped because {}</p>"#, Text(stop.to_string()));
+        put!(page, r#"<p class="bad">Stopped because: {}</p>"#, Text(stop.to_string()));
     }
 
     let estimated = spent.tokens > spent.usage.total();
