@@ -1,0 +1,4 @@
+//! Compiles and runs the code in the README and the manual.
+
+#[cfg(doctest)]
+include!(concat!(env!("OUT_DIR"), "/pages.rs"));
