@@ -37,9 +37,6 @@ prompts! {
     AnswerFormat = "Your final answer must be one JSON value, with no other text, that fits this schema:\n{}";
     /// Follows the contract when checks fail at the start. The detail is their evidence.
     FailingAtStart = "These checks fail now:\n\n{}";
-    /// Follows that when the model has tools that change things.
-    UseTools = "Use your tools to repair the cause. Begin with a real tool call, within <tool_call></tool_call> tags \
-        if that is your format.";
     /// Hands over the work state, at the start or after a compaction. The detail is the state.
     InheritedWork = "Where earlier work on this stands:\n{}";
     /// Refutes a claim to be done. The detail is the failing evidence.

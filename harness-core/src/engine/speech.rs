@@ -71,9 +71,6 @@ impl Session {
             let known = [(Prompt::InheritedWork, state.work.to_string()), (Prompt::FailingAtStart, failures(state))];
             for (prompt, detail) in known.into_iter().filter(|(_, detail)| !detail.is_empty()) {
                 let _ = write!(text, "\n\n{}", prompts.with(prompt, detail.trim_end()));
-                if prompt == Prompt::FailingAtStart && self.can_act() {
-                    let _ = write!(text, "\n\n{}", prompts.get(Prompt::UseTools));
-                }
             }
             Event::Briefed(Content { text: text.into(), images: contract.images.clone() })
         })
