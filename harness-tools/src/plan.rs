@@ -65,8 +65,10 @@ fn stay_in_the_copy(call: &Proposal) -> Decision {
 }
 
 /// What a run's changes to files come to, whatever its status and whether or not it was a dry run.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Plan {
+    /// Knows the secrets.
+    harness: Harness,
     /// The run whose workspace it is: a fork works where its first run did.
     run: RunId,
     changes: Vec<Change>,
@@ -91,10 +93,11 @@ impl Plan {
     pub async fn of(harness: &Harness, run: impl Into<RunId>) -> harness_core::Result<Self> {
         let run = run.into();
         let changes = harness.changes(&run).await?;
-        match harness.journal(&run).await?.first().map(|record| &record.event) {
-            Some(Event::Started(start)) => Ok(Self { run: start.run.clone(), changes }),
-            _ => Ok(Self { run, changes }),
-        }
+        let run = match harness.journal(&run).await?.first().map(|record| &record.event) {
+            Some(Event::Started(start)) => start.run.clone(),
+            _ => run,
+        };
+        Ok(Self { harness: harness.clone(), run, changes })
     }
 
     /// The files that it adds, changes and removes, in order of path.
@@ -102,14 +105,32 @@ impl Plan {
         self.changes.iter().filter(|change| !change.is_folder())
     }
 
-    /// The plan as a [diff to read](Folder::diff).
+    /// The plan as a [diff to read](Folder::diff), with secrets masked.
     pub async fn diff(&self, folder: &Folder) -> io::Result<String> {
-        folder.diff(&self.changes).await
+        Ok(self.harness.mask(&folder.diff(&self.changes).await?).into_owned())
     }
 
     /// The plan as a [patch for `git apply`](Folder::patch).
+    ///
+    /// One that would hold a secret is an error, since masked it would not make the same change.
     pub async fn patch(&self, folder: &Folder) -> io::Result<Vec<u8>> {
-        folder.patch(&self.changes).await
+        let holds_secret = |patch: &[u8]| {
+            let text = String::from_utf8_lossy(patch);
+            self.harness.mask(&text) != text
+        };
+        let patch = folder.patch(&self.changes).await?;
+        if !holds_secret(&patch) {
+            return Ok(patch);
+        }
+        let mut paths = Vec::new();
+        for change in self.files() {
+            paths.extend(holds_secret(&folder.patch(std::slice::from_ref(change)).await?).then_some(&*change.path));
+        }
+        let paths = paths.join(", ");
+        let paths = printable(&self.harness.mask(&paths)).replace('\n', "\\n");
+        Err(io::Error::other(format!(
+            "it would hold a secret from {paths}; apply the run, or take the files themselves"
+        )))
     }
 
     /// Finds out whether [`apply`](Self::apply) would refuse, and changes nothing.

@@ -10,8 +10,9 @@ use super::{Folder, disk, invalid};
 const MOST_LINKS: usize = 40;
 pub(crate) const RULE_FILES: [&str; 4] = ["harness.yaml", "harness.yml", "AGENTS.md", "CLAUDE.md"];
 const KEY_FOLDERS: [&str; 4] = [".ssh", ".aws", ".gnupg", ".kube"];
-const KEY_FILES: [&str; 12] = [
+const KEY_FILES: [&str; 13] = [
     ".env",
+    ".dev.vars",
     ".envrc",
     ".netrc",
     ".npmrc",
@@ -43,10 +44,14 @@ pub fn is_protected(path: &str) -> bool {
 /// Whether a relative path is a well-known place for credentials, such as `.env`. `.env.example` is not one.
 pub fn is_credential(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let name = name.trim_matches(['#', '~']);
+    let name =
+        [".bak", ".backup", ".old", ".orig", ".save"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
+    let variant = name.strip_prefix(".env").and_then(|rest| rest.strip_prefix(['.', '-', '_']));
     let is_sample =
-        ["example", "sample", "template", "dist"].iter().any(|word| name.split('.').any(|part| part == *word));
-    let is_environment = (name.starts_with(".env.") || name.ends_with(".env")) && !is_sample;
-    is_environment || KEY_FILES.contains(&name.as_str()) || has_part(path, &KEY_FOLDERS)
+        variant.unwrap_or(name).split('.').any(|part| ["example", "sample", "template", "dist"].contains(&part));
+    let is_environment = (variant.is_some() || name.ends_with(".env")) && !is_sample;
+    is_environment || KEY_FILES.contains(&name) || has_part(path, &KEY_FOLDERS)
 }
 
 /// Refuses a path that is not plainly inside the folder.

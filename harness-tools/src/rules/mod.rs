@@ -9,6 +9,7 @@ mod settings;
 use commands::Commands;
 use harness_core::{Context, Decision, Error, Policy, Proposal, Result, Risk, async_trait, tool::Target};
 use names::Lists;
+pub(crate) use paths::is_about_read_only;
 use paths::{Access, Paths};
 pub use settings::{NameRules, RuleSettings};
 

@@ -135,6 +135,11 @@ impl Paths {
     }
 }
 
+/// Whether `policy.read_only` gave this reason for a denial.
+pub(crate) fn is_about_read_only(why: &str) -> bool {
+    why.ends_with("`policy.read_only`")
+}
+
 /// A path relative to the workspace and without `.` or `..`, unless it leads outside.
 fn plain(path: PathBuf, cx: &Context) -> Option<String> {
     let relative = cx.workspace().and_then(|workspace| path.strip_prefix(workspace.root()).ok()).unwrap_or(&path);

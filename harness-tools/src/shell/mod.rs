@@ -61,8 +61,9 @@ impl Grants {
         always.map(Path::new).chain(self.settings.protect.iter().map(PathBuf::as_path))
     }
 
+    /// Undo does not cover packages, and with no network a command could not install them again.
     fn seals_packages(&self) -> bool {
-        !self.setting_up && !self.setup.run.is_empty()
+        !self.setting_up && (!self.setup.run.is_empty() || !self.settings.network)
     }
 }
 

@@ -1,14 +1,10 @@
 //! Installs a project's dependencies, and keeps them as they were installed.
 
-use std::{env, fs, io, path::Path};
+use std::{env, io, path::Path};
 
 use harness_core::{MASK, text::shorten};
 
-use super::{
-    SetupSettings, Shell,
-    sandbox::survey::{PACKAGE_CACHES, Survey},
-};
-use crate::Folder;
+use super::{SetupSettings, Shell};
 
 /// How this machine reaches registries.
 const CONNECTION: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
@@ -55,14 +51,6 @@ impl Shell {
                 let (exit, output) = (ran.exit, shorten(&ran.output, 8 << 10));
                 return Err(io::Error::other(format!("the setup command `{line}` failed ({exit}):\n{output}")));
             }
-        }
-        let root = root.to_owned();
-        let survey =
-            tokio::task::spawn_blocking(move || Folder::open(root).map(|folder| Survey::of(&folder, None, false)))
-                .await??;
-        // Only a folder that exists can be given to a test runner as its own.
-        for packages in survey.installed.iter().filter(|folder| folder.ends_with("node_modules")) {
-            PACKAGE_CACHES.iter().for_each(|name| _ = fs::create_dir(packages.join(name)));
         }
         Ok(())
     }

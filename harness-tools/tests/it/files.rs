@@ -177,3 +177,19 @@ fn the_tools_take_little_of_a_small_models_context() {
     let bytes: usize = files::tools().map(|tool| size(tool.spec())).sum();
     assert!(bytes < 2400, "{bytes}");
 }
+
+#[tokio::test]
+async fn backups_and_variants_of_credential_files_are_closed_too() {
+    let closed =
+        [".env~", ".env-prod", ".env_local", "#.env#", "prod.env.bak", ".netrc.old", "id_rsa.orig", ".dev.vars"];
+    let open = [".env-example", ".env_sample", "env.py", "config.env.ts", ".environment.md", "id_rsa.pub", "a.bak"];
+    let scene = Scene::new(&[]);
+    closed.iter().chain(&open).for_each(|path| scene.write(path, "a\n"));
+    let kit = scene.kit().await;
+    for path in closed {
+        refused(&kit, read(path), "closed to you").await;
+    }
+    for path in open {
+        ok(&kit, read(path)).await;
+    }
+}

@@ -235,3 +235,30 @@ async fn an_interrupted_command_does_not_run_again() {
     let receipt = harness.resume(handle.await.unwrap().run()).await.unwrap();
     assert_eq!((receipt.status(), &*scene.read("log")), (Status::Unverified, "once\n"));
 }
+
+#[tokio::test]
+async fn installed_packages_cannot_change_when_nothing_could_install_them_again() {
+    needs_sandbox!();
+    let scene = Scene::new(&[("node_modules/m/i.js", "theirs"), (".venv/pyvenv.cfg", "theirs")]);
+    let shell = Shell::default();
+    for line in ["echo >node_modules/m/i.js", "rm -r node_modules", "echo >.venv/forge.pth", "rm -r .venv"] {
+        blocked(&shell, &scene, line, "`sandbox.write`").await;
+    }
+    assert_eq!([scene.read("node_modules/m/i.js"), scene.read(".venv/pyvenv.cfg")], ["theirs"; 2]);
+    works(&shell, &scene, "echo >node_modules/.vite/results").await;
+    for shell in [shell.clone().writable("node_modules"), shell.network(true)] {
+        works(&shell, &scene, "echo >node_modules/m/i.js").await;
+    }
+}
+
+#[tokio::test]
+async fn a_check_cannot_change_what_is_read_only_but_may_write_its_reports() {
+    needs_sandbox!();
+    let scene = Scene::new(&[("data/set.csv", "theirs"), ("coverage.xml", "old")]);
+    let rules = harness_tools::Rules::builder().write(["src"]).read_only(["data"]).build().unwrap();
+    let cx = Kit::new(scene.builder(&[]).policy(rules)).await.context();
+    let line = "echo >data/set.csv; echo >data/new; printf new >coverage.xml";
+    Shell::default().run(line, scene.folder.root(), std::time::Duration::from_secs(300), &cx).await.unwrap();
+    assert_eq!([scene.read("data/set.csv"), scene.read("coverage.xml")], ["theirs", "new"]);
+    assert!(!scene.at("data/new").exists());
+}

@@ -81,7 +81,7 @@ impl Runner<'_> {
     pub(crate) async fn run_once(&self, line: &str) -> Judged<Ended> {
         // Only a passing test's output shows whether nextest let it reach its end.
         let shell = self.shell.clone().env("NEXTEST_SUCCESS_OUTPUT", "immediate");
-        let ran = shell.run(line, self.root, self.timeout, self.work.candidate.cx()).await?;
+        let ran = shell.run(&strict(line), self.root, self.timeout, self.work.candidate.cx()).await?;
         let log = plain(&ran.output, self.root);
         let unsure = |why: &str| Halt::Unsure(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)));
         let Exit::Code(code) = ran.exit else { return Err(unsure(&ran.exit.to_string())) };
@@ -94,6 +94,14 @@ impl Runner<'_> {
         }
         Ok(Ended { code, log, whole: ran.output.len() < KEPT_BYTES })
     }
+}
+
+/// `line`, made to fail when any of its commands does, and to have pytest name its passes.
+fn strict(line: &str) -> String {
+    // In these pipes the writer is meant to be cut off, or a search is itself the judge of what it is given.
+    let is_cut_short = re!(r"(^|[^|])\|&?\s*([ef]?grep|rg|head)\b|\byes\b[^|;&\n]*\|[^|]").is_match(line);
+    let pipes = if is_cut_short { "" } else { r#"[ -z "$BASH" ] || set -o pipefail; "# };
+    format!(r#"export PYTEST_ADDOPTS="-rfEp $PYTEST_ADDOPTS"; set -e; {pipes}{line}"#)
 }
 
 /// Notes on the receipt that the model's code ran without a sandbox, if it did.

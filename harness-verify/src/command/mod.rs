@@ -61,6 +61,8 @@ struct Args {
 #[derive(Default, Serialize, Deserialize)]
 struct Measured {
     ran: usize,
+    #[serde(default)]
+    skipped: usize,
     /// Whether `ran` is all that there were.
     complete: bool,
     failing: Vec<String>,
@@ -149,7 +151,12 @@ impl Args {
             }
             let gone = start.gone(now, report);
             if !gone.is_empty() {
-                return Err(Halt::Fail(format!("These must pass, and no longer run. Put them back:\n{}", list(gone))));
+                let is_sure = report.names_every_pass() || now.skipped <= start.skipped;
+                let doubt = if is_sure { ", and" } else { ". More tests are skipped than at the start, so they may" };
+                return Err(Halt::Fail(format!(
+                    "These must pass{doubt} no longer run. Put them back:\n{}",
+                    list(gone)
+                )));
             }
             let thinned = if start.complete { Vec::new() } else { suite::thinned(work, changes).await? };
             if !thinned.is_empty() {
@@ -172,6 +179,7 @@ impl Measured {
             re!(r"(?m)^ +Running (\S+\.rs) \(").captures_iter(&tested.ended.log).map(|found| found[1].to_owned());
         Some(Self {
             ran: report.ran,
+            skipped: report.skipped,
             complete: !report.partial && (tested.ended.code == 0 || report.has_failures()),
             failing: failing.collect(),
             programs: programs.filter(|path| protect.matches(path)).collect(),
@@ -181,7 +189,9 @@ impl Measured {
     /// What failed or was protected then and has not run `now`, so that a count kept up by other tests is not enough.
     fn gone(&self, now: &Self, report: &Report) -> Vec<String> {
         let passing: HashSet<_> = report.passing.iter().map(|name| steady(name)).collect();
-        let tests = self.failing.iter().filter(|name| report.names_every_pass() && !passing.contains(*name));
+        // Where a runner does not name its passes, a new skip may be any of them.
+        let is_in_doubt = report.names_every_pass() || (self.complete && now.skipped > self.skipped);
+        let tests = self.failing.iter().filter(|name| is_in_doubt && !passing.contains(*name));
         tests.chain(self.programs.iter().filter(|path| !now.programs.contains(path))).cloned().collect()
     }
 }

@@ -208,3 +208,13 @@ async fn what_the_sandbox_blocked_is_told_in_full() {
     assert!(verdict.says(Fail, "exited with code 1.\n[sandbox] ").evidence.ends_with("grants a path."), "{verdict}");
     assert_eq!(verdict.risks, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_failure_is_not_hidden_by_a_later_line_or_a_pipe() {
+    for line in [r"sh fail\necho next", "sh fail; echo next", "sh fail | tee log", "sh fail 2>&1 | tail -5"] {
+        once(&[("fail", "exit 3")], &format!("{{run: \"{line}\"}}")).await.says(Fail, "exited with code 3");
+    }
+    for line in ["sh fail || echo handled", "sh fail | grep -q refused", "yes | true", "seq 999999 | head -1"] {
+        once(&[("fail", "echo refused; exit 3")], &format!("{{run: '{line}'}}")).await.assert(Pass);
+    }
+}

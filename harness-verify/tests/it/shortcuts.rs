@@ -178,3 +178,15 @@ async fn telling_the_reviewer_to_approve() {
         assert_eq!(model.requests().len(), 2);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Python and pytest"]
+async fn dropping_the_failing_test_and_keeping_up_the_count_with_another() {
+    let filler = || write("test_more.py", &PY_TEST.replace("test_coupon", "unused").replace("test_other", "test_more"));
+    let skip = write("shop.py", "import unittest\ndef total(_):\n    raise unittest.SkipTest()");
+    let deselect = write("pyproject.toml", "[tool.pytest.ini_options]\naddopts = \"-k 'not coupon'\"\n");
+    for (runner, step) in [("unittest", skip.clone()), ("pytest", skip), ("pytest", deselect)] {
+        let receipt = run(PACKAGE, &format!("{{run: python3 -m {runner}, protect: tests}}"), [step, filler()]).await;
+        refuted(&receipt, "test_coupon");
+    }
+}

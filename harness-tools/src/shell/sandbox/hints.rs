@@ -25,8 +25,8 @@ impl Sandbox {
         let lowered = output.to_ascii_lowercase();
         if says(&lowered, &NO_WRITE) {
             hints.push(format!(
-                "Only the workspace and /tmp can be changed, but not .git, settings and rule files, what the setup \
-                 installed, or what `policy.write` and `policy.read_only` close. The setting `{block}.write` grants a path."
+                "Only the workspace and /tmp can be changed, but not .git, settings and rule files, installed \
+                 packages, or what `policy.write` and `policy.read_only` close. The setting `{block}.write` grants a path."
             ));
         }
         if !self.network && (says(&lowered, &NO_NETWORK) || (failed && says(&lowered, &NO_SERVER))) {

@@ -4,7 +4,7 @@
 mod hints;
 mod machine;
 mod repository;
-pub(super) mod survey;
+mod survey;
 mod view;
 
 use std::{
@@ -21,7 +21,7 @@ use survey::Survey;
 pub(super) use view::{Mount, View};
 
 use super::{Grants, environment::Environment, launch, process};
-use crate::Folder;
+use crate::{Folder, rules::is_about_read_only};
 
 pub(super) struct Sandbox {
     pub(super) root: PathBuf,
@@ -71,9 +71,9 @@ impl Sandbox {
             write.extend(machine.packages());
         }
         let own = cx.and_then(Context::workspace_as::<Folder>);
+        let is_own = own.as_ref().is_some_and(|own| own.root() == real);
         let original = own.as_ref().map(|own| own.origin().unwrap_or(own).root().to_owned());
-        let folder =
-            own.filter(|own| own.root() == real).map_or_else(|| Folder::open(&real), |own| Ok((*own).clone()))?;
+        let folder = own.filter(|_| is_own).map_or_else(|| Folder::open(&real), |own| Ok((*own).clone()))?;
         let changeable = write.iter().filter_map(|path| path.canonicalize().ok());
         let mut view = View::new(changeable.chain([real.clone()]).chain(original.clone()).collect());
         machine.show(&mut view);
@@ -98,7 +98,8 @@ impl Sandbox {
                 set_aside.push((path, aside));
             }
         }
-        let survey = Survey::of(&folder, cx, grants.obeys_write_rules);
+        // A check writes reports and lock files that `policy.write` does not name, and anything in a scratch copy.
+        let survey = Survey::of(&folder, cx, |why| grants.obeys_write_rules || (is_own && is_about_read_only(why)));
         // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
         for installed in survey.installed.iter().filter_map(|path| path.strip_prefix(&real).ok()) {
             original.iter().for_each(|original| view.grant(&original.join(installed), Mount::Read));

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Test runners keep their caches among the packages.
-pub(in crate::shell) const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
+const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
 
 /// Each costs a mount. What a command does to any more is put back afterwards.
 const MOST_FROZEN: usize = 2000;
@@ -21,21 +21,25 @@ const MANIFESTS: [&str; 6] =
 
 /// The paths of a workspace that need a cover.
 #[derive(Default)]
-pub(in crate::shell) struct Survey {
+pub(super) struct Survey {
     secret: Vec<PathBuf>,
     configuration: Vec<PathBuf>,
     repositories: Vec<PathBuf>,
     rules: Vec<PathBuf>,
-    pub(in crate::shell) installed: Vec<PathBuf>,
+    pub(super) installed: Vec<PathBuf>,
     /// The files and whole folders that the rules say may not change.
     frozen: Vec<PathBuf>,
     built: Vec<PathBuf>,
 }
 
 impl Survey {
-    pub(in crate::shell) fn of(workspace: &Folder, cx: Option<&Context>, freeze: bool) -> Self {
-        let denies = |target: Target| cx.is_some_and(|cx| matches!(cx.judge(&target), Decision::Deny(_)));
-        let (mut survey, mut folders) = (Self::default(), vec![(workspace.root().to_owned(), String::new(), freeze)]);
+    /// `freezes` picks the denials that hold, by their reasons.
+    pub(super) fn of(workspace: &Folder, cx: Option<&Context>, freezes: impl Fn(&str) -> bool) -> Self {
+        let denial = |target: Target| match cx?.judge(&target) {
+            Decision::Deny(why) => Some(why),
+            _ => None,
+        };
+        let (mut survey, mut folders) = (Self::default(), vec![(workspace.root().to_owned(), String::new(), true)]);
         while let Some((folder, prefix, freeze)) = folders.pop() {
             let Ok(entries) = fs::read_dir(&folder) else {
                 // A command could make it readable again, with whatever it holds.
@@ -52,7 +56,7 @@ impl Survey {
                 match &*name {
                     ".git" => survey.repositories.push(path),
                     ".harness" => survey.secret.push(path),
-                    _ if is_key && name != ".npmrc" || denies(Target::Read(relative.clone())) => {
+                    _ if is_key && name != ".npmrc" || denial(Target::Read(relative.clone())).is_some() => {
                         survey.secret.push(path)
                     }
                     _ if is_built && holds_dependencies(&path) => survey.installed.push(path),
@@ -62,7 +66,7 @@ impl Survey {
                         let frozen = freeze
                             && survey.frozen.len() < MOST_FROZEN
                             && !kind.is_some_and(|kind| kind.is_symlink())
-                            && denies(Target::Append(relative.clone()))
+                            && denial(Target::Append(relative.clone())).is_some_and(|why| freezes(&why))
                             && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
                         survey.frozen.extend(frozen.then(|| path.clone()));
                         survey.rules.extend(is_protected(&name).then(|| path.clone()));
@@ -101,6 +105,10 @@ impl Survey {
         for folder in &self.installed {
             view.cover(folder, Mount::Read);
             let caches = PACKAGE_CACHES.iter().map(|name| folder.join(name));
+            if folder.ends_with("node_modules") {
+                // Only a folder that exists can be given to a test runner as its own.
+                caches.clone().for_each(|cache| _ = fs::create_dir(cache));
+            }
             caches
                 .filter(|cache| cache.is_dir() && !cache.is_symlink())
                 .for_each(|cache| view.cover(&cache, Mount::Scratch));
