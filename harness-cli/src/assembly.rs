@@ -1,6 +1,6 @@
 //! From settings to a harness. Each way in starts no more than its purpose needs.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use harness_core::{Builder, Error, Harness, Limits, Result, RunId, Tool, testing, workspace::Workspace};
 use harness_memory::Summarizer;
@@ -14,12 +14,14 @@ impl Project {
     /// Call [`set_up`](Self::set_up) before a new run. For dry runs, pass the builder through [`plan::dry_run`].
     pub async fn builder(&self) -> Result<Builder> {
         let folder = self.folder()?;
-        self.traced(plan::real_run(self.detached().await?, &folder).store(self.store()?))
+        let builder = self.remembering(self.informed(self.equip(self.model_alone()?).await?)).await?;
+        self.traced(plan::real_run(builder, &folder).store(self.store()?))
     }
 
     /// Like [`builder`](Self::builder), with no store and no workspace, so that it leaves no trace.
+    /// It has no map or rules either, and its memory and tasks are empty.
     pub async fn detached(&self) -> Result<Builder> {
-        self.equip(self.model_alone()?).await
+        self.forgetting(self.equip(self.model_alone()?).await?)
     }
 
     /// The model, with its instructions, limits and secrets. It has no tools, and keeps runs in memory.
@@ -38,12 +40,21 @@ impl Project {
             let problem = format!("a money limit needs a price, and none is known for {}", info.name);
             return Err(self.mistake("model", problem + "; add one like price: {input: 3, output: 15}"));
         }
+        for (name, agent) in &settings.sub_agents {
+            let wrong = |why: &dyn Display| self.mistake("sub_agents", format!("sub_agents.{name}.model: {why}"));
+            let Some(model) = &agent.model else { continue };
+            model.client().and_then(|client| client.check()).map_err(|why| wrong(&why))?;
+            if model.build().map_err(|why| wrong(&why))?.info().price.is_none() && limits.cost.or(totals.cost).is_some()
+            {
+                return Err(wrong(&"a money limit needs its `price`"));
+            }
+        }
         Ok(self.keyless()?.limits(limits).total_limits(totals))
     }
 
     /// Like [`builder`](Self::builder), for [`Harness::replay`]: it needs no key and opens no store.
     pub async fn for_replay(&self) -> Result<Builder> {
-        self.equip(plan::real_run(self.keyless()?, &self.folder()?)).await
+        self.forgetting(self.informed(self.equip(plan::real_run(self.keyless()?, &self.folder()?)).await?))
     }
 
     /// A harness for reading, answering, undoing and pruning stored runs. It needs no key and starts no server.
@@ -51,6 +62,7 @@ impl Project {
         let builder = plan::real_run(self.keyless()?, &self.folder()?).tools(self.local_tools());
         // It is here for its credentials, so that they are masked where they are set.
         let builder = self.settings.http.iter().flat_map(|http| http.build()).fold(builder, Builder::tool);
+        let builder = self.undoing(self.delegating(builder)?);
         if self.has_store() { builder.store(self.store()?) } else { builder }.build()
     }
 
@@ -91,7 +103,7 @@ impl Project {
         Ok(self.settings.instructions.iter().fold(builder, Builder::instructions))
     }
 
-    fn local_tools(&self) -> impl Iterator<Item = Arc<dyn Tool>> + use<> {
+    pub(crate) fn local_tools(&self) -> impl Iterator<Item = Arc<dyn Tool>> + use<> {
         let git: Vec<_> = match self.settings.git {
             GitAccess::Off => Vec::new(),
             GitAccess::Read => git::read_only().collect(),
@@ -122,6 +134,7 @@ impl Project {
         if settings.work_state {
             builder = builder.work_state();
         }
+        let builder = self.delegating(builder)?;
         let mcp = settings.mcp.connect(self.root()).await.map_err(self.placed("mcp"))?;
         mcp.left_out().iter().for_each(|tool| self.warn(tool));
         Ok(builder.tools(mcp.tools()))

@@ -10,13 +10,18 @@
 //! ```
 
 mod assembly;
+mod knowledge;
 mod limits;
 pub mod page;
 mod project;
 mod settings;
+mod sub_agents;
+mod switch;
 mod trace;
 
 pub use limits::{Cap, LimitSettings};
 pub use project::Project;
 pub use settings::{GitAccess, Settings};
+pub use sub_agents::SubAgentSettings;
+pub use switch::Switch;
 pub use trace::TraceSettings;

@@ -93,6 +93,11 @@ impl Project {
 
     /// Opens the store in `.harness/`. That folder is made if need be, and tells git to ignore it.
     pub fn store(&self) -> Result<SqliteStore> {
+        self.make_state()?;
+        Ok(SqliteStore::open(self.database())?)
+    }
+
+    pub(crate) fn make_state(&self) -> Result<()> {
         let state = self.root.join(STATE);
         let prepare = || {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&state)?;
@@ -101,8 +106,7 @@ impl Project {
                 file => io::Write::write_all(&mut file?, b"*\n"),
             }
         };
-        prepare().map_err(|error| Error::Environment(format!("{}: {error}", state.display())))?;
-        Ok(SqliteStore::open(self.database())?)
+        prepare().map_err(|error| Error::Environment(format!("{}: {error}", state.display())))
     }
 
     /// Whether any run was ever stored here.

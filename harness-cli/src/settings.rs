@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use harness_core::{compaction::Compaction, document::one_or_many};
+use harness_memory::{MemorySettings, ProjectMap, ProjectRuleSettings, TaskSettings};
 use harness_models::ModelSettings;
 use harness_tools::{
     folder::FolderSettings,
@@ -10,7 +13,7 @@ use harness_tools::{
 };
 use serde::{Deserialize, Deserializer};
 
-use crate::{LimitSettings, TraceSettings};
+use crate::{LimitSettings, SubAgentSettings, Switch, TraceSettings};
 
 /// What `harness.yaml` says. Each block is the settings type of the part that it configures.
 ///
@@ -56,6 +59,17 @@ pub struct Settings {
     /// MCP servers, by name.
     #[serde(deserialize_with = "or_default")]
     pub mcp: McpSettings,
+    /// The project map.
+    pub map: Switch<ProjectMap, true>,
+    /// Rule files and skills.
+    pub rules: Switch<ProjectRuleSettings, true>,
+    /// Notes that outlive runs.
+    pub memory: Switch<MemorySettings, false>,
+    /// The task list and the change log.
+    pub tasks: Switch<TaskSettings, false>,
+    /// Sub-agents, by the names of their tools.
+    #[serde(deserialize_with = "or_default")]
+    pub sub_agents: BTreeMap<String, SubAgentSettings>,
     /// When the conversation is made shorter.
     #[serde(deserialize_with = "or_default")]
     pub compaction: Compaction,

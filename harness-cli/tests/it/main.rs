@@ -12,6 +12,7 @@ macro_rules! needs_sandbox {
 
 mod answers;
 mod changes;
+mod knowledge;
 mod observing;
 mod page;
 mod project;

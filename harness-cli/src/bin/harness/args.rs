@@ -68,6 +68,9 @@ pub enum Command {
         /// At most this many.
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
+        /// Sub-agents' runs too.
+        #[arg(long)]
+        all: bool,
     },
     /// Print a run's receipt, timeline, patch or journal, or write it as a page.
     Show(Show),

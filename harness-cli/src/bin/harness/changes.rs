@@ -31,6 +31,9 @@ impl App {
         let (plan, folder) = (Plan::of(&harness, &run).await?, self.project.folder()?);
         let applied = if check { plan.check(&folder).await } else { plan.apply(&folder).await };
         applied.map_err(|why| Error::Environment(why.to_string()))?;
+        if !check {
+            self.log(&harness.receipt(&run).await?).await;
+        }
         let paths: Vec<_> = plan.files().map(|change| &change.path).collect();
         let listed: String = paths.iter().map(|path| format!("\n  - {}", one_line(path, 4096))).collect();
         let text = match check {

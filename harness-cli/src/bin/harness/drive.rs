@@ -130,6 +130,9 @@ impl App {
             handle = harness.resume(&run).spawn().await?;
         };
         self.report(&harness, &receipt).await?;
+        if self.project.settings.tasks.0.is_some() && !self.is_dry(&harness, &run).await? {
+            self.log(&receipt).await;
+        }
         self.project.flush_traces().unwrap_or_else(|why| tell(format!("warning: {why}")));
         Ok(receipt.status().exit_code())
     }

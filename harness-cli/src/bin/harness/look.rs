@@ -17,10 +17,15 @@ use crate::{
 };
 
 impl App {
-    pub async fn runs(&self, status: Option<Status>, limit: Option<usize>) -> Result<u8> {
+    pub async fn runs(&self, status: Option<Status>, limit: Option<usize>, all: bool) -> Result<u8> {
         let mut query = Query::default();
-        (query.status, query.limit) = (status, limit);
-        let runs = self.project.records()?.runs(query).await?;
+        query.status = status;
+        let harness = self.project.records()?;
+        let mut runs = harness.runs(query).await?;
+        if !all {
+            runs = crate::without_sub_agents(&harness, &runs).await?;
+        }
+        runs.truncate(limit.unwrap_or(usize::MAX));
         let width = runs.iter().map(|run| run.run.as_str().chars().count()).fold(3, usize::max);
         let row = |run: &RunSummary| {
             let (age, objective) = (age(run.updated), one_line(&run.objective, 60));

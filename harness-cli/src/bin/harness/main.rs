@@ -21,7 +21,12 @@ use args::{Cli, Command};
 use clap::Parser;
 use console::{Console, failed, print_json, tell};
 use harness_cli::Project;
-use harness_core::{Answer, Error, Harness, Result, RunId, json, store::Query};
+use harness_core::{
+    Answer, Error, Harness, Result, RunId,
+    journal::{Event, Record},
+    json,
+    store::{Query, RunSummary},
+};
 
 struct App {
     project: Project,
@@ -58,7 +63,7 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
         Command::Reject { to, reason } => app(console)?.answer(to, Answer::Reject(reason)).await,
         Command::Steer { run, message } => app(console)?.steer(&run, &message).await,
         Command::Cancel { run } => app(console)?.cancel(&run).await,
-        Command::Runs { status, limit } => app(console)?.runs(status, limit).await,
+        Command::Runs { status, limit, all } => app(console)?.runs(status, limit, all).await,
         Command::Show(show) => app(console)?.show(show).await,
         Command::Replay { run, journal } => app(console)?.replay(run, journal).await,
         Command::Undo { run, step, redo } => app(console)?.undo(&run, step, redo).await,
@@ -75,7 +80,11 @@ impl App {
             return Err(Error::Invalid("the run's id is empty".into()));
         }
         let harness = self.project.records()?;
-        let runs = harness.runs(Query::default().prefix(id)).await?;
+        let mut runs = harness.runs(Query::default().prefix(id)).await?;
+        if runs.len() > 1 && runs.iter().all(|run| run.run.as_str() != id) {
+            let own = without_sub_agents(&harness, &runs).await?;
+            runs = if own.is_empty() { runs } else { own };
+        }
         let ids: Vec<_> = runs.iter().map(|run| run.run.as_str()).collect();
         match ids[..] {
             [] => Err(Error::NotFound(id.into())),
@@ -87,6 +96,19 @@ impl App {
             }
         }
     }
+}
+
+/// A sub-agent's id ends with that of its call, such as `-c00000003`, so few journals need to be read.
+async fn without_sub_agents(harness: &Harness, runs: &[RunSummary]) -> Result<Vec<RunSummary>> {
+    let mut own = Vec::new();
+    for run in runs {
+        let may_be = run.run.as_str().rsplit_once("-c").is_some_and(|(_, call)| call.parse::<u32>().is_ok());
+        let has_parent = |first: &Record| matches!(&first.event, Event::Started(start) if start.parent.is_some());
+        if !(may_be && harness.journal(&run.run).await?.first().is_some_and(has_parent)) {
+            own.push(run.clone());
+        }
+    }
+    Ok(own)
 }
 
 /// An environment variable that is set and not blank.

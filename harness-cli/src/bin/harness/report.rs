@@ -20,6 +20,13 @@ impl App {
         Ok(())
     }
 
+    /// The work stands whether or not it is logged, so a failure here does not change the exit code.
+    pub async fn log(&self, receipt: &Receipt) {
+        if let Err(why) = self.project.record(receipt).await {
+            tell(format!("warning: the run is not in the change log, and closed no task: {why}"));
+        }
+    }
+
     fn next_steps(&self, receipt: &Receipt) -> Vec<String> {
         let resume = |flags: &str| self.console.command("resume", receipt.run(), flags);
         let mut steps: Vec<_> = receipt.waiting_for().iter().map(|open| ways_to_answer(&self.console, open)).collect();

@@ -1,0 +1,60 @@
+//! What an agent knows of a project: its map and rules, its memory and its tasks.
+
+use harness_core::{Builder, Error, Receipt, Result};
+use harness_memory::{Memory, ProjectRules, Tasks};
+
+use crate::Project;
+
+impl Project {
+    /// The project's notes, if `memory` is on.
+    pub async fn memory(&self) -> Result<Option<Memory>> {
+        let Some(settings) = &self.settings.memory.0 else { return Ok(None) };
+        self.make_state()?;
+        settings.open(self.root()).await.map(Some).map_err(self.placed("memory"))
+    }
+
+    /// The project's task list and change log, if `tasks` is on.
+    pub fn tasks(&self) -> Result<Option<Tasks>> {
+        let Some(settings) = &self.settings.tasks.0 else { return Ok(None) };
+        self.make_state()?;
+        settings.open(self.root()).map(Some).map_err(self.placed("tasks"))
+    }
+
+    /// If `tasks` is on, logs the run and closes the task that it proved. Call it after every run but a dry one.
+    pub async fn record(&self, receipt: &Receipt) -> Result<()> {
+        let Some(tasks) = self.tasks()? else { return Ok(()) };
+        tasks.record(receipt).await.map(drop)
+    }
+
+    /// The map and the rules, which need a workspace.
+    pub(crate) fn informed(&self, builder: Builder) -> Builder {
+        let builder = self.settings.map.0.iter().cloned().fold(builder, Builder::source);
+        self.settings.rules.0.iter().cloned().map(ProjectRules::new).fold(builder, Builder::with)
+    }
+
+    pub(crate) async fn remembering(&self, builder: Builder) -> Result<Builder> {
+        let builder = self.memory().await?.into_iter().fold(builder, Builder::with);
+        Ok(self.tasks()?.into_iter().fold(builder, Builder::with))
+    }
+
+    /// The same tools on an empty file that goes with the harness.
+    pub(crate) fn forgetting(&self, builder: Builder) -> Result<Builder> {
+        if self.settings.memory.0.is_none() && self.settings.tasks.0.is_none() {
+            return Ok(builder);
+        }
+        let folder = tempfile::tempdir().map_err(|why| Error::Environment(format!("a temporary folder: {why}")))?;
+        let (file, mut builder) = (folder.path().join("memory.db"), builder.state(folder));
+        if self.settings.memory.0.is_some() {
+            builder = builder.with(Memory::open(&file)?);
+        }
+        Ok(if self.settings.tasks.0.is_some() { builder.with(Tasks::open(&file)?) } else { builder })
+    }
+
+    /// The same tools, for their undo. A file that cannot be opened does not keep anyone from reading runs.
+    pub(crate) fn undoing(&self, builder: Builder) -> Builder {
+        let existing = |path| Some(self.root().join(path)).filter(|file| file.exists());
+        let memory = self.settings.memory.0.as_ref().and_then(|it| Memory::open(existing(&it.path)?).ok());
+        let tasks = self.settings.tasks.0.as_ref().and_then(|it| Tasks::open(existing(&it.path)?).ok());
+        tasks.into_iter().fold(memory.into_iter().fold(builder, Builder::with), Builder::with)
+    }
+}
