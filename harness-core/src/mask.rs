@@ -24,7 +24,7 @@ pub const MASK: &str = "[secret hidden]";
 /// Keys whose issuers gave them a shape that nothing else has.
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     const PATTERN: &str = r"(?x-u)
-        \b(?: sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,} | [sr]k_live_[A-Za-z0-9]{20,}
+        (?: sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,} | [sr]k_live_[A-Za-z0-9]{20,}
             | gh[pousr]_[A-Za-z0-9]{36,} | github_pat_\w{40,} | glpat-[\w-]{20,} | xox[abprs]-[A-Za-z0-9-]{20,}
             | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35} | gsk_[A-Za-z0-9]{40,} | xai-[A-Za-z0-9]{40,}
             | hf_[A-Za-z0-9]{30,} | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{40,} )
@@ -32,6 +32,15 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
           (?: [\s\w+/=\\:,-]*? -----END\x20[A-Z\x20]*PRIVATE\x20KEY----- | (?:\s*[A-Za-z0-9+/=]{40,})+ )";
     Regex::new(PATTERN).expect("the pattern is fixed, and a test compiles it")
 });
+
+/// Whether a word can begin after `before`. The escapes of JSON, URLs and terminals end in a letter or a digit.
+fn is_word_start(before: &str) -> bool {
+    match before.as_bytes() {
+        [] | [.., b'\\', b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', b'0'..=b'9', _] => true,
+        [.., b'[', b'm' | b'K'] | [.., b'[' | b';', _, b'm'] | [.., b'[' | b';', _, _, b'm'] => true,
+        [.., last] => !last.is_ascii_alphanumeric() && *last != b'_',
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Masker {
@@ -60,7 +69,9 @@ impl Masker {
 
     /// Where the secrets lie, in order and with overlaps joined.
     pub(crate) fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let mut found: Vec<_> = SHAPES.find_iter(text).map(|m| m.range()).collect();
+        let shapes =
+            SHAPES.find_iter(text).filter(|m| m.as_str().starts_with('-') || is_word_start(&text[..m.start()]));
+        let mut found: Vec<_> = shapes.map(|m| m.range()).collect();
         if let Some(declared) = self.declared.as_ref().filter(|declared| declared.is_match(text)) {
             found.extend(declared.find_overlapping_iter(text).map(|m| m.range()));
             found.sort_by_key(|range| range.start);
@@ -164,7 +175,7 @@ impl Masker {
     /// Adds `piece` to the streamed text that is `held`, and releases what can no longer be part of a secret.
     pub(crate) fn stream(&self, held: &mut String, piece: &str) -> String {
         held.push_str(piece);
-        let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '\\' | '%');
         let mut safe = held.trim_end_matches(in_word).len();
         if let Some(begin) = held.rfind("-----BEGIN").filter(|at| !closed_block(&held[*at..])) {
             safe = safe.min(begin);

@@ -30,6 +30,8 @@ impl Session {
         if effectful {
             // What others changed before now must not be put down to this call.
             Box::pin(self.observe()).await?;
+            // A cancel may have come while the model or an earlier call was at work.
+            self.receive_all().await?;
             if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
                 return Ok(());
             }

@@ -35,7 +35,7 @@ impl Session {
 
     pub(crate) async fn act(self: &Arc<Self>, action: Action) -> Result<()> {
         // Mail can change the plan, so the state is asked again after any has come.
-        if matches!(action, Action::Ask | Action::Wait | Action::End(_)) && self.receive().await? {
+        if matches!(action, Action::Ask | Action::Wait | Action::End(_)) && self.receive_all().await? {
             return Ok(());
         }
         match action {
@@ -72,13 +72,24 @@ impl Session {
         })
     }
 
+    /// Takes the mail of the runs above as well, which take no step of their own while a sub-agent works.
+    async fn receive_all(&self) -> Result<bool> {
+        let mut any = false;
+        for run in self.lineage() {
+            any |= run.receive().await?;
+        }
+        Ok(any)
+    }
+
     /// Journals new mail, and says whether there was any.
     pub(crate) async fn receive(&self) -> Result<bool> {
         let cursor = self.read(|state| state.inbox.cursor);
         let mail = self.shared.store.inbox(&self.run, cursor).await?;
         let any = !mail.is_empty();
         for (mail, position) in mail.into_iter().zip(cursor + 1..) {
-            self.record(Event::Received { position, mail: Box::new(self.shared.masker.mail(mail)) });
+            let received = Event::Received { position, mail: Box::new(self.shared.masker.mail(mail)) };
+            // Sub-agents that run side by side may have read the same mail.
+            let _ = self.record_if(|state| (state.inbox.cursor < position).then_some((received, ())).ok_or(()));
         }
         Ok(any)
     }

@@ -57,7 +57,7 @@ impl Session {
         let mut report = UndoReport::default();
         let stands = |deed: &&Deed| deed.step >= step && deed.effect != Effect::None && deed.undone != Effect::Happened;
         let deeds: Vec<_> = self.read(|state| state.deeds.calls.iter().rev().filter(stands).cloned().collect());
-        for deed in deeds.iter().filter(|deed| deed.undo != Undo::Workspace) {
+        for deed in deeds.iter().filter(|deed| deed.undo != Undo::Workspace || self.workspace.is_none()) {
             let call = format!("{} {}", deed.tool, shorten(&self.shared.masker.text(&deed.arguments), 300));
             match self.undo_call(deed).await? {
                 Ok(()) => report.undone.push(call),
@@ -116,6 +116,7 @@ impl Session {
     async fn undo_call(self: &Arc<Self>, deed: &Deed) -> Result<Result<(), String>> {
         let tool = match self.shared.tools.get(&deed.tool) {
             _ if deed.undo == Undo::None => return Ok(Err("it has no undo".into())),
+            _ if deed.undo == Undo::Workspace => return Ok(Err("the run has no workspace to restore".into())),
             // A sub-agent's own journal knows what is safe.
             Some(tool) if deed.undo == Undo::Run => tool,
             _ if deed.effect == Effect::Possible => return Ok(Err("nobody knows whether it took effect".into())),
@@ -125,7 +126,8 @@ impl Session {
             None => return Ok(Err("this harness does not have the tool".into())),
             Some(tool) => tool,
         };
-        let args = serde_json::from_str(&deed.arguments).unwrap_or_else(|_| serde_json::json!({}));
+        let args =
+            serde_json::from_str::<Option<_>>(&deed.arguments).ok().flatten().unwrap_or_else(|| serde_json::json!({}));
         let cx = Context { call: Some(deed.call), undoing: true, ..Context::new(self) };
         self.record(Event::UndoStarted(deed.call));
         self.flush().await?;

@@ -185,7 +185,9 @@ impl Harness {
         let no_mail =
             state.inbox.queued.is_empty() && self.shared.store.inbox(lease.run(), state.inbox.cursor).await?.is_empty();
         // A check that waits may be settled by a change to the files, so it is always looked at again.
-        let could_move = self.shared.approver.is_some() || state.gate.pending().is_some() || terms != state.terms;
+        // An undo may even have withdrawn its request.
+        let could_move =
+            self.shared.approver.is_some() || state.calls.pending().next().is_none() || terms != state.terms;
         let idle = match state.status {
             Status::Verified | Status::Unverified => no_mail,
             Status::Waiting => no_mail && !could_move,

@@ -74,7 +74,8 @@ impl Harness {
         self.post(run.into(), Mail::Steer(message.into())).await
     }
 
-    /// Stops a run at its next step, from any task or process; one that waits, when it is next resumed.
+    /// Stops a run and its sub-agents before their next step or effect, from any task or process; one that waits,
+    /// when it is next resumed.
     /// [`RunHandle::cancel`](crate::RunHandle::cancel) stops one at once.
     pub async fn cancel(&self, run: impl Into<RunId>) -> Result<()> {
         self.post(run.into(), Mail::Cancel).await
@@ -151,22 +152,33 @@ impl Harness {
     }
 
     /// Deletes the runs that ended at least `age` ago, and returns their ids.
-    /// One that waits, is in progress, was interrupted or has unread messages is kept.
+    /// One that waits, is in progress, was interrupted or has unread messages is kept,
+    /// unless it is a sub-agent of one that goes.
     pub async fn prune(&self, age: Duration) -> Result<Vec<RunId>> {
         let until = journal::now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
         let mut ended = self.runs(Query { updated_until: Some(until), ..Query::default() }).await?;
-        ended.retain(|run| !matches!(run.status, Status::Waiting | Status::Running));
         let mut pruned = Vec::new();
         // A sub-agent's run goes only once its parent has, which may take another pass.
         loop {
             let before = pruned.len();
             for listed in std::mem::take(&mut ended) {
-                if self.remove(&listed).await? { pruned.push(listed.run) } else { ended.push(listed) }
+                let is_over = !matches!(listed.status, Status::Waiting | Status::Running)
+                    || self.is_child_of(&listed.run, &pruned).await?;
+                if is_over && self.remove(&listed).await? { pruned.push(listed.run) } else { ended.push(listed) }
             }
             if pruned.len() == before {
                 return Ok(pruned);
             }
         }
+    }
+
+    async fn is_child_of(&self, run: &RunId, parents: &[RunId]) -> Result<bool> {
+        if parents.is_empty() {
+            return Ok(false);
+        }
+        let records = self.shared.store.read(run).await?;
+        let Some(Event::Started(start)) = records.first().map(|record| &record.event) else { return Ok(false) };
+        Ok(start.parent.as_ref().is_some_and(|parent| parents.contains(parent)))
     }
 
     async fn remove(&self, listed: &RunSummary) -> Result<bool> {

@@ -7,12 +7,15 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 
 use super::{Durability, Lease, Mail, Query, RunSummary, StateStore, StoreError};
-use crate::{RunId, Status, journal::Record};
+use crate::{
+    RunId, Status,
+    journal::{Event, Record},
+};
 
 /// The default store. Runs last as long as the process, and clones share them.
 ///
 /// It keeps the 10,000 most recently used idle runs, or as many as fit in 256 MiB, and forgets older ones.
-/// A run that is in progress or waiting is never forgotten.
+/// A run that is in progress or waiting is never forgotten, and a sub-agent's run goes only with its parent's.
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Mutex<Runs>>);
 
@@ -34,6 +37,9 @@ struct Stored {
     bytes: usize,
     owned: bool,
     used: u64,
+    /// The run that it is kept with and counted in. A parent that found it gone would start it afresh.
+    parent: Option<RunId>,
+    children: Vec<RunId>,
 }
 
 impl Default for MemoryStore {
@@ -60,15 +66,30 @@ impl Runs {
         self.idle_bytes -= self.idle.remove(&stored.used).map_or(0, |(_, bytes)| bytes);
         self.clock += 1;
         stored.used = self.clock;
-        if !stored.owned && stored.summary.status != Status::Waiting {
+        if !stored.owned && stored.parent.is_none() && stored.summary.status != Status::Waiting {
             self.idle.insert(stored.used, (run.clone(), stored.bytes));
             self.idle_bytes += stored.bytes;
         }
         while self.idle.len() > 1 && (self.idle.len() > self.most_runs || self.idle_bytes > self.most_bytes) {
             let Some((_, (oldest, bytes))) = self.idle.pop_first() else { break };
-            self.all.remove(&oldest);
+            self.forget(&oldest);
             self.idle_bytes -= bytes;
         }
+    }
+
+    fn forget(&mut self, run: &RunId) {
+        for child in self.all.remove(run).into_iter().flat_map(|stored| stored.children) {
+            match self.all.get_mut(&child) {
+                Some(stored) if stored.owned => stored.parent = None,
+                _ => self.forget(&child),
+            }
+        }
+    }
+
+    fn adopt(&mut self, child: &RunId, parent: &RunId) {
+        let Some(above) = self.all.get_mut(parent).filter(|above| !above.records.is_empty()) else { return };
+        above.children.push(child.clone());
+        self.all.entry(child.clone()).and_modify(|stored| stored.parent = Some(parent.clone()));
     }
 }
 
@@ -88,7 +109,16 @@ impl Drop for Owner {
 impl Stored {
     fn new(run: &RunId) -> Self {
         let summary = RunSummary::new(run.clone());
-        Self { summary, records: Vec::new(), inbox: Vec::new(), bytes: 0, owned: false, used: 0 }
+        Self {
+            summary,
+            records: Vec::new(),
+            inbox: Vec::new(),
+            bytes: 0,
+            owned: false,
+            used: 0,
+            parent: None,
+            children: Vec::new(),
+        }
     }
 }
 
@@ -109,11 +139,25 @@ impl StateStore for MemoryStore {
         let stored = runs.all.get_mut(lease.run());
         let at_end = |stored: &&mut Stored| records.first().is_none_or(|first| first.seq == stored.summary.records);
         let stored = stored.filter(at_end).ok_or_else(|| StoreError::Conflict(lease.run().clone()))?;
+        let (mut bytes, mut above) = (0, stored.parent.clone());
         for record in &records {
             stored.summary.apply(record);
-            stored.bytes += size_of::<Record>() + record.event.weight();
+            bytes += size_of::<Record>() + record.event.weight();
         }
+        let parent = match records.first().map(|record| &record.event) {
+            Some(Event::Started(start)) => start.parent.clone(),
+            _ => None,
+        };
+        stored.bytes += bytes;
         stored.records.extend(records);
+        if let Some(parent) = parent {
+            runs.adopt(lease.run(), &parent);
+            above = runs.all.get(lease.run()).and_then(|stored| stored.parent.clone());
+        }
+        while let Some(stored) = above.and_then(|run| runs.all.get_mut(&run)) {
+            stored.bytes += bytes;
+            above = stored.parent.clone();
+        }
         Ok(())
     }
 
@@ -146,7 +190,12 @@ impl StateStore for MemoryStore {
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        self.lock().all.insert(lease.run().clone(), Stored { owned: true, ..Stored::new(lease.run()) });
+        let mut runs = self.lock();
+        let removed = runs.all.insert(lease.run().clone(), Stored { owned: true, ..Stored::new(lease.run()) });
+        for child in removed.into_iter().flat_map(|stored| stored.children) {
+            runs.all.entry(child.clone()).and_modify(|stored| stored.parent = None);
+            runs.touch(&child);
+        }
         Ok(())
     }
 }

@@ -169,3 +169,14 @@ async fn pruning_removes_only_runs_that_are_over() {
     assert_eq!(harness.prune(secs(0)).await.unwrap(), ["over".into()]);
     assert_eq!(harness.runs(Query::default()).await.unwrap().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_effect_starts_after_a_cancel() {
+    let (log, model) = (Log::default(), Scripted::new([call("t", 1).and_call("t", json!({"id": 2})), done()]));
+    let harness = Harness::builder(model).tool(log.slow_tool("t", Risk::Reversible, secs(2))).build().unwrap();
+    let run = harness.run("Go").id("r").spawn().await.unwrap();
+    tokio::time::sleep(secs(1)).await;
+    harness.cancel("r").await.unwrap();
+    assert_eq!((run.await.unwrap().status(), log.all()), (Status::Stopped, vec![1]));
+    assert_eq!((harness.resume("r").await.unwrap().answer(), log.all()), (Some("Done."), vec![1, 2]));
+}

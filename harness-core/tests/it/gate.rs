@@ -174,3 +174,13 @@ async fn without_a_workspace_any_call_that_is_not_a_read_makes_evidence_stale() 
     let receipt = harness.run(Contract::new("Go").done_when("ok")).await.unwrap();
     assert_eq!((receipt.verified().len(), receipt.not_verified()[0].reason), (0, Unproved::Stale));
 }
+
+#[tokio::test]
+async fn a_run_goes_on_after_an_undo_withdraws_its_review() {
+    let (builder, _, _, model) = fixer([write("main", "fixed"), done(), write("main", "fixed"), done()]);
+    let harness = builder.verifier("accepted", person()).build().unwrap();
+    harness.run(contract().done_when("accepted")).id("r").await.unwrap();
+    harness.undo("r").await.unwrap();
+    let receipt = harness.resume("r").await.unwrap();
+    assert_eq!((receipt.waiting_for().len(), model.requests().len()), (1, 4));
+}

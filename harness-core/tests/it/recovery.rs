@@ -222,3 +222,23 @@ async fn no_effect_starts_before_its_intent_is_synced_whenever_the_store_fails()
     }
     assert!((1..14).contains(&finished));
 }
+
+#[tokio::test]
+async fn an_undo_with_no_workspace_lists_the_writes_that_stand() {
+    let model = Scripted::new([write("main", "new"), done()]);
+    let harness = Harness::builder(model).tool(Files::default().tool()).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    assert_has(harness.undo("r").await.unwrap(), "the run has no workspace");
+}
+
+#[tokio::test]
+async fn an_undo_gets_the_arguments_that_its_call_got() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Book {
+        seats: Option<u8>,
+    }
+    let book = tool("book", "", |book: Book| async move { book.seats.is_some() }).undo_with(|_, _, _| async {});
+    let harness = allowing(&Scripted::new([Reply::call("book", "null"), done()]), book).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    assert_eq!(harness.undo("r").await.unwrap().undone.len(), 1);
+}

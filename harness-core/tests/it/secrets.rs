@@ -89,3 +89,11 @@ async fn a_secret_that_the_model_says_is_masked_in_the_stream_and_in_every_view(
 fn a_secret_too_short_to_mask_is_an_error() {
     assert_has(testing::builder().secret(SECRET).secret("").build().unwrap_err(), "secret number 2 is empty");
 }
+
+#[tokio::test]
+async fn a_well_known_key_is_masked_straight_after_an_escape() {
+    for escape in [r"\n", r"\t", r"\u003d", "%3D", "\x1b[1m", "\x1b[0;31m", "\x1b[m\x1b[K"] {
+        let text = format!("token{escape}ghp_{}", "aB3".repeat(12));
+        assert_eq!(testing::call(says(text), "{}").await.text, format!("token{escape}{MASK}"));
+    }
+}

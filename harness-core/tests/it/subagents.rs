@@ -1,7 +1,7 @@
 use harness_core::{
     Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop, SubAgent, json,
     model::{Message, Reply},
-    store::Query,
+    store::{MemoryStore, Query},
     testing::Scripted,
     tool,
 };
@@ -140,4 +140,41 @@ async fn undoing_the_parent_undoes_its_children() {
     assert_eq!(harness.run("Go").id("r").await.unwrap().changed().len(), 3);
     assert!(harness.undo("r").await.unwrap().is_complete());
     assert_eq!((voided.all(), files.get("booking")), (vec![2, 1], None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_reaches_children_at_their_next_step_and_other_mail_arrives_once() {
+    let log = Log::default();
+    let child = Harness::builder(worker()).tool(log.slow_tool("t", Risk::Read, secs(2)));
+    let harness = parent(&["1 2 3", "4 5 6"], helper(child)).build().unwrap();
+    let run = harness.run("Go").id("r").spawn().await.unwrap();
+    tokio::time::sleep(secs(1)).await;
+    harness.steer("r", "Hurry").await.unwrap();
+    harness.cancel("r").await.unwrap();
+    assert_eq!((run.await.unwrap().stopped(), log.all()), (Some(&Stop::Cancelled), vec![1, 4]));
+    let receipt = harness.resume("r").await.unwrap();
+    assert_eq!((receipt.answer().unwrap().matches("Hurry").count(), log.all().len()), (1, 6));
+}
+
+#[tokio::test]
+async fn the_memory_store_keeps_a_child_for_as_long_as_its_parent() {
+    let (log, store) = (Log::default(), MemoryStore::keeping(1, usize::MAX));
+    let child = Harness::builder(worker()).tool(log.tool("t", Risk::Reversible));
+    let harness = parent(&["1 2 3"], helper(child)).store(store).build().unwrap();
+    harness.run("Go").id("r").limits(Limits::default().steps(3)).await.unwrap();
+    harness.resume("r").limits(Limits::default()).await.unwrap();
+    assert_eq!(log.all(), [1, 2, 3]);
+    harness.run("Go").await.unwrap();
+    assert_eq!(harness.runs(Query::default()).await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn pruning_a_parent_takes_the_children_that_it_left_unfinished() {
+    let child = Harness::builder(worker()).tool(Log::default().tool("t", Risk::External));
+    let harness = parent(&["1"], helper(child)).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    assert_eq!(harness.prune(secs(0)).await.unwrap(), []);
+    harness.cancel("r").await.unwrap();
+    harness.resume("r").await.unwrap();
+    assert_eq!(harness.prune(secs(0)).await.unwrap().len(), 2);
 }
