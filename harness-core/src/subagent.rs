@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     Context, Contract, Criterion, Error, Harness, Output, Receipt, Risk, RunId, Status, ToolError, ToolSpec,
     receipt::How,
+    state::deeds::CHILD_DOUBTS,
     tool::{Failure, Pause, TypedTool, Undo},
 };
 
@@ -134,6 +135,10 @@ impl TypedTool for SubAgent {
                 return Err(pause(Pause::Suspended));
             }
         };
+        // Neither the parent nor its next sub-agent may repeat them unasked.
+        if !receipt.doubts.is_empty() {
+            cx.set_note(CHILD_DOUBTS, json!(receipt.doubts));
+        }
         match (receipt.status(), receipt.waiting_for().first()) {
             (Status::Waiting, Some(request)) => Err(pause(Pause::Relay(Box::new(request.clone())))),
             (Status::Stopped, _) if cx.session.is_stopping() => Err(pause(Pause::Suspended)),

@@ -2,6 +2,8 @@
 
 mod render;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -33,6 +35,9 @@ pub struct Receipt {
     work_state: WorkState,
     usage: Spent,
     limits: Limits,
+    /// The digests of the external calls that failed and may have taken effect.
+    #[serde(skip)]
+    pub(crate) doubts: BTreeSet<u64>,
 }
 
 /// One thing that a run did to the world and that still stands.
@@ -131,6 +136,7 @@ impl Receipt {
             work_state: state.work.clone(),
             usage: state.ledger.total,
             limits: state.terms.limits,
+            doubts: state.deeds.doubts.iter().copied().collect(),
         };
         receipt.add_changes(state, masker);
         receipt.add_evidence(state);

@@ -12,6 +12,9 @@ use crate::{
     workspace::Change,
 };
 
+/// The key of the note in which a run takes over a sub-agent's [doubts](Deeds::doubts).
+pub(crate) const CHILD_DOUBTS: &str = "sub-agent.doubts";
+
 #[derive(Default)]
 pub(crate) struct Deeds {
     /// The calls that were not reads, in order.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Phase, State, calls::Progress, history::Role};
+use super::{Phase, State, calls::Progress, deeds::CHILD_DOUBTS, history::Role};
 use crate::{
     Limit, Pending, Prompt, RequestId, Risk, Status, Stop,
     approval::{Answer, Need, Signed},
@@ -71,6 +71,9 @@ impl State {
             }
             Event::ChildDestructive => self.ledger.spend(|spent| spent.destructive += 1),
             Event::Worked(update) => self.work.merge(update),
+            Event::Noted { key, value } if key == CHILD_DOUBTS => {
+                self.deeds.doubts.extend(value.as_array().into_iter().flatten().filter_map(|digest| digest.as_u64()));
+            }
             Event::Noted { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
             Event::Stopping(stop) => self.stop(stop),
             // The turn may wait for days, so those who wrote meanwhile join it.

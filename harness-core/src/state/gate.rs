@@ -9,7 +9,8 @@ use crate::{
 };
 
 /// How often one check runs for one claim before we accept that the work will not hold still.
-const MOST_RUNS: u32 = 3;
+/// Each check that writes allows one run more, since its first write makes the others run again.
+const MOST_RUNS: usize = 3;
 
 pub(crate) struct Gate {
     pub(crate) checks: Vec<Check>,
@@ -27,8 +28,8 @@ pub(crate) struct Gate {
 pub(crate) struct Check {
     pub(crate) latest: Option<(Arc<Evidence>, u64)>,
     pub(crate) at_start: Option<Arc<Evidence>>,
-    runs: u32,
-    /// The paths that it has written while checking the present claim.
+    runs: usize,
+    /// The paths that it has written since anything but a check made a change.
     outputs: HashSet<String>,
 }
 
@@ -53,6 +54,7 @@ impl Gate {
     pub(crate) fn invalidate(&mut self) {
         self.version += 1;
         (self.waiting, self.answered) = (None, None);
+        self.checks.iter_mut().for_each(|check| check.outputs.clear());
     }
 
     /// Every check is to run afresh.
@@ -60,7 +62,6 @@ impl Gate {
         self.invalidate();
         self.allow_reruns();
         self.refuted = false;
-        self.checks.iter_mut().for_each(|check| check.outputs.clear());
     }
 
     pub(crate) fn allow_reruns(&mut self) {
@@ -128,7 +129,7 @@ impl Gate {
     }
 
     pub(crate) fn next(&self, pass: Pass) -> Next {
-        let mut failed = None;
+        let (mut failed, writers) = (None, self.checks.iter().filter(|check| !check.outputs.is_empty()).count());
         for &(rung, index) in &self.order {
             if failed.is_some_and(|failed| rung > failed) || (pass != Pass::Done && !rung.is_automatic()) {
                 break;
@@ -139,7 +140,7 @@ impl Gate {
                 // Nobody is kept waiting over work that must be repaired anyway.
                 None if self.waiting.is_some() && failed.is_some() => {}
                 None if self.waiting.is_some() => return Next::Waiting,
-                None if self.checks[index].runs < MOST_RUNS => return Next::Run(index),
+                None if self.checks[index].runs < MOST_RUNS + writers => return Next::Run(index),
                 None => {}
             }
         }

@@ -184,3 +184,23 @@ async fn a_run_goes_on_after_an_undo_withdraws_its_review() {
     let receipt = harness.resume("r").await.unwrap();
     assert_eq!((receipt.waiting_for().len(), model.requests().len()), (1, 4));
 }
+
+#[tokio::test]
+async fn after_a_change_by_someone_else_what_a_check_rewrites_makes_evidence_stale_again() {
+    let (builder, files, ..) = fixer([write("main", "rough"), done()]);
+    let seen = files.clone();
+    let format = writer(&files, move || seen.get("style").unwrap_or("fixed".into()));
+    let harness = builder.verifier("format", format).verifier("accepted", person()).build().unwrap();
+    harness.run(contract().done_when(("format", "main")).done_when("accepted")).id("r").await.unwrap();
+    files.set("style", "mangled");
+    let receipt = harness.resume("r").await.unwrap();
+    assert_eq!(receipt.not_verified()[0].evidence.as_deref(), Some("found \"mangled\""));
+}
+
+#[tokio::test]
+async fn any_number_of_checks_that_write_reports_settle() {
+    let ((builder, files, ..), clock) = (fixer([done()]), Log::default());
+    let harness = builder.verifier("report", writer(&files, move || clock.push(0).to_string())).build().unwrap();
+    let contract = (0..6).fold(Contract::new("Go"), |contract, path| contract.done_when(("report", path.to_string())));
+    assert_eq!(harness.run(contract).await.unwrap().status(), Status::Verified);
+}

@@ -178,3 +178,17 @@ async fn pruning_a_parent_takes_the_children_that_it_left_unfinished() {
     harness.resume("r").await.unwrap();
     assert_eq!(harness.prune(secs(0)).await.unwrap().len(), 2);
 }
+
+#[tokio::test]
+async fn a_call_that_may_have_taken_effect_in_one_child_needs_approval_in_the_next() {
+    let log = Log::default();
+    let sent = log.clone();
+    let lost = tool("t", "", move |order: Order| {
+        sent.push(order.id);
+        async { Err::<(), _>(harness_core::ToolError::maybe_done("the connection was lost")) }
+    });
+    let harness = parent(&["7", "7"], helper(Harness::builder(worker()).tool(lost))).policy(allow).build().unwrap();
+    let receipt = harness.run("Go").await.unwrap();
+    assert_eq!(log.all(), [7]);
+    assert_has(&receipt.waiting_for()[0], "may have taken effect");
+}
