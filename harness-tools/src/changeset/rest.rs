@@ -132,8 +132,7 @@ impl Rest {
 
 fn json(response: &Response) -> Result<Value, ToolError> {
     response.output()?;
-    let not_json = |error| ToolError::not_done(format!("{} did not answer with JSON: {error}", response.url()));
-    serde_json::from_str(&response.text()).map_err(not_json)
+    response.json().map_err(ToolError::not_done)
 }
 
 fn next_link(response: &Response) -> Option<&str> {

@@ -9,7 +9,7 @@ use harness_core::{
 };
 use reqwest::{StatusCode, Url, header::HeaderMap};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// An HTTP method.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +125,15 @@ impl Response {
         let label = kind.split(';').find_map(|part| part.trim().strip_prefix("charset="));
         let encoding = label.and_then(|label| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
         encoding.unwrap_or(encoding_rs::UTF_8).decode(&self.body).0
+    }
+
+    /// The body of a successful response, as JSON.
+    ///
+    /// Any other response is an error that says whether the request may have taken effect, so a tool can use `?`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
+        self.output()?;
+        let not_json = |error| ToolError::maybe_done(format!("{} did not answer with JSON: {error}", self.url));
+        serde_json::from_str(&self.text()).map_err(not_json)
     }
 
     pub(super) fn redirect(&self) -> Option<Url> {
