@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use harness_core::{Builder, Error, Harness, Limits, Result, RunId, Tool, testing, workspace::Workspace};
+use harness_core::{Builder, Error, Harness, Limits, Model, Result, RunId, Tool, testing, workspace::Workspace};
 use harness_memory::Summarizer;
 use harness_tools::{Folder, Shell, files, git, hooks::AfterEdit, plan};
 
@@ -27,15 +27,17 @@ impl Project {
     /// The model, with its instructions, limits and secrets. It has no tools, and keeps runs in memory.
     pub fn model_alone(&self) -> Result<Builder> {
         let settings = &self.settings;
-        let Some(model) = &settings.model else {
+        let Some(model) = self.model()? else {
             let (file, root) = (Self::FILE, self.root().display());
             return Err(Error::Invalid(format!(
                 "there is no `model` in a {file} in {root}; write one with `harness init`, or give --model API:NAME"
             )));
         };
-        model.client().and_then(|client| client.check()).map_err(self.placed("model"))?;
+        if let (None, Some(model)) = (&self.own_model, &settings.model) {
+            model.client().and_then(|client| client.check()).map_err(self.placed("model"))?;
+        }
         let (limits, totals) = (settings.limits.over(Limits::default()), settings.total_limits.over(Limits::none()));
-        let info = model.build().map_err(self.placed("model"))?.info();
+        let info = model.info();
         if info.price.is_none() && limits.cost.or(totals.cost).is_some() {
             let problem = format!("a money limit needs a price, and none is known for {}", info.name);
             return Err(self.mistake("model", problem + "; add one like price: {input: 3, output: 15}"));
@@ -95,9 +97,13 @@ impl Project {
         Shell::new(self.settings.sandbox.clone()).setup(self.settings.setup.clone())
     }
 
+    fn model(&self) -> Result<Option<Arc<dyn Model>>> {
+        let (None, Some(model)) = (&self.own_model, &self.settings.model) else { return Ok(self.own_model.clone()) };
+        Ok(Some(Arc::new(model.build().map_err(self.placed("model"))?)))
+    }
+
     fn keyless(&self) -> Result<Builder> {
-        let model =
-            self.settings.model.as_ref().map(|model| model.build()).transpose().map_err(self.placed("model"))?;
+        let model = self.model()?;
         let builder =
             self.secrets()?.into_iter().fold(model.map_or_else(testing::builder, Harness::builder), Builder::secret);
         Ok(self.settings.instructions.iter().fold(builder, Builder::instructions))

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use harness_core::{Error, Result, document::Document, text::suggestion};
+use harness_core::{Error, Model, Result, document::Document, text::suggestion};
 use harness_memory::SqliteStore;
 use harness_models::ModelSettings;
 use harness_tools::Folder;
@@ -27,6 +27,7 @@ pub struct Project {
     pub(crate) otel: Arc<std::sync::OnceLock<harness_otel::Otel>>,
     /// The settings, which may be changed before a harness is built.
     pub settings: Settings,
+    pub(crate) own_model: Option<Arc<dyn Model>>,
 }
 
 impl Project {
@@ -56,7 +57,14 @@ impl Project {
             [file] => Document::read(file.strip_prefix(here).unwrap_or(file))?,
             _ => return Err(Error::Invalid(format!("{} has both {}; keep one", root.display(), FILES.join(" and ")))),
         };
-        Ok(Self { settings: document.parse()?, document, root, warnings: Arc::default(), otel: Arc::default() })
+        Ok(Self {
+            settings: document.parse()?,
+            own_model: None,
+            document,
+            root,
+            warnings: Arc::default(),
+            otel: Arc::default(),
+        })
     }
 
     /// The workspace's root.
@@ -84,6 +92,11 @@ impl Project {
             own.base_url = Some(base_url.into());
         }
         Ok(())
+    }
+
+    /// Puts a model of your own, such as a scripted one, in place of the settings'. A money limit needs its price.
+    pub fn use_model(&mut self, model: impl Model) {
+        self.own_model = Some(Arc::new(model));
     }
 
     /// The workspace.
