@@ -57,8 +57,8 @@ impl Enforced {
     /// Names the file in an objection, and drops anything else.
     fn signed(&self, decision: Decision) -> Decision {
         match decision {
-            Decision::Ask(why) => Decision::Ask(format!("{why} of {}", self.terms.path)),
-            Decision::Deny(why) => Decision::Deny(format!("{why} of {}", self.terms.path)),
+            Decision::Ask(why) => Decision::Ask(format!("{why}, as set in {}", self.terms.path)),
+            Decision::Deny(why) => Decision::Deny(format!("{why}, as set in {}", self.terms.path)),
             Decision::Allow | Decision::Abstain => Decision::Abstain,
         }
     }
