@@ -11,6 +11,7 @@
 
 mod assembly;
 mod knowledge;
+pub mod lessons;
 mod limits;
 pub mod page;
 mod project;

@@ -44,7 +44,9 @@
 //! its timer on. The `yaml` feature reads contracts from YAML.
 
 pub mod approval;
+pub mod audit;
 mod budget;
+pub mod checkup;
 pub mod compaction;
 mod context;
 mod contract;
@@ -89,7 +91,7 @@ pub use context::Context;
 pub use contract::{Contract, Criterion};
 pub use engine::{Metered, undo::UndoReport};
 pub use error::{Error, Result};
-pub use harness::{Builder, Bundle, Difference, Harness, Run};
+pub use harness::{Builder, Bundle, Description, Difference, Harness, Run};
 pub use ids::{CallId, RequestId, RunId};
 pub use live::{Cancel, Live, RunHandle};
 pub use mask::MASK;

@@ -33,6 +33,12 @@ pub trait ContextSource: Send + Sync + 'static {
     async fn prepare(&self, _run: &mut Opening<'_>) -> Result<(), String> {
         Ok(())
     }
+
+    /// What a [`Description`](crate::Description) calls it. The default is the name of its type.
+    fn label(&self) -> &str {
+        let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
+        path.rsplit("::").next().unwrap_or(path)
+    }
 }
 
 /// A run that is about to start. A source can add to what it must prove, and take nothing away.

@@ -12,7 +12,9 @@ macro_rules! needs_sandbox {
 
 mod answers;
 mod changes;
+mod doctor;
 mod knowledge;
+mod learning;
 mod observing;
 mod page;
 mod project;

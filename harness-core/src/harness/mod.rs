@@ -1,6 +1,7 @@
 //! The harness itself: starting runs, and reaching those in its store.
 
 mod builder;
+mod describe;
 pub(crate) mod open;
 mod reach;
 pub(crate) mod registry;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use builder::{Builder, Bundle};
+pub use describe::Description;
 pub use replay::Difference;
 pub use run::Run;
 use run::Task;

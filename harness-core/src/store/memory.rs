@@ -124,6 +124,10 @@ impl Stored {
 
 #[async_trait]
 impl StateStore for MemoryStore {
+    fn is_durable(&self) -> bool {
+        false
+    }
+
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let mut runs = self.lock();
         let stored = runs.all.entry(run.clone()).or_insert_with(|| Stored::new(run));

@@ -43,6 +43,11 @@ pub trait StateStore: Send + Sync + 'static {
 
     /// Deletes the leased run and its mail.
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError>;
+
+    /// Whether runs outlive the process. Only a [`Description`](crate::Description) asks.
+    fn is_durable(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
@@ -67,6 +72,9 @@ impl<S: StateStore + ?Sized> StateStore for Arc<S> {
     }
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
         (**self).remove(lease).await
+    }
+    fn is_durable(&self) -> bool {
+        (**self).is_durable()
     }
 }
 

@@ -103,6 +103,17 @@ pub enum Command {
     },
     /// Get one reply from the model. No tool runs and nothing is stored.
     Ask(Ask),
+    /// Report what runs spent and how they failed, and propose changes to the rules that would prevent it.
+    Audit {
+        /// Only the latest N runs.
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        /// Make the change that the proposal with this id showed.
+        #[arg(long, value_name = "ID")]
+        accept: Option<String>,
+    },
+    /// Answer the checklist for this project, name its level, and try the model, sandbox, MCP servers and store.
+    Doctor(Doctor),
     /// Delete old runs that have ended.
     Prune {
         /// How long ago they must have ended.
@@ -233,6 +244,17 @@ pub struct Ask {
     /// Offer the project's tools, to see which the model would call.
     #[arg(long)]
     pub tools: bool,
+    #[command(flatten)]
+    pub model: ModelFlags,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The contract. The default is the project's task.yaml.
+    pub task: Option<PathBuf>,
+    /// Check the model's settings, but send it no request.
+    #[arg(long)]
+    pub offline: bool,
     #[command(flatten)]
     pub model: ModelFlags,
 }

@@ -1,5 +1,6 @@
 //! The commands that set a run going: `run`, `resume`, `send` and `fork`.
 
+use harness_cli::lessons::UNATTENDED;
 use harness_core::{
     Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, approval::Need, journal::Event,
 };
@@ -152,7 +153,7 @@ impl App {
 
 /// A review or an unknown outcome is not a request for permission: a no would be a lie, so those still wait.
 async fn nobody(request: Pending) -> Option<harness_core::approval::Signed> {
-    let denied = Answer::reject("this run is unattended, so nobody can approve or answer anything").by("--unattended");
+    let denied = Answer::reject("this run is unattended, so nobody can approve or answer anything").by(UNATTENDED);
     matches!(request.kind, Need::Approval | Need::Question).then_some(denied)
 }
 

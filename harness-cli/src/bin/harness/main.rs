@@ -3,8 +3,10 @@
 mod answer;
 mod args;
 mod ask;
+mod audit;
 mod changes;
 mod console;
+mod doctor;
 mod drive;
 mod init;
 mod interrupt;
@@ -69,6 +71,8 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
         Command::Undo { run, step, redo } => app(console)?.undo(&run, step, redo).await,
         Command::Apply { run, check } => app(console)?.apply(&run, check).await,
         Command::Ask(ask) => app(console)?.ask(ask).await,
+        Command::Audit { limit, accept } => app(console)?.audit(limit, accept).await,
+        Command::Doctor(doctor) => app(console)?.doctor(doctor).await,
         Command::Prune { older_than } => app(console)?.prune(older_than).await,
     }
 }
