@@ -97,7 +97,7 @@ impl Project {
         Shell::new(self.settings.sandbox.clone()).setup(self.settings.setup.clone())
     }
 
-    fn model(&self) -> Result<Option<Arc<dyn Model>>> {
+    pub(crate) fn model(&self) -> Result<Option<Arc<dyn Model>>> {
         let (None, Some(model)) = (&self.own_model, &self.settings.model) else { return Ok(self.own_model.clone()) };
         Ok(Some(Arc::new(model.build().map_err(self.placed("model"))?)))
     }

@@ -1,5 +1,7 @@
 //! The `sub_agents:` block.
 
+use std::sync::Arc;
+
 use harness_core::{Builder, Criterion, Harness, Limits, Result, SubAgent, document::one_or_many, testing};
 use harness_models::ModelSettings;
 use harness_tools::files;
@@ -49,7 +51,10 @@ impl Project {
 
     /// Its budget, policies and hooks are its parent's.
     fn specialist(&self, own: &SubAgentSettings) -> Result<Harness> {
-        let model = own.model.as_ref().or(self.settings.model.as_ref()).map(ModelSettings::build).transpose()?;
+        let model = match &own.model {
+            Some(model) => Some(Arc::new(model.build()?) as _),
+            None => self.model()?,
+        };
         let builder = model.map_or_else(testing::builder, Harness::builder).limits(Limits::none().verifications(5));
         let builder = self.settings.instructions.iter().chain(&own.instructions).fold(builder, Builder::instructions);
         let builder = if own.read_only { builder.tools(files::read_only()) } else { builder.tools(self.local_tools()) };

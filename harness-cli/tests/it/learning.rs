@@ -50,7 +50,7 @@ fn what_people_keep_refusing_is_denied_in_the_next_run() {
     project.server.script([write("config/prod.toml", "c"), write("config/dev.toml", "c"), say("Done.")]);
     project.harness("run -p Work", 3);
     assert!(!project.has("config/prod.toml") && project.has("config/dev.toml"));
-    assert!(project.server.heard().contains("of .ai/rules/lesson-"));
+    assert!(project.server.heard().contains("as set in .ai/rules/lesson-"));
 }
 
 #[test]
