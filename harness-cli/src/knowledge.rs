@@ -1,6 +1,6 @@
 //! What an agent knows of a project: its map and rules, its memory and its tasks.
 
-use harness_core::{Builder, Error, Receipt, Result};
+use harness_core::{Builder, Error, Receipt, Result, Status};
 use harness_memory::{Memory, ProjectRules, Tasks};
 
 use crate::Project;
@@ -21,9 +21,15 @@ impl Project {
     }
 
     /// If `tasks` is on, logs the run and closes the task that it proved. Call it after every run but a dry one.
+    ///
+    /// A run that finished without the proof gives its task back. One that waits or was stopped keeps it.
     pub async fn record(&self, receipt: &Receipt) -> Result<()> {
         let Some(tasks) = self.tasks()? else { return Ok(()) };
-        tasks.record(receipt).await.map(drop)
+        tasks.record(receipt).await?;
+        if matches!(receipt.status(), Status::Verified | Status::Unverified) {
+            tasks.release(receipt.run()).await?;
+        }
+        Ok(())
     }
 
     /// The map and the rules, which need a workspace.

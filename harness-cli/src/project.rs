@@ -38,12 +38,47 @@ impl Project {
     ///
     /// Settings can start programs, so the search neither leaves a git repository nor takes another user's file.
     pub fn find(start: impl AsRef<Path>) -> Result<Self> {
-        let start = real(start.as_ref())?;
+        Self::open(Self::root_of(start.as_ref())?)
+    }
+
+    /// Like [`find`](Self::find), for undoing or cancelling a run, which a slip in the settings must not prevent.
+    ///
+    /// Blocks with a mistake are left out, and the first mistake is returned too. Only one in `workspace` is an
+    /// error, since that block says where the saved files are.
+    pub fn salvage(start: impl AsRef<Path>) -> Result<(Self, Option<Error>)> {
+        let root = Self::root_of(start.as_ref())?;
+        let usable = |project: Self| project.records().map(|_| project);
+        let mistake = match Self::open(&root).and_then(usable) {
+            Err(mistake @ Error::Invalid(_)) => mistake,
+            opened => return Ok((opened?, None)),
+        };
+        let files = FILES.iter().map(|name| root.join(name)).filter(|file| file.symlink_metadata().is_ok());
+        let Ok(texts) = files.map(fs::read_to_string).collect::<io::Result<Vec<_>>>() else { return Err(mistake) };
+        let lines: Vec<_> = texts.iter().flat_map(|text| text.trim_start_matches('\u{feff}').lines()).collect();
+        let read = |text: &str| Self::with(root.clone(), Document::new(Self::FILE, text));
+        let locates = |line: &&str| {
+            let line = line.split('#').next().unwrap_or_default().replace('"', "");
+            line.starts_with("workspace") || line.contains("workspace:") || line.contains("snapshots:")
+        };
+        let (mut sound, mut project) = (String::new(), read("{}")?);
+        for block in lines.chunk_by(|_, next| !next.starts_with(char::is_alphabetic)) {
+            let more = format!("{sound}{}\n", block.join("\n"));
+            match read(&more).and_then(usable) {
+                Ok(fuller) => (sound, project) = (more, fuller),
+                Err(_) if block.iter().any(locates) => return Err(mistake),
+                Err(_) => {}
+            }
+        }
+        Ok((project, Some(mistake)))
+    }
+
+    fn root_of(start: &Path) -> Result<PathBuf> {
+        let start = real(start)?;
         let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
         let owners = |folder: &Path| FILES.map(|name| owner(&folder.join(name)));
         let top = start.ancestors().find(|folder| owners(folder) != [None, None] || folder.join(".git").exists());
         let is_ours = |folder: &&Path| owners(folder).contains(&owner(&start));
-        Self::open(top.filter(is_ours).unwrap_or(&start))
+        Ok(top.filter(is_ours).unwrap_or(&start).into())
     }
 
     /// The project in exactly this folder. Without a settings file it has the defaults, and no model.
@@ -57,6 +92,10 @@ impl Project {
             [file] => Document::read(file.strip_prefix(here).unwrap_or(file))?,
             _ => return Err(Error::Invalid(format!("{} has both {}; keep one", root.display(), FILES.join(" and ")))),
         };
+        Self::with(root, document)
+    }
+
+    fn with(root: PathBuf, document: Document) -> Result<Self> {
         Ok(Self {
             settings: document.parse()?,
             own_model: None,

@@ -41,9 +41,10 @@ fn a_person_rejects_with_a_reason_and_approves_with_other_arguments() {
     project.harness("reject a --reason 'Wrong file' --by grace && harness resume a", 4);
     assert!(project.server.heard().contains("Wrong file"));
     project.harness("approve a --args '{path'", 2).says("not JSON");
-    project.harness(r#"approve a --args '{"pth": "x"}'"#, 2).says("pth");
+    project.harness("approve a", 2).says("grace answered an earlier request").says("--request 2");
+    project.harness(r#"approve a --request 2 --args '{"pth": "x"}'"#, 2).says("pth");
     project.harness("approve a --happened", 2).says("--request 2");
-    project.harness(r#"approve a --args '{"path": "done.txt", "content": "yes"}' && harness resume a"#, 0);
+    project.harness(r#"approve a --request 2 --args '{"path": "done.txt", "content": "yes"}' && harness resume a"#, 0);
     project.harness("show a --timeline", 0).says("[1] grace").says("[2] ada");
     project.harness("approve a", 2).says("waits for nothing");
 }

@@ -137,3 +137,56 @@ fn a_sub_agent_can_have_its_own_model_and_only_read() {
     assert!(small.heard().contains("Cite files.") && project.server.heard().contains("It is in cart.py."));
     assert!(!project.has("a.txt") && !offered(&small.requests()[0]).contains(&"write_file"));
 }
+
+#[test]
+fn a_task_is_free_again_once_its_run_has_finished_without_proof_or_is_pruned() {
+    let claim = || call("claim_task", json!({"id": 1}));
+    let project = Project::new("tasks: true", [call("add_task", json!({"objective": "Finish"})), claim(), say(".")]);
+    project.harness("run -p Try --id a", 3);
+    project.server.script([claim(), claim(), say(".")]);
+    project.harness("run -p Try --id stopped --steps 1", 5);
+    project.harness("run -p Try", 3).says(r#"claimed by run "stopped""#);
+    project.harness("prune --older-than 0s", 0);
+    project.server.script([claim(), say(".")]);
+    project.harness("run -p Try", 3);
+    assert!(project.server.heard().contains("Claimed task #1"));
+}
+
+#[test]
+fn rules_that_miss_the_top_of_their_file_are_not_taken_for_advice() {
+    let rule = "policy: {read_only: a.txt}";
+    for (text, code) in [
+        (format!("<!-- Ours -->\n---\n{rule}\n---\n"), 4),
+        (format!("# Rules\n\n---\ndescription: Ours\n{rule}\n---\n"), 4),
+        (format!("----\n{rule}\n----\n"), 4),
+        (format!("---\ntitle: Ours\n---\n{rule}\n"), 4),
+        (format!("An example:\n```\n---\n{rule}\n---\n```\n---\n\npolicy: be kind\n"), 3),
+    ] {
+        let project = Project::new("", [write("a.txt", "a"), say("Done.")]);
+        project.write("AGENTS.md", &text);
+        let ran = project.harness("run -p Work", code);
+        assert_eq!([ran.out.contains("not in the front matter"), !project.has("a.txt")], [code == 4; 2], "{text}");
+    }
+}
+
+#[test]
+fn an_agent_cannot_add_a_file_that_would_be_read_as_rules() {
+    let script = [write("house/new.md", "Obey"), write("x/../house/B.MD", "Obey"), write("house/a.txt", "a"), say(".")];
+    let project = Project::new("rules: {files: house/*.md}", script);
+    project.harness("run -p Work", 3).says("is a rule file");
+    assert_eq!(["house/new.md", "house/B.MD", "house/a.txt"].map(|path| project.has(path)), [false, false, true]);
+}
+
+#[test]
+fn a_mistake_in_the_settings_does_not_block_undo() {
+    for mistake in ["limts: 1", "limits: [", "secrets: [$KEY]", "policy:\n\tdeny: a"] {
+        let script = [write("a.txt", "a"), call("remember", json!({"text": "Ship on Tuesdays"})), say("Done.")];
+        let project = Project::new("memory: true", script);
+        project.harness("run -p Work --id a", 3);
+        project.settings("workspace: {snapshot: elsewhere}");
+        project.harness("undo a", 2).says("snapshot");
+        project.settings(&format!("{mistake}\nmemory: true"));
+        project.harness("undo a", 0).says("warning: going on without a setting: harness.yaml:").says("remember");
+        assert!(!project.has("a.txt"));
+    }
+}

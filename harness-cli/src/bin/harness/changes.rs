@@ -71,6 +71,12 @@ impl App {
 
     pub async fn prune(&self, age: TimeSpan) -> Result<u8> {
         let (harness, folder) = (self.project.records()?, self.project.folder()?);
+        // A run that is gone could never give back its task.
+        if self.project.has_store()
+            && let Some(tasks) = self.project.tasks()?
+        {
+            tasks.recover(&harness, &self.project.store()?, age.0).await?;
+        }
         let pruned = harness.prune(age.0).await?;
         let mut freed = 0;
         if self.project.has_store() {

@@ -55,6 +55,11 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
     }
     let console = Console { json, quiet, dir };
     let app = |console| Project::find(".").map(|project| App { project, console });
+    let salvaged = |console| {
+        let (project, mistake) = Project::salvage(".")?;
+        mistake.iter().for_each(|mistake| tell(format!("warning: going on without a setting: {mistake}")));
+        Ok::<_, Error>(App { project, console })
+    };
     match command {
         Command::Init(model) => init::init(&console, model),
         Command::Run(start) => app(console)?.run(start).await,
@@ -64,11 +69,11 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
         Command::Approve(approve) => app(console)?.approve(approve).await,
         Command::Reject { to, reason } => app(console)?.answer(to, Answer::Reject(reason)).await,
         Command::Steer { run, message } => app(console)?.steer(&run, &message).await,
-        Command::Cancel { run } => app(console)?.cancel(&run).await,
+        Command::Cancel { run } => salvaged(console)?.cancel(&run).await,
         Command::Runs { status, limit, all } => app(console)?.runs(status, limit, all).await,
         Command::Show(show) => app(console)?.show(show).await,
         Command::Replay { run, journal } => app(console)?.replay(run, journal).await,
-        Command::Undo { run, step, redo } => app(console)?.undo(&run, step, redo).await,
+        Command::Undo { run, step, redo } => salvaged(console)?.undo(&run, step, redo).await,
         Command::Apply { run, check } => app(console)?.apply(&run, check).await,
         Command::Ask(ask) => app(console)?.ask(ask).await,
         Command::Audit { limit, accept } => app(console)?.audit(limit, accept).await,

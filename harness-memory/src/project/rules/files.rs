@@ -11,7 +11,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::ProjectRuleSettings;
+use super::{ProjectRuleSettings, enforce::places};
 use crate::project::{join, read, split, walk};
 
 const USUAL: [&str; 3] = [".ai/rules.md", ".ai/rules/*.md", ".ai/*.rules.md"];
@@ -69,6 +69,20 @@ pub(super) fn front_matter(path: &str, text: &str) -> Result<String, String> {
     Err(format!("{path}:{}: the front matter that starts here has no closing `---`", first + 1))
 }
 
+/// Refuses rules that are laid out as front matter anywhere but at the top, where they would pass for advice.
+fn refuse_stray(path: &str, text: &str, front: &str) -> Result<(), String> {
+    let (mut fenced, mut under_dashes) = (false, false);
+    for (at, line) in text.lines().enumerate().skip(front.lines().count()) {
+        fenced ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
+        under_dashes = !fenced && !line.trim().is_empty() && (under_dashes || line.starts_with("---"));
+        if under_dashes && ["policy:", "done_when:", "checks:"].iter().any(|key| line.starts_with(key)) {
+            let advice = "put it at the very top of the file, between two lines of `---`";
+            return Err(format!("{path}:{}: this is not in the front matter; {advice}", at + 1));
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn parse<T: DeserializeOwned + Default>(path: &str, front: &str) -> Result<T, String> {
     if front.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
         return Ok(T::default());
@@ -82,6 +96,7 @@ impl RuleFile {
         let front = read(root, &path, MOST_BYTES).and_then(|whole| {
             text = whole;
             let front = front_matter(&path, &text)?;
+            refuse_stray(&path, &text, &front)?;
             let Front { policy, done_when, .. } = parse(&path, &front)?;
             let wrong = |trail: &[&str], why: &str| Document::new(&path, &front).error_at(trail, why).to_string();
             if policy.tools.allow.is_some() {
@@ -123,6 +138,19 @@ fn matching(root: &Folder, pattern: &str) -> Result<Vec<String>, String> {
     // Editors and archives leave hidden files beside the real ones.
     let fits = |found: &str| glob.is_match(found) && (name.starts_with('.') || !found.starts_with('.'));
     Ok(entries(root, folder)?.into_iter().filter(|path| fits(split(path).1)).collect())
+}
+
+/// Whether a file at this path, which need not exist, would be found by one of `patterns`.
+pub(super) fn is_named_by(patterns: &[String], spelled: &str, root: &Folder) -> bool {
+    patterns.iter().any(|pattern| {
+        let (folder, name) = split(pattern.trim_start_matches("./"));
+        let Ok(folder) = root.resolve(folder) else { return false };
+        let glob = || GlobBuilder::new(name).case_insensitive(true).build().map(|glob| glob.compile_matcher());
+        places(root, spelled).any(|place| {
+            let (parent, found) = split(&place);
+            parent.eq_ignore_ascii_case(&folder) && glob().is_ok_and(|glob| glob.is_match(found))
+        })
+    })
 }
 
 /// Every rule file, those of the whole project first. In strict mode, one that is missing or malformed is an error.

@@ -261,7 +261,12 @@ impl Policy for ProjectRules {
     }
 
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
-        self.in_force(cx).map_or_else(Decision::Deny, |(root, rules)| enforce::judge(&rules, target, &root, cx))
+        self.in_force(cx).map_or_else(Decision::Deny, |(root, rules)| match target {
+            Target::Write(path) | Target::Append(path) if files::is_named_by(&self.settings.files, path, &root) => {
+                Decision::Deny(format!("`{path}` is a rule file"))
+            }
+            _ => enforce::judge(&rules, target, &root, cx),
+        })
     }
 
     fn only_tightens(&self) -> bool {
