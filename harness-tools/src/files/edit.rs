@@ -1,4 +1,4 @@
-use harness_core::{Context, ToolError, ToolSpec, tool::Target};
+use harness_core::{Context, MASK, ToolError, ToolSpec, tool::Target};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -49,10 +49,14 @@ impl Edit {
     fn splices(&self, text: &str, old: &str, new: &str) -> Result<Vec<Splice>, ToolError> {
         let starts: Vec<_> = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let line_of = |at: usize| starts.partition_point(|start| *start <= at) - 1;
-        let mut exact: Vec<_> = text.match_indices(old).map(|(at, _)| at).collect();
+        // To change part of a mask would write the rest of it over the secret.
+        let masks: Vec<_> = text.match_indices(MASK).map(|(at, _)| at).collect();
+        let cuts = |at| masks[..masks.partition_point(|mask| *mask < at)].last().is_some_and(|m| at < m + MASK.len());
+        let is_whole = |at: &usize| !cuts(*at) && !cuts(at + old.len());
+        let mut exact: Vec<_> = text.match_indices(old).map(|(at, _)| at).filter(is_whole).collect();
         if let ([first], false) = (&exact[..], self.all) {
             let next = text.ceil_char_boundary(first + 1);
-            exact.extend(text[next..].find(old).map(|overlapping| next + overlapping));
+            exact.extend(text[next..].find(old).map(|overlapping| next + overlapping).filter(is_whole));
         }
         let loose = self.loosely(text, old, new);
         match exact[..] {

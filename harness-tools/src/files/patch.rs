@@ -96,10 +96,7 @@ fn splices(path: &str, file: &[&str], hunks: &[Hunk]) -> Result<Vec<Splice>, Too
     let (mut splices, mut cursor) = (Vec::new(), 0);
     for (hunk, number) in hunks.iter().zip(1..) {
         let wrong = |why: String| ToolError::invalid(format!("Nothing was changed. Hunk {number} of `{path}` {why}"));
-        if !hunk.after.is_empty() {
-            let anchor = file[cursor..].iter().position(|line| line.trim().starts_with(hunk.after));
-            cursor += anchor.unwrap_or(0);
-        }
+        cursor += hunk.anchor(&file[cursor..]).unwrap_or(0);
         let side = |other: char| {
             hunk.lines.iter().filter(|(sign, _)| *sign != other).map(|(_, line)| *line).collect::<Vec<_>>()
         };
@@ -137,11 +134,22 @@ fn splices(path: &str, file: &[&str], hunks: &[Hunk]) -> Result<Vec<Splice>, Too
 }
 
 impl Hunk<'_> {
+    /// The line that the header names. `def get` means `def get():` sooner than `def get_all():`.
+    fn anchor(&self, file: &[&str]) -> Option<usize> {
+        let rests = file.iter().enumerate().filter_map(|(at, line)| Some((at, line.trim().strip_prefix(self.after)?)));
+        let cuts_a_word = |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || c == '_');
+        let mut rests = rests.take(if self.after.is_empty() { 0 } else { usize::MAX });
+        rests.clone().find(|(_, rest)| !cuts_a_word(rest)).or_else(|| rests.next()).map(|(at, _)| at)
+    }
+
     /// Where the hunk's old lines begin, at `cursor` or later.
     fn place(&self, file: &[&str], old: &[&str], cursor: usize) -> Result<usize, String> {
         let is_anchored =
             file.get(cursor).is_some_and(|line| !self.after.is_empty() && line.trim().starts_with(self.after));
         if old.is_empty() {
+            if !self.after.is_empty() && !is_anchored {
+                return Err(format!("follows `{}`, which is not in the file, or is out of order.", self.after));
+            }
             return Ok(self.line.or(is_anchored.then_some(cursor + 1)).unwrap_or(file.len()).clamp(cursor, file.len()));
         }
         let keys: [fn(&str) -> &str; 2] = [str::trim_end, str::trim];

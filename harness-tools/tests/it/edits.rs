@@ -182,3 +182,13 @@ async fn the_mask_is_never_written_back() {
     ok(&kit, edit("doc", " a", " b")).await;
     assert_eq!(scene.read("doc"), format!("{MASK} b\n"));
 }
+
+#[tokio::test]
+async fn an_edit_does_not_match_inside_a_mask() {
+    let (word, key) = ("hidden", format!("ghp_{}", "a1B2".repeat(9)));
+    let scene = Scene::new(&[("f", &format!("{word} = {key}\nkey = {key}\n"))]);
+    let kit = scene.kit().await;
+    assert!(MASK.contains(word) && ok(&kit, read("f")).await.contains(MASK));
+    ok(&kit, ("edit_file", json!({"path": "f", "old": word, "new": "other", "all": true}))).await;
+    assert_eq!(scene.read("f"), format!("other = {key}\nkey = {key}\n"));
+}

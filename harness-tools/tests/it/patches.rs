@@ -76,3 +76,12 @@ fn the_diff_of_any_two_texts_turns_one_into_the_other() {
     });
     outcome.unwrap();
 }
+
+#[tokio::test]
+async fn an_anchor_names_its_own_line_and_one_that_is_missing_places_nothing() {
+    let scene = Scene::new(&[("a", "def get_all():\n    pass\ndef get():\n    pass\n")]);
+    let kit = scene.kit().await;
+    refused(&kit, patch("*** Update File: a\n@@ def put():\n+    log()\n"), "`def put():`").await;
+    ok(&kit, patch("*** Update File: a\n@@ def get\n-    pass\n+    return 1\n")).await;
+    assert_eq!(scene.read("a"), "def get_all():\n    pass\ndef get():\n    return 1\n");
+}
