@@ -97,11 +97,25 @@ impl Commands {
 
 /// The command lines that a program is given to run, or `None` if there is no telling.
 fn inner_lines(program: &str, arguments: &[Word]) -> Option<Vec<String>> {
-    if program != "eval" && !SHELLS.contains(&program) {
+    let has = |flag| arguments.iter().any(|word| has_flag(word, flag));
+    let takes_a_line = match program {
+        "watch" => true,
+        "flock" | "npx" => has('c') || is_among("--command", arguments) || is_among("--call", arguments),
+        "env" => has('S') || is_among("--split-string", arguments),
+        _ => false,
+    };
+    if !takes_a_line && program != "eval" && !SHELLS.contains(&program) {
         return Some(Vec::new());
     }
-    let has = |flag| arguments.iter().any(|word| has_flag(word, flag));
     let is_known = arguments.iter().all(|word| !word.unknown);
+    if takes_a_line {
+        let lines = arguments.iter().map(|word| match word.text.split_once('=') {
+            Some((option, value)) if option.starts_with("--") => value,
+            _ => word.text.trim_start_matches("-S"),
+        });
+        let is_line = |text: &&str| text.contains(|c: char| c.is_whitespace() || ";|&".contains(c));
+        return is_known.then(|| lines.filter(is_line).map(String::from).collect());
+    }
     let words = arguments.iter().map(|word| word.text.clone());
     if program == "eval" {
         return is_known.then(|| vec![words.skip_while(|word| word == "--").collect::<Vec<_>>().join(" ")]);

@@ -79,7 +79,8 @@ impl Parser<'_> {
                 '#' => while self.chars.next_if(|c| *c != '\n').is_some() {},
                 '<' | '>' if self.eat('(') => {
                     self.list(depth + 1);
-                    part.words.push(Word { unknown: true, ..Word::default() });
+                    // The word goes on after the bracket, so a `#` there starts no comment.
+                    part.words.push(Word { unknown: true, ..self.word(depth) });
                 }
                 '<' | '>' => self.redirection(c, depth),
                 '&' if self.eat('>') => self.redirection('>', depth),
@@ -132,6 +133,7 @@ impl Parser<'_> {
                     self.line.unclear |= !self.eat('\'');
                 }
                 '`' => self.give_up(),
+                '#' if word.text.is_empty() && !word.quoted => self.give_up(),
                 '$' => {
                     word.unknown = true;
                     word.text.push(c);
@@ -158,7 +160,7 @@ impl Parser<'_> {
             if !self.eat('}') {
                 self.give_up();
             }
-        } else if self.eat('[') || (!in_quotes && self.eat('\'')) {
+        } else if self.eat('[') || (!in_quotes && self.eat('\'')) || self.chars.clone().take(2).eq(['\\', '\n']) {
             self.give_up();
         }
     }
