@@ -151,6 +151,14 @@ async fn closed_files_are_neither_shown_nor_committed() {
     );
     done(&kit, "git_commit", json!({"message": "All", "paths": ["."]})).await;
     assert_eq!(sh(&scene, "git show --name-only --format="), "a\n");
+
+    sh(&scene, "git add -A; git commit -qm Leak; git rm -q .env; git commit -qm Remove");
+    for (from, to) in [("HEAD~2", "HEAD~"), ("HEAD~", "HEAD")] {
+        for path in [".", ".env"] {
+            let diff = done(&kit, "git_diff", json!({"from": from, "to": to, "path": path})).await;
+            assert!(diff.contains("closed to you: .env") && !diff.contains("hunter2"), "{diff}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -110,6 +110,18 @@ async fn tokens_are_left_out_of_configuration_that_tools_need() {
 }
 
 #[tokio::test]
+async fn tokens_are_left_out_of_the_settings_of_submodules_and_worktrees() {
+    needs_sandbox!();
+    let scene = Scene::new(&[(".git/modules/libs/a/HEAD", ""), (".git/worktrees/c/HEAD", "")]);
+    let files = ["config", "modules/libs/a/config", "modules/libs/a/modules/b/config", "worktrees/c/config.worktree"];
+    for file in files {
+        scene.write(&format!(".git/{file}"), b"# caf\xe9\nurl = https://me:hunter2@example.com/a.git\n");
+    }
+    let shown = works(&Shell::default(), &scene, &format!("cd .git; cat {}", files.join(" "))).await;
+    assert_eq!(shown.matches("https://example.com/a.git").count(), files.len(), "{shown}");
+}
+
+#[tokio::test]
 async fn git_settings_and_rule_files_cannot_change() {
     needs_sandbox!();
     let files = [".git/HEAD", "lib/.git/HEAD", "harness.yaml", "AGENTS.md", "lib/AGENTS.md", "conf/ours.yaml"];

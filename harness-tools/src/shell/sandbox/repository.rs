@@ -27,7 +27,21 @@ fn worktree(root: &Path) -> Option<PathBuf> {
 pub(super) fn show_main_repository(view: &mut View, root: &Path) {
     if let Some(shared) = worktree(root).and_then(|own| follow(&own.join("commondir"), "")) {
         view.grant(&shared, Mount::Read);
-        view.scrub(&shared.join("config"));
+        scrub_settings(view, &shared);
+    }
+}
+
+/// Leaves the tokens out of the settings in git's folder, those of its submodules and worktrees included.
+pub(super) fn scrub_settings(view: &mut View, git: &Path) {
+    let mut folders = vec![git.to_owned()];
+    while let Some(folder) = folders.pop() {
+        ["config", "config.worktree"].iter().for_each(|name| view.scrub(&folder.join(name)));
+        // A submodule's name can have slashes, so other folders may lie on the way to its own.
+        let is_repository = folder == git || folder.join("HEAD").is_file();
+        let inside = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let inside = inside.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
+        folders
+            .extend(inside.filter(|path| !is_repository || path.ends_with("modules") || path.ends_with("worktrees")));
     }
 }
 

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use harness_core::{Context, Decision, tool::Target};
 
-use super::{Mount, View};
+use super::{Mount, View, repository::scrub_settings};
 use crate::{
     Folder,
     folder::{holds_dependencies, is_credential, is_protected, name_of},
@@ -94,7 +94,7 @@ impl Survey {
         self.rules.iter().for_each(|path| view.cover(path, Mount::Read));
         for repository in &self.repositories {
             view.cover(repository, Mount::Read);
-            view.scrub(&repository.join("config"));
+            scrub_settings(view, repository);
         }
         self.configuration.iter().for_each(|path| view.scrub(path));
         // A link by such a name must not be a way to hide the system or the workspace.

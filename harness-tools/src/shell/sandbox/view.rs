@@ -113,7 +113,8 @@ impl View {
     /// Shows a configuration file without the tokens and passwords in it.
     pub(super) fn scrub(&mut self, path: &Path) {
         let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
-        let Some(text) = is_small.then(|| fs::read_to_string(path).ok()).flatten() else { return };
+        let Some(bytes) = is_small.then(|| fs::read(path).ok()).flatten() else { return };
+        let text = String::from_utf8_lossy(&bytes);
         let scrubbed: String = text.split_inclusive('\n').map(without_credentials).collect();
         if scrubbed != text {
             self.cover(path, Mount::Content(scrubbed.into()));
