@@ -1,6 +1,6 @@
 //! "The page is published": what its address really serves.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use harness_core::{
     Value,
@@ -90,7 +90,8 @@ impl Page {
             return Err(if matches!(status.as_u16(), 429 | 502..=504) { Halt::Unsure(said) } else { Halt::Fail(said) });
         }
         // An unpublished page often redirects to the front page or a login, which would pass in its place.
-        if response.url().path().trim_end_matches('/') != url.path().trim_end_matches('/') {
+        let keeps_query = url.query_pairs().all(|pair| response.url().query_pairs().any(|kept| kept == pair));
+        if response.url().path().trim_end_matches('/') != url.path().trim_end_matches('/') || !keeps_query {
             return Err(Halt::Fail(format!("{} redirects to another page, {}", args.page, response.url())));
         }
         let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
@@ -163,11 +164,14 @@ fn parse(html: &str) -> Result<Html, String> {
     let may_stay_open = re!(
         r"(?i)^(area|br|col|hr|img|input|link|meta|source|track|wbr|p|li|d[dt]|t[dhr]|option|path|use|circle|rect|line|poly\w+|ellipse|stop)$"
     );
-    let mut depth = 0_usize;
+    let (mut depth, mut open) = (0_usize, HashMap::<_, usize>::new());
     for tag in
         tag.captures_iter(html).filter(|tag| tag.get(2).is_some_and(|name| !may_stay_open.is_match(name.as_str())))
     {
-        depth = if tag[1].is_empty() { depth + 1 } else { depth.saturating_sub(1) };
+        // An end tag closes nothing unless an element of its name is open.
+        let alike = open.entry(tag[2].to_ascii_lowercase()).or_default();
+        let now = if tag[1].is_empty() { *alike + 1 } else { alike.saturating_sub(1) };
+        (depth, *alike) = (depth + now - *alike, now);
         require(depth <= 2000, "the page nests deeper than the limit of 2,000 elements")?;
     }
     Ok(Html::parse_document(html))

@@ -80,11 +80,13 @@ impl Args {
 
     fn rehearse(&self, copy: &Path, up: &str, down: &str, wanted: Weak<()>) -> Judged {
         let unreadable = |error| Halt::Unsure(format!("{}: {error}", self.sqlite_migration));
-        let db = open(copy, wanted).map_err(unreadable)?;
-        let before = State::of(&db).map_err(unreadable)?;
+        // Each stage has its own connection, as it will in use, so that no temporary table or setting carries over.
+        let connect = || open(copy, wanted.clone()).map_err(unreadable);
+        let before = State::of(&connect()?).map_err(unreadable)?;
         let apply = |file: &Relative, sql: &str| {
             let failed =
                 |error: rusqlite::Error| Halt::Fail(format!("{file} failed: {}", clip(&error.to_string(), 600)));
+            let db = connect()?;
             db.execute_batch(sql).map_err(failed)?;
             if !db.is_autocommit() {
                 return Err(Halt::Fail(format!("{file} leaves its transaction open; end it with COMMIT")));
@@ -101,12 +103,9 @@ impl Args {
             return Err(Halt::Fail(format!("{} changes nothing", self.up)));
         }
         for query in &self.check {
-            let answer = db.query_row(query, [], |row| Ok(matches!(row.get_ref(0)?, ValueRef::Integer(n) if n != 0)));
-            match answer {
+            match holds(&connect()?, query) {
                 Ok(true) => {}
-                Ok(false) | Err(rusqlite::Error::QueryReturnedNoRows) => {
-                    return Err(Halt::Fail(format!("after {}, this is not true: {query}", self.up)));
-                }
+                Ok(false) => return Err(Halt::Fail(format!("after {}, this is not true: {query}", self.up))),
                 Err(error) => return Err(Halt::Fail(format!("after {}, a check failed: {error}", self.up))),
             }
         }
@@ -122,6 +121,19 @@ impl Args {
         let checks = count(self.check.len(), "check");
         Ok(Verdict::pass(format!("on a copy, up, {checks} and down left the schema and {rows} as they were")))
     }
+}
+
+/// Whether a query gives rows, and each of them starts with a true value.
+fn holds(db: &Connection, query: &str) -> rusqlite::Result<bool> {
+    let mut query = db.prepare(query)?;
+    let (mut rows, mut any) = (query.query([])?, false);
+    while let Some(row) = rows.next()? {
+        if !matches!(row.get_ref(0)?, ValueRef::Integer(n) if n != 0) {
+            return Ok(false);
+        }
+        any = true;
+    }
+    Ok(any)
 }
 
 /// A connection on which SQL from the model can reach no other file.

@@ -62,6 +62,19 @@ async fn a_sqlite_migration_must_come_back_to_the_same_schema_and_data() {
 }
 
 #[tokio::test]
+async fn every_row_of_a_check_counts_and_nothing_temporary_outlasts_its_script() {
+    let trial = sqlite("check: SELECT note IS NOT NULL FROM orders ORDER BY id").await;
+    drop(fill(&trial));
+    trial.verdict().await.says(Fail, "this is not true");
+
+    let trial = sqlite("").await;
+    drop(fill(&trial));
+    trial.write("up.sql", "CREATE TEMP TABLE kept AS SELECT * FROM orders; DELETE FROM orders;");
+    trial.write("down.sql", "INSERT INTO orders SELECT * FROM kept;");
+    trial.verdict().await.says(Fail, "no such table: kept");
+}
+
+#[tokio::test]
 async fn endless_sql_and_a_damaged_database_are_inconclusive() {
     let trial = sqlite("timeout: 1s").await;
     drop(fill(&trial));

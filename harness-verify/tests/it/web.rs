@@ -100,6 +100,7 @@ async fn only_the_page_itself_counts_and_an_outage_is_inconclusive() {
     site.set("301 Moved\r\nlocation: /moved/", "");
     page("/moved", "").await.assert(Pass);
     page("/sale", "").await.says(Fail, "redirects to another page");
+    page("/moved/?p=7", "").await.says(Fail, "redirects to another page");
     site.set(&format!("301 Moved\r\nlocation: {}/moved/", other.url), "");
     page("/moved", "").await.says(Fail, "answers 301");
     assert_eq!(*other.visits.lock().unwrap(), 0);
@@ -107,8 +108,10 @@ async fn only_the_page_itself_counts_and_an_outage_is_inconclusive() {
     page("/sale", "").await.says(Inconclusive, "503");
     site.set("200 OK", &" ".repeat(9 << 20));
     page("/sale", "").await.says(Inconclusive, "8 MiB");
-    site.set("200 OK", &"<div>".repeat(500_000));
-    page("/sale", "").await.says(Inconclusive, "nests deeper");
+    for nested in ["<div>".repeat(500_000), "<div></b>".repeat(5000)] {
+        site.set("200 OK", &nested);
+        page("/sale", "").await.says(Inconclusive, "nests deeper");
+    }
     let (_held, url) = closed_port();
     once(&[], &format!("{{page: '{url}'}}")).await.says(Inconclusive, "could not be fetched");
 }
