@@ -16,7 +16,7 @@ use harness_core::{
 use crate::{
     Folder,
     folder::{is_credential, is_private},
-    shell::{Exit, process},
+    shell::{Exit, KEPT, process},
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
@@ -111,7 +111,8 @@ impl Repository {
     pub(super) async fn git(&self, args: &[&str]) -> Result<String, ToolError> {
         let run = async {
             let mut errors = tempfile::tempfile()?;
-            let (exit, output) = process::run(self.command(args, errors.try_clone()?.into())?, false, TIMEOUT).await?;
+            let (exit, output) =
+                process::run(self.command(args, errors.try_clone()?.into())?, false, TIMEOUT, KEPT).await?;
             let mut complaint = Vec::new();
             errors.rewind().and_then(|()| errors.take(4 << 20).read_to_end(&mut complaint))?;
             std::io::Result::Ok((exit, output, complaint))

@@ -21,6 +21,7 @@ use std::{
 
 use harness_core::{Context, document::TimeSpan};
 
+pub(crate) use output::KEPT;
 pub use output::{Exit, Ran};
 use sandbox::Sandbox;
 pub use settings::{SandboxSettings, SetupSettings};
@@ -47,6 +48,7 @@ struct Grants {
     setup: SetupSettings,
     setting_up: bool,
     obeys_write_rules: bool,
+    kept: Option<usize>,
 }
 
 struct Ended {
@@ -119,6 +121,11 @@ impl Shell {
         self.with(|grants| grants.settings.timeout = TimeSpan(timeout))
     }
 
+    /// How much of a long output is kept, half from each end. The default is 4 MiB.
+    pub fn keep_output(self, bytes: usize) -> Self {
+        self.with(|grants| grants.kept = Some(bytes))
+    }
+
     /// Why commands run without a sandbox, or `None` if they have one.
     pub fn why_unconfined(&self) -> Option<&'static str> {
         if self.0.settings.enabled { sandbox::UNAVAILABLE.as_deref() } else { Some("the sandbox is turned off") }
@@ -146,11 +153,15 @@ impl Shell {
         let program = [if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }, "-c", "--", line];
         let confined = self.why_unconfined().is_none();
         let environment = environment::of(&self.0, confined);
+        let kept = self.0.kept.unwrap_or(KEPT);
         if !confined {
             let (mut command, scratch) = (process::unconfined(&program, None), tempfile::tempdir()?);
             command.current_dir(root).env("TMPDIR", scratch.path()).envs(environment);
-            let (exit, captured) = process::run(command, false, timeout).await.map_err(located)?;
-            return Ok(Ended { ran: Ran { exit, output: captured.text(mask), confined }, frozen: Vec::new() });
+            let (exit, captured) = process::run(command, false, timeout, kept).await.map_err(located)?;
+            return Ok(Ended {
+                ran: Ran { exit, shortened: captured.is_shortened(), output: captured.text(mask), confined },
+                frozen: Vec::new(),
+            });
         }
         let mut command = process::confined(&program);
         command.env("TMPDIR", "/tmp").envs(&environment);
@@ -158,12 +169,13 @@ impl Shell {
         let plan = move || Sandbox::plan(&grants, &environment, &folder, cx.as_ref());
         let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
         launch::confine(&mut command, &sandbox)?;
-        let (exit, captured) = process::run(command, true, timeout).await.map_err(located)?;
+        let (exit, captured) = process::run(command, true, timeout, kept).await.map_err(located)?;
+        let shortened = captured.is_shortened();
         let mut output = captured.text(mask);
         for hint in sandbox.hints(&output, exit != Exit::Code(0)) {
             output.extend(["\n[sandbox] ", &hint]);
         }
-        Ok(Ended { ran: Ran { exit, output, confined }, frozen: sandbox.frozen })
+        Ok(Ended { ran: Ran { exit, output, shortened, confined }, frozen: sandbox.frozen })
     }
 }
 

@@ -4,8 +4,8 @@ use std::{collections::VecDeque, fmt, time::Duration};
 
 use harness_core::document::TimeSpan;
 
-/// How much is kept of each end of the output.
-const END: usize = 2 << 20;
+/// How much of the output is kept, unless the shell is told otherwise.
+pub(crate) const KEPT: usize = 4 << 20;
 /// Read beyond each cut, so that a secret that lies across it is still recognised.
 const MARGIN: usize = 32 << 10;
 
@@ -15,9 +15,11 @@ const MARGIN: usize = 32 << 10;
 pub struct Ran {
     /// How it ended.
     pub exit: Exit,
-    /// Standard output and error as they were written, with secrets masked: the first and last 2 MiB.
+    /// Standard output and error as they were written, with secrets masked: by default the first and last 2 MiB.
     /// If the sandbox blocked something, last lines that start with `[sandbox]` name the setting that grants it.
     pub output: String,
+    /// Whether the middle of the output was left out.
+    pub shortened: bool,
     /// Whether it ran in the sandbox.
     pub confined: bool,
 }
@@ -48,21 +50,29 @@ impl fmt::Display for Exit {
 }
 
 /// Both ends of a stream of any length.
-#[derive(Default)]
 pub(crate) struct Captured {
+    end: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
 }
 
 impl Captured {
+    pub(super) fn keeping(bytes: usize) -> Self {
+        Self { end: bytes / 2 + MARGIN, head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+    }
+
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        let (head, tail) = bytes.split_at(bytes.len().min(END + MARGIN - self.head.len()));
+        let (head, tail) = bytes.split_at(bytes.len().min(self.end - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);
-        let excess = self.tail.len().saturating_sub(END + MARGIN);
+        let excess = self.tail.len().saturating_sub(self.end);
         self.tail.drain(..excess);
         self.dropped += excess;
+    }
+
+    pub(super) fn is_shortened(&self) -> bool {
+        self.dropped > 0
     }
 
     pub(crate) fn text(mut self, mask: impl Fn(&str) -> String) -> String {

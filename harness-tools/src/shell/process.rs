@@ -74,12 +74,17 @@ impl Drop for Running {
     }
 }
 
-pub(crate) async fn run(command: Command, confined: bool, limit: Duration) -> io::Result<(Exit, Captured)> {
+pub(crate) async fn run(
+    command: Command,
+    confined: bool,
+    limit: Duration,
+    kept: usize,
+) -> io::Result<(Exit, Captured)> {
     let mut child = tokio::process::Command::from(command).spawn()?;
     let (lifeline, stdout) = (child.stdin.take(), child.stdout.take());
     let mut running = Running { group: child.id().filter(|_| !confined), child, lifeline };
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
-    let mut captured = Captured::default();
+    let mut captured = Captured::keeping(kept);
     let exit = {
         let read = async {
             let mut buffer = vec![0; 64 << 10];

@@ -1,22 +1,18 @@
 //! Runs one command line for a check, and tells a failure of the work from a command that could not do its job.
 
-use std::{io::Read, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use harness_core::{Verdict, verify::Plan};
-use harness_tools::{
-    Shell,
-    shell::{Exit, quote},
-};
+use harness_tools::{Shell, shell::Exit};
 
 use crate::{
     evidence::{clip, excerpt, plain, re},
     verifier::{Halt, Judged},
-    work::{Work, lossy},
+    work::Work,
 };
 
-/// An output that is shorter than this has come through the shell whole.
-const KEPT_BYTES: usize = 4_000_000;
-const MOST_LOG_BYTES: u64 = 64 << 20;
+/// What matters can lie in the middle of a long log.
+const KEPT_BYTES: usize = 64 << 20;
 
 /// `plan` with room to end a command that overruns it, and to say what it had printed.
 pub(crate) fn with_grace(plan: Plan, commands: u32) -> Plan {
@@ -59,28 +55,9 @@ impl Ended {
 }
 
 impl Runner<'_> {
-    /// Runs a line that is safe to repeat. The shell keeps only the ends of a long output, and what matters may lie
-    /// between them, so such a line runs again with its output in a file.
     pub(crate) async fn run(&self, line: &str) -> Judged<Ended> {
-        let first = self.run_once(line).await?;
-        if first.whole {
-            return Ok(first);
-        }
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("log");
-        let (file, mut bytes) = (std::fs::File::create_new(&path)?, Vec::new());
-        let logged = format!("exec >>{} 2>&1\n{line}", quote(&path.to_string_lossy()));
-        let again = Runner { shell: &self.shell.clone().writable(folder.path()), ..*self }.run_once(&logged).await?;
-        if again.code != first.code || !(KEPT_BYTES as u64..=MOST_LOG_BYTES).contains(&file.metadata()?.len()) {
-            return Ok(first);
-        }
-        file.take(MOST_LOG_BYTES).read_to_end(&mut bytes)?;
-        Ok(Ended { log: plain(&self.work.mask(&lossy(&bytes)), self.root), ..again })
-    }
-
-    pub(crate) async fn run_once(&self, line: &str) -> Judged<Ended> {
         // Only a passing test's output shows whether nextest let it reach its end.
-        let shell = self.shell.clone().env("NEXTEST_SUCCESS_OUTPUT", "immediate");
+        let shell = self.shell.clone().env("NEXTEST_SUCCESS_OUTPUT", "immediate").keep_output(KEPT_BYTES);
         let ran = shell.run(&strict(line), self.root, self.timeout, self.work.candidate.cx()).await?;
         let log = plain(&ran.output, self.root);
         let unsure = |why: &str| Halt::Unsure(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)));
@@ -92,7 +69,7 @@ impl Runner<'_> {
         if (matches!(code, 126 | 127) && !is_own) || (code != 0 && no_runner.is_match(&log)) {
             return Err(unsure("could not start:"));
         }
-        Ok(Ended { code, log, whole: ran.output.len() < KEPT_BYTES })
+        Ok(Ended { code, log, whole: !ran.shortened })
     }
 }
 

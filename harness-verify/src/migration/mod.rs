@@ -121,7 +121,7 @@ async fn dump(runner: &Runner<'_>, line: &str) -> Judged<String> {
 }
 
 async fn step(runner: &Runner<'_>, name: &str, line: &str) -> Judged<()> {
-    let ended = runner.run_once(line).await?;
+    let ended = runner.run(line).await?;
     require(ended.code == 0, &format!("`{name}` failed:\n{}", ended.complaint(line))).map_err(Halt::Fail)
 }
 
