@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{
     Answer, Error, Result,
     journal::{Event, Record},
-    model::{Content, Part, Reply},
+    model::{Content, Message, Part, Reply, ToolResult},
     store::Mail,
 };
 
@@ -104,7 +104,16 @@ impl Masker {
         content
     }
 
-    /// Masks every string inside `value`, and says whether there was anything to mask.
+    /// A reply stays as it came, since it may be signed.
+    pub(crate) fn message(&self, message: &Message) -> Message {
+        match message.clone() {
+            Message::User(content) => Message::User(self.content(content)),
+            Message::Tool(result) => Message::Tool(ToolResult { content: self.content(result.content), ..result }),
+            reply => reply,
+        }
+    }
+
+    /// Masks every string and key inside `value`, and says whether there was anything to mask.
     pub(crate) fn json(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) => {
@@ -113,7 +122,16 @@ impl Masker {
                 true
             }
             Value::Array(items) => items.iter_mut().fold(false, |any, item| self.json(item) | any),
-            Value::Object(fields) => fields.values_mut().fold(false, |any, item| self.json(item) | any),
+            Value::Object(fields) => {
+                let in_keys = fields.keys().any(|key| matches!(self.text(key), Cow::Owned(_)));
+                if in_keys {
+                    *fields = std::mem::take(fields)
+                        .into_iter()
+                        .map(|(key, item)| (self.text(&key).into_owned(), item))
+                        .collect();
+                }
+                fields.values_mut().fold(in_keys, |any, item| self.json(item) | any)
+            }
             _ => false,
         }
     }

@@ -223,7 +223,20 @@ impl Model for Metered {
         if info.price.is_none() && session.read(|state| state.ledger.limits_money()) {
             return Err(stopped(&format_args!("the run has a money limit, and `{}` has no known price", info.name)));
         }
-        match session.ask(&*self.model, &info, *request, Some(sink)).await {
+        // A harness has masked its request as the text entered. One that a tool put together has not been.
+        let masker = &session.shared.masker;
+        let by_hand = request.known_bound.is_none().then(|| {
+            (
+                masker.text(request.instructions),
+                request.messages.iter().map(|message| masker.message(message)).collect::<Vec<_>>(),
+            )
+        });
+        let request = by_hand.as_ref().map_or(*request, |(instructions, messages)| Request {
+            instructions,
+            messages,
+            ..*request
+        });
+        match session.ask(&*self.model, &info, request, Some(sink)).await {
             Ok((request, reply)) => {
                 let cost = cost_of(&info, &reply);
                 session.record(Event::Consulted { request, model: info.name, usage: reply.usage, cost });

@@ -14,9 +14,6 @@ use crate::{
 
 /// The most of one result that is kept for paging.
 const KEPT_BYTES: usize = 64 << 20;
-/// Providers refuse larger images and more of them, and then every later request would fail.
-const IMAGE_BASE64_BYTES: usize = 5 << 20;
-const MOST_IMAGES: usize = 20;
 
 impl Session {
     pub(super) fn finish(&self, slot: &Slot, digest: u64, stage: Stage, outcome: Result<(Output, Effect), ToolError>) {
@@ -34,12 +31,10 @@ impl Session {
             output.text = format!("{}\n{}", prompts.with(Prompt::Edited, &edited.to_string()), output.text);
         }
         let images = output.images.len();
-        output.images.retain(is_sendable);
-        output.images.truncate(MOST_IMAGES);
+        output.images.retain(Image::is_sendable);
+        output.images.truncate(Image::MOST);
         if let left_out @ 1.. = images - output.images.len() {
-            output.text += &format!(
-                "\n[{left_out} image(s) left out: send at most 20, as PNG, JPEG, GIF or WebP of up to 3.75 MiB]"
-            );
+            output.text += &format!("\n[{left_out} image(s) left out: {}]", Image::RULE);
         }
         // Masking comes first, so that a cut can never leave half of a secret.
         let (text, whole) = self.fit(call.id, &masker.text(&output.text));
@@ -73,9 +68,4 @@ impl Session {
         let shown = format!("{head}{}{tail}", self.shared.prompts.with(Prompt::Shortened, &detail));
         (shown.into(), Some(whole.into()))
     }
-}
-
-fn is_sendable(image: &Image) -> bool {
-    matches!(&*image.media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
-        && (1..=IMAGE_BASE64_BYTES).contains(&image.base64.len())
 }

@@ -14,7 +14,7 @@ use crate::{
     },
     ids::nonce,
     journal::{Event, Record, Start, Terms},
-    model::Content,
+    model::{Content, Image},
     schema::Schema,
     source::Opening,
     state::State,
@@ -68,6 +68,9 @@ impl Harness {
     fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
         if contract.objective.trim().is_empty() && contract.images.is_empty() {
             return Err(contract.error_at(&["objective"], "objective: it is empty"));
+        }
+        if !Image::all_sendable(&contract.images) {
+            return Err(contract.error_at(&["images"], &format!("images: {}", Image::RULE)));
         }
         contract.mask(&self.shared.masker);
         self.shared.tools.check_approvals(contract)?;

@@ -8,7 +8,7 @@ use crate::{
     approval::Signed,
     engine::session::Owner,
     journal::{self, Event, Record},
-    model::Content,
+    model::{Content, Image},
     state::State,
     store::{Mail, Query, RunSummary, StoreError},
     workspace::Change,
@@ -92,6 +92,9 @@ impl Harness {
                 if message.text.trim().is_empty() && message.images.is_empty() =>
             {
                 Err(Error::Invalid("the message is empty".into()))
+            }
+            Mail::FollowUp(message) | Mail::Steer(message) if !Image::all_sendable(&message.images) => {
+                Err(Error::Invalid(format!("the message's images cannot be sent: {}", Image::RULE)))
             }
             _ if mail.weight() > MOST_MESSAGE_BYTES => {
                 Err(Error::Invalid("the message is over the limit of 32 MiB".into()))

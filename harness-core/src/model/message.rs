@@ -107,6 +107,19 @@ pub struct Image {
 }
 
 impl Image {
+    // Providers refuse anything else, and then every later request of the run would fail.
+    pub(crate) const MOST: usize = 20;
+    pub(crate) const RULE: &str = "send at most 20, as PNG, JPEG, GIF or WebP of up to 3.75 MiB";
+
+    pub(crate) fn is_sendable(&self) -> bool {
+        matches!(&*self.media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+            && (1..=5 << 20).contains(&self.base64.len())
+    }
+
+    pub(crate) fn all_sendable(images: &[Self]) -> bool {
+        images.len() <= Self::MOST && images.iter().all(Self::is_sendable)
+    }
+
     /// An image from the bytes of its file.
     pub fn new(media_type: &str, bytes: &[u8]) -> Self {
         Self::from_base64(media_type, data_encoding::BASE64.encode(bytes))

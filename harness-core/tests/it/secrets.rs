@@ -97,3 +97,16 @@ async fn a_well_known_key_is_masked_straight_after_an_escape() {
         assert_eq!(testing::call(says(text), "{}").await.text, format!("token{escape}{MASK}"));
     }
 }
+
+#[tokio::test]
+async fn a_request_that_a_tool_puts_together_is_masked_and_so_are_keys_in_json() {
+    let (kit, model) = (Kit::new(testing::builder().secret(SECRET)).await, Scripted::new(["Seen"]));
+    let messages = [harness_core::model::Message::user(SECRET)];
+    let mut request = Request::new(&messages);
+    request.instructions = SECRET;
+    kit.context().meter(model.clone()).reply(&request, &mut |_| {}).await.unwrap();
+    assert_eq!((&*model.requests()[0].instructions, &*told(&model, 0)), (MASK, MASK));
+
+    kit.context().set_note("by key", serde_json::json!({ SECRET: 1 }));
+    assert_eq!(kit.context().note("by key"), Some(serde_json::json!({ MASK: 1 })));
+}

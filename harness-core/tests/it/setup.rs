@@ -62,6 +62,7 @@ async fn a_wrong_contract_is_refused_before_anything_runs() {
     let harness = testing::builder().tool(Log::default().tool("refund", Risk::Read));
     let harness = harness.verifier("refunded", check(|_: Order| async { true })).build().unwrap();
     let cases = [
+        (Contract::new("Go").image(harness_core::model::Image::new("image/tiff", b"x")), "images: send at most 20"),
         (Contract::new(" "), "objective: it is empty"),
         (Contract::new("Go").approval_required("refnud"), "Did you mean `refund`?"),
         (Contract::new("Go").done_when(("refundd", Order { id: 7 })), "Did you mean `refunded`?"),
