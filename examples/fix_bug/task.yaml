@@ -1,5 +1,6 @@
-objective: Fix the coupon that is applied twice
+objective: Fix the coupon that is applied twice in `total`
 inputs: [src/lib.rs]
+deliverable: The fix, made in src/lib.rs with edit_file
 done_when:
   - name: tests pass
     run: cargo test
