@@ -11,7 +11,7 @@ use harness_core::{
 use harness_examples::{Models, Result, conclude, serve, watch};
 use harness_tools::{
     changeset::{ChangeSet, Item, Rest},
-    http::{Credential, Http, Method, Request},
+    http::{Credential, Http},
 };
 use harness_verify::Page;
 use wordpress::{BOT, OLD_LINK, Posts};
@@ -46,19 +46,17 @@ fn change_set(host: &str) -> Result<ChangeSet> {
     let site = format!("http://{host}");
     let http = Http::new([host])?.credential(Credential::basic(&format!("{site}/wp-json/"), BOT.0, BOT.1)?)?;
     let list = format!("{site}/wp-json/wp/v2/posts?context=edit&status=any&per_page=100&orderby=id");
-    let rest = Rest::new(http.clone(), &list)?.item_query("context=edit");
+    let host = host.to_owned();
+    let rest = Rest::new(http, &list)?.item_query("context=edit");
     Ok(ChangeSet::new(rest.field("content", "/content/raw").field("status", "/status"))
         .block(|post| (is_published(post) && has_placeholder(post)).then(|| "its author has a gap to fill".into()))
-        .verify(move |post| is_live(http.clone(), format!("{site}/archives/{}", post.id), post)))
+        .verify_with(Page, move |post| is_published(post).then(|| live_page(&host, &post.id))))
 }
 
-/// Fetches the page as a visitor would. A post that fails is put back.
-async fn is_live(http: Http, url: String, post: Item) -> std::result::Result<(), String> {
-    let page = http.send(&Request::new(Method::Get, url)).await.map_err(|error| error.message)?;
-    if is_published(&post) && !page.text().contains(post.field("content")) {
-        return Err(format!("its page answers {} without the new content", page.status()));
-    }
-    Ok(())
+/// The page as a visitor gets it: sound, and with the new link.
+fn live_page(host: &str, id: &str) -> Criterion {
+    let page = Criterion::new("page", format!("http://{host}/archives/{id}"));
+    page.with("select", format!("a[href^='{NEW_LINK}']")).named(format!("page {id} is sound"))
 }
 
 async fn nothing_left(posts: ChangeSet) -> harness_core::Result<Verdict> {
@@ -82,12 +80,9 @@ async fn edit(model: impl Model, posts: &Posts, plans: &Path) -> Result<(Harness
         .verifier("nothing left", check(move |(): ()| nothing_left(set.clone())))
         .verifier("page", Page)
         .build()?;
-    let page = |id: u32| {
-        let page = Criterion::new("page", format!("http://{host}/archives/{id}"));
-        page.with("select", format!("a[href^='{NEW_LINK}']")).named(format!("page {id} is sound"))
-    };
+    let page = |id| live_page(&host, id);
     let objective = format!("Change links from {OLD_LINK} to {NEW_LINK}, and set the status of drafts to `publish`");
-    let contract = Contract::new(objective).done_when("nothing left").done_when(page(7)).done_when(page(999));
+    let contract = Contract::new(objective).done_when("nothing left").done_when(page("7")).done_when(page("999"));
 
     println!("\n== Audit, plan and trial");
     let mut receipt = watch(harness.run(contract)).await?;
@@ -146,11 +141,12 @@ async fn every_post_is_changed_skipped_or_blocked_and_then_restored() -> Result 
 
 #[tokio::test]
 async fn the_api_takes_only_the_bot_and_a_draft_has_no_live_page() -> Result {
+    use harness_tools::http::{Method, Request};
     let host = serve(wordpress::router(wordpress::posts())).await?;
     let visitor = Http::new([&host])?;
-    let listed = visitor.send(&Request::new(Method::Get, format!("http://{host}/wp-json/wp/v2/posts"))).await;
-    assert_eq!(listed.unwrap().status(), 401);
-    let post = Item::new("1000", json!({"status": "publish", "content": "See"}));
-    assert!(is_live(visitor, format!("http://{host}/archives/1000"), post).await.unwrap_err().contains("404"));
+    let listed = visitor.send(&Request::new(Method::Get, format!("http://{host}/wp-json/wp/v2/posts"))).await?;
+    assert_eq!(listed.status(), 401);
+    let draft = harness_core::testing::verify(Page, live_page(&host, "1000")).await;
+    assert!(draft.assert(harness_verify::Outcome::Fail).evidence.contains("404"));
     Ok(())
 }

@@ -140,3 +140,16 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for ToolError {
         Self::maybe_done(message)
     }
 }
+
+/// For code that uses a tool's parts outside a call.
+impl From<ToolError> for crate::Error {
+    fn from(error: ToolError) -> Self {
+        Self::Environment(error.message)
+    }
+}
+
+impl From<ToolError> for Box<dyn std::error::Error> {
+    fn from(error: ToolError) -> Self {
+        error.message.into()
+    }
+}

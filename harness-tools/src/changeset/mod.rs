@@ -13,7 +13,7 @@ mod tools;
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
-use harness_core::{Error, MASK, Result, Value};
+use harness_core::{Criterion, Error, MASK, Result, Value, Verifier, verify::Outcome};
 
 pub use apply::Mode;
 pub use files::Files;
@@ -79,6 +79,25 @@ impl ChangeSet {
     {
         self.checks.push(Arc::new(move |item| check(item).boxed()));
         self
+    }
+
+    /// Like [`verify`](Self::verify), with a verifier and each item's criterion. An item with none is not checked,
+    /// and one whose verdict is not a pass is put back. The verifier runs on its own, with no workspace or model.
+    pub fn verify_with(
+        self,
+        verifier: impl Verifier,
+        criterion: impl Fn(&Item) -> Option<Criterion> + Send + Sync + 'static,
+    ) -> Self {
+        let verifier = Arc::new(verifier);
+        self.verify(move |item| {
+            let (verifier, criterion) = (verifier.clone(), criterion(&item));
+            async move {
+                let Some(criterion) = criterion else { return Ok(()) };
+                verifier.plan(&criterion)?;
+                let verdict = harness_core::testing::verify(verifier, criterion).await;
+                if verdict.outcome == Outcome::Pass { Ok(()) } else { Err(verdict.evidence) }
+            }
+        })
     }
 
     /// Reads every item and returns those that `wanted` picks. It writes nothing.

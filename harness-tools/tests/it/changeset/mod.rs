@@ -145,6 +145,17 @@ async fn an_item_that_fails_its_check_is_put_back_and_a_failed_batch_ends_the_wo
 }
 
 #[tokio::test]
+async fn a_verifier_can_check_each_item() -> Result<()> {
+    let mut site = Site::new(&["a.md", "b.md", "c.md"].map(|path| (path, "colour")));
+    let is_a = harness_core::check(|id: String| async move { id == "a.md" });
+    site.pages = site.pages.verify_with(is_a, |page| (page.id != "c.md").then(|| ("is_a", &page.id).into()));
+    site.respell().await?;
+    site.pages.apply(&site.plan, Mode::Commit).await?;
+    assert_eq!(["a.md", "b.md", "c.md"].map(|path| site.read(path)), ["color", "colour", "color"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_plan_saved_by_an_editor_works_and_a_wrong_one_says_why() -> Result<()> {
     let site = Site::new(&[("a.md", "colour"), ("b.md", "colour")]);
     let plan = site.respell().await?;
