@@ -1,0 +1,122 @@
+//! How each record changes the state. This file has the run's own course and its mail.
+
+mod calls;
+mod conversation;
+mod proof;
+
+use super::{Phase, State, deeds::CHILD_DOUBTS, history::Role};
+use crate::{
+    Limit, RequestId, Status, Stop,
+    approval::{Answer, Signed},
+    budget::Ledger,
+    journal::{Event, Record},
+    store::Mail,
+    tool::{Effect, Undo},
+};
+
+impl State {
+    /// Takes in the next record.
+    pub(crate) fn apply(&mut self, record: &Record) {
+        let idle = matches!(record.event, Event::Started(_) | Event::Resumed { .. } | Event::Forked { .. });
+        if !idle && self.status == Status::Running {
+            let worked = record.at.saturating_sub(self.at);
+            self.ledger.spend(|spent| spent.time_ms += worked);
+        }
+        (self.seq, self.at) = (record.seq + 1, record.at);
+        self.apply_to_run(&record.event);
+        self.apply_to_conversation(record);
+        self.apply_to_calls(&record.event);
+        self.apply_to_proof(&record.event);
+        self.status = record.event.status_after(self.status);
+    }
+
+    fn apply_to_run(&mut self, event: &Event) {
+        match event {
+            Event::Resumed { terms } => {
+                if let Some(terms) = terms {
+                    self.terms = (**terms).clone();
+                    self.ledger.limits = [terms.limits, terms.totals];
+                }
+                self.files.seen = false;
+                self.gate.allow_reruns();
+            }
+            Event::Reopened => {
+                self.loops = Default::default();
+                // Failing evidence is kept, so that a higher limit buys a repair and not another look.
+                if self.stop.take() != Some(Stop::Limit(Limit::Verifications)) {
+                    self.gate.new_round();
+                }
+            }
+            Event::Forked { run, nonce, .. } => {
+                (self.run, self.nonce) = (run.clone(), nonce.clone());
+                (self.ledger, self.inbox) = (Ledger::new(&self.terms), Default::default());
+                // Those effects are the first run's to undo, and no effect is undone twice.
+                self.deeds
+                    .calls
+                    .iter_mut()
+                    .filter(|deed| deed.undo != Undo::Workspace)
+                    .for_each(|deed| deed.undo = Undo::None);
+            }
+            Event::Received { position, mail } => self.receive(*position, mail),
+            Event::TurnStarted => {
+                self.take_queued(1);
+                (self.stop, self.answer) = (None, None);
+                self.ledger.new_turn();
+                self.gate.new_round();
+                self.calls.overtake();
+                if !matches!(self.phase, Phase::Opening) {
+                    self.phase = Phase::Working;
+                }
+            }
+            Event::ChildDestructive => self.ledger.spend(|spent| spent.destructive += 1),
+            Event::Worked(update) => self.work.merge(update),
+            Event::Noted { key, value } if key == CHILD_DOUBTS => {
+                self.deeds.doubts.extend(value.as_array().into_iter().flatten().filter_map(|digest| digest.as_u64()));
+            }
+            Event::Noted { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
+            Event::Stopping(stop) => self.stop(stop),
+            // The turn may wait for days, so those who wrote meanwhile join it.
+            Event::Ended(Status::Waiting) => self.take_queued(usize::MAX),
+            _ => {}
+        }
+    }
+
+    fn stop(&mut self, stop: &Stop) {
+        if !matches!(stop, Stop::Limit(Limit::Verifications | Limit::Time) | Stop::Cancelled) {
+            self.gate.new_round();
+        }
+        self.stop = Some(stop.clone());
+    }
+
+    fn take_queued(&mut self, most: usize) {
+        for (position, message) in self.inbox.queued.drain(..most.min(self.inbox.queued.len())) {
+            self.inbox.taken = position;
+            self.inbox.steering.push((message, Role::FollowUp));
+        }
+    }
+
+    fn receive(&mut self, position: u64, mail: &Mail) {
+        self.inbox.cursor = position;
+        let finished = matches!(self.status, Status::Verified | Status::Unverified);
+        match mail {
+            Mail::Steer(message) if !finished => self.inbox.steering.push((message.clone(), Role::Kept)),
+            Mail::Steer(message) | Mail::FollowUp(message) => self.inbox.queued.push_back((position, message.clone())),
+            Mail::Answer(request, signed) => self.take_answer(*request, signed),
+            Mail::Cancel if self.status == Status::Running => self.stop(&Stop::Cancelled),
+            Mail::Cancel => {}
+        }
+    }
+
+    /// The first fitting answer closes a request, so a second finds nothing to answer.
+    fn take_answer(&mut self, id: RequestId, signed: &Signed) {
+        let answer = &signed.answer;
+        let Some(request) = self.pending().find(|on| on.id == id && on.kind.takes(answer)).cloned() else { return };
+        let Some(call) = request.call else { return self.gate.take_answer(answer) };
+        if let Some(slot) = self.calls.get_mut(call) {
+            slot.take_answer(&request, signed);
+        }
+        if *answer == Answer::DidNotHappen && request.origin.is_none() {
+            self.deeds.set_effect(call, Effect::None);
+        }
+    }
+}
