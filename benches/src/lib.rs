@@ -9,7 +9,7 @@ use std::{
 };
 
 use harness_core::{
-    Decision, Harness, Limits, Money, Proposal, Risk, async_trait,
+    Builder, Decision, Harness, Limits, Money, Proposal, Risk, async_trait,
     compaction::Compaction,
     model::{Model, ModelError, ModelInfo, Price, Reply, Request, Sink, Usage},
     tool,
@@ -19,9 +19,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Calls `lookup` `steps` times, each after `latency`, and then finishes.
-struct Script {
-    steps: usize,
-    latency: Duration,
+pub struct Script {
+    /// How many calls to make.
+    pub steps: usize,
+    /// How long each reply takes.
+    pub latency: Duration,
 }
 
 #[async_trait]
@@ -51,6 +53,12 @@ struct Lookup {
 /// A harness with every default guard on, and a policy, a declared secret and a money limit besides.
 /// Its limits are raised and compaction is off, so the history really grows. The counter says how many calls were really made.
 pub fn harness(steps: usize, latency: Duration) -> (Harness, Arc<AtomicU64>) {
+    let (builder, calls) = builder(Script { steps, latency }, Risk::Read);
+    (builder.build().expect("the harness is valid"), calls)
+}
+
+/// The same before it is built, with any model and a tool of any risk.
+pub fn builder(model: impl Model, risk: Risk) -> (Builder, Arc<AtomicU64>) {
     let calls = Arc::new(AtomicU64::new(0));
     let text = "The task was to check each order against its invoice, and to ask when they differ. ".repeat(14);
     let counter = calls.clone();
@@ -58,15 +66,13 @@ pub fn harness(steps: usize, latency: Duration) -> (Harness, Arc<AtomicU64>) {
         counter.fetch_add(1, Relaxed);
         std::future::ready(text[lookup.id % 100..][..1024].to_owned())
     });
-    let harness = Harness::builder(Script { steps, latency })
-        .tool(lookup.risk(Risk::Read))
+    let builder = Harness::builder(model)
+        .tool(lookup.risk(risk))
         .policy(|call: &Proposal| if call.tool == "lookup" { Decision::Abstain } else { Decision::deny("no") })
         .secret("correct-horse-battery-staple")
         .compaction(Compaction::off())
-        .limits(Limits::default().steps(1 << 20).tokens(1 << 50).cost(Money::dollars(1e9)))
-        .build()
-        .expect("the harness is valid");
-    (harness, calls)
+        .limits(Limits::default().steps(1 << 20).tokens(1 << 50).cost(Money::dollars(1e9)));
+    (builder, calls)
 }
 
 /// The user and system time that this process has used.
