@@ -71,8 +71,14 @@ impl Job {
     /// Does the job on one thread, checks that no call was left out, and prints the figures. Dropping `run` is timed too.
     pub fn measure(&self, calls: &AtomicU64, run: impl AsyncFn() + 'static) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
+        let local = LocalSet::new();
+        // A first run pays for what a process sets up once, which takes rig 10 ms. A lone run is long enough to hide that.
+        if self.runs > 1 {
+            local.block_on(&runtime, run());
+            assert_eq!(calls.swap(0, Relaxed), self.steps as u64);
+        }
         let start = cpu_time();
-        LocalSet::new().block_on(&runtime, async {
+        local.block_on(&runtime, async {
             let (run, mut tasks) = (Rc::new(run), JoinSet::new());
             for _ in 0..self.runs {
                 if let Mode::Concurrent = self.mode {
