@@ -1,11 +1,31 @@
 //! What the other `harness-*` crates share with this one. It is no part of the API, and may change in any release.
 
 use std::{
+    error::Error,
+    hash::{BuildHasher, RandomState},
     net::IpAddr,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 pub use crate::bounds::{check_schema, read_text};
+
+/// A random number. The standard library seeds its hashers from the operating system, and never repeats a seed.
+pub fn random() -> u64 {
+    RandomState::new().hash_one(std::process::id())
+}
+
+/// An error and then its causes, the deepest last.
+pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// An error's message, followed by each cause that it does not already give.
+pub fn explain(error: &(dyn Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).fold(error.to_string(), |message, cause| match message.contains(&cause) {
+        true => message,
+        false => format!("{message}: {cause}"),
+    })
+}
 
 /// Locks state that a panic cannot leave half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, family::random};
 
 /// Names a run. The harness makes one up unless the caller chooses it.
 ///
@@ -37,12 +37,6 @@ impl RunId {
 /// Sixteen hex digits that no other run shares.
 pub(crate) fn nonce() -> Arc<str> {
     format!("{:016x}", random()).into()
-}
-
-/// The standard library seeds its hashers from the operating system, and never repeats a seed.
-pub(crate) fn random() -> u64 {
-    use std::hash::BuildHasher;
-    std::hash::RandomState::new().hash_one(std::process::id())
 }
 
 impl<T: AsRef<str>> From<T> for RunId {

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::checks::Bound;
 use crate::{
     Cancel, Error, Limit, Live, Result, RunId, Stop,
+    family::lock,
     harness::Shared,
     journal::{self, Event, Record},
     model::Memo,
@@ -83,7 +84,7 @@ impl Session {
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.books)
     }
 
     pub(crate) fn read<R>(&self, look: impl FnOnce(&State) -> R) -> R {
@@ -140,11 +141,11 @@ impl Session {
     }
 
     pub(crate) fn abort(&self, error: Error) {
-        *self.aborted.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+        *lock(&self.aborted) = Some(error);
     }
 
     pub(crate) fn check_aborted(&self) -> Result<()> {
-        self.aborted.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+        lock(&self.aborted).take().map_or(Ok(()), Err)
     }
 
     /// Takes in a record that another owner made: for a fork, which writes it, and a replay, which never writes.

@@ -75,7 +75,7 @@ impl Session {
     /// Waits before retry number `retry`, counted from 0: about half a second, doubling, with jitter.
     pub(crate) async fn back_off(&self, retry: u32, asked_for: Option<Duration>) -> Result<(), Cut> {
         let ceiling = 500 << retry.min(4);
-        let delay = Duration::from_millis(ceiling - crate::ids::random() % (ceiling / 4));
+        let delay = Duration::from_millis(ceiling - crate::family::random() % (ceiling / 4));
         self.watch(Duration::MAX, Box::pin(tokio::time::sleep(asked_for.unwrap_or(delay)))).await
     }
 }

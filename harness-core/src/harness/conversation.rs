@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     Error, Receipt, Result, RunId, Status,
+    family::lock,
     journal::{Event, Record},
     model::Content,
     state::State,
@@ -29,7 +30,7 @@ pub(crate) struct Conversations(Mutex<VecDeque<(Box<State>, usize)>>);
 
 impl Conversations {
     fn lock(&self) -> MutexGuard<'_, VecDeque<(Box<State>, usize)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub(super) fn take(&self, run: &RunId) -> Option<State> {

@@ -1,12 +1,9 @@
-use std::{
-    any::Any,
-    sync::{Mutex, PoisonError},
-};
+use std::{any::Any, sync::Mutex};
 
 use serde_json::Value;
 
 use super::{Message, message::FRAMING_TOKENS};
-use crate::{RunId, tool::ToolSpec};
+use crate::{RunId, family::lock, tool::ToolSpec};
 
 /// Providers explain tool use to the model in a hidden prompt, and charge for it.
 const TOOL_PROMPT_TOKENS: u64 = 400;
@@ -77,7 +74,7 @@ pub struct Memo(Mutex<Vec<(u64, Box<dyn Any + Send>)>>);
 impl Memo {
     /// Gives `work` the value kept under `key`, a default one at first. Each client picks a key of its own.
     pub fn with<T: Default + Send + 'static, R>(&self, key: u64, work: impl FnOnce(&mut T) -> R) -> R {
-        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = lock(&self.0);
         let kept = slots.iter().position(|(owner, value)| *owner == key && value.is::<T>());
         let mut value: Box<T> = kept.and_then(|at| slots.swap_remove(at).1.downcast().ok()).unwrap_or_default();
         let result = work(&mut value);
@@ -86,6 +83,6 @@ impl Memo {
     }
 
     pub(crate) fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        lock(&self.0).clear();
     }
 }

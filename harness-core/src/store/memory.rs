@@ -1,7 +1,7 @@
 use std::{
     collections::BTreeMap,
     ops::Range,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::{Durability, Lease, Mail, Query, RunSummary, StateStore, StoreError};
 use crate::{
     RunId, Status,
+    family::lock,
     journal::{Event, Record},
 };
 
@@ -56,7 +57,7 @@ impl MemoryStore {
     }
 
     fn lock(&self) -> MutexGuard<'_, Runs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -20,7 +20,7 @@ mod owners;
 use std::{
     fmt::{self, Debug},
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -28,6 +28,7 @@ use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
     Harness, RunId, StateStore,
+    family::lock,
     journal::{Event, Record},
     store::{Durability, Lease, StoreError},
     testing::Scripted,
@@ -136,7 +137,7 @@ struct Trial {
 impl Trial {
     fn id(&self, name: impl fmt::Display) -> RunId {
         let run = RunId::from(format!("{}{name}", self.prefix));
-        self.used.lock().unwrap_or_else(PoisonError::into_inner).push(run.clone());
+        lock(&self.used).push(run.clone());
         run
     }
 
@@ -148,7 +149,7 @@ impl Trial {
     }
 
     async fn clear(&self) -> Outcome {
-        let used = self.used.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let used = lock(&self.used).clone();
         for run in &used {
             self.one.remove(&claim_soon(&*self.one, run).await?).await?;
         }

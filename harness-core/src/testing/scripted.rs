@@ -1,10 +1,11 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
     ToolSpec,
+    family::lock,
     model::{Delta, Message, Model, ModelError, ModelErrorKind, ModelInfo, Price, Reply, Request, Sink, Usage},
 };
 
@@ -87,7 +88,7 @@ impl Scripted {
     }
 
     fn seen(&self) -> MutexGuard<'_, Vec<Seen>> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.seen)
     }
 }
 

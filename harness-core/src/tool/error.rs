@@ -154,17 +154,10 @@ impl fmt::Display for ToolError {
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for ToolError {
     fn from(error: E) -> Self {
-        let error = match error.into().downcast::<CallError>() {
-            Ok(classified) => return classified.0,
-            Err(error) => error,
-        };
-        let mut message = error.to_string();
-        for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
-            if !message.contains(&cause) {
-                message = format!("{message}: {cause}");
-            }
+        match error.into().downcast::<CallError>() {
+            Ok(classified) => classified.0,
+            Err(error) => Self::maybe_done(crate::family::explain(&*error)),
         }
-        Self::maybe_done(message)
     }
 }
 
