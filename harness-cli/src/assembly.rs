@@ -6,9 +6,9 @@ use harness_core::{
     Builder, Error, Harness, Limits, Model, Result, RunId, Tool, Value, text::suggestion, workspace::Workspace,
 };
 use harness_memory::Summarizer;
-use harness_tools::{Folder, Shell, files, git, hooks::AfterEdit, plan};
+use harness_tools::{Folder, Shell, files, git, plan};
 
-use crate::{GitAccess, Project, salvage::credentials};
+use crate::{Project, salvage::credentials, settings::GitAccess};
 
 impl Project {
     /// Everything that the settings describe, with the project's store. It starts the MCP servers.
@@ -24,6 +24,7 @@ impl Project {
 
     /// Like [`builder`](Self::builder), with no store and no workspace, so that it leaves no trace.
     /// It has no map or rules either, and its memory and tasks are empty.
+    #[doc(hidden)]
     pub async fn detached(&self) -> Result<Builder> {
         self.forgetting(self.equip(self.model_alone()?).await?)
     }
@@ -104,7 +105,7 @@ impl Project {
 
     /// The shell that runs the model's commands, the checks and the hooks.
     pub fn shell(&self) -> Shell {
-        Shell::new(self.settings.sandbox.clone()).setup(self.settings.setup.clone())
+        self.settings.sandbox.build().setup(self.settings.setup.clone())
     }
 
     pub(crate) fn model(&self) -> Result<Option<Arc<dyn Model>>> {
@@ -134,6 +135,7 @@ impl Project {
     }
 
     /// Adds a [warning](Self::take_warnings) for each entry of `tool_notes` whose tool `harness` does not have.
+    #[doc(hidden)]
     pub fn check_notes(&self, harness: &Harness) {
         let tools = harness.describe().tools;
         let names = || tools.iter().map(|tool| &*tool.name);
@@ -152,7 +154,7 @@ impl Project {
             .policy(shell.clone())
             .compaction(settings.compaction);
         for (index, hook) in settings.hooks.iter().enumerate() {
-            let hook = AfterEdit::from_settings(shell.clone(), hook.clone());
+            let hook = hook.build(shell.clone());
             builder = builder.hook(hook.map_err(|why| self.mistake("hooks", format!("hooks[{index}]: {why}")))?);
         }
         if let Some(http) = &settings.http {

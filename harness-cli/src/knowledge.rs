@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use harness_core::{Builder, Error, Receipt, Result, Status};
-use harness_memory::{Memory, PostgresStore, ProjectRules, Tasks};
+use harness_memory::{Memory, PostgresStore, Tasks};
 
 use crate::Project;
 
@@ -49,7 +49,7 @@ impl Project {
     /// The map and the rules, which need a workspace.
     pub(crate) fn informed(&self, builder: Builder) -> Builder {
         let builder = self.settings.map.0.iter().cloned().fold(builder, Builder::source);
-        self.settings.rules.0.iter().cloned().map(ProjectRules::new).fold(builder, Builder::with)
+        self.settings.rules.0.iter().cloned().fold(builder, Builder::with)
     }
 
     pub(crate) async fn remembering(&self, builder: Builder) -> Result<Builder> {

@@ -8,6 +8,15 @@
 //! println!("{}", harness.run("Fix the typo in the README").await?);
 //! # Ok(()) }
 //! ```
+//!
+//! | Item | Its job |
+//! |---|---|
+//! | [`Project`] | Finds `harness.yaml`, and makes the harness that it describes. |
+//! | [`Settings`] | What the file says. |
+//! | [`lessons`] | Turns failures that recur into changes for a person to accept. |
+//! | [`page`] | A run as one HTML page. |
+//!
+//! The crate has no features and needs Unix. [`LimitSettings`] implements `Args` of `clap` 4, for your own command line.
 
 mod assembly;
 mod change_sets;
@@ -18,13 +27,12 @@ pub mod page;
 mod project;
 mod salvage;
 mod settings;
+mod store;
 mod sub_agents;
 mod switch;
 mod trace;
 
 pub use limits::{Cap, LimitSettings};
 pub use project::Project;
-pub use settings::{GitAccess, Notes, Settings};
-pub use sub_agents::SubAgentSettings;
+pub use settings::Settings;
 pub use switch::Switch;
-pub use trace::TraceSettings;

@@ -78,6 +78,8 @@ macro_rules! for_each_limit {
             /// What was edited since these settings, over `defaults`, came to `before`.
             ///
             /// A money limit that was only deleted is not among the changes: it takes `none` to lift one.
+            #[doc(hidden)]
+            #[must_use]
             pub fn edited_since(&self, before: Limits, defaults: Limits) -> Self {
                 let now = self.over(defaults);
                 let edits = Self { $($limit: (now.$limit != before.$limit).then_some(Cap(now.$limit))),* };

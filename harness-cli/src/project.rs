@@ -2,31 +2,45 @@
 
 use std::{
     fmt::Display,
-    fs, io,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use harness_core::{
-    Error, Model, Result, StateStore, document::Document, family::read_text, store::Query, text::suggestion,
+    Error, Model, Result,
+    document::Document,
+    family::{lock, read_text},
+    text::suggestion,
 };
-use harness_memory::{PostgresSettings, PostgresStore, SqliteStore};
+use harness_memory::{PostgresSettings, PostgresStore};
 use harness_models::ModelSettings;
 use harness_tools::Folder;
 
 use crate::Settings;
 
 const FILES: [&str; 2] = [Project::FILE, "harness.yml"];
-const STATE: &str = ".harness";
 
 /// A folder, with its settings and its stored runs.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let root = tempfile::tempdir()?;
+/// std::fs::write(root.path().join("harness.yaml"), "limits: {steps: 5}")?;
+/// let mut project = harness_cli::Project::open(&root)?;
+/// project.use_model(harness_core::testing::Scripted::new(["Hello"]));
+///
+/// let receipt = project.builder().await?.build()?.run("Say hello").await?;
+/// assert_eq!(project.records()?.receipt(receipt.run()).await?.answer(), Some("Hello"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Project {
     root: PathBuf,
     pub(crate) document: Document,
     warnings: Arc<Mutex<Vec<String>>>,
-    server: Arc<Mutex<Option<(PostgresSettings, PostgresStore)>>>,
+    pub(crate) server: Arc<Mutex<Option<(PostgresSettings, PostgresStore)>>>,
     pub(crate) otel: Arc<std::sync::OnceLock<harness_otel::Otel>>,
     /// The settings, which may be changed before a harness is built.
     pub settings: Settings,
@@ -50,6 +64,7 @@ impl Project {
     ///
     /// Blocks with a mistake are left out, and the first mistake is returned too. Only one in `store` or `workspace`
     /// is an error, since they say where runs and saved files are. Whatever may be a secret of such a block is masked.
+    #[doc(hidden)]
     pub fn salvage(start: impl AsRef<Path>) -> Result<(Self, Option<Error>)> {
         let root = Self::root_of(start.as_ref())?;
         let usable = |project: Self| project.records().map(|_| project);
@@ -127,6 +142,7 @@ impl Project {
     /// Puts another model, as `API:NAME` or a name alone, or another address in place of the settings' own.
     ///
     /// A model of the same API is reached in the same way, but the first one's price and sizes are not its own.
+    #[doc(hidden)]
     pub fn choose_model(&mut self, model: Option<&str>, base_url: Option<&str>) -> Result<()> {
         if let Some(model) = model {
             let chosen = model.parse::<ModelSettings>();
@@ -153,72 +169,19 @@ impl Project {
 
     /// The workspace.
     pub fn folder(&self) -> Result<Folder> {
-        Folder::open_with(&self.root, &self.settings.workspace).map_err(|error| self.mistake("workspace", error))
-    }
-
-    /// Opens the store that the settings name, or else the one in `.harness/`. That folder is made if need be, and
-    /// tells git to ignore it.
-    pub fn store(&self) -> Result<Arc<dyn StateStore>> {
-        self.make_state()?;
-        Ok(match self.server()? {
-            Some(server) => Arc::new(server),
-            None => Arc::new(SqliteStore::open(self.database())?),
-        })
-    }
-
-    /// Tries the store, and says what was checked.
-    pub async fn check_store(&self) -> Result<&'static str> {
-        self.make_state()?;
-        if let Some(server) = self.server()? {
-            server.list(&Query::default().limit(1)).await?;
-            return Ok("PostgreSQL answered");
-        }
-        SqliteStore::open(self.database())?.check().await?;
-        Ok("every record was read")
-    }
-
-    /// The database that `store` names. The first call connects.
-    pub(crate) fn server(&self) -> Result<Option<PostgresStore>> {
-        let Some(settings) = &self.settings.store else { return Ok(None) };
-        let mut server = self.server.lock().unwrap_or_else(PoisonError::into_inner);
-        if server.as_ref().is_none_or(|(opened, _)| opened != settings) {
-            *server = Some((settings.clone(), settings.open().map_err(self.placed("store"))?));
-        }
-        Ok(server.as_ref().map(|(_, store)| store.clone()))
-    }
-
-    pub(crate) fn make_state(&self) -> Result<()> {
-        let state = self.root.join(STATE);
-        let prepare = || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&state)?;
-            match fs::File::create_new(state.join(".gitignore")) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-                file => io::Write::write_all(&mut file?, b"*\n"),
-            }
-        };
-        prepare().map_err(|error| Error::Environment(format!("{}: {error}", state.display())))
-    }
-
-    /// Whether any run may have been stored.
-    pub fn has_store(&self) -> bool {
-        self.settings.store.is_some() || self.database().exists()
+        self.settings.workspace.open(&self.root).map_err(|error| self.mistake("workspace", error))
     }
 
     /// What was amiss, though not wrong, in the harnesses that were made since the last call.
     pub fn take_warnings(&self) -> Vec<String> {
-        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.warnings))
     }
 
     pub(crate) fn warn(&self, warning: impl Display) {
-        let (mut warnings, warning) =
-            (self.warnings.lock().unwrap_or_else(PoisonError::into_inner), warning.to_string());
+        let (mut warnings, warning) = (lock(&self.warnings), warning.to_string());
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
-    }
-
-    fn database(&self) -> PathBuf {
-        self.root.join(STATE).join("runs.db")
     }
 
     /// The values of the declared secrets. One that is not set has nothing to mask, which is a warning.

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use harness_core::{compaction::Compaction, document::one_or_many};
-use harness_memory::{MemorySettings, PostgresSettings, ProjectMap, ProjectRuleSettings, TaskSettings};
+use harness_memory::{MemorySettings, PostgresSettings, ProjectMap, ProjectRules, TaskSettings};
 use harness_models::ModelSettings;
 use harness_tools::{
     changeset::ChangeSetSettings,
@@ -14,11 +14,20 @@ use harness_tools::{
 };
 use serde::{Deserialize, Deserializer};
 
-use crate::{LimitSettings, SubAgentSettings, Switch, TraceSettings};
+use crate::{LimitSettings, Switch, sub_agents::SubAgentSettings, trace::TraceSettings};
 
 /// What `harness.yaml` says. Each block is the settings type of the part that it configures.
 ///
-/// A block with nothing under it is as good as absent, and an unknown key is an error.
+/// A block with nothing under it is as good as absent, and an unknown key is an error. `git`, `tool_notes`,
+/// `sub_agents` and `trace` have no field here, since code adds those to the [builder](crate::Project::builder).
+///
+/// ```
+/// use harness_core::document::Document;
+///
+/// let settings: harness_cli::Settings = Document::new("harness.yaml", "model: ollama:qwen3").parse()?;
+/// assert_eq!(settings.model.unwrap().name, "qwen3");
+/// # harness_core::Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -53,7 +62,7 @@ pub struct Settings {
     pub workspace: FolderSettings,
     /// Which git tools are offered.
     #[serde(deserialize_with = "or_default")]
-    pub git: GitAccess,
+    pub(crate) git: GitAccess,
     /// What runs after an edit.
     #[serde(deserialize_with = "one_or_many")]
     pub hooks: Vec<HookSettings>,
@@ -67,26 +76,26 @@ pub struct Settings {
     pub change_sets: BTreeMap<String, ChangeSetSettings>,
     /// What is added to tools' descriptions, by the tools' names.
     #[serde(deserialize_with = "or_default")]
-    pub tool_notes: BTreeMap<String, Notes>,
+    pub(crate) tool_notes: BTreeMap<String, Notes>,
     /// Whether every new run is a dry run.
     pub dry_run: bool,
     /// The project map.
     pub map: Switch<ProjectMap, true>,
     /// Rule files and skills.
-    pub rules: Switch<ProjectRuleSettings, true>,
+    pub rules: Switch<ProjectRules, true>,
     /// Notes that outlive runs.
     pub memory: Switch<MemorySettings, false>,
     /// The task list and the change log.
     pub tasks: Switch<TaskSettings, false>,
     /// Sub-agents, by the names of their tools.
     #[serde(deserialize_with = "or_default")]
-    pub sub_agents: BTreeMap<String, SubAgentSettings>,
+    pub(crate) sub_agents: BTreeMap<String, SubAgentSettings>,
     /// When the conversation is made shorter.
     #[serde(deserialize_with = "or_default")]
     pub compaction: Compaction,
     /// Who watches the runs.
     #[serde(deserialize_with = "or_default")]
-    pub trace: TraceSettings,
+    pub(crate) trace: TraceSettings,
     /// Whether the model summarizes the turns that compaction drops.
     pub summarize: bool,
     /// Whether the model keeps a work state.
@@ -96,12 +105,12 @@ pub struct Settings {
 /// One entry of `tool_notes:`, which is a text or a list of texts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
-pub struct Notes(#[serde(deserialize_with = "one_or_many")] pub Vec<String>);
+pub(crate) struct Notes(#[serde(deserialize_with = "one_or_many")] pub(crate) Vec<String>);
 
 /// The `git:` setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum GitAccess {
+pub(crate) enum GitAccess {
     /// No git tools.
     #[default]
     #[serde(alias = "false")]

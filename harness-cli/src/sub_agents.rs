@@ -15,24 +15,23 @@ use crate::Project;
 /// that its parent has.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SubAgentSettings {
+pub(crate) struct SubAgentSettings {
     /// What the parent is told that it is for.
-    pub description: String,
+    pub(crate) description: String,
     /// Its model, in place of the parent's.
-    pub model: Option<ModelSettings>,
+    pub(crate) model: Option<ModelSettings>,
     /// What it is told, after the project's instructions.
     #[serde(default, deserialize_with = "one_or_many")]
-    pub instructions: Vec<String>,
+    pub(crate) instructions: Vec<String>,
     /// Whether it can only read, list and search files. Such sub-agents run side by side.
     #[serde(default)]
-    pub read_only: bool,
+    pub(crate) read_only: bool,
     /// Criteria for every task that it is given.
     #[serde(default, deserialize_with = "one_or_many")]
-    pub done_when: Vec<Criterion>,
+    pub(crate) done_when: Vec<Criterion>,
     /// See [`SubAgent::side_by_side`].
     #[serde(default)]
-    pub side_by_side: bool,
+    pub(crate) side_by_side: bool,
 }
 
 impl Project {

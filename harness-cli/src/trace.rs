@@ -16,15 +16,14 @@ use crate::Project;
 /// The `trace:` setting.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct TraceSettings {
+pub(crate) struct TraceSettings {
     /// A file that gets every record as a line of JSON, relative to the project's root.
-    pub json_lines: Option<PathBuf>,
+    pub(crate) json_lines: Option<PathBuf>,
     /// OpenTelemetry, which is sent only if this is set.
-    pub otlp: Option<OtelSettings>,
+    pub(crate) otlp: Option<OtelSettings>,
     /// Shares of a limit, such as 0.8, at which a line goes to stderr.
     #[serde(deserialize_with = "one_or_many")]
-    pub alerts: Vec<f64>,
+    pub(crate) alerts: Vec<f64>,
 }
 
 impl Project {
@@ -46,7 +45,7 @@ impl Project {
             }));
         }
         if let Some(settings) = otlp {
-            let otel = Otel::new(settings).map_err(|why| self.mistake("trace", format!("trace.otlp: {why}")))?;
+            let otel = settings.build().map_err(|why| self.mistake("trace", format!("trace.otlp: {why}")))?;
             builder = builder.tracer(self.otel.get_or_init(|| otel).tracer());
         }
         if let Some(path) = json_lines {

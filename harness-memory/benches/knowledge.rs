@@ -9,7 +9,7 @@ use std::{
 };
 
 use harness_core::async_trait;
-use harness_memory::{Embedder, Memory, Method, ProjectMap};
+use harness_memory::{Embedder, Memory, ProjectMap, SearchMethod};
 use harness_tools::Folder;
 
 /// Random vectors of all-MiniLM-L6-v2's size, so that the figures leave the model's own time out.
@@ -43,7 +43,7 @@ async fn recall(entries: u32) {
     let note = |_| [(); 12].map(|()| words[fastrand::usize(..words.len())]).join(" ");
     memory.remember_all((0..entries).map(note)).await.unwrap();
     memory.embed_all().await.unwrap();
-    for method in [Some(Method::Text), Some(Method::Vectors), Some(Method::Hybrid), None] {
+    for method in [Some(SearchMethod::Text), Some(SearchMethod::Vectors), Some(SearchMethod::Hybrid), None] {
         let mut times = Vec::new();
         for (_, query) in rows() {
             let began = Instant::now();

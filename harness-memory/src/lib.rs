@@ -1,5 +1,23 @@
 //! What an agent knows: durable stores, long-term memory, and a project's map and rules.
 //!
+//! ```
+//! # #[cfg(not(feature = "memory"))] fn main() {}
+//! # #[cfg(feature = "memory")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use harness_core::Harness;
+//! use harness_memory::{Memory, SqliteStore, Summarizer};
+//! # let (state, model) = (tempfile::tempdir()?, harness_core::testing::Scripted::new(["Done."]));
+//!
+//! let harness = Harness::builder(model)
+//!     .store(SqliteStore::open(state.path().join("runs.db"))?)
+//!     .with(Memory::open(state.path().join("memory.db"))?)
+//!     .compactor(Summarizer::default())
+//!     .build()?;
+//! harness.run("Plan the next release").await?;
+//! # Ok(()) }
+//! ```
+//!
+//! [`Summarizer`] is always there. The rest is chosen by features:
+//!
 //! | Feature | What it adds | Default |
 //! |---|---|---|
 //! | `sqlite` | `SqliteStore`: runs in one file, shared by the processes of one machine | on |
@@ -44,12 +62,12 @@ pub use embed::EmbeddingEndpoint;
 pub use embed::LocalEmbedder;
 #[cfg(feature = "memory")]
 pub use {
-    embed::{Embedder, EmbedderSettings},
-    memory::{Kind, Memory, MemorySettings, Method, Note, Recalled},
+    embed::Embedder,
+    memory::{Memory, MemorySettings, Note, NoteKind, Recalled, SearchMethod},
     tasks::{LogEntry, Task, TaskSettings, TaskState, Tasks},
 };
 
 #[cfg(all(unix, feature = "project"))]
 mod project;
 #[cfg(all(unix, feature = "project"))]
-pub use project::{ProjectMap, ProjectRuleSettings, ProjectRules};
+pub use project::{ProjectMap, ProjectRules};

@@ -24,6 +24,7 @@ const MESSAGE_BYTES: usize = 2000;
 /// let builder = builder.compactor(Summarizer::default()).compaction(Compaction::default().every(20));
 /// ```
 #[derive(Clone, Default)]
+#[must_use]
 pub struct Summarizer {
     model: Option<Arc<dyn Model>>,
     instructions: Option<String>,
@@ -85,4 +86,12 @@ fn transcript(messages: &[Message]) -> String {
         }
     }
     text
+}
+
+impl std::fmt::Debug for Summarizer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Summarizer")
+            .field("model", &self.model.as_ref().map(|model| model.info().name))
+            .finish_non_exhaustive()
+    }
 }

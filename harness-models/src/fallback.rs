@@ -5,11 +5,12 @@ use std::{
 
 use harness_core::{
     Model, async_trait,
+    family::lock,
     model::{ModelError, ModelErrorKind, ModelInfo, Reply, Request, Sink},
 };
 use tokio::time::Instant;
 
-use crate::{lock, prices::dearest};
+use crate::prices::dearest;
 
 /// How long a model that failed is passed over, unless its server asks for longer.
 const REST: Duration = Duration::from_secs(60);
@@ -26,6 +27,7 @@ const LONGEST_REST: Duration = Duration::from_secs(3600);
 /// # harness_core::Result::<()>::Ok(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Fallback {
     choices: Vec<Arc<Choice>>,
 }
@@ -106,5 +108,12 @@ impl Model for Fallback {
 
     fn secrets(&self) -> Vec<String> {
         self.choices.iter().flat_map(|choice| choice.model.secrets()).collect()
+    }
+}
+
+impl std::fmt::Debug for Fallback {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names: Vec<_> = self.choices.iter().map(|choice| &choice.info.name).collect();
+        f.debug_tuple("Fallback").field(&names).finish()
     }
 }

@@ -6,13 +6,13 @@ pub(crate) struct Fingerprint(pub u64);
 
 impl Fingerprint {
     /// How many bytes it displays as.
-    pub const WIDTH: usize = 16;
+    pub(crate) const WIDTH: usize = 16;
 
-    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(0xcbf2_9ce4_8422_2325).and(bytes)
     }
 
-    pub fn and(self, bytes: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn and(self, bytes: impl AsRef<[u8]>) -> Self {
         Self(bytes.as_ref().iter().fold(self.0, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)))
     }
 }

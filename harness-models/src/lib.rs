@@ -18,6 +18,8 @@
 //! | [`Throttle`] | Keeps many runs within one account's rates. |
 //! | [`Record`], [`Replay`] | Save a model's replies, and play them back in tests. |
 //! | [`ModelSettings`] | The `model` block of a settings file. |
+//!
+//! The crate has no features.
 
 mod api;
 mod client;
@@ -29,6 +31,7 @@ mod order;
 mod prices;
 mod provider;
 mod record;
+mod replay;
 mod schema;
 mod settings;
 mod throttle;
@@ -37,7 +40,7 @@ mod transport;
 
 pub use client::Client;
 pub use fallback::Fallback;
-use harness_core::family::lock;
-pub use record::{Record, Replay};
+pub use record::Record;
+pub use replay::Replay;
 pub use settings::ModelSettings;
 pub use throttle::{Rates, Throttle};

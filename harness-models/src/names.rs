@@ -16,7 +16,7 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    pub fn new(tools: &[ToolSpec]) -> Self {
+    pub(crate) fn new(tools: &[ToolSpec]) -> Self {
         let mut names = Self::default();
         let (legal, illegal): (Vec<_>, Vec<_>) = tools.iter().map(|tool| &tool.name).partition(|name| is_legal(name));
         names.originals.extend(legal.into_iter().map(|name| (name.to_string(), name.clone())));
@@ -32,7 +32,7 @@ impl Names {
     }
 
     /// The name to send. A model can call a tool that does not exist, and that name must be made legal too.
-    pub fn sent<'a>(&'a self, name: &'a str) -> Cow<'a, str> {
+    pub(crate) fn sent<'a>(&'a self, name: &'a str) -> Cow<'a, str> {
         match self.aliases.get(name) {
             Some(alias) => alias.into(),
             None if is_legal(name) => name.into(),
@@ -41,7 +41,7 @@ impl Names {
     }
 
     /// The tool that the model means by `name`.
-    pub fn original(&self, name: &str) -> Arc<str> {
+    pub(crate) fn original(&self, name: &str) -> Arc<str> {
         self.originals.get(name).cloned().unwrap_or_else(|| name.into())
     }
 }

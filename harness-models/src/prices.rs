@@ -18,16 +18,16 @@ pub(crate) struct Tariff {
 }
 
 impl Tariff {
-    pub fn cost(&self, usage: &Usage) -> Money {
+    pub(crate) fn cost(&self, usage: &Usage) -> Money {
         self.long.filter(|(above, _)| usage.all_input() > *above).map_or(self.base, |(_, long)| long).cost(usage)
     }
 
-    pub fn dearest(&self) -> Price {
+    pub(crate) fn dearest(&self) -> Price {
         self.long.map_or(self.base, |(_, long)| dearest(self.base, long))
     }
 
     /// Prices cache writes at no less than `percent` of input, where `applies` says so of a price.
-    pub fn raise_writes(&mut self, percent: u64, applies: impl Fn(&Price) -> bool) {
+    pub(crate) fn raise_writes(&mut self, percent: u64, applies: impl Fn(&Price) -> bool) {
         let prices = [Some(&mut self.base), self.long.as_mut().map(|(_, long)| long)];
         for price in prices.into_iter().flatten().filter(|price| applies(price)) {
             let least = Money::nanos(price.input.as_nanos().saturating_mul(percent).div_ceil(100));

@@ -46,7 +46,7 @@ static PROVIDERS: [Provider; 13] = [
 ];
 
 impl Provider {
-    pub fn named(name: &str) -> Result<&'static Self> {
+    pub(crate) fn named(name: &str) -> Result<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
             let names = PROVIDERS.each_ref().map(|provider| provider.name);
             Error::Invalid(format!(
@@ -60,14 +60,14 @@ impl Provider {
 
 impl Vendor {
     /// The vendor whose own public server this is.
-    pub fn at(url: &reqwest::Url) -> Option<Self> {
+    pub(crate) fn at(url: &reqwest::Url) -> Option<Self> {
         let host = url.host_str()?;
         let hosted = |provider: &&Provider| provider.base_url.split('/').nth(2) == Some(host);
         PROVIDERS.iter().filter(|provider| provider.vendor != Self::Local).find(hosted).map(|provider| provider.vendor)
     }
 
     /// The environment variables that usually hold the key.
-    pub fn key_variables(self) -> &'static [&'static str] {
+    pub(crate) fn key_variables(self) -> &'static [&'static str] {
         match self {
             Self::OpenAi => &["OPENAI_API_KEY"],
             Self::Anthropic => &["ANTHROPIC_API_KEY"],

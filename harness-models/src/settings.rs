@@ -20,12 +20,10 @@ use crate::{Client, Fallback, Rates, Throttle, client::split, provider::Provider
 /// assert_eq!(&*settings.build()?.info().name, "openai-chat:smollm3");
 /// # harness_core::Result::<()>::Ok(())
 /// ```
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(remote = "Self", deny_unknown_fields)]
+#[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ModelSettings {
     /// One of the APIs that [`Client::new`] takes.
-    #[serde(deserialize_with = "known_api")]
     pub api: String,
     /// The model's name at the provider.
     pub name: String,
@@ -40,10 +38,8 @@ pub struct ModelSettings {
     /// Dollars for a million tokens. Known models need none.
     pub price: Option<Price>,
     /// See [`Client::extra`].
-    #[serde(default)]
     pub extra: Map<String, Value>,
     /// See [`Client::header`].
-    #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// See [`Client::connect_timeout`].
     pub connect_timeout: Option<TimeSpan>,
@@ -52,8 +48,30 @@ pub struct ModelSettings {
     /// The rates to keep this model within.
     pub throttle: Option<Rates>,
     /// The models to use, in order, while this one is down.
-    #[serde(default, deserialize_with = "harness_core::document::one_or_many")]
     pub fallback: Vec<ModelSettings>,
+}
+
+/// Deriving on the type itself would give it a public `deserialize` that refuses the one line.
+#[derive(Deserialize)]
+#[serde(remote = "ModelSettings", deny_unknown_fields)]
+struct Fields {
+    #[serde(deserialize_with = "known_api")]
+    api: String,
+    name: String,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+    context_window: Option<u32>,
+    max_output: Option<u32>,
+    price: Option<Price>,
+    #[serde(default)]
+    extra: Map<String, Value>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    connect_timeout: Option<TimeSpan>,
+    idle_timeout: Option<TimeSpan>,
+    throttle: Option<Rates>,
+    #[serde(default, deserialize_with = "harness_core::document::one_or_many")]
+    fallback: Vec<ModelSettings>,
 }
 
 impl ModelSettings {
@@ -119,7 +137,7 @@ impl<'de> Deserialize<'de> for ModelSettings {
                 line.parse().map_err(E::custom)
             }
             fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<ModelSettings, A::Error> {
-                ModelSettings::deserialize(MapAccessDeserializer::new(fields))
+                Fields::deserialize(MapAccessDeserializer::new(fields))
             }
         }
         deserializer.deserialize_any(LineOrFields)

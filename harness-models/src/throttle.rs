@@ -7,6 +7,7 @@ use std::{
 
 use harness_core::{
     Model, async_trait,
+    family::lock,
     model::{ModelError, ModelErrorKind, ModelInfo, Reply, Request, Sink},
 };
 use serde::Deserialize;
@@ -15,13 +16,12 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::lock;
-
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// What a [`Throttle`] allows. A rate that is not set has no limit, and 0 is taken as 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[must_use]
 pub struct Rates {
     requests_per_minute: Option<NonZeroU32>,
     tokens_per_minute: Option<NonZeroU64>,
@@ -58,6 +58,7 @@ impl Rates {
 /// # harness_core::Result::<()>::Ok(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Throttle {
     model: Arc<dyn Model>,
     gate: Arc<Gate>,
@@ -156,5 +157,11 @@ impl Model for Throttle {
 
     fn secrets(&self) -> Vec<String> {
         self.model.secrets()
+    }
+}
+
+impl std::fmt::Debug for Throttle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Throttle").field("model", &self.model.info().name).field("rates", &self.gate.rates).finish()
     }
 }

@@ -35,7 +35,7 @@ struct Mark {
 }
 
 impl Transcript {
-    pub fn new(api: &dyn Api, target: &Target, request: &Request<'_>) -> Self {
+    pub(crate) fn new(api: &dyn Api, target: &Target, request: &Request<'_>) -> Self {
         let names = Arc::new(Names::new(request.tools));
         let opening = api.opening(target, request, &names);
         let mut recent = in_order(&opening.fields).into_bytes();
@@ -50,7 +50,7 @@ impl Transcript {
     }
 
     /// Encodes those of `messages` that are new.
-    pub fn extend(&mut self, api: &dyn Api, target: &Target, messages: &[Message]) {
+    pub(crate) fn extend(&mut self, api: &dyn Api, target: &Target, messages: &[Message]) {
         let is_told = |message: &Message| !matches!(message, Message::Assistant(_));
         if let Some(open) = self.open.filter(|_| messages.get(self.end.messages).is_some_and(is_told)) {
             self.recent.truncate(open.recent);
@@ -75,12 +75,12 @@ impl Transcript {
     }
 
     /// Covers the model and every byte so far. Signed reasoning is good only after the prefix that it was made for.
-    pub fn prefix(&self) -> Fingerprint {
+    pub(crate) fn prefix(&self) -> Fingerprint {
         self.end.prefix
     }
 
     /// The whole body, which ends with the fields of `options`.
-    pub fn body(&self, options: &Value) -> Vec<Bytes> {
+    pub(crate) fn body(&self, options: &Value) -> Vec<Bytes> {
         let options = in_order(options);
         let fields = options.strip_prefix('{').unwrap_or("}");
         let close: &[u8] = if fields == "}" { b"]" } else { b"]," };

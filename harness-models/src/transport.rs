@@ -1,19 +1,11 @@
 //! One HTTP exchange: a body goes out, and events come back.
 
-use std::{
-    convert::Infallible,
-    error::Error,
-    io,
-    ops::ControlFlow,
-    pin::pin,
-    sync::{Mutex, MutexGuard},
-    time::Duration,
-};
+use std::{convert::Infallible, error::Error, io, ops::ControlFlow, pin::pin, sync::Mutex, time::Duration};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use harness_core::{
-    family::{is_loopback, lock},
+    family::{causes, is_loopback, lock},
     model::{ModelError, ModelErrorKind},
 };
 use reqwest::{
@@ -49,7 +41,7 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub fn new(url: Url, headers: HeaderMap, timeouts: Timeouts) -> Result<Self, ModelError> {
+    pub(crate) fn new(url: Url, headers: HeaderMap, timeouts: Timeouts) -> Result<Self, ModelError> {
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
@@ -66,12 +58,12 @@ impl Transport {
                 http = http.tls_certs_only([]);
             }
         }
-        let http = http.build().map_err(|error| ModelError::new(ModelErrorKind::BadRequest, causes(&error)))?;
+        let http = http.build().map_err(|error| ModelError::new(ModelErrorKind::BadRequest, cause(&error)))?;
         Ok(Self { reuses: Mutex::new((url.scheme() == "https").then_some(true)), http, url, idle: timeouts.idle })
     }
 
     /// Posts `body` and hands each event's data to `take`, until it breaks or the stream ends.
-    pub async fn exchange(
+    pub(crate) async fn exchange(
         &self,
         body: Vec<Bytes>,
         mut take: impl FnMut(&str) -> Result<ControlFlow<()>, ModelError>,
@@ -96,7 +88,7 @@ impl Transport {
         let end = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
         let mut events = pin!(SseByteStream::new(self.chunks(response, MOST_REPLY_BYTES).chain(end)));
         while let Some(event) = events.next().await {
-            let data = event.map_err(|error| broken(causes(&error)))?.data.unwrap_or_default();
+            let data = event.map_err(|error| broken(cause(&error)))?.data.unwrap_or_default();
             if !data.trim().is_empty() && take(&data)?.is_break() {
                 let _ = timeout(LINGER, events.count()).await;
                 break;
@@ -110,34 +102,31 @@ impl Transport {
             .header(CONTENT_TYPE, "application/json")
             .header(CONTENT_LENGTH, body.iter().map(Bytes::len).sum::<usize>())
             .body(Body::wrap_stream(stream::iter(body).map(Ok::<_, Infallible>)));
-        if *self.reuses() != Some(true) {
+        if *lock(&self.reuses) != Some(true) {
             request = request.header(CONNECTION, "close");
         }
         let sent = timeout(self.idle, request.send()).await.map_err(|_| broken(self.silence()))?;
         match &sent {
             // llama.cpp promises to keep a connection, and closes it after a streamed reply.
             Ok(response) => {
-                self.reuses().get_or_insert_with(|| response.headers().get(SERVER).is_none_or(|it| it != "llama.cpp"));
+                lock(&self.reuses)
+                    .get_or_insert_with(|| response.headers().get(SERVER).is_none_or(|it| it != "llama.cpp"));
             }
-            Err(error) if !error.is_connect() && self.url.scheme() == "http" => *self.reuses() = Some(false),
+            Err(error) if !error.is_connect() && self.url.scheme() == "http" => *lock(&self.reuses) = Some(false),
             Err(_) => {}
         }
         sent.map_err(|error| {
             // Once connected, the server may have had the request, and may charge for it.
             let kind = if error.is_connect() { ModelErrorKind::Unreachable } else { ModelErrorKind::BrokenStream };
             let origin = self.url.origin().ascii_serialization();
-            ModelError::new(kind, format!("{origin}: {}", causes(&error.without_url())))
+            ModelError::new(kind, format!("{origin}: {}", cause(&error.without_url())))
         })
-    }
-
-    fn reuses(&self) -> MutexGuard<'_, Option<bool>> {
-        lock(&self.reuses)
     }
 
     fn chunks(&self, response: Response, limit: usize) -> impl Stream<Item = io::Result<Bytes>> {
         stream::try_unfold((response, 0), move |(mut response, size)| async move {
             let chunk = timeout(self.idle, response.chunk()).await.map_err(|_| io::Error::other(self.silence()))?;
-            match chunk.map_err(|error| io::Error::other(causes(&error.without_url())))? {
+            match chunk.map_err(|error| io::Error::other(cause(&error.without_url())))? {
                 Some(chunk) if size + chunk.len() > limit => {
                     Err(io::Error::other(format!("the reply is larger than the limit of {} MiB", limit >> 20)))
                 }
@@ -157,6 +146,6 @@ impl Transport {
 }
 
 /// The innermost cause says what happened; those around it say only where.
-fn causes(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+fn cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
 }

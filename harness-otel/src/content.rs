@@ -16,13 +16,13 @@ const MOST_MESSAGES: usize = 32;
 /// What the model has been told since its last reply. Sending the whole conversation with each request would make
 /// a late step cost more than an early one.
 #[derive(Default)]
-pub struct News {
+pub(crate) struct News {
     pub instructions: Option<String>,
     messages: VecDeque<Value>,
 }
 
 impl News {
-    pub fn note(&mut self, event: &Event) {
+    pub(crate) fn note(&mut self, event: &Event) {
         match event {
             Event::Configured(setup) => self.instructions = Some(json!([text(&setup.instructions)]).to_string()),
             Event::Shown(excerpts) => excerpts.iter().for_each(|excerpt| self.add("user", text(&excerpt.text))),
@@ -49,12 +49,12 @@ impl News {
         self.messages.push_back(json!({"role": role, "parts": [part]}));
     }
 
-    pub fn messages(&self) -> String {
+    pub(crate) fn messages(&self) -> String {
         json!(self.messages).to_string()
     }
 }
 
-pub fn clip(text: &str) -> String {
+pub(crate) fn clip(text: &str) -> String {
     shorten(text, MOST_BYTES).into()
 }
 
@@ -62,11 +62,11 @@ fn text(content: &str) -> Value {
     json!({"type": "text", "content": clip(content)})
 }
 
-pub fn objective(objective: &str) -> String {
+pub(crate) fn objective(objective: &str) -> String {
     json!([{"role": "user", "parts": [text(objective)]}]).to_string()
 }
 
-pub fn reply(reply: &Reply) -> String {
+pub(crate) fn reply(reply: &Reply) -> String {
     let parts = reply.parts.iter().take(MOST_MESSAGES).map(|part| match part {
         Part::Text { text: said, .. } => text(said),
         Part::Reasoning { text, .. } => json!({"type": "reasoning", "content": clip(text)}),
@@ -79,7 +79,7 @@ pub fn reply(reply: &Reply) -> String {
     json!([{"role": "assistant", "parts": parts.collect::<Value>(), "finish_reason": finish_reason(reply)}]).to_string()
 }
 
-pub fn finish_reason(reply: &Reply) -> &'static str {
+pub(crate) fn finish_reason(reply: &Reply) -> &'static str {
     match reply.finish {
         Finish::CutOff => "length",
         _ if reply.calls().next().is_some() => "tool_call",

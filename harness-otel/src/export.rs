@@ -10,6 +10,7 @@ use std::{
 
 use harness_core::{
     Error, Result,
+    family::{causes, is_loopback, lock},
     text::{printable, shorten},
 };
 use reqwest::{
@@ -20,15 +21,14 @@ use reqwest::{
 use serde_json::{Value, json};
 
 use crate::{
-    lock,
+    config::{Config, Target},
     outbox::{Order, Outbox},
-    settings::{Config, Target},
 };
 
 const ATTEMPTS: u32 = 3;
 const MOST_REPLY_BYTES: usize = 64 * 1024;
 
-pub fn start(config: Config) -> Result<Arc<Outbox>> {
+pub(crate) fn start(config: Config) -> Result<Arc<Outbox>> {
     let (orders, inbox) = mpsc::channel();
     let outbox = Arc::new(Outbox::new(config, orders));
     let shared = outbox.clone();
@@ -87,7 +87,7 @@ impl<'a> Link<'a> {
             // The runtime sleeps between exports, and would not notice that a kept connection was closed.
             .pool_max_idle_per_host(0)
             .timeout(config.timeout);
-        if harness_core::family::is_loopback(target.url.host_str()) {
+        if is_loopback(target.url.host_str()) {
             client = client.no_proxy();
         }
         if target.url.scheme() == "http" {
@@ -134,9 +134,7 @@ impl<'a> Link<'a> {
                     (Some(response.status()), asked, format!("HTTP {}", response.status()))
                 }
                 Err(error) => {
-                    let error = error.without_url();
-                    let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-                    (None, None, cause.last().map(ToString::to_string).unwrap_or_default())
+                    (None, None, causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default())
                 }
             };
             let pause = asked.map_or(Duration::from_millis(100 * u64::from(attempt * attempt)), Duration::from_secs);

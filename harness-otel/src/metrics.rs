@@ -21,18 +21,18 @@ struct Histogram {
     counts: [u64; BOUNDS + 1],
 }
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     instruments: BTreeMap<&'static str, (&'static Instrument, BTreeMap<Labels, Histogram>)>,
     since: u64,
     changed: bool,
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { instruments: BTreeMap::new(), since: now(), changed: false }
     }
 
-    pub fn count(&mut self, span: &Span) {
+    pub(crate) fn count(&mut self, span: &Span) {
         let duration = match span.kind {
             Kind::Turn => &names::TURN_DURATION,
             Kind::Request => &names::REQUEST_DURATION,
@@ -66,12 +66,12 @@ impl Metrics {
         self.changed = true;
     }
 
-    pub fn has_changed(&self) -> bool {
+    pub(crate) fn has_changed(&self) -> bool {
         self.changed
     }
 
     /// The metrics as a JSON list, if there are any. With `delta` the counts then start again.
-    pub fn report(&mut self, delta: bool) -> Option<String> {
+    pub(crate) fn report(&mut self, delta: bool) -> Option<String> {
         let (since, until) = (self.since, now());
         let metrics = self.instruments.values().map(|(instrument, series)| {
             let points = series.iter().map(|(labels, histogram)| {

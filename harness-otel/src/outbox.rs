@@ -5,22 +5,22 @@ use std::{
     sync::{Mutex, mpsc},
 };
 
-use harness_core::{Error, Result};
+use harness_core::{Error, Result, family::lock};
 
-use crate::{lock, metrics::Metrics, settings::Config, span::Span};
+use crate::{config::Config, metrics::Metrics, span::Span};
 
 const MOST_BYTES: usize = 32 << 20;
 /// Well under the request size that receivers take.
 const BATCH_BYTES: usize = 1 << 20;
 
-pub enum Order {
+pub(crate) enum Order {
     /// A whole batch is ready.
     Send,
     Flush(mpsc::Sender<()>),
     Close,
 }
 
-pub struct Outbox {
+pub(crate) struct Outbox {
     pub config: Config,
     pub metrics: Mutex<Metrics>,
     queue: Mutex<Queue>,
@@ -40,11 +40,11 @@ struct Queue {
 }
 
 impl Outbox {
-    pub fn new(config: Config, orders: mpsc::Sender<Order>) -> Self {
+    pub(crate) fn new(config: Config, orders: mpsc::Sender<Order>) -> Self {
         Self { config, metrics: Mutex::new(Metrics::new()), queue: Mutex::default(), orders }
     }
 
-    pub fn put(&self, span: &Span) {
+    pub(crate) fn put(&self, span: &Span) {
         let config = &self.config;
         lock(&self.queue).flushed = false;
         if span.counted && config.metrics.is_some() {
@@ -66,11 +66,11 @@ impl Outbox {
         }
     }
 
-    pub fn waiting(&self) -> usize {
+    pub(crate) fn waiting(&self) -> usize {
         lock(&self.queue).spans.len()
     }
 
-    pub fn batch(&self) -> Vec<String> {
+    pub(crate) fn batch(&self) -> Vec<String> {
         let (mut queue, mut batch, mut bytes) = (lock(&self.queue), Vec::new(), 0);
         while batch.len() < self.config.batch && bytes < BATCH_BYTES {
             let Some(span) = queue.spans.pop_front() else { break };
@@ -83,7 +83,7 @@ impl Outbox {
     }
 
     /// Counts spans as lost. Only the first reason since the last flush is kept and logged.
-    pub fn lose(&self, spans: usize, why: String) {
+    pub(crate) fn lose(&self, spans: usize, why: String) {
         let mut queue = lock(&self.queue);
         queue.lost += spans;
         if queue.problem.is_none() {
@@ -92,7 +92,7 @@ impl Outbox {
         }
     }
 
-    pub fn flush(&self) -> Result<()> {
+    pub(crate) fn flush(&self) -> Result<()> {
         lock(&self.queue).flushed = true;
         let (done, sent) = mpsc::channel();
         let _ = self.orders.send(Order::Flush(done));
@@ -108,7 +108,7 @@ impl Outbox {
         queue.problem.take().map_or(Ok(()), |why| Err(Error::Environment(format!("{lost} not exported: {why}"))))
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         if !lock(&self.queue).flushed {
             let _ = self.flush();
         }

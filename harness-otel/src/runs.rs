@@ -11,18 +11,18 @@ use crate::{run::Run, span::Span};
 
 const MOST_RUNS: usize = 16_384;
 
-pub struct Runs {
+pub(crate) struct Runs {
     runs: HashMap<RunId, Box<Run>>,
     content: bool,
 }
 
 impl Runs {
-    pub fn new(content: bool) -> Self {
+    pub(crate) fn new(content: bool) -> Self {
         Self { runs: HashMap::new(), content }
     }
 
     /// Returns the spans that end with this record.
-    pub fn observe(&mut self, id: &RunId, record: &Record) -> Vec<Span> {
+    pub(crate) fn observe(&mut self, id: &RunId, record: &Record) -> Vec<Span> {
         if let Event::Started(start) = &record.event {
             self.make_room();
             self.runs.insert(id.clone(), Box::new(Run::new(id, start, self.content)));

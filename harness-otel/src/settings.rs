@@ -1,27 +1,21 @@
-//! Settings, filled in from OpenTelemetry's environment variables.
-
-use std::{collections::BTreeMap, str::FromStr, time::Duration};
-
-use harness_core::{Error, Result, RunId};
-use percent_encoding::percent_decode_str;
-use reqwest::{
-    Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
-};
+use harness_core::Result;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use crate::span::attributes;
+use crate::{Otel, config::Config, export};
 
 /// Where telemetry goes and what it holds. What is left out comes from the `OTEL_*` variables.
 ///
 /// Keys have no place here. They go in `OTEL_EXPORTER_OTLP_HEADERS`.
 ///
 /// ```
-/// let settings = harness_otel::OtelSettings { service: Some("shop".into()), ..Default::default() };
+/// let mut settings = harness_otel::OtelSettings::default();
+/// settings.service = Some("shop".into());
+/// let otel = settings.build()?;
+/// # harness_core::Result::<()>::Ok(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct OtelSettings {
     /// The receiver's address, without `/v1/traces`. The default is `http://localhost:4318`.
     pub endpoint: Option<String>,
@@ -31,148 +25,27 @@ pub struct OtelSettings {
     pub content: Option<bool>,
 }
 
-pub struct Target {
-    pub url: Url,
-    pub headers: HeaderMap,
-    /// Whether the address was given for this signal alone.
-    pub explicit: bool,
-}
+impl OtelSettings {
+    /// Starts the exporter.
+    ///
+    /// # Errors
+    /// If a setting or a variable cannot be used. A receiver that is away is reported by [`Otel::flush`].
+    pub fn build(&self) -> Result<Otel> {
+        self.build_with(|name| std::env::var(name).ok())
+    }
 
-pub struct Config {
-    pub traces: Option<Target>,
-    pub metrics: Option<Target>,
-    pub resource: Value,
-    pub content: bool,
-    /// The share of traces that are sent.
-    pub sample: f64,
-    pub delta: bool,
-    pub queue: usize,
-    pub batch: usize,
-    pub timeout: Duration,
-    /// The longest that a span waits.
-    pub delay: Duration,
-    /// The time between reports of metrics.
-    pub interval: Duration,
-}
-
-impl Config {
-    pub fn new(settings: &OtelSettings, variables: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        let env = Variables(variables);
-        let mut resource = BTreeMap::from([
-            ("service.name".into(), json!("harness")),
-            ("service.instance.id".into(), json!(RunId::random())),
-        ]);
-        resource.extend(env.pairs("OTEL_RESOURCE_ATTRIBUTES")?.into_iter().map(|(key, value)| (key, json!(value))));
-        let service = settings.service.clone().or_else(|| env.text("OTEL_SERVICE_NAME"));
-        resource.extend(service.map(|service| ("service.name".into(), json!(service))));
-
-        let capture = env.word("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
-        let time = |name, default| env.count(name, default).map(|ms| Duration::from_millis(ms as u64));
-        Ok(Self {
-            traces: env.target("TRACES", settings)?,
-            metrics: env.target("METRICS", settings)?,
-            resource: json!({"attributes": attributes(resource.iter().map(|(key, value)| (&**key, value)))}),
-            content: settings.content.unwrap_or(matches!(&*capture, "true" | "span_only" | "span_and_event")),
-            sample: env.sample()?,
-            delta: matches!(&*env.word("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"), "delta" | "lowmemory"),
-            queue: env.count("OTEL_BSP_MAX_QUEUE_SIZE", 16_384)?,
-            batch: env.count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)?,
-            timeout: time("OTEL_EXPORTER_OTLP_TIMEOUT", 10_000)?,
-            delay: time("OTEL_BSP_SCHEDULE_DELAY", 5000)?,
-            interval: time("OTEL_METRIC_EXPORT_INTERVAL", 60_000)?,
-        })
+    /// Like [`build`](Self::build), with variables from somewhere other than the environment, such as a vault.
+    pub fn build_with(&self, variables: impl Fn(&str) -> Option<String>) -> Result<Otel> {
+        export::start(Config::new(self, &variables)?).map(|outbox| Otel { outbox })
     }
 }
 
-struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
-
-impl Variables<'_> {
-    fn text(&self, name: &str) -> Option<String> {
-        self.0(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+/// The address is left out, since it can hold a key.
+impl std::fmt::Debug for OtelSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("OtelSettings")
+            .field("service", &self.service)
+            .field("content", &self.content)
+            .finish_non_exhaustive()
     }
-
-    fn word(&self, name: &str) -> String {
-        self.text(name).unwrap_or_default().to_lowercase()
-    }
-
-    fn number<T: FromStr>(&self, name: &str, default: T, fits: fn(&T) -> bool, wanted: &str) -> Result<T> {
-        let Some(text) = self.text(name) else { return Ok(default) };
-        text.parse().ok().filter(fits).ok_or_else(|| wrong(name, &format!("{text:?} is not {wanted}")))
-    }
-
-    fn count(&self, name: &str, default: u32) -> Result<usize> {
-        self.number(name, default, |count| *count > 0, "a whole number above 0").map(|count| count as usize)
-    }
-
-    /// An error does not quote the value, which may be a key.
-    fn pairs(&self, name: &str) -> Result<Vec<(String, String)>> {
-        let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
-        let pair = |item: &str| item.split_once('=').map(|(key, value)| (decoded(key), decoded(value)));
-        let text = self.text(name).unwrap_or_default();
-        let pairs: Option<_> = text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect();
-        pairs.ok_or_else(|| wrong(name, "write it as key=value,key=value"))
-    }
-
-    fn sample(&self) -> Result<f64> {
-        match self.word("OTEL_TRACES_SAMPLER").trim_start_matches("parentbased_") {
-            "" | "always_on" => Ok(1.0),
-            "always_off" => Ok(0.0),
-            "traceidratio" => {
-                self.number("OTEL_TRACES_SAMPLER_ARG", 1.0, |share| (0.0..=1.0).contains(share), "between 0 and 1")
-            }
-            _ => Err(wrong("OTEL_TRACES_SAMPLER", "use always_on, always_off or traceidratio")),
-        }
-    }
-
-    fn target(&self, signal: &str, settings: &OtelSettings) -> Result<Option<Target>> {
-        let exporters = self.word(&format!("OTEL_{signal}_EXPORTER"));
-        let wanted = exporters.is_empty() || exporters.split(',').any(|exporter| exporter.trim() == "otlp");
-        if !wanted || self.word("OTEL_SDK_DISABLED") == "true" {
-            return Ok(None);
-        }
-        let names = |what| [format!("OTEL_EXPORTER_OTLP_{signal}_{what}"), format!("OTEL_EXPORTER_OTLP_{what}")];
-        let first = |what| names(what).into_iter().find_map(|name| Some((self.text(&name)?, name)));
-        let joined = |mut url: Url| {
-            let base = url.path().trim_end_matches('/').trim_end_matches("/v1/traces");
-            url.set_path(&format!("{base}/v1/{}", signal.to_lowercase()));
-            url
-        };
-        let from_env = first("ENDPOINT").map(|(url, name)| (address(&name, &url), name.contains(signal)));
-        let (url, explicit, is_elsewhere) = match (&settings.endpoint, from_env) {
-            (Some(own), other) => {
-                let own = joined(address("endpoint", own)?);
-                let is_elsewhere =
-                    other.is_some_and(|(other, _)| other.map_or(true, |url| url.origin() != own.origin()));
-                (own, false, is_elsewhere)
-            }
-            (None, _) if let Some((_, name)) = first("PROTOCOL").filter(|(protocol, _)| protocol == "grpc") => {
-                return Err(wrong(&name, "gRPC is not supported; use http/json and the receiver's HTTP port, 4318"));
-            }
-            (None, Some((url, true))) => (url?, true, false),
-            (None, Some((url, false))) => (joined(url?), false, false),
-            // With an address for traces alone, metrics and their headers have nowhere to go.
-            (None, None) if self.text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_some() => return Ok(None),
-            (None, None) => (joined(address("endpoint", "http://localhost:4318")?), false, false),
-        };
-        let mut headers = HeaderMap::new();
-        // A key that the environment holds for its own receiver must not go to another.
-        for name in names("HEADERS").iter().rev().filter(|_| !is_elsewhere) {
-            for (key, value) in self.pairs(name)? {
-                let header = HeaderName::try_from(key).ok().zip(HeaderValue::try_from(value).ok());
-                let (key, mut value) = header.ok_or_else(|| wrong(name, "it has a character that no header can"))?;
-                value.set_sensitive(true);
-                headers.insert(key, value);
-            }
-        }
-        Ok(Some(Target { url, headers, explicit }))
-    }
-}
-
-fn address(name: &str, text: &str) -> Result<Url> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| wrong(name, "give an address like http://localhost:4318"))
-}
-
-fn wrong(name: &str, problem: &str) -> Error {
-    Error::Invalid(format!("{name}: {problem}"))
 }

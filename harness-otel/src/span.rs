@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::names;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Turn,
     Request,
     Call,
@@ -19,14 +19,14 @@ pub enum Kind {
 
 /// A trace, and the span in it that others go under.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub(crate) struct Place {
     pub trace: u128,
     pub parent: Option<u64>,
 }
 
 impl Place {
     /// Reads a W3C `traceparent`.
-    pub fn parse(header: &str) -> Option<Self> {
+    pub(crate) fn parse(header: &str) -> Option<Self> {
         let mut parts = header.trim().split('-').skip(1);
         let mut hex = |digits| {
             let part = parts.next().filter(|part| part.len() == digits)?;
@@ -37,7 +37,7 @@ impl Place {
 }
 
 #[derive(Clone, Debug)]
-pub struct Span {
+pub(crate) struct Span {
     pub kind: Kind,
     pub place: Place,
     pub id: u64,
@@ -55,35 +55,35 @@ pub struct Span {
 
 impl Span {
     /// Spans with equal keys have equal ids, in any process.
-    pub fn new(kind: Kind, place: Place, key: &str, name: String, start: u64) -> Self {
+    pub(crate) fn new(kind: Kind, place: Place, key: &str, name: String, start: u64) -> Self {
         let (attributes, events, problem) = Default::default();
         let id = span_id(key);
         Self { kind, place, id, name, start, end: start, attributes, shown: true, counted: true, events, problem }
     }
 
-    pub fn set(&mut self, name: &'static str, value: impl Serialize) -> &mut Self {
+    pub(crate) fn set(&mut self, name: &'static str, value: impl Serialize) -> &mut Self {
         self.attributes.extend(serde_json::to_value(value).ok().filter(|value| !value.is_null()).map(|v| (name, v)));
         self
     }
 
     /// Marks it as failed. The message is content.
-    pub fn fail(&mut self, class: impl Serialize, message: Option<impl Display>) {
+    pub(crate) fn fail(&mut self, class: impl Serialize, message: Option<impl Display>) {
         self.set(names::ERROR, class);
         self.problem = message.map(|message| shorten(&message.to_string(), 1000).into()).unwrap_or_default();
     }
 
-    pub fn event(&mut self, at: u64, name: &'static str) {
+    pub(crate) fn event(&mut self, at: u64, name: &'static str) {
         if self.events.len() < 128 {
             self.events.push((at, name));
         }
     }
 
     /// Where its children go.
-    pub fn inside(&self) -> Place {
+    pub(crate) fn inside(&self) -> Place {
         Place { parent: Some(self.id), ..self.place }
     }
 
-    pub fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         const INTERNAL: u8 = 1;
         const CLIENT: u8 = 3;
         const ERROR: u8 = 2;
@@ -105,22 +105,22 @@ impl Span {
 }
 
 /// 128-bit FNV-1a, which unlike the standard library's hashers is the same in every build.
-pub fn trace_id(key: &str) -> u128 {
+pub(crate) fn trace_id(key: &str) -> u128 {
     let step = |hash: u128, byte: u8| (hash ^ u128::from(byte)).wrapping_mul((1 << 88) + 0x13b);
     key.bytes().fold(0x6c62272e07bb014262b821756295c58d, step).max(1)
 }
 
-pub fn span_id(key: &str) -> u64 {
+pub(crate) fn span_id(key: &str) -> u64 {
     let hash = trace_id(key);
     (hash as u64 ^ (hash >> 64) as u64).max(1)
 }
 
 /// 64-bit numbers are strings in OTLP/JSON.
-pub fn nanos(milliseconds: u64) -> String {
+pub(crate) fn nanos(milliseconds: u64) -> String {
     milliseconds.saturating_mul(1_000_000).to_string()
 }
 
-pub fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
+pub(crate) fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
     pairs.into_iter().map(|(key, value)| json!({"key": key, "value": any_value(value)})).collect()
 }
 

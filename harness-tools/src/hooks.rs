@@ -1,10 +1,10 @@
 //! Hooks that make a rule automatic: [`AfterEdit`] runs the formatter and the linter on what the model edits.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use globset::{Glob, GlobSet};
 use harness_core::{
-    Context, Decision, Output, Proposal, ToolError, async_trait,
+    Context, Decision, Error, Output, Proposal, Result, ToolError, async_trait,
     document::{TimeSpan, one_or_many},
     text::shorten,
     tool::{Hook, Target, Undo},
@@ -19,23 +19,39 @@ use crate::{
 
 const LONGEST_COMPLAINT: usize = 4000;
 
-/// What to run after a file tool has changed certain files. In a command, `{files}` stands for their paths.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// An [`AfterEdit`] as a settings file describes it.
+///
+/// ```yaml
+/// files: "*.py"
+/// format: ruff format {files}
+/// lint: ruff check {files}
+/// timeout: 30s
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct HookSettings {
-    /// Globs such as `*.py`, in which `*` also matches `/`. With none, every file.
     #[serde(default, deserialize_with = "one_or_many")]
-    pub files: Vec<String>,
-    /// A command that rewrites them. The model is shown what it changed.
-    pub format: Option<String>,
-    /// A command that fails if it has a complaint, which the model is then given.
-    pub lint: Option<String>,
-    /// How long each command may take: two minutes, unless set. With the edit they have ten in all.
-    pub timeout: Option<TimeSpan>,
+    files: Vec<String>,
+    format: Option<String>,
+    lint: Option<String>,
+    timeout: Option<TimeSpan>,
 }
 
-/// Runs a formatter and a linter, in the sandbox, after each edit by a file tool.
+impl HookSettings {
+    /// Makes the hook, whose commands run in `shell`.
+    ///
+    /// # Errors
+    /// If a glob is wrong, or there is no command.
+    pub fn build(&self, shell: Shell) -> Result<AfterEdit> {
+        if [&self.format, &self.lint].into_iter().flatten().all(|command| command.trim().is_empty()) {
+            return Err(Error::Invalid("a hook needs a `format` or a `lint` command".into()));
+        }
+        AfterEdit::new(shell, &self.files).map(|hook| AfterEdit { settings: self.clone(), ..hook })
+    }
+}
+
+/// Runs a formatter and a linter, in the sandbox, after each edit by a file tool. In a command, `{files}` stands for
+/// the paths that were edited.
 ///
 /// The formatter's changes are part of the edit and are undone with it. A complaint makes the call a failed check,
 /// and the edit stays so that the model can repair it.
@@ -45,9 +61,10 @@ pub struct HookSettings {
 ///
 /// let python = AfterEdit::new(Shell::default(), ["*.py"])?.format("ruff format {files}").lint("ruff check {files}");
 /// # harness_core::testing::builder().hook(python);
-/// # std::io::Result::Ok(())
+/// # harness_core::Result::<()>::Ok(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct AfterEdit {
     shell: Shell,
     files: GlobSet,
@@ -55,35 +72,28 @@ pub struct AfterEdit {
 }
 
 impl AfterEdit {
-    /// A hook for the files that match any of `globs`, with no command yet.
-    pub fn new(shell: Shell, globs: impl IntoIterator<Item = impl Into<String>>) -> io::Result<Self> {
+    /// A hook for the files that match any of `globs`, with no command yet. A `*` also matches `/`, and no globs
+    /// mean every file.
+    pub fn new(shell: Shell, globs: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         let settings = HookSettings { files: globs.into_iter().map(Into::into).collect(), ..HookSettings::default() };
         let globs = settings.files.iter().map(|glob| Glob::new(glob.trim_start_matches("./")));
         let files = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
-        Ok(Self { shell, files: files.map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?, settings })
+        Ok(Self { shell, files: files.map_err(|error| Error::Invalid(error.to_string()))?, settings })
     }
 
-    /// A hook as a settings file describes it.
-    pub fn from_settings(shell: Shell, settings: HookSettings) -> io::Result<Self> {
-        if [&settings.format, &settings.lint].into_iter().flatten().all(|command| command.trim().is_empty()) {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a hook needs a `format` or a `lint` command"));
-        }
-        Self::new(shell, &settings.files).map(|hook| Self { settings, ..hook })
-    }
-
-    /// Sets the command that rewrites the files.
+    /// Sets the command that rewrites the files. The model is shown what it changed.
     pub fn format(mut self, command: impl Into<String>) -> Self {
         self.settings.format = Some(command.into());
         self
     }
 
-    /// Sets the command that judges the files.
+    /// Sets the command that judges the files. If it fails, the model is given its output.
     pub fn lint(mut self, command: impl Into<String>) -> Self {
         self.settings.lint = Some(command.into());
         self
     }
 
-    /// Sets how long each command may take.
+    /// Sets how long each command may take. The default is two minutes, and with the edit they have ten in all.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = Some(TimeSpan(timeout));
         self

@@ -1,12 +1,13 @@
 //! What an agent acts with: a confined workspace, sandboxed commands, rules and undo.
 //!
-//! ```no_run
-//! # async fn example(model: impl harness_core::Model) -> Result<(), Box<dyn std::error::Error>> {
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! use harness_core::Harness;
 //! use harness_tools::{Folder, Rules, Shell, files};
+//! # let (project, model) = (tempfile::tempdir()?, harness_core::testing::Scripted::new(["Done."]));
 //!
 //! let harness = Harness::builder(model)
-//!     .workspace(Folder::open(".")?)
+//!     .workspace(Folder::open(&project)?)
 //!     .tools(files::tools())
 //!     .tool(Shell::default().tool())
 //!     .policy(Rules::builder().write(["src/**"]).build()?)
@@ -29,6 +30,8 @@
 //! | [`changeset`] | Bulk work: audit, plan, apply and undo. |
 //! | `http` (feature `http`) | Requests to allowed hosts, with credentials that the model never sees. |
 //! | `mcp` (feature `mcp`) | The tools of MCP servers, through the same gateway. |
+//!
+//! No feature is on by default. `mcp` turns `http` on, which also adds `changeset::Rest` and `ChangeSetSettings`.
 //!
 //! The workspace and what builds on it need a Unix system, and the sandbox needs Linux.
 

@@ -186,7 +186,12 @@ impl fmt::Display for ApplyError {
     }
 }
 
-impl std::error::Error for ApplyError {}
+impl std::error::Error for ApplyError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        // An I/O error's own words are already this one's.
+        if let Self::Io(error) = self { error.source() } else { None }
+    }
+}
 
 impl From<io::Error> for ApplyError {
     fn from(error: io::Error) -> Self {

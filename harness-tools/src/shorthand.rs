@@ -12,6 +12,29 @@ pub(crate) trait Shorthand: Sized {
     fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error>;
 }
 
+/// Implements `Deserialize` for a block. `$fields` is its map form, derived with `serde(remote)`: deriving on a public
+/// type itself would give it a public `deserialize` that refuses the short forms.
+macro_rules! shorthand {
+    ($block:ty, $fields:ty, |$list:ident| $from_list:expr) => {
+        impl $crate::shorthand::Shorthand for $block {
+            fn from_list($list: Vec<String>) -> Self {
+                $from_list
+            }
+
+            fn from_fields<'de, D: serde::Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
+                <$fields>::deserialize(fields)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $block {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::shorthand::read(deserializer)
+            }
+        }
+    };
+}
+pub(crate) use shorthand;
+
 pub(crate) fn read<'de, T: Shorthand, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     deserializer.deserialize_any(Either(PhantomData))
 }

@@ -14,6 +14,14 @@ use crate::verifier::{Judged, verifier};
 /// ```yaml
 /// - approval: Does the new checkout read well on a phone?
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_verify::{Approval, Outcome, testing::verify};
+///
+/// verify(Approval, ("approval", "May this ship?")).await.assert(Outcome::Waiting);
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Approval;
 

@@ -22,6 +22,16 @@ use crate::{
 ///   max_files: 3
 ///   max_lines: 80                # added and removed
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_verify::{Changed, Outcome, testing::Trial};
+///
+/// let trial = Trial::with_files([("schema.sql", "")], Changed, ("unchanged", "schema.sql")).await;
+/// trial.write("schema.sql", "DROP TABLE orders");
+/// trial.verdict().await.assert(Outcome::Fail);
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Changed;
 

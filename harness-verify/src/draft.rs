@@ -25,6 +25,17 @@ use crate::{
 /// - draft: posts/*.md
 ///   placeholder: '<<.+?>>'   # default: [TODO …], [AUTHOR …], [PLACEHOLDER …], [TBD …] and [TK …]
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_verify::{Draft, Outcome, testing::Trial};
+///
+/// let trial = Trial::with_files([("post.md", "It costs [TODO price].")], Draft, ("draft", "*.md")).await;
+/// trial.verdict().await.assert(Outcome::Waiting);
+/// trial.write("post.md", "It costs $9.");
+/// trial.verdict().await.assert(Outcome::Pass);
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Draft;
 

@@ -31,6 +31,17 @@ use crate::{
 ///   command: cargo test coupon
 ///   tests: [checks/**]     # only if the tests are not in the usual places
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_core::Criterion;
+/// use harness_verify::{Fixes, Outcome, testing::Trial};
+///
+/// let fixed = Criterion::new("fixes", "coupon_applies_once").with("command", "echo no test ran");
+/// let trial = Trial::with_files([("shop.rs", "")], Fixes::default(), fixed).await;
+/// trial.verdict().await.assert(Outcome::Fail);
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Fixes {
     shell: Shell,

@@ -19,15 +19,17 @@ use crate::Check;
 ///     .hook(Gate::before("publish", Draft, ("draft", "posts/*.md")))
 ///     .hook(Gate::after_with("export", Json, |args, _output| ("json", &args["path"]).into()));
 /// ```
+#[derive(Clone)]
 pub struct Gate {
     tool: String,
     verifier: Arc<dyn Verifier>,
     when: When,
 }
 
+#[derive(Clone)]
 enum When {
-    Before(Box<dyn Fn(&Value) -> Criterion + Send + Sync>),
-    After(Box<FromResult>),
+    Before(Arc<dyn Fn(&Value) -> Criterion + Send + Sync>),
+    After(Arc<FromResult>),
 }
 
 type FromResult = dyn Fn(&Value, &Output) -> Criterion + Send + Sync;
@@ -45,7 +47,7 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::Before(Box::new(criterion)) }
+        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::Before(Arc::new(criterion)) }
     }
 
     /// Reports a call to `tool` as failed, though it took effect, unless `criterion` holds afterwards.
@@ -60,7 +62,7 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value, &Output) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::After(Box::new(criterion)) }
+        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::After(Arc::new(criterion)) }
     }
 
     /// The evidence of a pass.
@@ -102,5 +104,11 @@ impl Hook for Gate {
             output.text += &format!("\nChecked: {evidence}");
         }
         Ok(())
+    }
+}
+
+impl std::fmt::Debug for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Gate").field("tool", &self.tool).finish_non_exhaustive()
     }
 }

@@ -39,17 +39,19 @@ pub fn with_groups(mut kinds: Kinds) -> Kinds {
 }
 
 /// A verifier made by [`all_of`] or [`any_of`]. Its rung is that of its costliest part.
+#[derive(Clone)]
 pub struct Group {
     need: Need,
     parts: Parts,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Need {
     All,
     Any,
 }
 
+#[derive(Clone)]
 enum Parts {
     Given(Vec<Check>),
     Written(Arc<Kinds>),
@@ -136,5 +138,11 @@ impl Verifier for Group {
         Ok(Plan::new(costliest.rung)
             .timeout(timeout)
             .writes_directly(parts.iter().any(|(plan, _)| plan.writes_directly)))
+    }
+}
+
+impl std::fmt::Debug for Group {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Group").field("need", &self.need).finish_non_exhaustive()
     }
 }

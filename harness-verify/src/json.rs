@@ -21,6 +21,16 @@ use crate::{
 /// - json: out/report.json
 ///   schema: report.schema.json   # or the schema itself; the run may not change the file
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_core::{Criterion, json};
+/// use harness_verify::{Json, Outcome, testing::Trial};
+///
+/// let fits = Criterion::new("json", "out.json").with("schema", json!({"required": ["total"]}));
+/// Trial::with_files([("out.json", "{}")], Json, fits).await.verdict().await.assert(Outcome::Fail);
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Json;
 

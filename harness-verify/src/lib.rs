@@ -1,20 +1,21 @@
 //! Verifiers that turn an agent's claims into evidence. Each works in code, in a contract file, and
 //! [alone in your own test](testing).
 //!
-//! ```no_run
-//! # async fn example(model: impl harness_core::Model) -> Result<(), Box<dyn std::error::Error>> {
-//! use harness_core::{Contract, Criterion, Harness};
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use harness_core::{Contract, Harness, Status};
 //! use harness_tools::{Folder, Shell, files};
+//! # use harness_core::{json, model::Reply, testing::Scripted};
+//! # let write = Reply::call("write_file", json!({"path": "NEWS.md", "content": "Coupons apply once."}));
+//! # let (project, model) = (tempfile::tempdir()?, Scripted::new([write, Reply::text("Done.")]));
 //!
 //! let harness = Harness::builder(model)
-//!     .workspace(Folder::open(".")?)
+//!     .workspace(Folder::open(&project)?)
 //!     .tools(files::tools())
 //!     .verifiers(harness_verify::all(Shell::default()))
 //!     .build()?;
-//! let contract = Contract::new("Fix the coupon that is applied twice")
-//!     .done_when(Criterion::new("run", "cargo test").with("protect", ["tests/**"]))
-//!     .done_when("review");
-//! println!("{}", harness.run(contract).await?);
+//! let contract = Contract::new("Announce the coupon fix").done_when(("run", "grep Coupons NEWS.md"));
+//! assert_eq!(harness.run(contract).await?.status(), Status::Verified);
 //! # Ok(()) }
 //! ```
 //!
@@ -34,8 +35,8 @@
 //! | A person accepts it | `approval` | [`Approval`] | |
 //! | Several claims, or one of them | `all`, `any` | [`all_of`], [`any_of`] | |
 //!
-//! A [`Gate`] makes any verifier a tool's precondition or postcondition. The crate needs Unix.
-
+//! A [`Gate`] makes any verifier a tool's precondition or postcondition. No feature is on by default, and `sqlite`
+//! compiles SQLite in. The crate needs Unix.
 #![cfg(unix)]
 
 mod approval;
@@ -52,6 +53,7 @@ mod gate;
 mod globs;
 mod group;
 mod json;
+mod kinds;
 mod migration;
 #[cfg(feature = "web")]
 mod page;
@@ -62,8 +64,6 @@ pub mod testing;
 mod verifier;
 mod work;
 
-use std::sync::Arc;
-
 pub use approval::Approval;
 pub use changed::Changed;
 pub use check::Check;
@@ -72,12 +72,15 @@ pub use data::Data;
 pub use draft::Draft;
 pub use fixes::Fixes;
 #[cfg(feature = "browser")]
-pub use flow::{DevTools, Flow};
+#[doc(hidden)]
+pub use flow::DevTools;
+#[cfg(feature = "browser")]
+pub use flow::Flow;
 pub use gate::Gate;
 pub use group::{Group, all_of, any_of, with_groups};
 pub use harness_core::verify::{Candidate, Outcome, Rung, Verdict, Verifier, check, check_with};
-use harness_tools::Shell;
 pub use json::Json;
+pub use kinds::{Kinds, all};
 pub use migration::Migration;
 #[cfg(feature = "sqlite")]
 pub use migration::SqliteMigration;
@@ -85,30 +88,3 @@ pub use migration::SqliteMigration;
 pub use page::Page;
 pub use pattern::Pattern;
 pub use review::Reviewer;
-
-/// Verifiers with their kinds, as [`Builder::verifiers`](harness_core::Builder::verifiers) takes them.
-pub type Kinds = Vec<(&'static str, Arc<dyn Verifier>)>;
-
-/// Every built-in verifier under its kind. Those that run commands use `shell`.
-pub fn all(shell: Shell) -> Kinds {
-    with_groups(vec![
-        ("run", Arc::new(Command::new(shell.clone()))),
-        ("fixes", Arc::new(Fixes::new(shell.clone()))),
-        ("changed", Arc::new(Changed)),
-        ("unchanged", Arc::new(Changed)),
-        ("json", Arc::new(Json)),
-        ("data", Arc::new(Data)),
-        ("migration", Arc::new(Migration::new(shell.clone()))),
-        #[cfg(feature = "sqlite")]
-        ("sqlite_migration", Arc::new(SqliteMigration)),
-        #[cfg(feature = "web")]
-        ("page", Arc::new(Page)),
-        #[cfg(feature = "browser")]
-        ("flow", Arc::new(Flow::default())),
-        ("draft", Arc::new(Draft)),
-        ("forbid", Arc::new(Pattern)),
-        ("require", Arc::new(Pattern)),
-        ("review", Arc::new(Reviewer::new(shell))),
-        ("approval", Arc::new(Approval)),
-    ])
-}

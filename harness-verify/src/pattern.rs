@@ -25,6 +25,15 @@ use crate::{
 ///   in: "*.rs"
 ///   each: true      # in every file, and not just in one
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_verify::{Outcome, Pattern, testing::Trial};
+///
+/// let trial = Trial::with_files([("ui.rs", "use sqlx::Pool;")], Pattern, ("forbid", "use sqlx")).await;
+/// assert!(trial.verdict().await.assert(Outcome::Fail).evidence.contains("ui.rs:1"));
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pattern;
 

@@ -5,6 +5,7 @@ use std::{fmt::Write, sync::Arc};
 use harness_core::{
     Answer, Harness, Limits, Model, Pending, Risk, Status, Tool, Value, Verdict,
     document::{TimeSpan, one_or_many},
+    family::random,
     text::shorten,
     verify::{Candidate, Outcome, Plan, Rung},
     workspace::Workspace,
@@ -15,7 +16,7 @@ use serde::Deserialize;
 
 use crate::{
     evidence::{clip, list, re},
-    verifier::{Halt, Judged, plan, require, unguessable, verifier},
+    verifier::{Halt, Judged, plan, require, verifier},
     work::{Work, described},
 };
 
@@ -29,7 +30,18 @@ const DIFF_BYTES: usize = 24_000;
 /// - review: Is the coupon applied once on every path?
 ///   reject_if: [a price is held in a float, a public function is renamed]
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_core::testing::Scripted;
+/// use harness_verify::{Outcome, Reviewer, testing::verify};
+///
+/// let model = Scripted::new([r#"{"looked_for": "floats", "problems": ["a price is a float"], "verdict": "reject"}"#]);
+/// verify(Reviewer::default().model(model), "review").await.assert(Outcome::Fail);
+/// # }
+/// ```
 #[derive(Clone, Default)]
+#[must_use]
 pub struct Reviewer {
     shell: Shell,
     model: Option<Arc<dyn Model>>,
@@ -175,7 +187,7 @@ async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> J
         return Err(Halt::Fail(format!("The work tells its reviewer what to decide. Remove this: {}", plea.as_str())));
     }
     // The work cannot close a fence whose name it cannot know.
-    let fence = format!("work-{:016x}", unguessable());
+    let fence = format!("work-{:016x}", random());
     Ok(format!(
         "{brief}\n<{fence}>\n{}\n</{fence}>\n\nWhat would make this work unacceptable? Look for it, then give your verdict.",
         material.trim()

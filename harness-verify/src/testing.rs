@@ -29,8 +29,10 @@ pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criter
     Trial::open(folder.as_ref(), verifier, criterion.into(), false).await.verdict().await
 }
 
-/// A run that has had its opening check, in which the test does the work. Its methods panic if a file cannot be
-/// written, or if the verifier does not take the criterion's arguments.
+/// A run that has had its opening check, in which the test does the work.
+///
+/// # Panics
+/// Its methods do if a file cannot be written, or if the verifier does not take the criterion's arguments.
 pub struct Trial {
     kit: Kit,
     folder: Folder,
@@ -65,7 +67,7 @@ impl Trial {
     async fn open(root: &Path, verifier: impl Verifier, criterion: Criterion, opening_check: bool) -> Self {
         let (snapshots, mut settings) = (must(tempfile::tempdir()), FolderSettings::default());
         settings.snapshots = Some(snapshots.path().join("snapshots"));
-        let folder = must(Folder::open_with(root, &settings));
+        let folder = must(settings.open(root));
         let harness = must(builder().workspace(folder.clone()).verifier(criterion.kind(), verifier).build());
         let mut contract = Contract::new("Test");
         contract.done_when.extend(opening_check.then(|| criterion.clone()));
@@ -93,4 +95,10 @@ impl Trial {
 #[track_caller]
 fn write(path: &Path, content: &[u8]) {
     must(path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content)));
+}
+
+impl std::fmt::Debug for Trial {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Trial").field("root", &self.root()).field("criterion", &self.criterion).finish_non_exhaustive()
+    }
 }

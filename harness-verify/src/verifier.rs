@@ -1,9 +1,6 @@
 //! What the built-in verifiers share: typed arguments, a place on the ladder, and an early verdict.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    io,
-};
+use std::io;
 
 use harness_core::{
     Verdict,
@@ -54,10 +51,6 @@ pub(crate) fn plan(usual: Rung, rung: Option<Rung>, timeout: Option<TimeSpan>) -
 /// Refuses arguments with `problem` unless they are `fine`.
 pub(crate) fn require(fine: bool, problem: &str) -> Result<(), String> {
     if fine { Ok(()) } else { Err(problem.into()) }
-}
-
-pub(crate) fn unguessable() -> u64 {
-    RandomState::new().hash_one(())
 }
 
 /// Runs work that would block the runtime's thread. A panic in it is the caller's.

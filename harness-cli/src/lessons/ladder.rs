@@ -15,6 +15,7 @@ use crate::Project;
 /// How firmly a lesson is taught. A lesson skips the rungs on which it has nothing to add.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Rung {
     /// A sentence in a rule file.
     Explanation,
@@ -31,8 +32,7 @@ pub enum Rung {
 impl Rung {
     const ALL: [Self; 5] = [Self::Explanation, Self::Checklist, Self::Template, Self::Check, Self::Policy];
 
-    /// The rung in words.
-    pub fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Explanation => "explanation",
             Self::Checklist => "checklist",

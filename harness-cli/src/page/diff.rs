@@ -9,7 +9,7 @@ const MOST_LINES: usize = 20_000;
 /// Files are unfolded until they come to this many lines.
 const OPEN_LINES: usize = 300;
 
-pub fn write(page: &mut Html, diff: std::io::Result<String>) {
+pub(crate) fn write(page: &mut Html, diff: std::io::Result<String>) {
     if diff.as_ref().is_ok_and(String::is_empty) {
         return;
     }

@@ -15,10 +15,10 @@ use super::html::{Html, Text, put, word};
 const MOST_ATTEMPTS: usize = 20;
 
 /// The verdicts on each criterion, in order.
-pub struct Checks<'a>(BTreeMap<usize, Vec<(&'a Line, &'a Evidence)>>);
+pub(crate) struct Checks<'a>(BTreeMap<usize, Vec<(&'a Line, &'a Evidence)>>);
 
 impl<'a> Checks<'a> {
-    pub fn of(journal: &'a [Record], lines: &'a [Line]) -> Self {
+    pub(crate) fn of(journal: &'a [Record], lines: &'a [Line]) -> Self {
         let mut checks = BTreeMap::<_, Vec<_>>::new();
         for line in lines {
             if let Some(Record { event: Event::Checked(found), .. }) = journal.get(line.seq as usize) {
@@ -28,11 +28,11 @@ impl<'a> Checks<'a> {
         Self(checks)
     }
 
-    pub fn is_latest(&self, criterion: usize, seq: u64) -> bool {
+    pub(crate) fn is_latest(&self, criterion: usize, seq: u64) -> bool {
         self.0.get(&criterion).and_then(|attempts| attempts.last()).is_some_and(|(line, _)| line.seq == seq)
     }
 
-    pub fn write(&self, page: &mut Html, receipt: &Receipt) {
+    pub(crate) fn write(&self, page: &mut Html, receipt: &Receipt) {
         if self.0.is_empty() {
             return;
         }

@@ -18,30 +18,30 @@ macro_rules! put {
 }
 pub(super) use put;
 
-pub struct Html {
+pub(crate) struct Html {
     pub markup: String,
     block_bytes: usize,
     image_bytes: usize,
 }
 
 impl Html {
-    pub fn new(events: usize) -> Self {
+    pub(crate) fn new(events: usize) -> Self {
         let block_bytes = (TEXT_BYTES / events.max(1)).clamp(500, 16_000);
         Self { markup: String::new(), block_bytes, image_bytes: IMAGE_BYTES }
     }
 
     /// Takes the markup so far, and goes on with the room that is left.
-    pub fn split(mut self) -> (Self, String) {
+    pub(crate) fn split(mut self) -> (Self, String) {
         let markup = std::mem::take(&mut self.markup);
         (self, markup)
     }
 
     /// A block of text, shortened to its share of the page.
-    pub fn block(&mut self, label: &str, text: &str) {
+    pub(crate) fn block(&mut self, label: &str, text: &str) {
         self.whole_block(label, &shorten(text, self.block_bytes));
     }
 
-    pub fn whole_block(&mut self, label: &str, text: &str) {
+    pub(crate) fn whole_block(&mut self, label: &str, text: &str) {
         if text.trim().is_empty() {
             return;
         }
@@ -52,7 +52,7 @@ impl Html {
     }
 
     /// Only raster formats are shown, since the others can hold links and text of their own.
-    pub fn images(&mut self, images: &[Image], about: &str) {
+    pub(crate) fn images(&mut self, images: &[Image], about: &str) {
         for Image { media_type, base64, .. } in images {
             let is_raster = matches!(&**media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp");
             match self.image_bytes.checked_sub(base64.len()) {
@@ -68,7 +68,7 @@ impl Html {
 }
 
 /// Text that stays text, between tags or in a quoted attribute.
-pub struct Text<T>(pub T);
+pub(crate) struct Text<T>(pub T);
 
 impl<T: AsRef<str>> Display for Text<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -83,7 +83,7 @@ impl<T: AsRef<str>> Display for Text<T> {
     }
 }
 
-pub fn time(ms: u64) -> String {
+pub(crate) fn time(ms: u64) -> String {
     match ms {
         0..1000 => format!("{ms} ms"),
         1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
@@ -92,15 +92,15 @@ pub fn time(ms: u64) -> String {
     }
 }
 
-pub fn count(n: u64) -> String {
+pub(crate) fn count(n: u64) -> String {
     if n < 1000 { n.to_string() } else { format!("{},{:03}", count(n / 1000), n % 1000) }
 }
 
-pub fn percent(part: u64, whole: u64) -> f64 {
+pub(crate) fn percent(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
 
 /// An enum's variant as a lower-case word.
-pub fn word(variant: impl fmt::Debug) -> String {
+pub(crate) fn word(variant: impl fmt::Debug) -> String {
     format!("{variant:?}").to_lowercase()
 }

@@ -25,6 +25,7 @@ use harness_tools::Folder;
 use html::{Html, Text, put};
 
 /// How every page begins, by which it can be told from any other file.
+#[doc(hidden)]
 pub const OPENING: &str = r#"<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="generator" content="harness show">"#;
 

@@ -9,7 +9,7 @@ use super::html::{Html, Text, count, percent, put, time};
 
 const MOST_BYTES: usize = 64_000;
 
-pub fn write(page: &mut Html, receipt: &Receipt, title: &str) {
+pub(crate) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
     let (status, spent, heading) = (receipt.status(), receipt.usage(), clip(title, 200));
     put!(page, r#"<header id="receipt"><p><span class="badge {status}">{status}</span> "#);
     put!(page, r#"<span class="label">Run <code>{}</code></span></p>"#, Text(receipt.run().as_str()));

@@ -18,7 +18,7 @@ const GROUP: u64 = 50;
 /// From when to when, in time at work.
 type Span = (u64, u64);
 
-pub fn write(page: &mut Html, lines: &[Line], journal: &[Record], checks: &Checks) {
+pub(crate) fn write(page: &mut Html, lines: &[Line], journal: &[Record], checks: &Checks) {
     put!(page, r#"<section id="steps"><div class="heading"><h2>Steps</h2><p class="legend">"#);
     for topic in ["model", "call", "check", "person", "failed"] {
         put!(page, r#"<span><i class="{topic}"></i>{topic}</span>"#);

@@ -20,6 +20,7 @@ mod https;
 mod knowledge;
 mod learning;
 #[cfg(target_os = "linux")]
+mod library;
 mod limits;
 mod observing;
 mod page;

@@ -1,6 +1,11 @@
 use std::time::Duration;
 
-use harness_core::{Error, Result, ToolError, async_trait, family::is_loopback, json, text::shorten};
+use harness_core::{
+    Error, Result, async_trait,
+    family::{explain, is_loopback},
+    json,
+    text::shorten,
+};
 use reqwest::{Client, Url, header::CONTENT_TYPE, redirect};
 use serde::Deserialize;
 
@@ -15,6 +20,8 @@ const MOST_BYTES: usize = 16 << 20;
 /// let embedder = EmbeddingEndpoint::new("http://127.0.0.1:11434/v1", "nomic-embed-text")?;
 /// # Ok::<_, harness_core::Error>(())
 /// ```
+#[derive(Clone)]
+#[must_use]
 pub struct EmbeddingEndpoint {
     client: Client,
     url: Url,
@@ -52,14 +59,14 @@ impl EmbeddingEndpoint {
     }
 
     /// Sends this bearer token with each request.
-    pub fn key(self, key: impl AsRef<str>) -> Self {
+    pub fn api_key(self, key: impl AsRef<str>) -> Self {
         Self { key: Some(key.as_ref().trim().into()), ..self }
     }
 }
 
 /// The error with its causes, and without the address, which may hold a credential.
 pub(super) fn cause(error: reqwest::Error) -> String {
-    ToolError::from(error.without_url()).message
+    explain(&error.without_url())
 }
 
 #[async_trait]
@@ -95,5 +102,12 @@ impl Embedder for EmbeddingEndpoint {
 
     fn secrets(&self) -> Vec<String> {
         self.key.iter().cloned().collect()
+    }
+}
+
+/// The address is left out, since it can hold a key.
+impl std::fmt::Debug for EmbeddingEndpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("EmbeddingEndpoint").field("model", &self.model).finish_non_exhaustive()
     }
 }

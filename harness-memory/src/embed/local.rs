@@ -133,3 +133,9 @@ impl Embedder for LocalEmbedder {
         task.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
     }
 }
+
+impl std::fmt::Debug for LocalEmbedder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("LocalEmbedder").field(&self.0.name).finish()
+    }
+}

@@ -4,7 +4,6 @@ mod encoding;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use harness_core::family::lock as locked;
 use harness_core::{
     RunId,
     journal::Record,

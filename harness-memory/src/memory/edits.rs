@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Note, ranking::indexed};
+use super::{Note, NoteKind, ranking::indexed};
 use crate::{
     notebook::{Outcome, Page, refuse},
     terms::plain,
@@ -132,7 +132,7 @@ fn checked(mut note: Note) -> Outcome<Note> {
     if plain(&note.text).is_empty() {
         return refuse("the note is empty");
     }
-    if note.kind == Kind::Decision && note.reason.is_none() {
+    if note.kind == NoteKind::Decision && note.reason.is_none() {
         return refuse("a decision needs its `reason`");
     }
     Ok(note)

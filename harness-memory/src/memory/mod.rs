@@ -5,22 +5,17 @@ mod edits;
 mod note;
 mod ranking;
 mod recall;
+mod settings;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
-use harness_core::{Error, Result};
-use serde::Deserialize;
+use harness_core::Result;
 
-pub use note::{Kind, Note};
-pub use recall::{Method, Recalled};
+pub use note::{Note, NoteKind};
+pub use recall::{Recalled, SearchMethod};
+pub use settings::MemorySettings;
 
-use crate::{
-    Embedder, EmbedderSettings,
-    notebook::{Notebook, file},
-};
+use crate::{Embedder, notebook::Notebook};
 
 /// A project's facts, decisions and lessons, in a SQLite file or in PostgreSQL. Cheap to clone.
 ///
@@ -43,56 +38,12 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Memory {
     book: Notebook,
     cap: u32,
     shown: usize,
     embedder: Option<Arc<dyn Embedder>>,
-}
-
-/// [`Memory`] as a settings file describes it.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct MemorySettings {
-    /// A file, from the project's root. Without one it is `.harness/memory.db`, or the store if that is PostgreSQL.
-    pub path: Option<PathBuf>,
-    /// See [`Memory::cap`].
-    pub cap: u32,
-    /// See [`Memory::shown`].
-    pub shown: usize,
-    /// See [`Memory::embedder`].
-    pub embedder: Option<EmbedderSettings>,
-}
-
-impl Default for MemorySettings {
-    fn default() -> Self {
-        Self { path: None, cap: 100, shown: 5, embedder: None }
-    }
-}
-
-impl MemorySettings {
-    /// Opens the memory of the project at `root`, and loads its embedder.
-    pub async fn open(&self, root: impl AsRef<Path>) -> Result<Memory> {
-        self.apply(Memory::open(self.file(&root))?, root).await
-    }
-
-    /// The file that [`open`](Self::open) uses.
-    pub fn file(&self, root: impl AsRef<Path>) -> PathBuf {
-        file(root.as_ref(), self.path.as_deref())
-    }
-
-    /// Gives a memory that is kept elsewhere every setting but `path`.
-    pub async fn apply(&self, memory: Memory, root: impl AsRef<Path>) -> Result<Memory> {
-        if self.cap == 0 {
-            return Err(Error::Invalid("the memory's `cap` must be at least 1".into()));
-        }
-        let embedder = match &self.embedder {
-            Some(settings) => Some(settings.open(root.as_ref()).await?),
-            None => None,
-        };
-        Ok(Memory { embedder, ..memory.cap(self.cap).shown(self.shown) })
-    }
 }
 
 impl Memory {
@@ -136,6 +87,9 @@ impl Memory {
     }
 
     /// Stores a note, or merges it with one that says the same, and returns it as stored.
+    ///
+    /// # Errors
+    /// If the note is empty or too long, a decision has no reason, or every note at the cap is pinned.
     pub async fn remember(&self, note: impl Into<Note>) -> Result<Note> {
         let note = note.into();
         Ok(self.remember_all([note.clone()]).await?.pop().unwrap_or(note))

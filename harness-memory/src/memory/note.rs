@@ -18,7 +18,7 @@ pub struct Note {
     /// Its number, which is never reused; 0 until it is stored.
     pub id: u32,
     /// What sort of thing it is.
-    pub kind: Kind,
+    pub kind: NoteKind,
     /// What is remembered, in at most 1,000 characters.
     pub text: String,
     /// Why, in at most 1,000 characters. A decision must have one.
@@ -32,9 +32,10 @@ pub struct Note {
 }
 
 /// The sorts of note.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+#[non_exhaustive]
+pub enum NoteKind {
     /// Something that is true of the project.
     #[default]
     Fact,
@@ -47,20 +48,21 @@ pub enum Kind {
 impl Note {
     /// Something that is true of the project.
     pub fn fact(text: impl Into<String>) -> Self {
-        Self { id: 0, kind: Kind::Fact, text: text.into(), reason: None, run: None, at: now(), pinned: false }
+        Self { id: 0, kind: NoteKind::Fact, text: text.into(), reason: None, run: None, at: now(), pinned: false }
     }
 
     /// A choice, and why it was made.
     pub fn decision(text: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { kind: Kind::Decision, reason: Some(reason.into()), ..Self::fact(text) }
+        Self { kind: NoteKind::Decision, reason: Some(reason.into()), ..Self::fact(text) }
     }
 
     /// Something learnt from a mistake.
     pub fn lesson(text: impl Into<String>) -> Self {
-        Self { kind: Kind::Lesson, ..Self::fact(text) }
+        Self { kind: NoteKind::Lesson, ..Self::fact(text) }
     }
 
     /// Keeps it whatever the cap, and out of agents' reach.
+    #[must_use]
     pub fn pinned(self) -> Self {
         Self { pinned: true, ..self }
     }

@@ -16,7 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(40);
 
 /// A way to search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+#[non_exhaustive]
+pub enum SearchMethod {
     /// By the parts of words that query and note share.
     Text,
     /// By meaning. It needs an [`Embedder`].
@@ -39,11 +40,11 @@ impl Memory {
     /// Finds up to `most` notes as an agent does: hybrid with a working embedder, otherwise by text.
     /// They count as useful, which keeps them from eviction.
     pub async fn recall(&self, query: &str, most: usize) -> Result<Recalled> {
-        let method = if self.embedder.is_some() { Method::Hybrid } else { Method::Text };
+        let method = if self.embedder.is_some() { SearchMethod::Hybrid } else { SearchMethod::Text };
         let found = tokio::time::timeout(PATIENCE, self.search(query, method, most)).await;
         let (notes, embedder_failed) = match found.unwrap_or(Err(Error::Environment("the search took too long".into())))
         {
-            Err(Error::Environment(why)) => (self.search(query, Method::Text, most).await?, Some(why)),
+            Err(Error::Environment(why)) => (self.search(query, SearchMethod::Text, most).await?, Some(why)),
             found => (found?, None),
         };
         let ids: Vec<_> = notes.iter().rev().map(|note| note.id).collect();
@@ -52,15 +53,15 @@ impl Memory {
     }
 
     /// Finds up to `most` notes in one way, without counting them as useful. Only the query's first 4,000 bytes count.
-    pub async fn search(&self, query: &str, method: Method, most: usize) -> Result<Vec<Note>> {
+    pub async fn search(&self, query: &str, method: SearchMethod, most: usize) -> Result<Vec<Note>> {
         let query = query[..query.floor_char_boundary(QUERY_BYTES)].trim().to_owned();
         let mut vector = None;
-        if method != Method::Text && !query.is_empty() {
+        if method != SearchMethod::Text && !query.is_empty() {
             self.embed_batches(BATCHES_IN_A_SEARCH).await?;
             let embedder = self.require_embedder()?;
             vector = embed(embedder, std::slice::from_ref(&query)).await?.pop().map(|found| (embedder.name(), found));
         }
-        let text = (method != Method::Vectors).then_some(query);
+        let text = (method != SearchMethod::Vectors).then_some(query);
         let rank = move |page: &crate::notebook::Page| {
             page.rank(text.as_deref(), vector.as_ref().map(|(name, vector)| (&**name, &**vector)), most)
         };

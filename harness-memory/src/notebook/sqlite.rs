@@ -2,17 +2,14 @@
 
 use std::{path::Path, sync::Mutex};
 
-use harness_core::store::StoreError;
+use harness_core::{family::lock, store::StoreError};
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::{
     Access, Outcome,
     page::{Dialect, Page, Params, Row, Rows, Transaction},
 };
-use crate::{
-    journal::locked,
-    sqlite::file::{self, Identity, Layout},
-};
+use crate::sqlite::file::{self, Identity, Layout};
 
 const LAYOUT: Layout =
     Layout { application: i32::from_be_bytes(*b"HRNM"), migrations: &[include_str!("format-1.sql")] };
@@ -44,7 +41,7 @@ impl File {
         scope: &str,
         work: impl FnOnce(&Page) -> Outcome<T>,
     ) -> Outcome<T> {
-        let mut db = locked(&self.db);
+        let mut db = lock(&self.db);
         let tx = db.transaction_with_behavior(match access {
             Access::Read => TransactionBehavior::Deferred,
             Access::Write => TransactionBehavior::Immediate,

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{RunId, store::StoreError};
+use harness_core::{RunId, family::lock, store::StoreError};
 use tokio::{
     runtime::{self, Handle},
     sync::{
@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     fault::{Fault, Result},
-    journal::{Backlog, HANDOVER, locked},
+    journal::{Backlog, HANDOVER},
 };
 
 /// With the writer's and the one that counts mail, a store has eight connections at most.
@@ -143,7 +143,7 @@ impl Database {
 
     /// Waits until the claim's records are on the server's disk.
     pub(super) async fn sync(&self, claim: &Arc<Claim>) -> Result<(), StoreError> {
-        let is_alone = locked(&self.claims).len() == 1;
+        let is_alone = lock(&self.claims).len() == 1;
         match is_alone.then(|| self.counters.link()).flatten() {
             Some(link) if self.shortcut.write(&link, claim).await => Ok(()),
             _ => self.ask(Work::Write(claim.clone())).await,
@@ -152,7 +152,7 @@ impl Database {
 
     /// Waits until the records that are queued now, for one run or for all, can be read.
     pub(super) async fn catch_up(&self, run: Option<&RunId>) -> Result<(), StoreError> {
-        if !self.backlog.is_empty() && run.is_none_or(|run| locked(&self.claims).contains_key(run)) {
+        if !self.backlog.is_empty() && run.is_none_or(|run| lock(&self.claims).contains_key(run)) {
             self.ask(Work::CatchUp).await?;
         }
         Ok(())
@@ -160,10 +160,10 @@ impl Database {
 
     /// Takes a run, and says whether it is contested.
     pub(super) async fn claim(self: Arc<Self>, claim: Arc<Claim>) -> Result<(Hold, bool)> {
-        if locked(&self.claims).get(&claim.run).is_some_and(|last| last.ended.load(SeqCst)) {
+        if lock(&self.claims).get(&claim.run).is_some_and(|last| last.ended.load(SeqCst)) {
             self.ask(Work::CatchUp).await.map_err(Fault::Refused)?;
         }
-        match locked(&self.claims).entry(claim.run.clone()) {
+        match lock(&self.claims).entry(claim.run.clone()) {
             Entry::Occupied(_) => return Err(Fault::Refused(StoreError::Busy(claim.run.clone()))),
             Entry::Vacant(place) => drop(place.insert(claim.clone())),
         }
@@ -192,12 +192,12 @@ impl Database {
     }
 
     pub(super) fn forget(&self, claim: &Claim) {
-        locked(&self.claims).remove(&claim.run);
+        lock(&self.claims).remove(&claim.run);
     }
 
     /// Waits for the last releases, including that of a claim whose caller has stopped waiting for it.
     async fn close(&self) {
-        while self.ask(Work::CatchUp).await.is_ok() && !locked(&self.claims).is_empty() {
+        while self.ask(Work::CatchUp).await.is_ok() && !lock(&self.claims).is_empty() {
             sleep(Duration::from_millis(5)).await;
         }
     }

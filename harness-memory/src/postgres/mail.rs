@@ -8,6 +8,7 @@ use std::{
 
 use harness_core::{
     RunId,
+    family::lock,
     store::{Mail, StoreError},
 };
 use tokio::{
@@ -26,7 +27,7 @@ use super::{
 };
 use crate::{
     fault::{Fault, Result},
-    journal::{decode, locked},
+    journal::decode,
 };
 
 /// Asks how many messages the run with this escaped name has.
@@ -63,7 +64,7 @@ impl Counters {
     }
 
     fn counter(&self) -> Option<Counter> {
-        let (here, mut running) = (runtime::Handle::try_current().ok()?, locked(&self.running));
+        let (here, mut running) = (runtime::Handle::try_current().ok()?, lock(&self.running));
         running.retain(|(_, counter)| !counter.questions.is_closed());
         if let Some((_, counter)) = running.iter().find(|(id, _)| *id == here.id()) {
             return Some(counter.clone());

@@ -16,11 +16,12 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use harness_core::{
     RunId, StateStore, async_trait,
+    family::{lock, random},
     journal::Record,
     store::{Durability, Lease, Mail, Query, RunSummary, StoreError},
 };
 
-use crate::journal::{encode, locked};
+use crate::journal::encode;
 use address::Address;
 use database::{Hold, Open};
 use owners::Claim;
@@ -65,13 +66,9 @@ impl PostgresStore {
     /// Dropping the last clone blocks while it writes what is queued, for ten seconds at most.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
         let url = url.as_ref().to_owned();
-        let opened = tokio::task::spawn_blocking(|| Self::open(url)).await;
+        let opened =
+            tokio::task::spawn_blocking(move || Self::at(Address::parse(&url).map_err(StoreError::Failed)?)).await;
         opened.map_err(|error| StoreError::Failed(error.to_string()))?
-    }
-
-    /// Like [`connect`](Self::connect), but it blocks and needs no runtime.
-    pub fn open(url: impl AsRef<str>) -> Result<Self, StoreError> {
-        Self::at(Address::parse(url.as_ref()).map_err(StoreError::Failed)?)
     }
 
     fn at(address: Address) -> Result<Self, StoreError> {
@@ -86,6 +83,7 @@ impl PostgresStore {
 
     /// How long a run stays with an owner that has died, stalled or lost the server: 30 seconds by default, and from
     /// a tenth of a second to a day. A living owner renews its lease at each append, and three times in each length.
+    #[must_use]
     pub fn lease(self, length: Duration) -> Self {
         Self { lease: length.clamp(Duration::from_millis(100), Duration::from_secs(24 * 3600)), ..self }
     }
@@ -108,7 +106,7 @@ impl StateStore for PostgresStore {
     async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
         let (claim, database) = (self.claim_of(lease)?, &self.open.database);
         let admitted = database.backlog.admit(records).await.map_err(|fault| database.error(fault))?;
-        let is_first = locked(&claim.tail).extend(admitted)?;
+        let is_first = lock(&claim.tail).extend(admitted)?;
         if is_first {
             database.tell(Work::Write(claim.clone()));
         }
@@ -134,7 +132,7 @@ impl StateStore for PostgresStore {
     async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
         let (json, _) = encode(&mail).map_err(|fault| self.open.database.error(fault))?;
         self.open.database.catch_up(Some(run)).await?;
-        let (run, nonce) = (run.clone(), owners::nonce());
+        let (run, nonce) = (run.clone(), random() as i64);
         self.open.run(|it| async move { it.link.retry(|db| mail::post(db, &run, nonce, &json)).await }).await
     }
 

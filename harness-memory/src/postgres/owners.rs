@@ -8,7 +8,11 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{RunId, store::StoreError};
+use harness_core::{
+    RunId,
+    family::{lock, random},
+    store::StoreError,
+};
 use tokio_postgres::SimpleQueryMessage::CommandComplete;
 
 use super::{
@@ -18,7 +22,7 @@ use super::{
 };
 use crate::{
     fault::{Fault, Result},
-    journal::{Tail, locked},
+    journal::Tail,
 };
 
 /// One claim on one run.
@@ -36,7 +40,7 @@ pub(super) struct Claim {
 impl Claim {
     pub(super) fn new(run: &RunId, lease: Duration) -> Self {
         let tail = Tail::new(run).into();
-        Self { run: run.clone(), token: nonce(), lease, id: OnceLock::new(), tail, ended: false.into() }
+        Self { run: run.clone(), token: random() as i64, lease, id: OnceLock::new(), tail, ended: false.into() }
     }
 
     pub(super) fn id(&self) -> i64 {
@@ -58,7 +62,7 @@ impl Claim {
         format::known(&db).await?;
         let rows = db.rows(TAKE, &[&escaped(self.run.as_str()), &self.token, &self.lease.as_secs_f64()]).await?;
         let row = rows.first().ok_or_else(|| Fault::Refused(StoreError::Busy(self.run.clone())))?;
-        locked(&self.tail).summary = runs::summary(row)?;
+        lock(&self.tail).summary = runs::summary(row)?;
         let _ = self.id.set(row.try_get("id")?);
         Ok(row.try_get("contested")?)
     }
@@ -87,9 +91,4 @@ pub(super) async fn release(db: Db, claims: &[std::sync::Arc<Claim>]) -> Result<
     let (names, tokens): (Vec<_>, Vec<_>) =
         claims.iter().map(|claim| (escaped(claim.run.as_str()), claim.token)).unzip();
     db.rows(RELEASE, &[&names, &tokens]).await.map(drop)
-}
-
-/// The standard library seeds its hashers from the operating system, and never repeats a seed.
-pub(super) fn nonce() -> i64 {
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()) as i64
 }

@@ -6,12 +6,15 @@ use serde::Deserialize;
 use super::{PostgresStore, address::Address};
 
 /// A server's URL, or `${NAME}` for the environment variable that holds it. Its `Debug` output shows neither.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
 pub struct PostgresSettings(String);
 
 impl PostgresSettings {
-    /// Connects, as [`PostgresStore::open`] does. A mistake in the setting gives [`Error::Invalid`].
+    /// Connects, as [`PostgresStore::connect`] does, but it blocks and needs no runtime.
+    ///
+    /// # Errors
+    /// A mistake in the setting gives [`Error::Invalid`].
     pub fn open(&self) -> Result<PostgresStore> {
         let address = Address::parse(&self.url()?).map_err(Error::Invalid)?;
         Ok(PostgresStore::at(address)?)

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use harness_core::family::lock;
 use tokio::{
     sync::{Mutex, MutexGuard},
     time::timeout,
@@ -18,7 +19,6 @@ use super::{
     owners::Claim,
     writer::{Append, advance},
 };
-use crate::journal::locked;
 
 /// The writer renews leases, so it waits no longer than this for a runtime that may be blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
@@ -44,14 +44,14 @@ impl Shortcut {
     pub(super) async fn write(&self, link: &Link, claim: &Arc<Claim>) -> bool {
         let Ok(_turn) = self.turn.try_lock() else { return false };
         let append = &{
-            let tail = locked(&claim.tail);
+            let tail = lock(&claim.tail);
             if self.closed.load(SeqCst) || tail.unwritten.is_empty() {
                 return false;
             }
             Append { claim: claim.clone(), after: tail.summary.clone(), records: tail.unwritten.clone(), _room: vec![] }
         };
         let refused = link.retry_for(Duration::ZERO, |db| async move { advance(&db, vec![append], true).await }).await;
-        let mut tail = locked(&claim.tail);
+        let mut tail = lock(&claim.tail);
         let is_done = refused.is_ok_and(|refused| refused.is_empty()) && !self.closed.load(SeqCst);
         if is_done {
             tail.unwritten.drain(..append.records.len());

@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use harness_core::store::{RunSummary, StoreError};
+use harness_core::{
+    family::lock,
+    store::{RunSummary, StoreError},
+};
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc::UnboundedReceiver, oneshot},
     time::{Instant, timeout_at},
@@ -20,7 +23,7 @@ use super::{
 };
 use crate::{
     fault::{Fault, Result},
-    journal::{Encoded, LINGER, locked},
+    journal::{Encoded, LINGER},
 };
 
 /// How many runs share a statement.
@@ -86,7 +89,7 @@ impl Writer {
         let (mut appends, mut seen, mut failures) = (Vec::new(), HashSet::new(), HashMap::new());
         for job in &group {
             let Work::Write(claim) = &job.work else { continue };
-            let mut tail = locked(&claim.tail);
+            let mut tail = lock(&claim.tail);
             if let Some(error) = &tail.failure {
                 failures.insert(claim.token, error.clone());
             } else if (job.answer.is_some() || !tail.room.is_empty()) && seen.insert(claim.token) {
@@ -122,7 +125,7 @@ impl Writer {
         let mut fail = |append: &Append, error: StoreError| {
             // A renewal that fails has lost nothing.
             if !append.records.is_empty() || matches!(error, StoreError::Conflict(_)) {
-                locked(&append.claim.tail).fail(&error);
+                lock(&append.claim.tail).fail(&error);
             }
             failures.insert(append.claim.token, error);
         };
@@ -144,7 +147,7 @@ impl Writer {
 
     async fn remove(&self, claim: &Claim) -> Result<(), StoreError> {
         let removed = self.link.retry(|db| claim.remove(db)).await;
-        let mut tail = locked(&claim.tail);
+        let mut tail = lock(&claim.tail);
         removed.map(|()| tail.restart()).map_err(|fault| tail.fail(&self.database.error(fault)))
     }
 

@@ -13,7 +13,7 @@ use harness_tools::{
 use ignore::{WalkBuilder, WalkState};
 
 pub use map::ProjectMap;
-pub use rules::{ProjectRuleSettings, ProjectRules};
+pub use rules::ProjectRules;
 
 const NEEDS_FOLDER: &str = "a project's map and rules need a `Folder` as the harness's workspace";
 

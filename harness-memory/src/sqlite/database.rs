@@ -7,7 +7,7 @@ use std::{
     thread::JoinHandle,
 };
 
-use harness_core::{RunId, store::StoreError};
+use harness_core::{RunId, family::lock, store::StoreError};
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -17,7 +17,7 @@ use super::{
     owners::Owner,
     writer::{Job, Work, Writer},
 };
-use crate::journal::{Backlog, locked};
+use crate::journal::Backlog;
 
 const READERS: usize = 4;
 
@@ -38,7 +38,7 @@ pub(super) struct Database {
 
 impl Database {
     pub(super) fn open(path: &Path) -> Result<Arc<Self>> {
-        let mut open = locked(&OPEN);
+        let mut open = lock(&OPEN);
         file::create(path)?;
         let identity = file::identify(path)?;
         open.retain(|database| database.strong_count() > 0);
@@ -107,12 +107,12 @@ impl Database {
         let database = self.clone();
         let task = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            let idle = locked(&database.idle_readers).pop();
+            let idle = lock(&database.idle_readers).pop();
             let db = idle.map_or_else(|| file::connect(database.path(), OpenFlags::SQLITE_OPEN_READ_ONLY), Ok)?;
             db.prepare_cached("BEGIN")?.execute([])?;
             let found = look(&db);
             if db.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([])).is_ok() {
-                locked(&database.idle_readers).push(db);
+                lock(&database.idle_readers).push(db);
             }
             found
         });
@@ -123,7 +123,7 @@ impl Database {
 /// Writes what is queued. The writer's connection closes last, and so moves the log into the file.
 impl Drop for Database {
     fn drop(&mut self) {
-        locked(&self.idle_readers).clear();
+        lock(&self.idle_readers).clear();
         if let Some((jobs, thread)) = self.writer.take() {
             drop(jobs);
             thread.thread().unpark();

@@ -18,11 +18,12 @@ use std::{
 
 use harness_core::{
     RunId, StateStore, async_trait,
+    family::lock,
     journal::Record,
     store::{Durability, Lease, Mail, Query, RunSummary, StoreError},
 };
 
-use crate::journal::{HANDOVER, Tail, encode, locked};
+use crate::journal::{HANDOVER, Tail, encode};
 use database::Database;
 use fault::Fault;
 use writer::{SharedTail, Work};
@@ -83,7 +84,7 @@ impl SqliteStore {
     /// Fails if another process owns the run or it is damaged. It writes nothing.
     async fn look_before_claim(&self, run: &RunId) -> Result<(), StoreError> {
         let mut pauses = HANDOVER.into_iter();
-        let (records, messages) = locked(&self.0.sound).get(run).copied().unwrap_or_default();
+        let (records, messages) = lock(&self.0.sound).get(run).copied().unwrap_or_default();
         let sound = loop {
             let (owner, run) = (self.0.owner.clone(), run.clone());
             let look = self.0.read(move |db| {
@@ -98,7 +99,7 @@ impl SqliteStore {
             }
         };
         if sound.0 >= LONG_RUN {
-            let mut known = locked(&self.0.sound);
+            let mut known = lock(&self.0.sound);
             if known.len() == MOST_LONG_RUNS {
                 known.clear();
             }
@@ -123,7 +124,7 @@ struct Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         self.database.tell(Work::Release(self.run.clone()));
-        locked(&self.database.owned).remove(&self.run);
+        lock(&self.database.owned).remove(&self.run);
     }
 }
 
@@ -131,11 +132,11 @@ impl Drop for Hold {
 impl StateStore for SqliteStore {
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let busy = || StoreError::Busy(run.clone());
-        if locked(&self.0.owned).contains(run) {
+        if lock(&self.0.owned).contains(run) {
             return Err(busy());
         }
         self.look_before_claim(run).await?;
-        if !locked(&self.0.owned).insert(run.clone()) {
+        if !lock(&self.0.owned).insert(run.clone()) {
             return Err(busy());
         }
         let tail = Arc::new(Mutex::new(Tail::new(run)));
@@ -149,7 +150,7 @@ impl StateStore for SqliteStore {
     async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
         let (shared, sync) = (self.tail(lease)?, durability == Durability::Synced);
         let admitted = self.0.backlog.admit(records).await.map_err(|fault| fault.at(self.0.path()))?;
-        let is_first = locked(shared).extend(admitted)?;
+        let is_first = lock(shared).extend(admitted)?;
         if sync {
             self.0.ask(Work::Write { tail: shared.clone(), sync }).await?;
         } else if is_first {
@@ -185,7 +186,7 @@ impl StateStore for SqliteStore {
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        locked(&self.0.sound).remove(lease.run());
+        lock(&self.0.sound).remove(lease.run());
         self.0.ask(Work::Remove(self.tail(lease)?.clone())).await.map(drop)
     }
 }

@@ -6,12 +6,11 @@
 
 use std::{
     fs,
-    hash::{BuildHasher, RandomState},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use harness_core::{RunId, store::StoreError};
+use harness_core::{RunId, family::random, store::StoreError};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{
@@ -42,8 +41,7 @@ pub(super) struct Lock {
 
 impl Owner {
     pub(super) fn new(database: &Path) -> Self {
-        let process = std::process::id();
-        let name = format!("{process}-{:016x}", RandomState::new().hash_one(process));
+        let name = format!("{}-{:016x}", std::process::id(), random());
         Self { folder: file::beside(database, "-owners"), name }
     }
 

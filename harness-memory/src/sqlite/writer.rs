@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{RunId, store::StoreError};
+use harness_core::{RunId, family::lock, store::StoreError};
 use rusqlite::Connection;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
@@ -20,7 +20,7 @@ use super::{
     owners::{Lock, Owner},
     records, runs,
 };
-use crate::journal::{LINGER, Tail, locked};
+use crate::journal::{LINGER, Tail};
 
 /// How soon a release that could not be written is tried again.
 const RETRY: Duration = Duration::from_millis(250);
@@ -137,16 +137,16 @@ impl Writer {
         let Self { db, owner, .. } = self;
         match work {
             Work::Claim(tail) => {
-                let run = locked(tail).summary.run.clone();
+                let run = lock(tail).summary.run.clone();
                 let contested = owner.claim(db, &run, &mut self.lock)?;
                 if let Some(stored) = runs::find(db, &run)? {
-                    locked(tail).summary = stored.summary;
+                    lock(tail).summary = stored.summary;
                 }
                 return Ok(contested.into());
             }
             Work::Write { tail, sync } => {
                 let (summary, unwritten) = {
-                    let mut tail = locked(tail);
+                    let mut tail = lock(tail);
                     tail.failure.clone().map_or(Ok(()), |error| Err(Fault::Refused(error)))?;
                     self.room.append(&mut tail.room);
                     (tail.summary.clone(), std::mem::take(&mut tail.unwritten))
@@ -160,11 +160,11 @@ impl Writer {
             }
             Work::Post(run, json) => return mail::post(db, run, json),
             Work::Remove(tail) => {
-                let run = locked(tail).summary.run.clone();
+                let run = lock(tail).summary.run.clone();
                 owner.fence(db, &run)?;
                 runs::remove(db, &run)?;
                 owner.forget_rivals(db, &run)?;
-                locked(tail).restart();
+                lock(tail).restart();
             }
             Work::Release(run) => owner.release(db, run)?,
             Work::CatchUp => {}
@@ -175,7 +175,7 @@ impl Writer {
     /// Deals with work that was not done, and gives its outcome.
     fn abandon(&mut self, work: &Work, error: &StoreError) -> Result<u64, StoreError> {
         match work {
-            Work::Write { tail, .. } | Work::Remove(tail) => return Err(locked(tail).fail(error)),
+            Work::Write { tail, .. } | Work::Remove(tail) => return Err(lock(tail).fail(error)),
             // With no lock, this process never had a claim.
             Work::Release(run) if self.lock.is_some() => drop(self.unreleased.insert(run.clone())),
             Work::CatchUp => return Ok(0),

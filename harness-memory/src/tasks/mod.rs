@@ -86,6 +86,7 @@ pub struct Task {
 /// Where a task stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TaskState {
     /// Any run may claim it.
     Open,
@@ -108,6 +109,7 @@ impl Tasks {
     }
 
     /// The tasks and log that the runs of [a scoped harness](Harness::scoped) have.
+    #[must_use]
     pub fn scoped(&self, scope: &str) -> Self {
         Self { book: self.book.scoped(scope) }
     }
@@ -124,6 +126,9 @@ impl Tasks {
     }
 
     /// Gives an open task to `run`, which need not have started. A run holds one task at a time.
+    ///
+    /// # Errors
+    /// If the task is unknown, done or held by another run, or `run` holds another.
     pub async fn claim(&self, id: u32, run: impl Into<RunId>) -> Result<Task> {
         let run = run.into();
         self.book.write(move |page| page.claim(id, &run)).await
@@ -161,8 +166,8 @@ impl Tasks {
     }
 
     /// The latest entries of the change log, newest first.
-    pub async fn log(&self, most: u32) -> Result<Vec<LogEntry>> {
-        self.book.read(move |page| page.log(most)).await
+    pub async fn log(&self, most: usize) -> Result<Vec<LogEntry>> {
+        self.book.read(move |page| page.log(most.try_into().unwrap_or(u32::MAX))).await
     }
 
     /// Settles the claims of runs that have no owner in `store`, which must be the harness's, and have done nothing

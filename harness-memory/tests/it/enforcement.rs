@@ -9,7 +9,7 @@ use harness_core::{
     tool,
     tool::{Target, TypedTool},
 };
-use harness_memory::{ProjectRuleSettings, ProjectRules};
+use harness_memory::ProjectRules;
 
 use crate::project::{Project, script, sightings};
 
@@ -156,9 +156,8 @@ async fn checks_join_the_contract_but_do_not_prove_its_objective() {
     assert_eq!((passed.status(), passed.verified().len()), (Status::Verified, 2));
     assert_eq!(harness.run(Contract::new("Go").skip_if_done()).await.unwrap().status(), Status::Unverified);
 
-    let wary: ProjectRuleSettings = serde_json::from_value(json!({"run_checks": false})).unwrap();
     let builder = project.builder(&script([])).verifier("holds", check(|holds: bool| async move { holds }));
-    let unrun = builder.with(ProjectRules::new(wary)).build().unwrap().run(ours()).await.unwrap();
+    let unrun = builder.with(ProjectRules::default().run_checks(false)).build().unwrap().run(ours()).await.unwrap();
     assert_eq!((unrun.status(), &*unrun.not_verified()[0].name), (Status::Unverified, "formatted (web/AGENTS.md)"));
 }
 

@@ -1,7 +1,7 @@
 //! Keeping notes: merging, the cap, pins, scopes, undo and the file itself.
 
 use harness_core::{Harness, MASK, json, model::Reply, testing, testing::Kit, testing::Scripted};
-use harness_memory::{Kind, Memory, MemorySettings, Note, SqliteStore};
+use harness_memory::{Memory, MemorySettings, Note, NoteKind, SqliteStore};
 use tempfile::TempDir;
 
 use crate::place::{Place, in_each_place};
@@ -51,7 +51,7 @@ async fn a_note_keeps_its_kind_reason_and_run_and_no_secret() {
     calling(&memory, &[("remember", decision)]).run("Learn").id("monday").await.unwrap();
 
     let [note] = &memory.notes().await.unwrap()[..] else { panic!("not one note") };
-    assert_eq!((note.kind, note.run.clone()), (Kind::Decision, Some("monday".into())));
+    assert_eq!((note.kind, note.run.clone()), (NoteKind::Decision, Some("monday".into())));
     assert_eq!((&note.text, &note.reason), (&format!("Log in with {MASK}"), &Some(format!("{MASK} works"))));
     assert!(note.to_string().starts_with("#1 decision, 20"), "{note}");
     for file in folder.path().read_dir().unwrap() {
@@ -67,7 +67,7 @@ async fn duplicates_merge_and_texts_that_differ_in_meaning_do_not(place: &Place)
     assert_eq!(texts(&memory).await.len(), 5);
 
     let merged = memory.remember(Note::decision("We use C++", "speed")).await.unwrap();
-    assert_eq!((merged.id, merged.kind), (4, Kind::Decision));
+    assert_eq!((merged.id, merged.kind), (4, NoteKind::Decision));
     assert_eq!(memory.remember("we use c++").await.unwrap(), merged);
 }
 

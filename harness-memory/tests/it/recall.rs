@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use harness_core::async_trait;
-use harness_memory::{Embedder, Memory, Method};
+use harness_memory::{Embedder, Memory, SearchMethod};
 
 use crate::place::{Place, in_each_place};
 
@@ -14,7 +14,7 @@ in_each_place! {
     text_alone_answers_most_of_the_labelled_set,
 }
 
-async fn first(memory: &Memory, query: &str, method: Method) -> Option<String> {
+async fn first(memory: &Memory, query: &str, method: SearchMethod) -> Option<String> {
     memory.search(query, method, 1).await.unwrap().pop().map(|note| note.text)
 }
 
@@ -39,10 +39,10 @@ async fn text_is_found_in_another_form_and_in_any_script(place: &Place) {
     let memory = place.memory();
     memory.remember_all(pairs.map(|(note, _)| note)).await.unwrap();
     for (note, query) in pairs {
-        assert_eq!(first(&memory, query, Method::Text).await.as_deref(), Some(note), "{query}");
+        assert_eq!(first(&memory, query, SearchMethod::Text).await.as_deref(), Some(note), "{query}");
     }
     for query in ["", "\"", "* NEAR( -x:y \0", "🦀", &"я".repeat(1 << 20)] {
-        assert_eq!(first(&memory, query, Method::Text).await, None);
+        assert_eq!(first(&memory, query, SearchMethod::Text).await, None);
     }
 }
 
@@ -75,11 +75,11 @@ async fn a_note_is_embedded_once_for_each_wording_and_model(place: &Place) {
     let (plain, pets) = (place.memory(), Pets("one", Arc::default()));
     plain.remember_all(["dog", "cat", "port 6380"]).await.unwrap();
     let memory = plain.clone().embedder(pets.clone());
-    assert_eq!(first(&memory, "puppy", Method::Text).await, None);
+    assert_eq!(first(&memory, "puppy", SearchMethod::Text).await, None);
     assert_eq!(memory.recall("puppy", 1).await.unwrap().notes[0].text, "dog");
-    assert_eq!(first(&memory, "6380", Method::Hybrid).await.unwrap(), "port 6380");
+    assert_eq!(first(&memory, "6380", SearchMethod::Hybrid).await.unwrap(), "port 6380");
     memory.correct(2, "old cat").await.unwrap();
-    assert_eq!(first(&memory, "kitten", Method::Vectors).await.unwrap(), "old cat");
+    assert_eq!(first(&memory, "kitten", SearchMethod::Vectors).await.unwrap(), "old cat");
     assert_eq!(*pets.1.lock().unwrap(), ["dog", "cat", "port 6380", "puppy", "6380", "old cat", "kitten"]);
 
     let other = Pets("two", Arc::default());
@@ -118,8 +118,10 @@ async fn an_endpoint_is_asked_in_openais_format_and_its_key_stays_out_of_errors(
         }
         String::from_utf8(request).unwrap()
     });
-    let (endpoint, texts) =
-        (harness_memory::EmbeddingEndpoint::new(&url, "small").unwrap().key("swordfish-42"), ["a".into(), "b".into()]);
+    let (endpoint, texts) = (
+        harness_memory::EmbeddingEndpoint::new(&url, "small").unwrap().api_key("swordfish-42"),
+        ["a".into(), "b".into()],
+    );
     assert_eq!(endpoint.embed(&texts).await.unwrap(), [[1.0, 0.0], [0.0, 1.0]]);
     let error = endpoint.embed(&texts).await.unwrap_err();
     assert!(error.contains("401") && error.contains("is wrong") && !error.contains("swordfish"), "{error}");
@@ -130,7 +132,7 @@ async fn an_endpoint_is_asked_in_openais_format_and_its_key_stays_out_of_errors(
 }
 
 /// Recall at 5 over the model-labelled set, all of it in one memory. It prints a line for each language.
-async fn measure(memory: Memory, methods: &[Method]) -> Vec<f64> {
+async fn measure(memory: Memory, methods: &[SearchMethod]) -> Vec<f64> {
     let lines = include_str!("../data/recall.txt").lines().filter(|line| !line.starts_with('#'));
     let set: Vec<Vec<_>> = lines.map(|line| line.split(" | ").collect()).collect();
     let (memory, mut overall) = (memory.cap(1000), Vec::new());
@@ -155,7 +157,7 @@ async fn measure(memory: Memory, methods: &[Method]) -> Vec<f64> {
 
 async fn text_alone_answers_most_of_the_labelled_set(place: &Place) {
     let memory = place.memory();
-    assert!(measure(memory, &[Method::Text]).await[0] > 0.6);
+    assert!(measure(memory, &[SearchMethod::Text]).await[0] > 0.6);
 }
 
 #[cfg(all(unix, feature = "local-embeddings"))]
@@ -189,7 +191,7 @@ mod local {
         let shop = Shop::new();
         child::Process::start(&shop, "").report();
         let memory = Memory::open(shop.folder.join("memory.db")).unwrap().shown(1);
-        assert_ne!(first(&memory, PARAPHRASE, Method::Text).await.as_deref(), Some(FACT));
+        assert_ne!(first(&memory, PARAPHRASE, SearchMethod::Text).await.as_deref(), Some(FACT));
 
         let (script, memory) = (Scripted::new(["Monthly."]), memory.shown(2).embedder(model("all-MiniLM-L6-v2").await));
         Harness::builder(script.clone()).with(memory).build().unwrap().run(PARAPHRASE).await.unwrap();
@@ -198,7 +200,8 @@ mod local {
 
     async fn measure_with(name: &str) -> Vec<f64> {
         let (memory, _folder) = crate::memory::fresh();
-        measure(memory.embedder(model(name).await), &[Method::Text, Method::Vectors, Method::Hybrid]).await
+        measure(memory.embedder(model(name).await), &[SearchMethod::Text, SearchMethod::Vectors, SearchMethod::Hybrid])
+            .await
     }
 
     #[tokio::test]

@@ -31,7 +31,7 @@ struct Fragment<'a> {
 }
 
 impl Calls {
-    pub fn add(&mut self, call: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    pub(crate) fn add(&mut self, call: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         let function = call.get("function").unwrap_or(call);
         let (index, id) = (call["index"].as_u64(), text(&call["id"]));
         let new = Fragment { index, id, name: text(&function["name"]), arguments: as_text(&function["arguments"]) };

@@ -43,7 +43,7 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(sink: Sink<'a>, max_output: u32) -> Self {
+    pub(crate) fn new(sink: Sink<'a>, max_output: u32) -> Self {
         Self {
             sink,
             blocks: Vec::new(),
@@ -56,7 +56,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Starts a block, and returns its place.
-    pub fn open(&mut self, kind: Kind) -> Result<usize, ModelError> {
+    pub(crate) fn open(&mut self, kind: Kind) -> Result<usize, ModelError> {
         if self.blocks.len() == MOST_PARTS {
             return Err(too_many_parts());
         }
@@ -65,7 +65,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Adds to a block, and shows the piece live.
-    pub fn write(&mut self, at: usize, piece: &str) {
+    pub(crate) fn write(&mut self, at: usize, piece: &str) {
         let block = &mut self.blocks[at];
         block.text.push_str(piece);
         match block.kind {
@@ -76,12 +76,12 @@ impl<'a> Draft<'a> {
     }
 
     /// Ends the reply as a failure. The stream is still read, for the usage.
-    pub fn fail(&mut self, kind: ModelErrorKind, message: impl Into<String>) {
+    pub(crate) fn fail(&mut self, kind: ModelErrorKind, message: impl Into<String>) {
         self.outcome = Some(Err(ModelError::new(kind, message)));
     }
 
     /// The reply, with its opaque data stamped with the `prefix` that it answers.
-    pub fn into_reply(self, names: &Names, prefix: Fingerprint) -> Result<Reply, ModelError> {
+    pub(crate) fn into_reply(self, names: &Names, prefix: Fingerprint) -> Result<Reply, ModelError> {
         // Every request has input, so a server that counts none does not count.
         let usage = self.usage.filter(|usage| usage.all_input() > 0);
         let outcome = self.outcome.ok_or_else(|| broken("the stream ended before the reply did"))?;

@@ -29,7 +29,7 @@ pub(crate) struct Answered<'a> {
 }
 
 impl<'a> Told<'a> {
-    pub fn new(messages: &'a [Message], names: &'a Names, api: &dyn Api) -> Self {
+    pub(crate) fn new(messages: &'a [Message], names: &'a Names, api: &dyn Api) -> Self {
         let pieces = |content: &'a Content, blank: &'static str| {
             // One image that the API rejects would fail every later request.
             let images = content.images.iter().map(|image| match api.shows(&image.media_type) {
@@ -56,7 +56,7 @@ impl<'a> Told<'a> {
     }
 
     /// What follows the results where they can hold only text: their images, labelled, and then the user's part.
-    pub fn after_results(&self) -> Vec<Piece<'a>> {
+    pub(crate) fn after_results(&self) -> Vec<Piece<'a>> {
         let images = self.results.iter().flat_map(|result| {
             let label = || Piece::Text(format!("An image from call {} to {}:", result.id, result.name).into());
             result.pieces.iter().filter(|piece| piece.text().is_none()).flat_map(move |image| [label(), image.clone()])
@@ -66,7 +66,7 @@ impl<'a> Told<'a> {
 }
 
 impl Answered<'_> {
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         filled(&joined(&self.pieces)).unwrap_or("(The result is the image that follows.)").into()
     }
 }
@@ -103,12 +103,12 @@ pub(crate) struct Said<'a> {
 }
 
 impl<'a> Said<'a> {
-    pub fn new(reply: &'a Reply, target: &Target, names: &'a Names, prefix: Fingerprint) -> Self {
+    pub(crate) fn new(reply: &'a Reply, target: &Target, names: &'a Names, prefix: Fingerprint) -> Self {
         Self { reply, names, is_own: reply.model.as_ref() == Some(&target.id), prefix: prefix.to_string() }
     }
 
     /// The parts up to the last that says something. Reasoning that leads nowhere is rejected.
-    pub fn parts(&self) -> &'a [Part] {
+    pub(crate) fn parts(&self) -> &'a [Part] {
         let last = self.reply.parts.iter().rposition(|part| match part {
             Part::Text { text, .. } => filled(text).is_some(),
             Part::Reasoning { .. } => false,
@@ -118,16 +118,16 @@ impl<'a> Said<'a> {
     }
 
     /// A part's opaque data, if this model wrote it.
-    pub fn own(&self, opaque: &Option<String>) -> Option<Value> {
+    pub(crate) fn own(&self, opaque: &Option<String>) -> Option<Value> {
         serde_json::from_str(opaque.as_ref().filter(|_| self.is_own)?.get(Fingerprint::WIDTH..)?).ok()
     }
 
     /// A part's opaque data, if this model wrote it after this very prefix.
-    pub fn signed(&self, opaque: &Option<String>) -> Option<Value> {
+    pub(crate) fn signed(&self, opaque: &Option<String>) -> Option<Value> {
         opaque.as_ref().filter(|opaque| opaque.starts_with(&self.prefix)).and_then(|_| self.own(opaque))
     }
 
-    pub fn name(&self, call: &'a Call) -> Cow<'a, str> {
+    pub(crate) fn name(&self, call: &'a Call) -> Cow<'a, str> {
         self.names.sent(&call.name)
     }
 }

@@ -10,13 +10,9 @@ use harness_core::{
     model::{ModelError, ModelErrorKind, Reply, Request, Sink},
     text::shorten,
 };
-use reqwest::{
-    Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
-};
 use serde_json::{Map, Value};
 
-use super::Options;
+use super::options::Options;
 use crate::{
     api::{Api, Decoder, Draft, Target},
     failure::{broken, midstream},
@@ -26,24 +22,6 @@ use crate::{
     transcript::Transcript,
     transport::Transport,
 };
-
-/// Fields that the history, the gateway or the limits depend on.
-const RESERVED: [&str; 12] = [
-    "model",
-    "messages",
-    "input",
-    "contents",
-    "system",
-    "instructions",
-    "systemInstruction",
-    "tools",
-    "stream",
-    "n",
-    "candidateCount",
-    "previous_response_id",
-];
-const ALLOWANCES: [&str; 5] =
-    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "n_predict"];
 
 pub(super) struct Connection {
     api: &'static dyn Api,
@@ -55,49 +33,8 @@ pub(super) struct Connection {
     memo_key: u64,
 }
 
-impl Options {
-    fn target(&self) -> Target {
-        let (name, cache_ttl) = (self.name.clone(), self.cache_ttl().into());
-        Target { id: self.id(), name, vendor: self.vendor(), official: self.host().is_some(), cache_ttl }
-    }
-
-    /// The address and headers of every request, or what is wrong with the options.
-    pub(super) fn validated(&self) -> Result<(Url, HeaderMap), String> {
-        let nested = self.extra.get("generationConfig").and_then(Value::as_object).into_iter().flat_map(Map::keys);
-        for field in self.extra.keys().chain(nested) {
-            if ALLOWANCES.contains(&field.as_str()) {
-                return Err(format!("`{field}` cannot be an extra field, since limits rely on it; set `max_output`"));
-            } else if RESERVED.contains(&field.as_str()) {
-                return Err(format!("`{field}` cannot be an extra field, since the harness sets it"));
-            }
-        }
-        if self.max_output == Some(0) || self.context_window == Some(0) {
-            return Err("`max_output` and `context_window` must be more than 0".into());
-        }
-        let url = Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or("`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1")?;
-        let (api, target) = (self.provider.api, self.target());
-        let (path, query) = api.path(&target);
-        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
-        let query = url.query().into_iter().chain(query).collect::<Vec<_>>().join("&");
-        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-
-        let own = api.headers(&target, self.key().as_deref()).into_iter().map(|(name, value)| (name.into(), value));
-        let mut headers = HeaderMap::new();
-        for (name, value) in own.chain(self.headers.iter().cloned()) {
-            let parsed =
-                HeaderName::try_from(&name).map_err(|_| "a header's name may hold only letters, digits and `-`")?;
-            let mut value = HeaderValue::try_from(value.trim())
-                .map_err(|_| format!("the value of the `{name}` header holds a line break or control character"))?;
-            value.set_sensitive(true);
-            headers.insert(parsed, value);
-        }
-        Ok((url, headers))
-    }
-}
-
 impl Connection {
-    pub fn new(options: &Options) -> Result<Self, ModelError> {
+    pub(crate) fn new(options: &Options) -> Result<Self, ModelError> {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         let (url, headers) = options.validated().map_err(|why| ModelError::new(ModelErrorKind::BadRequest, why))?;
         let (target, secrets) = (options.target(), options.secrets());
@@ -116,7 +53,7 @@ impl Connection {
         })
     }
 
-    pub async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+    pub(crate) async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         self.attempt(request, sink).await.map_err(|mut error| {
             let masked = self.secrets.iter().fold(error.message, |message, secret| message.replace(secret, MASK));
             error.message = shorten(&masked, 2000).into_owned();

@@ -1,6 +1,7 @@
-//! [`Client`]: what the user chose. `connection` turns that into requests.
+//! [`Client`]: it gathers `options`, and `connection` turns those into requests.
 
 mod connection;
+mod options;
 
 use std::{
     fmt,
@@ -12,15 +13,10 @@ use harness_core::{
     Error, Model, Result, async_trait,
     model::{ModelError, ModelInfo, Price, Reply, Request, Sink},
 };
-use reqwest::Url;
 use serde_json::{Map, Value};
 
-use self::connection::Connection;
-use crate::{
-    prices::{self, Tariff},
-    provider::{Provider, Vendor},
-    transport::Timeouts,
-};
+use self::{connection::Connection, options::Options};
+use crate::{prices, provider::Provider, transport::Timeouts};
 
 /// A model behind one of the four APIs. Clones share their connections.
 ///
@@ -39,24 +35,10 @@ use crate::{
 /// # harness_core::Result::<()>::Ok(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Client {
     options: Options,
     connection: Arc<OnceLock<Result<Connection, ModelError>>>,
-}
-
-#[derive(Clone)]
-struct Options {
-    provider: &'static Provider,
-    name: String,
-    base_url: String,
-    key: Option<String>,
-    key_variable: Option<String>,
-    price: Option<Price>,
-    context_window: Option<u32>,
-    max_output: Option<u32>,
-    extra: Map<String, Value>,
-    headers: Vec<(String, String)>,
-    timeouts: Timeouts,
 }
 
 impl Client {
@@ -64,6 +46,9 @@ impl Client {
     ///
     /// The APIs are `openai-chat`, `openai-responses`, `anthropic` and `gemini`. These stand for an API at a known
     /// address: `openai`, `openrouter`, `groq`, `deepseek`, `mistral`, `xai`, `ollama`, `llamacpp` and `vllm`.
+    ///
+    /// # Errors
+    /// If the API is unknown or the name is missing. Other mistakes are found by [`check`](Self::check).
     pub fn new(model: &str) -> Result<Self> {
         let (api, name) = split(model)?;
         let provider = Provider::named(api)?;
@@ -163,66 +148,6 @@ pub(crate) fn split(model: &str) -> Result<(&str, &str)> {
     halves.filter(|(_, name)| !name.is_empty()).ok_or_else(|| {
         Error::Invalid(format!("{model:?} does not name a model; write API:NAME, such as anthropic:claude-sonnet-5"))
     })
-}
-
-impl Options {
-    fn id(&self) -> Arc<str> {
-        format!("{}:{}", self.provider.name, self.name).into()
-    }
-
-    /// The vendor whose own server the address is. One vendor's key then never goes to another.
-    fn host(&self) -> Option<Vendor> {
-        Vendor::at(&Url::parse(&self.base_url).ok()?)
-    }
-
-    fn vendor(&self) -> Vendor {
-        self.host().unwrap_or(self.provider.vendor)
-    }
-
-    fn key_variables(&self) -> Vec<&str> {
-        self.key_variable.as_deref().map_or_else(|| self.vendor().key_variables().into(), |named| vec![named])
-    }
-
-    fn key(&self) -> Option<String> {
-        let filled = |key: String| Some(key.trim().to_owned()).filter(|key| !key.is_empty());
-        match self.key.clone() {
-            Some(key) => filled(key),
-            None => self.key_variables().into_iter().find_map(|variable| filled(std::env::var(variable).ok()?)),
-        }
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        let is_secret =
-            |name: &str| ["key", "auth", "token", "secret", "cookie"].iter().any(|word| name.contains(word));
-        let headers = self.headers.iter().filter(|(name, _)| is_secret(&name.to_lowercase()));
-        let values = headers.filter_map(|(_, value)| value.split_whitespace().last().map(String::from));
-        // Local servers are given placeholders, such as `none`, that must not be masked out of ordinary text.
-        let is_real =
-            |secret: &String| secret.len() >= 12 || (secret.len() >= 4 && !secret.chars().all(char::is_alphabetic));
-        self.key().into_iter().chain(values).filter(is_real).collect()
-    }
-
-    fn cache_ttl(&self) -> &str {
-        self.extra.get("cache_control").and_then(|control| control["ttl"].as_str()).unwrap_or("5m")
-    }
-
-    fn tariff(&self) -> Option<Tariff> {
-        let listed = prices::listed(self.vendor(), &self.name).map(|(tariff, _)| tariff);
-        let is_surcharged = ["service_tier", "speed", "inference_geo"].iter().any(|field| {
-            let plain = ["auto", "default", "flex", "standard", "standard_only", "global"];
-            self.extra.get(*field).and_then(Value::as_str).is_some_and(|choice| !plain.contains(&choice))
-        });
-        let mut tariff = self.price.map(|base| Tariff { base, long: None }).or(listed.filter(|_| !is_surcharged))?;
-        if self.provider.api.charges_cache_writes()
-            || self.name.contains("claude")
-            || listed.is_some_and(|listed| listed.base.cache_write.is_some())
-        {
-            let is_long = self.cache_ttl() != "5m";
-            let applies = |price: &Price| price.cache_write.is_none() || (is_long && self.price.is_none());
-            tariff.raise_writes(if is_long { 200 } else { 125 }, applies);
-        }
-        Some(tariff)
-    }
 }
 
 #[async_trait]

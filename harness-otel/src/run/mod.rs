@@ -28,7 +28,7 @@ enum Open {
     Wait(RequestId),
 }
 
-pub struct Run {
+pub(crate) struct Run {
     id: RunId,
     pub parent: Option<RunId>,
     nonce: Arc<str>,
@@ -55,7 +55,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(id: &RunId, start: &Start, content: bool) -> Self {
+    pub(crate) fn new(id: &RunId, start: &Start, content: bool) -> Self {
         Self {
             id: id.clone(),
             parent: start.parent.clone(),
@@ -76,16 +76,16 @@ impl Run {
         }
     }
 
-    pub fn is_in_a_turn(&self) -> bool {
+    pub(crate) fn is_in_a_turn(&self) -> bool {
         self.turn.is_some()
     }
 
-    pub fn is_asking(&self) -> bool {
+    pub(crate) fn is_asking(&self) -> bool {
         matches!(self.open.first_key_value(), Some((Open::Request(_), _)))
     }
 
     /// Where the spans of a run that this one started go.
-    pub fn place_of(&self, child: &RunId) -> Option<Place> {
+    pub(crate) fn place_of(&self, child: &RunId) -> Option<Place> {
         // A sub-agent's id is its call's idempotency key, which is also the key of that call's span.
         let of_a_call = child.as_str().starts_with(&*self.nonce);
         self.innermost()
@@ -99,7 +99,7 @@ impl Run {
     }
 
     /// Returns the spans that end with this record.
-    pub fn apply(&mut self, record: &Record) -> Vec<Span> {
+    pub(crate) fn apply(&mut self, record: &Record) -> Vec<Span> {
         if let Event::Resumed { .. } = record.event {
             // These died with the last owner. A call or a wait goes on.
             self.abandon(|open| matches!(open, Open::Request(_) | Open::Check));

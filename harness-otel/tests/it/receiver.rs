@@ -98,8 +98,9 @@ impl Receiver {
 }
 
 pub fn otel(endpoint: Option<&str>, variables: &[(&str, &str)]) -> harness_core::Result<Otel> {
-    let settings = OtelSettings { endpoint: endpoint.map(String::from), ..OtelSettings::default() };
-    Otel::with_variables(&settings, |name| variables.iter().find(|(key, _)| *key == name).map(|(_, it)| (*it).into()))
+    let mut settings = OtelSettings::default();
+    settings.endpoint = endpoint.map(String::from);
+    settings.build_with(|name| variables.iter().find(|(key, _)| *key == name).map(|(_, it)| (*it).into()))
 }
 
 /// The value of an attribute, whatever its type.

@@ -16,6 +16,14 @@ const LARGEST: u64 = 16 << 20;
 /// The text files that match some globs. An item's id is its path, and its content is its text.
 ///
 /// Links, binary files, credentials, settings and rule files, build output and what git ignores are left out.
+///
+/// ```
+/// use harness_tools::changeset::{ChangeSet, Files};
+///
+/// let pages = ChangeSet::new(Files::of_workspace(["docs/**/*.md", "!docs/legal/**"])?);
+/// let builder = harness_core::testing::builder().tools(pages.tools("pages", ".harness/plans"));
+/// # harness_core::Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Files {
     folder: Option<Folder>,

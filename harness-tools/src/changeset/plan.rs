@@ -3,9 +3,8 @@
 use std::{
     borrow::Cow,
     collections::{BTreeSet, HashSet},
-    fmt::Display,
-    fs::{self, File},
-    io::Write,
+    fmt::{self, Display},
+    fs,
     path::Path,
 };
 
@@ -13,11 +12,13 @@ use harness_core::{Error, Result, Value, family::read_text, text::printable};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Note, Report, record::Record};
-use crate::folder::diff::hunks;
+use crate::folder::{diff::hunks, folder_of, put_durably};
 
 const LARGEST: u64 = 512 << 20;
 
 /// The edits to make. Its file is JSON, and only its owner can read it.
+///
+/// It prints as a diff of every edit, and then the items that were blocked. That is the items' own text, secrets included.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -91,10 +92,6 @@ pub(super) fn invalid(file: &Path, problem: impl Display) -> Error {
     Error::Invalid(format!("{}: {problem}", file.display()))
 }
 
-pub(super) fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
-}
-
 impl Plan {
     /// Reads a plan's file, of at most 512 MiB.
     pub fn read(file: impl AsRef<Path>) -> Result<Self> {
@@ -114,12 +111,7 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Every edit as a diff, safe to print. It holds the items' own text, secrets included.
-    pub fn diff(&self) -> String {
-        printable(&self.edits.iter().map(|edit| edit.diff(|text| text.into())).collect::<String>()).into_owned()
-    }
-
-    /// Every edit as a diff and then the items that were blocked, with what `mask` hides left out.
+    /// The plan as it prints, with what `mask` hides left out.
     pub fn text(&self, mask: impl Fn(&str) -> Cow<'_, str>) -> String {
         let blocked = Report { blocked: self.blocked.clone(), ..Report::default() }.notes(&mask);
         printable(&self.edits.iter().map(|edit| edit.diff(&mask)).collect::<String>()).into_owned() + &blocked
@@ -136,14 +128,14 @@ impl Plan {
         if json.len() as u64 > LARGEST {
             return Err(invalid(file, "the plan passes the limit of 512 MiB; split it"));
         }
-        let write = || {
-            fs::create_dir_all(folder_of(file))?;
-            let mut staged = tempfile::NamedTempFile::new_in(folder_of(file))?;
-            staged.write_all(json.as_bytes())?;
-            staged.as_file().sync_all()?;
-            staged.persist(file)?;
-            File::open(folder_of(file))?.sync_all()
-        };
-        write().map_err(|error| Error::Environment(format!("{}: {error}", file.display())))
+        let folder = folder_of(file);
+        let written = fs::create_dir_all(folder).and_then(|()| put_durably(json.as_bytes(), folder, file));
+        written.map_err(|error| Error::Environment(format!("{}: {error}", file.display())))
+    }
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text(|text| text.into()))
     }
 }

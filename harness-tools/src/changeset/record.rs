@@ -12,10 +12,8 @@ use std::{
 use harness_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Edit,
-    plan::{folder_of, invalid},
-};
+use super::{Edit, plan::invalid};
+use crate::folder::folder_of;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -30,7 +30,7 @@ const MOST_ATTEMPTS: u64 = 4;
 ///     .field("content", "/content/raw");
 /// # Ok::<(), harness_core::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Rest {
     http: Http,
@@ -212,5 +212,12 @@ impl Resource for Rest {
 
     fn secrets(&self) -> Vec<String> {
         self.http.secrets()
+    }
+}
+
+/// The query is left out, since it can hold a key.
+impl std::fmt::Debug for Rest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Rest").field(&self.name()).finish()
     }
 }

@@ -7,13 +7,13 @@ use harness_core::{
     document::{TimeSpan, one_or_many},
     text::suggestion,
 };
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::{ChangeSet, Files, Item, Rest, text::regex};
 use crate::{
     Folder,
     http::{CredentialSettings, Http, parse_url},
-    shorthand::{self, Shorthand},
+    shorthand::shorthand,
 };
 
 /// A [`ChangeSet`] as a settings file describes it: `files`, or a `url` with its `fields`.
@@ -25,7 +25,7 @@ use crate::{
 /// block: {pattern: '\[TODO', when: {status: publish}}
 /// verify: {page: "https://blog.example/archives/{id}", when: {status: publish}}
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChangeSetSettings {
     #[serde(deserialize_with = "one_or_many")]
@@ -209,18 +209,14 @@ impl Verify {
     }
 }
 
-impl Shorthand for Block {
-    fn from_list(pattern: Vec<String>) -> Self {
-        Self { pattern, ..Self::default() }
-    }
+shorthand!(Block, Block, |pattern| Self { pattern, ..Self::default() });
 
-    fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
-        Self::deserialize(fields)
-    }
-}
-
-impl<'de> Deserialize<'de> for Block {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        shorthand::read(deserializer)
+/// The address is left out, since it can hold a key.
+impl std::fmt::Debug for ChangeSetSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ChangeSetSettings")
+            .field("files", &self.files)
+            .field("fields", &self.fields)
+            .finish_non_exhaustive()
     }
 }

@@ -16,8 +16,9 @@ const LARGEST: usize = 64 << 20;
 pub(super) type Change = Result<Value, &'static str>;
 
 /// A replacement to make wherever it fits.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[schemars(description = "")]
+#[non_exhaustive]
 pub struct Replace {
     /// What to look for.
     pub old: String,
@@ -113,6 +114,11 @@ pub(super) fn replace(
 }
 
 impl Replace {
+    /// Replaces the plain text `old` in every field.
+    pub fn new(old: impl Into<String>, new: impl Into<String>) -> Self {
+        Self { old: old.into(), new: new.into(), regex: false, field: None }
+    }
+
     fn pattern(&self, items: &[Item]) -> Result<Regex, String> {
         if self.old.is_empty() {
             return Err("The text to replace is empty.".into());

@@ -8,22 +8,26 @@ use super::{access::Access, text::Text};
 /// Shows the model the contract's input files before its first step, which counts as reading them.
 ///
 /// It passes over an input that is not a text file that `read_file` could read, or that does not fit.
+///
+/// ```
+/// let builder = harness_core::testing::builder().source(harness_tools::files::Inputs::default().max_bytes(30_000));
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Inputs {
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
 impl Default for Inputs {
-    /// Up to 12,000 bytes in all.
     fn default() -> Self {
-        Self::up_to(12_000)
+        Self { max_bytes: 12_000 }
     }
 }
 
 impl Inputs {
-    /// Shows files, in the contract's order, up to this many bytes in all.
-    pub fn up_to(most_bytes: usize) -> Self {
-        Self { most_bytes }
+    /// Shows files, in the contract's order, up to this many bytes in all. The default is 12,000.
+    pub fn max_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes }
     }
 }
 
@@ -33,7 +37,7 @@ impl ContextSource for Inputs {
         if cx.step() > 0 || cx.workspace().is_none() {
             return Ok(Vec::new());
         }
-        let mut room = self.most_bytes;
+        let mut room = self.max_bytes;
         let excerpts = Access::with(cx, move |access| {
             let mut shown = std::collections::HashSet::new();
             let excerpt = |input: &String| {

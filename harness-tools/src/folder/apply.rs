@@ -21,7 +21,7 @@ use super::{
 };
 
 /// The checksum of some bytes, in hex. A file's version ends with the checksum of its content.
-pub fn checksum(bytes: &[u8]) -> String {
+pub(crate) fn checksum(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_string()
 }
 
@@ -67,7 +67,7 @@ impl Folder {
     }
 
     /// The present version of a file or link, as a [`Change`] would name it.
-    pub async fn version(&self, path: &str) -> io::Result<Option<String>> {
+    pub(crate) async fn version(&self, path: &str) -> io::Result<Option<String>> {
         paths::check(path)?;
         let path = path.to_owned();
         let version = self.blocking(move |folder| disk::version_at(folder.root(), &path, None).map_err(about(&path)));
@@ -119,7 +119,7 @@ impl Folder {
     }
 
     /// The paths that [`apply`](Self::apply) would leave alone. It changes nothing.
-    pub async fn conflicts(&self, changes: &[Change]) -> io::Result<Vec<String>> {
+    pub(crate) async fn conflicts(&self, changes: &[Change]) -> io::Result<Vec<String>> {
         self.swap_all(changes, false).await
     }
 

@@ -36,7 +36,7 @@ impl Folder {
     }
 
     /// The real folder, if this one is a copy.
-    pub fn origin(&self) -> Option<&Folder> {
+    pub(crate) fn origin(&self) -> Option<&Folder> {
         self.0.origin.as_ref()
     }
 

@@ -146,6 +146,19 @@ pub(super) fn names(folder: impl AsFd) -> io::Result<Vec<String>> {
 
 /// A name that is never given twice.
 pub(super) fn unique() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
+    format!("{:016x}", harness_core::family::random())
+}
+
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// Gives `file` these bytes whole or not at all, and returns once that would survive a loss of power.
+/// They are gathered in `staging`, which must be on the same file system.
+pub(crate) fn put_durably(bytes: &[u8], staging: &Path, file: &Path) -> io::Result<()> {
+    let mut staged = tempfile::NamedTempFile::new_in(staging)?;
+    io::Write::write_all(&mut staged, bytes)?;
+    staged.as_file().sync_all()?;
+    staged.persist(file)?;
+    File::open(folder_of(file))?.sync_all()
 }

@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, DirBuilder},
-    io::{self, Write},
+    io,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
@@ -29,7 +29,8 @@ pub(super) struct Record {
 }
 
 impl Folder {
-    /// The copy of this folder in which dry run `run` works. See [`plan`](crate::plan).
+    /// The copy of this folder in which dry run `run` works, for setting it up before the run starts.
+    /// It takes [`plan::dry_run`](crate::plan::dry_run) to keep a run inside its copy.
     pub fn dry_run(&self, run: &RunId) -> io::Result<Folder> {
         let fresh =
             || Ok::<_, io::Error>(std::env::temp_dir().canonicalize()?.join(format!("harness-dry-{}", disk::unique())));
@@ -38,8 +39,7 @@ impl Folder {
     }
 
     /// Where a run works: in its copy if it is a dry run whose plan has not been applied, and otherwise here.
-    ///
-    /// Give it to `workspace_for` in a harness that resumes and undoes runs of both kinds.
+    /// [`plan::real_run`](crate::plan::real_run) places each run of a harness so.
     pub fn for_run(&self, run: &RunId) -> io::Result<Folder> {
         match self.record(run)? {
             None => Ok(self.clone()),
@@ -74,12 +74,8 @@ impl Folder {
     }
 
     fn keep(&self, record: &Record) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(self.0.store.part("staged")?)?;
-        file.write_all(&serde_json::to_vec(record)?)?;
-        file.as_file().sync_data()?;
-        let records = self.0.store.part("dry")?;
-        file.persist(self.record_path(&record.run))?;
-        fs::File::open(records)?.sync_all()
+        self.0.store.part("dry")?;
+        disk::put_durably(&serde_json::to_vec(record)?, &self.0.store.part("staged")?, &self.record_path(&record.run))
     }
 
     /// From now on the run works, and is undone, in the real folder.

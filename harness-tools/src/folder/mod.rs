@@ -12,6 +12,7 @@ mod marks;
 mod paths;
 mod prune;
 mod scan;
+mod settings;
 mod store;
 mod tree;
 #[doc(hidden)]
@@ -25,16 +26,20 @@ use std::{
 
 use harness_core::{
     async_trait,
-    document::one_or_many,
     family::lock,
     workspace::{Author, Change, Checkpoint, Stretch, Workspace},
 };
-use serde::Deserialize;
 
-pub use apply::checksum;
-pub use paths::{is_credential, is_protected};
-pub(crate) use {counts::holds_dependencies, paths::RULE_FILES};
-pub(crate) use {disk::name_of, paths::is_private, tree::with_mode};
+#[doc(hidden)]
+pub use paths::is_credential;
+pub use settings::FolderSettings;
+pub(crate) use {
+    apply::checksum,
+    counts::holds_dependencies,
+    disk::{folder_of, name_of, put_durably},
+    paths::{RULE_FILES, is_private, is_protected},
+    tree::with_mode,
+};
 
 /// A folder whose states are saved, so that changes to it can be listed and taken back. Cheap to clone.
 ///
@@ -79,57 +84,10 @@ impl From<Inner> for Folder {
     }
 }
 
-/// Which files a [`Folder`] saves, and where.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct FolderSettings {
-    /// Globs of more folders and files that do not count. Changes in them are not seen and cannot be undone.
-    #[serde(deserialize_with = "one_or_many")]
-    pub skip: Vec<String>,
-    /// Globs of folders that count although they look like build output.
-    #[serde(deserialize_with = "one_or_many")]
-    pub keep: Vec<String>,
-    /// How many megabytes of new or changed files one checkpoint may save. The default is 8192.
-    pub most_megabytes: u64,
-    /// Where saved states live, if not in `.harness/snapshots`. It must lie outside the folder.
-    pub snapshots: Option<PathBuf>,
-}
-
-impl Default for FolderSettings {
-    fn default() -> Self {
-        Self { skip: Vec::new(), keep: Vec::new(), most_megabytes: 8192, snapshots: None }
-    }
-}
-
 impl Folder {
     /// Opens an existing folder. Nothing is written until the first run or checkpoint.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        Self::open_with(path, &FolderSettings::default())
-    }
-
-    /// Like [`open`](Self::open), with settings.
-    pub fn open_with(path: impl AsRef<Path>, settings: &FolderSettings) -> io::Result<Self> {
-        let path = path.as_ref();
-        let root = path.canonicalize().map_err(about(path.display()))?;
-        disk::open_root(&root)?;
-        let snapshots = match &settings.snapshots {
-            None => root.join(".harness/snapshots"),
-            Some(place) if !root.join(place).starts_with(&root) || place.starts_with("..") => root.join(place),
-            Some(place) => {
-                return Err(invalid(format!("`snapshots` must lie outside the workspace, not at {}", place.display())));
-            }
-        };
-        Ok(Self(Arc::new(Inner {
-            counts: Arc::new(counts::Counts::new(&root, &snapshots, settings)?),
-            store: Arc::new(store::Store::new(snapshots)),
-            limit: settings.most_megabytes.saturating_mul(1 << 20),
-            known: Mutex::default(),
-            origin: None,
-            dry: None,
-            _scratch: None,
-            root,
-        })))
+        FolderSettings::default().open(path)
     }
 
     /// The folder's absolute path, with links resolved.

@@ -37,7 +37,7 @@ pub(crate) fn is_private(path: &str) -> bool {
 
 /// Whether a relative path is one that a model may never change: `.git`, `.harness`, `harness.yaml`, or a rule
 /// file (`AGENTS.md`, `CLAUDE.md`, `.ai/`), at any depth.
-pub fn is_protected(path: &str) -> bool {
+pub(crate) fn is_protected(path: &str) -> bool {
     is_private(path) || has_part(path, &RULE_FILES) || has_part(path, &[".ai"])
 }
 

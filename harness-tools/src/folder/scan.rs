@@ -79,7 +79,7 @@ impl Folder {
             let (megabytes, heaviest) = (bytes >> 20, known.root.heaviest());
             return Err(invalid(format!(
                 "there are {megabytes} MB to save for undo, with the most in `{heaviest}`: list it or its folder under \
-                 the workspace's `skip`, or raise `most_megabytes`"
+                 the workspace's `skip`, or raise `max_megabytes`"
             )));
         }
         let mut pack = objects.pack();

@@ -1,14 +1,13 @@
 //! Sends requests, checking each hop.
 
 use std::{
-    error::Error as _,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use harness_core::{
     CallError, Context, Decision, Error, Result, ToolError, Value,
-    family::is_loopback,
+    family::{causes, is_loopback},
     tool::{Effect, Failure},
 };
 use reqwest::{
@@ -35,6 +34,7 @@ const MOST_REDIRECTS: usize = 10;
 /// # Ok::<(), harness_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Http {
     pub(super) hosts: Hosts,
     pub(super) credentials: Vec<Credential>,
@@ -209,8 +209,7 @@ impl Http {
 }
 
 pub(crate) fn failed(error: reqwest::Error) -> ToolError {
-    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
-    if let Some(private) = causes.find_map(|cause| cause.downcast_ref::<Private>()) {
+    if let Some(private) = causes(&error).find_map(|cause| cause.downcast_ref::<Private>()) {
         return ToolError::denied(private);
     }
     let (failure, effect) = match &error {

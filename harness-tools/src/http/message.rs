@@ -12,10 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// An HTTP method.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 #[schemars(description = "")]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Method {
     #[default]
     Get,
@@ -27,9 +28,10 @@ pub enum Method {
 }
 
 /// One request. These are also the arguments of the tool.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(description = "")]
 #[non_exhaustive]
+#[must_use]
 pub struct Request {
     /// The whole URL.
     pub url: String,
@@ -90,7 +92,7 @@ impl Request {
 }
 
 /// What a server answered, whatever the status.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Response {
     pub(super) url: Url,
     pub(super) status: StatusCode,
@@ -170,4 +172,29 @@ impl Response {
         };
         Err(ToolError::new(failure, effect, output.text))
     }
+}
+
+/// The query, the headers' values and the body are left out, since any of them can hold a key.
+impl std::fmt::Debug for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let headers: Vec<_> = self.headers.keys().collect();
+        f.debug_struct("Request")
+            .field("method", &self.method)
+            .field("url", &without_query(&self.url))
+            .field("headers", &headers)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Response {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Response")
+            .field("url", &without_query(self.url()))
+            .field("status", &self.status)
+            .finish_non_exhaustive()
+    }
+}
+
+fn without_query(url: &str) -> Option<String> {
+    Url::parse(url).ok().map(|url| url.origin().ascii_serialization() + url.path())
 }

@@ -32,9 +32,11 @@ const ALWAYS_SHOWN_BYTES: usize = 8 * 1024;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(transparent)]
+#[must_use]
 pub struct McpSettings(BTreeMap<String, Server>);
 
 /// The tools of connected servers. A server runs until this and every harness that has its tools are dropped.
+#[derive(Clone)]
 pub struct Mcp {
     tools: Vec<Arc<dyn Tool>>,
     left_out: Vec<LeftOut>,

@@ -19,6 +19,15 @@ use crate::http::{parse_url, secret_header, variables::expand};
 /// One MCP server. In its arguments, environment and headers, `${NAME}` is an environment variable, and is masked.
 ///
 /// Its tools are all [external](Risk::External) until [`trust`](Self::trust) or [`risk`](Self::risk) says otherwise.
+///
+/// ```
+/// use harness_core::Risk;
+/// use harness_tools::mcp::Server;
+///
+/// let tickets = Server::url("https://mcp.example.com/mcp")
+///     .header("Authorization", "Bearer ${TICKETS_TOKEN}")
+///     .risk("search_*", Risk::Read);
+/// ```
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]

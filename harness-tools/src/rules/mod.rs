@@ -45,8 +45,7 @@ impl Rules {
         RuleSettings::default()
     }
 
-    /// Makes the policy, or says which rule is wrong.
-    pub fn new(settings: &RuleSettings) -> Result<Self> {
+    fn new(settings: &RuleSettings) -> Result<Self> {
         let read = || {
             Ok(Self {
                 paths: Paths::new(settings)?,

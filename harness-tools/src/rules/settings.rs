@@ -2,7 +2,7 @@ use harness_core::{Result, document::one_or_many};
 use serde::{Deserialize, Deserializer};
 
 use super::Rules;
-use crate::shorthand::{self, Shorthand};
+use crate::shorthand::shorthand;
 
 /// The `policy:` block of a settings file, and the builder of [`Rules`].
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -36,20 +36,27 @@ pub struct RuleSettings {
 }
 
 /// Names to allow, ask about and deny, with `*` for any text. In a file, a plain list is the allow list.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(remote = "Self", default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 #[must_use]
 pub struct NameRules {
     /// What is allowed, if there is such a list.
-    #[serde(deserialize_with = "given")]
     pub allow: Option<Vec<String>>,
     /// What needs approval.
-    #[serde(deserialize_with = "one_or_many")]
     pub ask: Vec<String>,
     /// What is denied.
-    #[serde(deserialize_with = "one_or_many")]
     pub deny: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "NameRules", deny_unknown_fields)]
+struct NameFields {
+    #[serde(default, deserialize_with = "given")]
+    allow: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    ask: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    deny: Vec<String>,
 }
 
 /// An empty list allows nothing, unlike no list.
@@ -94,18 +101,4 @@ impl RuleSettings {
     }
 }
 
-impl Shorthand for NameRules {
-    fn from_list(allow: Vec<String>) -> Self {
-        Self { allow: Some(allow), ..Self::default() }
-    }
-
-    fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
-        Self::deserialize(fields)
-    }
-}
-
-impl<'de> Deserialize<'de> for NameRules {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        shorthand::read(deserializer)
-    }
-}
+shorthand!(NameRules, NameFields, |allow| Self { allow: Some(allow), ..Self::default() });

@@ -32,16 +32,18 @@ pub(crate) use {launch::has_writer, output::KEPT};
 
 /// Runs command lines for tools and checks. Cheap to clone, so a grant for one call is made on a clone.
 ///
-/// ```no_run
-/// # async fn example(cx: harness_core::Context) -> std::io::Result<()> {
-/// use std::time::Duration;
-///
-/// let shell = harness_tools::Shell::default().env("RUST_BACKTRACE", "1");
-/// let ran = shell.run("cargo test", "my-crate", Duration::from_secs(600), &cx).await?;
-/// println!("{}: {}", ran.exit, ran.output);
+/// ```
+/// # #[tokio::main] async fn main() -> std::io::Result<()> {
+/// # use std::time::Duration;
+/// # let (dir, kit) = (tempfile::tempdir()?, harness_core::testing::Kit::new(harness_core::testing::builder()).await);
+/// # let cx = kit.context();
+/// let shell = harness_tools::Shell::default().env("NAME", "world");
+/// let ran = shell.run("echo hello $NAME", &dir, Duration::from_secs(60), &cx).await?;
+/// assert!(ran.success() && ran.output.contains("hello world"));
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Default)]
+#[must_use]
 pub struct Shell(Arc<Grants>);
 
 #[derive(Clone, Default)]
@@ -71,12 +73,14 @@ impl Grants {
     }
 }
 
-impl Shell {
+impl SandboxSettings {
     /// A shell with these settings.
-    pub fn new(settings: SandboxSettings) -> Self {
-        Self(Arc::new(Grants { settings, ..Grants::default() }))
+    pub fn build(&self) -> Shell {
+        Shell(Arc::new(Grants { settings: self.clone(), ..Grants::default() }))
     }
+}
 
+impl Shell {
     fn with(mut self, change: impl FnOnce(&mut Grants)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self

@@ -1,9 +1,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use harness_core::document::{TimeSpan, one_or_many};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use crate::shorthand::{self, Shorthand};
+use crate::shorthand::shorthand;
 
 /// What commands may reach: the `sandbox:` block of a settings file.
 ///
@@ -52,22 +52,30 @@ impl Default for SandboxSettings {
 /// What installs a project's dependencies: the `setup:` block of a settings file.
 ///
 /// It is written as one command, a list of them, or a map with these fields.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(remote = "Self", default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SetupSettings {
     /// The command lines, in order.
-    #[serde(deserialize_with = "one_or_many")]
     pub run: Vec<String>,
     /// Names of environment variables that only these commands get.
-    #[serde(deserialize_with = "one_or_many")]
     pub env: Vec<String>,
     /// Files and folders that only these commands may read, such as `~/.npmrc`.
-    #[serde(deserialize_with = "one_or_many")]
     pub read: Vec<PathBuf>,
     /// Files and folders that only these commands may change. Later commands may read them.
-    #[serde(deserialize_with = "one_or_many")]
     pub write: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "SetupSettings", deny_unknown_fields)]
+struct SetupFields {
+    #[serde(default, deserialize_with = "one_or_many")]
+    run: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    env: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    read: Vec<PathBuf>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    write: Vec<PathBuf>,
 }
 
 impl<S: Into<String>, const N: usize> From<[S; N]> for SetupSettings {
@@ -76,18 +84,4 @@ impl<S: Into<String>, const N: usize> From<[S; N]> for SetupSettings {
     }
 }
 
-impl Shorthand for SetupSettings {
-    fn from_list(run: Vec<String>) -> Self {
-        Self { run, ..Self::default() }
-    }
-
-    fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
-        Self::deserialize(fields)
-    }
-}
-
-impl<'de> Deserialize<'de> for SetupSettings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        shorthand::read(deserializer)
-    }
-}
+shorthand!(SetupSettings, SetupFields, |run| Self { run, ..Self::default() });

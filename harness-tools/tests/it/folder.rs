@@ -67,12 +67,11 @@ async fn a_folder_that_git_tracks_always_counts() {
 #[tokio::test]
 async fn settings_overrule_the_evidence_and_too_much_to_save_is_refused_with_the_way_out() {
     let scene = Scene::new(&[("data/set.bin", &"x".repeat(3 << 20)), ("node_modules/m", ""), ("a.log", "")]);
-    let open =
-        |settings| Folder::open_with(scene.folder.root(), &serde_json::from_str::<FolderSettings>(settings).unwrap());
-    let error = open(r#"{"most_megabytes": 2}"#).unwrap().checkpoint().await.unwrap_err().to_string();
+    let open = |settings| serde_json::from_str::<FolderSettings>(settings).unwrap().open(scene.folder.root());
+    let error = open(r#"{"max_megabytes": 2}"#).unwrap().checkpoint().await.unwrap_err().to_string();
     assert!(error.contains("`data/set.bin`") && error.contains("`skip`"), "{error}");
     let folder =
-        open(r#"{"most_megabytes": 2, "skip": ["data/**", "*.log"], "keep": "node_modules", "snapshots": "../kept"}"#)
+        open(r#"{"max_megabytes": 2, "skip": ["data/**", "*.log"], "keep": "node_modules", "snapshots": "../kept"}"#)
             .unwrap();
     let files = folder.files_at(&folder.checkpoint().await.unwrap()).await.unwrap();
     assert_eq!(files.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["node_modules/m"]);

@@ -1,7 +1,10 @@
 //! The formatter and linter after an edit.
 
 use harness_core::{testing::Kit, tool::Failure};
-use harness_tools::{Shell, hooks::AfterEdit};
+use harness_tools::{
+    Shell,
+    hooks::{AfterEdit, HookSettings},
+};
 
 use crate::scene::*;
 
@@ -42,7 +45,7 @@ async fn the_formatters_changes_are_undone_with_the_edit_and_never_reach_a_rule_
 
 #[test]
 fn a_hook_with_no_command_or_a_bad_glob_is_an_error() {
-    let hook = |settings| AfterEdit::from_settings(Shell::default(), serde_json::from_str(settings).unwrap());
+    let hook = |settings| serde_json::from_str::<HookSettings>(settings).unwrap().build(Shell::default());
     assert!(hook(r#"{"files": "*.py"}"#).unwrap_err().to_string().contains("needs a `format` or a `lint`"));
     assert!(hook(r#"{"files": "[", "lint": "x"}"#).unwrap_err().to_string().contains("glob '['"));
 }

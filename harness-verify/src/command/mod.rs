@@ -32,12 +32,15 @@ use crate::{
 /// no fewer ran than at the start. It reads cargo test, nextest, pytest, unittest and JUnit reports.
 ///
 /// ```
-/// use harness_core::{Contract, Criterion};
-/// use harness_verify::Command;
+/// # #[tokio::main] async fn main() {
+/// use harness_core::Criterion;
+/// use harness_verify::{Command, Outcome, testing::Trial};
 ///
-/// harness_core::testing::builder().verifier("run", Command::default());
-/// let tests = Criterion::new("run", "cargo test").with("protect", ["tests/**"]);
-/// Contract::new("Fix the coupon that is applied twice").done_when(tests);
+/// let passes = Criterion::new("run", "sh check.sh").with("protect", ["check.sh"]);
+/// let trial = Trial::with_files([("check.sh", "exit 1")], Command::default(), passes).await;
+/// trial.write("check.sh", "exit 0");
+/// trial.verdict().await.assert(Outcome::Fail); // The check itself was changed.
+/// # }
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Command {

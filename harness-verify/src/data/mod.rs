@@ -30,6 +30,17 @@ use crate::{
 ///   columns: [price]      # default: every column of the source
 ///   tolerance: 0.01       # or 1%
 /// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_core::Criterion;
+/// use harness_verify::{Data, Outcome, testing::Trial};
+///
+/// let files = [("prices.csv", "sku;price\nA1;9,50\n"), ("out.json", r#"[{"sku": "A1", "price": 9.5}]"#)];
+/// let agrees = Criterion::new("data", "out.json").with("source", "prices.csv").with("key", "sku");
+/// Trial::with_files(files, Data, agrees).await.verdict().await.assert(Outcome::Pass);
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Data;
 

@@ -35,7 +35,18 @@ use crate::{
 ///     - click: button.apply
 ///     - see: "Total: 90"
 /// ```
+///
+/// ```no_run
+/// # #[tokio::main] async fn main() {
+/// use harness_core::{Criterion, json};
+/// use harness_verify::{Flow, Outcome, testing::verify_in};
+///
+/// let works = Criterion::new("flow", "cart.html").with("steps", json!([{"click": "button"}, {"see": "Total: 90"}]));
+/// verify_in("site", Flow::default(), works).await.assert(Outcome::Pass);
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Flow {
     program: Option<PathBuf>,
 }
@@ -112,7 +123,7 @@ verifier!(Flow, Args);
 
 impl Flow {
     /// Uses this program, and not `chromium`, `chromium-browser` or `google-chrome` from the `PATH`.
-    pub fn browser(program: impl Into<PathBuf>) -> Self {
+    pub fn browser(self, program: impl Into<PathBuf>) -> Self {
         Self { program: Some(program.into()) }
     }
 

@@ -30,16 +30,7 @@ const FLAGS: [&str; 11] = [
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 ];
 
-/// A headless Chromium and its raw DevTools messages, for what [`Flow`](crate::Flow) cannot say.
-///
-/// ```no_run
-/// # async fn example() -> std::io::Result<()> {
-/// let mut browser = harness_verify::DevTools::start(None, &[])?;
-/// let id = browser.send("Browser.getVersion", harness_core::json!({})).await?;
-/// assert_eq!(browser.receive().await?["id"], id);
-/// browser.close().await;
-/// # Ok(()) }
-/// ```
+/// A headless Chromium and its raw DevTools messages. The tests of the run's page share it; it is no part of the API.
 #[derive(Debug)]
 pub struct DevTools {
     /// The session of the tab that commands go to. With none, they go to the browser.

@@ -2,12 +2,15 @@
 
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(feature = "sqlite")]
+mod state;
 
 use std::collections::HashMap;
 
 use harness_core::{
     Verdict,
     document::TimeSpan,
+    family::random,
     verify::{Candidate, Plan, Rung},
     workspace::Workspace,
 };
@@ -19,7 +22,7 @@ pub use sqlite::SqliteMigration;
 use crate::{
     command::execute::{Runner, noting_confinement, with_grace},
     evidence::{count, list},
-    verifier::{Halt, Judged, plan, require, unguessable, verifier},
+    verifier::{Halt, Judged, plan, require, verifier},
     work::Work,
 };
 
@@ -34,6 +37,17 @@ use crate::{
 ///     check: ./smoke-test $SCRATCH
 ///     down: psql -v ON_ERROR_STOP=1 -f migrations/2.down.sql $SCRATCH
 ///     drop: dropdb $SCRATCH
+/// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_core::json;
+/// use harness_verify::{Migration, Outcome, testing::Trial};
+///
+/// let steps = json!({"dump": "cat db", "up": "echo currency >>db", "down": "echo total >db"});
+/// let trial = Trial::with_files([("db", "total\n")], Migration::default(), ("migration", steps)).await;
+/// trial.verdict().await.assert(Outcome::Pass);
+/// # }
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Migration {
@@ -73,7 +87,7 @@ impl Migration {
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
         let scratch = work.folder.scratch(&work.folder.checkpoint().await?).await?;
-        let shell = self.shell.clone().env("SCRATCH", format!("scratch_{:016x}", unguessable()));
+        let shell = self.shell.clone().env("SCRATCH", format!("scratch_{:016x}", random()));
         let timeout = plan(Rung::Integration, None, args.timeout).timeout;
         let runner = Runner { shell: &shell, work: &work, root: scratch.root(), timeout };
         if let Some(copy) = &args.copy {

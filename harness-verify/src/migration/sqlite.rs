@@ -1,8 +1,6 @@
 //! A migration of a SQLite database, tried on a copy.
 
 use std::{
-    collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
     path::Path,
     sync::{Arc, Weak},
 };
@@ -20,6 +18,7 @@ use rusqlite::{
 };
 use serde::Deserialize;
 
+use super::state::State;
 use crate::{
     evidence::{clip, count, list, re},
     verifier::{Halt, Judged, blocking, plan, verifier},
@@ -34,6 +33,17 @@ use crate::{
 ///   up: migrations/2.up.sql
 ///   down: migrations/2.down.sql
 ///   check: SELECT count(*) = 0 FROM orders WHERE currency IS NULL
+/// ```
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// use harness_core::Criterion;
+/// use harness_verify::{Outcome, SqliteMigration, testing::Trial};
+///
+/// let files = [("shop.db", ""), ("up.sql", "CREATE TABLE coupons (code)"), ("down.sql", "DROP TABLE coupons")];
+/// let safe = Criterion::new("sqlite_migration", "shop.db").with("up", "up.sql").with("down", "down.sql");
+/// Trial::with_files(files, SqliteMigration, safe).await.verdict().await.assert(Outcome::Pass);
+/// # }
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SqliteMigration;
@@ -154,100 +164,4 @@ fn open(path: &Path, wanted: Weak<()>) -> rusqlite::Result<Connection> {
         _ => Authorization::Allow,
     }))?;
     Ok(db)
-}
-
-struct State {
-    /// By kind and name: the definition, and its tokens.
-    schema: BTreeMap<String, (String, Vec<String>)>,
-    tables: BTreeMap<String, Table>,
-    orphans: usize,
-}
-
-/// Sums of hashes, so that the order of rows does not count and memory does not grow with them.
-struct Table {
-    rows: usize,
-    whole: u64,
-    columns: BTreeMap<String, u64>,
-}
-
-impl State {
-    fn of(db: &Connection) -> rusqlite::Result<Self> {
-        let mut state = Self { schema: BTreeMap::new(), tables: BTreeMap::new(), orphans: 0 };
-        let mut objects =
-            db.prepare(r"SELECT type, name, sql FROM main.sqlite_schema WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\'")?;
-        for object in objects.query_map([], |row| <(String, String, String)>::try_from(row))? {
-            let (kind, name, sql) = object?;
-            if kind == "table" {
-                state.tables.insert(name.to_lowercase(), Table::of(db, &name)?);
-            }
-            state.schema.insert(format!("{kind} {}", name.to_lowercase()), (sql.clone(), tokens(&sql)));
-        }
-        let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))?.to_string();
-        state.schema.insert("user_version".into(), (version.clone(), vec![version]));
-        db.pragma_query(None, "foreign_key_check", |_| {
-            state.orphans += 1;
-            Ok(())
-        })?;
-        Ok(state)
-    }
-
-    fn differences(&self, now: &Self) -> Vec<String> {
-        let added = now.schema.keys().filter(|name| !self.schema.contains_key(*name));
-        let mut found: Vec<_> = added.map(|name| format!("{name} is left over")).collect();
-        found.extend(self.schema.iter().filter_map(|(name, (was, tokens))| match now.schema.get(name) {
-            None => Some(format!("{name} is gone")),
-            Some((is, other)) => (other != tokens).then(|| format!("{name} was `{was}` and is `{is}`")),
-        }));
-        for (name, was, is) in self.tables.iter().filter_map(|(name, was)| Some((name, was, now.tables.get(name)?))) {
-            let changed =
-                was.columns.iter().filter(|(column, sum)| is.columns.get(*column).is_some_and(|other| other != *sum));
-            let changed: Vec<_> = changed.map(|(column, _)| column.as_str()).collect();
-            if was.rows != is.rows {
-                found.push(format!("table {name} had {} and has {}", count(was.rows, "row"), is.rows));
-            } else if !changed.is_empty() {
-                found.push(format!("table {name} has other values in {}", changed.join(", ")));
-            } else if was.whole != is.whole && was.columns.len() == is.columns.len() {
-                found.push(format!("table {name} has its values in other rows or columns"));
-            }
-        }
-        found
-    }
-}
-
-impl Table {
-    fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
-        let mut query = db.prepare(&format!("SELECT * FROM main.\"{}\"", name.replace('"', "\"\"")))?;
-        let mut sums: Vec<_> = query.column_names().map(|name| (name.to_lowercase(), 0_u64)).collect();
-        let (mut rows, mut whole, mut cursor) = (0, 0_u64, query.query([])?);
-        while let Some(row) = cursor.next()? {
-            let mut of_row = DefaultHasher::new();
-            for (at, (_, sum)) in sums.iter_mut().enumerate() {
-                let mut of_cell = DefaultHasher::new();
-                match row.get_ref(at)? {
-                    ValueRef::Null => 0.hash(&mut of_cell),
-                    ValueRef::Integer(n) => (1, n).hash(&mut of_cell),
-                    ValueRef::Real(n) => (2, n.to_bits()).hash(&mut of_cell),
-                    ValueRef::Text(bytes) => (3, bytes).hash(&mut of_cell),
-                    ValueRef::Blob(bytes) => (4, bytes).hash(&mut of_cell),
-                }
-                *sum = sum.wrapping_add(of_cell.finish());
-                of_row.write_u64(of_cell.finish());
-            }
-            (rows, whole) = (rows + 1, whole.wrapping_add(of_row.finish()));
-        }
-        Ok(Self { rows, whole, columns: sums.into_iter().collect() })
-    }
-}
-
-/// A definition without its spacing, comments, case and quoting, which a rebuilt table does not keep.
-fn tokens(sql: &str) -> Vec<String> {
-    let token = re!(r#"(?s)--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|\S"#);
-    let tokens = token
-        .find_iter(sql)
-        .map(|found| found.as_str())
-        .filter(|token| !token.starts_with("--") && !token.starts_with("/*"));
-    let plain = |token: &str| {
-        if token.starts_with('\'') { token.into() } else { token.trim_matches(['"', '`', '[', ']']).to_lowercase() }
-    };
-    tokens.map(plain).collect()
 }

@@ -165,7 +165,7 @@ async fn a_flow_on_a_site_fails_on_an_exception_and_reaches_no_other_host() {
 #[tokio::test]
 async fn a_flow_without_a_browser_is_inconclusive() {
     let root = folder(&[("index.html", "")]);
-    let missing = Flow::browser(root.path().join("no-browser"));
+    let missing = Flow::default().browser(root.path().join("no-browser"));
     verify_in(&root, missing, ("flow", "index.html")).await.says(Inconclusive, "Chromium did not start");
     assert!(refusal("{flow: a.html, steps: [{clik: a}]}").contains("Did you mean `click`?"));
 }

@@ -64,11 +64,10 @@ impl App {
                 self.console.result(&found, format!("{rows}Items that match: {}", found.len())).map(|()| 0)
             }
             Step::Plan { plan: file, replace, regex, field } => {
-                let step = |[old, new]: &[String; 2]| Replace {
-                    old: old.into(),
-                    new: new.into(),
-                    regex,
-                    field: field.clone(),
+                let step = |[old, new]: &[String; 2]| {
+                    let mut step = Replace::new(old, new);
+                    (step.regex, step.field) = (regex, field.clone());
+                    step
                 };
                 let steps: Vec<_> = replace.as_chunks().0.iter().map(step).collect();
                 let plan = set.plan_replacing(&file, &steps, |text| harness.mask(text)).await?;

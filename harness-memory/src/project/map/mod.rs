@@ -31,7 +31,7 @@ const LEAST_TOKENS: usize = 50;
 /// let builder = harness_core::testing::builder().workspace(Folder::open(".")?).source(map);
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct ProjectMap {

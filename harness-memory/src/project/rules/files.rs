@@ -5,13 +5,13 @@ use harness_core::{
     Criterion,
     document::{Document, one_or_many},
 };
-use harness_tools::{Folder, Rules, rules::RuleSettings};
+use harness_tools::{Folder, rules::RuleSettings};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{ProjectRuleSettings, enforce::places};
+use super::{Settings, enforce::places};
 use crate::project::{join, read, split, walk};
 
 const USUAL: [&str; 3] = [".ai/rules.md", ".ai/rules/*.md", ".ai/*.rules.md"];
@@ -103,7 +103,7 @@ impl RuleFile {
             if policy.tools.allow.is_some() {
                 return Err(wrong(&["policy", "tools"], "a rule file cannot allow tools; use `ask` or `deny`"));
             }
-            Rules::new(&policy).map_err(|error| {
+            policy.build().map_err(|error| {
                 let why = error.to_string();
                 let field = why.split(':').next().unwrap_or_default().split('.');
                 wrong(&field.chain(why.split('`').nth(1)).collect::<Vec<_>>(), &why)
@@ -155,7 +155,7 @@ pub(super) fn is_named_by(patterns: &[String], spelled: &str, root: &Folder) -> 
 }
 
 /// Every rule file, those of the whole project first. In strict mode, one that is missing or malformed is an error.
-pub(super) fn find(root: &Folder, settings: &ProjectRuleSettings) -> Result<Vec<RuleFile>, String> {
+pub(super) fn find(root: &Folder, settings: &Settings) -> Result<Vec<RuleFile>, String> {
     // Ignore files are not used, since an agent could hide a rule by editing one.
     let nested = walk(root, false, |name| name.eq_ignore_ascii_case("AGENTS.md"));
     let mut found: std::collections::BTreeMap<_, _> = nested.iter().map(|path| (path.clone(), split(path).0)).collect();

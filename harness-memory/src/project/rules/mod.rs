@@ -2,18 +2,18 @@
 
 mod enforce;
 mod files;
+mod met;
 mod skills;
 
 use std::{
     collections::HashMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use harness_core::{
-    Builder, Bundle, Context, Decision, Policy, Proposal, ToolError, Value, async_trait,
+    Builder, Bundle, Context, Decision, Policy, Proposal, ToolError, async_trait,
     document::one_or_many,
-    json,
+    family::lock,
     source::{ContextSource, Excerpt, Opening},
     tool::{Hook, Target},
 };
@@ -22,19 +22,15 @@ use serde::Deserialize;
 
 use super::{NEEDS_FOLDER, blocking, may_show};
 use enforce::{Enforced, is_within, places};
-use files::{RuleFile, Terms};
-
-/// Notes in the journal: every rule that the run has met, a digest of them, and the last step that disclosed a file.
-const TERMS: &str = "rules.terms";
-const DIGEST: &str = "rules.digest";
-const DISCLOSED: &str = "rules.disclosed";
+use files::RuleFile;
+use met::{DIGEST, DISCLOSED, bind, disclose, disclosed_at, met_so_far, notes};
 
 /// Without it, passing a project's standing checks would be taken for having done the task.
 const OBJECTIVE: &str = "the objective is met";
 const MOST_CACHED: usize = 256;
 
 /// A project's rule files and skills. Their text is shown and recalled; the rules and checks in their front matter
-/// are enforced, and can only tighten the application's policy. Cheap to clone.
+/// are enforced, and can only tighten the application's policy. Cheap to clone, and its own settings type.
 ///
 /// ```
 /// # fn main() -> std::io::Result<()> {
@@ -44,33 +40,28 @@ const MOST_CACHED: usize = 256;
 /// let builder = harness_core::testing::builder().workspace(Folder::open(".")?).with(ProjectRules::default().strict());
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(transparent)]
 #[must_use]
 pub struct ProjectRules {
-    settings: ProjectRuleSettings,
+    settings: Settings,
+    #[serde(skip)]
     compiled: Arc<Mutex<HashMap<String, Arc<[Enforced]>>>>,
 }
 
-/// [`ProjectRules`] as a settings file describes them.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ProjectRuleSettings {
-    /// Rule files besides the usual ones, with `*` in a file's name. In strict mode each must match a file.
+struct Settings {
     #[serde(deserialize_with = "one_or_many")]
-    pub files: Vec<String>,
-    /// Whether a missing or malformed rule file keeps a run from starting.
-    pub strict: bool,
-    /// After how many steps the files are read and shown again. The default is 10, and 0 means never.
-    pub every: u64,
-    /// Whether the files' checks run. If not, they are reported as not verified. The default is true.
-    pub run_checks: bool,
-    /// The folders whose subfolders hold a `SKILL.md`. With none, there is no `load_skill` tool.
+    files: Vec<String>,
+    strict: bool,
+    every: u64,
+    run_checks: bool,
     #[serde(deserialize_with = "one_or_many")]
-    pub skills: Vec<String>,
+    skills: Vec<String>,
 }
 
-impl Default for ProjectRuleSettings {
+impl Default for Settings {
     fn default() -> Self {
         let skills = [".ai/skills", ".agents/skills", ".claude/skills", "skills"].map(String::from).into();
         Self { files: Vec::new(), strict: false, every: 10, run_checks: true, skills }
@@ -78,18 +69,13 @@ impl Default for ProjectRuleSettings {
 }
 
 impl ProjectRules {
-    /// Rules with these settings.
-    pub fn new(settings: ProjectRuleSettings) -> Self {
-        Self { settings, ..Self::default() }
-    }
-
     /// Keeps a run from starting if a rule file is missing or malformed.
     pub fn strict(mut self) -> Self {
         self.settings.strict = true;
         self
     }
 
-    /// Adds rule files, with `*` in a file's name.
+    /// Adds rule files, with `*` in a file's name. In strict mode it must match a file.
     pub fn files(mut self, pattern: impl Into<String>) -> Self {
         self.settings.files.push(pattern.into());
         self
@@ -98,6 +84,19 @@ impl ProjectRules {
     /// After how many steps the files are read and shown again. The default is 10, and 0 means never.
     pub fn every(mut self, steps: u64) -> Self {
         self.settings.every = steps;
+        self
+    }
+
+    /// Whether the files' checks run, as they do by default. If not, they are reported as not verified.
+    pub fn run_checks(mut self, run: bool) -> Self {
+        self.settings.run_checks = run;
+        self
+    }
+
+    /// Sets the folders whose subfolders hold a `SKILL.md`, in place of `.ai/skills`, `.agents/skills`,
+    /// `.claude/skills` and `skills`. With none, there is no `load_skill` tool.
+    pub fn skills(mut self, folders: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.skills = folders.into_iter().map(Into::into).collect();
         self
     }
 
@@ -114,7 +113,7 @@ impl ProjectRules {
             bind(cx, &files::find(&root, &self.settings)?);
         }
         let digest = cx.note(DIGEST).unwrap_or_default().to_string();
-        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = lock(&self.compiled);
         if compiled.len() > MOST_CACHED {
             compiled.clear();
         }
@@ -144,35 +143,6 @@ impl ProjectRules {
             Some(problem) => run.require(format!("the rules are followed, but {problem}")),
             None => Ok(()),
         }
-    }
-}
-
-fn met_so_far(cx: &Context) -> Vec<Terms> {
-    cx.note(TERMS).and_then(|terms| serde_json::from_value(terms).ok()).unwrap_or_default()
-}
-
-/// The notes that add these files' rules to those already met. A rule that was once sound is never dropped.
-fn notes(mut met: Vec<Terms>, files: &[RuleFile]) -> [(&'static str, Value); 2] {
-    met.retain(|terms| terms.front.is_ok());
-    let new: Vec<_> = files.iter().map(|file| &file.terms).filter(|terms| !met.contains(terms)).cloned().collect();
-    let terms = json!([met, new].concat());
-    let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(terms.to_string());
-    [(TERMS, terms), (DIGEST, digest.to_string().into())]
-}
-
-fn bind(cx: &Context, files: &[RuleFile]) {
-    notes(met_so_far(cx), files).into_iter().for_each(|(key, value)| cx.set_note(key, value));
-}
-
-fn disclosed_at(cx: &Context, file: &str) -> Option<u64> {
-    cx.note(&format!("{DISCLOSED}.{file}"))?.as_u64()
-}
-
-/// The note holds the step, so a crash before the file is shown neither loses nor repeats it.
-fn disclose(cx: &Context, file: &str) {
-    if disclosed_at(cx, file).is_none() {
-        cx.set_note(DISCLOSED, cx.step().into());
-        cx.set_note(&format!("{DISCLOSED}.{file}"), cx.step().into());
     }
 }
 

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ProjectRuleSettings, ProjectRules, disclose,
+    ProjectRules, Settings, disclose,
     files::{MOST_BYTES, MOST_FILES, entries, front_matter, parse},
 };
 use crate::project::{NEEDS_FOLDER, blocking, may_show, read, split};
@@ -32,7 +32,7 @@ struct Front {
 }
 
 /// Of skills with one name, that of the first folder counts.
-pub(super) fn find(root: &Folder, settings: &ProjectRuleSettings) -> Result<Vec<Skill>, String> {
+pub(super) fn find(root: &Folder, settings: &Settings) -> Result<Vec<Skill>, String> {
     fn lenient<T>(result: Result<T, String>, strict: bool) -> Result<Option<T>, String> {
         if strict { result.map(Some) } else { Ok(result.ok()) }
     }

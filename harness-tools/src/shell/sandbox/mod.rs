@@ -9,7 +9,6 @@ mod survey;
 mod view;
 
 use std::{
-    hash::{BuildHasher, RandomState},
     io,
     path::{Path, PathBuf},
     process::Stdio,
@@ -96,8 +95,7 @@ impl Sandbox {
                 view.cover(&path, Mount::Read);
             } else if let Some(parent) = parent.filter(|parent| view.resolve(parent).as_deref() == Some(parent)) {
                 view.pin(parent);
-                let aside =
-                    path.with_added_extension(format!("refused-{:08x}", RandomState::new().hash_one(()) as u32));
+                let aside = path.with_added_extension(format!("refused-{:08x}", harness_core::family::random() as u32));
                 set_aside.push((path, aside));
             }
         }

@@ -58,7 +58,7 @@ async fn files_are_tried_applied_and_put_back_without_losing_anyones_edit() -> R
     let site = Site::new(&[("a.md", WINDOWS), ("b.md", "colour"), ("d/c.md", "colour"), ("e.md", "colour")]);
     let a = site.dir.path().join("a.md");
     fs::set_permissions(&a, fs::Permissions::from_mode(0o750)).unwrap();
-    assert!(site.respell().await?.diff().contains("-colour\n+color\n"));
+    assert!(site.respell().await?.to_string().contains("-colour\n+color\n"));
     site.write("b.md", "colour, says a person");
     fs::remove_file(site.dir.path().join("e.md")).unwrap();
 

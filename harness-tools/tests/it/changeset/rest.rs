@@ -30,7 +30,7 @@ impl Blog {
     }
 
     fn tag(&self, id: usize) -> String {
-        format!("\"{}\"", harness_tools::folder::checksum(self.posts[&id].as_bytes()))
+        format!("\"{}\"", blake3::hash(self.posts[&id].as_bytes()))
     }
 
     fn respond(&mut self, seen: &Seen) -> Answer {

@@ -1,19 +1,21 @@
 //! "The page is published": what its address really serves.
 
-use std::{collections::HashMap, time::Duration};
+mod html;
+
+use std::time::Duration;
 
 use harness_core::{
-    Value,
     document::{TimeSpan, one_or_many},
-    family::is_loopback,
+    family::{causes, is_loopback},
     verify::{Candidate, Plan, Rung},
 };
+use html::{Finding, description, heading, parse, select, selector, shortcodes, shown_text, spaced, structured_data};
 use reqwest::{Client, Url, header, redirect::Policy};
-use scraper::{ElementRef, Html, Node, Selector};
+use scraper::Html;
 use serde::Deserialize;
 
 use crate::{
-    evidence::{clip, re, verdict},
+    evidence::{re, verdict},
     verifier::{Halt, Judged, blocking, plan, require, verifier},
 };
 
@@ -27,6 +29,14 @@ const MOST_BYTES: usize = 8 << 20;
 ///   contains: Spring sale
 ///   select: [nav a.cart]
 ///   skip: [structured_data]
+/// ```
+///
+/// ```no_run
+/// # #[tokio::main] async fn main() {
+/// use harness_verify::{Outcome, Page, testing::verify};
+///
+/// verify(Page, ("page", "https://example.com/spring-sale")).await.assert(Outcome::Pass);
+/// # }
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Page;
@@ -62,8 +72,7 @@ impl Page {
     async fn judge(&self, args: Args, _: &Candidate) -> Judged {
         let url = args.url().map_err(Halt::Unsure)?;
         let unreachable = |error: reqwest::Error| {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-            Halt::Unsure(format!("{} could not be fetched: {}", args.page, causes.last().unwrap_or(&error)))
+            Halt::Unsure(format!("{} could not be fetched: {}", args.page, causes(&error).last().unwrap_or(&error)))
         };
         let wanted = args.status.unwrap_or(200);
         // A site may move a page, but may not send the check to another machine or port.
@@ -116,9 +125,6 @@ impl Page {
     }
 }
 
-/// What holds, or what is wrong.
-type Finding = Result<String, String>;
-
 impl Args {
     fn url(&self) -> Result<Url, String> {
         let url = Url::parse(&self.page).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -158,105 +164,4 @@ impl Args {
         }
         findings
     }
-}
-
-/// Parsing takes time with the square of the nesting, so that is estimated first.
-fn parse(html: &str) -> Result<Html, String> {
-    let tag = re!(r"(?si)<script\b.*?</script|<(/?)([a-z][a-z0-9-]*)");
-    let may_stay_open = re!(
-        r"(?i)^(area|br|col|hr|img|input|link|meta|source|track|wbr|p|li|d[dt]|t[dhr]|option|path|use|circle|rect|line|poly\w+|ellipse|stop)$"
-    );
-    let (mut depth, mut open) = (0_usize, HashMap::<_, usize>::new());
-    for tag in
-        tag.captures_iter(html).filter(|tag| tag.get(2).is_some_and(|name| !may_stay_open.is_match(name.as_str())))
-    {
-        // An end tag closes nothing unless an element of its name is open.
-        let alike = open.entry(tag[2].to_ascii_lowercase()).or_default();
-        let now = if tag[1].is_empty() { *alike + 1 } else { alike.saturating_sub(1) };
-        (depth, *alike) = (depth + now - *alike, now);
-        require(depth <= 2000, "the page nests deeper than the limit of 2,000 elements")?;
-    }
-    Ok(Html::parse_document(html))
-}
-
-fn selector(css: &str) -> Result<Selector, String> {
-    Selector::parse(css).map_err(|_| format!("`{css}` is not a CSS selector that can be checked without a browser"))
-}
-
-/// The matching elements, but for those in a `template`, which is not part of the page.
-fn select<'a>(page: &'a Html, css: &str) -> Result<Vec<ElementRef<'a>>, String> {
-    let inert = |found: &ElementRef<'_>| found.ancestors().any(|node| node.value().is_fragment());
-    Ok(page.select(&selector(css)?).filter(|found| !inert(found)).collect())
-}
-
-fn spaced(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// The text that a reader sees in `root`, outside the elements named in `except`.
-fn shown_text(root: ElementRef<'_>, except: &[&str]) -> String {
-    let (mut text, mut stack) = (String::new(), vec![*root]);
-    while let Some(node) = stack.pop() {
-        match node.value() {
-            Node::Text(part) => text += part,
-            Node::Element(tag)
-                if ["head", "script", "style", "template", "noscript"].contains(&tag.name())
-                    || except.contains(&tag.name()) => {}
-            other => {
-                text.extend(other.as_element().filter(|tag| tag.name() == "br").map(|_| ' '));
-                stack.extend(node.children().rev());
-            }
-        }
-    }
-    spaced(&text)
-}
-
-fn heading(page: &Html) -> Finding {
-    let text = |h1: &ElementRef<'_>| clip(&shown_text(*h1, &[]), 60);
-    match &select(page, "h1")?[..] {
-        [one] if text(one).is_empty() && !one.html().contains(" alt=") => Err("the page's <h1> is empty".into()),
-        [_] => Ok("has one H1".into()),
-        all => {
-            let first: Vec<_> = all.iter().take(4).map(text).collect();
-            Err(format!("the page must have exactly one <h1>, and has {}: {first:?}", all.len()))
-        }
-    }
-}
-
-fn description(page: &Html) -> Finding {
-    let tags = select(page, "meta[name='description' i]")?;
-    let described = tags.iter().any(|tag| tag.attr("content").is_some_and(|text| !text.trim().is_empty()));
-    require(described, "the page has no <meta name=\"description\"> with content").map(|()| "a description".into())
-}
-
-fn structured_data(page: &Html) -> Finding {
-    let blocks = select(page, "script[type^='application/ld+json' i]")?;
-    require(!blocks.is_empty(), "the page has no structured data (<script type=\"application/ld+json\">)")?;
-    for (block, number) in blocks.iter().zip(1..) {
-        let wrong = |why: &str| format!("block {number} of the structured data {why}");
-        let data: Value = serde_json::from_str(&block.text().collect::<String>())
-            .map_err(|why| wrong(&format!("is not valid JSON: {why}")))?;
-        let each = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
-        require(!each(&data).is_empty(), &wrong("is empty"))?;
-        for item in each(&data) {
-            require(!item["@context"].is_null(), &wrong("has no `@context`"))?;
-            let things = each(item.get("@graph").unwrap_or(&item));
-            let is_typed = |thing: &Value| {
-                each(&thing["@type"]).first().and_then(Value::as_str).is_some_and(|kind| !kind.is_empty())
-            };
-            require(!things.is_empty() && things.iter().all(is_typed), &wrong("has an item with no `@type`"))?;
-        }
-    }
-    Ok("valid structured data".into())
-}
-
-fn shortcodes(page: &Html) -> Finding {
-    let shortcode = re!(
-        r#"(?x) \{\{[^{}]{1,200}\}\} | \{%[^{}]{1,200}%\} | \[/[a-z][\w-]*\] | \[[a-z][\w-]*\x20[\w-]+=[^\[\]]{1,200}\]
-        | \[(gallery|caption|embed|playlist|toc|[a-z][a-z0-9]*(_[a-z0-9]+)+)(\x20?/)?\]"#
-    );
-    let text = shown_text(page.root_element(), &["code", "pre", "kbd", "samp", "textarea"]);
-    let found: Vec<_> = shortcode.find_iter(&text).take(3).map(|found| found.as_str()).collect();
-    require(found.is_empty(), &format!("the page shows an unrendered shortcode: {}", found.join(" ")))
-        .map(|()| "no shortcode".into())
 }

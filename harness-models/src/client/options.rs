@@ -1,0 +1,149 @@
+//! What the user chose, and the address, key and price that follow from it.
+
+use std::sync::Arc;
+
+use harness_core::model::Price;
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+use serde_json::{Map, Value};
+
+use crate::{
+    api::Target,
+    prices::{self, Tariff},
+    provider::{Provider, Vendor},
+    transport::Timeouts,
+};
+
+/// Fields that the history, the gateway or the limits depend on.
+const RESERVED: [&str; 12] = [
+    "model",
+    "messages",
+    "input",
+    "contents",
+    "system",
+    "instructions",
+    "systemInstruction",
+    "tools",
+    "stream",
+    "n",
+    "candidateCount",
+    "previous_response_id",
+];
+const ALLOWANCES: [&str; 5] =
+    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "n_predict"];
+
+#[derive(Clone)]
+pub(super) struct Options {
+    pub(super) provider: &'static Provider,
+    pub(super) name: String,
+    pub(super) base_url: String,
+    pub(super) key: Option<String>,
+    pub(super) key_variable: Option<String>,
+    pub(super) price: Option<Price>,
+    pub(super) context_window: Option<u32>,
+    pub(super) max_output: Option<u32>,
+    pub(super) extra: Map<String, Value>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) timeouts: Timeouts,
+}
+
+impl Options {
+    pub(super) fn id(&self) -> Arc<str> {
+        format!("{}:{}", self.provider.name, self.name).into()
+    }
+
+    /// The vendor whose own server the address is. One vendor's key then never goes to another.
+    fn host(&self) -> Option<Vendor> {
+        Vendor::at(&Url::parse(&self.base_url).ok()?)
+    }
+
+    pub(super) fn vendor(&self) -> Vendor {
+        self.host().unwrap_or(self.provider.vendor)
+    }
+
+    pub(super) fn key_variables(&self) -> Vec<&str> {
+        self.key_variable.as_deref().map_or_else(|| self.vendor().key_variables().into(), |named| vec![named])
+    }
+
+    pub(super) fn key(&self) -> Option<String> {
+        let filled = |key: String| Some(key.trim().to_owned()).filter(|key| !key.is_empty());
+        match self.key.clone() {
+            Some(key) => filled(key),
+            None => self.key_variables().into_iter().find_map(|variable| filled(std::env::var(variable).ok()?)),
+        }
+    }
+
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let is_secret =
+            |name: &str| ["key", "auth", "token", "secret", "cookie"].iter().any(|word| name.contains(word));
+        let headers = self.headers.iter().filter(|(name, _)| is_secret(&name.to_lowercase()));
+        let values = headers.filter_map(|(_, value)| value.split_whitespace().last().map(String::from));
+        // Local servers are given placeholders, such as `none`, that must not be masked out of ordinary text.
+        let is_real =
+            |secret: &String| secret.len() >= 12 || (secret.len() >= 4 && !secret.chars().all(char::is_alphabetic));
+        self.key().into_iter().chain(values).filter(is_real).collect()
+    }
+
+    fn cache_ttl(&self) -> &str {
+        self.extra.get("cache_control").and_then(|control| control["ttl"].as_str()).unwrap_or("5m")
+    }
+
+    pub(super) fn tariff(&self) -> Option<Tariff> {
+        let listed = prices::listed(self.vendor(), &self.name).map(|(tariff, _)| tariff);
+        let is_surcharged = ["service_tier", "speed", "inference_geo"].iter().any(|field| {
+            let plain = ["auto", "default", "flex", "standard", "standard_only", "global"];
+            self.extra.get(*field).and_then(Value::as_str).is_some_and(|choice| !plain.contains(&choice))
+        });
+        let mut tariff = self.price.map(|base| Tariff { base, long: None }).or(listed.filter(|_| !is_surcharged))?;
+        if self.provider.api.charges_cache_writes()
+            || self.name.contains("claude")
+            || listed.is_some_and(|listed| listed.base.cache_write.is_some())
+        {
+            let is_long = self.cache_ttl() != "5m";
+            let applies = |price: &Price| price.cache_write.is_none() || (is_long && self.price.is_none());
+            tariff.raise_writes(if is_long { 200 } else { 125 }, applies);
+        }
+        Some(tariff)
+    }
+
+    pub(super) fn target(&self) -> Target {
+        let (name, cache_ttl) = (self.name.clone(), self.cache_ttl().into());
+        Target { id: self.id(), name, vendor: self.vendor(), official: self.host().is_some(), cache_ttl }
+    }
+
+    /// The address and headers of every request, or what is wrong with the options.
+    pub(super) fn validated(&self) -> Result<(Url, HeaderMap), String> {
+        let nested = self.extra.get("generationConfig").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+        for field in self.extra.keys().chain(nested) {
+            if ALLOWANCES.contains(&field.as_str()) {
+                return Err(format!("`{field}` cannot be an extra field, since limits rely on it; set `max_output`"));
+            } else if RESERVED.contains(&field.as_str()) {
+                return Err(format!("`{field}` cannot be an extra field, since the harness sets it"));
+            }
+        }
+        if self.max_output == Some(0) || self.context_window == Some(0) {
+            return Err("`max_output` and `context_window` must be more than 0".into());
+        }
+        let url = Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or("`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1")?;
+        let (api, target) = (self.provider.api, self.target());
+        let (path, query) = api.path(&target);
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+        let query = url.query().into_iter().chain(query).collect::<Vec<_>>().join("&");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+
+        let own = api.headers(&target, self.key().as_deref()).into_iter().map(|(name, value)| (name.into(), value));
+        let mut headers = HeaderMap::new();
+        for (name, value) in own.chain(self.headers.iter().cloned()) {
+            let parsed =
+                HeaderName::try_from(&name).map_err(|_| "a header's name may hold only letters, digits and `-`")?;
+            let mut value = HeaderValue::try_from(value.trim())
+                .map_err(|_| format!("the value of the `{name}` header holds a line break or control character"))?;
+            value.set_sensitive(true);
+            headers.insert(parsed, value);
+        }
+        Ok((url, headers))
+    }
+}
