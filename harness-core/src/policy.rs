@@ -41,6 +41,17 @@ pub trait Policy: Send + Sync + 'static {
         Decision::Abstain
     }
 
+    /// Refuses arguments that the model can put right, such as a commit message of the wrong form. Unlike a denial,
+    /// the error asks it to call again. This comes before the call's preconditions.
+    fn validate(&self, _call: &Proposal<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether it denies every call to this tool, so that the model is not told of it. The answer must not change.
+    fn hides(&self, _tool: &str) -> bool {
+        false
+    }
+
     /// Whether its answer about a call counts only where it is stricter than that of the other policies and the
     /// ladder. Such a policy cannot allow anything, and its asking does not lift the ladder's denial.
     fn only_tightens(&self) -> bool {

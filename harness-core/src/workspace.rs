@@ -75,7 +75,7 @@ pub trait Workspace: Any + Send + Sync {
 pub struct Checkpoint(pub Arc<str>);
 
 /// Names the time from the start of a call or check to the checkpoint after it. It is the same after a crash.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stretch {
     /// The run's nonce, which no other run has.

@@ -140,7 +140,8 @@ impl Session {
             self.finish(&call.slot, call.digest, stage, Err(error));
             Admission::Refused
         };
-        let timeout = call.tool.spec.timeout;
+        let guards = self.shared.hooks.iter().filter(|hook| hook.guards() == Some(&*call.tool.spec.name));
+        let timeout = guards.map(|hook| hook.time_before()).fold(call.tool.spec.timeout, Duration::saturating_add);
         match self.watch(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) if error.pause.is_some() => {
@@ -179,6 +180,9 @@ impl Session {
     }
 
     async fn preconditions(&self, call: &Valid<'_>) -> Result<(), ToolError> {
+        for policy in self.lineage().flat_map(|run| &run.shared.policies) {
+            policy.validate(&call.proposal()).map_err(ToolError::invalid)?;
+        }
         call.tool.tool.precondition(&call.args, &call.cx).await?;
         for hook in &self.shared.hooks {
             hook.before(&call.proposal()).await?;

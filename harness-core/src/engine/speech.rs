@@ -20,12 +20,14 @@ impl Session {
     /// The instructions and the tools that the next request is to open with.
     pub(crate) fn setup(&self) -> Setup {
         let (shared, prompts) = (&self.shared, &self.shared.prompts);
+        let hidden = |name: &str| self.lineage().flat_map(|run| &run.shared.policies).any(|policy| policy.hides(name));
+        let tools: Vec<_> = shared.tools.iter().filter(|tool| !hidden(&tool.spec.name)).collect();
         self.read(|state| {
             let contract = &state.start.contract;
             // A lone requirement has nothing to conflict with.
             let may_conflict = !contract.constraints.is_empty() || contract.done_when.len() > 1;
             let revealed = |name: &str| (name == ESCALATE && may_conflict) || state.revealed.iter().any(|r| r == name);
-            let offered = || shared.tools.iter().filter(|tool| !tool.spec.on_demand || revealed(&tool.spec.name));
+            let offered = || tools.iter().filter(|tool| !tool.spec.on_demand || revealed(&tool.spec.name));
             let answer = self.answer_schema.as_ref().map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
             let parts = [
                 shared.has_own_tools.then(|| prompts.get(Prompt::Tools)),

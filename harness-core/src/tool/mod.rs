@@ -135,6 +135,11 @@ pub trait Hook: Send + Sync + 'static {
         true
     }
 
+    /// How long [`before`](Self::before) may take on top of the timeout of the tool that it [guards](Self::guards).
+    fn time_before(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
     /// Runs after the tool's own precondition. An error refuses the call. It must change nothing.
     async fn before(&self, _call: &Proposal<'_>) -> Result<(), ToolError> {
         Ok(())
