@@ -22,7 +22,7 @@
 //! |---|---|
 //! | [`folder`] | The workspace: checkpoints, changes, diffs and undo in any folder, git or not. |
 //! | [`files`] | Tools to read, list, search, edit, patch, write, append and delete. |
-//! | [`shell`] | Commands in a sandbox, for the model and for checks. |
+//! | [`shell`] | Commands in a sandbox, for the model and for checks, and scripts as tools. |
 //! | [`rules`] | Allow, ask and deny by path, command, host and branch. |
 //! | [`git`] | Status, diff, log, branch, commit and push as tools. |
 //! | [`hooks`] | The formatter and the linter after each edit. |

@@ -45,6 +45,18 @@ pub(super) fn removal_targets(path: &str, cx: &Context) -> Vec<Target> {
     real.map_or_else(|_| targets(path, cx, Target::Delete), |real| vec![Target::Delete(real)])
 }
 
+/// Refuses a path that the file tools would, for a tool that touches it by other means.
+#[cfg(feature = "mcp")]
+pub(crate) fn admit(target: &Target, cx: &Context) -> Result<(), ToolError> {
+    let Ok(access) = Access::of(cx) else { return Ok(()) };
+    match target {
+        Target::Read(path) => access.readable(path).map(drop),
+        Target::Write(path) | Target::Append(path) => access.writable(path).map(drop),
+        Target::Delete(path) => access.removable(path).map(drop),
+        _ => Ok(()),
+    }
+}
+
 impl Access {
     pub(super) fn of(cx: &Context) -> Result<Self, ToolError> {
         let missing = || ToolError::not_done("The file tools need a workspace: add `.workspace(Folder::open(..)?)`.");

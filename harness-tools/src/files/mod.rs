@@ -18,7 +18,7 @@
 //! # Ok(()) }
 //! ```
 
-mod access;
+pub(crate) mod access;
 mod change;
 mod edit;
 mod inputs;

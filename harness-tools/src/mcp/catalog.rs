@@ -13,6 +13,7 @@ use super::{
     Server,
     connection::{Connection, Link},
     remote::Remote,
+    targets::Targets,
 };
 
 const MOST_PAGES: usize = 200;
@@ -66,6 +67,8 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
     let allowed = server.allow.iter().flatten().map(|tools| glob("allow", tools)).collect::<Result<Vec<_>>>()?;
     let risks =
         server.risk.iter().map(|(tools, risk)| Ok((glob("risk", tools)?, *risk))).collect::<Result<Vec<_>>>()?;
+    let declared = server.targets.iter().map(|(tools, declared)| Ok((glob("targets", tools)?, declared)));
+    let declared = declared.collect::<Result<Vec<_>>>()?;
 
     let (mut remotes, mut left_out, mut taken) = (Vec::new(), Vec::new(), BTreeSet::new());
     for (tool, own) in listed.iter().zip(names.iter().copied()) {
@@ -81,7 +84,10 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
         };
         match spec {
             Ok(spec) => {
+                let declared = declared.iter().filter(|(glob, _)| glob.is_match(own)).flat_map(|(_, it)| &it.0);
+                let targets = Targets::new(declared, &spec.schema, server.dir.clone());
                 remotes.push(Remote {
+                    targets: targets.map_err(|why| invalid(connection.shown(&format!("targets: `{own}` {why}"))))?,
                     connection: connection.clone(),
                     name: own.into(),
                     spec,

@@ -6,10 +6,11 @@ mod connection;
 mod find;
 mod remote;
 mod server;
+mod targets;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use harness_core::{Error, Result, Tool};
+use harness_core::{Decision, Error, Policy, Proposal, Result, Tool};
 use serde::Deserialize;
 
 pub use catalog::LeftOut;
@@ -71,9 +72,7 @@ impl McpSettings {
         for remote in &mut remotes {
             remote.spec.on_demand = remote.on_demand.unwrap_or(bytes > ALWAYS_SHOWN_BYTES);
         }
-        let hidden = remotes.iter().filter(|remote| remote.spec.on_demand).map(|remote| remote.spec.clone());
-        let finder = find::FindTools::over(hidden.collect()).map(|finder| Arc::new(finder) as Arc<dyn Tool>);
-        let tools = remotes.into_iter().map(|remote| Arc::new(remote) as Arc<dyn Tool>).chain(finder).collect();
+        let tools = remotes.into_iter().map(|remote| Arc::new(remote) as Arc<dyn Tool>).collect();
         Ok(Mcp { tools, left_out })
     }
 }
@@ -81,7 +80,14 @@ impl McpSettings {
 impl Mcp {
     /// The allowed tools, and `find_tools` if any of them load on demand.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.tools.clone()
+        self.tools_under(&|_: &Proposal| Decision::Abstain)
+    }
+
+    /// Like [`tools`](Self::tools), and `find_tools` knows nothing of those that `policy` [hides](Policy::hides).
+    pub fn tools_under(&self, policy: &impl Policy) -> Vec<Arc<dyn Tool>> {
+        let unseen = self.tools.iter().map(|tool| tool.spec()).filter(|it| it.on_demand && !policy.hides(&it.name));
+        let finder = find::FindTools::over(unseen.collect()).map(|finder| Arc::new(finder) as Arc<dyn Tool>);
+        self.tools.iter().cloned().chain(finder).collect()
     }
 
     /// The allowed tools that cannot be used, each with the reason. Show them to the user.

@@ -10,13 +10,17 @@ use rmcp::{
     model::{CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, ResourceContents},
 };
 
-use super::connection::{Address, Connection, Link, undelivered};
+use super::{
+    connection::{Address, Connection, Link, undelivered},
+    targets::Targets,
+};
 
 pub(super) struct Remote {
     pub(super) connection: Arc<Connection>,
     /// The server's own name for the tool.
     pub(super) name: String,
     pub(super) spec: ToolSpec,
+    pub(super) targets: Targets,
     pub(super) on_demand: Option<bool>,
 }
 
@@ -26,11 +30,11 @@ impl Tool for Remote {
         self.spec.clone()
     }
 
-    async fn precondition(&self, args: &Value, _: &Context) -> Result<(), ToolError> {
+    async fn precondition(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
         if self.spec.risk != Risk::Read && args.to_string().contains(MASK) {
             return Err(ToolError::invalid(format!("`{MASK}` only stands for a secret, and would overwrite it")));
         }
-        Ok(())
+        self.targets.admit(args, cx)
     }
 
     /// The gateway drops this at the deadline, and rmcp then cancels the request at the server.
@@ -45,11 +49,13 @@ impl Tool for Remote {
         }
     }
 
-    fn targets(&self, _: &Value, _: &Context) -> Vec<Target> {
-        match &self.connection.address {
-            Address::Url(url, _) => vec![crate::http::target(url)],
-            Address::Program(_) => Vec::new(),
+    fn targets(&self, args: &Value, _: &Context) -> Vec<Target> {
+        // Where they cannot be told, the precondition has refused the call.
+        let mut targets = self.targets.of(args).unwrap_or_default();
+        if let Address::Url(url, _) = &self.connection.address {
+            targets.push(crate::http::target(url));
         }
+        targets
     }
 
     async fn preview(&self, args: &Value, _: &Context) -> Option<String> {

@@ -9,11 +9,12 @@ use std::{
 use harness_core::{
     Risk,
     document::{TimeSpan, one_or_many},
+    tool::Target,
 };
 use reqwest::Url;
 use serde::{Deserialize, Deserializer};
 
-use super::{child::Program, connection::Address};
+use super::{child::Program, connection::Address, targets::Declared};
 use crate::http::{parse_url, secret_header, variables::expand};
 
 /// One MCP server. In its arguments, environment and headers, `${NAME}` is an environment variable, and is masked.
@@ -36,13 +37,14 @@ pub struct Server {
     #[serde(deserialize_with = "one_or_many")]
     args: Vec<String>,
     env: BTreeMap<String, String>,
-    dir: Option<PathBuf>,
+    pub(super) dir: Option<PathBuf>,
     url: Option<String>,
     headers: BTreeMap<String, String>,
     #[serde(deserialize_with = "some_list")]
     pub(super) allow: Option<Vec<String>>,
     pub(super) trust: bool,
     pub(super) risk: BTreeMap<String, Risk>,
+    pub(super) targets: BTreeMap<String, Declared>,
     pub(super) on_demand: Option<bool>,
     timeout: Option<TimeSpan>,
     #[serde(skip)]
@@ -100,6 +102,14 @@ impl Server {
     /// Sets the risk of the tools that match a glob, whatever the server says. Of several, the highest holds.
     pub fn risk(mut self, tools: &str, risk: Risk) -> Self {
         self.risk.insert(tools.into(), risk);
+        self
+    }
+
+    /// Says which argument of the tools that match a glob names a path, a host or a branch, so that rules cover it.
+    ///
+    /// `target` holds the argument's name, as in `.target("write_file", Target::Write("path".into()))`.
+    pub fn target(mut self, tools: &str, target: Target) -> Self {
+        self.targets.entry(tools.into()).or_default().0.push(target);
         self
     }
 

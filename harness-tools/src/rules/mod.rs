@@ -1,5 +1,6 @@
-//! [`Rules`]: a policy made of lists of paths, commands, hosts, branches and tools.
+//! [`Rules`]: a policy made of lists of paths, commands, hosts, branches, tools and arguments.
 
+mod arguments;
 mod commands;
 mod line;
 mod names;
@@ -8,6 +9,7 @@ mod settings;
 mod spelling;
 mod wrappers;
 
+use arguments::Arguments;
 use commands::Commands;
 use harness_core::{Context, Decision, Error, Policy, Proposal, Result, Risk, async_trait, tool::Target};
 use names::Lists;
@@ -37,6 +39,7 @@ pub struct Rules {
     hosts: Lists<String>,
     branches: Lists<String>,
     tools: Lists<String>,
+    arguments: Arguments,
 }
 
 impl Rules {
@@ -53,6 +56,7 @@ impl Rules {
                 hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
                 branches: Lists::new("branches", &settings.branches, names::name_rule)?,
                 tools: Lists::new("tools", &settings.tools, names::name_rule)?,
+                arguments: Arguments::new(settings)?,
             })
         };
         read().map_err(Error::Invalid)
@@ -73,6 +77,14 @@ impl Policy for Rules {
             (Decision::Abstain, ask @ Decision::Ask(_)) => ask.strictest(Decision::for_risk(call.risk)),
             (by_name, by_target) => by_name.strictest(by_target),
         }
+    }
+
+    fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
+        self.arguments.check(call.tool, call.args)
+    }
+
+    fn hides(&self, tool: &str) -> bool {
+        matches!(self.tools.listed(tool), Decision::Deny(_))
     }
 
     fn judge(&self, target: &Target, cx: &Context) -> Decision {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use globset::{GlobBuilder, GlobSet};
 use harness_core::{Context, Decision};
 
-use super::settings::RuleSettings;
+use super::settings::{NameRules, RuleSettings};
 use crate::{Folder, folder::is_private};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +22,13 @@ pub(super) struct Paths {
     deny: Globs,
     read_only: Globs,
     append_only: Globs,
+    delete: Removals,
+}
+
+struct Removals {
+    allow: Option<Globs>,
+    ask: Globs,
+    deny: Globs,
 }
 
 struct Globs {
@@ -74,6 +81,35 @@ impl Globs {
     }
 }
 
+impl Removals {
+    fn new(NameRules { allow, ask, deny }: &NameRules) -> Result<Self, String> {
+        if let Some([word]) = allow.as_deref()
+            && ["ask", "deny"].contains(&word.as_str())
+        {
+            return Err(format!("policy.delete: `{word}` would name a file; write delete: {{{word}: \"**\"}}"));
+        }
+        let allow = allow.as_deref().map(|allow| Globs::new("delete.allow", allow, false)).transpose()?;
+        Ok(Self { allow, ask: Globs::new("delete.ask", ask, true)?, deny: Globs::new("delete.deny", deny, true)? })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.allow.is_none() && self.ask.set.is_empty() && self.deny.set.is_empty()
+    }
+
+    fn judge(&self, path: &str) -> Decision {
+        let why = |list| format!("`{path}` is {list}");
+        if self.deny.has(path) {
+            Decision::Deny(why("in `policy.delete.deny`"))
+        } else if self.ask.has(path) {
+            Decision::Ask(why("in `policy.delete.ask`"))
+        } else if self.allow.as_ref().is_some_and(|allow| !allow.has(path)) {
+            Decision::Ask(why("not in `policy.delete.allow`"))
+        } else {
+            Decision::Abstain
+        }
+    }
+}
+
 impl Paths {
     pub(super) fn new(settings: &RuleSettings) -> Result<Self, String> {
         Ok(Self {
@@ -82,13 +118,15 @@ impl Paths {
             deny: Globs::new("deny", &settings.deny, true)?,
             read_only: Globs::new("read_only", &settings.read_only, true)?,
             append_only: Globs::new("append_only", &settings.append_only, true)?,
+            delete: Removals::new(&settings.delete)?,
         })
     }
 
     /// Judges a path both as it is spelled and where it leads. With a final `/`, it is denied only if all that
     /// could lie in that folder is.
     pub(super) fn judge(&self, spelled: &str, access: Access, cx: &Context) -> Decision {
-        let limits = [&self.ask, &self.read_only, &self.append_only].iter().any(|globs| !globs.set.is_empty());
+        let limits = [&self.ask, &self.read_only, &self.append_only].iter().any(|globs| !globs.set.is_empty())
+            || (access == Access::Delete && !self.delete.is_empty());
         if self.deny.set.is_empty() && (access == Access::Read || !(limits || self.write.is_some())) {
             return Decision::Abstain;
         }
@@ -117,10 +155,13 @@ impl Paths {
         let parent = path.rsplit_once('/').filter(|_| !is_private(path)).map(|(parent, _)| parent);
         let is_built = || folder.zip(parent).is_some_and(|(folder, parent)| !folder.counts(parent));
         let exists = || folder.is_none_or(|folder| folder.root().join(path).symlink_metadata().is_ok());
+        let removal = if access == Access::Delete { self.delete.judge(path) } else { Decision::Abstain };
         if self.deny.has(path) {
             Decision::Deny(why("deny"))
         } else if access == Access::Read || is_built() {
             Decision::Abstain
+        } else if matches!(removal, Decision::Deny(_)) {
+            removal
         } else if self.read_only.has(path) {
             Decision::Deny(why("read_only"))
         } else if self.append_only.has(path) && (access == Access::Delete || access == Access::Write && exists()) {
@@ -128,9 +169,11 @@ impl Paths {
         } else if self.ask.has(path) {
             Decision::Ask(why("ask"))
         } else if let Some(write) = self.write.as_ref().filter(|_| !is_granted()) {
-            Decision::Deny(format!("`{path}` is not in `policy.write` ({})", write.written.join(", ")))
+            // A check is excused from `write` by this reason's form, and not from a rule about removal.
+            let also = if let Decision::Ask(why) = removal { format!(", and {why}") } else { String::new() };
+            Decision::Deny(format!("`{path}` is not in `policy.write` ({}){also}", write.written.join(", ")))
         } else {
-            Decision::Abstain
+            removal
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use harness_core::{Result, document::one_or_many};
 use serde::{Deserialize, Deserializer};
 
@@ -25,6 +27,8 @@ pub struct RuleSettings {
     /// Paths that may only be created or added to.
     #[serde(deserialize_with = "one_or_many")]
     pub append_only: Vec<String>,
+    /// Paths whose removal is allowed, asked about or denied. With an allow list, all others need approval.
+    pub delete: NameRules,
     /// Programs with their first arguments. Those on the allow list run unasked, and all others need approval.
     pub commands: NameRules,
     /// Hosts. With an allow list, all others are denied.
@@ -33,6 +37,9 @@ pub struct RuleSettings {
     pub branches: NameRules,
     /// Tools. These rules overrule a tool's risk, and leave the tools that they don't name alone.
     pub tools: NameRules,
+    /// By tool and argument, a regular expression that must be found in the argument.
+    #[serde(deserialize_with = "or_none")]
+    pub arguments: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 /// Names to allow, ask about and deny, with `*` for any text. In a file, a plain list is the allow list.
@@ -64,6 +71,10 @@ fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String
     one_or_many(deserializer).map(Some)
 }
 
+fn or_none<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(rules: D) -> Result<T, D::Error> {
+    Option::deserialize(rules).map(Option::unwrap_or_default)
+}
+
 macro_rules! adders {
     ($($method:ident adds to $name:literal: $($list:ident).+ $(($given:ident))?;)*) => {$(
         #[doc = concat!("Adds to `", $name, "`.")]
@@ -81,6 +92,9 @@ impl RuleSettings {
         deny adds to "deny": deny;
         read_only adds to "read_only": read_only;
         append_only adds to "append_only": append_only;
+        allow_delete adds to "delete.allow": delete.allow(get_or_insert_default);
+        ask_delete adds to "delete.ask": delete.ask;
+        deny_delete adds to "delete.deny": delete.deny;
         allow_commands adds to "commands.allow": commands.allow(get_or_insert_default);
         ask_commands adds to "commands.ask": commands.ask;
         deny_commands adds to "commands.deny": commands.deny;
@@ -93,6 +107,12 @@ impl RuleSettings {
         allow_tools adds to "tools.allow": tools.allow(get_or_insert_default);
         ask_tools adds to "tools.ask": tools.ask;
         deny_tools adds to "tools.deny": tools.deny;
+    }
+
+    /// Adds to `arguments`.
+    pub fn argument(mut self, tool: &str, argument: &str, pattern: &str) -> Self {
+        self.arguments.entry(tool.into()).or_default().insert(argument.into(), pattern.into());
+        self
     }
 
     /// Makes the policy, or says which rule is wrong.

@@ -1,12 +1,14 @@
 //! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
 
 pub(crate) mod aftermath;
+mod checking;
 mod environment;
 mod launch;
 mod output;
 pub(crate) mod process;
 mod protect;
 mod sandbox;
+mod script;
 mod settings;
 mod setup;
 #[cfg(target_os = "linux")]
@@ -26,6 +28,7 @@ use harness_core::{Context, ToolError, document::TimeSpan};
 use crate::folder::authors::Watch;
 pub use output::{Exit, Ran};
 use sandbox::Sandbox;
+pub use script::Script;
 pub use settings::{SandboxSettings, SetupSettings};
 pub(crate) use tool::RUN_COMMAND;
 pub(crate) use {launch::has_writer, output::KEPT};
@@ -53,6 +56,8 @@ struct Grants {
     setup: SetupSettings,
     setting_up: bool,
     obeys_write_rules: bool,
+    is_check: bool,
+    scripts: Vec<(String, Script)>,
 }
 
 pub(crate) struct Ended {
@@ -145,13 +150,16 @@ impl Shell {
     /// In the sandbox, what someone else changes in the run's workspace meanwhile is not put down to the run.
     /// There, what a check's command changes against a path rule is [taken back](Ran::taken_back).
     pub async fn run(&self, line: &str, root: impl AsRef<Path>, timeout: Duration, cx: &Context) -> io::Result<Ran> {
+        if self.must_leave_no_trace(cx) {
+            return self.run_without_trace(line, root.as_ref(), timeout, cx).await;
+        }
         let watch = Watch::begin(cx, None).await?;
         let run = Some((cx, watch.as_ref()));
         let ended = self.execute(line, root.as_ref(), timeout, run, |text| cx.mask(text).into_owned()).await;
         let Some(watch) = watch else { return Ok(ended?.ran) };
         match ended {
             // A tool's call has been before the policies. A check has not. With no sandbox, any change may be a person's.
-            Ok(Ended { ran, frozen }) if ran.confined && cx.call().is_none() => {
+            Ok(Ended { ran, frozen }) if ran.confined && (cx.call().is_none() || self.0.is_check) => {
                 let frozen = if root.as_ref() == watch.root() { frozen } else { Vec::new() };
                 Ok(Ran { taken_back: aftermath::enforce_for_check(&watch, &frozen, cx).await?, ..ran })
             }

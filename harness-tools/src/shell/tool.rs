@@ -16,7 +16,7 @@ use crate::folder::authors::Watch;
 pub(crate) const RUN_COMMAND: &str = "run_command";
 
 /// Time to end a command and look at what it changed, and for hooks.
-const GRACE: Duration = Duration::from_secs(120);
+pub(super) const GRACE: Duration = Duration::from_secs(120);
 /// Linux takes no longer argument.
 const LONGEST: usize = (128 << 10) - 1;
 
@@ -38,7 +38,7 @@ impl Shell {
     }
 
     /// Why a command can reach beyond the machine's files, if it can.
-    fn reach(&self) -> Option<String> {
+    pub(super) fn reach(&self) -> Option<String> {
         let unconfined = self.why_unconfined().map(|why| format!("It runs with no sandbox: {why}."));
         unconfined.or_else(|| self.0.settings.network.then(|| "It runs in the sandbox, with the network.".into()))
     }

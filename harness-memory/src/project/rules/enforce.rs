@@ -29,12 +29,11 @@ pub(super) fn is_within(path: &str, folder: &str) -> bool {
 /// Makes a nested file's patterns start from the root.
 fn rebase(policy: &mut RuleSettings, folder: &str) {
     let folder = globset::escape(folder);
-    for rule in policy.write.iter_mut().flatten() {
+    let RuleSettings { write, ask, deny, read_only, append_only, delete, .. } = policy;
+    for rule in write.iter_mut().chain(&mut delete.allow).flatten() {
         *rule = format!("{folder}/{}", rule.trim());
     }
-    for rule in
-        [&mut policy.ask, &mut policy.deny, &mut policy.read_only, &mut policy.append_only].into_iter().flatten()
-    {
+    for rule in [ask, deny, read_only, append_only, &mut delete.ask, &mut delete.deny].into_iter().flatten() {
         let at_any_depth = if rule.trim().trim_end_matches('/').contains('/') { "" } else { "**/" };
         *rule = format!("{folder}/{at_any_depth}{}", rule.trim());
     }
@@ -61,6 +60,11 @@ impl Enforced {
             Decision::Deny(why) => Decision::Deny(format!("{why}, as set in {}", self.terms.path)),
             Decision::Allow | Decision::Abstain => Decision::Abstain,
         }
+    }
+
+    pub(super) fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
+        let Ok((Some(rules), _)) = &self.rules else { return Ok(()) };
+        rules.validate(call).map_err(|why| format!("{why}, as set in {}", self.terms.path))
     }
 
     /// What the file says about the tool itself.

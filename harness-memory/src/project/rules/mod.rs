@@ -234,6 +234,11 @@ impl Policy for ProjectRules {
         decision
     }
 
+    fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
+        // If the rules cannot be had, `decide` denies the call.
+        self.in_force(call.cx).map_or(Ok(()), |(_, rules)| rules.iter().try_for_each(|file| file.validate(call)))
+    }
+
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
         self.in_force(cx).map_or_else(Decision::Deny, |(root, rules)| match target {
             Target::Write(path) | Target::Append(path) if files::is_named_by(&self.settings.files, path, &root) => {

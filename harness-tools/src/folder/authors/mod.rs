@@ -35,7 +35,18 @@ impl Watch {
     /// Starts from the state `from`, or else from the present one. There is nothing to keep track of unless the
     /// workspace is a [`Folder`] and the harness will look for changes afterwards.
     pub(crate) async fn begin(cx: &Context, from: Option<Checkpoint>) -> io::Result<Option<Self>> {
-        let (Some(folder), Some(stretch)) = (cx.workspace_as::<Folder>(), cx.stretch()) else { return Ok(None) };
+        Self::under(cx.stretch(), cx, from).await
+    }
+
+    /// Starts where the harness will not look for changes, as before a call. The caller removes the log's folder.
+    pub(crate) async fn begin_aside(cx: &Context) -> io::Result<Option<Self>> {
+        let mut stretch = Stretch::default();
+        stretch.nonce = cx.idempotency_key().into();
+        Self::under(Some(stretch), cx, None).await
+    }
+
+    async fn under(stretch: Option<Stretch>, cx: &Context, from: Option<Checkpoint>) -> io::Result<Option<Self>> {
+        let (Some(folder), Some(stretch)) = (cx.workspace_as::<Folder>(), stretch) else { return Ok(None) };
         let from = match from {
             Some(from) => from,
             None => folder.checkpoint().await?,

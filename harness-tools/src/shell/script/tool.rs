@@ -1,0 +1,186 @@
+//! A script, as the gateway sees it.
+
+use std::env;
+
+use harness_core::{
+    Context, MASK, Output, Risk, Tool, ToolError, ToolSpec, Value, async_trait, json,
+    text::{shorten, suggestion},
+    tool::Undo,
+};
+use serde_json::Map;
+
+use super::{Script, text};
+use crate::{
+    folder::authors::Watch,
+    shell::{Exit, Ran, Shell, aftermath, quote, tool::GRACE},
+};
+
+/// Linux takes no variable of over 128 KiB, its name included.
+const LONGEST_VALUE: usize = 127 << 10;
+
+pub(super) struct ScriptTool {
+    script: Script,
+    /// With the script's grants.
+    shell: Shell,
+    spec: ToolSpec,
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(is_word)
+}
+
+impl Script {
+    fn schema(&self) -> Result<Value, String> {
+        let mut fields = Map::new();
+        for (name, written) in self.args.iter().flatten() {
+            let schema = match written {
+                _ if !is_name(name) => return Err(format!("`{name}` must be up to 64 of A-Z, a-z, 0-9 and _")),
+                Value::String(description) => json!({"type": "string", "description": description}),
+                Value::Null => json!({"type": "string"}),
+                Value::Object(_) => written.clone(),
+                _ => return Err(format!("`{name}` needs a description or a JSON Schema")),
+            };
+            fields.insert(name.clone(), schema);
+        }
+        // A misspelt variable would be empty, and the script would run all the same.
+        let used = self.lines().flat_map(|line| line.split('$').skip(1));
+        let mut used =
+            used.filter_map(|rest| rest.trim_start_matches('{').strip_prefix("ARG_")?.split(|c| !is_word(c)).next());
+        if let Some(name) = used.find(|name| !fields.contains_key(*name)) {
+            return Err(format!(
+                "`ARG_{name}` is not in `args`.{}",
+                suggestion(name, fields.keys().map(String::as_str))
+            ));
+        }
+        let required = fields.iter().filter(|(_, schema)| schema.get("default").is_none()).map(|(name, _)| name);
+        Ok(json!({"type": "object", "required": required.collect::<Vec<_>>(), "properties": fields}))
+    }
+}
+
+impl ScriptTool {
+    pub(super) fn new(name: &str, script: &Script, shell: &Shell) -> Result<Self, String> {
+        if !is_name(&name.replace('-', "_")) {
+            return Err("a tool's name is up to 64 of A-Z, a-z, 0-9, _ and -".into());
+        } else if script.lines().any(|line| line.trim().is_empty()) {
+            return Err("`run` and `undo` each need a command".into());
+        } else if !script.env.iter().all(|name| is_name(name)) {
+            return Err("`env` takes names of environment variables, with no `$`, and never their values".into());
+        }
+        // With code that the model may edit, a script can do whatever `run_command` can.
+        let is_open = script.protect.is_none() && shell.reach().is_some();
+        let shell = shell.clone().with(|grants| {
+            let settings = &mut grants.settings;
+            settings.env.extend(script.env.iter().cloned());
+            settings.read.extend(script.read.iter().cloned());
+            settings.write.extend(script.write.iter().cloned());
+            settings.timeout = script.timeout.unwrap_or(settings.timeout);
+            settings.network |= script.network;
+        });
+        let settings = &shell.0.settings;
+        let undo = match shell.reach().is_none() && settings.write.is_empty() {
+            _ if script.undo.is_some() => Undo::Tool,
+            true => Undo::Workspace,
+            false => Undo::None,
+        };
+        let spec = ToolSpec::new(name, &script.description, script.schema()?)
+            .risk(if is_open { script.risk.max(Risk::External) } else { script.risk })
+            .undo(undo)
+            .timeout(settings.timeout.0.saturating_add(GRACE))
+            .long_results();
+        spec.check().map(|()| Self { script: script.clone(), shell, spec })
+    }
+
+    /// The arguments, with the defaults of those that were left out.
+    fn completed(&self, args: &Value) -> Map<String, Value> {
+        let value =
+            |(name, schema): (&String, &Value)| (name.clone(), args.get(name).unwrap_or(&schema["default"]).clone());
+        self.script.args.iter().flatten().map(value).collect()
+    }
+
+    fn is_ready(&self, cx: &Context) -> Result<(), ToolError> {
+        if let Some(name) = self.script.env.iter().find(|name| env::var_os(name).is_none()) {
+            return Err(ToolError::not_done(format!(
+                "Not run: it needs the variable `{name}`, which a person must set."
+            )));
+        }
+        self.script.check_untouched(aftermath::workspace(cx)?.root(), cx)
+    }
+
+    async fn run(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
+        if let Some(answered) = aftermath::answered(cx).await {
+            return answered;
+        }
+        let shell = self.shell.clone().arguments(&self.completed(args).into());
+        let (line, timeout) = (&self.script.run, shell.0.settings.timeout.0);
+        if self.spec.risk == Risk::Read {
+            let ran = shell.checking().run(line, aftermath::workspace(cx)?.root(), timeout, cx).await?;
+            return ran
+                .taken_back
+                .as_ref()
+                .map_or_else(|| Ok(Output::text(told(&ran))), |why| Err(ToolError::denied(why)));
+        }
+        let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
+        if watch.is_some() {
+            cx.intend(&[]).await?;
+        }
+        let ended = shell.run_under_rules(line, timeout, cx, watch.as_ref()).await?;
+        aftermath::enforce(told(&ended.ran), &ended.frozen, watch, cx).await
+    }
+}
+
+fn told(ran: &Ran) -> String {
+    format!("{}\n[{}]", ran.output.trim_end(), ran.exit).trim_start_matches('\n').into()
+}
+
+#[async_trait]
+impl Tool for ScriptTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    async fn precondition(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
+        for (name, value) in self.completed(args) {
+            let why = match text(&value) {
+                text if text.len() > LONGEST_VALUE => "is over 127 KiB",
+                text if text.contains('\0') => "holds a NUL character",
+                text if text.contains(MASK) && self.spec.risk != Risk::Read => "holds the stand-in for a hidden secret",
+                _ => continue,
+            };
+            return Err(ToolError::invalid(format!("`{name}` {why}")));
+        }
+        self.is_ready(cx)
+    }
+
+    async fn preview(&self, args: &Value, _: &Context) -> Option<String> {
+        let given = self.completed(args).into_iter().filter(|(_, value)| !value.is_null());
+        let variables: String = given.map(|(name, value)| format!("ARG_{name}={}\n", quote(&text(&value)))).collect();
+        Some(format!("{variables}$ {}\n{}", self.script.run, self.shell.reach().unwrap_or_default()).trim_end().into())
+    }
+
+    async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
+        // After a wait for a person, the text is all that is left of how the script ended.
+        let output = self.run(args, cx).await?;
+        let Some(printed) = output.text.strip_suffix(&format!("[{}]", Exit::Code(0))) else {
+            return Err(ToolError::maybe_done(output.text));
+        };
+        let kept = self.script.undo.as_ref().map(|_| shorten(printed.trim_end(), 64 << 10).replace('\0', ""));
+        Ok(output.keep_for_undo(kept.into()))
+    }
+
+    async fn undo(&self, args: &Value, kept: &Value, cx: &Context) -> Result<(), ToolError> {
+        self.is_ready(cx)?;
+        let shell = self.shell.clone().arguments(&self.completed(args).into());
+        let shell = shell.env("OUTPUT", kept.as_str().unwrap_or_default());
+        let line = self.script.undo.as_deref().unwrap_or_default();
+        let ran = shell.run_under_rules(line, shell.0.settings.timeout.0, cx, None).await?.ran;
+        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(told(&ran))) }
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.script.env.iter().filter_map(|name| env::var(name).ok()).collect()
+    }
+}
