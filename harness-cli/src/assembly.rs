@@ -47,9 +47,10 @@ impl Project {
             let problem = format!("a money limit needs a price, and none is known for {}", info.name);
             return Err(self.mistake("model", problem + "; add one like price: {input: 3, output: 15}"));
         }
-        for (name, agent) in &settings.sub_agents {
-            let wrong = |why: &dyn Display| self.mistake("sub_agents", format!("sub_agents.{name}.model: {why}"));
-            let Some(model) = &agent.model else { continue };
+        let agents = settings.sub_agents.iter().map(|(name, it)| ("sub_agents", format!(".{name}"), &it.model));
+        for (block, name, model) in agents.chain([("reviewer", String::new(), &settings.reviewer.model)]) {
+            let wrong = |why: &dyn Display| self.mistake(block, format!("{block}{name}.model: {why}"));
+            let Some(model) = model else { continue };
             model.client().and_then(|client| client.check()).map_err(|why| wrong(&why))?;
             if model.build().map_err(|why| wrong(&why))?.info().price.is_none() && limits.cost.or(totals.cost).is_some()
             {
@@ -67,6 +68,7 @@ impl Project {
     /// A harness for reading, answering, undoing and pruning stored runs. It needs no key and starts no server.
     pub fn records(&self) -> Result<Harness> {
         let builder = plan::real_run(self.keyless()?, &self.folder()?).tools(self.local_tools());
+        let builder = builder.tools(self.shell().scripts(self.root()).map_err(self.placed("tools"))?);
         // It is here for its credentials, so that they are masked where they are set.
         let builder = self.settings.http.iter().flat_map(|http| http.build()).fold(builder, Builder::tool);
         let written: Value = self.document.parse().unwrap_or_default();
@@ -105,7 +107,8 @@ impl Project {
 
     /// The shell that runs the model's commands, the checks and the hooks.
     pub fn shell(&self) -> Shell {
-        self.settings.sandbox.build().setup(self.settings.setup.clone())
+        let shell = self.settings.sandbox.build().setup(self.settings.setup.clone());
+        self.settings.tools.iter().fold(shell, |shell, (name, script)| shell.script(name, script.clone()))
     }
 
     pub(crate) fn model(&self) -> Result<Option<Arc<dyn Model>>> {
@@ -116,7 +119,7 @@ impl Project {
     fn keyless(&self) -> Result<Builder> {
         let model = self.model()?;
         let builder = model.map_or_else(Harness::without_model, Harness::builder).secrets(self.secrets()?);
-        let builder = builder.secrets(&self.doubtful);
+        let builder = builder.secrets(&self.doubtful).secrets(self.reviewers_secrets()?);
         Ok(self.settings.instructions.iter().fold(builder, Builder::instructions))
     }
 
@@ -134,23 +137,29 @@ impl Project {
         notes.fold(builder, |builder, (tool, note)| builder.amend_tool(tool, note))
     }
 
-    /// Adds a [warning](Self::take_warnings) for each entry of `tool_notes` whose tool `harness` does not have.
+    /// Adds a [warning](Self::take_warnings) for each tool in `tool_notes` or `policy.arguments` that `harness` lacks.
     #[doc(hidden)]
     pub fn check_notes(&self, harness: &Harness) {
         let tools = harness.describe().tools;
         let names = || tools.iter().map(|tool| &*tool.name);
-        for name in self.settings.tool_notes.keys().filter(|name| names().all(|known| known != *name)) {
-            self.warn(self.mistake("tool_notes", format!("`{name}` names no tool.{}", suggestion(name, names()))));
+        let noted = self.settings.tool_notes.keys().map(|name| ("tool_notes", "", name));
+        let ruled = self.settings.policy.arguments.keys().filter(|name| !name.contains('*'));
+        let named = noted.chain(ruled.map(|name| ("policy", ".arguments", name)));
+        for (block, field, name) in named.filter(|(.., name)| names().all(|known| known != *name)) {
+            let near = suggestion(name, names());
+            self.warn(self.mistake(block, format!("{block}{field}: `{name}` names no tool.{near}")));
         }
     }
 
     async fn equip(&self, builder: Builder) -> Result<Builder> {
         let (settings, shell) = (&self.settings, self.shell());
+        let rules = || settings.policy.build().map_err(self.placed("policy"));
         let mut builder = builder
             .tools(self.local_tools())
+            .tools(shell.scripts(self.root()).map_err(self.placed("tools"))?)
             .source(files::Inputs::default())
-            .verifiers(harness_verify::all(shell.clone()))
-            .policy(settings.policy.build().map_err(self.placed("policy"))?)
+            .verifiers(self.kinds()?(shell.clone()))
+            .policy(rules()?)
             .policy(shell.clone())
             .compaction(settings.compaction);
         for (index, hook) in settings.hooks.iter().enumerate() {
@@ -169,9 +178,9 @@ impl Project {
         if settings.work_state {
             builder = builder.work_state();
         }
-        let builder = self.amending(self.delegating(builder)?);
+        let builder = self.amending(self.delegating(self.gated(builder)?)?);
         let mcp = settings.mcp.connect(self.root()).await.map_err(self.placed("mcp"))?;
         mcp.left_out().iter().for_each(|tool| self.warn(tool));
-        Ok(builder.tools(mcp.tools()))
+        Ok(builder.tools(mcp.tools_under(&rules()?)))
     }
 }

@@ -16,13 +16,16 @@
 //! | [`lessons`] | Turns failures that recur into changes for a person to accept. |
 //! | [`page`] | A run as one HTML page. |
 //!
-//! The crate has no features and needs Unix. [`LimitSettings`] implements `Args` of `clap` 4, for your own command line.
+//! The crate needs Unix. Its one feature, `local-embeddings`, lets `memory` use an embedding model in the process.
+//! [`LimitSettings`] implements `Args` of `clap` 4, for your own command line.
 
 mod assembly;
 mod change_sets;
+mod checks;
 mod knowledge;
 pub mod lessons;
 mod limits;
+mod notifier;
 pub mod page;
 mod project;
 mod salvage;

@@ -42,6 +42,7 @@ pub struct Project {
     warnings: Arc<Mutex<Vec<String>>>,
     pub(crate) server: Arc<Mutex<Option<(PostgresSettings, PostgresStore)>>>,
     pub(crate) otel: Arc<std::sync::OnceLock<harness_otel::Otel>>,
+    pub(crate) notices: crate::notifier::Notices,
     /// The settings, which may be changed before a harness is built.
     pub settings: Settings,
     /// What may be secret in the blocks that [`salvage`](Self::salvage) left out.
@@ -131,6 +132,7 @@ impl Project {
             warnings: Arc::default(),
             server: Arc::default(),
             otel: Arc::default(),
+            notices: Default::default(),
         })
     }
 

@@ -10,8 +10,9 @@ use harness_tools::{
     http::HttpSettings,
     mcp::McpSettings,
     rules::RuleSettings,
-    shell::{SandboxSettings, SetupSettings},
+    shell::{SandboxSettings, Script, SetupSettings},
 };
+use harness_verify::GateSettings;
 use serde::{Deserialize, Deserializer};
 
 use crate::{LimitSettings, Switch, sub_agents::SubAgentSettings, trace::TraceSettings};
@@ -19,7 +20,8 @@ use crate::{LimitSettings, Switch, sub_agents::SubAgentSettings, trace::TraceSet
 /// What `harness.yaml` says. Each block is the settings type of the part that it configures.
 ///
 /// A block with nothing under it is as good as absent, and an unknown key is an error. `git`, `tool_notes`,
-/// `sub_agents` and `trace` have no field here, since code adds those to the [builder](crate::Project::builder).
+/// `sub_agents`, `reviewer` and `trace` have no field here, since code adds those to the
+/// [builder](crate::Project::builder).
 ///
 /// ```
 /// use harness_core::document::Document;
@@ -66,6 +68,15 @@ pub struct Settings {
     /// What runs after an edit.
     #[serde(deserialize_with = "one_or_many")]
     pub hooks: Vec<HookSettings>,
+    /// Checks that calls must pass, before or after they run.
+    #[serde(deserialize_with = "one_or_many")]
+    pub gates: Vec<GateSettings>,
+    /// Who judges `review` criteria.
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) reviewer: crate::checks::ReviewerSettings,
+    /// Scripts as tools, by name.
+    #[serde(deserialize_with = "or_default")]
+    pub tools: BTreeMap<String, Script>,
     /// The HTTP tool, which is offered only if this is set.
     pub http: Option<HttpSettings>,
     /// MCP servers, by name.

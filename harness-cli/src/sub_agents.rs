@@ -59,6 +59,6 @@ impl Project {
         let builder = self.settings.instructions.iter().chain(&own.instructions).fold(builder, Builder::instructions);
         let builder = if own.read_only { builder.tools(files::read_only()) } else { builder.tools(self.local_tools()) };
         let builder = self.informed(builder).source(files::Inputs::default()).compaction(self.settings.compaction);
-        self.amending(builder).verifiers(harness_verify::all(self.shell())).build()
+        self.amending(builder).verifiers(self.kinds()?(self.shell())).build()
     }
 }

@@ -24,23 +24,30 @@ pub(crate) struct TraceSettings {
     /// Shares of a limit, such as 0.8, at which a line goes to stderr.
     #[serde(deserialize_with = "one_or_many")]
     pub(crate) alerts: Vec<f64>,
+    /// A command that is run for each alert, and when a limit stops a run.
+    pub(crate) notify: Option<String>,
 }
 
 impl Project {
-    /// Blocks until the telemetry of the runs so far has been sent, and fails if any was lost.
+    /// Blocks until the telemetry and notices of the runs so far have been sent, and fails if any was lost.
     /// Dropping the last clone of the project sends it too, and ends the sending.
     pub fn flush_traces(&self) -> Result<()> {
-        self.otel.get().map_or(Ok(()), Otel::flush)
+        let noticed = self.notices.finish();
+        self.otel.get().map_or(Ok(()), Otel::flush).and(noticed)
     }
 
     pub(crate) fn traced(&self, mut builder: Builder) -> Result<Builder> {
-        let TraceSettings { json_lines, otlp, alerts } = &self.settings.trace;
+        let TraceSettings { json_lines, otlp, alerts, notify } = &self.settings.trace;
+        let notifier = notify.as_deref().map(|line| self.notices.by(line));
+        builder = notifier.iter().cloned().fold(builder, Builder::tracer);
         for share in alerts {
             if !(*share > 0.0 && *share <= 1.0) {
                 let problem = format!("trace.alerts: {share} is not a share above 0 and up to 1; write 80% as 0.8");
                 return Err(self.mistake("trace", problem));
             }
-            builder = builder.tracer(Alerts::at(*share, |alert| {
+            let notifier = notifier.clone();
+            builder = builder.tracer(Alerts::at(*share, move |alert| {
+                notifier.iter().for_each(|notifier| notifier.send(&alert.run, &alert.to_string()));
                 let _ = writeln!(std::io::stderr(), "alert: {}", printable(&alert.to_string()));
             }));
         }

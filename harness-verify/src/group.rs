@@ -85,7 +85,7 @@ impl Group {
     }
 }
 
-fn bind(mut criterion: Criterion, kinds: &Arc<Kinds>) -> Result<Check, String> {
+pub(crate) fn bind(mut criterion: Criterion, kinds: &Arc<Kinds>) -> Result<Check, String> {
     let find = |name: &str| match Need::of(name) {
         Some(need) => Some(Arc::new(Group { need, parts: Parts::Written(kinds.clone()) }) as Arc<dyn Verifier>),
         None => kinds.iter().find(|(kind, _)| *kind == name).map(|(_, verifier)| verifier.clone()),

@@ -76,7 +76,7 @@ pub use fixes::Fixes;
 pub use flow::DevTools;
 #[cfg(feature = "browser")]
 pub use flow::Flow;
-pub use gate::Gate;
+pub use gate::{Gate, GateSettings};
 pub use group::{Group, all_of, any_of, with_groups};
 pub use harness_core::verify::{Candidate, Outcome, Rung, Verdict, Verifier, check, check_with};
 pub use json::Json;

@@ -212,7 +212,7 @@ fn the_http_tool_attaches_a_credential_that_the_model_never_sees() {
 }
 
 /// A scripted MCP server with one tool.
-const MCP_SERVER: &str = r#"
+pub const MCP_SERVER: &str = r#"
 while read -r line; do
     id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
     case $line in

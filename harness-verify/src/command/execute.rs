@@ -57,7 +57,7 @@ impl Ended {
 impl Runner<'_> {
     pub(crate) async fn run(&self, line: &str) -> Judged<Ended> {
         // Only a passing test's output shows whether nextest let it reach its end.
-        let shell = self.shell.clone().env("NEXTEST_SUCCESS_OUTPUT", "immediate").keep_output(KEPT_BYTES);
+        let shell = self.shell.clone().checking().env("NEXTEST_SUCCESS_OUTPUT", "immediate").keep_output(KEPT_BYTES);
         let ran = shell.run(&strict(line), self.root, self.timeout, self.work.candidate.cx()).await?;
         if let Some(why) = ran.taken_back {
             return Err(Halt::Fail(why));

@@ -137,6 +137,18 @@ async fn a_gate_stays_shut_on_doubt_and_can_ask_a_person() {
     assert_eq!(model.requests()[1].last_text(), "sent");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_check_before_a_call_may_take_longer_than_the_tool() {
+    let minutes = |count: u64| std::time::Duration::from_secs(60 * count);
+    let send = tool("send", "", |(): ()| async { "sent" }).risk(Risk::Reversible).timeout(minutes(1));
+    let slow = harness_core::verify::check(move |(): ()| async move {
+        tokio::time::sleep(minutes(5)).await;
+        true
+    });
+    let kit = Kit::new(testing::builder().tool(send).hook(Gate::before("send", slow, "slow"))).await;
+    assert_eq!(kit.call("send", "{}").await.text, "sent");
+}
+
 #[test]
 fn a_gate_on_a_misspelt_tool_is_refused() {
     let builder = testing::builder().tool(tool("publish", "", |(): ()| async {}));

@@ -48,6 +48,10 @@ impl App {
         // A part that is broken is left out, so that the rest can still be judged.
         let mut project = self.project.clone();
         project.settings.mcp = Default::default();
+        if probes.iter().any(|probe| probe.part == "mcp" && !probe.ok) {
+            // A gate may name one of the tools that are missing.
+            project.settings.gates.clear();
+        }
         // A money limit with no price is the model's mistake, and has been reported there.
         let [mut limits, mut totals] = limits_of(&project);
         (limits.cost, totals.cost) = (None, None);

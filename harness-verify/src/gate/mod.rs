@@ -1,12 +1,16 @@
 //! A verifier as a tool's precondition or postcondition.
 
-use std::sync::Arc;
+mod arguments;
+mod settings;
+
+use std::{sync::Arc, time::Duration};
 
 use harness_core::{
     Criterion, Output, Proposal, ToolError, Value, Verifier, async_trait,
     tool::{Effect, Failure, Hook},
-    verify::{Candidate, Outcome, Rung},
+    verify::{Candidate, Outcome, Plan, Rung},
 };
+pub use settings::GateSettings;
 
 use crate::Check;
 
@@ -24,6 +28,8 @@ pub struct Gate {
     tool: String,
     verifier: Arc<dyn Verifier>,
     when: When,
+    /// That of the check, where it is known before a call.
+    plan: Plan,
 }
 
 #[derive(Clone)]
@@ -38,7 +44,8 @@ impl Gate {
     /// Refuses a call to `tool`, before anyone is asked to approve it, unless `criterion` holds.
     pub fn before(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
         let criterion = criterion.into();
-        Self::before_with(tool, verifier, move |_| criterion.clone())
+        let plan = verifier.plan(&criterion).unwrap_or_default();
+        Self { plan, ..Self::before_with(tool, verifier, move |_| criterion.clone()) }
     }
 
     /// Like [`before`](Self::before), with a criterion made from the call's arguments, which the model wrote.
@@ -47,13 +54,19 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::Before(Arc::new(criterion)) }
+        Self {
+            tool: tool.into(),
+            verifier: Arc::new(verifier),
+            when: When::Before(Arc::new(criterion)),
+            plan: Plan::default(),
+        }
     }
 
     /// Reports a call to `tool` as failed, though it took effect, unless `criterion` holds afterwards.
     pub fn after(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
         let criterion = criterion.into();
-        Self::after_with(tool, verifier, move |_, _| criterion.clone())
+        let plan = verifier.plan(&criterion).unwrap_or_default();
+        Self { plan, ..Self::after_with(tool, verifier, move |_, _| criterion.clone()) }
     }
 
     /// Like [`after`](Self::after), with a criterion made from the call's arguments and its output.
@@ -62,7 +75,12 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value, &Output) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self { tool: tool.into(), verifier: Arc::new(verifier), when: When::After(Arc::new(criterion)) }
+        Self {
+            tool: tool.into(),
+            verifier: Arc::new(verifier),
+            when: When::After(Arc::new(criterion)),
+            plan: Plan::default(),
+        }
     }
 
     /// The evidence of a pass.
@@ -87,6 +105,14 @@ impl Gate {
 impl Hook for Gate {
     fn guards(&self) -> Option<&str> {
         Some(&self.tool)
+    }
+
+    fn writes_directly(&self) -> bool {
+        matches!(self.when, When::After(_)) && self.plan.writes_directly
+    }
+
+    fn time_before(&self) -> Duration {
+        if matches!(self.when, When::Before(_)) { self.plan.timeout } else { Duration::ZERO }
     }
 
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
