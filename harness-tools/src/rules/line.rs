@@ -38,6 +38,8 @@ pub(super) struct Part {
     /// It sets variables, which can change what any program does.
     pub(super) assigns: bool,
     pub(super) words: Vec<Word>,
+    /// It has passed a `&>`, at which shells other than Bash begin another command.
+    is_cut: bool,
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +81,8 @@ impl Parser<'_> {
         if depth > DEEPEST || (depth > 0 && self.chars.peek() == Some(&'(')) {
             return self.give_up();
         }
-        let mut part = Part::default();
+        // Shells differ on where a here-document begins when a bracket lies between it and its `<<`.
+        let (mut part, outer_documents) = (Part::default(), self.documents.len());
         while let Some(&c) = self.chars.peek() {
             if !" \t\n;|&()<>#".contains(c) {
                 let word = self.word(depth);
@@ -96,14 +99,21 @@ impl Parser<'_> {
                     part.words.push(Word { unknown: true, ..self.word(depth) });
                 }
                 '<' | '>' => self.redirection(c, depth),
-                '&' if self.eat('>') => self.redirection('>', depth),
+                '&' if self.eat('>') => {
+                    part.is_cut = !part.words.is_empty();
+                    self.redirection('>', depth);
+                }
                 '(' if part.words.is_empty() && !part.assigns => self.list(depth + 1),
-                ')' if depth > 0 => return self.finish(part),
+                ')' if depth > 0 => {
+                    self.line.unclear |= self.documents.len() > outer_documents;
+                    return self.finish(part);
+                }
                 '(' | ')' => self.give_up(),
                 _ => self.finish(take(&mut part)),
             }
             if c == '\n' {
-                self.skip_documents();
+                self.line.unclear |= outer_documents > 0;
+                self.skip_documents(depth);
             }
         }
         self.line.unclear |= depth > 0;
@@ -119,7 +129,7 @@ impl Parser<'_> {
         if first && word.text.split_once('=').is_some_and(|(name, _)| is_name(name)) {
             part.assigns = true;
         } else if !(bare && (word.text.is_empty() || is_descriptor || first && KEYWORDS.contains(&&*word.text))) {
-            self.line.unclear |= first && (word.unknown || word.glob || UNREAD.contains(&&*word.text));
+            self.line.unclear |= part.is_cut || first && (word.unknown || word.glob || UNREAD.contains(&&*word.text));
             part.words.push(word);
         }
     }
@@ -188,6 +198,10 @@ impl Parser<'_> {
         operator.extend(std::iter::from_fn(|| self.chars.next_if(|c| "<>&|".contains(*c))));
         let strips_tabs = operator == "<<" && self.eat('-');
         while self.eat(' ') || self.eat('\t') {}
+        // The `-` that closes a descriptor is a word by itself, with or without a space after it.
+        if operator.ends_with('&') && self.eat('-') {
+            return;
+        }
         let target = self.word(depth);
         let is_descriptor = operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
         match &*operator {
@@ -198,12 +212,15 @@ impl Parser<'_> {
         }
     }
 
-    fn skip_documents(&mut self) {
+    fn skip_documents(&mut self, depth: u8) {
         for (end, strips_tabs) in take(&mut self.documents) {
             while self.chars.peek().is_some() {
                 let text: String = self.chars.by_ref().take_while(|c| *c != '\n').collect();
-                if end.text == if strips_tabs { text.trim_start_matches('\t') } else { &text } {
-                    break;
+                match if strips_tabs { text.trim_start_matches('\t') } else { &text }.strip_prefix(&end.text) {
+                    Some("") => break,
+                    // Inside brackets, Bash also ends it at `EOF)`.
+                    Some(rest) => self.line.unclear |= depth > 0 && rest.contains(')'),
+                    None => {}
                 }
                 let runs = ["$(", "${", "$[", "`"].iter().any(|sign| text.contains(sign)) || text.ends_with('\\');
                 self.line.unclear |= runs && !end.quoted;

@@ -134,6 +134,10 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "npm publish",
         "echo git push | bash -euo pipefail",
         "echo git push | bash +x",
+        "cat <<E $(ls\ngit push\nE\n)\nE",
+        "echo $(cat <<E)\ngit push\nE",
+        "echo $(cat <<E\nE)\ngit push\nE\n)",
+        "sh -c 'ls &>a git push'",
     ];
     let free = [
         "git add *.rs",
@@ -144,6 +148,9 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "env A=1 git commit -m 'git push'",
         "[ -f a ] && ls $HOME",
         "cat >a <<EOF\ngit push\nEOF",
+        "echo \"$(cat <<'EOF'\ngit push (later)\nEOF\n)\"",
+        "cat <<EOF >$(mktemp)\ngit push\nEOF",
+        "ls &>a 2>&- && ls",
     ];
     let expected = [("deny", &denied[..]), ("ask", &doubtful), ("abstain", &free)];
     judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
@@ -154,6 +161,8 @@ async fn what_a_line_does_not_show_never_passes_a_rule_that_it_might_match() {
     let rules = Rules::builder().deny_commands(["git push", "rm -rf", "git reset --hard", "pip install", "kill -s"]);
     let denied = [
         "rm -Rf a",
+        "<&-git push",
+        "git 2>& -push",
         "rm -R --force a",
         "rm --recursive --force a",
         "ls | xargs git push",
