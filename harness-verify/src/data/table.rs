@@ -1,6 +1,6 @@
 //! Rows with named columns, from JSON or from CSV as people save it.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{borrow::Cow, cmp::Reverse, collections::HashMap};
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -117,13 +117,16 @@ impl Table {
                 .has_headers(false)
                 .flexible(true)
                 .from_reader(text.as_bytes());
-            let mut records = reader.into_records().map_while(Result::ok);
+            let mut records = reader.into_records().map_while(Result::ok).peekable();
             let is_header =
                 |record: &csv::StringRecord| key.iter().all(|key| record.iter().any(|name| folded(name) == *key));
             let header = records.by_ref().take(MOST_TITLES).find(is_header)?;
-            Some((separator, header, records))
+            // Under another separator a cell may look like a header, so the first with a full row under it wins.
+            let is_borne_out = header.len() > 1 && records.peek().is_some_and(|row| row.len() == header.len());
+            let place = header.position().filter(|_| is_borne_out).map(|at| Reverse(at.byte()));
+            Some(((place, header.len()), separator, header, records))
         });
-        let Some((separator, header, records)) = headed.max_by_key(|(_, header, _)| header.len()) else {
+        let Some((_, separator, header, records)) = headed.max_by_key(|(rank, ..)| *rank) else {
             let first = clip(text.lines().find(|line| !line.trim().is_empty()).unwrap_or("nothing"), 120);
             return Err(format!("no header row names the key `{}`; the file starts with: {first}", key.join("`, `")));
         };

@@ -23,19 +23,19 @@ struct Case {
 pub(crate) fn read(xml: &str) -> Result<Report, String> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
-    let (mut report, mut case, mut in_fault) = (Report::default(), None::<Case>, false);
+    let (mut report, mut open, mut in_fault) = (Report::default(), Vec::<Case>::new(), false);
     let (mut depth, mut is_junit, mut declared_faults) = (0_usize, false, false);
     loop {
         match reader.read_event().map_err(|error| format!("it is not well-formed XML: {error}"))? {
             Event::Start(tag) => {
                 depth += 1;
-                match (tag.local_name().as_ref(), &mut case) {
+                match (tag.local_name().as_ref(), open.last_mut()) {
                     ("testsuite" | "testsuites", _) => {
                         is_junit = true;
                         let declared = |key| attribute(&tag, key).parse().is_ok_and(|n: u64| n > 0);
                         declared_faults |= declared("failures") || declared("errors");
                     }
-                    ("testcase", _) => case = Some(Case::begin(&tag)),
+                    ("testcase", _) => open.push(Case::begin(&tag)),
                     ("skipped", Some(case)) => case.skipped = true,
                     (kind @ ("failure" | "error"), Some(case)) => {
                         case.fault.get_or_insert((kind == "failure", attribute(&tag, "message")));
@@ -47,13 +47,13 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
             }
             Event::End(tag) => {
                 (depth, in_fault) = (depth.saturating_sub(1), false);
-                if let Some(case) = case.take_if(|_| tag.local_name().as_ref() == "testcase") {
+                if let Some(case) = open.pop_if(|_| tag.local_name().as_ref() == "testcase") {
                     case.end(&mut report);
                 }
             }
             Event::Eof => break,
             event => {
-                let Some(case) = case.as_mut().filter(|_| in_fault) else { continue };
+                let Some(case) = open.last_mut().filter(|_| in_fault) else { continue };
                 match event {
                     Event::Text(part) => case.trace += &part,
                     Event::CData(part) => case.trace += &part,

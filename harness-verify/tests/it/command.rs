@@ -156,6 +156,8 @@ async fn junit_dialects_give_one_verdict() {
         ("<testsuite><testcase name='a'/></testsuite>", Pass, "1 passed"),
         ("<testsuite><testcase name='a'><skipped/></testcase></testsuite>", Fail, "0 tests ran"),
         ("<testsuite errors='1'><testcase name='a'/></testsuite>", Fail, "outside any test"),
+        ("<testsuite><testcase name='a'><failure/><testcase name='b'/></testcase></testsuite>", Fail, "FAILED a"),
+        ("<testsuite><testcase name='a'><testcase name='b'/><failure/></testcase></testsuite>", Fail, "FAILED a"),
         ("<testsuite><testcase name='a'/>", Inconclusive, "r.xml is not a JUnit report"),
         ("<html/>", Inconclusive, "no `testsuite`"),
     ] {

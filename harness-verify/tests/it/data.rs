@@ -63,6 +63,13 @@ async fn files_as_spreadsheets_save_them_give_the_verdict_of_clean_ones() {
 }
 
 #[tokio::test]
+async fn a_cell_that_names_the_key_is_not_taken_for_the_header() {
+    let source = "sku;note\nA;first\nB;sort by name,sku,price\n";
+    let data = r#"[{"sku": "A", "note": "first"}, {"sku": "B", "note": "sort by name,sku,price"}]"#;
+    compare(data, source, "").await.says(Pass, "2 rows and 1 column");
+}
+
+#[tokio::test]
 async fn values_match_exactly_or_within_the_tolerance() {
     for (is, was, more, outcome) in [
         ("1.01", "1", "tolerance: 0.01", Pass),
