@@ -210,7 +210,11 @@ impl Masker {
     /// Adds `piece` to the streamed text that is `held`, and releases what can no longer be part of a secret.
     pub(crate) fn stream(&self, held: &mut String, piece: &str) -> String {
         held.push_str(piece);
-        let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '\\' | '%');
+        // A key's own characters, and those of an escape that may stand before it.
+        let in_word = |c: char| c.is_ascii_alphanumeric() || "_-+/=\\%[;".contains(c);
+        if piece.chars().all(in_word) {
+            return String::new();
+        }
         let mut safe = held.trim_end_matches(in_word).len();
         if let Some(begin) = held.rfind("-----BEGIN").filter(|at| !closed_block(&held[*at..])) {
             safe = safe.min(begin);
@@ -222,7 +226,11 @@ impl Masker {
         if safe == 0 {
             return String::new();
         }
-        safe = self.find(held).iter().find(|secret| secret.contains(&safe)).map_or(safe, |secret| secret.start);
+        let found = self.find(held);
+        if let Some(line) = found.last().filter(|last| crate::pem::may_go_on(last.len(), &held[last.end..])) {
+            safe = safe.min(line.start);
+        }
+        safe = found.iter().find(|secret| secret.contains(&safe)).map_or(safe, |secret| secret.start);
         let released = self.text(&held[..safe]).into_owned();
         held.drain(..safe);
         released

@@ -49,6 +49,11 @@ pub(crate) fn slices(text: &str) -> Vec<Range<usize>> {
     found.into_iter().filter_map(|(range, is_key)| is_key.then_some(range)).collect()
 }
 
+/// Whether a key's short last line, which is known only by the full one before it, may still be coming.
+pub(crate) fn may_go_on(width: usize, after: &str) -> bool {
+    WIDTHS.contains(&width) && after.len() < 200 && after.matches('\n').count() < 2
+}
+
 /// Splits after each `\n` that is written as in JSON.
 fn escaped_lines(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {

@@ -90,6 +90,22 @@ async fn a_secret_that_the_model_says_is_masked_in_the_stream_and_in_every_view(
     assert!(!format!("{:?}", harness.journal("r").await.unwrap()).contains("пароль"));
 }
 
+#[tokio::test]
+async fn a_key_is_masked_in_the_stream_as_it_is_in_the_whole_text() {
+    let line = "aB/cD+eF".repeat(8);
+    for (text, masked) in [
+        (format!("\x1b[1;31mghp_{} ok", "x".repeat(36)), format!("\x1b[1;31m{MASK} ok")),
+        (
+            format!("It ends:\n{line}\n{line}\naB/c+Q==\nAll done."),
+            format!("It ends:\n{MASK}\n{MASK}\n{MASK}\nAll done."),
+        ),
+    ] {
+        let run = Harness::builder(Dripping(text)).build().unwrap().run("Go").spawn().await.unwrap();
+        let pieces = run.filter_map(async |event| if let Live::Text(piece) = event { Some(piece) } else { None });
+        assert_eq!(pieces.collect::<String>().await, masked);
+    }
+}
+
 #[test]
 fn a_secret_too_short_to_mask_is_an_error() {
     assert_has(testing::builder().secret(SECRET).secret("").build().unwrap_err(), "secret number 2 is empty");
