@@ -101,7 +101,7 @@ async fn a_key_is_masked_in_the_stream_as_it_is_in_the_whole_text() {
         ),
     ] {
         let run = Harness::builder(Dripping(text)).build().unwrap().run("Go").spawn().await.unwrap();
-        let pieces = run.filter_map(async |event| if let Live::Text(piece) = event { Some(piece) } else { None });
+        let pieces = run.map(|event| if let Live::Text(piece) = event { piece } else { String::new() });
         assert_eq!(pieces.collect::<String>().await, masked);
     }
 }
