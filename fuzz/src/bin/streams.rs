@@ -13,6 +13,7 @@ mod models {
     pub mod names;
     pub mod provider;
     pub mod record;
+    pub mod replay;
     pub mod schema;
 }
 
@@ -20,7 +21,6 @@ use api::{Anthropic, Api, Chat, Draft, Gemini, Responses, Said, Target};
 use fingerprint::Fingerprint;
 use harness_core::{
     Value,
-    family::lock,
     json,
     model::{Delta, Finish, ModelError, Reply},
 };
@@ -115,7 +115,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let headers = extra.parse().into_iter().map(|value| (name.clone(), value)).collect();
     let status = [400, 401, 403, 429, 500][input.len() % 5];
     assert!(failure::rejected(status, &headers, &text).message.starts_with(&format!("HTTP {status}: ")));
-    drop(record::Replay::parse(&text));
+    drop(replay::Replay::parse(&text));
     if let Some(schema) = events.first() {
         assert!(schema::for_tool(schema)["properties"].is_object());
         schema::for_openai(schema);
