@@ -9,10 +9,10 @@ use std::{
 };
 
 use harness_core::{
-    Builder, Decision, Harness, Limits, Money, Proposal, Risk, async_trait,
+    Builder, Decision, Harness, Limits, Money, Risk, async_trait,
     compaction::Compaction,
     model::{Model, ModelError, ModelInfo, Price, Reply, Request, Sink, Usage},
-    tool,
+    policy, tool,
 };
 use rustix::time::{ClockId, clock_gettime};
 use schemars::JsonSchema;
@@ -68,7 +68,7 @@ pub fn builder(model: impl Model, risk: Risk) -> (Builder, Arc<AtomicU64>) {
     });
     let builder = Harness::builder(model)
         .tool(lookup.risk(risk))
-        .policy(|call: &Proposal| if call.tool == "lookup" { Decision::Abstain } else { Decision::deny("no") })
+        .policy(policy(|call| if call.tool == "lookup" { Decision::Abstain } else { Decision::deny("no") }))
         .secret("correct-horse-battery-staple")
         .compaction(Compaction::off())
         .limits(Limits::default().steps(1 << 20).tokens(1 << 50).cost(Money::dollars(1e9)));

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use harness_core::{Limits, Money, Value, document::TimeSpan};
+use harness_core::{Limits, Money, TimeSpan, Value};
 use serde::{Deserialize, Deserializer, de};
 
 /// One limit. Only the word `none` lifts it, so a value that was left blank never does.

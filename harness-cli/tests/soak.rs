@@ -11,12 +11,12 @@ use std::{
 };
 
 use harness_core::{
-    Builder, Harness, Limits, Model, Risk, RunId, async_trait,
+    Builder, Harness, Limits, Model, Risk, async_trait,
     journal::Record,
     json,
     model::{ModelError, Reply, Request, Sink},
     store::MemoryStore,
-    tool,
+    tool, tracer,
 };
 use harness_memory::SqliteStore;
 use harness_models::Client;
@@ -98,7 +98,7 @@ async fn memory_tasks_files_and_children_return_to_their_baseline() {
     let (state, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let plain = builder(Obedient).build().unwrap();
     let store = SqliteStore::open(state.path().join("runs.db")).unwrap();
-    let durable = builder(Obedient).store(store).tracer(|_: &RunId, _: &Record| {}).build().unwrap();
+    let durable = builder(Obedient).store(store).tracer(tracer(|_, _| {})).build().unwrap();
     let remote = builder(Client::new("vllm:silent").unwrap().base_url(silent_server().await)).build().unwrap();
     let commands = builder(Obedient).workspace(Folder::open(project.path()).unwrap()).tool(Shell::default().tool());
     let harnesses = Arc::new([plain, durable, remote, commands.build().unwrap()]);

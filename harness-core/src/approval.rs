@@ -52,6 +52,20 @@ pub enum Need {
 }
 
 /// What a person said.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Answer, Harness, Status, model::Reply, testing::Scripted, tool};
+///
+/// let model = Scripted::new([Reply::call("deploy", "{}"), Reply::text("Deployed.")]);
+/// let harness = Harness::builder(model).tool(tool("deploy", "Deploy the site", |(): ()| async {})).build()?;
+/// let receipt = harness.run("Deploy").await?;
+/// assert_eq!(receipt.status(), Status::Waiting);
+///
+/// harness.answer(receipt.run(), receipt.waiting_for()[0].id, Answer::Approve.by("operations")).await?;
+/// assert_eq!(harness.resume(receipt.run()).await?.answer(), Some("Deployed."));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -5,8 +5,7 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Money,
-    document::TimeSpan,
+    Money, TimeSpan,
     journal::Terms,
     model::{ModelInfo, Usage},
 };
@@ -26,6 +25,7 @@ const LEAST_OUTPUT: u64 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
+#[must_use]
 pub struct Limits {
     /// Requests to a model, those of tools and verifiers included. A retry is not a new step.
     pub steps: Option<u64>,

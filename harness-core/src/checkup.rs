@@ -15,7 +15,8 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    Contract, Description, Harness, Limits, Result, Risk, ToolSpec,
+    Contract, Harness, Limits, Result, Risk, ToolSpec,
+    inspect::Description,
     text::{listed, printable},
     tool::{Undo, builtin::UPDATE_STATE},
 };
@@ -25,6 +26,7 @@ macro_rules! questions {
         /// The questions, in order.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
         #[serde(rename_all = "snake_case")]
+        #[non_exhaustive]
         pub enum Question {
             $(#[doc = $text] $name,)*
         }
@@ -74,6 +76,15 @@ pub struct Item {
 /// The answers for one harness and contract. It prints as a checklist.
 ///
 /// It sees which parts there are, and not how good they are or what a policy's code allows.
+///
+/// ```
+/// use harness_core::{Contract, checkup::Checkup, testing};
+///
+/// let checkup = Checkup::of(&testing::builder().build()?, &Contract::new("Fix the build"))?;
+/// println!("{checkup}");
+/// assert_eq!(checkup.level(), 0);
+/// # Ok::<_, harness_core::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Checkup {
@@ -108,6 +119,7 @@ impl Checkup {
     }
 
     /// Replaces an answer with a no, for an application that knows more than a [`Description`] shows.
+    #[doc(hidden)]
     pub fn deny(&mut self, question: Question, why: impl Into<String>) {
         if let Some(item) = self.items.iter_mut().find(|item| item.question == question) {
             (item.yes, item.why) = (false, why.into());

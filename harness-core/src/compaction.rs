@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, model::Message};
+use crate::{BoxError, Context, model::Message};
 
 /// When the conversation is made shorter. By default that is when it nears the model's window.
 ///
@@ -22,6 +22,7 @@ use crate::{Context, model::Message};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
+#[must_use]
 pub struct Compaction {
     /// Whether to compact at all.
     pub enabled: bool,
@@ -62,11 +63,27 @@ impl Compaction {
 }
 
 /// Writes the summary that stands in for dropped turns.
+///
+/// ```
+/// use harness_core::{BoxError, Context, async_trait, compaction::*, model::Message};
+///
+/// /// Keeps what the user said, and nothing else.
+/// struct UserWords;
+///
+/// #[async_trait]
+/// impl Compactor for UserWords {
+///     async fn summarize(&self, dropped: &Dropped<'_>, _: &Context) -> Result<String, BoxError> {
+///         let said = dropped.messages.iter().filter(|message| matches!(message, Message::User(_))).map(Message::text);
+///         Ok(dropped.earlier.map(Into::into).into_iter().chain(said).collect::<Vec<_>>().join("\n"))
+///     }
+/// }
+/// # let _ = harness_core::testing::builder().compactor(UserWords);
+/// ```
 #[async_trait]
 pub trait Compactor: Send + Sync + 'static {
     /// Returns a summary that replaces the earlier one. On an error the turns are dropped all the same,
     /// and the earlier summary stays.
-    async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, String>;
+    async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, BoxError>;
 }
 
 /// What a [`Compactor`] is to summarize.

@@ -18,6 +18,17 @@ use crate::{
 };
 
 /// The run, as a tool, policy, verifier or source of context sees it. Cheap to clone.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Context, testing::{self, Kit}, tool_with};
+///
+/// let whoami = tool_with("whoami", "Name the user", |(): (), cx: Context| async move { cx.caller::<String>() });
+/// let harness = testing::builder().tool(whoami).build()?;
+/// let kit = Kit::of(harness.run("Who am I?").caller("user-7")).await;
+/// assert_eq!(kit.call("whoami", "{}").await.text, "user-7");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Context {
     pub(crate) session: Arc<Session>,
@@ -62,13 +73,15 @@ impl Context {
 
     /// The value of this type that the application gave to [`Builder::state`](crate::Builder::state).
     pub fn state<T: Any + Send + Sync>(&self) -> Result<Arc<T>> {
-        let found = self.session.shared.states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
+        let states = &self.session.shared.states;
+        let shared = || states.get(&TypeId::of::<Arc<T>>())?.downcast_ref().cloned();
+        let found = states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok()).or_else(shared);
         found.ok_or_else(|| {
             Error::Invalid(format!("the harness has no `{}`; add it with `.state(..)`", type_name::<T>()))
         })
     }
 
-    /// What the caller gave to [`Run::context`](crate::Run::context), such as a user or a tenant.
+    /// What the caller gave to [`Run::caller`](crate::Run::caller), such as a user or a tenant.
     pub fn caller<T: DeserializeOwned>(&self) -> Result<T> {
         let start = self.session.read(|state| state.start.clone());
         caller(&start.caller)
@@ -102,6 +115,7 @@ impl Context {
 
     /// The name under which the workspace will be asked [who changed what](Workspace::authors) during this call or
     /// check. A read has none.
+    #[doc(hidden)]
     pub fn stretch(&self) -> Option<Stretch> {
         self.session.read(|state| state.stretch())
     }
@@ -180,6 +194,7 @@ impl Context {
     }
 
     /// Where the secrets in `text` lie, in order, for a tool that must put them back after the model's edit.
+    #[doc(hidden)]
     pub fn secrets_in(&self, text: &str) -> Vec<std::ops::Range<usize>> {
         self.session.shared.masker.find(text)
     }
@@ -187,10 +202,7 @@ impl Context {
 
 pub(crate) fn caller<T: DeserializeOwned>(value: &Value) -> Result<T> {
     T::deserialize(value).map_err(|error| {
-        Error::Invalid(format!(
-            "the run's context is not a `{}` ({error}); set it with `.context(..)`",
-            type_name::<T>()
-        ))
+        Error::Invalid(format!("the run's caller is not a `{}` ({error}); set it with `.caller(..)`", type_name::<T>()))
     })
 }
 

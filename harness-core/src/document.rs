@@ -5,13 +5,13 @@ use std::{marker::PhantomData, path::Path, sync::Arc};
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_path_to_error::{Deserializer as Tracked, Track};
 
+pub use crate::lists::one_or_many;
 use crate::{
     Error, Result,
     bounds::read_text,
     text::{printable, shorten, suggestion},
     trail::{FOUND, Trail},
 };
-pub use crate::{lists::one_or_many, span::TimeSpan};
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -1,7 +1,10 @@
-use crate::{RunId, store::StoreError};
+use crate::{RequestId, RunId, store::StoreError};
 
 /// A result whose error is, by default, the harness's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error, so that `?` works in a tool, a check, a source of context or a compactor.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why the harness could not do what was asked. A limit or a wait is a [`Status`](crate::Status), not an error.
 #[derive(thiserror::Error)]
@@ -19,6 +22,9 @@ pub enum Error {
     /// Another task or process owns the run. Nothing was done.
     #[error("run `{0}` is in progress in another task or process")]
     Busy(RunId),
+    /// The request was answered or withdrawn, or was never made.
+    #[error("request {1} of run `{0}` is not open: it was answered or withdrawn, or was never made")]
+    NotOpen(RunId, RequestId),
     /// The run works on files that this harness does not have, such as another machine's. Nothing was done.
     #[error("{0}")]
     Elsewhere(String),
@@ -34,7 +40,7 @@ impl Error {
     /// The exit code of a command that ends with this error: 2 for bad usage or a bad file, otherwise 1.
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::Invalid(_) | Self::NotFound(_) | Self::Exists(_) | Self::Elsewhere(_) => 2,
+            Self::Invalid(_) | Self::NotFound(_) | Self::Exists(_) | Self::NotOpen(..) | Self::Elsewhere(_) => 2,
             Self::Busy(_) | Self::Store(_) | Self::Environment(_) => 1,
         }
     }

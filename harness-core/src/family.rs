@@ -37,3 +37,15 @@ pub fn is_loopback(host: Option<&str>) -> bool {
     let host = host.unwrap_or_default().trim_end_matches('.');
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
+
+/// Implements `Debug` with the type's name and the listed fields, for a type that also holds closures or secrets.
+macro_rules! debug {
+    ($name:ident $(<$($generic:tt),*>)? $(, $field:ident)*) => {
+        impl$(<$($generic),*>)? std::fmt::Debug for $name$(<$($generic),*>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name))$(.field(stringify!($field), &self.$field))*.finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(crate) use debug;

@@ -40,6 +40,10 @@
 //! | [`StateStore`] | Where does the journal live, and who owns the run? |
 //! | [`Tracer`] | What just happened? |
 //!
+//! A tool, a policy, a verifier and a tracer can each be a closure: see [`tool()`], [`policy()`], [`check()`] and
+//! [`tracer()`]. To implement a trait that has `async` methods, put [`macro@async_trait`] on the `impl`; only
+//! [`TypedTool`](tool::TypedTool) needs none.
+//!
 //! Start at [`Harness`] and [`Contract`], and see [`testing`] for your own tests. Runs need a Tokio runtime with
 //! its timer on. The `yaml` feature reads contracts from YAML.
 
@@ -51,6 +55,7 @@ pub mod checkup;
 pub mod compaction;
 mod context;
 mod contract;
+#[doc(hidden)]
 pub mod document;
 mod engine;
 mod error;
@@ -90,25 +95,26 @@ mod yaml;
 
 pub use approval::{Answer, Approver, Pending};
 pub use async_trait::async_trait;
-pub use budget::{Limit, Limits, Reservation, Spent};
+pub use budget::{Limit, Limits, Spent};
 pub use context::Context;
 pub use contract::{Contract, Criterion};
-pub use engine::{Metered, undo::UndoReport};
-pub use error::{Error, Result};
-pub use harness::{Builder, Bundle, Description, Difference, Harness, Run};
+pub use engine::undo::UndoReport;
+pub use error::{BoxError, Error, Result};
+pub use harness::{Builder, Bundle, Harness, Run};
 pub use ids::{CallId, RequestId, RunId};
 pub use live::{Cancel, Live, RunHandle};
 pub use mask::MASK;
 pub use model::Model;
 pub use money::Money;
-pub use policy::{Decision, Policy, Proposal};
+pub use policy::{Decision, Policy, Proposal, policy};
 pub use prompts::Prompt;
 pub use receipt::Receipt;
 pub use serde_json::{Value, json};
+pub use span::TimeSpan;
 pub use status::{Status, Stop};
 pub use store::StateStore;
 pub use subagent::{Delegation, SubAgent};
 pub use tool::{CallError, Output, Risk, Tool, ToolError, ToolSpec, tool, tool_with};
-pub use tracer::Tracer;
-pub use verify::{Verdict, Verifier, check, check_with};
+pub use tracer::{Tracer, tracer};
+pub use verify::{Candidate, Verdict, Verifier, check, check_with};
 pub use work::{Choice, WorkState};

@@ -65,6 +65,16 @@ impl Live {
         Some(printable(&shorten(text.trim_end(), 500)).replace('\n', "\n       "))
     }
 
+    /// Like [`of`](Self::of), for a record whose text nobody streamed to this watcher.
+    pub(crate) fn retold(event: &Event, mut send: impl FnMut(Self)) {
+        if let Event::Replied { reply, .. } = event
+            && !reply.joined_text().is_empty()
+        {
+            send(Self::Text(reply.joined_text().into()));
+        }
+        Self::of(event, send);
+    }
+
     pub(crate) fn of(event: &Event, mut send: impl FnMut(Self)) {
         match event {
             Event::Replied { reply, cost, .. } => {

@@ -162,6 +162,7 @@ impl Masker {
     pub(crate) fn mail(&self, mail: Mail) -> Mail {
         match mail {
             Mail::FollowUp(message) => Mail::FollowUp(self.content(message)),
+            Mail::Named(id, message) => Mail::Named(id, self.content(message)),
             Mail::Steer(message) => Mail::Steer(self.content(message)),
             Mail::Answer(request, mut signed) => {
                 match &mut signed.answer {

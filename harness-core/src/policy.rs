@@ -12,24 +12,24 @@ use crate::{
 /// Answers one question about a call: allow, ask, deny or abstain, and why?
 ///
 /// Every policy is asked and the strictest answer wins. When all abstain, the call's [`Risk`] decides.
-/// A policy that panics, or takes over 30 seconds, has denied the call. Any closure over a [`Proposal`] is a policy.
+/// A policy that panics, or takes over 30 seconds, has denied the call. Most are a closure: see [`policy()`].
 ///
 /// ```
-/// use harness_core::{Decision, Proposal};
+/// use harness_core::{Decision, policy};
 ///
 /// #[derive(serde::Deserialize)]
 /// struct Refund { cents: u64 }
 ///
-/// let small_refunds = |call: &Proposal| match call.args_of::<Refund>("refund") {
+/// let small_refunds = policy(|call| match call.args_of::<Refund>("refund") {
 ///     Some(refund) if refund.cents < 2000 => Decision::Allow,
 ///     _ => Decision::Abstain,
-/// };
-/// # harness_core::testing::builder().policy(small_refunds);
+/// });
+/// # let _ = harness_core::testing::builder().policy(small_refunds);
 /// ```
 #[async_trait]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a policy",
-    note = "a closure must name its argument's type: `|call: &Proposal| Decision::Abstain`"
+    note = "wrap a closure in `policy(closure)`, or implement `Policy` under `#[async_trait]`"
 )]
 pub trait Policy: Send + Sync + 'static {
     /// Judges one valid call.
@@ -59,11 +59,17 @@ pub trait Policy: Send + Sync + 'static {
     }
 }
 
-#[async_trait]
-impl<F: Fn(&Proposal<'_>) -> Decision + Send + Sync + 'static> Policy for F {
-    async fn decide(&self, call: &Proposal<'_>) -> Decision {
-        self(call)
+/// Makes a [`Policy`] of a closure.
+pub fn policy(decide: impl Fn(&Proposal<'_>) -> Decision + Send + Sync + 'static) -> impl Policy {
+    struct Closure<F>(F);
+
+    #[async_trait]
+    impl<F: Fn(&Proposal<'_>) -> Decision + Send + Sync + 'static> Policy for Closure<F> {
+        async fn decide(&self, call: &Proposal<'_>) -> Decision {
+            self.0(call)
+        }
     }
+    Closure(decide)
 }
 
 /// A call that has passed validation.
@@ -78,13 +84,21 @@ pub struct Proposal<'a> {
     pub risk: Risk,
     /// The run, its caller and the application's state.
     pub cx: &'a Context,
+    pub(crate) misread: &'a std::sync::OnceLock<String>,
     pub(crate) implementation: &'a dyn Tool,
 }
 
+crate::family::debug!(Proposal<'a>, tool, args, risk);
+
 impl Proposal<'_> {
-    /// The arguments as `A`, if this is a call to `tool` and they fit.
+    /// The arguments as `A`, if this is a call to `tool`.
+    ///
+    /// If they are not an `A`, the call is denied whatever the policy answers, so that a mistake in `A` cannot
+    /// switch a rule off. `A` may leave out the fields that it does not need.
     pub fn args_of<A: DeserializeOwned>(&self, tool: &str) -> Option<A> {
-        (self.tool == tool).then(|| crate::schema::typed(self.args).ok()).flatten()
+        let read = (self.tool == tool).then(|| crate::schema::typed(self.args))?;
+        let name = std::any::type_name::<A>();
+        read.map_err(|why| self.misread.set(format!("a policy cannot read the arguments as `{name}`: {why}"))).ok()
     }
 
     /// How the call's effect would be taken back.

@@ -5,7 +5,9 @@ use std::{any::Any, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Contract, Criterion, Value, engine::checks::Bound, harness::Shared, workspace::Workspace};
+use crate::{
+    BoxError, Context, Contract, Criterion, Value, engine::checks::Bound, harness::Shared, workspace::Workspace,
+};
 
 /// Supplies material for the model, such as a project's rules or a customer's record.
 ///
@@ -13,13 +15,13 @@ use crate::{Context, Contract, Criterion, Value, engine::checks::Bound, harness:
 /// so it should return each thing once; [`Context::step`] is 0 before the first step.
 ///
 /// ```
-/// use harness_core::{async_trait, source::*, Context};
+/// use harness_core::{async_trait, source::*, BoxError, Context};
 ///
 /// struct OpeningHours;
 ///
 /// #[async_trait]
 /// impl ContextSource for OpeningHours {
-///     async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+///     async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
 ///         Ok(if cx.step() == 0 { vec![Excerpt::new("opening hours", "9 to 5")] } else { vec![] })
 ///     }
 /// }
@@ -27,14 +29,14 @@ use crate::{Context, Contract, Criterion, Value, engine::checks::Bound, harness:
 #[async_trait]
 pub trait ContextSource: Send + Sync + 'static {
     /// What to show now. On an error the run returns it, and can be resumed.
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String>;
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError>;
 
     /// Runs once, before a new run is journaled. An error keeps the run from starting.
-    async fn prepare(&self, _run: &mut Opening<'_>) -> Result<(), String> {
+    async fn prepare(&self, _run: &mut Opening<'_>) -> Result<(), BoxError> {
         Ok(())
     }
 
-    /// What a [`Description`](crate::Description) calls it. The default is the name of its type.
+    /// What a [`Description`](crate::inspect::Description) calls it. The default is the name of its type.
     fn label(&self) -> &str {
         let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
         path.rsplit("::").next().unwrap_or(path)
@@ -49,6 +51,8 @@ pub struct Opening<'a> {
     pub(crate) checks: &'a mut Vec<Option<Bound>>,
     pub(crate) notes: &'a mut Vec<(String, Value)>,
 }
+
+crate::family::debug!(Opening<'a>, contract);
 
 impl Opening<'_> {
     /// The run's contract so far.

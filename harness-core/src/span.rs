@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 /// A length of time as people write it in a file: `90s`, `10m`, `1h 30m`, `2 days`, or a number of seconds.
 ///
 /// ```
-/// use harness_core::document::TimeSpan;
+/// use harness_core::TimeSpan;
 /// assert_eq!("1h 30m".parse::<TimeSpan>().unwrap().0.as_secs(), 5400);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -31,6 +31,7 @@ const DEEPEST: usize = 3;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct SubAgent {
     spec: ToolSpec,
     harness: Option<Harness>,
@@ -38,7 +39,7 @@ pub struct SubAgent {
 }
 
 /// Hand over a task.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Delegation {
     /// The whole task. The sub-agent sees nothing of this conversation.
     objective: String,
@@ -101,6 +102,15 @@ impl SubAgent {
                 return Ok(Err(error));
             }
         }
+        if cx.session.read(|state| cx.call.and_then(|call| state.calls.get(call)).is_some_and(|slot| slot.withdrawn)) {
+            let cancelled = async {
+                harness.cancel(&id).await?;
+                harness.advance(&id).await
+            };
+            if let Err(error) = cancelled.await {
+                return Ok(Err(error));
+            }
+        }
         let contract = Contract {
             inputs: task.inputs,
             constraints: cx.contract().constraints,
@@ -113,7 +123,7 @@ impl SubAgent {
             move || parent.should_pause()
         };
         Ok(match harness.resume(&id).pause_when(pause()).await {
-            Err(Error::NotFound(_)) => harness.run(contract).id(id).context(caller).pause_when(pause()).await,
+            Err(Error::NotFound(_)) => harness.run(contract).id(id).caller(caller).pause_when(pause()).await,
             resumed => resumed,
         })
     }

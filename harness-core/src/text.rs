@@ -1,4 +1,4 @@
-//! Shortening, near spellings and safe printing, for tools and verifiers to share.
+//! Shortening and safe printing, for tools and verifiers to share.
 
 use std::borrow::Cow;
 
@@ -25,6 +25,7 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
 /// ```
 /// assert_eq!(harness_core::text::clip("שלום עולם", 4), "שלום…");
 /// ```
+#[doc(hidden)]
 pub fn clip(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
@@ -36,11 +37,7 @@ pub(crate) fn ends(text: &str, room: usize) -> (&str, &str) {
 }
 
 /// The option that `word` is most likely a misspelling of, if any is close.
-///
-/// ```
-/// assert_eq!(harness_core::text::nearest("Limts", ["model", "limits"]), Some("limits"));
-/// ```
-pub fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if word.len() > 256 {
         return None;
     }
@@ -55,6 +52,7 @@ pub fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Op
 }
 
 /// " Did you mean `x`?" when an option is close to `word`, and otherwise nothing.
+#[doc(hidden)]
 pub fn suggestion<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, options).map(|near| format!(" Did you mean `{near}`?")).unwrap_or_default()
 }

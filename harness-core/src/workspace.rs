@@ -41,6 +41,7 @@ pub trait Workspace: Any + Send + Sync {
 
     /// The folders that came, went or changed their permissions, each with a `/` at the end of its path.
     /// They are passed to [`restore`](Self::restore) along with the other changes, and are never reported.
+    #[doc(hidden)]
     async fn folder_changes(&self, _from: &Checkpoint, _to: &Checkpoint) -> io::Result<Vec<Change>> {
         Ok(Vec::new())
     }
@@ -48,6 +49,7 @@ pub trait Workspace: Any + Send + Sync {
     /// What happened between two states, folders included, and who did it, as far as the workspace can tell.
     ///
     /// A path may come more than once, oldest change first. By default it is the two lists above, by nobody known.
+    #[doc(hidden)]
     async fn authors(&self, _: &Stretch, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<(Change, Author)>> {
         if from == to {
             return Ok(Vec::new());
@@ -58,6 +60,7 @@ pub trait Workspace: Any + Send + Sync {
 
     /// Whether some program keeps this file open for writing, as it would a log or a database. When such a file
     /// changes during a check, the check's evidence stays fresh.
+    #[doc(hidden)]
     async fn is_held_open(&self, _path: &str) -> bool {
         false
     }
@@ -77,6 +80,7 @@ pub struct Checkpoint(pub Arc<str>);
 /// Names the time from the start of a call or check to the checkpoint after it. It is the same after a crash.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Stretch {
     /// The run's nonce, which no other run has.
     pub nonce: Arc<str>,
@@ -88,6 +92,7 @@ pub struct Stretch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Author {
     /// The run did. It is undone even if it was found after a crash.
     Run,
@@ -123,7 +128,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// Whether this is one of the [changes to folders](Workspace::folder_changes).
+    /// Whether this is a change to a folder, whose path ends in `/`.
     pub fn is_folder(&self) -> bool {
         self.path.ends_with('/')
     }

@@ -1,7 +1,7 @@
 use std::{fmt::Write, sync::Arc};
 
 use harness_core::{
-    Context, Model, async_trait,
+    BoxError, Context, Model, async_trait,
     compaction::{Compactor, Dropped},
     model::{Message, Request},
     text::shorten,
@@ -44,7 +44,7 @@ impl Summarizer {
 
 #[async_trait]
 impl Compactor for Summarizer {
-    async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, String> {
+    async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, BoxError> {
         let model = self.model.clone().map_or_else(|| cx.model(), |model| cx.meter(model));
         // Two bytes for each token of the window leave room for the instructions and the reply.
         let room = model.info().context_window.map_or(usize::MAX, |window| window as usize * 2);
@@ -60,7 +60,7 @@ impl Compactor for Summarizer {
         request.instructions = self.instructions.as_deref().unwrap_or(INSTRUCTIONS);
         // A model that reasons first needs more than the notes themselves take.
         request.max_output = request.max_output.min(dropped.most_bytes as u32);
-        let reply = model.reply(&request, &mut |_| {}).await.map_err(|error| error.to_string())?;
+        let reply = model.reply(&request, &mut |_| {}).await?;
         Some(reply.joined_text().into_owned())
             .filter(|notes| !notes.trim().is_empty())
             .ok_or("the summary was empty".into())

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
-use harness_core::{Error, Model, Result, document::TimeSpan, model::Price};
+use harness_core::{Error, Model, Result, TimeSpan, model::Price};
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, value::MapAccessDeserializer},

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use harness_core::{
     journal::Event,
     model::{Finish, Part, Reply},
-    store::Mail,
     text::shorten,
 };
 use serde_json::{Value, json};
@@ -29,7 +28,7 @@ impl News {
             Event::Briefed(content) => self.add("user", text(&content.text)),
             Event::Nudged { text: said, .. } | Event::Undone { text: said, .. } => self.add("user", text(said)),
             Event::Received { mail, .. } => {
-                if let Mail::FollowUp(message) | Mail::Steer(message) = &**mail {
+                if let Some(message) = mail.message() {
                     self.add("user", text(&message.text));
                 }
             }

@@ -100,7 +100,7 @@ impl Queue {
         match self.harness.answer(&run, request, answer).await {
             Ok(()) => self.wake(&run, Reason::Answer).await,
             // This may be a second try, after the first was stored and its signal was lost.
-            Err(error @ Error::Invalid(_)) => self.wake_if_due(&run).await.and(Err(error)),
+            Err(error @ Error::NotOpen(..)) => self.wake_if_due(&run).await.and(Err(error)),
             Err(error) => Err(error),
         }
     }

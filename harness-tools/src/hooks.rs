@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use globset::{Glob, GlobSet};
 use harness_core::{
-    Context, Decision, Error, Output, Proposal, Result, ToolError, async_trait,
-    document::{TimeSpan, one_or_many},
+    Context, Decision, Error, Output, Proposal, Result, TimeSpan, ToolError, async_trait,
+    document::one_or_many,
     text::shorten,
     tool::{Hook, Target, Undo},
 };

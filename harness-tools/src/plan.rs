@@ -25,7 +25,7 @@
 use std::{collections::HashSet, fmt, io};
 
 use harness_core::{
-    Builder, Decision, Harness, Proposal, Risk, RunId, Value,
+    Builder, Decision, Harness, Proposal, Risk, RunId, Value, policy,
     text::printable,
     tool::{Target, Undo},
     workspace::{Change, Workspace},
@@ -36,7 +36,7 @@ use crate::Folder;
 /// Makes every run of this harness a dry run of `folder`.
 pub fn dry_run(builder: Builder, folder: &Folder) -> Builder {
     let folder = folder.clone();
-    builder.workspace_for(move |run, _: Value| folder.dry_run(run)).policy(stay_in_the_copy)
+    builder.workspace_for(move |run, _: Value| folder.dry_run(run)).policy(policy(stay_in_the_copy))
 }
 
 /// Makes `folder` the workspace of a harness that may also be asked to resume, fork or undo dry runs.
@@ -45,7 +45,7 @@ pub fn dry_run(builder: Builder, folder: &Folder) -> Builder {
 /// folder, so that `undo` takes the plan back.
 pub fn real_run(builder: Builder, folder: &Folder) -> Builder {
     let folder = folder.clone();
-    builder.workspace_for(move |run, _: Value| folder.for_run(run)).policy(stay_in_the_copy)
+    builder.workspace_for(move |run, _: Value| folder.for_run(run)).policy(policy(stay_in_the_copy))
 }
 
 /// A command is left to the sandbox, or else to the person who has to approve it.

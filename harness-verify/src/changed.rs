@@ -1,7 +1,7 @@
 //! "I changed X, and only X": the real diff.
 
 use harness_core::{
-    document::TimeSpan,
+    TimeSpan,
     verify::{Candidate, Plan, Rung},
 };
 use serde::Deserialize;

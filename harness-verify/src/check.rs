@@ -3,8 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Criterion, Verdict, Verifier, async_trait,
-    document::TimeSpan,
+    Criterion, TimeSpan, Verdict, Verifier, async_trait,
     verify::{Candidate, Plan},
 };
 

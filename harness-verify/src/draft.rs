@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use harness_core::{
-    Answer, Verdict,
-    document::TimeSpan,
+    Answer, TimeSpan, Verdict,
     verify::{Candidate, Plan, Rung},
 };
 use regex::Regex;

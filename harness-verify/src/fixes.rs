@@ -1,8 +1,7 @@
 //! "The bug is fixed": a test that fails on the code as it was, and passes now.
 
 use harness_core::{
-    Verdict,
-    document::TimeSpan,
+    TimeSpan, Verdict,
     verify::{Candidate, Plan, Rung},
     workspace::Change,
 };

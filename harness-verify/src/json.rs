@@ -1,8 +1,8 @@
 //! "The data is right": its shape.
 
 use harness_core::{
-    Value, Verdict,
-    document::{Document, TimeSpan},
+    TimeSpan, Value, Verdict,
+    document::Document,
     family::check_schema,
     verify::{Candidate, Plan, Rung},
 };

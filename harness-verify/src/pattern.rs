@@ -1,7 +1,7 @@
 //! "The architecture holds": a pattern is forbidden or required under a path.
 
 use harness_core::{
-    document::TimeSpan,
+    TimeSpan,
     verify::{Candidate, Plan, Rung},
 };
 use regex::{Regex, RegexBuilder};

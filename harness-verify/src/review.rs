@@ -3,8 +3,8 @@
 use std::{fmt::Write, sync::Arc};
 
 use harness_core::{
-    Answer, Harness, Limits, Model, Pending, Risk, Status, Tool, Value, Verdict,
-    document::{TimeSpan, one_or_many},
+    Answer, Harness, Limits, Model, Pending, Risk, Status, TimeSpan, Tool, Value, Verdict,
+    document::one_or_many,
     family::random,
     text::shorten,
     verify::{Candidate, Outcome, Plan, Rung},
@@ -122,8 +122,8 @@ impl Reviewer {
         }
         let unsure = |error: harness_core::Error| Halt::Unsure(format!("the review could not be held: {error}"));
         let reviewer = builder.build().and_then(|reviewer| reviewer.within(cx)).map_err(unsure)?;
-        let run = reviewer.run(brief).context(cx.caller::<Value>().unwrap_or_default());
-        let receipt = run.answer::<Review>().await.map_err(unsure)?;
+        let run = reviewer.run(brief).caller(cx.caller::<Value>().unwrap_or_default());
+        let receipt = run.answer_as::<Review>().await.map_err(unsure)?;
         let review = receipt.answer_as::<Review>().ok().filter(|_| receipt.status() == Status::Unverified);
         let Some(Review { looked_for, mut problems, verdict }) = review else {
             let why = receipt.stopped().map(|stop| format!(": {stop}")).unwrap_or_default();

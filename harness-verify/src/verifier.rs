@@ -3,8 +3,7 @@
 use std::io;
 
 use harness_core::{
-    Verdict,
-    document::TimeSpan,
+    TimeSpan, Verdict,
     verify::{Plan, Rung},
 };
 

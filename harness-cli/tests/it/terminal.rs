@@ -131,7 +131,7 @@ fn an_answer_from_elsewhere_counts_first() {
     let mut terminal = Terminal::open(&project, "run task.yaml --id a");
     terminal.shows("[l]ater: ");
     project.harness("reject a", 0);
-    terminal.types("y\n").shows("already answered").shows("[l]ater: ").types("l\n").exits(4);
+    terminal.types("y\n").shows("is not open").shows("[l]ater: ").types("l\n").exits(4);
     assert!(!project.has("a.txt") && !project.has("done.txt"));
 }
 

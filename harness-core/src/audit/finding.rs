@@ -43,6 +43,7 @@ pub struct Occurrence {
 /// The kinds of failure. Each is prevented by another kind of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Class {
     /// A call needed something that is not there.
     MissingContext,
@@ -62,6 +63,7 @@ pub enum Class {
 
 impl Class {
     /// The failure in words, and the change that prevents it.
+    #[doc(hidden)]
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::MissingContext => ("missing context", "a map entry"),

@@ -17,6 +17,11 @@ use crate::{mask::Masker, schema::typed, text::shorten};
 /// | `("run", "cargo test")` | `run: cargo test` | `"cargo test"`, or `{run: "cargo test"}` |
 /// | `Criterion::new("run", "make").with("protect", ["tests/**"])` | both keys | `{run: "make", protect: […]}` |
 /// | `"reviewed"` | `reviewed` | none; with no verifier of that name, it is reported as not verified |
+///
+/// ```
+/// let tests = harness_core::Criterion::new("run", "cargo test").with("protect", ["tests/**"]).named("tests pass");
+/// assert_eq!((tests.kind(), &*tests.name()), ("run", "tests pass"));
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Criterion {
     name: Option<String>,
@@ -90,6 +95,7 @@ impl Criterion {
     }
 
     /// Makes the first key that `is_kind` accepts the kind, since a file may list keys in any order.
+    #[doc(hidden)]
     pub fn find_kind(&mut self, is_kind: impl Fn(&str) -> bool) {
         if let Some(at) = self.keys.iter().position(|(key, _)| is_kind(key)) {
             self.keys[..=at].rotate_right(1);

@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use async_trait::async_trait;
 use tracing::Instrument;
 
 use super::{session::Session, watch::Cut};
@@ -22,7 +21,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(120);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Why a request gave no reply.
-enum NoReply {
+pub(super) enum NoReply {
     Limit(Limit),
     Failed(ModelError),
     /// The run was cancelled or ran out of time.
@@ -101,7 +100,7 @@ impl Session {
                     continue;
                 }
                 Err(Cut::Stopped) => return Ok(false),
-                Ok(Err(problem)) => problem,
+                Ok(Err(problem)) => crate::family::explain(&*problem),
                 Err(cut) => format!("a source of context {}", cut.describe(SOURCE_TIMEOUT)),
             };
             return Err(Error::Environment(masker.text(&problem).into_owned()));
@@ -125,7 +124,7 @@ impl Session {
     }
 
     /// Returns the reply and the number of the record that reserved it. `aside` takes a tool's or verifier's deltas.
-    async fn ask(
+    pub(super) async fn ask(
         &self,
         model: &dyn Model,
         info: &ModelInfo,
@@ -181,7 +180,7 @@ impl Session {
         let mut to_live = |delta: Delta<'_>| {
             let (Delta::Text(piece) | Delta::Reasoning(piece)) = delta;
             let kind = usize::from(matches!(delta, Delta::Reasoning(_)));
-            if self.live.as_ref().is_some_and(|live| !live.is_closed()) {
+            if self.live.as_ref().is_some_and(|live| !live.is_closed()) && self.is_callers_turn() {
                 send(kind, masker.stream(&mut held[kind], piece));
             }
         };
@@ -204,62 +203,6 @@ fn price(info: &ModelInfo, usage: Option<Usage>) -> crate::Money {
     info.price.zip(usage).map(|(price, usage)| price.cost(&usage)).unwrap_or_default()
 }
 
-fn cost_of(info: &ModelInfo, reply: &Reply) -> crate::Money {
+pub(super) fn cost_of(info: &ModelInfo, reply: &Reply) -> crate::Money {
     reply.cost.unwrap_or_else(|| price(info, reply.usage))
-}
-
-/// A model whose every request is reserved in a run's journal and counts against that run's limits.
-///
-/// It comes from [`Context::model`] or [`Context::meter`], retries by itself, and can be the model of
-/// another harness, as a reviewer's is. When a request would pass a limit, the run stops.
-#[derive(Clone)]
-pub struct Metered {
-    pub(crate) session: Arc<Session>,
-    pub(crate) model: Arc<dyn Model>,
-}
-
-#[async_trait]
-impl Model for Metered {
-    async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        let (session, info) = (&self.session, self.model.info());
-        let stopped = |why: &dyn std::fmt::Display| ModelError::new(ModelErrorKind::Stopped, why.to_string());
-        if info.price.is_none() && session.read(|state| state.ledger.limits_money()) {
-            return Err(stopped(&format_args!("the run has a money limit, and `{}` has no known price", info.name)));
-        }
-        // A harness has masked its request as the text entered. One that a tool put together has not been.
-        let masker = &session.shared.masker;
-        let by_hand = request.known_bound.is_none().then(|| {
-            (
-                masker.text(request.instructions),
-                request.messages.iter().map(|message| masker.message(message)).collect::<Vec<_>>(),
-            )
-        });
-        let request = by_hand.as_ref().map_or(*request, |(instructions, messages)| Request {
-            instructions,
-            messages,
-            ..*request
-        });
-        match session.ask(&*self.model, &info, request, Some(sink)).await {
-            Ok((request, reply)) => {
-                let cost = cost_of(&info, &reply);
-                session.record(Event::Consulted { request, model: info.name, usage: reply.usage, cost });
-                Ok(reply)
-            }
-            Err(NoReply::Limit(limit)) => {
-                session.stop_at(limit);
-                Err(stopped(&limit))
-            }
-            Err(NoReply::Failed(error)) => Err(ModelError { retry: false, ..error }),
-            Err(NoReply::Cut) => Err(stopped(&"it was cancelled or ran out of time")),
-            Err(NoReply::Store(error)) => Err(stopped(&error)),
-        }
-    }
-
-    fn info(&self) -> ModelInfo {
-        self.model.info()
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        self.session.shared.masker.secrets()
-    }
 }

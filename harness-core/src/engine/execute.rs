@@ -6,9 +6,8 @@ use tracing::Instrument;
 
 use super::{gateway::Valid, session::Session, watch::Cut};
 use crate::{
-    Limit, Prompt, Result, Risk, ToolError,
+    Limit, Prompt, Result, Risk, TimeSpan, ToolError,
     approval::Need,
-    document::TimeSpan,
     journal::{Event, Interruption, Stage},
     state::{
         State,

@@ -1,12 +1,15 @@
 //! The one path that every call takes: schema, preconditions, policy. Any error or silence on it means no.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use serde_json::Value;
 
 use super::{session::Session, watch::Cut};
 use crate::{
-    Context, Decision, Limit, Pending, Prompt, Proposal, RequestId, Result, Risk, Stop, ToolError,
+    Context, Decision, Limit, Prompt, Proposal, Result, Risk, Stop, ToolError,
     approval::Need,
     harness::registry::Installed,
     journal::{Event, Stage},
@@ -30,12 +33,14 @@ pub(crate) struct Valid<'a> {
     pub(crate) risk: Risk,
     pub(crate) digest: u64,
     pub(crate) cx: Context,
+    /// Why a policy or a hook could not read the arguments as its own type.
+    misread: OnceLock<String>,
 }
 
 impl Valid<'_> {
     pub(crate) fn proposal(&self) -> Proposal<'_> {
-        let Self { tool, args, risk, cx, .. } = self;
-        Proposal { tool: &tool.spec.name, args, risk: *risk, cx, implementation: &*tool.tool }
+        let Self { tool, args, risk, cx, misread, .. } = self;
+        Proposal { tool: &tool.spec.name, args, risk: *risk, cx, misread, implementation: &*tool.tool }
     }
 
     /// Calls with the same company run side by side; one with none runs alone.
@@ -126,7 +131,7 @@ impl Session {
             relay: slot.relay.clone(),
             ..Context::new(self)
         };
-        Ok(Valid { digest: digest(&tool.spec.name, &args), slot, tool, args, risk, cx })
+        Ok(Valid { digest: digest(&tool.spec.name, &args), slot, tool, args, risk, cx, misread: OnceLock::new() })
     }
 
     fn tools_on_offer(&self, asked_for: &str) -> String {
@@ -136,47 +141,58 @@ impl Session {
     }
 
     async fn admit(&self, call: &Valid<'_>) -> Admission {
-        let refuse = |stage, error| {
-            self.finish(&call.slot, call.digest, stage, Err(error));
-            Admission::Refused
+        let (stage, error) = match self.screen(call).await {
+            Ok(admission) => return admission,
+            Err(refusal) => refusal,
         };
+        // The refusal of a second attempt may be due to the first one's effect.
+        if call.slot.maybe_done && call.risk >= Risk::External {
+            let reason = format!("it was interrupted, and is now refused: {error}");
+            Box::pin(self.ask_with_preview(call, Need::Outcome, &reason)).await;
+            return Admission::Held;
+        }
+        self.finish(&call.slot, call.digest, stage, Err(error));
+        Admission::Refused
+    }
+
+    async fn screen(&self, call: &Valid<'_>) -> Result<Admission, (Stage, ToolError)> {
         let guards = self.shared.hooks.iter().filter(|hook| hook.guards() == Some(&*call.tool.spec.name));
         let timeout = guards.map(|hook| hook.time_before()).fold(call.tool.spec.timeout, Duration::saturating_add);
         match self.watch(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) if error.pause.is_some() => {
                 self.ask_about(call, Need::Question, &error.message, None);
-                return Admission::Held;
+                return Ok(Admission::Held);
             }
             Ok(Err(mut error)) => {
                 if error.failure == Failure::InvalidArguments {
                     error.message = self.shared.prompts.with(Prompt::InvalidArguments, &error.message);
                 }
-                return refuse(Stage::Precondition, ToolError { effect: Effect::None, ..error });
+                return Err((Stage::Precondition, ToolError { effect: Effect::None, ..error }));
             }
-            Err(Cut::Stopped) => return Admission::Held,
+            Err(Cut::Stopped) => return Ok(Admission::Held),
             Err(cut) => {
-                return refuse(
+                return Err((
                     Stage::Precondition,
                     ToolError::not_done(format!("Not run: its precondition {}", cut.describe(timeout))),
-                );
+                ));
             }
         }
         let reason = match self.authorize(call).await {
-            None => return Admission::Held,
+            None => return Ok(Admission::Held),
             Some(Decision::Deny(why)) => {
-                return refuse(Stage::Policy, ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why)));
+                return Err((Stage::Policy, ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why))));
             }
             Some(Decision::Ask(why)) if !call.slot.approved => Some(why),
             Some(_) => None,
         };
         if call.is_destructive() && self.read(|state| state.ledger.left(Limit::Destructive)) == 0 {
             self.record(Event::Stopping(Stop::Limit(Limit::Destructive)));
-            return Admission::Held;
+            return Ok(Admission::Held);
         }
-        let Some(reason) = reason else { return Admission::Run };
+        let Some(reason) = reason else { return Ok(Admission::Run) };
         Box::pin(self.ask_with_preview(call, Need::Approval, &reason)).await;
-        Admission::Held
+        Ok(Admission::Held)
     }
 
     async fn preconditions(&self, call: &Valid<'_>) -> Result<(), ToolError> {
@@ -202,6 +218,9 @@ impl Session {
                     Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
                 });
         }
+        if let Some(why) = call.misread.get() {
+            return Some(Decision::deny(why));
+        }
         if let Some(parent) = &self.shared.parent {
             decision = Box::pin(parent.authorize(call)).await?.strictest(decision);
         } else if decision == Decision::Abstain {
@@ -218,46 +237,6 @@ impl Session {
                 decision
             }
         }))
-    }
-
-    pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
-        let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(&call.args, &call.cx)).await;
-        self.ask_about(call, kind, reason, preview.ok().flatten());
-    }
-
-    pub(super) fn ask_about(&self, call: &Valid<'_>, kind: Need, reason: &str, preview: Option<String>) {
-        let (masker, mut arguments) = (&self.shared.masker, call.args.clone());
-        masker.json(&mut arguments);
-        let request = Pending {
-            call: Some(call.slot.call().id),
-            arguments,
-            preview: preview.map(|preview| shorten(&masker.text(&preview), 1 << 20).into_owned()),
-            ..self.request(kind, call.tool.spec.name.clone(), reason)
-        };
-        self.record(Event::Asked { request: Arc::new(request), check: None });
-    }
-
-    /// Asks, in this run's name, what a sub-agent asks.
-    pub(super) fn relay(&self, call: &Valid<'_>, request: Pending) {
-        let (id, origin) = (RequestId(self.read(|state| state.asked) + 1), Some((request.run.clone(), request.id)));
-        let request = Pending { run: self.run.clone(), id, call: call.cx.call, origin, ..request };
-        self.record(Event::Asked { request: Arc::new(request), check: None });
-    }
-
-    pub(super) fn request(&self, kind: Need, subject: Arc<str>, reason: &str) -> Pending {
-        let id = RequestId(self.read(|state| state.asked) + 1);
-        let reason = shorten(&self.shared.masker.text(reason), 1 << 16).into_owned();
-        Pending {
-            run: self.run.clone(),
-            id,
-            kind,
-            subject,
-            call: None,
-            arguments: Value::Null,
-            reason,
-            preview: None,
-            origin: None,
-        }
     }
 
     /// Ends a call that has no valid arguments to identify it by.

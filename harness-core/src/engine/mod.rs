@@ -6,7 +6,9 @@ pub(crate) mod checks;
 mod compact;
 mod execute;
 pub(crate) mod gateway;
+mod metered;
 mod observe;
+mod requests;
 mod results;
 pub(crate) mod session;
 mod speech;
@@ -16,7 +18,7 @@ mod written;
 
 use std::sync::Arc;
 
-pub use ask::Metered;
+pub use metered::Metered;
 use session::Session;
 
 use crate::{Receipt, Result, Status, Stop, approval::Pending, journal::Event, state::next::Action, store::Mail};

@@ -1,6 +1,9 @@
 //! One owner's hold on a run: its state, and the way from a new record to the store.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicUsize};
+use std::sync::{
+    Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
 
 use futures::{FutureExt, channel::mpsc::UnboundedSender, future::BoxFuture};
 use tokio::time::Instant;
@@ -9,7 +12,7 @@ use super::checks::Bound;
 use crate::{
     Cancel, Error, Limit, Live, Result, RunId, Stop,
     family::lock,
-    harness::Shared,
+    harness::{Shared, line::Place},
     journal::{self, Event, Record},
     model::Memo,
     schema::Schema,
@@ -42,6 +45,8 @@ pub(crate) struct Session {
     pub(crate) timed: bool,
     /// How many tools had been revealed when this owner last worked out what to offer.
     pub(crate) offered_at: AtomicUsize,
+    /// The position of the message that this owner came for, and the record from which the turn is that message's.
+    turn: (u64, AtomicU64),
     books: Mutex<Books>,
     /// The append in progress. It is kept here so that dropping one waiter cannot lose or repeat it.
     writing: futures::lock::Mutex<Option<Append>>,
@@ -57,6 +62,7 @@ struct Books {
     unwritten: Vec<Record>,
     needs_sync: bool,
     lease: Option<Arc<Lease>>,
+    place: Option<Place>,
 }
 
 impl Session {
@@ -75,12 +81,31 @@ impl Session {
             memo: Memo::default(),
             timed: true,
             offered_at: AtomicUsize::new(usize::MAX),
+            turn: (0, AtomicU64::new(0)),
             epoch: (Instant::now(), journal::now().max(state.at)),
-            books: Mutex::new(Books { state, unwritten: Vec::new(), needs_sync: false, lease: lease.map(Arc::new) }),
+            books: Mutex::new(Books {
+                state,
+                unwritten: Vec::new(),
+                needs_sync: false,
+                lease: lease.map(Arc::new),
+                place: None,
+            }),
             writing: Default::default(),
             failure: OnceLock::new(),
             aborted: Mutex::default(),
         }
+    }
+
+    /// Keeps the turns before that of the message at `position`, which are other callers', from this caller's handle.
+    pub(crate) fn await_turn(&mut self, position: u64, place: Place) {
+        self.books().place = Some(place);
+        if self.read(|state| state.inbox.taken < position) {
+            self.turn = (position, AtomicU64::new(u64::MAX));
+        }
+    }
+
+    pub(crate) fn is_callers_turn(&self) -> bool {
+        self.turn.1.load(Relaxed) != u64::MAX
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
@@ -116,6 +141,9 @@ impl Session {
         let record = Record { seq: books.state.seq, at: self.now(), event };
         let before = self.shared.tracers.iter().any(Feed::takes_alerts).then(|| books.state.ledger.gauges());
         books.state.apply(&record);
+        if !self.is_callers_turn() && books.state.inbox.taken >= self.turn.0 {
+            self.turn.1.store(record.seq, Relaxed);
+        }
         books.unwritten.push(record);
         if let Some(before) = before {
             for ((limit, now), (_, before)) in books.state.ledger.gauges().into_iter().zip(before) {
@@ -212,7 +240,7 @@ impl Session {
     }
 
     fn publish(&self, view: Record) {
-        if let Some(live) = &self.live {
+        if let Some(live) = self.live.as_ref().filter(|_| view.seq >= self.turn.1.load(Relaxed)) {
             Live::of(&view.event, |event| drop(live.unbounded_send(event)));
         }
         self.shared.tracers.iter().for_each(|tracer| tracer.offer(&self.run, &view));
@@ -229,6 +257,7 @@ impl Drop for Owner {
             *writing = None;
         }
         drop(lease);
+        self.0.books().place = None;
         self.0.live.iter().for_each(UnboundedSender::close_channel);
     }
 }

@@ -17,7 +17,7 @@ pub(crate) enum Cut {
 impl Cut {
     pub(crate) fn describe(&self, limit: Duration) -> String {
         match self {
-            Self::Timeout => format!("did not finish within {}", crate::document::TimeSpan(limit)),
+            Self::Timeout => format!("did not finish within {}", crate::TimeSpan(limit)),
             Self::Stopped => "was cut short when the run stopped".into(),
             Self::Panic(message) => format!("panicked: {message}"),
         }
@@ -26,7 +26,7 @@ impl Cut {
 
 impl Session {
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled())
+        self.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled() && self.is_callers_turn())
             || self.shared.parent.as_ref().is_some_and(|parent| parent.is_stopping())
     }
 
@@ -59,7 +59,9 @@ impl Session {
         let left = if timed { Duration::from_millis(self.read(|state| state.time_left(now))) } else { Duration::MAX };
         let cut = Box::pin(async {
             let cancelled = async {
-                let Some(cancel) = &self.cancel else { return pending().await };
+                let Some(cancel) = self.cancel.as_ref().filter(|_| self.is_callers_turn()) else {
+                    return pending().await;
+                };
                 cancel.cancelled().await
             };
             let timed_out = tokio::time::timeout(limit.min(left), cancelled).await.is_err();

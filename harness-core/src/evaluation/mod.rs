@@ -52,6 +52,8 @@ pub struct Evaluation {
     log: Option<PathBuf>,
 }
 
+crate::family::debug!(Evaluation);
+
 /// One run of an evaluation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -199,7 +201,7 @@ impl Evaluation {
     async fn score(&self, trial: Trial, case: usize, arm: usize) -> Result<Score> {
         let mut run = (self.arms[arm].1)(&trial, self.cases[case].1.clone())?;
         if !run.has_context() {
-            run = run.context(&trial);
+            run = run.caller(&trial);
         }
         let receipt = run.await?;
         if let Some(crate::Stop::Model(error)) = receipt.stopped()

@@ -3,21 +3,21 @@
 use std::{
     collections::VecDeque,
     sync::{Mutex, MutexGuard},
-    time::Duration,
 };
 
 use super::{
     Harness,
+    line::Place,
     open::{Notes, Opened},
     run::Options,
 };
 use crate::{
-    Error, Receipt, Result, RunId, Status,
+    Error, Live, Receipt, Result, RunId, Status,
     family::lock,
     journal::{Event, Record},
     model::Content,
     state::State,
-    store::{Mail, StoreError},
+    store::Mail,
 };
 
 const MOST_KEPT: usize = 256;
@@ -53,21 +53,23 @@ impl Conversations {
     }
 }
 
+/// A message in a run's inbox, with a state of the run from before its turn.
+pub(super) struct Posted {
+    state: State,
+    position: u64,
+    place: Place,
+}
+
 impl Harness {
-    pub(super) async fn follow_up(
-        &self,
-        run: RunId,
-        message: Content,
-        options: Options,
-        notes: &mut Notes,
-    ) -> Result<Opened> {
-        let (mut state, records) = self.since(&run, self.shared.conversations.take(&run)).await?;
+    /// Puts a message in the run's inbox.
+    pub(super) async fn post_message(&self, run: &RunId, message: Content, options: &Options) -> Result<Posted> {
+        let (mut state, records) = self.since(run, self.shared.conversations.take(run)).await?;
         records.iter().for_each(|record| state.apply(record));
         // Whatever would keep the message from being served is found before it is posted.
-        let terms = self.terms(&state.terms, &options)?;
-        if options.submits && (terms != state.terms || !notes.is_empty()) {
+        let terms = self.terms(&state.terms, options)?;
+        if options.submits && (terms != state.terms || !options.notes.is_empty()) {
             return Err(Error::Invalid(
-                "a submitted message takes no options: set them as the run starts or resumes".into(),
+                "a submitted message takes no options but `id`: set them as the run starts or resumes".into(),
             ));
         }
         self.require_tools(&state)?;
@@ -76,39 +78,84 @@ impl Harness {
             self.workspace_of(&state)?;
             self.checks(&state.run, &state.start)?;
         }
-        let position = self.shared.store.post(&run, self.checked(Mail::FollowUp(message))?).await?;
+        let Some(id) = &options.id else {
+            let position = self.shared.store.post(run, self.checked(Mail::FollowUp(message))?).await?;
+            return Ok(Posted { state, position, place: self.shared.lines.join(run) });
+        };
+        id.check()?;
+        let mail = self.checked(Mail::Named(id.as_str().into(), message))?;
+        let mut first = self.first_named(run, &state, id).await?;
+        if first.is_none() {
+            // Another sender may get in first. The run then takes no notice of this copy.
+            self.shared.store.post(run, mail.clone()).await?;
+            first = self.first_named(run, &state, id).await?;
+        }
+        let position = first.unwrap_or(1);
+        if self.shared.store.inbox(run, position - 1).await?.first() != Some(&mail) {
+            return Err(Error::Invalid(format!("run `{run}` has a different message with the id `{id}`")));
+        }
+        if state.inbox.taken >= position && !options.submits {
+            // Its turn has begun, and is told again from there.
+            state = State::before(run, &self.read(run).await?)?;
+        }
+        Ok(Posted { state, position, place: self.shared.lines.join(run) })
+    }
+
+    async fn first_named(&self, run: &RunId, state: &State, id: &RunId) -> Result<Option<u64>> {
+        if let Some(received) = state.inbox.named.get(id.as_str()) {
+            return Ok(Some(*received));
+        }
+        let unread = self.shared.store.inbox(run, state.inbox.cursor).await?;
+        Ok(unread.iter().zip(state.inbox.cursor + 1..).find_map(|(mail, position)| match mail {
+            Mail::Named(name, _) if **name == *id.as_str() => Some(position),
+            _ => None,
+        }))
+    }
+
+    /// Waits for the run to be free, and takes it up unless the message at `position` has had its turn by then.
+    pub(super) async fn serve(
+        &self,
+        run: &RunId,
+        Posted { state, position, mut place }: Posted,
+        mut options: Options,
+        notes: &mut Notes,
+    ) -> Result<Opened> {
         if options.submits {
             return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
         }
-        let mut pause = Duration::from_millis(1);
-        let lease = loop {
-            match self.shared.store.claim(&run).await {
-                Err(StoreError::Busy(_)) => tokio::time::sleep(pause).await,
-                claimed => break claimed?,
+        place.reach_front().await;
+        let lease = self.claim_when_free(run).await?;
+        let (mut state, records) = self.since(run, Some(state)).await?;
+        // A fork counts its mail afresh.
+        let copied =
+            records.iter().rposition(|record| matches!(record.event, Event::Forked { .. })).map_or(0, |at| at + 1);
+        records[..copied].iter().for_each(|record| state.apply(record));
+        for record in &records[copied..] {
+            if state.inbox.taken >= position && matches!(record.event, Event::TurnStarted) {
+                break;
             }
-            pause = (pause * 2).min(Duration::from_millis(100));
-        };
-        let (mut state, records) = self.since(&run, Some(state)).await?;
-        for record in &records {
             state.apply(record);
-            let turn_ended = matches!(record.event, Event::Ended(status) if status != Status::Waiting);
-            if turn_ended && state.has_served(position) {
-                return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
+            if let Some(live) = options.live.as_ref().filter(|_| state.inbox.taken >= position) {
+                Live::retold(&self.shared.masker.view(record).event, |event| drop(live.unbounded_send(event)));
             }
+        }
+        if state.has_served(position) && state.status != Status::Waiting {
+            return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
         }
         if !self.shared.tracers.is_empty() {
-            self.remind_tracers(&run, &self.read(&run).await?);
+            self.remind_tracers(run, &self.read(run).await?);
         }
+        options.turn = Some((position, place));
         self.take_up(lease, state, options, Some(position), notes).await
     }
 
     /// A state of the run, and the records that follow it. That is `known` if the stored journal still leads through it.
     async fn since(&self, run: &RunId, known: Option<State>) -> Result<(State, Vec<Record>)> {
         // A submitted run has a second start ahead of it, from which its state is made afresh.
-        if let Some(state) = known.filter(|state| !state.start.submitted)
+        if let Some(state) = known.filter(|state| !state.start.submitted && state.seq > 0)
             && self.start_of(run).await?.nonce == state.start.nonce
         {
-            let last = state.seq.saturating_sub(1);
+            let last = state.seq - 1;
             let mut records = self.shared.store.read_range(run, last..u64::MAX).await?;
             if records.first().is_some_and(|record| record.at == state.at)
                 && records.iter().zip(last..).all(|(record, seq)| record.seq == seq)

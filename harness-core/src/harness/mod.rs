@@ -3,13 +3,17 @@
 mod builder;
 mod conversation;
 mod describe;
+pub(crate) mod line;
+mod look;
+mod mail;
 pub(crate) mod open;
-mod reach;
+mod prune;
 pub(crate) mod registry;
 mod replay;
 pub(crate) mod run;
 mod start;
 mod stored;
+mod undo;
 
 use std::{
     any::{Any, TypeId},
@@ -72,6 +76,7 @@ pub(crate) struct Shared {
     pub(crate) approver_timeout: Duration,
     pub(crate) store: Arc<dyn StateStore>,
     pub(crate) conversations: Arc<conversation::Conversations>,
+    pub(crate) lines: Arc<line::Lines>,
     pub(crate) states: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     pub(crate) instructions: String,
     pub(crate) prompts: Prompts,
@@ -139,7 +144,10 @@ impl Harness {
     /// Continues a run as a conversation, and returns the receipt of this message's turn.
     ///
     /// Messages that arrive together queue, and each gets a turn with fresh limits. One sent while the run
-    /// waits for a person leaves it waiting, and is delivered when the run goes on.
+    /// waits for a person leaves it waiting, and joins that turn when the run goes on.
+    ///
+    /// A message stays queued if this future is dropped. [`spawn`](Run::spawn) it to have it served all the same,
+    /// and give it an [`id`](Run::id) to make a retry safe.
     pub fn send(&self, run: impl Into<RunId>, message: impl Into<Content>) -> Run {
         Run::new(self, Task::Send(run.into(), message.into()))
     }
@@ -155,8 +163,12 @@ impl Harness {
 
     /// The same harness, confined to one tenant or user: its runs belong to `scope`, and it can neither list
     /// nor reach any others. A harness with no scope reaches all.
+    ///
+    /// A scope cannot be left: `scoped("acme").scoped("sales")` is `scoped("acme/sales")`, a scope of its own.
     pub fn scoped(&self, scope: impl Into<Arc<str>>) -> Self {
-        Self { shared: self.shared.clone(), scope: Some(scope.into()) }
+        let scope = scope.into();
+        let nested = self.scope.as_ref().map(|outer| format!("{outer}/{scope}").into());
+        Self { shared: self.shared.clone(), scope: nested.or(Some(scope)) }
     }
 }
 

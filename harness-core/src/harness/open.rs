@@ -24,6 +24,16 @@ pub(crate) enum Opened {
 }
 
 impl Opened {
+    pub(super) fn noting(self, notes: Notes) -> Self {
+        if let Self::Owned(owner, _) = &self {
+            for (key, mut value) in notes {
+                owner.0.shared.masker.json(&mut value);
+                owner.0.record(Event::Noted { key, value });
+            }
+        }
+        self
+    }
+
     /// Makes what was recorded so far durable.
     pub(super) async fn secure(&self) -> Result<RunId> {
         match self {
@@ -40,36 +50,25 @@ impl Opened {
 pub(super) type Notes = Vec<(String, Value)>;
 
 impl Harness {
-    pub(crate) async fn open(&self, task: Task, mut options: Options) -> Result<Opened> {
-        let mut notes = std::mem::take(&mut options.notes);
-        let opened = self.take(task, options, &mut notes).await?;
-        if let Opened::Owned(owner, _) = &opened {
-            for (key, mut value) in notes {
-                self.shared.masker.json(&mut value);
-                owner.0.record(Event::Noted { key, value });
-            }
-        }
-        Ok(opened)
-    }
-
-    async fn take(&self, task: Task, options: Options, notes: &mut Notes) -> Result<Opened> {
-        let is_new = matches!(task, Task::Start(_));
-        if !is_new && (options.caller.is_some() || options.work.is_some()) {
-            return Err(Error::Invalid("`context` and `inherit` are for a new run; an old one keeps its own".into()));
-        }
-        match task {
-            Task::Start(contract) => self.start(*contract, options, notes).await,
-            Task::Fork(from, step) => self.start_fork(from, step, options).await,
-            _ if options.id.is_some() => Err(Error::Invalid("`id` is for a new run or a fork".into())),
+    pub(crate) async fn open(&self, task: Task, options: Options) -> Result<Opened> {
+        options.check(&task)?;
+        let mut notes = options.notes.clone();
+        let opened = match task {
+            Task::Start(contract) => self.start(*contract, options, &mut notes).await?,
+            Task::Fork(from, step) => self.start_fork(from, step, options).await?,
             Task::Resume(run) => {
-                let (lease, records) = self.claim(&run).await?;
+                let (lease, records) = self.claim(&run, options.waits).await?;
                 // A worker that gave a run up in the middle of a call may have left that call under way.
                 let lease = if options.leaves_stopped { lease.contested() } else { lease };
                 self.remind_tracers(&run, &records);
-                self.take_up(lease, State::fold(&run, &records)?, options, None, notes).await
+                self.take_up(lease, State::fold(&run, &records)?, options, None, &mut notes).await?
             }
-            Task::Send(run, message) => Box::pin(self.follow_up(run, message, options, notes)).await,
-        }
+            Task::Send(run, message) => {
+                let posted = Box::pin(self.post_message(&run, message, &options)).await?;
+                Box::pin(self.serve(&run, posted, options, &mut notes)).await?
+            }
+        };
+        Ok(opened.noting(notes))
     }
 
     async fn start_fork(&self, from: RunId, step: u64, mut options: Options) -> Result<Opened> {
@@ -175,5 +174,8 @@ pub(super) fn own(mut session: Session, terms: &Terms, options: Options) -> Resu
     session.answer_schema = answer_schema(terms)?;
     session.answer_fits = options.answer.map(|(_, fits)| fits);
     (session.cancel, session.pause, session.live) = (options.cancel, options.pause, options.live);
+    if let Some((position, place)) = options.turn {
+        session.await_turn(position, place);
+    }
     Ok(Owner(Arc::new(session)))
 }

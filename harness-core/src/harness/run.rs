@@ -14,7 +14,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Harness, open::Opened};
+use super::{Harness, line::Place, open::Opened};
 use crate::{
     Cancel, Contract, Error, Limits, Live, Receipt, Result, RunHandle, RunId, WorkState,
     engine::session::{Fits, PauseWhen},
@@ -34,7 +34,7 @@ use crate::{
 ///
 /// let harness = Harness::builder(Scripted::new([r#"{"urgent": true}"#])).build()?;
 /// let run = harness.run("The site is down").id("ticket-7").limits(Limits::default().steps(3));
-/// let triage: Triage = run.answer::<Triage>().await?.answer_as()?;
+/// let triage: Triage = run.answer_as::<Triage>().await?.answer_as()?;
 /// assert!(triage.urgent);
 /// # Ok(()) }
 /// ```
@@ -45,6 +45,8 @@ pub struct Run {
     pub(crate) options: Options,
     future: Option<BoxFuture<'static, Result<Receipt>>>,
 }
+
+crate::family::debug!(Run, harness);
 
 #[derive(Clone)]
 pub(crate) enum Task {
@@ -70,6 +72,23 @@ pub(crate) struct Options {
     pub(super) leaves_stopped: bool,
     /// Whether the request is only recorded, for another process to act on.
     pub(super) submits: bool,
+    pub(super) waits: bool,
+    /// The position of the message whose turn the caller wants, and the caller's place among the senders.
+    pub(super) turn: Option<(u64, Place)>,
+}
+
+impl Options {
+    pub(super) fn check(&self, task: &Task) -> Result<()> {
+        // Without Tokio's timer this panics, and does so here and not in the middle of an effect.
+        drop(tokio::time::sleep(std::time::Duration::ZERO));
+        if !matches!(task, Task::Start(_)) && (self.caller.is_some() || self.work.is_some()) {
+            return Err(Error::Invalid("`caller` and `inherit` are for a new run; an old one keeps its own".into()));
+        }
+        if matches!(task, Task::Resume(_)) && self.id.is_some() {
+            return Err(Error::Invalid("`id` is for a new run, a fork or a message".into()));
+        }
+        Ok(())
+    }
 }
 
 impl Run {
@@ -83,14 +102,17 @@ impl Run {
 
     /// Chooses a new run's or a fork's id. If it is taken, the error is [`Exists`](crate::Error::Exists)
     /// or [`Busy`](crate::Error::Busy) and nothing runs, so an id can make a request idempotent.
+    ///
+    /// For a [message](Harness::send), it names the message within its run. Sent again, the message gets no second
+    /// turn, and the receipt is that of its first.
     pub fn id(mut self, id: impl Into<RunId>) -> Self {
         self.options.id = Some(id.into());
         self
     }
 
-    /// Gives a new run its caller's context, such as a user. It is journaled and hidden from the model;
+    /// Says on whose behalf a new run works, such as a user. It is journaled and hidden from the model;
     /// tools, policies and verifiers [read it](crate::Context::caller), also after a resume.
-    pub fn context(mut self, caller: impl Serialize) -> Self {
+    pub fn caller(mut self, caller: impl Serialize) -> Self {
         self.options.caller = Some(serde_json::to_value(caller).map_err(|error| error.to_string()));
         self
     }
@@ -128,9 +150,15 @@ impl Run {
 
     /// Asks for the final answer as a `T`. One that does not fit goes back to the model for repair.
     /// Read it with [`Receipt::answer_as`].
-    pub fn answer<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
+    pub fn answer_as<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
         let fits: Fits = |value| crate::schema::typed::<T>(value).map(drop);
         self.options.answer = Some((Arc::new(crate::schema::derive::<T>()), fits));
+        self
+    }
+
+    /// Waits for the run's present owner to finish, where a resume would fail with [`Busy`](crate::Error::Busy).
+    pub fn when_free(mut self) -> Self {
+        self.options.waits = true;
         self
     }
 
@@ -168,13 +196,28 @@ impl Run {
         }
     }
 
-    /// Takes ownership of the run, makes that durable, and lets it go on in a background task.
-    pub async fn spawn(mut self) -> Result<RunHandle> {
+    /// Makes the request durable, and lets the run go on in a background task.
+    ///
+    /// It takes ownership of the run first, except for a message: that waits in the background for its turn,
+    /// and the handle shows and cancels that turn alone.
+    /// If another process serves the turn, the handle can only show it.
+    pub async fn spawn(self) -> Result<RunHandle> {
+        let Self { harness, task, mut options, .. } = self;
         let (cancel, (live, events)) = (Cancel::new(), unbounded());
-        (self.options.cancel, self.options.live) = (Some(cancel.clone()), Some(live));
-        let opened = self.harness.open(self.task, self.options).await?;
-        let run = opened.secure().await?;
-        Ok(RunHandle { run, cancel, events, task: tokio::spawn(finish(opened).in_current_span()) })
+        (options.cancel, options.live) = (Some(cancel.clone()), Some(live));
+        options.check(&task)?;
+        let (run, task) = if let Task::Send(run, message) = task {
+            let (id, posted) = (run.clone(), harness.post_message(&run, message, &options).await?);
+            let turn = async move {
+                let mut notes = options.notes.clone();
+                finish(harness.serve(&id, posted, options, &mut notes).await?.noting(notes)).await
+            };
+            (run, tokio::spawn(turn.in_current_span()))
+        } else {
+            let opened = harness.open(task, options).await?;
+            (opened.secure().await?, tokio::spawn(finish(opened).in_current_span()))
+        };
+        Ok(RunHandle { run, cancel, events, task })
     }
 }
 

@@ -117,7 +117,7 @@ impl Harness {
                 source
                     .prepare(&mut opening)
                     .await
-                    .map_err(|why| Error::Invalid(shared.masker.text(&why).into_owned()))?;
+                    .map_err(|why| Error::Invalid(shared.masker.text(&crate::family::explain(&*why)).into_owned()))?;
             }
         }
         start.rungs = checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect();

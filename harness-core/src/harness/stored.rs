@@ -1,6 +1,6 @@
 //! Reading a stored run, and finding again what it needs of this harness.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{Harness, run::Options};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     engine::{checks::Bound, session::Session},
     journal::{Event, Record, Start},
     state::State,
-    store::Lease,
+    store::{Lease, StoreError},
     text::listed,
     workspace::Workspace,
 };
@@ -95,14 +95,25 @@ impl Harness {
     }
 
     /// Takes ownership of a stored run and reads it.
-    pub(super) async fn claim(&self, run: &RunId) -> Result<(Lease, Vec<Record>)> {
+    pub(super) async fn claim(&self, run: &RunId, waits: bool) -> Result<(Lease, Vec<Record>)> {
         if self.scope.is_some() {
             // Another scope must neither hold the run for a moment nor learn that it is busy.
             self.start_of(run).await?;
         }
         run.check()?;
-        let lease = self.shared.store.claim(run).await?;
+        let lease = if waits { self.claim_when_free(run).await? } else { self.shared.store.claim(run).await? };
         Ok((lease, self.read(run).await?))
+    }
+
+    pub(super) async fn claim_when_free(&self, run: &RunId) -> Result<Lease> {
+        let mut pause = Duration::from_millis(1);
+        loop {
+            match self.shared.store.claim(run).await {
+                Err(StoreError::Busy(_)) => tokio::time::sleep(pause).await,
+                claimed => return Ok(claimed?),
+            }
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
     }
 
     /// A run's records, unmasked, if it is within this harness's scope.

@@ -13,10 +13,13 @@
 
 mod step;
 mod timeline;
+mod transcript;
 mod wording;
 
+pub use crate::harness::{Description, Difference};
 pub use step::StepView;
 pub use timeline::{Line, Timeline, Topic};
+pub use transcript::transcript;
 
 use crate::{
     Result, RunId,

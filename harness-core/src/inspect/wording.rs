@@ -90,7 +90,7 @@ pub(super) fn of(event: &Event, state: &State) -> Option<(Topic, String)> {
 
 fn received(mail: &Mail) -> String {
     match mail {
-        Mail::FollowUp(message) => format!("message: {}", message.text),
+        Mail::FollowUp(message) | Mail::Named(_, message) => format!("message: {}", message.text),
         Mail::Steer(message) => format!("steering: {}", message.text),
         Mail::Cancel => "cancel".into(),
         Mail::Answer(request, signed) => {

@@ -18,10 +18,12 @@ pub struct Start {
     /// The run's id.
     pub run: RunId,
     /// Keeps idempotency keys apart when an id is used again after its run was pruned.
+    #[doc(hidden)]
     pub nonce: Arc<str>,
     /// The contract, with secrets masked.
     pub contract: Contract,
     /// Each criterion's rung, or `None` for one that has no verifier.
+    #[doc(hidden)]
     pub rungs: Vec<Option<Rung>>,
     /// Whose run it is.
     pub scope: Option<Arc<str>>,
@@ -31,6 +33,7 @@ pub struct Start {
     pub workspace: Option<String>,
     /// Whether the workspace was [marked](crate::workspace::Workspace::mark) with the nonce.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[doc(hidden)]
     pub marked: bool,
     /// Whether the run was only [submitted](crate::Run::submit). Its first owner records a second start, with its
     /// own workspace and what its sources add to the contract, and that one counts.
@@ -82,6 +85,7 @@ pub struct Setup {
     /// The tools on offer.
     pub tools: Vec<ToolSpec>,
     /// The most tokens that the two can take.
+    #[doc(hidden)]
     pub token_bound: u64,
 }
 
@@ -94,6 +98,7 @@ pub struct CallEnd {
     /// The name that the model called.
     pub tool: Arc<str>,
     /// Equal for calls with equal tools and arguments.
+    #[doc(hidden)]
     pub digest: u64,
     /// What the model is told.
     pub content: Content,
@@ -124,6 +129,7 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// The stages of the gateway, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Stage {
     /// The name and the arguments.
     Schema,
@@ -141,6 +147,7 @@ pub enum Stage {
 /// Why a call has no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Interruption {
     /// It passed its timeout.
     Timeout,

@@ -5,6 +5,7 @@ mod facts;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::budget::Reservation;
 pub use event::Event;
 pub use facts::{CallEnd, Cause, Interruption, Setup, Stage, Start, Terms};
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use crate::engine::Metered;
 pub use error::{ModelError, ModelErrorKind};
 pub use message::{Content, Image, Message, ToolResult};
 pub use reply::{Call, Finish, Part, Reply};

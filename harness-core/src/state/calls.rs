@@ -36,6 +36,8 @@ pub(crate) struct Slot {
     pub(crate) answer: Option<Arc<Answer>>,
     /// The answer to this request of the tool's sub-agent.
     pub(crate) relay: Option<Arc<(RequestId, Signed)>>,
+    /// Whether a cancel has come since that answer, so that the sub-agent must not use an approval.
+    pub(crate) withdrawn: bool,
     pub(crate) starts: u32,
     pub(crate) timeouts: u32,
     pub(crate) retries: u32,
@@ -86,7 +88,7 @@ impl Slot {
     pub(crate) fn take_answer(&mut self, request: &Pending, signed: &Signed) {
         self.progress = Progress::Ready;
         if let Some((_, origin)) = request.origin {
-            self.relay = Some(Arc::new((origin, signed.clone())));
+            (self.relay, self.withdrawn) = (Some(Arc::new((origin, signed.clone()))), false);
             return;
         }
         let answer = &signed.answer;
@@ -97,7 +99,7 @@ impl Slot {
             }
             (Need::Approval, _) => self.approved = true,
             (Need::Outcome, Answer::Happened) => self.progress = Progress::Confirmed,
-            (Need::Outcome, _) => {}
+            (Need::Outcome, _) => self.maybe_done = false,
             (Need::Question | Need::Review, _) => self.answer = Some(answer.clone().into()),
         }
     }
@@ -119,6 +121,7 @@ impl Calls {
                 edited: None,
                 answer: None,
                 relay: None,
+                withdrawn: false,
                 starts: 0,
                 timeouts: 0,
                 retries: 0,
@@ -174,6 +177,23 @@ impl Calls {
 
     pub(crate) fn done(&self) -> impl Iterator<Item = &Done> {
         self.slots.iter().filter_map(|slot| if let Progress::Done(done) = &slot.progress { Some(done) } else { None })
+    }
+
+    /// A cancel withdraws requests for approval, and the approvals of calls that are not under way.
+    pub(crate) fn withdraw_approvals(&mut self) {
+        for slot in &mut self.slots {
+            slot.withdrawn = slot.relay.is_some();
+            if let Progress::Waiting(on) = &slot.progress
+                && on.kind == Need::Approval
+            {
+                slot.maybe_done |= on.origin.is_some();
+                slot.progress = Progress::Ready;
+            }
+            if matches!(slot.progress, Progress::Ready) {
+                slot.approved = false;
+                slot.edited.take_if(|_| slot.starts == 0);
+            }
+        }
     }
 
     /// A new turn withdraws what has not started. What may have happened must still be settled.

@@ -82,6 +82,8 @@ pub(crate) struct Inbox {
     /// The position of the last cancel. It also stops the turns of the follow-ups before it.
     pub(crate) cancelled: u64,
     pub(crate) queued: VecDeque<(u64, Content)>,
+    /// The position of the first message with each id.
+    pub(crate) named: HashMap<Arc<str>, u64>,
     /// Messages that join the conversation at the next step.
     pub(crate) steering: Vec<(Content, history::Role)>,
 }

@@ -57,6 +57,7 @@ impl RunSummary {
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
+#[must_use]
 pub struct Query {
     /// Only runs of this scope. A scoped harness always sets its own.
     pub scope: Option<Arc<str>>,

@@ -21,6 +21,8 @@ use crate::{
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Mutex<Runs>>);
 
+crate::family::debug!(MemoryStore);
+
 #[derive(Default)]
 struct Runs {
     all: HashMap<RunId, Stored>,

@@ -6,17 +6,27 @@ mod memory;
 use std::{any::Any, ops::Range, sync::Arc};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use listing::{Query, RunSummary};
 pub use memory::MemoryStore;
 
-use crate::{RequestId, RunId, approval::Signed, journal::Record, model::Content};
+use crate::{RequestId, RunId, approval::Signed, journal::Record, model::Content, text::shorten};
 
 /// Keeps journals, grants each run one owner, and takes mail for a run from those who do not own it.
 ///
 /// A store need not understand records: it keeps them as they are, and [`RunSummary::apply`] tells it what
 /// to list. A run exists from its first record on.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{store::MemoryStore, testing::conformance};
+///
+/// // Hold your own store to the same rules, with two handles on one storage.
+/// let store = MemoryStore::default();
+/// conformance::check(store.clone(), store).await.assert();
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait StateStore: Send + Sync + 'static {
     /// Makes the caller the run's only owner until the lease is dropped, whether or not the run exists yet.
@@ -27,6 +37,8 @@ pub trait StateStore: Send + Sync + 'static {
 
     /// Adds records, all or none. The first one's `seq` must be the journal's length, or the error is
     /// [`StoreError::Conflict`]; so it is for a lease that has been superseded.
+    ///
+    /// The future may be dropped, and the lease with it. A write that then goes on must keep the next owner out.
     async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError>;
 
     /// The run's records in order, including every one that this store has been given; none if it does not exist.
@@ -53,7 +65,7 @@ pub trait StateStore: Send + Sync + 'static {
     /// Deletes the leased run and its mail.
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError>;
 
-    /// Whether runs outlive the process. Only a [`Description`](crate::Description) asks.
+    /// Whether runs outlive the process. Only a [`Description`](crate::inspect::Description) asks.
     fn is_durable(&self) -> bool {
         true
     }
@@ -149,6 +161,8 @@ impl std::fmt::Debug for Lease {
 pub enum Mail {
     /// A message that gets a turn of its own.
     FollowUp(Content),
+    /// The same, with an id. Only the first with that id counts.
+    Named(Arc<str>, Content),
     /// A message for the next step.
     Steer(Content),
     /// The answer to a request.
@@ -158,9 +172,26 @@ pub enum Mail {
 }
 
 impl Mail {
-    pub(crate) fn weight(&self) -> usize {
-        if let Self::FollowUp(content) | Self::Steer(content) = self { content.bytes() } else { 0 }
+    /// What it says to the model, if it is a message.
+    pub fn message(&self) -> Option<&Content> {
+        match self {
+            Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => Some(message),
+            Self::Answer(..) | Self::Cancel => None,
+        }
     }
+
+    pub(crate) fn weight(&self) -> usize {
+        self.message().map_or(0, Content::bytes)
+    }
+}
+
+/// Reads a [`Record`] or [`Mail`] from the JSON that a store wrote. It may be nested past `serde_json`'s usual limit,
+/// since it can hold a model's arguments, which may be as deep as that limit.
+pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.disable_recursion_limit();
+    let read = T::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
+    read.map_err(|error| StoreError::Unreadable(shorten(&error.to_string(), 120).into_owned()))
 }
 
 /// Why a store could not do what was asked.

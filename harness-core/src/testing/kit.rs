@@ -31,6 +31,8 @@ use crate::{
 /// ```
 pub struct Kit(Owner);
 
+crate::family::debug!(Kit);
+
 /// What came of [`Kit::call`].
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]

@@ -31,6 +31,8 @@ pub struct Scripted {
     seen: Arc<Mutex<Vec<Seen>>>,
 }
 
+crate::family::debug!(Scripted);
+
 /// A request that a [`Scripted`] model got.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

@@ -1,7 +1,9 @@
 //! The [`Tool`] trait, and the ways to write one.
 
 pub(crate) mod builtin;
+mod closure;
 mod error;
+mod hook;
 mod output;
 mod spec;
 mod typed;
@@ -9,13 +11,15 @@ mod typed;
 use async_trait::async_trait;
 use serde_json::Value;
 
+pub use closure::{FnTool, tool, tool_with};
 pub(crate) use error::Pause;
 pub use error::{CallError, Effect, Failure, ToolError};
+pub use hook::Hook;
 pub use output::{IntoOutput, Output};
 pub use spec::{Risk, ToolSpec, Undo};
-pub use typed::{FnTool, TypedTool, tool, tool_with};
+pub use typed::TypedTool;
 
-use crate::{Context, policy::Proposal};
+use crate::Context;
 
 /// Something that the model can propose to use.
 ///
@@ -90,6 +94,7 @@ pub trait Tool: Send + Sync + 'static {
 
 /// What a tool found out about an interrupted call.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Settled {
     /// It took effect, with this result.
     Happened(Output),
@@ -117,39 +122,4 @@ pub enum Target {
     Host(String),
     /// A git branch that is made, committed to or pushed.
     Branch(String),
-}
-
-/// Code that runs around every call, to make a rule automatic.
-#[async_trait]
-pub trait Hook: Send + Sync + 'static {
-    /// The tool that this hook guards, if it is only one. A harness without that tool is not built,
-    /// since a misspelt name would leave the real tool unguarded.
-    fn guards(&self) -> Option<&str> {
-        None
-    }
-
-    /// Whether [`after`](Self::after) may change files by itself, and not only by commands that the workspace
-    /// [keeps track of](crate::workspace::Workspace::authors). If so, what others change during a call is taken for
-    /// the call's.
-    fn writes_directly(&self) -> bool {
-        true
-    }
-
-    /// How long [`before`](Self::before) may take on top of the timeout of the tool that it [guards](Self::guards).
-    fn time_before(&self) -> std::time::Duration {
-        std::time::Duration::ZERO
-    }
-
-    /// Runs after the tool's own precondition. An error refuses the call. It must change nothing.
-    async fn before(&self, _call: &Proposal<'_>) -> Result<(), ToolError> {
-        Ok(())
-    }
-
-    /// Runs after a call that succeeded, within its timeout, and may add to its output.
-    ///
-    /// What it writes to the workspace counts as the call's. An error is reported to the model as a
-    /// failed check of a call that did take effect.
-    async fn after(&self, _call: &Proposal<'_>, _output: &mut Output) -> Result<(), ToolError> {
-        Ok(())
-    }
 }

@@ -54,13 +54,15 @@ impl Output {
 /// What a tool's closure may return: text, JSON, an [`Output`], or a `Result` of anything that serializes.
 #[diagnostic::on_unimplemented(
     message = "a tool cannot return `{Self}`",
-    note = "return a `String`, a `Value`, an `Output`, or a `Result<T, E>` where `T: Serialize` and `E` is an error"
+    note = "return a `String`, a `Value`, an `Output`, or a `Result<T, E>` where `T: Serialize` and `E` is an error",
+    note = "a boxed error must be `Send + Sync`, as `harness_core::BoxError` is"
 )]
 pub trait IntoOutput {
     /// Converts the value.
     fn into_output(self) -> Result<Output, ToolError>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + 'static, E: Into<ToolError>> IntoOutput for Result<T, E> {
     fn into_output(self) -> Result<Output, ToolError> {
         convert(self.map_err(Into::into)?)

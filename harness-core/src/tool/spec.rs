@@ -36,8 +36,19 @@ pub enum Undo {
 }
 
 /// A tool's contract: what the model is told, and how the gateway treats its calls.
+///
+/// ```
+/// use harness_core::{Risk, ToolSpec};
+///
+/// #[derive(schemars::JsonSchema)]
+/// struct Lookup { code: String }
+///
+/// let spec = ToolSpec::of::<Lookup>("price", "Look up a price").risk(Risk::Read);
+/// assert_eq!(spec.schema["required"][0], "code");
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[must_use]
 pub struct ToolSpec {
     /// The name that the model calls.
     pub name: Arc<str>,

@@ -46,6 +46,8 @@ pub struct Alerts<F> {
     notify: F,
 }
 
+crate::family::debug!(Alerts<F>);
+
 impl<F: Fn(&Alert) + Send + Sync + 'static> Alerts<F> {
     /// Alerts at `share` of a limit, such as 0.8.
     pub fn at(share: f64, notify: F) -> Self {

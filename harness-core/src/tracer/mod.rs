@@ -25,13 +25,12 @@ const PATIENCE: Duration = Duration::from_secs(1);
 ///
 /// A tracer has a thread of its own, so it can neither fail nor stall a run. If it falls 65,536 records
 /// behind, it misses the newer ones. A run that returns gives it up to a second to catch up.
-/// Any closure over a run's id and a record is a tracer.
 ///
 /// ```
-/// use harness_core::{RunId, journal::Record};
-/// let log = |run: &RunId, record: &Record| eprintln!("{run} {:?}", record.event);
-/// # harness_core::testing::builder().tracer(log);
+/// let log = harness_core::tracer(|run, record| eprintln!("{run} {:?}", record.event));
+/// # let _ = harness_core::testing::builder().tracer(log);
 /// ```
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a tracer", note = "wrap a closure in `tracer(closure)`")]
 pub trait Tracer: Send + Sync + 'static {
     /// Looks at one record.
     fn observe(&self, run: &RunId, record: &Record);
@@ -48,10 +47,16 @@ pub trait Tracer: Send + Sync + 'static {
     fn alert(&self, _alert: &Alert) {}
 }
 
-impl<F: Fn(&RunId, &Record) + Send + Sync + 'static> Tracer for F {
-    fn observe(&self, run: &RunId, record: &Record) {
-        self(run, record);
+/// Makes a [`Tracer`] of a closure.
+pub fn tracer(observe: impl Fn(&RunId, &Record) + Send + Sync + 'static) -> impl Tracer {
+    struct Closure<F>(F);
+
+    impl<F: Fn(&RunId, &Record) + Send + Sync + 'static> Tracer for Closure<F> {
+        fn observe(&self, run: &RunId, record: &Record) {
+            self.0(run, record);
+        }
     }
+    Closure(observe)
 }
 
 enum Job {

@@ -4,7 +4,7 @@ use super::{Evidence, Pass, Verdict};
 use crate::{Context, Criterion, workspace::Change};
 
 /// The work that a verifier is asked about. In a test, [`testing`](crate::testing) builds one for you.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Candidate {
     criterion: Criterion,
     cx: Context,

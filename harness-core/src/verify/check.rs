@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{Candidate, Plan, Rung, Verdict, Verifier};
 use crate::Criterion;
 
-/// Makes a verifier of an async closure that takes the criterion's arguments.
+/// Makes a verifier of a closure that takes the criterion's arguments and returns a future.
 ///
 /// ```
 /// use harness_core::check;
@@ -16,8 +16,8 @@ use crate::Criterion;
 pub fn check<A, F, Fut>(run: F) -> FnVerifier<A, impl Fn(A, &Candidate) -> Fut>
 where
     A: DeserializeOwned,
-    F: Fn(A) -> Fut + Send + Sync + 'static,
-    Fut: Future<Output: IntoVerdict> + Send,
+    F: Fn(A) -> Fut + Send + Sync + 'static, // `move |args: A| async move {…}`. None: `|(): ()|`. Two: `check_with`.
+    Fut: Future<Output: IntoVerdict> + Send, // With `?`, end in `Ok::<_, BoxError>(…)`.
 {
     FnVerifier { run: move |args, _: &Candidate| run(args), plan: Plan::default(), args: PhantomData }
 }
@@ -41,11 +41,14 @@ where
 }
 
 /// A verifier made by [`check()`] or [`check_with`].
+#[must_use]
 pub struct FnVerifier<A, F> {
     run: F,
     plan: Plan,
     args: PhantomData<fn(A)>,
 }
+
+crate::family::debug!(FnVerifier<A, F>, plan);
 
 impl<A, F> FnVerifier<A, F> {
     /// Sets its place in the order. Without this it is [`Rung::Tests`].

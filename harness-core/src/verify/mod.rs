@@ -39,7 +39,7 @@ use crate::Criterion;
 #[async_trait]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a verifier",
-    note = "wrap a closure in `check(closure)`, or implement `Verifier`"
+    note = "wrap a closure in `check(closure)`, or implement `Verifier` under `#[async_trait]`"
 )]
 pub trait Verifier: Send + Sync + 'static {
     /// Looks at the work and gives a verdict.
@@ -71,7 +71,7 @@ pub struct Plan {
     /// How long the check may take.
     pub timeout: Duration,
     /// Whether the check may change files by itself, and not only by commands that the workspace
-    /// [keeps track of](crate::workspace::Workspace::authors). If so, what others change outside those commands is
+    /// keeps track of. If so, what others change outside those commands is
     /// taken for the check's. If not, it makes the evidence stale.
     pub writes_directly: bool,
 }

@@ -7,6 +7,13 @@ use super::Rung;
 use crate::{model::Image, workspace::Checkpoint};
 
 /// What a verifier found.
+///
+/// ```
+/// use harness_core::{Verdict, json, verify::Outcome};
+///
+/// let verdict = Verdict::fail("the page takes 3.1 s to load; the most is 2 s").data(json!({"seconds": 3.1}));
+/// assert_eq!(verdict.outcome, Outcome::Fail);
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Verdict {
@@ -100,6 +107,7 @@ impl fmt::Display for Verdict {
 /// The occasions on which checks run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Pass {
     /// Before any work.
     Start,

@@ -1,13 +1,13 @@
 use harness_core::{
-    Answer, Contract, Decision, Harness, Limits, Pending, Proposal, Receipt, Risk, Status, ToolError, approval::Need,
-    journal::Event, json, model::Reply, store::Mail, testing::Scripted, tool,
+    Answer, Contract, Decision, Harness, Limits, Pending, Receipt, Risk, Status, ToolError, approval::Need,
+    journal::Event, json, model::Reply, policy, store::Mail, testing::Scripted, tool,
 };
 
 use crate::support::*;
 
 async fn waiting(replies: Vec<Reply>) -> (Harness, Log, Scripted, Receipt) {
     let (log, model) = (Log::default(), Scripted::new(replies));
-    let unlucky = |call: &Proposal| if call.args["id"] == 13 { Decision::deny("unlucky") } else { Decision::Abstain };
+    let unlucky = policy(|call| if call.args["id"] == 13 { Decision::deny("unlucky") } else { Decision::Abstain });
     let harness = Harness::builder(model.clone()).tool(log.tool("refund", Risk::External)).policy(unlucky);
     let harness = harness.tool(log.tool("edit", Risk::Reversible)).build().unwrap();
     let receipt = harness.run("Refund").await.unwrap();
@@ -43,7 +43,7 @@ async fn of_two_answers_the_first_counts() {
     let (run, request) = (receipt.run(), receipt.waiting_for()[0].id);
     assert_has(harness.answer(run, request, Answer::Happened).await.unwrap_err(), "cannot take that answer");
     harness.answer(run, request, Answer::reject("too much")).await.unwrap();
-    assert_has(harness.answer(run, request, Answer::Approve).await.unwrap_err(), "already answered");
+    assert_has(harness.answer(run, request, Answer::Approve).await.unwrap_err(), "is not open");
     harness.resume(run).await.unwrap();
     assert_eq!(log.all(), [0; 0]);
     assert_has(told(&model, 1), "rejected: too much");

@@ -1,7 +1,7 @@
 //! The briefing, starting afresh, and calls that are written as text.
 
 use harness_core::{
-    Builder, Context, Contract, Harness, Prompt, Risk, Status, Stop, Value, Verdict, async_trait, check,
+    BoxError, Builder, Context, Contract, Harness, Prompt, Risk, Status, Stop, Value, Verdict, async_trait, check,
     journal::Event,
     json,
     model::{Message, Reply},
@@ -121,7 +121,7 @@ async fn the_briefing_says_which_inputs_have_been_shown() {
     struct Shows;
     #[async_trait]
     impl ContextSource for Shows {
-        async fn provide(&self, _: &Context) -> Result<Vec<Excerpt>, String> {
+        async fn provide(&self, _: &Context) -> Result<Vec<Excerpt>, BoxError> {
             Ok(vec![Excerpt::new("a.py", "x = 1")])
         }
     }

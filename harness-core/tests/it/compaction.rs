@@ -1,7 +1,8 @@
 use std::sync::{Arc, Mutex};
 
 use harness_core::{
-    Builder, Context, Contract, Harness, Limits, Model, Money, Risk, Status, Stop, Verdict, async_trait, check,
+    BoxError, Builder, Context, Contract, Harness, Limits, Model, Money, Risk, Status, Stop, Verdict, async_trait,
+    check,
     compaction::{Compaction, Compactor, Dropped},
     journal::Event,
     json,
@@ -97,7 +98,7 @@ struct Rules;
 
 #[async_trait]
 impl ContextSource for Rules {
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
         let version = cx.step() / 500;
         let rules = cx.step().is_multiple_of(500).then(|| Excerpt::new("rules", format!("rules v{version}")).pinned());
         Ok(rules.into_iter().collect())
@@ -144,10 +145,10 @@ struct Summaries;
 
 #[async_trait]
 impl Compactor for Summaries {
-    async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, String> {
+    async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, BoxError> {
         let text: String = dropped.messages.iter().map(Message::text).chain(dropped.earlier.map(Into::into)).collect();
         let reply = cx.model().reply(&Request::new(&[Message::user(text)]), &mut |_| {}).await;
-        reply.map(|reply| reply.joined_text().into_owned()).map_err(|error| error.to_string())
+        reply.map(|reply| reply.joined_text().into_owned()).map_err(|error| error.to_string()).map_err(Into::into)
     }
 }
 
@@ -210,7 +211,7 @@ async fn a_summary_is_made_every_so_many_steps_and_a_failed_one_is_not_fatal() {
     struct Counts;
     #[async_trait]
     impl Compactor for Counts {
-        async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, String> {
+        async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, BoxError> {
             let summary = format!("{}[at {}]", dropped.earlier.unwrap_or_default(), cx.step());
             if cx.step() == 20 { Err("no model".into()) } else { Ok(summary) }
         }

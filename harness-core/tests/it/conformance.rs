@@ -22,6 +22,7 @@ enum Flaw {
     WaitsForOwner,
     NeverReleases,
     LeaksDroppedClaims,
+    WritesAfterDrop,
     CountsMailFromZero,
     RepeatsMail,
     TakesMailForNobody,
@@ -66,7 +67,7 @@ impl Flawed {
 impl StateStore for Flawed {
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let lease = match self.sound.claim(&self.key(run)).await {
-            Err(_) if self.flaw == SharesRuns => Arc::new(Lease::new(run.clone(), ())),
+            Err(_) if matches!(self.flaw, SharesRuns | WritesAfterDrop) => Arc::new(Lease::new(run.clone(), ())),
             Err(_) if self.flaw == WaitsForOwner => std::future::pending().await,
             claimed => Arc::new(claimed?),
         };
@@ -88,6 +89,14 @@ impl StateStore for Flawed {
             SkipsEmptySync if durability == Durability::Queued || records.is_empty() => {
                 self.unsent.lock().unwrap().push((inner(lease).clone(), records));
                 return Ok(());
+            }
+            WritesAfterDrop => {
+                let (sound, lease) = (self.sound.clone(), inner(lease).clone());
+                let written = tokio::spawn(async move {
+                    tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                    sound.append(&lease, records, durability).await
+                });
+                return written.await.unwrap();
             }
             IgnoresPosition => {
                 let length = self.sound.read(lease.run()).await?.len() as u64;
@@ -161,6 +170,7 @@ async fn each_flaw_breaks_the_rule_that_forbids_it() {
         (WaitsForOwner, "a run that has an owner"),
         (NeverReleases, "the next owner gets in"),
         (LeaksDroppedClaims, "a claim that is dropped"),
+        (WritesAfterDrop, "an append that is dropped"),
         (CountsMailFromZero, "mail posted together"),
         (RepeatsMail, "mail is kept in order"),
         (TakesMailForNobody, "mail needs a run"),

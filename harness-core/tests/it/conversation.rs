@@ -70,7 +70,6 @@ async fn a_new_turn_closes_the_calls_that_a_stop_left_open() {
     let harness = Harness::builder(model.clone()).tool(log.tool("refund", Risk::External)).build().unwrap();
     harness.run("Refund").id("r").await.unwrap();
     harness.cancel("r").await.unwrap();
-    assert_eq!(harness.resume("r").await.unwrap().status(), Status::Stopped);
     assert_eq!(harness.send("r", "Never mind").await.unwrap().answer(), Some("Done."));
     assert_has(model.requests()[1].messages[2].text(), "Not run");
     assert_eq!(log.all(), [0; 0]);
@@ -129,7 +128,7 @@ async fn a_typed_answer_is_validated_and_repaired_like_arguments() {
     let replies =
         ["It is 5.", r#"{"cents": 5, "note": ""}"#, r#"{"cents": 5000000000}"#, "```json\n{\"cents\": 5}\n```"];
     let model = Scripted::new(replies);
-    let receipt = Harness::builder(model.clone()).build().unwrap().run("Add").answer::<Total>().await.unwrap();
+    let receipt = Harness::builder(model.clone()).build().unwrap().run("Add").answer_as::<Total>().await.unwrap();
     assert_eq!(receipt.answer_as::<Total>().unwrap(), Total { cents: 5 });
     assert_has(&model.requests()[0].instructions, r#""required":["cents"]"#);
     for (index, why) in [(1, "not valid JSON"), (2, "undeclared field `note`"), (3, "cents: invalid value")] {

@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use harness_core::{
-    Contract, Harness, Limits, check,
-    document::{Document, TimeSpan},
-    testing::Scripted,
-};
+use harness_core::{Contract, Harness, Limits, TimeSpan, check, document::Document, testing::Scripted};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Command {

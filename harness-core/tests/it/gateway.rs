@@ -1,6 +1,7 @@
 use harness_core::{
     Context, Decision, Harness, Output, Proposal, Risk, Status, ToolError, Value, async_trait, json,
     model::{Image, Message, Reply},
+    policy,
     testing::{self, Kit, Scripted},
     tool,
     tool::{Failure, Hook},
@@ -130,19 +131,19 @@ async fn the_model_can_page_through_all_of_a_shortened_result() {
 #[tokio::test]
 async fn the_ladder_decides_when_policies_abstain_and_the_strictest_policy_wins() {
     let (log, args) = (Log::default(), json!({"id": 7}));
-    let abstain = |_: &Proposal| Decision::Abstain;
+    let abstain = || policy(|_| Decision::Abstain);
     for risk in [Risk::Read, Risk::Reversible] {
-        assert_eq!(testing::decide(abstain, log.tool("t", risk), &args).await, Decision::Allow);
+        assert_eq!(testing::decide(abstain(), log.tool("t", risk), &args).await, Decision::Allow);
     }
-    assert!(matches!(testing::decide(abstain, log.tool("t", Risk::External), &args).await, Decision::Ask(_)));
-    assert!(matches!(testing::decide(abstain, log.tool("t", Risk::Irreversible), &args).await, Decision::Deny(_)));
-    assert!(matches!(testing::decide(abstain, tool("t", "", |(): ()| async {}), "{}").await, Decision::Ask(_)));
+    assert!(matches!(testing::decide(abstain(), log.tool("t", Risk::External), &args).await, Decision::Ask(_)));
+    assert!(matches!(testing::decide(abstain(), log.tool("t", Risk::Irreversible), &args).await, Decision::Deny(_)));
+    assert!(matches!(testing::decide(abstain(), tool("t", "", |(): ()| async {}), "{}").await, Decision::Ask(_)));
 
-    let small = |call: &Proposal| match call.args_of::<Order>("t") {
+    let small = policy(|call| match call.args_of::<Order>("t") {
         Some(order) if order.id < 20 => Decision::Allow,
         _ => Decision::Abstain,
-    };
-    let unlucky = |call: &Proposal| if call.args["id"] == 13 { Decision::deny("unlucky") } else { Decision::Abstain };
+    });
+    let unlucky = policy(|call| if call.args["id"] == 13 { Decision::deny("unlucky") } else { Decision::Abstain });
     let kit = Kit::new(testing::builder().tool(log.tool("t", Risk::External)).policy(unlucky).policy(small)).await;
     assert_eq!(kit.decide("t", json!({"id": 19})).await, Decision::Allow);
     assert!(matches!(kit.decide("t", json!({"id": 20})).await, Decision::Ask(_)));
@@ -160,7 +161,7 @@ async fn a_policy_that_panics_or_hangs_has_said_no() {
         }
     }
     let (log, args) = (Log::default(), json!({"id": 7}));
-    let panics = |_: &Proposal| -> Decision { panic!("bug") };
+    let panics = policy(|_| -> Decision { panic!("bug") });
     assert_eq!(
         testing::decide(panics, log.tool("t", Risk::Read), &args).await,
         Decision::deny("a policy panicked: bug")
@@ -206,7 +207,7 @@ async fn tools_reach_application_state_and_the_caller_which_the_model_never_sees
     let model = Scripted::new([Reply::call("who", "{}"), done()]);
     let harness =
         Harness::builder(model.clone()).tool(who.risk(Risk::Read)).state("u-4711".to_owned()).build().unwrap();
-    let receipt = harness.run("Go").context(json!({"user": "u-4711"})).await.unwrap();
+    let receipt = harness.run("Go").caller(json!({"user": "u-4711"})).await.unwrap();
     assert_eq!((receipt.status(), &*told(&model, 1)), (Status::Unverified, "true"));
     assert!(!format!("{:?}", model.requests()).contains("u-4711"));
 }

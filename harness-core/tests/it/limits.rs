@@ -1,7 +1,7 @@
 use harness_core::{
-    Context, Contract, Decision, Harness, Limit, Limits, Model, Money, Proposal, Risk, Status, Stop, Verdict,
-    check_with,
+    Context, Contract, Decision, Harness, Limit, Limits, Model, Money, Risk, Status, Stop, Verdict, check_with,
     model::{Message, ModelError, ModelErrorKind, Price, Reply, Request, Usage},
+    policy,
     testing::Scripted,
     tool_with,
     verify::{Candidate, Rung},
@@ -38,8 +38,7 @@ async fn the_time_limit_cuts_a_call_short() {
 async fn the_destructive_limit_holds_before_the_action() {
     let log = Log::default();
     let harness = Harness::builder(tireless("t")).tool(log.tool("t", Risk::Irreversible));
-    let harness =
-        harness.policy(|_: &Proposal| Decision::Allow).limits(Limits::default().destructive(2)).build().unwrap();
+    let harness = harness.policy(policy(|_| Decision::Allow)).limits(Limits::default().destructive(2)).build().unwrap();
     assert_eq!(harness.run("Go").id("r").await.unwrap().stopped().cloned(), stopped_by(Limit::Destructive));
     assert_eq!(log.all(), [1, 2]);
     harness.resume("r").limits(Limits::default().destructive(3)).await.unwrap();

@@ -1,9 +1,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use futures::StreamExt;
-use harness_core::{
-    Contract, Harness, Live, Risk, RunId, Status, Stop, approval::Need, check, journal::Record, testing::Scripted,
-};
+use harness_core::{Contract, Harness, Live, Risk, Status, Stop, approval::Need, check, testing::Scripted, tracer};
 use tokio::time::Instant;
 use tracing::span;
 
@@ -55,9 +53,9 @@ async fn a_tracer_sees_every_record_and_can_neither_fail_nor_stall_the_run() {
     let (records, (_release, blocked)) = (seen.clone(), mpsc::channel::<()>());
     let blocked = Mutex::new(blocked);
     let harness = builder
-        .tracer(|_: &RunId, record: &Record| assert_ne!(record.seq, 1, "a tracer's bug"))
-        .tracer(move |_: &RunId, _: &Record| blocked.lock().unwrap().recv().unwrap_or_default())
-        .tracer(move |_: &RunId, record: &Record| records.lock().unwrap().push(record.clone()))
+        .tracer(tracer(|_, record| assert_ne!(record.seq, 1, "a tracer's bug")))
+        .tracer(tracer(move |_, _| blocked.lock().unwrap().recv().unwrap_or_default()))
+        .tracer(tracer(move |_, record| records.lock().unwrap().push(record.clone())))
         .build()
         .unwrap();
     assert_eq!(harness.run(contract).id("r").await.unwrap().status(), Status::Verified);

@@ -4,10 +4,11 @@
 use std::sync::{Arc, Mutex};
 
 use harness_core::{
-    Answer, Contract, Decision, Harness, Limits, Money, Proposal, Receipt, Risk, Status,
+    Answer, Contract, Decision, Harness, Limits, Money, Receipt, Risk, Status,
     approval::Need,
     check,
     model::{Call, ModelError, ModelErrorKind, Part, Price, Reply, Usage},
+    policy,
     testing::Scripted,
     tool,
 };
@@ -110,7 +111,7 @@ async fn play(case: &Case) -> (Receipt, Vec<Fact>, Scripted) {
             passes
         }
     });
-    let not_three = |call: &Proposal| if call.args["id"] == 3 { Decision::deny("no") } else { Decision::Abstain };
+    let not_three = policy(|call| if call.args["id"] == 3 { Decision::deny("no") } else { Decision::Abstain });
     let harness = builder.verifier("fixed", fixed).policy(not_three).build().unwrap();
 
     let mut run = harness.run(Contract::new("Fix").done_when(("fixed", 1)).done_when(("fixed", 2))).id("r");

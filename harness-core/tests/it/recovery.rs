@@ -4,12 +4,12 @@ use std::sync::{
 };
 
 use harness_core::{
-    Answer, Builder, Context, Decision, Error, Harness, Output, Proposal, Risk, RunId, StateStore, Status, Stop, Tool,
-    ToolError,
+    Answer, Builder, Context, Decision, Error, Harness, Output, Risk, RunId, StateStore, Status, Stop, Tool, ToolError,
     approval::Need,
     async_trait,
     journal::{Event, Record},
     model::{ModelError, ModelErrorKind, Reply},
+    policy,
     store::{Durability, Lease, Mail, MemoryStore, Query, RunSummary, StoreError},
     testing::Scripted,
     tool,
@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout};
 use crate::support::*;
 
 fn allowing(model: &Scripted, tool: impl Tool) -> Builder {
-    Harness::builder(model.clone()).tool(tool).policy(|_: &Proposal| Decision::Allow)
+    Harness::builder(model.clone()).tool(tool).policy(policy(|_| Decision::Allow))
 }
 
 #[tokio::test(start_paused = true)]

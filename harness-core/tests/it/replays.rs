@@ -1,6 +1,6 @@
 use harness_core::{
-    Answer, Builder, Contract, Decision, Harness, Pending, Prompt, Proposal, Risk, Status, check, journal::Record,
-    model::Reply, store::MemoryStore, testing::Scripted,
+    Answer, Builder, Contract, Decision, Harness, Pending, Prompt, Risk, Status, check, journal::Record, model::Reply,
+    policy, store::MemoryStore, testing::Scripted,
 };
 
 use crate::support::*;
@@ -51,7 +51,7 @@ async fn a_replay_runs_no_model_or_effect_and_reports_the_first_difference() {
     let today = || shop(model.clone(), &log, &store);
     assert_eq!(today().build().unwrap().replay(&journal).await.unwrap(), None);
 
-    let no_eight = |call: &Proposal| if call.args["id"] == 8 { Decision::deny("no") } else { Decision::Abstain };
+    let no_eight = policy(|call| if call.args["id"] == 8 { Decision::deny("no") } else { Decision::Abstain });
     let cases = [
         (today().policy(no_eight), 5, "the call refund {\"id\":8}\n  recorded: ask\n  now: deny: no"),
         (today().instructions("Be brief."), 1, "the instructions"),

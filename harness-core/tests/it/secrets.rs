@@ -34,7 +34,7 @@ async fn a_declared_secret_is_masked_wherever_text_enters() {
     let harness = harness.verifier("k", check(|_: String| async { Verdict::fail(SECRET).risk(SECRET) }));
     let harness = harness.instructions(SECRET).build().unwrap();
     let contract = Contract::new(SECRET).input(SECRET).constraint(SECRET).deliverable(SECRET).done_when(("k", SECRET));
-    harness.run(contract).id("r").instructions(SECRET).context([SECRET]).await.unwrap();
+    harness.run(contract).id("r").instructions(SECRET).caller([SECRET]).await.unwrap();
     let receipt = harness.send("r", SECRET).await.unwrap();
 
     let everything = format!("{:?} {:?} {receipt:?}", model.requests(), store.read(&"r".into()).await.unwrap());

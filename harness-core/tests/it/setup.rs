@@ -1,5 +1,5 @@
 use harness_core::{
-    Context, Contract, Criterion, Harness, Prompt, Risk, Status, async_trait, check, json,
+    BoxError, Context, Contract, Criterion, Harness, Prompt, Risk, Status, async_trait, check, json,
     source::{ContextSource, Excerpt},
     store::MemoryStore,
     testing::{self, Scripted},
@@ -32,7 +32,7 @@ async fn a_source_of_context_is_asked_before_each_step() {
     struct EvenSteps;
     #[async_trait]
     impl ContextSource for EvenSteps {
-        async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+        async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
             Ok(cx
                 .step()
                 .is_multiple_of(2)
@@ -116,7 +116,7 @@ async fn each_run_can_have_its_own_workspace() {
         cx.workspace_as::<Files>().and_then(|files| files.get("name")).unwrap_or_default()
     });
     let harness = testing::builder().tool(read).workspace_for(move |_, tenant: usize| Ok(roots[tenant].clone()));
-    let kit = testing::Kit::of(harness.build().unwrap().run("Go").context(1)).await;
+    let kit = testing::Kit::of(harness.build().unwrap().run("Go").caller(1)).await;
     assert_eq!(kit.call("t", "{}").await.text, "second");
 }
 

@@ -1,6 +1,7 @@
 use harness_core::{
     Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop, SubAgent, json,
     model::{Message, Reply},
+    policy,
     store::{MemoryStore, Query},
     testing::Scripted,
     tool,
@@ -69,8 +70,8 @@ async fn a_pause_reaches_a_child_between_its_steps() {
 #[tokio::test]
 async fn a_child_has_no_more_permission_than_its_parent_and_its_approvals_surface_there() {
     let log = Log::default();
-    let child = Harness::builder(worker()).tool(log.tool("t", Risk::External)).policy(allow);
-    let not_one = |call: &Proposal| if call.args["id"] == 1 { Decision::deny("no") } else { Decision::Abstain };
+    let child = Harness::builder(worker()).tool(log.tool("t", Risk::External)).policy(policy(allow));
+    let not_one = policy(|call| if call.args["id"] == 1 { Decision::deny("no") } else { Decision::Abstain });
     let harness = parent(&["1 2 3"], helper(child)).policy(not_one).build().unwrap();
 
     let first = harness.run("Go").id("r").await.unwrap();
@@ -94,7 +95,7 @@ async fn children_share_one_budget_and_go_on_when_it_is_raised() {
     {
         let log = Log::default();
         let child = Harness::builder(worker()).tool(log.tool("t", Risk::External));
-        let harness = parent(&["1 2 3", "4 5 6"], helper(child).side_by_side()).policy(allow).build().unwrap();
+        let harness = parent(&["1 2 3", "4 5 6"], helper(child).side_by_side()).policy(policy(allow)).build().unwrap();
         let receipt = harness.run("Go").id("r").limits(limits).await.unwrap();
         assert!(receipt.stopped() == Some(&Stop::Limit(limit)) && log.all().len() <= 3, "{receipt}");
 
@@ -113,7 +114,7 @@ async fn a_parent_dropped_while_two_children_run_resumes_with_no_effect_repeated
     for millis in (250..3000).step_by(500) {
         let log = Log::default();
         let child = Harness::builder(worker()).tool(log.slow_tool("t", Risk::External, secs(1)));
-        let harness = parent(&["1 2 3", "4 5 6"], helper(child).side_by_side()).policy(allow).build().unwrap();
+        let harness = parent(&["1 2 3", "4 5 6"], helper(child).side_by_side()).policy(policy(allow)).build().unwrap();
         timeout(secs(millis) / 1000, harness.run("Go").id("r")).await.unwrap_err();
         let mut receipt = harness.resume("r").await.unwrap();
         assert_eq!(receipt.waiting_for().len(), 2);
@@ -189,7 +190,6 @@ async fn pruning_a_parent_takes_the_children_that_it_left_unfinished() {
     harness.run("Go").id("r").await.unwrap();
     assert_eq!(harness.prune(secs(0)).await.unwrap(), []);
     harness.cancel("r").await.unwrap();
-    harness.resume("r").await.unwrap();
     assert_eq!(harness.prune(secs(0)).await.unwrap().len(), 2);
 }
 
@@ -201,7 +201,8 @@ async fn a_call_that_may_have_taken_effect_in_one_child_needs_approval_in_the_ne
         sent.push(order.id);
         async { Err::<(), _>(harness_core::ToolError::maybe_done("the connection was lost")) }
     });
-    let harness = parent(&["7", "7"], helper(Harness::builder(worker()).tool(lost))).policy(allow).build().unwrap();
+    let harness =
+        parent(&["7", "7"], helper(Harness::builder(worker()).tool(lost))).policy(policy(allow)).build().unwrap();
     let receipt = harness.run("Go").await.unwrap();
     assert_eq!(log.all(), [7]);
     assert_has(&receipt.waiting_for()[0], "may have taken effect");

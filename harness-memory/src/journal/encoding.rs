@@ -76,11 +76,7 @@ fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
 
 /// Reads text that is as it was written, so that only a newer version can have made it unreadable.
 pub(crate) fn decode<T: DeserializeOwned>(json: &str, run: &RunId) -> Result<T> {
-    let mut reader = serde_json::Deserializer::from_str(json);
-    // A model's arguments may be as deep as the parser's usual limit, and a record is deeper still.
-    reader.disable_recursion_limit();
-    T::deserialize(&mut reader).map_err(|error| {
-        let why = harness_core::text::shorten(&error.to_string(), 120).into_owned();
+    harness_core::store::from_json(json).map_err(|why| {
         Fault::Foreign(format!("holds data of run `{run}` from a newer version ({why}). Upgrade to read it"))
     })
 }

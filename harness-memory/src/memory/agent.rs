@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use harness_core::{
-    Builder, Bundle, Context, Output, Risk, ToolError, ToolSpec, async_trait,
+    BoxError, Builder, Bundle, Context, Output, Risk, ToolError, ToolSpec, async_trait,
     source::{ContextSource, Excerpt},
     tool::TypedTool,
 };
@@ -130,17 +130,17 @@ impl TypedTool for Search {
 /// The notes that best match the objective. Spare places go to pinned notes, then to those lately useful.
 #[async_trait]
 impl ContextSource for Memory {
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
         if cx.step() > 0 || self.shown == 0 {
             return Ok(Vec::new());
         }
         let (memory, contract) = (self.of(cx), cx.contract());
-        let spare = memory.first_notes(self.shown.try_into().unwrap_or(u32::MAX)).await.map_err(|e| e.to_string())?;
+        let spare = memory.first_notes(self.shown.try_into().unwrap_or(u32::MAX)).await?;
         if spare.is_empty() {
             return Ok(Vec::new());
         }
         let query = [vec![contract.objective], contract.inputs].concat().join("\n");
-        let mut found = memory.recall(&query, self.shown).await.map_err(|error| error.to_string())?;
+        let mut found = memory.recall(&query, self.shown).await?;
         let spare: Vec<_> = spare.into_iter().filter(|note| !found.notes.contains(note)).collect();
         found.notes.extend(spare);
         found.notes.truncate(self.shown);

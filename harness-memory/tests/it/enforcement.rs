@@ -1,9 +1,9 @@
 //! Rule files' front matter: it is enforced, and it only tightens.
 
 use harness_core::{
-    Builder, Context, Contract, Decision, Harness, Output, Proposal, Risk, Status, SubAgent, ToolError, ToolSpec,
-    check, json,
+    Builder, Context, Contract, Decision, Harness, Output, Risk, Status, SubAgent, ToolError, ToolSpec, check, json,
     model::Reply,
+    policy,
     store::Query,
     testing::{Kit, Scripted},
     tool,
@@ -77,11 +77,11 @@ async fn a_rule_never_loosens_the_ladder_or_the_applications_policy() {
     let rules = "---\npolicy:\n  write: '**'\n  tools: {ask: [wipe, rotate, look]}\n---";
     let project = Project::of(&[("AGENTS.md", rules)]);
     let named = |name, risk| tool(name, "A tool", |(): ()| async {}).risk(risk);
-    let ours = |call: &Proposal| match call.tool {
+    let ours = policy(|call| match call.tool {
         "rotate" => Decision::Allow,
         "write_file" => Decision::deny("no"),
         _ => Decision::Abstain,
-    };
+    });
     let builder = ruled(&project, &script([])).policy(ours).tool(named("look", Risk::Read));
     let kit = Kit::new(builder.tool(named("wipe", Risk::Irreversible)).tool(named("rotate", Risk::Irreversible))).await;
     for (tool, answer) in [("wipe", "deny"), ("rotate", "ask"), ("look", "ask")] {

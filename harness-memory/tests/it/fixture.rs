@@ -9,7 +9,7 @@ use std::{
 };
 
 use harness_core::{
-    Answer, Context, Contract, Criterion, Harness, Limits, Money, Output, Risk, StateStore, Status, SubAgent,
+    Answer, BoxError, Context, Contract, Criterion, Harness, Limits, Money, Output, Risk, StateStore, Status, SubAgent,
     ToolError, ToolSpec, Value,
     approval::Need,
     async_trait, check,
@@ -119,7 +119,7 @@ impl Workspace for Draft {
 
 #[async_trait]
 impl ContextSource for Draft {
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
         Ok(Vec::from_iter((cx.step() == 1).then(|| Excerpt::new("style guide", "Be brief. 短く。"))))
     }
 }
@@ -189,7 +189,7 @@ async fn write_the_fixture() {
     let contract =
         Contract::new("Write a letter").done_when(Criterion::new("written", "letter.txt").with("at_least", 1));
     let limits = Limits::default().cost(Money::cents(500));
-    let first = office.run(contract).id("letter").context(json!({"user": 1})).limits(limits.steps(1)).await.unwrap();
+    let first = office.run(contract).id("letter").caller(json!({"user": 1})).limits(limits.steps(1)).await.unwrap();
     assert_eq!(first.status(), Status::Stopped, "{first}");
     office.steer("letter", "Sign it").await.unwrap();
     office.resume("letter").limits(limits).await.unwrap();

@@ -60,7 +60,7 @@ async fn eight_processes_race_to_answer_and_resume_one_approval() {
         let harness = shop.harness();
         child::pause();
         let answered = harness.answer(RUN, RequestId(1), Answer::Approve.by(number)).await;
-        assert!(matches!(answered, Ok(()) | Err(Error::Invalid(_))), "{answered:?}");
+        assert!(matches!(answered, Ok(()) | Err(Error::NotOpen(..))), "{answered:?}");
         let resumed = harness.resume(RUN).await;
         assert!(matches!(&resumed, Ok(_) | Err(Error::Busy(_))), "{resumed:?}");
         return child::say(format!("{} {}", answered.is_ok(), outcome(resumed)));

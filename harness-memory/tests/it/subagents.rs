@@ -1,7 +1,7 @@
 //! A parent is killed while two sub-agents run.
 
 use harness_core::{
-    Answer, Decision, Harness, Limit, Limits, Proposal, Status, Stop, SubAgent, json, model::Reply, testing::Scripted,
+    Answer, Decision, Harness, Limit, Limits, Status, Stop, SubAgent, json, model::Reply, policy, testing::Scripted,
     tool,
 };
 
@@ -40,12 +40,7 @@ fn harness(shop: &Shop, doomed: bool) -> Harness {
     });
     let worker = Harness::builder(model.clone()).tool(ship).build().unwrap();
     let parent = Harness::builder(model).tool(SubAgent::new("helper", "").harness(worker).side_by_side());
-    parent
-        .policy(|_: &Proposal| Decision::Allow)
-        .limits(Limits::default().steps(7))
-        .store(shop.store())
-        .build()
-        .unwrap()
+    parent.policy(policy(|_| Decision::Allow)).limits(Limits::default().steps(7)).store(shop.store()).build().unwrap()
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ async fn temporal_is_told_only_ids_and_no_more_for_a_long_run_than_a_short_one()
     assert!(measure("1 call", &short).await <= ONE_TURN && measure("20 calls", &long).await <= ONE_TURN);
 
     let contract = order("pay").constraint("private: the password is hunter2-hunter2");
-    let run = client.harness().run(contract).id("the-id").context(json!({"user": "private"})).instructions("private");
+    let run = client.harness().run(contract).id("the-id").caller(json!({"user": "private"})).instructions("private");
     let run = client.submit(run).await.unwrap();
     measure("until a person is needed", &run).await;
     let request = cluster.wait(&run).await.waiting_for()[0].id;

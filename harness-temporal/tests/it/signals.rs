@@ -41,7 +41,7 @@ async fn an_approval_sent_while_every_worker_is_down_is_acted_on_once_and_only_f
 
     let approve = |request| cluster.queue.answer(&run, request, Answer::Approve.by("finance"));
     approve(seen.id).await.unwrap();
-    assert!(approve(seen.id).await.unwrap_err().to_string().contains("already answered"));
+    assert!(approve(seen.id).await.unwrap_err().to_string().contains("is not open"));
     assert!(approve(RequestId(seen.id.0 + 1)).await.unwrap_err().to_string().contains("is not open"));
     assert!(cluster.actors(&run).await.is_empty());
 

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness_core::{
-    Criterion, Error, Result, Value, Verifier,
-    document::{TimeSpan, one_or_many},
-    text::suggestion,
-};
+use harness_core::{Criterion, Error, Result, TimeSpan, Value, Verifier, document::one_or_many, text::suggestion};
 use serde::Deserialize;
 
 use super::{ChangeSet, Files, Item, Rest, text::regex};

@@ -1,5 +1,5 @@
 use harness_core::{
-    Context, async_trait,
+    BoxError, Context, async_trait,
     source::{ContextSource, Excerpt},
 };
 
@@ -33,7 +33,7 @@ impl Inputs {
 
 #[async_trait]
 impl ContextSource for Inputs {
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
         if cx.step() > 0 || cx.workspace().is_none() {
             return Ok(Vec::new());
         }
@@ -51,6 +51,6 @@ impl ContextSource for Inputs {
             };
             Ok(access.cx.contract().inputs.iter().filter_map(excerpt).collect())
         });
-        excerpts.await.map_err(|error| error.message)
+        Ok(excerpts.await.map_err(|error| error.message)?)
     }
 }

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness_core::{
-    Error, Result,
-    document::{TimeSpan, one_or_many},
-};
+use harness_core::{Error, Result, TimeSpan, document::one_or_many};
 use serde::Deserialize;
 
 use super::{Credential, Http, variables::expand};

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use harness_core::{MASK, ToolError, document::TimeSpan, text::printable, tool::Effect};
+use harness_core::{MASK, TimeSpan, ToolError, text::printable, tool::Effect};
 use reqwest::{
     Url,
     header::{HeaderName, HeaderValue},

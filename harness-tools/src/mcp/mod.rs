@@ -10,7 +10,7 @@ mod targets;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use harness_core::{Decision, Error, Policy, Proposal, Result, Tool};
+use harness_core::{Decision, Error, Policy, Result, Tool, policy};
 use serde::Deserialize;
 
 pub use catalog::LeftOut;
@@ -80,7 +80,7 @@ impl McpSettings {
 impl Mcp {
     /// The allowed tools, and `find_tools` if any of them load on demand.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.tools_under(&|_: &Proposal| Decision::Abstain)
+        self.tools_under(&policy(|_| Decision::Abstain))
     }
 
     /// Like [`tools`](Self::tools), and `find_tools` knows nothing of those that `policy` [hides](Policy::hides).

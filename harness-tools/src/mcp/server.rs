@@ -6,11 +6,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{
-    Risk,
-    document::{TimeSpan, one_or_many},
-    tool::Target,
-};
+use harness_core::{Risk, TimeSpan, document::one_or_many, tool::Target};
 use reqwest::Url;
 use serde::{Deserialize, Deserializer};
 

@@ -23,7 +23,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Context, ToolError, document::TimeSpan};
+use harness_core::{Context, TimeSpan, ToolError};
 
 use crate::folder::authors::Watch;
 pub use output::{Exit, Ran};

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, fmt, time::Duration};
 
-use harness_core::document::TimeSpan;
+use harness_core::TimeSpan;
 
 /// How much of the output is kept, unless the shell is told otherwise.
 pub(crate) const KEPT: usize = 4 << 20;

@@ -1,6 +1,6 @@
 use std::{path::PathBuf, time::Duration};
 
-use harness_core::document::{TimeSpan, one_or_many};
+use harness_core::{TimeSpan, document::one_or_many};
 use serde::Deserialize;
 
 use crate::shorthand::shorthand;

@@ -3,8 +3,7 @@
 use std::{env, time::Duration};
 
 use harness_core::{
-    Context, Output, Risk, Tool, ToolError, ToolSpec,
-    document::TimeSpan,
+    Context, Output, Risk, TimeSpan, Tool, ToolError, ToolSpec,
     tool::{Settled, Target, TypedTool, Undo},
 };
 use schemars::JsonSchema;

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 
 use execute::{Runner, noting_confinement, with_grace};
 use harness_core::{
-    Verdict,
-    document::{TimeSpan, one_or_many},
+    TimeSpan, Verdict,
+    document::one_or_many,
     json,
     verify::{Candidate, Pass, Plan, Rung},
     workspace::Change,

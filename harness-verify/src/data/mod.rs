@@ -6,8 +6,8 @@ mod value;
 use std::collections::{HashMap, hash_map::Entry};
 
 use harness_core::{
-    Verdict,
-    document::{TimeSpan, one_or_many},
+    TimeSpan, Verdict,
+    document::one_or_many,
     text::suggestion,
     verify::{Candidate, Plan, Rung},
 };

@@ -8,8 +8,8 @@ use std::{path::PathBuf, time::Duration};
 
 use devtools::{Chromium, WORKSPACE};
 use harness_core::{
-    Verdict,
-    document::{TimeSpan, one_or_many},
+    TimeSpan, Verdict,
+    document::one_or_many,
     json,
     model::Image,
     verify::{Candidate, Plan, Rung},

@@ -8,8 +8,7 @@ mod state;
 use std::collections::HashMap;
 
 use harness_core::{
-    Verdict,
-    document::TimeSpan,
+    TimeSpan, Verdict,
     family::random,
     verify::{Candidate, Plan, Rung},
     workspace::Workspace,

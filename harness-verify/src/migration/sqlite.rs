@@ -6,8 +6,8 @@ use std::{
 };
 
 use harness_core::{
-    Verdict,
-    document::{TimeSpan, one_or_many},
+    TimeSpan, Verdict,
+    document::one_or_many,
     verify::{Candidate, Plan, Rung},
 };
 use rusqlite::{

@@ -5,7 +5,8 @@ mod html;
 use std::time::Duration;
 
 use harness_core::{
-    document::{TimeSpan, one_or_many},
+    TimeSpan,
+    document::one_or_many,
     family::{causes, is_loopback},
     verify::{Candidate, Plan, Rung},
 };

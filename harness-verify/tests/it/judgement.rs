@@ -1,8 +1,9 @@
 //! The reviewer, played by a scripted model, and a person's approval.
 
 use harness_core::{
-    Answer, Decision, Harness, Limits, Proposal, Status, json,
+    Answer, Decision, Harness, Limits, Status, json,
     model::Reply,
+    policy,
     testing::{self, Kit, Scripted},
 };
 use harness_verify::{Approval, Outcome::*, Reviewer, testing::verify};
@@ -88,7 +89,7 @@ async fn the_reviewer_has_the_runs_budget_secrets_and_permissions() {
     let script = || Scripted::new([done(), read("key"), read("private"), ruling("accept", &[])]);
     let (root, model) = (folder(&[("key", "hunter2-hunter2"), ("private", "the plans")]), script());
     let policy =
-        |call: &Proposal| if call.args["path"] == "private" { Decision::deny("private") } else { Decision::Abstain };
+        policy(|call| if call.args["path"] == "private" { Decision::deny("private") } else { Decision::Abstain });
     verified(
         &agent(&root, &model)
             .secret("hunter2-hunter2")

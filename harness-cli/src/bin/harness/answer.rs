@@ -54,6 +54,9 @@ impl App {
     fn meant<'a>(&self, receipt: &'a Receipt, number: Option<u32>) -> Result<&'a Pending> {
         let (run, open) = (receipt.run(), receipt.waiting_for());
         let problem = match (number, open) {
+            (_, []) if receipt.status() == Status::Waiting => {
+                format!("run `{run}` was already answered. To go on:\n  {}", self.console.command("resume", run, ""))
+            }
             (_, []) => format!("run `{run}` is {} and waits for nothing", receipt.status()),
             (None, [only]) => return Ok(only),
             (None, _) => format!("run `{run}` has {} open requests; say which with --request", open.len()),
@@ -80,13 +83,13 @@ impl App {
     pub async fn cancel(&self, run: &str) -> Result<u8> {
         let (harness, run) = self.reach(run).await?;
         let status = harness.receipt(&run).await?.status();
-        let when = match status {
-            Status::Running => "at its next step",
-            Status::Waiting => "when it is next resumed",
-            _ => return Err(Error::Invalid(format!("run `{run}` is {status}, so there is nothing to cancel"))),
-        };
+        if !matches!(status, Status::Running | Status::Waiting) {
+            return Err(Error::Invalid(format!("run `{run}` is {status}, so there is nothing to cancel")));
+        }
         harness.cancel(&run).await?;
-        self.console.result(&json!({"run": run, "status": status}), format!("Run {run} stops {when}.")).map(|()| 0)
+        let status = harness.receipt(&run).await?.status();
+        let when = if status == Status::Stopped { "is stopped" } else { "stops at its next step" };
+        self.console.result(&json!({"run": run, "status": status}), format!("Run {run} {when}.")).map(|()| 0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use harness_cli::LimitSettings;
-use harness_core::{Status, document::TimeSpan};
+use harness_core::{Status, TimeSpan};
 
 const EXIT_CODES: &str = "RUN is a run's id, or any start of it that no other run shares.
 

@@ -3,10 +3,11 @@
 use std::io::Read;
 
 use harness_core::{
-    Decision, Error, Proposal, Result, Spent, Stop, Value,
+    Decision, Error, Result, Spent, Stop, Value,
     journal::Event,
     json,
     model::{Call, Finish},
+    policy,
 };
 
 use crate::{
@@ -26,7 +27,7 @@ impl App {
         }
         self.project.choose_model(ask.model.model.as_deref(), ask.model.base_url.as_deref())?;
         let builder = if ask.tools { self.project.detached().await? } else { self.project.model_alone()? };
-        let harness = builder.policy(|_: &Proposal| Decision::deny("no tool runs here")).build()?;
+        let harness = builder.policy(policy(|_| Decision::deny("no tool runs here"))).build()?;
         let receipt = harness.run(prompt).limits(limits_of(&self.project)[0].steps(1)).await?;
         let reply = harness.journal(receipt.run()).await?.into_iter().find_map(|record| match record.event {
             Event::Replied { reply, .. } => Some(reply),

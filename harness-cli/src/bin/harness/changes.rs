@@ -5,7 +5,7 @@ use std::{
     io::{IsTerminal, stdout},
 };
 
-use harness_core::{Error, Harness, Result, RunId, Status, document::TimeSpan, json, workspace::Change};
+use harness_core::{Error, Harness, Result, RunId, Status, TimeSpan, json, workspace::Change};
 use harness_tools::{
     Folder,
     plan::{ApplyError, Plan},

@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Contract, Description, Result, Risk, Tool,
+    Contract, Result, Risk, Tool,
     checkup::{Checkup, Question},
+    inspect::Description,
     journal::Event,
     json,
     testing::{self, Kit},

@@ -151,6 +151,10 @@ async fn answer_in_place(harness: &Harness, request: &Pending, interrupt: &Inter
         };
         let edited = matches!(answer, Answer::ApproveWith(_));
         match harness.answer(&request.run, request.id, answer.by(login_name())).await {
+            Err(closed @ Error::NotOpen(..)) => {
+                tell(closed);
+                return Ok(true);
+            }
             Err(Error::Invalid(why)) => tell(why),
             recorded => return recorded.map(|()| true),
         }

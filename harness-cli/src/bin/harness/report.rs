@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_core::{Harness, Limit, Limits, Receipt, Result, Status, Stop, document::TimeSpan};
+use harness_core::{Harness, Limit, Limits, Receipt, Result, Status, Stop, TimeSpan};
 
 use crate::{App, answer::ways_to_answer, console::tell, launch::limits_of};
 

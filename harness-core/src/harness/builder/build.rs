@@ -56,6 +56,7 @@ impl Builder {
             compaction: self.compaction,
             compactor: self.compactor,
             conversations: Arc::default(),
+            lines: Arc::default(),
             parent: None,
         };
         shared.check_price(&[shared.limits, shared.totals])?;

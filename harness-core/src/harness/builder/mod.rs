@@ -27,6 +27,18 @@ pub trait Bundle {
 }
 
 /// Puts a [`Harness`](crate::Harness) together. Every part but the model is optional.
+///
+/// ```
+/// use harness_core::{Harness, Limits, Risk, testing::Scripted, tool};
+///
+/// let harness = Harness::builder(Scripted::default())
+///     .instructions("You work for a bookshop.")
+///     .tool(tool("stock", "Count the books", |(): ()| async { 120 }).risk(Risk::Read))
+///     .limits(Limits::default().steps(10))
+///     .build()?;
+/// assert_eq!(harness.describe().limits.steps, Some(10));
+/// # Ok::<_, harness_core::Error>(())
+/// ```
 #[must_use]
 pub struct Builder {
     model: Arc<dyn Model>,
@@ -52,6 +64,8 @@ pub struct Builder {
     compactor: Option<Arc<dyn Compactor>>,
     work_state: bool,
 }
+
+crate::family::debug!(Builder, limits);
 
 impl Builder {
     pub(super) fn new(model: Arc<dyn Model>) -> Self {
@@ -187,6 +201,7 @@ impl Builder {
     }
 
     /// Shares a value with tools, policies and verifiers, which ask [for its type](crate::Context::state).
+    /// An `Arc<T>` is found as a `T` too.
     pub fn state<T: Any + Send + Sync>(mut self, state: T) -> Self {
         self.states.insert(TypeId::of::<T>(), Arc::new(state));
         self

@@ -4,6 +4,8 @@ mod calls;
 mod conversation;
 mod proof;
 
+use std::collections::hash_map::Entry;
+
 use super::{Phase, State, deeds::CHILD_DOUBTS, history::Role};
 use crate::{
     Limit, RequestId, Status, Stop,
@@ -87,6 +89,9 @@ impl State {
         if !matches!(stop, Stop::Limit(Limit::Verifications | Limit::Time) | Stop::Cancelled) {
             self.gate.new_round();
         }
+        if *stop == Stop::Cancelled {
+            self.calls.withdraw_approvals();
+        }
         self.stop = Some(stop.clone());
     }
 
@@ -97,17 +102,24 @@ impl State {
         }
     }
 
-    fn receive(&mut self, position: u64, mail: &Mail) {
+    pub(crate) fn receive(&mut self, position: u64, mail: &Mail) {
         self.inbox.cursor = position;
         let finished = matches!(self.status, Status::Verified | Status::Unverified);
         match mail {
             Mail::Steer(message) if !finished => self.inbox.steering.push((message.clone(), Role::Kept)),
             Mail::Steer(message) | Mail::FollowUp(message) => self.inbox.queued.push_back((position, message.clone())),
+            Mail::Named(id, message) => {
+                if let Entry::Vacant(first) = self.inbox.named.entry(id.clone()) {
+                    first.insert(position);
+                    self.inbox.queued.push_back((position, message.clone()));
+                }
+            }
             Mail::Answer(request, signed) => self.take_answer(*request, signed),
             Mail::Cancel => {
                 self.inbox.cancelled = position;
-                if self.status == Status::Running {
-                    self.stop(&Stop::Cancelled);
+                match self.status {
+                    Status::Running => self.stop(&Stop::Cancelled),
+                    _ => self.calls.withdraw_approvals(),
                 }
             }
         }

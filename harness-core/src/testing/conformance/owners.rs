@@ -11,7 +11,10 @@ use super::{Outcome, Rule, Trial, claim_soon, journal, same, same_records};
 use crate::{
     Answer, Error, Harness, RequestId, Risk, StateStore, Status,
     model::Reply,
-    store::{Durability::Queued, StoreError},
+    store::{
+        Durability::{Queued, Synced},
+        StoreError,
+    },
     testing::Scripted,
     tool,
 };
@@ -21,6 +24,7 @@ pub(super) const RULES: &[Rule] = &[
     ("of claims made together, one wins", |t| race(t).boxed()),
     ("the next owner gets in, and reads all that the last one appended", |t| handover(t).boxed()),
     ("a claim that is dropped half way leaves the run free", |t| dropped(t).boxed()),
+    ("an append that is dropped half way does not land behind the next owner", |t| abandoned(t).boxed()),
     ("an approved call runs once, however many resume it", |t| approval(t).boxed()),
 ];
 
@@ -73,6 +77,23 @@ async fn dropped(t: &Trial) -> Outcome {
         }
         drop(claim);
         claim_soon(&*t.other, &run).await?;
+    }
+    Ok(())
+}
+
+async fn abandoned(t: &Trial) -> Outcome {
+    for round in 0..16 {
+        let run = t.id(round);
+        let mut records = journal(&run, "", 200).await?;
+        let rest = records.split_off(1);
+        let lease = t.write(&run, &records).await?;
+        let _ = t.one.append(&lease, rest, Synced).now_or_never();
+        drop(lease);
+        let store = if round % 2 == 0 { &t.one } else { &t.other };
+        let _lease = claim_soon(&**store, &run).await?;
+        let first = store.read(&run).await?;
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        same_records("records that the new owner reads later", &store.read(&run).await?, &first)?;
     }
     Ok(())
 }

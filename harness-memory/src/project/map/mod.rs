@@ -6,7 +6,7 @@ mod outline;
 use std::collections::BTreeMap;
 
 use harness_core::{
-    Context, Error, Result, async_trait,
+    BoxError, Context, Error, Result, async_trait,
     source::{ContextSource, Excerpt, Opening},
 };
 use harness_tools::Folder;
@@ -135,12 +135,12 @@ fn tokens(text: &str) -> usize {
 
 #[async_trait]
 impl ContextSource for ProjectMap {
-    async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), String> {
+    async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
         let (map, folder) = (self.clone(), run.workspace_as::<Folder>().ok_or(NEEDS_FOLDER)?);
-        blocking(move || map.written(&folder).map(drop)).await
+        Ok(blocking(move || map.written(&folder).map(drop)).await?)
     }
 
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
         if cx.step() > 0 {
             return Ok(Vec::new());
         }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use harness_core::{
-    Builder, Bundle, Context, Decision, Policy, Proposal, ToolError, async_trait,
+    BoxError, Builder, Bundle, Context, Decision, Policy, Proposal, ToolError, async_trait,
     document::one_or_many,
     family::lock,
     source::{ContextSource, Excerpt, Opening},
@@ -155,7 +155,7 @@ impl Bundle for ProjectRules {
 
 #[async_trait]
 impl ContextSource for ProjectRules {
-    async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), String> {
+    async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
         let (files, _) = self.read(run.workspace_as()).await?;
         notes(Vec::new(), &files).into_iter().for_each(|(key, value)| run.set_note(key, value));
         // A sub-agent's work is checked with its parent's.
@@ -165,10 +165,10 @@ impl ContextSource for ProjectRules {
         if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
             run.require(OBJECTIVE)?;
         }
-        files.iter().try_for_each(|file| self.require_checks(run, file))
+        Ok(files.iter().try_for_each(|file| self.require_checks(run, file))?)
     }
 
-    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, String> {
+    async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
         let step = cx.step();
         let recall = step.is_multiple_of(self.settings.every);
         if !recall && cx.note(DISCLOSED) != Some(step.into()) {

@@ -10,10 +10,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{
-    Error, Result, Risk, Tool, Value,
-    document::{TimeSpan, one_or_many},
-};
+use harness_core::{Error, Result, Risk, TimeSpan, Tool, Value, document::one_or_many};
 use serde::{Deserialize, Deserializer};
 
 use super::Shell;

@@ -15,6 +15,7 @@ use harness_core::{
     document::Document,
     json,
     model::Reply,
+    policy,
     testing::{self, Kit, Scripted},
     tool::Failure,
 };
@@ -131,7 +132,7 @@ async fn a_server_that_speaks_only_the_newest_revision_works() {
 async fn a_call_that_never_returns_is_cancelled_and_not_repeated() -> Result<()> {
     let mcp = connect(stub::server("plain").timeout(Duration::from_secs(3))).await?;
     let harness = Harness::builder(Scripted::new([Reply::call("s__hang", "{}")])).tools(mcp.tools());
-    let receipt = harness.policy(|_: &harness_core::Proposal| Decision::Allow).build()?.run("Wait").await?;
+    let receipt = harness.policy(policy(|_| Decision::Allow)).build()?.run("Wait").await?;
     assert_eq!((receipt.status(), receipt.waiting_for()[0].kind), (Status::Waiting, Need::Outcome));
     assert_eq!(Kit::new(testing::builder().tools(mcp.tools())).await.call("s__cancels", "{}").await.text, "1");
     Ok(())

@@ -1,0 +1,132 @@
+//! Works a receipt out from a run's state.
+
+use serde::Deserialize;
+
+use super::{Changed, Gap, How, Proof, Receipt, Unproved};
+use crate::{
+    Pending, Status,
+    mask::Masker,
+    state::State,
+    text::shorten,
+    tool::{Effect, Undo},
+    verify::{Outcome, Rung},
+    workspace::{Change, Overlap},
+};
+
+impl Receipt {
+    pub(crate) fn of(state: &State, masker: &Masker) -> Self {
+        let contract = &state.start.contract;
+        let checked = |constraint: &&String| {
+            let named = |(criterion, rung): (&crate::Criterion, &Option<Rung>)| {
+                rung.is_some() && criterion.name().to_lowercase() == constraint.to_lowercase()
+            };
+            contract.done_when.iter().zip(&state.start.rungs).any(named)
+        };
+        let mut receipt = Self {
+            run: state.run.clone(),
+            status: state.status,
+            stopped: state.stop.clone().filter(|_| state.status == Status::Stopped),
+            objective: contract.objective.clone(),
+            answer: state.answer.as_deref().map(String::from),
+            changed: Vec::new(),
+            verified: Vec::new(),
+            not_verified: Vec::new(),
+            unchecked_constraints: contract.constraints.iter().filter(|c| !checked(c)).cloned().collect(),
+            risks: Vec::new(),
+            waiting_for: state.pending().map(|request| Pending::clone(request)).collect(),
+            work_state: state.work.clone(),
+            usage: state.ledger.total,
+            limits: state.terms.limits,
+            doubts: state.deeds.doubts.iter().copied().collect(),
+        };
+        receipt.add_changes(state, masker);
+        receipt.add_evidence(state);
+        receipt
+    }
+
+    fn add_changes(&mut self, state: &State, masker: &Masker) {
+        let edits = &state.deeds.edits;
+        let doubtful: std::collections::HashSet<_> =
+            edits.iter().filter(|e| e.doubtful).map(|e| &e.change.path).collect();
+        let overlaps: std::collections::BTreeMap<_, _> =
+            edits.iter().filter_map(|e| Some((&e.change.path, e.overlap?))).collect();
+        for (path, overlap) in &overlaps {
+            let outcome = match overlap {
+                Overlap::RunLast => "the command changed it after them, and undo brings their version back",
+                Overlap::OtherLast => "they changed it after the command, and undo leaves it",
+            };
+            self.risks.push(format!("someone else changed {} while a command ran: {outcome}", masker.text(path)));
+        }
+        for Change { path, before, after } in
+            Change::net(edits.iter().map(|edit| &edit.change).filter(|change| !change.is_folder()))
+        {
+            let how = if before.is_none() {
+                How::Added
+            } else if after.is_none() {
+                How::Removed
+            } else {
+                How::Modified
+            };
+            let (what, undoable) = (masker.text(&path).into_owned(), !doubtful.contains(&path));
+            if !undoable && !overlaps.contains_key(&path) {
+                self.risks.push(format!("{what} changed while the run was interrupted, perhaps by someone else"));
+            }
+            self.changed.push(Changed { what, how, undoable });
+        }
+        let in_files = |undo| undo == Undo::Workspace && state.start.workspace.is_some();
+        for deed in &state.deeds.calls {
+            if deed.effect == Effect::None || deed.undone == Effect::Happened || in_files(deed.undo) {
+                continue;
+            }
+            let what = format!("{} {}", deed.tool, shorten(&masker.text(&deed.arguments), 300));
+            if deed.undo == Undo::Run {
+                match Vec::deserialize(&deed.kept) {
+                    Ok(effects) => self.changed.extend::<Vec<Changed>>(effects),
+                    Err(_) => {
+                        self.risks.push(format!("{what} did not finish, so only its own receipt lists its effects"))
+                    }
+                }
+                continue;
+            }
+            let certain = deed.effect == Effect::Happened && deed.undone == Effect::None;
+            if !certain {
+                self.risks.push(format!("nobody knows whether {what} is in effect"));
+            }
+            let how = if certain { How::Called } else { How::MaybeCalled };
+            self.changed.push(Changed { what, how, undoable: certain && deed.undo == Undo::Tool });
+        }
+    }
+
+    fn add_evidence(&mut self, state: &State) {
+        let criteria = state.start.contract.done_when.iter().zip(&state.start.rungs).zip(&state.gate.checks);
+        for (index, ((criterion, rung), check)) in criteria.enumerate() {
+            let (name, fresh) = (criterion.name(), state.gate.fresh_for(index));
+            let evidence = fresh.map(|found| shorten(&found.verdict.evidence, 4000).into_owned());
+            for risk in fresh.iter().flat_map(|found| &found.verdict.risks) {
+                if !self.risks.contains(risk) {
+                    self.risks.push(risk.clone());
+                }
+            }
+            let reason = match fresh.map(|found| found.verdict.outcome) {
+                Some(Outcome::Pass) => {
+                    let at_start = check.at_start.as_ref();
+                    let passed_before = at_start.is_some_and(|found| found.verdict.outcome == Outcome::Pass);
+                    let judgement = rung.is_some_and(|rung| !rung.is_automatic());
+                    self.verified.push(Proof {
+                        name,
+                        evidence: evidence.unwrap_or_default(),
+                        passed_before,
+                        judgement,
+                    });
+                    continue;
+                }
+                Some(Outcome::Fail) => Unproved::Failed,
+                Some(_) => Unproved::Inconclusive,
+                None if rung.is_none() => Unproved::NoVerifier,
+                None if check.latest.is_some() => Unproved::Stale,
+                None => Unproved::NotRun,
+            };
+            self.not_verified.push(Gap { name, reason, evidence });
+        }
+    }
+}

@@ -1,0 +1,60 @@
+use async_trait::async_trait;
+
+use super::{Output, ToolError};
+use crate::Proposal;
+
+/// Code that runs around every call, to make a rule automatic.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
+/// use harness_core::{Output, Proposal, ToolError, async_trait, testing::{self, Kit}, tool, tool::Hook};
+///
+/// struct Reminder;
+///
+/// #[async_trait]
+/// impl Hook for Reminder {
+///     async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
+///         if call.tool == "refund" {
+///             output.text += " Now tell the customer.";
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// let kit = Kit::new(testing::builder().tool(tool("refund", "Refund", |(): ()| async {})).hook(Reminder)).await;
+/// assert_eq!(kit.call("refund", "{}").await.text, "Done. Now tell the customer.");
+/// # Ok(()) }
+/// ```
+#[async_trait]
+pub trait Hook: Send + Sync + 'static {
+    /// The tool that this hook guards, if it is only one. A harness without that tool is not built,
+    /// since a misspelt name would leave the real tool unguarded.
+    fn guards(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether [`after`](Self::after) may change files by itself, and not only by commands that the workspace
+    /// keeps track of. If so, what others change during a call is taken for
+    /// the call's.
+    fn writes_directly(&self) -> bool {
+        true
+    }
+
+    /// How long [`before`](Self::before) may take on top of the timeout of the tool that it [guards](Self::guards).
+    fn time_before(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
+    /// Runs after the tool's own precondition. An error refuses the call. It must change nothing.
+    async fn before(&self, _call: &Proposal<'_>) -> Result<(), ToolError> {
+        Ok(())
+    }
+
+    /// Runs after a call that succeeded, within its timeout, and may add to its output.
+    ///
+    /// What it writes to the workspace counts as the call's. An error is reported to the model as a
+    /// failed check of a call that did take effect.
+    async fn after(&self, _call: &Proposal<'_>, _output: &mut Output) -> Result<(), ToolError> {
+        Ok(())
+    }
+}
