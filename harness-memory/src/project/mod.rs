@@ -3,9 +3,13 @@
 mod map;
 mod rules;
 
-use std::{io::Read, path::Path, sync::mpsc};
+use std::{
+    io::Read,
+    path::Path,
+    sync::{Arc, mpsc},
+};
 
-use harness_core::{Context, Decision, tool::Target};
+use harness_core::{Context, Decision, source::Opening, tool::Target};
 use harness_tools::{
     Folder,
     folder::{is_credential, walk::walker},
@@ -70,6 +74,12 @@ fn read(folder: &Folder, path: &str, most: usize) -> Result<String, String> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| problem(&"this is not UTF-8 text; save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The files that a run is about to start on. A dry run's copy may not have been made yet.
+fn opening_folder(run: &Opening<'_>) -> Option<Arc<Folder>> {
+    let folder = run.workspace_as::<Folder>()?;
+    Some(folder.origin().filter(|_| !folder.root().exists()).cloned().map_or(folder, Arc::new))
 }
 
 /// Whether the policies let the model see a path, and what it leads to, without asking.

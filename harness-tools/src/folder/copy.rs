@@ -36,7 +36,8 @@ impl Folder {
     }
 
     /// The real folder, if this one is a copy.
-    pub(crate) fn origin(&self) -> Option<&Folder> {
+    #[doc(hidden)]
+    pub fn origin(&self) -> Option<&Folder> {
         self.0.origin.as_ref()
     }
 

@@ -136,7 +136,7 @@ fn tokens(text: &str) -> usize {
 #[async_trait]
 impl ContextSource for ProjectMap {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
-        let (map, folder) = (self.clone(), run.workspace_as::<Folder>().ok_or(NEEDS_FOLDER)?);
+        let (map, folder) = (self.clone(), super::opening_folder(run).ok_or(NEEDS_FOLDER)?);
         Ok(blocking(move || map.written(&folder).map(drop)).await?)
     }
 

@@ -156,7 +156,7 @@ impl Bundle for ProjectRules {
 #[async_trait]
 impl ContextSource for ProjectRules {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
-        let (files, _) = self.read(run.workspace_as()).await?;
+        let (files, _) = self.read(super::opening_folder(run)).await?;
         notes(Vec::new(), &files).into_iter().for_each(|(key, value)| run.set_note(key, value));
         // A sub-agent's work is checked with its parent's.
         if run.is_sub_agent() {
