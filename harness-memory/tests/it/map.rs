@@ -16,14 +16,18 @@ fn a_small_project_is_shown_whole_with_its_own_commands() {
         (".env", ""),
         ("target/debug/shop", ""),
         (".git/HEAD", ""),
+        (".env.example", ""),
+        ("config/app.toml", ""),
         ("src/main/shop/cart.rs", ""),
         ("src/main/shop/two\nlines.rs", ""),
     ]);
     let map = ProjectMap::default().topic("payments", "src/billing/").render(&project.folder()).unwrap();
     let expected = "Commands:\n- build: cargo build\n- lint: yarn run lint\n- test: make test\n\
-        Topics:\n- overview: README.md\n- payments: src/billing/\n- source: src/\n\
+        Topics:\n- configuration: config/ .env.example\n- dependencies: Cargo.toml package.json\n\
+        - overview: README.md\n- payments: src/billing/\n- source: src/\n\
         Folders, with how many files each holds in all (`...` means more of its own):\n\
-        ./ (9) Cargo.toml Makefile README.md package.json yarn.lock .gitignore\n\
+        ./ (11) Cargo.toml Makefile README.md package.json yarn.lock .env.example .gitignore\n\
+        config/ (1) app.toml\n\
         src/main/shop/ (2) cart.rs \"two\\nlines.rs\"";
     assert_eq!(map, expected);
 }

@@ -7,13 +7,23 @@ use harness_tools::Folder;
 
 use crate::project::read;
 
-const TOPICS: [(&str, &str); 8] = [
+const TOPICS: [(&str, &str); 10] = [
     ("overview", "README.md README.rst README.txt README"),
     ("architecture", "ARCHITECTURE.md DESIGN.md docs/architecture.md"),
     ("contributing", "CONTRIBUTING.md DEVELOPERS.md"),
     ("documentation", "docs/ doc/"),
     ("source", "src/ lib/ app/ crates/ packages/ cmd/"),
     ("tests", "tests/ test/ spec/ __tests__/ e2e/"),
+    (
+        "dependencies",
+        "Cargo.toml package.json pyproject.toml requirements.txt requirements-dev.txt setup.py Pipfile go.mod Gemfile \
+         composer.json pom.xml build.gradle build.gradle.kts mix.exs Package.swift pubspec.yaml",
+    ),
+    (
+        "configuration",
+        "config/ configs/ conf/ settings/ .cargo/config.toml tsconfig.json setup.cfg .env.example .env.sample \
+         Dockerfile compose.yaml compose.yml docker-compose.yaml docker-compose.yml deploy/",
+    ),
     ("migrations", "migrations/ db/migrate/"),
     ("CI", ".github/workflows/ .gitlab-ci.yml .ci/"),
 ];
