@@ -38,6 +38,7 @@ impl Bundle for Tasks {
             .tool(self.book.tool("claim_task", claim, take_back_claim))
             .tool(self.book.tool("release_task", release, |page, cx, task| page.claim(task.id, cx.run()).map(drop)))
             .tool(self.reading_tool("change_log", "Show what the latest runs changed and proved.", log))
+            .source(self)
     }
 }
 

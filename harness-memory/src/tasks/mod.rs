@@ -3,6 +3,7 @@
 mod agent;
 mod list;
 mod log;
+mod opening;
 
 use std::{
     fmt,
@@ -24,7 +25,8 @@ use crate::notebook::{Notebook, file, now, quoted};
 /// Work that outlives runs, and a log of what runs changed, in a SQLite file or in PostgreSQL. Cheap to clone.
 ///
 /// Added to a harness, it gives the agent the tools `list_tasks`, `add_task`, `claim_task`, `release_task` and
-/// `change_log`. No tool closes a task: only [a verified receipt](Self::record) does.
+/// `change_log`, and shows each run the unfinished tasks and the latest of the log at its start. No tool closes a
+/// task: only [a verified receipt](Self::record) does.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {

@@ -18,6 +18,7 @@ in_each_place! {
     the_same_task_is_added_once_in_each_scope,
     only_the_holders_verified_receipt_with_the_tasks_own_proof_closes_it,
     an_agent_holds_one_task_and_undo_takes_its_changes_back,
+    a_run_starts_with_a_bounded_view_of_its_own_scopes_tasks_and_log,
     recovery_frees_dead_runs_closes_verified_ones_and_leaves_the_living_and_waiting,
     #[cfg(unix)]
     of_eight_processes_one_gets_the_task,
@@ -117,6 +118,28 @@ async fn an_agent_holds_one_task_and_undo_takes_its_changes_back(place: &Place) 
 
     assert!(harness.undo("run").await.unwrap().is_complete());
     assert_eq!(states(&tasks).await, [TaskState::Open]);
+}
+
+async fn a_run_starts_with_a_bounded_view_of_its_own_scopes_tasks_and_log(place: &Place) {
+    let (tasks, model) = (place.tasks(), Scripted::from_fn(|_, _| Ok(Reply::text("Done."))));
+    let harness = Harness::builder(model.clone()).with(tasks.clone()).build().unwrap();
+    for n in 1..=30 {
+        tasks.add(format!("Task {n} {}", "\x01".repeat(1000))).await.unwrap();
+    }
+    for n in 1..=7 {
+        tasks.record(&harness.run(format!("Job {n}")).await.unwrap()).await.unwrap();
+    }
+    tasks.claim(30, "last").await.unwrap();
+    harness.run("Go").id("last").await.unwrap();
+    harness.send("last", "Go on").await.unwrap();
+    let messages = model.requests().pop().unwrap().messages;
+    let shown: String = messages.iter().map(|message| message.text()).collect();
+    let parts = ["holds task #30.", "#10 open", "and 19 more", "Job 7", "Job 3", "Job 2", "#11 open"];
+    assert_eq!(parts.map(|part| shown.matches(part).count()), [1, 1, 1, 1, 1, 0, 0], "{shown}");
+    assert!(shown.len() < 7000);
+
+    harness.scoped("ann").run("Go").await.unwrap();
+    assert_eq!(model.requests().pop().unwrap().messages.len(), 1);
 }
 
 async fn recovery_frees_dead_runs_closes_verified_ones_and_leaves_the_living_and_waiting(place: &Place) {
