@@ -1,5 +1,7 @@
 //! "It is good": an independent reviewer.
 
+mod images;
+
 use std::{fmt::Write, sync::Arc};
 
 use harness_core::{
@@ -11,6 +13,7 @@ use harness_core::{
     workspace::Workspace,
 };
 use harness_tools::{Shell, files};
+use images::Images;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -23,8 +26,8 @@ use crate::{
 const INSTRUCTIONS: &str = include_str!("review.txt");
 const DIFF_BYTES: usize = 24_000;
 
-/// The kind `review`: a model with a fresh context judges the contract, the diff and the evidence. It never sees
-/// the maker's reasoning, works on a scratch copy, and draws on the run's budget.
+/// The kind `review`: a model with a fresh context judges the contract, the diff and the evidence, screenshots
+/// included. It never sees the maker's reasoning, works on a scratch copy, and draws on the run's budget.
 ///
 /// ```yaml
 /// - review: Is the coupon applied once on every path?
@@ -54,6 +57,8 @@ struct Args {
     reject_if: Vec<String>,
     #[serde(default)]
     answer: bool,
+    /// Whether the evidence's images must be seen, or never are. Without it they are if the model takes them.
+    images: Option<bool>,
     steps: Option<u64>,
     timeout: Option<TimeSpan>,
 }
@@ -122,15 +127,25 @@ impl Reviewer {
         }
         let unsure = |error: harness_core::Error| Halt::Unsure(format!("the review could not be held: {error}"));
         let reviewer = builder.build().and_then(|reviewer| reviewer.within(cx)).map_err(unsure)?;
-        let run = reviewer.run(brief).caller(cx.caller::<Value>().unwrap_or_default());
-        let receipt = run.answer_as::<Review>().await.map_err(unsure)?;
+        let mut images = if args.images == Some(false) { Images::default() } else { Images::of(candidate, &reviewer) };
+        if args.images == Some(true) && !images.are_shown() {
+            return Err(Halt::Unsure("`images` is true, and no check has left one to look at; add a `flow`".into()));
+        }
+        let hold = |images: &Images| {
+            reviewer.run(images.attach(&brief)).caller(cx.caller::<Value>().unwrap_or_default()).answer_as::<Review>()
+        };
+        let mut receipt = hold(&images).await.map_err(unsure)?;
+        if images.are_shown() && args.images.is_none() && images::may_be_refused(&receipt) {
+            images.withhold();
+            receipt = hold(&images).await.map_err(unsure)?;
+        }
         let review = receipt.answer_as::<Review>().ok().filter(|_| receipt.status() == Status::Unverified);
         let Some(Review { looked_for, mut problems, verdict }) = review else {
             let why = receipt.stopped().map(|stop| format!(": {stop}")).unwrap_or_default();
             return Err(Halt::Unsure(format!("the reviewer gave no readable verdict{why}")));
         };
         problems.retain(|problem| !problem.trim().is_empty());
-        Ok(match (verdict, problems.is_empty()) {
+        let verdict = match (verdict, problems.is_empty()) {
             (Judgement::Accept, true) => {
                 Verdict::pass(format!("the reviewer accepts it, having looked for: {}", clip(&looked_for, 1000)))
             }
@@ -143,7 +158,8 @@ impl Reviewer {
             (Judgement::CannotTell, _) => {
                 Verdict::inconclusive(format!("the reviewer cannot tell: {looked_for}\n{}", list(problems)))
             }
-        })
+        };
+        Ok(images.risk().into_iter().fold(verdict, Verdict::risk))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use data_encoding::BASE64;
 use harness_core::{Value, json};
 
-use super::DevTools;
+use super::{DevTools, request::Requests};
 use crate::{
     evidence::clip,
     verifier::{Halt, Judged},
@@ -22,12 +22,14 @@ pub(super) struct Chromium<'a> {
     pub(super) frame: Option<String>,
     /// What has gone wrong on the page: uncaught exceptions, and a document that came with an error.
     pub(super) faults: Vec<String>,
+    pub(super) requests: Requests,
 }
 
 impl<'a> Chromium<'a> {
     /// Starts a browser with an empty profile that can reach `hosts` and nothing else.
     pub(super) async fn start(program: Option<&Path>, hosts: &[String], work: Option<Work<'a>>) -> Judged<Self> {
-        let mut browser = Self { work, pipe: DevTools::start(program, hosts)?, frame: None, faults: Vec::new() };
+        let pipe = DevTools::start(program, hosts)?;
+        let mut browser = Self { work, pipe, frame: None, faults: Vec::new(), requests: Requests::default() };
         let missing = "Chromium did not start; install it on the PATH, or name it with `Flow::browser`";
         browser.call("Browser.getVersion", json!({})).await.map_err(|_| Halt::Unsure(missing.into()))?;
         Ok(browser)
@@ -46,6 +48,7 @@ impl<'a> Chromium<'a> {
             self.call("Target.attachToTarget", json!({"targetId": target, "flatten": true})).await?["sessionId"].take();
         [self.pipe.session, self.frame] = [session, target].map(|id| id.as_str().map(String::from));
         self.faults.clear();
+        self.requests = Requests::default();
         for domain in ["Page", "Runtime", "Network"] {
             self.call(&format!("{domain}.enable"), json!({})).await?;
         }
@@ -93,7 +96,20 @@ impl<'a> Chromium<'a> {
                     .filter(|status| *status >= 400)
                     .map(|status| format!("{} answers {status}", url.replace(WORKSPACE, "")))
             }
-            _ => None,
+            "Network.requestWillBeSent" => {
+                let mut asked = None;
+                // It is asked for at once, since it goes with its page.
+                if params["request"]["hasPostData"] == true && params["request"]["postData"].is_null() {
+                    let request = json!({"requestId": params["requestId"]});
+                    asked = Some(self.pipe.send("Network.getRequestPostData", request).await?);
+                }
+                self.requests.note(params, asked);
+                None
+            }
+            _ => {
+                self.requests.note_reply(event);
+                None
+            }
         };
         self.faults.extend(fault.filter(|_| self.faults.len() < 10));
         Ok(())

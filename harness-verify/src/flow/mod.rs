@@ -2,6 +2,7 @@
 
 mod devtools;
 mod pipe;
+mod request;
 mod step;
 
 use std::{path::PathBuf, time::Duration};
@@ -34,6 +35,7 @@ use crate::{
 ///     - fill: {"#code": SPRING}
 ///     - click: button.apply
 ///     - see: "Total: 90"
+///     - request: {url: /collect, contains: coupon_applied}
 /// ```
 ///
 /// ```no_run

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::devtools::Chromium;
+use super::{devtools::Chromium, request::Expected};
 use crate::verifier::{Halt, Judged, require};
 
 /// The keys that `press` knows, with their codes and the text that they type.
@@ -33,6 +33,7 @@ pub(super) enum Step {
     Visible(String),
     Hidden(String),
     Url(String),
+    Request(Expected),
 }
 
 impl Step {
@@ -46,6 +47,7 @@ impl Step {
                 let keys = KEYS.map(|(name, ..)| name);
                 require(keys.contains(&key.as_str()), &format!("`{key}` is not one of the keys {}", keys.join(", ")))
             }
+            Self::Request(expected) => expected.validate(),
             Self::Fill(fields) => require(!fields.is_empty(), "`fill` needs a selector and its text"),
             Self::Click(text) | Self::See(text) | Self::Visible(text) | Self::Hidden(text) | Self::Url(text) => {
                 require(!text.trim().is_empty(), "a step is empty; put a selector that starts with # in quotes")
@@ -87,9 +89,12 @@ impl Tab<'_, '_> {
 
     async fn take(&mut self, step: &Step) -> Judged<()> {
         match step {
-            Step::Open(to) => self.open(to).await?,
+            Step::Open(to) => {
+                self.act("loaded", "").await?;
+                self.open(to).await?;
+            }
             Step::Click(css) => {
-                let at = self.until("click", css).await?;
+                let at = self.act("click", css).await?;
                 for (kind, button) in [("mouseMoved", "none"), ("mousePressed", "left"), ("mouseReleased", "left")] {
                     let event = json!({"type": kind, "x": at["x"], "y": at["y"], "button": button, "clickCount": 1});
                     self.browser.call("Input.dispatchMouseEvent", event).await?;
@@ -97,12 +102,13 @@ impl Tab<'_, '_> {
             }
             Step::Fill(fields) => {
                 for (css, text) in fields {
-                    self.until("fill", css).await?;
+                    self.act("fill", css).await?;
                     let text = text.as_str().map_or_else(|| text.to_string(), String::from);
                     self.browser.call("Input.insertText", json!({"text": text})).await?;
                 }
             }
             Step::Press(key) => {
+                self.act("loaded", "").await?;
                 for (name, code, text) in KEYS.into_iter().filter(|(name, ..)| name == key) {
                     for (kind, text) in [("keyDown", text), ("keyUp", "")] {
                         let event = json!({"type": kind, "key": name, "code": name, "windowsVirtualKeyCode": code, "text": text});
@@ -114,8 +120,27 @@ impl Tab<'_, '_> {
             Step::Visible(css) => drop(self.until("visible", css).await?),
             Step::Hidden(css) => drop(self.until("hidden", css).await?),
             Step::Url(part) => drop(self.until("url", part).await?),
+            Step::Request(expected) => {
+                let began = Instant::now();
+                loop {
+                    let is_over = began.elapsed() >= self.wait;
+                    // Any exchange brings in the events so far.
+                    self.look("loaded", "").await?;
+                    if expected.is_met(&self.browser.requests, is_over)? {
+                        break;
+                    }
+                    sleep(Duration::from_millis(50)).await;
+                }
+            }
         }
         Ok(())
+    }
+
+    /// Waits until an action can be taken. Earlier requests must not pass for its effect.
+    async fn act(&mut self, question: &str, subject: &str) -> Judged<Value> {
+        let answer = self.until(question, subject).await?;
+        self.browser.requests = Default::default();
+        Ok(answer)
     }
 
     async fn open(&mut self, to: &str) -> Judged<()> {

@@ -9,6 +9,7 @@ mod files;
 mod fixes;
 mod judgement;
 mod migration;
+mod seeing;
 mod shortcuts;
 mod support;
 mod web;
