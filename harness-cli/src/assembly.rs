@@ -3,12 +3,12 @@
 use std::{fmt::Display, sync::Arc};
 
 use harness_core::{
-    Builder, Error, Harness, Limits, Model, Result, RunId, Tool, Value, text::suggestion, workspace::Workspace,
+    Builder, Error, Harness, Limits, Model, Result, RunId, Tool, text::suggestion, workspace::Workspace,
 };
 use harness_memory::Summarizer;
 use harness_tools::{Folder, Shell, files, git, plan};
 
-use crate::{Project, salvage::credentials, settings::GitAccess};
+use crate::{Project, settings::GitAccess};
 
 impl Project {
     /// Everything that the settings describe, with the project's store. It starts the MCP servers.
@@ -71,9 +71,7 @@ impl Project {
         let builder = builder.tools(self.shell().scripts(self.root()).map_err(self.placed("tools"))?);
         // It is here for its credentials, so that they are masked where they are set.
         let builder = self.settings.http.iter().flat_map(|http| http.build()).fold(builder, Builder::tool);
-        let written: Value = self.document.parse().unwrap_or_default();
-        let builder =
-            builder.secrets(["http", "mcp", "change_sets"].iter().flat_map(|it| credentials(&written[it], false)));
+        let builder = builder.secrets(self.written_credentials());
         // A set whose credential is not there must not keep anyone from reading runs.
         let sets = self.change_set_tools().flat_map(|tools| tools.inspect_err(|why| self.warn(why)));
         let builder = sets.fold(builder, Builder::tools);

@@ -28,6 +28,7 @@ mod limits;
 mod notifier;
 pub mod page;
 mod project;
+mod reading;
 mod salvage;
 mod settings;
 mod store;

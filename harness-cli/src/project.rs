@@ -122,6 +122,11 @@ impl Project {
         Self::with(root, document)
     }
 
+    /// The same folder under another settings file, in which paths start at the root as usual.
+    pub fn with_settings(&self, file: impl AsRef<Path>) -> Result<Self> {
+        Self::with(self.root.clone(), Document::read(file)?)
+    }
+
     fn with(root: PathBuf, document: Document) -> Result<Self> {
         Ok(Self {
             settings: document.parse()?,

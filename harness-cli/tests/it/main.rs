@@ -15,7 +15,10 @@ mod blog;
 mod change_sets;
 mod changes;
 mod doctor;
+mod drafts;
+mod evaluations;
 mod gates;
+mod handover;
 #[cfg(target_os = "linux")]
 mod https;
 mod knowledge;

@@ -31,6 +31,8 @@ pub struct Cli {
 pub enum Command {
     /// Write a commented harness.yaml and a sample task. Nothing is overwritten.
     Init(ModelFlags),
+    /// Have the model turn a request into a task file, for you to read. It only reads, and no check runs.
+    Draft(crate::draft::Args),
     /// Start a run, and print its receipt.
     Run(Start),
     /// Go on with a run that waits, was stopped or was interrupted.
@@ -111,6 +113,19 @@ pub enum Command {
         #[command(subcommand)]
         step: crate::bulk::Step,
     },
+    /// List the unfinished tasks, change the list, or print the change log.
+    Tasks {
+        #[command(subcommand)]
+        step: Option<crate::tasks::Step>,
+        /// List those that are done too.
+        #[arg(long)]
+        all: bool,
+    },
+    /// List the notes that outlive runs, or add, search, pin and forget them.
+    Memory {
+        #[command(subcommand)]
+        step: Option<crate::notes::Step>,
+    },
     /// Get one reply from the model. No tool runs and nothing is stored.
     Ask(Ask),
     /// Report what runs spent and how they failed, and propose changes to the rules that would prevent it.
@@ -122,6 +137,8 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         accept: Option<String>,
     },
+    /// Run tasks under two or more settings files, each time on a copy of the project, and compare how they do.
+    Eval(crate::eval::Args),
     /// Answer the checklist for this project, name its level, and try the model, sandbox, MCP servers and store.
     Doctor(Doctor),
     /// Delete old runs that have ended.
@@ -156,11 +173,20 @@ pub struct RunFlags {
 #[derive(Args)]
 pub struct Start {
     /// The contract: a YAML or JSON file.
-    #[arg(required_unless_present = "prompt")]
+    #[arg(required_unless_present_any = ["prompt", "next", "claim", "inherit"])]
     pub task: Option<PathBuf>,
     /// The objective, in place of a file.
     #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
     pub prompt: Option<String>,
+    /// Take the oldest open task from the list, in place of a file.
+    #[arg(long, conflicts_with_all = ["task", "prompt"])]
+    pub next: bool,
+    /// Take the task with this number from the list.
+    #[arg(long, value_name = "N", conflicts_with_all = ["task", "prompt", "next"])]
+    pub claim: Option<u32>,
+    /// Start from this run's work state, without its conversation. With no task, its contract is taken too.
+    #[arg(long, value_name = "RUN")]
+    pub inherit: Option<String>,
     /// One more command that must pass.
     #[arg(long, value_name = "COMMAND")]
     pub check: Vec<String>,

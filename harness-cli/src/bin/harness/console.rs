@@ -92,6 +92,16 @@ pub fn one_line(text: &str, most: usize) -> String {
     printable(&clip(&chars.take(most + 1).collect::<String>(), most)).into_owned()
 }
 
+/// Each item on a line of its own, or `none`.
+pub fn lines(items: impl IntoIterator<Item = impl Display>, none: &str) -> String {
+    let lines: String = items.into_iter().map(|item| format!("{item}\n")).collect();
+    if lines.is_empty() { none.into() } else { lines }
+}
+
+pub fn switched_off(setting: &str) -> Error {
+    Error::Invalid(format!("`{setting}` is off; add `{setting}: true` to harness.yaml"))
+}
+
 /// An error that is not the user's mistake.
 pub fn failed(what: impl Display, why: impl Display) -> Error {
     Error::Environment(format!("{what}: {why}"))

@@ -1,6 +1,10 @@
 //! The commands that set a run going: `run`, `resume`, `send` and `fork`.
 
-use harness_core::{Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, journal::Event};
+use std::path::PathBuf;
+
+use harness_core::{
+    Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, WorkState, journal::Event,
+};
 
 use crate::{
     App,
@@ -22,18 +26,21 @@ enum Begin {
 
 impl App {
     pub async fn run(mut self, start: Start) -> Result<u8> {
-        let contract = match &start.task {
-            Some(task) if !task.exists() && task.to_string_lossy().contains(' ') => {
-                let task = task.display();
-                return Err(Error::Invalid(format!("there is no file `{task}`; to give an objective, use --prompt")));
-            }
-            Some(task) => Contract::from_file(task)?,
-            None => Contract::new(start.prompt.unwrap_or_default()),
-        };
-        let contract = start.check.iter().fold(contract, |contract, command| contract.done_when(("run", command)));
         let launch = Launch::settle(&mut self.project, &start.flags, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.unused(start.id).await?;
+        let (earlier, work) = match &start.inherit {
+            Some(run) => Some(self.inheritance(run).await?),
+            None => None,
+        }
+        .unzip();
+        let is_listed = start.next || start.claim.is_some();
+        let contract = match earlier.filter(|_| start.task.is_none() && start.prompt.is_none()) {
+            _ if is_listed => self.claim(start.claim, &id).await?,
+            Some(contract) => contract,
+            None => read_contract(start.task, start.prompt)?,
+        };
+        let contract = with_checks(contract, &start.check);
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
             let setup = &self.project.settings.setup.run;
@@ -41,9 +48,27 @@ impl App {
                 tell(format!("Setting up: {}", setup.join("; ")));
             }
             self.project.set_up(self.project.settings.dry_run.then_some(&id)).await?;
-            Ok(harness.run(contract).id(id))
+            Ok(work.iter().fold(harness.run(contract).id(&id), Run::inherit))
         };
-        self.drive(&launch, &start.flags, Begin::New, prepare).await
+        let code = self.drive(&launch, &start.flags, Begin::New, prepare).await;
+        if is_listed && let Err(why) = self.release_unless_begun(&id).await {
+            tell(format!("warning: the task may still be claimed: {why}"));
+        }
+        code
+    }
+
+    /// What a run hands on to the next.
+    async fn inheritance(&self, run: &str) -> Result<(Contract, WorkState)> {
+        let (records, run) = self.reach(run).await?;
+        let work = records.receipt(&run).await?.work_state().clone();
+        if work.is_empty() {
+            let why = "a model keeps one only with `work_state: true` in harness.yaml";
+            return Err(Error::Invalid(format!("run `{run}` has no work state to inherit; {why}")));
+        }
+        if self.is_dry(&records, &run).await? {
+            tell(format!("warning: run {run} is a dry run that was not applied, so its changes are not here"));
+        }
+        Ok((records.start_of(&run).await?.contract.clone(), work))
     }
 
     /// Resumes a run, or with a message gives it a new turn.
@@ -140,6 +165,21 @@ impl App {
         let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
         format!("Run {run} in {} (limits: {limits})", self.project.root().display())
     }
+}
+
+/// The contract in a file, or else one with only an objective.
+pub fn read_contract(task: Option<PathBuf>, prompt: Option<String>) -> Result<Contract> {
+    match task {
+        Some(task) if !task.exists() && task.to_string_lossy().contains(' ') => {
+            Err(Error::Invalid(format!("there is no file `{}`; to give an objective, use --prompt", task.display())))
+        }
+        Some(task) => Contract::from_file(task),
+        None => Ok(Contract::new(prompt.unwrap_or_default())),
+    }
+}
+
+pub fn with_checks(contract: Contract, commands: &[String]) -> Contract {
+    commands.iter().fold(contract, |contract, command| contract.done_when(("run", command)))
 }
 
 /// Whether the request now has an answer. The run has no owner meanwhile, so others can answer it too.

@@ -8,15 +8,19 @@ mod bulk;
 mod changes;
 mod console;
 mod doctor;
+mod draft;
 mod drive;
+mod eval;
 mod init;
 mod interrupt;
 mod launch;
 mod look;
+mod notes;
 mod page;
 mod progress;
 mod prompt;
 mod report;
+mod tasks;
 
 use std::process::ExitCode;
 
@@ -61,6 +65,7 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
     };
     match command {
         Command::Init(model) => init::init(&console, model),
+        Command::Draft(draft) => app(console)?.draft(draft).await,
         Command::Run(start) => app(console)?.run(start).await,
         Command::Resume { run, flags } => app(console)?.resume(&run, None, flags).await,
         Command::Send { run, message, flags } => app(console)?.resume(&run, Some(message), flags).await,
@@ -75,8 +80,11 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
         Command::Undo { run, step, redo } => salvaged(console)?.undo(&run, step, redo).await,
         Command::Apply { run, check, partly } => app(console)?.apply(&run, check, partly).await,
         Command::Bulk { set, step } => app(console)?.bulk(&set, step).await,
+        Command::Tasks { step, all } => app(console)?.tasks(step, all).await,
+        Command::Memory { step } => app(console)?.memory(step).await,
         Command::Ask(ask) => app(console)?.ask(ask).await,
         Command::Audit { limit, accept } => app(console)?.audit(limit, accept).await,
+        Command::Eval(eval) => app(console)?.eval(eval).await,
         Command::Doctor(doctor) => app(console)?.doctor(doctor).await,
         Command::Prune { older_than } => app(console)?.prune(older_than).await,
     }

@@ -1,0 +1,84 @@
+//! `memory`: the project's notes in a person's hands. Its doc comments are the help text.
+
+use clap::Subcommand;
+use harness_core::{Error, Result, json};
+use harness_memory::{Note, SearchMethod};
+
+use crate::{
+    App,
+    console::{lines, switched_off, tell},
+};
+
+#[derive(Subcommand)]
+pub enum Step {
+    /// Keep a fact for later runs.
+    Add {
+        text: String,
+        /// It is a decision, which was made for this reason.
+        #[arg(long, value_name = "REASON")]
+        because: Option<String>,
+        /// It is a lesson from a mistake.
+        #[arg(long, conflicts_with = "because")]
+        lesson: bool,
+        /// Pin it too.
+        #[arg(long)]
+        pin: bool,
+    },
+    /// Print the notes that best match a query.
+    Search {
+        query: String,
+        /// At most this many.
+        #[arg(long, value_name = "N", default_value_t = 5)]
+        limit: u16,
+    },
+    /// Keep a note whatever the cap, and out of agents' reach.
+    Pin { number: u32 },
+    /// Let agents change a note again, and newer ones evict it.
+    Unpin { number: u32 },
+    /// Delete a note, pinned or not.
+    Forget { number: u32 },
+}
+
+impl App {
+    pub async fn memory(&self, step: Option<Step>) -> Result<u8> {
+        let memory = self.project.memory().await?.ok_or_else(|| switched_off("memory"))?;
+        // A note is stored, and both a note and a query may be sent to an embedder.
+        let harness = self.project.records()?;
+        let mask = |text: &str| harness.mask(text).into_owned();
+        let did =
+            |key: &str, number: u32| self.console.result(&json!({key: number}), format!("Note #{number} is {key}."));
+        match step {
+            None => {
+                let notes = memory.notes().await?;
+                self.console.result(&notes, lines(&notes, "There are no notes."))
+            }
+            Some(Step::Add { text, because, lesson, pin }) => {
+                let note = match because {
+                    Some(reason) => Note::decision(mask(&text), mask(&reason)),
+                    None if lesson => Note::lesson(mask(&text)),
+                    None => Note::fact(mask(&text)),
+                };
+                let before = memory.notes().await?;
+                let note = memory.remember(if pin { note.pinned() } else { note }).await?;
+                let kept: std::collections::HashSet<_> = memory.notes().await?.iter().map(|note| note.id).collect();
+                for evicted in before.iter().filter(|old| !kept.contains(&old.id)) {
+                    tell(format!("warning: the memory is at its `cap`, so this made room: {evicted}"));
+                }
+                self.console.result(&note, &note)
+            }
+            Some(Step::Search { query, limit }) => {
+                let search = async |method| memory.search(&mask(&query), method, limit.into()).await;
+                let notes = match search(SearchMethod::Hybrid).await {
+                    // There is no embedder.
+                    Err(Error::Invalid(_)) => search(SearchMethod::Text).await,
+                    found => found,
+                }?;
+                self.console.result(&notes, lines(&notes, "No note matches."))
+            }
+            Some(Step::Pin { number }) => memory.pin(number, true).await.and_then(|()| did("pinned", number)),
+            Some(Step::Unpin { number }) => memory.pin(number, false).await.and_then(|()| did("unpinned", number)),
+            Some(Step::Forget { number }) => memory.forget(number).await.and_then(|()| did("forgotten", number)),
+        }
+        .map(|()| 0)
+    }
+}

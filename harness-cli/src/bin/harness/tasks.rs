@@ -1,0 +1,119 @@
+//! `tasks`, and the task that `run` takes from the list. Its doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use harness_core::{Contract, Error, Result, RunId, json};
+use harness_memory::{TaskState, Tasks};
+
+use crate::{
+    App,
+    console::{failed, lines, switched_off, tell},
+    drive::{read_contract, with_checks},
+};
+
+#[derive(Subcommand)]
+pub enum Step {
+    /// Put a contract on the list, for `run --next`.
+    Add {
+        /// The contract: a YAML or JSON file.
+        #[arg(required_unless_present = "prompt")]
+        task: Option<PathBuf>,
+        /// The objective, in place of a file.
+        #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
+        prompt: Option<String>,
+        /// One more command that must pass.
+        #[arg(long, value_name = "COMMAND")]
+        check: Vec<String>,
+    },
+    /// Print what the latest runs changed, newest first.
+    Log {
+        /// At most this many.
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+    },
+    /// Take a task from the run that holds it, so that another can claim it.
+    Release { number: u32 },
+    /// Delete a task. The change log keeps its entries.
+    Remove { number: u32 },
+}
+
+impl App {
+    pub async fn tasks(&self, step: Option<Step>, all: bool) -> Result<u8> {
+        let tasks = self.task_list()?;
+        match step {
+            None => {
+                let mut listed = tasks.list().await?;
+                listed.retain(|task| all || !matches!(task.state, TaskState::Done(_)));
+                let none = if all { "There are no tasks." } else { "There are no unfinished tasks." };
+                self.console.result(&listed, lines(&listed, none))
+            }
+            Some(Step::Add { task, prompt, check }) => {
+                self.add_task(&tasks, with_checks(read_contract(task, prompt)?, &check)).await
+            }
+            Some(Step::Log { limit }) => {
+                let log = tasks.log(limit).await?;
+                let rows = log.iter().map(|entry| format!("{entry} (run {})", entry.run));
+                self.console.result(&log, lines(rows, "The change log is empty."))
+            }
+            Some(Step::Release { number }) => {
+                let task = tasks.list().await?.into_iter().find(|task| task.id == number);
+                let Some(TaskState::Claimed(run)) = task.map(|task| task.state) else {
+                    return Err(Error::Invalid(format!("no run holds a task #{number}")));
+                };
+                // A run that is still at work keeps its task, or two would do it at once.
+                let _lease = self.project.store()?.claim(&run).await?;
+                let released = tasks.release(&run).await?;
+                self.console.result(&released, lines(&released, "It was settled meanwhile."))
+            }
+            Some(Step::Remove { number }) => {
+                tasks.remove(number).await?;
+                self.console.result(&json!({"removed": number}), format!("Removed task #{number}."))
+            }
+        }
+        .map(|()| 0)
+    }
+
+    async fn add_task(&self, tasks: &Tasks, contract: Contract) -> Result<()> {
+        // A contract that cannot start would stand in the way of every later task.
+        let harness = self.project.for_replay().await?.build()?;
+        harness.check(&contract)?;
+        let written = serde_json::to_string(&contract).map_err(|why| failed("the task", why))?;
+        let before = tasks.list().await?;
+        let task = tasks.add(Contract::from_json(&harness.mask(&written))?).await?;
+        let is_new = before.iter().all(|known| known.id != task.id);
+        if is_new && task.contract.done_when.is_empty() {
+            tell("warning: only a verified run closes a task, and this one has no check; give its run a --check");
+        }
+        let lead = if is_new { "Added" } else { "Nothing was added, since this has the same objective:" };
+        self.console.result(&json!({"added": is_new, "task": task}), format!("{lead} {task}"))
+    }
+
+    /// Gives `run` the task with this number, or else the oldest open one.
+    pub async fn claim(&self, number: Option<u32>, run: &RunId) -> Result<Contract> {
+        let tasks = self.task_list()?;
+        if self.project.settings.dry_run {
+            return Err(Error::Invalid("a dry run cannot hold a task, since its work may never be applied".into()));
+        }
+        let task = match number {
+            Some(number) => tasks.claim(number, run).await?,
+            None => tasks.claim_next(run).await?.ok_or_else(|| Error::Invalid("there is no open task".into()))?,
+        };
+        if !self.console.quiet {
+            tell(format!("Task {task}"));
+        }
+        Ok(task.contract)
+    }
+
+    /// A run that never began can neither be resumed nor give its task back.
+    pub async fn release_unless_begun(&self, run: &RunId) -> Result<()> {
+        if let Err(Error::NotFound(_)) = self.project.records()?.start_of(run).await {
+            self.task_list()?.release(run).await?;
+        }
+        Ok(())
+    }
+
+    fn task_list(&self) -> Result<Tasks> {
+        self.project.tasks()?.ok_or_else(|| switched_off("tasks"))
+    }
+}

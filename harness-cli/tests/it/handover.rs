@@ -1,0 +1,117 @@
+//! What passes from a person or a run to later runs: `tasks`, `memory`, `run --next` and `run --inherit`.
+
+use serde_json::json;
+
+use crate::{
+    project::{Project, Ran},
+    server::*,
+};
+
+fn finish() -> [Line; 2] {
+    [write("done.txt", "yes"), say("Done.")]
+}
+
+#[test]
+fn a_persons_task_is_run_closed_logged_and_shown_to_the_next_run() {
+    let project = Project::new("tasks: true", finish());
+    project.harness("run --next", 2).says("there is no open task");
+    project.harness("tasks add task.yaml", 0).says(r#"Added #1 open: "Finish""#);
+    assert_eq!(project.harness("tasks add -p finish. --json", 0).json()["added"], false);
+    project.harness("tasks add -p 'Tidy \x1b[2J up'", 0).says("has no check");
+
+    project.harness("run --next --id first", 0).says("Task #1");
+    let heard = project.server.heard();
+    assert!(heard.contains("This run holds task #1.") && heard.contains("#2 open"), "{heard}");
+    let listed = project.harness("tasks", 0).out;
+    assert!(listed.starts_with("#2 open") && !listed.contains('\x1b'), "{listed}");
+    assert_eq!(project.harness("tasks --all --json", 0).json()[0]["state"], json!({"done": "first"}));
+    project.harness("tasks log", 0).says(r#"verified: "Finish", changed "done.txt", closed task #1 (run first)"#);
+
+    project.server.script([say("Tidy."), say("Tidy.")]);
+    project.harness("run --claim 1", 2).says("not open");
+    project.harness("run --claim 2", 3);
+    assert!(project.server.heard().contains("closed task #1"));
+    project.harness("run --next --check true", 0);
+    assert_eq!(project.harness("tasks log --limit 1 --json", 0).json()[0]["closed"], 2);
+    project.harness("tasks remove 2 && harness tasks", 0).says("no unfinished tasks");
+    project.harness("tasks remove 2", 2).says("there is no task #2");
+}
+
+#[test]
+fn a_task_that_cannot_start_is_not_added_and_a_run_that_cannot_start_keeps_none() {
+    let mut project = Project::new("", []);
+    project.harness("tasks", 2).says("add `tasks: true`");
+    project.harness("memory", 2).says("add `memory: true`");
+    project.settings("tasks: true\nsetup: [exit 1]\nsecrets: [TOKEN]");
+    project.env.push(("TOKEN", "hunter2-hunter2".into()));
+    project.write("bad.yaml", "objective: Go\ndone_when:\n  - rnu: make\n");
+    project.harness("tasks add bad.yaml", 2).says("bad.yaml:3").says("Did you mean `run`?");
+    project.harness("tasks add -p 'Rotate hunter2-hunter2' --check true", 0);
+    project.harness("run --next", 1);
+    project.harness("run --next --dry-run", 2).says("a dry run cannot hold a task");
+    let listed = project.harness("tasks --json", 0);
+    assert!(listed.json()[0]["state"] == "open" && listed.json()[1].is_null() && !listed.out.contains("hunter2"));
+}
+
+#[test]
+fn a_task_is_taken_from_a_stopped_run_but_not_from_one_at_work() {
+    let (release, line) = held(write("a.txt", "a"));
+    let project = Project::new("tasks: true", [line]);
+    project.harness("tasks add task.yaml", 0);
+    project.harness("tasks release 1", 2).says("no run holds");
+    let running = project.spawn("run --next --id a --steps 1");
+    project.await_requests(1);
+    project.harness("tasks release 1", 1).says("in progress");
+    project.harness("run --next", 2).says("there is no open task");
+    drop(release);
+    Ran::of(running).exits(5);
+    project.harness("tasks", 0).says(r#"claimed by run "a""#);
+    project.harness("tasks release 1", 0).says("#1 open");
+}
+
+#[test]
+fn a_person_adds_finds_pins_and_forgets_notes() {
+    let script = [call("forget", json!({"id": 1})), say("Done.")];
+    let mut project = Project::new("memory: {cap: 2}\nsecrets: [TOKEN]", script);
+    project.env.push(("TOKEN", "hunter2-hunter2".into()));
+    project.harness("memory", 0).says("There are no notes.");
+    let note = project.harness("memory add 'Queues are SQS' --because 'Kafka is hard' --pin --json", 0).json();
+    assert_eq!(json!([note["id"], note["kind"], note["pinned"]]), json!([1, "decision", true]));
+    let out = project.harness("memory add --lesson 'Rotate hunter2-hunter2 \x1b[2J first'", 0).says("#2 lesson").out;
+    assert!(!out.contains("hunter2") && !out.contains('\x1b'), "{out}");
+    project.harness("memory add 'Releases go out on Tuesdays'", 0).says("made room: #2");
+    project.harness("memory add ' '", 2).says("empty");
+    assert_eq!(project.harness("memory search release --limit 1 --json", 0).json()[0]["id"], 3);
+
+    project.harness("run -p Work", 3);
+    assert!(["Queues are SQS", "a person pinned note #1"].iter().all(|text| project.server.heard().contains(text)));
+    project.harness("memory unpin 1 && harness memory pin 3", 0);
+    let notes = project.harness("memory --json", 0).json();
+    assert_eq!(json!([notes[0]["id"], notes[0]["pinned"], notes[1]["pinned"]]), json!([3, true, false]));
+    assert_eq!(project.harness("memory forget 3 --json", 0).json(), json!({"forgotten": 3}));
+    project.harness("memory pin 3", 2).says("there is no note #3");
+
+    let embedder = Server::start();
+    project.settings(&format!("memory:\n  embedder: {{api: openai, name: small, base_url: '{}'}}", embedder.url));
+    project.harness("memory search queues", 1);
+    assert_eq!(embedder.requests()[0]["model"], "small");
+}
+
+#[test]
+fn the_next_run_inherits_the_work_state_and_not_the_conversation() {
+    let state = json!({"decisions": [{"decision": "use cents", "reason": "no rounding"}], "next_action": "write it"});
+    let project = Project::new("work_state: true", [call("update_state", state), write("draft.txt", "first-words")]);
+    project.harness("run task.yaml --id monday --steps 2", 5);
+    project.server.script(finish());
+    let receipt = project.harness("run --inherit mon --json", 0).json();
+    assert!(receipt["objective"] == "Finish" && receipt["work_state"]["next_action"] == "write it");
+    let heard = project.server.heard();
+    assert!(heard.contains("use cents (no rounding)") && !heard.contains("first-words"), "{heard}");
+
+    project.server.script([say("Done."), say("Done.")]);
+    project.harness("run -p 'Write the docs' --inherit monday", 3).says("Write the docs");
+    assert!(project.server.heard().contains("use cents"));
+    project.harness("run -p Plain --id plain", 3);
+    project.harness("run --inherit plain", 2).says("no work state");
+    project.harness("run --inherit nobody", 2).says("there is no run");
+}
