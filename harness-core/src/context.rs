@@ -49,6 +49,12 @@ impl Context {
         &self.session.run
     }
 
+    /// The run above, if this one is a sub-agent's.
+    #[doc(hidden)]
+    pub fn parent(&self) -> Option<Self> {
+        self.session.shared.parent.as_ref().map(Self::new)
+    }
+
     /// The call's id, for a tool or a policy.
     pub fn call(&self) -> Option<CallId> {
         self.call
@@ -152,7 +158,7 @@ impl Context {
         self.session.read(|state| state.ledger.total)
     }
 
-    /// What a person answered, when a tool or check that was waiting runs again.
+    /// What a person answered, when a tool, hook or check that was waiting runs again. Each sees only its own answer.
     pub fn answer(&self) -> Option<&Answer> {
         self.answer.as_deref()
     }

@@ -101,6 +101,17 @@ impl Proposal<'_> {
         read.map_err(|why| self.misread.set(format!("a policy cannot read the arguments as `{name}`: {why}"))).ok()
     }
 
+    /// The arguments, with the schema's default for each that is left out.
+    pub fn args_with_defaults(&self) -> Value {
+        let (mut args, schema) = (self.args.clone(), self.implementation.spec().schema);
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            if let (Some(given), Some(default)) = (args.as_object_mut(), field.get("default")) {
+                given.entry(name).or_insert_with(|| default.clone());
+            }
+        }
+        args
+    }
+
     /// How the call's effect would be taken back.
     pub fn undo(&self) -> crate::tool::Undo {
         self.implementation.spec().undo

@@ -61,7 +61,7 @@ impl Session {
         let name = bound.criterion.name();
         if verdict.outcome == Outcome::Waiting && pass == Pass::Done {
             let request = Arc::new(self.request(Need::Review, name.into(), &verdict.evidence));
-            self.record(Event::Asked { request, check: Some(index) });
+            self.record(Event::Asked { request, check: Some(index), hook: None, acted: None });
             return Ok(());
         } else if verdict.outcome == Outcome::Waiting {
             verdict.outcome = Outcome::Inconclusive;

@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::{gateway::Valid, session::Session, watch::Cut};
 use crate::{
-    Limit, Prompt, Result, Risk, TimeSpan, ToolError,
+    Limit, Prompt, Proposal, Result, Risk, TimeSpan, ToolError,
     approval::Need,
     journal::{Event, Interruption, Stage},
     state::{
@@ -89,8 +89,10 @@ impl Session {
 
     async fn call_with_hooks(&self, call: &Valid<'_>) -> Result<Output, ToolError> {
         let mut output = call.tool.tool.call(&call.args, &call.cx).await?;
-        for hook in &self.shared.hooks {
-            if let Err(error) = hook.after(&call.proposal(), &mut output).await {
+        for (place, hook) in self.shared.hooks.iter().enumerate() {
+            if let Err(error) =
+                hook.after(&Proposal { cx: &call.context_of(place), ..call.proposal() }, &mut output).await
+            {
                 output.text =
                     format!("The call itself took effect, but a check after it failed: {error}\n\n{}", output.text);
                 output.failure = Some(Failure::CheckFailed);
@@ -107,16 +109,16 @@ impl Session {
 
     /// The recovery table, for a call that returned an error.
     async fn recover(&self, call: &Valid<'_>, mut error: ToolError) {
+        if call.risk == Risk::Read {
+            error.effect = Effect::None;
+        }
         match error.pause.take() {
-            Some(Pause::Question) => return self.ask_about(call, Need::Question, &error.message, None),
+            Some(Pause::Question(_)) => return self.ask_question(call, None, error),
             Some(Pause::Relay(request)) => return self.relay(call, *request),
             Some(Pause::Suspended) => {
                 return self.record(Event::CallInterrupted { call: call.slot.call().id, cause: Interruption::Stopped });
             }
             None => {}
-        }
-        if call.risk == Risk::Read {
-            error.effect = Effect::None;
         }
         if error.effect == Effect::Possible {
             match self.find_out(call).await {

@@ -17,7 +17,7 @@ use crate::{
     schema::{digest, quick_hash},
     state::calls::{Progress, Slot},
     text::{listed, shorten, suggestion},
-    tool::{Effect, Failure},
+    tool::{Effect, Failure, Pause},
 };
 
 const POLICY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,6 +41,12 @@ impl Valid<'_> {
     pub(crate) fn proposal(&self) -> Proposal<'_> {
         let Self { tool, args, risk, cx, misread, .. } = self;
         Proposal { tool: &tool.spec.name, args, risk: *risk, cx, misread, implementation: &*tool.tool }
+    }
+
+    /// That of the hook at this place. An answer is only for whoever asked.
+    pub(super) fn context_of(&self, hook: usize) -> Context {
+        let answer = self.slot.hooks_answers.iter().rfind(|(asker, _)| *asker == hook);
+        Context { answer: answer.map(|(_, answer)| answer.clone()), ..self.cx.clone() }
     }
 
     /// Calls with the same company run side by side; one with none runs alone.
@@ -104,7 +110,7 @@ impl Session {
             |failure, prompt, detail: &str| ToolError::new(failure, Effect::None, prompts.with(prompt, detail));
         let invalid = |why: &str| refusal(Failure::InvalidArguments, Prompt::InvalidArguments, why);
         let checked = match self.shared.tools.get(&call.name) {
-            _ if slot.overtaken && matches!(slot.progress, Progress::Ready) => {
+            _ if slot.overtaken && slot.acted.is_none() && matches!(slot.progress, Progress::Ready) => {
                 Err(refusal(Failure::Skipped, Prompt::Skipped, ""))
             }
             _ if slot.reply.finish == Finish::CutOff => Err(refusal(Failure::InvalidArguments, Prompt::CutOff, "")),
@@ -141,6 +147,15 @@ impl Session {
     }
 
     async fn admit(&self, call: &Valid<'_>) -> Admission {
+        // A call that acted and then asked is past its checks, which its own effect may now break.
+        if call.slot.acted.is_some() {
+            if !call.slot.overtaken {
+                return Admission::Run;
+            }
+            let error = ToolError::new(Failure::Skipped, Effect::None, "The run was stopped before it had an answer.");
+            self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
+            return Admission::Refused;
+        }
         let (stage, error) = match self.screen(call).await {
             Ok(admission) => return admission,
             Err(refusal) => refusal,
@@ -161,7 +176,8 @@ impl Session {
         match self.watch(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) if error.pause.is_some() => {
-                self.ask_about(call, Need::Question, &error.message, None);
+                let hook = if let Some(Pause::Question(hook)) = error.pause { hook } else { None };
+                self.ask_question(call, hook, ToolError { effect: Effect::None, ..error });
                 return Ok(Admission::Held);
             }
             Ok(Err(mut error)) => {
@@ -200,8 +216,9 @@ impl Session {
             policy.validate(&call.proposal()).map_err(ToolError::invalid)?;
         }
         call.tool.tool.precondition(&call.args, &call.cx).await?;
-        for hook in &self.shared.hooks {
-            hook.before(&call.proposal()).await?;
+        for (place, hook) in self.shared.hooks.iter().enumerate() {
+            let checked = hook.before(&Proposal { cx: &call.context_of(place), ..call.proposal() }).await;
+            checked.map_err(|error| ToolError { pause: error.pause.map(|_| Pause::Question(Some(place))), ..error })?;
         }
         Ok(())
     }

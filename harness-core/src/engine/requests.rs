@@ -5,31 +5,40 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{gateway::Valid, session::Session};
-use crate::{Pending, RequestId, approval::Need, journal::Event, text::shorten};
+use crate::{Pending, RequestId, ToolError, approval::Need, journal::Event, text::shorten, tool::Effect};
 
 impl Session {
     pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
         let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(&call.args, &call.cx)).await;
-        self.ask_about(call, kind, reason, preview.ok().flatten());
+        let request = self.about(call, kind, reason, preview.ok().flatten());
+        self.record(Event::Asked { request, check: None, hook: None, acted: None });
     }
 
-    pub(super) fn ask_about(&self, call: &Valid<'_>, kind: Need, reason: &str, preview: Option<String>) {
+    /// Asks what a tool, or the hook at this place, is [waiting](ToolError::waiting) for.
+    pub(super) fn ask_question(&self, call: &Valid<'_>, hook: Option<usize>, error: ToolError) {
+        let mut kept = error.kept.map(|kept| *kept).unwrap_or_default();
+        self.shared.masker.json(&mut kept);
+        let acted = (error.effect != Effect::None).then(|| Arc::new((error.effect, kept)));
+        let request = self.about(call, Need::Question, &error.message, None);
+        self.record(Event::Asked { request, check: None, hook, acted });
+    }
+
+    fn about(&self, call: &Valid<'_>, kind: Need, reason: &str, preview: Option<String>) -> Arc<Pending> {
         let (masker, mut arguments) = (&self.shared.masker, call.args.clone());
         masker.json(&mut arguments);
-        let request = Pending {
+        Arc::new(Pending {
             call: Some(call.slot.call().id),
             arguments,
             preview: preview.map(|preview| shorten(&masker.text(&preview), 1 << 20).into_owned()),
             ..self.request(kind, call.tool.spec.name.clone(), reason)
-        };
-        self.record(Event::Asked { request: Arc::new(request), check: None });
+        })
     }
 
     /// Asks, in this run's name, what a sub-agent asks.
     pub(super) fn relay(&self, call: &Valid<'_>, request: Pending) {
         let (id, origin) = (RequestId(self.read(|state| state.asked) + 1), Some((request.run.clone(), request.id)));
         let request = Pending { run: self.run.clone(), id, call: call.cx.call, origin, ..request };
-        self.record(Event::Asked { request: Arc::new(request), check: None });
+        self.record(Event::Asked { request: Arc::new(request), check: None, hook: None, acted: None });
     }
 
     pub(super) fn request(&self, kind: Need, subject: Arc<str>, reason: &str) -> Pending {

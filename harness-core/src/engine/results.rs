@@ -19,8 +19,17 @@ impl Session {
     pub(super) fn finish(&self, slot: &Slot, digest: u64, stage: Stage, outcome: Result<(Output, Effect), ToolError>) {
         let (call, masker, prompts) = (slot.call(), &self.shared.masker, &self.shared.prompts);
         let (mut output, mut effect) = outcome.unwrap_or_else(|error| {
-            (Output { failure: Some(error.failure), ..Output::text(error.message) }, error.effect)
+            let kept = error.kept.map(|kept| *kept).unwrap_or_default();
+            (Output { failure: Some(error.failure), kept, ..Output::text(error.message) }, error.effect)
         });
+        if let Some((earlier, kept)) = slot.acted.as_deref() {
+            if effect == Effect::None {
+                (effect, output.text) = (*earlier, format!("The call ran, and then asked a person. {}", output.text));
+            }
+            if output.kept.is_null() {
+                output.kept = kept.clone();
+            }
+        }
         if slot.maybe_done && effect == Effect::None {
             effect = Effect::Possible;
         }

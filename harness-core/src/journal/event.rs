@@ -108,6 +108,12 @@ pub enum Event {
         request: Arc<Pending>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         check: Option<usize>,
+        /// The hook's place among the hooks, if one asks.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hook: Option<usize>,
+        /// The call's effect and what its undo needs, if it acted before it asked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        acted: Option<Arc<(Effect, Value)>>,
     },
     /// The check of the criterion at this place in the contract is about to run.
     CheckStarted(usize),

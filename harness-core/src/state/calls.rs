@@ -34,6 +34,12 @@ pub(crate) struct Slot {
     pub(crate) edited: Option<Arc<Value>>,
     /// The answer to the tool's own question.
     pub(crate) answer: Option<Arc<Answer>>,
+    /// The answers to hooks' questions, each with its hook's place.
+    pub(crate) hooks_answers: Vec<(usize, Arc<Answer>)>,
+    /// The place of the hook that asked last, unless the tool did.
+    pub(crate) asker: Option<usize>,
+    /// The call's effect and what its undo needs, if it acted before it asked.
+    pub(crate) acted: Option<Arc<(Effect, Value)>>,
     /// The answer to this request of the tool's sub-agent.
     pub(crate) relay: Option<Arc<(RequestId, Signed)>>,
     /// Whether a cancel has come since that answer, so that the sub-agent must not use an approval.
@@ -95,12 +101,17 @@ impl Slot {
         match (request.kind, answer) {
             (Need::Approval, Answer::Reject(reason)) => self.progress = Progress::Rejected(reason.as_str().into()),
             (Need::Approval, Answer::ApproveWith(args)) => {
-                (self.approved, self.edited) = (true, Some(args.clone().into()))
+                (self.approved, self.edited) = (true, Some(args.clone().into()));
+                // They were given for other arguments.
+                self.hooks_answers.clear();
             }
             (Need::Approval, _) => self.approved = true,
             (Need::Outcome, Answer::Happened) => self.progress = Progress::Confirmed,
             (Need::Outcome, _) => self.maybe_done = false,
-            (Need::Question | Need::Review, _) => self.answer = Some(answer.clone().into()),
+            (Need::Question | Need::Review, _) => match self.asker {
+                Some(hook) => self.hooks_answers.push((hook, answer.clone().into())),
+                None => self.answer = Some(answer.clone().into()),
+            },
         }
     }
 }
@@ -120,6 +131,9 @@ impl Calls {
                 approved: false,
                 edited: None,
                 answer: None,
+                hooks_answers: Vec::new(),
+                asker: None,
+                acted: None,
                 relay: None,
                 withdrawn: false,
                 starts: 0,

@@ -62,6 +62,13 @@ impl Deeds {
         let call = slot.call();
         let from = self.calls.partition_point(|deed| deed.call < call.id);
         let again = self.calls.get(from).is_some_and(|deed| deed.call == call.id);
+        if slot.acted.is_some()
+            && let Some(deed) = self.get_mut(call.id)
+        {
+            // It only goes on, so its effect, or the undo of that, stands.
+            deed.intent = None;
+            return;
+        }
         let deed = Deed {
             call: call.id,
             step,

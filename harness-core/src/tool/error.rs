@@ -1,6 +1,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// Why a call failed, and whether it may have taken effect all the same.
 ///
@@ -25,6 +26,7 @@ pub struct ToolError {
     /// What the model is told. Say what to do next.
     pub message: String,
     pub(crate) pause: Option<Pause>,
+    pub(crate) kept: Option<Box<Value>>,
 }
 
 /// A [`ToolError`] that is a [`std::error::Error`], for functions that are called both in tools and outside them.
@@ -51,8 +53,8 @@ pub struct CallError(ToolError);
 /// Why a call is not over yet.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Pause {
-    /// The tool has a question.
-    Question,
+    /// The tool has a question, or the hook at this place has.
+    Question(Option<usize>),
     /// Its sub-agent needs a person.
     Relay(Box<crate::Pending>),
     /// Its sub-agent was stopped with the run, and goes on when the run does.
@@ -102,7 +104,7 @@ pub enum Effect {
 impl ToolError {
     /// An error of any class.
     pub fn new(failure: Failure, effect: Effect, message: impl fmt::Display) -> Self {
-        Self { failure, effect, message: message.to_string(), pause: None }
+        Self { failure, effect, message: message.to_string(), pause: None, kept: None }
     }
 
     /// The call failed and changed nothing.
@@ -137,8 +139,17 @@ impl ToolError {
 
     /// A person must answer `question` first. The run waits, and then makes the same call again with
     /// [`Context::answer`](crate::Context::answer) set.
+    ///
+    /// Nothing has changed, so preconditions and policies are checked again first. A tool that has acted already sets
+    /// [`effect`](Self::effect): that stays on record whatever follows, and the call goes on without those checks.
     pub fn waiting(question: impl fmt::Display) -> Self {
-        Self::not_done(question).paused(Pause::Question)
+        Self::not_done(question).paused(Pause::Question(None))
+    }
+
+    /// Journals what the tool's undo will need, for a call that took effect before it failed or asked.
+    #[must_use]
+    pub fn keep_for_undo(self, kept: Value) -> Self {
+        Self { kept: Some(kept.into()), ..self }
     }
 
     pub(crate) fn paused(self, pause: Pause) -> Self {

@@ -147,3 +147,41 @@ async fn the_model_can_escalate_conflicting_requirements() {
     answer(&harness, &receipt, Answer::reply("Schema")).await;
     assert_eq!(told(&model, 1), "The person answered: Schema");
 }
+
+#[tokio::test]
+async fn a_call_that_asks_is_judged_again_unless_it_has_acted() {
+    use harness_core::{Context, policy, tool::Effect, tool_with};
+
+    for (effect, overtaken, result) in [
+        (Effect::None, false, "only once"),
+        (Effect::Happened, false, "tidied"),
+        (Effect::Happened, true, "The call ran, and then asked a person"),
+    ] {
+        let (log, model) = (Log::default(), Scripted::new([call("post", 7), call("post", 7), done()]));
+        let (posts, seen) = (log.clone(), log.clone());
+        let post = tool_with("post", "", move |order: Order, cx: Context| {
+            let mut question = ToolError::waiting("Tidy up?");
+            question.effect = effect;
+            std::future::ready(cx.answer().map(|_| "tidied").ok_or_else(|| {
+                posts.push(order.id);
+                question
+            }))
+        });
+        let once = policy(move |call| match call.cx.step() == 1 && !seen.all().is_empty() {
+            true => Decision::deny("only once"),
+            false => Decision::Allow,
+        });
+        let harness = Harness::builder(model.clone()).tool(post).policy(once).build().unwrap();
+        let receipt = harness.run("Post").await.unwrap();
+        assert_eq!(receipt.changed().len(), usize::from(effect == Effect::Happened));
+        if overtaken {
+            harness.cancel(receipt.run()).await.unwrap();
+            let again = harness.send(receipt.run(), "Go on").await.unwrap();
+            assert_has(&again.waiting_for()[0].reason, "may have taken effect");
+            assert_eq!((log.all(), again.changed().len()), (vec![7], 1));
+        } else {
+            answer(&harness, &receipt, Answer::Approve).await;
+        }
+        assert_has(format!("{:?}", harness.journal(receipt.run()).await.unwrap()), result);
+    }
+}

@@ -46,7 +46,12 @@ impl State {
                 self.deeds.set_effect(call, if slot.maybe_done { Effect::Possible } else { Effect::None });
             }
             Event::CallFinished(ref end) => self.finish_call(end),
-            Event::Asked { ref request, check } => self.ask(request, check),
+            Event::Asked { ref request, check, hook, ref acted } => {
+                if let Some(slot) = request.call.and_then(|call| self.calls.get_mut(call)) {
+                    (slot.asker, slot.acted) = (hook, acted.clone().or(slot.acted.take()));
+                }
+                self.ask(request, check);
+            }
             _ => {}
         }
     }
@@ -57,7 +62,11 @@ impl State {
             self.gate.wait(index, request);
         } else if let Some(slot) = request.call.and_then(|call| self.calls.get_mut(call)) {
             slot.progress = Progress::Waiting(request.clone());
-            if request.kind == Need::Question && request.origin.is_none() && !slot.maybe_done {
+            if let Some((effect, kept)) = slot.acted.as_deref() {
+                if let Some(deed) = self.deeds.set_effect(slot.call().id, *effect) {
+                    deed.kept = kept.clone();
+                }
+            } else if request.kind == Need::Question && request.origin.is_none() && !slot.maybe_done {
                 self.deeds.set_effect(slot.call().id, Effect::None);
             }
         }
