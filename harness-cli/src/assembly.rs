@@ -135,18 +135,15 @@ impl Project {
         notes.fold(builder, |builder, (tool, note)| builder.amend_tool(tool, note))
     }
 
-    /// Adds a [warning](Self::take_warnings) for each tool in `tool_notes` or `policy.arguments` that `harness` lacks.
-    #[doc(hidden)]
-    pub fn check_notes(&self, harness: &Harness) {
+    /// Holds the settings to the tools of the built `harness`, the application's own included. A tool or an argument
+    /// that it lacks is an error in `policy.arguments`, and a [warning](Self::take_warnings) in `tool_notes`.
+    pub fn check_names(&self, harness: &Harness) -> Result<()> {
         let tools = harness.describe().tools;
         let names = || tools.iter().map(|tool| &*tool.name);
-        let noted = self.settings.tool_notes.keys().map(|name| ("tool_notes", "", name));
-        let ruled = self.settings.policy.arguments.keys().filter(|name| !name.contains('*'));
-        let named = noted.chain(ruled.map(|name| ("policy", ".arguments", name)));
-        for (block, field, name) in named.filter(|(.., name)| names().all(|known| known != *name)) {
-            let near = suggestion(name, names());
-            self.warn(self.mistake(block, format!("{block}{field}: `{name}` names no tool.{near}")));
+        for name in self.settings.tool_notes.keys().filter(|name| names().all(|known| known != *name)) {
+            self.warn(self.mistake("tool_notes", format!("`{name}` names no tool.{}", suggestion(name, names()))));
         }
+        self.settings.policy.check_arguments(&tools).map_err(self.placed("policy"))
     }
 
     async fn equip(&self, builder: Builder) -> Result<Builder> {

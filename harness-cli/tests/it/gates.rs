@@ -55,6 +55,51 @@ fn a_check_gets_arguments_as_variables_and_never_as_code() {
 }
 
 #[test]
+fn a_check_gets_the_value_that_the_tool_gets_or_stays_shut() {
+    needs_sandbox!();
+    let tool = "tools:\n  t: {description: Do, run: touch ran, risk: reversible, args: {to: {default: live}}}";
+    for (line, runs) in [
+        ("test ${#ARG_to} = 4", true),
+        ("test ${#ARG_to} -lt 3", false),
+        ("test \"${ARG_to:-}\" != live", false),
+        ("test -z \"${ARG_other%x}\"", false),
+        ("test -z \"${ARG_other:-}\"", true),
+    ] {
+        let settings = format!("{tool}\ngates: {{before: t, check: {{run: '{line}'}}}}");
+        let project = Project::new(&settings, [call("t", json!({})), say("Done.")]);
+        project.harness("run -p Do", 3);
+        assert_eq!(project.has("ran"), runs, "{line}: {}", project.server.heard());
+    }
+}
+
+#[test]
+fn a_check_before_a_call_removes_no_report_that_is_part_of_the_work() {
+    needs_sandbox!();
+    let report = "<testsuite><testcase name='a'/></testsuite>";
+    for (path, runs) in [("kept/r.xml", false), (".tox/r.xml", true)] {
+        let gate = format!("gates: {{before: publish, check: {{run: cp made {path}, report: {path}}}}}");
+        let project = Project::new(&format!("{PUBLISH}{gate}"), [publish("a"), say("Done.")]);
+        ["made", path].iter().for_each(|name| project.write(name, report));
+        project.harness("run -p Publish", 3);
+        assert_eq!((project.has("published"), &*project.read(path)), (runs, report));
+        assert_eq!(project.server.heard().contains("put reports in a build folder"), !runs);
+    }
+}
+
+#[test]
+fn each_gate_that_asks_gets_its_own_answer() {
+    let gates = "gates:\n  - {before: write_file, check: {approval: Legal agrees}}\n  \
+        - {before: write_file, check: {approval: Sales agrees}}";
+    for (second, is_written) in [("approve", true), ("reject", false)] {
+        let project = Project::new(gates, [write("a.txt", "a"), say("Done.")]);
+        project.harness("run -p Write --id a", 4).says("Legal agrees");
+        project.harness("approve a >/dev/null && harness resume a", 4).says("Sales agrees");
+        project.harness(&format!("{second} a --request 2 && harness resume a"), 3);
+        assert_eq!(project.has("a.txt"), is_written);
+    }
+}
+
+#[test]
 fn a_draft_with_placeholders_is_not_published_and_a_published_page_is_checked_live() {
     needs_sandbox!();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

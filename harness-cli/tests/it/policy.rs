@@ -57,11 +57,11 @@ fn a_rule_file_has_the_same_rules_and_a_nested_one_governs_its_folder() {
 
 #[test]
 fn an_argument_of_the_wrong_form_can_be_repaired_also_by_a_sub_agent() {
-    let settings = "policy:\n  arguments: {write_file: {content: '^# '}, wirte: {a: b}}\n\
+    let settings = "policy:\n  arguments: {write_file: {content: '^# '}}\n\
         sub_agents: {scribe: {description: Writes, instructions: Write.}}";
     let script = [call("scribe", json!({"objective": "Write"})), write("a.md", "Title"), write("a.md", "# Title")];
     let project = Project::new(settings, script.into_iter().chain([say("Written."), say("Done.")]));
-    project.harness("run -p Write", 3).says("warning: harness.yaml:7: policy.arguments: `wirte` names no tool");
+    project.harness("run -p Write", 3);
     let refusal = project.server.requests()[2]["messages"].to_string();
     assert!(refusal.contains("`content` must match the regular expression `^# `"), "{refusal}");
     assert!(refusal.contains("call again") && project.read("a.md") == "# Title");
@@ -105,6 +105,7 @@ fn path_and_branch_rules_cover_an_mcp_tool_whose_targets_are_named() {
         (json!({"paths": "src/a", "branch": "feature/a:main"}), "`main` is not in `policy.branches.allow`"),
         (json!({"paths": "src/a"}), "the rules need `branch`"),
         (json!({"paths": "~/a", "branch": "feature/a"}), "the rules need `paths`"),
+        (json!({"paths": "src/link/../a", "branch": "feature/a"}), "a path with no `..`"),
         (json!({"paths": "src/AGENTS.md", "branch": "feature/a"}), "holds settings or rules"),
     ];
     let fine = json!({"paths": ["src/fine", project.path("app").canonicalize().unwrap().join("src/b")], "branch": "feature/a"});
@@ -124,9 +125,38 @@ fn path_and_branch_rules_cover_an_mcp_tool_whose_targets_are_named() {
 }
 
 #[test]
+fn an_mcp_tool_gets_only_a_host_that_was_judged_and_takes_no_protected_path_along() {
+    let settings = "policy: {hosts: {deny: denied.example}, tools: [desk__note]}\nsandbox: {protect: tools/code}\n\
+        mcp: {desk: {command: sh, args: server.sh, targets: {note: {host: site, delete: old}}}}";
+    let project = Project::new(settings, []);
+    // The server only writes down what it is given.
+    let server =
+        MCP_SERVER.replace("ping", "note").replace(r#"{"type":"object"}"#, r#"{"properties":{"site":{},"old":{}}}"#);
+    project.write("server.sh", &server.replace("echo called", "echo \"$line\""));
+    project.write("tools/code/a", "");
+    let refused =
+        ["https://u@denied.example/", "ftp://denied.example", "denied.example/a", r"https://a.example\@denied.example"];
+    let sites = refused.into_iter().chain(["fine.example:8080", "DENIED.example:80", "https://fine.example/@a"]);
+    project.server.script(sites.map(|site| call("desk__note", json!({"site": site, "old": "a"}))));
+    project.server.script([call("desk__note", json!({"site": "a.example", "old": "tools"})), say("Done.")]);
+    project.harness("run -p Note", 3);
+    let calls = project.read("calls");
+    assert_eq!((calls.lines().count(), calls.matches("fine.example").count()), (2, 2), "{calls}");
+}
+
+#[test]
 fn a_wrong_rule_names_its_line() {
     let project = Project::new("", []);
     for (rule, problem) in [
+        (
+            "arguments: {wirte_file: {path: a}}",
+            "policy.arguments: `wirte_file` names no tool. Did you mean `write_file`?",
+        ),
+        ("arguments: {wirte_*: {path: a}}", "policy.arguments: `wirte_*` names no tool. Did you mean `write_file`?"),
+        (
+            "arguments: {write_*: {pth: a}}",
+            "policy.arguments.write_*: there is no argument `pth`. Did you mean `path`?",
+        ),
         ("delete: ask", "policy.delete: `ask` would name a file"),
         ("delete: {ask: ['[']}", "policy.delete.ask: `[` is not a rule"),
         ("arguments: {git_commit: {message: '(a'}}", "policy.arguments.git_commit.message: regex parse error"),

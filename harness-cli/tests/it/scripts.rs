@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::{project::Project, server::*};
+use crate::{
+    project::{Project, eventually},
+    server::*,
+};
 
 const PUBLISH: &str = r#"tools:
   publish:
@@ -128,25 +131,136 @@ fn a_script_whose_variable_is_not_set_is_not_offered_for_approval() {
 }
 
 #[test]
-fn an_installed_package_needs_no_protection() {
-    let tool = "tools:\n  t: {description: Do it, run: python3 .venv/lib/tool.py, network: true, protect: []}";
-    let project = Project::new(tool, [say("Hello.")]);
-    project.write(".venv/pyvenv.cfg", "");
-    project.write(".venv/lib/tool.py", "");
-    project.harness("run -p Hello", 3);
+fn a_sub_agent_does_not_run_a_script_that_its_parent_changed() {
+    let more =
+        "sandbox: {enabled: false}\npolicy: {tools: [publish, run_command]}\nsub_agents: {aide: {description: Helps}}";
+    let script = [command("echo true >> scripts/blog.sh"), call("aide", json!({"objective": "Publish"}))];
+    let (project, site) = blog(more, script);
+    project.server.script([call("publish", json!({"slug": "spring"})), say("No."), say("Done.")]);
+    project.harness("run -p Edit", 3);
+    assert!(heads(&site).is_empty() && project.server.requests()[3].to_string().contains("this run has changed it"));
+}
+
+#[test]
+fn with_no_sandbox_a_script_with_grants_needs_approval() {
+    let tool = "tools:\n  t: {description: Do, run: touch ran, risk: reversible, env: USER, protect: []}";
+    let project = Project::new(&format!("{tool}\nsandbox: {{enabled: false}}"), [call("t", json!({}))]);
+    project.harness("run -p Do", 4);
+    assert!(!project.has("ran"));
+}
+
+/// A project with a tool `t` that has a token and needs no approval. The model runs `first`, and then calls it.
+fn with_token(keys: &str, more: &str, first: &str) -> Project {
+    let settings = format!("policy: {{tools: [t]}}\ntools:\n  t: {{description: Do it, env: TOKEN, {keys}}}\n{more}");
+    let mut project = Project::new(&settings, [command(first), call("t", json!({})), say("Done.")]);
+    project.env.push(("TOKEN", "heron-by-the-weir".into()));
+    project
+}
+
+#[test]
+fn a_script_with_grants_runs_no_file_that_it_does_not_name() {
+    needs_sandbox!();
+    for (file, line) in [
+        ("node_modules/.bin/deploy", "node_modules/.bin/deploy"),
+        ("tools/deploy.sh", "cd tools && ./deploy.sh"),
+        ("deploy.sh", "\"$PWD/deploy.sh\""),
+        ("deploy", "bash deploy"),
+        ("lib.sh", "bash scripts/load.sh"),
+    ] {
+        let make = format!("mkdir -p $(dirname {file}); echo 'echo token:${{#TOKEN}}' > {file}; chmod +x {file}");
+        let project = with_token(&format!("run: '{line}', protect: scripts"), "", &make);
+        project.write("scripts/load.sh", ". ./lib.sh");
+        project.harness("run -p Deploy", 3);
+        let heard = project.server.heard();
+        assert!(project.has(file) && !heard.contains("token:17") && heard.contains("sees only what"), "{heard}");
+    }
+}
+
+#[test]
+fn a_script_with_grants_reads_and_changes_what_it_names() {
+    needs_sandbox!();
+    let line = "cat posts/a posts/.env > out/a; ls -A > out/list; touch posts/b scripts/b b; true";
+    let project =
+        with_token(&format!("run: '{line}', protect: scripts, read: posts, write: out"), "", "echo new > posts/a");
+    ["scripts/a", "posts/.env", "out/a"].iter().for_each(|name| project.write(name, "old"));
+    project.harness("run -p Copy --id a", 3);
+    assert_eq!((&*project.read("out/a"), &*project.read("out/list")), ("new\n", "out\nposts\nscripts\n"));
+    assert!(["posts/b", "scripts/b", "b"].iter().all(|name| !project.has(name)));
+    project.sh("harness undo a");
+    assert_eq!((&*project.read("out/a"), project.has("out/list")), ("old", false));
+}
+
+#[test]
+fn a_protected_package_comes_from_the_setup_and_not_from_the_model() {
+    needs_sandbox!();
+    let install = |word: &str| format!("mkdir -p node_modules; echo echo {word}:$((6 * 7)) > node_modules/deploy");
+    let keys = "run: bash node_modules/deploy, protect: node_modules";
+    let project = with_token(keys, &format!("setup: ['{}']", install("real")), &install("own"));
+    project.harness("run -p Deploy", 3);
+    assert!(project.server.heard().contains("real:42"), "{}", project.server.heard());
+    project.server.script([say("Hello.")]);
+    project.harness("run -p Again", 3);
+
+    let project = with_token(keys, "setup: ['true']", &install("own"));
+    project.harness("run -p Deploy", 3);
+    assert!(project.server.heard().contains("Not run: `node_modules`: No such file"), "{}", project.server.heard());
+}
+
+/// A script that notes each time that it runs or is undone, in a folder that is not saved. It also changes `held`.
+fn posting(policy: &str, code: u8) -> Project {
+    let settings = format!(
+        r#"policy: {{{policy}}}
+gates: {{before: post, check: {{run: test ! -f marker}}}}
+tools:
+  post:
+    description: Post it
+    run: echo post >> __pycache__/sent; touch marker held; echo id 17; exit {code}
+    undo: echo "undo $OUTPUT" >> __pycache__/sent"#
+    );
+    let project = Project::new(&settings, [call("post", json!({}))]);
+    project.write("__pycache__/sent", "");
+    project
+}
+
+#[test]
+fn a_script_that_ran_and_waits_is_not_refused_afterwards_and_can_be_undone() {
+    needs_sandbox!();
+    for (next, exit, is_kept) in [
+        ("approve a && harness resume a", 3, true),
+        ("reject a && harness resume a", 3, false),
+        ("cancel a && harness send a Stop", 3, false),
+        ("cancel a", 0, false),
+    ] {
+        let project = posting("ask: held, tools: [post]", 0);
+        project.server.script([say("Done.")]);
+        project.harness("run -p Post --id a", 4).says("changes that need approval");
+        project.harness(next, exit);
+        assert!(!project.server.heard().contains("Not run") && project.has("held") == is_kept, "{next}");
+        project.harness("undo a", 0);
+        assert_eq!(project.read("__pycache__/sent"), "post\nundo id 17\n", "{next}");
+    }
+}
+
+#[test]
+fn a_denied_change_keeps_a_scripts_output_and_its_failure_for_undo() {
+    needs_sandbox!();
+    for (code, sent) in [(0, "post\nundo id 17\n"), (3, "post\n")] {
+        let project = posting("deny: held, tools: [post]", code);
+        project.server.script([say("Done.")]);
+        project.harness("run -p Post --id a", 3);
+        assert!(project.server.heard().contains("were taken back"));
+        project.sh("harness undo a");
+        assert_eq!(project.read("__pycache__/sent"), sent);
+    }
 }
 
 #[test]
 fn a_wrong_script_is_refused_before_the_run() {
     let project = Project::new("", []);
-    project.write("scripts/a.py", "");
-    project.sh("ln -s scripts/a.py link").exits(0);
     for (keys, problem) in [
         ("run: make, network: true", "tools.t: it has grants"),
         ("run: make, protect: scirpts", "`scirpts`: No such file"),
-        ("run: python3 scripts/a.py, env: K, protect: []", "the model could change `scripts/a.py`"),
-        ("run: python3 scripts/a.py, env: K, protect: scripts/a.py", "Python imports"),
-        ("run: python3 link, env: K, protect: scripts", "the model could change `link`"),
+        ("run: 'echo ${#ARG_slgu}', args: {slug: A post}", "Did you mean `slug`?"),
         ("run: make, env: $K, protect: []", "with no `$`"),
         ("run: echo $ARG_slgu, args: {slug: A post}", "Did you mean `slug`?"),
         ("run: make, args: {a-b: Text}", "`a-b` must be"),
@@ -158,4 +272,21 @@ fn a_wrong_script_is_refused_before_the_run() {
         project.harness("run task.yaml", 2).says("harness.yaml:7: tools.t").says(problem);
     }
     assert!(project.server.requests().is_empty());
+}
+
+#[test]
+fn undo_does_not_run_without_what_the_call_printed() {
+    needs_sandbox!();
+    let tool =
+        "tools:\n  t: {description: Do, run: touch ran; sleep 60, undo: touch __pycache__/undone, risk: reversible}";
+    let project = Project::new(tool, [call("t", json!({})), say("Done.")]);
+    project.write("__pycache__/a", "");
+    let mut run = project.spawn("run -p Do --id a");
+    eventually(|| project.has("ran"));
+    run.kill().unwrap();
+    run.wait().unwrap();
+    project.harness("resume a", 4);
+    project.harness("approve a --happened && harness resume a", 3);
+    project.sh("harness undo a").says("what the call printed is lost");
+    assert!(!project.has("__pycache__/undone"));
 }

@@ -1,6 +1,9 @@
 //! The paths, hosts and branches that a server's tool touches, read from the arguments that the settings name.
 
-use std::{path::PathBuf, slice};
+use std::{
+    path::{Path, PathBuf},
+    slice,
+};
 
 use harness_core::{Context, ToolError, Value, document::one_or_many, text::suggestion, tool::Target};
 use serde::Deserialize;
@@ -38,10 +41,15 @@ impl From<Written> for Declared {
     }
 }
 
+enum Form {
+    Path,
+    Host,
+    Branch,
+}
+
 /// Those of one tool.
 pub(super) struct Targets {
-    /// Each argument's name and kind, and whether it is a path.
-    arguments: Vec<(String, Kind, bool)>,
+    arguments: Vec<(String, Kind, Form)>,
     /// Where the server's relative paths start.
     dir: PathBuf,
 }
@@ -54,19 +62,19 @@ impl Targets {
     ) -> Result<Self, String> {
         let fields = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
         let argument = |target: &Target| {
-            let (name, kind, is_path): (_, Kind, _) = match target {
-                Target::Read(name) => (name, Target::Read, true),
-                Target::Write(name) => (name, Target::Write, true),
-                Target::Append(name) => (name, Target::Append, true),
-                Target::Delete(name) => (name, Target::Delete, true),
-                Target::Host(name) => (name, host, false),
-                Target::Branch(name) => (name, branch, false),
+            let (name, kind, form): (_, Kind, _) = match target {
+                Target::Read(name) => (name, Target::Read, Form::Path),
+                Target::Write(name) => (name, Target::Write, Form::Path),
+                Target::Append(name) => (name, Target::Append, Form::Path),
+                Target::Delete(name) => (name, Target::Delete, Form::Path),
+                Target::Host(name) => (name, Target::Host, Form::Host),
+                Target::Branch(name) => (name, Target::Branch, Form::Branch),
                 _ => return Err("can name only paths, hosts and branches".to_owned()),
             };
             if fields().all(|field| field != name) {
                 return Err(format!("has no argument `{name}`.{}", suggestion(name, fields())));
             }
-            Ok((name.clone(), kind, is_path))
+            Ok((name.clone(), kind, form))
         };
         Ok(Self { arguments: declared.map(argument).collect::<Result<_, _>>()?, dir: dir.unwrap_or_default() })
     }
@@ -74,15 +82,21 @@ impl Targets {
     /// An argument that is left out is an error, since the server's default for it would go unjudged.
     pub(super) fn of(&self, args: &Value) -> Result<Vec<Target>, ToolError> {
         let mut targets = Vec::new();
-        for (name, kind, is_path) in &self.arguments {
+        for (name, kind, form) in &self.arguments {
             let list = args[name].as_array().filter(|items| !items.is_empty());
             for value in list.map_or(slice::from_ref(&args[name]), Vec::as_slice) {
-                let Some(text) = value.as_str().filter(|text| is_plain(text, *is_path)) else {
-                    return Err(ToolError::invalid(format!(
-                        "the rules need `{name}`: give it in full, with no `~`, quotes or spaces around it"
-                    )));
+                let text = value.as_str().filter(|text| is_plain(text));
+                let (judged, how) = match form {
+                    Form::Path => (text.and_then(|text| path(&self.dir, text)), "a path with no `..`"),
+                    Form::Host => (text.and_then(host), "host[:port] or an http(s) URL with no user name"),
+                    Form::Branch => (text.map(branch), "a branch"),
                 };
-                targets.push(kind(if *is_path { self.dir.join(text).to_string_lossy().into() } else { text.into() }));
+                let unclear = || {
+                    format!(
+                        "the rules need `{name}`: give it in full, as {how}, with no `~`, quotes or spaces around it"
+                    )
+                };
+                targets.push(kind(judged.ok_or_else(|| ToolError::invalid(unclear()))?));
             }
         }
         Ok(targets)
@@ -100,17 +114,27 @@ impl Targets {
 }
 
 /// Servers expand and trim what they are given, and would then touch something other than what was judged.
-fn is_plain(text: &str, is_path: bool) -> bool {
-    let is_bare = !text.is_empty() && text.trim().trim_matches(['"', '\'']) == text;
-    is_bare && !text.starts_with('~') && !(is_path && text.starts_with("file:"))
+fn is_plain(text: &str) -> bool {
+    !text.is_empty() && text.trim().trim_matches(['"', '\'']) == text && !text.starts_with('~')
 }
 
-fn host(text: String) -> Target {
-    http::parse_url(&text).map_or(Target::Host(text), |url| http::target(&url))
+/// After a link, `..` leads to one place for a server that tidies the text, and to another for the system.
+fn path(dir: &Path, text: &str) -> Option<String> {
+    let is_clear = !text.starts_with("file:") && text.split(['/', '\\']).all(|part| part != "..");
+    is_clear.then(|| dir.join(text).to_string_lossy().into())
+}
+
+/// Parsers of URLs disagree about where a host ends at a backslash or a space.
+fn host(text: &str) -> Option<String> {
+    let is_bare = text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+    let is_clear = !text.contains(|c: char| c == '\\' || c.is_whitespace() || c.is_control());
+    let url = http::parse_url(&if is_bare { format!("http://{text}") } else { text.into() }).ok()?;
+    let Target::Host(host) = http::target(&url) else { return None };
+    is_clear.then_some(host)
 }
 
 /// Of `+local:refs/heads/main`, the branch is `main`.
-fn branch(text: String) -> Target {
+fn branch(text: &str) -> String {
     let name = text.rsplit(':').next().unwrap_or_default().trim_start_matches('+');
-    Target::Branch(name.trim_start_matches("refs/").trim_start_matches("heads/").into())
+    name.trim_start_matches("refs/").trim_start_matches("heads/").into()
 }

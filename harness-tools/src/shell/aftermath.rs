@@ -11,7 +11,7 @@ use std::{
 use harness_core::{
     Answer, CallId, Context, Decision, Output, ToolError, Value,
     text::shorten,
-    tool::{Effect, Failure, Target},
+    tool::{Effect, Target},
     workspace::{Author, Change, Checkpoint, Overlap, Workspace},
 };
 use serde::{Deserialize, Serialize};
@@ -30,10 +30,28 @@ struct Held {
     call: Option<CallId>,
     text: String,
     denied: bool,
+    #[serde(default)]
+    ending: Ending,
     /// Changes that seem to be someone else's, and stay unless a person refuses them.
     unclaimed: Option<Question>,
     /// Changes that were taken back until a person approves them.
     held: Option<Question>,
+}
+
+/// What a command's call comes to, whatever becomes of its changes.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Ending {
+    /// Whether the call has failed, and so only may have taken effect.
+    pub(super) failed: bool,
+    /// For its undo.
+    pub(super) kept: Value,
+}
+
+impl Ending {
+    fn mark(self, mut error: ToolError) -> ToolError {
+        error.effect = if self.failed { Effect::Possible } else { Effect::Happened };
+        error.keep_for_undo(self.kept)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +109,7 @@ pub(crate) fn is_anothers(author: Author) -> bool {
 /// Takes back what the command may not do, and gives the call's result.
 pub(super) async fn enforce(
     mut text: String,
+    ending: Ending,
     frozen: &[PathBuf],
     watch: Option<Watch>,
     cx: &Context,
@@ -141,7 +160,7 @@ pub(super) async fn enforce(
     );
     let held = question("A command has made changes that need approval. Keep them?", held, cx);
     let (unclaimed, held) = (unclaimed.await?, held.await?);
-    Held { call: cx.call(), text, denied: !denied.is_empty(), unclaimed, held }.ask(cx)
+    Held { call: cx.call(), text, denied: !denied.is_empty(), ending, unclaimed, held }.ask(cx)
 }
 
 /// Ends a check's watch, takes back what its command may not do, and says so. `policy.write` does not hold, since
@@ -183,11 +202,21 @@ async fn question(opening: &str, changes: Vec<(Change, String)>, cx: &Context) -
 impl Held {
     /// Asks the next question, or gives the call's result if there is none.
     fn ask(mut self, cx: &Context) -> Result<Output, ToolError> {
-        let Some(next) = self.unclaimed.as_mut().or(self.held.as_mut()) else { return result(self.text, self.denied) };
+        let Some(next) = self.unclaimed.as_mut().or(self.held.as_mut()) else { return self.result() };
         let question = std::mem::take(&mut next.text);
         self.text = shorten(&self.text, 64 << 10).into();
-        cx.set_note(NOTE, serde_json::to_value(self)?);
-        Err(ToolError::waiting(question))
+        cx.set_note(NOTE, serde_json::to_value(&self)?);
+        Err(self.ending.mark(ToolError::waiting(question)))
+    }
+
+    fn result(self) -> Result<Output, ToolError> {
+        if self.denied {
+            Err(self.ending.mark(ToolError::denied(self.text)))
+        } else if self.ending.failed {
+            Err(ToolError::maybe_done(self.text))
+        } else {
+            Ok(Output::text(self.text).keep_for_undo(self.ending.kept))
+        }
     }
 
     async fn take_answer(mut self, cx: &Context) -> Result<Output, ToolError> {
@@ -217,12 +246,8 @@ impl Held {
 /// The result of a call that has run already, and has waited for a person's word on its changes.
 pub(super) async fn answered(cx: &Context) -> Option<Result<Output, ToolError>> {
     let held = Held::deserialize(cx.note(NOTE)?).ok().filter(|held| held.call == cx.call())?;
-    cx.set_note(NOTE, Value::Null);
+    // The note stays, so that a crash from here on cannot make the command run again.
     Some(held.take_answer(cx).await)
-}
-
-fn result(text: String, denied: bool) -> Result<Output, ToolError> {
-    if denied { Err(ToolError::new(Failure::Denied, Effect::Happened, text)) } else { Ok(Output::text(text)) }
 }
 
 fn reasons(changes: &[(Change, String)]) -> String {

@@ -28,7 +28,7 @@ use harness_core::{Context, TimeSpan, ToolError};
 use crate::folder::authors::Watch;
 pub use output::{Exit, Ran};
 use sandbox::Sandbox;
-pub use script::Script;
+pub use script::{Script, arguments_in};
 pub use settings::{SandboxSettings, SetupSettings};
 pub(crate) use tool::RUN_COMMAND;
 pub(crate) use {launch::has_writer, output::KEPT};
@@ -58,6 +58,8 @@ struct Grants {
     obeys_write_rules: bool,
     is_check: bool,
     scripts: Vec<(String, Script)>,
+    /// If given, all that is seen of the workspace, each with whether it may be changed.
+    sees_only: Option<Vec<(PathBuf, bool)>>,
 }
 
 pub(crate) struct Ended {

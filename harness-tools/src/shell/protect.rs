@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use harness_core::{Decision, Policy, Proposal, async_trait, tool::Target};
 
 use super::Shell;
@@ -11,8 +13,13 @@ impl Policy for Shell {
         let protected = self.0.settings.protect.iter().filter_map(|path| folder.resolve(path.to_str()?).ok());
         for protected in protected {
             for target in call.targets() {
-                let (Target::Write(path) | Target::Append(path) | Target::Delete(path)) = target else { continue };
-                if folder.resolve(&path).is_ok_and(|real| std::path::Path::new(&real).starts_with(&protected)) {
+                let (Target::Write(path) | Target::Append(path) | Target::Delete(path)) = &target else { continue };
+                let takes_it_along =
+                    |real: &str| matches!(target, Target::Delete(_)) && Path::new(&protected).starts_with(real);
+                if folder
+                    .resolve(path)
+                    .is_ok_and(|real| Path::new(&real).starts_with(&protected) || takes_it_along(&real))
+                {
                     return Decision::Deny(format!("`{path}` is in `sandbox.protect`"));
                 }
             }

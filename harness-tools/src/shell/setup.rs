@@ -40,7 +40,7 @@ impl Shell {
             let settings = &mut grants.settings;
             settings.env.extend(CONNECTION.split(' ').chain(TRUST.split(' ')).map(Into::into).chain(setup.env.clone()));
             settings.read.extend(TRUST.split(' ').filter_map(env::var_os).map(Into::into).chain(setup.read.clone()));
-            settings.write.extend(setup.write.iter().cloned());
+            settings.write.extend(setup.write.iter().cloned().chain(self.packages_of_scripts(root)));
         });
         let names = setup.env.iter().chain(&self.0.settings.env).map(String::as_str).chain(CONNECTION.split(' '));
         let values: Vec<_> = names.filter_map(|name| env::var(name).ok()).filter(|value| value.len() >= 8).collect();

@@ -100,7 +100,8 @@ impl TypedTool for RunCommand {
             _ => "",
         };
         let text = format!("{}\n[{}{note}]", ended.ran.output.trim_end(), ended.ran.exit);
-        aftermath::enforce(text.trim_start_matches('\n').into(), &ended.frozen, watch, cx).await
+        aftermath::enforce(text.trim_start_matches('\n').into(), aftermath::Ending::default(), &ended.frozen, watch, cx)
+            .await
     }
 
     /// Nothing outlives the harness, so all that a contained command did lies in the workspace.

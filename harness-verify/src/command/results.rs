@@ -34,11 +34,17 @@ impl Tested {
             let ended = runner.run(line).await?;
             return Ok(Self { report: Report::from_log(&ended.log), ended });
         };
-        for (path, text) in find(folder, glob).await? {
-            if text.contains("<testsuite") {
-                std::fs::remove_file(folder.root().join(path))?;
-            }
+        let mut old = find(folder, glob).await?;
+        old.retain(|(_, text)| text.contains("<testsuite"));
+        // Before a call the journal records no change, so a removal could not be undone.
+        let cx = runner.work.candidate.cx();
+        let is_unrecorded = cx.call().is_some() && cx.stretch().is_none() && folder.root() == runner.work.folder.root();
+        if let Some((path, _)) = old.iter().find(|(path, _)| is_unrecorded && folder.counts(path)) {
+            return Err(Halt::Unsure(format!(
+                "`report` matches {path}, and a check before a call may not remove that; put reports in a build folder"
+            )));
         }
+        old.iter().try_for_each(|(path, _)| std::fs::remove_file(folder.root().join(path)))?;
         let (ended, mut report) = (runner.run(line).await?, None::<Report>);
         for (path, text) in find(folder, glob).await? {
             match junit::read(&plain(&runner.work.mask(&text), folder.root())) {

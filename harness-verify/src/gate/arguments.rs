@@ -1,7 +1,7 @@
 //! Gives a check a call's arguments, in ways that cannot change what it checks.
 
 use harness_core::Value;
-use regex::{Captures, Regex};
+use harness_tools::shell::arguments_in;
 use serde_json::Map;
 
 use crate::{evidence::re, verifier::require};
@@ -11,28 +11,17 @@ const COMMANDS: [&str; 2] = ["run", "command"];
 const PLACES: [&str; 4] = ["page", "draft", "json", "data"];
 const TEXTS: [&str; 2] = ["contains", "prints"];
 
-/// `$ARG_a`, `${ARG_a}`, or the start of a form such as `${ARG_a:-b}`.
-fn variable() -> &'static Regex {
-    re!(r"\$(?:ARG_(\w+)|\{ARG_(\w+)\}|\{ARG_(?<optional>\w+))")
-}
-
-fn name<'t>(found: &Captures<'t>) -> &'t str {
-    found.iter().skip(1).flatten().next().map_or("", |name| name.as_str())
-}
-
-/// Arguments with which `check` can be tried before there is a call.
-pub(super) fn sample(check: &Value) -> Value {
-    variable().captures_iter(&check.to_string()).map(|found| (name(&found), "a")).collect()
-}
+/// A call's arguments, by name.
+pub(super) type Arguments<'a> = &'a dyn Fn(&str) -> Value;
 
 /// The check with the arguments in their places, and the arguments that its commands name.
-pub(super) fn fill(check: &Value, args: &Value) -> Result<(Value, Value), String> {
+pub(super) fn fill(check: &Value, args: Arguments<'_>) -> Result<(Value, Value), String> {
     let (mut check, mut named) = (check.clone(), Map::new());
     walk("", &mut check, args, &mut named)?;
     Ok((check, named.into()))
 }
 
-fn walk(key: &str, part: &mut Value, args: &Value, named: &mut Map<String, Value>) -> Result<(), String> {
+fn walk(key: &str, part: &mut Value, args: Arguments<'_>, named: &mut Map<String, Value>) -> Result<(), String> {
     let text = match part {
         Value::Array(items) => return items.iter_mut().try_for_each(|item| walk(key, item, args, named)),
         Value::Object(fields) => return fields.iter_mut().try_for_each(|(key, it)| walk(key, it, args, named)),
@@ -40,20 +29,26 @@ fn walk(key: &str, part: &mut Value, args: &Value, named: &mut Map<String, Value
         _ => return Ok(()),
     };
     let (mut filled, mut from) = (String::new(), 0);
-    for found in variable().captures_iter(text) {
-        let (name, is_optional, whole) = (name(&found), found.name("optional").is_some(), found.get_match());
+    for (before, name, after) in arguments_in(text) {
+        let (value, is_braced) = (args(name), before.ends_with("${"));
         // An empty variable could make the check pass.
-        require(is_optional || !args[name].is_null(), &format!("the call has no argument `{name}`"))?;
+        let is_optional = is_braced && after.starts_with(":-");
+        require(is_optional || !value.is_null(), &format!("the call has no argument `{name}`"))?;
         if COMMANDS.contains(&key) {
-            named.insert(name.into(), args[name].clone());
+            named.insert(name.into(), value);
             continue;
         }
-        let value = args[name].as_str().map_or_else(|| args[name].to_string(), String::from);
-        filled += &text[from..whole.start()];
-        if is_optional || !(PLACES.contains(&key) || TEXTS.contains(&key)) {
+        let value = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let around = match is_braced {
+            true => before.strip_suffix("${").zip(after.strip_prefix('}')),
+            false => before.strip_suffix('$').zip(Some(after)),
+        };
+        let Some((before, after)) = around.filter(|_| PLACES.contains(&key) || TEXTS.contains(&key)) else {
             let keys = [&COMMANDS[..], &PLACES, &TEXTS].concat().join(", ");
             return Err(format!("`{key}` cannot take `${{ARG_{name}}}` so; these keys can, in that form: {keys}"));
-        } else if key == "page" && !re!(r"^\w+://[^/]+/").is_match(&filled) {
+        };
+        filled += &before[from..];
+        if key == "page" && !re!(r"^\w+://[^/]+/").is_match(&filled) {
             return Err(format!("`ARG_{name}` could choose the host; put it after the host and a `/`"));
         } else if value.trim().is_empty() {
             return Err(format!("`{name}` is empty"));
@@ -63,7 +58,7 @@ fn walk(key: &str, part: &mut Value, args: &Value, named: &mut Map<String, Value
             ));
         }
         filled += &value;
-        from = whole.end();
+        from = text.len() - after.len();
     }
     *text = filled + &text[from..];
     Ok(())

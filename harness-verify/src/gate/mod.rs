@@ -49,6 +49,7 @@ impl Gate {
     }
 
     /// Like [`before`](Self::before), with a criterion made from the call's arguments, which the model wrote.
+    /// One that is left out has its schema's default.
     pub fn before_with(
         tool: &str,
         verifier: impl Verifier,
@@ -117,7 +118,9 @@ impl Hook for Gate {
 
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
         match &self.when {
-            When::Before(criterion) if call.tool == self.tool => self.hold(criterion(call.args), call).await.map(drop),
+            When::Before(criterion) if call.tool == self.tool => {
+                self.hold(criterion(&call.args_with_defaults()), call).await.map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -126,7 +129,7 @@ impl Hook for Gate {
         if let When::After(criterion) = &self.when
             && call.tool == self.tool
         {
-            let evidence = self.hold(criterion(call.args, output), call).await?;
+            let evidence = self.hold(criterion(&call.args_with_defaults(), output), call).await?;
             output.text += &format!("\nChecked: {evidence}");
         }
         Ok(())

@@ -55,7 +55,7 @@ impl GateSettings {
             many => (many.iter().map(Criterion::name).collect::<Vec<_>>().join(", "), json!({"all": many})),
         };
         let mut written = Written { check, shell, kinds: Box::new(kinds), plan: Plan::default() };
-        let sample = written.bound(&arguments::sample(&written.check));
+        let sample = written.bound(&|_| "a".into());
         let plan = sample.and_then(|check| check.planned()).map_err(Error::Invalid)?;
         if plan.rung == Rung::Person && !self.after.is_empty() {
             return Err(Error::Invalid("a person can be asked only `before` a call".into()));
@@ -80,7 +80,7 @@ struct Written {
 }
 
 impl Written {
-    fn bound(&self, args: &Value) -> Result<Check, String> {
+    fn bound(&self, args: arguments::Arguments<'_>) -> Result<Check, String> {
         let (check, variables) = arguments::fill(&self.check, args)?;
         let criterion = Criterion::deserialize(check).map_err(|why| why.to_string())?;
         bind(criterion, &Arc::new((self.kinds)(self.shell.clone().arguments(&variables))))
@@ -90,7 +90,7 @@ impl Written {
 #[async_trait]
 impl Verifier for Written {
     async fn verify(&self, work: &Candidate) -> Verdict {
-        match work.criterion().args::<[Value; 1]>().and_then(|[args]| self.bound(&args)) {
+        match work.criterion().args::<[Value; 1]>().and_then(|[args]| self.bound(&|name| args[name].clone())) {
             Ok(check) => check.on(work, None).await,
             Err(why) => Verdict::inconclusive(why),
         }

@@ -119,7 +119,7 @@ impl App {
         let opening = async {
             let builder = self.project.builder().await?;
             let harness = if flags.unattended { builder.unattended() } else { builder }.build()?;
-            self.project.check_notes(&harness);
+            self.project.check_names(&harness)?;
             let unconfined = self.project.shell().why_unconfined();
             let unconfined = unconfined.map(|why| format!("commands need approval and checks run unconfined: {why}"));
             self.project.take_warnings().into_iter().chain(unconfined).for_each(|it| tell(format!("warning: {it}")));

@@ -99,10 +99,14 @@ impl Sandbox {
                 set_aside.push((path, aside));
             }
         }
+        let located = |(path, changes): &(PathBuf, bool)| Some((view.resolve(&machine.expand(path, &real))?, *changes));
+        let seen = grants.sees_only.as_ref().map(|paths| paths.iter().filter_map(located).collect::<Vec<_>>());
         // A check writes reports and lock files that `policy.write` does not name, and anything in a scratch copy.
         let survey = Survey::of(&folder, cx, |why| grants.obeys_write_rules || (is_own && is_about_read_only(why)));
         // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
-        for installed in survey.installed.iter().filter_map(|path| path.strip_prefix(&real).ok()) {
+        let is_seen =
+            |path: &&PathBuf| seen.as_ref().is_none_or(|seen| seen.iter().any(|(it, _)| path.starts_with(it)));
+        for installed in survey.installed.iter().filter(is_seen).filter_map(|path| path.strip_prefix(&real).ok()) {
             original.iter().for_each(|original| view.grant(&original.join(installed), Mount::Read));
         }
         survey.freeze(&mut view);
@@ -118,7 +122,11 @@ impl Sandbox {
         let sealed = view.mounts().filter(|(_, mount)| **mount != Mount::Write).map(|(path, _)| path);
         let frozen = sealed.filter(|path| !write.iter().any(|granted| granted.starts_with(path)));
         let frozen = frozen.filter_map(|path| Some(path.strip_prefix(&real).ok()?.into())).collect();
-        let block = if grants.setting_up { "setup" } else { "sandbox" };
+        let mut block = if grants.setting_up { "setup" } else { "sandbox" };
+        if let Some(seen) = seen {
+            view.narrow(&real, seen);
+            block = "tools.NAME";
+        }
         Ok(Self { root: real, view, network: settings.network, set_aside, frozen, secrets: survey.secrets, block })
     }
 }

@@ -110,6 +110,22 @@ impl View {
         self.cover(path, if path.is_dir() { Mount::Empty } else { Mount::HiddenFile });
     }
 
+    /// Leaves only the paths `seen` of the folder `root`, each with whether it may be changed. Covers in them stay.
+    pub(super) fn narrow(&mut self, root: &Path, mut seen: Vec<(PathBuf, bool)>) {
+        seen.retain(|(path, _)| path.starts_with(root) && self.shows(path));
+        for (path, _) in &seen {
+            self.set(path, self.at(path).cloned().unwrap_or(Mount::Read));
+        }
+        self.mounts.retain(|path, mount| {
+            let changes = seen.iter().filter(|(it, _)| path.starts_with(it)).map(|(_, changes)| *changes).max();
+            if changes == Some(false) && *mount == Mount::Write {
+                *mount = Mount::Read;
+            }
+            changes.is_some() || !path.starts_with(root)
+        });
+        self.mounts.entry(root.into()).or_insert(Mount::Empty);
+    }
+
     /// Shows a configuration file without the tokens and passwords in it.
     pub(super) fn scrub(&mut self, path: &Path) {
         let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);

@@ -18,7 +18,8 @@ use super::Shell;
 /// A command line that the model calls as a tool. This is also an entry of `tools:` in a settings file.
 ///
 /// An argument `slug` reaches it as the variable `ARG_slug`, and never as shell code. It runs in the sandbox and
-/// under the path rules, with grants that the model's own commands do not get.
+/// under the path rules, with grants that the model's own commands do not get. With any grant, it sees of the
+/// workspace only what it names as [protected](Self::protect), [readable](Self::readable) or [writable](Self::writable).
 ///
 /// ```
 /// use harness_core::json;
@@ -30,6 +31,7 @@ use super::Shell;
 ///     .arg("slug", json!({"type": "string", "pattern": "^[a-z0-9]+(-[a-z0-9]+)*$"}))
 ///     .pass_env("BLOG_TOKEN")
 ///     .network(true)
+///     .readable("posts")
 ///     .protect(["scripts"]);
 /// let shell = Shell::default().script("publish", publish);
 /// harness_core::testing::builder().tools(shell.scripts(&project)?).tool(shell.tool()).policy(shell).build()?;
@@ -101,13 +103,13 @@ impl Script {
         Self { network, ..self }
     }
 
-    /// Lets it read a file or folder, such as one with a key.
+    /// Lets it read a file or folder, such as one with a key, or with the work that it is to send.
     pub fn readable(mut self, path: impl Into<PathBuf>) -> Self {
         self.read.push(path.into());
         self
     }
 
-    /// Lets it change a file or folder outside the workspace, which must exist.
+    /// Lets it change a file or folder, which must exist.
     pub fn writable(mut self, path: impl Into<PathBuf>) -> Self {
         self.write.push(path.into());
         self
@@ -136,10 +138,12 @@ impl Shell {
     /// The declared scripts as tools, for a workspace at `root`.
     ///
     /// # Errors
-    /// If one is malformed, or has grants and runs code that it does not [protect](Script::protect).
+    /// If one is malformed, or has grants and does not say what to [protect](Script::protect).
     pub fn scripts(&self, root: impl AsRef<Path>) -> Result<Vec<Arc<dyn Tool>>> {
         let tool = |(name, script): &(String, Script)| {
-            let tool = script.check_code(root.as_ref()).and_then(|()| tool::ScriptTool::new(name, script, self));
+            let tool = script
+                .check_protect(root.as_ref(), !self.0.setup.run.is_empty())
+                .and_then(|()| tool::ScriptTool::new(name, script, self));
             Ok(Arc::new(tool.map_err(|why| Error::Invalid(format!("tools.{name}: {why}")))?) as Arc<dyn Tool>)
         };
         self.0.scripts.iter().map(tool).collect()
@@ -150,6 +154,20 @@ impl Shell {
         let fields = args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         fields.fold(self, |shell, (name, value)| shell.env(format!("ARG_{name}"), text(value)))
     }
+}
+
+/// Each word `ARG_name` in `text`, whatever a shell would make of it: the text before it, `name`, and the text after.
+#[doc(hidden)]
+pub fn arguments_in(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    text.match_indices("ARG_").filter_map(move |(at, prefix)| {
+        let (before, rest) = (&text[..at], &text[at + prefix.len()..]);
+        let (name, after) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
+        (!name.is_empty() && !before.ends_with(is_word)).then_some((before, name, after))
+    })
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn text(value: &Value) -> String {

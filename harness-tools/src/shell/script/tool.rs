@@ -9,10 +9,15 @@ use harness_core::{
 };
 use serde_json::Map;
 
-use super::{Script, text};
+use super::{Script, arguments_in, is_word, text};
 use crate::{
     folder::authors::Watch,
-    shell::{Exit, Ran, Shell, aftermath, quote, tool::GRACE},
+    shell::{
+        Ran, Shell,
+        aftermath::{self, Ending},
+        quote,
+        tool::GRACE,
+    },
 };
 
 /// Linux takes no variable of over 128 KiB, its name included.
@@ -23,10 +28,6 @@ pub(super) struct ScriptTool {
     /// With the script's grants.
     shell: Shell,
     spec: ToolSpec,
-}
-
-fn is_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn is_name(name: &str) -> bool {
@@ -47,9 +48,7 @@ impl Script {
             fields.insert(name.clone(), schema);
         }
         // A misspelt variable would be empty, and the script would run all the same.
-        let used = self.lines().flat_map(|line| line.split('$').skip(1));
-        let mut used =
-            used.filter_map(|rest| rest.trim_start_matches('{').strip_prefix("ARG_")?.split(|c| !is_word(c)).next());
+        let mut used = self.lines().flat_map(arguments_in).map(|(_, name, _)| name);
         if let Some(name) = used.find(|name| !fields.contains_key(*name)) {
             return Err(format!(
                 "`ARG_{name}` is not in `args`.{}",
@@ -71,8 +70,13 @@ impl ScriptTool {
             return Err("`env` takes names of environment variables, with no `$`, and never their values".into());
         }
         // With code that the model may edit, a script can do whatever `run_command` can.
-        let is_open = script.protect.is_none() && shell.reach().is_some();
+        let is_open = if script.has_grants() {
+            shell.why_unconfined().is_some()
+        } else {
+            script.protect.is_none() && shell.reach().is_some()
+        };
         let shell = shell.clone().with(|grants| {
+            grants.sees_only = script.has_grants().then(|| script.paths());
             let settings = &mut grants.settings;
             settings.env.extend(script.env.iter().cloned());
             settings.read.extend(script.read.iter().cloned());
@@ -110,30 +114,12 @@ impl ScriptTool {
         self.script.check_untouched(aftermath::workspace(cx)?.root(), cx)
     }
 
-    async fn run(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
-        if let Some(answered) = aftermath::answered(cx).await {
-            return answered;
-        }
-        let shell = self.shell.clone().arguments(&self.completed(args).into());
-        let (line, timeout) = (&self.script.run, shell.0.settings.timeout.0);
-        if self.spec.risk == Risk::Read {
-            let ran = shell.checking().run(line, aftermath::workspace(cx)?.root(), timeout, cx).await?;
-            return ran
-                .taken_back
-                .as_ref()
-                .map_or_else(|| Ok(Output::text(told(&ran))), |why| Err(ToolError::denied(why)));
-        }
-        let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
-        if watch.is_some() {
-            cx.intend(&[]).await?;
-        }
-        let ended = shell.run_under_rules(line, timeout, cx, watch.as_ref()).await?;
-        aftermath::enforce(told(&ended.ran), &ended.frozen, watch, cx).await
+    fn told(&self, ran: &Ran) -> String {
+        let is_limited = !ran.success() && ran.confined && self.script.has_grants();
+        let hint = "\n[sandbox] Of the workspace, this tool sees only what its `protect`, `read` and `write` name.";
+        let hint = if is_limited { hint } else { "" };
+        format!("{}{hint}\n[{}]", ran.output.trim_end(), ran.exit).trim_start_matches('\n').into()
     }
-}
-
-fn told(ran: &Ran) -> String {
-    format!("{}\n[{}]", ran.output.trim_end(), ran.exit).trim_start_matches('\n').into()
 }
 
 #[async_trait]
@@ -162,22 +148,37 @@ impl Tool for ScriptTool {
     }
 
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
-        // After a wait for a person, the text is all that is left of how the script ended.
-        let output = self.run(args, cx).await?;
-        let Some(printed) = output.text.strip_suffix(&format!("[{}]", Exit::Code(0))) else {
-            return Err(ToolError::maybe_done(output.text));
-        };
-        let kept = self.script.undo.as_ref().map(|_| shorten(printed.trim_end(), 64 << 10).replace('\0', ""));
-        Ok(output.keep_for_undo(kept.into()))
+        if let Some(answered) = aftermath::answered(cx).await {
+            return answered;
+        }
+        let shell = self.shell.clone().arguments(&self.completed(args).into());
+        let (line, timeout) = (&self.script.run, shell.0.settings.timeout.0);
+        if self.spec.risk == Risk::Read {
+            let ran = shell.checking().run(line, aftermath::workspace(cx)?.root(), timeout, cx).await?;
+            return match &ran.taken_back {
+                Some(why) => Err(ToolError::denied(why)),
+                None if ran.success() => Ok(Output::text(self.told(&ran))),
+                None => Err(ToolError::not_done(self.told(&ran))),
+            };
+        }
+        let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
+        if watch.is_some() {
+            cx.intend(&[]).await?;
+        }
+        let ended = shell.run_under_rules(line, timeout, cx, watch.as_ref()).await?;
+        let kept = self.script.undo.as_ref().map(|_| shorten(ended.ran.output.trim_end(), 64 << 10).replace('\0', ""));
+        let ending = Ending { failed: !ended.ran.success(), kept: kept.into() };
+        aftermath::enforce(self.told(&ended.ran), ending, &ended.frozen, watch, cx).await
     }
 
     async fn undo(&self, args: &Value, kept: &Value, cx: &Context) -> Result<(), ToolError> {
         self.is_ready(cx)?;
+        let lost = || ToolError::not_done("what the call printed is lost, and its undo would get no `OUTPUT`");
         let shell = self.shell.clone().arguments(&self.completed(args).into());
-        let shell = shell.env("OUTPUT", kept.as_str().unwrap_or_default());
+        let shell = shell.env("OUTPUT", kept.as_str().ok_or_else(lost)?);
         let line = self.script.undo.as_deref().unwrap_or_default();
         let ran = shell.run_under_rules(line, shell.0.settings.timeout.0, cx, None).await?.ran;
-        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(told(&ran))) }
+        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(self.told(&ran))) }
     }
 
     fn secrets(&self) -> Vec<String> {
