@@ -17,6 +17,8 @@
 //! println!("{}", queue.wait(run).await?);
 //! # Ok(()) }
 //! ```
+//!
+//! The crate has no features. [`Queue::new`] takes a type of [`temporalio_client`], so it follows that crate's version.
 
 mod activity;
 mod queue;

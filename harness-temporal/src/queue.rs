@@ -3,7 +3,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use harness_core::{
-    Error, Harness, Receipt, RequestId, Result, Run, RunId, approval::Signed, model::Content, store::Query,
+    Error, Harness, Receipt, RequestId, Result, Run, RunId, approval::Signed, family::explain, model::Content,
+    store::Query,
 };
 use temporalio_client::{Client, ClientOptions, WorkflowStartOptions, errors::WorkflowGetResultError};
 
@@ -47,6 +48,9 @@ impl Queue {
     }
 
     /// A queue on a client of your own. Its name is 1 to 50 letters, digits, `-`, `_` and `.`.
+    ///
+    /// # Errors
+    /// If the name is not of that form, or the harness keeps its runs in memory.
     pub fn new(harness: Harness, client: Client, name: &str) -> Result<Self> {
         if !(1..=50).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
             return Err(Error::Invalid(format!(
@@ -62,12 +66,14 @@ impl Queue {
 
     /// How long a worker may be silent before the runs that this client set going are offered to another.
     /// The default is 30 seconds, and the least is one. The store's lease must run out as well.
+    #[must_use]
     pub fn takeover(mut self, after: Duration) -> Self {
         self.takeover = after.max(Duration::from_secs(1));
         self
     }
 
     /// The same queue, [confined](Harness::scoped) to one tenant's runs. Workers use the unconfined one.
+    #[must_use]
     pub fn scoped(&self, scope: impl Into<Arc<str>>) -> Self {
         Self { harness: self.harness.scoped(scope), ..self.clone() }
     }
@@ -196,10 +202,6 @@ impl fmt::Debug for Queue {
 }
 
 /// The SDK's errors keep what went wrong in their sources.
-pub(crate) fn failed(error: impl std::error::Error) -> Error {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    let text = causes
-        .map(ToString::to_string)
-        .fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") });
-    Error::Environment(format!("Temporal failed: {text}"))
+pub(crate) fn failed(error: impl std::error::Error + 'static) -> Error {
+    Error::Environment(format!("Temporal failed: {}", explain(&error)))
 }
