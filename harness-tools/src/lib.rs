@@ -41,6 +41,7 @@ pub mod changeset;
 pub mod files;
 #[cfg(unix)]
 pub mod folder;
+#[cfg(unix)]
 pub mod git;
 #[cfg(unix)]
 pub mod hooks;
@@ -50,7 +51,7 @@ pub mod plan;
 pub mod rules;
 #[cfg(unix)]
 pub mod shell;
-#[cfg(unix)]
+#[cfg(any(unix, feature = "mcp"))]
 mod shorthand;
 
 #[cfg(unix)]

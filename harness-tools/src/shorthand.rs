@@ -39,6 +39,11 @@ pub(crate) fn read<'de, T: Shorthand, D: Deserializer<'de>>(deserializer: D) -> 
     deserializer.deserialize_any(Either(PhantomData))
 }
 
+/// An empty list allows nothing, unlike no list.
+pub(crate) fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    harness_core::document::one_or_many(deserializer).map(Some)
+}
+
 struct Either<T>(PhantomData<T>);
 
 impl<'de, T: Shorthand> Visitor<'de> for Either<T> {

@@ -3,12 +3,10 @@
 use std::{borrow::Cow, fmt, io, ops::Deref, sync::Arc};
 
 use harness_core::{
-    Decision,
-    tool::Target,
     verify::Candidate,
     workspace::{Change, Checkpoint, Workspace},
 };
-use harness_tools::{Folder, folder::is_credential};
+use harness_tools::{Folder, folder::may_show};
 use serde::Deserialize;
 
 use crate::verifier::{Halt, Judged};
@@ -65,8 +63,7 @@ impl<'a> Work<'a> {
 
     /// Whether evidence, which the model reads, may quote this file.
     pub(crate) fn may_quote(&self, path: &str) -> bool {
-        let decision = self.candidate.cx().judge(&Target::Read(path.into()));
-        !is_credential(path) && matches!(decision, Decision::Abstain | Decision::Allow)
+        may_show(self.candidate.cx(), path)
     }
 
     /// Every file that is there now, but for build output and dependencies.

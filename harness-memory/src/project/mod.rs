@@ -9,10 +9,10 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use harness_core::{Context, Decision, source::Opening, tool::Target};
+use harness_core::source::Opening;
 use harness_tools::{
     Folder,
-    folder::{is_credential, walk::walker},
+    folder::{is_credential, may_show, walk::walker},
 };
 use ignore::{WalkBuilder, WalkState};
 
@@ -80,11 +80,6 @@ fn read(folder: &Folder, path: &str, most: usize) -> Result<String, String> {
 fn opening_folder(run: &Opening<'_>) -> Option<Arc<Folder>> {
     let folder = run.workspace_as::<Folder>()?;
     Some(folder.origin().filter(|_| !folder.root().exists()).cloned().map_or(folder, Arc::new))
-}
-
-/// Whether the policies let the model see a path, and what it leads to, without asking.
-fn may_show(cx: &Context, path: &str) -> bool {
-    matches!(cx.judge(&Target::Read(path.into())), Decision::Abstain | Decision::Allow)
 }
 
 /// Runs file work off the async threads.

@@ -8,7 +8,10 @@ use ignore::overrides::{Override, OverrideBuilder};
 use super::{Item, Resource};
 use crate::{
     Folder,
-    folder::{checksum, is_credential, name_of, walk},
+    folder::{
+        checksum, is_credential,
+        walk::{self, relative},
+    },
 };
 
 const LARGEST: u64 = 16 << 20;
@@ -81,9 +84,6 @@ impl Resource for Files {
     async fn list(&self) -> Result<Vec<Item>, ToolError> {
         let files = self.clone();
         let list = move |folder: &Folder| {
-            let relative = |folder: &Folder, entry: &ignore::DirEntry| {
-                name_of(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str())
-            };
             let (own, mut items) = (folder.clone(), Vec::new());
             let mut walker =
                 walk::walker(folder.root(), move |entry| !entry.path().is_dir() || own.counts(&relative(&own, entry)));

@@ -76,11 +76,6 @@ impl Access {
         self.unless_secret(path, self.folder.resolve(path).map_err(refusal)?)
     }
 
-    /// Whether a file that the model did not ask for by name may be shown to it.
-    pub(super) fn may_show(&self, real: &str) -> bool {
-        !is_credential(real) && matches!(self.cx.judge(&Target::Read(real.into())), Decision::Abstain | Decision::Allow)
-    }
-
     fn unless_secret(&self, path: &str, real: String) -> Result<String, ToolError> {
         if is_private(&real) {
             return Err(ToolError::denied(format!("`{path}` is not part of the work, and is closed to you.")));

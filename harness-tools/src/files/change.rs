@@ -14,7 +14,7 @@ use super::{
     access::{Access, LARGEST, refusal, stale},
     text::Text,
 };
-use crate::folder::{checksum, diff::hunks, with_mode};
+use crate::folder::{checksum, diff::hunks, may_show, with_mode};
 
 /// The model wrote the change itself, so a long diff would tell it little.
 const LONGEST_DIFF: usize = 2000;
@@ -181,7 +181,7 @@ fn report(draft: &Draft, access: &Access) -> String {
 /// Like the result of a file tool, for changes that were made on the model's behalf.
 pub(crate) async fn report_changes(changes: &[Change], cx: &Context) -> Result<String, ToolError> {
     let (access, mut drafts) = (Access::of(cx)?, Vec::new());
-    for change in changes.iter().filter(|change| access.may_show(&change.path)).take(MOST_REPORTED) {
+    for change in changes.iter().filter(|change| may_show(cx, &change.path)).take(MOST_REPORTED) {
         let saved = async |version: &Option<String>| match version {
             Some(version) => access.folder.saved(version).await.map(Some),
             None => Ok(None),

@@ -4,6 +4,7 @@ use harness_core::{
 };
 
 use super::{access::Access, text::Text};
+use crate::folder::may_show;
 
 /// Shows the model the contract's input files before its first step, which counts as reading them.
 ///
@@ -41,8 +42,10 @@ impl ContextSource for Inputs {
         let excerpts = Access::with(cx, move |access| {
             let mut shown = std::collections::HashSet::new();
             let excerpt = |input: &String| {
-                let path =
-                    access.readable(input).ok().filter(|path| access.may_show(path) && shown.insert(path.clone()))?;
+                let path = access
+                    .readable(input)
+                    .ok()
+                    .filter(|path| may_show(&access.cx, path) && shown.insert(path.clone()))?;
                 let bytes = access.folder.read_now(&path, room as u64).ok()??;
                 let text = Text::new(&path, &bytes, &access.cx).ok()?.shown;
                 room -= bytes.len();

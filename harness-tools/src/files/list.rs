@@ -11,7 +11,10 @@ use serde::Deserialize;
 use super::access::{Access, targets};
 use crate::{
     Folder,
-    folder::{is_private, name_of, walk},
+    folder::{
+        is_private,
+        walk::{self, relative},
+    },
 };
 
 const MOST_ROWS: usize = 200;
@@ -46,10 +49,6 @@ impl TypedTool for ListFiles {
 pub(super) fn start(access: &Access, path: Option<&str>) -> Result<String, ToolError> {
     let path = access.readable(path.filter(|path| *path != "/").unwrap_or_default())?;
     if access.folder.root().join(&path).exists() { Ok(path) } else { Err(access.missing(&path)) }
-}
-
-pub(super) fn relative(folder: &Folder, entry: &DirEntry) -> String {
-    name_of(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str())
 }
 
 /// Walks what git does not ignore, hidden files included, without following links or entering build output.

@@ -15,9 +15,10 @@ use serde::Deserialize;
 
 use super::{
     access::{Access, targets},
-    list::{relative, start, walker},
+    list::{start, walker},
     text::Text,
 };
+use crate::folder::{may_show, walk::relative};
 
 const MOST_LINES: usize = 100;
 const WIDEST: usize = 300;
@@ -72,7 +73,7 @@ impl Search {
         });
         let mut paths: Vec<_> = paths.try_iter().collect();
         paths.sort_unstable();
-        let shown = paths.iter().filter(|path| **path == from || access.may_show(path));
+        let shown = paths.iter().filter(|path| **path == from || may_show(&access.cx, path));
         let mut lines =
             shown.flat_map(|path| matches(access, path, &matcher).into_iter().map(move |line| (path, line)));
         let mut text = String::new();

@@ -31,7 +31,7 @@ use harness_core::{
 };
 
 #[doc(hidden)]
-pub use paths::is_credential;
+pub use paths::{is_credential, may_show};
 pub use settings::FolderSettings;
 pub(crate) use {
     apply::checksum,

@@ -5,6 +5,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use harness_core::{Context, Decision, tool::Target};
+
 use super::{Folder, disk, invalid};
 
 const MOST_LINKS: usize = 40;
@@ -52,6 +54,12 @@ pub fn is_credential(path: &str) -> bool {
         variant.unwrap_or(name).split('.').any(|part| ["example", "sample", "template", "dist"].contains(&part));
     let is_environment = (variant.is_some() || name.ends_with(".env")) && !is_sample;
     is_environment || KEY_FILES.contains(&name) || has_part(path, &KEY_FOLDERS)
+}
+
+/// Whether a file that the model did not ask for by name may be shown to it: it is no place for credentials, and no
+/// policy objects to its being read.
+pub fn may_show(cx: &Context, path: &str) -> bool {
+    !is_credential(path) && matches!(cx.judge(&Target::Read(path.into())), Decision::Abstain | Decision::Allow)
 }
 
 /// Refuses a path that is not plainly inside the folder.

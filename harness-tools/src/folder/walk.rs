@@ -6,6 +6,8 @@ use std::{path::Path, sync::mpsc};
 
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
+use super::{Folder, name_of};
+
 const LARGEST: u64 = 16 << 20;
 
 /// Whether an ignore file is absent, or has an end in sight. Files under /proc claim to be empty, and some never end.
@@ -36,4 +38,9 @@ pub(crate) fn entries(walker: &WalkBuilder) -> impl Iterator<Item = Result<DirEn
         .build_parallel()
         .run(|| Box::new(|entry| found.send(entry).map_or(WalkState::Quit, |()| WalkState::Continue)));
     entries.into_iter()
+}
+
+/// An entry's path from the folder's root.
+pub(crate) fn relative(folder: &Folder, entry: &DirEntry) -> String {
+    name_of(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str())
 }

@@ -9,13 +9,13 @@ use std::{
 };
 
 use harness_core::{
-    Context, Decision, ToolError,
-    tool::{Effect, Failure, Target},
+    Context, ToolError,
+    tool::{Effect, Failure},
 };
 
 use crate::{
     Folder,
-    folder::{is_credential, is_private},
+    folder::{is_private, may_show},
     shell::{Exit, KEPT, process},
 };
 
@@ -179,8 +179,7 @@ impl Repository {
 
     /// Whether the content of a file is kept from the model, and so from commits.
     pub(super) fn is_closed(&self, path: &str) -> bool {
-        let judged = self.cx.judge(&Target::Read(path.into()));
-        is_private(path) || is_credential(path) || matches!(judged, Decision::Ask(_) | Decision::Deny(_))
+        is_private(path) || !may_show(&self.cx, path)
     }
 }
 

@@ -8,10 +8,13 @@ use std::{
 
 use harness_core::{Risk, TimeSpan, document::one_or_many, tool::Target};
 use reqwest::Url;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::{child::Program, connection::Address, targets::Declared};
-use crate::http::{parse_url, secret_header, variables::expand};
+use crate::{
+    http::{parse_url, secret_header, variables::expand},
+    shorthand::given,
+};
 
 /// One MCP server. In its arguments, environment and headers, `${NAME}` is an environment variable, and is masked.
 ///
@@ -36,7 +39,7 @@ pub struct Server {
     pub(super) dir: Option<PathBuf>,
     url: Option<String>,
     headers: BTreeMap<String, String>,
-    #[serde(deserialize_with = "some_list")]
+    #[serde(deserialize_with = "given")]
     pub(super) allow: Option<Vec<String>>,
     pub(super) trust: bool,
     pub(super) risk: BTreeMap<String, Risk>,
@@ -45,10 +48,6 @@ pub struct Server {
     timeout: Option<TimeSpan>,
     #[serde(skip)]
     secrets: Vec<String>,
-}
-
-fn some_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
-    one_or_many(deserializer).map(Some)
 }
 
 impl Server {

@@ -4,7 +4,7 @@ use harness_core::{Result, document::one_or_many};
 use serde::{Deserialize, Deserializer};
 
 use super::Rules;
-use crate::shorthand::shorthand;
+use crate::shorthand::{given, shorthand};
 
 /// The `policy:` block of a settings file, and the builder of [`Rules`].
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -64,11 +64,6 @@ struct NameFields {
     ask: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     deny: Vec<String>,
-}
-
-/// An empty list allows nothing, unlike no list.
-fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
-    one_or_many(deserializer).map(Some)
 }
 
 fn or_none<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(rules: D) -> Result<T, D::Error> {

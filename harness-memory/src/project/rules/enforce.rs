@@ -5,7 +5,10 @@ use std::{cell::LazyCell, path::Path};
 use harness_core::{Context, Decision, Policy, Proposal, Risk, tool::Target};
 use harness_tools::{Folder, Rules, rules::RuleSettings};
 
-use super::files::{Front, Terms, parse};
+use super::{
+    files::Terms,
+    front::{Front, parse},
+};
 use crate::project::{join, split};
 
 /// One rule file, ready to judge.

@@ -2,6 +2,7 @@
 
 mod enforce;
 mod files;
+mod front;
 mod met;
 mod skills;
 

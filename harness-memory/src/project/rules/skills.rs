@@ -11,7 +11,8 @@ use serde::Deserialize;
 
 use super::{
     ProjectRules, Settings, disclose,
-    files::{MOST_BYTES, MOST_FILES, entries, front_matter, parse},
+    files::{MOST_BYTES, MOST_FILES, entries},
+    front::{front_matter, parse},
 };
 use crate::project::{NEEDS_FOLDER, blocking, may_show, read, split};
 

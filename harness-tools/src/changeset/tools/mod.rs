@@ -7,14 +7,14 @@ mod plan;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use harness_core::{
-    Context, Decision, Risk, Tool, ToolError, ToolSpec, json,
+    Context, Risk, Tool, ToolError, ToolSpec, json,
     text::shorten,
     tool::{Target, Undo},
 };
 use schemars::JsonSchema;
 
 use super::{ChangeSet, Item, Plan};
-use crate::folder::checksum;
+use crate::folder::{checksum, may_show};
 
 impl ChangeSet {
     /// The tools `audit_NAME`, `plan_NAME`, `apply_NAME` and `undo_NAME`. Plans are kept in `dir`, which the model
@@ -64,7 +64,7 @@ impl Desk {
     async fn items(&self, ids: &[String], cx: &Context) -> Result<Vec<Item>, ToolError> {
         let resource = self.set(cx)?.resource;
         let is_open = |id: &str| match resource.target(Some(id)) {
-            Some(Target::Write(path)) => matches!(cx.judge(&Target::Read(path)), Decision::Allow | Decision::Abstain),
+            Some(Target::Write(path)) => may_show(cx, &path),
             _ => true,
         };
         if ids.is_empty() {
