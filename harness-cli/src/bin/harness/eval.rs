@@ -105,7 +105,9 @@ async fn harness_for(project: &mut Project, notes_file: PathBuf) -> Result<Harne
         let notes = real.notes().await?.into_iter().rev();
         harness_memory::Memory::open(notes_file)?.cap(u32::MAX).remember_all(notes).await?;
     }
-    project.builder().await?.store(MemoryStore::default()).source(Setup(project.shell())).unattended().build()
+    let harness =
+        project.builder().await?.store(MemoryStore::default()).source(Setup(project.shell())).unattended().build()?;
+    project.check_names(&harness).map(|()| harness)
 }
 
 /// Runs the `setup` commands in a trial's copy.
