@@ -29,7 +29,8 @@ use crate::{
 };
 
 /// The kind `run`: a command exits with 0 in the sandbox. If it runs tests, some ran, none failed, and
-/// no fewer ran than at the start. It reads cargo test, nextest, pytest, unittest and JUnit reports.
+/// no fewer ran than at the start. It reads cargo test, nextest, pytest, unittest, `node --test`, tape, Jest,
+/// Vitest, Mocha and JUnit reports.
 ///
 /// ```
 /// # #[tokio::main] async fn main() {

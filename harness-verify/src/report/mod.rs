@@ -3,6 +3,7 @@
 pub(crate) mod junit;
 mod libtest;
 mod nextest;
+mod node;
 mod pytest;
 mod unittest;
 
@@ -42,7 +43,7 @@ pub(crate) struct Failure {
 impl Report {
     /// Reads the output of any runners that it knows.
     pub(crate) fn from_log(log: &str) -> Option<Self> {
-        [libtest::read, nextest::read, pytest::read, unittest::read]
+        [libtest::read, nextest::read, pytest::read, unittest::read, node::read]
             .iter()
             .filter_map(|read| read(log))
             .reduce(Self::plus)
@@ -106,7 +107,7 @@ impl Failure {
 
 /// Whether `wanted`, as a person would write it, is the test that a runner calls `name`.
 pub(crate) fn is_named(name: &str, wanted: &str) -> bool {
-    let dotted = |name: &str| format!(".{}", re!(r"\.py::|::|[/#]").replace_all(name.trim(), "."));
+    let dotted = |name: &str| format!(".{}", re!(r"\.py::|::|[/#]| [>›] ").replace_all(name.trim(), "."));
     let (name, wanted) = (dotted(name), dotted(wanted));
     let without_case = name.split_once(['[', '(']).map_or(name.as_str(), |(bare, _)| bare.trim_end());
     name.ends_with(&wanted) || without_case.ends_with(&wanted)

@@ -9,6 +9,7 @@ mod files;
 mod fixes;
 mod judgement;
 mod migration;
+mod node;
 mod seeing;
 mod shortcuts;
 mod support;
