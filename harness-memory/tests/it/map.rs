@@ -33,6 +33,20 @@ fn a_small_project_is_shown_whole_with_its_own_commands() {
 }
 
 #[test]
+fn python_tests_run_in_the_projects_own_environment() {
+    let cases: [(&[(&str, &str)], _); _] = [
+        (&[("tox.ini", ""), (".venv/pyvenv.cfg", ""), (".venv/bin/pytest", "")], ".venv/bin/python -m pytest"),
+        (&[("manage.py", ""), ("venv/pyvenv.cfg", "")], "venv/bin/python manage.py test"),
+        (&[("pytest.ini", ""), ("poetry.lock", "")], "poetry run python -m pytest"),
+        (&[("pytest.ini", "")], "python3 -m pytest"),
+    ];
+    for (files, command) in cases {
+        let map = ProjectMap::default().render(&Project::of(files).folder()).unwrap();
+        assert!(map.contains(&format!("- test: {command}\n")), "{map}");
+    }
+}
+
+#[test]
 fn a_large_project_fills_its_budget_and_no_more() {
     let project = Project::of(&[("small/only/one.txt", "")]);
     for n in 0..2000 {

@@ -77,12 +77,18 @@ pub(super) fn commands(folder: &Folder, visible: &dyn Fn(&str) -> bool) -> BTree
     for purpose in PURPOSES.iter().filter(|purpose| package.pointer(&format!("/scripts/{purpose}")).is_some()) {
         offer(purpose, format!("{manager} run {purpose}"));
     }
-    if text("pyproject.toml").contains("pytest") {
-        offer("test", "python3 -m pytest".into());
+    // Only the project's own environment has its packages.
+    let holds = |venv: &str, file: &str| folder.root().join(venv).join(file).exists();
+    let venv = [".venv", "venv", "env"].into_iter().find(|venv| holds(venv, "pyvenv.cfg"));
+    let otherwise = if has("poetry.lock") { "poetry run python" } else { "python3" };
+    let python = venv.map_or(otherwise.into(), |venv| format!("{venv}/bin/python"));
+    let has_pytest = venv.is_some_and(|venv| holds(venv, "bin/pytest")) && !has("manage.py");
+    if has_pytest || text("pyproject.toml").contains("pytest") {
+        offer("test", format!("{python} -m pytest"));
     }
     for (_, build, test) in TOOLS.iter().filter(|(file, ..)| has(file)) {
         offer("build", build.to_string());
-        offer("test", test.to_string());
+        offer("test", test.replace("python3", &python));
     }
     commands
 }
