@@ -18,7 +18,7 @@ use super::{FolderSettings, disk::raw, invalid, join};
 
 /// Names that only tools give.
 const GENERATED: &str = "node_modules __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .gradle \
-    .next .nuxt .svelte-kit .turbo .parcel-cache .dart_tool .zig-cache .stack-work";
+    .next .nuxt .svelte-kit .turbo .parcel-cache .dart_tool .zig-cache .stack-work .nyc_output .tap";
 /// Names of output that a project has git ignore.
 const IGNORED: &str = "build _build .build dist obj vendor coverage htmlcov";
 /// Files that a tool leaves in a folder of its own.

@@ -229,7 +229,7 @@ impl Shell {
         tokio::task::spawn_blocking(move || supervisor.map(drop)).await?;
         let shortened = captured.is_shortened();
         let mut output = captured.text(|text| sandbox.secrets.mask(mask(text)));
-        for hint in sandbox.hints(&output, exit != Exit::Code(0)) {
+        for hint in sandbox.hints(line, &output, exit != Exit::Code(0)) {
             output.extend(["\n[sandbox] ", &hint]);
         }
         Ok(Ended { ran: Ran { exit, output, shortened, confined, taken_back: None }, frozen: sandbox.frozen })

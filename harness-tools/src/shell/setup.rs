@@ -7,7 +7,8 @@ use harness_core::{MASK, text::shorten};
 use super::{SetupSettings, Shell};
 
 /// How this machine reaches registries.
-const CONNECTION: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+const CONNECTION: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
+    PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX NPM_CONFIG_REGISTRY npm_config_registry GOPROXY";
 /// Whose certificates it trusts. Each names a file or folder.
 const TRUST: &str = "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT \
     CARGO_HTTP_CAINFO";
@@ -48,7 +49,7 @@ impl Shell {
         for line in &setup.run {
             let ran = shell.execute(line, root, self.0.settings.timeout.0, None, mask).await?.ran;
             if !ran.success() {
-                let (exit, output) = (ran.exit, shorten(&ran.output, 8 << 10));
+                let (exit, output) = (ran.exit, shorten(ran.output.trim_end(), 8 << 10));
                 return Err(io::Error::other(format!("the setup command `{line}` failed ({exit}):\n{output}")));
             }
         }

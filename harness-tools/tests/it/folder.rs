@@ -37,6 +37,7 @@ async fn build_output_does_not_count_but_ignored_data_and_source_with_such_a_nam
         "web/node_modules/m/i.js",
         "web/dist/a.js",
         "a/__pycache__/a.pyc",
+        ".nyc_output/1.json",
         ".venv/pyvenv.cfg",
         ".git/x",
     ];

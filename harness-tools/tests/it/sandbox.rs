@@ -196,6 +196,17 @@ fn greeter() -> String {
 }
 
 #[tokio::test]
+async fn a_missing_python_package_gets_the_hint_that_fits() {
+    needs_sandbox!();
+    let (shell, scene) = (Shell::default(), Scene::new(&[(".venv/pyvenv.cfg", "")]));
+    let missing = "echo \"ModuleNotFoundError: No module named 'a'\"; false";
+    blocked(&shell, &scene, missing, "run `.venv/bin/python`").await;
+    let ran = run(&shell, &scene, &format!(": .venv/bin/python; {missing}")).await;
+    assert!(!ran.output.contains("[sandbox]"), "{}", ran.output);
+    blocked(&shell, &scene, "echo 'ERROR: Could not find a (from versions: none)'; false", "`sandbox.network`").await;
+}
+
+#[tokio::test]
 async fn the_machines_servers_are_out_of_reach_unless_granted() {
     needs_sandbox!();
     let (scene, fetch) = (Scene::new(&[]), greeter());
@@ -242,7 +253,7 @@ async fn a_failed_setup_stops_and_says_why_without_its_secrets() {
     setup.env.push("CARGO_PKG_NAME".into());
     let error = at_home(&scene, &[]).0.setup(setup).set_up(scene.folder.root()).await.unwrap_err().to_string();
     assert!(
-        error.ends_with("failed (exit code 4):\nbad key [secret hidden]\n") && !scene.at("later").exists(),
+        error.ends_with("failed (exit code 4):\nbad key [secret hidden]") && !scene.at("later").exists(),
         "{error}"
     );
 }

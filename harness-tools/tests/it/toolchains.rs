@@ -58,6 +58,15 @@ async fn cargo_test_works_with_its_own_server() {
 }
 
 #[tokio::test]
+#[ignore = "needs npm"]
+async fn npm_does_not_wait_for_a_network_that_is_not_there() {
+    needs_sandbox!();
+    let (scene, line) = (Scene::new(&[]), "npm config get fetch-retries");
+    assert_eq!(run(&Shell::default(), &scene, line).await.output.trim(), "0");
+    assert_ne!(run(&Shell::default().network(true), &scene, line).await.output.trim(), "0");
+}
+
+#[tokio::test]
 async fn setup_fills_an_empty_cargo_cache() {
     needs_sandbox!();
     let registry = Scene::new(&[

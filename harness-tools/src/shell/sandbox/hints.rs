@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use super::{Mount, Sandbox};
 
 const NO_WRITE: [&str; 3] = ["read-only file system", "erofs", "device or resource busy"];
-const NO_NETWORK: [&str; 8] = [
+const NO_NETWORK: [&str; 9] = [
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",
@@ -14,14 +14,21 @@ const NO_NETWORK: [&str; 8] = [
     "enotfound",
     "enetunreach",
     "offline mode",
+    "(from versions: none)",
 ];
 const NO_SERVER: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
 const NO_FILE: [&str; 6] = ["no such file", "permission denied", "enoent", "eacces", "failed to read", "cannot open"];
+const NO_PACKAGE: [&str; 3] = ["no module named", "pytest: command not found", "python: command not found"];
+
+/// A sign must begin a word: `ModuleNotFoundError` is no `ENOTFOUND`.
+fn says(text: &str, signs: &[&str]) -> bool {
+    let begins_word = |(at, _)| !text[..at].ends_with(|before: char| before.is_ascii_alphabetic());
+    signs.iter().any(|sign| text.match_indices(sign).any(begins_word))
+}
 
 impl Sandbox {
-    pub(in crate::shell) fn hints(&self, output: &str, failed: bool) -> Vec<String> {
+    pub(in crate::shell) fn hints(&self, line: &str, output: &str, failed: bool) -> Vec<String> {
         let (block, mut hints) = (self.block, Vec::new());
-        let says = |text: &str, signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
         let lowered = output.to_ascii_lowercase();
         if says(&lowered, &NO_WRITE) {
             hints.push(format!(
@@ -35,6 +42,13 @@ impl Sandbox {
                  grants it, and `setup` installs dependencies."
                     .into(),
             );
+        }
+        // It is never put on `PATH`: the work could make one, with programs that stand in for a check's.
+        let is_there = |name: &&str| self.root.join(name).join("pyvenv.cfg").symlink_metadata().is_ok();
+        let unused =
+            [".venv", "venv", "env"].into_iter().find(is_there).filter(|name| !line.contains(&format!("{name}/")));
+        if let Some(venv) = unused.filter(|_| says(&lowered, &NO_PACKAGE)) {
+            hints.push(format!("The project's Python packages are in `{venv}`. To use them, run `{venv}/bin/python`."));
         }
         let complaints = output.lines().zip(lowered.lines()).filter(|(_, lowered)| says(lowered, &NO_FILE));
         let mut words =
