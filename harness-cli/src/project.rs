@@ -153,7 +153,12 @@ impl Project {
     pub fn choose_model(&mut self, model: Option<&str>, base_url: Option<&str>) -> Result<()> {
         if let Some(model) = model {
             let chosen = model.parse::<ModelSettings>();
+            // No name of these providers' own has a colon, so what stands before one is a misspelt API.
+            let is_slip = |own: &ModelSettings| {
+                matches!(&*own.api, "anthropic" | "gemini") && own.base_url.is_none() && model.contains(':')
+            };
             match &mut self.settings.model {
+                Some(own) if chosen.is_err() && is_slip(own) => return chosen.map(drop),
                 Some(own) if chosen.as_ref().ok().is_none_or(|chosen| chosen.api == own.api) => {
                     let name = chosen.map_or_else(|_| model.into(), |chosen| chosen.name);
                     if own.name != name {
@@ -164,7 +169,11 @@ impl Project {
             }
         }
         if let (Some(own), Some(base_url)) = (&mut self.settings.model, base_url) {
-            own.base_url = Some(base_url.into());
+            // It is tried alone, so that a mistake in it is not put down to the file.
+            let mut alone: ModelSettings = format!("{}:{}", own.api, own.name).parse()?;
+            alone.base_url = Some(base_url.into());
+            alone.build().map_err(|why| Error::Invalid(format!("--base-url: {why}")))?;
+            own.base_url = alone.base_url;
         }
         Ok(())
     }

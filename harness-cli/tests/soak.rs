@@ -11,9 +11,7 @@ use std::{
 };
 
 use harness_core::{
-    Builder, Harness, Limits, Model, Risk, async_trait,
-    journal::Record,
-    json,
+    Builder, Harness, Limits, Model, Risk, async_trait, json,
     model::{ModelError, Reply, Request, Sink},
     store::MemoryStore,
     tool, tracer,

@@ -17,6 +17,7 @@ mod changes;
 mod doctor;
 mod drafts;
 mod evaluations;
+mod first_run;
 mod gates;
 mod handover;
 #[cfg(target_os = "linux")]

@@ -5,26 +5,6 @@ use serde_json::json;
 use crate::{project::Project, server::*};
 
 #[test]
-fn init_fits_the_project_and_writes_files_that_work() {
-    let kinds: [(&[(&str, &str)], _, _); _] = [
-        (&[("Cargo.toml", ""), ("tests/a.rs", "")], "  - cargo fetch", "run: cargo test\n    protect: [tests/**]"),
-        (&[("requirements.txt", "")], "pip install -r requirements.txt", "run: .venv/bin/python -m pytest"),
-        (&[("test_cart.py", "")], "# setup:", "run: python3 -m unittest\n"),
-        (&[("package.json", "{}"), ("package-lock.json", "{}")], "  - npm ci", "run: npm test"),
-        (&[], "# setup:", "run: make test"),
-    ];
-    for (files, setup, check) in kinds {
-        let project = Project::empty();
-        files.iter().for_each(|(name, text)| project.write(name, text));
-        project.harness(&format!("init --model openai-chat:scripted --base-url {}", project.server.url), 0);
-        assert!(project.read("harness.yaml").contains(setup) && project.read("task.yaml").contains(check), "{files:?}");
-        harness_core::Contract::from_file(project.path("task.yaml")).unwrap();
-        project.server.script([say("Hello.")]);
-        project.harness("ask Hi --tools", 0).says("Hello.");
-    }
-}
-
-#[test]
 fn every_setting_that_init_comments_out_is_a_real_one() {
     let project = Project::empty();
     project.harness("init", 0);

@@ -45,7 +45,9 @@ impl App {
         }
         let by = to.by.unwrap_or_else(login_name);
         harness.answer(&run, request.id, answer.clone().by(&by)).await?;
-        let (what, next) = (one_line(&request.to_string(), 300), self.console.command("resume", &run, ""));
+        // The preview is left out, since it would read as if the call had run.
+        let what = one_line(request.to_string().lines().next().unwrap_or_default(), 300);
+        let next = self.console.command("resume", &run, "");
         let text = format!("Recorded {by}'s answer to {what}\nTo go on:\n  {next}");
         self.console.result(&json!({"run": run, "request": request, "answer": answer, "by": by}), text)?;
         Ok(0)

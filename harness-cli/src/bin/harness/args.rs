@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use harness_cli::LimitSettings;
 use harness_core::{Status, TimeSpan};
 
-const EXIT_CODES: &str = "RUN is a run's id, or any start of it that no other run shares.
+const EXIT_CODES: &str = "RUN is a run's id, or any start of it that no other run shares, or `last`.
 
 Exit codes: 0 verified, 3 unverified, 4 waiting for a person, 5 stopped, 2 bad usage or a bad file, 1 any other error.";
 
@@ -30,7 +30,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a commented harness.yaml and a sample task. Nothing is overwritten.
-    Init(ModelFlags),
+    Init(Init),
     /// Have the model turn a request into a task file, for you to read. It only reads, and no check runs.
     Draft(crate::draft::Args),
     /// Start a run, and print its receipt.
@@ -139,7 +139,7 @@ pub enum Command {
     },
     /// Run tasks under two or more settings files, each time on a copy of the project, and compare how they do.
     Eval(crate::eval::Args),
-    /// Answer the checklist for this project, name its level, and try the model, sandbox, MCP servers and store.
+    /// Answer the checklist for this project, name its level, and try the model, sandbox, programs, MCP servers and store.
     Doctor(Doctor),
     /// Delete old runs that have ended.
     Prune {
@@ -160,6 +160,15 @@ pub struct ModelFlags {
 }
 
 #[derive(Args)]
+pub struct Init {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    /// Make this folder a project of its own, even if it is part of another.
+    #[arg(long)]
+    pub here: bool,
+}
+
+#[derive(Args)]
 pub struct RunFlags {
     #[command(flatten)]
     pub model: ModelFlags,
@@ -172,8 +181,7 @@ pub struct RunFlags {
 
 #[derive(Args)]
 pub struct Start {
-    /// The contract: a YAML or JSON file.
-    #[arg(required_unless_present_any = ["prompt", "next", "claim", "inherit"])]
+    /// The contract: a YAML or JSON file. The default is the project's task.yaml.
     pub task: Option<PathBuf>,
     /// The objective, in place of a file.
     #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
@@ -233,6 +241,7 @@ pub struct Approve {
 #[derive(Args)]
 #[command(group(ArgGroup::new("view").args(["markdown", "timeline", "step", "patch", "journal", "html"])))]
 pub struct Show {
+    #[arg(default_value = "last")]
     pub run: String,
     /// The receipt as Markdown, such as for a pull request.
     #[arg(long)]

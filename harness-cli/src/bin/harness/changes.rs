@@ -19,8 +19,17 @@ use crate::{
 impl App {
     pub async fn undo(&self, run: &str, step: Option<u64>, redo: bool) -> Result<u8> {
         let (harness, run) = self.reach(run).await?;
-        let report = if redo { harness.redo(run).await } else { harness.undo_from(run, step.unwrap_or(0)).await }?;
-        self.console.result(&report, &report)?;
+        let report = if redo { harness.redo(&run).await } else { harness.undo_from(&run, step.unwrap_or(0)).await }?;
+        let mut told = report.clone();
+        if !self.is_dry(&harness, &run).await? {
+            let gone =
+                told.restored.iter_mut().filter(|path| self.project.root().join(path).symlink_metadata().is_err());
+            gone.for_each(|path| *path += " (removed)");
+        }
+        self.console.result(&report, &told)?;
+        if !redo && !report.restored.is_empty() && !self.console.quiet {
+            tell(format!("To bring the run's files back:\n  {}", self.console.command("undo", &run, "--redo")));
+        }
         if !report.not_undone.is_empty() {
             self.project.take_warnings().iter().for_each(|warning| tell(format!("warning: {warning}")));
         }

@@ -1,6 +1,6 @@
 //! `doctor`: the checklist for the project's real harness, and whether its parts work.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use harness_core::{
     Contract, Result, Risk, Tool,
@@ -16,6 +16,7 @@ use crate::{
     App,
     args::Doctor,
     console::{failed, one_line, tell},
+    contract::TASK,
     launch::limits_of,
 };
 
@@ -34,14 +35,14 @@ fn probe(part: &'static str, found: Result<String>) -> Probe {
 
 impl App {
     pub async fn doctor(mut self, doctor: Doctor) -> Result<u8> {
-        let usual = Some(self.project.root().join("task.yaml")).filter(|file| file.exists());
-        let task = doctor.task.or(usual);
-        let contract = task.as_ref().map_or_else(|| Ok(Contract::new("An objective alone")), Contract::from_file)?;
+        let task = doctor.task.or_else(|| self.task_file(TASK.as_ref()));
+        let contract = self.contract(task.clone(), task.is_none().then(|| "An objective alone".into()))?;
         self.project.choose_model(doctor.model.model.as_deref(), doctor.model.base_url.as_deref())?;
         let (mut tools, mut store) = (Vec::new(), None);
         let probes = [
             probe("model", self.try_model(doctor.offline).await),
             probe("sandbox", self.try_sandbox().await),
+            probe("programs", self.try_programs(&contract).await),
             probe("mcp", self.try_servers(&mut tools).await),
             probe("store", self.try_store(&mut store).await),
         ];
@@ -124,6 +125,23 @@ impl App {
             return Err(failed(format!("`true` ended with {}", ran.exit), ran.output));
         }
         Ok(format!("a command ran confined, {} the network", if sandbox.network { "with" } else { "without" }))
+    }
+
+    /// Only a program that a line starts with, and names without a path: the setup may yet make the others.
+    async fn try_programs(&self, contract: &Contract) -> Result<String> {
+        let checks = contract.done_when.iter().filter_map(|check| Some(json!(check).get("run")?.as_str()?.to_owned()));
+        let lines: Vec<_> = self.project.settings.setup.run.iter().cloned().chain(checks).collect();
+        let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let names: BTreeSet<_> =
+            lines.iter().filter_map(|line| line.split_whitespace().next()).filter(is_name).collect();
+        let names = Vec::from_iter(names).join(" ");
+        let line = format!("for name in {names}; do command -v -- $name >/dev/null || echo $name; done");
+        let kit = Kit::new(testing::builder()).await;
+        let ran = self.project.shell().run(&line, self.project.root(), PATIENCE, &kit.context()).await;
+        match ran.map_err(|why| failed("the sandbox", why))?.output.trim() {
+            "" => Ok("those that the setup and the checks start with are on PATH".into()),
+            missing => Err(failed("the setup or a check needs what is not on PATH", missing)),
+        }
     }
 
     async fn try_servers(&self, tools: &mut Vec<Arc<dyn Tool>>) -> Result<String> {

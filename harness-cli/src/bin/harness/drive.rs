@@ -1,7 +1,5 @@
 //! The commands that set a run going: `run`, `resume`, `send` and `fork`.
 
-use std::path::PathBuf;
-
 use harness_core::{
     Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, WorkState, journal::Event,
 };
@@ -38,16 +36,17 @@ impl App {
         let contract = match earlier.filter(|_| start.task.is_none() && start.prompt.is_none()) {
             _ if is_listed => self.claim(start.claim, &id).await?,
             Some(contract) => contract,
-            None => read_contract(start.task, start.prompt)?,
+            None => self.contract(start.task, start.prompt)?,
         };
         let contract = with_checks(contract, &start.check);
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
             let setup = &self.project.settings.setup.run;
             if !setup.is_empty() && !self.console.quiet {
-                tell(format!("Setting up: {}", setup.join("; ")));
+                tell(format!("Setting up:\n  $ {}", setup.join("\n  $ ")));
             }
-            self.project.set_up(self.project.settings.dry_run.then_some(&id)).await?;
+            let set_up = self.project.set_up(self.project.settings.dry_run.then_some(&id)).await;
+            set_up.map_err(|why| Error::Environment(format!("{why}\nNo run began. `setup` is in harness.yaml.")))?;
             Ok(work.iter().fold(harness.run(contract).id(&id), Run::inherit))
         };
         let code = self.drive(&launch, &start.flags, Begin::New, prepare).await;
@@ -132,7 +131,7 @@ impl App {
         let (run, mut spent) =
             (handle.id().clone(), if let Begin::After(spent) = begin { spent } else { Spent::default() });
         if !self.console.quiet {
-            tell(self.heading(&run));
+            tell(self.heading(&harness, &run));
         }
         let receipt = loop {
             let receipt = Progress::new(&self.console, spent).follow(handle, &interrupt).await.inspect_err(|_| {
@@ -154,7 +153,7 @@ impl App {
         Ok(receipt.status().exit_code())
     }
 
-    fn heading(&self, run: &RunId) -> String {
+    fn heading(&self, harness: &Harness, run: &RunId) -> String {
         let [Limits { steps, time, tokens, cost, .. }, _] = limits_of(&self.project);
         let limits = [
             steps.map(|steps| format!("{steps} steps")),
@@ -163,18 +162,7 @@ impl App {
             Some(cost.map_or("no money limit".into(), |cost| cost.to_string())),
         ];
         let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        format!("Run {run} in {} (limits: {limits})", self.project.root().display())
-    }
-}
-
-/// The contract in a file, or else one with only an objective.
-pub fn read_contract(task: Option<PathBuf>, prompt: Option<String>) -> Result<Contract> {
-    match task {
-        Some(task) if !task.exists() && task.to_string_lossy().contains(' ') => {
-            Err(Error::Invalid(format!("there is no file `{}`; to give an objective, use --prompt", task.display())))
-        }
-        Some(task) => Contract::from_file(task),
-        None => Ok(Contract::new(prompt.unwrap_or_default())),
+        format!("Run {run} in {} with {} (limits: {limits})", self.project.root().display(), harness.describe().model)
     }
 }
 

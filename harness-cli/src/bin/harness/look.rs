@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use harness_core::{
-    Error, Result, Status,
+    Error, Harness, Result, Status,
     family::read_text,
     inspect::{StepView, Timeline},
     journal::Record,
@@ -19,20 +19,7 @@ use crate::{
 
 impl App {
     pub async fn runs(&self, status: Option<Status>, limit: Option<usize>, all: bool) -> Result<u8> {
-        let mut query = Query::default();
-        (query.status, query.limit) = (status, limit);
-        let harness = self.project.records()?;
-        // Sub-agents' runs may take up some of the limit, and then more are asked for.
-        let mut runs = loop {
-            let listed = harness.runs(query.clone()).await?;
-            let is_all = query.limit.is_none_or(|asked| listed.len() < asked);
-            let runs = if all { listed } else { crate::without_sub_agents(&harness, &listed).await? };
-            if is_all || Some(runs.len()) >= limit {
-                break runs;
-            }
-            query.limit = query.limit.map(|asked| asked.saturating_mul(4));
-        };
-        runs.truncate(limit.unwrap_or(usize::MAX));
+        let runs = latest(&self.project.records()?, status, limit, all).await?;
         let width = runs.iter().map(|run| run.run.as_str().chars().count()).fold(3, usize::max);
         let row = |run: &RunSummary| {
             let (age, objective) = (age(run.updated), one_line(&run.objective, 60));
@@ -88,6 +75,29 @@ impl App {
         self.console.result(&json!({"records": journal.len(), "difference": difference}), text)?;
         Ok(difference.is_some().into())
     }
+}
+
+/// Runs, the latest first. With `all`, those of sub-agents too.
+pub async fn latest(
+    harness: &Harness,
+    status: Option<Status>,
+    limit: Option<usize>,
+    all: bool,
+) -> Result<Vec<RunSummary>> {
+    let mut query = Query::default();
+    (query.status, query.limit) = (status, limit);
+    // Sub-agents' runs may take up some of the limit, and then more are asked for.
+    let mut runs = loop {
+        let listed = harness.runs(query.clone()).await?;
+        let is_all = query.limit.is_none_or(|asked| listed.len() < asked);
+        let runs = if all { listed } else { crate::without_sub_agents(harness, &listed).await? };
+        if is_all || Some(runs.len()) >= limit {
+            break runs;
+        }
+        query.limit = query.limit.map(|asked| asked.saturating_mul(4));
+    };
+    runs.truncate(limit.unwrap_or(usize::MAX));
+    Ok(runs)
 }
 
 fn age(at: u64) -> String {

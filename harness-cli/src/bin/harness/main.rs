@@ -7,6 +7,7 @@ mod audit;
 mod bulk;
 mod changes;
 mod console;
+mod contract;
 mod doctor;
 mod draft;
 mod drive;
@@ -64,7 +65,7 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
         Ok::<_, Error>(App { project, console })
     };
     match command {
-        Command::Init(model) => init::init(&console, model),
+        Command::Init(flags) => init::init(&console, flags),
         Command::Draft(draft) => app(console)?.draft(draft).await,
         Command::Run(start) => app(console)?.run(start).await,
         Command::Resume { run, flags } => app(console)?.resume(&run, None, flags).await,
@@ -92,12 +93,19 @@ async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
 
 impl App {
     /// The run with this id or else the only one that starts with it, and a harness that needs no model.
+    ///
+    /// `last` is the first that `runs` lists, unless a run has that very id.
     async fn reach(&self, id: &str) -> Result<(Harness, RunId)> {
         if id.is_empty() {
             return Err(Error::Invalid("the run's id is empty".into()));
         }
         let harness = self.project.records()?;
         let mut runs = harness.runs(Query::default().prefix(id)).await?;
+        if id == "last" && runs.iter().all(|run| run.run.as_str() != id) {
+            let latest = look::latest(&harness, None, Some(1), false).await?.pop();
+            let none = || Error::Invalid(format!("there are no runs in {}", self.project.root().display()));
+            return Ok((harness, latest.ok_or_else(none)?.run));
+        }
         if runs.len() > 1 && runs.iter().all(|run| run.run.as_str() != id) {
             let own = without_sub_agents(&harness, &runs).await?;
             runs = if own.is_empty() { runs } else { own };

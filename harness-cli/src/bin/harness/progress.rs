@@ -9,7 +9,7 @@ use harness_core::{
     Live, Money, Receipt, Result, RunHandle, Spent, Value,
     journal::CallEnd,
     model::Call,
-    verify::{Evidence, Outcome},
+    verify::{Evidence, Outcome, Pass},
 };
 
 use crate::{
@@ -28,6 +28,8 @@ pub struct Progress {
     /// The model's line so far.
     words: String,
     doing: &'static str,
+    /// Why the last request failed, if it did.
+    failure: String,
 }
 
 impl Progress {
@@ -35,7 +37,7 @@ impl Progress {
     pub fn new(console: &Console, spent: Spent) -> Self {
         let terminal = stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         let (quiet, since) = (console.quiet, Instant::now());
-        Self { quiet, live: terminal && !quiet, spent, since, words: String::new(), doing: "" }
+        Self { quiet, live: terminal && !quiet, spent, since, words: String::new(), doing: "", failure: String::new() }
     }
 
     /// Shows the run until it returns. An interrupt cancels it, which leaves it resumable.
@@ -74,6 +76,7 @@ impl Progress {
             Live::Spent { usage, cost } => {
                 self.end_words();
                 self.doing = "";
+                self.failure.clear();
                 self.spent.steps += 1;
                 self.spent.tokens = self.spent.tokens.saturating_add(usage.total());
                 self.spent.cost = self.spent.cost + cost;
@@ -81,7 +84,9 @@ impl Progress {
             }
             Live::Failed { reason, .. } => {
                 self.words.clear();
-                self.line(&format!("! {}", one_line(&reason, 300)));
+                let why = if reason == self.failure { "the same again".into() } else { one_line(&reason, 300) };
+                self.line(&format!("! {why}"));
+                self.failure = reason;
             }
             Live::Call(call) => self.line(&call_line(&call)),
             Live::Result(end) => failure_line(&end).into_iter().for_each(|line| self.line(&line)),
@@ -136,10 +141,17 @@ fn failure_line(end: &CallEnd) -> Option<String> {
 }
 
 fn verdict_line(evidence: &Evidence) -> String {
-    let mark = match evidence.verdict.outcome {
-        Outcome::Pass => "✓ passed",
-        Outcome::Fail => "✗ failed",
-        Outcome::Inconclusive | Outcome::Waiting => "? undecided",
+    let (outcome, at_start) = (evidence.verdict.outcome, evidence.pass == Pass::Start);
+    let (mark, lines) = match outcome {
+        Outcome::Pass => ("✓ passed", 0),
+        Outcome::Fail => ("✗ failed", 1),
+        Outcome::Inconclusive | Outcome::Waiting => ("? undecided", 3),
     };
-    one_line(&format!("{mark}: {}", evidence.name), WIDTH)
+    let when = if at_start { " before any work" } else { "" };
+    let why = evidence.verdict.evidence.lines().take(lines).map(|line| format!("\n  | {}", one_line(line, WIDTH)));
+    let mut text = one_line(&format!("{mark}{when}: {}", evidence.name), WIDTH) + &why.collect::<String>();
+    if at_start && outcome == Outcome::Inconclusive {
+        text += "\n  The run cannot end verified while this check cannot decide.";
+    }
+    text
 }

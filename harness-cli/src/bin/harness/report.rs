@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use harness_core::{Harness, Limit, Limits, Receipt, Result, Status, Stop, TimeSpan};
+use harness_core::{
+    Harness, Limit, Limits, Receipt, Result, Status, Stop, TimeSpan, journal::Event, model::ModelErrorKind,
+};
 
 use crate::{App, answer::ways_to_answer, console::tell, launch::limits_of};
 
@@ -15,9 +17,36 @@ impl App {
             tell(format!(
                 "This is a dry run, and the workspace is untouched. To review it, then apply it:\n  {review}\n  {apply}"
             ));
+        } else if !self.console.quiet {
+            self.about_changes(harness, receipt).await?.into_iter().for_each(tell);
+        }
+        if receipt.status() == Status::Verified && receipt.verified().iter().all(|proof| proof.passed_before) {
+            tell(
+                "warning: every check passed before any work, so none shows that the objective was met. \
+                 Add one that fails until it is, such as a new test.",
+            );
         }
         self.next_steps(receipt).into_iter().for_each(tell);
         Ok(())
+    }
+
+    async fn about_changes(&self, harness: &Harness, receipt: &Receipt) -> Result<Option<String>> {
+        let command = |verb, flags| self.console.command(verb, receipt.run(), flags);
+        if matches!(receipt.status(), Status::Waiting | Status::Running) {
+            return Ok(None);
+        }
+        if receipt.changed().iter().any(|changed| changed.undoable) {
+            let (review, undo) = (command("show", "--patch"), command("undo", ""));
+            return Ok(Some(format!("To review the changes, or take them back:\n  {review}\n  {undo}")));
+        }
+        let is_undone = harness.journal(receipt.run()).await?.iter().rev().find_map(|record| match &record.event {
+            // A fresh start undoes too, and has no text.
+            Event::Undone { text, .. } => Some(!text.is_empty()),
+            Event::Redone { .. } | Event::Replied { .. } => Some(false),
+            _ => None,
+        });
+        let redo = || format!("This run was undone. To bring its files back:\n  {}", command("undo", "--redo"));
+        Ok((is_undone == Some(true)).then(redo))
     }
 
     /// The work stands whether or not it is logged, so a failure here does not change the exit code.
@@ -38,11 +67,25 @@ impl App {
                 }
                 _ => format!("To go on, raise `limits` or `total_limits` in harness.yaml, then:\n  {}", resume("")),
             }),
+            (_, Some(Stop::Model(error))) => Some(format!("{}:\n  {}", remedy(error.kind), resume(""))),
             (Status::Stopped, _) => Some(format!("To go on:\n  {}", resume(""))),
             (Status::Running, _) => Some(format!("If it was interrupted, to go on:\n  {}", resume(""))),
             _ => None,
         });
         steps
+    }
+}
+
+/// To resume with nothing changed would mostly fail again.
+fn remedy(failure: ModelErrorKind) -> &'static str {
+    match failure {
+        ModelErrorKind::BadRequest | ModelErrorKind::BrokenStream => {
+            "Check the model's `api`, `name` and `base_url`, which ends with a version such as /v1. Then, to go on"
+        }
+        ModelErrorKind::Unreachable => "Check that the model's server is up, and its `base_url`. Then, to go on",
+        ModelErrorKind::Authentication => "Check the model's key. Then, to go on",
+        ModelErrorKind::ContextOverflow => "Set the model's `context_window` to what it really has. Then, to go on",
+        _ => "To go on",
     }
 }
 

@@ -9,7 +9,7 @@ use harness_memory::{TaskState, Tasks};
 use crate::{
     App,
     console::{failed, lines, switched_off, tell},
-    drive::{read_contract, with_checks},
+    drive::with_checks,
 };
 
 #[derive(Subcommand)]
@@ -49,7 +49,7 @@ impl App {
                 self.console.result(&listed, lines(&listed, none))
             }
             Some(Step::Add { task, prompt, check }) => {
-                self.add_task(&tasks, with_checks(read_contract(task, prompt)?, &check)).await
+                self.add_task(&tasks, with_checks(self.contract(task, prompt)?, &check)).await
             }
             Some(Step::Log { limit }) => {
                 let log = tasks.log(limit).await?;
