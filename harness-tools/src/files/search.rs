@@ -90,8 +90,10 @@ impl Search {
         if lines.next().is_some() {
             text += "[There are more. Narrow the search with `path` or `glob`.]";
         } else if text.is_empty() {
-            let hint =
-                self.pattern.contains(['(', '[', '+', '?', '$']).then_some(" Put `\\` before ( [ + ? $ to match them.");
+            let hint = self
+                .pattern
+                .contains(['(', '[', '+', '?', '$'])
+                .then_some(" Put a backslash before ( [ + ? $ to match them.");
             text = format!("No matches.{}", hint.unwrap_or_default());
         }
         Ok(text)

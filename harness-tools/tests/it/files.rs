@@ -33,6 +33,7 @@ async fn no_path_leaves_the_workspace() {
     ok(&kit, ("delete_file", json!({"path": "link"}))).await;
     ok(&kit, edit("hard", "outside", "changed")).await;
     assert_eq!(ok(&kit, ("search", json!({"pattern": "outside"}))).await, "No matches.");
+    assert!(ok(&kit, ("search", json!({"pattern": "outside()"}))).await.contains("Put a backslash before ("));
     assert_eq!(std::fs::read_to_string(outside).unwrap(), "outside\n");
     assert!(!scene.outside.path().join("new.txt").exists());
     assert_eq!(ok(&kit, read(scene.at("src/a.txt").to_str().unwrap())).await, "inside\n");
