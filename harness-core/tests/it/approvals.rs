@@ -1,9 +1,9 @@
 use harness_core::{
-    Answer, Contract, Decision, Harness, Limits, Pending, Receipt, Risk, Status, ToolError, approval::Need,
-    journal::Event, json, model::Reply, policy, store::Mail, testing::Scripted, tool,
+    Answer, Context, Contract, Decision, Harness, Limits, Pending, Receipt, Risk, StateStore, Status, ToolError,
+    approval::Need, journal::Event, json, model::Reply, policy, store::Mail, testing::Scripted, tool, tool_with,
 };
 
-use crate::support::*;
+use crate::{disk::Disk, support::*};
 
 async fn waiting(replies: Vec<Reply>) -> (Harness, Log, Scripted, Receipt) {
     let (log, model) = (Log::default(), Scripted::new(replies));
@@ -13,11 +13,6 @@ async fn waiting(replies: Vec<Reply>) -> (Harness, Log, Scripted, Receipt) {
     let receipt = harness.run("Refund").await.unwrap();
     assert_eq!(receipt.status(), Status::Waiting);
     (harness, log, model, receipt)
-}
-
-async fn answer(harness: &Harness, receipt: &Receipt, answer: Answer) -> Receipt {
-    harness.answer(receipt.run(), receipt.waiting_for()[0].id, answer.by("finance")).await.unwrap();
-    harness.resume(receipt.run()).await.unwrap()
 }
 
 #[tokio::test]
@@ -41,7 +36,10 @@ async fn an_approval_is_good_once_and_a_finished_sibling_does_not_run_again() {
 async fn of_two_answers_the_first_counts() {
     let (harness, log, model, receipt) = waiting(vec![call("refund", 7), done()]).await;
     let (run, request) = (receipt.run(), receipt.waiting_for()[0].id);
-    assert_has(harness.answer(run, request, Answer::Happened).await.unwrap_err(), "cannot take that answer");
+    assert_has(
+        harness.answer(run, request, Answer::Happened).await.unwrap_err(),
+        "cannot take that answer: approve it",
+    );
     harness.answer(run, request, Answer::reject("too much")).await.unwrap();
     assert_has(harness.answer(run, request, Answer::Approve).await.unwrap_err(), "is not open");
     harness.resume(run).await.unwrap();
@@ -88,6 +86,7 @@ async fn preconditions_are_checked_again_when_an_approval_is_used() {
     let harness = Harness::builder(model.clone()).tool(refund).build().unwrap();
     let receipt = harness.run("Refund").await.unwrap();
     assert_eq!(receipt.waiting_for()[0].preview.as_deref(), Some("pay back order 7"));
+    assert_has(&receipt.waiting_for()[0], "\npay back order 7");
     closed.push(7);
     answer(&harness, &receipt, Answer::Approve).await;
     assert_eq!(told(&model, 1), "closed");
@@ -183,5 +182,43 @@ async fn a_call_that_asks_is_judged_again_unless_it_has_acted() {
             answer(&harness, &receipt, Answer::Approve).await;
         }
         assert_has(format!("{:?}", harness.journal(receipt.run()).await.unwrap()), result);
+    }
+}
+
+#[tokio::test]
+async fn a_contract_asks_only_about_the_tools_that_it_names() {
+    let (log, model) = (Log::default(), Scripted::new([call("look", 1), call("edit", 2)]));
+    let harness = allowing(&model, log.tool("look", Risk::Read)).tool(log.tool("edit", Risk::Reversible));
+    let receipt = harness.build().unwrap().run(Contract::new("Go").approval_required("edit")).await.unwrap();
+    assert_eq!((&*receipt.waiting_for()[0].subject, log.all()), ("edit", vec![1]));
+}
+
+#[tokio::test]
+async fn mail_that_answers_an_old_request_or_is_of_the_wrong_sort_approves_nothing() {
+    let (log, disk, model) = (Log::default(), Disk::default(), tireless("refund"));
+    let harness = Harness::builder(model).tool(log.tool("refund", Risk::External)).store(disk.clone()).build().unwrap();
+    let first = harness.run("Refund").await.unwrap();
+    let second = answer(&harness, &first, Answer::Approve).await;
+    for (to, said) in [(&first, Answer::Approve), (&second, Answer::Happened)] {
+        disk.post(first.run(), Mail::Answer(to.waiting_for()[0].id, said.into())).await.unwrap();
+        assert_eq!(harness.resume(first.run()).await.unwrap().waiting_for(), second.waiting_for());
+    }
+    assert_eq!(log.all(), [1]);
+}
+
+#[tokio::test]
+async fn of_two_questions_each_answer_reaches_its_own_call() {
+    let asks = |order: Order, cx: Context| async move {
+        cx.answer().map(|said| format!("{said:?}")).ok_or(ToolError::waiting(order.id))
+    };
+    for first in [0, 1] {
+        let model = Scripted::new([call("ask", 1).and_call("ask", json!({"id": 2})), done()]);
+        let harness = allowing(&model, tool_with("ask", "", asks).risk(Risk::Read)).build().unwrap();
+        let both = harness.run("Go").id("r").await.unwrap().waiting_for().to_vec();
+        harness.answer("r", both[first].id, Answer::reply("early")).await.unwrap();
+        let receipt = harness.resume("r").await.unwrap();
+        assert_eq!(receipt.waiting_for(), [both[1 - first].clone()]);
+        answer(&harness, &receipt, Answer::reply("late")).await;
+        assert_has(told(&model, 1), ["late", "early"][first]);
     }
 }

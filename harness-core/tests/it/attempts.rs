@@ -1,17 +1,19 @@
 //! The briefing, starting afresh, and calls that are written as text.
 
 use harness_core::{
-    BoxError, Builder, Context, Contract, Harness, Prompt, Risk, Status, Stop, Value, Verdict, async_trait, check,
+    Answer, Builder, Context, Contract, Harness, Limits, Pending, Prompt, Risk, Status, Stop, Value, Verdict, check,
     journal::Event,
     json,
     model::{Message, Reply},
-    source::{ContextSource, Excerpt},
-    store::{Durability, MemoryStore, StateStore},
     testing::Scripted,
+    tool,
+    tool::Undo,
     tool_with,
+    verify::Rung,
+    workspace::Author,
 };
 
-use crate::support::*;
+use crate::{disk::Disk, support::*};
 
 /// Its check passes when `main` says "fixed", and `part` passes when that file exists.
 fn fixer(files: &Files, model: &Scripted) -> Builder {
@@ -59,13 +61,9 @@ async fn a_repair_that_leads_to_a_known_failure_is_undone_and_leaves_only_a_less
 #[tokio::test]
 async fn a_run_that_dies_before_the_files_are_back_puts_them_back_when_resumed() {
     let (files, model) = (Files::default(), then_fixed(stuck()));
-    let harness = fixer(&files, &model).build().unwrap();
-    harness.run(contract()).id("r").await.unwrap();
-    let mut journal = harness.journal("r").await.unwrap();
-    let decided = journal.iter().position(|r| matches!(r.event, Event::Nudged { prompt: Prompt::FreshStart, .. }));
-    journal.truncate(decided.unwrap() + 1);
-    let store = MemoryStore::default();
-    store.append(&store.claim(&"r".into()).await.unwrap(), journal, Durability::Synced).await.unwrap();
+    let disk = Disk::default();
+    fixer(&files, &model).store(disk.clone()).build().unwrap().run(contract()).id("r").await.unwrap();
+    let store = disk.cut_after(|event| matches!(event, Event::Nudged { prompt: Prompt::FreshStart, .. })).await;
     files.set("junk", "x");
     files.set("main", "wrong");
 
@@ -79,6 +77,7 @@ async fn a_loop_starts_afresh_twice_and_is_then_stopped() {
     let model = Scripted::from_fn(|_, _| Ok(write("main", "wrong")));
     let receipt = fixer(&Files::default(), &model).build().unwrap().run(contract()).await.unwrap();
     assert_eq!((receipt.stopped(), lessons(&model), receipt.usage().steps), (Some(&Stop::Loop), 2, 3 + 3 + 5));
+    assert_eq!(model.requests()[6].messages.len(), 3, "the opening and both lessons");
 }
 
 #[tokio::test]
@@ -117,16 +116,84 @@ async fn work_is_kept_when_going_back_would_lose_something_or_could_not_take_it_
 }
 
 #[tokio::test]
+async fn each_attempt_has_its_own_count_of_steps_and_forgets_what_the_last_one_saw() {
+    let looks = || [(1..7).map(|id| call("see", id)).collect(), stuck()].concat();
+    let (files, model) = (Files::default(), then_fixed([looks(), looks()].concat()));
+    let see = tool_with("see", "", |order: Order, cx: Context| async move {
+        let key = format!("seen:{}", order.id);
+        (cx.note(&key).is_some(), cx.set_note(&key, true.into())).0
+    });
+    fixer(&files, &model).tool(see.risk(Risk::Read)).build().unwrap().run(contract()).await.unwrap();
+    assert_eq!((lessons(&model), &*told(&model, 11)), (2, "false"));
+}
+
+#[tokio::test]
+async fn a_repair_that_leads_back_to_the_opening_failure_starts_afresh() {
+    let model = then_fixed(vec![write("main", "wrong"), done(), write("main", ""), done()]);
+    fixer(&Files::default(), &model).build().unwrap().run(contract()).await.unwrap();
+    assert_eq!(lessons(&model), 1);
+}
+
+#[tokio::test]
+async fn the_claim_of_an_attempt_that_was_given_up_is_not_the_runs_answer() {
+    let harness = fixer(&Files::default(), &then_fixed(stuck())).limits(Limits::default().steps(4)).build().unwrap();
+    assert_eq!(harness.run(contract()).await.unwrap().answer(), None);
+}
+
+#[tokio::test]
+async fn a_run_that_could_not_put_every_file_back_does_not_start_afresh_again() {
+    let first = vec![write("ours", "x"), call("build", 1)];
+    let (files, model) = (Files::default(), then_fixed([first, stuck(), stuck()].concat()));
+    let theirs = files.clone();
+    let build = tool("build", "", move |_: Order| {
+        theirs.set_by(Author::Other, "ours", "theirs now");
+        async {}
+    });
+    let build = build.risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace));
+    fixer(&files, &model).tool(build).build().unwrap().run(contract()).await.unwrap();
+    assert_eq!((lessons(&model), files.get("ours").unwrap()), (1, "theirs now".into()));
+}
+
+#[tokio::test]
+async fn work_is_kept_once_a_person_or_a_reviewer_has_had_a_say() {
+    let (files, model) = (Files::default(), then_fixed(stuck()));
+    let harness = fixer(&files, &model).approver(|_: Pending| async { Some(Answer::Approve) }).build().unwrap();
+    harness.run(contract().approval_required("write")).await.unwrap();
+    assert_eq!(lessons(&model), 0, "approved");
+
+    let (files, model) = (Files::default(), then_fixed(stuck()));
+    let harness = fixer(&files, &model).build().unwrap();
+    harness.run(contract()).id("r").limits(Limits::default().steps(1)).await.unwrap();
+    harness.steer("r", "Keep the junk").await.unwrap();
+    harness.resume("r").limits(Limits::default()).await.unwrap();
+    assert_eq!(lessons(&model), 0, "steered");
+
+    let model = then_fixed([vec![write("main", "fixed"), done()], stuck()].concat());
+    let harness =
+        fixer(&Files::default(), &model).verifier("review", check(|(): ()| async { false }).rung(Rung::Review));
+    harness.build().unwrap().run(contract().done_when("review")).await.unwrap();
+    assert_eq!(lessons(&model), 0, "reviewed");
+}
+
+#[tokio::test]
+async fn work_is_kept_with_no_workspace_or_after_a_crash_in_a_write() {
+    let (disk, files, model) = (Disk::default(), Files::default(), then_fixed(stuck()));
+    let harness = allowing(&model, files.tool()).verifier("fixed", check(|(): ()| async { false }));
+    harness.build().unwrap().run(contract()).await.unwrap();
+    assert_eq!(lessons(&model), 0);
+
+    let files = Files::default();
+    let once = fixer(&files, &Scripted::new([write("junk", "x")])).store(disk.clone()).build().unwrap();
+    once.run(contract()).id("r").await.unwrap();
+    let (cut, model) = (disk.cut_after(|event| matches!(event, Event::CallFinished(_))).await, then_fixed(stuck()));
+    fixer(&files, &model).store(cut).build().unwrap().resume("r").await.unwrap();
+    assert_eq!((lessons(&model), files.get("junk").is_some()), (0, true));
+}
+
+#[tokio::test]
 async fn the_briefing_says_which_inputs_have_been_shown() {
-    struct Shows;
-    #[async_trait]
-    impl ContextSource for Shows {
-        async fn provide(&self, _: &Context) -> Result<Vec<Excerpt>, BoxError> {
-            Ok(vec![Excerpt::new("a.py", "x = 1")])
-        }
-    }
     let model = Scripted::new([done()]);
-    let harness = Harness::builder(model.clone()).source(Shows).build().unwrap();
+    let harness = Harness::builder(model.clone()).source(Shows(Ok("x = 1"))).build().unwrap();
     harness.run(Contract::new("Go").input("a").input("a.py")).await.unwrap();
     assert_has(told(&model, 0), "Inputs:\n- a\n- a.py (shown above, so you need not read it)");
 }

@@ -204,6 +204,7 @@ async fn a_window_of_turns_slides_in_blocks() {
     let turns = |messages: &[Message]| messages.iter().filter(|m| matches!(m, Message::Assistant(_))).count();
     let seen: Vec<_> = model.requests().iter().map(|request| turns(&request.messages)).collect();
     assert_eq!(seen[..16], [0, 1, 2, 3, 4, 5, 6, 7, 8, 4, 5, 6, 7, 8, 4, 5]);
+    assert_eq!([8, 9].map(|step| model.requests()[step].tool_names().contains(&"read_result")), [false, true]);
 }
 
 #[tokio::test]

@@ -195,7 +195,9 @@ async fn hooks_refuse_before_a_call_and_add_to_it_after() {
     let kit = Kit::new(testing::builder().tool(log.tool("t", Risk::Reversible)).hook(Lint)).await;
     assert_eq!(kit.call("t", json!({"id": 1})).await.text, "not one");
     assert_eq!(kit.call("t", json!({"id": 2})).await.text, "did 2 and formatted");
-    assert_eq!(kit.call("t", json!({"id": 3})).await.failure, Some(Failure::CheckFailed));
+    let linted = kit.call("t", json!({"id": 3})).await;
+    assert_eq!(linted.failure, Some(Failure::CheckFailed));
+    assert_has(linted.text, "took effect, but a check after it failed: lint failed");
     assert_eq!((log.all(), kit.receipt().changed().len()), (vec![2, 3], 2));
 }
 

@@ -1,14 +1,17 @@
 use harness_core::{
-    Context, Contract, Decision, Harness, Limit, Limits, Model, Money, Risk, Status, Stop, Verdict, check_with,
+    BoxError, Context, Contract, Decision, Harness, Limit, Limits, Model, Money, Risk, Status, Stop, Verdict,
+    async_trait, check_with,
+    compaction::{Compaction, Compactor, Dropped},
     model::{Message, ModelError, ModelErrorKind, Price, Reply, Request, Usage},
     policy,
-    testing::Scripted,
-    tool_with,
+    testing::{Kit, Scripted},
+    tool, tool_with,
+    tracer::Alerts,
     verify::{Candidate, Rung},
 };
 use tokio::time::Instant;
 
-use crate::support::*;
+use crate::{disk::Disk, support::*};
 
 fn stopped_by(limit: Limit) -> Option<Stop> {
     Some(Stop::Limit(limit))
@@ -20,7 +23,7 @@ async fn steps_are_limited_by_default_and_a_higher_limit_lets_the_run_go_on() {
     let harness = Harness::builder(model.clone()).tool(log.tool("t", Risk::Read)).build().unwrap();
     let receipt = harness.run("Go").id("r").await.unwrap();
     assert_eq!((receipt.stopped().cloned(), model.requests().len()), (stopped_by(Limit::Steps), 50));
-    harness.resume("r").await.unwrap();
+    assert_has(harness.resume("r").await.unwrap(), "the limit on steps was reached");
     assert_eq!(model.requests().len(), 50);
     harness.resume("r").limits(Limits::default().steps(53)).await.unwrap();
     assert_eq!(log.all(), (1..=53).collect::<Vec<_>>());
@@ -121,4 +124,63 @@ async fn each_turn_has_fresh_limits_under_the_totals() {
         assert_eq!(harness.send("r", "More").await.unwrap().usage().steps, steps);
     }
     assert_eq!(model.requests().len(), 5);
+}
+
+#[tokio::test]
+async fn a_tool_marked_destructive_counts_unless_it_only_reads() {
+    for (risk, counted) in [(Risk::Reversible, 1), (Risk::Read, 0)] {
+        let marked = tool("t", "", |_: Order| async {}).risk(risk).with_spec(|spec| spec.destructive());
+        let harness = allowing(&Scripted::new([call("t", 1), done()]), marked).build().unwrap();
+        assert_eq!(harness.run("Go").await.unwrap().usage().destructive, counted);
+    }
+}
+
+#[tokio::test]
+async fn a_metered_request_costs_what_it_used_or_else_its_input_and_its_allowance() {
+    let (kit, messages) = (Kit::new(harness_core::testing::builder()).await, [Message::user("Well?")]);
+    let (cx, request) = (kit.context(), Request::new(&messages));
+    let usage = Usage { input: 30, output: 4, ..Usage::default() };
+    cx.meter(Scripted::new([done().with_usage(usage)])).reply(&request, &mut |_| {}).await.unwrap();
+    assert_eq!((cx.spent().tokens, cx.spent().usage), (34, usage));
+
+    tokio::time::pause();
+    crash(cx.meter(Silent).reply(&request, &mut |_| {})).await;
+    assert_eq!(cx.spent().tokens, 34 + request.input_bound() + u64::from(request.max_output));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_metered_model_that_has_retried_tells_its_caller_not_to() {
+    let kit = Kit::new(harness_core::testing::builder()).await;
+    let down = Scripted::from_fn(|_, _| Err(ModelError::new(ModelErrorKind::Overloaded, "no")));
+    let error = kit.context().meter(down.clone()).reply(&Request::new(&[]), &mut |_| {}).await.unwrap_err();
+    assert_eq!((error.retry, down.requests().len()), (false, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alert_on_tokens_leaves_out_reservations_of_this_turn_and_the_last() {
+    let (disk, alerts) = (Disk::default(), Log::default());
+    let limits = Limits::default().time(secs(1)).tokens(2000);
+    let silent = Harness::builder(Silent).store(disk.clone()).limits(limits).build().unwrap();
+    assert_eq!(silent.run("Go").id("r").await.unwrap().usage().tokens, 2000);
+
+    let (model, seen) = (Scripted::new([done().with_usage(Usage { input: 1200, ..Usage::default() })]), alerts.clone());
+    let harness = Harness::builder(model).store(disk).tracer(Alerts::at(0.5, move |alert| _ = seen.push(alert.used)));
+    harness.build().unwrap().send("r", "More").await.unwrap();
+    assert_eq!(alerts.all(), [1200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_request_follows_a_summary_that_ran_out_of_time() {
+    struct Hangs;
+    #[async_trait]
+    impl Compactor for Hangs {
+        async fn summarize(&self, _: &Dropped<'_>, _: &Context) -> Result<String, BoxError> {
+            std::future::pending().await
+        }
+    }
+    let model = tireless("t");
+    let harness = allowing(&model, Log::default().tool("t", Risk::Read)).limits(Limits::default().time(secs(5)));
+    let harness = harness.compaction(Compaction::default().every(4)).compactor(Hangs).build().unwrap();
+    let receipt = harness.run("Go").await.unwrap();
+    assert_eq!((receipt.stopped().cloned(), model.requests().len()), (stopped_by(Limit::Time), 4));
 }

@@ -1,4 +1,6 @@
-use harness_core::{Harness, Receipt, Risk, Status, Stop, ToolError, json, model::Reply, testing::Scripted, tool};
+use harness_core::{
+    Harness, Limit, Receipt, Risk, Status, Stop, ToolError, json, model::Reply, testing::Scripted, tool,
+};
 
 use crate::support::*;
 
@@ -16,12 +18,16 @@ async fn run(script: impl Fn(u64) -> Reply + Send + Sync + 'static) -> (Receipt,
     (harness.run("Go").await.unwrap(), model)
 }
 
+fn warnings(model: &Scripted) -> usize {
+    model.requests().iter().filter(|request| request.last_text().contains("Take a different approach")).count()
+}
+
 async fn assert_caught(within: usize, script: impl Fn(u64) -> Reply + Send + Sync + 'static) {
     let (receipt, model) = run(script).await;
     let requests = model.requests();
     assert_eq!(receipt.stopped(), Some(&Stop::Loop));
     assert!(requests.len() <= within, "{} model calls", requests.len());
-    assert!(requests.iter().any(|request| request.last_text().contains("Take a different approach")), "no warning");
+    assert!(warnings(&model) > 0, "no warning");
 }
 
 #[tokio::test]
@@ -68,6 +74,25 @@ async fn trying_a_failing_call_again_after_each_new_change_is_not_a_loop() {
 
 #[tokio::test]
 async fn a_model_that_heeds_the_warning_goes_on() {
-    let (receipt, _) = run(|n| if n < 12 { call("read", n / 3 + 1) } else { done() }).await;
-    assert_eq!(receipt.status(), Status::Unverified);
+    let (receipt, model) = run(|n| if n < 12 { call("read", n / 3 + 1) } else { done() }).await;
+    assert_eq!((receipt.status(), warnings(&model)), (Status::Unverified, 4));
+}
+
+#[tokio::test]
+async fn a_failing_call_counts_once_a_step_and_is_forgotten_after_eight() {
+    let five = (0..4).fold(call("fail", 1), |reply, _| reply.and_call("fail", json!({"id": 1})));
+    assert_eq!(run(move |n| if n == 0 { five.clone() } else { done() }).await.0.status(), Status::Unverified);
+    for (every, stop) in [(7, Stop::Loop), (8, Stop::Limit(Limit::Steps))] {
+        let (receipt, _) = run(move |n| if n % every == 0 { call("fail", 1) } else { call("read", n) }).await;
+        assert_eq!(receipt.stopped(), Some(&stop));
+    }
+}
+
+#[tokio::test]
+async fn a_resume_or_a_message_gives_a_looping_model_another_chance() {
+    let model = Scripted::from_fn(|_, _| Ok(call("t", 1)));
+    let harness = allowing(&model, Log::default().tool("t", Risk::Read)).build().unwrap();
+    assert_eq!(harness.run("Go").id("r").await.unwrap().usage().steps, 5);
+    assert_eq!(harness.resume("r").await.unwrap().usage().steps, 10);
+    assert_eq!(harness.send("r", "Try again").await.unwrap().usage().steps, 15);
 }

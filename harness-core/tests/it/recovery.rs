@@ -1,16 +1,9 @@
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicUsize, Ordering::SeqCst},
-};
+use std::sync::{Arc, Mutex};
 
 use harness_core::{
-    Answer, Builder, Context, Decision, Error, Harness, Output, Risk, RunId, StateStore, Status, Stop, Tool, ToolError,
+    Answer, Context, Harness, Output, Risk, Status, Stop, ToolError,
     approval::Need,
-    async_trait,
-    journal::{Event, Record},
     model::{ModelError, ModelErrorKind, Reply},
-    policy,
-    store::{Durability, Lease, Mail, MemoryStore, Query, RunSummary, StoreError},
     testing::Scripted,
     tool,
     tool::Settled,
@@ -19,10 +12,6 @@ use harness_core::{
 use tokio::time::{Instant, timeout};
 
 use crate::support::*;
-
-fn allowing(model: &Scripted, tool: impl Tool) -> Builder {
-    Harness::builder(model.clone()).tool(tool).policy(policy(|_| Decision::Allow))
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_hung_read_times_out_and_the_model_is_told() {
@@ -135,11 +124,16 @@ async fn an_empty_cut_off_or_prose_reply_is_not_an_answer() {
 
 #[tokio::test(start_paused = true)]
 async fn a_model_is_retried_after_the_delay_that_its_server_asks_for() {
-    let limited = ModelError::new(ModelErrorKind::RateLimit, "slow down").retry_after(secs(20));
+    let limited = ModelError::new(ModelErrorKind::RateLimit, "slow down").retry_after(secs(120));
+    let too_long = limited.clone().retry_after(secs(121));
     let model = Scripted::from_fn(move |index, _| if index == 0 { Err(limited.clone()) } else { Ok(done()) });
     let start = Instant::now();
     let receipt = Harness::builder(model).build().unwrap().run("Go").await.unwrap();
-    assert_eq!((receipt.answer(), receipt.usage().steps, start.elapsed().as_secs()), (Some("Done."), 1, 20));
+    assert_eq!((receipt.answer(), receipt.usage().steps, start.elapsed().as_secs()), (Some("Done."), 1, 120));
+
+    let model = Scripted::from_fn(move |_, _| Err(too_long.clone()));
+    let receipt = Harness::builder(model.clone()).build().unwrap().run("Go").await.unwrap();
+    assert_eq!((receipt.status(), model.requests().len()), (Status::Stopped, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -159,68 +153,6 @@ async fn an_outage_stops_the_run_and_it_can_be_resumed() {
 async fn a_model_that_panics_stops_the_run() {
     let harness = Harness::builder(Scripted::from_fn(|_, _| panic!("bug"))).build().unwrap();
     assert_has(harness.run("Go").await.unwrap(), "it panicked: bug");
-}
-
-/// Keeps only what was synced when it "loses power", and fails once its appends run out.
-#[derive(Default)]
-struct Fragile {
-    inner: MemoryStore,
-    synced: Mutex<Vec<Record>>,
-    appends_left: AtomicUsize,
-}
-
-#[async_trait]
-impl StateStore for Fragile {
-    async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
-        self.inner.claim(run).await
-    }
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
-        let left = self.appends_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
-        left.map_err(|_| StoreError::Failed("the disk is full".into()))?;
-        self.inner.append(lease, records, durability).await?;
-        if durability == Durability::Synced {
-            *self.synced.lock().unwrap() = futures::FutureExt::now_or_never(self.inner.read(lease.run())).unwrap()?;
-        }
-        Ok(())
-    }
-    async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
-        self.inner.read(run).await
-    }
-    async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
-        self.inner.list(query).await
-    }
-    async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
-        self.inner.post(run, mail).await
-    }
-    async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
-        self.inner.inbox(run, skip).await
-    }
-    async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        self.inner.remove(lease).await
-    }
-}
-
-#[tokio::test]
-async fn no_effect_starts_before_its_intent_is_synced_whenever_the_store_fails() {
-    let mut finished = 0;
-    for appends in 0..14 {
-        let store = Arc::new(Fragile { appends_left: appends.into(), ..Fragile::default() });
-        let (log, seen) = (Log::default(), store.clone());
-        let effects = log.clone();
-        let act = tool("t", "", move |order: Order| {
-            let intents =
-                seen.synced.lock().unwrap().iter().filter(|r| matches!(r.event, Event::CallStarted { .. })).count();
-            effects.push(if intents as u64 == order.id { order.id } else { 0 });
-            async {}
-        });
-        let model = Scripted::new([call("t", 1), call("t", 2), call("t", 3), done()]);
-        match allowing(&model, act).store(store).build().unwrap().run("Go").await {
-            Ok(_) => finished += 1,
-            Err(error) => assert!(matches!(error, Error::Store(_)), "{error}"),
-        }
-        assert!([1, 2, 3].starts_with(&log.all()), "{:?}", log.all());
-    }
-    assert!((1..14).contains(&finished));
 }
 
 #[tokio::test]

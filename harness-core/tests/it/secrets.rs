@@ -9,7 +9,7 @@ use harness_core::{
 
 use crate::support::*;
 
-const SECRET: &str = "hunter2 \"пароль\"";
+pub const SECRET: &str = "hunter2 \"пароль\"";
 
 fn says(text: String) -> impl harness_core::Tool {
     tool("t", "", move |(): ()| std::future::ready(text.clone())).risk(Risk::Read)
@@ -158,4 +158,36 @@ async fn a_slice_of_a_private_key_is_masked_without_its_first_line() {
     ] {
         assert_eq!(kit(harmless).await, harmless.replace('@', &line));
     }
+}
+
+#[test]
+fn secrets_that_touch_overlap_or_have_many_lines_are_masked_whole() {
+    let secrets = ["abcdefgh", "efghijkl", "the first of its lines\nthe second of its lines"];
+    let harness = testing::builder().secrets(secrets).build().unwrap();
+    assert_eq!(harness.mask("abcdefghijkl abcdefghabcdefgh"), format!("{MASK} {MASK}{MASK}"));
+    assert_eq!(harness.mask("2: the second of its lines\r\n"), format!("2: {MASK}\r\n"));
+}
+
+async fn streamed(builder: harness_core::Builder) -> Vec<String> {
+    let run = builder.build().unwrap().run("Go").spawn().await.unwrap();
+    run.filter_map(|event| std::future::ready(if let Live::Text(piece) = event { Some(piece) } else { None }))
+        .collect()
+        .await
+}
+
+#[tokio::test]
+async fn a_streamed_private_key_is_held_back_until_it_ends_or_is_longer_than_any_key() {
+    let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} {} KEY-----", "PRIVATE"));
+    let pieces =
+        streamed(Harness::builder(Dripping(format!("{begin}\nZm9v\nYmFy\n{end}\nThat is it.\nNo more.")))).await;
+    assert_eq!((pieces.concat(), pieces.last().unwrap().as_str()), (format!("{MASK}\nThat is it.\nNo more."), "more."));
+
+    let pieces = streamed(Harness::builder(Dripping(format!("-----BEGIN{} and so on.", ".".repeat(16_400))))).await;
+    assert_eq!((pieces[0].len(), pieces.last().unwrap().as_str()), (16_385, "on."));
+}
+
+#[tokio::test]
+async fn a_streamed_secret_whose_end_could_begin_another_is_not_cut_in_two() {
+    let builder = Harness::builder(Dripping("say open sesame now.".into())).secrets(["open sesame", "sesame street"]);
+    assert_eq!(streamed(builder).await.concat(), format!("say {MASK} now."));
 }

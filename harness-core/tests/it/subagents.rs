@@ -1,5 +1,7 @@
 use harness_core::{
-    Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop, SubAgent, json,
+    Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop, SubAgent,
+    journal::Event,
+    json,
     model::{Message, Reply},
     policy,
     store::{MemoryStore, Query},
@@ -8,7 +10,7 @@ use harness_core::{
 };
 use tokio::time::{Instant, timeout};
 
-use crate::support::*;
+use crate::{disk::Disk, support::*};
 
 fn delegate(orders: &[&str]) -> Reply {
     let ask = |reply: Reply, orders: &&str| reply.and_call("helper", json!({ "objective": orders }));
@@ -77,6 +79,7 @@ async fn a_child_has_no_more_permission_than_its_parent_and_its_approvals_surfac
     let first = harness.run("Go").id("r").await.unwrap();
     let request = &first.waiting_for()[0];
     assert_eq!((&*request.subject, &request.arguments, log.all()), ("t", &json!({"id": 2}), vec![]));
+    assert_eq!(&request.run, first.run());
     let (child, its_request) = request.origin.clone().unwrap();
     assert_has(harness.answer(&child, its_request, Answer::Approve).await.unwrap_err(), "sub-agent of run `r`");
 
@@ -206,4 +209,53 @@ async fn a_call_that_may_have_taken_effect_in_one_child_needs_approval_in_the_ne
     let receipt = harness.run("Go").await.unwrap();
     assert_eq!(log.all(), [7]);
     assert_has(&receipt.waiting_for()[0], "may have taken effect");
+}
+
+#[tokio::test(start_paused = true)]
+async fn children_that_work_side_by_side_do_not_overlap_a_read() {
+    let log = Log::default();
+    let child = Harness::builder(worker()).tool(log.slow_tool("t", Risk::Reversible, secs(1)));
+    let model = Scripted::new([call("look", 9).and_call("helper", json!({"objective": "1"})), done()]);
+    let harness = allowing(&model, helper(child).side_by_side()).tool(log.slow_tool("look", Risk::Read, secs(5)));
+    assert_eq!(harness.build().unwrap().run("Go").await.unwrap().usage().time_ms / 1000, 6);
+}
+
+#[tokio::test]
+async fn a_childs_destructive_action_is_on_its_parents_disk_before_it_starts() {
+    let (disk, log) = (Disk::default(), Log::default());
+    let (seen, counts) = (disk.clone(), log.clone());
+    let act = move |_: Order| std::future::ready(counts.push(seen.synced(|e| matches!(e, Event::ChildDestructive))));
+    let child = Harness::builder(worker()).tool(tool("t", "", act));
+    parent(&["1 2"], helper(child)).policy(policy(allow)).store(disk).build().unwrap().run("Go").id("r").await.unwrap();
+    assert_eq!(log.all(), [1, 2]);
+}
+
+#[tokio::test]
+async fn an_error_in_a_child_is_its_parents_and_the_model_is_not_asked_again() {
+    let child = Harness::builder(worker()).tool(Log::default().tool("t", Risk::Reversible));
+    let model = Scripted::new([delegate(&["1"]), done()]);
+    let harness = allowing(&model, helper(child.source(Shows(Err("the index is gone"))))).build().unwrap();
+    assert_has(harness.run("Go").await.unwrap_err(), "the index is gone");
+    assert_eq!(model.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_child_that_is_left_half_way_may_have_taken_effect_and_can_be_undone() {
+    let voided = Log::default();
+    let seen = voided.clone();
+    let book = tool("t", "", |_: Order| async {}).undo_with(move |order, _, _| std::future::ready(seen.push(order.id)));
+    let harness = parent(&["1 2"], helper(Harness::builder(worker()).tool(book))).build().unwrap();
+    answer(&harness, &harness.run("Go").id("r").await.unwrap(), Answer::Approve).await;
+    harness.cancel("r").await.unwrap();
+    assert_has(harness.send("r", "Well?").await.unwrap(), "The call may have taken effect");
+    assert_eq!((harness.undo("r").await.unwrap().is_complete(), voided.all()), (true, vec![1]));
+}
+
+#[tokio::test]
+async fn a_file_that_a_child_wrote_twice_is_undone_to_before_both() {
+    let (files, model) = (Files::default(), Scripted::new([write("a", "one"), write("a", "two"), done()]));
+    let child = Harness::builder(model).tool(files.tool());
+    let harness = parent(&["Write"], helper(child)).workspace(files.clone()).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    assert_eq!((harness.undo("r").await.unwrap().restored, files.get("a")), (vec!["a".into()], None));
 }

@@ -9,12 +9,14 @@ use std::{
 };
 
 use harness_core::{
-    Risk, Tool, Value, async_trait, json,
-    model::{Message, Reply},
+    Answer, BoxError, Builder, Context, Decision, Harness, Receipt, Risk, Tool, Value, async_trait, json,
+    model::{Message, Model, ModelError, Reply, Request, Sink},
+    policy,
+    source::{ContextSource, Excerpt},
     testing::Scripted,
     tool,
     tool::Undo,
-    workspace::{Change, Checkpoint, Workspace},
+    workspace::{Author, Change, Checkpoint, Stretch, Workspace},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -61,6 +63,42 @@ impl Log {
     }
 }
 
+/// A harness that lets `model` call `tool` unasked.
+pub fn allowing(model: &Scripted, tool: impl Tool) -> Builder {
+    Harness::builder(model.clone()).tool(tool).policy(policy(|_| Decision::Allow))
+}
+
+/// Drops the future after a second, as a crash would.
+pub async fn crash(work: impl IntoFuture) {
+    assert!(tokio::time::timeout(secs(1), work).await.is_err(), "it ended before the crash");
+}
+
+/// Answers the first request of `receipt`, and resumes its run.
+pub async fn answer(harness: &Harness, receipt: &Receipt, answer: Answer) -> Receipt {
+    harness.answer(receipt.run(), receipt.waiting_for()[0].id, answer.by("finance")).await.unwrap();
+    harness.resume(receipt.run()).await.unwrap()
+}
+
+/// A model that never replies.
+pub struct Silent;
+
+#[async_trait]
+impl Model for Silent {
+    async fn reply(&self, _: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
+        std::future::pending().await
+    }
+}
+
+/// A source of context that shows this text as `a.py` at every step, or fails with it.
+pub struct Shows(pub Result<&'static str, &'static str>);
+
+#[async_trait]
+impl ContextSource for Shows {
+    async fn provide(&self, _: &Context) -> Result<Vec<Excerpt>, BoxError> {
+        Ok(vec![Excerpt::new("a.py", self.0?)])
+    }
+}
+
 pub fn call(tool: &str, id: u64) -> Reply {
     Reply::call(tool, json!({ "id": id }))
 }
@@ -103,9 +141,15 @@ pub fn assert_paired(messages: &[Message]) {
     assert!(open.is_empty());
 }
 
-/// A workspace whose checkpoints are its whole contents.
+/// A workspace whose checkpoints are its whole contents. A path that ends in `/` is a folder.
 #[derive(Clone, Default)]
-pub struct Files(Arc<Mutex<BTreeMap<String, String>>>);
+pub struct Files(Arc<Mutex<BTreeMap<String, String>>>, Arc<Mutex<Others>>);
+
+#[derive(Default)]
+struct Others {
+    authors: BTreeMap<String, Author>,
+    after_next_look: Option<(String, String)>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 struct Write {
@@ -116,6 +160,17 @@ struct Write {
 impl Files {
     pub fn set(&self, path: &str, text: &str) {
         self.0.lock().unwrap().insert(path.into(), text.into());
+    }
+
+    /// A write whose author the workspace can tell.
+    pub fn set_by(&self, author: Author, path: &str, text: &str) {
+        self.set(path, text);
+        self.1.lock().unwrap().authors.insert(path.into(), author);
+    }
+
+    /// A write that lands just after the next checkpoint.
+    pub fn set_soon(&self, path: &str, text: &str) {
+        self.1.lock().unwrap().after_next_look = Some((path.into(), text.into()));
     }
 
     pub fn get(&self, path: &str) -> Option<String> {
@@ -143,7 +198,17 @@ impl Workspace for Files {
     }
 
     async fn checkpoint(&self) -> io::Result<Checkpoint> {
-        Ok(Checkpoint(json!(*self.0.lock().unwrap()).to_string().into()))
+        let found = Checkpoint(json!(*self.0.lock().unwrap()).to_string().into());
+        if let Some((path, text)) = self.1.lock().unwrap().after_next_look.take() {
+            self.set(&path, &text);
+        }
+        Ok(found)
+    }
+
+    async fn authors(&self, _: &Stretch, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<(Change, Author)>> {
+        let changes = self.changes(from, to).await?;
+        let author = |path: &String| self.1.lock().unwrap().authors.remove(path).unwrap_or(Author::Unknown);
+        Ok(changes.into_iter().map(|change| (change.clone(), author(&change.path))).collect())
     }
 
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {

@@ -1,0 +1,127 @@
+//! What preconditions, policies and a tool's own view of a call decide before it runs.
+
+use std::future::{pending, ready};
+
+use harness_core::{
+    Answer, Context, Decision, Limits, Output, Policy, Proposal, Risk, Status, Tool, ToolError, ToolSpec, Value,
+    approval::Need,
+    async_trait,
+    journal::Event,
+    json, policy,
+    testing::{self, Kit, Scripted},
+    tool,
+    tool::{Target, Undo},
+};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_precondition_that_fails_has_had_no_effect_and_bad_arguments_are_called_so() {
+    let refused = async |error: fn() -> ToolError| {
+        let never = tool("t", "", |(): ()| async { "ran" }).require(move |(), _| ready(Err(error())));
+        testing::call(never, "{}").await.text
+    };
+    assert_eq!(refused(|| ToolError::maybe_done("reset")).await, "reset");
+    assert_has(refused(|| ToolError::invalid("odd")).await, "Not run. The arguments are wrong: odd");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_precondition_that_hangs_has_said_no() {
+    let never = tool("t", "", |(): ()| async { "ran" }).require(|(), _| pending());
+    assert_eq!(testing::call(never, "{}").await.text, "Not run: its precondition did not finish within 1m");
+}
+
+#[tokio::test]
+async fn a_precondition_can_put_a_question_to_a_person() {
+    let asks = tool("t", "", |_: Order| async { "ran" })
+        .require(|_, cx| ready(cx.answer().map(drop).ok_or(ToolError::waiting("Which account?"))));
+    let model = Scripted::new([call("t", 1), done()]);
+    let harness = allowing(&model, asks).build().unwrap();
+    let receipt = harness.run("Go").await.unwrap();
+    assert_eq!((receipt.waiting_for()[0].kind, &*receipt.waiting_for()[0].reason), (Need::Question, "Which account?"));
+    answer(&harness, &receipt, Answer::reply("Savings")).await;
+    assert_eq!(told(&model, 1), "ran");
+}
+
+/// Only tightens. With no decision, it never answers.
+struct Floor(Option<Decision>);
+
+#[async_trait]
+impl Policy for Floor {
+    async fn decide(&self, _: &Proposal<'_>) -> Decision {
+        let Some(decision) = self.0.clone() else { return pending().await };
+        decision
+    }
+
+    fn only_tightens(&self) -> bool {
+        true
+    }
+}
+
+#[tokio::test]
+async fn a_policy_that_only_tightens_can_ask_or_deny_but_never_lifts_the_ladder() {
+    let decide =
+        async |said, risk| testing::decide(Floor(Some(said)), Log::default().tool("t", risk), r#"{"id":1}"#).await;
+    assert_eq!(decide(Decision::ask("why"), Risk::Read).await, Decision::ask("why"));
+    assert_eq!(decide(Decision::deny("no"), Risk::External).await, Decision::deny("no"));
+    assert_eq!(decide(Decision::ask("why"), Risk::External).await, Decision::ask("why"));
+    assert!(matches!(decide(Decision::Allow, Risk::External).await, Decision::Ask(_)));
+    assert!(matches!(decide(Decision::ask("why"), Risk::Irreversible).await, Decision::Deny(_)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_does_not_run_when_time_ends_before_a_policy_has_answered() {
+    let log = Log::default();
+    let harness = allowing(&tireless("t"), log.tool("t", Risk::Read)).policy(Floor(None)).build().unwrap();
+    let receipt = harness.run("Go").limits(Limits::default().time(secs(5))).await.unwrap();
+    assert_eq!((receipt.status(), log.all()), (Status::Stopped, vec![]));
+}
+
+/// It rates order 1 a read, leaves order 2 to its spec, and panics over any other.
+struct Rates;
+
+#[async_trait]
+impl Tool for Rates {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::of::<Order>("t", "").undo(Undo::Tool)
+    }
+
+    async fn call(&self, _: &Value, _: &Context) -> Result<Output, ToolError> {
+        Ok(Output::text("ran"))
+    }
+
+    fn risk_of(&self, args: &Value) -> Option<Risk> {
+        [None, Some(Risk::Read), None][args["id"].as_u64()? as usize]
+    }
+
+    fn targets(&self, args: &Value, _: &Context) -> Vec<Target> {
+        vec![Target::Host(args["id"].to_string())]
+    }
+}
+
+#[tokio::test]
+async fn policies_see_what_a_tool_says_of_a_call_and_one_that_panics_over_it_is_taken_at_its_worst() {
+    let tells = |call: &Proposal| Decision::deny(format!("{:?} {:?} {:?}", call.risk, call.undo(), call.targets()));
+    let kit = Kit::new(testing::builder().tool(Rates).policy(policy(tells))).await;
+    for (id, risk) in [(1, "Read"), (2, "External"), (3, "Irreversible")] {
+        assert_eq!(kit.decide("t", json!({ "id": id })).await, Decision::deny(format!("{risk} Tool [Host(\"{id}\")]")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn sixteen_reads_run_at_once_and_no_more() {
+    for (reads, seconds) in [(16, 1), (17, 2)] {
+        let reply = (2..=reads).fold(call("t", 1), |reply, id| reply.and_call("t", json!({ "id": id })));
+        let harness = allowing(&Scripted::new([reply, done()]), Log::default().slow_tool("t", Risk::Read, secs(1)));
+        assert_eq!(harness.build().unwrap().run("Go").await.unwrap().usage().time_ms / 1000, seconds);
+    }
+}
+
+#[tokio::test]
+async fn the_digest_of_a_refused_call_is_exact_as_a_json_number() {
+    let harness = allowing(&tireless("unknown"), Rates).limits(Limits::default().steps(5)).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    let digest = |event| if let Event::CallFinished(end) = event { Some(end.digest) } else { None };
+    let largest = harness.journal("r").await.unwrap().into_iter().filter_map(|record| digest(record.event)).max();
+    assert!(largest.unwrap() < 1 << 53);
+}
