@@ -164,3 +164,27 @@ async fn pruning_frees_what_no_run_needs_and_keeps_the_rest_undoable() {
     let files = scene.folder.files_at(&scene.folder.checkpoint().await.unwrap()).await.unwrap();
     assert_eq!(scene.folder.saved(&files[0].1).await.unwrap(), b"first");
 }
+
+#[tokio::test]
+async fn a_persons_write_that_lands_while_other_files_are_being_written_is_left_alone() {
+    for _ in 0..50 {
+        let scene = Scene::new(&[("z", "old")]);
+        let paths = (10..60).map(|n| n.to_string()).chain(["z".into()]);
+        let changes = scene.folder.stage(paths.map(|path| (path, Some(b"ours".to_vec()))).collect()).await.unwrap();
+        let [first, next_to_last, last] = ["10", "59", "z"].map(|path| scene.at(path));
+        let person = std::thread::spawn(move || {
+            while !first.exists() {
+                std::thread::yield_now();
+            }
+            fs::write(last, "theirs").unwrap();
+            !next_to_last.exists()
+        });
+        let left = scene.folder.apply(&changes).await.unwrap();
+        // On a busy machine the person may come too late, and then the round shows nothing.
+        if person.join().unwrap() {
+            assert_eq!((left, fs::read_to_string(scene.at("z")).unwrap()), (vec!["z".into()], "theirs".into()));
+            return;
+        }
+    }
+    panic!("the write never landed in the middle");
+}
