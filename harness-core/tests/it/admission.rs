@@ -1,6 +1,9 @@
 //! What preconditions, policies and a tool's own view of a call decide before it runs.
 
-use std::future::{pending, ready};
+use std::{
+    future::{pending, ready},
+    time::Duration,
+};
 
 use harness_core::{
     Answer, Context, Decision, Limits, Output, Policy, Proposal, Risk, Status, Tool, ToolError, ToolSpec, Value,
@@ -10,7 +13,7 @@ use harness_core::{
     json, policy,
     testing::{self, Kit, Scripted},
     tool,
-    tool::{Target, Undo},
+    tool::{Hook, Target, Undo},
 };
 
 use crate::support::*;
@@ -29,6 +32,28 @@ async fn a_precondition_that_fails_has_had_no_effect_and_bad_arguments_are_calle
 async fn a_precondition_that_hangs_has_said_no() {
     let never = tool("t", "", |(): ()| async { "ran" }).require(|(), _| pending());
     assert_eq!(testing::call(never, "{}").await.text, "Not run: its precondition did not finish within 1m");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hooks_own_time_is_added_only_for_the_tool_that_it_guards() {
+    struct Slow;
+    #[async_trait]
+    impl Hook for Slow {
+        fn guards(&self) -> Option<&str> {
+            Some("guarded")
+        }
+        fn time_before(&self) -> Duration {
+            secs(100)
+        }
+        async fn before(&self, _: &Proposal<'_>) -> Result<(), ToolError> {
+            tokio::time::sleep(secs(90)).await;
+            Ok(())
+        }
+    }
+    let named = |name| tool(name, "", |(): ()| async { "ran" });
+    let kit = Kit::new(testing::builder().tool(named("guarded")).tool(named("other")).hook(Slow)).await;
+    assert_eq!(kit.call("guarded", "{}").await.text, "ran");
+    assert_has(kit.call("other", "{}").await.text, "did not finish within 1m");
 }
 
 #[tokio::test]
