@@ -83,7 +83,8 @@ async fn a_secret_that_the_model_says_is_masked_in_the_stream_and_in_every_view(
     let text = format!("hunter is {SECRET}, or ghp_{}. hunter2", "x".repeat(36));
     let harness = Harness::builder(Dripping(text)).secret(SECRET).build().unwrap();
     let mut run = harness.run("Go").id("r").spawn().await.unwrap();
-    let pieces = (&mut run).filter_map(async |event| if let Live::Text(piece) = event { Some(piece) } else { None });
+    let pieces = (&mut run)
+        .filter_map(|event| std::future::ready(if let Live::Text(piece) = event { Some(piece) } else { None }));
     let masked = format!("hunter is {MASK}, or {MASK}. hunter2");
     assert_eq!(pieces.collect::<String>().await, masked);
     assert_eq!(run.await.unwrap().answer(), Some(&*masked));
