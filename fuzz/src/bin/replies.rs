@@ -77,9 +77,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         run.await.unwrap();
     });
-    // However it is cut, the stream shows no whole secret that the stored text hides.
+    // However it is cut, the stream shows no secret that is recognised in the whole text.
     for secret in DECLARED.iter().chain(&SHAPED[..2]) {
-        assert!(!streamed.contains(secret) || masked.contains(secret), "{text:?} streams as {streamed:?}");
+        let is_known = text.match_indices(secret).all(|(at, _)| {
+            let follows = ["\x1b[31m", "%3D", "\\u0020", "\\n"].iter().any(|escape| text[..at].ends_with(escape));
+            (follows || !text[..at].ends_with(char::is_alphanumeric)) && found.iter().any(|found| found.start == at)
+        });
+        assert!(
+            !streamed.contains(secret) || !is_known && !DECLARED.contains(secret),
+            "{text:?} streams as {streamed:?}"
+        );
     }
     let is_only_a_key = text.lines().all(|line| SHAPED[2..5].iter().any(|key| key.trim_end() == line));
     assert!(!is_only_a_key || !streamed.contains(SHAPED[4].trim_end()) || masked.contains(SHAPED[4].trim_end()));

@@ -20,8 +20,7 @@ mod models {
 use api::{Anthropic, Api, Chat, Draft, Gemini, Responses, Said, Target};
 use fingerprint::Fingerprint;
 use harness_core::{
-    Value,
-    json,
+    Value, json,
     model::{Delta, Finish, ModelError, Reply},
 };
 use harness_fuzz::{pieces, texts};
