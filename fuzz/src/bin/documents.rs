@@ -1,11 +1,7 @@
 //! Contracts in YAML and JSON, lengths of time, money, and tools' schemas.
 #![no_main]
 
-use harness_core::{
-    Contract, Limits, Money, Value,
-    document::{Document, TimeSpan},
-    family as bounds, json,
-};
+use harness_core::{Contract, Limits, Money, TimeSpan, Value, document::Document, family as bounds, json};
 use harness_fuzz::texts;
 
 #[path = "../../../harness-core/src"]
