@@ -65,6 +65,13 @@ pub(crate) fn broken(message: impl Into<String>) -> ModelError {
     ModelError::new(Kind::BrokenStream, message)
 }
 
+/// A reply that passed a limit. Another attempt would most likely cost as much and end the same way.
+pub(crate) fn oversized(message: String) -> ModelError {
+    let mut error = broken(message);
+    error.retry = false;
+    error
+}
+
 /// A reply whose status is not a success.
 pub(crate) fn rejected(status: u16, headers: &HeaderMap, body: &str) -> ModelError {
     let header = |name: &str| headers.get(name)?.to_str().ok();

@@ -88,7 +88,7 @@ impl Transport {
         let end = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
         let mut events = pin!(SseByteStream::new(self.chunks(response, MOST_REPLY_BYTES).chain(end)));
         while let Some(event) = events.next().await {
-            let data = event.map_err(|error| broken(cause(&error)))?.data.unwrap_or_default();
+            let data = event.map_err(|error| unread(&error))?.data.unwrap_or_default();
             if !data.trim().is_empty() && take(&data)?.is_break() {
                 let _ = timeout(LINGER, events.count()).await;
                 break;
@@ -128,7 +128,8 @@ impl Transport {
             let chunk = timeout(self.idle, response.chunk()).await.map_err(|_| io::Error::other(self.silence()))?;
             match chunk.map_err(|error| io::Error::other(cause(&error.without_url())))? {
                 Some(chunk) if size + chunk.len() > limit => {
-                    Err(io::Error::other(format!("the reply is larger than the limit of {} MiB", limit >> 20)))
+                    let why = format!("the reply is larger than the limit of {} MiB", limit >> 20);
+                    Err(io::Error::new(io::ErrorKind::FileTooLarge, why))
                 }
                 chunk => Ok(chunk.map(|chunk| (chunk.clone(), (response, size + chunk.len())))),
             }
@@ -137,12 +138,19 @@ impl Transport {
 
     async fn text(&self, response: Response, limit: usize) -> Result<String, ModelError> {
         let bytes = self.chunks(response, limit).map_ok(Vec::from).try_concat().await;
-        Ok(String::from_utf8_lossy(&bytes.map_err(|error| broken(error.to_string()))?).into_owned())
+        Ok(String::from_utf8_lossy(&bytes.map_err(|error| unread(&error))?).into_owned())
     }
 
     fn silence(&self) -> String {
         format!("the server sent nothing for {:?}", self.idle)
     }
+}
+
+fn unread(error: &(dyn Error + 'static)) -> ModelError {
+    let is_size = causes(error)
+        .filter_map(|cause| cause.downcast_ref())
+        .any(|cause: &io::Error| cause.kind() == io::ErrorKind::FileTooLarge);
+    if is_size { failure::oversized(cause(error)) } else { broken(cause(error)) }
 }
 
 /// The innermost cause says what happened; those around it say only where.

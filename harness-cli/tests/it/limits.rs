@@ -177,7 +177,7 @@ fn mcp_servers_that_say_too_much() {
         (ours(), page(3000, 0), "5000 tools"),
         (ours(), page(1, 12 << 20), "32 MiB"),
         (ours(), page(1, 17 << 20), "16777216"),
-        (json!({"command": "cat", "args": ["/dev/zero"], "timeout": "1s"}), String::new(), "did not answer within 1s"),
+        (json!({"command": "cat", "args": ["/dev/zero"]}), String::new(), "a line over the limit of 32 MiB"),
         (json!({"url": server(200, "application/json", "", " ")}), String::new(), "16777216"),
     ] {
         let project = Project::new(&format!("mcp: {{s: {server}}}"), []);

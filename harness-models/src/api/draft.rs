@@ -117,7 +117,7 @@ impl<'a> Draft<'a> {
 }
 
 pub(super) fn too_many_parts() -> ModelError {
-    broken(format!("the reply has more than the limit of {MOST_PARTS} parts"))
+    crate::failure::oversized(format!("the reply has more than the limit of {MOST_PARTS} parts"))
 }
 
 /// Arguments as text, whether they came as text or as JSON.

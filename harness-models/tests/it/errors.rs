@@ -186,11 +186,16 @@ async fn a_server_that_is_not_there_costs_nothing() {
 
 #[tokio::test]
 async fn a_reply_has_limits_of_size_and_parts() {
-    assert_has(failure("gemini", Answer::new(200, "application/json", " ".repeat(65 << 20))).await, "limit of 64 MiB");
     let endless = Answer::new(200, "text/event-stream", format!("data: {}", "x".repeat(65 << 20)));
-    assert_has(failure("gemini", endless).await, "limit of 64 MiB");
     let many = (0..3000).fold(Turn::default(), |turn, _| turn.and_call("f", "{}"));
-    assert_has(failure("gemini", many.answer("gemini")).await, "limit of 2048 parts");
+    let whole = Answer::new(200, "application/json", " ".repeat(65 << 20));
+    for (answer, limit) in
+        [(whole, "limit of 64 MiB"), (endless, "limit of 64 MiB"), (many.answer("gemini"), "limit of 2048 parts")]
+    {
+        let error = failure("gemini", answer).await;
+        assert!(!error.retry, "{error}");
+        assert_has(error, limit);
+    }
 }
 
 #[tokio::test]

@@ -1,9 +1,20 @@
 //! A server's process: a clean environment, a drained stderr, and no life after ours.
 
-use std::{io, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    io,
+    path::PathBuf,
+    pin::Pin,
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use tokio::{
-    io::AsyncReadExt,
+    io::{AsyncRead, AsyncReadExt, ReadBuf},
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
     sync::watch,
 };
@@ -11,6 +22,8 @@ use tokio::{
 use crate::http::variables::ORDINARY;
 
 const KEPT_STDERR_BYTES: usize = 4096;
+/// The client refuses a message of half this size, but only once its line has ended.
+const LONGEST_LINE: usize = 32 << 20;
 
 pub(super) struct Program {
     pub(super) command: PathBuf,
@@ -25,10 +38,31 @@ pub(super) struct Child {
     #[cfg(unix)]
     _guard: tokio::process::Child,
     stderr: watch::Receiver<Vec<u8>>,
+    line: Arc<AtomicUsize>,
+}
+
+/// A server's output, which fails in a line that goes on and on.
+pub(super) struct Lines {
+    stdout: ChildStdout,
+    /// The length of the present line, to within one read.
+    line: Arc<AtomicUsize>,
+}
+
+impl AsyncRead for Lines {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let (before, line) = (buffer.filled().len(), self.line.load(Relaxed));
+        if line > LONGEST_LINE {
+            return Poll::Ready(Err(io::ErrorKind::FileTooLarge.into()));
+        }
+        ready!(Pin::new(&mut self.stdout).poll_read(cx, buffer))?;
+        let read = &buffer.filled()[before..];
+        self.line.store(if read.contains(&b'\n') { 0 } else { line + read.len() }, Relaxed);
+        Poll::Ready(Ok(()))
+    }
 }
 
 impl Program {
-    pub(super) fn start(&self) -> io::Result<(Child, (ChildStdout, ChildStdin))> {
+    pub(super) fn start(&self) -> io::Result<(Child, (Lines, ChildStdin))> {
         let mut command = Command::new(&self.command);
         let ordinary = ORDINARY.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.args(&self.args).current_dir(&self.dir).env_clear().envs(ordinary).envs(self.env.iter().cloned());
@@ -37,16 +71,18 @@ impl Program {
         let guard = guard(&mut command)?;
         let mut server = command.spawn()?;
         let pipes = server.stdout.take().zip(server.stdin.take()).zip(server.stderr.take());
-        let (pipes, stderr) = pipes.ok_or_else(|| io::Error::other("its pipes did not open"))?;
+        let ((stdout, stdin), stderr) = pipes.ok_or_else(|| io::Error::other("its pipes did not open"))?;
         let (tail, kept) = watch::channel(Vec::new());
         tokio::spawn(drain(stderr, tail));
+        let lines = Lines { stdout, line: Arc::default() };
         let child = Child {
             _server: server,
             #[cfg(unix)]
             _guard: guard,
             stderr: kept,
+            line: lines.line.clone(),
         };
-        Ok((child, pipes))
+        Ok((child, (lines, stdin)))
     }
 }
 
@@ -86,6 +122,9 @@ async fn drain(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
 impl Child {
     /// The last lines of the server's stderr, after a moment for those of a server that is ending.
     pub(super) async fn last_words(&self) -> String {
+        if self.line.load(Relaxed) > LONGEST_LINE {
+            return format!("\nIt was cut off in a line over the limit of {} MiB.", LONGEST_LINE >> 20);
+        }
         let mut stderr = self.stderr.clone();
         let _ = tokio::time::timeout(Duration::from_millis(300), stderr.wait_for(|_| false)).await;
         let tail = String::from_utf8_lossy(&stderr.borrow()).trim().to_owned();

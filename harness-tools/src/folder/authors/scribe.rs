@@ -16,9 +16,13 @@ use crate::folder::{
     tree::Version,
 };
 
+/// The log is read whole, and a command can rewrite one file without end.
+const MOST_LOG_BYTES: usize = 256 << 20;
+
 pub(crate) struct Scribe {
     folder: Folder,
     log: File,
+    written: usize,
     /// The paths that the command may still be changing.
     open: HashMap<String, Open>,
     left: HashMap<String, Stamp>,
@@ -39,16 +43,21 @@ struct Open {
 impl Scribe {
     pub(super) fn new(folder: Folder, log: File) -> Self {
         let (open, left, claimed, linked, calls) = Default::default();
-        Self { folder, log, open, left, claimed, linked, calls, blind: false }
+        Self { folder, log, written: 0, open, left, claimed, linked, calls, blind: false }
     }
 
     pub(super) fn write(&mut self, entry: &Entry) -> io::Result<()> {
-        self.log.write_all(&[&serde_json::to_vec(entry)?[..], b"\n"].concat())
+        let line = [&serde_json::to_vec(entry)?[..], b"\n"].concat();
+        self.written += line.len();
+        self.log.write_all(&line)
     }
 
     /// A full disk must not keep a command from making room.
     fn note(&mut self, entry: &Entry) {
         self.blind |= self.write(entry).is_err();
+        if self.written > MOST_LOG_BYTES {
+            self.lost_track();
+        }
     }
 
     /// Makes sure that the log says so if it has a gap.
@@ -222,4 +231,16 @@ impl Folder {
     fn stamp(&self, path: &str) -> Stamp {
         self.metadata(path).as_ref().map(Stamp::of).unwrap_or_default()
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_log_that_passes_its_limit_says_so_and_grows_no_more() -> io::Result<()> {
+    let (root, log) = (tempfile::tempdir()?, tempfile::NamedTempFile::new()?);
+    let folder = Folder::open(root.path())?;
+    // A real command would take minutes to write as much.
+    let mut scribe = Scribe { written: MOST_LOG_BYTES, ..Scribe::new(folder.clone(), log.reopen()?) };
+    ["a", "b"].iter().for_each(|name| scribe.claims(&folder.root().join(name)));
+    assert_eq!(fs::read_to_string(log)?, "{\"Claimed\":\"a\"}\n\"Blind\"\n");
+    Ok(())
 }
