@@ -28,12 +28,16 @@ fn each_trial_has_a_copy_of_its_own_and_leaves_nothing_behind() {
     let notes = project.harness("memory", 0).out;
 
     let eval = "eval task.yaml -s harness.yaml -s new.yaml --trials 2 --log scores.jsonl";
-    let report = project.harness(&format!("{eval} --pages pages --json"), 0).says("trial 2: passed").json();
+    let report = project.harness(&format!("{eval} --pages .harness/pages --json"), 0).says("trial 2: passed").json();
     let arms: Vec<_> = report["arms"].as_array().unwrap().iter().map(|it| [&it["arm"], &it["passed"]]).collect();
     assert_eq!(json!(arms), json!([["harness.yaml", 0], ["new.yaml", 2]]));
     let told = |at: usize, text: &str| project.server.requests()[at].to_string().contains(text);
     assert!(!told(0, "Write it down.") && told(2, "Write it down.") && told(0, "Finish on Tuesdays"));
-    assert!(project.read(&format!("pages/{}.html", report["scores"][1]["run"].as_str().unwrap())).contains("done.txt"));
+    assert!(
+        project
+            .read(&format!(".harness/pages/{}.html", report["scores"][1]["run"].as_str().unwrap()))
+            .contains("done.txt")
+    );
 
     assert!(!project.has("done.txt") && !project.has("ready"));
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
@@ -47,6 +51,7 @@ fn each_trial_has_a_copy_of_its_own_and_leaves_nothing_behind() {
 fn a_mistake_in_any_file_is_found_before_the_first_trial() {
     let (project, _temporary) = with_candidate("", []);
     project.write("bad.yaml", &(project.read("harness.yaml") + "memory: {cap: 0}\n"));
+    project.write("mine.json", r#"{"mine": 1}"#);
     project.write("vague.yaml", "objective: Improve it\n");
     project.write("wrong.yaml", "objective: Go\ndone_when: {rnu: make}\n");
     for (args, problem) in [
@@ -54,11 +59,13 @@ fn a_mistake_in_any_file_is_found_before_the_first_trial() {
         ("task.yaml -s harness.yaml -s gone.yaml", "gone.yaml"),
         ("task.yaml -s new.yaml -s new.yaml", "named `new.yaml`"),
         ("task.yaml vague.yaml -s new.yaml", "vague.yaml: it has no `done_when`"),
+        ("task.yaml -s new.yaml --pages pages", "later trials could read"),
+        ("task.yaml -s new.yaml --log mine.json", "not a log of scores"),
         ("task.yaml wrong.yaml -s new.yaml", "wrong.yaml:2"),
     ] {
         project.harness(&format!("eval {args}"), 2).says(problem);
     }
-    assert!(project.server.requests().is_empty());
+    assert!(project.server.requests().is_empty() && project.read("mine.json") == r#"{"mine": 1}"#);
 }
 
 #[test]

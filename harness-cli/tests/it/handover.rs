@@ -31,7 +31,8 @@ fn a_persons_task_is_run_closed_logged_and_shown_to_the_next_run() {
     project.harness("run --claim 1", 2).says("not open");
     project.harness("run --claim 2", 3);
     assert!(project.server.heard().contains("closed task #1"));
-    project.harness("run --next --check true", 0);
+    project.harness("run --next --check true", 2).says("no open task with a check");
+    project.harness("run --claim 2 --check true", 0);
     assert_eq!(project.harness("tasks log --limit 1 --json", 0).json()[0]["closed"], 2);
     project.harness("tasks remove 2 && harness tasks", 0).says("no unfinished tasks");
     project.harness("tasks remove 2", 2).says("there is no task #2");
@@ -103,7 +104,7 @@ fn the_next_run_inherits_the_work_state_and_not_the_conversation() {
     let project = Project::new("work_state: true", [call("update_state", state), write("draft.txt", "first-words")]);
     project.harness("run task.yaml --id monday --steps 2", 5);
     project.server.script(finish());
-    let receipt = project.harness("run --inherit mon --json", 0).json();
+    let receipt = project.harness("run task.yaml --inherit mon --json", 0).json();
     assert!(receipt["objective"] == "Finish" && receipt["work_state"]["next_action"] == "write it");
     let heard = project.server.heard();
     assert!(heard.contains("use cents (no rounding)") && !heard.contains("first-words"), "{heard}");
@@ -112,6 +113,6 @@ fn the_next_run_inherits_the_work_state_and_not_the_conversation() {
     project.harness("run -p 'Write the docs' --inherit monday", 3).says("Write the docs");
     assert!(project.server.heard().contains("use cents"));
     project.harness("run -p Plain --id plain", 3);
-    project.harness("run --inherit plain", 2).says("no work state");
-    project.harness("run --inherit nobody", 2).says("there is no run");
+    project.harness("run task.yaml --inherit plain", 2).says("no work state");
+    project.harness("run task.yaml --inherit nobody", 2).says("there is no run");
 }

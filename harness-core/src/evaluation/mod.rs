@@ -221,15 +221,16 @@ impl Evaluation {
         // A kill can leave the last line half written. Anything else that is not a score is not ours to cut.
         let (whole, rest) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
         let scores = serde_json::Deserializer::from_str(whole).into_iter().collect::<Result<_, _>>()?;
-        if !rest.is_empty() && !rest.starts_with('{') {
-            return Err(io::Error::other("it is not a log of scores"));
+        if !rest.bytes().zip(r#"{"trial":{"arm":"#.bytes()).all(|(found, ours)| found == ours) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a log of scores"));
         }
         file.set_len(whole.len() as u64)?;
         Ok((scores, Some(file)))
     }
 
     fn log_error(&self, error: &io::Error) -> Error {
-        Error::Environment(format!("{}: {error}", self.log.clone().unwrap_or_default().display()))
+        let problem = format!("{}: {error}", self.log.clone().unwrap_or_default().display());
+        if error.kind() == io::ErrorKind::InvalidData { Error::Invalid(problem) } else { Error::Environment(problem) }
     }
 }
 

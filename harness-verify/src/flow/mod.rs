@@ -9,7 +9,7 @@ use std::{path::PathBuf, time::Duration};
 
 use devtools::{Chromium, WORKSPACE};
 use harness_core::{
-    TimeSpan, Verdict,
+    Context, TimeSpan, Verdict,
     document::one_or_many,
     json,
     model::Image,
@@ -132,13 +132,13 @@ impl Flow {
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = if args.flow.contains("://") { None } else { Some(Work::of(candidate)?) };
         let mut browser = Chromium::start(self.program.as_deref(), &args.hosts().map_err(Halt::Unsure)?, work).await?;
-        let verdict = at_each_size(&mut browser, &args).await;
+        let verdict = at_each_size(&mut browser, &args, candidate.cx()).await;
         browser.pipe.close().await;
         verdict
     }
 }
 
-async fn at_each_size(browser: &mut Chromium<'_>, args: &Args) -> Judged {
+async fn at_each_size(browser: &mut Chromium<'_>, args: &Args, cx: &Context) -> Judged {
     let usual: Vec<Size> = [DESKTOP, PHONE].into_iter().flat_map(|name| name.to_owned().try_into()).collect();
     let sizes = if args.sizes.is_empty() { &usual } else { &args.sizes };
     let (start, wait) = (args.start().map_err(Halt::Unsure)?, args.wait.map_or(Duration::from_secs(5), |wait| wait.0));
@@ -149,7 +149,7 @@ async fn at_each_size(browser: &mut Chromium<'_>, args: &Args) -> Judged {
         let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": is_phone});
         browser.call("Emulation.setDeviceMetricsOverride", screen).await?;
         browser.call("Emulation.setTouchEmulationEnabled", json!({"enabled": is_phone})).await?;
-        let mut tab = Tab { browser, start: &start, wait };
+        let mut tab = Tab { browser, start: &start, wait, cx };
         match tab.walk(&args.steps).await {
             Err(Halt::Fail(problem)) => problems.push(format!("at {name} size, {problem}")),
             other => other?,

@@ -1,6 +1,8 @@
 //! "The event fires": the requests that a page makes, and the step that expects one.
 
-use harness_core::{Value, document::one_or_many};
+use std::borrow::Cow;
+
+use harness_core::{Context, Value, document::one_or_many};
 use serde::{Deserialize, Serialize};
 
 use super::devtools::WORKSPACE;
@@ -71,7 +73,7 @@ impl Expected {
     }
 
     /// Whether the step has passed. Until the wait `is_over`, more requests may come.
-    pub(super) fn is_met(&self, requests: &Requests, is_over: bool) -> Judged<bool> {
+    pub(super) fn is_met(&self, requests: &Requests, is_over: bool, cx: &Context) -> Judged<bool> {
         let there: Vec<_> = requests.sent.iter().filter(|sent| holds(&sent.url, &self.url)).collect();
         let fits = |sent: &Sent| {
             let body = sent.body.as_deref().unwrap_or_default();
@@ -91,8 +93,11 @@ impl Expected {
             _ => {}
         }
         let shown = if there.is_empty() { requests.sent.iter().collect() } else { there };
+        // A secret that is still encoded, or has been cut, would not be recognized.
+        let masked = |text: &str| cx.mask(&decoded(&cx.mask(text))).into_owned();
         let line = |sent: &Sent| {
-            format!("{} {} {}", sent.method, clip(&sent.url, 150), sent.body.as_deref().unwrap_or_default())
+            let (url, body) = (masked(&sent.url), masked(sent.body.as_deref().unwrap_or_default()));
+            format!("{} {} {body}", sent.method, clip(&url, 150))
         };
         let made = if shown.is_empty() { " none".into() } else { format!("\n{}", list(shown.into_iter().map(line))) };
         Err(Halt::Fail(format!("it fits {}. Since the last action the page made{made}", count(found, "request"))))
@@ -101,6 +106,9 @@ impl Expected {
 
 /// Whether `text` has `part`, as it is or as an address or a form encodes it.
 fn holds(text: &str, part: &str) -> bool {
-    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().contains(part);
-    text.contains(part) || decoded(text) || decoded(&text.replace('+', " "))
+    text.contains(part) || decoded(text).contains(part) || decoded(&text.replace('+', " ")).contains(part)
+}
+
+fn decoded(text: &str) -> Cow<'_, str> {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy()
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use harness_core::{Value, json};
+use harness_core::{Context, Value, json};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use url::Url;
@@ -59,6 +59,7 @@ impl Step {
 pub(super) struct Tab<'a, 'b> {
     pub(super) browser: &'a mut Chromium<'b>,
     pub(super) start: &'a Url,
+    pub(super) cx: &'a Context,
     /// How long a step waits for the page to come right.
     pub(super) wait: Duration,
 }
@@ -101,8 +102,9 @@ impl Tab<'_, '_> {
                 }
             }
             Step::Fill(fields) => {
+                self.act("loaded", "").await?;
                 for (css, text) in fields {
-                    self.act("fill", css).await?;
+                    self.until("fill", css).await?;
                     let text = text.as_str().map_or_else(|| text.to_string(), String::from);
                     self.browser.call("Input.insertText", json!({"text": text})).await?;
                 }
@@ -126,7 +128,7 @@ impl Tab<'_, '_> {
                     let is_over = began.elapsed() >= self.wait;
                     // Any exchange brings in the events so far.
                     self.look("loaded", "").await?;
-                    if expected.is_met(&self.browser.requests, is_over)? {
+                    if expected.is_met(&self.browser.requests, is_over, self.cx)? {
                         break;
                     }
                     sleep(Duration::from_millis(50)).await;

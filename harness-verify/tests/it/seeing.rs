@@ -83,7 +83,9 @@ const SHOP: &str = r#"<!doctype html><script>navigator.sendBeacon('/collect', 'e
 <button id="blob" onclick="navigator.sendBeacon('STATS/collect', new Blob(['event=blob'], {type: 'application/json'}))">b</button>
 <button id="twice" onclick="for (const n of [1, 2]) setTimeout(() => new Image().src = '/px?e=caf%C3%A9&n=' + n, 100 * n)">c</button>
 <button id="bytes" onclick="fetch('/collect', {method: 'POST', body: new Blob([new Uint8Array([255, 254])])})">d</button>
-<a href="thanks.html" onclick="navigator.sendBeacon('/collect', 'event=leave')">e</a><button id="mute">f</button>"#;
+<a href="thanks.html" onclick="navigator.sendBeacon('/collect', 'event=leave')">e</a><button id="mute">f</button>
+<input id="card" oninput="navigator.sendBeacon('/collect', 'event=card')"><input id="name">
+<button id="key" onclick="fetch('/collect?' + '-'.repeat(125) + '&k=ghp%5F' + 'Zq7'.repeat(12))">g</button>"#;
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
@@ -105,6 +107,8 @@ async fn a_request_step_passes_only_on_what_the_last_action_sent() {
         ("{click: '#mute'}, {request: {url: /collect}}", Fail, "it fits 0 requests"),
         ("{click: '#buy'}, {request: {url: /collect, contains: refund}}", Fail, "POST /collect event=purchase"),
         ("{click: '#twice'}, {request: {url: /px, contains: café, times: 1}}", Fail, "it fits 2 requests"),
+        ("{fill: {'#card': a, '#name': b}}, {request: {url: /collect, times: 0}}", Fail, "event=card"),
+        ("{click: '#key'}, {request: {url: /collect, times: 0}}", Fail, "&k=[secret"),
         ("{click: '#bytes'}, {request: {url: /collect, contains: a, times: 0}}", Inconclusive, "not text"),
     ] {
         flow("3s", steps).await.says(outcome, words);

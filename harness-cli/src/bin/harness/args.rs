@@ -186,13 +186,13 @@ pub struct Start {
     /// The objective, in place of a file.
     #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
     pub prompt: Option<String>,
-    /// Take the oldest open task from the list, in place of a file.
+    /// Take the oldest open task that has a check from the list, in place of a file.
     #[arg(long, conflicts_with_all = ["task", "prompt"])]
     pub next: bool,
     /// Take the task with this number from the list.
     #[arg(long, value_name = "N", conflicts_with_all = ["task", "prompt", "next"])]
     pub claim: Option<u32>,
-    /// Start from this run's work state, without its conversation. With no task, its contract is taken too.
+    /// Start from this run's work state, without its conversation.
     #[arg(long, value_name = "RUN")]
     pub inherit: Option<String>,
     /// One more command that must pass.

@@ -27,17 +27,13 @@ impl App {
         let launch = Launch::settle(&mut self.project, &start.flags, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.unused(start.id).await?;
-        let (earlier, work) = match &start.inherit {
+        let work = match &start.inherit {
             Some(run) => Some(self.inheritance(run).await?),
             None => None,
-        }
-        .unzip();
-        let is_listed = start.next || start.claim.is_some();
-        let contract = match earlier.filter(|_| start.task.is_none() && start.prompt.is_none()) {
-            _ if is_listed => self.claim(start.claim, &id).await?,
-            Some(contract) => contract,
-            None => self.contract(start.task, start.prompt)?,
         };
+        let is_listed = start.next || start.claim.is_some();
+        let contract =
+            if is_listed { self.claim(start.claim, &id).await? } else { self.contract(start.task, start.prompt)? };
         let contract = with_checks(contract, &start.check);
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
@@ -57,7 +53,7 @@ impl App {
     }
 
     /// What a run hands on to the next.
-    async fn inheritance(&self, run: &str) -> Result<(Contract, WorkState)> {
+    async fn inheritance(&self, run: &str) -> Result<WorkState> {
         let (records, run) = self.reach(run).await?;
         let work = records.receipt(&run).await?.work_state().clone();
         if work.is_empty() {
@@ -67,7 +63,7 @@ impl App {
         if self.is_dry(&records, &run).await? {
             tell(format!("warning: run {run} is a dry run that was not applied, so its changes are not here"));
         }
-        Ok((records.start_of(&run).await?.contract.clone(), work))
+        Ok(work)
     }
 
     /// Resumes a run, or with a message gives it a new turn.

@@ -11,9 +11,10 @@ use std::{
 
 use harness_cli::{Project, page::render};
 use harness_core::{
-    BoxError, Context, Contract, Error, Harness, Receipt, Result, RunId, Status, async_trait,
+    BoxError, Context, Contract, Decision, Error, Harness, Receipt, Result, Risk, RunId, Status, async_trait,
     evaluation::Evaluation,
     family::lock,
+    policy,
     source::{ContextSource, Excerpt, Opening},
     store::MemoryStore,
     workspace::Workspace,
@@ -43,7 +44,7 @@ pub struct Args {
     /// Append each score to this file, and skip the trials that it already holds.
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// Write each trial as a page into this folder.
+    /// Write each trial as a page into this folder, which is outside the project or in .harness.
     #[arg(long, value_name = "DIR")]
     pages: Option<PathBuf>,
 }
@@ -75,7 +76,14 @@ impl App {
             projects.push(project);
         }
         if let Some(pages) = &args.pages {
-            fs::create_dir_all(pages).map_err(|why| Error::Invalid(format!("{}: {why}", pages.display())))?;
+            let invalid = |why| Error::Invalid(format!("{}: {why}", pages.display()));
+            let place = std::path::absolute(pages).map_err(invalid)?;
+            let is_apart = |inside: &Path| inside.starts_with(".harness") || inside.starts_with("..");
+            if place.strip_prefix(self.project.root()).is_ok_and(|inside| !is_apart(inside)) {
+                let why = "later trials could read solutions there; use .harness/pages or a folder outside the project";
+                return Err(Error::Invalid(format!("{}: {why}", pages.display())));
+            }
+            fs::create_dir_all(pages).map_err(invalid)?;
         }
         if !self.console.quiet {
             let count = cases.len() * projects.len() * args.trials as usize;
@@ -105,8 +113,14 @@ async fn harness_for(project: &mut Project, notes_file: PathBuf) -> Result<Harne
         let notes = real.notes().await?.into_iter().rev();
         harness_memory::Memory::open(notes_file)?.cap(u32::MAX).remember_all(notes).await?;
     }
-    let harness =
-        project.builder().await?.store(MemoryStore::default()).source(Setup(project.shell())).unattended().build()?;
+    // With no sandbox every command is external, and the settings decide.
+    let is_confined = project.shell().why_unconfined().is_none();
+    let stay_inside = policy(move |call| match is_confined && call.risk >= Risk::External {
+        true => Decision::deny("this is a trial, so nothing may reach outside the project"),
+        false => Decision::Abstain,
+    });
+    let builder = project.builder().await?.policy(stay_inside).store(MemoryStore::default());
+    let harness = builder.source(Setup(project.shell())).unattended().build()?;
     project.check_names(&harness).map(|()| harness)
 }
 

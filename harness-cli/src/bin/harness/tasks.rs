@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use harness_core::{Contract, Error, Result, RunId, json};
-use harness_memory::{TaskState, Tasks};
+use harness_memory::{Task, TaskState, Tasks};
 
 use crate::{
     App,
@@ -83,13 +83,15 @@ impl App {
         let task = tasks.add(Contract::from_json(&harness.mask(&written))?).await?;
         let is_new = before.iter().all(|known| known.id != task.id);
         if is_new && task.contract.done_when.is_empty() {
-            tell("warning: only a verified run closes a task, and this one has no check; give its run a --check");
+            tell(
+                "warning: only a verified run closes a task, and this one has no check; run it with --claim and --check",
+            );
         }
         let lead = if is_new { "Added" } else { "Nothing was added, since this has the same objective:" };
         self.console.result(&json!({"added": is_new, "task": task}), format!("{lead} {task}"))
     }
 
-    /// Gives `run` the task with this number, or else the oldest open one.
+    /// Gives `run` the task with this number, or else the next.
     pub async fn claim(&self, number: Option<u32>, run: &RunId) -> Result<Contract> {
         let tasks = self.task_list()?;
         if self.project.settings.dry_run {
@@ -97,7 +99,7 @@ impl App {
         }
         let task = match number {
             Some(number) => tasks.claim(number, run).await?,
-            None => tasks.claim_next(run).await?.ok_or_else(|| Error::Invalid("there is no open task".into()))?,
+            None => claim_checked(&tasks, run).await?,
         };
         if !self.console.quiet {
             tell(format!("Task {task}"));
@@ -116,4 +118,19 @@ impl App {
     fn task_list(&self) -> Result<Tasks> {
         self.project.tasks()?.ok_or_else(|| switched_off("tasks"))
     }
+}
+
+/// Claims the oldest open task that has a check. An agent can add only tasks with none, and its words must not
+/// become an objective unread.
+async fn claim_checked(tasks: &Tasks, run: &RunId) -> Result<Task> {
+    for task in tasks.list().await? {
+        if task.state == TaskState::Open && !task.contract.done_when.is_empty() {
+            match tasks.claim(task.id, run).await {
+                // Another run has taken it meanwhile.
+                Err(Error::Invalid(_)) => {}
+                claimed => return claimed,
+            }
+        }
+    }
+    Err(Error::Invalid("there is no open task with a check; `harness tasks` lists any others, for --claim".into()))
 }
