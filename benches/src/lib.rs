@@ -19,6 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Calls `lookup` `steps` times, each after `latency`, and then finishes.
+#[derive(Debug)]
 pub struct Script {
     /// How many calls to make.
     pub steps: usize,

@@ -290,3 +290,15 @@ fn undo_does_not_run_without_what_the_call_printed() {
     project.sh("harness undo a").says("what the call printed is lost");
     assert!(!project.has("__pycache__/undone"));
 }
+
+#[test]
+fn variables_that_are_passed_to_commands_are_masked_if_named_like_secrets() {
+    let names = ["FORGE_PAT", "SENTRY_DSN", "GIT_AUTHOR_NAME"];
+    let settings = format!("sandbox: {{env: {names:?}}}\npolicy: {{tools: {{allow: run_command}}}}");
+    let mut project = Project::new(&settings, [command("echo $FORGE_PAT $SENTRY_DSN $GIT_AUTHOR_NAME"), say("Done.")]);
+    project
+        .env
+        .extend(names.into_iter().zip(["heron-by-the-weir", "otter-in-the-reeds", "release-robot"].map(String::from)));
+    project.harness("run -p Look", 3);
+    assert!(project.server.heard().contains("[secret hidden] [secret hidden] release-robot"));
+}

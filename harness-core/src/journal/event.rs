@@ -25,6 +25,7 @@ pub enum Event {
     /// The run began. This is always the first record, and a [submitted](Start::submitted) run has a second.
     Started(Arc<Start>),
     /// An owner took the run up again, perhaps on new terms. The time since the last record was not work.
+    #[non_exhaustive]
     Resumed {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         terms: Option<Box<Terms>>,
@@ -32,6 +33,7 @@ pub enum Event {
     /// A stopped turn goes on.
     Reopened,
     /// The records so far were copied from run `from`, and this one is `run`.
+    #[non_exhaustive]
     Forked { from: RunId, run: RunId, nonce: Arc<str> },
     /// The instructions, the tools on offer or the model were set.
     Configured(Arc<Setup>),
@@ -39,6 +41,7 @@ pub enum Event {
     Observed(Checkpoint),
     /// The workspace went to state `to`. If the owner died meanwhile, someone else may have had a hand in it.
     /// With an `overlap`, someone else changed these files too. With `others`, they changed any files at all.
+    #[non_exhaustive]
     Changed {
         cause: Cause,
         to: Checkpoint,
@@ -51,6 +54,7 @@ pub enum Event {
         others: bool,
     },
     /// A call is about to make these changes to files, and no others.
+    #[non_exhaustive]
     Intended { call: CallId, changes: Arc<[Change]> },
     /// Folders came or went, as part of the change that is recorded next.
     Rearranged(Vec<Change>),
@@ -59,6 +63,7 @@ pub enum Event {
     /// The model was given the contract.
     Briefed(Content),
     /// The owner took the mail at this position of the inbox.
+    #[non_exhaustive]
     Received { position: u64, mail: Box<Mail> },
     /// The oldest queued message began a new turn.
     TurnStarted,
@@ -69,6 +74,7 @@ pub enum Event {
     /// A sub-agent is about to start a destructive action, which counts against this run's limit too.
     ChildDestructive,
     /// A model is about to be asked, and the worst case is reserved. `aside` marks a tool's or verifier's request.
+    #[non_exhaustive]
     Requested {
         worst: Reservation,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -77,16 +83,22 @@ pub enum Event {
         aside: bool,
     },
     /// The model answered the request whose record is number `request`.
+    #[non_exhaustive]
     Replied { request: u64, reply: Arc<Reply>, cost: Money },
     /// A model answered a tool's or verifier's request.
+    #[non_exhaustive]
     Consulted { request: u64, model: Arc<str>, usage: Option<Usage>, cost: Money },
     /// A request failed.
+    #[non_exhaustive]
     ModelFailed { request: u64, error: Box<ModelError>, cost: Money },
     /// The harness told the model to repair something.
+    #[non_exhaustive]
     Nudged { prompt: Prompt, text: Arc<str> },
     /// The model said that it is done, with this answer.
+    #[non_exhaustive]
     Claimed { answer: Arc<str> },
     /// A call was authorized and is about to run. For anything but a read, this is durable first.
+    #[non_exhaustive]
     CallStarted {
         call: CallId,
         risk: Risk,
@@ -98,12 +110,15 @@ pub enum Event {
         undo: Undo,
     },
     /// A call was abandoned, so its outcome is unknown.
+    #[non_exhaustive]
     CallInterrupted { call: CallId, cause: Interruption },
     /// A call will be tried again. `effect` is what its last attempt did.
+    #[non_exhaustive]
     CallRetried { call: CallId, effect: Effect, reason: String },
     /// A call has its result, or was refused.
     CallFinished(Box<CallEnd>),
     /// A person is needed. `check` is the criterion's place in the contract, if a check asks.
+    #[non_exhaustive]
     Asked {
         request: Arc<Pending>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -130,12 +145,15 @@ pub enum Event {
     /// A tool's undo of this call is about to run.
     UndoStarted(CallId),
     /// A tool's undo ended, with what it did to the call's effect and why it failed, if it did.
+    #[non_exhaustive]
     UndoFinished { call: CallId, effect: Effect, error: Option<String> },
     /// Files are about to be put back.
     Restoring,
     /// The work from `step` on was undone, except in the paths `left`. The model is told `text`.
+    #[non_exhaustive]
     Undone { step: u64, left: Vec<String>, text: Arc<str> },
     /// The files of the last undo were brought back, except the paths `left`. The model is told `text`.
+    #[non_exhaustive]
     Redone {
         left: Vec<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]

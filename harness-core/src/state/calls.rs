@@ -205,6 +205,7 @@ impl Calls {
             }
             if matches!(slot.progress, Progress::Ready) {
                 slot.approved = false;
+                slot.hooks_answers.clear();
                 slot.edited.take_if(|_| slot.starts == 0);
             }
         }

@@ -134,23 +134,23 @@ impl Run {
             Event::Configured(setup) => self.model = setup.model.clone(),
             Event::Resumed { .. } => self.turn.as_mut()?.event(at, "resumed"),
             Event::Compacted(_) => self.turn.as_mut()?.event(at, "compacted"),
-            Event::Claimed { answer } => {
+            Event::Claimed { answer, .. } => {
                 self.turn.as_mut()?.set(OUTPUT, content.then(|| content::reply(&Reply::text(&**answer))));
             }
             Event::Stopping(stop) => self.turn.as_mut()?.fail(class_of(stop), content.then_some(stop)),
             Event::Ended(Status::Waiting) => {}
             Event::Ended(status) => self.end_turn(*status),
 
-            Event::Requested { worst, retry, aside } => {
+            Event::Requested { worst, retry, aside, .. } => {
                 self.begin_request(seq, *aside)?
                     .set(MAX_TOKENS, worst.output)
                     .set(RETRY, Some(retry).filter(|n| **n > 0));
             }
-            Event::Replied { request, reply, cost } => self.take_reply(*request, reply, *cost)?,
-            Event::Consulted { request, model, usage, cost } => {
+            Event::Replied { request, reply, cost, .. } => self.take_reply(*request, reply, *cost)?,
+            Event::Consulted { request, model, usage, cost, .. } => {
                 step::name_model(self.settle(*request, *usage, *cost)?, model);
             }
-            Event::ModelFailed { request, error, cost } => {
+            Event::ModelFailed { request, error, cost, .. } => {
                 self.settle(*request, error.usage, *cost)?.fail(error.kind, content.then_some(&error.message));
             }
 

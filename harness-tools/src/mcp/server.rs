@@ -11,6 +11,7 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::{child::Program, connection::Address, targets::Declared};
+use crate::shell::names_a_secret;
 use crate::{
     http::{parse_url, secret_header, variables::expand},
     shorthand::given,
@@ -168,12 +169,6 @@ impl Server {
         secrets.extend(urls.flat_map(|url| secrets_of(&url)));
         Ok(Program { command, args, env, dir })
     }
-}
-
-/// Masking every value would hide words such as "production" from all that the model reads.
-fn names_a_secret(name: &str) -> bool {
-    let words = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE", "DSN"];
-    words.iter().any(|word| name.to_uppercase().contains(word)) || name.ends_with("_PAT")
 }
 
 /// The keys that a URL may carry, as it spells them and as a server reads them.

@@ -26,6 +26,7 @@ use std::{
 use harness_core::{Context, TimeSpan, ToolError};
 
 use crate::folder::authors::Watch;
+pub(crate) use environment::names_a_secret;
 pub use output::{Exit, Ran};
 use sandbox::Sandbox;
 pub use script::{Script, arguments_in};

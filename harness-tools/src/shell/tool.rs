@@ -117,8 +117,7 @@ impl TypedTool for RunCommand {
 
     fn secrets(&self) -> Vec<String> {
         let names = self.0.0.settings.env.iter().chain(&self.0.0.setup.env);
-        let signs = ["TOKEN", "KEY", "SECRET", "PASSWORD", "CREDENTIAL"];
-        let secret = names.filter(|name| signs.iter().any(|sign| name.to_uppercase().contains(sign)));
+        let secret = names.filter(|name| super::names_a_secret(name));
         secret.filter_map(|name| env::var(name).ok()).filter(|value| value.trim().len() >= 8).collect()
     }
 }

@@ -34,7 +34,7 @@ impl Launch {
         let last = Self::of(journal).unwrap_or(Self { model: ModelFlags::default(), in_file });
         let had = journal.iter().rev().find_map(|record| match &record.event {
             Event::Started(start) => Some(&start.terms),
-            Event::Resumed { terms } => terms.as_deref(),
+            Event::Resumed { terms, .. } => terms.as_deref(),
             _ => None,
         });
         let had = had.map_or(in_file, |terms| [terms.limits, terms.totals]);
