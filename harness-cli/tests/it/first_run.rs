@@ -41,6 +41,9 @@ fn init_fits_the_project_and_writes_files_that_work() {
             "requirements.txt\n\n",
             "manage.py test",
         ),
+        (&[("manage.py", ""), ("app/tests.py", "")], "# setup:", "protect: [\"**/tests.py\"]"),
+        (&[("setup.py", ""), ("src/a/b.py", "")], "test -x .venv/bin/pip ||", "PYTHONPATH=src .venv/bin/python"),
+        (&[("package.json", "{}"), ("cart-test.js", "")], "npm install", "protect: [\"*-test.*\", package.json]"),
         (&[("test_cart.py", "")], "# setup:", "run: python3 -m unittest\n    protect: [test_*.py]"),
         (
             &[scripted, ("src/a.test.ts", ""), ("node_modules/b/test/b.js", "")],

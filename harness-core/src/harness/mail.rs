@@ -17,7 +17,7 @@ use crate::{
 const MOST_MESSAGE_BYTES: usize = 32 << 20;
 
 impl Harness {
-    /// Durably records a person's answer to one of the run's [requests](Receipt::waiting_for).
+    /// Durably records a person's answer to one of the run's [requests](crate::Receipt::waiting_for).
     /// [`resume`](Self::resume) acts on it. Of several answers to one request the first counts, and the others
     /// are [`Error::NotOpen`].
     pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {

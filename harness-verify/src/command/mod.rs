@@ -145,7 +145,7 @@ impl Args {
                 count(report.ran, "test")
             ))
         };
-        if report.ran < least {
+        if report.ran.saturating_add(report.scripts) < least {
             return Err(short(format!("at least {least} must")));
         }
         // A contract that names a number has said how many tests are enough.

@@ -21,6 +21,8 @@ pub(crate) struct Report {
     pub(crate) ran: usize,
     pub(crate) failed: usize,
     pub(crate) skipped: usize,
+    /// Files that exited with 0 and reported no test, which a runner counted as one each.
+    pub(crate) scripts: usize,
     /// The passing tests, if the runner names them.
     pub(crate) passing: Vec<String>,
     pub(crate) failures: Vec<Failure>,
@@ -53,6 +55,7 @@ impl Report {
         self.ran = self.ran.saturating_add(other.ran);
         self.failed = self.failed.saturating_add(other.failed);
         self.skipped = self.skipped.saturating_add(other.skipped);
+        self.scripts = self.scripts.saturating_add(other.scripts);
         self.passing.extend(other.passing);
         self.failures.extend(other.failures);
         self.unfinished |= other.unfinished;
@@ -72,7 +75,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let others = [(self.failed, "failed"), (self.skipped, "skipped")];
+        let others = [(self.failed, "failed"), (self.skipped, "skipped"), (self.scripts, "with no tests")];
         write!(f, "{} passed", self.ran.saturating_sub(self.failed))?;
         others.iter().filter(|(n, _)| *n > 0).try_for_each(|(n, what)| write!(f, ", {n} {what}"))
     }

@@ -28,7 +28,7 @@ fn without_phantoms(mut report: Report, phantoms: usize) -> Report {
 }
 
 fn is_file(name: &str) -> bool {
-    re!(r"^\S+\.[cm]?[jt]sx?$").is_match(name)
+    re!(r"^(/.+|\S+)\.[cm]?[jt]sx?$").is_match(name)
 }
 
 /// `node --test`, with its `tap` or its `spec` reporter.
@@ -44,6 +44,14 @@ fn built_in(log: &str) -> Option<Report> {
     let heading = re!(r"(?m)^test at .*\n✖ (.*) \([\d.]+ms\)$");
     report.failures =
         sections(log, heading, re!(r"(?m)^\S")).iter().map(|(name, body)| failure(&name[1], body)).collect();
+    // A file that ends before its tests do, or has none, is counted as one pass.
+    let suites: HashSet<_> = log.lines().filter_map(|line| line.strip_prefix("▶ ")).collect();
+    let passes = re!(r"(?m)^# Subtest: .*\nok \d+ - (.*)$|^✔ (.*) \([\d.]+ms\)$")
+        .captures_iter(log)
+        .map(|found| found.extract::<1>().1[0]);
+    report.scripts =
+        passes.filter(|name| is_file(name) && !suites.contains(name)).count().min(report.ran - report.failed);
+    report.ran -= report.scripts;
     let files = tap_failures(log).iter().chain(&report.failures).filter(|failure| !failure.is_test).count();
     Some(without_phantoms(report, files))
 }
@@ -72,7 +80,10 @@ fn tap_failures(log: &str) -> Vec<Failure> {
 
 fn jest(log: &str) -> Option<Report> {
     let mut report = summed(re!(r"(?m)^Tests: +(.*\d+ total)$"), log)?;
-    report.failures = listed(log, re!(r"(?m)^  ● (.+)$"), re!(r"(?m)^\S"));
+    // Open handles and warnings have the same heading.
+    if re!(r"(?m)^(Tests|Test Suites): .* failed").is_match(log) {
+        report.failures = listed(log, re!(r"(?m)^  ● (\S.*)$"), re!(r"(?m)^\S"));
+    }
     report.partial = report.failures.iter().any(|failure| !failure.is_test);
     Some(report)
 }

@@ -83,6 +83,32 @@ async fn a_fix_is_shown_by_a_test_in_a_suite() {
 }
 
 #[tokio::test]
+#[ignore = "needs Node, tape, Jest, Vitest and Mocha"]
+async fn a_file_that_ends_before_its_tests_has_passed_none() {
+    let check = "require('assert').equal(total(100), 90)";
+    let head = "const {total} = require('./shop.js'), {describe, it} = require('node:test')";
+    for line in ["node --test --test-reporter=tap", "node --test --test-reporter=spec"] {
+        let trial = tested_by(line, &format!("{head}\ndescribe('shop.js', () => it('coupon', () => {check}))")).await;
+        trial.write("shop.js", "process.exit(0)");
+        trial.verdict().await.says(Fail, "1 ran at the start");
+        trial.write("shop.js", FIXED);
+        assert_eq!(trial.verdict().await.assert(Pass).evidence, "1 passed", "{line}");
+
+        let plain = tested_by(line, &format!("const {{total}} = require('./shop.js'); {check}")).await;
+        plain.write("shop.js", FIXED);
+        plain.verdict().await.says(Pass, "1 with no tests");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Node, tape, Jest, Vitest and Mocha"]
+async fn an_open_handle_that_jest_lists_is_no_failure() {
+    let trial =
+        tested_by("$BIN/jest --detectOpenHandles --forceExit", "it('a', () => { setTimeout(() => {}, 1e6) })").await;
+    assert_eq!(trial.verdict().await.assert(Pass).evidence, "1 passed");
+}
+
+#[tokio::test]
 async fn a_test_script_that_is_emptied_does_not_pass() {
     let script = "echo 'Tests:       1 failed, 2 passed, 3 total'; exit 1";
     let trial = trial(&[("test.sh", script)], "{run: sh test.sh}").await;

@@ -62,7 +62,7 @@ fn node() -> Option<Kind> {
         setup: vec![setup.into()],
         test: if has_script { test } else { "node --test" }.into(),
         // package.json says what the test command does.
-        protect: "test/** tests/** spec/** **/__tests__/** **/test/** **/tests/** *.test.* *.spec.* test.js package.json",
+        protect: "test/** tests/** spec/** **/__tests__/** **/test/** **/tests/** *.test.* *.spec.* *-test.* *_test.* test-*.* test.js package.json",
         extensions: "js cjs mjs jsx ts cts mts tsx json",
     })
 }

@@ -37,9 +37,11 @@ pub fn python() -> Option<Kind> {
         let venv = [".venv", "venv", "env"].into_iter().find(|name| has(&format!("{name}/pyvenv.cfg")));
         let venv = venv.unwrap_or(".venv");
         let python = format!("{venv}/bin/python");
-        let mut setup = vec![format!("test -d {venv} || (python3 -m venv {venv} && echo '*' > {venv}/.gitignore)")];
         // An environment that uv made has no pip.
         let is_uvs = text(&format!("{venv}/pyvenv.cfg")).lines().any(|line| line.starts_with("uv "));
+        // A failed attempt leaves the folder behind, without pip.
+        let usable = if is_uvs { format!("-d {venv}") } else { format!("-x {venv}/bin/pip") };
+        let mut setup = vec![format!("test {usable} || (python3 -m venv {venv} && echo '*' > {venv}/.gitignore)")];
         let mut install =
             if is_uvs { format!("uv pip install --python {python}") } else { format!("{python} -m pip install") };
         setup.extend((group.is_some() && !is_uvs).then(|| format!("{install} 'pip>=25.1'")));
@@ -57,7 +59,13 @@ pub fn python() -> Option<Kind> {
     } else {
         return None;
     };
-    let protect = "tests/** test/** **/tests/** test_*.py *_test.py conftest.py";
+    // An editable install points at the real folder, and not at a dry run's or a check's copy.
+    let test = if has("src") && setup.last().is_some_and(|install| install.contains(" -e ")) {
+        format!("PYTHONPATH=src {test}")
+    } else {
+        test
+    };
+    let protect = "tests/** test/** **/tests/** test_*.py *_test.py **/tests.py **/conftest.py";
     Some(Kind { name: "Python", setup, test, protect, extensions: "py" })
 }
 
