@@ -59,7 +59,7 @@ async fn answer(
     Json(answer): Json<Signed>,
 ) -> Handled<Response> {
     harness.answer(&run, request, answer).await.map_err(refusal)?;
-    stream(harness.resume(run)).await
+    stream(harness.advance(run).when_free()).await
 }
 
 /// If the client goes away, the run goes on, and its receipt can be fetched later.
@@ -73,7 +73,7 @@ fn refusal(error: Error) -> (StatusCode, String) {
     let status = match error {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
         Error::NotFound(_) => StatusCode::NOT_FOUND,
-        Error::Busy(_) | Error::Exists(_) => StatusCode::CONFLICT,
+        Error::Busy(_) | Error::Exists(_) | Error::NotOpen(..) => StatusCode::CONFLICT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
     (status, error.to_string())
@@ -149,7 +149,7 @@ async fn a_refund_waits_for_the_endpoint_and_its_approval_is_good_once() -> Resu
     let requests = open_requests(&host, &run).await?;
     let approve = || post_json(&host, &requests[0], json!({"answer": "approve"}));
     assert!(approve().await?.1.contains("Order 7 is refunded."));
-    assert!(format!("{:?}", approve().await).contains("400 Bad Request"));
+    assert!(format!("{:?}", approve().await).contains("409 Conflict"));
     assert!(format!("{:?}", open_requests(&host, "/runs/unknown").await).contains("404 Not Found"));
     Ok(())
 }

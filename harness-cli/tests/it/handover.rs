@@ -39,6 +39,17 @@ fn a_persons_task_is_run_closed_logged_and_shown_to_the_next_run() {
 }
 
 #[test]
+fn an_undo_opens_the_task_again_and_later_runs_are_not_told_of_the_work() {
+    let project = Project::new("tasks: true", finish());
+    project.harness("tasks add task.yaml && harness run --next --id first && harness undo first", 0);
+    project.harness("tasks", 0).says("#1 open");
+    project.server.script([say("Hello.")]);
+    project.harness("run -p Hi", 3);
+    let heard = project.server.heard();
+    assert!(heard.contains("unverified: ") && !heard.contains("closed task"), "{heard}");
+}
+
+#[test]
 fn a_task_that_cannot_start_is_not_added_and_a_run_that_cannot_start_keeps_none() {
     let mut project = Project::new("", []);
     project.harness("tasks", 2).says("add `tasks: true`");

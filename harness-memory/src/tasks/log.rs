@@ -53,6 +53,12 @@ impl Page<'_> {
         };
         let latest = "SELECT entry FROM changes WHERE scope = ? AND run = ? ORDER BY id DESC LIMIT 1";
         let latest = self.values::<LogEntry>(latest, &[&self.scope, &run.as_str()])?.pop();
+        let is_undone = latest.as_ref().is_some_and(|old| old.changed.len() > entry.changed.len());
+        if is_undone && entry.status != Status::Verified {
+            for task in self.tasks("done AND run = ?", &[&run.as_str()])? {
+                self.set_state(task.id, TaskState::Open)?;
+            }
+        }
         // A receipt counts once, so it cannot close a second task that its run claims later.
         if let Some(known) = latest.filter(|old| *old == LogEntry { at: old.at, closed: old.closed, ..entry.clone() }) {
             return Ok(known);

@@ -1,5 +1,7 @@
 //! What a run is shown at its start, so that it knows where the last one left off.
 
+use std::collections::HashSet;
+
 use harness_core::{
     BoxError, Context, RunId, async_trait,
     source::{ContextSource, Excerpt},
@@ -36,7 +38,10 @@ fn standing(page: &Page, run: &RunId) -> Outcome<String> {
     if others.len() > TASKS {
         tasks.push(format!("and {} more, which `list_tasks` shows", others.len() - TASKS));
     }
-    let log = page.log(LOG_ENTRIES)?.iter().map(ToString::to_string).collect();
+    // A run's earlier entries may tell of work that has been undone.
+    let (entries, mut runs) = (page.log(20 * LOG_ENTRIES)?, HashSet::new());
+    let latest = entries.iter().filter(|entry| runs.insert(&entry.run));
+    let log = latest.take(LOG_ENTRIES as usize).map(ToString::to_string).collect();
     let mut text: String = held.iter().map(|task| format!("\nThis run holds task #{}.", task.id)).collect();
     for (title, lines) in [("Unfinished tasks, oldest first", tasks), ("The latest runs, newest first", log)] {
         text.extend((!lines.is_empty()).then(|| format!("\n{title}:")));

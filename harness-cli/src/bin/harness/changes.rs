@@ -25,6 +25,7 @@ impl App {
             let gone =
                 told.restored.iter_mut().filter(|path| self.project.root().join(path).symlink_metadata().is_err());
             gone.for_each(|path| *path += " (removed)");
+            self.log(&harness.receipt(&run).await?).await;
         }
         self.console.result(&report, &told)?;
         if !redo && !report.restored.is_empty() && !self.console.quiet {
