@@ -148,14 +148,12 @@ impl Project {
 
     async fn equip(&self, builder: Builder) -> Result<Builder> {
         let (settings, shell) = (&self.settings, self.shell());
-        let rules = || settings.policy.build().map_err(self.placed("policy"));
+        let rules = settings.policy.build().map_err(self.placed("policy"))?;
         let mut builder = builder
             .tools(self.local_tools())
             .tools(shell.scripts(self.root()).map_err(self.placed("tools"))?)
             .source(files::Inputs::default())
             .verifiers(self.kinds()?(shell.clone()))
-            .policy(rules()?)
-            .policy(shell.clone())
             .compaction(settings.compaction);
         for (index, hook) in settings.hooks.iter().enumerate() {
             let hook = hook.build(shell.clone());
@@ -176,6 +174,6 @@ impl Project {
         let builder = self.amending(self.delegating(self.gated(builder)?)?);
         let mcp = settings.mcp.connect(self.root()).await.map_err(self.placed("mcp"))?;
         mcp.left_out().iter().for_each(|tool| self.warn(tool));
-        Ok(builder.tools(mcp.tools_under(&rules()?)))
+        Ok(builder.tools(mcp.tools_under(&rules)).policy(rules).policy(shell))
     }
 }
