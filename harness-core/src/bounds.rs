@@ -6,10 +6,13 @@ use std::{
     path::Path,
 };
 
+use referencing::{Draft, Registry, Resolved, Resolver, uri};
 use serde_json::Value;
 
 const MOST_SCHEMA_PARTS: usize = 1_000_000;
 const DEEPEST_SCHEMA: usize = 128;
+/// The address that the validator gives a schema with none of its own.
+const BASE: &str = "json-schema:///";
 
 /// Reads a UTF-8 file of at most `mebibytes`.
 pub fn read_text(path: impl AsRef<Path>, mebibytes: u64) -> io::Result<String> {
@@ -29,15 +32,20 @@ pub fn read_text(path: impl AsRef<Path>, mebibytes: u64) -> io::Result<String> {
 
 /// Refuses a schema that could take without end to apply: a few lines of `$ref` can stand for billions of checks.
 pub fn check_schema(schema: &Value) -> Result<(), String> {
-    Survey { root: schema, left: MOST_SCHEMA_PARTS }.all(schema, 0)
+    let draft = Draft::default().detect(schema);
+    let survey = || {
+        let registry = Registry::new().draft(draft).add(BASE, draft.create_resource_ref(schema))?.prepare()?;
+        let scope = registry.resolver(uri::from_str(BASE)?);
+        Ok(Survey { left: MOST_SCHEMA_PARTS }.all(schema, &scope, draft, 0))
+    };
+    survey().map_err(|error: referencing::Error| error.to_string())?
 }
 
-struct Survey<'a> {
-    root: &'a Value,
+struct Survey {
     left: usize,
 }
 
-impl Survey<'_> {
+impl Survey {
     fn count(&mut self, depth: usize) -> Result<(), String> {
         if depth > DEEPEST_SCHEMA {
             return Err(format!("it refers to itself without end, or passes the limit of {DEEPEST_SCHEMA} levels"));
@@ -47,34 +55,50 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn all(&mut self, node: &Value, depth: usize) -> Result<(), String> {
+    fn all(&mut self, node: &Value, scope: &Resolver<'_>, draft: Draft, depth: usize) -> Result<(), String> {
         self.count(depth)?;
         match node {
-            Value::Array(items) => items.iter().try_for_each(|item| self.all(item, depth + 1)),
+            Value::Array(items) => items.iter().try_for_each(|item| self.all(item, scope, draft, depth + 1)),
             Value::Object(fields) => {
-                self.in_place(node, 0)?;
-                fields.values().try_for_each(|field| self.all(field, depth + 1))
+                let (scope, draft) = enter(node, scope, draft);
+                self.in_place(node, &scope, draft, 0)?;
+                fields.values().try_for_each(|field| self.all(field, &scope, draft, depth + 1))
             }
             _ => Ok(()),
         }
     }
 
     /// Follows all that applies to the same value as `node` does. Any other recursion ends with the value.
-    fn in_place(&mut self, node: &Value, depth: usize) -> Result<(), String> {
+    fn in_place(&mut self, node: &Value, scope: &Resolver<'_>, draft: Draft, depth: usize) -> Result<(), String> {
         self.count(depth)?;
         for (key, value) in node.as_object().into_iter().flatten() {
-            let root = self.root;
-            let mut follow = |part| self.in_place(part, depth + 1);
+            // A reference that leads nowhere is either data or the validator's to refuse.
+            let target = match (key.as_str(), value) {
+                ("$ref", Value::String(to)) => scope.lookup(to).ok(),
+                ("$dynamicRef", Value::String(to)) => scope.lookup_dynamic_ref(to).ok(),
+                ("$recursiveRef", Value::String(_)) => scope.lookup_recursive_ref().ok(),
+                _ => None,
+            };
+            if let Some((part, scope, draft)) = target.map(Resolved::into_inner) {
+                self.in_place(part, &scope, draft, depth + 1)?;
+            }
+            let mut follow = |part| {
+                let (scope, draft) = enter(part, scope, draft);
+                self.in_place(part, &scope, draft, depth + 1)
+            };
             match (key.as_str(), value) {
-                ("$ref", Value::String(to)) => {
-                    to.strip_prefix('#').and_then(|to| root.pointer(to)).into_iter().try_for_each(follow)?
-                }
                 ("allOf" | "anyOf" | "oneOf", Value::Array(parts)) => parts.iter().try_for_each(follow)?,
-                ("dependentSchemas", Value::Object(parts)) => parts.values().try_for_each(follow)?,
+                ("dependentSchemas" | "dependencies", Value::Object(parts)) => parts.values().try_for_each(follow)?,
                 ("not" | "if" | "then" | "else", part) => follow(part)?,
                 _ => {}
             }
         }
         Ok(())
     }
+}
+
+/// A part with an `$id` or a `$schema` of its own changes what the references in it mean.
+fn enter<'r>(part: &Value, scope: &Resolver<'r>, draft: Draft) -> (Resolver<'r>, Draft) {
+    let draft = draft.detect(part);
+    (scope.in_subresource(draft.create_resource_ref(part)).unwrap_or_else(|_| scope.clone()), draft)
 }

@@ -7,7 +7,10 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::text::{listed, shorten, suggestion};
+use crate::{
+    bounds::check_schema,
+    text::{listed, shorten, suggestion},
+};
 
 /// The most that a call's arguments or a typed answer may take. JSON nests 128 levels at most.
 const MAX_BYTES: usize = 16 << 20;
@@ -42,14 +45,14 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(crate) fn new(declared: &Value) -> Result<Self, String> {
-        crate::bounds::check_schema(declared)?;
         let mut json = declared.clone();
         close(&mut json, declared);
         // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
         let options = jsonschema::options().offline().should_validate_formats(true);
         let mut modern = json.clone();
         modern.as_object_mut().and_then(|root| root.remove("$schema"));
-        let validator = options.build(&modern).or_else(|_| options.build(&json)).map_err(|e| e.to_string())?;
+        let build = |json| check_schema(json).and_then(|()| options.build(json).map_err(|e| e.to_string()));
+        let validator = build(&modern).or_else(|_| build(&json))?;
         Ok(Self { json, validator })
     }
 

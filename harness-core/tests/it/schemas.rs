@@ -114,3 +114,26 @@ fn a_schema_is_never_fetched() {
     let error = testing::builder().tool(Raw(json!({"$ref": "file:///no/such/schema.json"}))).build().unwrap_err();
     crate::support::assert_has(error, "tool `t`: its schema is wrong");
 }
+
+#[test]
+fn a_schema_that_doubles_at_each_reference_is_refused_however_it_spells_them() {
+    for (naming, name, referring, reference) in [
+        ("title", "N", "$ref", "#/%24defs/N"),
+        ("$anchor", "aN", "$ref", "#aN"),
+        ("$dynamicAnchor", "aN", "$dynamicRef", "#aN"),
+        ("$id", "N.json", "$ref", "N.json"),
+        ("$id", "urn:part:N", "$ref", "urn:part:N"),
+    ] {
+        let check = |levels: usize| {
+            let to = |at: usize| json!({referring: reference.replace('N', &at.to_string())});
+            let part = |at: usize| {
+                let parts = if at < levels { vec![to(at + 1); 2] } else { vec![json!({})] };
+                (at.to_string(), json!({naming: name.replace('N', &at.to_string()), "allOf": parts}))
+            };
+            let parts: Value = (0..=levels).map(part).collect();
+            ToolSpec::new("t", "", json!({"type": "object", "allOf": [to(0)], "$defs": parts})).check()
+        };
+        check(4).unwrap();
+        crate::support::assert_has(check(40).unwrap_err(), "limit of 1000000 parts");
+    }
+}
