@@ -112,14 +112,16 @@ impl Session {
     async fn wait(&self) -> Result<()> {
         let request = self.read(|state| state.pending().next().map(|request| Pending::clone(request)));
         self.record(Event::Ended(Status::Waiting));
-        let (Some(request), Some(approver)) = (request, &self.shared.approver) else { return Ok(()) };
         self.flush().await?;
-        let (id, need) = (request.id, request.kind);
-        let answer = self.watch_idle(self.shared.approver_timeout, approver.answer(request)).await;
-        if let Some(signed) = answer.ok().flatten().filter(|signed| need.takes(&signed.answer)) {
-            // Through the inbox, so that of two answers from anywhere the first one counts.
-            self.shared.store.post(&self.run, self.shared.masker.mail(Mail::Answer(id, signed))).await?;
+        if let (Some(request), Some(approver)) = (request, &self.shared.approver) {
+            let (id, need) = (request.id, request.kind);
+            let answer = self.watch_idle(self.shared.approver_timeout, approver.answer(request)).await;
+            if let Some(signed) = answer.ok().flatten().filter(|signed| need.takes(&signed.answer)) {
+                // Through the inbox, so that of two answers from anywhere the first one counts.
+                self.shared.store.post(&self.run, self.shared.masker.mail(Mail::Answer(id, signed))).await?;
+            }
         }
+        // Whoever has written since the last look may have found the run still running, and left the rest to its owner.
         let cursor = self.read(|state| state.inbox.cursor);
         if self.is_cancelled() || !self.shared.store.inbox(&self.run, cursor).await?.is_empty() {
             self.record(Event::Resumed { terms: None });

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{Mutex, MutexGuard},
+    time::Duration,
 };
 
 use super::{
@@ -124,7 +125,7 @@ impl Harness {
             return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
         }
         place.reach_front().await;
-        let lease = self.claim_when_free(run).await?;
+        let lease = self.claim_within(run, Duration::MAX).await?;
         let (mut state, records) = self.since(run, Some(state)).await?;
         // A fork counts its mail afresh.
         let copied =

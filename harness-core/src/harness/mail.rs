@@ -1,6 +1,6 @@
 //! Writing to a run that someone else may own: answers, steering and cancels.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::Harness;
 use crate::{
@@ -11,10 +11,12 @@ use crate::{
     model::{Content, Image},
     state::State,
     store::Mail,
-    store::StoreError,
 };
 
 const MOST_MESSAGE_BYTES: usize = 32 << 20;
+/// How long the owner of a run that has just begun to wait may take to give it up. One that keeps it longer is
+/// asking its approver, and reads the mail afterwards.
+const LETTING_GO: Duration = Duration::from_secs(1);
 
 impl Harness {
     /// Durably records a person's answer to one of the run's [requests](crate::Receipt::waiting_for).
@@ -70,8 +72,8 @@ impl Harness {
         if !waits(&State::fold(&run, &self.read(&run).await?)?) {
             return Ok(());
         }
-        let lease = match self.shared.store.claim(&run).await {
-            Err(StoreError::Busy(_)) => return Ok(()),
+        let lease = match self.claim_within(&run, LETTING_GO).await {
+            Err(Error::Busy(_)) => return Ok(()),
             claimed => claimed?,
         };
         let records = self.read(&run).await?;

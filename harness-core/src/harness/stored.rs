@@ -101,15 +101,16 @@ impl Harness {
             self.start_of(run).await?;
         }
         run.check()?;
-        let lease = if waits { self.claim_when_free(run).await? } else { self.shared.store.claim(run).await? };
+        let lease = self.claim_within(run, if waits { Duration::MAX } else { Duration::ZERO }).await?;
         Ok((lease, self.read(run).await?))
     }
 
-    pub(super) async fn claim_when_free(&self, run: &RunId) -> Result<Lease> {
-        let mut pause = Duration::from_millis(1);
+    /// Waits this long for the run's present owner to give it up.
+    pub(super) async fn claim_within(&self, run: &RunId, patience: Duration) -> Result<Lease> {
+        let (began, mut pause) = (tokio::time::Instant::now(), Duration::from_millis(1));
         loop {
             match self.shared.store.claim(run).await {
-                Err(StoreError::Busy(_)) => tokio::time::sleep(pause).await,
+                Err(StoreError::Busy(_)) if began.elapsed() < patience => tokio::time::sleep(pause).await,
                 claimed => return Ok(claimed?),
             }
             pause = (pause * 2).min(Duration::from_millis(100));

@@ -1,9 +1,10 @@
-//! A store that says what has been synced and read, and that can fill up or stall.
+//! A store that says what has been synced and read, and that can fill up, lag or stall.
 
 use std::{
     collections::HashMap,
     ops::Range,
     sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use harness_core::{
@@ -23,6 +24,8 @@ pub struct Gauges {
     pub appends_left: Option<usize>,
     /// Whether an append never returns.
     pub stalled: bool,
+    /// How long the answer to an append or to a look at the inbox takes to come back.
+    pub lag: Duration,
     /// Each run's events, and how many of them a loss of power would leave.
     runs: HashMap<RunId, (Vec<Event>, usize)>,
 }
@@ -38,6 +41,13 @@ impl Disk {
 
     pub fn gauges(&self) -> MutexGuard<'_, Gauges> {
         self.1.lock().unwrap()
+    }
+
+    async fn lag(&self) {
+        let lag = self.gauges().lag;
+        if !lag.is_zero() {
+            tokio::time::sleep(lag).await;
+        }
     }
 
     /// How many such events of run `r` would outlast a loss of power.
@@ -57,6 +67,7 @@ impl StateStore for Disk {
             *left = left.checked_sub(1).ok_or(StoreError::Failed("the disk is full".into()))?;
         }
         self.0.append(lease, records.clone(), durability).await?;
+        self.lag().await;
         let gauges = &mut *self.gauges();
         let (events, synced) = gauges.runs.entry(lease.run().clone()).or_default();
         events.extend(records.into_iter().map(|record| record.event));
@@ -87,7 +98,9 @@ impl StateStore for Disk {
     }
 
     async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
-        self.0.inbox(run, skip).await
+        let mail = self.0.inbox(run, skip).await;
+        self.lag().await;
+        mail
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {

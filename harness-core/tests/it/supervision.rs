@@ -1,6 +1,6 @@
 //! A service that lists, answers and cancels its runs' requests, and restarts in between.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use harness_core::{
     Answer, Context, Decision, Error, Harness, RequestId, Risk, RunId, Status, Stop, SubAgent, ToolError,
@@ -13,7 +13,7 @@ use harness_core::{
     tool, tool_with,
 };
 
-use crate::support::*;
+use crate::{disk::Disk, support::*};
 
 async fn waiting_refund() -> (Harness, Log) {
     let (log, model) = (Log::default(), Scripted::new([call("refund", 7), done()]));
@@ -58,6 +58,23 @@ async fn a_cancel_stops_a_waiting_run_and_withdraws_its_approval() {
             assert_eq!((again.id.0, again.arguments), (2, json!({"id": 7})));
         }
         assert_eq!(log.all(), [0; 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_stops_a_run_at_whatever_moment_of_its_way_to_a_wait() {
+    for moment in (5..150).step_by(10).map(Duration::from_millis) {
+        let (disk, model) = (Disk::default(), Scripted::new([call("refund", 7)]));
+        let refund = Log::default().tool("refund", Risk::External);
+        let harness = Harness::builder(model).tool(refund).store(disk.clone()).build().unwrap();
+        harness.run("Refund").id("r").submit().await.unwrap();
+        disk.gauges().lag = Duration::from_millis(10);
+        let cancel = async {
+            tokio::time::sleep(moment).await;
+            harness.cancel("r").await
+        };
+        tokio::try_join!(harness.advance("r"), cancel).unwrap();
+        assert_eq!(harness.receipt("r").await.unwrap().stopped(), Some(&Stop::Cancelled), "at {moment:?}");
     }
 }
 
