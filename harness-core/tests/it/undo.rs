@@ -147,3 +147,16 @@ async fn each_call_has_a_stretch_of_its_own_and_the_same_baseline() {
     kit.call("write", r#"{"path": "b", "text": "ours"}"#).await;
     assert_eq!(&*kit.context().baseline().unwrap().0, "{}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_tools_undo_writes_is_not_put_down_to_a_call_that_died() {
+    let files = Files::default();
+    let ledger = files.clone();
+    let book = tool("book", "", |_: Order| async {}).undo_with(move |_, _, _| ready(ledger.set("voided", "1")));
+    let hang = tool("hang", "", |_: Order| pending::<()>()).risk(Risk::Reversible);
+    let model = Scripted::new([call("book", 1), call("hang", 1)]);
+    let harness = allowing(&model, book).tool(hang).workspace(files.clone()).build().unwrap();
+    crash(harness.run("Go").id("r")).await;
+    let report = harness.undo("r").await.unwrap();
+    assert_eq!((report.undone.len(), report.left, changed(&harness).await), (1, vec![], vec![]));
+}
