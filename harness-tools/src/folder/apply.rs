@@ -6,6 +6,7 @@ use std::{
     fs::File,
     io::{self, Read},
     os::fd::{AsFd, OwnedFd},
+    path::Path,
 };
 
 use harness_core::workspace::Change;
@@ -151,6 +152,7 @@ impl Folder {
                     Err(error) => outcome = outcome.and(Err(about(swap.path)(error))),
                 }
             }
+            outcome = outcome.and(if for_real { folder.sync_parents(&swaps) } else { Ok(()) });
             for (path, to) in rearranged.into_iter().rev() {
                 outcome = outcome.and(folder.set_folder(path, to).map_err(about(path)));
             }
@@ -182,7 +184,7 @@ impl Folder {
     fn swap(&self, objects: &Objects, swap: &Swap) -> io::Result<bool> {
         let Some((parent, name)) = disk::parent(self.root(), swap.path, swap.to.is_some())? else { return Ok(false) };
         let as_expected = || Ok::<_, io::Error>(disk::version(&parent, name, None)? == swap.from);
-        let swapped = match swap.to {
+        Ok(match swap.to {
             None => as_expected()? && unlinkat(&parent, &*raw(name), AtFlags::empty()).map(|()| true)?,
             Some(version) => {
                 let put = |staging: &OwnedFd| -> io::Result<bool> {
@@ -199,8 +201,16 @@ impl Folder {
                     swapped => swapped?,
                 }
             }
-        };
-        Ok(fsync(&parent).map(|()| swapped)?)
+        })
+    }
+
+    /// Makes the swaps durable, with one sync for each folder. Until then a crash leaves each file old or new.
+    fn sync_parents(&self, swaps: &[Swap]) -> io::Result<()> {
+        let one_in_each: BTreeMap<_, _> = swaps.iter().map(|swap| (Path::new(swap.path).parent(), swap.path)).collect();
+        one_in_each.into_values().try_for_each(|path| {
+            let parent = disk::parent(self.root(), path, false).map_err(about(path))?;
+            parent.map_or(Ok(()), |(parent, _)| fsync(parent).map_err(about(path)))
+        })
     }
 }
 
