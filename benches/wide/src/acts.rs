@@ -57,6 +57,7 @@ impl Act {
                 format!("Deleted {pruned} runs")
             }
             Self::Own(work) => work(&project, scene.size).await?,
+            Self::Words(_) => unreachable!("only the command does it"),
         })
     }
 
@@ -84,6 +85,7 @@ impl Act {
             Self::Runs(Some(limit)) => words(&["runs", "--limit", &limit.to_string()]),
             Self::Audit => words(&["audit"]),
             Self::Prune => words(&["prune", "--older-than", "0s"]),
+            Self::Words(all) => words(all),
             Self::Own(_) => unreachable!("it has no command"),
         }
     }

@@ -57,14 +57,14 @@ async fn measure(story: &Series, wanted: impl Fn(&str) -> bool) -> Outcome<Vec<R
         for way in [Way::Library, Way::Command] {
             for (size, n) in [story.usual, story.usual * GROWTH].into_iter().enumerate() {
                 let story = (story.tell)(n);
-                if way == Way::Command && !rows.iter().any(|row| story.steps[row.step].has_command()) {
+                if !rows.iter().any(|row| story.steps[row.step].goes(way)) {
                     continue;
                 }
                 let mut scene = Scene::new(&story, n)?;
                 for (at, step) in story.steps[..=last].iter().enumerate() {
                     let row = rows.iter_mut().find(|row| row.step == at);
-                    let row = row.filter(|_| way == Way::Library || step.has_command());
-                    let way = if row.is_some() { way } else { Way::Library };
+                    let row = row.filter(|_| step.goes(way));
+                    let way = if row.is_some() { way } else { step.usual_way() };
                     let failed = |why| format!("step {at} ({}) at {n}, through the {way:?}: {why}", step.name);
                     let spent = scene.take(step, way).await.map_err(failed)?;
                     if let Some(row) = row {

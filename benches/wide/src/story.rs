@@ -3,6 +3,8 @@
 use harness_cli::Project;
 use harness_core::{Value, json, model::Reply};
 
+use crate::scene::Way;
+
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Work that no command does. It returns what it has to say.
@@ -54,6 +56,8 @@ pub enum Act {
     Audit,
     Prune,
     Own(Own),
+    /// Arguments for work that only the command does.
+    Words(&'static [&'static str]),
 }
 
 pub struct Step {
@@ -173,7 +177,16 @@ impl Step {
         self
     }
 
-    pub fn has_command(&self) -> bool {
-        !self.name.is_empty() && self.times == 1 && !matches!(self.act, Act::Own(_))
+    pub fn goes(&self, way: Way) -> bool {
+        match self.act {
+            Act::Own(_) => way == Way::Library,
+            Act::Words(_) => way == Way::Command,
+            _ => way == Way::Library || self.times == 1,
+        }
+    }
+
+    /// How it is taken when it only prepares another.
+    pub fn usual_way(&self) -> Way {
+        if self.goes(Way::Library) { Way::Library } else { Way::Command }
     }
 }

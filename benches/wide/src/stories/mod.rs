@@ -3,12 +3,13 @@
 mod checks;
 mod files;
 mod models;
+mod project;
 mod runs;
 
 use crate::story::Series;
 
 pub fn all() -> impl Iterator<Item = &'static Series> {
-    [models::ALL, files::ALL, checks::ALL, runs::ALL].into_iter().flatten()
+    [models::ALL, files::ALL, checks::ALL, project::ALL, runs::ALL].into_iter().flatten()
 }
 
 fn join(count: usize, piece: impl Fn(usize) -> String) -> String {

@@ -115,6 +115,8 @@ fn recall(n: usize) -> Story {
         .set("memory", json!({"cap": n}))
         .then(time("Store notes", Act::Own(|project, n| Box::pin(notes(project, n)))).says(format!("{n} notes")))
         .then(recall.journals(line(n - 1).trim()))
+        .then(time("Notes: list all", Act::Words(&["memory"])).says(line(n - 1).trim()))
+        .then(time("Notes: search", Act::Words(&["memory", "search", "total_7"])).says(line(7).trim()))
 }
 
 async fn notes(project: &Project, count: usize) -> Outcome<String> {
