@@ -100,6 +100,27 @@ fn each_gate_that_asks_gets_its_own_answer() {
 }
 
 #[test]
+fn an_answer_stays_with_its_gate_when_the_gates_are_edited() {
+    let gates = |teams: &[&str]| {
+        let gate = |team| format!("\n  - {{before: write_file, check: {{name: leave, approval: {team} agrees}}}}");
+        format!("gates:{}", teams.iter().map(gate).collect::<String>())
+    };
+    for (before, after, asked) in [
+        (&["Legal", "Sales"][..], &["Sales", "Legal"][..], "Sales agrees"),
+        (&["Legal", "Sales"], &["Sales"], "Sales agrees"),
+        (&["Legal"], &["Sales", "Legal"], "Sales agrees"),
+        (&["Legal", "Legal"], &["Legal", "Legal"], "Legal agrees"),
+    ] {
+        let project = Project::new(&gates(before), [write("a.txt", "a"), say("Done.")]);
+        project.harness("run -p Write --id a", 4).says("Legal agrees");
+        project.settings(&gates(after));
+        project.harness("approve a >/dev/null && harness resume a", 4).says(asked);
+        project.harness("approve a --request 2 && harness resume a", 3);
+        assert!(project.has("a.txt"));
+    }
+}
+
+#[test]
 fn a_draft_with_placeholders_is_not_published_and_a_published_page_is_checked_live() {
     needs_sandbox!();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

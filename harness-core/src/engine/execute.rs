@@ -90,8 +90,9 @@ impl Session {
     async fn call_with_hooks(&self, call: &Valid<'_>) -> Result<Output, ToolError> {
         let mut output = call.tool.tool.call(&call.args, &call.cx).await?;
         for (place, hook) in self.shared.hooks.iter().enumerate() {
-            if let Err(error) =
-                hook.after(&Proposal { cx: &call.context_of(place), ..call.proposal() }, &mut output).await
+            if let Err(error) = hook
+                .after(&Proposal { cx: &call.context_of(&self.shared.hooks, place), ..call.proposal() }, &mut output)
+                .await
             {
                 output.text =
                     format!("The call itself took effect, but a check after it failed: {error}\n\n{}", output.text);

@@ -17,7 +17,7 @@ use crate::{
     schema::{digest, quick_hash},
     state::calls::{Progress, Slot},
     text::{listed, shorten, suggestion},
-    tool::{Effect, Failure, Pause},
+    tool::{Effect, Failure, Hook, Pause},
 };
 
 const POLICY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,9 +44,16 @@ impl Valid<'_> {
     }
 
     /// That of the hook at this place. An answer is only for whoever asked.
-    pub(super) fn context_of(&self, hook: usize) -> Context {
-        let answer = self.slot.hooks_answers.iter().rfind(|(asker, _)| *asker == hook);
+    pub(super) fn context_of(&self, hooks: &[Arc<dyn Hook>], place: usize) -> Context {
+        let answer = self.slot.hooks_answers.iter().rfind(|(asker, _)| *asker == self.fingerprint(hooks, place));
         Context { answer: answer.map(|(_, answer)| answer.clone()), ..self.cx.clone() }
+    }
+
+    /// Names a hook in the journal. If one of several alike comes or goes, nobody knows which, so all ask again.
+    fn fingerprint(&self, hooks: &[Arc<dyn Hook>], place: usize) -> u64 {
+        let all: Vec<_> = hooks.iter().map(|hook| hook.identity(&self.proposal())).collect();
+        let alike = |among: &[String]| among.iter().filter(|other| **other == all[place]).count();
+        digest(&all[place], &format!("{} of {}", alike(&all[..place]), alike(&all)).into())
     }
 
     /// Calls with the same company run side by side; one with none runs alone.
@@ -216,9 +223,11 @@ impl Session {
             policy.validate(&call.proposal()).map_err(ToolError::invalid)?;
         }
         call.tool.tool.precondition(&call.args, &call.cx).await?;
-        for (place, hook) in self.shared.hooks.iter().enumerate() {
-            let checked = hook.before(&Proposal { cx: &call.context_of(place), ..call.proposal() }).await;
-            checked.map_err(|error| ToolError { pause: error.pause.map(|_| Pause::Question(Some(place))), ..error })?;
+        let hooks = &self.shared.hooks;
+        for (place, hook) in hooks.iter().enumerate() {
+            let checked = hook.before(&Proposal { cx: &call.context_of(hooks, place), ..call.proposal() }).await;
+            let question = |_| Pause::Question(Some(call.fingerprint(hooks, place)));
+            checked.map_err(|error| ToolError { pause: error.pause.map(question), ..error })?;
         }
         Ok(())
     }

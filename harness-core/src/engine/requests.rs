@@ -14,8 +14,8 @@ impl Session {
         self.record(Event::Asked { request, check: None, hook: None, acted: None });
     }
 
-    /// Asks what a tool, or the hook at this place, is [waiting](ToolError::waiting) for.
-    pub(super) fn ask_question(&self, call: &Valid<'_>, hook: Option<usize>, error: ToolError) {
+    /// Asks what a tool, or the hook with this fingerprint, is [waiting](ToolError::waiting) for.
+    pub(super) fn ask_question(&self, call: &Valid<'_>, hook: Option<u64>, error: ToolError) {
         let mut kept = error.kept.map(|kept| *kept).unwrap_or_default();
         self.shared.masker.json(&mut kept);
         let acted = (error.effect != Effect::None).then(|| Arc::new((error.effect, kept)));

@@ -123,9 +123,9 @@ pub enum Event {
         request: Arc<Pending>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         check: Option<usize>,
-        /// The hook's place among the hooks, if one asks.
+        /// A fingerprint of the hook's [identity](crate::tool::Hook::identity), if one asks.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        hook: Option<usize>,
+        hook: Option<u64>,
         /// The call's effect and what its undo needs, if it acted before it asked.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         acted: Option<Arc<(Effect, Value)>>,

@@ -34,10 +34,10 @@ pub(crate) struct Slot {
     pub(crate) edited: Option<Arc<Value>>,
     /// The answer to the tool's own question.
     pub(crate) answer: Option<Arc<Answer>>,
-    /// The answers to hooks' questions, each with its hook's place.
-    pub(crate) hooks_answers: Vec<(usize, Arc<Answer>)>,
-    /// The place of the hook that asked last, unless the tool did.
-    pub(crate) asker: Option<usize>,
+    /// The answers to hooks' questions, each with its hook's fingerprint.
+    pub(crate) hooks_answers: Vec<(u64, Arc<Answer>)>,
+    /// The fingerprint of the hook that asked last, unless the tool did.
+    pub(crate) asker: Option<u64>,
     /// The call's effect and what its undo needs, if it acted before it asked.
     pub(crate) acted: Option<Arc<(Effect, Value)>>,
     /// The answer to this request of the tool's sub-agent.

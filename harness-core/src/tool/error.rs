@@ -53,8 +53,8 @@ pub struct CallError(ToolError);
 /// Why a call is not over yet.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Pause {
-    /// The tool has a question, or the hook at this place has.
-    Question(Option<usize>),
+    /// The tool has a question, or the hook with this fingerprint has.
+    Question(Option<u64>),
     /// Its sub-agent needs a person.
     Relay(Box<crate::Pending>),
     /// Its sub-agent was stopped with the run, and goes on when the run does.

@@ -45,6 +45,13 @@ pub trait Hook: Send + Sync + 'static {
         std::time::Duration::ZERO
     }
 
+    /// What tells this hook from the others, if it [asks a person](ToolError::waiting) about the call. An answer
+    /// counts only for the hook that asked, even if hooks were added, removed or reordered while the run waited.
+    /// The default is the name of its type, and hooks that are alike are told apart by their order.
+    fn identity(&self, _call: &Proposal<'_>) -> String {
+        std::any::type_name::<Self>().into()
+    }
+
     /// Runs after the tool's own precondition. An error refuses the call. It must change nothing.
     async fn before(&self, _call: &Proposal<'_>) -> Result<(), ToolError> {
         Ok(())

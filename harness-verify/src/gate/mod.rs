@@ -6,7 +6,7 @@ mod settings;
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Criterion, Output, Proposal, ToolError, Value, Verifier, async_trait,
+    Criterion, Output, Proposal, ToolError, Value, Verifier, async_trait, json,
     tool::{Effect, Failure, Hook},
     verify::{Candidate, Outcome, Plan, Rung},
 };
@@ -114,6 +114,15 @@ impl Hook for Gate {
 
     fn time_before(&self) -> Duration {
         if matches!(self.when, When::Before(_)) { self.plan.timeout } else { Duration::ZERO }
+    }
+
+    fn identity(&self, call: &Proposal<'_>) -> String {
+        match &self.when {
+            When::Before(criterion) if call.tool == self.tool => {
+                json!(criterion(&call.args_with_defaults())).to_string()
+            }
+            _ => String::new(),
+        }
     }
 
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {

@@ -54,14 +54,15 @@ impl GateSettings {
             [one] => (one.name(), json!(one)),
             many => (many.iter().map(Criterion::name).collect::<Vec<_>>().join(", "), json!({"all": many})),
         };
-        let mut written = Written { check, shell, kinds: Box::new(kinds), plan: Plan::default() };
-        let sample = written.bound(&|_| "a".into());
+        let mut written = Written { shell, kinds: Box::new(kinds), plan: Plan::default() };
+        let sample = written.bound(&check, &|_| "a".into());
         let plan = sample.and_then(|check| check.planned()).map_err(Error::Invalid)?;
         if plan.rung == Rung::Person && !self.after.is_empty() {
             return Err(Error::Invalid("a person can be asked only `before` a call".into()));
         }
         written.plan = plan;
-        let (written, carrier) = (Arc::new(written), move |args: &Value| Criterion::new("call", [args]).named(&name));
+        let written = Arc::new(written);
+        let carrier = move |args: &Value| Criterion::new("call", [&check, args]).named(&name);
         let before = self.before.iter().map(|tool| Gate::before_with(tool, written.clone(), carrier.clone()));
         let after = self.after.iter().map(|tool| {
             let carrier = carrier.clone();
@@ -71,17 +72,16 @@ impl GateSettings {
     }
 }
 
-/// A check that waits for a call's arguments, which its criterion carries.
+/// Its criterion carries a check as it was written, and the call's arguments to fill it with.
 struct Written {
-    check: Value,
     shell: Shell,
     kinds: Box<dyn Fn(Shell) -> Kinds + Send + Sync>,
     plan: Plan,
 }
 
 impl Written {
-    fn bound(&self, args: arguments::Arguments<'_>) -> Result<Check, String> {
-        let (check, variables) = arguments::fill(&self.check, args)?;
+    fn bound(&self, check: &Value, args: arguments::Arguments<'_>) -> Result<Check, String> {
+        let (check, variables) = arguments::fill(check, args)?;
         let criterion = Criterion::deserialize(check).map_err(|why| why.to_string())?;
         bind(criterion, &Arc::new((self.kinds)(self.shell.clone().arguments(&variables))))
     }
@@ -90,7 +90,11 @@ impl Written {
 #[async_trait]
 impl Verifier for Written {
     async fn verify(&self, work: &Candidate) -> Verdict {
-        match work.criterion().args::<[Value; 1]>().and_then(|[args]| self.bound(&|name| args[name].clone())) {
+        match work
+            .criterion()
+            .args::<[Value; 2]>()
+            .and_then(|[check, args]| self.bound(&check, &|name| args[name].clone()))
+        {
             Ok(check) => check.on(work, None).await,
             Err(why) => Verdict::inconclusive(why),
         }
