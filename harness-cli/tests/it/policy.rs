@@ -68,6 +68,20 @@ fn an_argument_of_the_wrong_form_can_be_repaired_also_by_a_sub_agent() {
 }
 
 #[test]
+fn a_misspelt_tool_or_argument_in_a_rule_file_stops_the_command() {
+    let project = Project::new("git: off", [say("Done.")]);
+    let rule =
+        |rule: &str| project.write("docs/AGENTS.md", &format!("---\npolicy:\n  arguments:\n    {rule}\n---\nMind.\n"));
+    for (wrong, near) in [("wirte_file: {path: a}", "`write_file`?"), ("git_commit: {mesage: a}", "`message`?")] {
+        rule(wrong);
+        project.harness("run -p Work", 2).says("docs/AGENTS.md:4: policy.arguments").says(near);
+    }
+    assert!(project.server.requests().is_empty());
+    rule("git_commit: {message: a}");
+    project.harness("run -p Work", 3);
+}
+
+#[test]
 fn a_denied_tool_is_offered_neither_to_the_model_nor_to_a_sub_agent() {
     let settings =
         "policy: {tools: {deny: [run_*]}}\nsub_agents: {scribe: {description: Writes, instructions: Write.}}";

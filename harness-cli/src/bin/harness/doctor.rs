@@ -50,17 +50,19 @@ impl App {
         // A part that is broken is left out, so that the rest can still be judged.
         let mut project = self.project.clone();
         project.settings.mcp = Default::default();
-        if probes.iter().any(|probe| probe.part == "mcp" && !probe.ok) {
-            // A gate or a rule may name one of the tools that are missing.
+        // A gate or a rule may name one of the tools that are missing.
+        let lacks_tools = probes.iter().any(|probe| probe.part == "mcp" && !probe.ok);
+        if lacks_tools {
             project.settings.gates.clear();
-            self.project.settings.policy.arguments.clear();
         }
         // A money limit with no price is the model's mistake, and has been reported there.
         let [mut limits, mut totals] = limits_of(&project);
         (limits.cost, totals.cost) = (None, None);
         let builder = project.for_replay().await?.tools(tools).limits(limits).total_limits(totals);
         let harness = store.into_iter().fold(builder, |builder, store| builder.store(store)).build()?;
-        self.project.check_names(&harness)?;
+        if !lacks_tools {
+            self.project.check_names(&harness)?;
+        }
         let mut checkup = Checkup::of(&harness, &contract)?;
         self.add_what_settings_say(&mut checkup, &harness.describe());
 

@@ -1,7 +1,7 @@
 //! Finding and reading rule files.
 
 use globset::GlobBuilder;
-use harness_core::{Criterion, document::Document};
+use harness_core::{Criterion, ToolSpec, document::Document};
 use harness_tools::Folder;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,20 @@ pub(super) struct Terms {
     pub(super) front: Result<String, String>,
 }
 
+impl Terms {
+    pub(super) fn check_arguments(&self, tools: &[ToolSpec]) -> Result<(), String> {
+        let Ok(front) = &self.front else { return Ok(()) };
+        let Front { policy, .. } = parse(&self.path, front)?;
+        policy.check_arguments(tools).map_err(|why| placed(&self.path, front, &why.to_string()))
+    }
+}
+
+/// Gives a mistake its file and line, from the field that it starts with and the word that it quotes.
+fn placed(path: &str, front: &str, why: &str) -> String {
+    let field = why.split(':').next().unwrap_or_default().split('.');
+    Document::new(path, front).error_at(&field.chain(why.split('`').nth(1)).collect::<Vec<_>>(), why).to_string()
+}
+
 pub(super) struct RuleFile {
     pub(super) terms: Terms,
     pub(super) text: String,
@@ -42,15 +56,11 @@ impl RuleFile {
             let front = front_matter(&path, &text)?;
             refuse_stray(&path, &text, &front)?;
             let Front { policy, done_when, .. } = parse(&path, &front)?;
-            let wrong = |trail: &[&str], why: &str| Document::new(&path, &front).error_at(trail, why).to_string();
             if policy.tools.allow.is_some() {
-                return Err(wrong(&["policy", "tools"], "a rule file cannot allow tools; use `ask` or `deny`"));
+                let why = "a rule file cannot allow tools; use `ask` or `deny`";
+                return Err(Document::new(&path, &front).error_at(&["policy", "tools"], why).to_string());
             }
-            policy.build().map_err(|error| {
-                let why = error.to_string();
-                let field = why.split(':').next().unwrap_or_default().split('.');
-                wrong(&field.chain(why.split('`').nth(1)).collect::<Vec<_>>(), &why)
-            })?;
+            policy.build().map_err(|why| placed(&path, &front, &why.to_string()))?;
             checks = done_when;
             Ok(front)
         });

@@ -12,7 +12,7 @@ use std::{
 };
 
 use harness_core::{
-    BoxError, Builder, Bundle, Context, Decision, Policy, Proposal, ToolError, async_trait,
+    BoxError, Builder, Bundle, Context, Decision, Error, Policy, Proposal, ToolError, ToolSpec, async_trait,
     document::one_or_many,
     family::lock,
     source::{ContextSource, Excerpt, Opening},
@@ -99,6 +99,13 @@ impl ProjectRules {
     pub fn skills(mut self, folders: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.skills = folders.into_iter().map(Into::into).collect();
         self
+    }
+
+    /// [`RuleSettings::check_arguments`](harness_tools::rules::RuleSettings::check_arguments) for each rule file in
+    /// `folder`. A file that is malformed is passed over, since a run reports it.
+    pub fn check_arguments(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<()> {
+        let files = files::find(folder, &self.settings).unwrap_or_default();
+        files.iter().try_for_each(|file| file.terms.check_arguments(tools)).map_err(Error::Invalid)
     }
 
     async fn read(&self, root: Option<Arc<Folder>>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
