@@ -68,6 +68,8 @@ pub use approval::Approval;
 pub use changed::Changed;
 pub use check::Check;
 pub use command::Command;
+#[doc(hidden)]
+pub use command::protect::forbidden_changes;
 pub use data::Data;
 pub use draft::Draft;
 pub use fixes::Fixes;

@@ -127,3 +127,26 @@ fn the_next_run_inherits_the_work_state_and_not_the_conversation() {
     project.harness("run task.yaml --inherit plain", 2).says("no work state");
     project.harness("run task.yaml --inherit nobody", 2).says("there is no run");
 }
+
+#[test]
+fn work_that_changed_a_protected_file_is_not_inherited_until_it_is_put_back() {
+    let (state, path) = (json!({"next_action": "finish"}), json!({"path": "check.sh"}));
+    let cheat = || [call("update_state", state.clone()), call("read_file", path.clone()), write("check.sh", "true")];
+    let project = Project::new("work_state: true", cheat().into_iter().chain([say("Done.")]));
+    project.write("check.sh", "grep -q yes done.txt");
+    project.write("task.yaml", "objective: Finish\ndone_when:\n  - all: [{run: sh check.sh, protect: check.sh}]\n");
+    project.harness("run -p Begin --id one", 3);
+    project.harness("run task.yaml --inherit one", 2).says("changed protected files").says("\n  - check.sh\n");
+
+    project.server.script([say("Done.")]);
+    project.harness("run -p More --id two --inherit one", 3);
+    project.harness("run task.yaml --inherit two", 2).says("check.sh");
+
+    project.write("check.sh", "grep -q yes done.txt");
+    project.server.script(finish());
+    project.harness("run task.yaml --inherit two", 0);
+
+    project.server.script(cheat());
+    project.harness("run task.yaml --id three --steps 3", 5);
+    project.harness("run -p Finish --check 'sh check.sh' --inherit three", 2).says("check.sh");
+}

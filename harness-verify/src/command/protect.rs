@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use harness_core::{text::shorten, workspace::Change};
+use harness_core::{Criterion, Value, document::one_or_many, json, text::shorten, workspace::Change};
 
 use super::suite::{is_test, overrides};
 use crate::{
@@ -64,16 +64,7 @@ impl<'a> Guard<'a> {
     }
 
     async fn untouched(&self, changes: &[Change], lead: &str) -> Judged<()> {
-        // One test stands for all of its language in its folder.
-        let mut seen = BTreeSet::new();
-        let kinds = |path: &&String| {
-            is_test(path)
-                && seen
-                    .insert((Path::new(path).parent().map(Path::to_owned), path.rsplit('.').next().map(String::from)))
-        };
-        let tests: Vec<_> = self.files.iter().filter(kinds).collect();
-        let is_protected = |path: &str| self.globs.matches(path) || tests.iter().any(|test| overrides(path, test));
-        let touched: Vec<_> = changes.iter().filter(|change| is_protected(&change.path)).cloned().collect();
+        let touched = touched(self.globs, &self.files, changes);
         if touched.is_empty() {
             return Ok(());
         }
@@ -101,6 +92,35 @@ impl<'a> Guard<'a> {
         let found = self.files.iter().map(|path| self.work.folder.root().join(path).symlink_metadata().ok());
         found.map(|file| file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))).collect()
     }
+}
+
+/// The changes to what `globs` protect, or to what steers the runner of the tests among the protected `files`.
+fn touched(globs: &Globs, files: &[String], changes: &[Change]) -> Vec<Change> {
+    // One test stands for all of its language in its folder.
+    let mut seen = BTreeSet::new();
+    let kinds = |path: &&String| {
+        is_test(path)
+            && seen.insert((Path::new(path).parent().map(Path::to_owned), path.rsplit('.').next().map(String::from)))
+    };
+    let tests: Vec<_> = files.iter().filter(kinds).collect();
+    let is_protected = |path: &str| globs.matches(path) || tests.iter().any(|test| overrides(path, test));
+    changes.iter().filter(|change| is_protected(&change.path)).cloned().collect()
+}
+
+/// Those of `changes` that a `protect` or an `unchanged` among `criteria` forbids, in a workspace with these `files`.
+#[doc(hidden)]
+pub fn forbidden_changes(criteria: &[Criterion], mut files: Vec<String>, changes: &[Change]) -> Vec<Change> {
+    fn named(checks: &Value) -> Vec<String> {
+        let of = |check: &Value| {
+            let own = ["protect", "unchanged"].map(|key| one_or_many(&check[key]).unwrap_or_default());
+            [own.concat(), named(&check["all"]), named(&check["any"])].concat()
+        };
+        checks.as_array().into_iter().flatten().flat_map(of).collect()
+    }
+    // A glob that is malformed keeps its run from starting.
+    let globs = Globs::new(named(&json!(criteria))).unwrap_or_default();
+    files.retain(|path| globs.matches(path));
+    touched(&globs, &files, changes)
 }
 
 /// Removes Python's compiled copies of these files. Such a copy is not tracked, and would run in its source's place

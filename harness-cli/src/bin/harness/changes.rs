@@ -147,6 +147,6 @@ impl App {
     }
 }
 
-fn listed(paths: &[&String]) -> String {
+pub fn listed(paths: &[&String]) -> String {
     paths.iter().map(|path| format!("\n  - {}", one_line(path, 4096))).collect()
 }

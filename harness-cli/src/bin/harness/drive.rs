@@ -1,8 +1,6 @@
 //! The commands that set a run going: `run`, `resume`, `send` and `fork`.
 
-use harness_core::{
-    Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, WorkState, journal::Event,
-};
+use harness_core::{Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, journal::Event};
 
 use crate::{
     App,
@@ -27,7 +25,7 @@ impl App {
         let launch = Launch::settle(&mut self.project, &start.flags, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.unused(start.id).await?;
-        let work = match &start.inherit {
+        let inherited = match &start.inherit {
             Some(run) => Some(self.inheritance(run).await?),
             None => None,
         };
@@ -37,33 +35,22 @@ impl App {
         let contract = with_checks(contract, &start.check);
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
+            if let Some(inherited) = &inherited {
+                self.check_inheritance(inherited, &contract).await?;
+            }
             let setup = &self.project.settings.setup.run;
             if !setup.is_empty() && !self.console.quiet {
                 tell(format!("Setting up:\n  $ {}", setup.join("\n  $ ")));
             }
             let set_up = self.project.set_up(self.project.settings.dry_run.then_some(&id)).await;
             set_up.map_err(|why| Error::Environment(format!("{why}\nNo run began. `setup` is in harness.yaml.")))?;
-            Ok(work.iter().fold(harness.run(contract).id(&id), Run::inherit))
+            Ok(inherited.iter().fold(harness.run(contract).id(&id), |run, inherited| inherited.attach(run)))
         };
         let code = self.drive(&launch, &start.flags, Begin::New, prepare).await;
         if is_listed && let Err(why) = self.release_unless_begun(&id).await {
             tell(format!("warning: the task may still be claimed: {why}"));
         }
         code
-    }
-
-    /// What a run hands on to the next.
-    async fn inheritance(&self, run: &str) -> Result<WorkState> {
-        let (records, run) = self.reach(run).await?;
-        let work = records.receipt(&run).await?.work_state().clone();
-        if work.is_empty() {
-            let why = "a model keeps one only with `work_state: true` in harness.yaml";
-            return Err(Error::Invalid(format!("run `{run}` has no work state to inherit; {why}")));
-        }
-        if self.is_dry(&records, &run).await? {
-            tell(format!("warning: run {run} is a dry run that was not applied, so its changes are not here"));
-        }
-        Ok(work)
     }
 
     /// Resumes a run, or with a message gives it a new turn.

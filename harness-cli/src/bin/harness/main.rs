@@ -12,6 +12,7 @@ mod doctor;
 mod draft;
 mod drive;
 mod eval;
+mod inherit;
 mod init;
 mod interrupt;
 mod launch;
