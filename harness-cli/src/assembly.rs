@@ -92,15 +92,20 @@ impl Project {
             return Ok(());
         }
         let mut unfinished = Unfinished(self.folder()?, dry_run);
-        let work = async {
-            let Some(run) = dry_run else { return self.shell().set_up(self.root()).await };
-            let copy = unfinished.0.dry_run(run)?;
-            copy.checkpoint().await?;
-            self.shell().set_up(copy.root()).await
-        };
-        work.await.map_err(|error| Error::Environment(error.to_string()))?;
+        let workspace = dry_run.map_or_else(|| Ok(unfinished.0.clone()), |run| unfinished.0.dry_run(run));
+        self.set_up_in(&workspace.map_err(environment)?).await?;
         unfinished.1 = None;
         Ok(())
+    }
+
+    /// Like [`set_up`](Self::set_up), for a workspace that is open already.
+    #[doc(hidden)]
+    pub async fn set_up_in(&self, workspace: &Folder) -> Result<()> {
+        if workspace.is_dry_run() {
+            // The first checkpoint makes the copy.
+            workspace.checkpoint().await.map_err(environment)?;
+        }
+        self.shell().set_up(workspace.root()).await.map_err(environment)
     }
 
     /// The shell that runs the model's commands, the checks and the hooks.
@@ -180,4 +185,8 @@ impl Project {
         mcp.left_out().iter().for_each(|tool| self.warn(tool));
         Ok(builder.tools(mcp.tools_under(&rules)).policy(rules).policy(shell))
     }
+}
+
+fn environment(error: std::io::Error) -> Error {
+    Error::Environment(error.to_string())
 }

@@ -48,6 +48,18 @@ fn each_trial_has_a_copy_of_its_own_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_trial_runs_no_command_that_has_the_network_even_if_the_settings_allow_it() {
+    needs_sandbox!();
+    let settings = "limits: {verifications: 1}\nsandbox: {network: true}\npolicy: {commands: [cp]}";
+    let script = || [command("cp answer done.txt"), say("Done.")];
+    let (project, _temporary) = with_candidate(settings, script().into_iter().chain(script()));
+    project.write("answer", "yes");
+    project.harness("eval task.yaml -s new.yaml --trials 1", 0).says("trial 1: failed");
+    assert!(project.server.heard().contains("this is a trial"), "{}", project.server.heard());
+    project.harness("run task.yaml --unattended", 0);
+}
+
+#[test]
 fn a_mistake_in_any_file_is_found_before_the_first_trial() {
     let (project, _temporary) = with_candidate("", []);
     project.write("bad.yaml", &(project.read("harness.yaml") + "memory: {cap: 0}\n"));

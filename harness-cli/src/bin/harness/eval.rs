@@ -17,9 +17,8 @@ use harness_core::{
     policy,
     source::{ContextSource, Excerpt, Opening},
     store::MemoryStore,
-    workspace::Workspace,
 };
-use harness_tools::{Folder, Shell};
+use harness_tools::Folder;
 
 use crate::{
     App,
@@ -120,20 +119,18 @@ async fn harness_for(project: &mut Project, notes_file: PathBuf) -> Result<Harne
         false => Decision::Abstain,
     });
     let builder = project.builder().await?.policy(stay_inside).store(MemoryStore::default());
-    let harness = builder.source(Setup(project.shell())).unattended().build()?;
+    let harness = builder.source(Setup(project.clone())).unattended().build()?;
     project.check_names(&harness).map(|()| harness)
 }
 
 /// Runs the `setup` commands in a trial's copy.
-struct Setup(Shell);
+struct Setup(Project);
 
 #[async_trait]
 impl ContextSource for Setup {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
         let Some(copy) = run.workspace_as::<Folder>().filter(|_| !run.is_sub_agent()) else { return Ok(()) };
-        // The first checkpoint makes the copy.
-        copy.checkpoint().await?;
-        Ok(self.0.set_up(copy.root()).await?)
+        Ok(self.0.set_up_in(&copy).await?)
     }
 
     async fn provide(&self, _: &Context) -> Result<Vec<Excerpt>, BoxError> {
