@@ -18,14 +18,14 @@
 //! println!("{}", plan.diff(&folder).await?);
 //! plan.apply(&folder).await?;
 //! assert!(folder.root().join("hello.txt").exists());
-//! # folder.prune(&harness_core::testing::builder().build()?, Default::default()).await?;
 //! # Ok(()) }
 //! ```
 
 use std::{collections::HashSet, fmt, io};
 
 use harness_core::{
-    Builder, Decision, Harness, Proposal, Risk, RunId, Value, policy,
+    Builder, Decision, Harness, Proposal, Risk, RunId, Status, Value, policy,
+    store::Query,
     text::printable,
     tool::{Target, Undo},
     workspace::{Change, Workspace},
@@ -139,6 +139,7 @@ impl Plan {
     /// Makes the changes in the real folder, unless any of their files has changed since the run found it.
     ///
     /// Files that are already as planned are passed over, so it can be repeated after a crash.
+    /// A dry run's copy is then removed, unless a run of the harness is in progress.
     pub async fn apply(&self, folder: &Folder) -> Result<(), ApplyError> {
         self.check(folder).await?;
         none(self.make(&self.changes, folder).await?, ApplyError::Overtaken)
@@ -159,7 +160,13 @@ impl Plan {
     async fn make(&self, changes: &[Change], folder: &Folder) -> io::Result<Vec<String>> {
         let run = self.run.clone();
         folder.blocking(move |folder| folder.mark_applied(&run)).await?;
-        folder.apply(changes).await
+        let left = folder.apply(changes).await?;
+        // The run, or a fork of it, may still be at work in the copy. What is not removed here is left to `prune`.
+        if self.harness.runs(Query::default().status(Status::Running)).await.is_ok_and(|runs| runs.is_empty()) {
+            let run = self.run.clone();
+            let _ = folder.blocking(move |folder| folder.remove_copy_of(&run)).await;
+        }
+        Ok(left)
     }
 
     /// Takes the changes back, and returns the paths left alone because someone has changed them since.

@@ -64,6 +64,10 @@ fn a_dry_run_that_never_started_leaves_its_id_free() {
     let project = two_changes();
     project.settings("setup: 'false'");
     project.harness("run task.yaml --dry-run --id a", 1).says("setup command `false` failed");
+    assert_eq!(project.temporary_files(), 0);
+    project.settings("setup: 'true'\nrules: {strict: true}");
+    project.harness("run task.yaml --dry-run --id a", 2).says("the rules are strict");
+    assert_eq!(project.temporary_files(), 0);
     project.settings("");
     project.harness("run task.yaml --id a", 0);
     assert!(project.has("new.txt"));
@@ -102,8 +106,9 @@ fn the_settings_can_make_every_new_run_a_dry_run() {
     project.server.script([write("c.txt", "c"), say("Done.")]);
     project.harness("run -p Work --id dry", 3).says("dry run");
     assert!(project.has("b.txt") && !project.has("c.txt"));
+    assert_eq!(project.temporary_files(), 1);
     project.harness("apply dry", 0);
-    assert!(project.has("c.txt"));
+    assert!(project.has("c.txt") && project.temporary_files() == 0);
 }
 
 /// A dry run changes the first line of a file, and a person then changes its last.

@@ -1,7 +1,5 @@
 //! `eval`: settings files are compared, and the project stays as it was.
 
-use std::fs;
-
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -10,19 +8,18 @@ use crate::{
     server::*,
 };
 
-/// A project with a second settings file, and a temporary folder of its own.
-fn with_candidate(settings: &str, script: impl IntoIterator<Item = Line>) -> (Project, tempfile::TempDir) {
-    let (mut project, temporary) = (Project::new(settings, script), tempfile::tempdir().unwrap());
+/// A project with a second settings file.
+fn with_candidate(settings: &str, script: impl IntoIterator<Item = Line>) -> Project {
+    let project = Project::new(settings, script);
     project.write("new.yaml", &(project.read("harness.yaml") + "instructions: Write it down.\n"));
-    project.env.push(("TMPDIR", temporary.path().display().to_string()));
-    (project, temporary)
+    project
 }
 
 #[test]
 fn each_trial_has_a_copy_of_its_own_and_leaves_nothing_behind() {
     let round = || [call("remember", json!({"text": "Skip it"})), say("Done."), write("done.txt", "yes"), say("Done.")];
     let settings = "limits: {verifications: 1}\nmemory: true\ntasks: true\nsetup: [touch ready]";
-    let (project, temporary) = with_candidate(settings, round().into_iter().chain(round()));
+    let project = with_candidate(settings, round().into_iter().chain(round()));
     project.write("task.yaml", "objective: Finish\ndone_when: {run: test -e ready && grep -q yes done.txt}\n");
     project.harness("memory add 'Finish on Tuesdays' && harness memory add 'Prices are cents'", 0);
     let notes = project.harness("memory", 0).out;
@@ -40,7 +37,7 @@ fn each_trial_has_a_copy_of_its_own_and_leaves_nothing_behind() {
     );
 
     assert!(!project.has("done.txt") && !project.has("ready"));
-    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+    assert_eq!(project.temporary_files(), 0);
     assert_eq!(project.harness("memory", 0).out, notes);
     project.harness("runs && harness tasks log", 0).says("There are no runs.").says("The change log is empty.");
     project.harness(eval, 0).says("| new.yaml | 2 of 2 |").says("did better than harness.yaml: 1");
@@ -52,7 +49,7 @@ fn a_trial_runs_no_command_that_has_the_network_even_if_the_settings_allow_it() 
     needs_sandbox!();
     let settings = "limits: {verifications: 1}\nsandbox: {network: true}\npolicy: {commands: [cp]}";
     let script = || [command("cp answer done.txt"), say("Done.")];
-    let (project, _temporary) = with_candidate(settings, script().into_iter().chain(script()));
+    let project = with_candidate(settings, script().into_iter().chain(script()));
     project.write("answer", "yes");
     project.harness("eval task.yaml -s new.yaml --trials 1", 0).says("trial 1: failed");
     assert!(project.server.heard().contains("this is a trial"), "{}", project.server.heard());
@@ -61,7 +58,7 @@ fn a_trial_runs_no_command_that_has_the_network_even_if_the_settings_allow_it() 
 
 #[test]
 fn a_mistake_in_any_file_is_found_before_the_first_trial() {
-    let (project, _temporary) = with_candidate("", []);
+    let project = with_candidate("", []);
     project.write("bad.yaml", &(project.read("harness.yaml") + "memory: {cap: 0}\n"));
     project.write("mine.json", r#"{"mine": 1}"#);
     project.write("vague.yaml", "objective: Improve it\n");
@@ -83,15 +80,15 @@ fn a_mistake_in_any_file_is_found_before_the_first_trial() {
 #[test]
 fn an_interrupt_or_an_outage_scores_nothing_and_leaves_no_copy() {
     let (_release, line) = held(say("Done."));
-    let (project, temporary) = with_candidate("", [line, Line::Refusal(401, "no such key")]);
+    let project = with_candidate("", [line, Line::Refusal(401, "no such key")]);
     let eval = "eval task.yaml -s harness.yaml -s new.yaml --log scores.jsonl";
     let running = project.spawn(eval);
     project.await_requests(1);
-    assert!(fs::read_dir(&temporary).unwrap().count() > 0);
+    assert!(project.temporary_files() > 0);
     signal(&running, Signal::INT);
     Ran::of(running).exits(130);
     project.harness(eval, 1).says("authentication failed");
-    assert!(fs::read_dir(&temporary).unwrap().count() == 0 && project.read("scores.jsonl").is_empty());
+    assert!(project.temporary_files() == 0 && project.read("scores.jsonl").is_empty());
 }
 
 #[test]

@@ -16,13 +16,16 @@ const BINARY: &str = env!("CARGO_BIN_EXE_harness");
 
 pub struct Project {
     folder: tempfile::TempDir,
+    /// The system's temporary folder, as the binary sees it.
+    temporary: tempfile::TempDir,
     pub server: Server,
     pub env: Vec<(&'static str, String)>,
 }
 
 impl Project {
     pub fn empty() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), server: Server::start(), env: vec![("USER", "ada".into())] }
+        let [folder, temporary] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        Self { folder, temporary, server: Server::start(), env: vec![("USER", "ada".into())] }
     }
 
     /// A project with these settings beside its model, and a task that is done once `done.txt` says `yes`.
@@ -67,13 +70,17 @@ impl Project {
         self.path(name).exists()
     }
 
+    pub fn temporary_files(&self) -> usize {
+        fs::read_dir(&self.temporary).unwrap().count()
+    }
+
     /// A shell line in the project, with the binary on its path and no key in its environment.
     pub fn command(&self, line: &str) -> Command {
         let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let kept = std::env::vars().filter(|(name, _)| matches!(&**name, "HOME" | "CARGO_HOME" | "RUSTUP_HOME"));
         let mut command = Command::new("sh");
         command.args(["-c", line]).current_dir(self.folder.path()).stdin(Stdio::null());
-        command.env_clear().env("PATH", path).envs(kept).envs(self.env.clone());
+        command.env_clear().env("PATH", path).env("TMPDIR", self.temporary.path()).envs(kept).envs(self.env.clone());
         command
     }
 

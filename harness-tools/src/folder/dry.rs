@@ -83,6 +83,11 @@ impl Folder {
         self.record(run)?.map_or(Ok(()), |record| self.keep(&Record { applied: true, ..record }))
     }
 
+    /// Frees the copy of a run that was applied. If it is asked for again, it is made from its latest checkpoint.
+    pub(crate) fn remove_copy_of(&self, run: &RunId) -> io::Result<()> {
+        self.record(run)?.map_or(Ok(()), |record| record.remove_copy())
+    }
+
     /// Takes a checkpoint, and looks after the copy if this is one.
     pub(super) fn save(&self) -> io::Result<Hash> {
         let (Some(Dry { run }), Some(origin), Some(place)) = (&self.0.dry, self.origin(), self.root().parent()) else {

@@ -42,16 +42,14 @@ async fn a_dry_run_works_and_checks_in_a_copy_and_its_plan_is_applied_and_undone
 
     let plan = Plan::of(&real, receipt.run()).await.unwrap();
     assert!(plan.diff(&scene.folder).await.unwrap().contains("--- a/f\n+++ b/f\n@@ -1,1 +1,1 @@\n-broken\n+fixed\n"));
+    let copy = scene.folder.dry_run(receipt.run()).unwrap();
+    assert!(copy.root().exists());
     for _ in 0..2 {
         plan.apply(&scene.folder).await.unwrap();
-        assert!(scene.read("f") == "fixed\n" && !scene.at("gone").exists());
+        assert!(scene.read("f") == "fixed\n" && !scene.at("gone").exists() && !copy.root().parent().unwrap().exists());
     }
     assert!(real.undo(receipt.run()).await.unwrap().is_complete());
     assert_eq!(scene.tree(), before);
-    let copy = scene.folder.dry_run(receipt.run()).unwrap();
-    assert!(copy.root().exists());
-    clean_up(&scene).await;
-    assert!(!copy.root().exists());
 }
 
 #[tokio::test]
@@ -98,6 +96,7 @@ async fn a_dry_run_stays_dry_when_it_is_resumed_even_if_its_copy_was_cleared() {
     real.resume("run").limits(Limits::default().steps(9)).await.unwrap();
     assert_eq!((scene.read("f"), copy.read("f", 9).await.unwrap().unwrap()), ("0".into(), b"2".to_vec()));
     clean_up(&scene).await;
+    assert!(!copy.root().exists());
 }
 
 #[tokio::test]

@@ -47,10 +47,21 @@ impl App {
             Ok(inherited.iter().fold(harness.run(contract).id(&id), |run, inherited| inherited.attach(run)))
         };
         let code = self.drive(&launch, &start.flags, Begin::New, prepare).await;
-        if is_listed && let Err(why) = self.release_unless_begun(&id).await {
-            tell(format!("warning: the task may still be claimed: {why}"));
+        if (is_listed || self.project.settings.dry_run)
+            && let Err(why) = self.let_go_unless_begun(&id).await
+        {
+            tell(format!("warning: the run may still hold its task or its copy: {why}"));
         }
         code
+    }
+
+    /// A run that never began cannot be resumed, so nothing else would free its task or its copy.
+    async fn let_go_unless_begun(&self, run: &RunId) -> Result<()> {
+        let Err(Error::NotFound(_)) = self.project.records()?.start_of(run).await else { return Ok(()) };
+        if let Some(tasks) = self.project.tasks()? {
+            tasks.release(run).await?;
+        }
+        self.project.folder()?.discard_dry_run(run).map_err(|why| failed("the copy", why))
     }
 
     /// Resumes a run, or with a message gives it a new turn.

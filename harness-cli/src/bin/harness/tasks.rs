@@ -107,14 +107,6 @@ impl App {
         Ok(task.contract)
     }
 
-    /// A run that never began can neither be resumed nor give its task back.
-    pub async fn release_unless_begun(&self, run: &RunId) -> Result<()> {
-        if let Err(Error::NotFound(_)) = self.project.records()?.start_of(run).await {
-            self.task_list()?.release(run).await?;
-        }
-        Ok(())
-    }
-
     fn task_list(&self) -> Result<Tasks> {
         self.project.tasks()?.ok_or_else(|| switched_off("tasks"))
     }
