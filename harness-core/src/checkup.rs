@@ -85,6 +85,20 @@ pub struct Item {
 /// assert_eq!(checkup.level(), 0);
 /// # Ok::<_, harness_core::Error>(())
 /// ```
+///
+/// | | Question | Yes when | Level |
+/// |---|---|---|---|
+/// | 1 | Is success defined before the run starts? | The contract has `done_when`. | 1 |
+/// | 2 | Can the agent find its context without loading everything? | There is a source of context; for the command, the map. | 1 |
+/// | 3 | Does every tool have a purpose, a schema and a way to fail? | There are tools, each with a description. | 1 |
+/// | 4 | Are decisions kept outside the conversation? | `work_state` or `memory` is on. | 2 |
+/// | 5 | Does finishing need evidence? | Every criterion has a verifier. | 2 |
+/// | 6 | Are risky actions guarded? | Each change has an undo, an approval or a policy; for the command, `tools.allow` names no risky tool. | 3 |
+/// | 7 | Does every loop have a limit? | `steps` and `verifications` are limited. | 2 |
+/// | 8 | Can a run go on after an interruption? | The store is durable. | 3 |
+/// | 9 | Can every action be reconstructed? | The store is durable, or there is a tracer. | 3 |
+/// | 10 | Can a failure improve a rule, tool, test, map or permission? | The store is durable; for the command, `rules` is on. | |
+/// | 11 | Can the changes be undone? | Every tool that changes something has an undo. | |
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Checkup {

@@ -19,6 +19,11 @@ use crate::{BoxError, Context, model::Message};
 /// Compaction::default().turns(20)
 /// # );
 /// ```
+///
+/// Size is estimated from the provider's last count. If the provider refuses a request as too long all the same, the
+/// run notes the size, compacts and asks again. If nothing can shrink, it stops with the provider's message.
+///
+/// A summary draws on the run's budget. If it fails, the turns are dropped all the same and the earlier summary stays.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]

@@ -30,6 +30,11 @@ const DEEPEST: usize = 3;
 ///     .build()?;
 /// # Ok(()) }
 /// ```
+///
+/// Its context is the objective and inputs that it was given, the parent's constraints, and any `done_when` of its own.
+/// It has the parent's scope and caller, the parent's hooks run too, and a limit that it meets stops the parent. Its
+/// run's id comes from its call, so a resumed parent finds it again. Its effects are in the parent's receipt once it
+/// has finished, and undoing the parent undoes them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SubAgent {

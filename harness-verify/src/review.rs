@@ -43,6 +43,16 @@ const DIFF_BYTES: usize = 24_000;
 /// verify(Reviewer::default().model(model), "review").await.assert(Outcome::Fail);
 /// # }
 /// ```
+///
+/// It sees up to 24 KB of the diff. It reads and searches its copy, and runs commands there if the shell has a sandbox
+/// and no network. It is bound by the run's secrets and policies. A verdict that is unreadable, undecided or
+/// contradicts itself is inconclusive, and a diff that plainly tells the reviewer to approve fails without a review.
+///
+/// # Images
+///
+/// It sees the first eight images that the automatic checks left, such as a `flow`'s screenshots, which show the screen
+/// after its last step. Images that it did not see are a risk on the receipt. It sees none from a check in its own
+/// group. A server that drops images without an error cannot be told from one that shows them.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Reviewer {

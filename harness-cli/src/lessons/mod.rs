@@ -11,6 +11,28 @@
 //! }
 //! # Ok(()) }
 //! ```
+//!
+//! # The ladder
+//!
+//! If a failure comes back in two more runs after its lesson, the next proposal moves the lesson one rung down. It
+//! skips rungs on which it has nothing to add: a check starts at the fourth, and a limit or a permission rule at the
+//! fifth. Only a misplaced file has all five. When a lesson has no rung left, the audit still reports its failure.
+//!
+//! | Rung | What it is | For a file that runs keep looking for in the wrong place |
+//! |---|---|---|
+//! | Explanation | A sentence | Where it is, and a map entry |
+//! | Checklist | Steps to go through | Find the name first |
+//! | Template | The call to make | `read_file` with the right path |
+//! | Automatic check | `done_when` | The wrong path is not created |
+//! | Enforced policy | `policy`, or a limit | The wrong path is denied |
+//!
+//! # What a lesson holds
+//!
+//! - A lesson never holds a tool's output or a check's evidence. A name from a model enters a rule only if it is plain,
+//!   with no pattern or shell syntax. Other words, such as a decision, are one short quoted line that cannot become
+//!   front matter or Markdown. Quoting does not make a later model ignore them.
+//! - A tool's schema is code, so the audit amends only its description. For a tool that does not exist, it amends the
+//!   one that worked next.
 
 mod edit;
 mod inert;

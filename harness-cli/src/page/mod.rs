@@ -12,6 +12,18 @@
 //! ```
 //!
 //! The page has no script and loads nothing, and its Content-Security-Policy forbids both.
+//!
+//! The receipt is on top. Under it come a waterfall whose rows open on all that happened in each step, cost and context
+//! size over time, the diff, and each criterion's latest evidence with its images. Time is time at work, so a wait for
+//! a person is a mark and not a bar. The page fits a phone and follows the system's light or dark theme.
+//!
+//! | Part | Limit | The rest is in |
+//! |---|---|---|
+//! | Steps | None. Past 50 they fold into groups, each on its own time scale. | |
+//! | A prompt, reply or result | 16 KB, falling to 500 bytes as a run gets longer | `--step N` |
+//! | The diff | 2,000 lines of a file, 20,000 in all | `--patch` |
+//! | Images | PNG, JPEG, GIF and WebP, 16 MiB in all; the latest evidence goes first | `--journal` |
+//! | A sub-agent | Its receipt, as its call's result | Its own page |
 
 mod charts;
 mod diff;

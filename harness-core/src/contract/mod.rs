@@ -128,6 +128,21 @@ impl Contract {
     }
 
     /// Sets [`fresh_starts`](field@Self::fresh_starts). With 0, the harness never undoes the model's work by itself.
+    ///
+    /// An approach is exhausted when checks failed at the start, still fail, and one of these holds:
+    ///
+    /// - A second claim to be done is refuted, with evidence that the model has already seen.
+    /// - The model repeats itself often enough for the loop warning.
+    ///
+    /// The run keeps its work and goes on as usual if going back would lose something, or could not take it back:
+    ///
+    /// - The attempt has taken more than 12 steps, or a criterion passes that did not at the start.
+    /// - The run has no workspace, or has made a call whose effect the workspace cannot undo.
+    /// - A person has been asked or has written, a reviewer has judged, or someone else has changed a file.
+    /// - The conversation has been compacted or forked, a source has shown more, or a tool has kept a note or work
+    ///   state.
+    ///
+    /// Files go back as in an undo, so those that the workspace does not track stay as they are.
     pub fn fresh_starts(mut self, most: u32) -> Self {
         self.fresh_starts = Some(most);
         self

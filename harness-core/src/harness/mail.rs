@@ -64,6 +64,8 @@ impl Harness {
     /// [`RunHandle::cancel`](crate::RunHandle::cancel) stops one at once.
     ///
     /// It withdraws requests for approval, and approvals that have not been used: a resumed run asks again.
+    ///
+    /// It also stops the turns of messages that were sent before it, which [`resume`](Self::resume) then serves.
     pub async fn cancel(&self, run: impl Into<RunId>) -> Result<()> {
         let run = run.into();
         self.post(run.clone(), Mail::Cancel).await?;

@@ -148,6 +148,10 @@ impl Harness {
     ///
     /// A message stays queued if this future is dropped. [`spawn`](Run::spawn) it to have it served all the same,
     /// and give it an [`id`](Run::id) to make a retry safe.
+    ///
+    /// A harness keeps the state of the last 256 runs that it sent a message to, up to about 64 MiB in all, and reads
+    /// only what the store has gained since. Any other message reads the run's whole journal once, and so does every
+    /// message when there is a tracer, which is shown the journal.
     pub fn send(&self, run: impl Into<RunId>, message: impl Into<Content>) -> Run {
         Run::new(self, Task::Send(run.into(), message.into()))
     }

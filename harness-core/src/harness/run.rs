@@ -180,6 +180,8 @@ impl Run {
     /// assert_eq!(harness.advance(run).await?.answer(), Some("Paris."));
     /// # Ok(()) }
     /// ```
+    ///
+    /// A new run takes its limits from here. A message takes no option but [`id`](Self::id).
     pub async fn submit(self) -> Result<RunId> {
         let Self { mut harness, task, mut options, .. } = self;
         if !harness.shared.tracers.is_empty() {

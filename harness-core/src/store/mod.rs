@@ -27,6 +27,18 @@ use crate::{RequestId, RunId, approval::Signed, journal::Record, model::Content,
 /// conformance::check(store.clone(), store).await.assert();
 /// # Ok(()) }
 /// ```
+///
+/// # The usual traps
+///
+/// - Keep a record's JSON as text. A criterion's first key is its kind, and `jsonb` or `serde_json::Value` reorders
+///   keys.
+/// - Text may hold NUL.
+/// - `append` may be dropped along with its lease. If the write goes on, as in `spawn_blocking`, let it hold a clone of
+///   the guard.
+/// - Ids and prefixes are exact: case, `%`, `_` and trailing spaces all count.
+/// - A synced append with no records must still make the earlier ones durable.
+/// - `read_range` has a default that reads the whole journal. `send` calls it four times, so give it a query of its
+///   own.
 #[async_trait]
 pub trait StateStore: Send + Sync + 'static {
     /// Makes the caller the run's only owner until the lease is dropped, whether or not the run exists yet.

@@ -36,6 +36,13 @@ use crate::Criterion;
 ///     }
 /// }
 /// ```
+///
+/// # When evidence goes stale
+///
+/// Evidence goes stale on any call that is not a read, and on any change to the workspace, whoever makes it. What a
+/// check writes leaves its own evidence fresh and makes the others run again, unless it only rewrites paths that it has
+/// already written for this claim, as a report does. For one claim a check runs at most three times, and once more for
+/// each check that writes.
 #[async_trait]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a verifier",

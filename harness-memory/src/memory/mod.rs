@@ -37,6 +37,37 @@ use crate::{Embedder, notebook::Notebook};
 /// assert!(model.requests()[0].messages[0].text().contains("Tuesdays"));
 /// # Ok(()) }
 /// ```
+///
+/// # Notes
+///
+/// | Tool | What it does |
+/// |---|---|
+/// | `remember {text, kind, reason, replaces}` | Keeps a `fact`, a `decision` with its reason, or a `lesson`. `replaces` corrects a note. |
+/// | `recall {query}` | Returns the five best notes. |
+/// | `forget {id}` | Removes a note. |
+///
+/// - A run starts with the five notes that best match its objective and inputs. Spare places go to pinned notes, then
+///   to those lately useful. They are quoted and dated, marked as notes and not instructions, and never in the system
+///   prompt.
+/// - Each note has its source run and time. Secrets are masked before a tool stores or embeds any text.
+/// - Notes that differ only in case, spacing, Unicode form or a final stop merge. Notes that are merely alike do not,
+///   since "50 connections" is not "60 connections": the agent is shown the older one and can forget it.
+/// - At the cap, a new note takes the place of the least recently useful. A note is useful when it is written, repeated
+///   or recalled. One write evicts one note at most, so lowering the cap deletes nothing.
+/// - Only a person or the application can pin a note. No tool and no eviction touches a pinned one.
+/// - `harness.undo(run)` takes a run's notes back, and restores what it corrected, forgot or evicted.
+///
+/// # Recall
+///
+/// Search by text needs no set-up. It is BM25 over each word's first three letters and its runs of four, and over pairs
+/// of characters in Chinese, Japanese, Korean, Thai, Lao, Khmer, Burmese and Tibetan. Case and accents are ignored. It
+/// finds other forms of a word, and no synonyms.
+///
+/// With an embedder, recall is hybrid: the text score and the cosine are each scaled from 0 to 1 and added. Notes are
+/// embedded when they are next searched, and again after a change of model. If the embedder fails, recall goes on by
+/// text and says so.
+///
+/// A search reads a query's first 4,000 bytes.
 #[derive(Clone)]
 #[must_use]
 pub struct Memory {

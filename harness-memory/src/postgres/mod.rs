@@ -44,6 +44,56 @@ const CONNECTING: Duration = Duration::from_secs(5);
 /// harness.run("What is the capital of France?").id("capital").await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Tables
+///
+/// `connect` makes the schema and its tables, or migrates them, in one transaction under an advisory lock, so workers
+/// may start together. After that a role needs only `USAGE` on the schema and its sequences, and `SELECT`, `INSERT`,
+/// `UPDATE` and `DELETE` on its tables. The database's encoding must be UTF-8.
+///
+/// The format is 1, kept in the table `harness_format`. A newer one gives `StoreError::Unreadable` and is left as it
+/// was, also if it arrives while the store is open.
+///
+/// A record is one row of JSON text. Unlike in SQLite, a repeated value is stored each time, and rows have no checksums
+/// of their own: turn on the server's. A missing record is reported as damage.
+///
+/// # Owners
+///
+/// A claim puts a random fencing token in the run's row, with a lease by the server's clock. The statement that appends
+/// records also checks the token and renews the lease. A thread of the store's own renews it three times in each
+/// length, even while the application's runtime is blocked, which delays one renewal by 250 ms at most.
+///
+/// | The last owner | The next claim |
+/// |---|---|
+/// | Finished, or its future was dropped | Succeeds, and reads all that it queued |
+/// | Has a lease that is still running, whether it is alive or dead | Fails with `Error::Busy` |
+/// | Died, stalled or lost the server, and its lease has run out | Succeeds as *contested* |
+///
+/// An owner that has been replaced gets `StoreError::Conflict` from its next write, so it starts no further effect. A
+/// call whose intent it had already recorded may still happen, and the new owner asks a person unless the call is safe
+/// to repeat or its tool finds that it happened. The run stays contested until the old owner wakes and lets go, which a
+/// dead one never does. An owner whose lease ran out and whose run nobody took goes on.
+///
+/// # Failures
+///
+/// Every commit waits for the disk: a session that finds `synchronous_commit` off turns it on.
+///
+/// | Cause | Result |
+/// |---|---|
+/// | A connection breaks, or the server restarts or crashes | Calls wait and are sent again. A claim, record or message whose commit was not acknowledged is stored once. |
+/// | The server is out of reach or silent for 30 s | `StoreError::Failed`. The run stops before its next effect. Resume it when the server is back. |
+/// | The server cannot be reached by `connect` | It tries for 5 s, and then fails with the cause |
+/// | The server refuses one run's records | That run fails, and those that shared its commit do not |
+/// | A connection breaks during a change to notes or tasks | An error, and the change may have been made. An agent's call is safe to repeat. |
+///
+/// # Limits
+///
+/// - A store opens up to eight connections: one writes for all its runs, one looks for their mail and commits for a run
+///   that is alone, and six do the rest. Each further Tokio runtime that uses it adds one, and must have I/O enabled.
+///   Clone a store instead of connecting again. A pooler must be in session mode.
+/// - Changes to one scope's notes and tasks take turns. A process that stalls in one holds the others up for 15 s at
+///   most.
+/// - A scope's name may be 2,000 bytes long, and a record may be nested 256 levels deep.
 #[derive(Clone)]
 pub struct PostgresStore {
     pub(crate) open: Arc<Open>,

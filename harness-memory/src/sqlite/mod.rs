@@ -49,6 +49,56 @@ const MOST_LONG_RUNS: usize = 4096;
 /// assert_eq!(later.receipt("capital").await?.answer(), Some("Paris."));
 /// # Ok(()) }
 /// ```
+///
+/// # Files
+///
+/// | Path | Holds |
+/// |---|---|
+/// | `runs.db` | Runs, records and mail |
+/// | `runs.db-wal`, `runs.db-shm` | SQLite's log, while the store is open or after a crash. The log holds the latest records. |
+/// | `runs.db-owners/` | One empty lock file for each process that has claimed a run |
+///
+/// A string, list or object of 512 bytes or more is stored once, however many records or runs hold it: a repeated
+/// result, a list of tools, a fork's copy. Pruning its last run frees it, and the file shrinks.
+///
+/// A symbolic link to the file is the same store. A file with several hard links is refused.
+///
+/// # Writing
+///
+/// A record that need not be synced is queued, and written after about 5 ms. One thread writes, and all that is waiting
+/// shares a commit. An append waits once 16 MiB is queued. A paused Tokio clock jumps ahead while that thread works, so
+/// use `MemoryStore` there.
+///
+/// # Owners
+///
+/// | The last owner | The next claim |
+/// |---|---|
+/// | Is alive, even if it is stalled | Fails with `Error::Busy`, having written nothing. Another process's release is awaited for about 60 ms first. |
+/// | Finished, or its future was dropped | Succeeds, and reads all that it queued |
+/// | Died | Succeeds at once. A child that it forked does not keep the run. |
+/// | Has no lock file, as after a copy of the database or a cleaned folder | Succeeds as *contested* |
+///
+/// An owner that has been displaced can write nothing more, so it starts no further effect. A call that it had already
+/// recorded may still happen. While a run is contested, such a call is repeated only if it is safe to repeat: a tool's
+/// word that it did not happen is not enough, and a person is asked.
+///
+/// # Failures
+///
+/// | Cause | Result |
+/// |---|---|
+/// | The disk is full or fails, the file is deleted, or another process holds a write for 30 s | `StoreError::Failed`. The run stops before its next effect. Resume it when the cause is gone. |
+/// | The file is damaged or is another application's | `StoreError::Unreadable`, and the file is left as it was |
+/// | The file has a newer format | The same, also if a newer version upgrades it while it is open |
+///
+/// Each record, message and listed run has a checksum, and a run is checked whole before it is claimed. When a process
+/// claims a run of 100 records or more again, it checks only what is new. Damage is found where it is read: the other
+/// runs of a damaged file may go on, and a damaged index can hide a run. `SqliteStore::check` reads everything.
+///
+/// # Format
+///
+/// The format is 1, kept in SQLite's `user_version`. `open` migrates an older file in one transaction. Kinds of record
+/// and optional fields are only ever added; a version that meets a kind it does not know says so and leaves that run
+/// alone.
 #[derive(Clone)]
 pub struct SqliteStore(Arc<Database>);
 

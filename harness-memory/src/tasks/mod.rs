@@ -45,6 +45,16 @@ use crate::notebook::{Notebook, file, now, quoted};
 /// }
 /// # Ok(()) }
 /// ```
+///
+/// Adding a task whose objective is already listed, done or not, adds nothing. The agent's changes can be undone.
+///
+/// Only [`record`](Self::record) and [`recover`](Self::recover) close a task, so call `record` after every run. Call it
+/// after an undo too: the log then says what still stands, and a task that the run closed is open again. A task with no
+/// criteria, as the agent's own are, closes on any verified receipt of the run that holds it.
+///
+/// A run starts with the number of the task that it holds, the ten oldest other unfinished tasks and the latest entries
+/// of five runs in the log, each cut at 400 characters. Like notes, they are quoted and marked as records, not
+/// instructions.
 #[derive(Clone, Debug)]
 pub struct Tasks {
     book: Notebook,

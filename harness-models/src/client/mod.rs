@@ -34,6 +34,30 @@ use crate::{prices, provider::Provider, transport::Timeouts};
 /// model.check()?;
 /// # harness_core::Result::<()>::Ok(())
 /// ```
+///
+/// # Requests
+///
+/// | Subject | What the client does |
+/// |---|---|
+/// | Caching | Each request starts with the bytes of the one before, until a compaction or a change of tools. Anthropic, and Claude through OpenRouter, get `cache_control`; OpenAI, xAI and Mistral get a `prompt_cache_key` for the run. |
+/// | Reasoning | Signed or encrypted reasoning is journaled with a hash of the model and of all that came before it. It goes back unchanged while that hash holds, also after a resume, and is dropped otherwise. Plain `reasoning_content` goes back to the same model. |
+/// | Tool names | A name that some API would reject gets a stable alias, such as `files_read_text_5fdbba9a`. The journal has the real name. |
+/// | Tool schemas | A root with `oneOf`, `anyOf`, `allOf` or `$ref` becomes one object, with the rule in its description. Arguments are validated against the original. |
+/// | Broken calls | Arguments that are not a JSON object go back as `{}`, beside the result that says what was wrong. |
+/// | Images | They go inside results for Anthropic and Responses, and after all the results, labelled, for the others. |
+/// | Typed answers | The API's structured output is used when there are no tools. With tools it is used only for OpenAI's models, Claude 4.5 and later, and Gemini 3 and later, since elsewhere it forbids calls. The harness validates the answer either way. |
+///
+/// Each message is encoded once. The APIs keep no state, so the whole body must still be written to the socket at each
+/// step. Connections are reused, except those to llama.cpp and to a server without TLS that has once dropped a request.
+/// Redirects are not followed. The key, and any header whose name suggests a secret, is masked in errors and in the
+/// run; a placeholder such as `none` (under 12 letters, or under 4 characters) is not.
+///
+/// # Prices
+///
+/// Usage is four disjoint counts: input, cache reads, cache writes and output. To have a bundled price, a name must
+/// match exactly, apart from a date at its end. A model with a long-context tier is reserved at that tier and charged
+/// at the one that applied. OpenRouter's replies are charged what it says they cost. Where cache writes cost extra and
+/// your `price` leaves them out, they are 1.25 times the input, or twice with a one-hour `ttl`.
 #[derive(Clone)]
 #[must_use]
 pub struct Client {

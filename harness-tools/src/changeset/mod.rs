@@ -50,6 +50,34 @@ type Check = Arc<dyn Fn(Item) -> BoxFuture<'static, Result<(), String>> + Send +
 /// assert!(pages.undo(&plan).await?.is_complete());
 /// # Ok(()) }
 /// ```
+///
+/// A `Report` puts each item in one list: `changed`, `already`, `skipped` (someone else changed or removed it),
+/// `blocked`, `failed` or `untried`. Applying stops after a batch in which most items failed and none changed.
+///
+/// # Crashes
+///
+/// `PLAN.undo` lies beside the plan. A batch's old and new contents are synced to it before the first write. After a
+/// crash, a cancel or a lost reply, run the same step again: it reads each item that is in doubt, and writes only one
+/// that is still as the plan found it. If the server stores something other than it was sent, undo goes by what was
+/// stored. One process at a time can apply or undo a plan.
+///
+/// If a reply is lost and the server also altered the content, that looks like someone else's edit. The item is skipped
+/// and listed, and its old content is in the undo record.
+///
+/// # As tools
+///
+/// For a set whose [`tools`](Self::tools) are named `posts`:
+///
+/// | Tool | Risk |
+/// |---|---|
+/// | `audit_posts {pattern, field, ids, offset}` | read |
+/// | `plan_posts {replace: [{old, new, regex, field}], ids}` or `{set: [{id, checksum, content}]}` | read |
+/// | `apply_posts {plan}` | read: it is a trial |
+/// | `apply_posts {plan, commit: true}`, `undo_posts {plan}` | external; reversible for `Files::of_workspace` |
+///
+/// A plan's name is a checksum of its content and its run. An approval is therefore for exactly those edits, which the
+/// request shows as a diff. Path and host rules hold, and secrets are neither shown nor altered. `Harness::undo` undoes
+/// the run's commits.
 #[derive(Clone)]
 #[must_use]
 pub struct ChangeSet {

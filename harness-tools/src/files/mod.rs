@@ -17,6 +17,29 @@
 //! assert_eq!(harness.undo(receipt.run()).await?.restored, ["hello.txt"]);
 //! # Ok(()) }
 //! ```
+//!
+//! | Tool | What it does |
+//! |---|---|
+//! | `read_file {path, start?, end?}` | Shows a text file, 12,000 bytes at a time unless `end` is given. For a missing file it suggests near names. |
+//! | `list_files {path?, glob?}` | Lists up to 200 rows. In a larger tree, deeper folders become counts. |
+//! | `search {pattern, path?, glob?}` | Shows up to 100 matching lines. The pattern is a regular expression, or plain text if it is not one. It ignores case unless it has a capital. |
+//! | `edit_file {path, old, new, count?}` | Replaces text that occurs once. Text that occurs more often is replaced everywhere if `count` says how often, and is refused otherwise. It forgives indentation, and on a miss shows the closest lines. |
+//! | `write_file {path, content}` | Creates a file, or replaces one that the model has read. |
+//! | `append_file {path, content}` | Adds lines at the end. Append-only areas allow it. |
+//! | `apply_patch {patch}` | Changes, creates and moves files, all or none. It takes a unified diff or a `*** Begin Patch` envelope, and forgives wrong line numbers. It does not delete. |
+//! | `delete_file {path}` | Removes one file or link. It counts against the limit on destructive actions. |
+//!
+//! Listing and search pass over what git ignores, unless `path` names it.
+//!
+//! - A write is atomic and returns its diff. One that changes nothing is an error.
+//! - A write is refused if the file has changed since the model saw it, also across a resume or a wait for approval.
+//!   Appending overwrites nothing and is exempt.
+//! - Permissions and every untouched line stay byte for byte. The model sees `\n` and no byte-order mark, and its new
+//!   lines get the file's line ends. A hard link is replaced, not written through.
+//! - Secrets are masked before a file is cut, searched or compared. An edit to a line that holds one puts the real
+//!   value back. When it is unclear which secret a mask stands for, the edit is refused.
+//! - The tools read and change files up to 16 MiB; `search` takes any size. They do not read or edit binary or UTF-16
+//!   files.
 
 pub(crate) mod access;
 mod change;

@@ -62,6 +62,45 @@ pub(crate) use {
 /// assert_eq!(folder.checkpoint().await?, before);
 /// # Ok(()) }
 /// ```
+///
+/// # Crashes
+///
+/// A file tool journals each write before making it. After a crash the write is not repeated, nobody is asked, and it
+/// can be undone. What others change during the call is not put down to the run. Your own tools get the same through
+/// `Folder::stage`, `Context::intend` and `Folder::apply`.
+///
+/// # Edits while a command runs
+///
+/// The sandbox logs each path before a command changes it, whether the model, a check or a hook started the command.
+/// Any other change is someone else's. The log outlives the harness, so a command that a crash cut short is undone like
+/// any other.
+///
+/// A person's edit during a check makes the evidence stale, and the check runs again. A file that some program keeps
+/// open for writing, such as a log, does not.
+///
+/// A program can disguise a write as someone else's, so the path rules judge every change. If they would keep the
+/// command from what seems to be a person's edit, the edit stays and the run waits for a person to say whether to keep
+/// it. Existing files that the rules close are read-only to the command, so nobody is asked about those. A hook cannot
+/// wait: it takes such an edit back, with a copy in `.harness/refused/`. A check leaves it.
+///
+/// In these cases a person's edit is taken for the run's. Undo takes it back, and `redo` returns it:
+///
+/// - The command has no sandbox, or [`Shell`](crate::Shell) cannot follow it.
+/// - The person writes into a file that the command has open for writing, or has changed in the last few milliseconds.
+///   Where the harness cannot take a lease on the file (on NFS, or if another user owns it), that lasts until the
+///   command ends.
+/// - Your own tool, hook or verifier is at work, outside `Shell::run`. `Context::intend`, `Hook::writes_directly` and
+///   `Plan::writes_directly` declare that it writes nothing else. The built-in checks do so, unless they have a
+///   `report`.
+/// - A sub-agent runs `side_by_side`, or ends up waiting for a person.
+///
+/// After a crash in one of these cases or inside a sub-agent, or after a loss of power, what changed may be anyone's.
+/// The receipt says so and undo leaves it. `Plan::revert` takes it back if you know better.
+///
+/// # Marks
+///
+/// A run leaves a mark of 17 bytes beside the snapshots as it starts, which is never pruned. Where the mark is missing,
+/// `resume`, `send`, `fork` and `undo` fail with `Error::Elsewhere` and change nothing, even if the path is the same.
 #[derive(Clone)]
 pub struct Folder(Arc<Inner>);
 
@@ -99,6 +138,17 @@ impl Folder {
     ///
     /// All do but `.git`, `.harness`, and build and dependency folders with what they hold. The path is
     /// relative to the root and need not exist.
+    ///
+    /// | A folder does not count if it is | Examples |
+    /// |---|---|
+    /// | named as only a tool would name it | `node_modules`, `__pycache__`, `.pytest_cache`, `.gradle`, `.next`, `*.egg-info` |
+    /// | `target` beside `Cargo.toml`, `pom.xml` or `build.sbt` | |
+    /// | named like output, tagged by its tool, and at the top level or beside a manifest | `.venv` with `pyvenv.cfg`, `build` with `CMakeCache.txt`, `target-wasm` with `CACHEDIR.TAG` |
+    /// | named like output, ignored by git, and beside a manifest | `build`, `dist`, `vendor`, `coverage` |
+    ///
+    /// Such a folder still counts if git tracks a file in it, or if it has ever counted. So work cannot hide a change
+    /// to an existing test by planting a tag or an ignore rule. Pipes, sockets and anything more than 200 folders deep
+    /// are not tracked.
     pub fn counts(&self, path: &str) -> bool {
         let path = path.trim_end_matches('/');
         let is_file = self.root().join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());

@@ -7,6 +7,21 @@
 //! let builder = harness_core::testing::builder().tools(git::tools()).policy(rules);
 //! # Ok::<(), harness_core::Error>(())
 //! ```
+//!
+//! | Tool | Risk | What it does |
+//! |---|---|---|
+//! | `git_status` | read | The branch and the uncommitted files. |
+//! | `git_diff {from?, to?, path?}` | read | Changes to tracked files, without credential files and denied paths. |
+//! | `git_log {from?, path?, count?}` | read | One line for each commit. |
+//! | `git_branch {name?}` | reversible | Starts a branch at the current commit and switches to it, or lists branches. It refuses a switch that would change files. |
+//! | `git_commit {message, paths?}` | reversible | Commits the named paths, or the files changed since the run began. Credential files and denied paths are left out, and other staged files stay staged. |
+//! | `git_push {branch, remote?}` | external | Pushes to the same name on a configured remote, never by force. Host rules apply. After a crash it asks the remote what happened. |
+//!
+//! The git tools run outside the sandbox, so they run nothing that the work could have changed:
+//!
+//! - Hooks, file-system monitors, diff programs and submodules are off, and commits are not signed.
+//! - A file that needs a filter other than Git LFS fails. LFS objects are not uploaded, since a hook does that.
+//! - A repository whose settings include a file from the workspace is refused.
 
 mod branch;
 mod commit;

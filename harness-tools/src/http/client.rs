@@ -33,6 +33,27 @@ const MOST_REDIRECTS: usize = 10;
 /// let harness = harness_core::testing::builder().tool(http).build()?;
 /// # Ok::<(), harness_core::Error>(())
 /// ```
+///
+/// | Subject | Rule |
+/// |---|---|
+/// | Risk | GET and HEAD are reads. Anything else is external, and so is a GET with a method override such as `?_method=`. |
+/// | Credentials | Sent only to the same scheme, host and port, at or below the path. Checked again at each redirect. |
+/// | Redirects | A read follows them, each checked against the hosts and the host rules, and never from HTTPS to HTTP. The model's own headers stay with the first server. A write follows none. |
+/// | TLS | The certificate must be for the host, from an authority that the system trusts. On Linux, `SSL_CERT_FILE` or `SSL_CERT_DIR` names other authorities in their place, also for models and MCP. |
+/// | Writes | Carry an `Idempotency-Key`, which stays the same across retries and crashes. |
+/// | Results | Status, useful headers, and the body as text or as an image. |
+///
+/// | What happens to a write | Its effect | Then |
+/// |---|---|---|
+/// | No connection, 408, 429 | none | It is retried. |
+/// | Any other 4xx, 307, 308 | none | The model is told. |
+/// | 5xx, a lost reply, a timeout | possible | The model is told, and the same request needs a new approval. |
+///
+/// Redirects are put to `Policy::judge`, so a policy that is only a closure sees the first URL alone.
+///
+/// [`send`](Self::send) makes a request under the same hosts and credentials, outside the gateway. In a tool of your
+/// own, `response.json()?` turns a refusal or a failure into an error with the effect in the table above. Give the
+/// harness `.secrets(http.secrets())` if the client is not one of its tools.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Http {

@@ -37,6 +37,24 @@ const ALWAYS_SHOWN_BYTES: usize = 8 * 1024;
 pub struct McpSettings(BTreeMap<String, Server>);
 
 /// The tools of connected servers. A server runs until this and every harness that has its tools are dropped.
+///
+/// | When | Then |
+/// |---|---|
+/// | A tool's name is too long or has characters that a provider refuses | It becomes `SERVER__NAME__HASH`, which depends on no other tool or server. |
+/// | A tool's schema is malformed or too large | That tool is left out, and [`left_out`](Self::left_out) says why. |
+/// | The list has pages | All are read, up to 200. |
+/// | A call passes its timeout, or the run is cancelled | The server is told to cancel. Unless the tool is a read or safe to repeat, the run asks a person what happened. |
+/// | A server ends during a call | The model gets the end of its stderr and is told that the call may have taken effect. The next call starts it again. |
+/// | The harness is dropped, or its process is killed | On Unix the server's process group gets SIGTERM, and SIGKILL a second later. |
+///
+/// A process that leaves the server's group, as a daemon does, is not ended.
+///
+/// These are masked: every `${NAME}`, every header, passwords in URLs, and values in `env` or in a URL's query whose
+/// names suggest a secret, such as `API_KEY`. So is a query value or user name of 16 bytes or more with a digit in it.
+/// Values shorter than eight bytes are not.
+///
+/// Under a policy that denies some of the tools, add them with [`tools_under`](Self::tools_under), so that `find_tools`
+/// does not name them either.
 #[derive(Clone)]
 pub struct Mcp {
     tools: Vec<Arc<dyn Tool>>,

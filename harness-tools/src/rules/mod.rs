@@ -33,6 +33,40 @@ use crate::shell::RUN_COMMAND;
 /// let builder = harness_core::testing::builder().policy(rules);
 /// # Ok::<(), harness_core::Error>(())
 /// ```
+///
+/// # Command lines
+///
+/// `ask` and `deny` look through programs that run another, such as `env`, `sudo`, `timeout`, `xargs`, `find -exec`,
+/// `uv run` and `python -m`. They know the other spellings of `-r` and `-f` for the file commands, and of `-f` for git.
+/// A line that only may match needs approval:
+///
+/// | Why it cannot be told | Examples |
+/// |---|---|
+/// | An argument comes from a variable, a substitution, a pattern or input | `git $A`, `rm *`, `xargs git`, `xargs rm` |
+/// | The program does | `$G push`, `env $G push`, `find . -exec {} \;`, `find $DIR` |
+/// | An option may be the rule's in another form | `--har` for `--hard`, `--signal` for `-s`, `git -c alias.p=push p` |
+/// | The line is not read | Backticks, `for`, `case`, functions, `parallel`, text piped into a shell or `source`, forms that shells read differently |
+///
+/// An allowed line that also uses `cd` or redirects a file is left to the ladder.
+///
+/// # Checks and hooks
+///
+/// A check or a hook cannot change the files and folders that `read_only` matches when it starts. What a hook changes
+/// against any other rule is taken back.
+///
+/// What a check's command changes against `deny`, `read_only`, `append_only` or `ask` is taken back too, as is a rule
+/// file that it creates, and the check fails with the reason. A check cannot ask, so keep its reports out of `ask`. A
+/// verifier of your own sees this in `Ran::success` and `Ran::taken_back`. Where that ends:
+///
+/// - A check is not held to `write`, since it writes reports and lock files, so code that it runs can change paths that
+///   no list names. The receipt lists such changes, and a `changed` criterion with `only` forbids them.
+/// - With no sandbox, a check is held to no path rule, since its changes cannot be told from a person's.
+/// - Nothing is taken back if the run is cancelled or dies during the check, or if the change seems to be a person's.
+///
+/// # Names
+///
+/// A tool that `tools.deny` names is not offered to the model or to its sub-agents. One that a rule file denies is
+/// still offered, since rule files can change during a run.
 pub struct Rules {
     paths: Paths,
     commands: Commands,

@@ -46,6 +46,61 @@ pub(crate) use {launch::has_writer, output::KEPT};
 /// assert!(ran.success() && ran.output.contains("hello world"));
 /// # Ok(()) }
 /// ```
+///
+/// # Time, output and children
+///
+/// - A command has no input and no terminal.
+/// - Of very long output, both ends are kept. Secrets are masked before the cut.
+/// - A timeout is a known outcome: the model gets the output so far.
+/// - After a cancel or a crash, a sandboxed command does not run again, and the model is told that it was interrupted.
+///   A person is asked instead if it had the network or no sandbox, or if the changed files break a path rule.
+///
+/// # Committed credentials
+///
+/// A command cannot open `.env`, but if that was committed, `git show`, `git log -p` and `git grep` print it. So these
+/// parts of the workspace's credential files are masked in a sandboxed command's output:
+///
+/// | Masked | Example |
+/// |---|---|
+/// | A value whose name holds `key`, `token`, `secret`, `pass`, `pwd`, `credential` or `salt` | `API_KEY=…`, `"client_secret": "…"` |
+/// | The password in a URL | `postgres://app:…@db/app` |
+/// | 24 or more letters and digits in a row | `https://example.com/hooks/…` |
+///
+/// A value is left as it is if it has under 8 bytes, or is a number, a variable, a file's path, a URL, or lower-case
+/// words of under 20 characters in all: `DEBUG=true`, `TOKEN_TTL=86400000`, `POSTGRES_PASSWORD=postgres`.
+///
+/// This prevents accidents. It does not cover a value that only older commits hold, one that a command encodes or
+/// copies into a file, a link, a file over 1 MiB or in a folder such as `.aws/`, or more than 500 values. Replace a key
+/// that was committed.
+///
+/// # Keeping track of writes
+///
+/// A seccomp filter stops a command at each system call that opens a file for writing, or changes a name, mode, owner
+/// or time. The harness logs the path, saves what is there if no checkpoint has it, and lets the call go on. Reads, and
+/// writes to a file that is already open, do not stop. That is how undo tells a person's edits from the command's.
+///
+/// A command cannot be followed, and every change while it runs is taken for its own, if:
+///
+/// - it mounts something or changes its root, in a namespace of its own;
+/// - one call or check runs several commands at once, or runs one in a folder above the workspace;
+/// - the log of its writes passes 256 MiB;
+/// - the harness may not read its memory, as with `kernel.yama.ptrace_scope` at 2 or 3;
+/// - the harness itself runs under a seccomp listener, since a process can have only one. For the same reason a command
+///   cannot install its own.
+///
+/// A signal can interrupt a call that has stopped. It then fails with `EINTR` if the program's handler lacks
+/// `SA_RESTART`. A program that changes a path while its call is stopped can make a change that undo and "changed"
+/// miss.
+///
+/// # What the sandbox gets in the way of
+///
+/// - A hidden file looks like a device. Git in a command takes it for unchanged, except with SHA-256 or index
+///   version 4.
+/// - A folder that holds a hidden or protected file cannot be moved or removed.
+/// - A command can create a git repository in a subfolder, with any settings. The git tools do not enter it.
+/// - Key rings, `io_uring` and 32-bit programs are refused.
+/// - `.cache`, `.vite`, `.vite-temp` and `.tmp` in `node_modules` are made if they are missing, and are private to each
+///   command.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Shell(Arc<Grants>);

@@ -43,6 +43,27 @@ use crate::{
 /// trial.verdict().await.assert(Outcome::Fail); // The check itself was changed.
 /// # }
 /// ```
+///
+/// The line runs with `set -e` and, where there is bash, `pipefail`, so a later command or `| tee log` hides no
+/// failure. If it pipes into `grep`, `rg` or `head`, or from `yes`, only the last command of each pipe counts.
+///
+/// An exit with 0 still fails when:
+///
+/// - a test failed, or the runner began and did not reach its end;
+/// - no test ran, or fewer than at the start. A skipped test, or one that is expected to fail, has not run. Under
+///   `node --test`, a file that reports no test is enough to have run something, but does not make up for a test;
+/// - a test that failed at the start no longer runs or, if the runner does not name its passes, more tests are skipped;
+/// - the tests could not all be counted at the start, and the source now switches fewer on.
+///
+/// The output is read whole, so a failure in the middle of a long log is found. Past 64 MiB, both ends are.
+///
+/// # Protected files
+///
+/// `protect` is judged before and after the command, on real differences, whoever made them. A file that is rewritten
+/// and put back while the command runs fails too. Protecting tests also protects the files that can only serve to
+/// override them: `conftest.py`, `pytest.ini`, `.cargo/config.toml` and `.config/nextest.toml` above them, and a
+/// top-level `unittest.py`, `pytest.py` or `sitecustomize.py`. Compiled copies of protected Python and Rust files are
+/// not trusted to be current.
 #[derive(Clone, Debug, Default)]
 pub struct Command {
     shell: Shell,

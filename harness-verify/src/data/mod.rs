@@ -41,6 +41,15 @@ use crate::{
 /// Trial::with_files(files, Data, agrees).await.verdict().await.assert(Outcome::Pass);
 /// # }
 /// ```
+///
+/// | As saved | How it is read |
+/// |---|---|
+/// | Commas, semicolons, tabs or bars; any line ends; a byte-order mark; title and empty rows; a closing `Total` row in the source | As the clean file. The header is the first row that names the key. |
+/// | `Unit Price`, `unit_price` | One column. |
+/// | `1.234,50 €`, `$1,234.50`, `(2.00)`, `5%`, `1e3` | As exact numbers, in JSON too. `007`, keys and numbers of over 38 digits are text. |
+/// | `31.01.2024`, `1/31/2024`, `31 Jan 2024`, `2024-01-31` | As one date. |
+/// | `1,234` or `01/02/2024`, in a column where no other cell settles it | Inconclusive, until you set `decimal: point` or `comma`, or `dates: day_first` or `month_first`. |
+/// | Another encoding, a repeated key, a row with no key or too many cells, a quote that is not closed | A message with the cause: a failure in the data, inconclusive in the source. |
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Data;
 

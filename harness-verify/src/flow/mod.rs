@@ -47,6 +47,16 @@ use crate::{
 /// verify_in("site", Flow::default(), works).await.assert(Outcome::Pass);
 /// # }
 /// ```
+///
+/// # Requests
+///
+/// A `request` step looks at the requests since the last `open`, `click`, `fill` or `press`, or else since the start,
+/// so what the page sent as it loaded cannot pass for a click's event.
+///
+/// A request counts when the page makes it, whatever the answer. So leave the analytics host out of `hosts`: the step
+/// passes, and no test event reaches it. A failure lists what was sent. Requests from workers, from other sites'
+/// frames, over a WebSocket or in `pagehide` are not seen. A blob that is not text, or that goes with its page before
+/// it is read, makes the step inconclusive if the answer depends on it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Flow {

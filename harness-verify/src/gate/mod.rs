@@ -23,6 +23,15 @@ use crate::Check;
 ///     .hook(Gate::before("publish", Draft, ("draft", "posts/*.md")))
 ///     .hook(Gate::after_with("export", Json, |args, _output| ("json", &args["path"]).into()));
 /// ```
+///
+/// `before_with` and `after_with` make the criterion from the call's arguments, which the model wrote. Never put one
+/// into a `run` line, where it would be shell code; `GateSettings` passes them as variables.
+///
+/// With `Page` after `publish`, "published" means fetched and checked. `Page` fetches any address that it is given, so
+/// build the address yourself and do not take it whole from the model.
+///
+/// Gates hold for sub-agents too. Each gate that asks a person gets an answer of its own, and asks again if the
+/// arguments are edited.
 #[derive(Clone)]
 pub struct Gate {
     tool: String,

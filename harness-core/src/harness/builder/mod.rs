@@ -232,6 +232,10 @@ impl Builder {
     }
 
     /// Masks this value wherever text enters a run. Well-known shapes of key are masked without being declared.
+    ///
+    /// Lines of a PEM or OpenSSH private key are masked without its `BEGIN` line too, as `tail`, `grep` or a diff shows
+    /// them. They are known by their look: a line that is only base64 of a key's width, in both cases. So a slice of a
+    /// certificate is masked as well, and a key that was wrapped at another width, or a part of one line, is not.
     pub fn secret(mut self, secret: impl Into<String>) -> Self {
         self.secrets.push(secret.into());
         self

@@ -31,6 +31,14 @@ const LEAST_TOKENS: usize = 50;
 /// let builder = harness_core::testing::builder().workspace(Folder::open(".")?).source(map);
 /// # Ok(()) }
 /// ```
+///
+/// It opens with the project's build, test, check and lint commands, taken from a justfile, Makefile or `package.json`,
+/// or else from the build tool whose files are in the root. Python's use the project's virtual environment. A generated
+/// map goes on with well-known places (such as documentation, tests, dependency manifests and configuration), the
+/// top-level folders, the largest folders below them, and as many file names as fit. Ignored files, build folders and
+/// credentials are left out.
+///
+/// Tokens are estimated on the high side: one for every three letters, and one for every other byte but a space.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]

@@ -37,6 +37,24 @@ use super::Shell;
 /// harness_core::testing::builder().tools(shell.scripts(&project)?).tool(shell.tool()).policy(shell).build()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Failures
+///
+/// An exit code other than 0, or a timeout, is a failure that may have taken effect: an external call then needs a new
+/// approval, and `undo` is not run for it. After a crash, a person says what happened, and `undo` is not run, since
+/// `OUTPUT` is lost. A script whose changes are denied or wait for approval has run all the same: it stays in the
+/// receipt and can be undone, and its gates and policies are not asked again. A dry run calls only reads, and
+/// reversible scripts that have no network, `write` or `undo`.
+///
+/// # What keeps the model from its code
+///
+/// | Guard | When |
+/// |---|---|
+/// | Neither a file tool nor a sandboxed command can change or add to a protected path. | Always |
+/// | A protected path must exist. | At each call, and at the start unless there is a `setup` |
+/// | A call is refused if the run, or one above it, has changed a protected path all the same, as a command with no sandbox can. | At each call |
+/// | With no sandbox nothing is hidden, so a script with grants is at least `external`. | Always |
+/// | With no `protect`, a script is at least `external` wherever `run_command` is. | Always |
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use]
