@@ -7,8 +7,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let here = env::current_dir()?;
     let mut pages = fs::read_dir(&here)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     pages.push(here.join("../README.md"));
-    // `harness-temporal` tests this one, so that the rest need not build Temporal.
-    pages.retain(|page| !page.ends_with("deployment.md"));
     let mut modules = String::new();
     for page in pages.iter().filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let name = page.file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace('-', "_");

@@ -31,5 +31,5 @@ pub use temporalio_client;
 pub use worker::Worker;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/deployment.md")]
-mod deployment {}
+#[doc = include_str!("../README.md")]
+mod readme {}

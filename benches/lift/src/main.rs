@@ -1,4 +1,4 @@
-//! Gives one model the same bugs with and without a contract, and lets hidden tests decide. See `docs/lift.md`.
+//! Gives one model the same bugs with and without a contract, and lets hidden tests decide. See `README.md`.
 
 mod mutate;
 mod problems;

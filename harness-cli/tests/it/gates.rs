@@ -245,7 +245,7 @@ fn a_notifier_hears_of_alerts_and_of_a_stop_at_a_limit_before_the_command_ends()
 
 #[test]
 fn the_manuals_example_is_valid() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/scripts-and-gates.md")).unwrap();
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/integrations.md")).unwrap();
     let project = Project::new(manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap(), [say("Hi.")]);
     project.write("scripts/publish.sh", "");
     project.harness("run -p Hello", 3);
