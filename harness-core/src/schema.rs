@@ -50,9 +50,9 @@ impl Schema {
         // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
         let options = jsonschema::options().offline().should_validate_formats(true);
         let mut modern = json.clone();
-        modern.as_object_mut().and_then(|root| root.remove("$schema"));
+        let draft = modern.as_object_mut().and_then(|root| root.remove("$schema"));
         let build = |json| check_schema(json).and_then(|()| options.build(json).map_err(|e| e.to_string()));
-        let validator = build(&modern).or_else(|_| build(&json))?;
+        let validator = build(&modern).or_else(|why| draft.map_or(Err(why), |_| build(&json)))?;
         Ok(Self { json, validator })
     }
 

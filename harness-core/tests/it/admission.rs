@@ -11,9 +11,10 @@ use harness_core::{
     async_trait,
     journal::Event,
     json, policy,
+    store::MemoryStore,
     testing::{self, Kit, Scripted},
     tool,
-    tool::{Hook, Target, Undo},
+    tool::{Effect, Hook, Target, Undo},
 };
 
 use crate::support::*;
@@ -66,6 +67,55 @@ async fn a_precondition_can_put_a_question_to_a_person() {
     assert_eq!((receipt.waiting_for()[0].kind, &*receipt.waiting_for()[0].reason), (Need::Question, "Which account?"));
     answer(&harness, &receipt, Answer::reply("Savings")).await;
     assert_eq!(told(&model, 1), "ran");
+}
+
+/// Asks its question, unless it has an answer. Its identity is the first word.
+struct Asks(&'static str);
+
+#[async_trait]
+impl Hook for Asks {
+    fn identity(&self, _: &Proposal<'_>) -> String {
+        self.0.split(' ').take(1).collect()
+    }
+    async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
+        call.cx.answer().map(drop).ok_or(ToolError::waiting(self.0))
+    }
+}
+
+#[tokio::test]
+async fn an_answer_goes_to_the_hook_that_asked_however_the_hooks_change_meanwhile() {
+    let cases: [(&[_], &[_], &[_]); 4] = [
+        (&["legal", "money"], &["legal", "money"], &["legal", "money"]),
+        (&["legal", "money"], &["money", "legal"], &["legal", "money"]),
+        (&["money in", "money out"], &["legal", "money in", "money out"], &["money in", "legal", "money out"]),
+        (&["money in", "money out"], &["money out"], &["money in", "money out"]),
+    ];
+    for (before, after, expected) in cases {
+        let (model, log, store) = (Scripted::new([call("t", 1), done()]), Log::default(), MemoryStore::default());
+        let with = |hooks: &[&'static str]| {
+            let builder = allowing(&model, log.tool("t", Risk::External)).store(store.clone());
+            hooks.iter().fold(builder, |builder, question| builder.hook(Asks(question))).build().unwrap()
+        };
+        let (mut receipt, mut asked) = (with(before).run("Go").await.unwrap(), Vec::new());
+        while let Some(request) = receipt.waiting_for().first().filter(|_| asked.len() < 5) {
+            asked.push(request.reason.to_string());
+            receipt = answer(&with(after), &receipt, Answer::reply("Yes")).await;
+        }
+        assert_eq!(asked, expected);
+        assert_eq!(log.all(), [1]);
+    }
+}
+
+#[tokio::test]
+async fn a_precondition_that_asks_cannot_spare_the_call_its_policies_by_claiming_an_effect() {
+    let mut question = ToolError::waiting("Which account?");
+    question.effect = Effect::Happened;
+    let asks = tool("t", "", |_: Order| async { "ran" })
+        .require(move |_, cx| ready(cx.answer().map(drop).ok_or(question.clone())));
+    let model = Scripted::new([call("t", 1), done()]);
+    let harness = allowing(&model, asks).policy(policy(|_| Decision::deny("closed"))).build().unwrap();
+    answer(&harness, &harness.run("Go").await.unwrap(), Answer::reply("Savings")).await;
+    assert_has(told(&model, 1), "closed");
 }
 
 /// Only tightens. With no decision, it never answers.

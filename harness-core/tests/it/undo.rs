@@ -152,7 +152,10 @@ async fn each_call_has_a_stretch_of_its_own_and_the_same_baseline() {
 async fn what_a_tools_undo_writes_is_not_put_down_to_a_call_that_died() {
     let files = Files::default();
     let ledger = files.clone();
-    let book = tool("book", "", |_: Order| async {}).undo_with(move |_, _, _| ready(ledger.set("voided", "1")));
+    let book = tool("book", "", |_: Order| async {}).undo_with(move |_, _, _| {
+        ledger.set("voided", "1");
+        ready(())
+    });
     let hang = tool("hang", "", |_: Order| pending::<()>()).risk(Risk::Reversible);
     let model = Scripted::new([call("book", 1), call("hang", 1)]);
     let harness = allowing(&model, book).tool(hang).workspace(files.clone()).build().unwrap();
