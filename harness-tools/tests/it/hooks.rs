@@ -49,3 +49,27 @@ fn a_hook_with_no_command_or_a_bad_glob_is_an_error() {
     assert!(hook(r#"{"files": "*.py"}"#).unwrap_err().to_string().contains("needs a `format` or a `lint`"));
     assert!(hook(r#"{"files": "[", "lint": "x"}"#).unwrap_err().to_string().contains("glob '['"));
 }
+
+#[tokio::test]
+async fn a_name_is_never_shell_code_wherever_the_command_has_it() {
+    let name = "a'\"; touch pwned; $(touch pwned) `touch pwned`\ntouch pwned #";
+    for (format, takes_any_name) in [
+        ("echo x >>'{files}'", true),
+        ("echo x >>\"{file}\"", true),
+        ("echo 'x' | tee -a $(: \")\") {files}", true),
+        ("sh -c 'echo x >>{files}'", false),
+        ("sh -c \"echo x >>{files}\"", false),
+        (": \"$(echo x | tee -a \"./{files}\")\"", false),
+        (": `echo x >>{files}`", false),
+        ("sh <<E\necho x >>{files}\nE", false),
+    ] {
+        let (scene, hook) = (Scene::new(&[]), AfterEdit::new(Shell::default(), ["*"]).unwrap().format(format));
+        let kit = Kit::new(scene.builder(&[]).hook(hook)).await;
+        ok(&kit, write("plain", "a\n")).await;
+        let (tool, args) = write(name, "a\n");
+        let called = kit.call(tool, args).await;
+        assert_eq!(called.text.contains("was not run"), !takes_any_name, "{format}: {}", called.text);
+        assert_eq!([scene.read("plain"), scene.read(name)], ["a\nx\n", if takes_any_name { "a\nx\n" } else { "a\n" }]);
+        assert_eq!(scene.tree().len(), 2, "{format}");
+    }
+}

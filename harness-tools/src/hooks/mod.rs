@@ -1,5 +1,7 @@
 //! Hooks that make a rule automatic: [`AfterEdit`] runs the formatter and the linter on what the model edits.
 
+mod line;
+
 use std::{path::PathBuf, time::Duration};
 
 use globset::{Glob, GlobSet};
@@ -14,7 +16,7 @@ use serde::Deserialize;
 use crate::{
     Folder, Shell, files,
     folder::authors::Watch,
-    shell::{Ended, aftermath, quote},
+    shell::{Ended, aftermath},
 };
 
 const LONGEST_COMPLAINT: usize = 4000;
@@ -100,12 +102,14 @@ impl AfterEdit {
     }
 
     /// Runs the commands until one fails. Gives its complaint, and what the first could not change, and so none of them.
-    async fn run(&self, paths: &str, watch: &Watch, cx: &Context) -> (Option<String>, Vec<PathBuf>) {
+    async fn run(&self, paths: &[&str], watch: &Watch, cx: &Context) -> (Option<String>, Vec<PathBuf>) {
         let timeout = self.settings.timeout.map_or(Duration::from_secs(120), |timeout| timeout.0);
         let mut closed = None::<Vec<_>>;
         for command in [&self.settings.format, &self.settings.lint].into_iter().flatten() {
-            let line =
-                command.split("{files}").map(|part| part.replace("{file}", paths)).collect::<Vec<_>>().join(paths);
+            let line = match line::fill(command, paths) {
+                Ok(line) => line,
+                Err(why) => return (Some(why), closed.unwrap_or_default()),
+            };
             let (ran, frozen) = match self.shell.run_under_rules(&line, timeout, cx, Some(watch)).await {
                 Ok(Ended { ran, frozen }) => (ran, closed.get_or_insert(frozen)),
                 Err(error) => return (Some(error.to_string()), closed.unwrap_or_default()),
@@ -131,8 +135,7 @@ impl Hook for AfterEdit {
         edited.retain(|change| change.after.is_some() && (self.files.is_empty() || self.files.is_match(&change.path)));
         let Some(folder) = cx.workspace_as::<Folder>().filter(|_| !edited.is_empty()) else { return Ok(()) };
         let Some(watch) = Watch::begin(cx, None).await? else { return Ok(()) };
-        // With `./`, no name can pass for an option.
-        let paths = edited.iter().map(|change| quote(&format!("./{}", change.path))).collect::<Vec<_>>().join(" ");
+        let paths: Vec<_> = edited.iter().map(|change| change.path.as_str()).collect();
         let (complaint, frozen) = self.run(&paths, &watch, cx).await;
         let (mut own, mut forbidden) = (Vec::new(), Vec::new());
         for (change, author) in aftermath::to_judge(watch.end().await?, &frozen) {
