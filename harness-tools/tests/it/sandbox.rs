@@ -135,6 +135,30 @@ async fn tokens_are_left_out_of_configuration_that_tools_need() {
 }
 
 #[tokio::test]
+async fn tokens_are_left_out_however_a_setting_is_written() {
+    needs_sandbox!();
+    let (written, left): (Vec<_>, Vec<_>) = [
+        ("helper = \"!f() { echo password=hunter2; }; f\"", ""),
+        ("[http] extraHeader = Authorization: \\\r\n  hunter2", "[http]"),
+        ("proxy = socks5://me:hunter2@h", "proxy = socks5://h"),
+        ("proxy = me:hunter2@h:8080", "proxy = h:8080"),
+        ("urls = https://h/a HTTPS://hunter2@h/b", "urls = https://h/a HTTPS://h/b"),
+        ("url = https://h/a?private_token=hunter2", ""),
+        ("ours = { index = \"a\", \"token\" = \"hunter2\" }", ""),
+        ("token = \"\"\"\nhunter2\n\"\"\"", ""),
+        ("key=\"hunter2\"", ""),
+        ("smtpPass = hunter2", ""),
+        ("url = ssh://git@h:22/a", "url = ssh://git@h:22/a"),
+        ("url = https://h # me@example.com", "url = https://h # me@example.com"),
+        ("signingkey = A1", "signingkey = A1"),
+    ]
+    .into_iter()
+    .unzip();
+    let scene = Scene::new(&[(".git/config", &written.join("\n"))]);
+    assert_eq!(works(&Shell::default(), &scene, "cat .git/config").await, left.join("\n"));
+}
+
+#[tokio::test]
 async fn tokens_are_left_out_of_the_settings_of_submodules_and_worktrees() {
     needs_sandbox!();
     let scene = Scene::new(&[(".git/modules/libs/a/HEAD", ""), (".git/worktrees/c/HEAD", "")]);

@@ -2,8 +2,10 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod hints;
+mod index;
 mod machine;
 mod repository;
+mod scrub;
 mod secrets;
 mod survey;
 mod view;

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::scrub::without_credentials;
+
 /// What lies at a path, and below it unless a longer path says otherwise.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::shell) enum Mount {
@@ -130,10 +132,9 @@ impl View {
     pub(super) fn scrub(&mut self, path: &Path) {
         let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
         let Some(bytes) = is_small.then(|| fs::read(path).ok()).flatten() else { return };
-        let text = String::from_utf8_lossy(&bytes);
-        let scrubbed: String = text.split_inclusive('\n').map(without_credentials).collect();
-        if scrubbed != text {
-            self.cover(path, Mount::Content(scrubbed.into()));
+        let scrubbed = without_credentials(&bytes);
+        if scrubbed != bytes {
+            self.cover(path, Mount::Content(scrubbed));
         }
     }
 
@@ -146,16 +147,4 @@ impl View {
             }
         }
     }
-}
-
-fn without_credentials(line: &str) -> String {
-    let key = line.split_once('=').map_or(String::new(), |(key, _)| key.trim().to_lowercase());
-    if ["token", "password", "_auth", "extraheader", "secret-key"].iter().any(|word| key.ends_with(word)) {
-        return "\n".into();
-    }
-    let in_address = line.split_once("://").and_then(|(scheme, rest)| {
-        let (user, _) = rest.split('/').next()?.rsplit_once('@').filter(|_| scheme.contains("http"))?;
-        Some(format!("{scheme}://{}", rest.get(user.len() + 1..)?))
-    });
-    in_address.unwrap_or_else(|| line.into())
 }
