@@ -1,13 +1,12 @@
 //! Reaches files one folder at a time and never through a link, so that no swap can lead outside.
 
 use std::{
-    borrow::Cow,
-    ffi::{OsStr, OsString},
+    ffi::OsStr,
     fs::File,
     io,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::ffi::{OsStrExt, OsStringExt},
+        unix::ffi::OsStrExt,
     },
     path::Path,
 };
@@ -18,34 +17,14 @@ use rustix::{
     io::Errno,
 };
 
+pub(super) use super::name::{name_of, raw};
 use super::{
     about,
     store::{Pack, pour},
     tree::{FILE, KIND, LINK, Version},
 };
 
-/// The bytes of a name that is not UTF-8 are carried as private-use characters from here on.
-const STRAY: u32 = 0x10_FE00;
 const TO_LIST: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
-
-fn stray(c: char) -> Option<u8> {
-    u8::try_from(u32::from(c).checked_sub(STRAY)?).ok().filter(|byte| !byte.is_ascii())
-}
-
-/// A name as text, from which [`raw`] gets the same bytes back.
-pub(crate) fn name_of(name: &OsStr) -> String {
-    let carry = |byte: &u8| char::from_u32(u32::from(*byte) + if byte.is_ascii() { 0 } else { STRAY });
-    let plain = name.to_str().filter(|name| name.is_ascii() || name.chars().all(|c| stray(c).is_none()));
-    plain.map_or_else(|| name.as_bytes().iter().filter_map(carry).collect(), String::from)
-}
-
-pub(super) fn raw(name: &str) -> Cow<'_, OsStr> {
-    if name.is_ascii() {
-        return OsStr::new(name).into();
-    }
-    let bytes = |c: char| stray(c).map_or_else(|| c.to_string().into_bytes(), |byte| vec![byte]);
-    OsString::from_vec(name.chars().flat_map(bytes).collect()).into()
-}
 
 pub(super) fn open_root(root: &Path) -> io::Result<OwnedFd> {
     rustix::fs::open(root, TO_LIST, Mode::empty()).map_err(about(root.display()))

@@ -9,6 +9,7 @@ mod disk;
 mod dry;
 mod folders;
 mod marks;
+mod name;
 mod paths;
 mod prune;
 mod scan;
@@ -36,7 +37,8 @@ pub use settings::FolderSettings;
 pub(crate) use {
     apply::checksum,
     counts::holds_dependencies,
-    disk::{folder_of, name_of, put_durably},
+    disk::{folder_of, put_durably},
+    name::{name_of, path_of, raw},
     paths::{RULE_FILES, is_private, is_protected},
     tree::with_mode,
 };

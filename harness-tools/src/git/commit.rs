@@ -49,7 +49,8 @@ async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Ve
     let folder = cx.workspace_as::<crate::Folder>();
     files.retain(|file| {
         // Git lists a repository inside this one as a folder.
-        let is_folder = repository.root.join(file).symlink_metadata().is_ok_and(|found| found.is_dir());
+        let is_folder =
+            repository.root.join(crate::folder::raw(file)).symlink_metadata().is_ok_and(|found| found.is_dir());
         let counts = || folder.as_ref().is_none_or(|folder| folder.counts(file));
         Path::new(file).ancestors().any(|path| wanted.contains(path))
             && !is_folder

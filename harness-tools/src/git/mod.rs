@@ -27,6 +27,7 @@ mod branch;
 mod commit;
 mod inspect;
 mod push;
+mod remote;
 mod repository;
 
 use std::sync::Arc;

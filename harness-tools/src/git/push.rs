@@ -5,7 +5,11 @@ use harness_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{repository::Repository, spec};
+use super::{
+    remote::{host, refusals},
+    repository::Repository,
+    spec,
+};
 
 pub(super) struct Push;
 
@@ -43,15 +47,6 @@ impl Args {
     }
 }
 
-/// The host in `scheme://user@host:port/path` or `user@host:path`. A folder has none.
-fn host(address: &str) -> Option<&str> {
-    let authority = match address.split_once("://") {
-        Some((_, rest)) => rest.split('/').next()?,
-        None => address.split_once(':').filter(|(before, _)| !before.contains('/'))?.0,
-    };
-    authority.rsplit('@').next().filter(|host| !host.is_empty())
-}
-
 impl TypedTool for Push {
     type Args = Args;
 
@@ -82,12 +77,13 @@ impl TypedTool for Push {
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let (repository, reference, commit) = args.find(cx).await?;
         let (remote, refspec) = (args.remote(), format!("{commit}:{reference}"));
+        let addresses = repository.git(&args.addresses()).await?.lines().count();
         let options = ["--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
         match repository.git(&[&["push"], &options[..], &["--", remote, &refspec]].concat()).await {
             Ok(_) => Ok(Output::text(format!("Pushed {commit:.10} to `{}` on {remote}.", args.branch))),
             Err(mut error) => {
-                // A connection can break after the remote has taken the commits.
-                error.effect = if error.message.contains("rejected]") { Effect::None } else { Effect::Possible };
+                // A connection can break after the remote has taken the commits, and one address can take what another refuses.
+                error.effect = if refusals(&error.message) == addresses { Effect::None } else { Effect::Possible };
                 Err(error)
             }
         }

@@ -2,7 +2,9 @@
 
 use std::{
     env,
+    ffi::OsStr,
     io::{Read, Seek},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -15,8 +17,8 @@ use harness_core::{
 
 use crate::{
     Folder,
-    folder::{is_private, may_show},
-    shell::{Exit, KEPT, process},
+    folder::{is_private, may_show, path_of, raw},
+    shell::{Captured, Exit, KEPT, process},
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
@@ -60,11 +62,11 @@ impl Repository {
 
     pub(super) async fn open(cx: &Context) -> Result<Self, ToolError> {
         let mut repository = Self::at(cx)?;
-        let top = repository.git(&["rev-parse", "--show-toplevel"]).await?;
-        let listing = repository.git(&["config", "--list", "--show-origin", "-z"]).await?;
-        let mut fields = listing.split('\0');
-        while let (Some(origin), Some(entry)) = (fields.next(), fields.next()) {
-            let file = origin.strip_prefix("file:").and_then(|file| Path::new(&top).join(file).canonicalize().ok());
+        let top = repository.run(&["rev-parse", "--show-toplevel"]).await?.whole().unwrap_or_default();
+        let top = Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top)));
+        let listing = repository.paths(&["config", "--list", "--show-origin", "-z"]).await?;
+        for [origin, entry] in listing.as_chunks().0 {
+            let file = origin.strip_prefix("file:").and_then(|file| top.join(raw(file)).canonicalize().ok());
             let inside = file.as_ref().and_then(|file| file.strip_prefix(&repository.root).ok());
             if let Some(file) = inside.filter(|file| !file.starts_with(".git")) {
                 let why = "which the work can change; move those settings into .git/config";
@@ -81,7 +83,8 @@ impl Repository {
 
     fn command(&self, args: &[&str], stderr: Stdio) -> std::io::Result<std::process::Command> {
         let options = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
-        let program: Vec<_> = ["git", "--no-pager"].into_iter().chain(options).chain(args.iter().copied()).collect();
+        let program: Vec<_> =
+            ["git", "--no-pager"].into_iter().chain(options).chain(args.iter().copied()).map(raw).collect();
         let mut command = process::unconfined(&program, Some(stderr));
         let path = env::var_os("PATH").unwrap_or_default();
         let is_ours = |folder: &Path| folder.ancestors().any(|up| up.canonicalize().is_ok_and(|up| up == self.root));
@@ -101,7 +104,7 @@ impl Repository {
         for (at, (name, (key, value))) in
             (inherited..).zip(self.filters.iter().flat_map(|name| broken.map(|b| (name, b))))
         {
-            command.env(format!("GIT_CONFIG_KEY_{at}"), format!("filter.{name}.{key}"));
+            command.env(format!("GIT_CONFIG_KEY_{at}"), raw(&format!("filter.{name}.{key}")));
             command.env(format!("GIT_CONFIG_VALUE_{at}"), value).env("GIT_CONFIG_COUNT", (at + 1).to_string());
         }
         Ok(command)
@@ -109,6 +112,15 @@ impl Repository {
 
     /// Git's output, without the last line end. An error means that git refused, and claims no effect.
     pub(super) async fn git(&self, args: &[&str]) -> Result<String, ToolError> {
+        Ok(self.text(self.run(args).await?).trim_end_matches('\n').into())
+    }
+
+    /// Only what is cut must be masked here. The harness masks the rest.
+    fn text(&self, output: Captured) -> String {
+        output.text(|text| if text.len() > 1 << 20 { self.cx.mask(text).into() } else { text.into() })
+    }
+
+    async fn run(&self, args: &[&str]) -> Result<Captured, ToolError> {
         let run = async {
             let mut errors = tempfile::tempfile()?;
             let (exit, output) =
@@ -119,13 +131,11 @@ impl Repository {
         };
         let (exit, output, complaint) = run.await.map_err(ToolError::not_done)?;
         let (name, complaint) = (args.first().unwrap_or(&""), String::from_utf8_lossy(&complaint));
-        // Only what is cut must be masked here. The harness masks the rest.
-        let output = output.text(|text| if text.len() > 1 << 20 { self.cx.mask(text).into() } else { text.into() });
         match exit {
-            Exit::Code(0) => Ok(output.trim_end_matches('\n').into()),
-            Exit::Code(_) => {
-                Err(ToolError::not_done(format!("git {name} failed: {}\n{output}", complaint.trim()).trim()))
-            }
+            Exit::Code(0) => Ok(output),
+            Exit::Code(_) => Err(ToolError::not_done(
+                format!("git {name} failed: {}\n{}", complaint.trim(), self.text(output)).trim(),
+            )),
             Exit::TimedOut(_) => Err(ToolError::new(Failure::Timeout, Effect::Possible, format!("git {name} {exit}"))),
         }
     }
@@ -138,13 +148,11 @@ impl Repository {
         Some(String::from_utf8_lossy(&output.stdout).trim_end().into())
     }
 
-    /// The paths that git lists with `-z`.
+    /// What git lists with `-z`. Given back as an argument, each is the same bytes again.
     pub(super) async fn paths(&self, args: &[&str]) -> Result<Vec<String>, ToolError> {
-        let listing = self.git(args).await?;
-        if listing.contains(" bytes left out]\n") {
-            return Err(ToolError::not_done("Git lists too many files. Have it ignore build output, or name paths."));
-        }
-        Ok(listing.split_terminator('\0').map(String::from).collect())
+        let too_many = || ToolError::not_done("Git lists too many files. Have it ignore build output, or name paths.");
+        let listing = self.run(args).await?.whole().ok_or_else(too_many)?;
+        Ok(listing.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(path_of).collect())
     }
 
     pub(super) async fn commit_of(&self, revision: &str) -> Option<String> {

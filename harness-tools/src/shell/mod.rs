@@ -32,7 +32,10 @@ use sandbox::Sandbox;
 pub use script::{Script, arguments_in};
 pub use settings::{SandboxSettings, SetupSettings};
 pub(crate) use tool::RUN_COMMAND;
-pub(crate) use {launch::has_writer, output::KEPT};
+pub(crate) use {
+    launch::has_writer,
+    output::{Captured, KEPT},
+};
 
 /// Runs command lines for tools and checks. Cheap to clone, so a grant for one call is made on a clone.
 ///

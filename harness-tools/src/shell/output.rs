@@ -78,6 +78,12 @@ impl Captured {
         self.dropped > 0
     }
 
+    /// The bytes as they came, unless some were left out.
+    pub(crate) fn whole(mut self) -> Option<Vec<u8>> {
+        self.head.extend(self.tail);
+        (self.dropped == 0).then_some(self.head)
+    }
+
     pub(crate) fn text(mut self, mask: impl Fn(&str) -> String) -> String {
         let masked = |bytes: &[u8]| mask(&String::from_utf8_lossy(bytes));
         if self.dropped == 0 {

@@ -2,7 +2,11 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
-use harness_core::{Decision, Value, json, testing::Kit, tool::Failure};
+use harness_core::{
+    Decision, Value, json,
+    testing::Kit,
+    tool::{Effect, Failure},
+};
 use harness_tools::{Rules, Shell, git};
 
 use crate::{commands::run, sandbox::needs_sandbox, scene::Scene};
@@ -193,4 +197,53 @@ async fn a_sandboxed_command_can_read_a_repository_or_worktree_but_not_change_it
         assert!(ran.output.contains("-old\n+new\nFirst\n") && !ran.output.contains("hunter2"), "{}", ran.output);
         assert!(ran.output.contains("`sandbox.write`"), "{}", ran.output);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_name_that_is_not_utf8_is_committed_or_kept_closed_like_any_other() {
+    let scene = repository(&[("secrets/a", "")]);
+    let fill = |text| format!("n=$(printf 'caf\\351'); echo {text} >$n; echo {text}-hunter2 >secrets/$n");
+    sh(&scene, &format!("git switch -qc feature/a; {}; git add -A; git commit -qm More; {}", fill("old"), fill("new")));
+    let kit = kit(&scene).await;
+    let diff = done(&kit, "git_diff", json!({})).await;
+    assert!(diff.contains("+new") && !diff.contains("hunter2"), "{diff}");
+    done(&kit, "git_commit", json!({"message": "All", "paths": ["."]})).await;
+    assert_eq!(sh(&scene, "git -c core.quotePath=true show --name-only --format="), "\"caf\\351\"\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn the_rules_see_the_host_in_every_form_of_address() {
+    let scene = repository(&[]);
+    let rules = Rules::builder().deny_hosts(["a.invalid", "[2001:db8::1]"]).build().unwrap();
+    let kit = Kit::new(scene.builder(&[]).tools(git::tools()).policy(rules)).await;
+    for address in [
+        "git@[a.invalid:22]:a",
+        "[git@a.invalid]:a",
+        "git@[2001:db8::1]:a",
+        "ssh://[a.invalid:22]/a",
+        "a::git@a.invalid:a",
+    ] {
+        sh(&scene, &format!("git remote set-url origin '{address}'"));
+        assert!(matches!(kit.decide("git_push", json!({"branch": "main"})).await, Decision::Deny(_)), "{address}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_push_that_one_of_two_addresses_took_is_not_said_to_have_had_no_effect() {
+    let scene = repository(&[]);
+    sh(
+        &scene,
+        "git push -q origin main; git commit -q --amend --allow-empty -m Rewritten; git init -q --bare ../mirror",
+    );
+    let kit = Kit::new(scene.builder(&[])).await;
+    let push = git::tools().into_iter().find(|tool| &*tool.spec().name == "git_push").unwrap();
+    let effect = async || push.call(&json!({"branch": "main"}), &kit.context()).await.unwrap_err().effect;
+    assert_eq!(effect().await, Effect::None);
+    sh(&scene, "git remote set-url --add origin ../mirror");
+    assert_eq!(effect().await, Effect::Possible);
+    assert_eq!(sh(&scene, "git -C ../mirror log --format=%s main"), "Rewritten\n");
 }
