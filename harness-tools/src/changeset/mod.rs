@@ -2,6 +2,8 @@
 
 mod apply;
 mod files;
+#[cfg(feature = "http")]
+mod link;
 mod plan;
 mod record;
 mod report;

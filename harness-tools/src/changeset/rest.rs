@@ -8,7 +8,7 @@ use harness_core::{
 };
 use reqwest::Url;
 
-use super::{Item, Resource};
+use super::{Item, Resource, link};
 use crate::http::{Http, Method, Request, Response, target};
 
 const MOST_PAGES: usize = 10_000;
@@ -136,15 +136,6 @@ fn json(response: &Response) -> Result<Value, ToolError> {
     response.json().map_err(ToolError::not_done)
 }
 
-fn next_link(response: &Response) -> Option<&str> {
-    let is_next = |parameter: &str| {
-        let relations = parameter.trim().strip_prefix("rel=").unwrap_or_default();
-        relations.split(['"', ' ', ',']).any(|relation| relation.eq_ignore_ascii_case("next"))
-    };
-    let links = response.headers("link").flat_map(|links| links.split('<')).filter_map(|link| link.split_once('>'));
-    links.filter(|(_, parameters)| parameters.split(';').any(is_next)).map(|(url, _)| url).next()
-}
-
 #[async_trait]
 impl Resource for Rest {
     fn name(&self) -> String {
@@ -169,7 +160,8 @@ impl Resource for Rest {
                 // A new item pushes an old one onto the next page.
                 items.extend(Some(self.item(json)?).filter(|item| ids.insert(item.id.clone())));
             }
-            let Some(next) = next.or(next_link(&response)).filter(|next| !next.is_empty()) else { return Ok(items) };
+            let linked = || response.headers("link").find_map(link::next);
+            let Some(next) = next.or_else(linked).filter(|next| !next.is_empty()) else { return Ok(items) };
             let next = url.join(next).ok().filter(|next| next.origin() == url.origin());
             url = next.ok_or_else(|| ToolError::not_done(format!("the page after {url} is on another server")))?;
         }

@@ -158,3 +158,21 @@ async fn pages_in_an_envelope_are_followed_and_a_wrong_shape_is_named() -> Resul
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_next_page_is_found_however_its_link_is_written() -> Result<()> {
+    for link in [
+        "</b>; REL = Next",
+        r#"</b>; title="<more>, \"then\""; rel="next""#,
+        r#"</a>; title="a; rel=next"; rel=prev, </b>; rel="last next""#,
+    ] {
+        let server = Loopback::start(move |seen| {
+            let links = [("link", link)];
+            answer(200, &links[..usize::from(seen.path == "/a")], json!([{"id": seen.path}]).to_string())
+        })
+        .await;
+        let rest = Rest::new(Http::new([&server.host])?, &server.url("/a"))?.field("id", "/id");
+        assert_eq!(ChangeSet::new(rest).audit(|_| true).await?.len(), 2, "{link}");
+    }
+    Ok(())
+}
