@@ -117,6 +117,8 @@ fn path_and_branch_rules_cover_an_mcp_tool_whose_targets_are_named() {
     let refused = [
         (json!({"paths": ["src/a", "b"], "branch": "feature/a"}), "`app/b` is not in `policy.write`"),
         (json!({"paths": "src/a", "branch": "feature/a:main"}), "`main` is not in `policy.branches.allow`"),
+        (json!({"paths": "src/a", "branch": "heads/heads/feature/a"}), "`heads/feature/a` is not in"),
+        (json!({"paths": "src/a", "branch": "feature/*"}), "as one branch's name"),
         (json!({"paths": "src/a"}), "the rules need `branch`"),
         (json!({"paths": "~/a", "branch": "feature/a"}), "the rules need `paths`"),
         (json!({"paths": "src/link/../a", "branch": "feature/a"}), "a path with no `..`"),

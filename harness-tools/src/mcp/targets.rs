@@ -89,7 +89,7 @@ impl Targets {
                 let (judged, how) = match form {
                     Form::Path => (text.and_then(|text| path(&self.dir, text)), "a path with no `..`"),
                     Form::Host => (text.and_then(host), "host[:port] or an http(s) URL with no user name"),
-                    Form::Branch => (text.map(branch), "a branch"),
+                    Form::Branch => (text.and_then(branch), "one branch's name"),
                 };
                 let unclear = || {
                     format!(
@@ -133,8 +133,10 @@ fn host(text: &str) -> Option<String> {
     is_clear.then_some(host)
 }
 
-/// Of `+local:refs/heads/main`, the branch is `main`.
-fn branch(text: &str) -> String {
-    let name = text.rsplit(':').next().unwrap_or_default().trim_start_matches('+');
-    name.trim_start_matches("refs/").trim_start_matches("heads/").into()
+/// Of `+local:refs/heads/main`, the branch is `main`. `HEAD`, a pattern or a lone `:` could be any branch.
+fn branch(text: &str) -> Option<String> {
+    let name = text.rsplit(':').next()?.trim_start_matches('+');
+    let name = ["refs/", "heads/"].iter().fold(name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
+    let is_unclear = matches!(name, "" | "HEAD" | "@") || name.contains("@{") || name.contains(['*', ' ']);
+    (!is_unclear).then(|| name.into())
 }
