@@ -1,9 +1,8 @@
 //! Reading a page, and what a good one has.
 
-use std::collections::HashMap;
-
 use harness_core::Value;
-use scraper::{ElementRef, Html, Node, Selector};
+use html5ever::tendril::TendrilSink;
+use scraper::{ElementRef, Html, HtmlTreeSink, Node, Selector};
 
 use crate::{
     evidence::{clip, re},
@@ -13,23 +12,24 @@ use crate::{
 /// What holds, or what is wrong.
 pub(super) type Finding = Result<String, String>;
 
-/// Parsing takes time with the square of the nesting, so that is estimated first.
+/// Parsing takes time with the square of the nesting, so the tree is measured as it grows.
 pub(super) fn parse(html: &str) -> Result<Html, String> {
-    let tag = re!(r"(?si)<script\b.*?</script|<(/?)([a-z][a-z0-9-]*)");
-    let may_stay_open = re!(
-        r"(?i)^(area|br|col|hr|img|input|link|meta|source|track|wbr|p|li|d[dt]|t[dhr]|option|path|use|circle|rect|line|poly\w+|ellipse|stop)$"
-    );
-    let (mut depth, mut open) = (0_usize, HashMap::<_, usize>::new());
-    for tag in
-        tag.captures_iter(html).filter(|tag| tag.get(2).is_some_and(|name| !may_stay_open.is_match(name.as_str())))
-    {
-        // An end tag closes nothing unless an element of its name is open.
-        let alike = open.entry(tag[2].to_ascii_lowercase()).or_default();
-        let now = if tag[1].is_empty() { *alike + 1 } else { alike.saturating_sub(1) };
-        (depth, *alike) = (depth + now - *alike, now);
-        require(depth <= 2000, "the page nests deeper than the limit of 2,000 elements")?;
+    let mut parser = html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
+    let (mut rest, mut measured) = (html, 0);
+    while !rest.is_empty() {
+        let piece;
+        (piece, rest) = rest.split_at(rest.ceil_char_boundary(256));
+        parser.process(piece.into());
+        let page = parser.tokenizer.sink.sink.0.borrow();
+        let count = page.tree.values().len();
+        // Each paragraph gets a copy of every `<b>` or `<a>` that was left open before it.
+        require(count <= 10_000 + html.len() - rest.len(), "the page leaves so many tags open that it cannot be read")?;
+        let mut new = page.tree.nodes().rev().take(count - measured);
+        let is_shallow = new.all(|node| node.ancestors().nth(2000).is_none());
+        require(is_shallow, "the page nests deeper than the limit of 2,000 elements")?;
+        measured = count;
     }
-    Ok(Html::parse_document(html))
+    Ok(parser.finish())
 }
 
 pub(super) fn selector(css: &str) -> Result<Selector, String> {

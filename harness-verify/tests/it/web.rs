@@ -108,10 +108,13 @@ async fn only_the_page_itself_counts_and_an_outage_is_inconclusive() {
     page("/sale", "").await.says(Inconclusive, "503");
     site.set("200 OK", &" ".repeat(9 << 20));
     page("/sale", "").await.says(Inconclusive, "8 MiB");
-    for nested in ["<div>".repeat(500_000), "<div></b>".repeat(5000)] {
-        site.set("200 OK", &nested);
+    for nested in ["<div>", "<div></b>", "<div><!--</div>-->", "<div title='</div>'>", "<path>", "<b></body><!---->"] {
+        site.set("200 OK", &nested.repeat(100_000));
         page("/sale", "").await.says(Inconclusive, "nests deeper");
     }
+    let open: String = (0..500).map(|id| format!("<b id={id}>")).collect();
+    site.set("200 OK", &format!("<p>{open}{}", "<p>a".repeat(100_000)));
+    page("/sale", "").await.says(Inconclusive, "so many tags open");
     let (_held, url) = closed_port();
     once(&[], &format!("{{page: '{url}'}}")).await.says(Inconclusive, "could not be fetched");
 }
