@@ -28,6 +28,11 @@ pub fn pieces<'a>(mut text: &'a str, sizes: &[u8]) -> Vec<&'a str> {
     pieces
 }
 
+/// Stands in for the function of this name in `harness-verify`.
+pub fn require(fine: bool, problem: &str) -> Result<(), String> {
+    if fine { Ok(()) } else { Err(problem.into()) }
+}
+
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     static RUNTIME: LazyLock<Runtime> =
         LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());

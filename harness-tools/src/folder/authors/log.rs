@@ -160,17 +160,22 @@ pub(super) fn read(log: &Path) -> io::Result<Vec<Window>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         lines => (lines?, log.metadata()?),
     };
+    Ok(windows(&lines, (about.ctime(), about.ctime_nsec())))
+}
+
+/// A line that is torn or damaged leaves its window blind.
+pub(super) fn windows(lines: &[u8], last_written: (i64, i64)) -> Vec<Window> {
     let mut windows = Vec::<Window>::new();
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
         match (serde_json::from_slice(line).unwrap_or(Entry::Blind), windows.last_mut()) {
             (Entry::Began(from), None | Some(Window { ended: Some(_), .. })) => {
-                windows.push(Window::new(from, (about.ctime(), about.ctime_nsec())));
+                windows.push(Window::new(from, last_written));
             }
             (entry, Some(window)) => window.take(entry),
             (_, None) => {}
         }
     }
-    Ok(windows)
+    windows
 }
 
 /// Just after a crash, the keeper may still be ending the command.

@@ -1,6 +1,7 @@
 //! A command line as a tool, with arguments and grants of its own.
 
 mod code;
+mod names;
 mod tool;
 
 use std::{
@@ -14,6 +15,7 @@ use harness_core::{Error, Result, Risk, TimeSpan, Tool, Value, document::one_or_
 use serde::{Deserialize, Deserializer};
 
 use super::Shell;
+pub use names::arguments_in;
 
 /// A command line that the model calls as a tool. This is also an entry of `tools:` in a settings file.
 ///
@@ -172,20 +174,6 @@ impl Shell {
         let fields = args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         fields.fold(self, |shell, (name, value)| shell.env(format!("ARG_{name}"), text(value)))
     }
-}
-
-/// Each word `ARG_name` in `text`, whatever a shell would make of it: the text before it, `name`, and the text after.
-#[doc(hidden)]
-pub fn arguments_in(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
-    text.match_indices("ARG_").filter_map(move |(at, prefix)| {
-        let (before, rest) = (&text[..at], &text[at + prefix.len()..]);
-        let (name, after) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
-        (!name.is_empty() && !before.ends_with(is_word)).then_some((before, name, after))
-    })
-}
-
-fn is_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn text(value: &Value) -> String {

@@ -9,7 +9,7 @@ use harness_core::{
 };
 use serde_json::Map;
 
-use super::{Script, arguments_in, is_word, text};
+use super::{Script, arguments_in, names::is_word, text};
 use crate::{
     folder::authors::Watch,
     shell::{
