@@ -30,6 +30,7 @@ impl Project {
     }
 
     /// The model, with its instructions, limits and secrets. It has no tools, and keeps runs in memory.
+    #[doc(hidden)]
     pub fn model_alone(&self) -> Result<Builder> {
         let settings = &self.settings;
         let Some(model) = self.model()? else {

@@ -122,9 +122,9 @@ impl Project {
         Self::with(root, document)
     }
 
-    /// The same folder under another settings file, in which paths start at the root as usual.
-    pub fn with_settings(&self, file: impl AsRef<Path>) -> Result<Self> {
-        Self::with(self.root.clone(), Document::read(file)?)
+    /// Like [`open`](Self::open), with another settings file, in which paths start at the root as usual.
+    pub fn open_with(root: impl AsRef<Path>, settings: impl AsRef<Path>) -> Result<Self> {
+        Self::with(real(root.as_ref())?, Document::read(settings)?)
     }
 
     fn with(root: PathBuf, document: Document) -> Result<Self> {

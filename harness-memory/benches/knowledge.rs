@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use harness_core::async_trait;
+use harness_core::{BoxError, async_trait};
 use harness_memory::{Embedder, Memory, ProjectMap, SearchMethod};
 use harness_tools::Folder;
 
@@ -21,7 +21,7 @@ impl Embedder for Noise {
         "noise".into()
     }
 
-    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
         Ok(texts.iter().map(|_| (0..384).map(|_| fastrand::f32() - 0.5).collect()).collect())
     }
 }

@@ -27,18 +27,12 @@ const MESSAGE_BYTES: usize = 2000;
 #[must_use]
 pub struct Summarizer {
     model: Option<Arc<dyn Model>>,
-    instructions: Option<String>,
 }
 
 impl Summarizer {
     /// Uses this model, often a cheaper one, in place of the run's own.
     pub fn model(self, model: impl Model) -> Self {
-        Self { model: Some(Arc::new(model)), ..self }
-    }
-
-    /// Replaces what the model is told to do.
-    pub fn instructions(self, instructions: impl Into<String>) -> Self {
-        Self { instructions: Some(instructions.into()), ..self }
+        Self { model: Some(Arc::new(model)) }
     }
 }
 
@@ -57,7 +51,7 @@ impl Compactor for Summarizer {
         );
         let messages = [Message::user(prompt)];
         let mut request = Request::new(&messages);
-        request.instructions = self.instructions.as_deref().unwrap_or(INSTRUCTIONS);
+        request.instructions = INSTRUCTIONS;
         // A model that reasons first needs more than the notes themselves take.
         request.max_output = request.max_output.min(dropped.most_bytes as u32);
         let reply = model.reply(&request, &mut |_| {}).await?;

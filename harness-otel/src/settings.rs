@@ -35,6 +35,7 @@ impl OtelSettings {
     }
 
     /// Like [`build`](Self::build), with variables from somewhere other than the environment, such as a vault.
+    #[doc(hidden)]
     pub fn build_with(&self, variables: impl Fn(&str) -> Option<String>) -> Result<Otel> {
         export::start(Config::new(self, &variables)?).map(|outbox| Otel { outbox })
     }

@@ -31,6 +31,18 @@ pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criter
 
 /// A run that has had its opening check, in which the test does the work.
 ///
+/// ```
+/// # #[tokio::main] async fn main() -> std::io::Result<()> {
+/// use harness_verify::{Changed, Outcome, testing::Trial};
+///
+/// # let project = tempfile::tempdir()?;
+/// let trial = Trial::start(&project, Changed, ("unchanged", "schema.sql")).await;
+/// trial.verdict().await.assert(Outcome::Pass);
+/// trial.write("schema.sql", "DROP TABLE orders");
+/// trial.verdict().await.assert(Outcome::Fail);
+/// # Ok(()) }
+/// ```
+///
 /// # Panics
 /// Its methods do if a file cannot be written, or if the verifier does not take the criterion's arguments.
 pub struct Trial {

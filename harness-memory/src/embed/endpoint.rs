@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use harness_core::{
-    Error, Result, async_trait,
+    BoxError, Error, Result, async_trait,
     family::{explain, is_loopback},
     json,
     text::shorten,
@@ -75,7 +75,7 @@ impl Embedder for EmbeddingEndpoint {
         self.model.clone()
     }
 
-    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
         let body = json!({"model": self.model, "input": texts}).to_string();
         let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body);
         if let Some(key) = &self.key {
@@ -94,7 +94,7 @@ impl Embedder for EmbeddingEndpoint {
             if let Some(key) = self.key.as_ref().filter(|key| !key.is_empty()) {
                 said = said.replace(key, harness_core::MASK);
             }
-            return Err(format!("it answered {} with no vectors: {}", response.status(), shorten(&said, 300)));
+            return Err(format!("it answered {} with no vectors: {}", response.status(), shorten(&said, 300)).into());
         };
         data.sort_by_key(|item| item.index);
         Ok(data.into_iter().map(|item| item.embedding).collect())

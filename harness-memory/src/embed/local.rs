@@ -3,7 +3,7 @@ use std::{fs, io::Write, path::Path, sync::Arc, time::Duration};
 use candle_core::{DType, Device, IndexOp, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::{BertModel, Config};
-use harness_core::{Error, Result, async_trait};
+use harness_core::{BoxError, Error, Result, async_trait};
 use serde::Deserialize;
 use tokenizers::{Tokenizer, TruncationParams};
 
@@ -14,7 +14,7 @@ const POOLING: &str = "1_Pooling/config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
 
-type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Fallible<T> = Result<T, BoxError>;
 
 /// A sentence-transformers model of the BERT family, run on the processor. Cheap to clone.
 ///
@@ -126,11 +126,9 @@ impl Embedder for LocalEmbedder {
         self.0.name.clone()
     }
 
-    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
         let (loaded, texts) = (self.0.clone(), texts.to_vec());
-        let task =
-            tokio::task::spawn_blocking(move || texts.iter().map(|text| loaded.embed(text)).collect::<Fallible<_>>());
-        task.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+        tokio::task::spawn_blocking(move || texts.iter().map(|text| loaded.embed(text)).collect()).await?
     }
 }
 

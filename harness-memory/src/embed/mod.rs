@@ -6,7 +6,7 @@ mod endpoint;
 mod local;
 mod settings;
 
-use harness_core::async_trait;
+use harness_core::{BoxError, async_trait};
 
 #[cfg(feature = "remote-embeddings")]
 pub use endpoint::EmbeddingEndpoint;
@@ -17,6 +17,8 @@ pub(crate) use settings::EmbedderSettings;
 /// Turns texts into vectors that point the same way when the texts mean the same.
 ///
 /// ```
+/// use harness_core::BoxError;
+///
 /// struct Vowels;
 ///
 /// #[harness_core::async_trait]
@@ -25,7 +27,7 @@ pub(crate) use settings::EmbedderSettings;
 ///         "vowels".into()
 ///     }
 ///
-///     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+///     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
 ///         Ok(texts.iter().map(|text| "aeiou".chars().map(|vowel| text.matches(vowel).count() as f32).collect()).collect())
 ///     }
 /// }
@@ -36,7 +38,7 @@ pub trait Embedder: Send + Sync + 'static {
     fn name(&self) -> String;
 
     /// One vector for each text, in order. There are at most 32 texts.
-    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String>;
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError>;
 
     /// Values, such as a key, that the harness must mask.
     fn secrets(&self) -> Vec<String> {

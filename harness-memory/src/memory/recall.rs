@@ -117,7 +117,7 @@ impl Memory {
 
 async fn embed(embedder: &dyn Embedder, texts: &[String]) -> Result<Vec<Vec<u8>>> {
     let failed = |why: String| Error::Environment(format!("the embedder `{}` failed: {why}", embedder.name()));
-    let vectors = embedder.embed(texts).await.map_err(failed)?;
+    let vectors = embedder.embed(texts).await.map_err(|why| failed(harness_core::family::explain(&*why)))?;
     if vectors.len() != texts.len() {
         return Err(failed(format!("it gave {} vectors for {} texts", vectors.len(), texts.len())));
     }

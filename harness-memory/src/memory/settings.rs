@@ -31,11 +31,13 @@ impl MemorySettings {
     }
 
     /// The file that [`open`](Self::open) uses.
+    #[doc(hidden)]
     pub fn file(&self, root: impl AsRef<Path>) -> PathBuf {
         file(root.as_ref(), self.path.as_deref())
     }
 
     /// Gives a memory that is kept elsewhere every setting but `path`.
+    #[doc(hidden)]
     pub async fn apply(&self, memory: Memory, root: impl AsRef<Path>) -> Result<Memory> {
         if self.cap == 0 {
             return Err(Error::Invalid("the memory's `cap` must be at least 1".into()));

@@ -76,6 +76,7 @@ impl TaskSettings {
     }
 
     /// The file that [`open`](Self::open) uses.
+    #[doc(hidden)]
     pub fn file(&self, root: impl AsRef<Path>) -> PathBuf {
         file(root.as_ref(), self.path.as_deref())
     }

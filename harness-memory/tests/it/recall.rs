@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use harness_core::async_trait;
+use harness_core::{BoxError, async_trait};
 use harness_memory::{Embedder, Memory, SearchMethod};
 
 use crate::place::{Place, in_each_place};
@@ -56,7 +56,7 @@ impl Embedder for Pets {
         self.0.into()
     }
 
-    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
         self.1.lock().unwrap().extend_from_slice(texts);
         let has = |text: &str, words: [&str; 2]| f32::from(words.iter().any(|word| text.contains(word)));
         match self.0 {
@@ -123,7 +123,7 @@ async fn an_endpoint_is_asked_in_openais_format_and_its_key_stays_out_of_errors(
         ["a".into(), "b".into()],
     );
     assert_eq!(endpoint.embed(&texts).await.unwrap(), [[1.0, 0.0], [0.0, 1.0]]);
-    let error = endpoint.embed(&texts).await.unwrap_err();
+    let error = endpoint.embed(&texts).await.unwrap_err().to_string();
     assert!(error.contains("401") && error.contains("is wrong") && !error.contains("swordfish"), "{error}");
     let request = server.await.unwrap();
     for part in ["POST /v1/embeddings ", "Bearer swordfish-42", r#""input":["a","b"]"#, r#""model":"small""#] {

@@ -39,7 +39,7 @@ pub struct Plan {
 pub struct Edit {
     /// The item.
     pub id: String,
-    /// The [checksum](Item::checksum) of the whole item when it was read.
+    /// The checksum of the whole item when it was read.
     pub checksum: String,
     /// What undo puts back.
     pub before: Value,

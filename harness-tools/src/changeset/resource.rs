@@ -74,7 +74,7 @@ impl Item {
     }
 
     /// The checksum of the content. The order of fields does not count, nor does a field that is null.
-    pub fn checksum(&self) -> String {
+    pub(super) fn checksum(&self) -> String {
         let mut content = self.content.clone();
         content.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         content.sort_all_objects();

@@ -6,31 +6,19 @@ use harness_core::{
 use super::{access::Access, text::Text};
 use crate::folder::may_show;
 
+const MOST_BYTES: usize = 12_000;
+
 /// Shows the model the contract's input files before its first step, which counts as reading them.
 ///
-/// It passes over an input that is not a text file that `read_file` could read, or that does not fit.
+/// It passes over an input that is not a text file that `read_file` could read, or that does not fit in
+/// 12,000 bytes with those before it.
 ///
 /// ```
-/// let builder = harness_core::testing::builder().source(harness_tools::files::Inputs::default().max_bytes(30_000));
+/// let builder = harness_core::testing::builder().source(harness_tools::files::Inputs::default());
 /// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Inputs {
-    max_bytes: usize,
-}
-
-impl Default for Inputs {
-    fn default() -> Self {
-        Self { max_bytes: 12_000 }
-    }
-}
-
-impl Inputs {
-    /// Shows files, in the contract's order, up to this many bytes in all. The default is 12,000.
-    pub fn max_bytes(self, max_bytes: usize) -> Self {
-        Self { max_bytes }
-    }
-}
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Inputs;
 
 #[async_trait]
 impl ContextSource for Inputs {
@@ -38,7 +26,7 @@ impl ContextSource for Inputs {
         if cx.step() > 0 || cx.workspace().is_none() {
             return Ok(Vec::new());
         }
-        let mut room = self.max_bytes;
+        let mut room = MOST_BYTES;
         let excerpts = Access::with(cx, move |access| {
             let mut shown = std::collections::HashSet::new();
             let excerpt = |input: &String| {

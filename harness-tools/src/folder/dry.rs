@@ -40,6 +40,7 @@ impl Folder {
 
     /// Where a run works: in its copy if it is a dry run whose plan has not been applied, and otherwise here.
     /// [`plan::real_run`](crate::plan::real_run) places each run of a harness so.
+    #[doc(hidden)]
     pub fn for_run(&self, run: &RunId) -> io::Result<Folder> {
         match self.record(run)? {
             None => Ok(self.clone()),

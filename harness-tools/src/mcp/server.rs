@@ -103,9 +103,17 @@ impl Server {
 
     /// Says which argument of the tools that match a glob names a path, a host or a branch, so that rules cover it.
     ///
-    /// `target` holds the argument's name, as in `.target("write_file", Target::Write("path".into()))`.
-    pub fn target(mut self, tools: &str, target: Target) -> Self {
-        self.targets.entry(tools.into()).or_default().0.push(target);
+    /// ```
+    /// use harness_core::{document::Document, tool::Target};
+    /// use harness_tools::mcp::Server;
+    ///
+    /// let files = Server::command("mcp-files", ["."]).target("write_*", "path", Target::Write);
+    /// let written = "{command: mcp-files, args: ['.'], targets: {write_*: {write: path}}}";
+    /// assert_eq!(files, Document::new("files.yaml", written).parse()?);
+    /// # harness_core::Result::<()>::Ok(())
+    /// ```
+    pub fn target(mut self, tools: &str, argument: &str, kind: fn(String) -> Target) -> Self {
+        self.targets.entry(tools.into()).or_default().0.push(kind(argument.into()));
         self
     }
 

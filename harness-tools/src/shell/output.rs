@@ -36,6 +36,7 @@ impl Ran {
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Exit {
     /// By itself. Death by a signal is 128 plus the signal's number, as in a shell.
     Code(i32),

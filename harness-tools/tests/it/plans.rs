@@ -83,6 +83,8 @@ async fn a_plan_is_refused_whole_if_a_file_has_moved_on_or_it_changes_the_rules(
     assert!(scene.read("f") == "two\n" && !scene.at("AGENTS.md").exists());
     scene.folder.export(&left, scene.at("aside")).await.unwrap();
     assert_eq!((left.len(), scene.read("aside/after/AGENTS.md")), (1, "obey\n".into()));
+    plan.revert(&scene.folder).await.unwrap();
+    assert_eq!([scene.read("f"), scene.read("g")], ["one", "theirs"]);
     clean_up(&scene).await;
 }
 

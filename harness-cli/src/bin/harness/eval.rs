@@ -60,7 +60,7 @@ impl App {
         let (trials, mut projects) = (Arc::new(Trials::default()), Vec::new());
         let mut evaluation = Evaluation::new(cases.clone()).trials(args.trials).concurrency(args.concurrency.into());
         for (number, file) in args.settings.iter().enumerate() {
-            let mut project = self.project.with_settings(file)?;
+            let mut project = Project::open_with(self.project.root(), file)?;
             let harness = harness_for(&mut project, notes.path().join(format!("{number}.db"))).await?;
             cases.iter().try_for_each(|(_, contract)| harness.check(contract))?;
             let unconfined = project.shell().why_unconfined();
