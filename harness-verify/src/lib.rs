@@ -54,6 +54,7 @@ mod globs;
 mod group;
 mod json;
 mod kinds;
+mod log;
 mod migration;
 #[cfg(feature = "web")]
 mod page;

@@ -5,6 +5,8 @@ use harness_fuzz::texts;
 
 #[path = "../../../harness-verify/src/evidence.rs"]
 mod evidence;
+#[path = "../../../harness-verify/src/log.rs"]
+mod log;
 #[path = "../../../harness-verify/src/report/mod.rs"]
 mod report;
 
@@ -20,8 +22,8 @@ fn escaped(text: &str) -> String {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [text, name] = texts(input);
-    let log = evidence::plain(&text, "/work".as_ref());
-    assert!(evidence::bounded(&evidence::excerpt(&log)).len() <= 4000);
+    let log = log::plain(&text, "/work".as_ref());
+    assert!(evidence::bounded(&log::excerpt(&log)).len() <= 4000);
     for report in [Report::from_log(&log), junit::read(&text).ok()].into_iter().flatten() {
         assert!(report.failures.iter().all(|failure| failure.describe(Some(&name)).len() < 2000), "{report}");
         assert!(report.passing.iter().take(3).all(|test| is_named(test, test)));

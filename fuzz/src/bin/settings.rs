@@ -84,14 +84,14 @@ mod http {
 
 #[path = "../../../harness-cli/src/lessons"]
 mod lessons {
-    mod edit;
     mod inert;
+    mod setting;
 
     use super::*;
 
     pub fn check(text: &str, word: &str) {
         let keys = ["policy", word].map(String::from);
-        if let Some(after) = edit::with_setting(text, &keys, json!([word])) {
+        if let Some(after) = setting::with_setting(text, &keys, json!([word])) {
             assert_eq!(Document::new("a.yaml", &after).parse::<Value>().unwrap()["policy"][word], json!([word]));
         }
         // A model's words stay one value of a rule file.

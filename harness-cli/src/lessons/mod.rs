@@ -37,6 +37,7 @@
 mod edit;
 mod inert;
 mod ladder;
+mod setting;
 
 use std::fmt;
 
@@ -125,7 +126,7 @@ impl Project {
         let Some((keys, value)) = setting else { return Ok(None) };
         let name = if self.root().join("harness.yml").exists() { "harness.yml" } else { Self::FILE };
         let file = Edit::open(self.root(), name.into())?;
-        Ok(edit::with_setting(file.before.as_deref().unwrap_or_default(), &keys, value).map(|text| file.to(text)))
+        Ok(setting::with_setting(file.before.as_deref().unwrap_or_default(), &keys, value).map(|text| file.to(text)))
     }
 }
 

@@ -6,7 +6,8 @@ use harness_core::{Verdict, verify::Plan};
 use harness_tools::{Shell, shell::Exit};
 
 use crate::{
-    evidence::{clip, excerpt, plain, re},
+    evidence::{clip, re},
+    log::{excerpt, plain},
     verifier::{Halt, Judged},
     work::Work,
 };

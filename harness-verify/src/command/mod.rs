@@ -21,8 +21,9 @@ use results::Tested;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    evidence::{clip, count, excerpt, list, re},
+    evidence::{clip, count, list, re},
     globs::Globs,
+    log::excerpt,
     report::Report,
     verifier::{Halt, Judged, plan, require, verifier},
     work::{Relative, Work},

@@ -6,8 +6,9 @@ use harness_tools::Folder;
 
 use super::execute::{Ended, Runner};
 use crate::{
-    evidence::{count, list, plain},
+    evidence::{count, list},
     globs::Globs,
+    log::plain,
     report::{Report, junit},
     verifier::{Halt, Judged},
     work::{Relative, lossy},

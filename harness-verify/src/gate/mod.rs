@@ -64,12 +64,7 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            tool: tool.into(),
-            verifier: Arc::new(verifier),
-            when: When::Before(Arc::new(criterion)),
-            plan: Plan::default(),
-        }
+        Self::new(tool, verifier, When::Before(Arc::new(criterion)))
     }
 
     /// Reports a call to `tool` as failed, though it took effect, unless `criterion` holds afterwards.
@@ -85,12 +80,11 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value, &Output) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            tool: tool.into(),
-            verifier: Arc::new(verifier),
-            when: When::After(Arc::new(criterion)),
-            plan: Plan::default(),
-        }
+        Self::new(tool, verifier, When::After(Arc::new(criterion)))
+    }
+
+    fn new(tool: &str, verifier: impl Verifier, when: When) -> Self {
+        Self { tool: tool.into(), verifier: Arc::new(verifier), when, plan: Plan::default() }
     }
 
     /// The evidence of a pass.

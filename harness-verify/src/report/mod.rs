@@ -12,7 +12,10 @@ use std::fmt;
 use harness_core::text::shorten;
 use regex::Regex;
 
-use crate::evidence::{clip, re, telling};
+use crate::{
+    evidence::{clip, re},
+    log::telling,
+};
 
 /// The sum of every test run in a log or a set of report files.
 #[derive(Debug, Default)]
