@@ -1,7 +1,7 @@
 //! Git's addresses, answers, index and settings, the names of files, and the log of a command's writes.
 #![no_main]
 
-use std::os::unix::ffi::OsStrExt;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 #[path = "../../../harness-tools/src/shell/sandbox/index.rs"]
 mod index;
@@ -145,7 +145,9 @@ fn index(bytes: &[u8]) {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [bytes, choices] = harness_fuzz::fields(input);
     let text = String::from_utf8_lossy(bytes);
-    assert_eq!(name::raw(&name::path_of(bytes)).as_bytes(), bytes);
+    let path = name::name_of(OsStr::from_bytes(bytes));
+    assert_eq!(name::raw(&path).as_bytes(), bytes);
+    assert_eq!(name::name_of(OsStr::from_bytes(&["é/".as_bytes(), bytes].concat())), format!("é/{path}"));
     address(&text, choices);
     settings(bytes, choices);
     index(bytes);

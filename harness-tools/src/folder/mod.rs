@@ -38,7 +38,7 @@ pub(crate) use {
     apply::checksum,
     counts::holds_dependencies,
     disk::{folder_of, put_durably},
-    name::{name_of, path_of, raw},
+    name::{name_of, raw},
     paths::{RULE_FILES, is_private, is_protected},
     tree::with_mode,
 };

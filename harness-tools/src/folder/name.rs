@@ -13,11 +13,16 @@ fn stray(c: char) -> Option<u8> {
     u8::try_from(u32::from(c).checked_sub(STRAY)?).ok().filter(|byte| !byte.is_ascii())
 }
 
-/// A name as text, from which [`raw`] gets the same bytes back.
-pub(crate) fn name_of(name: &OsStr) -> String {
+/// A name or path as text, from which [`raw`] gets the same bytes back. No name changes how another is spelled.
+pub(crate) fn name_of(path: &OsStr) -> String {
     let carry = |byte: &u8| char::from_u32(u32::from(*byte) + if byte.is_ascii() { 0 } else { STRAY });
-    let plain = name.to_str().filter(|name| name.is_ascii() || name.chars().all(|c| stray(c).is_none()));
-    plain.map_or_else(|| name.as_bytes().iter().filter_map(carry).collect(), String::from)
+    let name = |name: &[u8]| plain(name).map_or_else(|| name.iter().filter_map(carry).collect(), String::from);
+    let path = path.as_bytes();
+    plain(path).map_or_else(|| path.split_inclusive(|byte| *byte == b'/').map(name).collect(), String::from)
+}
+
+fn plain(name: &[u8]) -> Option<&str> {
+    str::from_utf8(name).ok().filter(|name| name.is_ascii() || name.chars().all(|c| stray(c).is_none()))
 }
 
 pub(crate) fn raw(name: &str) -> Cow<'_, OsStr> {
@@ -26,9 +31,4 @@ pub(crate) fn raw(name: &str) -> Cow<'_, OsStr> {
     }
     let bytes = |c: char| stray(c).map_or_else(|| c.to_string().into_bytes(), |byte| vec![byte]);
     OsString::from_vec(name.chars().flat_map(bytes).collect()).into()
-}
-
-/// A path as text. Each of its names is as [`name_of`] has it.
-pub(crate) fn path_of(path: &[u8]) -> String {
-    path.split(|byte| *byte == b'/').map(|name| name_of(OsStr::from_bytes(name))).collect::<Vec<_>>().join("/")
 }

@@ -17,7 +17,7 @@ use harness_core::{
 
 use crate::{
     Folder,
-    folder::{is_private, may_show, path_of, raw},
+    folder::{is_private, may_show, name_of, raw},
     shell::{Captured, Exit, KEPT, process},
 };
 
@@ -152,7 +152,12 @@ impl Repository {
     pub(super) async fn paths(&self, args: &[&str]) -> Result<Vec<String>, ToolError> {
         let too_many = || ToolError::not_done("Git lists too many files. Have it ignore build output, or name paths.");
         let listing = self.run(args).await?.whole().ok_or_else(too_many)?;
-        Ok(listing.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(path_of).collect())
+        Ok(listing
+            .split(|byte| *byte == 0)
+            .filter(|path| !path.is_empty())
+            .map(OsStr::from_bytes)
+            .map(name_of)
+            .collect())
     }
 
     pub(super) async fn commit_of(&self, revision: &str) -> Option<String> {

@@ -328,3 +328,14 @@ fn settings_take_short_forms_and_name_a_wrong_rule() {
         assert!(error.contains(field), "{error}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_name_that_is_not_utf8_does_not_take_a_file_out_of_its_folders_rule() {
+    let scene = Scene::new(&[("clés/a.md", "hunter1")]);
+    scene.sh(r"echo hunter2 >clés/$(printf 'caf\351').txt");
+    let rules = Rules::builder().deny(["clés/*.txt"]).build().unwrap();
+    let kit = Kit::new(scene.builder(&[]).policy(rules)).await;
+    let found = kit.call("search", json!({"pattern": "hunter"})).await.text;
+    assert!(found.contains("hunter1") && !found.contains("hunter2"), "{found}");
+}
