@@ -50,11 +50,13 @@ fn a_dry_run_touches_nothing_until_it_is_applied_and_can_then_be_undone() {
     project.sh(&ran.suggested("apply")).exits(1).says("nothing was applied").says("done.txt");
     assert!(!project.has("new.txt"));
     project.write("done.txt", "no\n");
+    project.harness("undo a && harness undo a --redo", 0).says("changes its plan and none of your files");
     assert_eq!(project.harness("apply a --json", 0).json()["files"], json!(["done.txt", "new.txt"]));
     assert!(project.has("new.txt") && project.read("done.txt") == "yes\n");
     assert!(!project.harness("show a", 0).err.contains("dry run"));
     project.harness("undo a", 0);
     assert!(!project.has("new.txt") && project.read("done.txt") == "no\n");
+    project.harness("prune --older-than 0.001", 2).says("give its unit");
     project.harness("prune --older-than 0s", 0).says("Deleted 1 run ");
 }
 

@@ -143,8 +143,8 @@ pub enum Command {
     Doctor(Doctor),
     /// Delete old runs that have ended.
     Prune {
-        /// How long ago they must have ended.
-        #[arg(long, value_name = "TIME", default_value = "30d")]
+        /// How long ago they must have ended, with its unit, such as 7d.
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = crate::changes::age)]
         older_than: TimeSpan,
     },
 }

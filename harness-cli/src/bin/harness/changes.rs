@@ -21,7 +21,11 @@ impl App {
         let (harness, run) = self.reach(run).await?;
         let report = if redo { harness.redo(&run).await } else { harness.undo_from(&run, step.unwrap_or(0)).await }?;
         let mut told = report.clone();
-        if !self.is_dry(&harness, &run).await? {
+        if self.is_dry(&harness, &run).await? {
+            tell(format!(
+                "Run {run} is a dry run that was not applied, so this changes its plan and none of your files."
+            ));
+        } else {
             let gone =
                 told.restored.iter_mut().filter(|path| self.project.root().join(path).symlink_metadata().is_err());
             gone.for_each(|path| *path += " (removed)");
@@ -144,6 +148,14 @@ impl App {
         let text =
             format!("Deleted {count} run{} and {megabytes:.1} MB of snapshots.", if count == 1 { "" } else { "s" });
         self.console.result(&json!({"pruned": pruned, "freed_bytes": freed}), text).map(|()| 0)
+    }
+}
+
+/// Elsewhere a bare number is seconds. Whoever prunes more likely means days, and cannot take it back.
+pub fn age(text: &str) -> Result<TimeSpan, String> {
+    match text.trim().parse::<f64>() {
+        Ok(number) => Err(format!("give its unit, as in {number}d or {number}h")),
+        Err(_) => text.parse(),
     }
 }
 
