@@ -45,6 +45,8 @@ pub enum Need {
     Approval,
     /// The model or a tool has a question. Takes `Reply`, `Approve` or `Reject`.
     Question,
+    /// A tool or a hook needs a yes or a no. Takes `Approve` or `Reject`.
+    Consent,
     /// Did this interrupted call take effect? Takes `Happened` or `DidNotHappen`.
     Outcome,
     /// A check needs a person. Takes `Approve`, `Reject` or `Reply`.
@@ -133,6 +135,7 @@ impl Need {
         match self {
             Self::Approval => "approve it, approve it with other arguments, or reject it",
             Self::Question | Self::Review => "reply to it, approve it or reject it",
+            Self::Consent => "approve it or reject it",
             Self::Outcome => "say that it happened or that it did not",
         }
     }
@@ -142,7 +145,7 @@ impl fmt::Display for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { id, subject, arguments, reason, .. } = self;
         let mut text = match self.kind {
-            Need::Approval => format!("[{id}] approve {subject} {arguments}: {reason}"),
+            Need::Approval | Need::Consent => format!("[{id}] approve {subject} {arguments}: {reason}"),
             Need::Question => format!("[{id}] answer {subject}: {reason}"),
             Need::Outcome => format!("[{id}] say whether {subject} {arguments} happened: {reason}"),
             Need::Review => format!("[{id}] review {subject}: {reason}"),

@@ -92,7 +92,8 @@ fn each_gate_that_asks_gets_its_own_answer() {
         - {before: write_file, check: {approval: Sales agrees}}";
     for (second, is_written) in [("approve", true), ("reject", false)] {
         let project = Project::new(gates, [write("a.txt", "a"), say("Done.")]);
-        project.harness("run -p Write --id a", 4).says("Legal agrees");
+        project.harness("run -p Write --id a", 4).says("Legal agrees").says("To approve [1]");
+        project.harness("approve a --reply yes", 2).says("cannot take that answer");
         project.harness("approve a >/dev/null && harness resume a", 4).says("Sales agrees");
         project.harness(&format!("{second} a --request 2 && harness resume a"), 3);
         assert_eq!(project.has("a.txt"), is_written);
@@ -100,24 +101,15 @@ fn each_gate_that_asks_gets_its_own_answer() {
 }
 
 #[test]
-fn an_answer_stays_with_its_gate_when_the_gates_are_edited() {
-    let gates = |teams: &[&str]| {
-        let gate = |team| format!("\n  - {{before: write_file, check: {{name: leave, approval: {team} agrees}}}}");
-        format!("gates:{}", teams.iter().map(gate).collect::<String>())
-    };
-    for (before, after, asked) in [
-        (&["Legal", "Sales"][..], &["Sales", "Legal"][..], "Sales agrees"),
-        (&["Legal", "Sales"], &["Sales"], "Sales agrees"),
-        (&["Legal"], &["Sales", "Legal"], "Sales agrees"),
-        (&["Legal", "Legal"], &["Legal", "Legal"], "Legal agrees"),
-    ] {
-        let project = Project::new(&gates(before), [write("a.txt", "a"), say("Done.")]);
-        project.harness("run -p Write --id a", 4).says("Legal agrees");
-        project.settings(&gates(after));
-        project.harness("approve a >/dev/null && harness resume a", 4).says(asked);
-        project.harness("approve a --request 2 && harness resume a", 3);
-        assert!(project.has("a.txt"));
-    }
+fn an_edit_withdraws_a_gates_approval() {
+    let settings = "policy: {ask: a.txt}\ngates: [{before: write_file, check: {approval: Legal agrees}}]";
+    let project = Project::new(settings, [write("a.txt", "a"), say("Done.")]);
+    project.harness("run -p Write --id a", 4).says("Legal agrees");
+    project.harness("approve a >/dev/null && harness resume a", 4).says("policy.ask");
+    project.write("post.md", "Edited since.");
+    project.harness("approve a --request 2 >/dev/null && harness resume a", 4).says("Legal agrees");
+    project.harness("approve a --request 3 && harness resume a", 3);
+    assert!(project.has("a.txt"));
 }
 
 #[test]

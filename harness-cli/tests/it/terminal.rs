@@ -152,3 +152,12 @@ fn a_question_is_answered_in_place() {
     terminal.shows("Which one?").shows("[l]ater: ").types("no, the blue one\n").shows("Status: unverified").exits(3);
     assert!(project.server.heard().contains("answered: no, the blue one"));
 }
+
+#[test]
+fn a_typed_yes_opens_a_gate() {
+    let gate = "gates: [{before: write_file, check: {approval: Legal agrees}}]";
+    let project = Project::new(gate, [write("a.txt", "a"), say("Done.")]);
+    let mut terminal = Terminal::open(&project, "run -p Write");
+    terminal.shows("Legal agrees").shows("[l]ater: ").types("y\n").shows("Status: unverified").exits(3);
+    assert!(project.has("a.txt"));
+}

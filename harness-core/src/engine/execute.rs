@@ -113,8 +113,8 @@ impl Session {
         if call.risk == Risk::Read {
             error.effect = Effect::None;
         }
-        match error.pause.take() {
-            Some(Pause::Question(_)) => return self.ask_question(call, None, error),
+        match error.pause.clone() {
+            Some(Pause::Question(..)) => return self.ask_question(call, error),
             Some(Pause::Relay(request)) => return self.relay(call, *request),
             Some(Pause::Suspended) => {
                 return self.record(Event::CallInterrupted { call: call.slot.call().id, cause: Interruption::Stopped });

@@ -183,8 +183,7 @@ impl Session {
         match self.watch(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) if error.pause.is_some() => {
-                let hook = if let Some(Pause::Question(hook)) = error.pause { hook } else { None };
-                self.ask_question(call, hook, ToolError { effect: Effect::None, ..error });
+                self.ask_question(call, ToolError { effect: Effect::None, ..error });
                 return Ok(Admission::Held);
             }
             Ok(Err(mut error)) => {
@@ -226,8 +225,12 @@ impl Session {
         let hooks = &self.shared.hooks;
         for (place, hook) in hooks.iter().enumerate() {
             let checked = hook.before(&Proposal { cx: &call.context_of(hooks, place), ..call.proposal() }).await;
-            let question = |_| Pause::Question(Some(call.fingerprint(hooks, place)));
-            checked.map_err(|error| ToolError { pause: error.pause.map(question), ..error })?;
+            checked.map_err(|mut error| {
+                if let Some(Pause::Question(_, asker)) = &mut error.pause {
+                    *asker = Some(call.fingerprint(hooks, place));
+                }
+                error
+            })?;
         }
         Ok(())
     }

@@ -5,7 +5,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{gateway::Valid, session::Session};
-use crate::{Pending, RequestId, ToolError, approval::Need, journal::Event, text::shorten, tool::Effect};
+use crate::{
+    Pending, RequestId, ToolError,
+    approval::Need,
+    journal::Event,
+    text::shorten,
+    tool::{Effect, Pause},
+};
 
 impl Session {
     pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
@@ -14,12 +20,16 @@ impl Session {
         self.record(Event::Asked { request, check: None, hook: None, acted: None });
     }
 
-    /// Asks what a tool, or the hook with this fingerprint, is [waiting](ToolError::waiting) for.
-    pub(super) fn ask_question(&self, call: &Valid<'_>, hook: Option<u64>, error: ToolError) {
+    /// Asks what a tool or a hook is [waiting](ToolError::waiting) for.
+    pub(super) fn ask_question(&self, call: &Valid<'_>, error: ToolError) {
+        let (need, hook) = match error.pause {
+            Some(Pause::Question(need, hook)) => (need, hook),
+            _ => (Need::Question, None),
+        };
         let mut kept = error.kept.map(|kept| *kept).unwrap_or_default();
         self.shared.masker.json(&mut kept);
         let acted = (error.effect != Effect::None).then(|| Arc::new((error.effect, kept)));
-        let request = self.about(call, Need::Question, &error.message, None);
+        let request = self.about(call, need, &error.message, None);
         self.record(Event::Asked { request, check: None, hook, acted });
     }
 

@@ -108,7 +108,7 @@ impl Slot {
             (Need::Approval, _) => self.approved = true,
             (Need::Outcome, Answer::Happened) => self.progress = Progress::Confirmed,
             (Need::Outcome, _) => self.maybe_done = false,
-            (Need::Question | Need::Review, _) => match self.asker {
+            (Need::Question | Need::Consent | Need::Review, _) => match self.asker {
                 Some(hook) => self.hooks_answers.push((hook, answer.clone().into())),
                 None => self.answer = Some(answer.clone().into()),
             },
@@ -209,6 +209,11 @@ impl Calls {
                 slot.edited.take_if(|_| slot.starts == 0);
             }
         }
+    }
+
+    /// What a person told a hook was about the files as they were.
+    pub(crate) fn withdraw_hooks_answers(&mut self) {
+        self.slots.iter_mut().skip(self.open).for_each(|slot| slot.hooks_answers.clear());
     }
 
     /// A new turn withdraws what has not started. What may have happened must still be settled.

@@ -3,6 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::approval::Need;
+
 /// Why a call failed, and whether it may have taken effect all the same.
 ///
 /// Any error converts into one with `?`. Such an error says nothing about the effect, so the effect is
@@ -54,7 +56,7 @@ pub struct CallError(ToolError);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Pause {
     /// The tool has a question, or the hook with this fingerprint has.
-    Question(Option<u64>),
+    Question(Need, Option<u64>),
     /// Its sub-agent needs a person.
     Relay(Box<crate::Pending>),
     /// Its sub-agent was stopped with the run, and goes on when the run does.
@@ -143,7 +145,12 @@ impl ToolError {
     /// Nothing has changed, so preconditions and policies are checked again first. A tool that has acted already sets
     /// [`effect`](Self::effect): that stays on record whatever follows, and the call goes on without those checks.
     pub fn waiting(question: impl fmt::Display) -> Self {
-        Self::not_done(question).paused(Pause::Question(None))
+        Self::not_done(question).paused(Pause::Question(Need::Question, None))
+    }
+
+    /// Like [`waiting`](Self::waiting), for a question whose only answers are `Approve` and `Reject`.
+    pub fn needs_consent(question: impl fmt::Display) -> Self {
+        Self::not_done(question).paused(Pause::Question(Need::Consent, None))
     }
 
     /// Journals what the tool's undo will need, for a call that took effect before it failed or asked.

@@ -6,7 +6,8 @@ use std::{
 };
 
 use harness_core::{
-    Answer, Context, Decision, Limits, Output, Policy, Proposal, Risk, Status, Tool, ToolError, ToolSpec, Value,
+    Answer, Context, Decision, Harness, Limits, Output, Policy, Proposal, Risk, Status, Tool, ToolError, ToolSpec,
+    Value,
     approval::Need,
     async_trait,
     journal::Event,
@@ -15,6 +16,7 @@ use harness_core::{
     testing::{self, Kit, Scripted},
     tool,
     tool::{Effect, Hook, Target, Undo},
+    tool_with,
 };
 
 use crate::support::*;
@@ -104,6 +106,50 @@ async fn an_answer_goes_to_the_hook_that_asked_however_the_hooks_change_meanwhil
         assert_eq!(asked, expected);
         assert_eq!(log.all(), [1]);
     }
+}
+
+#[tokio::test]
+async fn a_hook_asks_again_when_the_files_have_changed_since_its_answer() {
+    for (change, asks_again) in [("nothing", false), ("a person's edit", true), ("an undo", true)] {
+        struct OnlyT;
+        #[async_trait]
+        impl Hook for OnlyT {
+            async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
+                if call.tool == "t" { Asks("legal").before(call).await } else { Ok(()) }
+            }
+        }
+        let (files, log, model) = (Files::default(), Log::default(), [write("post", "ours"), call("t", 1), done()]);
+        let harness = Harness::builder(Scripted::new(model)).tool(files.tool()).tool(log.tool("t", Risk::External));
+        let harness = harness.workspace(files.clone()).hook(OnlyT).build().unwrap();
+        let approval = answer(&harness, &harness.run("Go").id("r").await.unwrap(), Answer::Approve).await;
+        match change {
+            "a person's edit" => files.set("post", "theirs"),
+            "an undo" => drop(harness.undo("r").await.unwrap()),
+            _ => {}
+        }
+        let waits = answer(&harness, &approval, Answer::Approve).await.status() == Status::Waiting;
+        assert_eq!((waits, log.all().is_empty()), (asks_again, asks_again), "after {change}");
+    }
+}
+
+#[tokio::test]
+async fn consent_is_a_yes_or_a_no_and_with_nobody_there_a_no() {
+    let asks = || {
+        let agreed = |cx: Context| match cx.answer() {
+            Some(answer) => Ok(format!("{answer:?}")),
+            None => Err(ToolError::needs_consent("Keep it?")),
+        };
+        let model = Scripted::new([call("t", 1), done()]);
+        (allowing(&model, tool_with("t", "", move |_: Order, cx| ready(agreed(cx)))), model)
+    };
+    let harness = asks().0.build().unwrap();
+    let receipt = harness.run("Go").id("r").await.unwrap();
+    let request = &receipt.waiting_for()[0];
+    assert_eq!((request.to_string().as_str(), receipt.changed().len()), (r#"[1] approve t {"id":1}: Keep it?"#, 0));
+    assert_has(harness.answer("r", request.id, Answer::reply("yes")).await.unwrap_err(), "approve it or reject it");
+    let (builder, model) = asks();
+    builder.unattended().build().unwrap().run("Go").await.unwrap();
+    assert_has(told(&model, 1), "Reject");
 }
 
 #[tokio::test]

@@ -206,7 +206,7 @@ impl Held {
         let question = std::mem::take(&mut next.text);
         self.text = shorten(&self.text, 64 << 10).into();
         cx.set_note(NOTE, serde_json::to_value(&self)?);
-        Err(self.ending.mark(ToolError::waiting(question)))
+        Err(self.ending.mark(ToolError::needs_consent(question)))
     }
 
     fn result(self) -> Result<Output, ToolError> {

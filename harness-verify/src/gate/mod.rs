@@ -95,7 +95,7 @@ impl Gate {
         let asks = matches!(self.when, When::Before(_)) && check.planned().is_ok_and(|plan| plan.rung == Rung::Person);
         let how = match verdict.outcome {
             Outcome::Pass => return Ok(verdict.evidence),
-            Outcome::Waiting if asks => return Err(ToolError::waiting(verdict.evidence)),
+            Outcome::Waiting if asks => return Err(ToolError::needs_consent(verdict.evidence)),
             Outcome::Waiting => "waits for a person",
             Outcome::Fail => "fails",
             Outcome::Inconclusive => "could not be checked",

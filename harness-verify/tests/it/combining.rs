@@ -9,8 +9,9 @@ use std::{
 };
 
 use harness_core::{
-    Answer, Risk, Status, Verdict, json,
+    Answer, Builder, Harness, Risk, Status, Verdict, json,
     model::Reply,
+    store::MemoryStore,
     testing::{self, Kit, Scripted},
     tool,
     tool::Failure,
@@ -166,4 +167,19 @@ fn every_criterion_in_the_manual_is_accepted() {
         let (verifier, criterion) = bound(&json!(criterion).to_string());
         assert_eq!(verifier.plan(&criterion).err(), None, "{criterion:?}");
     }
+}
+
+#[tokio::test]
+async fn an_answer_stays_with_its_gate_when_the_gates_change_places() {
+    let (model, store) = (Scripted::new([Reply::call("send", "{}"), Reply::text("Sent.")]), MemoryStore::default());
+    let gated = |teams: [&str; 2]| {
+        let builder = Harness::builder(model.clone()).store(store.clone()).tool(tool("send", "", |(): ()| async {}));
+        let gates = teams.map(|team| Gate::before("send", Approval, ("approval", team)));
+        gates.into_iter().fold(builder, Builder::hook).build().unwrap()
+    };
+    let first = gated(["Legal", "Sales"]).run("Send").id("r").await.unwrap().waiting_for()[0].clone();
+    let reordered = gated(["Sales", "Legal"]);
+    reordered.answer("r", first.id, Answer::Approve).await.unwrap();
+    let second = reordered.resume("r").await.unwrap().waiting_for()[0].clone();
+    assert_eq!([first.reason, second.reason], ["Legal", "Sales"]);
 }

@@ -87,7 +87,7 @@ impl Builder {
         }
         if let Some(name) = self.hooks.iter().filter_map(|hook| hook.guards()).find(|name| tools.get(name).is_none()) {
             let near = crate::text::suggestion(name, tools.iter().map(|tool| &*tool.spec.name));
-            return Err(Error::Invalid(format!("a hook guards `{name}`, which names no tool.{near}")));
+            return Err(Error::Invalid(format!("a hook or gate guards `{name}`, which names no tool.{near}")));
         }
         for (name, _) in self.amendments.iter().filter(|(name, _)| tools.get(name).is_none()) {
             tracing::warn!("a note amends `{name}`, which names no tool");

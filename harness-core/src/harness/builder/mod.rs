@@ -166,7 +166,7 @@ impl Builder {
     pub fn unattended(self) -> Self {
         self.approver(|request: Pending| async move {
             let refusal = Answer::reject("this run is unattended, so nobody can approve or answer anything");
-            matches!(request.kind, Need::Approval | Need::Question).then(|| refusal.by(UNATTENDED))
+            matches!(request.kind, Need::Approval | Need::Question | Need::Consent).then(|| refusal.by(UNATTENDED))
         })
     }
 

@@ -66,7 +66,10 @@ impl State {
                 if let Some(deed) = self.deeds.set_effect(slot.call().id, *effect) {
                     deed.kept = kept.clone();
                 }
-            } else if request.kind == Need::Question && request.origin.is_none() && !slot.maybe_done {
+            } else if matches!(request.kind, Need::Question | Need::Consent)
+                && request.origin.is_none()
+                && !slot.maybe_done
+            {
                 self.deeds.set_effect(slot.call().id, Effect::None);
             }
         }
