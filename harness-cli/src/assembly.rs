@@ -142,18 +142,17 @@ impl Project {
     }
 
     /// Holds the settings and rule files to the tools of the built `harness`, the application's own included. A tool or
-    /// an argument that it lacks is an error in `policy.arguments`, and a [warning](Self::take_warnings) in `tool_notes`.
+    /// an argument that it lacks is an error in `policy`, and a [warning](Self::take_warnings) in `tool_notes`.
     pub fn check_names(&self, harness: &Harness) -> Result<()> {
         let tools = harness.describe().tools;
         let names = || tools.iter().map(|tool| &*tool.name);
         for name in self.settings.tool_notes.keys().filter(|name| names().all(|known| known != *name)) {
             self.warn(self.mistake("tool_notes", format!("`{name}` names no tool.{}", suggestion(name, names()))));
         }
-        self.settings.policy.check_arguments(&tools).map_err(self.placed("policy"))?;
-        let Some(rules) = &self.settings.rules.0 else { return Ok(()) };
-        // A rule file holds under any settings, also those that switch the git tools off.
+        // A rule about git is no mistake while its tools are off.
         let tools: Vec<_> = tools.into_iter().chain(git::tools().map(|tool| tool.spec())).collect();
-        rules.check_arguments(&self.folder()?, &tools)
+        self.settings.policy.check_names(&tools).map_err(self.placed("policy"))?;
+        self.settings.rules.0.iter().try_for_each(|rules| rules.check_names(&self.folder()?, &tools))
     }
 
     async fn equip(&self, builder: Builder) -> Result<Builder> {

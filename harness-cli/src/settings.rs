@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use harness_core::{compaction::Compaction, document::one_or_many};
+use harness_core::{
+    compaction::Compaction,
+    document::{names, one_or_many},
+};
 use harness_memory::{MemorySettings, PostgresSettings, ProjectMap, ProjectRules, TaskSettings};
 use harness_models::ModelSettings;
 use harness_tools::{
@@ -48,7 +51,7 @@ pub struct Settings {
     #[serde(deserialize_with = "or_default")]
     pub total_limits: LimitSettings,
     /// Names of environment variables whose values are masked.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub secrets: Vec<String>,
     /// Which paths, commands, hosts, branches and tools are allowed, asked about and denied.
     #[serde(deserialize_with = "or_default")]

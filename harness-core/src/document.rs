@@ -5,7 +5,7 @@ use std::{marker::PhantomData, path::Path, sync::Arc};
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_path_to_error::{Deserializer as Tracked, Track};
 
-pub use crate::lists::one_or_many;
+pub use crate::lists::{names, one_or_many};
 use crate::{
     Error, Result,
     bounds::read_text,

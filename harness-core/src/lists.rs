@@ -9,39 +9,50 @@ use serde::de::{
 ///
 /// Use it as `#[serde(default, deserialize_with = "one_or_many")]`.
 pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    struct Items<T>(PhantomData<T>);
+    deserializer.deserialize_any(Items { are_names: false, of: PhantomData })
+}
 
-    impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
-        type Value = Vec<T>;
+/// Like [`one_or_many`], for names and paths. It refuses `a, b`, which as one name would match nothing, in silence.
+pub fn names<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_any(Items { are_names: true, of: PhantomData })
+}
 
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a list")
-        }
+struct Items<T> {
+    are_names: bool,
+    of: PhantomData<T>,
+}
 
-        fn visit_unit<E: Error>(self) -> Result<Vec<T>, E> {
-            Ok(Vec::new())
-        }
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+    type Value = Vec<T>;
 
-        fn visit_str<E: Error>(self, item: &str) -> Result<Vec<T>, E> {
-            T::deserialize(item.into_deserializer()).map(|item| vec![item])
-        }
-
-        fn visit_u64<E: Error>(self, item: u64) -> Result<Vec<T>, E> {
-            T::deserialize(item.into_deserializer()).map(|item| vec![item])
-        }
-
-        fn visit_f64<E: Error>(self, item: f64) -> Result<Vec<T>, E> {
-            T::deserialize(item.into_deserializer()).map(|item| vec![item])
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, item: A) -> Result<Vec<T>, A::Error> {
-            T::deserialize(MapAccessDeserializer::new(item)).map(|item| vec![item])
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
-            Vec::deserialize(SeqAccessDeserializer::new(items))
-        }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
     }
 
-    deserializer.deserialize_any(Items(PhantomData))
+    fn visit_unit<E: Error>(self) -> Result<Vec<T>, E> {
+        Ok(Vec::new())
+    }
+
+    fn visit_str<E: Error>(self, item: &str) -> Result<Vec<T>, E> {
+        if self.are_names && item.contains(',') && !item.contains('{') {
+            return Err(E::custom(r#"write several as a list, like [a, b], and one with a comma like ["a,b"]"#));
+        }
+        T::deserialize(item.into_deserializer()).map(|item| vec![item])
+    }
+
+    fn visit_u64<E: Error>(self, item: u64) -> Result<Vec<T>, E> {
+        T::deserialize(item.into_deserializer()).map(|item| vec![item])
+    }
+
+    fn visit_f64<E: Error>(self, item: f64) -> Result<Vec<T>, E> {
+        T::deserialize(item.into_deserializer()).map(|item| vec![item])
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, item: A) -> Result<Vec<T>, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(item)).map(|item| vec![item])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items))
+    }
 }

@@ -41,7 +41,7 @@ pub(crate) fn read<'de, T: Shorthand, D: Deserializer<'de>>(deserializer: D) -> 
 
 /// An empty list allows nothing, unlike no list.
 pub(crate) fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
-    harness_core::document::one_or_many(deserializer).map(Some)
+    harness_core::document::names(deserializer).map(Some)
 }
 
 struct Either<T>(PhantomData<T>);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use harness_core::document::one_or_many;
+use harness_core::document::names;
 use serde::{Deserialize, Deserializer, de};
 
 /// Globs from the workspace's root. A folder stands for all that is in it, and `*.py` matches at any depth.
@@ -60,6 +60,6 @@ impl fmt::Display for Globs {
 
 impl<'de> Deserialize<'de> for Globs {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(one_or_many::<D, String>(deserializer)?).map_err(de::Error::custom)
+        Self::new(names::<D, String>(deserializer)?).map_err(de::Error::custom)
     }
 }

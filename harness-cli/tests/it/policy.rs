@@ -173,6 +173,12 @@ fn a_wrong_rule_names_its_line() {
             "arguments: {write_*: {pth: a}}",
             "policy.arguments.write_*: there is no argument `pth`. Did you mean `path`?",
         ),
+        ("tools: {deny: [delete-file]}", "policy.tools.deny: `delete-file` names no tool. Did you mean `delete_file`?"),
+        ("tools: {deny: [git_push, DELETE_FILE], ask: rm}", "policy.tools.ask: `rm` names no tool."),
+        ("tools: [RUN_COMMAND]", "policy.tools.allow: `RUN_COMMAND` names no tool."),
+        ("read_only: src, config", "policy.read_only: write several as a list"),
+        ("deny: [/src/a, /etc/passwd]", "policy.deny: `/etc/passwd` is not a rule; a rule is never an absolute path"),
+        ("commands: {deny: 'rm, curl'}", "policy.commands.deny: write several as a list"),
         ("delete: ask", "policy.delete: `ask` would name a file"),
         ("delete: {ask: ['[']}", "policy.delete.ask: `[` is not a rule"),
         ("arguments: {git_commit: {message: '(a'}}", "policy.arguments.git_commit.message: regex parse error"),
@@ -180,5 +186,14 @@ fn a_wrong_rule_names_its_line() {
     ] {
         project.settings(&format!("policy:\n  {rule}"));
         project.harness("run task.yaml", 2).says(&format!("harness.yaml:7: {problem}"));
+    }
+}
+
+#[test]
+fn several_names_without_a_list_are_refused_wherever_they_would_guard_nothing() {
+    let project = Project::new("", []);
+    for settings in ["secrets: A, B", "sandbox:\n  protect: a, b", "rules:\n  files: a.md, b.md"] {
+        project.settings(settings);
+        project.harness("run task.yaml", 2).says("write several as a list");
     }
 }

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use harness_core::{Criterion, Error, Result, TimeSpan, Value, Verifier, document::one_or_many, text::suggestion};
+use harness_core::{
+    Criterion, Error, Result, TimeSpan, Value, Verifier,
+    document::{names, one_or_many},
+    text::suggestion,
+};
 use serde::Deserialize;
 
 use super::{ChangeSet, Files, Item, Rest, text::regex};
@@ -24,7 +28,7 @@ use crate::{
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChangeSetSettings {
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     files: Vec<String>,
     url: Option<String>,
     credential: Option<CredentialSettings>,

@@ -4,7 +4,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use harness_core::document::one_or_many;
+use harness_core::document::names;
 use serde::Deserialize;
 
 use super::{Folder, Inner, about, counts, disk, invalid, store};
@@ -23,10 +23,10 @@ use super::{Folder, Inner, about, counts, disk, invalid, store};
 #[non_exhaustive]
 pub struct FolderSettings {
     /// Globs of more folders and files that do not count. Changes in them are not seen and cannot be undone.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub skip: Vec<String>,
     /// Globs of folders that count although they look like build output.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub keep: Vec<String>,
     /// How many megabytes of new or changed files one checkpoint may save. The default is 8192.
     pub max_megabytes: u64,

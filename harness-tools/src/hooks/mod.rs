@@ -7,7 +7,7 @@ use std::{path::PathBuf, time::Duration};
 use globset::{Glob, GlobSet};
 use harness_core::{
     Context, Decision, Error, Output, Proposal, Result, TimeSpan, ToolError, async_trait,
-    document::one_or_many,
+    document::names,
     text::shorten,
     tool::{Hook, Target, Undo},
 };
@@ -32,7 +32,7 @@ const LONGEST_COMPLAINT: usize = 4000;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct HookSettings {
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     files: Vec<String>,
     format: Option<String>,
     lint: Option<String>,

@@ -1,6 +1,6 @@
 //! Rules about the form of a call's arguments.
 
-use harness_core::{Error, ToolSpec, Value, text::suggestion};
+use harness_core::Value;
 use regex::Regex;
 
 use super::{RuleSettings, names};
@@ -37,27 +37,6 @@ impl Arguments {
             }
             None => Ok(()),
         }
-    }
-}
-
-impl RuleSettings {
-    /// Refuses a tool or an argument in `arguments` that none of `tools` has, since its rule would hold nothing.
-    /// [`Harness::describe`](harness_core::Harness::describe) lists a harness's tools.
-    pub fn check_arguments(&self, tools: &[ToolSpec]) -> harness_core::Result<()> {
-        for (name, arguments) in &self.arguments {
-            let meant: Vec<_> = tools.iter().filter(|tool| names::fits(name, &tool.name)).collect();
-            if meant.is_empty() {
-                let near = suggestion(&name.replace('*', ""), tools.iter().map(|tool| &*tool.name));
-                return Err(Error::Invalid(format!("policy.arguments: `{name}` names no tool.{near}")));
-            }
-            let fields = meant.iter().filter_map(|tool| tool.schema["properties"].as_object());
-            let fields: Vec<_> = fields.flat_map(|fields| fields.keys().map(String::as_str)).collect();
-            if let Some(wrong) = arguments.keys().find(|argument| !fields.contains(&argument.as_str())) {
-                let near = suggestion(wrong, fields);
-                return Err(Error::Invalid(format!("policy.arguments.{name}: there is no argument `{wrong}`.{near}")));
-            }
-        }
-        Ok(())
     }
 }
 

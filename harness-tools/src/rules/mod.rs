@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod known;
 mod line;
 mod names;
 mod paths;
@@ -66,7 +67,8 @@ use crate::shell::RUN_COMMAND;
 /// # Names
 ///
 /// A tool that `tools.deny` names is not offered to the model or to its sub-agents. One that a rule file denies is
-/// still offered, since rule files can change during a run.
+/// still offered, since rule files can change during a run. A misspelt name would hold nothing, so call
+/// [`RuleSettings::check_names`] once the harness is built.
 pub struct Rules {
     paths: Paths,
     commands: Commands,

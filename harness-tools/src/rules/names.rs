@@ -34,12 +34,11 @@ impl<T> Lists<T> {
 impl Lists<String> {
     /// What the lists say about a name that is on one of them.
     pub(super) fn listed(&self, name: &str) -> Decision {
-        // Hosts ignore case, and so do branches on some file systems.
-        let catches = |rules: &[String]| rules.iter().any(|rule| fits(&rule.to_lowercase(), &name.to_lowercase()));
+        let has = |rules: &[String]| rules.iter().any(|rule| catches(rule, name));
         let why = |list| format!("`{name}` is in `policy.{}.{list}`", self.block);
-        if catches(&self.deny) {
+        if has(&self.deny) {
             Decision::Deny(why("deny"))
-        } else if catches(&self.ask) {
+        } else if has(&self.ask) {
             Decision::Ask(why("ask"))
         } else if self.allow.iter().flatten().any(|rule| fits(rule, name)) {
             Decision::Allow
@@ -79,6 +78,11 @@ pub(super) fn host(spelled: &str) -> String {
         None => spelled.split_once(':').filter(|(_, port)| !port.contains(':')).map(|(name, _)| name),
     };
     name.unwrap_or(spelled).trim_end_matches('.').to_lowercase()
+}
+
+/// Whether a rule that restricts is about `name`. Hosts ignore case, and so do branches on some file systems.
+pub(super) fn catches(rule: &str, name: &str) -> bool {
+    fits(&rule.to_lowercase(), &name.to_lowercase())
 }
 
 /// Whether `text` fits a pattern in which `*` stands for any text.

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use harness_core::{Result, document::one_or_many};
+use harness_core::{Result, document::names};
 use serde::{Deserialize, Deserializer};
 
 use super::Rules;
@@ -16,16 +16,16 @@ pub struct RuleSettings {
     #[serde(deserialize_with = "given")]
     pub write: Option<Vec<String>>,
     /// Paths whose changes need approval.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub ask: Vec<String>,
     /// Paths that may be neither read nor changed.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub deny: Vec<String>,
     /// Paths that may not change.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub read_only: Vec<String>,
     /// Paths that may only be created or added to.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub append_only: Vec<String>,
     /// Paths whose removal is allowed, asked about or denied. With an allow list, all others need approval.
     pub delete: NameRules,
@@ -60,9 +60,9 @@ pub struct NameRules {
 struct NameFields {
     #[serde(default, deserialize_with = "given")]
     allow: Option<Vec<String>>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     ask: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     deny: Vec<String>,
 }
 

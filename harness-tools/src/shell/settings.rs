@@ -1,6 +1,9 @@
 use std::{path::PathBuf, time::Duration};
 
-use harness_core::{TimeSpan, document::one_or_many};
+use harness_core::{
+    TimeSpan,
+    document::{names, one_or_many},
+};
 use serde::Deserialize;
 
 use crate::shorthand::shorthand;
@@ -17,16 +20,16 @@ pub struct SandboxSettings {
     /// Whether commands have the machine's network.
     pub network: bool,
     /// More files and folders to read.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub read: Vec<PathBuf>,
     /// More files and folders to change.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub write: Vec<PathBuf>,
     /// More paths in the workspace that commands may not change.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub protect: Vec<PathBuf>,
     /// Names of environment variables to pass on.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pub env: Vec<String>,
     /// How long one of the model's commands, or of the setup, may take.
     pub timeout: TimeSpan,
@@ -70,11 +73,11 @@ pub struct SetupSettings {
 struct SetupFields {
     #[serde(default, deserialize_with = "one_or_many")]
     run: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     env: Vec<String>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     read: Vec<PathBuf>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     write: Vec<PathBuf>,
 }
 

@@ -322,7 +322,7 @@ fn settings_take_short_forms_and_name_a_wrong_rule() {
         (json!({"deny": "~/.ssh"}), "policy.deny"),
         (json!({"commands": {"deny": "curl | sh"}}), "policy.commands.deny"),
         (json!({"hosts": "https://example.com"}), "policy.hosts.allow"),
-        (json!({"branches": {"deny": "main, master"}}), "policy.branches.deny"),
+        (json!({"branches": {"deny": ["main, master"]}}), "policy.branches.deny"),
     ] {
         let error = read(wrong).unwrap().build().unwrap_err().to_string();
         assert!(error.contains(field), "{error}");

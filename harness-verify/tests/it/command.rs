@@ -200,6 +200,8 @@ fn a_contract_sets_the_rung_and_its_mistakes_are_named() {
     );
     assert!(refusal("{run: make, protcet: tests}").contains("Did you mean `protect`?"));
     assert!(refusal("{run: make, protect: ../tests}").contains("not a path in the workspace"));
+    assert!(refusal("{run: make, protect: 'tests, Makefile'}").contains("write several as a list"));
+    assert_eq!(rung(r#"{run: cargo test, protect: "{tests,spec}"}"#), rung(r#"{run: cargo test, protect: ["a,b"]}"#));
     assert!(refusal("{run: ' '}").contains("needs a command"));
 }
 

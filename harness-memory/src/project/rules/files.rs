@@ -29,10 +29,10 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    pub(super) fn check_arguments(&self, tools: &[ToolSpec]) -> Result<(), String> {
+    pub(super) fn check_names(&self, tools: &[ToolSpec]) -> Result<(), String> {
         let Ok(front) = &self.front else { return Ok(()) };
         let Front { policy, .. } = parse(&self.path, front)?;
-        policy.check_arguments(tools).map_err(|why| placed(&self.path, front, &why.to_string()))
+        policy.check_names(tools).map_err(|why| placed(&self.path, front, &why.to_string()))
     }
 }
 

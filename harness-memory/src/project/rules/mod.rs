@@ -13,7 +13,7 @@ use std::{
 
 use harness_core::{
     BoxError, Builder, Bundle, Context, Decision, Error, Policy, Proposal, ToolError, ToolSpec, async_trait,
-    document::one_or_many,
+    document::names,
     family::lock,
     source::{ContextSource, Excerpt, Opening},
     tool::{Hook, Target},
@@ -53,12 +53,12 @@ pub struct ProjectRules {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     files: Vec<String>,
     strict: bool,
     every: u64,
     run_checks: bool,
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     skills: Vec<String>,
 }
 
@@ -101,11 +101,11 @@ impl ProjectRules {
         self
     }
 
-    /// [`RuleSettings::check_arguments`](harness_tools::rules::RuleSettings::check_arguments) for each rule file in
+    /// [`RuleSettings::check_names`](harness_tools::rules::RuleSettings::check_names) for each rule file in
     /// `folder`. A file that is malformed is passed over, since a run reports it.
-    pub fn check_arguments(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<()> {
+    pub fn check_names(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<()> {
         let files = files::find(folder, &self.settings).unwrap_or_default();
-        files.iter().try_for_each(|file| file.terms.check_arguments(tools)).map_err(Error::Invalid)
+        files.iter().try_for_each(|file| file.terms.check_names(tools)).map_err(Error::Invalid)
     }
 
     async fn read(&self, root: Option<Arc<Folder>>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Error, Result, Risk, TimeSpan, Tool, Value, document::one_or_many};
+use harness_core::{Error, Result, Risk, TimeSpan, Tool, Value, document::names};
 use serde::{Deserialize, Deserializer};
 
 use super::Shell;
@@ -69,20 +69,20 @@ pub struct Script {
     risk: Risk,
     undo: Option<String>,
     timeout: Option<TimeSpan>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     env: Vec<String>,
     #[serde(default)]
     network: bool,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     read: Vec<PathBuf>,
-    #[serde(default, deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "names")]
     write: Vec<PathBuf>,
     #[serde(default, deserialize_with = "some_paths")]
     protect: Option<Vec<PathBuf>>,
 }
 
 fn some_paths<'de, D: Deserializer<'de>>(paths: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
-    one_or_many(paths).map(Some)
+    names(paths).map(Some)
 }
 
 impl Script {
