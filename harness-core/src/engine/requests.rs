@@ -13,6 +13,9 @@ use crate::{
     tool::{Effect, Pause},
 };
 
+const OUTDATED: &str = "The workspace changed after an earlier answer, so that one no longer counts. \
+    If a file such as a log keeps changing, have the workspace skip it.";
+
 impl Session {
     pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
         let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(&call.args, &call.cx)).await;
@@ -29,7 +32,8 @@ impl Session {
         let mut kept = error.kept.map(|kept| *kept).unwrap_or_default();
         self.shared.masker.json(&mut kept);
         let acted = (error.effect != Effect::None).then(|| Arc::new((error.effect, kept)));
-        let request = self.about(call, need, &error.message, None);
+        let why_again = (hook.is_some() && call.slot.outdated).then(|| OUTDATED.into());
+        let request = self.about(call, need, &error.message, why_again);
         self.record(Event::Asked { request, check: None, hook, acted });
     }
 

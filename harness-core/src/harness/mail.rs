@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use super::Harness;
 use crate::{
     Answer, Error, RequestId, Result, RunId, Status, Stop,
-    approval::{Need, Signed},
+    approval::Signed,
     engine::session::{Owner, Session},
     journal::Event,
     model::{Content, Image},
-    state::State,
+    state::{State, calls::Slot},
     store::Mail,
 };
 
@@ -47,7 +47,7 @@ impl Harness {
         let unread = self.shared.store.inbox(&run, state.inbox.cursor).await?;
         let closes = |mail: &Mail| match mail {
             Mail::Answer(id, _) => *id == request,
-            Mail::Cancel => open.kind == Need::Approval,
+            Mail::Cancel => open.call.and_then(|call| state.calls.get(call)).is_some_and(Slot::awaits_permission),
             _ => false,
         };
         let first = unread.iter().position(closes);

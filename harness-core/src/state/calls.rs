@@ -36,6 +36,8 @@ pub(crate) struct Slot {
     pub(crate) answer: Option<Arc<Answer>>,
     /// The answers to hooks' questions, each with its hook's fingerprint.
     pub(crate) hooks_answers: Vec<(u64, Arc<Answer>)>,
+    /// Whether a change to the workspace has withdrawn one of those.
+    pub(crate) outdated: bool,
     /// The fingerprint of the hook that asked last, unless the tool did.
     pub(crate) asker: Option<u64>,
     /// The call's effect and what its undo needs, if it acted before it asked.
@@ -91,6 +93,24 @@ impl Slot {
         self.edited.as_ref().map_or_else(|| self.call().arguments.clone(), |edited| edited.to_string())
     }
 
+    /// Whether it waits for leave to run, as opposed to information or a word on what it has done.
+    pub(crate) fn awaits_permission(&self) -> bool {
+        let Progress::Waiting(on) = &self.progress else { return false };
+        on.kind == Need::Approval || (on.kind == Need::Consent && self.acted.is_none())
+    }
+
+    /// Drops all that hooks were told but a no, and says whether there was any.
+    fn withdraw_hooks_answers(&mut self) -> bool {
+        let before = self.hooks_answers.len();
+        self.hooks_answers.retain(|(_, answer)| matches!(**answer, Answer::Reject(_)));
+        self.hooks_answers.len() < before
+    }
+
+    fn withdraw_consent(&mut self) {
+        self.withdraw_hooks_answers();
+        self.answer.take_if(|answer| **answer == Answer::Approve && self.acted.is_none());
+    }
+
     pub(crate) fn take_answer(&mut self, request: &Pending, signed: &Signed) {
         self.progress = Progress::Ready;
         if let Some((_, origin)) = request.origin {
@@ -103,7 +123,7 @@ impl Slot {
             (Need::Approval, Answer::ApproveWith(args)) => {
                 (self.approved, self.edited) = (true, Some(args.clone().into()));
                 // They were given for other arguments.
-                self.hooks_answers.clear();
+                self.withdraw_consent();
             }
             (Need::Approval, _) => self.approved = true,
             (Need::Outcome, Answer::Happened) => self.progress = Progress::Confirmed,
@@ -132,6 +152,7 @@ impl Calls {
                 edited: None,
                 answer: None,
                 hooks_answers: Vec::new(),
+                outdated: false,
                 asker: None,
                 acted: None,
                 relay: None,
@@ -198,22 +219,22 @@ impl Calls {
         for slot in &mut self.slots {
             slot.withdrawn = slot.relay.is_some();
             if let Progress::Waiting(on) = &slot.progress
-                && on.kind == Need::Approval
+                && slot.awaits_permission()
             {
                 slot.maybe_done |= on.origin.is_some();
                 slot.progress = Progress::Ready;
             }
             if matches!(slot.progress, Progress::Ready) {
                 slot.approved = false;
-                slot.hooks_answers.clear();
+                slot.withdraw_consent();
                 slot.edited.take_if(|_| slot.starts == 0);
             }
         }
     }
 
     /// What a person told a hook was about the files as they were.
-    pub(crate) fn withdraw_hooks_answers(&mut self) {
-        self.slots.iter_mut().skip(self.open).for_each(|slot| slot.hooks_answers.clear());
+    pub(crate) fn outdate(&mut self) {
+        self.slots.iter_mut().skip(self.open).for_each(|slot| slot.outdated |= slot.withdraw_hooks_answers());
     }
 
     /// A new turn withdraws what has not started. What may have happened must still be settled.

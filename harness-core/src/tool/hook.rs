@@ -53,7 +53,7 @@ pub trait Hook: Send + Sync + 'static {
     }
 
     /// Runs after the tool's own precondition. An error refuses the call. It must change nothing.
-    /// What a person has told it is withdrawn when the workspace changes before the call runs.
+    /// What a person has told it, unless that was no, is withdrawn when the workspace changes before the call runs.
     async fn before(&self, _call: &Proposal<'_>) -> Result<(), ToolError> {
         Ok(())
     }

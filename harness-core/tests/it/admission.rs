@@ -127,9 +127,65 @@ async fn a_hook_asks_again_when_the_files_have_changed_since_its_answer() {
             "an undo" => drop(harness.undo("r").await.unwrap()),
             _ => {}
         }
-        let waits = answer(&harness, &approval, Answer::Approve).await.status() == Status::Waiting;
+        let receipt = answer(&harness, &approval, Answer::Approve).await;
+        let waits = receipt.waiting_for().iter().any(|request| request.to_string().contains("workspace changed"));
         assert_eq!((waits, log.all().is_empty()), (asks_again, asks_again), "after {change}");
     }
+}
+
+/// A harness whose tool `t` needs approval, and before that consent for its hook or for itself.
+fn consenting(by_hook: bool, files: &Files) -> (Harness, Scripted, Log) {
+    fn agreed(cx: &Context) -> Result<(), ToolError> {
+        match cx.answer() {
+            Some(Answer::Approve) => Ok(()),
+            Some(refusal) => Err(ToolError::denied(format!("{refusal:?}"))),
+            None => Err(ToolError::needs_consent("May it?")),
+        }
+    }
+    struct Gate(bool);
+    #[async_trait]
+    impl Hook for Gate {
+        async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
+            if self.0 { agreed(call.cx) } else { Ok(()) }
+        }
+    }
+    let (model, log) = (Scripted::new([call("t", 1), done()]), Log::default());
+    let ran = log.clone();
+    let asks = tool("t", "", move |order: Order| ready(ran.push(order.id).to_string()))
+        .require(move |_, cx| ready(if by_hook { Ok(()) } else { agreed(&cx) }));
+    let builder = Harness::builder(model.clone()).tool(asks).hook(Gate(by_hook)).workspace(files.clone());
+    (builder.build().unwrap(), model, log)
+}
+
+#[tokio::test]
+async fn consent_outlasts_neither_a_cancel_nor_other_arguments() {
+    for by_hook in [true, false] {
+        let (harness, _, log) = consenting(by_hook, &Files::default());
+        let first = harness.run("Go").id("r").await.unwrap().waiting_for()[0].id;
+        harness.cancel("r").await.unwrap();
+        assert_has(harness.answer("r", first, Answer::Approve).await.unwrap_err(), "is not open");
+        let approval = answer(&harness, &harness.resume("r").await.unwrap(), Answer::Approve).await;
+        assert_eq!(approval.waiting_for()[0].kind, Need::Approval);
+
+        harness.cancel("r").await.unwrap();
+        let again = harness.resume("r").await.unwrap();
+        assert_eq!(again.waiting_for()[0].kind, Need::Consent);
+        let approval = answer(&harness, &again, Answer::Approve).await;
+        let edited = answer(&harness, &approval, Answer::ApproveWith(json!({"id": 2}))).await;
+        assert_eq!((edited.waiting_for()[0].kind, log.all()), (Need::Consent, vec![]));
+        answer(&harness, &edited, Answer::Approve).await;
+        assert_eq!(log.all(), [2]);
+    }
+}
+
+#[tokio::test]
+async fn a_no_to_a_hook_stands_though_the_files_change() {
+    let files = Files::default();
+    let (harness, model, _) = consenting(true, &files);
+    let receipt = harness.run("Go").await.unwrap();
+    files.set("post", "edited");
+    answer(&harness, &receipt, Answer::reject("too early")).await;
+    assert_has(told(&model, 1), "too early");
 }
 
 #[tokio::test]

@@ -14,14 +14,14 @@ impl State {
             Event::Observed(found) => {
                 if self.files.current.replace(found.clone()).is_some_and(|known| known != *found) {
                     self.gate.invalidate();
-                    self.calls.withdraw_hooks_answers();
+                    self.calls.outdate();
                 }
                 self.files.baseline.get_or_insert_with(|| found.clone());
                 self.files.seen = true;
             }
             Event::Changed { cause, to, changes, after_crash, overlap, others } => {
                 if self.files.current.replace(to.clone()).as_ref() != Some(to) {
-                    self.calls.withdraw_hooks_answers();
+                    self.calls.outdate();
                 }
                 (self.files.unrecorded, self.files.seen) = (None, true);
                 self.take_changes(*cause, changes, *after_crash || *overlap == Some(Overlap::OtherLast), *overlap);
