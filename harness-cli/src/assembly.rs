@@ -141,8 +141,8 @@ impl Project {
         notes.fold(builder, |builder, (tool, note)| builder.amend_tool(tool, note))
     }
 
-    /// Holds the settings and rule files to the tools of the built `harness`, the application's own included. A tool or
-    /// an argument that it lacks is an error in `policy`, and a [warning](Self::take_warnings) in `tool_notes`.
+    /// Holds the settings and rule files to the tools of the built `harness`, the application's own included. A rule
+    /// that is plainly misspelt is an error. Any other name that fits nothing is a [warning](Self::take_warnings).
     pub fn check_names(&self, harness: &Harness) -> Result<()> {
         let tools = harness.describe().tools;
         let names = || tools.iter().map(|tool| &*tool.name);
@@ -151,8 +151,13 @@ impl Project {
         }
         // A rule about git is no mistake while its tools are off.
         let tools: Vec<_> = tools.into_iter().chain(git::tools().map(|tool| tool.spec())).collect();
-        self.settings.policy.check_names(&tools).map_err(self.placed("policy"))?;
-        self.settings.rules.0.iter().try_for_each(|rules| rules.check_names(&self.folder()?, &tools))
+        for warning in self.settings.policy.check_names(&tools, self.root()).map_err(self.placed("policy"))? {
+            self.warn(self.mistake("policy", warning));
+        }
+        if let Some(rules) = &self.settings.rules.0 {
+            rules.check_names(&self.folder()?, &tools)?.iter().for_each(|warning| self.warn(warning));
+        }
+        Ok(())
     }
 
     async fn equip(&self, builder: Builder) -> Result<Builder> {

@@ -174,10 +174,9 @@ fn a_wrong_rule_names_its_line() {
             "policy.arguments.write_*: there is no argument `pth`. Did you mean `path`?",
         ),
         ("tools: {deny: [delete-file]}", "policy.tools.deny: `delete-file` names no tool. Did you mean `delete_file`?"),
-        ("tools: {deny: [git_push, DELETE_FILE], ask: rm}", "policy.tools.ask: `rm` names no tool."),
         ("tools: [RUN_COMMAND]", "policy.tools.allow: `RUN_COMMAND` names no tool."),
         ("read_only: src, config", "policy.read_only: write several as a list"),
-        ("deny: [/src/a, /etc/passwd]", "policy.deny: `/etc/passwd` is not a rule; a rule is never an absolute path"),
+        ("commands: ls, cat", "policy.commands.allow: `ls, cat` is not a rule; write several as a list"),
         ("commands: {deny: 'rm, curl'}", "policy.commands.deny: write several as a list"),
         ("delete: ask", "policy.delete: `ask` would name a file"),
         ("delete: {ask: ['[']}", "policy.delete.ask: `[` is not a rule"),
@@ -196,4 +195,29 @@ fn several_names_without_a_list_are_refused_wherever_they_would_guard_nothing() 
         project.settings(settings);
         project.harness("run task.yaml", 2).says("write several as a list");
     }
+}
+
+#[test]
+fn a_rule_that_may_be_for_what_is_yet_to_come_gets_at_most_a_warning() {
+    let project = Project::new("", std::iter::repeat_with(|| say("Done.")).take(7));
+    project.write("config/app.ini", "");
+    project.write(".venv/pyvenv.cfg", "");
+    for (rule, warning) in [
+        ("tools: {deny: [git_push, DELETE_FILE]}", None),
+        ("deny: [.env, secrets, /var/log/**, CONFIG, '*.pem']", None),
+        ("tools: {deny: ['*__delete*']}", Some("policy.tools.deny: `*__delete*` names no tool.")),
+        ("tools: {ask: http_request}", Some("policy.tools.ask: `http_request` names no tool.")),
+        ("deny: confg/**", Some("policy.deny: `confg/**` is not in the workspace's root. Did you mean `config`?")),
+        ("deny: config db", Some("policy.deny: `config db` is not in the workspace's root. Write several as a list")),
+    ] {
+        project.settings(&format!("policy:\n  {rule}"));
+        let ran = project.harness("run -p Work", 3);
+        assert_eq!(ran.err.contains("harness.yaml:7: policy"), warning.is_some(), "{}", ran.err);
+        ran.says(warning.unwrap_or_default());
+    }
+    project.settings("");
+    project.write("AGENTS.md", "---\npolcy: {deny: config}\n---\n");
+    project.harness("run -p Work", 3).says("warning: AGENTS.md:2");
+    let absolute = r#"printf 'policy: {deny: %s/config}' "$(pwd -P)" >> harness.yaml; harness run -p Work"#;
+    project.sh(absolute).exits(2).says("is an absolute path");
 }

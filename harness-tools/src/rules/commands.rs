@@ -19,6 +19,9 @@ pub(super) struct Commands(Lists<Vec<String>>);
 impl Commands {
     pub(super) fn new(rules: &NameRules) -> Result<Self, String> {
         let words = |rule: &str| match Line::parse(rule) {
+            _ if rule.split(' ').next().is_some_and(|program| program.contains(',')) => {
+                Err("write several as a list, like `[ls, cargo test]`".into())
+            }
             Line { parts, redirects: false, .. } if parts.len() == 1 && parts.iter().all(|part| !part.assigns) => {
                 Ok(parts.into_iter().flat_map(|part| part.words).map(|word| word.text).collect())
             }

@@ -1,26 +1,63 @@
-//! Holds the names in rules to the tools that there are.
+//! Holds the names in rules to the tools and files that there are.
 
-use harness_core::{Error, ToolSpec, text::suggestion};
+use std::path::Path;
 
-use super::{NameRules, RuleSettings, names};
+use harness_core::{Error, Result, ToolSpec, text::suggestion};
+
+use super::{RuleSettings, names};
 
 impl RuleSettings {
-    /// Refuses a tool or an argument in `tools` or `arguments` that none of `tools` has, since its rule would hold nothing.
-    /// [`Harness::describe`](harness_core::Harness::describe) lists a harness's tools.
-    pub fn check_names(&self, tools: &[ToolSpec]) -> harness_core::Result<()> {
-        let NameRules { allow, ask, deny } = &self.tools;
-        for (list, rules) in [("allow", allow.as_deref().unwrap_or_default()), ("ask", ask), ("deny", deny)] {
-            for rule in rules {
-                let rule = rule.trim();
-                let fits = |name: &str| match list {
-                    "allow" => names::fits(rule, name),
-                    _ => names::catches(rule, name),
-                };
-                named(&format!("tools.{list}"), rule, tools, fits)?;
+    /// Looks for rules that would hold nothing in a harness with these [`tools`](harness_core::Harness::describe) and
+    /// a workspace at `root`. It returns a warning for each that may be meant for a tool or a file yet to come.
+    ///
+    /// # Errors
+    /// For a tool in `tools` that is misspelt, a tool or an argument in `arguments` that does not exist, and a path that
+    /// is absolute.
+    pub fn check_names(&self, tools: &[ToolSpec], root: &Path) -> Result<Vec<String>> {
+        self.check_arguments(tools)?;
+        let mut warnings = Vec::new();
+        let known = || tools.iter().map(|tool| &*tool.name);
+        let allow = self.tools.allow.as_deref().unwrap_or_default();
+        for (list, rules) in [("allow", allow), ("ask", &self.tools.ask), ("deny", &self.tools.deny)] {
+            let fits = if list == "allow" { names::fits } else { names::catches };
+            for rule in rules.iter().map(|rule| rule.trim()).filter(|rule| !known().any(|name| fits(rule, name))) {
+                let problem = format!("policy.tools.{list}: `{rule}` names no tool.");
+                match known().filter(|name| is_slip(rule, name, 2)).collect::<Vec<_>>() {
+                    near if near.is_empty() => warnings.push(problem),
+                    near => return Err(Error::Invalid(problem + &suggestion(rule, near))),
+                }
             }
         }
+        let paths = [
+            ("ask", &self.ask),
+            ("deny", &self.deny),
+            ("read_only", &self.read_only),
+            ("append_only", &self.append_only),
+            ("delete.ask", &self.delete.ask),
+            ("delete.deny", &self.delete.deny),
+        ];
+        for (list, rule) in paths.iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.trim()))) {
+            let first = rule.trim_start_matches("./").split('/').find(|part| !part.is_empty()).unwrap_or_default();
+            if root.join(first).exists() {
+                continue;
+            }
+            if Path::new(rule).starts_with(root) {
+                let fix = "is an absolute path; start at the workspace's root";
+                return Err(Error::Invalid(format!("policy.{list}: `{rule}` {fix}")));
+            }
+            let hint = likely_meant(first, root);
+            warnings.extend(hint.map(|hint| format!("policy.{list}: `{rule}` is not in the workspace's root. {hint}")));
+        }
+        Ok(warnings)
+    }
+
+    fn check_arguments(&self, tools: &[ToolSpec]) -> Result<()> {
         for (name, arguments) in &self.arguments {
-            let meant = named("arguments", name, tools, |tool| names::fits(name, tool))?;
+            let meant: Vec<_> = tools.iter().filter(|tool| names::fits(name, &tool.name)).collect();
+            if meant.is_empty() {
+                let near = suggestion(&name.replace('*', ""), tools.iter().map(|tool| &*tool.name));
+                return Err(Error::Invalid(format!("policy.arguments: `{name}` names no tool.{near}")));
+            }
             let fields = meant.iter().filter_map(|tool| tool.schema["properties"].as_object());
             let fields: Vec<_> = fields.flat_map(|fields| fields.keys().map(String::as_str)).collect();
             if let Some(wrong) = arguments.keys().find(|argument| !fields.contains(&argument.as_str())) {
@@ -32,17 +69,21 @@ impl RuleSettings {
     }
 }
 
-/// The tools that `rule` is about. It is an error if there is none.
-fn named<'a>(
-    field: &str,
-    rule: &str,
-    tools: &'a [ToolSpec],
-    fits: impl Fn(&str) -> bool,
-) -> harness_core::Result<Vec<&'a ToolSpec>> {
-    let meant: Vec<_> = tools.iter().filter(|tool| fits(&tool.name)).collect();
-    if meant.is_empty() {
-        let near = suggestion(&rule.replace('*', ""), tools.iter().map(|tool| &*tool.name));
-        return Err(Error::Invalid(format!("policy.{field}: `{rule}` names no tool.{near}")));
+/// A rule may well name what is not there yet, so only a likeness to what is there counts.
+fn likely_meant(name: &str, root: &Path) -> Option<String> {
+    if name.contains(' ') && name.split_whitespace().any(|word| root.join(word).exists()) {
+        return Some("Write several as a list, like [a, b].".into());
     }
-    Ok(meant)
+    // `.env` is no slip for `.venv`.
+    let entries = root.read_dir().ok().filter(|_| !name.starts_with('.'))?;
+    let mut entries = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let near = entries.find(|entry| !entry.eq_ignore_ascii_case(name) && is_slip(name, entry, 1))?;
+    Some(format!("Did you mean `{near}`?"))
+}
+
+fn is_slip(written: &str, name: &str, most_letters: usize) -> bool {
+    let is_comparable = written.len() > 3 && written.len().abs_diff(name.len()) <= most_letters;
+    is_comparable
+        && !written.contains('*')
+        && strsim::osa_distance(&written.to_lowercase(), &name.to_lowercase()) <= most_letters
 }

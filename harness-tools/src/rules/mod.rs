@@ -90,7 +90,7 @@ impl Rules {
                 paths: Paths::new(settings)?,
                 commands: Commands::new(&settings.commands)?,
                 hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
-                branches: Lists::new("branches", &settings.branches, names::name_rule)?,
+                branches: Lists::new("branches", &settings.branches, names::branch_rule)?,
                 tools: Lists::new("tools", &settings.tools, names::name_rule)?,
                 arguments: Arguments::new(settings)?,
             })

@@ -64,6 +64,10 @@ pub(super) fn name_rule(rule: &str) -> Result<String, String> {
     if is_odd { Err("write one name, with `*` for any text".into()) } else { Ok(rule.into()) }
 }
 
+pub(super) fn branch_rule(rule: &str) -> Result<String, String> {
+    name_rule(rule.strip_prefix("refs/heads/").unwrap_or(rule))
+}
+
 pub(super) fn host_rule(rule: &str) -> Result<String, String> {
     if rule.contains('/') || !rule.is_ascii() || (rule.contains(':') && !rule.ends_with(']')) {
         return Err("write only the host, in ASCII, like `api.example.com` or `*.example.com`".into());

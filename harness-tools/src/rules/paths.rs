@@ -54,12 +54,6 @@ impl Globs {
                 return Err(wrong("write a path inside the workspace, with `/` between its parts, like `src/**`"));
             }
             let mut parts: Vec<_> = rule.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-            if let [first, second, ..] = parts[..]
-                && rule.starts_with('/')
-                && Path::new("/").join(first).join(second).exists()
-            {
-                return Err(wrong("a rule is never an absolute path, so start at the workspace's root, with no `/`"));
-            }
             if parts.is_empty() || (wide && !rule.trim_end_matches('/').contains('/')) {
                 parts.insert(0, "**");
             }

@@ -269,6 +269,8 @@ async fn hosts_and_branches_are_confined_to_their_lists() {
     ];
     judges(&scene, &rules, Target::Host, &expected).await;
     judges(&scene, &rules, Target::Branch, &[("abstain", &["feature/a/b"]), ("deny", &["main", "my/feature/a"])]).await;
+    let in_full = Rules::builder().deny_branches(["refs/heads/main"]);
+    judges(&scene, &in_full, Target::Branch, &[("abstain", &["feature/a"]), ("deny", &["main"])]).await;
 }
 
 struct Deploy(&'static str, Risk);

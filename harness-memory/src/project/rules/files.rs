@@ -1,5 +1,7 @@
 //! Finding and reading rule files.
 
+use std::path::Path;
+
 use globset::GlobBuilder;
 use harness_core::{Criterion, ToolSpec, document::Document};
 use harness_tools::Folder;
@@ -29,10 +31,15 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    pub(super) fn check_names(&self, tools: &[ToolSpec]) -> Result<(), String> {
-        let Ok(front) = &self.front else { return Ok(()) };
+    pub(super) fn check_names(&self, tools: &[ToolSpec], root: &Path) -> Result<Vec<String>, String> {
+        let front = match &self.front {
+            Ok(front) => front,
+            Err(malformed) => return Ok(vec![malformed.clone()]),
+        };
         let Front { policy, .. } = parse(&self.path, front)?;
-        policy.check_names(tools).map_err(|why| placed(&self.path, front, &why.to_string()))
+        let placed = |why: &str| placed(&self.path, front, why);
+        let warnings = policy.check_names(tools, &root.join(&self.folder)).map_err(|why| placed(&why.to_string()))?;
+        Ok(warnings.iter().map(|warning| placed(warning)).collect())
     }
 }
 

@@ -102,10 +102,11 @@ impl ProjectRules {
     }
 
     /// [`RuleSettings::check_names`](harness_tools::rules::RuleSettings::check_names) for each rule file in
-    /// `folder`. A file that is malformed is passed over, since a run reports it.
-    pub fn check_names(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<()> {
+    /// `folder`. There is also a warning for each file that is malformed.
+    pub fn check_names(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<Vec<String>> {
         let files = files::find(folder, &self.settings).unwrap_or_default();
-        files.iter().try_for_each(|file| file.terms.check_names(tools)).map_err(Error::Invalid)
+        let warnings = files.iter().map(|file| file.terms.check_names(tools, folder.root()).map_err(Error::Invalid));
+        Ok(warnings.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     async fn read(&self, root: Option<Arc<Folder>>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
