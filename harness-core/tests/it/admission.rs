@@ -179,6 +179,33 @@ async fn consent_outlasts_neither_a_cancel_nor_other_arguments() {
 }
 
 #[tokio::test]
+async fn a_cancel_leaves_a_question_and_a_word_on_what_was_done_as_they_are() {
+    let mut acted = ToolError::needs_consent("Keep it?");
+    acted.effect = Effect::Happened;
+    for (question, said) in [(ToolError::waiting("Which?"), Answer::reply("Savings")), (acted, Answer::Approve)] {
+        let asks = move |_: Order, cx: Context| ready(cx.answer().map(|it| format!("{it:?}")).ok_or(question.clone()));
+        let model = Scripted::new([call("t", 1), done()]);
+        let harness = allowing(&model, tool_with("t", "", asks)).build().unwrap();
+        let request = harness.run("Go").id("r").await.unwrap().waiting_for()[0].id;
+        harness.cancel("r").await.unwrap();
+        harness.answer("r", request, said.clone()).await.unwrap();
+        harness.cancel("r").await.unwrap();
+        assert_eq!(harness.resume("r").await.unwrap().status(), Status::Unverified);
+        assert_has(told(&model, 1), if said == Answer::Approve { "Approve" } else { "Savings" });
+    }
+}
+
+#[tokio::test]
+async fn a_change_before_any_answer_is_not_given_as_the_reason_for_asking() {
+    let files = Files::default();
+    let (harness, ..) = consenting(true, &files);
+    harness.run("Go").id("r").await.unwrap();
+    harness.cancel("r").await.unwrap();
+    files.set("post", "edited");
+    assert_eq!(harness.resume("r").await.unwrap().waiting_for()[0].preview, None);
+}
+
+#[tokio::test]
 async fn a_no_to_a_hook_stands_though_the_files_change() {
     let files = Files::default();
     let (harness, model, _) = consenting(true, &files);

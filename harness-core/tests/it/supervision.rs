@@ -189,3 +189,15 @@ fn a_runtime_with_no_timer_is_refused_before_anything_runs() {
     let harness = Harness::builder(Scripted::new(["Hi"])).build().unwrap();
     let _ = tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(harness.run("Hello"));
 }
+
+#[tokio::test]
+async fn a_sub_agent_that_a_new_turn_overtakes_while_it_asks_may_have_had_its_effect() {
+    let (delegate, asking) = (Reply::call("helper", json!({"objective": "Refund"})), json!({"id": 7}));
+    let model = Scripted::new([delegate, Reply::call("ask", asking), done()]);
+    let ask = tool("ask", "", |_: Order| async { Err::<(), _>(ToolError::waiting("Which account?")) });
+    let harness = allowing(&model, ask).tool(SubAgent::new("helper", "Helps")).build().unwrap();
+    harness.run("Refund").id("r").await.unwrap();
+    harness.cancel("r").await.unwrap();
+    harness.send("r", "Never mind").await.unwrap();
+    assert_has(format!("{:?}", model.requests()[2].messages), "may have taken effect");
+}
