@@ -4,6 +4,7 @@ use std::{
     error::Error,
     hash::{BuildHasher, RandomState},
     net::IpAddr,
+    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -49,3 +50,25 @@ macro_rules! debug {
     };
 }
 pub(crate) use debug;
+
+/// A path from a settings file, in which a leading `~` or `$HOME` is the home folder.
+pub fn expand_home(path: &Path) -> PathBuf {
+    let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok());
+    rest.and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
+}
+
+/// The environment variable that an entry of a list names, as `NAME`, `$NAME` or `${NAME}`.
+pub fn variable_name(entry: &str) -> Result<&str, &'static str> {
+    let braced = entry.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    let name = braced.or(entry.strip_prefix('$')).unwrap_or(entry);
+    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "=$*,{}".contains(c)) {
+        return Err("give the whole name of one environment variable, and never its value; export that beforehand");
+    }
+    Ok(name)
+}
+
+/// The name of a variable that is not set, for a message. What does not look like a name may be a key, given by mistake.
+pub fn shown_name(name: &str) -> &str {
+    let is_usual = |c: char| c.is_ascii_uppercase() || c == '_' || (c.is_ascii_digit() && name.contains('_'));
+    if name.chars().all(is_usual) { name } else { "(a name that is not shown, as it may be a key)" }
+}
