@@ -35,6 +35,7 @@ fn seconds(text: &str) -> Option<f64> {
             "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
             "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
             "d" | "day" | "days" => 86400.0,
+            "w" | "week" | "weeks" => 604_800.0,
             _ => return None,
         };
         total += number.trim().parse::<f64>().ok().filter(|n| *n >= 0.0)? * scale;

@@ -57,6 +57,7 @@ fn a_dry_run_touches_nothing_until_it_is_applied_and_can_then_be_undone() {
     project.harness("undo a", 0);
     assert!(!project.has("new.txt") && project.read("done.txt") == "no\n");
     project.harness("prune --older-than 0.001", 2).says("give its unit");
+    project.harness("prune --older-than 0M", 2).says("minutes or months");
     project.harness("prune --older-than 0s", 0).says("Deleted 1 run ");
 }
 

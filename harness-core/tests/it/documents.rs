@@ -146,10 +146,12 @@ fn a_message_shows_no_key_and_steers_no_terminal() {
 
 #[test]
 fn lengths_of_time_are_read_as_people_write_them() {
-    for (text, seconds) in [("90", 90), ("90s", 90), ("1.5 min", 90), ("1H 30M", 5400), ("2 days", 172_800)] {
+    for (text, seconds) in
+        [("90", 90), ("90s", 90), ("1.5 min", 90), ("1H 30M", 5400), ("2 days", 172_800), ("1w", 604_800)]
+    {
         assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_secs(seconds))));
     }
-    for text in ["", "m", "-5", "-5m", "1:30", "1h30", "10 weeks", "inf", "NaN", "1,5h"] {
+    for text in ["", "m", "-5", "-5m", "1:30", "1h30", "10 months", "inf", "NaN", "1,5h"] {
         assert!(text.parse::<TimeSpan>().is_err(), "{text}");
     }
 }

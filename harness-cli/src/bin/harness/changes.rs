@@ -155,6 +155,9 @@ impl App {
 pub fn age(text: &str) -> Result<TimeSpan, String> {
     match text.trim().parse::<f64>() {
         Ok(number) => Err(format!("give its unit, as in {number}d or {number}h")),
+        Err(_) if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") => {
+            Err("`M` could be minutes or months; write it like 30min, 30d or 4w".into())
+        }
         Err(_) => text.parse(),
     }
 }
