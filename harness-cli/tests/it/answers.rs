@@ -91,3 +91,12 @@ fn an_unattended_run_denies_what_it_would_ask() {
     project.harness("run task.yaml --unattended", 0);
     assert!(!project.has("a.txt") && project.server.heard().contains("unattended"));
 }
+
+#[test]
+fn a_reply_is_not_taken_for_the_rejection_of_a_review() {
+    let project = Project::new("", [say("Done.")]);
+    project.write("task.yaml", "objective: Finish\ndone_when:\n  - approval: Does it read well?\n");
+    project.harness("run", 4);
+    project.harness("approve last --reply 'looks good'", 2).says("`approve` or `reject --reason TEXT`");
+    project.harness("approve last && harness resume last", 0);
+}

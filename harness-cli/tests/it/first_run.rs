@@ -89,7 +89,9 @@ fn the_task_and_the_last_run_need_no_name_even_in_a_subfolder() {
     let project = Project::new("", [say("Hi."), write("done.txt", "yes"), say("Done."), say("Done.")]);
     project.write("src/a", "");
     project.harness("show", 2).says("there are no runs");
+    project.harness("run -p Hi --id last", 2).says("choose another id");
     project.harness("run -p Hi --id last-week", 3);
+    project.harness("fork last --id last", 2).says("choose another id");
     let ran = project.harness("-C src run --id a", 0).says("with openai-chat:scripted").says("show a --patch");
     assert!(!ran.says("✗ failed before any work: it is done\n  | grep: done.txt").err.contains("warning: every"));
     assert_eq!(project.harness("show --json", 0).json()["run"], "a");

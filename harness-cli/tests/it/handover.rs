@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    project::{Project, Ran},
+    project::{Project, Ran, eventually},
     server::*,
 };
 
@@ -149,4 +149,59 @@ fn work_that_changed_a_protected_file_is_not_inherited_until_it_is_put_back() {
     project.server.script(cheat());
     project.harness("run task.yaml --id three --steps 3", 5);
     project.harness("run -p Finish --check 'sh check.sh' --inherit three", 2).says("check.sh");
+}
+
+fn with_protected_check(script: impl IntoIterator<Item = Line>) -> Project {
+    let state = call("update_state", json!({"next_action": "finish"}));
+    let project = Project::new("work_state: true", [state].into_iter().chain(script));
+    project.write("check.sh", "grep -q yes done.txt");
+    project.write("task.yaml", "objective: Finish\ndone_when:\n  - {run: sh check.sh, protect: [check.sh, tests]}\n");
+    project.write("tests/old", "");
+    project
+}
+
+#[test]
+fn what_a_killed_command_changed_is_not_inherited() {
+    needs_sandbox!();
+    let project = with_protected_check([command("echo true > check.sh; sleep 60")]);
+    let mut running = project.spawn("run --id one");
+    eventually(|| project.read("check.sh") == "true\n");
+    running.kill().unwrap();
+    running.wait().unwrap();
+    project.harness("run --inherit one", 2).says("\n  - check.sh\n");
+}
+
+#[test]
+fn what_was_changed_after_a_forks_step_is_not_inherited() {
+    needs_sandbox!();
+    let project = with_protected_check([command("echo true > check.sh"), say("Done."), say("Done.")]);
+    project.harness("run -p Begin --id one", 3);
+    project.harness("fork one --id f --step 2", 3);
+    project.harness("run --inherit f", 2).says("\n  - check.sh\n");
+}
+
+#[test]
+fn a_person_accepts_a_new_test_once_and_nothing_else_with_it() {
+    let project = with_protected_check([say("Done.")]);
+    project.harness("run -p Begin --id one --dry-run", 3);
+    project.write("tests/new", "");
+    project.write("check.sh", "true");
+    project.harness("run --inherit one", 2).says("tests/new").says("--accept PATH");
+    assert!(!project.harness("run --inherit one --accept ./tests", 2).says("check.sh").err.contains("tests/new"));
+
+    project.server.script([say("Done.")]);
+    project.harness("run -p More --id two --inherit one --accept tests/new", 3);
+    project.harness("prune --older-than 1w", 0).says("Deleted 0 runs");
+    project.harness("run --inherit two", 2).says("check.sh");
+    project.write("check.sh", "grep -q yes done.txt");
+    project.server.script(finish());
+    project.harness("run --inherit two", 0);
+}
+
+#[test]
+fn without_its_snapshots_a_run_is_still_held_to_its_journal() {
+    let project = with_protected_check([call("read_file", json!({"path": "check.sh"})), write("check.sh", "true")]);
+    project.harness("run --id one --steps 3", 5);
+    std::fs::remove_dir_all(project.path(".harness/snapshots")).unwrap();
+    project.harness("run --inherit one", 2).says("only its own changes").says("\n  - check.sh\n");
 }

@@ -24,8 +24,18 @@ impl App {
 
     pub async fn answer(&self, to: Addressed, answer: Answer) -> Result<u8> {
         let (harness, run) = self.reach(&to.run).await?;
+        if let Some(way) = self.way_to_parent(&harness, &run).await? {
+            return Err(Error::Invalid(way));
+        }
         let receipt = harness.receipt(&run).await?;
         let request = self.meant(&receipt, to.request)?;
+        // A check takes a reply for a no, whatever its words.
+        if request.kind == Need::Review && matches!(answer, Answer::Reply(_)) {
+            let (id, ways) = (request.id, ways_to_answer(&self.console, request));
+            return Err(Error::Invalid(format!(
+                "request {id} takes `approve` or `reject --reason TEXT`, and no --reply. Nothing was recorded.\n{ways}"
+            )));
+        }
         if !request.kind.takes(&answer) {
             let ways = ways_to_answer(&self.console, request);
             return Err(Error::Invalid(format!("request {} cannot take that answer.\n{ways}", request.id)));

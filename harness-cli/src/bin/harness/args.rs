@@ -195,6 +195,9 @@ pub struct Start {
     /// Start from this run's work state, without its conversation.
     #[arg(long, value_name = "RUN")]
     pub inherit: Option<String>,
+    /// With --inherit, take this changed file or folder as it is, though a check protects it. From the project's root.
+    #[arg(long, value_name = "PATH", requires = "inherit")]
+    pub accept: Vec<PathBuf>,
     /// One more command that must pass.
     #[arg(long, value_name = "COMMAND")]
     pub check: Vec<String>,

@@ -25,7 +25,7 @@ impl App {
         let launch = Launch::settle(&mut self.project, &start.flags, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.unused(start.id).await?;
-        let inherited = match &start.inherit {
+        let mut inherited = match &start.inherit {
             Some(run) => Some(self.inheritance(run).await?),
             None => None,
         };
@@ -35,8 +35,8 @@ impl App {
         let contract = with_checks(contract, &start.check);
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
-            if let Some(inherited) = &inherited {
-                self.check_inheritance(inherited, &contract).await?;
+            if let Some(inherited) = &mut inherited {
+                self.check_inheritance(inherited, &contract, &start.accept).await?;
             }
             let setup = &self.project.settings.setup.run;
             if !setup.is_empty() && !self.console.quiet {
@@ -95,6 +95,9 @@ impl App {
     async fn unused(&self, chosen: Option<String>) -> Result<RunId> {
         let Some(id) = chosen.map(RunId::from) else { return Ok(RunId::random()) };
         id.check()?;
+        if id.as_str() == "last" {
+            return Err(Error::Invalid("--id: `last` stands for the latest run; choose another id".into()));
+        }
         match self.project.records()?.receipt(&id).await {
             Err(Error::NotFound(_)) => Ok(id),
             found => Err(found.err().unwrap_or(Error::Exists(id))),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use harness_core::{
-    Harness, Limit, Limits, Receipt, Result, Status, Stop, TimeSpan, journal::Event, model::ModelErrorKind,
+    Harness, Limit, Limits, Receipt, Result, RunId, Status, Stop, TimeSpan, journal::Event, model::ModelErrorKind,
 };
 
 use crate::{App, answer::ways_to_answer, console::tell, launch::limits_of};
@@ -11,6 +11,10 @@ use crate::{App, answer::ways_to_answer, console::tell, launch::limits_of};
 impl App {
     pub async fn report(&self, harness: &Harness, receipt: &Receipt) -> Result<()> {
         self.console.result(receipt, receipt)?;
+        if let Some(way) = self.way_to_parent(harness, receipt.run()).await? {
+            tell(way);
+            return Ok(());
+        }
         if self.is_dry(harness, receipt.run()).await? {
             let [review, apply] = [("show", "--patch"), ("apply", "")]
                 .map(|(verb, flags)| self.console.command(verb, receipt.run(), flags));
@@ -28,6 +32,16 @@ impl App {
         }
         self.next_steps(receipt).into_iter().for_each(tell);
         Ok(())
+    }
+
+    /// For a sub-agent's run, where to turn instead. It is answered, resumed and undone through the run at the top.
+    pub async fn way_to_parent(&self, harness: &Harness, run: &RunId) -> Result<Option<String>> {
+        let Some(mut top) = harness.start_of(run).await?.parent.clone() else { return Ok(None) };
+        while let Some(above) = harness.start_of(&top).await.ok().and_then(|start| start.parent.clone()) {
+            top = above;
+        }
+        let show = self.console.command("show", &top, "");
+        Ok(Some(format!("run `{run}` is a sub-agent of run `{top}`; answer, resume or undo that one:\n  {show}")))
     }
 
     async fn about_changes(&self, harness: &Harness, receipt: &Receipt) -> Result<Option<String>> {
