@@ -11,7 +11,7 @@ use std::{
 use harness_core::{
     Error, Model, Result,
     document::Document,
-    family::{lock, read_text},
+    family::{lock, read_text, shown_name, variable_name},
     text::suggestion,
 };
 use harness_memory::{PostgresSettings, PostgresStore};
@@ -205,15 +205,16 @@ impl Project {
         let mut values = Vec::from_iter(self.settings.store.iter().flat_map(PostgresSettings::secrets));
         for (index, name) in self.settings.secrets.iter().enumerate() {
             let wrong = |why: &str| self.mistake("secrets", format!("secrets[{index}]: {why}"));
-            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-                return Err(wrong("give the name of an environment variable, with no `$`, and never its value"));
+            let name = variable_name(name).map_err(wrong)?;
+            if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                return Err(wrong("give the name of an environment variable, and never its value"));
             }
             let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
             match value.trim().len() {
                 0 => {
                     let set: Vec<_> = std::env::vars_os().filter_map(|(set, _)| set.into_string().ok()).collect();
-                    let near = suggestion(name, set.iter().map(String::as_str).filter(|set| set != name));
-                    self.warn(wrong(&format!("`{name}` is not set, so nothing is masked for it.{near}")));
+                    let near = suggestion(name, set.iter().map(String::as_str).filter(|set| *set != name));
+                    self.warn(wrong(&format!("`{}` is not set, so nothing is masked for it.{near}", shown_name(name))));
                 }
                 1..4 => return Err(wrong(&format!("the value of `{name}` is too short to mask"))),
                 _ => values.push(value),

@@ -13,7 +13,8 @@ pub(crate) fn credentials(settings: &Value, is_one: bool) -> Vec<String> {
         Value::Object(fields) => fields.iter().flat_map(under).collect(),
         Value::Array(items) => items.iter().flat_map(|item| credentials(item, is_one)).collect(),
         Value::String(text) if is_one => {
-            let variables = text.split("${").skip(1).filter_map(|rest| std::env::var(rest.split_once('}')?.0).ok());
+            let names = text.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').split('}').next());
+            let variables = names.filter_map(|name| std::env::var(name).ok());
             let literal = [text.as_str(), text.trim_start_matches("Bearer ")].map(String::from);
             let literal = literal.into_iter().filter(|text| !text.contains("${"));
             variables.map(|value| value.trim().into()).chain(literal).filter(|it| it.len() >= SHORTEST).collect()

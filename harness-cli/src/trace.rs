@@ -5,6 +5,7 @@ use std::{io::Write, path::PathBuf};
 use harness_core::{
     Builder, Result,
     document::one_or_many,
+    family::expand_home,
     text::printable,
     tracer::{Alerts, JsonLines},
 };
@@ -57,7 +58,7 @@ impl Project {
         }
         if let Some(path) = json_lines {
             let wrong = |why: &str| self.mistake("trace", format!("trace.json_lines: {}: {why}", path.display()));
-            let path = self.root().join(path);
+            let path = self.root().join(expand_home(path));
             let (folder, name) = path.parent().zip(path.file_name()).ok_or_else(|| wrong("it names no file"))?;
             let path = folder.canonicalize().map_err(|why| wrong(&why.to_string()))?.join(name);
             if let Ok(inside) = path.strip_prefix(self.root())

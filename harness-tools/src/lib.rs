@@ -44,6 +44,8 @@ pub mod folder;
 #[cfg(unix)]
 pub mod git;
 #[cfg(unix)]
+mod globs;
+#[cfg(unix)]
 pub mod hooks;
 #[cfg(unix)]
 pub mod plan;

@@ -164,3 +164,17 @@ fn a_mistake_in_a_set_names_its_line_and_key() {
     project.harness("run task.yaml", 2).says("harness.yaml:7").says("must be up to 50");
     assert!(project.server.requests().is_empty());
 }
+
+#[test]
+fn a_folder_stands_for_the_files_in_it() {
+    let project = Project::new("", []);
+    for path in ["docs/a.md", "docs/old/b.md", "web/docs/c.txt"] {
+        project.write(path, "colour");
+    }
+    for (files, found) in
+        [("docs", 2), ("./docs/", 2), ("/docs", 2), (".md", 2), ("[docs, '!./docs/old']", 1), ("docs/*", 1)]
+    {
+        project.settings(&format!("change_sets:\n  p:\n    files: {files}"));
+        project.harness("bulk p audit colour", 0).says(&format!("Items that match: {found}"));
+    }
+}

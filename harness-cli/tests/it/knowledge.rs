@@ -111,6 +111,13 @@ fn a_sub_agent_works_for_its_parent_and_stays_out_of_the_list() {
         [call("delegate", json!({"objective": "Write it"})), write("a.txt", "a"), say("Written."), say("Done.")];
     let project = Project::new("sub_agents:\n  delegate: {description: Hand over}\npolicy: {ask: [a.txt]}", script);
     project.harness("run -p Work --id parent", 4);
+    let runs = project.harness("runs --json --all", 0).json();
+    let mut ids = runs.as_array().unwrap().iter().map(|run| run["run"].as_str().unwrap());
+    let child = ids.find(|id| *id != "parent").unwrap();
+    for (verb, code) in [("show", 0), ("approve", 2)] {
+        let ran = project.harness(&format!("{verb} {child}"), code);
+        assert!(ran.suggested("") == "  harness show parent" && ran.err.matches("  harness ").count() == 1);
+    }
     project.harness("approve parent && harness resume parent", 3).says("a.txt");
     assert_eq!(project.harness("runs --json --limit 1", 0).json()[0]["run"], "parent");
     assert_eq!(project.harness("runs --json", 0).json().as_array().unwrap().len(), 1);
@@ -179,7 +186,7 @@ fn an_agent_cannot_add_a_file_that_would_be_read_as_rules() {
 
 #[test]
 fn a_mistake_in_the_settings_does_not_block_undo() {
-    for mistake in ["limts: 1", "limits: [", "secrets: [$KEY]", "policy:\n\tdeny: a"] {
+    for mistake in ["limts: 1", "limits: [", "secrets: [KEY=x]", "policy:\n\tdeny: a"] {
         let script = [write("a.txt", "a"), call("remember", json!({"text": "Ship on Tuesdays"})), say("Done.")];
         let project = Project::new("memory: true", script);
         project.harness("run -p Work --id a", 3);

@@ -51,7 +51,7 @@ fn runs_can_be_read_with_broken_settings_and_their_secrets_stay_masked() {
     let mut project = Project::new(&sound, [say("It is owl-in-the-barn, and wren in the hedge.")]);
     project.env.push(("DEPLOY", "owl-in-the-barn".into()));
     project.harness("run -p Tell --id a", 3);
-    for (right, wrong) in [("secrets", "secerts"), ("[DEPLOY]", "[DEPLOY"), ("DEPLOY", "$DEPLOY"), ("hosts", "host")] {
+    for (right, wrong) in [("secrets", "secerts"), ("[DEPLOY]", "[DEPLOY"), ("DEPLOY", "DEPLOY=x"), ("hosts", "host")] {
         project.settings(&sound.replace(right, wrong));
         project.harness("runs", 0).says("warning: going on without a setting: harness.yaml:").says("unverified");
         for view in ["", "--journal", "--trace", "--step 1", "--html -"] {

@@ -261,7 +261,7 @@ fn a_wrong_script_is_refused_before_the_run() {
         ("run: make, network: true", "tools.t: it has grants"),
         ("run: make, protect: scirpts", "`scirpts`: No such file"),
         ("run: 'echo ${#ARG_slgu}', args: {slug: A post}", "Did you mean `slug`?"),
-        ("run: make, env: $K, protect: []", "with no `$`"),
+        ("run: make, env: K=v, protect: []", "never its value"),
         ("run: echo $ARG_slgu, args: {slug: A post}", "Did you mean `slug`?"),
         ("run: make, args: {a-b: Text}", "`a-b` must be"),
         ("run: make, args: {a: {type: text}}", "its schema is wrong"),

@@ -62,7 +62,15 @@ fn a_mistake_names_its_file_line_and_field_before_anything_runs() {
         ("mcp:\n  files:\n    comand: x", "8: mcp.files.comand:", "Did you mean `command`?"),
         ("mcp:\n  files:\n    trust: true", "7: mcp.files:", "`command`"),
         ("workspace:\n  skip: ['[']", "7: workspace:", "skip"),
-        ("secrets:\n  - TOKEN\n  - $OTHER", "8: secrets[1]:", "no `$`"),
+        ("secrets:\n  - TOKEN\n  - OTHER=x", "8: secrets[1]:", "never its value"),
+        ("sandbox:\n  protect: ['*.ini']", "7: sandbox.protect:", "`policy.read_only`"),
+        ("sandbox:\n  read: ['../{a,b}']", "7: sandbox.read:", "is a glob"),
+        ("tools:\n  t: {description: d, run: r, write: 'out/*'}", "7: tools.t.write:", "is a glob"),
+        ("sandbox:\n  env: [A, 'AWS_*']", "7: sandbox.env:", "entry 2: give the whole name"),
+        ("hooks:\n  - {lint: 'true', files: '/usr/bin/*.py'}", "7: hooks[0]:", "from the workspace's root"),
+        ("change_sets:\n  p: {files: '/usr/bin/*.md'}", "7: change_sets.p.files:", "from the workspace's root"),
+        ("change_sets:\n  p: {files: a, block: 'TODO, FIXME'}", "7: change_sets.p.block:", "as a list"),
+        ("rules:\n  skills: ~/skills", "7: rules.skills:", "copy it there"),
         ("secrets: [USER]", "6: secrets[0]:", "too short"),
     ];
     let project = Project::new("", []);
@@ -238,4 +246,47 @@ fn the_sandbox_keeps_as_much_output_as_it_is_told() {
     let project = Project::new("sandbox: {keep_output: 200}", [command("seq 100000 200000"), say("Done.")]);
     project.harness("run -p Count", 3);
     assert!(project.server.heard().contains("199999") && !project.server.heard().contains("100500"));
+}
+
+#[test]
+fn a_folder_with_a_wildcard_is_protected_and_a_variable_may_have_its_sign() {
+    needs_sandbox!();
+    let script = [command("echo b > config/a.ini; echo $FOO-$BAR > seen"), write("config/b.ini", "b"), say("Done.")];
+    let mut project = Project::new("sandbox: {protect: ['config/**'], env: [$FOO, '${BAR}']}", script);
+    project.env.extend([("FOO", "1".into()), ("BAR", "2".into())]);
+    project.write("config/a.ini", "a");
+    project.harness("run -p Work", 3);
+    assert_eq!([project.read("config/a.ini"), project.read("seen")], ["a", "1-2\n"]);
+    assert!(!project.has("config/b.ini"));
+}
+
+#[test]
+fn a_key_in_place_of_a_variables_name_is_never_repeated() {
+    let mut project = Project::new("", [say("Hi."), say("It is hunter2hunter2.")]);
+    for (settings, code) in [
+        ("secrets: [hunter2hunter2]", 3),
+        ("secrets: [A=hunter2]", 2),
+        ("sandbox: {env: [A=hunter2]}", 2),
+        ("setup: {run: 'true', env: A=hunter2}", 2),
+        ("tools: {t: {description: d, run: r, protect: [], env: [A=hunter2]}}", 2),
+        ("  api_key_env: hunter2hunter2", 2),
+    ] {
+        project.settings(settings);
+        let ran = project.harness("run -p Hi", code).says("harness.yaml:");
+        assert!(!ran.err.contains("hunter2"), "{}", ran.err);
+    }
+    project.settings("secrets: [$WORD]");
+    project.env.push(("WORD", "hunter2hunter2".into()));
+    assert!(!project.harness("run -p Hi", 3).says("It is").out.contains("hunter2"));
+}
+
+#[test]
+fn a_path_may_start_at_the_home_folder() {
+    let settings = "memory: {path: ~/m.db}\ntasks: {path: $HOME/t.db}\ntrace: {json_lines: ~/trace.jsonl}\n\
+        workspace: {snapshots: ~/saved}";
+    let (mut project, home) = (Project::new(settings, [say("Hi.")]), tempfile::tempdir().unwrap());
+    project.env.push(("HOME", home.path().display().to_string()));
+    project.harness("run -p Hi", 3);
+    assert!(["m.db", "t.db", "trace.jsonl", "saved"].iter().all(|name| home.path().join(name).exists()));
+    assert!(!project.has("~") && !project.has("$HOME"));
 }

@@ -44,15 +44,18 @@ impl EmbedderSettings {
                     ));
                 }
                 let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
-                let unset = || Error::Invalid(format!("the embedder's key is missing: set the variable {variable}"));
+                let shown = harness_core::family::shown_name(variable);
+                let unset = || Error::Invalid(format!("the embedder has no key for `api_key_env`: set {shown}"));
                 Ok(Arc::new(endpoint.api_key(key.ok_or_else(unset)?)))
             }
             #[cfg(not(feature = "remote-embeddings"))]
             Self::Openai { .. } => Err(lacks("remote-embeddings")),
             #[cfg(feature = "local-embeddings")]
             Self::Local { name, folder } => Ok(Arc::new(match name {
-                Some(name) => super::LocalEmbedder::from_hub(name, root.join(folder)).await?,
-                None => super::LocalEmbedder::from_folder(root.join(folder)).await?,
+                Some(name) => {
+                    super::LocalEmbedder::from_hub(name, root.join(harness_core::family::expand_home(folder))).await?
+                }
+                None => super::LocalEmbedder::from_folder(root.join(harness_core::family::expand_home(folder))).await?,
             })),
             #[cfg(not(feature = "local-embeddings"))]
             Self::Local { .. } => Err(lacks("local-embeddings")),

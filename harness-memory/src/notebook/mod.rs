@@ -185,7 +185,7 @@ impl std::fmt::Debug for Notebook {
 
 /// The file that settings name, or the usual one.
 pub(crate) fn file(root: &Path, path: Option<&Path>) -> PathBuf {
-    root.join(path.unwrap_or(Path::new(".harness/memory.db")))
+    root.join(harness_core::family::expand_home(path.unwrap_or(Path::new(".harness/memory.db"))))
 }
 
 /// Milliseconds since 1970.

@@ -39,7 +39,8 @@ impl Connection {
         let (url, headers) = options.validated().map_err(|why| ModelError::new(ModelErrorKind::BadRequest, why))?;
         let (target, secrets) = (options.target(), options.secrets());
         if (target.official || options.key_variable.is_some()) && options.key().is_none() && secrets.is_empty() {
-            let message = format!("{} needs a key: set {}", target.id, options.key_variables().join(" or "));
+            let names: Vec<_> = options.key_variables().into_iter().map(harness_core::family::shown_name).collect();
+            let message = format!("{} needs a key: set {}", target.id, names.join(" or "));
             return Err(ModelError::new(ModelErrorKind::Authentication, message));
         }
         Ok(Self {

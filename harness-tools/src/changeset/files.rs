@@ -36,6 +36,7 @@ pub struct Files {
 
 impl Files {
     /// Files of this folder. Globs are written as in `.gitignore`, and one that begins with `!` leaves files out.
+    /// A folder stands for all that is in it.
     pub fn new(folder: Folder, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         Ok(Self { folder: Some(folder), is_workspace: false, ..Self::of_workspace(globs)? })
     }
@@ -44,9 +45,14 @@ impl Files {
     /// an edit is, and in a dry run it changes only the copy.
     pub fn of_workspace(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let mut builder = OverrideBuilder::new(".");
-        let added =
-            globs.into_iter().try_for_each(|glob| builder.add(glob.as_ref().trim_start_matches("./")).map(drop));
-        let globs = added.and_then(|()| builder.build()).map_err(|error| Error::Invalid(error.to_string()))?;
+        let invalid = |error: ignore::Error| Error::Invalid(error.to_string());
+        for glob in globs {
+            let (sign, glob) = glob.as_ref().strip_prefix('!').map_or(("", glob.as_ref()), |rest| ("!", rest));
+            for form in crate::globs::forms(glob).map_err(Error::Invalid)? {
+                builder.add(&format!("{sign}{form}")).map_err(invalid)?;
+            }
+        }
+        let globs = builder.build().map_err(invalid)?;
         Ok(Self { folder: None, globs, is_workspace: true })
     }
 

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness_core::{
-    Criterion, Error, Result, TimeSpan, Value, Verifier,
-    document::{names, one_or_many},
-    text::suggestion,
-};
+use harness_core::{Criterion, Error, Result, TimeSpan, Value, Verifier, document::names, text::suggestion};
 use serde::Deserialize;
 
 use super::{ChangeSet, Files, Item, Rest, text::regex};
@@ -39,7 +35,7 @@ pub struct ChangeSetSettings {
     method: Option<Write>,
     timeout: Option<TimeSpan>,
     max_bytes: Option<usize>,
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     block: Vec<Block>,
     verify: Option<Verify>,
     batch: Option<usize>,
@@ -67,7 +63,7 @@ type When = BTreeMap<String, Value>;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 struct Block {
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "names")]
     pattern: Vec<String>,
     field: Option<String>,
     when: When,

@@ -4,7 +4,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use harness_core::document::names;
+use harness_core::{document::names, family::expand_home};
 use serde::Deserialize;
 
 use super::{Folder, Inner, about, counts, disk, invalid, store};
@@ -46,7 +46,7 @@ impl FolderSettings {
         let path = path.as_ref();
         let root = path.canonicalize().map_err(about(path.display()))?;
         disk::open_root(&root)?;
-        let snapshots = match &self.snapshots {
+        let snapshots = match &self.snapshots.as_deref().map(expand_home) {
             None => root.join(".harness/snapshots"),
             Some(place) if !root.join(place).starts_with(&root) || place.starts_with("..") => root.join(place),
             Some(place) => {

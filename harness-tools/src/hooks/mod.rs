@@ -16,6 +16,7 @@ use serde::Deserialize;
 use crate::{
     Folder, Shell, files,
     folder::authors::Watch,
+    globs,
     shell::{Ended, aftermath},
 };
 
@@ -74,11 +75,13 @@ pub struct AfterEdit {
 }
 
 impl AfterEdit {
-    /// A hook for the files that match any of `globs`, with no command yet. A `*` also matches `/`, and no globs
-    /// mean every file.
+    /// A hook for the files that match any of `globs`, with no command yet. A `*` also matches `/`, a folder
+    /// stands for all that is in it, and no globs mean every file.
     pub fn new(shell: Shell, globs: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         let settings = HookSettings { files: globs.into_iter().map(Into::into).collect(), ..HookSettings::default() };
-        let globs = settings.files.iter().map(|glob| Glob::new(glob.trim_start_matches("./")));
+        let forms = settings.files.iter().map(|glob| globs::forms(glob)).collect::<Result<Vec<_>, _>>();
+        let forms = forms.map_err(|why| Error::Invalid(format!("files: {why}")))?;
+        let globs = forms.iter().flatten().map(|glob| Glob::new(glob.trim_start_matches('/')));
         let files = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
         Ok(Self { shell, files: files.map_err(|error| Error::Invalid(error.to_string()))?, settings })
     }

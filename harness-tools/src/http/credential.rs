@@ -25,7 +25,7 @@ pub struct Credential {
 impl Credential {
     /// Sends `Authorization: Bearer TOKEN`.
     pub fn bearer(scope: &str, token: &str) -> Result<Self> {
-        Self::header(scope, "authorization", &format!("Bearer {}", token.trim()))
+        Self::header(scope, "authorization", &format!("Bearer {}", token.trim().trim_start_matches("Bearer ")))
     }
 
     /// Sends a user name and password by HTTP Basic authentication.
@@ -41,7 +41,13 @@ impl Credential {
         let invalid = |problem| Error::Invalid(format!("a credential is wrong: {problem}"));
         let mut secrets = Vec::new();
         let header = secret_header(name, value, &mut secrets).map_err(invalid)?;
-        Ok(Self { scope: parse_url(scope).map_err(invalid)?, header, secrets })
+        let scope = scope.trim();
+        let folder = Some(scope.trim_end_matches('*')).filter(|folder| folder.ends_with('/'));
+        let scope = parse_url(folder.unwrap_or(scope)).map_err(invalid)?;
+        if scope.authority().contains('*') || scope.path().contains('*') {
+            return Err(invalid("its `url` covers all that is under it, so a `*` can only be the last part".into()));
+        }
+        Ok(Self { scope, header, secrets })
     }
 
     pub(super) fn covers(&self, url: &Url) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use harness_core::{Error, Result, TimeSpan, document::one_or_many};
 use serde::Deserialize;
 
-use super::{Credential, Http, variables::expand};
+use super::{Credential, Http, variables::expand_value};
 
 /// An [`Http`] as a settings file describes it. In a credential, `${NAME}` is an environment variable.
 ///
@@ -57,11 +57,14 @@ impl CredentialSettings {
     pub(crate) fn build(&self) -> Result<Vec<Credential>> {
         let url = self.url.as_ref().ok_or_else(|| Error::Invalid("give the `url` under which it is sent".into()))?;
         let mut secrets = Vec::new();
-        let mut secret = |template| expand(template, &mut secrets).map_err(Error::Invalid);
+        let mut secret = |template| expand_value(template, &mut secrets).map_err(Error::Invalid);
         let mut credentials = match (&self.bearer, &self.user, &self.password) {
+            (Some(token), None, None) if std::env::var_os(token).is_some() => {
+                return Err(Error::Invalid(format!("`bearer` would send a variable's name; write ${{{token}}}")));
+            }
             (Some(token), None, None) => vec![Credential::bearer(url, &secret(token)?)?],
             (None, Some(user), Some(password)) => {
-                let user = expand(user, &mut Vec::new()).map_err(Error::Invalid)?;
+                let user = expand_value(user, &mut Vec::new()).map_err(Error::Invalid)?;
                 vec![Credential::basic(url, &user, &secret(password)?)?]
             }
             (None, None, None) if !self.headers.is_empty() => Vec::new(),

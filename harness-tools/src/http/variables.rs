@@ -40,3 +40,23 @@ pub(crate) fn expand(template: &str, secrets: &mut Vec<String>) -> Result<String
     }
     Ok(text + rest)
 }
+
+/// Like [`expand`], and `$NAME` is a variable too where it is the whole value, or follows a scheme or an `--option=`.
+///
+/// Elsewhere a `$` may be part of a password or of shell code, as may `$word` if no such variable is set.
+pub(crate) fn expand_value(template: &str, secrets: &mut Vec<String>) -> Result<String, String> {
+    let (head, name) = template.trim().split_once('$').unwrap_or_default();
+    let is_placed = matches!(&*head.to_lowercase(), "" | "bearer " | "basic " | "token ")
+        || (head.starts_with("--") && head.ends_with('='));
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    match is_placed && is_name {
+        true if std::env::var_os(name).is_some() => expand(&format!("{head}${{{name}}}"), secrets),
+        true if name == name.to_uppercase() => {
+            Err("a value reads as `$NAME`, but no such environment variable is set; \
+            set it, or put a value that only looks like this in a variable"
+                .into())
+        }
+        _ => expand(template, secrets),
+    }
+}

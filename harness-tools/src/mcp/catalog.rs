@@ -85,7 +85,8 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
         match spec {
             Ok(spec) => {
                 let declared = declared.iter().filter(|(glob, _)| glob.is_match(own)).flat_map(|(_, it)| &it.0);
-                let targets = Targets::new(declared, &spec.schema, server.dir.clone());
+                let targets =
+                    Targets::new(declared, &spec.schema, server.dir.as_deref().map(harness_core::family::expand_home));
                 remotes.push(Remote {
                     targets: targets.map_err(|why| invalid(connection.shown(&format!("targets: `{own}` {why}"))))?,
                     connection: connection.clone(),

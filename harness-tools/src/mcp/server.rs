@@ -6,14 +6,17 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Risk, TimeSpan, document::one_or_many, tool::Target};
+use harness_core::{Risk, TimeSpan, document::one_or_many, family::expand_home, tool::Target};
 use reqwest::Url;
 use serde::Deserialize;
 
 use super::{child::Program, connection::Address, targets::Declared};
 use crate::shell::names_a_secret;
 use crate::{
-    http::{parse_url, secret_header, variables::expand},
+    http::{
+        parse_url, secret_header,
+        variables::{expand, expand_value},
+    },
     shorthand::given,
 };
 
@@ -141,10 +144,10 @@ impl Server {
             (None, Some(url)) if self.args.is_empty() && self.env.is_empty() && self.dir.is_none() => {
                 let mut headers = HashMap::new();
                 for (name, value) in &self.headers {
-                    let value = expand(value, &mut secrets)?;
+                    let value = expand_value(value, &mut secrets)?;
                     headers.extend([secret_header(name, &value, &mut secrets)?]);
                 }
-                let url = parse_url(&expand(url, &mut secrets)?)?;
+                let url = parse_url(&expand_value(url, &mut secrets)?)?;
                 secrets.extend(secrets_of(&url));
                 Address::Url(url, headers)
             }
@@ -158,16 +161,17 @@ impl Server {
     }
 
     fn program(&self, command: &str, root: &Path, secrets: &mut Vec<String>) -> Result<Program, String> {
-        let dir = self.dir.as_ref().map_or_else(|| root.into(), |dir| root.join(dir));
+        let dir = self.dir.as_ref().map_or_else(|| root.into(), |dir| root.join(expand_home(dir)));
         if !dir.is_dir() {
             return Err(format!("there is no folder {}", dir.display()));
         }
-        let command = PathBuf::from(expand(command, &mut Vec::new())?);
+        let command = expand_home(expand(command, &mut Vec::new())?.as_ref());
         let command = if command.components().count() > 1 { dir.join(command) } else { command };
-        let args = self.args.iter().map(|arg| expand(arg, secrets)).collect::<Result<Vec<_>, _>>()?;
+        let args = self.args.iter().map(|arg| expand_value(arg, secrets)).collect::<Result<Vec<_>, _>>()?;
         let mut env = Vec::new();
         for (name, value) in &self.env {
-            let value = expand(value, secrets)?;
+            let is_literal = self.secrets.contains(value);
+            let value = if is_literal { expand(value, secrets) } else { expand_value(value, secrets) }?;
             if names_a_secret(name) {
                 secrets.push(value.clone());
             }

@@ -164,18 +164,18 @@ impl Shell {
 
     /// Lets commands read a file or folder. A relative path starts at the root, and `~` is the home folder.
     pub fn readable(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|grants| grants.settings.read.push(path.into()))
+        self.with(|grants| grants.settings.read.push(settings::without_wildcard(path.into())))
     }
 
     /// Lets commands read and change a file or folder, which must exist.
     pub fn writable(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|grants| grants.settings.write.push(path.into()))
+        self.with(|grants| grants.settings.write.push(settings::without_wildcard(path.into())))
     }
 
-    /// Keeps commands from changing a path in the workspace, such as a settings file.
+    /// Keeps commands from changing a path in the workspace, such as a settings file. It is not a glob.
     /// Add the shell as a policy too, to keep other tools from it.
     pub fn protect(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|grants| grants.settings.protect.push(path.into()))
+        self.with(|grants| grants.settings.protect.push(settings::without_wildcard(path.into())))
     }
 
     /// Gives commands the machine's network. The model's commands are then external, and need approval.

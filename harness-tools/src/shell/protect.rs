@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use harness_core::{Decision, Policy, Proposal, async_trait, tool::Target};
+use harness_core::{Decision, Policy, Proposal, async_trait, family::expand_home, tool::Target};
 
 use super::Shell;
 use crate::Folder;
@@ -10,7 +10,8 @@ use crate::Folder;
 impl Policy for Shell {
     async fn decide(&self, call: &Proposal<'_>) -> Decision {
         let Some(folder) = call.cx.workspace_as::<Folder>() else { return Decision::Abstain };
-        let protected = self.0.settings.protect.iter().filter_map(|path| folder.resolve(path.to_str()?).ok());
+        let protected =
+            self.0.settings.protect.iter().filter_map(|path| folder.resolve(expand_home(path).to_str()?).ok());
         for protected in protected {
             for target in call.targets() {
                 let (Target::Write(path) | Target::Append(path) | Target::Delete(path)) = &target else { continue };

@@ -3,14 +3,16 @@ use std::{path::PathBuf, time::Duration};
 use harness_core::{
     TimeSpan,
     document::{names, one_or_many},
+    family::variable_name,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::shorthand::shorthand;
 
 /// What commands may reach: the `sandbox:` block of a settings file.
 ///
-/// A relative path starts at the workspace's root, and `~` is the home folder.
+/// A relative path starts at the workspace's root, and `~` is the home folder. `DIR/**` is the folder, and any other
+/// glob is an error.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -20,16 +22,16 @@ pub struct SandboxSettings {
     /// Whether commands have the machine's network.
     pub network: bool,
     /// More files and folders to read.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "paths")]
     pub read: Vec<PathBuf>,
     /// More files and folders to change.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "paths")]
     pub write: Vec<PathBuf>,
     /// More paths in the workspace that commands may not change.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "paths")]
     pub protect: Vec<PathBuf>,
     /// Names of environment variables to pass on.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "variables")]
     pub env: Vec<String>,
     /// How long one of the model's commands, or of the setup, may take.
     pub timeout: TimeSpan,
@@ -73,11 +75,11 @@ pub struct SetupSettings {
 struct SetupFields {
     #[serde(default, deserialize_with = "one_or_many")]
     run: Vec<String>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "variables")]
     env: Vec<String>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "paths")]
     read: Vec<PathBuf>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "paths")]
     write: Vec<PathBuf>,
 }
 
@@ -88,3 +90,30 @@ impl<S: Into<String>, const N: usize> From<[S; N]> for SetupSettings {
 }
 
 shorthand!(SetupSettings, SetupFields, |run| Self { run, ..Self::default() });
+
+/// The folder that `DIR/**` stands for. Any other path stays as it is.
+pub(super) fn without_wildcard(path: PathBuf) -> PathBuf {
+    let folder = path.to_str().and_then(|text| text.strip_suffix("/**").or(text.strip_suffix("/**/*")));
+    folder.filter(|folder| !folder.is_empty()).map(PathBuf::from).unwrap_or(path)
+}
+
+/// The sandbox mounts files and folders, so a glob would stand for nothing. Brackets are common in real names.
+pub(super) fn paths<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PathBuf>, D::Error> {
+    let literal = |path| {
+        let path = without_wildcard(path);
+        let text = path.to_string_lossy();
+        if text.contains(['*', '?']) || (text.contains('{') && text.contains(',')) {
+            let fix = "name each file or folder, or put the glob in `policy.read_only` to keep files from changing";
+            return Err(Error::custom(format!("`{text}` is a glob, and only paths go here; {fix}")));
+        }
+        Ok(path)
+    };
+    names(list)?.into_iter().map(literal).collect()
+}
+
+pub(super) fn variables<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    let name = |(index, entry): (usize, &String)| {
+        variable_name(entry).map(String::from).map_err(|why| Error::custom(format!("entry {}: {why}", index + 1)))
+    };
+    names(list)?.iter().enumerate().map(name).collect()
+}

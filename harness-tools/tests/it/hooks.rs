@@ -73,3 +73,14 @@ async fn a_name_is_never_shell_code_wherever_the_command_has_it() {
         assert_eq!(scene.tree().len(), 2, "{format}");
     }
 }
+
+#[tokio::test]
+async fn a_folder_stands_for_what_is_in_it_and_an_ending_for_the_files_that_have_it() {
+    for files in ["config", "./config/", "/config", ".ini"] {
+        let (scene, hook) = (Scene::new(&[]), AfterEdit::new(Shell::default(), [files]).unwrap());
+        let kit = Kit::new(scene.builder(&[]).hook(hook.format("echo x >>{files}"))).await;
+        ok(&kit, write("config/a/b.ini", "a\n")).await;
+        ok(&kit, write("configure", "a\n")).await;
+        assert_eq!([scene.read("config/a/b.ini"), scene.read("configure")], ["a\nx\n", "a\n"], "{files}");
+    }
+}

@@ -203,7 +203,20 @@ async fn settings_read_credentials_from_the_environment_and_name_their_mistakes(
     let http = build(with(json!({"url": server.url("/"), "bearer": "${CARGO_PKG_NAME}"}))).unwrap();
     assert!(get(&http, server.url("/")).await.text.ends_with(MASK));
     assert_eq!(server.seen()[0].headers["authorization"], "Bearer harness-tools");
+    for (url, key, value, sent) in [
+        ("/api/*", "bearer", json!("$CARGO_PKG_NAME"), "Bearer harness-tools"),
+        ("/api/**", "bearer", json!("Bearer ${CARGO_PKG_NAME}"), "Bearer harness-tools"),
+        ("/api", "headers", json!({"Authorization": "Token $CARGO_PKG_NAME"}), "Token harness-tools"),
+        ("/api", "bearer", json!("$ecret"), "Bearer $ecret"),
+        ("/api", "bearer", json!("pa$HOME"), "Bearer pa$HOME"),
+    ] {
+        get(&build(with(json!({"url": server.url(url), key: value}))).unwrap(), server.url("/api/a/b")).await;
+        assert_eq!(server.seen().last().unwrap().headers["authorization"], sent);
+    }
     for (settings, message) in [
+        (with(json!({"url": server.url("/"), "bearer": "$NO_SUCH_NAME"})), "no such environment variable"),
+        (with(json!({"url": server.url("/"), "bearer": "CARGO_PKG_NAME"})), "write ${CARGO_PKG_NAME}"),
+        (with(json!({"url": server.url("/*/a"), "bearer": "x"})), "only be the last part"),
         (json!({"hosts": ["https://example.com/"]}), "is not a host"),
         (json!({"hosts": []}), "at least one host"),
         (with(json!({"url": server.url("/"), "bearer": "${NO_SUCH_NAME}"})), "`NO_SUCH_NAME` is not set"),

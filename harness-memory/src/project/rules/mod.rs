@@ -53,12 +53,12 @@ pub struct ProjectRules {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "in_project")]
     files: Vec<String>,
     strict: bool,
     every: u64,
     run_checks: bool,
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "in_project")]
     skills: Vec<String>,
 }
 
@@ -265,5 +265,14 @@ impl Policy for ProjectRules {
 impl std::fmt::Debug for ProjectRules {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("ProjectRules").field(&self.settings).finish()
+    }
+}
+
+/// Rule files and skills are read through the workspace, so those in the home folder would never be found.
+fn in_project<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    let paths: Vec<String> = names(list)?;
+    match paths.iter().find(|path| path.starts_with("~/")) {
+        Some(path) => Err(serde::de::Error::custom(format!("`{path}` is not a path in the project; copy it there"))),
+        None => Ok(paths),
     }
 }

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_core::{Context, ToolError, verify::Candidate, workspace::Change};
+use harness_core::{Context, ToolError, family::expand_home, verify::Candidate, workspace::Change};
 
 use super::Script;
 use crate::{folder::holds_dependencies, shell::Shell};
@@ -28,9 +28,9 @@ impl Script {
         }
         // The sandbox keeps a command from making a protected path only in a folder that exists.
         let is_to_come = |path: &Path| has_setup && path.parent().is_some_and(Path::is_dir);
-        let mut awaited = self.protect.iter().flatten().filter(|path| !is_to_come(&root.join(path)));
+        let mut awaited = self.protect.iter().flatten().filter(|path| !is_to_come(&root.join(expand_home(path))));
         awaited.try_for_each(|path| {
-            root.join(path).metadata().map(drop).map_err(|why| format!("`{}`: {why}", path.display()))
+            root.join(expand_home(path)).metadata().map(drop).map_err(|why| format!("`{}`: {why}", path.display()))
         })
     }
 
@@ -39,7 +39,7 @@ impl Script {
         self.check_protect(root, false).map_err(|why| ToolError::denied(format!("Not run: {why}.")))?;
         let root = root.canonicalize().map_err(ToolError::not_done)?;
         let protect: Vec<_> =
-            self.protect.iter().flatten().filter_map(|path| root.join(path).canonicalize().ok()).collect();
+            self.protect.iter().flatten().filter_map(|path| root.join(expand_home(path)).canonicalize().ok()).collect();
         let runs: Vec<_> = std::iter::successors(Some(cx.clone()), Context::parent).collect();
         let edits: Vec<_> = runs.iter().rev().flat_map(|run| Candidate::new("", run).edits().concat()).collect();
         let is_code = |path: &str| protect.iter().any(|it| root.join(path).starts_with(it));
@@ -57,6 +57,7 @@ impl Shell {
     /// What scripts protect, and the setup is there to install.
     pub(in crate::shell) fn packages_of_scripts(&self, root: &Path) -> Vec<PathBuf> {
         let protected = self.0.scripts.iter().flat_map(|(_, script)| script.protect.iter().flatten());
-        protected.filter(|path| holds_dependencies(&root.join(path)) || !root.join(path).exists()).cloned().collect()
+        let is_installed = |path: &Path| holds_dependencies(path) || !path.exists();
+        protected.filter(|path| is_installed(&root.join(expand_home(path)))).cloned().collect()
     }
 }

@@ -11,10 +11,13 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Error, Result, Risk, TimeSpan, Tool, Value, document::names};
+use harness_core::{Error, Result, Risk, TimeSpan, Tool, Value};
 use serde::{Deserialize, Deserializer};
 
-use super::Shell;
+use super::{
+    Shell,
+    settings::{paths, variables},
+};
 pub use names::arguments_in;
 
 /// A command line that the model calls as a tool. This is also an entry of `tools:` in a settings file.
@@ -69,20 +72,20 @@ pub struct Script {
     risk: Risk,
     undo: Option<String>,
     timeout: Option<TimeSpan>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "variables")]
     env: Vec<String>,
     #[serde(default)]
     network: bool,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "paths")]
     read: Vec<PathBuf>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "paths")]
     write: Vec<PathBuf>,
     #[serde(default, deserialize_with = "some_paths")]
     protect: Option<Vec<PathBuf>>,
 }
 
-fn some_paths<'de, D: Deserializer<'de>>(paths: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
-    names(paths).map(Some)
+fn some_paths<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<PathBuf>>, D::Error> {
+    paths(list).map(Some)
 }
 
 impl Script {

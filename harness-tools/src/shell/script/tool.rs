@@ -107,6 +107,7 @@ impl ScriptTool {
 
     fn is_ready(&self, cx: &Context) -> Result<(), ToolError> {
         if let Some(name) = self.script.env.iter().find(|name| env::var_os(name).is_none()) {
+            let name = harness_core::family::shown_name(name);
             return Err(ToolError::not_done(format!(
                 "Not run: it needs the variable `{name}`, which a person must set."
             )));
