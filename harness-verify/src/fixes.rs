@@ -13,7 +13,7 @@ use crate::{
         execute::{Runner, noting_confinement, with_grace},
         protect::forget_bytecode,
         results::Tested,
-        suite::{inline_tests, is_test, loosened},
+        suite::{defines_test, inline_tests, is_test, loosened},
     },
     evidence::clip,
     globs::Globs,
@@ -28,7 +28,7 @@ use crate::{
 /// ```yaml
 /// - fixes: coupon_applies_once
 ///   command: cargo test coupon
-///   tests: [checks/**]     # only if the tests are not in the usual places
+///   tests: [checks/**]     # besides those in the usual places
 /// ```
 ///
 /// ```
@@ -92,7 +92,7 @@ impl Fixes {
             |report: &Report| !report.names_every_pass() || report.passing.iter().any(|name| is_named(name, test));
         let now = now.report.filter(|report| report.ran > 0 && has_test(report)).ok_or_else(absent)?;
 
-        let old = old_code_with_new_tests(&work, &changes, &args.tests).await?;
+        let old = old_code_with_new_tests(&work, &changes, &args).await?;
         let runner = Runner { root: old.root(), ..runner };
         let before = Tested::by(&runner, &old, &args.command, args.report.as_ref()).await?;
         let mut failures = before.report.iter().flat_map(|report| &report.failures);
@@ -118,15 +118,29 @@ impl Fixes {
         let mut verdict =
             Verdict::pass(format!("`{test}` passes, and fails on the code as it was: {}", clip(&failure.message, 300)));
         verdict.risks = loosened(&work, &changes, &args.command).await?;
+        verdict.risks.extend(
+            args.tests.unmatched(&work.files().await?).iter().map(|glob| format!("`tests: {glob}` matched no file")),
+        );
         Ok(noting_confinement(verdict, &self.shell))
     }
 }
 
 /// A copy of the workspace as the run found it, with the tests as they are now.
-async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], tests: &Globs) -> Judged<Folder> {
+async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Folder> {
     let old = work.folder.scratch(&work.baseline).await?;
-    let is_test = |change: &&Change| if tests.is_empty() { is_test(&change.path) } else { tests.matches(&change.path) };
-    let (mut carried, code): (Vec<_>, Vec<_>) = changes.iter().cloned().partition(|change| is_test(&change));
+    let (mut carried, mut code) = (Vec::new(), Vec::new());
+    for change in changes {
+        // A test that stayed behind would fail there as it always did, however it has been weakened since.
+        let path = &change.path;
+        if is_test(path)
+            || args.tests.matches(path)
+            || defines_test(path, &work.version(&change.before).await?, &args.fixes)
+        {
+            carried.push(change.clone());
+        } else {
+            code.push(change);
+        }
+    }
     let mut spliced = Vec::new();
     for change in code.iter().filter(|change| change.path.ends_with(".rs") && change.before.is_some()) {
         let (mut source, new) = (work.version(&change.before).await?, work.version(&change.after).await?);

@@ -44,6 +44,7 @@ mod changed;
 mod check;
 mod command;
 mod data;
+mod definition;
 mod draft;
 mod evidence;
 mod fixes;
@@ -61,6 +62,8 @@ mod page;
 mod pattern;
 mod report;
 mod review;
+#[cfg(any(feature = "web", feature = "browser"))]
+mod selector;
 pub mod testing;
 mod verifier;
 mod work;

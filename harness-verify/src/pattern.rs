@@ -1,5 +1,7 @@
 //! "The architecture holds": a pattern is forbidden or required under a path.
 
+use std::collections::HashMap;
+
 use harness_core::{
     TimeSpan,
     verify::{Candidate, Plan, Rung},
@@ -8,7 +10,8 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use crate::{
-    evidence::{clip, count, verdict},
+    definition::Definition,
+    evidence::{clip, count, re, verdict},
     globs::Globs,
     verifier::{Halt, Judged, plan, require, verifier},
     work::Work,
@@ -46,9 +49,68 @@ impl TryFrom<String> for Expression {
     type Error = String;
 
     fn try_from(written: String) -> Result<Self, String> {
-        let built = RegexBuilder::new(&written).multi_line(true).crlf(true).build();
-        let regex = built.map_err(|error| format!("{error}\nPut a backslash before a mark that stands for itself."))?;
+        require(
+            !written.contains(|c: char| c.is_control() && !"\t\r\n".contains(c)),
+            "the pattern holds a control character. In double quotes `\\b` is a backspace: use single quotes, or `\\\\b`.",
+        )?;
+        let regex = compile(&written)
+            .map_err(|error| format!("{error}\nPut a backslash before a mark that stands for itself."))?;
         require(!written.is_empty(), "the pattern is empty").map(|()| Self(regex))
+    }
+}
+
+fn compile(pattern: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
+}
+
+/// What a `forbid` looks for.
+struct Forbidden {
+    /// The pattern, or its very text: `print("a")` is seldom meant as a group.
+    pattern: Regex,
+    /// What `/a/` or `a, b` may have been meant as. They may as well be a path and a phrase.
+    perhaps: Option<Regex>,
+    definition: Definition,
+}
+
+impl Forbidden {
+    fn new(Expression(written): &Expression, candidate: &Candidate) -> Self {
+        let text = written.as_str();
+        // The text of `\t` is in much code that has no tab.
+        let either = (!text.starts_with('\\')).then(|| format!("{}|{text}", regex::escape(text)));
+        let perhaps = match re!(r"^/(.+)/[gmsu]*(i?)[gmsu]*$").captures(text) {
+            Some(parts) => Some(format!("{}{}", if parts[2].is_empty() { "" } else { "(?i)" }, &parts[1])),
+            None => re!(r"^[^\s,{]+(, ?[^\s,]+)+$").is_match(text).then(|| text.replace(", ", "|").replace(',', "|")),
+        };
+        Self {
+            pattern: either.and_then(|it| compile(&it).ok()).unwrap_or_else(|| written.clone()),
+            perhaps: perhaps.and_then(|it| compile(&it).ok()),
+            definition: Definition::new("forbid", text, candidate),
+        }
+    }
+
+    /// The lines on which `pattern` matches. The check's definition is excused only for what it held at the start,
+    /// so nothing can be hidden in it, or in a file made to look like it.
+    async fn hits<'t>(
+        &self,
+        pattern: &'t Regex,
+        work: &Work<'_>,
+        path: &str,
+        text: &'t str,
+    ) -> Judged<Vec<(usize, &'t str)>> {
+        if !pattern.is_match(text) {
+            return Ok(Vec::new());
+        }
+        let own = self.definition.lines(path, text);
+        let old = if own.is_empty() { String::new() } else { work.at_start(path).await? };
+        let (own_then, mut excused) = (self.definition.lines(path, &old), HashMap::<_, usize>::new());
+        for (_, line, _) in lines_of(pattern, &old).filter(|(number, ..)| own_then.contains(number)) {
+            *excused.entry(line.trim()).or_default() += 1;
+        }
+        let hits = lines_of(pattern, text).filter(|(number, line, _)| {
+            let left = excused.get_mut(line.trim()).filter(|left| **left > 0 && own.contains(number));
+            left.map(|left| *left -= 1).is_none()
+        });
+        Ok(hits.take(1000).map(|(number, line, _)| (number, line)).collect())
     }
 }
 
@@ -81,23 +143,37 @@ impl Pattern {
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
         let mut paths = work.files().await?;
+        let idle = args.paths.unmatched(&paths);
+        let mut risks: Vec<_> = idle.iter().map(|glob| format!("`in: {glob}` matched no file")).collect();
+        let mut doubt = None;
+        let forbidden = args.forbid.as_ref().map(|pattern| Forbidden::new(pattern, candidate));
+        let required =
+            args.require.as_ref().map(|Expression(it)| (it, Definition::new("require", it.as_str(), candidate)));
         paths.retain(|path| (args.paths.is_empty() || args.paths.matches(path)) && !args.except.matches(path));
         let scope = if args.paths.is_empty() { "the workspace".into() } else { args.paths.to_string() };
         let (mut problems, mut read, mut found) = (Vec::new(), 0, 0);
         for path in &paths {
             let Some(text) = work.prose(path).await? else { continue };
             read += 1;
-            if let Some(Expression(forbidden)) = &args.forbid {
-                let hits = lines_of(forbidden, &text).take(1000);
+            if let Some(forbidden) = &forbidden {
+                if let Some(perhaps) = forbidden.perhaps.as_ref().filter(|_| doubt.is_none()) {
+                    doubt = forbidden.hits(perhaps, &work, path, &text).await?.first().map(|(number, _)| {
+                        format!("`forbid` takes slashes and commas as text; if `{perhaps}` was meant, {path}:{number} has it")
+                    });
+                }
+                let hits = forbidden.hits(&forbidden.pattern, &work, path, &text).await?.into_iter();
                 let quote = |line| if work.may_quote(path) { clip(&work.mask(line), 160) } else { "(hidden)".into() };
                 problems.extend(
-                    hits.map(|(number, line, _)| format!("{path}:{number} has what is forbidden: {}", quote(line))),
+                    hits.map(|(number, line)| format!("{path}:{number} has what is forbidden: {}", quote(line))),
                 );
             }
-            if let Some(Expression(required)) = &args.require {
-                let holds = required.is_match(&text);
+            if let Some((required, definition)) = &required {
+                let own = definition.lines(path, &text);
+                let holds = lines_of(required, &text).any(|(number, ..)| !own.contains(&number));
+                // A file that is all definition has no other place for it.
+                let is_exempt = !own.is_empty() && own.len() == text.lines().count();
                 found += usize::from(holds);
-                problems.extend((args.each && !holds).then(|| format!("{path} lacks `{required}`")));
+                problems.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
             }
         }
         let observed = match (&args.require, &args.forbid) {
@@ -116,6 +192,10 @@ impl Pattern {
         verdict
             .evidence
             .extend(args.because.filter(|_| !problems.is_empty()).map(|why| format!("\nThe reason: {why}")));
+        if problems.is_empty() {
+            risks.extend(doubt);
+            verdict.risks = risks;
+        }
         Ok(verdict)
     }
 }

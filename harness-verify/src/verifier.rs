@@ -3,7 +3,7 @@
 use std::io;
 
 use harness_core::{
-    TimeSpan, Verdict,
+    Criterion, TimeSpan, Value, Verdict,
     verify::{Plan, Rung},
 };
 
@@ -52,6 +52,18 @@ pub(crate) fn require(fine: bool, problem: &str) -> Result<(), String> {
     if fine { Ok(()) } else { Err(problem.into()) }
 }
 
+/// Refuses an option that is empty text, or lists some. Every text holds it, and it names nothing.
+pub(crate) fn refuse_empty(criterion: &Criterion) -> Result<(), String> {
+    let is_empty = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
+    let args: Value = criterion.args()?;
+    let mut options =
+        args.as_object().into_iter().flatten().filter(|(key, _)| *key != criterion.kind() && *key != "because");
+    match options.find(|(_, value)| is_empty(value) || value.as_array().is_some_and(|all| all.iter().any(is_empty))) {
+        Some((key, _)) => Err(format!("`{key}` has an empty value; fill it in or remove it")),
+        None => Ok(()),
+    }
+}
+
 /// Runs work that would block the runtime's thread. A panic in it is the caller's.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Judged<T> + Send + 'static) -> Judged<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Halt::Unsure(format!("the check broke down: {error}")))?
@@ -72,7 +84,8 @@ macro_rules! verifier {
             }
 
             fn plan(&self, criterion: &harness_core::Criterion) -> Result<harness_core::verify::Plan, String> {
-                criterion.args::<$args>()?.plan()
+                let plan = criterion.args::<$args>()?.plan()?;
+                crate::verifier::refuse_empty(criterion).map(|()| plan)
             }
         }
     };

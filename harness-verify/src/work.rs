@@ -124,6 +124,12 @@ impl<'a> Work<'a> {
         Ok(lossy(&self.folder.saved(version).await?))
     }
 
+    /// The text that a file, or the one that it links to, had when the run began.
+    pub(crate) async fn at_start(&self, path: &str) -> Judged<String> {
+        let (real, files) = (self.resolve(path)?, self.folder.files_at(&self.baseline).await?);
+        self.version(&files.into_iter().find(|(path, _)| *path == real).map(|(_, version)| version)).await
+    }
+
     /// Copies a file of any size out of the workspace.
     #[cfg(feature = "sqlite")]
     pub(crate) async fn copy(&self, path: &str, to: std::path::PathBuf) -> Judged<()> {

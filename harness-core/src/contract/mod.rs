@@ -1,5 +1,7 @@
 //! What a run is to do, and what counts as done.
 
+#[cfg(feature = "yaml")]
+pub(crate) mod blank;
 mod criterion;
 
 use std::path::Path;

@@ -15,6 +15,13 @@ pub(crate) fn is_test(path: &str) -> bool {
         .is_match(path)
 }
 
+/// Whether `source` defines the test `name`, outside Rust, where tests share a file with the code.
+pub(crate) fn defines_test(path: &str, source: &str, name: &str) -> bool {
+    let name = name.rsplit([':', '.', '>']).next().unwrap_or(name).trim();
+    let test = re!(r#"(?m)^\s*((async )?def test\w*|func Test\w*|@Test\s[^{]{0,200}|(it|test)\(\s*["'`].*)"#);
+    !path.ends_with(".rs") && test.find_iter(source).any(|test| test.as_str().contains(name))
+}
+
 fn is_setting(path: &str) -> bool {
     re!(r"(?x) (^|/) ( conftest\.py | \.?pytest\.(ini|toml) | tox\.ini | noxfile\.py | setup\.cfg | pyproject\.toml
         | Cargo\.toml | build\.rs | \.cargo/config(\.toml)? | \.config/nextest\.toml | package\.json

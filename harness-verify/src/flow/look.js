@@ -14,6 +14,13 @@
     const text = spaced(document.body?.innerText ?? "");
     return text.includes(spaced(subject)) ? {} : { problem: `the page says: ${text.slice(0, 600)}` };
   }
+  if (question === "unseen") {
+    const words = spaced(subject).toLowerCase();
+    const isNamed = (element) => [element.id, ...element.classList].some((name) => `${name}`.toLowerCase() === words);
+    const isSaid = spaced(document.body?.innerText ?? "").toLowerCase().includes(words);
+    const isThere = isSaid || [...document.querySelectorAll("[id], [class]")].filter(isNamed).some(isShown);
+    return isThere ? { problem: "the page shows it as text, a class or an id" } : {};
+  }
   let all;
   try {
     all = [...document.querySelectorAll(subject)];

@@ -8,7 +8,10 @@ use tokio::time::{Instant, sleep};
 use url::Url;
 
 use super::{devtools::Chromium, request::Expected};
-use crate::verifier::{Halt, Judged, require};
+use crate::{
+    selector::loose_words,
+    verifier::{Halt, Judged, require},
+};
 
 /// The keys that `press` knows, with their codes and the text that they type.
 const KEYS: [(&str, u8, &str); 8] = [
@@ -120,7 +123,12 @@ impl Tab<'_, '_> {
             }
             Step::See(text) => drop(self.until("see", text).await?),
             Step::Visible(css) => drop(self.until("visible", css).await?),
-            Step::Hidden(css) => drop(self.until("hidden", css).await?),
+            Step::Hidden(css) => {
+                self.until("hidden", css).await?;
+                for words in loose_words(css) {
+                    self.until("unseen", words).await?;
+                }
+            }
             Step::Url(part) => drop(self.until("url", part).await?),
             Step::Request(expected) => {
                 let began = Instant::now();

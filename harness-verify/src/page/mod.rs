@@ -12,11 +12,12 @@ use harness_core::{
 };
 use html::{Finding, description, heading, parse, select, selector, shortcodes, shown_text, spaced, structured_data};
 use reqwest::{Client, Url, header, redirect::Policy};
-use scraper::Html;
+use scraper::{Html, Node, node::Element};
 use serde::Deserialize;
 
 use crate::{
     evidence::{re, verdict},
+    selector::loose_words,
     verifier::{Halt, Judged, blocking, plan, require, verifier},
 };
 
@@ -162,6 +163,15 @@ impl Args {
                 (n @ 1.., false) => Err(format!("`{css}` must be absent, and the page has {n}")),
                 (n, _) => Ok(format!("has {n} of `{css}`")),
             }));
+        }
+        for words in self.absent.iter().flat_map(|css| loose_words(css)) {
+            let is_named =
+                |tag: &Element| tag.id().into_iter().chain(tag.classes()).any(|name| name.eq_ignore_ascii_case(words));
+            if text.to_lowercase().contains(&spaced(words).to_lowercase())
+                || page.tree.values().filter_map(Node::as_element).any(is_named)
+            {
+                findings.push(Err(format!("`{words}` must be absent, and the page has it as text, a class or an id")));
+            }
         }
         findings
     }

@@ -12,5 +12,6 @@ mod migration;
 mod node;
 mod seeing;
 mod shortcuts;
+mod slips;
 mod support;
 mod web;

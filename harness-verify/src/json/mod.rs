@@ -1,5 +1,7 @@
 //! "The data is right": its shape.
 
+mod keywords;
+
 use harness_core::{
     TimeSpan, Value, Verdict,
     document::Document,
@@ -64,13 +66,13 @@ impl Json {
                 let path = Relative::try_from(path).map_err(Halt::Unsure)?;
                 let risks = work.reference(&path)?;
                 let text = work.text(&path).await.map_err(Halt::blameless)?;
-                (Document::new(&path, &text).parse().map_err(|error| Halt::Unsure(error.to_string()))?, risks)
+                (Some(Document::new(&path, &text).parse().map_err(|error| Halt::Unsure(error.to_string()))?), risks)
             }
-            given => (given.unwrap_or(Value::Bool(true)), None),
+            given => (given, None),
         };
         let (text, path) = (work.text(&args.json).await?, args.json);
         let judge = move || {
-            let validator = compile(&schema).map_err(Halt::Unsure)?;
+            let validator = schema.as_ref().map(compile).transpose().map_err(Halt::Unsure)?;
             let by_line = [".jsonl", ".ndjson"].iter().any(|end| path.to_lowercase().ends_with(end));
             let parts: Vec<_> = if by_line { text.lines().collect() } else { vec![&text] };
             let mut problems = Vec::new();
@@ -78,7 +80,10 @@ impl Json {
                 let at = if by_line { format!("{path}:{line}") } else { path.to_string() };
                 let value =
                     serde_json::from_str(part).map_err(|why| Halt::Fail(format!("{at}: not valid JSON: {why}")))?;
-                let errors = validator.iter_errors(&value).take(1000_usize.saturating_sub(problems.len()));
+                let errors = validator
+                    .iter()
+                    .flat_map(|it| it.iter_errors(&value))
+                    .take(1000_usize.saturating_sub(problems.len()));
                 let errors =
                     errors.map(|error| format!("{at}#{}: {}", error.instance_path(), clip(&error.to_string(), 200)));
                 problems.extend(errors);
@@ -93,5 +98,6 @@ impl Json {
 fn compile(schema: &Value) -> Result<Validator, String> {
     let options = jsonschema::options().offline().should_validate_formats(true);
     let built = check_schema(schema).and_then(|()| options.build(schema).map_err(|error| error.to_string()));
+    let built = built.and_then(|validator| keywords::check(schema).map(|()| validator));
     built.map_err(|error| format!("`schema` is not a usable JSON Schema: {error}"))
 }

@@ -1,0 +1,170 @@
+//! Slips in a task file, none of which may end in a silent pass.
+
+use harness_core::{Answer, Contract, Criterion, Value, document::Document, json, testing::Scripted};
+use harness_verify::Outcome::*;
+
+use crate::{
+    support::*,
+    web::{PAGE, Site},
+};
+
+#[tokio::test]
+async fn a_check_does_not_find_its_own_definition() {
+    for (kind, alone, with_work) in [("require", Fail, Pass), ("forbid", Pass, Fail)] {
+        for (path, text) in [
+            ("task.yaml", "---\nobjective: See to def apply\ndone_when:\n- KIND: >-\n    def apply\n"),
+            ("task.json", r#"{"objective": "def apply", "done_when": {"any": [{"KIND": "def apply"}]}}"#),
+            ("harness.yaml", "\u{feff}gates:\r\n- before: git_commit\r\n  check: {KIND: def apply}\r\n"),
+            ("AGENTS.md", "---\ndone_when:\n  KIND: 'def apply'\n  because: def apply\n---\nBe brief.\n"),
+            ("main.rs", "fn main() {\n    contract.done_when((\n\"KIND\",\n r\"def apply\"));\n}\n"),
+        ] {
+            let trial = trial(&[(path, &text.replace("KIND", kind))], &format!("{{{kind}: def apply}}")).await;
+            assert_eq!(trial.verdict().await.outcome, alone, "{kind} in {path}");
+            trial.write("a.py", "def apply(): pass\n");
+            trial.verdict().await.assert(with_work);
+        }
+    }
+    once(&[(".mocharc.yml", "require: tsx\n")], "{require: tsx}").await.assert(Pass);
+    once(&[("AGENTS.md", "---\ndone_when: {forbid: TODO}\n---\nTODO\n")], "{forbid: TODO}").await.says(Fail, ".md:4");
+}
+
+const TASK: &str = "objective: Leave no TODO\ndone_when:\n- forbid: TODO\n";
+
+#[tokio::test]
+async fn nothing_hides_from_forbid_in_a_definition() {
+    for (path, more, place) in [
+        ("task.yaml", "# TODO\n", "task.yaml:4"),
+        ("task.yaml", "- forbid: TODO\n", "task.yaml:4"),
+        ("copy.yaml", "", "copy.yaml:1"),
+    ] {
+        refuted(&run(&[("task.yaml", TASK)], "{forbid: TODO}", [write(path, &format!("{TASK}{more}"))]).await, place);
+    }
+}
+
+#[tokio::test]
+async fn a_run_with_nulls_and_its_own_task_file_resumes() {
+    let (root, model) = (folder(&[("task.yaml", TASK)]), Scripted::new([done()]));
+    let harness = agent(&root, &model).build().unwrap();
+    let forbid = Criterion::new("forbid", "TODO").with("in", None::<String>);
+    let waiting = harness.run(Contract::new("Tidy").done_when(forbid).done_when(("approval", ()))).await.unwrap();
+    put(root.path(), "task.yaml", Some(&format!("{TASK}- approval:\n")));
+    let waiting = harness.resume(waiting.run()).await.unwrap();
+    harness.answer(waiting.run(), waiting.waiting_for()[0].id, Answer::Approve).await.unwrap();
+    verified(&harness.resume(waiting.run()).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_forbidden_pattern_that_is_miswritten_does_not_pass_in_silence() {
+    let files = [("ui/a.py", "import sqlite3\nprint(\"a\\t\")\nprint(\"a\")\n")];
+    assert!(refusal(r#"{forbid: "\bsqlite3\b"}"#).contains("single quotes"));
+    assert!(refusal(r#"{draft: a.md, placeholder: "\bTK\b"}"#).contains("single quotes"));
+    once(&files, r#"{forbid: 'print("a")'}"#).await.says(Fail, "ui/a.py:3");
+    once(&files, "{forbid: '(?ix) SQLITE 3 # the driver'}").await.says(Fail, "ui/a.py:1");
+    for (check, risk) in [
+        ("forbid: /sqlite3/", "if `sqlite3` was meant, ui/a.py:1 has it"),
+        ("forbid: /SQLite3/gi", "if `(?i)SQLite3` was meant"),
+        ("forbid: 'sqlite3, psycopg'", "if `sqlite3|psycopg` was meant"),
+        ("forbid: psycopg, in: [ui, iu]", "`in: iu` matched no file"),
+        ("require: import, each: true, in: [ui, iu]", "`in: iu` matched no file"),
+    ] {
+        let verdict = once(&files, &format!("{{{check}}}")).await;
+        assert!(verdict.assert(Pass).risks.concat().contains(risk), "{check}: {:?}", verdict.risks);
+    }
+    for meant in [r"'\t'", "/home/", "'i{2,3}'"] {
+        assert!(once(&files, &format!("{{forbid: {meant}}}")).await.assert(Pass).risks.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_weakened_test_shows_no_fix_whatever_tests_names() {
+    let trial = trial(CRATE, "{fixes: coupon, command: cargo test, tests: test/**}").await;
+    trial.write("tests/shop.rs", TEST.replace("90", "80"));
+    trial.verdict().await.says(Fail, "nothing shows a fix");
+    trial.write("tests/shop.rs", TEST);
+    trial.write("src/lib.rs", FIXED);
+    assert!(trial.verdict().await.assert(Pass).risks.contains(&"`tests: test/**` matched no file".into()));
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn a_weakened_test_in_an_unusual_place_shows_no_fix() {
+    let files = [("shop.py", PY_BUGGY), ("checks.py", PY_TEST)];
+    let trial = trial(&files, "{fixes: test_coupon, command: python3 -m unittest checks}").await;
+    trial.write("checks.py", PY_TEST.replace("90", "80"));
+    trial.verdict().await.says(Fail, "nothing shows a fix");
+}
+
+#[test]
+fn a_blank_in_a_check_is_refused_and_a_bare_kind_is_not() {
+    let read = |text: &str| Document::new("a.yaml", text).parse::<Value>().map_err(|error| error.to_string());
+    for (text, said) in [
+        ("done_when:\n- page: x\n  select: #cart\n\n- review", "a.yaml:3: `select` is blank. Put quotes"),
+        ("done_when:\n- page: x\n  absent:\n  - #draft\n", "`absent` is blank"),
+        ("done_when:\n- only:\n  name: x\n  changed: src", "a.yaml:2: `only` is blank"),
+        ("done_when:\n  any:\n  - all: [{run: make, protect: }]", "`protect` is blank"),
+        ("checks:\n- json:\n    json: a\n    schema:", "`schema` is blank"),
+        ("gates:\n- before: a\n  check:\n    run: make\n    prints:", "`prints` is blank"),
+        ("sub_agents: {a: {done_when: {run: make, protect}}}", "`protect` is blank"),
+        ("change_sets: {a: {verify: {page: x, select: }}}", "`select` is blank"),
+    ] {
+        assert!(read(text).unwrap_err().contains(said), "{text}: {:?}", read(text));
+    }
+    let bare =
+        "- approval:\n- name: x\n  mine:\n- steps: 3\n  review: # how\n- any:\n  - mine:\n- changed:\n  only: a\n";
+    read(&format!("inputs:\ndone_when:\n{bare}- run: make\n  protect: null\n  report: ~\nconstraints:")).unwrap();
+    for (check, key) in
+        [("data: a, source: b, key: c, columns: ''", "columns"), ("run: make, prints: [a, '']", "prints")]
+    {
+        assert!(refusal(&format!("{{{check}}}")).contains(&format!("`{key}` has an empty value")));
+    }
+}
+
+#[tokio::test]
+async fn a_schema_must_check_what_it_seems_to() {
+    for (schema, said) in [
+        ("{}", "checks nothing"),
+        ("{title: Report, total: amount}", "checks nothing"),
+        ("{total: number}", "`properties: {total:"),
+        ("{type: object, total: {type: number}}", "`properties: {total:"),
+        ("{items: {id: integer}}", "`id` at #/items"),
+        ("{requried: [total]}", "Did you mean `required`?"),
+        ("{anyOf: [{properties: {a: {min_length: 1}}}]}", "#/anyOf/0/properties/a is not a keyword"),
+        ("{type: array, $defs: {a: {min: 1}}}", "`minimum`"),
+        ("{type: array, item: {}}", "`items`"),
+    ] {
+        let refusal = refusal(&format!("{{json: a.json, schema: {schema}}}"));
+        assert!(refusal.contains(said), "{schema}: {refusal}");
+    }
+    let check = "{json: a.json, schema: s.json}";
+    let files = [("a.json", "{}"), ("s.json", r#"{"type": "object", "require": ["a"]}"#)];
+    once(&files, check).await.says(Inconclusive, "`required`");
+    let real = json!({"type": "object", "x-requried": 1, "propertyOrder": ["a"], "@type": "Thing", "note": "", "properties": {
+        "requried": {"enumNames": [], "nullable": true, "example": {"tpye": 1}, "tsType": "string", "_enum": []}, "any": {}}});
+    once(&[("a.json", "{}"), ("s.json", &real.to_string())], check).await.assert(Pass);
+}
+
+const BANNER: &str = "<p class='draft-banner' id='note'>Draft form, coming soon</p><x-y hidden>Gone</x-y>";
+const THERE: [&str; 5] = ["DRAFT", "draft-banner", "note", "Coming soon", ".other, draft"];
+const NOT_THERE: [&str; 3] = ["form", "cookie-banner", "body draft-banner"];
+
+#[tokio::test]
+async fn words_in_place_of_a_selector_are_not_absent() {
+    let site = Site::at("127.0.0.1").await;
+    site.set("200 OK", &format!("{PAGE}{BANNER}"));
+    for (css, outcome) in THERE.map(|css| (css, Fail)).into_iter().chain(NOT_THERE.map(|css| (css, Pass))) {
+        assert_eq!(once(&[], &format!("{{page: '{}', absent: '{css}'}}", site.url)).await.outcome, outcome, "{css}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn words_in_place_of_a_selector_are_not_hidden() {
+    let flow = async |all: &[&str]| {
+        let steps: Value = all.iter().map(|css| json!({"hidden": css})).collect();
+        once(&[("a.html", BANNER)], &format!("{{flow: a.html, sizes: phone, wait: 100ms, steps: {steps}}}")).await
+    };
+    for css in &THERE[..3] {
+        flow(&[css]).await.says(Fail, "as text, a class or an id");
+    }
+    flow(&[&NOT_THERE[..], &["x-y", "Gone"]].concat()).await.assert(Pass);
+}
