@@ -199,15 +199,17 @@ fn several_names_without_a_list_are_refused_wherever_they_would_guard_nothing() 
 
 #[test]
 fn a_rule_that_may_be_for_what_is_yet_to_come_gets_at_most_a_warning() {
-    let project = Project::new("", std::iter::repeat_with(|| say("Done.")).take(7));
+    let project = Project::new("", std::iter::repeat_with(|| say("Done.")).take(8));
     project.write("config/app.ini", "");
     project.write(".venv/pyvenv.cfg", "");
+    project.write("var/log/dev.log", "");
     for (rule, warning) in [
         ("tools: {deny: [git_push, DELETE_FILE]}", None),
         ("deny: [.env, secrets, /var/log/**, CONFIG, '*.pem']", None),
         ("tools: {deny: ['*__delete*']}", Some("policy.tools.deny: `*__delete*` names no tool.")),
         ("tools: {ask: http_request}", Some("policy.tools.ask: `http_request` names no tool.")),
         ("deny: confg/**", Some("policy.deny: `confg/**` is not in the workspace's root. Did you mean `config`?")),
+        ("deny: /etc/passwd", Some("`/etc/passwd` starts at the workspace's root, and says nothing about files")),
         ("deny: config db", Some("policy.deny: `config db` is not in the workspace's root. Write several as a list")),
     ] {
         project.settings(&format!("policy:\n  {rule}"));
@@ -218,6 +220,9 @@ fn a_rule_that_may_be_for_what_is_yet_to_come_gets_at_most_a_warning() {
     project.settings("");
     project.write("AGENTS.md", "---\npolcy: {deny: config}\n---\n");
     project.harness("run -p Work", 3).says("warning: AGENTS.md:2");
-    let absolute = r#"printf 'policy: {deny: %s/config}' "$(pwd -P)" >> harness.yaml; harness run -p Work"#;
-    project.sh(absolute).exits(2).says("is an absolute path");
+    for (setup, start) in [("mkdir -p .$PWD", "$(pwd -P)"), ("ln -s $PWD $TMPDIR/link", "$TMPDIR/link")] {
+        project.settings("");
+        let rule = format!(r#"printf 'policy: {{deny: %s/config}}' "{start}" >> harness.yaml"#);
+        project.sh(&format!("{setup} && {rule} && harness run -p Work")).exits(2).says("is an absolute path");
+    }
 }

@@ -29,6 +29,7 @@ impl RuleSettings {
             }
         }
         let paths = [
+            ("write", self.write.as_deref().unwrap_or_default()),
             ("ask", &self.ask),
             ("deny", &self.deny),
             ("read_only", &self.read_only),
@@ -37,16 +38,19 @@ impl RuleSettings {
             ("delete.deny", &self.delete.deny),
         ];
         for (list, rule) in paths.iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.trim()))) {
-            let first = rule.trim_start_matches("./").split('/').find(|part| !part.is_empty()).unwrap_or_default();
-            if root.join(first).exists() {
-                continue;
+            let (path, problem) = (Path::new(rule), |what: &str| format!("policy.{list}: `{rule}` {what}"));
+            let leads_here = |start: &Path| start.canonicalize().is_ok_and(|real| real.starts_with(root));
+            if path.is_absolute() && path.ancestors().any(leads_here) {
+                return Err(Error::Invalid(problem("is an absolute path; start at the workspace's root, with no `/`")));
             }
-            if Path::new(rule).starts_with(root) {
-                let fix = "is an absolute path; start at the workspace's root";
-                return Err(Error::Invalid(format!("policy.{list}: `{rule}` {fix}")));
+            let parts: Vec<_> = rule.split('/').filter(|part| !matches!(*part, "" | ".")).take(2).collect();
+            let is_in = |folder: &Path| folder.join(parts.join("/")).exists();
+            if path.is_absolute() && parts.len() == 2 && is_in(Path::new("/")) && !is_in(root) {
+                warnings.push(problem("starts at the workspace's root, and says nothing about files outside it"));
+            } else if let Some(first) = parts.first().filter(|first| !root.join(first).exists()) {
+                let hint = likely_meant(first, root);
+                warnings.extend(hint.map(|hint| problem(&format!("is not in the workspace's root. {hint}"))));
             }
-            let hint = likely_meant(first, root);
-            warnings.extend(hint.map(|hint| format!("policy.{list}: `{rule}` is not in the workspace's root. {hint}")));
         }
         Ok(warnings)
     }
