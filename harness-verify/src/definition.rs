@@ -19,19 +19,20 @@ impl Definition {
     pub(crate) fn new(kind: &'static str, pattern: &str, candidate: &Candidate) -> Self {
         let check = json!(candidate.criterion());
         let remarks = [&json!(candidate.cx().contract().objective), &check["name"], &check["because"]];
-        let remarks = remarks.into_iter().filter_map(Value::as_str).map(|text| format!("{text:?}")).collect();
+        let remarks = remarks.into_iter().filter_map(Value::as_str).map(String::from).collect();
         Self { kind, pattern: pattern.into(), remarks }
     }
 
-    /// The numbers of the lines that define the check: all of a task or settings file, the front matter of a rule
-    /// file, or in a program the lines that spell it.
+    /// The numbers of the lines that define the check: all of a task file, the front matter of a rule file, or in
+    /// settings or a program the lines that spell it.
     pub(crate) fn lines(&self, path: &str, text: &str) -> HashSet<usize> {
         if !text.contains(self.kind) || !re!(r#"done_when|\bchecks?["']?:|\bharness_"#).is_match(text) {
             return HashSet::new();
         }
         let front = re!(r"(?s)\A\s*---\s*\n.*?\n(---|\.\.\.)").captures(text).and_then(|found| found.get(1));
         let head = front.and_then(|end| text.get(..end.start())).unwrap_or(text);
-        if Document::new(path, head).parse().is_ok_and(|file| self.is_in(&file, false)) {
+        let file = Document::new(path, head).parse().ok().filter(|file| self.is_in(file, false));
+        if file.as_ref().is_some_and(|file| front.is_some() || file["objective"].is_string()) {
             return (1..=head.lines().count()).collect();
         }
         let spellings = [self.pattern.clone(), self.pattern.escape_debug().to_string()];
@@ -42,11 +43,22 @@ impl Definition {
             (number, counted) = (number + between.matches('\n').count(), end);
             spelt.extend(spellings.iter().any(|it| rest.starts_with(it)).then_some(number));
         }
-        if !spelt.is_empty() {
-            let remarks = text.lines().zip(1..).filter(|(line, _)| self.remarks.iter().any(|it| line.contains(it)));
-            spelt.extend(remarks.map(|(_, number)| number));
+        if !spelt.is_empty() || file.is_some() {
+            let quoted: Vec<_> = self.remarks.iter().map(|remark| format!("{remark:?}")).collect();
+            let is_remark = |line: &str| {
+                // YAML needs no quotes, and may put a value on a line of its own.
+                let value = re!(r#"^[\s-]*((name|because):\s*)?'?|'?\s*$"#).replace_all(line, "");
+                let is_bare = file.is_some() && self.remarks.iter().chain([&self.pattern]).any(|it| *it == value);
+                is_bare || quoted.iter().any(|remark| line.contains(remark))
+            };
+            spelt.extend(text.lines().zip(1..).filter(|(line, _)| is_remark(line)).map(|(_, number)| number));
         }
         spelt
+    }
+
+    /// Whether a file is all definition, and so has no other place for what is required.
+    pub(crate) fn fills(&self, path: &str, text: &str) -> bool {
+        !text.is_empty() && self.lines(path, text).len() == text.lines().count()
     }
 
     fn is_in(&self, value: &Value, among_checks: bool) -> bool {

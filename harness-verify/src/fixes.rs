@@ -129,13 +129,13 @@ impl Fixes {
 async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Folder> {
     let old = work.folder.scratch(&work.baseline).await?;
     let (mut carried, mut code) = (Vec::new(), Vec::new());
+    let is_told = work.files().await?.iter().any(|path| args.tests.matches(path));
+    let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();
     for change in changes {
         // A test that stayed behind would fail there as it always did, however it has been weakened since.
-        let path = &change.path;
-        if is_test(path)
-            || args.tests.matches(path)
-            || defines_test(path, &work.version(&change.before).await?, &args.fixes)
-        {
+        let (path, before) = (&change.path, work.version(&change.before).await?);
+        let is_usual = is_test(path) && (!is_told || before.contains(short_name));
+        if is_usual || args.tests.matches(path) || defines_test(path, &before, short_name) {
             carried.push(change.clone());
         } else {
             code.push(change);

@@ -75,8 +75,9 @@ struct Forbidden {
 impl Forbidden {
     fn new(Expression(written): &Expression, candidate: &Candidate) -> Self {
         let text = written.as_str();
-        // The text of `\t` is in much code that has no tab.
-        let either = (!text.starts_with('\\')).then(|| format!("{}|{text}", regex::escape(text)));
+        // Whoever escapes or anchors means a pattern, and its text may well stand in a lint rule.
+        let either =
+            (!text.contains('\\') && !text.starts_with('^')).then(|| format!("{}|{text}", regex::escape(text)));
         let perhaps = match re!(r"^/(.+)/[gmsu]*(i?)[gmsu]*$").captures(text) {
             Some(parts) => Some(format!("{}{}", if parts[2].is_empty() { "" } else { "(?i)" }, &parts[1])),
             None => re!(r"^[^\s,{]+(, ?[^\s,]+)+$").is_match(text).then(|| text.replace(", ", "|").replace(',', "|")),
@@ -170,8 +171,7 @@ impl Pattern {
             if let Some((required, definition)) = &required {
                 let own = definition.lines(path, &text);
                 let holds = lines_of(required, &text).any(|(number, ..)| !own.contains(&number));
-                // A file that is all definition has no other place for it.
-                let is_exempt = !own.is_empty() && own.len() == text.lines().count();
+                let is_exempt = !own.is_empty() && definition.fills(path, &work.at_start(path).await?);
                 found += usize::from(holds);
                 problems.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
             }

@@ -71,7 +71,7 @@ fn refusal(open: &mut [Open], line: usize) -> Option<Fault> {
     let is_in_check = groups.iter().all(|key| matches!(*key, "all" | "any"));
     match (*key, open.last().filter(|last| last.is_map && is_in_check).map(|last| last.keys)) {
         // These kinds stand bare among their options too.
-        ("name" | "review" | "approval", Some(_)) | ("changed", Some(1)) => None,
+        ("name" | "review" | "approval" | "changed", Some(_)) => None,
         (_, Some(1)) => {
             open.last_mut()?.bare = Some(fault);
             None

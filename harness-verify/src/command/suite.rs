@@ -17,9 +17,10 @@ pub(crate) fn is_test(path: &str) -> bool {
 
 /// Whether `source` defines the test `name`, outside Rust, where tests share a file with the code.
 pub(crate) fn defines_test(path: &str, source: &str, name: &str) -> bool {
-    let name = name.rsplit([':', '.', '>']).next().unwrap_or(name).trim();
     let test = re!(r#"(?m)^\s*((async )?def test\w*|func Test\w*|@Test\s[^{]{0,200}|(it|test)\(\s*["'`].*)"#);
-    !path.ends_with(".rs") && test.find_iter(source).any(|test| test.as_str().contains(name))
+    let goes_on = |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || c == '_');
+    let names_it = |test: &str| test.split(name).skip(1).any(|rest| !goes_on(rest));
+    !path.ends_with(".rs") && !name.is_empty() && test.find_iter(source).any(|test| names_it(test.as_str()))
 }
 
 fn is_setting(path: &str) -> bool {

@@ -12,7 +12,7 @@ const NESTING: &str = "allOf anyOf oneOf not if then else items prefixItems addi
     additionalProperties unevaluatedProperties propertyNames";
 const MAPPING: &str = "properties patternProperties dependentSchemas dependencies";
 /// The keywords that constrain nothing, and whose value may look like a field's type.
-const NOTES: &str = "title description default example $comment";
+const NOTES: &str = "title description default example $comment $id $anchor $dynamicAnchor";
 const TYPES: &str = "string number integer boolean array object";
 
 fn among(words: &str, word: &str) -> bool {

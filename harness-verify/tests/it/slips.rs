@@ -28,6 +28,22 @@ async fn a_check_does_not_find_its_own_definition() {
     once(&[("AGENTS.md", "---\ndone_when: {forbid: TODO}\n---\nTODO\n")], "{forbid: TODO}").await.says(Fail, ".md:4");
 }
 
+#[tokio::test]
+async fn settings_that_hold_a_check_are_excused_only_for_its_own_lines() {
+    let gate = "gates:\n- check:\n    forbid: >-\n      hunter\n    because: 'hunter is weak'\n";
+    let check = "{forbid: hunter, because: hunter is weak}";
+    once(&[("ci.yaml", gate)], check).await.assert(Pass);
+    once(&[("ci.yaml", &format!("{gate}password: hunter2\n"))], check).await.says(Fail, "ci.yaml:6");
+}
+
+#[tokio::test]
+async fn a_file_that_is_made_to_look_like_a_task_still_needs_what_each_must_have() {
+    let (files, check) = ([("a.yaml", "owner: ada\n"), ("b.yaml", "port: 1\n")], "{require: '^owner', each: true}");
+    let disguise = write("b.yaml", "objective: Go\ndone_when: {require: '^owner'}\n");
+    refuted(&run(&files, check, [disguise]).await, "b.yaml lacks");
+    once(&[files[0], ("task.yaml", "objective: Go\ndone_when: {require: '^owner'}\n")], check).await.assert(Pass);
+}
+
 const TASK: &str = "objective: Leave no TODO\ndone_when:\n- forbid: TODO\n";
 
 #[tokio::test]
@@ -55,7 +71,7 @@ async fn a_run_with_nulls_and_its_own_task_file_resumes() {
 
 #[tokio::test]
 async fn a_forbidden_pattern_that_is_miswritten_does_not_pass_in_silence() {
-    let files = [("ui/a.py", "import sqlite3\nprint(\"a\\t\")\nprint(\"a\")\n")];
+    let files = [("ui/a.py", "import sqlite3\nprint(\"a\\t\")\nprint(\"a\")\n# grep 'os\\.exit' '^<<<'\n")];
     assert!(refusal(r#"{forbid: "\bsqlite3\b"}"#).contains("single quotes"));
     assert!(refusal(r#"{draft: a.md, placeholder: "\bTK\b"}"#).contains("single quotes"));
     once(&files, r#"{forbid: 'print("a")'}"#).await.says(Fail, "ui/a.py:3");
@@ -70,7 +86,7 @@ async fn a_forbidden_pattern_that_is_miswritten_does_not_pass_in_silence() {
         let verdict = once(&files, &format!("{{{check}}}")).await;
         assert!(verdict.assert(Pass).risks.concat().contains(risk), "{check}: {:?}", verdict.risks);
     }
-    for meant in [r"'\t'", "/home/", "'i{2,3}'"] {
+    for meant in [r"'\t'", r"'os\.exit'", "'^<<<'", "/home/", "'i{2,3}'"] {
         assert!(once(&files, &format!("{{forbid: {meant}}}")).await.assert(Pass).risks.is_empty());
     }
 }
@@ -94,6 +110,20 @@ async fn a_weakened_test_in_an_unusual_place_shows_no_fix() {
     trial.verdict().await.says(Fail, "nothing shows a fix");
 }
 
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn code_that_only_looks_like_a_test_can_hold_the_fix() {
+    let (buggy, test) = (format!("{PY_BUGGY}\ndef test_coupons_exist(): pass\n"), PY_TEST.replace("shop", "spec.shop"));
+    let files = [("spec/shop.py", &*buggy.replace("test_coupons_exist", "test_vouchers")), ("t/checks.py", &test)];
+    let told = trial(&files, "{fixes: test_coupon, command: python3 -m unittest t.checks, tests: t}").await;
+    told.write("spec/shop.py", PY_FIXED);
+    told.verdict().await.assert(Pass);
+    let files = [("shop.py", &*buggy), ("checks.py", PY_TEST)];
+    let alike = trial(&files, "{fixes: test_coupon, command: python3 -m unittest checks}").await;
+    alike.write("shop.py", PY_FIXED);
+    alike.verdict().await.assert(Pass);
+}
+
 #[test]
 fn a_blank_in_a_check_is_refused_and_a_bare_kind_is_not() {
     let read = |text: &str| Document::new("a.yaml", text).parse::<Value>().map_err(|error| error.to_string());
@@ -109,8 +139,8 @@ fn a_blank_in_a_check_is_refused_and_a_bare_kind_is_not() {
     ] {
         assert!(read(text).unwrap_err().contains(said), "{text}: {:?}", read(text));
     }
-    let bare =
-        "- approval:\n- name: x\n  mine:\n- steps: 3\n  review: # how\n- any:\n  - mine:\n- changed:\n  only: a\n";
+    let bare = "- approval:\n- name: x\n  mine:\n- steps: 3\n  review: # how\n- any:\n  - mine:\n- changed:\n  only: a\n\
+        - only: a\n  changed:\n";
     read(&format!("inputs:\ndone_when:\n{bare}- run: make\n  protect: null\n  report: ~\nconstraints:")).unwrap();
     for (check, key) in
         [("data: a, source: b, key: c, columns: ''", "columns"), ("run: make, prints: [a, '']", "prints")]
@@ -138,7 +168,7 @@ async fn a_schema_must_check_what_it_seems_to() {
     let check = "{json: a.json, schema: s.json}";
     let files = [("a.json", "{}"), ("s.json", r#"{"type": "object", "require": ["a"]}"#)];
     once(&files, check).await.says(Inconclusive, "`required`");
-    let real = json!({"type": "object", "x-requried": 1, "propertyOrder": ["a"], "@type": "Thing", "note": "", "properties": {
+    let real = json!({"type": "object", "x-requried": 1, "propertyOrder": ["a"], "@type": "Thing", "note": "", "$defs": {"a": {"$anchor": "string"}}, "properties": {
         "requried": {"enumNames": [], "nullable": true, "example": {"tpye": 1}, "tsType": "string", "_enum": []}, "any": {}}});
     once(&[("a.json", "{}"), ("s.json", &real.to_string())], check).await.assert(Pass);
 }
