@@ -8,7 +8,10 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-pub use crate::bounds::{check_schema, read_text};
+pub use crate::{
+    bounds::{check_schema, read_text},
+    schema::tag_first,
+};
 
 /// A random number. The standard library seeds its hashers from the operating system, and never repeats a seed.
 pub fn random() -> u64 {
@@ -55,6 +58,13 @@ pub(crate) use debug;
 pub fn expand_home(path: &Path) -> PathBuf {
     let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok());
     rest.and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
+}
+
+/// Whether a path starts with `~` or a variable such as `$PWD`, as one in the workspace does not.
+pub fn needs_expanding(path: &str) -> bool {
+    let start = path.trim().split('/').next().unwrap_or_default();
+    let is_usual = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    start == "~" || start.starts_with("${") || (start.starts_with('$') && variable_name(start).is_ok_and(is_usual))
 }
 
 /// The environment variable that an entry of a list names, as `NAME`, `$NAME` or `${NAME}`.

@@ -28,6 +28,7 @@ mod properties;
 mod receipts;
 mod recovery;
 mod replays;
+mod schema_forms;
 mod schemas;
 mod secrets;
 mod setup;

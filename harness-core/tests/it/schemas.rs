@@ -8,7 +8,7 @@ async fn accepts<A: DeserializeOwned + JsonSchema + Send + 'static>(args: Value)
     testing::call(tool("t", "", |_: A| async {}), args).await.failure.is_none()
 }
 
-struct Raw(Value);
+pub struct Raw(pub Value);
 
 #[async_trait]
 impl Tool for Raw {
@@ -135,5 +135,46 @@ fn a_schema_that_doubles_at_each_reference_is_refused_however_it_spells_them() {
         };
         check(4).unwrap();
         crate::support::assert_has(check(40).unwrap_err(), "limit of 1000000 parts");
+    }
+}
+
+/// If each level multiplied the work, this would never end.
+#[tokio::test]
+async fn a_deep_value_of_a_recursive_enum_is_judged_and_its_fault_named() {
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(tag = "op")]
+    #[allow(dead_code, reason = "only its schema is used")]
+    enum Filter {
+        And { of: Vec<Filter> },
+        Or { of: Vec<Filter> },
+        Not { of: Box<Filter> },
+        Is { field: String },
+    }
+    #[derive(Deserialize, JsonSchema)]
+    #[allow(dead_code, reason = "only its schema is used")]
+    struct Find {
+        filter: Filter,
+    }
+    // As pydantic writes it, with each form a definition of its own.
+    let forms = json!({"oneOf": [{"$ref": "#/$defs/And"}, {"$ref": "#/$defs/Or"}, {"$ref": "#/$defs/Is"}]});
+    let group = |op| json!({"properties": {"of": {"items": forms}, "op": {"enum": [op]}}, "required": ["op"]});
+    let leaf = json!({"properties": {"field": {"type": "string"}, "op": {"const": "Is"}}, "required": ["op"]});
+    let by_reference = json!({"type": "object", "properties": {"filter": forms},
+        "$defs": {"And": group("And"), "Or": group("Or"), "Is": leaf}});
+    for (leaf, said) in [
+        (json!({"op": "Is", "field": "a"}), None),
+        (json!({"op": "Is", "field": 1}), Some("/0/field`: 1 is not of type \"string\"")),
+        (
+            json!({"op": "Is", "field": "a", "feild": 1}),
+            Some("undeclared field `feild` (the fields are: `field`, `op`)"),
+        ),
+        (json!({"op": "Xor", "of": []}), Some("it fits none of the allowed forms")),
+    ] {
+        let args = json!({"filter": (0..30).fold(leaf, |inner, _| json!({"of": [inner], "op": "Or"}))});
+        let derived = testing::call(tool("t", "", |_: Find| async {}), &args).await;
+        for called in [derived, testing::call(Raw(by_reference.clone()), &args).await] {
+            assert_eq!(called.failure.is_some(), said.is_some(), "{}", called.text);
+            assert!(called.text.contains(said.unwrap_or_default()), "no {said:?} in {}", called.text);
+        }
     }
 }

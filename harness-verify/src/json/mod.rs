@@ -5,7 +5,7 @@ mod keywords;
 use harness_core::{
     TimeSpan, Value, Verdict,
     document::Document,
-    family::check_schema,
+    family::{check_schema, tag_first},
     verify::{Candidate, Plan, Rung},
 };
 use jsonschema::Validator;
@@ -97,7 +97,8 @@ impl Json {
 
 fn compile(schema: &Value) -> Result<Validator, String> {
     let options = jsonschema::options().offline().should_validate_formats(true);
-    let built = check_schema(schema).and_then(|()| options.build(schema).map_err(|error| error.to_string()));
+    let built =
+        check_schema(schema).and_then(|()| options.build(&tag_first(schema)).map_err(|error| error.to_string()));
     let built = built.and_then(|validator| keywords::check(schema).map(|()| validator));
     built.map_err(|error| format!("`schema` is not a usable JSON Schema: {error}"))
 }

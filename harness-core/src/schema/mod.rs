@@ -1,11 +1,16 @@
 //! Validation of what a model wrote: tool arguments and typed answers alike.
 
+mod close;
+mod forms;
+
 use std::hash::{BuildHasher, Hash};
 
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+
+pub use forms::tag_first;
 
 use crate::{
     bounds::check_schema,
@@ -14,7 +19,6 @@ use crate::{
 
 /// The most that a call's arguments or a typed answer may take. JSON nests 128 levels at most.
 const MAX_BYTES: usize = 16 << 20;
-const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// The schema of `T`, inlined and without the titles that only cost tokens.
 pub(crate) fn derive<T: JsonSchema>() -> Value {
@@ -40,20 +44,32 @@ pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
 /// A compiled schema that refuses undeclared fields.
 pub(crate) struct Schema {
     pub(crate) json: Value,
+    /// What the validator was built from. It accepts the same, in less time.
+    applied: Value,
     validator: Validator,
 }
 
 impl Schema {
     pub(crate) fn new(declared: &Value) -> Result<Self, String> {
-        let mut json = declared.clone();
-        close(&mut json, declared);
+        let json = close::closed(declared);
         // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
-        let options = jsonschema::options().offline().should_validate_formats(true);
-        let mut modern = json.clone();
+        let mut modern = declared.clone();
         let draft = modern.as_object_mut().and_then(|root| root.remove("$schema"));
-        let build = |json| check_schema(json).and_then(|()| options.build(json).map_err(|e| e.to_string()));
-        let validator = build(&modern).or_else(|why| draft.map_or(Err(why), |_| build(&json)))?;
-        Ok(Self { json, validator })
+        let modern = if forms::is_plain(&modern) {
+            let mut closed = close::closed_by_copies(&modern);
+            let root = closed.clone();
+            forms::guard(&mut closed, &root);
+            closed
+        } else {
+            close::closed(&modern)
+        };
+        let options = jsonschema::options().offline().should_validate_formats(true);
+        let build = |applied: Value| {
+            check_schema(&applied)?;
+            Ok::<_, String>((options.build(&applied).map_err(|e| e.to_string())?, applied))
+        };
+        let (validator, applied) = build(modern).or_else(|why| draft.map_or(Err(why), |_| build(json.clone())))?;
+        Ok(Self { json, applied, validator })
     }
 
     /// Parses and validates. The error tells the model exactly what to repair.
@@ -80,15 +96,19 @@ impl Schema {
         let problem = match error.kind() {
             ValidationErrorKind::AdditionalProperties { unexpected } => {
                 let location = error.schema_path().to_string();
-                let fields = self.json.pointer(&location.replace("/additionalProperties", "/properties"));
+                let fields = self.applied.pointer(&location.replace("/additionalProperties", "/properties"));
                 let fields = || fields.and_then(Value::as_object).into_iter().flat_map(Map::keys).map(String::as_str);
                 let near = unexpected.first().map(|field| suggestion(field, fields())).unwrap_or_default();
                 let unexpected = listed(unexpected.iter().map(String::as_str));
                 format!("undeclared field {unexpected} (the fields are: {}).{near}", listed(fields()))
             }
             ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-                let firsts = context.iter().filter_map(|errors| errors.first()).take(6);
-                let reasons: Vec<_> = firsts.map(|error| self.explain(error)).collect();
+                let firsts = || context.iter().filter_map(|errors| errors.first());
+                let is_meant = |error: &&ValidationError<'_>| !forms::is_about_tag(&error.schema_path().to_string());
+                if let [only] = firsts().filter(is_meant).collect::<Vec<_>>()[..] {
+                    return self.explain(only);
+                }
+                let reasons: Vec<_> = firsts().take(6).map(|error| self.explain(error)).collect();
                 format!("it fits none of the allowed forms ({})", reasons.join(" | "))
             }
             _ => error.to_string(),
@@ -99,49 +119,6 @@ impl Schema {
             None => problem.into_owned(),
         }
     }
-}
-
-/// Forbids undeclared fields in a schema that describes a whole value, unless it has its own rule for them.
-fn close(schema: &mut Value, root: &Value) {
-    let declares = declares_fields(schema, root, 0);
-    let Some(node) = schema.as_object_mut() else { return };
-    let parts = ["allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"];
-    let parts: Vec<_> = parts.into_iter().filter(|key| node.contains_key(*key)).collect();
-    // Plain alternatives each describe the whole value. Any other branch describes only a part of it.
-    let alternatives = !node.contains_key("properties") && matches!(parts[..], ["anyOf" | "oneOf"]);
-    let ruled = node.contains_key("additionalProperties") || node.contains_key("unevaluatedProperties");
-    if declares && !alternatives && !ruled {
-        let rule = if parts.is_empty() { "additionalProperties" } else { "unevaluatedProperties" };
-        node.insert(rule.into(), false.into());
-    }
-    close_inside(schema, root, alternatives);
-}
-
-fn close_inside(schema: &mut Value, root: &Value, alternatives: bool) {
-    for (key, value) in schema.as_object_mut().into_iter().flatten() {
-        match key.as_str() {
-            "items" | "additionalProperties" if value.is_object() => close(value, root),
-            "properties" | "patternProperties" | "prefixItems" | "items" => each(value, |s| close(s, root)),
-            "anyOf" | "oneOf" if alternatives => each(value, |s| close(s, root)),
-            "allOf" | "anyOf" | "oneOf" | "$defs" | "definitions" => each(value, |s| close_inside(s, root, false)),
-            _ => {}
-        }
-    }
-}
-
-fn each(collection: &mut Value, visit: impl FnMut(&mut Value)) {
-    match collection {
-        Value::Array(items) => items.iter_mut().for_each(visit),
-        Value::Object(fields) => fields.values_mut().for_each(visit),
-        _ => {}
-    }
-}
-
-fn declares_fields(schema: &Value, root: &Value, depth: u8) -> bool {
-    let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
-    let branches = BRANCHES.iter().filter_map(|key| schema[key].as_array()).flatten();
-    schema.get("properties").is_some()
-        || (depth < 4 && target.into_iter().chain(branches).any(|part| declares_fields(part, root, depth + 1)))
 }
 
 /// Identifies a call whatever the order and spacing of its fields. Journals hold it, so it must never change.

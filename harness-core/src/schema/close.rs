@@ -1,0 +1,94 @@
+//! Makes a schema refuse the fields that it does not declare.
+
+use serde_json::{Value, json};
+
+const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+/// As a model is shown it.
+pub(super) fn closed(declared: &Value) -> Value {
+    let mut schema = declared.clone();
+    Closer { root: declared, wanted: None }.close(&mut schema);
+    schema
+}
+
+/// Like [`closed`], but a reference to a whole value leads to a closed copy of its target. To close it where it is
+/// used takes `unevaluatedProperties`, which applies the target twice, and so doubles the time at each level of a
+/// recursive value. The schema must be [plain](super::forms::is_plain).
+pub(super) fn closed_by_copies(declared: &Value) -> Value {
+    let (mut schema, mut closer) = (declared.clone(), Closer { root: declared, wanted: Some(Vec::new()) });
+    closer.close(&mut schema);
+    while let Some(to) = closer.wanted.as_mut().and_then(Vec::pop) {
+        let name = copy_name(&to);
+        if schema["$defs"].get(&name).is_none() {
+            let mut copy = declared.pointer(&to[1..]).cloned().unwrap_or_default();
+            closer.close(&mut copy);
+            schema["$defs"][name] = copy;
+        }
+    }
+    schema
+}
+
+/// No plain schema has a name that starts with `$`.
+fn copy_name(to: &str) -> String {
+    format!("$closed{}", to[1..].replace('/', "."))
+}
+
+struct Closer<'a> {
+    root: &'a Value,
+    /// The references that have been turned to copies, if that is done.
+    wanted: Option<Vec<String>>,
+}
+
+impl Closer<'_> {
+    /// Forbids undeclared fields in a schema that describes a whole value, unless it has its own rule for them.
+    fn close(&mut self, schema: &mut Value) {
+        let declares = declares_fields(schema, self.root, 0);
+        let Some(node) = schema.as_object_mut() else { return };
+        let parts = ["allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"];
+        let parts: Vec<_> = parts.into_iter().filter(|key| node.contains_key(*key)).collect();
+        let has_fields = node.contains_key("properties");
+        // Plain alternatives each describe the whole value. Any other branch describes only a part of it.
+        let alternatives = !has_fields && matches!(parts[..], ["anyOf" | "oneOf"]);
+        let ruled = node.contains_key("additionalProperties") || node.contains_key("unevaluatedProperties");
+        if declares && !alternatives && !ruled {
+            let only_refers = parts == ["$ref"] && !has_fields && !node.contains_key("patternProperties");
+            match (&mut self.wanted, node.get("$ref").and_then(Value::as_str).filter(|_| only_refers)) {
+                (Some(_), Some("#")) => {}
+                (Some(wanted), Some(to)) => {
+                    wanted.push(to.into());
+                    node["$ref"] = json!(format!("#/$defs/{}", copy_name(to)));
+                }
+                _ if parts.is_empty() => drop(node.insert("additionalProperties".into(), false.into())),
+                _ => drop(node.insert("unevaluatedProperties".into(), false.into())),
+            }
+        }
+        self.close_inside(schema, alternatives);
+    }
+
+    fn close_inside(&mut self, schema: &mut Value, alternatives: bool) {
+        for (key, value) in schema.as_object_mut().into_iter().flatten() {
+            match key.as_str() {
+                "items" | "additionalProperties" if value.is_object() => self.close(value),
+                "properties" | "patternProperties" | "prefixItems" | "items" => each(value, |s| self.close(s)),
+                "anyOf" | "oneOf" if alternatives => each(value, |s| self.close(s)),
+                "allOf" | "anyOf" | "oneOf" | "$defs" | "definitions" => each(value, |s| self.close_inside(s, false)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn each(collection: &mut Value, visit: impl FnMut(&mut Value)) {
+    match collection {
+        Value::Array(items) => items.iter_mut().for_each(visit),
+        Value::Object(fields) => fields.values_mut().for_each(visit),
+        _ => {}
+    }
+}
+
+fn declares_fields(schema: &Value, root: &Value, depth: u8) -> bool {
+    let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+    let branches = BRANCHES.iter().filter_map(|key| schema[key].as_array()).flatten();
+    schema.get("properties").is_some()
+        || (depth < 4 && target.into_iter().chain(branches).any(|part| declares_fields(part, root, depth + 1)))
+}

@@ -1,0 +1,81 @@
+//! A schema is rewritten to be quick to apply. It must still accept just what it says.
+
+use harness_core::{
+    Decision, ToolSpec, Value,
+    family::tag_first,
+    json,
+    testing::{self, Kit},
+};
+use proptest::{
+    collection::{btree_map, vec},
+    prelude::*,
+    sample::{select, subsequence},
+    strategy::ValueTree,
+    test_runner::TestRunner,
+};
+
+use crate::schemas::Raw;
+
+const FIELDS: &[&str] = &["op", "of", "else"];
+
+fn schema() -> impl Strategy<Value = Value> {
+    let leaves = json!([{"const": 1}, {"const": 2}, {"enum": [1]}, {"enum": [1, 2]}, {"type": "integer"}, {}]);
+    select(leaves.as_array().unwrap().clone()).prop_recursive(3, 16, 3, |inner| {
+        let record = (btree_map(select(FIELDS), inner.clone(), 1..3), subsequence(FIELDS, 0..2))
+            .prop_map(|(fields, required)| json!({"properties": fields, "required": required}));
+        let forms = (select(&["oneOf", "anyOf", "allOf"][..]), vec(record.clone(), 1..4));
+        prop_oneof![
+            2 => record,
+            3 => forms.prop_map(|(how, forms)| json!({how: forms})),
+            1 => inner.prop_map(|item| json!({"items": item})),
+        ]
+    })
+}
+
+fn value() -> impl Strategy<Value = Value> {
+    select(vec![json!(1), json!(2), json!("1")]).prop_recursive(3, 8, 2, |inner| {
+        let record = btree_map(select(FIELDS), inner.clone(), 0..3).prop_map(|fields| json!(fields));
+        prop_oneof![4 => record, 1 => vec(inner, 1).prop_map(Value::from)]
+    })
+}
+
+/// Moves each record and each set of forms in `schema` to a definition of its own.
+fn hoist(schema: &mut Value, definitions: &mut Value) {
+    let is_part = ["properties", "oneOf", "anyOf", "allOf"].iter().any(|key| schema.get(key).is_some());
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(|item| hoist(item, definitions)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| hoist(field, definitions)),
+        _ => {}
+    }
+    if is_part {
+        let name = format!("d{}", definitions.as_object().unwrap().len());
+        definitions[&name] = std::mem::replace(schema, json!({"$ref": format!("#/$defs/{name}")}));
+    }
+}
+
+#[tokio::test]
+async fn what_is_applied_accepts_what_the_model_is_shown_with_references_or_without() {
+    let (mut runner, mut outcomes) = (TestRunner::deterministic(), [0, 0]);
+    for _ in 0..150 {
+        let (mut part, values) = (schema(), vec(value(), 20)).new_tree(&mut runner).unwrap().current();
+        let (inline, mut definitions) = (json!({"type": "object", "properties": {"it": part}}), json!({}));
+        hoist(&mut part, &mut definitions);
+        let referring = json!({"type": "object", "properties": {"it": part}, "$defs": definitions});
+        let builder = |schema: &Value| {
+            testing::builder().tool(Raw(schema.clone())).policy(harness_core::policy(|_| Decision::Allow))
+        };
+        let ToolSpec { schema: shown, .. } = builder(&inline).build().unwrap().describe().tools.remove(0);
+        let [shown, open, tagged] =
+            [&*shown, &inline, &tag_first(&referring)].map(|schema| jsonschema::validator_for(schema).unwrap());
+        let kits = [Kit::new(builder(&inline)).await, Kit::new(builder(&referring)).await];
+        for args in values.into_iter().map(|value| json!({"it": value})) {
+            assert_eq!(tagged.is_valid(&args), open.is_valid(&args), "{inline} {args}");
+            for kit in &kits {
+                let called = kit.call("t", &args).await;
+                assert_eq!(called.failure.is_none(), shown.is_valid(&args), "{inline} {args}: {}", called.text);
+            }
+            outcomes[usize::from(shown.is_valid(&args))] += 1;
+        }
+    }
+    assert!(outcomes.iter().all(|count| *count > 300), "{outcomes:?}");
+}
