@@ -31,6 +31,11 @@ impl Session {
             Box::pin(self.observe()).await?;
             // A cancel may have come while the model or an earlier call was at work.
             self.receive_all().await?;
+            // A change made while the hooks ran has withdrawn what a person told them, so they are asked again.
+            let answers = |state: &State| state.calls.open_from(first.slot.place).map(|slot| slot.hooks_answers.len());
+            if self.read(answers).is_some_and(|left| left < first.slot.hooks_answers.len()) {
+                return Ok(());
+            }
             if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
                 return Ok(());
             }

@@ -329,3 +329,27 @@ async fn the_digest_of_a_refused_call_is_exact_as_a_json_number() {
     let largest = harness.journal("r").await.unwrap().into_iter().filter_map(|record| digest(record.event)).max();
     assert!(largest.unwrap() < 1 << 53);
 }
+
+#[tokio::test]
+async fn a_change_while_the_hooks_run_withdraws_the_answer_that_they_were_given() {
+    /// A slow check, during the second run of which a person edits a file.
+    struct Slow(Files, Log);
+    #[async_trait]
+    impl Hook for Slow {
+        async fn before(&self, _: &Proposal<'_>) -> Result<(), ToolError> {
+            self.1.push(0);
+            if self.1.all().len() == 2 {
+                self.0.set("post", "edited");
+            }
+            Ok(())
+        }
+    }
+    let (model, log, files) = (Scripted::new([call("t", 1), done()]), Log::default(), Files::default());
+    let builder = allowing(&model, log.tool("t", Risk::External)).workspace(files.clone());
+    let harness = builder.hook(Slow(files, Log::default())).hook(Asks("Publish?")).build().unwrap();
+    let first = harness.run("Go").await.unwrap();
+    let second = answer(&harness, &first, Answer::reply("Yes")).await;
+    assert_eq!((second.status(), log.all().len()), (Status::Waiting, 0));
+    answer(&harness, &second, Answer::reply("Yes")).await;
+    assert_eq!(log.all(), [1]);
+}
