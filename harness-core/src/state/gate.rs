@@ -106,7 +106,6 @@ impl Gate {
 
     pub(crate) fn take_answer(&mut self, answer: &Answer) {
         self.answered = self.waiting.take().map(|(index, _)| (index, answer.clone().into()));
-        self.allow_reruns();
     }
 
     pub(crate) fn answer_for(&self, index: usize) -> Option<Arc<Answer>> {

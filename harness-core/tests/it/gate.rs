@@ -166,6 +166,32 @@ async fn a_change_made_while_the_run_waits_voids_the_evidence_and_the_approval()
 }
 
 #[tokio::test]
+async fn a_person_can_approve_in_the_end_however_often_they_edit_first() {
+    let (builder, files, ..) = fixer([write("main", "fixed"), done()]);
+    let harness = builder.verifier("accepted", person()).build().unwrap();
+    let mut receipt = harness.run(contract().done_when("accepted")).id("r").await.unwrap();
+    for edit in ["1", "2", "3", "4", "5", "5"] {
+        assert_eq!(receipt.status(), Status::Waiting, "before edit {edit}: {receipt}");
+        harness.answer("r", receipt.waiting_for()[0].id, Answer::Approve).await.unwrap();
+        files.set("other", edit);
+        receipt = harness.resume("r").await.unwrap();
+    }
+    assert_eq!(receipt.status(), Status::Verified);
+}
+
+#[tokio::test]
+async fn a_check_may_ask_many_questions_in_a_row() {
+    let asked = Log::default();
+    let interview = check(move |(): ()| {
+        let number = asked.push(0);
+        async move { if number < 8 { Verdict::waiting(format!("Question {number}?")) } else { Verdict::pass("ok") } }
+    });
+    let harness = fixer([done()]).0.verifier("interview", interview.rung(Rung::Person));
+    let harness = harness.approver(|_| async { Some(Answer::Approve) }).build().unwrap();
+    assert_eq!(harness.run(Contract::new("Go").done_when("interview")).await.unwrap().status(), Status::Verified);
+}
+
+#[tokio::test]
 async fn without_a_workspace_any_call_that_is_not_a_read_makes_evidence_stale() {
     let log = Log::default();
     let harness = Harness::builder(Scripted::new([call("edit", 1), call("send", 2)]));

@@ -1,7 +1,13 @@
-use std::sync::{Arc, Mutex, mpsc};
+use std::{
+    sync::{Arc, Mutex, OnceLock, mpsc},
+    task::{Context, Poll, Wake, Waker},
+};
 
-use futures::StreamExt;
-use harness_core::{Contract, Harness, Live, Risk, Status, Stop, approval::Need, check, testing::Scripted, tracer};
+use futures::{FutureExt, StreamExt};
+use harness_core::{
+    Contract, Harness, Live, Risk, StateStore, Status, Stop, approval::Need, check, store::MemoryStore,
+    testing::Scripted, tracer,
+};
 use tokio::time::Instant;
 use tracing::span;
 
@@ -97,4 +103,28 @@ async fn models_tools_and_checks_have_spans_inside_their_runs() {
     builder.build().unwrap().run(contract).await.unwrap();
     let paths = spans.0.lock().unwrap().0.join(" ");
     assert_eq!(paths, "/run /run/check /run/model /run/tool /run/model /run/check");
+}
+
+/// A listener on another thread may act the moment that it is woken. This one acts inside the wake-up itself.
+#[tokio::test]
+async fn a_run_is_free_by_the_time_that_its_stream_ends() {
+    struct Listener(Mutex<futures::stream::BoxStream<'static, Live>>, MemoryStore, OnceLock<bool>);
+    impl Wake for Listener {
+        fn wake(self: Arc<Self>) {
+            let waker = Waker::from(self.clone());
+            while let Poll::Ready(event) = self.0.lock().unwrap().poll_next_unpin(&mut Context::from_waker(&waker)) {
+                if event.is_none() {
+                    return self.2.set(matches!(self.1.claim(&"r".into()).now_or_never(), Some(Ok(_)))).unwrap();
+                }
+            }
+        }
+    }
+    let ((builder, contract), store) = (checked_run(), MemoryStore::default());
+    let run = builder.store(store.clone()).build().unwrap().run(contract).id("r").spawn().await.unwrap();
+    let listener = Arc::new(Listener(Mutex::new(run.boxed()), store, OnceLock::new()));
+    listener.wake_by_ref();
+    while listener.2.get().is_none() {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(listener.2.get(), Some(&true));
 }
