@@ -142,15 +142,14 @@ impl Project {
     }
 
     /// Holds the settings and rule files to the tools of the built `harness`, the application's own included. A rule
-    /// that is plainly misspelt is an error. Any other name that fits nothing is a [warning](Self::take_warnings).
+    /// that is plainly misspelt is an error, as it would be when a run starts, but here with its file and line.
+    /// Any other name that fits nothing is a [warning](Self::take_warnings).
     pub fn check_names(&self, harness: &Harness) -> Result<()> {
         let tools = harness.describe().tools;
         let names = || tools.iter().map(|tool| &*tool.name);
         for name in self.settings.tool_notes.keys().filter(|name| names().all(|known| known != *name)) {
             self.warn(self.mistake("tool_notes", format!("`{name}` names no tool.{}", suggestion(name, names()))));
         }
-        // A rule about git is no mistake while its tools are off.
-        let tools: Vec<_> = tools.into_iter().chain(git::tools().map(|tool| tool.spec())).collect();
         for warning in self.settings.policy.check_names(&tools, self.root()).map_err(self.placed("policy"))? {
             self.warn(self.mistake("policy", warning));
         }

@@ -4,7 +4,6 @@
 //! # #[tokio::main] async fn main() -> harness_core::Result<()> {
 //! let project = harness_cli::Project::find(".")?;
 //! let harness = project.builder().await?.instructions("Be brief.").build()?;
-//! project.check_names(&harness)?;
 //! project.set_up(None).await?;
 //! println!("{}", harness.run("Fix the typo in the README").await?);
 //! # Ok(()) }

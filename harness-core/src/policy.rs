@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     Context, Risk,
+    source::Opening,
     tool::{Target, Tool},
 };
 
@@ -44,6 +45,11 @@ pub trait Policy: Send + Sync + 'static {
     /// Refuses arguments that the model can put right, such as a commit message of the wrong form. Unlike a denial,
     /// the error asks it to call again. This comes before the call's preconditions.
     fn validate(&self, _call: &Proposal<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Keeps a new run from starting under a rule that would hold nothing, such as one whose tool is misspelt.
+    fn check_rules(&self, _run: &Opening<'_>) -> Result<(), String> {
         Ok(())
     }
 

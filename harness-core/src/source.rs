@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BoxError, Context, Contract, Criterion, Value, engine::checks::Bound, harness::Shared, workspace::Workspace,
+    BoxError, Context, Contract, Criterion, ToolSpec, Value, engine::checks::Bound, harness::Shared,
+    workspace::Workspace,
 };
 
 /// Supplies material for the model, such as a project's rules or a customer's record.
@@ -64,6 +65,11 @@ impl Opening<'_> {
     pub fn workspace_as<W: Workspace>(&self) -> Option<Arc<W>> {
         let workspace: Arc<dyn Any + Send + Sync> = self.workspace?.clone();
         workspace.downcast().ok()
+    }
+
+    /// The run's tools.
+    pub fn tools(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.shared.tools.iter().map(|tool| &tool.spec)
     }
 
     /// Whether the run works for another, which has criteria of its own.

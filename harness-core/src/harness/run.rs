@@ -125,6 +125,7 @@ impl Run {
     }
 
     /// Starts a new run from an earlier one's [work state](Receipt::work_state), without its conversation.
+    /// Like any new run, it takes the files as it finds them: its `protect` says nothing of what the earlier one did.
     pub fn inherit(mut self, work: &WorkState) -> Self {
         self.options.work = Some(Box::new(work.clone()));
         self

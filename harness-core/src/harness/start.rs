@@ -113,11 +113,10 @@ impl Harness {
             workspace = shared.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
             let contract = &mut start.contract;
             let mut opening = Opening { shared, workspace: workspace.as_ref(), contract, checks: &mut checks, notes };
+            let invalid = |why: String| Error::Invalid(shared.masker.text(&why).into_owned());
+            shared.policies.iter().try_for_each(|policy| policy.check_rules(&opening)).map_err(invalid)?;
             for source in &shared.sources {
-                source
-                    .prepare(&mut opening)
-                    .await
-                    .map_err(|why| Error::Invalid(shared.masker.text(&crate::family::explain(&*why)).into_owned()))?;
+                source.prepare(&mut opening).await.map_err(|why| invalid(crate::family::explain(&*why)))?;
             }
         }
         start.rungs = checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect();

@@ -54,6 +54,17 @@ async fn path_rules_hold_however_the_file_was_saved() {
 }
 
 #[tokio::test]
+async fn a_misspelt_tool_keeps_the_run_from_starting_and_an_absent_one_does_not() {
+    let run = async |tool: &str| {
+        let project = Project::of(&[("AGENTS.md", &format!("---\npolicy:\n  tools: {{deny: {tool}}}\n---\nMind.\n"))]);
+        ruled(&project, &script([])).build().unwrap().run("Go").await
+    };
+    let said = run("delte_file").await.unwrap_err().to_string();
+    assert!(said.starts_with("AGENTS.md:3: ") && said.contains("Did you mean `delete_file`?"), "{said}");
+    assert_eq!(run("deploy").await.unwrap().status(), Status::Unverified);
+}
+
+#[tokio::test]
 async fn a_nested_file_governs_its_own_folder_from_the_first_call() {
     let nested = "---\npolicy: {write: [src/**], read_only: '*.lock'}\n---";
     let project = Project::of(&[("app/[id]/AGENTS.md", nested), (".gitignore", "app")]);

@@ -106,7 +106,8 @@ impl Folder {
     }
 
     /// Whether a resolved path is protected, or is what a protected link at the top level leads to.
-    pub(crate) fn protects(&self, path: &str) -> bool {
+    #[doc(hidden)]
+    pub fn protects(&self, path: &str) -> bool {
         let leads_here = |name: &&str| self.resolve(name).is_ok_and(|real| Path::new(path).starts_with(real));
         is_protected(path) || RULE_FILES.iter().chain(&[".ai"]).any(leads_here)
     }

@@ -12,13 +12,15 @@ mod wrappers;
 
 use arguments::Arguments;
 use commands::Commands;
-use harness_core::{Context, Decision, Error, Policy, Proposal, Result, Risk, async_trait, tool::Target};
+use harness_core::{
+    Context, Decision, Error, Policy, Proposal, Result, Risk, async_trait, source::Opening, tool::Target,
+};
 use names::Lists;
 use paths::{Access, Paths};
 pub(crate) use paths::{is_about_read_only, is_about_write};
 pub use settings::{NameRules, RuleSettings};
 
-use crate::shell::RUN_COMMAND;
+use crate::{Folder, shell::RUN_COMMAND};
 
 /// Allows, asks and denies by what a call touches, whichever tool makes it.
 ///
@@ -67,9 +69,13 @@ use crate::shell::RUN_COMMAND;
 /// # Names
 ///
 /// A tool that `tools.deny` names is not offered to the model or to its sub-agents. One that a rule file denies is
-/// still offered, since rule files can change during a run. A misspelt name would hold nothing, so call
-/// [`RuleSettings::check_names`] once the harness is built.
+/// still offered, since rule files can change during a run.
+///
+/// A rule that would hold nothing keeps a run from starting: a name a letter or two from one of the run's tools, an
+/// argument that its tool lacks, or an absolute path into the workspace. A built-in tool's name is never taken for a
+/// slip, nor is one with `*`. [`RuleSettings::check_names`] finds the same before any run, and warns of the doubtful.
 pub struct Rules {
+    written: RuleSettings,
     paths: Paths,
     commands: Commands,
     hosts: Lists<String>,
@@ -87,6 +93,7 @@ impl Rules {
     fn new(settings: &RuleSettings) -> Result<Self> {
         let read = || {
             Ok(Self {
+                written: settings.clone(),
                 paths: Paths::new(settings)?,
                 commands: Commands::new(&settings.commands)?,
                 hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
@@ -117,6 +124,11 @@ impl Policy for Rules {
 
     fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
         self.arguments.check(call.tool, call.args)
+    }
+
+    fn check_rules(&self, run: &Opening<'_>) -> Result<(), String> {
+        let folder = run.workspace_as::<Folder>();
+        self.written.refuse_slips(run.tools(), folder.as_deref().map(|it| it.origin().unwrap_or(it).root()))
     }
 
     fn hides(&self, tool: &str) -> bool {

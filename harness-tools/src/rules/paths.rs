@@ -48,6 +48,7 @@ impl Globs {
             let rule = rule.trim();
             if rule.is_empty()
                 || rule.starts_with(['!', '~'])
+                || harness_core::family::needs_expanding(rule)
                 || rule.contains('\\')
                 || rule.split('/').any(|part| part == "..")
             {

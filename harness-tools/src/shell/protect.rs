@@ -1,13 +1,24 @@
 use std::path::Path;
 
-use harness_core::{Decision, Policy, Proposal, async_trait, family::expand_home, tool::Target};
+use harness_core::{Decision, Policy, Proposal, async_trait, family::expand_home, source::Opening, tool::Target};
 
-use super::Shell;
+use super::{Shell, settings::refuse_glob};
 use crate::Folder;
+
+impl Shell {
+    /// A glob would protect nothing.
+    pub(super) fn check_protected(&self) -> Result<(), String> {
+        self.0.settings.protect.iter().try_for_each(|path| refuse_glob(path)).map_err(|why| format!("protect: {why}"))
+    }
+}
 
 /// Keeps other tools from changing the paths that the shell [protects](Shell::protect).
 #[async_trait]
 impl Policy for Shell {
+    fn check_rules(&self, _: &Opening<'_>) -> Result<(), String> {
+        self.check_protected()
+    }
+
     async fn decide(&self, call: &Proposal<'_>) -> Decision {
         let Some(folder) = call.cx.workspace_as::<Folder>() else { return Decision::Abstain };
         let protected =

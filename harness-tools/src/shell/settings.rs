@@ -1,4 +1,7 @@
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use harness_core::{
     TimeSpan,
@@ -98,17 +101,18 @@ pub(super) fn without_wildcard(path: PathBuf) -> PathBuf {
 }
 
 /// The sandbox mounts files and folders, so a glob would stand for nothing. Brackets are common in real names.
+pub(super) fn refuse_glob(path: &Path) -> Result<(), String> {
+    let text = path.to_string_lossy();
+    if text.contains(['*', '?']) || (text.contains('{') && text.contains(',')) {
+        let fix = "name each file or folder, or put the glob in `policy.read_only` to keep files from changing";
+        return Err(format!("`{text}` is a glob, and only paths go here; {fix}"));
+    }
+    Ok(())
+}
+
 pub(super) fn paths<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PathBuf>, D::Error> {
-    let literal = |path| {
-        let path = without_wildcard(path);
-        let text = path.to_string_lossy();
-        if text.contains(['*', '?']) || (text.contains('{') && text.contains(',')) {
-            let fix = "name each file or folder, or put the glob in `policy.read_only` to keep files from changing";
-            return Err(Error::custom(format!("`{text}` is a glob, and only paths go here; {fix}")));
-        }
-        Ok(path)
-    };
-    names(list)?.into_iter().map(literal).collect()
+    let literal = |path: PathBuf| refuse_glob(&path).map(|()| path).map_err(Error::custom);
+    names(list)?.into_iter().map(without_wildcard).map(literal).collect()
 }
 
 pub(super) fn variables<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {

@@ -75,6 +75,16 @@ async fn a_name_is_never_shell_code_wherever_the_command_has_it() {
 }
 
 #[tokio::test]
+async fn a_pattern_for_files_does_not_take_in_a_folder_of_that_name() {
+    let (scene, hook) = (Scene::new(&[]), AfterEdit::new(Shell::default(), ["**/*.js"]).unwrap());
+    let kit = Kit::new(scene.builder(&[]).hook(hook.format("echo x >>{files}"))).await;
+    ok(&kit, write("chart.js/LICENSE", "a\n")).await;
+    ok(&kit, write("chart.js/a.js", "a\n")).await;
+    assert_eq!([scene.read("chart.js/LICENSE"), scene.read("chart.js/a.js")], ["a\n", "a\nx\n"]);
+    assert!(["", "$HOME/src"].into_iter().all(|files| AfterEdit::new(Shell::default(), [files]).is_err()));
+}
+
+#[tokio::test]
 async fn a_folder_stands_for_what_is_in_it_and_an_ending_for_the_files_that_have_it() {
     for files in ["config", "./config/", "/config", ".ini"] {
         let (scene, hook) = (Scene::new(&[]), AfterEdit::new(Shell::default(), [files]).unwrap());

@@ -21,6 +21,7 @@ mod hooks;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(unix)]
+mod idle_rules;
 mod interleaving;
 #[cfg(target_os = "linux")]
 mod kills;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use globset::GlobBuilder;
-use harness_core::{Criterion, ToolSpec, document::Document};
+use harness_core::{Criterion, ToolSpec, document::Document, source::Opening};
 use harness_tools::Folder;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,13 @@ impl Terms {
         let placed = |why: &str| placed(&self.path, front, why);
         let warnings = policy.check_names(tools, &root.join(&self.folder)).map_err(|why| placed(&why.to_string()))?;
         Ok(warnings.iter().map(|warning| placed(warning)).collect())
+    }
+
+    pub(super) fn refuse_slips(&self, run: &Opening<'_>, root: &Path) -> Result<(), String> {
+        let Ok(front) = &self.front else { return Ok(()) };
+        let Front { policy, .. } = parse(&self.path, front)?;
+        let slips = policy.refuse_slips(run.tools(), Some(&root.join(&self.folder)));
+        slips.map_err(|why| placed(&self.path, front, &why))
     }
 }
 

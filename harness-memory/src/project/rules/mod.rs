@@ -14,7 +14,7 @@ use std::{
 use harness_core::{
     BoxError, Builder, Bundle, Context, Decision, Error, Policy, Proposal, ToolError, ToolSpec, async_trait,
     document::names,
-    family::lock,
+    family::{lock, needs_expanding},
     source::{ContextSource, Excerpt, Opening},
     tool::{Hook, Target},
 };
@@ -165,12 +165,14 @@ impl Bundle for ProjectRules {
 #[async_trait]
 impl ContextSource for ProjectRules {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
-        let (files, _) = self.read(super::opening_folder(run)).await?;
+        let root = super::opening_folder(run).ok_or(NEEDS_FOLDER)?;
+        let (files, _) = self.read(Some(root.clone())).await?;
         notes(Vec::new(), &files).into_iter().for_each(|(key, value)| run.set_note(key, value));
         // A sub-agent's work is checked with its parent's.
         if run.is_sub_agent() {
             return Ok(());
         }
+        files.iter().try_for_each(|file| file.terms.refuse_slips(run, root.root()))?;
         if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
             run.require(OBJECTIVE)?;
         }
@@ -271,7 +273,7 @@ impl std::fmt::Debug for ProjectRules {
 /// Rule files and skills are read through the workspace, so those in the home folder would never be found.
 fn in_project<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
     let paths: Vec<String> = names(list)?;
-    match paths.iter().find(|path| path.starts_with("~/")) {
+    match paths.iter().find(|path| needs_expanding(path)) {
         Some(path) => Err(serde::de::Error::custom(format!("`{path}` is not a path in the project; copy it there"))),
         None => Ok(paths),
     }

@@ -1,0 +1,72 @@
+//! Rules that would hold nothing, given in code.
+
+use std::time::Duration;
+
+use harness_core::{Builder, Error, json, tool};
+use harness_tools::{Rules, Shell, plan, rules::RuleSettings};
+
+use crate::scene::{Scene, write};
+
+/// Why the run did not start. If it did, it has written a file.
+async fn refusal(scene: &Scene, equip: impl FnOnce(Builder) -> Builder) -> Option<String> {
+    let builder = scene.builder(&[write("made", "")]).tool(tool("refund", "", |(): ()| async {}));
+    match equip(builder).build().unwrap().run("Go").await {
+        Ok(_) => None,
+        Err(Error::Invalid(why)) if !scene.at("made").exists() => Some(why),
+        Err(other) => panic!("{other}"),
+    }
+}
+
+fn rules(settings: harness_core::Value) -> Rules {
+    serde_json::from_value::<RuleSettings>(settings).unwrap().build().unwrap()
+}
+
+#[tokio::test]
+async fn a_slip_keeps_the_run_from_starting() {
+    let scene = Scene::new(&[("keys/a", "")]);
+    for (settings, why) in [
+        (json!({"tools": {"deny": "refnud"}}), "policy.tools.deny: `refnud` names no tool. Did you mean `refund`?"),
+        (json!({"tools": {"ask": "write_files"}}), "Did you mean `write_file`?"),
+        (json!({"arguments": {"writefile": {"path": "^a"}}}), "policy.arguments: `writefile` names no tool"),
+        (json!({"arguments": {"write_file": {"paht": "^a"}}}), "there is no argument `paht`"),
+        (json!({"deny": scene.at("keys")}), "is an absolute path"),
+    ] {
+        let said = refusal(&scene, |builder| builder.policy(rules(settings))).await.unwrap_or_default();
+        assert!(said.contains(why), "no {why:?} in {said:?}");
+    }
+    let in_a_copy = |builder| plan::dry_run(builder, &scene.folder).policy(rules(json!({"deny": scene.at("keys")})));
+    assert!(refusal(&scene, in_a_copy).await.is_some_and(|why| why.contains("is an absolute path")));
+}
+
+#[test]
+fn a_path_rule_cannot_start_with_a_variable() {
+    for rule in ["~/app/keys", "$HOME/app/keys", "${HOME}/app/keys", "$PWD/keys"] {
+        assert!(Rules::builder().deny([rule]).build().unwrap_err().to_string().contains("is not a rule"), "{rule}");
+    }
+    Rules::builder().deny(["$id.tsx", "$RECYCLE.BIN", "./$HOME"]).build().unwrap();
+}
+
+#[tokio::test]
+async fn rules_may_be_shared_with_a_harness_that_has_other_tools() {
+    for settings in [
+        json!({"tools": {"deny": ["deploy", "research", "refunds*", "git_push"], "ask": "REFUND"}}),
+        json!({"arguments": {"git_commit": {"message": "^a"}, "deploy": {"to": "^a"}}}),
+        json!({"deny": "/keys"}),
+    ] {
+        let scene = Scene::new(&[("keys/a", "")]);
+        let pull = tool("git_pish", "", |(): ()| async {});
+        assert_eq!(refusal(&scene, |builder| builder.tool(pull).policy(rules(settings))).await, None);
+        assert!(scene.at("made").exists());
+    }
+}
+
+#[tokio::test]
+async fn a_shell_that_is_to_protect_a_glob_does_nothing() {
+    let (scene, shell) = (Scene::new(&[("app.ini", "kept")]), Shell::default().protect("*.ini"));
+    let said = refusal(&scene, |builder| builder.policy(shell.clone())).await.unwrap_or_default();
+    assert!(said.contains("`*.ini` is a glob"), "{said}");
+    let kit = scene.kit().await;
+    let ran = shell.run("rm app.ini", scene.folder.root(), Duration::from_secs(60), &kit.context()).await;
+    assert!(ran.unwrap_err().to_string().contains("`*.ini` is a glob"));
+    assert_eq!(scene.read("app.ini"), "kept");
+}
