@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::{
     evidence::{clip, count, verdict},
     globs::Globs,
+    slips::Slips,
     verifier::{Judged, plan, require, verifier},
     work::{Work, described},
 };
@@ -96,12 +97,14 @@ impl Changed {
                 .extend((lines > most).then(|| format!("{} changed, and the limit is {most}.", count(lines, "line"))));
         }
         let which: Vec<_> = changes.iter().take(20).map(described).collect();
+        let files = if args.unchanged.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
+        if problems.is_empty() {
+            Slips::among("unchanged", &args.unchanged, &files).spare(&changes)?;
+        }
         let mut verdict =
             verdict(problems, format!("{size} changed: {}", clip(&which.join(", "), 600)).trim_end_matches(": "));
-        if !args.unchanged.is_empty() {
-            let idle = args.unchanged.unmatched(&work.files_at(&work.baseline).await?);
-            verdict.risks.extend(idle.iter().map(|glob| format!("`unchanged: {glob}` matched no file at the start")));
-        }
+        let idle = args.unchanged.unmatched(&files);
+        verdict.risks.extend(idle.iter().map(|glob| format!("`unchanged: {glob}` matched no file at the start")));
         Ok(verdict)
     }
 }

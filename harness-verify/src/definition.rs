@@ -11,6 +11,7 @@ use crate::evidence::re;
 pub(crate) struct Definition {
     kind: &'static str,
     pattern: String,
+    objective: String,
     /// What else a program says of the check: the objective, a name and a reason.
     remarks: Vec<String>,
 }
@@ -20,12 +21,15 @@ impl Definition {
         let check = json!(candidate.criterion());
         let remarks = [&json!(candidate.cx().contract().objective), &check["name"], &check["because"]];
         let remarks = remarks.into_iter().filter_map(Value::as_str).map(String::from).collect();
-        Self { kind, pattern: pattern.into(), remarks }
+        Self { kind, pattern: pattern.into(), objective: candidate.cx().contract().objective.clone(), remarks }
     }
 
     /// The numbers of the lines that define the check: all of a task file, the front matter of a rule file, or in
     /// settings or a program the lines that spell it.
     pub(crate) fn lines(&self, path: &str, text: &str) -> HashSet<usize> {
+        if self.is_task(path, text) {
+            return (1..=text.lines().count()).collect();
+        }
         if !text.contains(self.kind) || !re!(r#"done_when|\bchecks?["']?:|\bharness_"#).is_match(text) {
             return HashSet::new();
         }
@@ -59,6 +63,17 @@ impl Definition {
     /// Whether a file is all definition, and so has no other place for what is required.
     pub(crate) fn fills(&self, path: &str, text: &str) -> bool {
         !text.is_empty() && self.lines(path, text).len() == text.lines().count()
+    }
+
+    /// Whether it is this run's task, or for `require` any task: to ask for a thing is not to have it.
+    fn is_task(&self, path: &str, text: &str) -> bool {
+        let is_document = re!(r"(?i)\.(ya?ml|json)$").is_match(path) && text.contains("objective");
+        let task: Option<Value> = is_document.then(|| Document::new(path, text).parse().ok()).flatten();
+        task.is_some_and(|task| {
+            task["objective"].as_str().is_some_and(|objective| {
+                objective.trim() == self.objective.trim() || (self.kind == "require" && !task["done_when"].is_null())
+            })
+        })
     }
 
     fn is_in(&self, value: &Value, among_checks: bool) -> bool {

@@ -15,7 +15,7 @@ use crate::{
         results::Tested,
         suite::{defines_test, inline_tests, is_test, loosened},
     },
-    evidence::clip,
+    evidence::{clip, re},
     globs::Globs,
     report::{Report, is_named},
     verifier::{Halt, Judged, plan, require, verifier},
@@ -125,16 +125,27 @@ impl Fixes {
     }
 }
 
+/// Whether `path` is in a folder of code that happens to be called `spec` or `test`: the check says that the tests are
+/// elsewhere, and nothing in the folder is named like one.
+fn is_only_named_so(path: &str, files: &[String], tests: &Globs) -> bool {
+    let Some(folder) = re!(r"^(.*?/)??(specs?|test)/").find(path).map(|found| found.as_str()) else { return false };
+    let holds_test = |file: &String| file.strip_prefix(folder).is_some_and(|rest| is_test(rest) || tests.matches(file));
+    !is_test(&format!("{}/", folder.trim_end_matches('/').rsplit_once('/').unwrap_or_default().0))
+        && !is_test(&path[folder.len()..])
+        && files.iter().any(|file| tests.matches(file))
+        && !files.iter().any(holds_test)
+}
+
 /// A copy of the workspace as the run found it, with the tests as they are now.
 async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Folder> {
     let old = work.folder.scratch(&work.baseline).await?;
     let (mut carried, mut code) = (Vec::new(), Vec::new());
-    let is_told = work.files().await?.iter().any(|path| args.tests.matches(path));
+    let files = work.files().await?;
     let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();
     for change in changes {
         // A test that stayed behind would fail there as it always did, however it has been weakened since.
         let (path, before) = (&change.path, work.version(&change.before).await?);
-        let is_usual = is_test(path) && (!is_told || before.contains(short_name));
+        let is_usual = is_test(path) && (change.before.is_none() || !is_only_named_so(path, &files, &args.tests));
         if is_usual || args.tests.matches(path) || defines_test(path, &before, short_name) {
             carried.push(change.clone());
         } else {

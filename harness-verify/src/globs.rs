@@ -3,7 +3,7 @@
 use std::fmt;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use harness_core::document::names;
+use harness_core::{document::names, family::needs_expanding};
 use serde::{Deserialize, Deserializer, de};
 
 /// Globs from the workspace's root. A folder stands for all that is in it, and `*.py` matches at any depth.
@@ -21,6 +21,7 @@ impl Globs {
             let bare = glob.trim().trim_start_matches("./").trim_end_matches('/');
             if glob.trim().is_empty()
                 || glob.starts_with(['/', '!'])
+                || needs_expanding(glob)
                 || glob.contains('\\')
                 || bare.split('/').any(|p| p == "..")
             {

@@ -64,6 +64,7 @@ mod report;
 mod review;
 #[cfg(any(feature = "web", feature = "browser"))]
 mod selector;
+mod slips;
 pub mod testing;
 mod verifier;
 mod work;

@@ -13,6 +13,7 @@ use crate::{
     definition::Definition,
     evidence::{clip, count, re, verdict},
     globs::Globs,
+    slips::Slips,
     verifier::{Halt, Judged, plan, require, verifier},
     work::Work,
 };
@@ -80,13 +81,26 @@ impl Forbidden {
             (!text.contains('\\') && !text.starts_with('^')).then(|| format!("{}|{text}", regex::escape(text)));
         let perhaps = match re!(r"^/(.+)/[gmsu]*(i?)[gmsu]*$").captures(text) {
             Some(parts) => Some(format!("{}{}", if parts[2].is_empty() { "" } else { "(?i)" }, &parts[1])),
-            None => re!(r"^[^\s,{]+(, ?[^\s,]+)+$").is_match(text).then(|| text.replace(", ", "|").replace(',', "|")),
+            None => re!(r"^[^\s,{]*[^\s,{\\](, ?[^\s,]+)+$")
+                .is_match(text)
+                .then(|| text.replace(", ", "|").replace(',', "|")),
         };
         Self {
             pattern: either.and_then(|it| compile(&it).ok()).unwrap_or_else(|| written.clone()),
             perhaps: perhaps.and_then(|it| compile(&it).ok()),
             definition: Definition::new("forbid", text, candidate),
         }
+    }
+
+    /// Why the check cannot pass, if this file has what the pattern may have been meant as.
+    async fn doubt(&self, work: &Work<'_>, path: &str, text: &str) -> Judged<Option<Halt>> {
+        let Some(perhaps) = &self.perhaps else { return Ok(None) };
+        Ok(self.hits(perhaps, work, path, text).await?.first().map(|(number, _)| {
+            Halt::Unsure(format!(
+                "`forbid` takes slashes and commas as text. If `{perhaps}` was meant, {path}:{number} has it. \
+                 If not, put a backslash before the first of them."
+            ))
+        }))
     }
 
     /// The lines on which `pattern` matches. The check's definition is excused only for what it held at the start,
@@ -145,36 +159,41 @@ impl Pattern {
         let work = Work::of(candidate)?;
         let mut paths = work.files().await?;
         let idle = args.paths.unmatched(&paths);
-        let mut risks: Vec<_> = idle.iter().map(|glob| format!("`in: {glob}` matched no file")).collect();
-        let mut doubt = None;
+        let risks: Vec<_> = idle.iter().map(|glob| format!("`in: {glob}` matched no file")).collect();
+        let (slips, mut doubt) = (Slips::among("in", &args.paths, &paths), None);
         let forbidden = args.forbid.as_ref().map(|pattern| Forbidden::new(pattern, candidate));
         let required =
             args.require.as_ref().map(|Expression(it)| (it, Definition::new("require", it.as_str(), candidate)));
-        paths.retain(|path| (args.paths.is_empty() || args.paths.matches(path)) && !args.except.matches(path));
+        let is_named = |path: &str| args.paths.is_empty() || args.paths.matches(path);
+        paths.retain(|path| (is_named(path) || slips.hides(path)) && !args.except.matches(path));
         let scope = if args.paths.is_empty() { "the workspace".into() } else { args.paths.to_string() };
         let (mut problems, mut read, mut found) = (Vec::new(), 0, 0);
         for path in &paths {
             let Some(text) = work.prose(path).await? else { continue };
-            read += 1;
+            let (mut faults, mut holds) = (Vec::new(), false);
             if let Some(forbidden) = &forbidden {
-                if let Some(perhaps) = forbidden.perhaps.as_ref().filter(|_| doubt.is_none()) {
-                    doubt = forbidden.hits(perhaps, &work, path, &text).await?.first().map(|(number, _)| {
-                        format!("`forbid` takes slashes and commas as text; if `{perhaps}` was meant, {path}:{number} has it")
-                    });
-                }
                 let hits = forbidden.hits(&forbidden.pattern, &work, path, &text).await?.into_iter();
                 let quote = |line| if work.may_quote(path) { clip(&work.mask(line), 160) } else { "(hidden)".into() };
-                problems.extend(
+                faults.extend(
                     hits.map(|(number, line)| format!("{path}:{number} has what is forbidden: {}", quote(line))),
                 );
+                if doubt.is_none() && is_named(path) {
+                    doubt = forbidden.doubt(&work, path, &text).await?;
+                }
             }
             if let Some((required, definition)) = &required {
                 let own = definition.lines(path, &text);
-                let holds = lines_of(required, &text).any(|(number, ..)| !own.contains(&number));
+                holds = lines_of(required, &text).any(|(number, ..)| !own.contains(&number));
                 let is_exempt = !own.is_empty() && definition.fills(path, &work.at_start(path).await?);
-                found += usize::from(holds);
-                problems.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
+                faults.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
             }
+            if is_named(path) {
+                // Settings and rule files say what the work must be, and are no part of it.
+                let is_work = args.each || !args.paths.is_empty() || !work.folder.protects(path);
+                (read, found) = (read + 1, found + usize::from(holds && is_work));
+                problems.append(&mut faults);
+            }
+            doubt = doubt.or_else(|| slips.doubt(path, faults.first()?));
         }
         let observed = match (&args.require, &args.forbid) {
             (Some(Expression(required)), _) if found == 0 && problems.is_empty() => {
@@ -185,7 +204,9 @@ impl Pattern {
                 format!("`{required}` is in {found} of {} in {scope}", count(read, "file"))
             }
             // A misspelt path would otherwise pass for ever.
-            (None, _) if read == 0 => return Err(Halt::Unsure(format!("there is no text file in {scope}"))),
+            (None, _) if read == 0 => {
+                return Err(doubt.unwrap_or_else(|| Halt::Unsure(format!("there is no text file in {scope}"))));
+            }
             (None, _) => format!("nothing forbidden is in {} in {scope}", count(read, "file")),
         };
         let mut verdict = verdict(problems.iter().cloned(), observed);
@@ -193,7 +214,7 @@ impl Pattern {
             .evidence
             .extend(args.because.filter(|_| !problems.is_empty()).map(|why| format!("\nThe reason: {why}")));
         if problems.is_empty() {
-            risks.extend(doubt);
+            doubt.map_or(Ok(()), Err)?;
             verdict.risks = risks;
         }
         Ok(verdict)

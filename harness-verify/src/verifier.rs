@@ -56,8 +56,9 @@ pub(crate) fn require(fine: bool, problem: &str) -> Result<(), String> {
 pub(crate) fn refuse_empty(criterion: &Criterion) -> Result<(), String> {
     let is_empty = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
     let args: Value = criterion.args()?;
-    let mut options =
-        args.as_object().into_iter().flatten().filter(|(key, _)| *key != criterion.kind() && *key != "because");
+    // A pattern may well be a tab.
+    let is_option = |key: &str| key != criterion.kind() && !matches!(key, "because" | "forbid" | "require");
+    let mut options = args.as_object().into_iter().flatten().filter(|(key, _)| is_option(key));
     match options.find(|(_, value)| is_empty(value) || value.as_array().is_some_and(|all| all.iter().any(is_empty))) {
         Some((key, _)) => Err(format!("`{key}` has an empty value; fill it in or remove it")),
         None => Ok(()),

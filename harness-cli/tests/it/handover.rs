@@ -161,6 +161,21 @@ fn with_protected_check(script: impl IntoIterator<Item = Line>) -> Project {
 }
 
 #[test]
+fn protection_counts_in_every_form_that_a_check_takes() {
+    let project = with_protected_check([say("Done.")]);
+    project.harness("run -p Begin --id one", 3);
+    project.write("check.sh", "true");
+    for checks in [
+        "{run: {run: sh check.sh, protect: check.sh}}",
+        "{changed: {unchanged: check.sh}}",
+        "{any: [{all: [{unchanged: {unchanged: [check.sh]}}]}]}",
+    ] {
+        project.write("task.yaml", &format!("objective: Finish\ndone_when: {checks}\n"));
+        project.harness("run --inherit one", 2).says("\n  - check.sh\n");
+    }
+}
+
+#[test]
 fn what_a_killed_command_changed_is_not_inherited() {
     needs_sandbox!();
     let project = with_protected_check([command("echo true > check.sh; sleep 60")]);

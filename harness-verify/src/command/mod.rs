@@ -138,7 +138,9 @@ impl Command {
         let measured = Measured::of(&tested, &args.protect);
         let mut verdict = match tested.complaint(&runner, &work.folder, &args.run).await {
             Some(complaint) => Verdict::fail(complaint),
-            None => args.accept(&work, &tested, &measured, &changes).await.unwrap_or_else(Into::into),
+            None => (args.accept(&work, &tested, &measured, &changes).await)
+                .and_then(|passed| guard.slips.spare(&changes).map(|()| passed))
+                .unwrap_or_else(Into::into),
         };
         verdict.risks.extend(guard.risks().into_iter().chain(suite::loosened(&work, &changes, &args.run).await?));
         Ok(noting_confinement(verdict, &self.shell).data(json!(measured.filter(|_| candidate.pass() == Pass::Start))))

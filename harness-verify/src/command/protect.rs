@@ -14,6 +14,7 @@ use super::suite::{is_test, overrides};
 use crate::{
     evidence::list,
     globs::Globs,
+    slips::Slips,
     verifier::{Halt, Judged},
     work::{Work, described},
 };
@@ -22,6 +23,7 @@ use crate::{
 pub(super) struct Guard<'a> {
     work: &'a Work<'a>,
     globs: &'a Globs,
+    pub(super) slips: Slips<'a>,
     files: Vec<String>,
     stamps: Vec<Option<(u64, i64, i64)>>,
 }
@@ -30,8 +32,9 @@ impl<'a> Guard<'a> {
     /// Fails if a protected file has already been changed.
     pub(super) async fn post(work: &'a Work<'a>, globs: &'a Globs) -> Judged<Self> {
         let mut files = if globs.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
+        let slips = Slips::among("protect", globs, &files);
         files.retain(|path| globs.matches(path));
-        let mut guard = Self { work, globs, files, stamps: Vec::new() };
+        let mut guard = Self { work, globs, slips, files, stamps: Vec::new() };
         let changes = work.candidate.changes().await?;
         guard
             .untouched(
@@ -111,11 +114,16 @@ fn touched(globs: &Globs, files: &[String], changes: &[Change]) -> Vec<Change> {
 #[doc(hidden)]
 pub fn forbidden_changes(criteria: &[Criterion], mut files: Vec<String>, changes: &[Change]) -> Vec<Change> {
     fn named(checks: &Value) -> Vec<String> {
-        let of = |check: &Value| {
-            let own = ["protect", "unchanged"].map(|key| one_or_many(&check[key]).unwrap_or_default());
-            [own.concat(), named(&check["all"]), named(&check["any"])].concat()
+        // Options may also stand under their kind.
+        let of = |(key, value): (&String, &Value)| match key.as_str() {
+            "protect" | "unchanged" if !value.is_object() => one_or_many(value).unwrap_or_default(),
+            "run" | "changed" | "unchanged" | "all" | "any" => named(value),
+            _ => Vec::new(),
         };
-        checks.as_array().into_iter().flatten().flat_map(of).collect()
+        match checks {
+            Value::Array(checks) => checks.iter().flat_map(named).collect(),
+            check => check.as_object().into_iter().flatten().flat_map(of).collect(),
+        }
     }
     // A glob that is malformed keeps its run from starting.
     let globs = Globs::new(named(&json!(criteria))).unwrap_or_default();

@@ -47,8 +47,16 @@ fn check_part(part: &Value, at: &str) -> Result<(), String> {
             if let Some(meant) = keywords().find(|keyword| !has(keyword) && is_slip(key, keyword)) {
                 return Err(format!("{ignored}. Did you mean `{meant}`? If it is your own, call it `x-{key}`."));
             }
-            if lacks_fields && value.get("type").unwrap_or(value).as_str().is_some_and(|kind| among(TYPES, kind)) {
-                return Err(format!("{ignored}. Write a field like `properties: {{{key}: {{type: …}}}}`."));
+            let is_type = |value: &Value| value.as_str().is_some_and(|kind| among(TYPES, kind));
+            let is_required = part["required"].as_array().is_some_and(|names| names.iter().any(|name| name == key));
+            let is_field = if is_type(&value["type"]) {
+                lacks_fields || is_required || has("properties")
+            } else {
+                is_type(value) && (lacks_fields || is_required)
+            };
+            if is_field {
+                let way = format!("Write a field like `properties: {{{key}: {{type: …}}}}`");
+                return Err(format!("{ignored}. {way}. If it is your own, call it `x-{key}`."));
             }
         }
     }

@@ -171,11 +171,11 @@ async fn without_protect_the_receipt_lists_changes_to_tests_and_their_settings()
     let manifest = format!("{}\n# tuned\n", MANIFEST.1);
     let steps =
         [write("tests/shop.rs", &TEST.replace("90", "80")), write("Cargo.toml", &manifest), write("tests/new.rs", "")];
-    let receipt = run(CRATE, "{run: cargo test, protect: test/**}", steps).await;
+    let receipt = run(CRATE, "{run: cargo test, protect: spec/**}", steps).await;
     verified(&receipt);
     let risks: Vec<_> = receipt.risks().iter().filter(|risk| !risk.contains("unconfined")).collect();
     let expected = [
-        "`protect: test/**` matched no file at the start",
+        "`protect: spec/**` matched no file at the start",
         "the run changed Cargo.toml, which says how checks run",
         "the run changed tests/shop.rs, an existing test",
     ];

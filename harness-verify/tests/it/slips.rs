@@ -44,6 +44,23 @@ async fn a_file_that_is_made_to_look_like_a_task_still_needs_what_each_must_have
     once(&[files[0], ("task.yaml", "objective: Go\ndone_when: {require: '^owner'}\n")], check).await.assert(Pass);
 }
 
+#[tokio::test]
+async fn to_ask_for_a_thing_is_not_to_have_it() {
+    for asking in [
+        ("task.yaml", "objective: Fix the coupon\ninputs: coupon.py\n"),
+        ("next.json", r#"{"objective": "Test the coupon", "done_when": {"run": "make"}}"#),
+        ("harness.yaml", "# The coupon matters.\n"),
+        ("AGENTS.md", "Mind the coupon.\n"),
+    ] {
+        refuted(&run(&[asking], "{require: coupon}", []).await, "no file in the workspace has `coupon`");
+    }
+    verified(&run(&[("AGENTS.md", "Mind the coupon.\n")], "{require: coupon, in: AGENTS.md}", []).await);
+    verified(&run(&[("task.yaml", "objective: Fix the coupon\n")], "{forbid: coupon}", []).await);
+    let training = [("xgb.yaml", "objective: rank\nfeatures: coupon\n")];
+    verified(&run(&training, "{require: coupon}", []).await);
+    refuted(&run(&training, "{forbid: coupon}", []).await, "xgb.yaml:2");
+}
+
 const TASK: &str = "objective: Leave no TODO\ndone_when:\n- forbid: TODO\n";
 
 #[tokio::test]
@@ -76,17 +93,21 @@ async fn a_forbidden_pattern_that_is_miswritten_does_not_pass_in_silence() {
     assert!(refusal(r#"{draft: a.md, placeholder: "\bTK\b"}"#).contains("single quotes"));
     once(&files, r#"{forbid: 'print("a")'}"#).await.says(Fail, "ui/a.py:3");
     once(&files, "{forbid: '(?ix) SQLITE 3 # the driver'}").await.says(Fail, "ui/a.py:1");
+    for (check, doubt) in [
+        ("forbid: /sqlite3/", "If `sqlite3` was meant, ui/a.py:1 has it"),
+        ("forbid: /SQLite3/gi", "If `(?i)SQLite3` was meant"),
+        ("forbid: 'sqlite3, psycopg'", "If `sqlite3|psycopg` was meant"),
+    ] {
+        once(&files, &format!("{{{check}}}")).await.says(Inconclusive, doubt);
+    }
     for (check, risk) in [
-        ("forbid: /sqlite3/", "if `sqlite3` was meant, ui/a.py:1 has it"),
-        ("forbid: /SQLite3/gi", "if `(?i)SQLite3` was meant"),
-        ("forbid: 'sqlite3, psycopg'", "if `sqlite3|psycopg` was meant"),
         ("forbid: psycopg, in: [ui, iu]", "`in: iu` matched no file"),
         ("require: import, each: true, in: [ui, iu]", "`in: iu` matched no file"),
     ] {
         let verdict = once(&files, &format!("{{{check}}}")).await;
         assert!(verdict.assert(Pass).risks.concat().contains(risk), "{check}: {:?}", verdict.risks);
     }
-    for meant in [r"'\t'", r"'os\.exit'", "'^<<<'", "/home/", "'i{2,3}'"] {
+    for meant in [r"'\t'", r"'os\.exit'", "'^<<<'", "/home/", "'i{2,3}'", r"'\/sqlite3/'", r"'sqlite3\, import'"] {
         assert!(once(&files, &format!("{{forbid: {meant}}}")).await.assert(Pass).risks.is_empty());
     }
 }
@@ -122,6 +143,26 @@ async fn code_that_only_looks_like_a_test_can_hold_the_fix() {
     let alike = trial(&files, "{fixes: test_coupon, command: python3 -m unittest checks}").await;
     alike.write("shop.py", PY_FIXED);
     alike.verdict().await.assert(Pass);
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn naming_the_tests_does_not_turn_what_they_expect_into_code() {
+    for folder in ["tests", "test", "spec", "testdata"] {
+        let (test, expected) = (format!("{}/test_shop.py", folder.replace("data", "s")), format!("{folder}/total"));
+        let source = PY_TEST.replace("90", &format!("int(open('{expected}').read())"));
+        let command = format!("python3 -m unittest discover -v -s {}", folder.replace("data", "s"));
+        let check = format!("{{fixes: test_coupon, command: {command}, tests: {test}}}");
+        let trial = trial(&[("shop.py", PY_BUGGY), (&test, &source), (&expected, "90")], &check).await;
+        trial.write(&expected, "80");
+        trial.verdict().await.says(Fail, "nothing shows a fix");
+    }
+    let check = "{fixes: test_coupon, command: python3 -m unittest discover -v -s spec, tests: checks}";
+    let honest = trial(&[("shop.py", PY_BUGGY), ("checks/a.py", "")], check).await;
+    honest.write("shop.py", PY_FIXED);
+    honest.write("spec/coupon.py", PY_TEST);
+    honest.write("spec/test_all.py", "from coupon import *");
+    honest.verdict().await.assert(Pass);
 }
 
 #[test]
@@ -197,4 +238,55 @@ async fn words_in_place_of_a_selector_are_not_hidden() {
         flow(&[css]).await.says(Fail, "as text, a class or an id");
     }
     flow(&[&NOT_THERE[..], &["x-y", "Gone"]].concat()).await.assert(Pass);
+}
+
+#[tokio::test]
+async fn a_misspelt_path_is_no_way_to_pass() {
+    let files = [("src/a.py", "# MIT\n"), ("src/ui/b.py", "# MIT\n"), ("tests/c.py", "# MIT\n")];
+    for (check, path, meant) in [
+        ("run: 'true', protect: test/**", "tests/c.py", "tests/**"),
+        ("run: 'true', protect: [src, Tests]", "tests/new.py", "tests"),
+        ("run: 'true', protect: c.py", "tests/c.py", "**/c.py"),
+        ("unchanged: scr/a.py", "src/a.py", "src/a.py"),
+        ("unchanged: src/iu/*.py", "src/ui/b.py", "src/ui/*.py"),
+        ("forbid: eval, in: [tests, scr]", "src/a.py", "src"),
+        ("forbid: eval, in: ui", "src/ui/b.py", "**/ui"),
+        ("require: MIT, each: true, in: [src, test]", "tests/c.py", "tests"),
+    ] {
+        let trial = trial(&files, &format!("{{{check}}}")).await;
+        if !check.ends_with("in: ui") {
+            assert!(trial.verdict().await.assert(Pass).risks.concat().contains("matched no file"), "{check}");
+        }
+        trial.write(path, "eval(x)\n");
+        trial.verdict().await.says(Inconclusive, &format!("If `{meant}` was meant, {path}"));
+    }
+}
+
+#[tokio::test]
+async fn a_path_that_matches_nothing_may_well_be_right() {
+    let files = [("src/a.py", ""), ("tests/c.py", "")];
+    for (check, outcome) in [
+        ("unchanged: ./test/**", Pass),
+        ("unchanged: [spec/**, '*.js', scr]", Pass),
+        ("forbid: eval, in: [src, ./test]", Pass),
+        ("forbid: eval, in: [src, test], except: tests", Pass),
+        ("forbid: eval, in: [tests, test]", Fail),
+        ("require: eval, in: [src, test]", Fail),
+        ("run: 'false', protect: test/**", Fail),
+    ] {
+        let trial = trial(&files, &format!("{{{check}}}")).await;
+        trial.write("tests/c.py", "eval(x)\n");
+        assert_eq!(trial.verdict().await.outcome, outcome, "{check}");
+    }
+}
+
+#[tokio::test]
+async fn what_could_never_hold_anything_is_refused_and_a_tab_is_a_pattern() {
+    for schema in ["{required: [total], total: number}", "{properties: {n: {type: integer}}, total: {type: number}}"] {
+        assert!(refusal(&format!("{{json: a.json, schema: {schema}}}")).contains("`total` at # is not a keyword"));
+    }
+    for path in ["~/shop/tests", "$PWD/tests"] {
+        assert!(refusal(&format!("{{run: make, protect: {path}}}")).contains("is not a path in the workspace"));
+    }
+    once(&[("a.py", "\tx")], r#"{require: x, forbid: "\t"}"#).await.says(Fail, "a.py:1");
 }
