@@ -1,6 +1,10 @@
 //! Makes a schema refuse the fields that it does not declare.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
+
+use super::forms::{tag_holder, tags};
 
 const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
@@ -11,7 +15,7 @@ pub(super) fn closed(declared: &Value) -> Value {
     schema
 }
 
-/// Like [`closed`], but a reference to a whole value leads to a closed copy of its target. To close it where it is
+/// Accepts what [`closed`] does, but a reference to a whole value leads to a closed copy of its target. To close it where it is
 /// used takes `unevaluatedProperties`, which applies the target twice, and so doubles the time at each level of a
 /// recursive value. The schema must be [plain](super::forms::is_plain).
 pub(super) fn closed_by_copies(declared: &Value) -> Value {
@@ -52,7 +56,10 @@ impl Closer<'_> {
         let ruled = node.contains_key("additionalProperties") || node.contains_key("unevaluatedProperties");
         if declares && !alternatives && !ruled {
             let only_refers = parts == ["$ref"] && !has_fields && !node.contains_key("patternProperties");
-            match (&mut self.wanted, node.get("$ref").and_then(Value::as_str).filter(|_| only_refers)) {
+            match (
+                &mut self.wanted,
+                node.get("$ref").and_then(Value::as_str).filter(|to| only_refers && closes_alike(to, self.root)),
+            ) {
                 (Some(_), Some("#")) => {}
                 (Some(wanted), Some(to)) => {
                     wanted.push(to.into());
@@ -76,6 +83,24 @@ impl Closer<'_> {
             }
         }
     }
+}
+
+/// Whether to close a reference's target is the same as to close the reference. Alternatives are closed one by one, so
+/// they must all have a rule already, or no object may fit two of them.
+fn closes_alike(to: &str, root: &Value) -> bool {
+    let target = to.strip_prefix('#').and_then(|to| root.pointer(to)).unwrap_or(&Value::Null);
+    let forms = target.get("oneOf").or(target.get("anyOf")).filter(|_| target.get("properties").is_none());
+    let takes_objects = |form: &&Value| form["type"].as_str().is_none_or(|kind| kind == "object");
+    let forms: Vec<_> = forms.and_then(Value::as_array).into_iter().flatten().filter(takes_objects).collect();
+    let forms: Vec<_> = forms.into_iter().map(|form| tag_holder(form, root)).collect();
+    let required = |form: &Value, name: &str| form["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+    let tells_apart = |name: &String| {
+        let values = forms.iter().filter(|form| required(form, name)).filter_map(|form| tags(form).remove(name));
+        let texts = values.filter_map(|tag| tag["const"].as_str().map(String::from));
+        texts.collect::<HashSet<_>>().len() == forms.len()
+    };
+    forms.iter().all(|form| form.get("additionalProperties").is_some())
+        || forms.first().is_some_and(|first| tags(first).keys().any(tells_apart))
 }
 
 fn each(collection: &mut Value, visit: impl FnMut(&mut Value)) {

@@ -8,30 +8,36 @@ use serde_json::{Map, Value, json};
 /// Whether parts of the schema can be moved or copied: it has one scope, and refers only to itself or to whole
 /// definitions.
 pub(super) fn is_plain(schema: &Value) -> bool {
-    match schema {
-        Value::Array(items) => items.iter().all(is_plain),
-        Value::Object(fields) => fields.iter().all(|(key, value)| match (key.as_str(), value.as_str()) {
-            ("$ref", Some(to)) => {
-                let name = to.strip_prefix("#/$defs/").or(to.strip_prefix("#/definitions/"));
-                to == "#" || name.is_some_and(|name| !name.contains(['/', '%', '~']))
-            }
-            ("$defs", _) => value.is_object() && is_plain(value),
-            _ => (!key.starts_with('$') || key == "$comment") && is_plain(value),
-        }),
+    let is_fine =
+        |(key, value): (&String, &Value)| matches!(key.as_str(), "$id" | "$schema") || is_plain_at(key, value);
+    schema.as_object().into_iter().flatten().all(is_fine)
+}
+
+fn is_plain_at(key: &str, value: &Value) -> bool {
+    match (key, value) {
+        ("$ref", Value::String(to)) => {
+            let name = to.strip_prefix("#/$defs/").or(to.strip_prefix("#/definitions/"));
+            to == "#" || name.is_some_and(|name| !name.contains(['/', '%', '~']))
+        }
+        ("properties" | "patternProperties" | "dependentSchemas" | "dependencies", Value::Object(parts)) => {
+            parts.values().all(|part| is_plain_at("", part))
+        }
+        ("$defs" | "definitions", Value::Object(parts)) => {
+            parts.iter().all(|(name, part)| !name.starts_with('$') && is_plain_at("", part))
+        }
+        _ if key.starts_with('$') => key == "$comment",
+        (_, Value::Array(items)) => items.iter().all(|item| is_plain_at("", item)),
+        (_, Value::Object(fields)) => fields.iter().all(|(key, value)| is_plain_at(key, value)),
         _ => true,
     }
 }
 
 /// The same schema, in which an alternative is tried only if its tags fit.
 pub fn tag_first(schema: &Value) -> Value {
-    let mut bare = schema.clone();
-    // Drafts 4 and 6 have no `if`.
-    let draft = bare.as_object_mut().and_then(|root| root.remove("$schema"));
-    let has_if =
-        draft.as_ref().is_none_or(|it| it.as_str().is_some_and(|it| it.contains("/draft/") || it.contains("-07")));
-    bare.as_object_mut().and_then(|root| root.remove("$id"));
+    // Drafts before 2019 lack `if`, or ignore what stands beside a reference.
+    let is_modern = schema.get("$schema").is_none_or(|draft| draft.as_str().is_some_and(|it| it.contains("/draft/")));
     let mut rewritten = schema.clone();
-    if has_if && is_plain(&bare) {
+    if is_modern && is_plain(schema) {
         guard(&mut rewritten, schema);
     }
     rewritten
@@ -42,7 +48,7 @@ pub(super) fn guard(schema: &mut Value, root: &Value) {
         match (key.as_str(), value) {
             ("anyOf" | "oneOf", Value::Array(forms)) => {
                 for form in forms {
-                    let tags = tags(form, root);
+                    let tags = tags(tag_holder(form, root));
                     guard(form, root);
                     if !tags.is_empty() {
                         // What fails the test fails the form too, so this accepts just what the form does.
@@ -61,17 +67,21 @@ pub(super) fn guard(schema: &mut Value, root: &Value) {
     }
 }
 
+/// The form, or what it refers to if it has no fields of its own.
+pub(super) fn tag_holder<'a>(form: &'a Value, root: &'a Value) -> &'a Value {
+    let target = |form: &&'a Value| {
+        root.pointer(form["$ref"].as_str().filter(|_| form.get("properties").is_none())?.strip_prefix('#')?)
+    };
+    std::iter::successors(Some(form), target).take(4).last().unwrap_or(form)
+}
+
 /// The fields that may have only one value.
-fn tags(form: &Value, root: &Value) -> Map<String, Value> {
-    let target = |form: &&Value| root.pointer(form["$ref"].as_str()?.strip_prefix('#')?);
-    // Older drafts ignore what stands beside a reference.
-    let form = std::iter::successors(Some(form), target).take(4).find(|form| form.get("$ref").is_none());
+pub(super) fn tags(form: &Value) -> Map<String, Value> {
     let tag = |(name, field): (&String, &Value)| {
         let only = field["enum"].as_array().filter(|values| values.len() == 1).and_then(|values| values.first());
-        let value = field.get("const").or(only).filter(|_| field.get("$ref").is_none())?;
-        Some((name.clone(), json!({"const": value})))
+        Some((name.clone(), json!({"const": field.get("const").or(only)?})))
     };
-    form.and_then(|form| form["properties"].as_object()).into_iter().flatten().filter_map(tag).collect()
+    form["properties"].as_object().into_iter().flatten().filter_map(tag).collect()
 }
 
 /// Whether an error at this place in a guarded schema says only that the value has another form's tag.

@@ -19,11 +19,14 @@ use crate::schemas::Raw;
 const FIELDS: &[&str] = &["op", "of", "else"];
 
 fn schema() -> impl Strategy<Value = Value> {
-    let leaves = json!([{"const": 1}, {"const": 2}, {"enum": [1]}, {"enum": [1, 2]}, {"type": "integer"}, {}]);
+    let leaves = json!([{"const": "a"}, {"const": "b"}, {"enum": ["a"]}, {"enum": ["a", "b"]}, {"type": "string"}, {}]);
     select(leaves.as_array().unwrap().clone()).prop_recursive(3, 16, 3, |inner| {
         let record = (btree_map(select(FIELDS), inner.clone(), 1..3), subsequence(FIELDS, 0..2))
             .prop_map(|(fields, required)| json!({"properties": fields, "required": required}));
-        let forms = (select(&["oneOf", "anyOf", "allOf"][..]), vec(record.clone(), 1..4));
+        let tagged = (select(&["a", "b"][..]), inner.clone())
+            .prop_map(|(tag, of)| json!({"properties": {"op": {"const": tag}, "of": of}, "required": ["op"]}));
+        let form = prop_oneof![3 => record.clone(), 5 => tagged, 1 => Just(json!({"required": ["of"]}))];
+        let forms = (select(&["oneOf", "anyOf", "allOf"][..]), vec(form, 1..3));
         prop_oneof![
             2 => record,
             3 => forms.prop_map(|(how, forms)| json!({how: forms})),
@@ -33,7 +36,7 @@ fn schema() -> impl Strategy<Value = Value> {
 }
 
 fn value() -> impl Strategy<Value = Value> {
-    select(vec![json!(1), json!(2), json!("1")]).prop_recursive(3, 8, 2, |inner| {
+    select(vec![json!("a"), json!("b"), json!(1)]).prop_recursive(3, 8, 2, |inner| {
         let record = btree_map(select(FIELDS), inner.clone(), 0..3).prop_map(|fields| json!(fields));
         prop_oneof![4 => record, 1 => vec(inner, 1).prop_map(Value::from)]
     })
@@ -56,7 +59,7 @@ fn hoist(schema: &mut Value, definitions: &mut Value) {
 #[tokio::test]
 async fn what_is_applied_accepts_what_the_model_is_shown_with_references_or_without() {
     let (mut runner, mut outcomes) = (TestRunner::deterministic(), [0, 0]);
-    for _ in 0..150 {
+    for _ in 0..200 {
         let (mut part, values) = (schema(), vec(value(), 20)).new_tree(&mut runner).unwrap().current();
         let (inline, mut definitions) = (json!({"type": "object", "properties": {"it": part}}), json!({}));
         hoist(&mut part, &mut definitions);
@@ -64,17 +67,16 @@ async fn what_is_applied_accepts_what_the_model_is_shown_with_references_or_with
         let builder = |schema: &Value| {
             testing::builder().tool(Raw(schema.clone())).policy(harness_core::policy(|_| Decision::Allow))
         };
-        let ToolSpec { schema: shown, .. } = builder(&inline).build().unwrap().describe().tools.remove(0);
-        let [shown, open, tagged] =
-            [&*shown, &inline, &tag_first(&referring)].map(|schema| jsonschema::validator_for(schema).unwrap());
-        let kits = [Kit::new(builder(&inline)).await, Kit::new(builder(&referring)).await];
-        for args in values.into_iter().map(|value| json!({"it": value})) {
-            assert_eq!(tagged.is_valid(&args), open.is_valid(&args), "{inline} {args}");
-            for kit in &kits {
+        let [open, tagged] = [&inline, &tag_first(&referring)].map(|it| jsonschema::validator_for(it).unwrap());
+        for declared in [&inline, &referring] {
+            let ToolSpec { schema: shown, .. } = builder(declared).build().unwrap().describe().tools.remove(0);
+            let (shown, kit) = (jsonschema::validator_for(&shown).unwrap(), Kit::new(builder(declared)).await);
+            for args in values.iter().map(|value| json!({"it": value})) {
+                assert_eq!(tagged.is_valid(&args), open.is_valid(&args), "{referring} {args}");
                 let called = kit.call("t", &args).await;
-                assert_eq!(called.failure.is_none(), shown.is_valid(&args), "{inline} {args}: {}", called.text);
+                assert_eq!(called.failure.is_none(), shown.is_valid(&args), "{declared} {args}: {}", called.text);
+                outcomes[usize::from(shown.is_valid(&args))] += 1;
             }
-            outcomes[usize::from(shown.is_valid(&args))] += 1;
         }
     }
     assert!(outcomes.iter().all(|count| *count > 300), "{outcomes:?}");

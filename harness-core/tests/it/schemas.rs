@@ -152,14 +152,27 @@ async fn a_deep_value_of_a_recursive_enum_is_judged_and_its_fault_named() {
     }
     #[derive(Deserialize, JsonSchema)]
     #[allow(dead_code, reason = "only its schema is used")]
-    struct Find {
-        filter: Filter,
+    struct Group {
+        of: Vec<Wrapping>,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(tag = "op")]
+    #[allow(dead_code, reason = "only its schema is used")]
+    enum Wrapping {
+        And(Group),
+        Or(Group),
+        Is { field: String },
+    }
+    #[derive(Deserialize, JsonSchema)]
+    #[allow(dead_code, reason = "only its schema is used")]
+    struct Find<F> {
+        filter: F,
     }
     // As pydantic writes it, with each form a definition of its own.
     let forms = json!({"oneOf": [{"$ref": "#/$defs/And"}, {"$ref": "#/$defs/Or"}, {"$ref": "#/$defs/Is"}]});
     let group = |op| json!({"properties": {"of": {"items": forms}, "op": {"enum": [op]}}, "required": ["op"]});
     let leaf = json!({"properties": {"field": {"type": "string"}, "op": {"const": "Is"}}, "required": ["op"]});
-    let by_reference = json!({"type": "object", "properties": {"filter": forms},
+    let by_reference = json!({"$id": "urn:find", "type": "object", "properties": {"filter": forms, "$top": {}},
         "$defs": {"And": group("And"), "Or": group("Or"), "Is": leaf}});
     for (leaf, said) in [
         (json!({"op": "Is", "field": "a"}), None),
@@ -171,10 +184,27 @@ async fn a_deep_value_of_a_recursive_enum_is_judged_and_its_fault_named() {
         (json!({"op": "Xor", "of": []}), Some("it fits none of the allowed forms")),
     ] {
         let args = json!({"filter": (0..30).fold(leaf, |inner, _| json!({"of": [inner], "op": "Or"}))});
-        let derived = testing::call(tool("t", "", |_: Find| async {}), &args).await;
+        let derived = testing::call(tool("t", "", |_: Find<Filter>| async {}), &args).await;
+        let wrapped = testing::call(tool("t", "", |_: Find<Wrapping>| async {}), &args).await;
+        assert_eq!(wrapped.failure.is_some(), said.is_some(), "{}", wrapped.text);
         for called in [derived, testing::call(Raw(by_reference.clone()), &args).await] {
             assert_eq!(called.failure.is_some(), said.is_some(), "{}", called.text);
             assert!(called.text.contains(said.unwrap_or_default()), "no {said:?} in {}", called.text);
         }
+    }
+}
+
+#[tokio::test]
+async fn so_is_one_of_an_enum_with_its_tag_outside() {
+    #[derive(Deserialize, JsonSchema)]
+    #[allow(dead_code, reason = "only its schema is used")]
+    enum Filter {
+        All,
+        And(Vec<Filter>),
+        Or(Vec<Filter>),
+    }
+    for (leaf, fits) in [("All", true), ("Some", false)] {
+        let filter = (0..30).fold(json!(leaf), |inner, _| json!({"Or": [inner]}));
+        assert_eq!(accepts::<HashMap<String, Filter>>(json!({"filter": filter})).await, fits);
     }
 }
