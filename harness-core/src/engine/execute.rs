@@ -21,6 +21,8 @@ use crate::{
 const MOST_RETRIES: u32 = 2;
 /// A second timeout of the same call is not bad luck.
 const MOST_TIMEOUTS: u32 = 2;
+const RESTLESS: &str = "Not run: the workspace changed again while the checks before this call ran, so no approval \
+    holds. If a check writes a file, such as a report, that belongs in a build folder or one that the workspace skips.";
 
 impl Session {
     pub(super) async fn execute(&self, batch: Vec<Valid<'_>>) -> Result<()> {
@@ -31,9 +33,7 @@ impl Session {
             Box::pin(self.observe()).await?;
             // A cancel may have come while the model or an earlier call was at work.
             self.receive_all().await?;
-            // A change made while the hooks ran has withdrawn what a person told them, so they are asked again.
-            let answers = |state: &State| state.calls.open_from(first.slot.place).map(|slot| slot.hooks_answers.len());
-            if self.read(answers).is_some_and(|left| left < first.slot.hooks_answers.len()) {
+            if !first.slot.hooks_answers.is_empty() && self.has_lost_an_answer(&first.slot) {
                 return Ok(());
             }
             if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
@@ -59,6 +59,17 @@ impl Session {
             self.queue().await?;
         }
         self.check_aborted()
+    }
+
+    /// A change made while the hooks ran withdraws what a person told them, so they are asked again. A second time,
+    /// it is most likely a hook's own doing, and asking would never end.
+    fn has_lost_an_answer(&self, admitted: &Slot) -> bool {
+        let left = self.read(|state| state.calls.open_from(admitted.place).map(|slot| slot.hooks_answers.len()));
+        let has_lost = left.is_some_and(|left| left < admitted.hooks_answers.len());
+        if has_lost && admitted.outdated {
+            self.refuse(admitted, Stage::Precondition, ToolError::new(Failure::CheckFailed, Effect::None, RESTLESS));
+        }
+        has_lost
     }
 
     /// Counts a sub-agent's destructive action against every run above it, unless one of them is at its limit.

@@ -331,25 +331,28 @@ async fn the_digest_of_a_refused_call_is_exact_as_a_json_number() {
 }
 
 #[tokio::test]
-async fn a_change_while_the_hooks_run_withdraws_the_answer_that_they_were_given() {
-    /// A slow check, during the second run of which a person edits a file.
-    struct Slow(Files, Log);
+async fn a_change_while_the_hooks_run_withdraws_their_answer_and_a_second_refuses_the_call() {
+    /// A slow check, during these runs of which a file changes.
+    struct Slow(Files, Log, &'static [usize]);
     #[async_trait]
     impl Hook for Slow {
         async fn before(&self, _: &Proposal<'_>) -> Result<(), ToolError> {
             self.1.push(0);
-            if self.1.all().len() == 2 {
-                self.0.set("post", "edited");
+            if let Some(run) = self.2.iter().find(|run| **run == self.1.all().len()) {
+                self.0.set("post", &run.to_string());
             }
             Ok(())
         }
     }
-    let (model, log, files) = (Scripted::new([call("t", 1), done()]), Log::default(), Files::default());
-    let builder = allowing(&model, log.tool("t", Risk::External)).workspace(files.clone());
-    let harness = builder.hook(Slow(files, Log::default())).hook(Asks("Publish?")).build().unwrap();
-    let first = harness.run("Go").await.unwrap();
-    let second = answer(&harness, &first, Answer::reply("Yes")).await;
-    assert_eq!((second.status(), log.all().len()), (Status::Waiting, 0));
-    answer(&harness, &second, Answer::reply("Yes")).await;
-    assert_eq!(log.all(), [1]);
+    for (changes, asks, ran) in [(&[][..], 1, 1), (&[2], 2, 1), (&[1, 2, 3, 4, 5, 6], 2, 0)] {
+        let (model, log, files) = (Scripted::new([call("t", 1), done()]), Log::default(), Files::default());
+        let (builder, asked) =
+            (allowing(&model, log.tool("t", Risk::External)).workspace(files.clone()), Log::default());
+        let person = asked.clone();
+        let builder = builder.approver(move |_| ready((person.push(0) < 9).then(|| Answer::reply("Yes"))));
+        let harness = builder.hook(Slow(files, Log::default(), changes)).hook(Asks("Publish?")).build().unwrap();
+        assert_eq!(harness.run("Go").await.unwrap().status(), Status::Unverified);
+        assert_eq!((asked.all().len(), log.all().len()), (asks, ran), "{changes:?}");
+        assert_eq!(told(&model, 1).contains("the workspace changed again"), ran == 0);
+    }
 }
