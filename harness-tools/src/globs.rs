@@ -18,7 +18,7 @@ pub(crate) fn forms(written: &str) -> Result<Vec<String>, String> {
         return Ok(vec!["**".into()]);
     }
     // `*.js` means files, and not what is in a folder such as `chart.js`.
-    let may_be_folder = !glob.rsplit('/').next().unwrap_or_default().contains('*');
+    let may_be_folder = !glob.ends_with('*') && !glob.rsplit('/').next().unwrap_or_default().starts_with("*.");
     let inside = may_be_folder.then(|| format!("{}/**", glob.trim_end_matches('/')));
     let is_ending = written.strip_prefix('.').is_some_and(|rest| rest.chars().all(char::is_alphanumeric));
     Ok([glob.into()].into_iter().chain(inside).chain(is_ending.then(|| format!("*{glob}"))).collect())

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     evidence::{clip, count, verdict},
     globs::Globs,
-    slips::Slips,
+    slips::{Slips, breach},
     verifier::{Judged, plan, require, verifier},
     work::{Work, described},
 };
@@ -98,8 +98,11 @@ impl Changed {
         }
         let which: Vec<_> = changes.iter().take(20).map(described).collect();
         let files = if args.unchanged.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
-        if problems.is_empty() {
-            Slips::among("unchanged", &args.unchanged, &files).spare(&changes)?;
+        let fault = |meant: &Globs| changes.iter().find(|change| meant.matches(&change.path)).map(breach);
+        if problems.is_empty()
+            && let Some(doubt) = Slips::among("unchanged", &args.unchanged, &files).doubt(fault)
+        {
+            return Err(doubt);
         }
         let mut verdict =
             verdict(problems, format!("{size} changed: {}", clip(&which.join(", "), 600)).trim_end_matches(": "));

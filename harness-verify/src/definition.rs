@@ -27,7 +27,8 @@ impl Definition {
     /// The numbers of the lines that define the check: all of a task file, the front matter of a rule file, or in
     /// settings or a program the lines that spell it.
     pub(crate) fn lines(&self, path: &str, text: &str) -> HashSet<usize> {
-        if self.is_task(path, text) {
+        if task(path, text).is_some_and(|task| task["objective"].as_str().map(str::trim) == Some(self.objective.trim()))
+        {
             return (1..=text.lines().count()).collect();
         }
         if !text.contains(self.kind) || !re!(r#"done_when|\bchecks?["']?:|\bharness_"#).is_match(text) {
@@ -65,17 +66,6 @@ impl Definition {
         !text.is_empty() && self.lines(path, text).len() == text.lines().count()
     }
 
-    /// Whether it is this run's task, or for `require` any task: to ask for a thing is not to have it.
-    fn is_task(&self, path: &str, text: &str) -> bool {
-        let is_document = re!(r"(?i)\.(ya?ml|json)$").is_match(path) && text.contains("objective");
-        let task: Option<Value> = is_document.then(|| Document::new(path, text).parse().ok()).flatten();
-        task.is_some_and(|task| {
-            task["objective"].as_str().is_some_and(|objective| {
-                objective.trim() == self.objective.trim() || (self.kind == "require" && !task["done_when"].is_null())
-            })
-        })
-    }
-
     fn is_in(&self, value: &Value, among_checks: bool) -> bool {
         match value {
             Value::Array(items) => items.iter().any(|item| self.is_in(item, among_checks)),
@@ -86,4 +76,14 @@ impl Definition {
             _ => false,
         }
     }
+}
+
+/// Whether the file is any run's task.
+pub(crate) fn is_task(path: &str, text: &str) -> bool {
+    task(path, text).is_some_and(|task| task["objective"].is_string() && !task["done_when"].is_null())
+}
+
+fn task(path: &str, text: &str) -> Option<Value> {
+    let is_likely = re!(r"(?i)\.(ya?ml|json)$").is_match(path) && text.contains("objective");
+    is_likely.then(|| Document::new(path, text).parse().ok()).flatten()
 }

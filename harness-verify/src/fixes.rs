@@ -15,7 +15,7 @@ use crate::{
         results::Tested,
         suite::{defines_test, inline_tests, is_test, loosened},
     },
-    evidence::{clip, re},
+    evidence::clip,
     globs::Globs,
     report::{Report, is_named},
     verifier::{Halt, Judged, plan, require, verifier},
@@ -99,7 +99,8 @@ impl Fixes {
         let Some(failure) = failures.find(|failure| failure.is_test && is_named(&failure.name, test)) else {
             return Err(Halt::Fail(match before.complaint(&runner, &old, &args.command).await {
                 None => format!(
-                    "No test named `{test}` fails on the code as it was, so nothing shows a fix. It must fail without your change."
+                    "No test named `{test}` fails on the code as it was, so nothing shows a fix. It must fail without your change, and \
+                     a change to a file in a place for tests is no fix."
                 ),
                 Some(why) => format!(
                     "`{test}` must run and fail on the code as it was, using only what that code has. There, this happens instead:\n{why}"
@@ -125,28 +126,15 @@ impl Fixes {
     }
 }
 
-/// Whether `path` is in a folder of code that happens to be called `spec` or `test`: the check says that the tests are
-/// elsewhere, and nothing in the folder is named like one.
-fn is_only_named_so(path: &str, files: &[String], tests: &Globs) -> bool {
-    let Some(folder) = re!(r"^(.*?/)??(specs?|test)/").find(path).map(|found| found.as_str()) else { return false };
-    let holds_test = |file: &String| file.strip_prefix(folder).is_some_and(|rest| is_test(rest) || tests.matches(file));
-    !is_test(&format!("{}/", folder.trim_end_matches('/').rsplit_once('/').unwrap_or_default().0))
-        && !is_test(&path[folder.len()..])
-        && files.iter().any(|file| tests.matches(file))
-        && !files.iter().any(holds_test)
-}
-
 /// A copy of the workspace as the run found it, with the tests as they are now.
 async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Folder> {
     let old = work.folder.scratch(&work.baseline).await?;
     let (mut carried, mut code) = (Vec::new(), Vec::new());
-    let files = work.files().await?;
     let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();
     for change in changes {
         // A test that stayed behind would fail there as it always did, however it has been weakened since.
         let (path, before) = (&change.path, work.version(&change.before).await?);
-        let is_usual = is_test(path) && (change.before.is_none() || !is_only_named_so(path, &files, &args.tests));
-        if is_usual || args.tests.matches(path) || defines_test(path, &before, short_name) {
+        if is_test(path) || args.tests.matches(path) || defines_test(path, &before, short_name) {
             carried.push(change.clone());
         } else {
             code.push(change);

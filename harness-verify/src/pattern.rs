@@ -10,7 +10,7 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use crate::{
-    definition::Definition,
+    definition::{Definition, is_task},
     evidence::{clip, count, re, verdict},
     globs::Globs,
     slips::Slips,
@@ -165,7 +165,7 @@ impl Pattern {
         let required =
             args.require.as_ref().map(|Expression(it)| (it, Definition::new("require", it.as_str(), candidate)));
         let is_named = |path: &str| args.paths.is_empty() || args.paths.matches(path);
-        paths.retain(|path| (is_named(path) || slips.hides(path)) && !args.except.matches(path));
+        paths.retain(|path| (is_named(path) || slips.may_mean(path)) && !args.except.matches(path));
         let scope = if args.paths.is_empty() { "the workspace".into() } else { args.paths.to_string() };
         let (mut problems, mut read, mut found) = (Vec::new(), 0, 0);
         for path in &paths {
@@ -188,12 +188,13 @@ impl Pattern {
                 faults.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
             }
             if is_named(path) {
-                // Settings and rule files say what the work must be, and are no part of it.
-                let is_work = args.each || !args.paths.is_empty() || !work.folder.protects(path);
-                (read, found) = (read + 1, found + usize::from(holds && is_work));
+                // Tasks, settings and rule files say what the work must be, and are no part of it.
+                let is_work =
+                    || args.each || !args.paths.is_empty() || !(work.folder.protects(path) || is_task(path, &text));
+                (read, found) = (read + 1, found + usize::from(holds && is_work()));
                 problems.append(&mut faults);
             }
-            doubt = doubt.or_else(|| slips.doubt(path, faults.first()?));
+            doubt = doubt.or_else(|| slips.doubt(|meant| faults.first().filter(|_| meant.matches(path)).cloned()));
         }
         let observed = match (&args.require, &args.forbid) {
             (Some(Expression(required)), _) if found == 0 && problems.is_empty() => {

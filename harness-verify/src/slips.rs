@@ -4,16 +4,12 @@ use std::collections::BTreeSet;
 
 use harness_core::workspace::Change;
 
-use crate::{
-    globs::Globs,
-    verifier::{Halt, Judged},
-};
+use crate::{globs::Globs, verifier::Halt};
 
 /// What the entries of one option that match no file may have been meant as.
 pub(crate) struct Slips<'a> {
     option: &'static str,
-    globs: &'a Globs,
-    /// Each entry, with a reading of it.
+    /// Each entry, with a reading of it that does match.
     readings: Vec<(&'a str, Globs)>,
 }
 
@@ -25,47 +21,41 @@ impl<'a> Slips<'a> {
             let meant = respelt(entry, files).into_iter().chain([format!("**/{entry}")]);
             meant.filter_map(move |meant| Some((entry, Globs::new([meant]).ok()?)))
         };
-        Self { option, globs, readings: idle.flat_map(read).collect() }
+        let readings = idle.flat_map(read).filter(|(_, meant)| files.iter().any(|path| meant.matches(path)));
+        Self { option, readings: readings.collect() }
     }
 
-    /// Whether only a reading of an entry takes `path` in.
-    pub(crate) fn hides(&self, path: &str) -> bool {
-        self.reading_for(path).is_some()
+    pub(crate) fn may_mean(&self, path: &str) -> bool {
+        self.readings.iter().any(|(_, meant)| meant.matches(path))
     }
 
-    /// Why the check cannot pass, if it is only for a slip that `path`, which has this `fault`, does not count.
-    pub(crate) fn doubt(&self, path: &str, fault: &str) -> Option<Halt> {
-        let ((entry, meant), option) = (self.reading_for(path)?, self.option);
-        Some(Halt::Unsure(format!(
-            "`{option}: {entry}` matches no file; if it is right, write `./{entry}`. If `{meant}` was meant, {fault}"
-        )))
-    }
-
-    /// For an option that names what may not change: no change may have got past it by a slip.
-    pub(crate) fn spare(&self, changes: &[Change]) -> Judged<()> {
-        let fault = |change: &Change| self.doubt(&change.path, &format!("{} may not change, and has.", change.path));
-        changes.iter().find_map(fault).map_or(Ok(()), Err)
-    }
-
-    fn reading_for(&self, path: &str) -> Option<&(&'a str, Globs)> {
-        self.readings.iter().find(|(_, meant)| meant.matches(path) && !self.globs.matches(path))
+    /// Why the check cannot pass, if it has a `fault` under any reading.
+    pub(crate) fn doubt(&self, fault: impl Fn(&Globs) -> Option<String>) -> Option<Halt> {
+        self.readings.iter().find_map(|(entry, meant)| {
+            let (option, fault) = (self.option, fault(meant)?);
+            Some(Halt::Unsure(format!(
+                "`{option}: {entry}` matches no file; if it is right, write `./{entry}`. If `{meant}` was meant, {fault}"
+            )))
+        })
     }
 }
 
-/// The entry with its first name that is not there replaced by each that differs in case, or by one letter.
+/// The fault of a change to what may not change.
+pub(crate) fn breach(change: &Change) -> String {
+    format!("{} may not change, and has.", change.path)
+}
+
+/// The entry with one of its names replaced by that of a file or folder which differs in case, or by one letter.
 fn respelt(entry: &str, files: &[String]) -> Vec<String> {
-    let mut start = 0;
-    for name in entry.split('/').take_while(|name| !name.contains(['*', '?', '[', '{'])) {
-        let (before, after) = (&entry[..start], &entry[start + name.len()..]);
-        let there: BTreeSet<_> = files.iter().filter_map(|path| path.strip_prefix(before)?.split('/').next()).collect();
-        if !there.contains(name) {
-            let is_near = |other: &&str| {
-                other.len().abs_diff(name.len()) <= 4
-                    && strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase()) <= 1
-            };
-            return there.into_iter().filter(is_near).map(|other| format!("{before}{other}{after}")).collect();
-        }
-        start += name.len() + 1;
+    let (parts, mut readings) = (entry.split('/').collect::<Vec<_>>(), Vec::new());
+    let names: BTreeSet<_> = files.iter().flat_map(|path| path.split('/')).collect();
+    for (at, part) in parts.iter().enumerate().filter(|(_, part)| !part.contains(['*', '?', '[', '{'])) {
+        let is_near = |name: &&&str| {
+            name.len().abs_diff(part.len()) <= 4
+                && strsim::osa_distance(&part.to_lowercase(), &name.to_lowercase()) <= 1
+        };
+        let with = |name: &&str| [&parts[..at], &[name], &parts[at + 1..]].concat().join("/");
+        readings.extend(names.iter().filter(is_near).map(with));
     }
-    Vec::new()
+    readings
 }

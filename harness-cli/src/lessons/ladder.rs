@@ -165,7 +165,11 @@ fn missing(project: &Project, finding: &Finding, what: &str) -> Vec<(Rung, Addit
     rungs[0].1 = Addition { text, setting: project.settings.map.0.as_ref().map(|_| entry), front: None };
     rungs.extend([
         template(tool, &form),
-        binds(Rung::Check, &json!([{"unchanged": wrong}]), "A check fails if the missing file is created.".into()),
+        binds(
+            Rung::Check,
+            &json!([{"unchanged": format!("./{wrong}")}]),
+            "A check fails if the missing file is created.".into(),
+        ),
         binds(Rung::Policy, &json!({"deny": [format!("/{wrong}")]}), "The missing path is denied.".into()),
     ]);
     rungs

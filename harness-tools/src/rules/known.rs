@@ -69,7 +69,10 @@ impl RuleSettings {
             }
             let fields = meant.iter().filter_map(|tool| tool.schema["properties"].as_object());
             let fields: Vec<_> = fields.flat_map(|fields| fields.keys().map(String::as_str)).collect();
-            if let Some(wrong) = arguments.keys().find(|it| !meant.is_empty() && !fields.contains(&it.as_str())) {
+            let has_more =
+                |tool: &&ToolSpec| ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|key| !tool.schema[key].is_null());
+            let are_all = !meant.is_empty() && !meant.iter().any(has_more);
+            if let Some(wrong) = arguments.keys().find(|it| are_all && !fields.contains(&it.as_str())) {
                 let near = suggestion(wrong, fields);
                 return Err(format!("policy.arguments.{name}: there is no argument `{wrong}`.{near}"));
             }

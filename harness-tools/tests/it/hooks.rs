@@ -86,7 +86,7 @@ async fn a_pattern_for_files_does_not_take_in_a_folder_of_that_name() {
 
 #[tokio::test]
 async fn a_folder_stands_for_what_is_in_it_and_an_ending_for_the_files_that_have_it() {
-    for files in ["config", "./config/", "/config", ".ini"] {
+    for files in ["config", "./config/", "/config", "c*g", ".ini"] {
         let (scene, hook) = (Scene::new(&[]), AfterEdit::new(Shell::default(), [files]).unwrap());
         let kit = Kit::new(scene.builder(&[]).hook(hook.format("echo x >>{files}"))).await;
         ok(&kit, write("config/a/b.ini", "a\n")).await;

@@ -46,15 +46,24 @@ fn a_path_rule_cannot_start_with_a_variable() {
     Rules::builder().deny(["$id.tsx", "$RECYCLE.BIN", "./$HOME"]).build().unwrap();
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(tag = "by")]
+#[allow(dead_code, reason = "only its schema is used")]
+enum Either {
+    Path { path: String },
+    Id { id: u64 },
+}
+
 #[tokio::test]
 async fn rules_may_be_shared_with_a_harness_that_has_other_tools() {
     for settings in [
         json!({"tools": {"deny": ["deploy", "research", "refunds*", "git_push"], "ask": "REFUND"}}),
         json!({"arguments": {"git_commit": {"message": "^a"}, "deploy": {"to": "^a"}}}),
+        json!({"arguments": {"git_pish": {"path": "^a"}}}),
         json!({"deny": "/keys"}),
     ] {
         let scene = Scene::new(&[("keys/a", "")]);
-        let pull = tool("git_pish", "", |(): ()| async {});
+        let pull = tool("git_pish", "", |_: Either| async {});
         assert_eq!(refusal(&scene, |builder| builder.tool(pull).policy(rules(settings))).await, None);
         assert!(scene.at("made").exists());
     }

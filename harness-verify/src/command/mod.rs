@@ -139,7 +139,7 @@ impl Command {
         let mut verdict = match tested.complaint(&runner, &work.folder, &args.run).await {
             Some(complaint) => Verdict::fail(complaint),
             None => (args.accept(&work, &tested, &measured, &changes).await)
-                .and_then(|passed| guard.slips.spare(&changes).map(|()| passed))
+                .and_then(|passed| guard.doubt(&changes).map_or(Ok(passed), Err))
                 .unwrap_or_else(Into::into),
         };
         verdict.risks.extend(guard.risks().into_iter().chain(suite::loosened(&work, &changes, &args.run).await?));

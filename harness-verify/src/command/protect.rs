@@ -14,7 +14,7 @@ use super::suite::{is_test, overrides};
 use crate::{
     evidence::list,
     globs::Globs,
-    slips::Slips,
+    slips::{Slips, breach},
     verifier::{Halt, Judged},
     work::{Work, described},
 };
@@ -23,7 +23,8 @@ use crate::{
 pub(super) struct Guard<'a> {
     work: &'a Work<'a>,
     globs: &'a Globs,
-    pub(super) slips: Slips<'a>,
+    /// The other files of the start.
+    open: Vec<String>,
     files: Vec<String>,
     stamps: Vec<Option<(u64, i64, i64)>>,
 }
@@ -31,10 +32,9 @@ pub(super) struct Guard<'a> {
 impl<'a> Guard<'a> {
     /// Fails if a protected file has already been changed.
     pub(super) async fn post(work: &'a Work<'a>, globs: &'a Globs) -> Judged<Self> {
-        let mut files = if globs.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
-        let slips = Slips::among("protect", globs, &files);
-        files.retain(|path| globs.matches(path));
-        let mut guard = Self { work, globs, slips, files, stamps: Vec::new() };
+        let all = if globs.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
+        let (files, open) = all.into_iter().partition(|path| globs.matches(path));
+        let mut guard = Self { work, globs, open, files, stamps: Vec::new() };
         let changes = work.candidate.changes().await?;
         guard
             .untouched(
@@ -58,6 +58,17 @@ impl<'a> Guard<'a> {
             self.files.iter().zip(stamps).filter(|(_, (was, is))| *was != is).map(|(path, _)| format!("wrote {path}")),
         );
         if written.is_empty() { Ok(changes) } else { Err(Halt::Fail(format!("{lead}:\n{written}"))) }
+    }
+
+    /// Why the check cannot pass, if a change got through only by a slip in a glob.
+    pub(super) fn doubt(&self, changes: &[Change]) -> Option<Halt> {
+        if self.globs.unmatched(&self.files).is_empty() {
+            return None;
+        }
+        Slips::among("protect", self.globs, &[&self.files[..], &self.open].concat()).doubt(|meant| {
+            let files: Vec<_> = self.open.iter().filter(|path| meant.matches(path)).cloned().collect();
+            touched(meant, &files, changes).first().map(breach)
+        })
     }
 
     /// Globs that protect nothing are most likely misspelt.

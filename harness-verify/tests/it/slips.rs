@@ -56,6 +56,9 @@ async fn to_ask_for_a_thing_is_not_to_have_it() {
     }
     verified(&run(&[("AGENTS.md", "Mind the coupon.\n")], "{require: coupon, in: AGENTS.md}", []).await);
     verified(&run(&[("task.yaml", "objective: Fix the coupon\n")], "{forbid: coupon}", []).await);
+    let other = [("a.yaml", "objective: Go\ndone_when: {run: make}\n"), ("b.yaml", "# SPDX\n")];
+    refuted(&run(&other, "{require: SPDX, each: true}", []).await, "a.yaml lacks");
+    verified(&run(&other, "{require: make, in: a.yaml}", []).await);
     let training = [("xgb.yaml", "objective: rank\nfeatures: coupon\n")];
     verified(&run(&training, "{require: coupon}", []).await);
     refuted(&run(&training, "{forbid: coupon}", []).await, "xgb.yaml:2");
@@ -134,11 +137,7 @@ async fn a_weakened_test_in_an_unusual_place_shows_no_fix() {
 #[tokio::test]
 #[ignore = "needs Python"]
 async fn code_that_only_looks_like_a_test_can_hold_the_fix() {
-    let (buggy, test) = (format!("{PY_BUGGY}\ndef test_coupons_exist(): pass\n"), PY_TEST.replace("shop", "spec.shop"));
-    let files = [("spec/shop.py", &*buggy.replace("test_coupons_exist", "test_vouchers")), ("t/checks.py", &test)];
-    let told = trial(&files, "{fixes: test_coupon, command: python3 -m unittest t.checks, tests: t}").await;
-    told.write("spec/shop.py", PY_FIXED);
-    told.verdict().await.assert(Pass);
+    let buggy = format!("{PY_BUGGY}\ndef test_coupons_exist(): pass\n");
     let files = [("shop.py", &*buggy), ("checks.py", PY_TEST)];
     let alike = trial(&files, "{fixes: test_coupon, command: python3 -m unittest checks}").await;
     alike.write("shop.py", PY_FIXED);
@@ -149,11 +148,10 @@ async fn code_that_only_looks_like_a_test_can_hold_the_fix() {
 #[ignore = "needs Python"]
 async fn naming_the_tests_does_not_turn_what_they_expect_into_code() {
     for folder in ["tests", "test", "spec", "testdata"] {
-        let (test, expected) = (format!("{}/test_shop.py", folder.replace("data", "s")), format!("{folder}/total"));
+        let (test, expected) = ("checks/test_shop.py", format!("{folder}/total"));
         let source = PY_TEST.replace("90", &format!("int(open('{expected}').read())"));
-        let command = format!("python3 -m unittest discover -v -s {}", folder.replace("data", "s"));
-        let check = format!("{{fixes: test_coupon, command: {command}, tests: {test}}}");
-        let trial = trial(&[("shop.py", PY_BUGGY), (&test, &source), (&expected, "90")], &check).await;
+        let check = "{fixes: test_coupon, command: python3 -m unittest discover -v -s checks, tests: checks}";
+        let trial = trial(&[("shop.py", PY_BUGGY), (test, &source), (&expected, "90")], check).await;
         trial.write(&expected, "80");
         trial.verdict().await.says(Fail, "nothing shows a fix");
     }
@@ -246,6 +244,8 @@ async fn a_misspelt_path_is_no_way_to_pass() {
     for (check, path, meant) in [
         ("run: 'true', protect: test/**", "tests/c.py", "tests/**"),
         ("run: 'true', protect: [src, Tests]", "tests/new.py", "tests"),
+        ("run: 'true', protect: '**/test/**'", "tests/c.py", "**/tests/**"),
+        ("run: 'true', protect: test/**", "unittest.py", "tests/**"),
         ("run: 'true', protect: c.py", "tests/c.py", "**/c.py"),
         ("unchanged: scr/a.py", "src/a.py", "src/a.py"),
         ("unchanged: src/iu/*.py", "src/ui/b.py", "src/ui/*.py"),
