@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::forms::{tag_holder, tags};
+use super::forms::{layers, tags};
 
 const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
@@ -92,15 +92,18 @@ fn closes_alike(to: &str, root: &Value) -> bool {
     let forms = target.get("oneOf").or(target.get("anyOf")).filter(|_| target.get("properties").is_none());
     let takes_objects = |form: &&Value| form["type"].as_str().is_none_or(|kind| kind == "object");
     let forms: Vec<_> = forms.and_then(Value::as_array).into_iter().flatten().filter(takes_objects).collect();
-    let forms: Vec<_> = forms.into_iter().map(|form| tag_holder(form, root)).collect();
-    let required = |form: &Value, name: &str| form["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+    let required = |form: &Value, name: &str| {
+        layers(form, root).filter_map(|layer| layer["required"].as_array()).flatten().any(|it| it == name)
+    };
     let tells_apart = |name: &String| {
-        let values = forms.iter().filter(|form| required(form, name)).filter_map(|form| tags(form).remove(name));
+        let values = forms.iter().filter(|form| required(form, name)).filter_map(|form| tags(form, root).remove(name));
         let texts = values.filter_map(|tag| tag["const"].as_str().map(String::from));
         texts.collect::<HashSet<_>>().len() == forms.len()
     };
-    forms.iter().all(|form| form.get("additionalProperties").is_some())
-        || forms.first().is_some_and(|first| tags(first).keys().any(tells_apart))
+    let allows_more =
+        ["additionalProperties", "unevaluatedProperties", "patternProperties"].iter().any(|key| !target[key].is_null());
+    forms.iter().all(|form| layers(form, root).any(|layer| layer.get("additionalProperties").is_some()))
+        || (!allows_more && forms.first().is_some_and(|first| tags(first, root).keys().any(tells_apart)))
 }
 
 fn each(collection: &mut Value, visit: impl FnMut(&mut Value)) {

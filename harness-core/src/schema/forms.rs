@@ -34,10 +34,10 @@ fn is_plain_at(key: &str, value: &Value) -> bool {
 
 /// The same schema, in which an alternative is tried only if its tags fit.
 pub fn tag_first(schema: &Value) -> Value {
-    // Drafts before 2019 lack `if`, or ignore what stands beside a reference.
-    let is_modern = schema.get("$schema").is_none_or(|draft| draft.as_str().is_some_and(|it| it.contains("/draft/")));
+    // Drafts 4 and 6 have no `if`.
+    let has_if = schema["$schema"].as_str().is_none_or(|draft| draft.contains("/draft/")) || is_draft_7(schema);
     let mut rewritten = schema.clone();
-    if is_modern && is_plain(schema) {
+    if has_if && is_plain(schema) {
         guard(&mut rewritten, schema);
     }
     rewritten
@@ -48,7 +48,7 @@ pub(super) fn guard(schema: &mut Value, root: &Value) {
         match (key.as_str(), value) {
             ("anyOf" | "oneOf", Value::Array(forms)) => {
                 for form in forms {
-                    let tags = tags(tag_holder(form, root));
+                    let tags = tags(form, root);
                     guard(form, root);
                     if !tags.is_empty() {
                         // What fails the test fails the form too, so this accepts just what the form does.
@@ -67,21 +67,28 @@ pub(super) fn guard(schema: &mut Value, root: &Value) {
     }
 }
 
-/// The form, or what it refers to if it has no fields of its own.
-pub(super) fn tag_holder<'a>(form: &'a Value, root: &'a Value) -> &'a Value {
-    let target = |form: &&'a Value| {
-        root.pointer(form["$ref"].as_str().filter(|_| form.get("properties").is_none())?.strip_prefix('#')?)
-    };
-    std::iter::successors(Some(form), target).take(4).last().unwrap_or(form)
+fn is_draft_7(root: &Value) -> bool {
+    root["$schema"].as_str().is_some_and(|draft| draft.contains("draft-07"))
+}
+
+/// Draft 7 ignores what stands beside a reference.
+fn counts(part: &Value, root: &Value) -> bool {
+    part.get("$ref").is_none() || !is_draft_7(root)
+}
+
+/// The form, and then what it refers to.
+pub(super) fn layers<'a>(form: &'a Value, root: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let target = |form: &&'a Value| root.pointer(form["$ref"].as_str()?.strip_prefix('#')?);
+    std::iter::successors(Some(form), target).take(4).filter(|layer| counts(layer, root))
 }
 
 /// The fields that may have only one value.
-pub(super) fn tags(form: &Value) -> Map<String, Value> {
+pub(super) fn tags(form: &Value, root: &Value) -> Map<String, Value> {
     let tag = |(name, field): (&String, &Value)| {
         let only = field["enum"].as_array().filter(|values| values.len() == 1).and_then(|values| values.first());
-        Some((name.clone(), json!({"const": field.get("const").or(only)?})))
+        Some((name.clone(), json!({"const": field.get("const").or(only).filter(|_| counts(field, root))?})))
     };
-    form["properties"].as_object().into_iter().flatten().filter_map(tag).collect()
+    layers(form, root).filter_map(|layer| layer["properties"].as_object()).flatten().filter_map(tag).collect()
 }
 
 /// Whether an error at this place in a guarded schema says only that the value has another form's tag.

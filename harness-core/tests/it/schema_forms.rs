@@ -26,10 +26,15 @@ fn schema() -> impl Strategy<Value = Value> {
         let tagged = (select(&["a", "b"][..]), inner.clone())
             .prop_map(|(tag, of)| json!({"properties": {"op": {"const": tag}, "of": of}, "required": ["op"]}));
         let form = prop_oneof![3 => record.clone(), 5 => tagged, 1 => Just(json!({"required": ["of"]}))];
-        let forms = (select(&["oneOf", "anyOf", "allOf"][..]), vec(form, 1..3));
+        let rules = json!([{}, {}, {}, {"additionalProperties": true}, {"patternProperties": {"^e": {}}}]);
+        let rules = select(rules.as_array().unwrap().clone());
+        let forms = (rules, select(&["oneOf", "anyOf", "allOf"][..]), vec(form, 1..3));
         prop_oneof![
             2 => record,
-            3 => forms.prop_map(|(how, forms)| json!({how: forms})),
+            3 => forms.prop_map(|(mut union, how, forms)| {
+                union[how] = forms.into();
+                union
+            }),
             1 => inner.prop_map(|item| json!({"items": item})),
         ]
     })
@@ -80,4 +85,16 @@ async fn what_is_applied_accepts_what_the_model_is_shown_with_references_or_with
         }
     }
     assert!(outcomes.iter().all(|count| *count > 300), "{outcomes:?}");
+}
+
+#[test]
+fn a_tag_is_found_behind_a_reference_and_beside_it_unless_the_draft_ignores_that() {
+    let form = json!({"$ref": "#/$defs/a", "properties": {"beside": {"const": 1}}});
+    let mut schema = json!({"oneOf": [form], "$defs": {"a": {"properties": {"behind": {"const": 2}}}}});
+    let tags = |schema: &Value| tag_first(schema)["oneOf"][0]["if"]["properties"].clone();
+    assert_eq!(tags(&schema), json!({"beside": {"const": 1}, "behind": {"const": 2}}));
+    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    assert_eq!(tags(&schema), json!({"behind": {"const": 2}}));
+    schema["$schema"] = json!("http://json-schema.org/draft-04/schema#");
+    assert_eq!(tag_first(&schema), schema);
 }
