@@ -1,8 +1,8 @@
 //! Holds the names in rules to the tools and files that there are.
 
-use std::{path::Path, sync::LazyLock};
+use std::{collections::HashSet, path::Path, sync::LazyLock};
 
-use harness_core::{Error, Result, ToolSpec, text::suggestion};
+use harness_core::{Error, Result, ToolSpec, Value, text::suggestion};
 
 use super::{RuleSettings, names};
 use crate::{Shell, files, git};
@@ -67,12 +67,9 @@ impl RuleSettings {
             if meant.is_empty() && !name.contains('*') {
                 meant.extend(BUILT_IN.iter().filter(is_meant));
             }
-            let fields = meant.iter().filter_map(|tool| tool.schema["properties"].as_object());
-            let fields: Vec<_> = fields.flat_map(|fields| fields.keys().map(String::as_str)).collect();
-            let has_more =
-                |tool: &&ToolSpec| ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|key| !tool.schema[key].is_null());
-            let are_all = !meant.is_empty() && !meant.iter().any(has_more);
-            if let Some(wrong) = arguments.keys().find(|it| are_all && !fields.contains(&it.as_str())) {
+            let fields: Option<Vec<_>> = meant.iter().map(|tool| fields_of(&tool.schema)).collect();
+            let Some(fields) = fields.filter(|_| !meant.is_empty()).map(|all| all.concat()) else { continue };
+            if let Some(wrong) = arguments.keys().find(|argument| !fields.contains(&argument.as_str())) {
                 let near = suggestion(wrong, fields);
                 return Err(format!("policy.arguments.{name}: there is no argument `{wrong}`.{near}"));
             }
@@ -110,6 +107,20 @@ impl RuleSettings {
         ];
         lists.into_iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.trim())))
     }
+}
+
+/// The arguments that a schema declares in any of its forms, unless it refers to a part by anything but its place.
+fn fields_of(schema: &Value) -> Option<Vec<&str>> {
+    let (mut fields, mut open, mut followed) = (Vec::new(), vec![schema], HashSet::new());
+    while let Some(part) = open.pop() {
+        fields.extend(part["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
+        open.extend(["allOf", "anyOf", "oneOf"].iter().filter_map(|key| part[key].as_array()).flatten());
+        open.extend(["then", "else"].iter().filter_map(|key| part.get(key)));
+        if let Some(to) = part["$ref"].as_str().filter(|to| followed.insert(*to)) {
+            open.push(schema.pointer(to.strip_prefix('#')?)?);
+        }
+    }
+    Some(fields)
 }
 
 /// A rule may well name what is not there yet, so only a likeness to what is there counts.

@@ -9,7 +9,7 @@ use crate::scene::{Scene, write};
 
 /// Why the run did not start. If it did, it has written a file.
 async fn refusal(scene: &Scene, equip: impl FnOnce(Builder) -> Builder) -> Option<String> {
-    let builder = scene.builder(&[write("made", "")]).tool(tool("refund", "", |(): ()| async {}));
+    let builder = scene.builder(&[write("made", "")]).tool(tool("refund", "", |_: Either| async {}));
     match equip(builder).build().unwrap().run("Go").await {
         Ok(_) => None,
         Err(Error::Invalid(why)) if !scene.at("made").exists() => Some(why),
@@ -29,6 +29,7 @@ async fn a_slip_keeps_the_run_from_starting() {
         (json!({"tools": {"ask": "write_files"}}), "Did you mean `write_file`?"),
         (json!({"arguments": {"writefile": {"path": "^a"}}}), "policy.arguments: `writefile` names no tool"),
         (json!({"arguments": {"write_file": {"paht": "^a"}}}), "there is no argument `paht`"),
+        (json!({"arguments": {"refund": {"paht": "^a"}}}), "there is no argument `paht`. Did you mean `path`?"),
         (json!({"deny": scene.at("keys")}), "is an absolute path"),
     ] {
         let said = refusal(&scene, |builder| builder.policy(rules(settings))).await.unwrap_or_default();

@@ -247,6 +247,7 @@ async fn a_misspelt_path_is_no_way_to_pass() {
         ("run: 'true', protect: '**/test/**'", "tests/c.py", "**/tests/**"),
         ("run: 'true', protect: test/**", "unittest.py", "tests/**"),
         ("run: 'true', protect: c.py", "tests/c.py", "**/c.py"),
+        ("unchanged: test/*.sql", "tests/new.sql", "tests/*.sql"),
         ("unchanged: scr/a.py", "src/a.py", "src/a.py"),
         ("unchanged: src/iu/*.py", "src/ui/b.py", "src/ui/*.py"),
         ("forbid: eval, in: [tests, scr]", "src/a.py", "src"),
@@ -267,6 +268,7 @@ async fn a_path_that_matches_nothing_may_well_be_right() {
     let files = [("src/a.py", ""), ("tests/c.py", "")];
     for (check, outcome) in [
         ("unchanged: ./test/**", Pass),
+        ("unchanged: ['**/texts/**', .tests]", Pass),
         ("unchanged: [spec/**, '*.js', scr]", Pass),
         ("forbid: eval, in: [src, ./test]", Pass),
         ("forbid: eval, in: [src, test], except: tests", Pass),
