@@ -33,7 +33,7 @@ impl Session {
             Box::pin(self.observe()).await?;
             // A cancel may have come while the model or an earlier call was at work.
             self.receive_all().await?;
-            if !first.slot.hooks_answers.is_empty() && self.has_lost_an_answer(&first.slot) {
+            if !first.slot.hooks_answers.is_empty() && self.hold_back_if_outdated(&first.slot) {
                 return Ok(());
             }
             if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
@@ -63,7 +63,7 @@ impl Session {
 
     /// A change made while the hooks ran withdraws what a person told them, so they are asked again. A second time,
     /// it is most likely a hook's own doing, and asking would never end.
-    fn has_lost_an_answer(&self, admitted: &Slot) -> bool {
+    fn hold_back_if_outdated(&self, admitted: &Slot) -> bool {
         let left = self.read(|state| state.calls.open_from(admitted.place).map(|slot| slot.hooks_answers.len()));
         let has_lost = left.is_some_and(|left| left < admitted.hooks_answers.len());
         if has_lost && admitted.outdated {

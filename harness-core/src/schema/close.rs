@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::forms::{layers, tags};
+use super::forms::{layers, referent, tags};
 
 const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
@@ -15,9 +15,9 @@ pub(super) fn closed(declared: &Value) -> Value {
     schema
 }
 
-/// Accepts what [`closed`] does, but a reference to a whole value leads to a closed copy of its target. To close it where it is
-/// used takes `unevaluatedProperties`, which applies the target twice, and so doubles the time at each level of a
-/// recursive value. The schema must be [plain](super::forms::is_plain).
+/// Accepts what [`closed`] does, but a reference to a whole value leads to a closed copy of its target. To close it
+/// where it is used takes `unevaluatedProperties`, which applies the target twice, and so doubles the time at each
+/// level of a recursive value. The schema must be [plain](super::forms::is_plain).
 pub(super) fn closed_by_copies(declared: &Value) -> Value {
     let (mut schema, mut closer) = (declared.clone(), Closer { root: declared, wanted: Some(Vec::new()) });
     closer.close(&mut schema);
@@ -46,7 +46,8 @@ struct Closer<'a> {
 impl Closer<'_> {
     /// Forbids undeclared fields in a schema that describes a whole value, unless it has its own rule for them.
     fn close(&mut self, schema: &mut Value) {
-        let declares = declares_fields(schema, self.root, 0);
+        let (root, target) = (self.root, referent(schema, self.root));
+        let declares = declares_fields(schema, root, 0);
         let Some(node) = schema.as_object_mut() else { return };
         let parts = ["allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"];
         let parts: Vec<_> = parts.into_iter().filter(|key| node.contains_key(*key)).collect();
@@ -56,17 +57,19 @@ impl Closer<'_> {
         let ruled = node.contains_key("additionalProperties") || node.contains_key("unevaluatedProperties");
         if declares && !alternatives && !ruled {
             let only_refers = parts == ["$ref"] && !has_fields && !node.contains_key("patternProperties");
-            match (
-                &mut self.wanted,
-                node.get("$ref").and_then(Value::as_str).filter(|to| only_refers && closes_alike(to, self.root)),
-            ) {
-                (Some(_), Some("#")) => {}
-                (Some(wanted), Some(to)) => {
+            if let Some(wanted) = &mut self.wanted
+                && only_refers
+                && target.is_none_or(|target| closes_alike(target, root))
+                && let Some(to) = node["$ref"].as_str()
+            {
+                // The root is closed where it is.
+                if to != "#" {
                     wanted.push(to.into());
                     node["$ref"] = json!(format!("#/$defs/{}", copy_name(to)));
                 }
-                _ if parts.is_empty() => drop(node.insert("additionalProperties".into(), false.into())),
-                _ => drop(node.insert("unevaluatedProperties".into(), false.into())),
+            } else {
+                let rule = if parts.is_empty() { "additionalProperties" } else { "unevaluatedProperties" };
+                node.insert(rule.into(), false.into());
             }
         }
         self.close_inside(schema, alternatives);
@@ -87,8 +90,7 @@ impl Closer<'_> {
 
 /// Whether to close a reference's target is the same as to close the reference. Alternatives are closed one by one, so
 /// they must all have a rule already, or no object may fit two of them.
-fn closes_alike(to: &str, root: &Value) -> bool {
-    let target = to.strip_prefix('#').and_then(|to| root.pointer(to)).unwrap_or(&Value::Null);
+fn closes_alike(target: &Value, root: &Value) -> bool {
     let forms = target.get("oneOf").or(target.get("anyOf")).filter(|_| target.get("properties").is_none());
     let takes_objects = |form: &&Value| form["type"].as_str().is_none_or(|kind| kind == "object");
     let forms: Vec<_> = forms.and_then(Value::as_array).into_iter().flatten().filter(takes_objects).collect();
@@ -115,7 +117,7 @@ fn each(collection: &mut Value, visit: impl FnMut(&mut Value)) {
 }
 
 fn declares_fields(schema: &Value, root: &Value, depth: u8) -> bool {
-    let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+    let target = referent(schema, root);
     let branches = BRANCHES.iter().filter_map(|key| schema[key].as_array()).flatten();
     schema.get("properties").is_some()
         || (depth < 4 && target.into_iter().chain(branches).any(|part| declares_fields(part, root, depth + 1)))

@@ -36,14 +36,17 @@ fn is_plain_at(key: &str, value: &Value) -> bool {
 pub fn tag_first(schema: &Value) -> Value {
     // Drafts 4 and 6 have no `if`.
     let has_if = schema["$schema"].as_str().is_none_or(|draft| draft.contains("/draft/")) || is_draft_7(schema);
+    if has_if && is_plain(schema) { guarded(schema) } else { schema.clone() }
+}
+
+/// [`tag_first`], for a schema that is known to allow it.
+pub(super) fn guarded(schema: &Value) -> Value {
     let mut rewritten = schema.clone();
-    if has_if && is_plain(schema) {
-        guard(&mut rewritten, schema);
-    }
+    guard(&mut rewritten, schema);
     rewritten
 }
 
-pub(super) fn guard(schema: &mut Value, root: &Value) {
+fn guard(schema: &mut Value, root: &Value) {
     for (key, value) in schema.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
             ("anyOf" | "oneOf", Value::Array(forms)) => {
@@ -76,10 +79,14 @@ fn counts(part: &Value, root: &Value) -> bool {
     part.get("$ref").is_none() || !is_draft_7(root)
 }
 
+/// What a part's `$ref` leads to, if it names a place in `root`.
+pub(super) fn referent<'a>(part: &Value, root: &'a Value) -> Option<&'a Value> {
+    root.pointer(part["$ref"].as_str()?.strip_prefix('#')?)
+}
+
 /// The form, and then what it refers to.
 pub(super) fn layers<'a>(form: &'a Value, root: &'a Value) -> impl Iterator<Item = &'a Value> {
-    let target = |form: &&'a Value| root.pointer(form["$ref"].as_str()?.strip_prefix('#')?);
-    std::iter::successors(Some(form), target).take(4).filter(|layer| counts(layer, root))
+    std::iter::successors(Some(form), |form| referent(form, root)).take(4).filter(|layer| counts(layer, root))
 }
 
 /// The fields that may have only one value.

@@ -53,16 +53,12 @@ impl Schema {
     pub(crate) fn new(declared: &Value) -> Result<Self, String> {
         let json = close::closed(declared);
         // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
-        let mut modern = declared.clone();
+        let is_plain = forms::is_plain(declared);
+        let mut modern = if is_plain { declared.clone() } else { json.clone() };
         let draft = modern.as_object_mut().and_then(|root| root.remove("$schema"));
-        let modern = if forms::is_plain(&modern) {
-            let mut closed = close::closed_by_copies(&modern);
-            let root = closed.clone();
-            forms::guard(&mut closed, &root);
-            closed
-        } else {
-            close::closed(&modern)
-        };
+        if is_plain {
+            modern = forms::guarded(&close::closed_by_copies(&modern));
+        }
         let options = jsonschema::options().offline().should_validate_formats(true);
         let build = |applied: Value| {
             check_schema(&applied)?;

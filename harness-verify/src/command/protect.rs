@@ -23,8 +23,8 @@ use crate::{
 pub(super) struct Guard<'a> {
     work: &'a Work<'a>,
     globs: &'a Globs,
-    /// The other files of the start.
-    open: Vec<String>,
+    /// Every file of the start, if any is to be protected.
+    all: Vec<String>,
     files: Vec<String>,
     stamps: Vec<Option<(u64, i64, i64)>>,
 }
@@ -33,8 +33,8 @@ impl<'a> Guard<'a> {
     /// Fails if a protected file has already been changed.
     pub(super) async fn post(work: &'a Work<'a>, globs: &'a Globs) -> Judged<Self> {
         let all = if globs.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
-        let (files, open) = all.into_iter().partition(|path| globs.matches(path));
-        let mut guard = Self { work, globs, open, files, stamps: Vec::new() };
+        let files = matching(globs, &all);
+        let mut guard = Self { work, globs, all, files, stamps: Vec::new() };
         let changes = work.candidate.changes().await?;
         guard
             .untouched(
@@ -62,13 +62,8 @@ impl<'a> Guard<'a> {
 
     /// Why the check cannot pass, if a change got through only by a slip in a glob.
     pub(super) fn doubt(&self, changes: &[Change]) -> Option<Halt> {
-        if self.globs.unmatched(&self.files).is_empty() {
-            return None;
-        }
-        Slips::among("protect", self.globs, &[&self.files[..], &self.open].concat()).doubt(|meant| {
-            let files: Vec<_> = self.open.iter().filter(|path| meant.matches(path)).cloned().collect();
-            touched(meant, &files, changes).first().map(breach)
-        })
+        Slips::among("protect", self.globs, &self.all)
+            .doubt(|meant| touched(meant, &matching(meant, &self.all), changes).first().map(breach))
     }
 
     /// Globs that protect nothing are most likely misspelt.
@@ -106,6 +101,10 @@ impl<'a> Guard<'a> {
         let found = self.files.iter().map(|path| self.work.folder.root().join(path).symlink_metadata().ok());
         found.map(|file| file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))).collect()
     }
+}
+
+fn matching(globs: &Globs, files: &[String]) -> Vec<String> {
+    files.iter().filter(|path| globs.matches(path)).cloned().collect()
 }
 
 /// The changes to what `globs` protect, or to what steers the runner of the tests among the protected `files`.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use globset::GlobBuilder;
 use harness_core::{Criterion, ToolSpec, document::Document, source::Opening};
-use harness_tools::Folder;
+use harness_tools::{Folder, rules::RuleSettings};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -30,26 +30,6 @@ pub(super) struct Terms {
     pub(super) front: Result<String, String>,
 }
 
-impl Terms {
-    pub(super) fn check_names(&self, tools: &[ToolSpec], root: &Path) -> Result<Vec<String>, String> {
-        let front = match &self.front {
-            Ok(front) => front,
-            Err(malformed) => return Ok(vec![malformed.clone()]),
-        };
-        let Front { policy, .. } = parse(&self.path, front)?;
-        let placed = |why: &str| placed(&self.path, front, why);
-        let warnings = policy.check_names(tools, &root.join(&self.folder)).map_err(|why| placed(&why.to_string()))?;
-        Ok(warnings.iter().map(|warning| placed(warning)).collect())
-    }
-
-    pub(super) fn refuse_slips(&self, run: &Opening<'_>, root: &Path) -> Result<(), String> {
-        let Ok(front) = &self.front else { return Ok(()) };
-        let Front { policy, .. } = parse(&self.path, front)?;
-        let slips = policy.refuse_slips(run.tools(), Some(&root.join(&self.folder)));
-        slips.map_err(|why| placed(&self.path, front, &why))
-    }
-}
-
 /// Gives a mistake its file and line, from the field that it starts with and the word that it quotes.
 fn placed(path: &str, front: &str, why: &str) -> String {
     let field = why.split(':').next().unwrap_or_default().split('.');
@@ -60,11 +40,29 @@ pub(super) struct RuleFile {
     pub(super) terms: Terms,
     pub(super) text: String,
     pub(super) checks: Vec<Criterion>,
+    /// Empty if the file is malformed.
+    policy: RuleSettings,
 }
 
 impl RuleFile {
+    pub(super) fn check_names(&self, tools: &[ToolSpec], root: &Path) -> Result<Vec<String>, String> {
+        if let Err(malformed) = &self.terms.front {
+            return Ok(vec![malformed.clone()]);
+        }
+        let warnings = self.policy.check_names(tools, &root.join(&self.terms.folder));
+        Ok(warnings.map_err(|why| self.placed(&why.to_string()))?.iter().map(|warning| self.placed(warning)).collect())
+    }
+
+    pub(super) fn refuse_slips(&self, run: &Opening<'_>, root: &Path) -> Result<(), String> {
+        self.policy.refuse_slips(run.tools(), Some(&root.join(&self.terms.folder))).map_err(|why| self.placed(&why))
+    }
+
+    fn placed(&self, why: &str) -> String {
+        placed(&self.terms.path, self.terms.front.as_deref().unwrap_or_default(), why)
+    }
+
     fn read(root: &Folder, path: String, folder: String) -> Self {
-        let (mut text, mut checks) = (String::new(), Vec::new());
+        let (mut text, mut checks, mut rules) = (String::new(), Vec::new(), RuleSettings::default());
         let front = read(root, &path, MOST_BYTES).and_then(|whole| {
             text = whole;
             let front = front_matter(&path, &text)?;
@@ -75,11 +73,11 @@ impl RuleFile {
                 return Err(Document::new(&path, &front).error_at(&["policy", "tools"], why).to_string());
             }
             policy.build().map_err(|why| placed(&path, &front, &why.to_string()))?;
-            checks = done_when;
+            (checks, rules) = (done_when, policy);
             Ok(front)
         });
         let real = root.resolve(&path).unwrap_or_default();
-        Self { terms: Terms { path, real, folder, front }, text, checks }
+        Self { terms: Terms { path, real, folder, front }, text, checks, policy: rules }
     }
 }
 

@@ -105,12 +105,12 @@ impl ProjectRules {
     /// `folder`. There is also a warning for each file that is malformed.
     pub fn check_names(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<Vec<String>> {
         let files = files::find(folder, &self.settings).unwrap_or_default();
-        let warnings = files.iter().map(|file| file.terms.check_names(tools, folder.root()).map_err(Error::Invalid));
+        let warnings = files.iter().map(|file| file.check_names(tools, folder.root()).map_err(Error::Invalid));
         Ok(warnings.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    async fn read(&self, root: Option<Arc<Folder>>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
-        let (root, settings) = (root.ok_or(NEEDS_FOLDER)?, self.settings.clone());
+    async fn read(&self, root: Arc<Folder>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
+        let settings = self.settings.clone();
         blocking(move || Ok((files::find(&root, &settings)?, skills::find(&root, &settings)?))).await
     }
 
@@ -166,13 +166,13 @@ impl Bundle for ProjectRules {
 impl ContextSource for ProjectRules {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
         let root = super::opening_folder(run).ok_or(NEEDS_FOLDER)?;
-        let (files, _) = self.read(Some(root.clone())).await?;
+        let (files, _) = self.read(root.clone()).await?;
         notes(Vec::new(), &files).into_iter().for_each(|(key, value)| run.set_note(key, value));
         // A sub-agent's work is checked with its parent's.
         if run.is_sub_agent() {
             return Ok(());
         }
-        files.iter().try_for_each(|file| file.terms.refuse_slips(run, root.root()))?;
+        files.iter().try_for_each(|file| file.refuse_slips(run, root.root()))?;
         if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
             run.require(OBJECTIVE)?;
         }
@@ -185,7 +185,7 @@ impl ContextSource for ProjectRules {
         if !recall && cx.note(DISCLOSED) != Some(step.into()) {
             return Ok(Vec::new());
         }
-        let (files, mut skills) = self.read(cx.workspace_as()).await?;
+        let (files, mut skills) = self.read(cx.workspace_as().ok_or(NEEDS_FOLDER)?).await?;
         bind(cx, &files);
         if step == 0 {
             cx.contract().inputs.iter().for_each(|input| self.touch(cx, input));
