@@ -1,6 +1,5 @@
 use std::{
     any::{Any, TypeId, type_name},
-    borrow::Cow,
     sync::Arc,
 };
 
@@ -109,7 +108,7 @@ impl Context {
         workspace.downcast().ok()
     }
 
-    /// The state of the workspace when the run began.
+    /// The state of the workspace when the run began, with what others have changed since.
     pub fn baseline(&self) -> Option<Checkpoint> {
         self.session.read(|state| state.files.baseline.clone())
     }
@@ -187,22 +186,15 @@ impl Context {
     }
 
     /// The strictest answer of the policies about something that a tool could not name before it ran.
+    /// During a call, they include [those of the criteria](crate::Verifier::policy).
     pub fn judge(&self, target: &Target) -> Decision {
-        let answers =
-            self.session.lineage().flat_map(|run| &run.shared.policies).map(|policy| policy.judge(target, self));
-        answers.fold(Decision::Abstain, Decision::strictest)
-    }
-
-    /// Replaces every secret with [`MASK`](crate::MASK). Results are masked anyway; a tool needs this only
-    /// before it cuts text itself, since half of a secret cannot be recognised.
-    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.session.shared.masker.text(text)
-    }
-
-    /// Where the secrets in `text` lie, in order, for a tool that must put them back after the model's edit.
-    #[doc(hidden)]
-    pub fn secrets_in(&self, text: &str) -> Vec<std::ops::Range<usize>> {
-        self.session.shared.masker.find(text)
+        let mut decision = Decision::Abstain;
+        for run in self.session.lineage() {
+            for policy in run.shared.policies.iter().chain(&run.contract_policies(self)) {
+                decision = decision.strictest(policy.judge(target, self));
+            }
+        }
+        decision
     }
 }
 

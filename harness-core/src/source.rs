@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BoxError, Context, Contract, Criterion, ToolSpec, Value, engine::checks::Bound, harness::Shared,
-    workspace::Workspace,
+    BoxError, Context, Contract, Criterion, Error, ToolSpec, Value, engine::checks::Bound, family::explain,
+    harness::Shared, workspace::Workspace,
 };
 
 /// Supplies material for the model, such as a project's rules or a customer's record.
@@ -56,6 +56,24 @@ pub struct Opening<'a> {
 crate::family::debug!(Opening<'a>, contract);
 
 impl Opening<'_> {
+    /// Lets the policies, the sources and the verifiers each look at the run before it starts.
+    pub(crate) async fn prepare(mut self) -> crate::Result<()> {
+        let shared = self.shared;
+        let masked = |why: &str| shared.masker.text(why).into_owned();
+        for policy in &shared.policies {
+            policy.check_rules(&self).map_err(|why| Error::Invalid(masked(&why)))?;
+        }
+        for source in &shared.sources {
+            source.prepare(&mut self).await.map_err(|why| Error::Invalid(masked(&explain(&*why))))?;
+        }
+        for (index, bound) in self.checks.iter().enumerate() {
+            let Some(Bound { verifier, criterion, .. }) = bound else { continue };
+            let prepared = verifier.prepare(criterion, self.workspace).await;
+            prepared.map_err(|why| self.contract.criterion_error(index, &masked(&why)))?;
+        }
+        Ok(())
+    }
+
     /// The run's contract so far.
     pub fn contract(&self) -> &Contract {
         self.contract

@@ -14,9 +14,16 @@ pub trait Workspace: Any + Send + Sync {
     /// The folder where tools and checks work.
     fn root(&self) -> &Path;
 
-    /// Names this workspace in the journal. A run is not resumed against a workspace of another name.
+    /// Names this workspace in the journal.
     fn id(&self) -> String {
         self.root().display().to_string()
+    }
+
+    /// Whether this can be the workspace that a run knew as `id`. A run is not resumed against any other.
+    ///
+    /// A workspace that keeps [marks](Self::mark) can accept a name that it had before it was moved.
+    fn is(&self, id: &str) -> bool {
+        self.id() == id
     }
 
     /// Leaves a durable mark beside the files as a run starts on them. The mark is new for each run, and is made of
@@ -58,11 +65,25 @@ pub trait Workspace: Any + Send + Sync {
         Ok(changes.map(|change| (change, Author::Unknown)).collect())
     }
 
-    /// Whether some program keeps this file open for writing, as it would a log or a database. When such a file
-    /// changes during a check, the check's evidence stays fresh.
-    #[doc(hidden)]
-    async fn is_held_open(&self, _path: &str) -> bool {
+    /// Saves the state that is `baseline` with someone else's `changes` added, and returns its fingerprint.
+    /// Checks measure the run's work from there, so they neither blame nor credit it for those changes.
+    ///
+    /// Where the run changed a file first, the result has the other's edit and not the run's. The default keeps the
+    /// baseline, which then moves only while the run has changed nothing.
+    async fn rebase(&self, baseline: &Checkpoint, _changes: &[Change]) -> io::Result<Checkpoint> {
+        Ok(baseline.clone())
+    }
+
+    /// Whether the project declares this file a by-product, as `.gitignore` does with logs and coverage reports.
+    /// A change to such a file during a check leaves the check's evidence fresh.
+    async fn is_ignored(&self, _path: &str) -> bool {
         false
+    }
+
+    /// The secret values that the workspace holds, for the run to mask. It is asked when a run starts or goes on, and
+    /// whenever the files have changed.
+    async fn secrets(&self) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// Takes `changes` back, last first.
@@ -106,7 +127,7 @@ pub enum Author {
     Unknown,
 }
 
-/// In which order a command of the run and someone else changed one file.
+/// In which order the run and someone else changed one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Overlap {
@@ -114,6 +135,8 @@ pub enum Overlap {
     RunLast,
     /// The change ends in the other's version, so undo leaves it.
     OtherLast,
+    /// The file changed while a check ran, and either of them may have done it, so undo leaves it.
+    Unknown,
 }
 
 /// One path's difference between two states.

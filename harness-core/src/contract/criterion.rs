@@ -16,7 +16,9 @@ use crate::{mask::Masker, schema::typed, text::shorten};
 /// | `("refunded", Order { id: 7 })` | `refunded: {id: 7}` | `{id: 7}` |
 /// | `("run", "cargo test")` | `run: cargo test` | `"cargo test"`, or `{run: "cargo test"}` |
 /// | `Criterion::new("run", "make").with("protect", ["tests/**"])` | both keys | `{run: "make", protect: […]}` |
-/// | `"reviewed"` | `reviewed` | none; with no verifier of that name, it is reported as not verified |
+/// | `"reviewed"` | `reviewed` | none; one word must name a verifier |
+/// | `Criterion::optional("reviewed")` | `optional: reviewed` | none; with no such verifier, it is not verified |
+/// | `"mobile flow reviewed"` | `mobile flow reviewed` | the same, since a sentence need not name one |
 ///
 /// ```
 /// let tests = harness_core::Criterion::new("run", "cargo test").with("protect", ["tests/**"]).named("tests pass");
@@ -32,6 +34,21 @@ pub struct Criterion {
 }
 
 impl Criterion {
+    pub(crate) const OPTIONAL: &str = "optional";
+
+    /// A criterion for the verifier `kind`, which the harness need not have. Without it, the run starts all the same,
+    /// and the criterion is reported as not verified.
+    pub fn optional(kind: &str) -> Self {
+        Self::new(Self::OPTIONAL, kind)
+    }
+
+    pub(crate) fn optional_kind(&self) -> Option<&str> {
+        match self.keys.as_slice() {
+            [(key, Value::String(kind))] if key == Self::OPTIONAL => Some(kind),
+            _ => None,
+        }
+    }
+
     /// A criterion for the verifier that is registered as `kind`.
     pub fn new(kind: &str, args: impl Serialize) -> Self {
         Self { name: None, keys: Vec::new(), problem: None }.with(kind, args)
@@ -55,6 +72,7 @@ impl Criterion {
     /// What the model and the receipt call it: its name, or else its kind and arguments.
     pub fn name(&self) -> String {
         let written = || match self.keys.first() {
+            Some((_, Value::String(kind))) if self.optional_kind().is_some() => kind.clone(),
             Some((kind, Value::String(text))) => format!("{kind} {text}"),
             Some((kind, Value::Null)) => kind.clone(),
             Some((kind, args)) => format!("{kind} {args}"),

@@ -164,6 +164,14 @@ impl Contract {
         }
     }
 
+    /// An error in the criterion at `index`, which points at the word in the problem's first backticks.
+    pub(crate) fn criterion_error(&self, index: usize, problem: &str) -> Error {
+        let culprit = problem.split('`').nth(1).filter(|word| !word.is_empty());
+        let culprit = culprit.or(self.done_when.get(index).map(Criterion::kind)).unwrap_or_default();
+        let place = format!("[{index}]");
+        self.error_at(&["done_when", &place, culprit], &format!("done_when{place}: {problem}"))
+    }
+
     pub(crate) fn check_size(&self) -> Result<()> {
         let texts = self.inputs.iter().chain(&self.constraints).chain(&self.deliverable).chain([&self.objective]);
         if texts.map(String::len).sum::<usize>() > MOST_BYTES {

@@ -59,10 +59,7 @@ impl Session {
             memo: Some(&self.memo),
             known_bound: Some(bound),
         };
-        let mut outcome = self.ask(&*self.shared.model, &self.shared.info, request, None).await;
-        if let Ok((_, reply)) = &mut outcome {
-            self.take_written_calls(reply, &request);
-        }
+        let outcome = self.ask(&*self.shared.model, &self.shared.info, request, None).await;
         // The history must be ours alone again before the reply is added, or it would be copied.
         drop(messages);
         match outcome {

@@ -6,9 +6,9 @@ use tracing::Instrument;
 
 use super::{session::Session, watch::Cut};
 use crate::{
-    Context, Criterion, Result,
-    approval::Need,
-    journal::Event,
+    Context, Criterion, Error, Policy, Result,
+    family::lock,
+    journal::{Event, Start},
     state::next::Action,
     text::shorten,
     verify::{Candidate, Evidence, Outcome, Pass, Plan, Verdict, Verifier},
@@ -23,50 +23,77 @@ pub(crate) struct Bound {
     pub(crate) criterion: Criterion,
     pub(crate) verifier: Arc<dyn Verifier>,
     pub(crate) plan: Plan,
+    pub(crate) policy: Option<Arc<dyn Policy>>,
+}
+
+/// Each criterion's verifier, if it has one, for the contract in `start`.
+pub(crate) struct Checks {
+    pub(crate) start: Arc<Start>,
+    pub(crate) bound: Vec<Option<Bound>>,
+}
+
+impl Checks {
+    pub(crate) fn get(&self, index: usize) -> Option<&Bound> {
+        self.bound.get(index)?.as_ref()
+    }
 }
 
 impl Session {
+    /// The verifiers of the contract as it stands. They are looked up again once it has been amended.
+    pub(crate) fn checks(&self) -> Arc<Checks> {
+        let start = self.read(|state| state.start.clone());
+        let mut known = lock(&self.checks);
+        known.take_if(|known| !Arc::ptr_eq(&known.start, &start));
+        let bind = || {
+            let criteria = start.contract.done_when.iter().zip(&start.rungs);
+            let bound = criteria.map(|(criterion, rung)| rung.and(self.shared.verifiers.bind(criterion).ok()?));
+            Arc::new(Checks { bound: bound.collect(), start: start.clone() })
+        };
+        known.get_or_insert_with(bind).clone()
+    }
+
+    /// The policies of the contract's criteria, which bind only the model's calls.
+    pub(crate) fn contract_policies(&self, cx: &Context) -> Vec<Arc<dyn Policy>> {
+        if cx.call.is_none() || cx.undoing || self.read(|state| state.start.rungs.is_empty()) {
+            return Vec::new();
+        }
+        self.checks().bound.iter().flatten().filter_map(|bound| bound.policy.clone()).collect()
+    }
+
     pub(super) async fn check(self: &Arc<Self>, index: usize, pass: Pass) -> Result<()> {
         // A change just now may put a cheaper check ahead of this one.
         if self.observe().await? && self.next() != Action::Check(index, pass) {
             return Ok(());
         }
-        let Some(Some(bound)) = self.checks.get(index) else {
-            return Err(crate::Error::Invalid(format!(
-                "criterion {} of run `{}` has no verifier",
-                index + 1,
-                self.run
-            )));
+        let checks = self.checks();
+        let Some(bound) = checks.get(index) else {
+            return Err(Error::Invalid(format!("criterion {} of run `{}` has no verifier", index + 1, self.run)));
         };
         self.record(Event::CheckStarted(index));
         self.flush().await?;
-        let (given, answer, at_start, against, was_stopping) = self.read(|state| {
-            let at_start = state.gate.checks[index].at_start.as_ref().filter(|_| pass != Pass::Start);
-            let at_start = at_start.map(|found| found.verdict.clone());
-            (
-                state.gate.answer_for(index),
-                state.answer.clone(),
-                at_start,
-                state.files.current.clone(),
-                state.stop.is_some(),
-            )
+        let (given, answer, against, was_stopping) = self.read(|state| {
+            (state.gate.answer_for(index), state.answer.clone(), state.files.current.clone(), state.stop.is_some())
         });
         let cx = Context { answer: given, ..Context::new(self) };
-        let candidate = Candidate::new(bound.criterion.clone(), &cx).during(pass, answer, at_start);
-        let Some(mut verdict) = self.verdict(bound, &candidate).await else { return Ok(()) };
-        if !was_stopping && self.read(|state| state.stop.is_some()) {
-            // Its metered model met a limit, so it never had the chance to judge.
+        let candidate = Candidate::new(bound.criterion.clone(), &cx).during(pass, answer, Some(index));
+        let verdict = self.verdict(bound, &candidate).await;
+        let question = lock(&self.question).take();
+        let Some(mut verdict) = verdict else { return Ok(()) };
+        // If the run began to stop meanwhile, the check's metered model met a limit and it had no chance to judge.
+        if self.read(|state| (state.stop.is_some() && !was_stopping) || !Arc::ptr_eq(&state.start, &checks.start)) {
             return Ok(());
         }
         let name = bound.criterion.name();
         if verdict.outcome == Outcome::Waiting && pass == Pass::Done {
-            let request = Arc::new(self.request(Need::Review, name.into(), &verdict.evidence));
-            self.record(Event::Asked { request, check: Some(index), hook: None, acted: None });
+            self.ask_for_check(index, &name, &verdict.evidence, question);
             return Ok(());
         } else if verdict.outcome == Outcome::Waiting {
             verdict.outcome = Outcome::Inconclusive;
         }
-        self.record(Event::Checked(Arc::new(Evidence { index, name, rung: bound.plan.rung, pass, against, verdict })));
+        let refutes = pass == Pass::Done && verdict.outcome == Outcome::Fail && !self.read(|state| state.gate.refuted);
+        let read_answer = candidate.has_read_answer();
+        let evidence = Evidence { index, name, rung: bound.plan.rung, pass, against, verdict, read_answer, refutes };
+        self.record(Event::Checked(Arc::new(evidence)));
         self.queue().await
     }
 

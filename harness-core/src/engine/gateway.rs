@@ -200,7 +200,7 @@ impl Session {
                 ));
             }
         }
-        let reason = match self.authorize(call).await {
+        let reason = match self.authorize(&call.proposal(), call.digest).await {
             None => return Ok(Admission::Held),
             Some(Decision::Deny(why)) => {
                 return Err((Stage::Policy, ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why))));
@@ -236,31 +236,32 @@ impl Session {
     }
 
     /// The strictest answer, or `None` if the run stopped before there was one.
-    pub(crate) async fn authorize(&self, call: &Valid<'_>) -> Option<Decision> {
+    pub(crate) async fn authorize(&self, call: &Proposal<'_>, digest: u64) -> Option<Decision> {
         let (mut decision, mut floor) = (Decision::Abstain, Decision::Abstain);
-        for policy in &self.shared.policies {
-            let so_far = if policy.only_tightens() { &mut floor } else { &mut decision };
-            *so_far =
-                so_far.clone().strictest(match self.watch(POLICY_TIMEOUT, policy.decide(&call.proposal())).await {
-                    Ok(decision) => decision,
-                    Err(Cut::Stopped) => return None,
-                    Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
-                });
+        let of_contract = self.contract_policies(call.cx);
+        let own = self.shared.policies.iter().map(|policy| (policy, policy.only_tightens()));
+        for (policy, only_tightens) in own.chain(of_contract.iter().map(|policy| (policy, true))) {
+            let so_far = if only_tightens { &mut floor } else { &mut decision };
+            *so_far = so_far.clone().strictest(match self.watch(POLICY_TIMEOUT, policy.decide(call)).await {
+                Ok(decision) => decision,
+                Err(Cut::Stopped) => return None,
+                Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
+            });
         }
         if let Some(why) = call.misread.get() {
             return Some(Decision::deny(why));
         }
         if let Some(parent) = &self.shared.parent {
-            decision = Box::pin(parent.authorize(call)).await?.strictest(decision);
+            decision = Box::pin(parent.authorize(call, digest)).await?.strictest(decision);
         } else if decision == Decision::Abstain {
             decision = Decision::for_risk(call.risk);
         }
         // These come after the ladder, so they can tighten its answer but never loosen it.
         let decision = floor.strictest(decision);
         Some(self.read(|state| {
-            if call.risk != Risk::Read && state.deeds.doubts.contains(&call.digest) {
+            if call.risk != Risk::Read && state.deeds.doubts.contains(&digest) {
                 Decision::ask("the same call failed earlier, and may have taken effect then").strictest(decision)
-            } else if state.start.contract.approval_required.iter().any(|tool| **tool == *call.tool.spec.name) {
+            } else if state.start.contract.approval_required.iter().any(|tool| tool == call.tool) {
                 decision.strictest(Decision::ask("the contract requires approval for it"))
             } else {
                 decision

@@ -8,13 +8,13 @@ mod execute;
 pub(crate) mod gateway;
 mod metered;
 mod observe;
-mod requests;
+pub(crate) mod requests;
 mod results;
+mod secrets;
 pub(crate) mod session;
 mod speech;
 pub(crate) mod undo;
 mod watch;
-mod written;
 
 use std::sync::Arc;
 

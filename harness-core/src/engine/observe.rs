@@ -5,37 +5,54 @@ use std::collections::{BTreeMap, HashMap};
 use super::session::Session;
 use crate::{
     Error, Result,
+    family::lock,
     journal::{Cause, Event},
     state::State,
-    workspace::{Author, Change, Overlap},
+    workspace::{Author, Change, Checkpoint, Overlap, Workspace},
 };
 
 impl Session {
     /// Records how the workspace differs from its last known state, and says whether it does.
     pub(crate) async fn observe(&self) -> Result<bool> {
-        let Some(workspace) = &self.workspace else { return Ok(false) };
+        let Some(workspace) = self.workspace.as_deref() else { return Ok(false) };
         let to = workspace.checkpoint().await.map_err(Error::workspace)?;
         let look = |state: &State| {
             (state.files.current.clone(), state.files.unrecorded.zip(state.stretch()), state.files.seen)
         };
         let (from, unrecorded, seen) = self.read(look);
+        let declared = std::mem::take(&mut *lock(&self.declared_writes));
         let differs = from.as_ref() != Some(&to);
-        let (Some(from), Some((cause, stretch))) = (from, unrecorded) else {
+        if differs {
+            self.shared.learn_secrets(workspace).await?;
+        }
+        let (Some(from), Some((cause, stretch))) = (&from, unrecorded) else {
+            if let Some(from) = from.filter(|_| differs) {
+                let mut changes = workspace.changes(&from, &to).await.map_err(Error::workspace)?;
+                changes.extend(workspace.folder_changes(&from, &to).await.map_err(Error::workspace)?);
+                self.rebase(workspace, changes, Some((&from, &to))).await?;
+            }
             if differs || !seen {
                 self.record(Event::Observed(to));
             }
             return Ok(differs);
         };
-        let found = workspace.authors(&stretch, &from, &to).await.map_err(Error::workspace)?;
-        let (mut folders, mut files, mut others) = (Vec::new(), Vec::new(), false);
-        for (change, author) in self.settle_authors(found, cause, seen) {
+        let found = workspace.authors(&stretch, from, &to).await.map_err(Error::workspace)?;
+        let (mut folders, mut files, mut foreign, mut others) = (Vec::new(), Vec::new(), Vec::new(), false);
+        for (change, mut author) in self.settle_authors(found, cause, seen) {
+            let is_ignored = author != Author::Run && workspace.is_ignored(&change.path).await;
+            if cause.is_check() && seen {
+                author = self.author_during_check(&change, author, is_ignored, &declared);
+            }
+            others |= matches!(author, Author::Other | Author::Both(_)) && !is_ignored && !change.is_folder();
             match author {
-                Author::Other => others = others || !workspace.is_held_open(&change.path).await,
+                Author::Other => foreign.push(change),
                 _ if !change.is_folder() => files.push((change, author)),
                 _ if seen || author == Author::Run || cause == Cause::Restore => folders.push(change),
                 _ => {}
             }
         }
+        let is_all_foreign = files.is_empty() && folders.is_empty();
+        self.rebase(workspace, foreign, is_all_foreign.then_some((from, &to))).await?;
         if !folders.is_empty() {
             self.record(Event::Rearranged(folders));
         }
@@ -45,14 +62,47 @@ impl Session {
         Ok(differs)
     }
 
+    /// Adds someone else's `changes` to the baseline. `whole` is the two states, if nothing else lies between them.
+    async fn rebase(
+        &self,
+        workspace: &dyn Workspace,
+        mut changes: Vec<Change>,
+        whole: Option<(&Checkpoint, &Checkpoint)>,
+    ) -> Result<()> {
+        let found = changes.len();
+        let baseline = self.read(|state| {
+            changes.retain(|change| !state.files.changed_by_origin.contains(&change.path));
+            state.files.baseline.clone()
+        });
+        let Some(baseline) = baseline.filter(|_| !changes.is_empty()) else { return Ok(()) };
+        let baseline = match whole {
+            Some((from, to)) if *from == baseline && changes.len() == found => to.clone(),
+            _ => workspace.rebase(&baseline, &changes).await.map_err(Error::workspace)?,
+        };
+        let paths = changes.into_iter().filter(|change| !change.is_folder()).map(|change| change.path).collect();
+        self.record(Event::Rebased { baseline, paths });
+        Ok(())
+    }
+
+    /// A check's writes are known or they are not: nothing is put down to it on a mere presumption.
+    fn author_during_check(&self, change: &Change, author: Author, is_ignored: bool, declared: &[String]) -> Author {
+        match author {
+            Author::Run | Author::Both(_) => author,
+            _ if declared.contains(&change.path) => Author::Run,
+            Author::Other => author,
+            _ if is_ignored || change.is_folder() => Author::Run,
+            // No code of the model's can have done it.
+            _ if !self.has_acted() => Author::Other,
+            _ => Author::Both(Overlap::Unknown),
+        }
+    }
+
     /// Goes by what the call or check has declared, where the workspace cannot tell who made a change.
     fn settle_authors(&self, found: Vec<(Change, Author)>, cause: Cause, seen: bool) -> Vec<(Change, Author)> {
         let intent = if let Cause::Call(call) = cause { self.read(|state| state.deeds.intent(call)) } else { None };
         // After a crash the workspace's own notes may be lost, so a hook or check is not taken at its word.
         let is_all_declared = match cause {
-            Cause::Check(index) => {
-                seen && self.checks.get(index).and_then(Option::as_ref).is_some_and(|check| !check.plan.writes_directly)
-            }
+            Cause::Check(index) => seen && self.checks().get(index).is_some_and(|check| !check.plan.writes_directly),
             _ => intent.is_some() && self.shared.hooks.iter().all(|hook| seen && !hook.writes_directly()),
         };
         let (intent, happened) = intent.unwrap_or_default();

@@ -8,6 +8,7 @@ use super::{gateway::Valid, session::Session};
 use crate::{
     Pending, RequestId, ToolError,
     approval::Need,
+    family::lock,
     journal::Event,
     text::shorten,
     tool::{Effect, Pause},
@@ -16,11 +17,32 @@ use crate::{
 const OUTDATED: &str = "The workspace changed after an earlier answer, so that one no longer counts. \
     If a file such as a log keeps changing, have the workspace skip it.";
 
+/// A question that a check has put through its [`Candidate`](crate::Candidate).
+pub(crate) struct Question {
+    /// What its answer is kept under.
+    pub(crate) key: u64,
+    pub(crate) need: Need,
+    /// The arguments of the call that the check needs permission for.
+    pub(crate) arguments: Value,
+}
+
 impl Session {
+    /// Asks what the check of the criterion at `index` is waiting for.
+    pub(super) fn ask_for_check(&self, index: usize, name: &str, reason: &str, question: Option<Box<Question>>) {
+        let mut request = self.request(Need::Review, name.into(), reason);
+        let key = question.as_ref().map(|question| question.key);
+        if let Some(question) = question {
+            request.kind = question.need;
+            request.arguments = question.arguments;
+            self.shared.masker.json(&mut request.arguments);
+        }
+        self.record(Event::Asked { request: Arc::new(request), check: Some(index), hook: None, acted: None, key });
+    }
+
     pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
         let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(&call.args, &call.cx)).await;
         let request = self.about(call, kind, reason, preview.ok().flatten());
-        self.record(Event::Asked { request, check: None, hook: None, acted: None });
+        self.record(Event::Asked { request, check: None, hook: None, acted: None, key: None });
     }
 
     /// Asks what a tool or a hook is [waiting](ToolError::waiting) for.
@@ -34,7 +56,8 @@ impl Session {
         let acted = (error.effect != Effect::None).then(|| Arc::new((error.effect, kept)));
         let why_again = (hook.is_some() && call.slot.outdated).then(|| OUTDATED.into());
         let request = self.about(call, need, &error.message, why_again);
-        self.record(Event::Asked { request, check: None, hook, acted });
+        let key = lock(&self.question).take().map(|question| question.key);
+        self.record(Event::Asked { request, check: None, hook, acted, key });
     }
 
     fn about(&self, call: &Valid<'_>, kind: Need, reason: &str, preview: Option<String>) -> Arc<Pending> {
@@ -52,7 +75,7 @@ impl Session {
     pub(super) fn relay(&self, call: &Valid<'_>, request: Pending) {
         let (id, origin) = (RequestId(self.read(|state| state.asked) + 1), Some((request.run.clone(), request.id)));
         let request = Pending { run: self.run.clone(), id, call: call.cx.call, origin, ..request };
-        self.record(Event::Asked { request: Arc::new(request), check: None, hook: None, acted: None });
+        self.record(Event::Asked { request: Arc::new(request), check: None, hook: None, acted: None, key: None });
     }
 
     pub(super) fn request(&self, kind: Need, subject: Arc<str>, reason: &str) -> Pending {

@@ -8,7 +8,7 @@ use std::sync::{
 use futures::{FutureExt, channel::mpsc::UnboundedSender, future::BoxFuture};
 use tokio::time::Instant;
 
-use super::checks::Bound;
+use super::{checks::Checks, requests::Question};
 use crate::{
     Cancel, Error, Limit, Live, Result, RunId, Stop,
     family::lock,
@@ -32,8 +32,12 @@ pub(crate) struct Session {
     pub(crate) shared: Arc<Shared>,
     pub(crate) run: RunId,
     pub(crate) workspace: Option<Arc<dyn Workspace>>,
-    /// Each criterion's verifier, if it has one.
-    pub(crate) checks: Vec<Option<Bound>>,
+    /// The verifiers of the contract as it last stood.
+    pub(crate) checks: Mutex<Option<Arc<Checks>>>,
+    /// The files that the check under way has said it writes.
+    pub(crate) declared_writes: Mutex<Vec<String>>,
+    /// The question that the check or hook under way has no answer to.
+    pub(crate) question: Mutex<Option<Box<Question>>>,
     pub(crate) answer_schema: Option<Schema>,
     /// Whether an answer can be read as the caller's type, which may be stricter than its schema.
     pub(crate) answer_fits: Option<Fits>,
@@ -72,7 +76,9 @@ impl Session {
             shared,
             run: lease.as_ref().map_or(&state.run, Lease::run).clone(),
             workspace: None,
-            checks: Vec::new(),
+            checks: Mutex::default(),
+            declared_writes: Mutex::default(),
+            question: Mutex::default(),
             answer_schema: None,
             answer_fits: None,
             cancel: None,
@@ -166,6 +172,11 @@ impl Session {
     /// This run, its parent, and so on up.
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &Session> {
         std::iter::successors(Some(self), |run| run.shared.parent.as_deref())
+    }
+
+    /// Whether this run, or one above it, has made a call that is not a read.
+    pub(crate) fn has_acted(&self) -> bool {
+        self.lineage().any(|run| run.read(|state| !state.deeds.calls.is_empty()))
     }
 
     pub(crate) fn abort(&self, error: Error) {

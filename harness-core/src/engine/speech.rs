@@ -2,9 +2,9 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use super::session::Session;
+use super::{checks::Bound, session::Session};
 use crate::{
-    Prompt, Result, Risk,
+    Contract, Criterion, Prompt, Result, Risk,
     journal::{Event, Setup},
     model::{Content, Finish, Request},
     state::{Phase, State},
@@ -57,9 +57,10 @@ impl Session {
     /// The contract, then what is already known about it.
     pub(crate) fn briefing(&self) -> Event {
         let prompts = &self.shared.prompts;
+        let checks = self.checks();
+        let criteria = self.shared.masker.all(described(&checks.start.contract, &checks.bound));
         self.read(|state| {
             let contract = &state.start.contract;
-            let criteria: Vec<_> = contract.done_when.iter().map(|criterion| criterion.name()).collect();
             let mut text = contract.objective.clone();
             let is_shown = |input: &str| {
                 let tag = format!("<context source={input:?}>");
@@ -133,13 +134,22 @@ impl Session {
             let value = schema.parse(unfenced(text))?;
             self.answer_fits.map_or(Ok(()), |fits| fits(&value))
         });
-        match (typed, self.shared.tools.iter().find(|tool| calls_in_text(text, &tool.spec.name))) {
+        match (typed, &reply.unrun_call) {
             (Some(Ok(())), _) => claim(unfenced(text)),
-            (_, Some(tool)) => self.nudge(Prompt::CallAsText, &tool.spec.name),
+            (_, Some(tool)) => self.nudge(Prompt::CallAsText, tool),
             (Some(Err(violation)), None) => self.nudge(Prompt::InvalidAnswer, &violation),
             (None, None) => claim(text),
         }
     }
+}
+
+/// Each criterion's name, with what its verifier says about it.
+pub(crate) fn described(contract: &Contract, checks: &[Option<Bound>]) -> Vec<String> {
+    let describe = |(criterion, bound): (&Criterion, &Option<Bound>)| {
+        let how = bound.as_ref().and_then(|bound| bound.verifier.describe(&bound.criterion));
+        how.map_or_else(|| criterion.name(), |how| format!("{}: {how}", criterion.name()))
+    };
+    contract.done_when.iter().zip(checks).map(describe).collect()
 }
 
 /// The fresh failing evidence, cheapest check first.
@@ -154,35 +164,4 @@ fn failures(state: &State) -> String {
 fn unfenced(text: &str) -> &str {
     let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
     inside.map_or(text, |(_language, code)| code.trim())
-}
-
-/// Whether `text` holds a call to `tool` in one of the forms that chat templates teach.
-fn calls_in_text(text: &str, tool: &str) -> bool {
-    const TAGS: [&str; 9] = [
-        "<tool_call>",
-        "<function=",
-        "[TOOL_CALLS]",
-        "<invoke name=\"",
-        "to=functions.",
-        "<|tool_call_begin|>functions.",
-        "<|tool_call_start|>[",
-        "<｜tool▁sep｜>",
-        "<｜tool▁call▁begin｜>",
-    ];
-    if !text.contains(tool) {
-        return false;
-    }
-    // A call is also written as a Python dict.
-    let text = &text.replace('\'', "\"");
-    let has_arguments = |near: &str| ["\"arguments\"", "\"parameters\""].iter().any(|key| near.contains(key));
-    let in_tags = has_arguments(text) && text.contains("<tool_call>");
-    let is_pythonic = |call: &str| call.strip_prefix(tool).is_some_and(|it| it.starts_with('(') && it.ends_with(')'));
-    text.match_indices(tool).any(|(at, _)| {
-        let (before, after) = (&text[..at], &text[at + tool.len()..]);
-        let key = before.strip_suffix('"').and_then(|rest| rest.trim_end().strip_suffix(':')).map(str::trim_end);
-        let as_json = key.is_some_and(|key| key.ends_with("\"name\""))
-            && after.starts_with('"')
-            && (in_tags || has_arguments(&after[..after.floor_char_boundary(80)]));
-        as_json || TAGS.iter().any(|tag| before.trim_end().ends_with(tag))
-    }) || is_pythonic(unfenced(text).trim_matches(['[', ']']))
 }

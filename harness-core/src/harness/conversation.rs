@@ -73,11 +73,10 @@ impl Harness {
                 "a submitted message takes no options but `id`: set them as the run starts or resumes".into(),
             ));
         }
-        self.require_tools(&state)?;
         self.require_parent(&state)?;
         if !options.submits {
             self.workspace_of(&state)?;
-            self.checks(&state.run, &state.start)?;
+            self.require_verifiers(&state.run, &state.start)?;
         }
         let Some(id) = &options.id else {
             let position = self.shared.store.post(run, self.checked(Mail::FollowUp(message))?).await?;

@@ -128,11 +128,13 @@ impl Harness {
         if idle {
             return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
         }
-        self.require_tools(&state)?;
         let changed = (terms != state.terms).then(|| Box::new(terms.clone()));
         let unstarted = state.start.submitted;
         let owner = own(self.session(state, Some(lease), &options)?, &terms, options)?;
         owner.0.record(Event::Resumed { terms: changed });
+        if let Some(workspace) = &owner.0.workspace {
+            owner.0.shared.learn_secrets(&**workspace).await?;
+        }
         if !unstarted {
             owner.0.receive().await?;
         }

@@ -66,6 +66,9 @@ pub(crate) struct Verifiers(pub(crate) BTreeMap<String, Arc<dyn Verifier>>);
 impl Verifiers {
     /// Finds a criterion's verifier and has it check the arguments. Only a sentence may have none.
     pub(crate) fn bind(&self, criterion: &Criterion) -> Result<Option<Bound>, String> {
+        if let Some(kind) = criterion.optional_kind().filter(|_| !self.0.contains_key(Criterion::OPTIONAL)) {
+            return self.bind(&kind.into());
+        }
         let mut criterion = criterion.clone();
         criterion.find_kind(|key| self.0.contains_key(key));
         if let Some(problem) = criterion.problem.take() {
@@ -82,17 +85,24 @@ impl Verifiers {
                 format!("there is no kind of check `{}` (the kinds are: {}).{near}", criterion.kind(), listed(kinds()));
             return if criterion.is_sentence() { Ok(None) } else { Err(unknown) };
         };
-        Ok(Some(Bound { plan: verifier.plan(&criterion)?, criterion, verifier }))
+        Ok(Some(Bound { plan: verifier.plan(&criterion)?, policy: verifier.policy(&criterion), criterion, verifier }))
     }
 
     pub(crate) fn bind_all(&self, contract: &Contract) -> Result<Vec<Option<Bound>>> {
         let bind = |(index, criterion): (usize, &Criterion)| {
-            self.bind(criterion).map_err(|problem| {
-                // The word in the first backticks is the one to point at.
-                let culprit = problem.split('`').nth(1).filter(|word| !word.is_empty()).unwrap_or(criterion.kind());
-                let place = format!("[{index}]");
-                contract.error_at(&["done_when", &place, culprit], &format!("done_when{place}: {problem}"))
-            })
+            let bound = self.bind(criterion).map_err(|problem| contract.criterion_error(index, &problem))?;
+            // One word is no sentence for a person to read, so it was meant to name a verifier.
+            if bound.is_none() && criterion.is_sentence() && !criterion.kind().trim().contains(char::is_whitespace) {
+                let (word, kinds) = (criterion.kind(), || self.0.keys().map(String::as_str));
+                let problem = format!(
+                    "`{word}` names no verifier (the kinds are: {}).{} To have it listed as not verified, write \
+                     `optional: {word}`.",
+                    listed(kinds()),
+                    suggestion(word, kinds())
+                );
+                return Err(contract.criterion_error(index, &problem));
+            }
+            Ok(bound)
         };
         contract.done_when.iter().enumerate().map(bind).collect()
     }

@@ -121,7 +121,7 @@ async fn admission(session: &Arc<Session>, call: CallId, recorded: &str) -> Foun
     let about = format!("the call {} {}", slot.call().name, shorten(&slot.arguments(), 200));
     let (now, why) = match session.validate(slot) {
         Err(refusal) => ("invalid", refusal.1.message),
-        Ok(call) => match session.authorize(&call).await? {
+        Ok(call) => match session.authorize(&call.proposal(), call.digest).await? {
             Decision::Deny(why) => ("deny", why),
             Decision::Ask(why) if !call.slot.approved => ("ask", why),
             _ => ("run", "it is allowed".into()),

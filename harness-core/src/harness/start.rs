@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Contract, Error, Result,
     engine::{
-        checks::Bound,
+        checks::{Bound, Checks},
         session::{Owner, Session},
     },
     ids::nonce,
@@ -27,7 +27,7 @@ impl Harness {
         self.bind(&mut contract.clone()).map(drop)
     }
 
-    fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
+    pub(super) fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
         if contract.objective.trim().is_empty() && contract.images.is_empty() {
             return Err(contract.error_at(&["objective"], "objective: it is empty"));
         }
@@ -50,7 +50,6 @@ impl Harness {
         for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
             *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
         }
-        contract.document = None;
         let caller = options
             .caller
             .take()
@@ -90,7 +89,7 @@ impl Harness {
         let terms = self.terms(&state.terms, &options)?;
         let mut start = Start { submitted: false, terms, ..Start::clone(&state.start) };
         // A criterion whose verifier is missing here must not pass for a mere sentence.
-        self.checks(&state.run, &start)?;
+        self.require_verifiers(&state.run, &start)?;
         let checks = self.bind(&mut start.contract)?;
         notes.splice(..0, state.notes);
         let owner = self.begin(lease, start, checks, state.seq, options, notes).await?;
@@ -108,17 +107,20 @@ impl Harness {
         options: Options,
         notes: &mut Notes,
     ) -> Result<Owner> {
-        let (shared, mut workspace) = (&self.shared, None);
+        let (mut shared, mut workspace) = (self.shared.clone(), None);
         if !start.submitted {
             workspace = shared.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
-            let contract = &mut start.contract;
-            let mut opening = Opening { shared, workspace: workspace.as_ref(), contract, checks: &mut checks, notes };
-            let invalid = |why: String| Error::Invalid(shared.masker.text(&why).into_owned());
-            shared.policies.iter().try_for_each(|policy| policy.check_rules(&opening)).map_err(invalid)?;
-            for source in &shared.sources {
-                source.prepare(&mut opening).await.map_err(|why| invalid(crate::family::explain(&*why)))?;
+            if let Some(workspace) = &workspace {
+                shared = shared.for_workspace();
+                shared.learn_secrets(&**workspace).await?;
+                start.contract.mask(&shared.masker);
             }
+            let contract = &mut start.contract;
+            Opening { shared: &shared, workspace: workspace.as_ref(), contract, checks: &mut checks, notes }
+                .prepare()
+                .await?;
         }
+        start.contract.document = None;
         start.rungs = checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect();
         start.workspace = workspace.as_ref().map(|workspace| workspace.id());
         // A sub-agent is reached only through its parent, whose mark covers it.
@@ -129,8 +131,9 @@ impl Harness {
         let start = Arc::new(start);
         let mut state = State::new(start.clone());
         state.seq = seq;
-        let mut session = Session::new(shared.clone(), state, Some(lease));
-        (session.workspace, session.checks) = (workspace, checks);
+        let mut session = Session::new(shared, state, Some(lease));
+        session.workspace = workspace;
+        session.checks = Some(Arc::new(Checks { start: start.clone(), bound: checks })).into();
         let owner = own(session, &start.terms, options)?;
         owner.0.record(Event::Started(start));
         Ok(owner)

@@ -5,11 +5,10 @@ use std::{sync::Arc, time::Duration};
 use super::{Harness, run::Options};
 use crate::{
     Error, Result, RunId,
-    engine::{checks::Bound, session::Session},
+    engine::session::Session,
     journal::{Event, Record, Start},
     state::State,
     store::{Lease, StoreError},
-    text::listed,
     workspace::Workspace,
 };
 
@@ -21,31 +20,28 @@ impl Harness {
             self.require_parent(&state)?;
             return Ok(Session::new(self.shared.clone(), state, lease));
         }
-        let (start, run) = (state.start.clone(), state.run.clone());
-        let mut session = self.bare_session(state, lease)?;
-        session.checks = self.checks(&run, &start)?;
-        Ok(session)
+        self.require_verifiers(&state.run, &state.start)?;
+        self.bare_session(state, lease)
     }
 
-    /// The verifiers that a stored run started with.
-    pub(super) fn checks(&self, run: &RunId, start: &Start) -> Result<Vec<Option<Bound>>> {
-        let mut checks = Vec::new();
-        for (criterion, rung) in start.contract.done_when.iter().zip(&start.rungs) {
-            let bound = self
-                .shared
-                .verifiers
-                .bind(criterion)
-                .and_then(|bound| bound.ok_or_else(|| "this harness has none".into()));
-            let missing = |why| Error::Invalid(format!("run `{run}` needs the verifier `{}`: {why}", criterion.kind()));
-            checks.push(rung.map(|_| bound.map_err(missing)).transpose()?);
+    /// Fails unless this harness has the verifiers that a stored run started with.
+    pub(super) fn require_verifiers(&self, run: &RunId, start: &Start) -> Result<()> {
+        for (criterion, _) in start.contract.done_when.iter().zip(&start.rungs).filter(|(_, rung)| rung.is_some()) {
+            let why = match self.shared.verifiers.bind(criterion) {
+                Ok(Some(_)) => continue,
+                Ok(None) => "this harness has none".into(),
+                Err(why) => why,
+            };
+            return Err(Error::Invalid(format!("run `{run}` needs the verifier `{}`: {why}", criterion.kind())));
         }
-        Ok(checks)
+        Ok(())
     }
 
     /// A session for a stored run, with its workspace found again.
     pub(super) fn bare_session(&self, state: State, lease: Option<Lease>) -> Result<Session> {
         let workspace = self.workspace_of(&state)?;
-        let mut session = Session::new(self.shared.clone(), state, lease);
+        let shared = if workspace.is_some() { self.shared.for_workspace() } else { self.shared.clone() };
+        let mut session = Session::new(shared, state, lease);
         session.workspace = workspace;
         Ok(session)
     }
@@ -57,7 +53,10 @@ impl Harness {
         // A fork works where the run that it came from did.
         let workspace = self.shared.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
         let found = workspace.as_ref().map_or_else(|| "none".into(), |workspace| workspace.id());
-        if found != *expected {
+        // Only its mark shows that a workspace of another name is the run's own, moved. A sub-agent has its parent's.
+        let may_have_moved = start.marked || start.parent.is_some();
+        let is_moved = may_have_moved && workspace.as_ref().is_some_and(|workspace| workspace.is(expected));
+        if found != *expected && !is_moved {
             return Err(Error::Elsewhere(format!(
                 "run `{run}` works in the workspace {expected}, but this harness has {found}"
             )));
@@ -80,18 +79,6 @@ impl Harness {
             }
             _ => Ok(()),
         }
-    }
-
-    pub(super) fn require_tools(&self, state: &State) -> Result<()> {
-        let offered = state.setup.iter().flat_map(|setup| &setup.tools).map(|tool| &*tool.name);
-        let missing: Vec<_> = offered.filter(|name| self.shared.tools.get(name).is_none()).collect();
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let (run, missing) = (&state.run, listed(missing));
-        Err(Error::Invalid(format!(
-            "run `{run}` needs tools that this harness lacks: {missing}. Add them, or fork the run"
-        )))
     }
 
     /// Takes ownership of a stored run and reads it.

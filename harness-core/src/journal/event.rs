@@ -39,6 +39,9 @@ pub enum Event {
     Configured(Arc<Setup>),
     /// The workspace was found in this state.
     Observed(Checkpoint),
+    /// Someone else changed `paths`, so checks measure the run's work from `baseline`, which has those changes.
+    #[non_exhaustive]
+    Rebased { baseline: Checkpoint, paths: Vec<String> },
     /// The workspace went to state `to`. If the owner died meanwhile, someone else may have had a hand in it.
     /// With an `overlap`, someone else changed these files too. With `others`, they changed any files at all.
     #[non_exhaustive]
@@ -129,6 +132,9 @@ pub enum Event {
         /// The call's effect and what its undo needs, if it acted before it asked.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         acted: Option<Arc<(Effect, Value)>>,
+        /// A fingerprint of what exactly is asked. The answer counts for nothing else.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<u64>,
     },
     /// The check of the criterion at this place in the contract is about to run.
     CheckStarted(usize),
@@ -199,6 +205,7 @@ impl Event {
             Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
             Self::Changed { changes, .. } | Self::Rearranged(changes) => changes.len() * 256,
             Self::Intended { changes, .. } => changes.len() * 256,
+            Self::Rebased { paths, .. } => paths.len() * 64,
             Self::Checked(found) => {
                 found.verdict.evidence.len() + found.verdict.images.iter().map(|i| i.base64.len()).sum::<usize>()
             }

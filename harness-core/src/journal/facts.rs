@@ -169,3 +169,9 @@ pub enum Cause {
     /// An undo or a redo.
     Restore,
 }
+
+impl Cause {
+    pub(crate) fn is_check(self) -> bool {
+        matches!(self, Self::Check(_))
+    }
+}

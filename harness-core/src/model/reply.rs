@@ -29,6 +29,10 @@ pub struct Reply {
     /// Which model wrote it, so that a client can tell its own opaque data from another's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Arc<str>>,
+    /// The name of a tool that the text calls, from a client that looks for such calls and did not take this one.
+    /// The reply is then no answer, and the model is asked to make a real call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrun_call: Option<Arc<str>>,
 }
 
 /// One piece of a reply.

@@ -51,11 +51,18 @@ impl Receipt {
         let overlaps: std::collections::BTreeMap<_, _> =
             edits.iter().filter_map(|e| Some((&e.change.path, e.overlap?))).collect();
         for (path, overlap) in &overlaps {
-            let outcome = match overlap {
-                Overlap::RunLast => "the command changed it after them, and undo brings their version back",
-                Overlap::OtherLast => "they changed it after the command, and undo leaves it",
-            };
-            self.risks.push(format!("someone else changed {} while a command ran: {outcome}", masker.text(path)));
+            let path = masker.text(path);
+            let during_command = |outcome| format!("someone else changed {path} while a command ran: {outcome}");
+            self.risks.push(match overlap {
+                Overlap::RunLast => {
+                    during_command("the command changed it after them, and undo brings their version back")
+                }
+                Overlap::OtherLast => during_command("they changed it after the command, and undo leaves it"),
+                Overlap::Unknown => format!(
+                    "{path} changed while a check ran, so that evidence did not count and undo leaves the file. \
+                     If the check writes it, have git ignore it or the workspace skip it"
+                ),
+            });
         }
         for Change { path, before, after } in
             Change::net(edits.iter().map(|edit| &edit.change).filter(|change| !change.is_folder()))

@@ -40,6 +40,8 @@ pub(crate) struct Slot {
     pub(crate) outdated: bool,
     /// The fingerprint of the hook that asked last, unless the tool did.
     pub(crate) asker: Option<u64>,
+    /// A fingerprint of what exactly was asked last.
+    pub(crate) key: Option<u64>,
     /// The call's effect and what its undo needs, if it acted before it asked.
     pub(crate) acted: Option<Arc<(Effect, Value)>>,
     /// The answer to this request of the tool's sub-agent.
@@ -128,6 +130,8 @@ impl Slot {
             (Need::Approval, _) => self.approved = true,
             (Need::Outcome, Answer::Happened) => self.progress = Progress::Confirmed,
             (Need::Outcome, _) => self.maybe_done = false,
+            // The answer to a check's exact question is kept with the evidence.
+            _ if self.key.is_some() => {}
             (Need::Question | Need::Consent | Need::Review, _) => match self.asker {
                 Some(hook) => self.hooks_answers.push((hook, answer.clone().into())),
                 None => self.answer = Some(answer.clone().into()),
@@ -154,6 +158,7 @@ impl Calls {
                 hooks_answers: Vec::new(),
                 outdated: false,
                 asker: None,
+                key: None,
                 acted: None,
                 relay: None,
                 withdrawn: false,

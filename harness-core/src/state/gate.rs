@@ -1,6 +1,9 @@
 //! The completion gate: which evidence is fresh, and which check runs next.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use crate::{
     Answer, Pending,
@@ -20,14 +23,25 @@ pub(crate) struct Gate {
     version: u64,
     /// Whether a check has refuted the present claim.
     pub(crate) refuted: bool,
-    waiting: Option<(usize, Arc<Pending>)>,
+    waiting: Option<Waiting>,
+    /// The answer to a check that simply waited.
     answered: Option<(usize, Arc<Answer>)>,
+    /// The answers to [exact questions](crate::Candidate::ask) about the work as it is, by each question's key.
+    pub(crate) answers: HashMap<u64, Answer>,
+}
+
+struct Waiting {
+    index: usize,
+    request: Arc<Pending>,
+    key: Option<u64>,
 }
 
 #[derive(Default)]
 pub(crate) struct Check {
     pub(crate) latest: Option<(Arc<Evidence>, u64)>,
     pub(crate) at_start: Option<Arc<Evidence>>,
+    /// Whether someone else has changed files since `at_start`.
+    pub(crate) is_start_outdated: bool,
     runs: usize,
     /// The paths that it has written since anything but a check made a change.
     outputs: HashSet<String>,
@@ -47,13 +61,14 @@ impl Gate {
         let mut order: Vec<_> = rungs.iter().zip(0..).filter_map(|(rung, index)| Some(((*rung)?, index))).collect();
         order.sort();
         let checks = rungs.iter().map(|_| Check::default()).collect();
-        Self { checks, order, version: 0, refuted: false, waiting: None, answered: None }
+        Self { checks, order, version: 0, refuted: false, waiting: None, answered: None, answers: HashMap::new() }
     }
 
     /// Something changed. A person's word was about the work as it was, so that goes too.
     pub(crate) fn invalidate(&mut self) {
         self.version += 1;
         (self.waiting, self.answered) = (None, None);
+        self.answers.clear();
         self.checks.iter_mut().for_each(|check| check.outputs.clear());
     }
 
@@ -74,6 +89,7 @@ impl Gate {
         check.latest = Some((evidence.clone(), self.version));
         if evidence.pass == Pass::Start {
             check.at_start = Some(evidence.clone());
+            check.is_start_outdated = false;
         }
         self.answered.take_if(|(index, _)| *index == evidence.index);
     }
@@ -92,8 +108,12 @@ impl Gate {
         self.answered = None;
     }
 
-    pub(crate) fn wait(&mut self, index: usize, request: &Arc<Pending>) {
-        self.waiting = Some((index, request.clone()));
+    pub(crate) fn outdate_start(&mut self) {
+        self.checks.iter_mut().for_each(|check| check.is_start_outdated = true);
+    }
+
+    pub(crate) fn wait(&mut self, index: usize, request: &Arc<Pending>, key: Option<u64>) {
+        self.waiting = Some(Waiting { index, request: request.clone(), key });
     }
 
     pub(crate) fn withdraw_request(&mut self) {
@@ -101,11 +121,15 @@ impl Gate {
     }
 
     pub(crate) fn pending(&self) -> Option<&Arc<Pending>> {
-        self.waiting.as_ref().map(|(_, request)| request)
+        self.waiting.as_ref().map(|waiting| &waiting.request)
     }
 
     pub(crate) fn take_answer(&mut self, answer: &Answer) {
-        self.answered = self.waiting.take().map(|(index, _)| (index, answer.clone().into()));
+        match self.waiting.take() {
+            Some(Waiting { key: Some(key), .. }) => drop(self.answers.insert(key, answer.clone())),
+            Some(Waiting { index, .. }) => self.answered = Some((index, answer.clone().into())),
+            None => {}
+        }
     }
 
     pub(crate) fn answer_for(&self, index: usize) -> Option<Arc<Answer>> {

@@ -11,7 +11,7 @@ pub(crate) mod next;
 mod window;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     sync::Arc,
 };
 
@@ -90,7 +90,13 @@ pub(crate) struct Inbox {
 
 #[derive(Default)]
 pub(crate) struct Files {
+    /// What the run's work is measured from: the state at its start, with what others have changed since.
     pub(crate) baseline: Option<Checkpoint>,
+    /// The files that others have changed since the model began.
+    pub(crate) changed_by_others: BTreeSet<String>,
+    /// In a fork that has not looked yet: the files that the first run changed after the fork's step. They are a
+    /// model's work too, and so stay out of the baseline.
+    pub(crate) changed_by_origin: BTreeSet<String>,
     pub(crate) current: Option<Checkpoint>,
     /// Whether this owner has looked at the workspace.
     pub(crate) seen: bool,

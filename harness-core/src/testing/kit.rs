@@ -115,7 +115,7 @@ impl Kit {
         calls.begin(&self.proposal(tool, args).1);
         let slot = calls.open_from(0).cloned().expect("the reply has one call");
         let call = self.session().validate(slot).unwrap_or_else(|refusal| panic!("{}", refusal.1));
-        self.session().authorize(&call).await.expect("the run has time left")
+        self.session().authorize(&call.proposal(), call.digest).await.expect("the run has time left")
     }
 
     /// Checks a criterion against the work as it is now.
@@ -132,12 +132,10 @@ impl Kit {
         let session = self.session();
         let bound = session.shared.verifiers.bind(&criterion).unwrap_or_else(|problem| panic!("{problem}"));
         let bound = bound.unwrap_or_else(|| panic!("the harness has no verifier `{}`", criterion.kind()));
-        let at_start = session.read(|state| {
-            let index = state.start.contract.done_when.iter().position(|known| *known == bound.criterion)?;
-            Some(state.gate.checks[index].at_start.as_ref()?.verdict.clone())
-        });
+        let index =
+            session.read(|state| state.start.contract.done_when.iter().position(|known| *known == bound.criterion));
         must(session.observe().await);
-        let candidate = Candidate::new(bound.criterion.clone(), &self.context()).during(Pass::Done, answer, at_start);
+        let candidate = Candidate::new(bound.criterion.clone(), &self.context()).during(Pass::Done, answer, index);
         session.verdict(&bound, &candidate).await.expect("the run has time left")
     }
 

@@ -1,7 +1,14 @@
-use std::{io, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use super::{Evidence, Pass, Verdict};
-use crate::{Context, Criterion, workspace::Change};
+use crate::{Context, Criterion, family::lock, workspace::Change};
 
 /// The work that a verifier is asked about. In a test, [`testing`](crate::testing) builds one for you.
 #[derive(Clone, Debug)]
@@ -10,7 +17,9 @@ pub struct Candidate {
     cx: Context,
     pass: Pass,
     answer: Option<Arc<str>>,
+    read_answer: Arc<AtomicBool>,
     at_start: Option<Verdict>,
+    is_start_outdated: bool,
 }
 
 impl Candidate {
@@ -18,7 +27,15 @@ impl Candidate {
     ///
     /// This is how a tool or a hook uses a verifier as a gate.
     pub fn new(criterion: impl Into<Criterion>, cx: &Context) -> Self {
-        Self { criterion: criterion.into(), cx: cx.clone(), pass: Pass::Done, answer: None, at_start: None }
+        Self {
+            criterion: criterion.into(),
+            cx: cx.clone(),
+            pass: Pass::Done,
+            answer: None,
+            read_answer: Arc::default(),
+            at_start: None,
+            is_start_outdated: false,
+        }
     }
 
     /// The same work against a part of the criterion, for a verifier that is made of others.
@@ -26,8 +43,22 @@ impl Candidate {
         Self { criterion: criterion.into(), at_start, ..self.clone() }
     }
 
-    pub(crate) fn during(self, pass: Pass, answer: Option<Arc<str>>, at_start: Option<Verdict>) -> Self {
-        Self { pass, answer, at_start, ..self }
+    /// The same work on this occasion, with what the criterion at `index` in the contract found at the start.
+    pub(crate) fn during(mut self, pass: Pass, answer: Option<Arc<str>>, index: Option<usize>) -> Self {
+        self.pass = pass;
+        if pass != Pass::Start {
+            self.answer = answer;
+            self.cx.session.read(|state| {
+                let check = index.and_then(|index| state.gate.checks.get(index));
+                self.at_start = check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
+                self.is_start_outdated = check.is_some_and(|check| check.is_start_outdated);
+            });
+        }
+        self
+    }
+
+    pub(crate) fn has_read_answer(&self) -> bool {
+        self.read_answer.load(Relaxed)
     }
 
     /// What is to be proved, with its arguments.
@@ -47,12 +78,40 @@ impl Candidate {
 
     /// The model's final answer, once it has given one.
     pub fn answer(&self) -> Option<&str> {
+        self.read_answer.store(true, Relaxed);
         self.answer.as_deref()
     }
 
     /// What this check found before any work, if it ran then.
     pub fn at_start(&self) -> Option<&Verdict> {
         self.at_start.as_ref()
+    }
+
+    /// Whether someone else has changed files since [`at_start`](Self::at_start) was measured, so that it no longer
+    /// describes the [baseline](Context::baseline).
+    pub fn is_start_outdated(&self) -> bool {
+        self.is_start_outdated
+    }
+
+    /// Whether the run, or a run above it, has made a call that is not a read. Until then, the workspace holds no code
+    /// that the model wrote.
+    pub fn has_acted(&self) -> bool {
+        self.cx.session.has_acted()
+    }
+
+    /// The paths that changed while a check ran or the run was interrupted, and that either the run or someone else
+    /// may have changed. They are among the [changes](Self::changes), but the model should not be told to revert them.
+    pub fn in_doubt(&self) -> Vec<String> {
+        self.cx.session.read(|state| {
+            let doubtful = state.deeds.edits.iter().filter(|edit| edit.doubtful);
+            doubtful.map(|edit| edit.change.path.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+        })
+    }
+
+    /// Declares a file that this check writes or removes, such as a report, by its path from the workspace's root.
+    /// The change then counts as the check's own: it leaves the evidence fresh, and undo takes it back.
+    pub fn will_write(&self, path: &str) {
+        lock(&self.cx.session.declared_writes).push(path.trim_start_matches("./").into());
     }
 
     /// What the other checks have found about the work as it is now.
@@ -69,7 +128,8 @@ impl Candidate {
         })
     }
 
-    /// How the workspace differs, right now, from its state when the run began, whoever changed it.
+    /// How the workspace differs, right now, from the [baseline](Context::baseline). What someone else is known to have
+    /// changed is part of the baseline, and so is not among the changes.
     pub async fn changes(&self) -> io::Result<Vec<Change>> {
         let (Some(workspace), Some(baseline)) = (self.cx.workspace(), self.cx.baseline()) else {
             return Err(io::Error::other("the harness has no workspace; give it one with `.workspace(..)`"));

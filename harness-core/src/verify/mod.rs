@@ -2,9 +2,10 @@
 
 mod candidate;
 mod check;
+mod consent;
 mod verdict;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ pub use candidate::Candidate;
 pub use check::{FnVerifier, IntoVerdict, check, check_with};
 pub use verdict::{Evidence, Outcome, Pass, Verdict};
 
-use crate::Criterion;
+use crate::{Criterion, Policy, workspace::Workspace};
 
 /// Answers one question about a criterion: pass, fail or inconclusive, and on what evidence?
 ///
@@ -39,10 +40,12 @@ use crate::Criterion;
 ///
 /// # When evidence goes stale
 ///
-/// Evidence goes stale on any call that is not a read, and on any change to the workspace, whoever makes it. What a
-/// check writes leaves its own evidence fresh and makes the others run again, unless it only rewrites paths that it has
-/// already written for this claim, as a report does. For one claim a check runs at most three times, and once more for
-/// each check that writes.
+/// Evidence goes stale on any call that is not a read, and on any change to the workspace, whoever makes it. That
+/// includes a change while the check runs, unless the check is known to have made it: its sandboxed command did, or it
+/// [declared the file](Candidate::will_write). Files that the project [ignores](Workspace::is_ignored) may change too.
+///
+/// What a check writes makes the others run again, unless it only rewrites paths that it has already written for this
+/// claim, as a report does. For one claim a check runs at most three times, and once more for each check that writes.
 #[async_trait]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a verifier",
@@ -56,16 +59,45 @@ pub trait Verifier: Send + Sync + 'static {
     fn plan(&self, _criterion: &Criterion) -> Result<Plan, String> {
         Ok(Plan::default())
     }
+
+    /// Holds a criterion against the workspace before the run starts. An error, such as for a protected path that
+    /// matches no file, keeps the run from starting.
+    async fn prepare(&self, _criterion: &Criterion, _workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// What the model is told about a criterion at the start, beside its name: how it is checked, and what it forbids.
+    fn describe(&self, _criterion: &Criterion) -> Option<String> {
+        None
+    }
+
+    /// A policy that refuses the calls which would break a criterion, so that the model learns of it at the write and
+    /// not at the end. It binds sub-agents too, and can only tighten the other policies.
+    fn policy(&self, _criterion: &Criterion) -> Option<Arc<dyn Policy>> {
+        None
+    }
 }
 
 #[async_trait]
-impl<V: Verifier + ?Sized> Verifier for std::sync::Arc<V> {
+impl<V: Verifier + ?Sized> Verifier for Arc<V> {
     async fn verify(&self, candidate: &Candidate) -> Verdict {
         (**self).verify(candidate).await
     }
 
     fn plan(&self, criterion: &Criterion) -> Result<Plan, String> {
         (**self).plan(criterion)
+    }
+
+    async fn prepare(&self, criterion: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+        (**self).prepare(criterion, workspace).await
+    }
+
+    fn describe(&self, criterion: &Criterion) -> Option<String> {
+        (**self).describe(criterion)
+    }
+
+    fn policy(&self, criterion: &Criterion) -> Option<Arc<dyn Policy>> {
+        (**self).policy(criterion)
     }
 }
 
@@ -77,9 +109,8 @@ pub struct Plan {
     pub rung: Rung,
     /// How long the check may take.
     pub timeout: Duration,
-    /// Whether the check may change files by itself, and not only by commands that the workspace
-    /// keeps track of. If so, what others change outside those commands is
-    /// taken for the check's. If not, it makes the evidence stale.
+    /// Whether the check may change files by itself, and not only by commands that the workspace keeps track of.
+    /// If not, any other change while it runs is known to be someone else's, and joins the baseline.
     pub writes_directly: bool,
 }
 

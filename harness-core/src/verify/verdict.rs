@@ -109,7 +109,7 @@ impl fmt::Display for Verdict {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Pass {
-    /// Before any work.
+    /// Before any work, or on files that only others have changed.
     Start,
     /// The model says that it is done.
     Done,
@@ -134,4 +134,10 @@ pub struct Evidence {
     pub against: Option<Checkpoint>,
     /// What the verifier found.
     pub verdict: Verdict,
+    /// Whether the verifier read the model's answer, so that another answer might change its verdict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_answer: bool,
+    /// Whether this is the first failure of the model's claim to be done, which voids its answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refutes: bool,
 }

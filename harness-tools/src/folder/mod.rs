@@ -242,11 +242,6 @@ impl Workspace for Folder {
         self.blocking(move |folder| folder.trace(&stretch, from, &to)).await
     }
 
-    /// Only Linux can tell. Elsewhere a log that grows would keep every check from counting.
-    async fn is_held_open(&self, path: &str) -> bool {
-        !cfg!(target_os = "linux") || self.has_writer(path) == Some(true)
-    }
-
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
         let back = |change: &Change| Change {
             path: change.path.clone(),

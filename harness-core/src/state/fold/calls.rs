@@ -46,20 +46,21 @@ impl State {
                 self.deeds.set_effect(call, if slot.maybe_done { Effect::Possible } else { Effect::None });
             }
             Event::CallFinished(ref end) => self.finish_call(end),
-            Event::Asked { ref request, check, hook, ref acted } => {
+            Event::Asked { ref request, check, hook, ref acted, key } => {
                 if let Some(slot) = request.call.and_then(|call| self.calls.get_mut(call)) {
                     (slot.asker, slot.acted) = (hook, acted.clone().or(slot.acted.take()));
+                    slot.key = key;
                 }
-                self.ask(request, check);
+                self.ask(request, check, key);
             }
             _ => {}
         }
     }
 
-    fn ask(&mut self, request: &Arc<Pending>, check: Option<usize>) {
+    fn ask(&mut self, request: &Arc<Pending>, check: Option<usize>, key: Option<u64>) {
         self.asked = request.id.0;
         if let Some(index) = check {
-            self.gate.wait(index, request);
+            self.gate.wait(index, request, key);
         } else if let Some(slot) = request.call.and_then(|call| self.calls.get_mut(call)) {
             slot.progress = Progress::Waiting(request.clone());
             if let Some((effect, kept)) = slot.acted.as_deref() {

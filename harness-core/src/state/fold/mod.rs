@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 use super::{Phase, State, deeds::CHILD_DOUBTS, history::Role};
 use crate::{
     Limit, RequestId, Status, Stop,
-    approval::{Answer, Signed},
+    approval::{Answer, Need, Signed},
     budget::Ledger,
     journal::{Event, Record},
     store::Mail,
@@ -117,6 +117,7 @@ impl State {
             Mail::Answer(request, signed) => self.take_answer(*request, signed),
             Mail::Cancel => {
                 self.inbox.cancelled = position;
+                self.gate.answers.clear();
                 match self.status {
                     Status::Running => self.stop(&Stop::Cancelled),
                     _ => self.calls.withdraw_approvals(),
@@ -132,6 +133,8 @@ impl State {
         let Some(call) = request.call else { return self.gate.take_answer(answer) };
         if let Some(slot) = self.calls.get_mut(call) {
             slot.take_answer(&request, signed);
+            let asked_by_check = slot.key.filter(|_| request.kind != Need::Approval);
+            self.gate.answers.extend(asked_by_check.map(|key| (key, answer.clone())));
         }
         if *answer == Answer::DidNotHappen && request.origin.is_none() {
             self.deeds.set_effect(call, Effect::None);

@@ -17,14 +17,25 @@ impl State {
                     self.calls.outdate();
                 }
                 self.files.baseline.get_or_insert_with(|| found.clone());
+                self.files.changed_by_origin.clear();
                 self.files.seen = true;
+            }
+            Event::Rebased { baseline, paths } => {
+                self.files.baseline = Some(baseline.clone());
+                if !paths.is_empty() {
+                    self.gate.outdate_start();
+                }
+                if !matches!(self.phase, Phase::Opening) {
+                    self.files.changed_by_others.extend(paths.iter().cloned());
+                }
             }
             Event::Changed { cause, to, changes, after_crash, overlap, others } => {
                 if self.files.current.replace(to.clone()).as_ref() != Some(to) {
                     self.calls.outdate();
                 }
                 (self.files.unrecorded, self.files.seen) = (None, true);
-                self.take_changes(*cause, changes, *after_crash || *overlap == Some(Overlap::OtherLast), *overlap);
+                let doubtful = *after_crash || matches!(overlap, Some(Overlap::OtherLast | Overlap::Unknown));
+                self.take_changes(*cause, changes, doubtful, *overlap);
                 if *others {
                     self.gate.invalidate();
                 }

@@ -1,0 +1,87 @@
+//! A check's questions to a person. Each answer counts for its own question, and for the work as it is.
+
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::{Candidate, Verdict};
+use crate::{
+    Answer, Decision, Proposal, Tool,
+    approval::Need,
+    engine::requests::Question,
+    family::lock,
+    schema::digest,
+    text::{listed, shorten},
+};
+
+impl Candidate {
+    /// A person's answer to exactly this question about the work as it is: `Approve`, `Reject` or `Reply`.
+    ///
+    /// Until there is one, the error is a verdict that makes the run wait. Return it, and the check runs again once
+    /// the question is answered. Unlike with [`Verdict::waiting`], a check may ask any number of questions.
+    ///
+    /// ```
+    /// use harness_core::{Answer, Candidate, Verdict};
+    ///
+    /// fn priced(candidate: &Candidate) -> Verdict {
+    ///     match candidate.ask("May the price go up to $12?") {
+    ///         Ok(Answer::Approve) => Verdict::pass("a person accepted the price"),
+    ///         Ok(_) => Verdict::fail("keep the price as it was"),
+    ///         Err(waiting) => waiting,
+    ///     }
+    /// }
+    /// ```
+    #[allow(clippy::result_large_err, reason = "the error is the verdict that the caller returns")]
+    pub fn ask(&self, question: &str) -> Result<Answer, Verdict> {
+        let key = digest("question", &question.into());
+        self.answer_to(Question { key, need: Need::Review, arguments: Value::Null })
+            .ok_or_else(|| Verdict::waiting(question))
+    }
+
+    /// Gets the permission that the model would need to call `tool` with `args`, for a check that is about to do the
+    /// same, such as to run the model's code with no sandbox.
+    ///
+    /// If the policies do not allow the call outright, a person decides. The error is the verdict to return: it makes
+    /// the run wait, or is inconclusive if the answer was no.
+    pub async fn permit(&self, tool: &dyn Tool, args: Value) -> Result<(), Verdict> {
+        let (spec, cx) = (tool.spec(), self.cx());
+        let call = Proposal {
+            tool: &spec.name,
+            args: &args,
+            risk: tool.risk_of(&args).unwrap_or(spec.risk),
+            cx,
+            misread: &OnceLock::new(),
+            implementation: tool,
+        };
+        let key = digest(&spec.name, &args);
+        let why = match cx.session.authorize(&call, key).await {
+            Some(Decision::Allow | Decision::Abstain) => return Ok(()),
+            // The check is the user's own, so a person may allow what the model is denied.
+            Some(Decision::Ask(why) | Decision::Deny(why)) => why,
+            None => return Err(Verdict::inconclusive("the run stopped before the check had permission to run")),
+        };
+        match self.answer_to(Question { key, need: Need::Consent, arguments: args }) {
+            Some(Answer::Approve) => Ok(()),
+            Some(Answer::Reject(reason)) => Err(Verdict::inconclusive(format!("it was not allowed to run: {reason}"))),
+            _ => {
+                let changes = self.changes().await.unwrap_or_default();
+                let paths = listed(changes.iter().map(|change| change.path.as_str()));
+                Err(Verdict::waiting(format!(
+                    "the check runs the model's work, so it needs the approval that `{}` needs: {why}\nChanged: {}",
+                    spec.name,
+                    shorten(&paths, 2000)
+                )))
+            }
+        }
+    }
+
+    /// With no answer yet, the question is left for the engine to ask.
+    fn answer_to(&self, question: Question) -> Option<Answer> {
+        let session = &self.cx().session;
+        let answer = session.read(|state| state.gate.answers.get(&question.key).cloned());
+        if answer.is_none() {
+            *lock(&session.question) = Some(Box::new(question));
+        }
+        answer
+    }
+}
