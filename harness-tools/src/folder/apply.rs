@@ -115,6 +115,8 @@ impl Folder {
     /// A path that is already as a change leaves it is passed over, so it is safe to apply again after a crash.
     /// One that is neither as the change found it nor as it leaves it holds someone else's work. If a path cannot
     /// be written, the others still are, and then the error is returned.
+    ///
+    /// If this future is dropped, the writes either never start or are all in the next checkpoint.
     pub async fn apply(&self, changes: &[Change]) -> io::Result<Vec<String>> {
         self.swap_all(changes, true).await
     }
@@ -126,9 +128,7 @@ impl Folder {
 
     async fn swap_all(&self, changes: &[Change], for_real: bool) -> io::Result<Vec<String>> {
         let changes = changes.to_vec();
-        self.blocking(move |folder| {
-            let (objects, turn) = (folder.0.store.open()?, folder.0.store.lock_file("writing")?);
-            turn.lock()?;
+        self.in_turn(move |folder, objects| {
             let (folders, files): (Vec<_>, Vec<_>) =
                 by_path(&changes)?.into_iter().partition(|(path, _)| path.ends_with('/'));
             let mut rearranged = Vec::new();
@@ -141,12 +141,12 @@ impl Folder {
                     rearranged.push((path, to));
                 }
             }
-            let (mut swaps, mut left) = folder.swaps(&objects, &files)?;
+            let (mut swaps, mut left) = folder.swaps(objects, &files)?;
             // Removals come first, since a file may be taking the place of a folder, or the reverse.
             swaps.sort_by_key(|swap| swap.to.is_some());
             let mut outcome = Ok(());
             for swap in swaps.iter().filter(|_| for_real) {
-                match folder.swap(&objects, swap) {
+                match folder.swap(objects, swap) {
                     Ok(true) => {}
                     Ok(false) => left.push(swap.path.into()),
                     Err(error) => outcome = outcome.and(Err(about(swap.path)(error))),

@@ -53,6 +53,7 @@ impl Folder {
             counts: self.0.counts.clone(),
             limit: self.0.limit,
             known: Mutex::default(),
+            ignored: Mutex::default(),
             origin: Some(self.origin().unwrap_or(self).clone()),
             dry: None,
             _scratch: None,

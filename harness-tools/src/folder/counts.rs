@@ -7,7 +7,6 @@ use std::{
     collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
     sync::OnceLock,
 };
 
@@ -125,13 +124,10 @@ fn is_ignored(root: &Path, folder: &Path) -> bool {
     rules.into_iter().find_map(verdict).unwrap_or(false)
 }
 
-/// The doubtful folders in which git tracks a file. Without git there are none.
+/// The doubtful folders in which git tracks a file.
 fn tracked(root: &Path) -> HashSet<String> {
-    let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).current_dir(root).stdin(Stdio::null());
-    let listing = git.output().map(|output| output.stdout).unwrap_or_default();
-    let listing = String::from_utf8_lossy(&listing);
-    let parents: HashSet<_> = listing.split('\0').filter_map(|file| Path::new(file).parent()).collect();
+    let files = super::ignored::tracked(root);
+    let parents: HashSet<_> = files.iter().filter_map(|file| Path::new(file).parent()).collect();
     let folders = parents.into_iter().flat_map(Path::ancestors).filter_map(Path::to_str);
     folders.filter(|folder| is_doubtful(folder)).map(String::from).collect()
 }

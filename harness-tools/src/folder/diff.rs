@@ -7,7 +7,6 @@ use std::{
     ops::Range,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
-    time::{Duration, Instant},
 };
 
 use harness_core::workspace::Change;
@@ -20,8 +19,6 @@ use super::{
     store::Objects,
     tree::{KIND, LINK, Version},
 };
-
-const LARGEST_SHOWN: u64 = 16 << 20;
 
 impl Folder {
     /// What `changes` come to, as a unified diff to read. Binary, huge and credential files are only named.
@@ -99,12 +96,8 @@ fn file(objects: &Objects, path: &str, sides: [Option<Version>; 2], exact: bool,
         _ => String::new(),
     };
     let read = |side: Option<Version>| match side {
-        Some(version) if !exact && objects.reader(&version.hash).map_or(true, |all| all.limit() > LARGEST_SHOWN) => {
-            Ok(None)
-        }
-        Some(version) => {
-            objects.read(&version.hash).map(|bytes| Some(bytes).filter(|bytes| exact || !bytes.contains(&0)))
-        }
+        Some(version) if exact => objects.read(&version.hash).map(Some),
+        Some(version) => objects.text(&version.hash),
         None => Ok(Some(Vec::new())),
     };
     let (a, b) = (quoted("a/", path), quoted("b/", path));
@@ -135,26 +128,29 @@ fn quoted(prefix: &str, path: &str) -> String {
     format!("\"{prefix}{}\"", raw(path).as_encoded_bytes().iter().map(escape).collect::<String>())
 }
 
-/// How to get from one list of lines to another. Past a deadline the answer is still right, only longer.
+/// How to get from one list of lines to another. The search is bounded by its work and not by a clock, so that the
+/// same change always has the same preview.
 pub(crate) fn compare<T: Ord + Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + Duration::from_secs(1)))
+    // Positions are counted here, because the library's are only right for the side that a step consumes.
+    let mut at = (0, 0);
+    let place = |step: DiffOp| {
+        let (old_index, new_index) = at;
+        let old_len = step.old_range().len();
+        let new_len = step.new_range().len();
+        at = (old_index + old_len, new_index + new_len);
+        match step.tag() {
+            DiffTag::Equal => DiffOp::Equal { old_index, new_index, len: old_len },
+            _ => DiffOp::Replace { old_index, old_len, new_index, new_len },
+        }
+    };
+    similar::capture_diff_slices(Algorithm::Myers, old, new).into_iter().map(place).collect()
 }
 
 pub(crate) fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
     let [old, new] = [old, new].map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
-    // Positions are counted here, because the library's are only right for the side that a step consumes.
-    let (mut steps, mut at) = (Vec::new(), (0, 0));
-    for step in compare(&old, &new) {
-        let (old_index, new_index, old_len, new_len) = (at.0, at.1, step.old_range().len(), step.new_range().len());
-        steps.push(match step.tag() {
-            DiffTag::Equal => DiffOp::Equal { old_index, new_index, len: old_len },
-            _ => DiffOp::Replace { old_index, old_len, new_index, new_len },
-        });
-        at = (old_index + old_len, new_index + new_len);
-    }
     let span = |lines: Range<usize>| format!("{},{}", lines.start + usize::from(!lines.is_empty()), lines.len());
     let mut out = Vec::new();
-    for hunk in similar::group_diff_ops(steps, 3) {
+    for hunk in similar::group_diff_ops(compare(&old, &new), 3) {
         let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
         let from = span(first.old_range().start..last.old_range().end);
         out.extend(format!("@@ -{from} +{} @@\n", span(first.new_range().start..last.new_range().end)).bytes());

@@ -24,6 +24,9 @@ pub(super) struct Record {
     pub(super) run: RunId,
     /// The private folder that holds the copy.
     pub(super) place: PathBuf,
+    /// The copy's name in it, which stays if the real folder is renamed.
+    #[serde(default)]
+    name: Option<String>,
     pub(super) state: String,
     applied: bool,
 }
@@ -32,10 +35,14 @@ impl Folder {
     /// The copy of this folder in which dry run `run` works, for setting it up before the run starts.
     /// It takes [`plan::dry_run`](crate::plan::dry_run) to keep a run inside its copy.
     pub fn dry_run(&self, run: &RunId) -> io::Result<Folder> {
-        let fresh =
-            || Ok::<_, io::Error>(std::env::temp_dir().canonicalize()?.join(format!("harness-dry-{}", disk::unique())));
-        let place = self.record(run)?.map_or_else(fresh, |record| Ok(record.place))?;
-        Ok(Inner { dry: Some(Dry { run: run.clone() }), ..self.copy_at(self.place_in(&place)) }.into())
+        let root = match self.record(run)? {
+            Some(Record { place, name: Some(name), .. }) => place.join(name),
+            Some(record) => self.place_in(&record.place),
+            None => {
+                self.place_in(&std::env::temp_dir().canonicalize()?.join(format!("harness-dry-{}", disk::unique())))
+            }
+        };
+        Ok(Inner { dry: Some(Dry { run: run.clone() }), ..self.copy_at(root) }.into())
     }
 
     /// Where a run works: in its copy if it is a dry run whose plan has not been applied, and otherwise here.
@@ -108,7 +115,8 @@ impl Folder {
         let state = self.save_state()?;
         if last != Some(state) {
             let applied = record.is_some_and(|record| record.applied);
-            self.keep(&Record { run: run.clone(), place: place.into(), state: state.to_string(), applied })?;
+            let name = self.root().file_name().and_then(|name| name.to_str()).map(String::from);
+            self.keep(&Record { run: run.clone(), place: place.into(), name, state: state.to_string(), applied })?;
         }
         Ok(state)
     }
@@ -123,7 +131,8 @@ impl Record {
         let record: Self = serde_json::from_slice(&fs::read(path)?).map_err(about(path.display()))?;
         let is_a_copy =
             record.place.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"harness-dry-"));
-        if is_a_copy { Ok(record) } else { Err(invalid(format!("{} is damaged", path.display()))) }
+        let is_inside = record.name.as_deref().is_none_or(|name| Path::new(name).file_name() == Some(name.as_ref()));
+        if is_a_copy && is_inside { Ok(record) } else { Err(invalid(format!("{} is damaged", path.display()))) }
     }
 
     pub(super) fn remove_copy(&self) -> io::Result<()> {

@@ -8,14 +8,18 @@ pub(crate) mod diff;
 mod disk;
 mod dry;
 mod folders;
+mod ignored;
 mod marks;
+mod merge;
 mod name;
 mod paths;
 mod prune;
+mod rebase;
 mod scan;
 mod settings;
 mod store;
 mod tree;
+mod turns;
 #[doc(hidden)]
 pub mod walk;
 
@@ -42,6 +46,9 @@ pub(crate) use {
     paths::{RULE_FILES, is_private, is_protected},
     tree::with_mode,
 };
+
+/// Ends the id of a dry run's workspace.
+const DRY_RUN: &str = " (dry run)";
 
 /// A folder whose states are saved, so that changes to it can be listed and taken back. Cheap to clone.
 ///
@@ -77,8 +84,8 @@ pub(crate) use {
 /// Any other change is someone else's. The log outlives the harness, so a command that a crash cut short is undone like
 /// any other.
 ///
-/// A person's edit during a check makes the evidence stale, and the check runs again. A file that some program keeps
-/// open for writing, such as a log, does not.
+/// A change during a check makes the evidence stale unless the check is known to have made it, and the check runs
+/// again. A file that git ignores and does not track, such as a log, is exempt.
 ///
 /// A program can disguise a write as someone else's, so the path rules judge every change. If they would keep the
 /// command from what seems to be a person's edit, the edit stays and the run waits for a person to say whether to keep
@@ -87,13 +94,12 @@ pub(crate) use {
 ///
 /// In these cases a person's edit is taken for the run's. Undo takes it back, and `redo` returns it:
 ///
-/// - The command has no sandbox, or [`Shell`](crate::Shell) cannot follow it.
+/// - The model's or a hook's command has no sandbox, or [`Shell`](crate::Shell) cannot follow it.
 /// - The person writes into a file that the command has open for writing, or has changed in the last few milliseconds.
 ///   Where the harness cannot take a lease on the file (on NFS, or if another user owns it), that lasts until the
 ///   command ends.
-/// - Your own tool, hook or verifier is at work, outside `Shell::run`. `Context::intend`, `Hook::writes_directly` and
-///   `Plan::writes_directly` declare that it writes nothing else. The built-in checks do so, unless they have a
-///   `report`.
+/// - Your own tool or hook is at work, outside `Shell::run`. `Context::intend` and `Hook::writes_directly` declare that
+///   it writes nothing else.
 /// - A sub-agent runs `side_by_side`, or ends up waiting for a person.
 ///
 /// After a crash in one of these cases or inside a sub-agent, or after a loss of power, what changed may be anyone's.
@@ -103,6 +109,10 @@ pub(crate) use {
 ///
 /// A run leaves a mark of 17 bytes beside the snapshots as it starts, which is never pruned. Where the mark is missing,
 /// `resume`, `send`, `fork` and `undo` fail with `Error::Elsewhere` and change nothing, even if the path is the same.
+///
+/// A folder that is renamed or moved takes its marks along, and its runs go on. If its
+/// [snapshots](FolderSettings::snapshots) are kept elsewhere, where other folders may share them, nothing may be left at
+/// the old path.
 #[derive(Clone)]
 pub struct Folder(Arc<Inner>);
 
@@ -112,6 +122,7 @@ struct Inner {
     counts: Arc<counts::Counts>,
     limit: u64,
     known: Mutex<scan::Known>,
+    ignored: Mutex<ignored::Ignored>,
     /// The real folder, if this is a copy.
     origin: Option<Folder>,
     dry: Option<dry::Dry>,
@@ -208,12 +219,21 @@ impl Workspace for Folder {
 
     fn id(&self) -> String {
         let real = self.origin().filter(|_| self.0.dry.is_some()).unwrap_or(self).root().display();
-        if self.0.dry.is_some() { format!("{real} (dry run)") } else { real.to_string() }
+        if self.0.dry.is_some() { format!("{real}{DRY_RUN}") } else { real.to_string() }
+    }
+
+    fn is(&self, id: &str) -> bool {
+        let moved_from = match id.strip_suffix(DRY_RUN) {
+            Some(path) if self.0.dry.is_some() => self.origin().unwrap_or(self).was_at(path),
+            None if self.0.dry.is_none() => self.was_at(id),
+            _ => false,
+        };
+        moved_from || self.id() == id
     }
 
     async fn mark(&self, mark: &str) -> io::Result<()> {
         let mark = mark.to_owned();
-        self.blocking(move |folder| folder.0.store.mark(&mark)).await
+        self.blocking(move |folder| folder.origin().unwrap_or(folder).leave_mark(&mark)).await
     }
 
     fn has_mark(&self, mark: &str) -> io::Result<bool> {
@@ -221,7 +241,7 @@ impl Workspace for Folder {
     }
 
     async fn checkpoint(&self) -> io::Result<Checkpoint> {
-        self.blocking(Self::save).await.map(|hash| Checkpoint(hash.to_hex().as_str().into()))
+        self.blocking(Self::save).await.map(tree::checkpoint)
     }
 
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
@@ -240,6 +260,17 @@ impl Workspace for Folder {
     ) -> io::Result<Vec<(Change, Author)>> {
         let (stretch, from, to) = (stretch.clone(), from.clone(), to.clone());
         self.blocking(move |folder| folder.trace(&stretch, from, &to)).await
+    }
+
+    async fn rebase(&self, baseline: &Checkpoint, changes: &[Change]) -> io::Result<Checkpoint> {
+        let baseline = tree::state(baseline)?;
+        let changes = changes.to_vec();
+        self.blocking(move |folder| folder.save_rebased(baseline, &changes)).await.map(tree::checkpoint)
+    }
+
+    async fn is_ignored(&self, path: &str) -> bool {
+        let path = path.to_owned();
+        self.blocking(move |folder| io::Result::Ok(folder.ignores(&path))).await.unwrap_or(false)
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {

@@ -43,7 +43,9 @@ impl Folder {
             }
             for record in harness.journal(&run.run).await.map_err(io::Error::other)? {
                 match &record.event {
-                    Event::Observed(to) => needed.states.extend(tree::state(to).ok()),
+                    Event::Observed(to) | Event::Rebased { baseline: to, .. } => {
+                        needed.states.extend(tree::state(to).ok())
+                    }
                     Event::Changed { to, changes, .. } => {
                         needed.states.extend(tree::state(to).ok());
                         needed.files.extend(changes.iter().flat_map(contents));
@@ -101,6 +103,9 @@ impl Folder {
             }
         }
         inside(&store.part("staged")?)?.iter().try_for_each(fs::remove_file)?;
+        // They are of an earlier era, and some are of paths that the folder no longer has.
+        let is_memo = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "known");
+        inside(&store.dir)?.iter().filter(is_memo).try_for_each(fs::remove_file)?;
         let freed = repack(&objects, &reachable(&objects, needed)?);
         // What was loaded during the sweep is out of date as well.
         store::new_era(&objects.hold).and(freed)

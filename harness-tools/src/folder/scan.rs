@@ -60,6 +60,8 @@ struct Walk<'a> {
 
 impl Folder {
     pub(super) fn save_state(&self) -> io::Result<Hash> {
+        self.wait_for_writes()?;
+        *lock(&self.0.ignored) = Default::default();
         let mut kept = lock(&self.0.known);
         let objects = self.0.store.open()?;
         // On any error it is all forgotten, since it may name objects that were never stored.

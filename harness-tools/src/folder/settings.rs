@@ -58,6 +58,7 @@ impl FolderSettings {
             store: Arc::new(store::Store::new(snapshots)),
             limit: self.max_megabytes.saturating_mul(1 << 20),
             known: Mutex::default(),
+            ignored: Mutex::default(),
             origin: None,
             dry: None,
             _scratch: None,

@@ -20,6 +20,7 @@ use super::{about, lock};
 const ROW: usize = 48;
 /// An object up to this size is hashed in memory, before anything is written.
 const SMALL: u64 = 1 << 20;
+const LARGEST_TEXT: u64 = 16 << 20;
 
 pub(super) struct Store {
     pub(super) dir: PathBuf,
@@ -156,6 +157,14 @@ impl Objects<'_> {
     pub(super) fn read(&self, hash: &Hash) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy(hash, &mut bytes).map(|()| bytes)
+    }
+
+    /// An object's bytes, unless they are binary or too many to compare.
+    pub(super) fn text(&self, hash: &Hash) -> io::Result<Option<Vec<u8>>> {
+        if !self.reader(hash).is_ok_and(|all| all.limit() <= LARGEST_TEXT) {
+            return Ok(None);
+        }
+        Ok(Some(self.read(hash)?).filter(|bytes| !bytes.contains(&0)))
     }
 
     /// Writes an object out, and fails if it is not what its hash says.

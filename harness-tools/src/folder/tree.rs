@@ -69,6 +69,10 @@ pub(crate) fn with_mode(version: &str, like: Option<String>, executable: Option<
     Ok(Version { mode, ..version }.to_string())
 }
 
+pub(super) fn checkpoint(state: Hash) -> Checkpoint {
+    Checkpoint(state.to_hex().as_str().into())
+}
+
 pub(super) fn state(checkpoint: &Checkpoint) -> io::Result<Hash> {
     hash(&checkpoint.0)
 }

@@ -175,9 +175,9 @@ async fn a_persons_edit_during_a_check_is_not_held_to_the_rules() {
 }
 
 #[tokio::test]
-async fn a_log_that_grows_during_every_check_does_not() {
+async fn an_ignored_log_that_grows_during_every_check_leaves_its_evidence_fresh() {
     needs_sandbox!();
-    let scene = scene(&[("a", "good")]);
+    let scene = scene(&[("a", "good"), (".gitignore", "log")]);
     let (mut log, harness) =
         (fs::File::create(scene.at("log")).unwrap(), harness(scene.builder(&[]).verifier("looks", Looks)));
     let logging = async {

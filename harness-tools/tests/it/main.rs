@@ -23,6 +23,8 @@ mod http;
 #[cfg(unix)]
 mod idle_rules;
 mod interleaving;
+#[cfg(unix)]
+mod interrupts;
 #[cfg(target_os = "linux")]
 mod kills;
 #[cfg(feature = "http")]
@@ -30,9 +32,13 @@ mod loopback;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
 #[cfg(unix)]
+mod moves;
+#[cfg(unix)]
 mod patches;
 #[cfg(unix)]
 mod plans;
+#[cfg(unix)]
+mod rebase;
 #[cfg(unix)]
 mod rules;
 #[cfg(unix)]

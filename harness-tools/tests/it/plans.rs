@@ -15,6 +15,7 @@ fn pair(scene: &Scene, calls: &[(&str, Value)]) -> (Harness, Harness) {
     let store = Arc::new(MemoryStore::default());
     let builder = || {
         let holds = check_with(|text: String, work: Candidate| async move {
+            work.will_write("checked");
             sh_in(work.cx().workspace().unwrap().root(), &format!("echo ran > checked; grep {text} f"))
         });
         let send = tool("send", "", |(): ()| async { "Sent." }).risk(Risk::External);
