@@ -16,6 +16,7 @@
 //! | [`Client`] | Speaks OpenAI Chat Completions, OpenAI Responses, Anthropic Messages or Gemini. |
 //! | [`Fallback`] | Moves to another model while one is down. |
 //! | [`Throttle`] | Keeps many runs within one account's rates. |
+//! | [`TextCalls`] | Runs the calls that a small model writes as text. |
 //! | [`Record`], [`Replay`] | Save a model's replies, and play them back in tests. |
 //! | [`ModelSettings`] | The `model` block of a settings file. |
 //!
@@ -34,6 +35,8 @@ mod record;
 mod replay;
 mod schema;
 mod settings;
+mod text_calls;
+mod think;
 mod throttle;
 mod transcript;
 mod transport;
@@ -43,4 +46,5 @@ pub use fallback::Fallback;
 pub use record::Record;
 pub use replay::Replay;
 pub use settings::ModelSettings;
+pub use text_calls::TextCalls;
 pub use throttle::{Rates, Throttle};

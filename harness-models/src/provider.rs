@@ -4,6 +4,9 @@ use harness_core::{Error, Result, text::suggestion};
 
 use crate::api::{Anthropic, Api, Chat, Gemini, Responses};
 
+/// The variable whose value is sent only as a bearer token, never as `x-api-key`.
+pub(crate) const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+
 /// Whose server it is, which settles the key, the prices and the dialect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Vendor {
@@ -70,7 +73,7 @@ impl Vendor {
     pub(crate) fn key_variables(self) -> &'static [&'static str] {
         match self {
             Self::OpenAi => &["OPENAI_API_KEY"],
-            Self::Anthropic => &["ANTHROPIC_API_KEY"],
+            Self::Anthropic => &["ANTHROPIC_API_KEY", BEARER_TOKEN],
             Self::Google => &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
             Self::OpenRouter => &["OPENROUTER_API_KEY"],
             Self::Groq => &["GROQ_API_KEY"],

@@ -7,7 +7,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use crate::{Client, Fallback, Rates, Throttle, client::split, provider::Provider};
+use crate::{Client, Fallback, Rates, TextCalls, Throttle, client::split, provider::Provider};
 
 /// The `model` block of a settings file: its fields, or the one line `API:NAME`.
 ///
@@ -45,6 +45,8 @@ pub struct ModelSettings {
     pub connect_timeout: Option<TimeSpan>,
     /// See [`Client::idle_timeout`].
     pub idle_timeout: Option<TimeSpan>,
+    /// Whether to run the calls that the model writes as text. See [`TextCalls`].
+    pub text_calls: bool,
     /// The rates to keep this model within.
     pub throttle: Option<Rates>,
     /// The models to use, in order, while this one is down.
@@ -69,16 +71,21 @@ struct Fields {
     headers: BTreeMap<String, String>,
     connect_timeout: Option<TimeSpan>,
     idle_timeout: Option<TimeSpan>,
+    #[serde(default)]
+    text_calls: bool,
     throttle: Option<Rates>,
     #[serde(default, deserialize_with = "harness_core::document::one_or_many")]
     fallback: Vec<ModelSettings>,
 }
 
 impl ModelSettings {
-    /// The model, with its throttle and fallbacks. A missing key is reported by the first request, or by
+    /// The model, with its wrappers and fallbacks. A missing key is reported by the first request, or by
     /// [`Client::check`].
     pub fn build(&self) -> Result<Arc<dyn Model>> {
         let mut model: Arc<dyn Model> = Arc::new(self.client()?);
+        if self.text_calls {
+            model = Arc::new(TextCalls::new(model));
+        }
         if let Some(rates) = self.throttle {
             model = Arc::new(Throttle::new(model, rates));
         }

@@ -62,7 +62,7 @@ impl Api for Chat {
             message["reasoning_content"] = "".into();
         }
         for part in &turn.reply.parts {
-            let Part::Reasoning { text, opaque } = part else { continue };
+            let Part::Reasoning { text, opaque: opaque @ Some(_) } = part else { continue };
             // Plain reasoning goes back in the field that it came in, and needs only the same model.
             match turn.own(opaque) {
                 Some(Value::String(field)) => message[field] = text.as_str().into(),

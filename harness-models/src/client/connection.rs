@@ -7,7 +7,7 @@ use std::{
 
 use harness_core::{
     MASK,
-    model::{ModelError, ModelErrorKind, Reply, Request, Sink},
+    model::{Delta, ModelError, ModelErrorKind, Reply, Request, Sink},
     text::shorten,
 };
 use serde_json::{Map, Value};
@@ -19,6 +19,7 @@ use crate::{
     fingerprint::Fingerprint,
     prices::Tariff,
     provider::Vendor,
+    think::{self, Splitter},
     transcript::Transcript,
     transport::Transport,
 };
@@ -75,7 +76,10 @@ impl Connection {
         let (body, names, prefix) =
             request.memo.map_or_else(|| encode(&mut None), |memo| memo.with(self.memo_key, encode));
 
-        let (mut decoder, mut draft) = (api.decoder(), Draft::new(sink, request.max_output));
+        let mut splitter = Splitter::default();
+        let mut split = |delta: Delta<'_>| splitter.push(delta, sink);
+        let mut decoder = api.decoder();
+        let mut draft = Draft::new(&mut split, request.max_output);
         match self.transport.exchange(body, |data| take(data, &mut *decoder, &mut draft)).await {
             // Once the reply has ended, a lost connection loses only the usage.
             Err(error) if error.kind != ModelErrorKind::BrokenStream || draft.outcome.is_none() => return Err(error),
@@ -83,6 +87,8 @@ impl Connection {
         }
         let charged = draft.cost.filter(|_| target.vendor == Vendor::OpenRouter);
         let mut reply = draft.into_reply(&names, prefix)?;
+        splitter.flush(sink);
+        think::separate(&mut reply);
         reply.cost = reply.usage.and_then(|usage| charged.or(self.tariff.map(|tariff| tariff.cost(&usage))));
         reply.model = Some(target.id.clone());
         Ok(reply)

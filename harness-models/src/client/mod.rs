@@ -1,5 +1,6 @@
 //! [`Client`]: it gathers `options`, and `connection` turns those into requests.
 
+mod address;
 mod connection;
 mod options;
 
@@ -41,6 +42,7 @@ use crate::{prices, provider::Provider, transport::Timeouts};
 /// |---|---|
 /// | Caching | Each request starts with the bytes of the one before, until a compaction or a change of tools. Anthropic, and Claude through OpenRouter, get `cache_control`; OpenAI, xAI and Mistral get a `prompt_cache_key` for the run. |
 /// | Reasoning | Signed or encrypted reasoning is journaled with a hash of the model and of all that came before it. It goes back unchanged while that hash holds, also after a resume, and is dropped otherwise. Plain `reasoning_content` goes back to the same model. |
+/// | `<think>` | A block at the start of the text is reasoning, closed or not. It is journaled and is not sent back. |
 /// | Tool names | A name that some API would reject gets a stable alias, such as `files_read_text_5fdbba9a`. The journal has the real name. |
 /// | Tool schemas | A root with `oneOf`, `anyOf`, `allOf` or `$ref` becomes one object, with the rule in its description. Arguments are validated against the original. |
 /// | Broken calls | Arguments that are not a JSON object go back as `{}`, beside the result that says what was wrong. |
@@ -71,15 +73,20 @@ impl Client {
     /// The APIs are `openai-chat`, `openai-responses`, `anthropic` and `gemini`. These stand for an API at a known
     /// address: `openai`, `openrouter`, `groq`, `deepseek`, `mistral`, `xai`, `ollama`, `llamacpp` and `vllm`.
     ///
+    /// The address comes from the variable that the provider's own SDK obeys, if that is set: `OPENAI_BASE_URL`,
+    /// `ANTHROPIC_BASE_URL`, `GOOGLE_GEMINI_BASE_URL`, `GROQ_BASE_URL` or `OLLAMA_HOST`.
+    ///
     /// # Errors
     /// If the API is unknown or the name is missing. Other mistakes are found by [`check`](Self::check).
     pub fn new(model: &str) -> Result<Self> {
         let (api, name) = split(model)?;
         let provider = Provider::named(api)?;
+        let (url_variable, base_url) = address::from_environment(provider).unzip();
         let options = Options {
             provider,
             name: name.into(),
-            base_url: provider.base_url.into(),
+            base_url: base_url.unwrap_or_else(|| provider.base_url.into()),
+            url_variable,
             key: None,
             key_variable: None,
             price: None,
@@ -93,8 +100,13 @@ impl Client {
     }
 
     /// Sets the server's address, up to and including the version, such as `http://127.0.0.1:8080/v1`.
+    ///
+    /// It overrides an address in the environment.
     pub fn base_url(self, url: impl Into<String>) -> Self {
-        self.with(|options| options.base_url = url.into())
+        self.with(|options| {
+            options.base_url = url.into();
+            options.url_variable = None;
+        })
     }
 
     /// Sets the key, in place of the one in the provider's usual environment variable. An empty one sends none.

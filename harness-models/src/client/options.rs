@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use crate::{
     api::Target,
     prices::{self, Tariff},
-    provider::{Provider, Vendor},
+    provider::{BEARER_TOKEN, Provider, Vendor},
     transport::Timeouts,
 };
 
@@ -39,6 +39,8 @@ pub(super) struct Options {
     pub(super) provider: &'static Provider,
     pub(super) name: String,
     pub(super) base_url: String,
+    /// The environment variable that `base_url` came from.
+    pub(super) url_variable: Option<&'static str>,
     pub(super) key: Option<String>,
     pub(super) key_variable: Option<String>,
     pub(super) price: Option<Price>,
@@ -54,7 +56,7 @@ impl Options {
         format!("{}:{}", self.provider.name, self.name).into()
     }
 
-    /// The vendor whose own server the address is. One vendor's key then never goes to another.
+    /// The vendor whose own server the address is. That vendor's key, prices and dialect then apply.
     fn host(&self) -> Option<Vendor> {
         Vendor::at(&Url::parse(&self.base_url).ok()?)
     }
@@ -64,15 +66,25 @@ impl Options {
     }
 
     pub(super) fn key_variables(&self) -> Vec<&str> {
-        self.key_variable.as_deref().map_or_else(|| self.vendor().key_variables().into(), |named| vec![named])
+        if let Some(named) = &self.key_variable {
+            return vec![named];
+        }
+        let mut variables = self.vendor().key_variables().to_vec();
+        // One vendor's key goes to another only if the environment pairs it with that address.
+        if self.url_variable.is_some() && self.vendor() != self.provider.vendor {
+            variables.extend(self.provider.vendor.key_variables());
+        }
+        variables
+    }
+
+    /// The first of the key's variables that is set, and its value.
+    fn key_in_environment(&self) -> Option<(&str, String)> {
+        let variables = self.key_variables().into_iter().filter(|_| self.key.is_none());
+        variables.filter_map(|variable| Some((variable, filled(&std::env::var(variable).ok()?)?))).next()
     }
 
     pub(super) fn key(&self) -> Option<String> {
-        let filled = |key: String| Some(key.trim().to_owned()).filter(|key| !key.is_empty());
-        match self.key.clone() {
-            Some(key) => filled(key),
-            None => self.key_variables().into_iter().find_map(|variable| filled(std::env::var(variable).ok()?)),
-        }
+        self.key.as_deref().and_then(filled).or_else(|| Some(self.key_in_environment()?.1))
     }
 
     pub(super) fn secrets(&self) -> Vec<String> {
@@ -127,14 +139,21 @@ impl Options {
             return Err("`max_output` and `context_window` must be more than 0".into());
         }
         let url = Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or("`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1")?;
+        let mut url = url.ok_or_else(|| match self.url_variable {
+            Some(variable) => format!("the environment variable {variable} must be an http or https address"),
+            None => "`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1".into(),
+        })?;
         let (api, target) = (self.provider.api, self.target());
         let (path, query) = api.path(&target);
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
         let query = url.query().into_iter().chain(query).collect::<Vec<_>>().join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
 
-        let own = api.headers(&target, self.key().as_deref()).into_iter().map(|(name, value)| (name.into(), value));
+        let mut own = api.headers(&target, self.key().as_deref());
+        if self.key_in_environment().is_some_and(|(variable, _)| variable == BEARER_TOKEN) {
+            own.retain(|(name, _)| *name != "x-api-key");
+        }
+        let own = own.into_iter().map(|(name, value)| (name.into(), value));
         let mut headers = HeaderMap::new();
         for (name, value) in own.chain(self.headers.iter().cloned()) {
             let parsed =
@@ -146,4 +165,8 @@ impl Options {
         }
         Ok((url, headers))
     }
+}
+
+fn filled(key: &str) -> Option<String> {
+    Some(key.trim().to_owned()).filter(|key| !key.is_empty())
 }

@@ -66,9 +66,14 @@ async fn missing_usage_is_charged_at_the_estimate() {
     }
 }
 
+/// A client that is never asked. Its own address keeps one in the environment from choosing another vendor's prices.
+fn listed(model: &str) -> Client {
+    Client::new(model).unwrap().base_url("http://127.0.0.1/v1")
+}
+
 #[tokio::test]
 async fn bundled_prices_cover_cache_writes_and_long_contexts() {
-    let model = |name| Client::new(name).unwrap();
+    let model = listed;
     assert_eq!(price_of(model("anthropic:claude-haiku-4-5-20251001")), Some([1.0, 5.0, 0.1, 1.25]));
     assert_eq!(price_of(model("openrouter:anthropic/claude-haiku-4.5")), Some([1.0, 5.0, 0.1, 1.25]));
     assert_eq!(price_of(model("openai:gpt-4o-2024-05-13")), Some([5.0, 15.0, 5.0, 5.0]));
@@ -96,7 +101,7 @@ fn every_row_of_the_price_table_is_read() {
         let cells: Vec<_> = row.split(',').collect();
         let input = cells.get(8).unwrap_or(&cells[3]).parse().unwrap();
         for name in cells[1].split(' ') {
-            let info = Client::new(&format!("{}:{name}", cells[0].replace("google", "gemini"))).unwrap().info();
+            let info = listed(&format!("{}:{name}", cells[0].replace("google", "gemini"))).info();
             assert_eq!(
                 (info.price.map(|price| price.input), info.context_window),
                 (Some(input), cells[2].parse().ok()),

@@ -44,7 +44,7 @@ fn with_tools(builder: Builder) -> Builder {
 fn random_turn(rng: &mut Rng) -> Turn {
     let names =
         ["echo", "files/read.text", "blank", "long", "look", "look", "fail", "denied", "waits", "cancel", "9 é?"];
-    let mut turn = Turn::text(rng.choice(["", "", " \n", "Done.", "echo()"]).unwrap());
+    let mut turn = Turn::text(rng.choice(["", "", " \n", "Done.", "<think>Hm", "<think>Hm</think>Done."]).unwrap());
     for _ in 0..rng.usize(0..4) {
         let arguments = rng.choice(["{}", "{}", "{}", "{}", "", "{\"a\": ", "[1]", "{\"a\": \"\\ud800\"}"]).unwrap();
         turn = turn.and_call(rng.choice(names).unwrap(), arguments);

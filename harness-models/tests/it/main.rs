@@ -1,6 +1,7 @@
 //! The real clients against servers on loopback.
 
 mod cost;
+mod environment;
 mod errors;
 mod history;
 mod requests;
@@ -9,6 +10,8 @@ mod script;
 mod server;
 mod settings;
 mod streams;
+mod text_calls;
+mod think;
 mod wire;
 mod wrappers;
 
@@ -16,7 +19,7 @@ use std::time::Duration;
 
 use harness_core::{
     Model, Risk, Tool, Value, async_trait, json,
-    model::{Message, ModelError, ModelInfo, Reply, Request, Sink},
+    model::{Delta, Message, ModelError, ModelInfo, Reply, Request, Sink},
     tool,
 };
 
@@ -28,6 +31,18 @@ async fn send(model: &impl Model, request: &Request<'_>) -> Result<Reply, ModelE
 
 async fn ask(model: &impl Model) -> Result<Reply, ModelError> {
     send(model, &Request::new(&[Message::user("Hello")])).await
+}
+
+/// The reply, and the text and the reasoning that were streamed.
+async fn watch(model: &impl Model, request: &Request<'_>) -> (Reply, String, String) {
+    let mut text = String::new();
+    let mut reasoning = String::new();
+    let mut sink = |delta: Delta<'_>| match delta {
+        Delta::Text(piece) => text.push_str(piece),
+        Delta::Reasoning(piece) => reasoning.push_str(piece),
+        _ => {}
+    };
+    (model.reply(request, &mut sink).await.unwrap(), text, reasoning)
 }
 
 /// Each call as `[name, arguments]`. Arguments that are not JSON are a string.

@@ -154,29 +154,6 @@ async fn a_call_that_is_cut_off_never_runs_and_the_model_is_told_why() {
 }
 
 #[tokio::test]
-async fn a_call_written_as_text_is_not_taken_for_the_answer() {
-    let forms = [
-        "<tool_call>\n{\"name\": \"echo\", \"arguments\": {\"x\": 1}}\n</tool_call>",
-        "<tool_call>{\"arguments\": {\"x\": 1}, \"name\": \"echo\"}</tool_call>",
-        "Sure.\n```json\n{\"name\": \"echo\", \"parameters\": {}}\n```",
-        "<function=echo>{}</function>",
-        "[TOOL_CALLS]echo[ARGS]{}",
-        "<|channel|>commentary to=functions.echo<|message|>{}",
-        "<｜tool▁call▁begin｜>function<｜tool▁sep｜>echo\n{}",
-        "[echo(x=1)]",
-        "{'name': 'echo', 'arguments': {'x': 1}}\n\nThis call repeats it.",
-    ];
-    for (form, api) in forms.into_iter().zip(APIS.into_iter().cycle()) {
-        let server = Server::with([Turn::text(form).answer(api), Turn::text("I used echo (once).").answer(api)]).await;
-        let harness = Harness::builder(server.client(api)).tool(echo("echo")).build().unwrap();
-        assert_eq!(harness.run("Go").await.unwrap().answer(), Some("I used echo (once)."), "{form}");
-        // One that gives the name and the arguments in a single object is run, unless its text has a provider's id.
-        let runs = form.contains("name") && api != "openai-responses";
-        assert_eq!(server.last().text.contains("a call to `echo` as text"), !runs, "{form}");
-    }
-}
-
-#[tokio::test]
 async fn a_server_that_does_not_stream_is_read_too() {
     let bodies = [
         json!({"choices": [{"message": {"content": "Hi", "tool_calls": [{"id": "p", "function": {"name": "f", "arguments": "{\"x\":1}"}}]}, "finish_reason": "tool_calls"}]}),
