@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, RequestId, RunId, text::printable};
+use crate::{Amendment, CallId, RequestId, RunId, text::printable};
 
 /// Something that a run cannot go on without.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +72,7 @@ pub enum Need {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Answer {
-    /// Yes: once, and for exactly these arguments.
+    /// Yes: once, and for exactly these arguments, this preview and the tool as it is defined now.
     Approve,
     /// Yes, with these arguments in place of the model's. They are validated and judged by policy afresh.
     ApproveWith(Value),
@@ -99,7 +99,12 @@ impl Answer {
 
     /// Names who answered, for the journal.
     pub fn by(self, who: impl Into<String>) -> Signed {
-        Signed { answer: self, by: Some(who.into()) }
+        Signed { by: Some(who.into()), ..self.into() }
+    }
+
+    /// Amends the run's contract along with this answer, such as when the model has escalated a check that is wrong.
+    pub fn amending(self, amendment: impl Into<Amendment>) -> Signed {
+        Signed::from(self).amending(amendment)
     }
 }
 
@@ -112,11 +117,21 @@ pub struct Signed {
     /// Who said it, as the application names them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// The contract that the run has from this answer on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amendment: Option<Box<Amendment>>,
+}
+
+impl Signed {
+    /// Amends the run's contract along with this answer.
+    pub fn amending(self, amendment: impl Into<Amendment>) -> Self {
+        Self { amendment: Some(Box::new(amendment.into())), ..self }
+    }
 }
 
 impl From<Answer> for Signed {
     fn from(answer: Answer) -> Self {
-        Self { answer, by: None }
+        Self { answer, by: None, amendment: None }
     }
 }
 

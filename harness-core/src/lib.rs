@@ -97,7 +97,7 @@ pub use approval::{Answer, Approver, Pending};
 pub use async_trait::async_trait;
 pub use budget::{Limit, Limits, Spent};
 pub use context::Context;
-pub use contract::{Contract, Criterion};
+pub use contract::{Amendment, Contract, Criterion};
 pub use engine::undo::UndoReport;
 pub use error::{BoxError, Error, Result};
 pub use harness::{Builder, Bundle, Harness, Run};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::{sync::watch, task::JoinHandle};
 
 use crate::{
-    CallId, Error, Money, Pending, Receipt, Result, RunId, Status,
+    CallId, Error, Money, Pending, Prompt, Receipt, Result, RunId, Status,
     journal::{CallEnd, Event},
     model::{Call, Usage},
     text::{printable, shorten},
@@ -45,6 +45,12 @@ pub enum Live {
     Result(Box<CallEnd>),
     /// A check gave its verdict.
     Verdict(Arc<Evidence>),
+    /// The model's last reply was not accepted as its answer, as when a check refutes it. The text that was streamed
+    /// for that reply is void.
+    AnswerVoided,
+    /// The attempt was given up: its changes to files are taken back, and the model
+    /// [starts afresh](crate::Contract::fresh_starts).
+    FreshStart,
     /// A person is needed.
     Asked(Arc<Pending>),
     /// A turn ended, or waits.
@@ -52,13 +58,16 @@ pub enum Live {
 }
 
 impl Live {
-    /// A call, result, verdict or failure in a few words, safe to print. Other events have none.
+    /// A call, result, verdict, failure or fresh start in a few words, safe to print. Other events have none.
     pub fn summary(&self) -> Option<String> {
         let text = match self {
             Self::Call(call) => format!("call   {} {}", call.name, call.arguments),
             Self::Result(result) => format!("result {}", result.content.text),
             Self::Verdict(check) => format!("check  {}: {}", check.name, check.verdict),
             Self::Failed { reason, .. } => format!("failed {reason}"),
+            Self::FreshStart => {
+                "undo   the attempt failed, so its changes are undone and the model starts afresh".into()
+            }
             _ => return None,
         };
         // The indent keeps a later line from passing for an event.
@@ -87,7 +96,16 @@ impl Live {
             Event::CallFinished(end) => {
                 send(Self::Result(Box::new(CallEnd { whole: None, kept: Default::default(), ..(**end).clone() })));
             }
-            Event::Checked(evidence) => send(Self::Verdict(evidence.clone())),
+            Event::Checked(evidence) => {
+                send(Self::Verdict(evidence.clone()));
+                if evidence.refutes {
+                    send(Self::AnswerVoided);
+                }
+            }
+            Event::Nudged { prompt: Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText, .. } => {
+                send(Self::AnswerVoided);
+            }
+            Event::Nudged { prompt: Prompt::FreshStart, .. } => send(Self::FreshStart),
             Event::Asked { request, .. } => send(Self::Asked(request.clone())),
             Event::Ended(status) => send(Self::Ended(*status)),
             _ => {}

@@ -175,7 +175,8 @@ impl Masker {
                 }
                 Mail::Answer(request, signed)
             }
-            Mail::Cancel => Mail::Cancel,
+            // An amendment is masked as the harness validates it.
+            Mail::Amend(_) | Mail::Cancel => mail,
         }
     }
 

@@ -32,7 +32,7 @@ prompts! {
         tool call.";
     /// Joins the instructions when the contract has checks.
     Checks = "Your work is checked when you finish. If a check fails you get its output and must repair the \
-        work, never the check.";
+        work, never the check. If a check cannot be met, or is itself wrong, call `escalate` and say why.";
     /// Joins the instructions when a typed answer is asked for. The detail is its schema.
     AnswerFormat = "Your final answer must be one JSON value, with no other text, that fits this schema:\n{}";
     /// Names an input that a source of context has shown. The detail is the input.
@@ -47,7 +47,8 @@ prompts! {
     /// Hands over the work state, at the start or after a compaction. The detail is the state.
     InheritedWork = "Where earlier work on this stands:\n{}";
     /// Refutes a claim to be done. The detail is the failing evidence.
-    ChecksFailed = "Not done: checks failed.\n\n{}\n\nRepair the cause, then finish again.";
+    ChecksFailed = "Not done: checks failed.\n\n{}\n\nRepair the cause, then finish again. If you cannot, call \
+        `escalate`. Finishing again with no change stops the run.";
     /// Follows that when the model has tools that change things, and has changed nothing.
     NothingChanged = "You have changed nothing so far, and describing a change does not make it. Make a real \
         tool call, within <tool_call></tool_call> tags if that is your format.";
@@ -95,10 +96,17 @@ prompts! {
     Undone = "A person undid your changes from step {} on. Look again before you rely on them.";
     /// Tells the model that an undo was taken back.
     Redone = "A person took that undo back, so your changes to files are there again.";
+    /// Tells a fork's model what the first run went on to do. The detail lists it.
+    Forked = "An earlier try went on from here, and these effects of it still stand. Do not repeat them:\n{}";
+    /// Tells the model that the contract has changed. The detail is the new one.
+    Amended = "A person amended the task. It is now:\n\n{}";
+    /// The result of a question that an unattended run had nobody to put to.
+    NobodyToAsk = "Nobody was there to answer, so the run stopped. It has now been resumed.";
     /// Describes the paging tool.
     ReadResultTool = "Read more of a result that was shortened or cleared.";
     /// Describes the escalation tool.
-    EscalateTool = "Ask a person to decide. Use it only when requirements conflict so that you cannot meet them all.";
+    EscalateTool = "Ask a person to decide. Use it when you are blocked: requirements conflict, a check is wrong, or \
+        a check fails for a reason that you cannot or should not repair.";
     /// Describes the work state tool.
     UpdateStateTool = "Record progress and decisions, so that the work can go on without this conversation. \
         Give only what changed.";

@@ -67,9 +67,7 @@ impl Opening<'_> {
             source.prepare(&mut self).await.map_err(|why| Error::Invalid(masked(&explain(&*why))))?;
         }
         for (index, bound) in self.checks.iter().enumerate() {
-            let Some(Bound { verifier, criterion, .. }) = bound else { continue };
-            let prepared = verifier.prepare(criterion, self.workspace).await;
-            prepared.map_err(|why| self.contract.criterion_error(index, &masked(&why)))?;
+            shared.prepare_check(self.contract, index, bound.as_ref(), self.workspace).await?;
         }
         Ok(())
     }

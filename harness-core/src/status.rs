@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +10,12 @@ use crate::{Limit, model::ModelError};
 pub enum Status {
     /// Every criterion is proved.
     Verified,
-    /// The model finished and nothing failed, but a criterion has no evidence or there is none.
+    /// The model finished and nothing failed, but a criterion has no evidence, there is none, or the run changed
+    /// nothing and every check passed before.
     Unverified,
     /// A person must approve, answer or settle an unknown outcome.
     Waiting,
-    /// A limit, a loop, a cancel, a provider's outage, or checks that kept failing.
+    /// A limit, a loop, a cancel, a provider's outage, checks that kept failing, or a model that is blocked.
     Stopped,
     /// In progress, or interrupted and ready to resume. Awaiting a run gives this only if it was told to pause.
     Running,
@@ -68,6 +69,9 @@ pub enum Stop {
     Limit(Limit),
     /// The model kept repeating itself after a warning.
     Loop,
+    /// The model could not meet the contract, for the reason that it gives here. It had nobody to ask, or the same
+    /// claim was refuted twice with no change between. Its work is kept.
+    Blocked(Arc<str>),
     /// It was cancelled.
     Cancelled,
     /// The model failed, and retries did not help or could not.
@@ -79,6 +83,7 @@ impl fmt::Display for Stop {
         match self {
             Self::Limit(limit) => limit.fmt(f),
             Self::Loop => f.write_str("the model kept repeating the same steps with the same results"),
+            Self::Blocked(why) => write!(f, "the model is blocked, and says: {}", crate::text::shorten(why, 4000)),
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::Model(error) => error.fmt(f),
         }

@@ -81,7 +81,7 @@ impl<'a> Reading<'a> {
                 self.found(Class::Loop, tool.unwrap_or_else(|| Subject::Stop(Stop::Loop.to_string())), "");
             }
             // The first has been counted at its warning, and the second at its checks.
-            Event::Stopping(Stop::Loop | Stop::Limit(Limit::Verifications) | Stop::Cancelled) => {}
+            Event::Stopping(Stop::Loop | Stop::Blocked(_) | Stop::Limit(Limit::Verifications) | Stop::Cancelled) => {}
             Event::Stopping(Stop::Model(error)) => {
                 self.found(Class::Unknown, Subject::Stop("the model failed".into()), &error.to_string());
             }

@@ -1,5 +1,6 @@
 //! What a run is to do, and what counts as done.
 
+mod amendment;
 #[cfg(feature = "yaml")]
 pub(crate) mod blank;
 mod criterion;
@@ -8,6 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use amendment::Amendment;
 pub use criterion::Criterion;
 
 use crate::{
@@ -55,7 +57,7 @@ pub struct Contract {
     /// Whether to end `verified` with no model call if every check passes at the start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_if_done: bool,
-    /// How often the run may give up an approach that is exhausted, undo it and start again. The default is twice.
+    /// How often the run may give up an approach that is exhausted, undo it and start again. The default is never.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fresh_starts: Option<u32>,
     /// Images that go with the objective.
@@ -129,7 +131,8 @@ impl Contract {
         self
     }
 
-    /// Sets [`fresh_starts`](field@Self::fresh_starts). With 0, the harness never undoes the model's work by itself.
+    /// Sets [`fresh_starts`](field@Self::fresh_starts). It helps a small model, which tends to copy its own last steps.
+    /// Without it, the harness never undoes the model's work by itself.
     ///
     /// An approach is exhausted when checks failed at the start, still fail, and one of these holds:
     ///

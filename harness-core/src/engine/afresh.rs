@@ -1,7 +1,5 @@
 //! Gives up an approach that is exhausted: says what it was, and puts its files back.
 
-use std::collections::BTreeSet;
-
 use super::{session::Session, undo::UndoReport};
 use crate::{Prompt, Result, journal::Event, text::shorten, tool::Effect};
 
@@ -37,12 +35,9 @@ impl Session {
 
     /// The model has been told already, so the record has no text.
     pub(super) async fn put_back(&self) -> Result<()> {
-        let (step, mut report) = (1, UndoReport::default());
-        let changes: Vec<_> = self.read(|state| {
-            state.deeds.edits.iter().filter(|edit| edit.step >= step).map(|edit| edit.change.clone()).collect()
-        });
-        self.restore(&changes, BTreeSet::new(), &mut report).await?;
-        self.record(Event::Undone { step, left: report.left, text: "".into() });
+        let mut report = UndoReport::default();
+        self.restore_from(1, &mut report).await?;
+        self.record(Event::Undone { step: 1, left: report.left, text: "".into() });
         Ok(())
     }
 }

@@ -110,8 +110,8 @@ impl Session {
 
     /// Journals the instructions and the tools on offer, if they are not as the journal has them.
     pub(crate) fn configure(&self) {
-        let revealed = self.read(|state| state.revealed.len());
-        if self.offered_at.swap(revealed, Relaxed) != revealed {
+        let version = self.read(|state| state.revealed.len() + state.amendments.len());
+        if self.offered_at.swap(version, Relaxed) != version {
             let setup = self.setup();
             if self.read(|state| state.setup.as_deref() != Some(&setup)) {
                 self.memo.clear();

@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::{gateway::Valid, session::Session, watch::Cut};
 use crate::{
-    Limit, Prompt, Proposal, Result, Risk, TimeSpan, ToolError,
+    Limit, Prompt, Result, Risk, TimeSpan, ToolError,
     approval::Need,
     journal::{Event, Interruption, Stage},
     state::{
@@ -21,8 +21,6 @@ use crate::{
 const MOST_RETRIES: u32 = 2;
 /// A second timeout of the same call is not bad luck.
 const MOST_TIMEOUTS: u32 = 2;
-const RESTLESS: &str = "Not run: the workspace changed again while the checks before this call ran, so no approval \
-    holds. If a check writes a file, such as a report, that belongs in a build folder or one that the workspace skips.";
 
 impl Session {
     pub(super) async fn execute(&self, batch: Vec<Valid<'_>>) -> Result<()> {
@@ -61,17 +59,6 @@ impl Session {
         self.check_aborted()
     }
 
-    /// A change made while the hooks ran withdraws what a person told them, so they are asked again. A second time,
-    /// it is most likely a hook's own doing, and asking would never end.
-    fn hold_back_if_outdated(&self, admitted: &Slot) -> bool {
-        let left = self.read(|state| state.calls.open_from(admitted.place).map(|slot| slot.hooks_answers.len()));
-        let has_lost = left.is_some_and(|left| left < admitted.hooks_answers.len());
-        if has_lost && admitted.outdated {
-            self.refuse(admitted, Stage::Precondition, ToolError::new(Failure::CheckFailed, Effect::None, RESTLESS));
-        }
-        has_lost
-    }
-
     /// Counts a sub-agent's destructive action against every run above it, unless one of them is at its limit.
     async fn charge_parents(&self) -> Result<bool> {
         for parent in self.lineage().skip(1) {
@@ -90,8 +77,11 @@ impl Session {
     async fn run_call(&self, call: &Valid<'_>) {
         let id = call.slot.call().id;
         let span = tracing::info_span!("tool", name = &*call.tool.spec.name, call = id.0);
-        let cause = match self.watch(call.tool.spec.timeout, self.call_with_hooks(call).instrument(span)).await {
-            Ok(Ok(output)) => return self.succeed(call, output),
+        let cause = match self
+            .watch(call.tool.spec.timeout, call.tool.tool.call(&call.args, &call.cx).instrument(span))
+            .await
+        {
+            Ok(Ok(output)) => return self.succeed(call, output).await,
             Ok(Err(error)) => return Box::pin(self.recover(call, error)).await,
             Err(Cut::Panic(message)) => {
                 let error = ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}"));
@@ -101,27 +91,6 @@ impl Session {
             Err(Cut::Stopped) => Interruption::Stopped,
         };
         self.record(Event::CallInterrupted { call: id, cause });
-    }
-
-    async fn call_with_hooks(&self, call: &Valid<'_>) -> Result<Output, ToolError> {
-        let mut output = call.tool.tool.call(&call.args, &call.cx).await?;
-        for (place, hook) in self.shared.hooks.iter().enumerate() {
-            if let Err(error) = hook
-                .after(&Proposal { cx: &call.context_of(&self.shared.hooks, place), ..call.proposal() }, &mut output)
-                .await
-            {
-                output.text =
-                    format!("The call itself took effect, but a check after it failed: {error}\n\n{}", output.text);
-                output.failure = Some(Failure::CheckFailed);
-                break;
-            }
-        }
-        Ok(output)
-    }
-
-    fn succeed(&self, call: &Valid<'_>, output: Output) {
-        let effect = if call.risk == Risk::Read { Effect::None } else { Effect::Happened };
-        self.finish(&call.slot, call.digest, Stage::Execution, Ok((output, effect)));
     }
 
     /// The recovery table, for a call that returned an error.
@@ -139,7 +108,7 @@ impl Session {
         }
         if error.effect == Effect::Possible {
             match self.find_out(call).await {
-                Settled::Happened(output) => return self.succeed(call, output),
+                Settled::Happened(output) => return self.succeed(call, output).await,
                 Settled::DidNotHappen => error.effect = Effect::None,
                 Settled::Unknown => {}
             }
@@ -171,14 +140,7 @@ impl Session {
         let call = match self.validate(slot) {
             Ok(call) => call,
             Err(refusal) => {
-                // The tool has changed since. What its call did is then beyond anyone's saying.
-                let (slot, error) = *refusal;
-                let started = !matches!(slot.progress, Progress::Rejected(_) | Progress::Unknown { read: true, .. });
-                self.refuse(
-                    &slot,
-                    Stage::Schema,
-                    ToolError { effect: if started { Effect::Possible } else { Effect::None }, ..error },
-                );
+                self.settle_without_tool(&refusal.0, refusal.1);
                 return Ok(());
             }
         };
@@ -187,11 +149,28 @@ impl Session {
                 let error = ToolError::denied(prompts.with(Prompt::Rejected, reason));
                 self.finish(&call.slot, call.digest, Stage::Person, Err(error));
             }
-            Progress::Confirmed => self.succeed(&call, Output::text(prompts.get(Prompt::Happened))),
+            Progress::Confirmed => self.succeed(&call, Output::text(prompts.get(Prompt::Happened))).await,
+            Progress::Returned(output) => self.succeed(&call, Output::clone(output)).await,
             &Progress::Unknown { repeatable, read, cause } => self.settle_unknown(&call, repeatable, read, cause).await,
             _ => {}
         }
         Ok(())
+    }
+
+    /// Ends a call whose tool has been removed or changed since, so that neither it nor a hook can look at the call.
+    fn settle_without_tool(&self, slot: &Slot, refusal: ToolError) {
+        let ended = |effect, what| {
+            ToolError::new(refusal.failure, effect, format!("{what}, and its tool has been removed or changed since."))
+        };
+        let error = match &slot.progress {
+            Progress::Rejected(_) | Progress::Unknown { read: true, .. } => refusal,
+            Progress::Confirmed => ended(Effect::Happened, "The call took effect"),
+            Progress::Returned(output) => {
+                ended(Effect::Happened, "The call took effect").keep_for_undo(output.kept.clone())
+            }
+            _ => ended(Effect::Possible, "The call was interrupted"),
+        };
+        self.refuse(slot, Stage::Schema, error);
     }
 
     async fn settle_unknown(&self, call: &Valid<'_>, repeatable: bool, read: bool, cause: Interruption) {
@@ -201,7 +180,7 @@ impl Session {
             Interruption::Crash => "the run was interrupted while it ran".into(),
         };
         let effect = match if read { Settled::DidNotHappen } else { self.find_out(call).await } {
-            Settled::Happened(output) => return self.succeed(call, output),
+            Settled::Happened(output) => return self.succeed(call, output).await,
             // An owner that is only stalled may yet do what has not happened so far.
             Settled::DidNotHappen if read || cause != Interruption::Crash || !self.is_contested() => Effect::None,
             _ if repeatable => Effect::Possible,

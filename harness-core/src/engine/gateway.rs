@@ -11,6 +11,7 @@ use super::{session::Session, watch::Cut};
 use crate::{
     Context, Decision, Limit, Prompt, Proposal, Result, Risk, Stop, ToolError,
     approval::Need,
+    family::lock,
     harness::registry::Installed,
     journal::{Event, Stage},
     model::Finish,
@@ -79,13 +80,17 @@ impl Session {
     /// Takes the next reads together, or the next other call alone.
     pub(super) async fn take_calls(self: &Arc<Self>) -> Result<()> {
         let (mut batch, mut place) = (Vec::new(), 0);
-        while let Some(slot) = self.read(|state| state.calls.open_from(place).cloned()) {
+        while let Some(mut slot) = self.read(|state| state.calls.open_from(place).cloned()) {
             place = slot.place + 1;
             match slot.progress {
                 Progress::Ready => {}
                 Progress::Waiting(_) => break,
                 // Calls that were interrupted together are all settled first, and so start again together.
                 _ => return Box::pin(self.settle(slot)).await,
+            }
+            let is_guarded = self.is_guarded(&slot);
+            if is_guarded {
+                slot = Box::pin(self.begin_guards(slot)).await?;
             }
             let call = match self.validate(slot) {
                 Ok(call) => call,
@@ -100,6 +105,7 @@ impl Session {
                 break;
             }
             match self.admit(&call).await {
+                Admission::Run if is_guarded && Box::pin(self.are_guards_stale(&call.slot)).await? => break,
                 Admission::Run => batch.push(call),
                 Admission::Refused => continue,
                 Admission::Held => break,
@@ -125,8 +131,7 @@ impl Session {
             None => Err(refusal(Failure::UnknownTool, Prompt::UnknownTool, &self.tools_on_offer(&call.name))),
             Some(tool) => match &slot.edited {
                 Some(edited) => tool.schema.validate(edited).map(|()| Value::clone(edited)),
-                None if matches!(call.arguments.trim(), "" | "null") => tool.schema.parse("{}"),
-                None => tool.schema.parse(&call.arguments),
+                None => tool.parse(&call.arguments),
             }
             .map(|args| (tool, args))
             .map_err(|why| invalid(&why)),
@@ -148,8 +153,8 @@ impl Session {
     }
 
     fn tools_on_offer(&self, asked_for: &str) -> String {
-        let setup = self.read(|state| state.setup.clone());
-        let names = || setup.iter().flat_map(|setup| &setup.tools).map(|tool| &*tool.name);
+        let setup = self.setup();
+        let names = || setup.tools.iter().map(|tool| &*tool.name);
         format!("The tools are: {}.{}", shorten(&listed(names()), 2000), suggestion(asked_for, names()))
     }
 
@@ -205,7 +210,9 @@ impl Session {
             Some(Decision::Deny(why)) => {
                 return Err((Stage::Policy, ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why))));
             }
-            Some(Decision::Ask(why)) if !call.slot.approved => Some(why),
+            Some(Decision::Ask(why)) => {
+                Box::pin(self.reason_to_ask(call, why)).await.map_err(|error| (Stage::Person, error))?
+            }
             Some(_) => None,
         };
         if call.is_destructive() && self.read(|state| state.ledger.left(Limit::Destructive)) == 0 {
@@ -224,6 +231,7 @@ impl Session {
         call.tool.tool.precondition(&call.args, &call.cx).await?;
         let hooks = &self.shared.hooks;
         for (place, hook) in hooks.iter().enumerate() {
+            lock(&self.question).take();
             let checked = hook.before(&Proposal { cx: &call.context_of(hooks, place), ..call.proposal() }).await;
             checked.map_err(|mut error| {
                 if let Some(Pause::Question(_, asker)) = &mut error.pause {
@@ -258,15 +266,7 @@ impl Session {
         }
         // These come after the ladder, so they can tighten its answer but never loosen it.
         let decision = floor.strictest(decision);
-        Some(self.read(|state| {
-            if call.risk != Risk::Read && state.deeds.doubts.contains(&digest) {
-                Decision::ask("the same call failed earlier, and may have taken effect then").strictest(decision)
-            } else if state.start.contract.approval_required.iter().any(|tool| tool == call.tool) {
-                decision.strictest(Decision::ask("the contract requires approval for it"))
-            } else {
-                decision
-            }
-        }))
+        Some(self.read(|state| self.tighten(state, call, digest, decision)))
     }
 
     /// Ends a call that has no valid arguments to identify it by.

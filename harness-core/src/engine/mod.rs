@@ -1,18 +1,21 @@
 //! The driver: do what the state says is next, record what happened, and fold it in.
 
 mod afresh;
+mod after_hooks;
+mod approvals;
 mod ask;
 pub(crate) mod checks;
 mod compact;
 mod execute;
 pub(crate) mod gateway;
+mod guards;
 mod metered;
 mod observe;
 pub(crate) mod requests;
 mod results;
 mod secrets;
 pub(crate) mod session;
-mod speech;
+pub(crate) mod speech;
 pub(crate) mod undo;
 mod watch;
 
@@ -116,7 +119,11 @@ impl Session {
         if let (Some(request), Some(approver)) = (request, &self.shared.approver) {
             let (id, need) = (request.id, request.kind);
             let answer = self.watch_idle(self.shared.approver_timeout, approver.answer(request)).await;
-            if let Some(signed) = answer.ok().flatten().filter(|signed| need.takes(&signed.answer)) {
+            if let Some(mut signed) = answer.ok().flatten().filter(|signed| need.takes(&signed.answer)) {
+                if let Some(amendment) = &mut signed.amendment {
+                    let start = self.read(|state| state.start.clone());
+                    self.shared.prepare_amendment(amendment, &start, self.workspace.as_ref()).await?;
+                }
                 // Through the inbox, so that of two answers from anywhere the first one counts.
                 self.shared.store.post(&self.run, self.shared.masker.mail(Mail::Answer(id, signed))).await?;
             }

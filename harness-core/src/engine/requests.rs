@@ -40,9 +40,9 @@ impl Session {
     }
 
     pub(super) async fn ask_with_preview(&self, call: &Valid<'_>, kind: Need, reason: &str) {
-        let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(&call.args, &call.cx)).await;
-        let request = self.about(call, kind, reason, preview.ok().flatten());
-        self.record(Event::Asked { request, check: None, hook: None, acted: None, key: None });
+        let request = self.about(call, kind, reason, self.preview(call, &call.args).await);
+        let key = (kind == Need::Approval).then(|| call.definition(&call.args));
+        self.record(Event::Asked { request, check: None, hook: None, acted: None, key });
     }
 
     /// Asks what a tool or a hook is [waiting](ToolError::waiting) for.
@@ -56,7 +56,7 @@ impl Session {
         let acted = (error.effect != Effect::None).then(|| Arc::new((error.effect, kept)));
         let why_again = (hook.is_some() && call.slot.outdated).then(|| OUTDATED.into());
         let request = self.about(call, need, &error.message, why_again);
-        let key = lock(&self.question).take().map(|question| question.key);
+        let key = lock(&self.question).take().filter(|_| hook.is_some()).map(|question| question.key);
         self.record(Event::Asked { request, check: None, hook, acted, key });
     }
 
@@ -66,7 +66,7 @@ impl Session {
         Arc::new(Pending {
             call: Some(call.slot.call().id),
             arguments,
-            preview: preview.map(|preview| shorten(&masker.text(&preview), 1 << 20).into_owned()),
+            preview,
             ..self.request(kind, call.tool.spec.name.clone(), reason)
         })
     }

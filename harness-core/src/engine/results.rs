@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The most of one result that is kept for paging.
-const KEPT_BYTES: usize = 64 << 20;
+pub(super) const KEPT_BYTES: usize = 64 << 20;
 
 impl Session {
     pub(super) fn finish(&self, slot: &Slot, digest: u64, stage: Stage, outcome: Result<(Output, Effect), ToolError>) {

@@ -47,7 +47,7 @@ pub(crate) struct Session {
     pub(crate) memo: Memo,
     /// Whether the run's time limit applies. It does not to a replay.
     pub(crate) timed: bool,
-    /// How many tools had been revealed when this owner last worked out what to offer.
+    /// How many tools had been revealed and amendments made when this owner last worked out what to offer.
     pub(crate) offered_at: AtomicUsize,
     /// The position of the message that this owner came for, and the record from which the turn is that message's.
     turn: (u64, AtomicU64),
@@ -165,7 +165,12 @@ impl Session {
 
     /// Stops the run at a limit that one of its tools, checks or sub-agents has met.
     pub(crate) fn stop_at(&self, limit: Limit) {
-        let stop = (Event::Stopping(Stop::Limit(limit)), ());
+        self.stop(Stop::Limit(limit));
+    }
+
+    /// Stops the run, unless it is stopping already.
+    pub(crate) fn stop(&self, stop: Stop) {
+        let stop = (Event::Stopping(stop), ());
         let _ = self.record_if(|state| state.stop.is_none().then_some(stop).ok_or(()));
     }
 
@@ -243,8 +248,7 @@ impl Session {
         let records = std::mem::take(&mut books.unwritten);
         drop(books);
         let watched = self.live.is_some() || !self.shared.tracers.is_empty();
-        let views =
-            records.iter().take(if watched { usize::MAX } else { 0 }).map(|r| self.shared.masker.view(r)).collect();
+        let views = records.iter().take(if watched { usize::MAX } else { 0 }).map(|r| self.shared.traced(r)).collect();
         let (store, durability) =
             (self.shared.store.clone(), if sync { Durability::Synced } else { Durability::Queued });
         Some(async move { store.append(&lease, records, durability).await.map(|()| views) }.boxed())

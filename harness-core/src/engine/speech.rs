@@ -24,9 +24,8 @@ impl Session {
         let tools: Vec<_> = shared.tools.iter().filter(|tool| !hidden(&tool.spec.name)).collect();
         self.read(|state| {
             let contract = &state.start.contract;
-            // A lone requirement has nothing to conflict with.
-            let may_conflict = !contract.constraints.is_empty() || contract.done_when.len() > 1;
-            let revealed = |name: &str| (name == ESCALATE && may_conflict) || state.revealed.iter().any(|r| r == name);
+            let may_block = !contract.constraints.is_empty() || !contract.done_when.is_empty();
+            let revealed = |name: &str| (name == ESCALATE && may_block) || state.revealed.iter().any(|r| r == name);
             let offered = || tools.iter().filter(|tool| !tool.spec.on_demand || revealed(&tool.spec.name));
             let answer = self.answer_schema.as_ref().map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
             let parts = [
@@ -61,7 +60,6 @@ impl Session {
         let criteria = self.shared.masker.all(described(&checks.start.contract, &checks.bound));
         self.read(|state| {
             let contract = &state.start.contract;
-            let mut text = contract.objective.clone();
             let is_shown = |input: &str| {
                 let tag = format!("<context source={input:?}>");
                 state.history.messages.iter().any(|message| message.text().starts_with(&tag))
@@ -69,15 +67,7 @@ impl Session {
             let marked =
                 |input: &String| if is_shown(input) { prompts.with(Prompt::InputShown, input) } else { input.clone() };
             let inputs: Vec<_> = contract.inputs.iter().map(marked).collect();
-            let lists = [
-                ("Inputs", inputs.as_slice()),
-                ("Constraints", &contract.constraints),
-                ("Deliverable", contract.deliverable.as_slice()),
-                ("Done when", &criteria),
-            ];
-            for (title, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
-                let _ = write!(text, "\n\n{title}:\n- {}", items.join("\n- "));
-            }
+            let mut text = task_text(contract, &inputs, &criteria);
             let known = [(Prompt::InheritedWork, state.work.to_string()), (Prompt::FailingAtStart, failures(state))];
             for (prompt, detail) in known.into_iter().filter(|(_, detail)| !detail.is_empty()) {
                 let _ = write!(text, "\n\n{}", prompts.with(prompt, detail.trim_end()));
@@ -141,6 +131,21 @@ impl Session {
             (None, None) => claim(text),
         }
     }
+}
+
+/// The contract as the model reads it.
+pub(crate) fn task_text(contract: &Contract, inputs: &[String], criteria: &[String]) -> String {
+    let lists = [
+        ("Inputs", inputs),
+        ("Constraints", &contract.constraints),
+        ("Deliverable", contract.deliverable.as_slice()),
+        ("Done when", criteria),
+    ];
+    let mut text = contract.objective.clone();
+    for (title, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
+        let _ = write!(text, "\n\n{title}:\n- {}", items.join("\n- "));
+    }
+    text
 }
 
 /// Each criterion's name, with what its verifier says about it.

@@ -76,16 +76,22 @@ impl Session {
     /// Puts the files back as they were before `step`.
     pub(crate) async fn rewind(&self, step: u64, mut report: UndoReport) -> Result<UndoReport> {
         self.observe().await?;
-        let edits: Vec<_> =
-            self.read(|state| state.deeds.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
-        let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
-        let changes: Vec<_> = edits.into_iter().filter(|edit| !edit.doubtful).map(|edit| edit.change).collect();
-        self.restore(&changes, doubtful, &mut report).await?;
-        if !report.undone.is_empty() || !changes.is_empty() {
+        let had_edits = self.restore_from(step, &mut report).await?;
+        if !report.undone.is_empty() || had_edits {
             let text = self.shared.prompts.with(Prompt::Undone, &step.max(1).to_string()).into();
             self.record(Event::Undone { step, left: report.left.clone(), text });
         }
         self.flush().await.map(|()| report)
+    }
+
+    /// Takes back the edits from `step` on that are surely the run's, and says whether there were any.
+    pub(super) async fn restore_from(&self, step: u64, report: &mut UndoReport) -> Result<bool> {
+        let edits: Vec<_> =
+            self.read(|state| state.deeds.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
+        let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
+        let changes: Vec<_> = edits.into_iter().filter(|edit| !edit.doubtful).map(|edit| edit.change).collect();
+        self.restore(&changes, doubtful, report).await?;
+        Ok(!changes.is_empty())
     }
 
     pub(crate) async fn redo(self: &Arc<Self>) -> Result<UndoReport> {
@@ -98,12 +104,7 @@ impl Session {
         self.flush().await.map(|()| report)
     }
 
-    pub(super) async fn restore(
-        &self,
-        changes: &[Change],
-        mut left: BTreeSet<String>,
-        report: &mut UndoReport,
-    ) -> Result<()> {
+    async fn restore(&self, changes: &[Change], mut left: BTreeSet<String>, report: &mut UndoReport) -> Result<()> {
         if let Some(workspace) = self.workspace.as_ref().filter(|_| !changes.is_empty()) {
             self.observe().await?;
             self.record(Event::Restoring);
@@ -132,8 +133,7 @@ impl Session {
             None => return Ok(Err("this harness does not have the tool".into())),
             Some(tool) => tool,
         };
-        let args =
-            serde_json::from_str::<Option<_>>(&deed.arguments).ok().flatten().unwrap_or_else(|| serde_json::json!({}));
+        let args = deed.args();
         let cx = Context { call: Some(deed.call), undoing: true, ..Context::new(self) };
         self.record(Event::UndoStarted(deed.call));
         self.flush().await?;

@@ -70,22 +70,32 @@ impl Harness {
         let terms = self.terms(&state.terms, options)?;
         if options.submits && (terms != state.terms || !options.notes.is_empty()) {
             return Err(Error::Invalid(
-                "a submitted message takes no options but `id`: set them as the run starts or resumes".into(),
+                "a submitted message takes no options but `id` and `amend`: set them as the run starts or resumes"
+                    .into(),
             ));
         }
         self.require_parent(&state)?;
         if !options.submits {
             self.workspace_of(&state)?;
-            self.require_verifiers(&state.run, &state.start)?;
+            if options.amendment.is_none() {
+                self.require_verifiers(&state.run, &state.start)?;
+            }
         }
+        let amend = async || match options.amendment.clone() {
+            Some(amendment) => self.post_amendment(*amendment, &state).await,
+            None => Ok(()),
+        };
         let Some(id) = &options.id else {
-            let position = self.shared.store.post(run, self.checked(Mail::FollowUp(message))?).await?;
+            let mail = self.checked(Mail::FollowUp(message))?;
+            amend().await?;
+            let position = self.shared.store.post(run, mail).await?;
             return Ok(Posted { state, position, place: self.shared.lines.join(run) });
         };
         id.check()?;
         let mail = self.checked(Mail::Named(id.as_str().into(), message))?;
         let mut first = self.first_named(run, &state, id).await?;
         if first.is_none() {
+            amend().await?;
             // Another sender may get in first. The run then takes no notice of this copy.
             self.shared.store.post(run, mail.clone()).await?;
             first = self.first_named(run, &state, id).await?;

@@ -23,7 +23,7 @@ impl Harness {
     /// [`resume`](Self::resume) acts on it. Of several answers to one request the first counts, and the others
     /// are [`Error::NotOpen`].
     pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {
-        let (run, signed) = (run.into(), answer.into());
+        let (run, mut signed) = (run.into(), answer.into());
         let state = self.foreseen(&run).await?;
         self.require_parent(&state)?;
         let invalid = |why: &str| Error::Invalid(format!("request {request} of run `{run}` {why}"));
@@ -42,6 +42,9 @@ impl Harness {
             let secret_free =
                 (!self.shared.masker.json(&mut args.clone())).then_some(()).ok_or("they hold a secret".into());
             secret_free.and(fits).map_err(|why| invalid(&format!("cannot take these arguments: {why}")))?;
+        }
+        if let Some(amendment) = &mut signed.amendment {
+            self.prepare_amendment(amendment, &state).await?;
         }
         let position = self.shared.store.post(&run, self.checked(Mail::Answer(request, signed))?).await?;
         let unread = self.shared.store.inbox(&run, state.inbox.cursor).await?;

@@ -1,8 +1,10 @@
 //! The harness itself: starting runs, and reaching those in its store.
 
+mod amend;
 mod builder;
 mod conversation;
 mod describe;
+mod fork;
 pub(crate) mod line;
 mod look;
 mod mail;
@@ -161,6 +163,9 @@ impl Harness {
     /// The new run uses this harness's model, tools and instructions. It pays for nothing before that step,
     /// repeats no earlier effect and inherits no approval. Files stay as they are now, unless you
     /// [`rewind`](Self::rewind) them first.
+    ///
+    /// What `run` did from that step on has still happened. The fork's model is told, its receipt lists it among the
+    /// risks, and to repeat one of those external calls needs a person's approval, whatever the policy.
     pub fn fork(&self, run: impl Into<RunId>, step: u64) -> Run {
         Run::new(self, Task::Fork(run.into(), step))
     }

@@ -9,7 +9,6 @@ use super::{
 use crate::{
     Error, Receipt, Result, RunId, Status, Value,
     engine::session::{Owner, Session},
-    ids::nonce,
     journal::{Event, Record, Terms},
     schema::Schema,
     state::State,
@@ -61,7 +60,11 @@ impl Harness {
                 // A worker that gave a run up in the middle of a call may have left that call under way.
                 let lease = if options.leaves_stopped { lease.contested() } else { lease };
                 self.remind_tracers(&run, &records);
-                self.take_up(lease, State::fold(&run, &records)?, options, None, &mut notes).await?
+                let state = State::fold(&run, &records)?;
+                if let Some(amendment) = options.amendment.clone() {
+                    self.post_amendment(*amendment, &state).await?;
+                }
+                self.take_up(lease, state, options, None, &mut notes).await?
             }
             Task::Send(run, message) => {
                 let posted = Box::pin(self.post_message(&run, message, &options)).await?;
@@ -71,33 +74,9 @@ impl Harness {
         Ok(opened.noting(notes))
     }
 
-    async fn start_fork(&self, from: RunId, step: u64, mut options: Options) -> Result<Opened> {
-        let mut records = self.read(&from).await?;
-        let (mut state, mut cut) = (State::before(&from, &records)?, None);
-        for (at, record) in records.iter().enumerate() {
-            if state.step + 1 == step && matches!(record.event, Event::Requested { aside: false, .. }) {
-                cut = Some(at);
-                break;
-            }
-            state.apply(record);
-        }
-        let steps = state.step;
-        records.truncate(
-            cut.ok_or_else(|| Error::Invalid(format!("run `{from}` has no step {step}; its steps are 1 to {steps}")))?,
-        );
-        let terms = self.terms(&state.terms, &options)?;
-        let lease = self.claim_new(options.id.take()).await?;
-        let run = lease.run().clone();
-        let owner = own(self.session(State::before(&from, &records)?, Some(lease), &options)?, &terms, options)?;
-        records.into_iter().for_each(|record| owner.0.adopt(record));
-        owner.0.record(Event::Forked { from, run, nonce: nonce() });
-        owner.0.record(Event::Resumed { terms: Some(Box::new(terms)) });
-        Ok(Opened::Owned(owner, Some(0)))
-    }
-
     pub(super) fn remind_tracers(&self, run: &RunId, records: &[Record]) {
         if !self.shared.tracers.is_empty() {
-            let views = records.iter().map(|record| self.shared.masker.view(record)).collect();
+            let views = records.iter().map(|record| self.shared.traced(record)).collect();
             self.shared.tracers.iter().for_each(|tracer| tracer.recall(run, &views));
         }
     }
@@ -130,6 +109,7 @@ impl Harness {
         }
         let changed = (terms != state.terms).then(|| Box::new(terms.clone()));
         let unstarted = state.start.submitted;
+        let amendments = state.amendments.len();
         let owner = own(self.session(state, Some(lease), &options)?, &terms, options)?;
         owner.0.record(Event::Resumed { terms: changed });
         if let Some(workspace) = &owner.0.workspace {
@@ -138,7 +118,12 @@ impl Harness {
         if !unstarted {
             owner.0.receive().await?;
         }
-        if reopens && owner.0.read(|state| state.status == Status::Stopped && state.inbox.queued.is_empty()) {
+        let goes_on = |state: &State| match state.status {
+            Status::Stopped => reopens,
+            Status::Verified | Status::Unverified => state.amendments.len() > amendments,
+            Status::Waiting | Status::Running => false,
+        };
+        if owner.0.read(|state| goes_on(state) && state.inbox.queued.is_empty()) {
             owner.0.record(Event::Reopened);
         }
         Ok(Opened::Owned(owner, until))

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 
 use crate::{
-    Contract, Criterion, Error, Result, Tool, ToolSpec, Verifier,
+    Contract, Criterion, Error, Result, Tool, ToolSpec, Value, Verifier,
     engine::checks::Bound,
     mask::Masker,
     schema::Schema,
@@ -18,6 +18,13 @@ pub(crate) struct Installed {
     pub(crate) spec: ToolSpec,
     pub(crate) schema: Schema,
     pub(crate) token_bound: u64,
+}
+
+impl Installed {
+    /// A model's arguments, if they fit the schema.
+    pub(crate) fn parse(&self, arguments: &str) -> Result<Value, String> {
+        self.schema.parse(if matches!(arguments.trim(), "" | "null") { "{}" } else { arguments })
+    }
 }
 
 #[derive(Default)]

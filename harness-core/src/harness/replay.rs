@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use super::{Harness, open::answer_schema};
 use crate::{
-    CallId, Decision, Result, RunId, Status,
+    CallId, Decision, Result, RunId, Status, Stop,
     approval::Need,
     engine::session::Session,
     journal::{Event, Record, Setup, Stage},
@@ -102,7 +102,8 @@ impl Harness {
                 Action::WarnOfLoop => says(session.loop_warning()),
                 _ => differ("the next action", spoken(&record.event), format!("{action:?}")),
             },
-            Event::Stopping(stop @ crate::Stop::Loop) => expect(Action::Stop(stop.clone())),
+            Event::Stopping(stop @ Stop::Loop) => expect(Action::Stop(stop.clone())),
+            Event::Stopping(stop @ Stop::Blocked(_)) if action != Action::Calls => expect(Action::Stop(stop.clone())),
             Event::Ended(status @ (Status::Verified | Status::Unverified)) => expect(Action::End(*status)),
             Event::CallStarted { call, .. } => admission(session, *call, "run").await,
             Event::Asked { request, .. } if request.kind == Need::Approval => {
@@ -123,7 +124,8 @@ async fn admission(session: &Arc<Session>, call: CallId, recorded: &str) -> Foun
         Err(refusal) => ("invalid", refusal.1.message),
         Ok(call) => match session.authorize(&call.proposal(), call.digest).await? {
             Decision::Deny(why) => ("deny", why),
-            Decision::Ask(why) if !call.slot.approved => ("ask", why),
+            // Whether an approval was outdated depends on a preview, which only the tool can give.
+            Decision::Ask(why) if !call.slot.approved || recorded == "ask" => ("ask", why),
             _ => ("run", "it is allowed".into()),
         },
     };

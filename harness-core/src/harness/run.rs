@@ -16,7 +16,7 @@ use tracing::Instrument;
 
 use super::{Harness, line::Place, open::Opened};
 use crate::{
-    Cancel, Contract, Error, Limits, Live, Receipt, Result, RunHandle, RunId, WorkState,
+    Amendment, Cancel, Contract, Error, Limits, Live, Receipt, Result, RunHandle, RunId, WorkState,
     engine::session::{Fits, PauseWhen},
     model::Content,
 };
@@ -62,6 +62,7 @@ pub(crate) struct Options {
     pub(super) caller: Option<Result<Value, String>>,
     pub(super) notes: Vec<(String, Value)>,
     pub(super) work: Option<Box<WorkState>>,
+    pub(super) amendment: Option<Box<Amendment>>,
     pub(super) instructions: Option<String>,
     pub(super) limits: Option<Limits>,
     pub(super) totals: Option<Limits>,
@@ -83,6 +84,9 @@ impl Options {
         drop(tokio::time::sleep(std::time::Duration::ZERO));
         if !matches!(task, Task::Start(_)) && (self.caller.is_some() || self.work.is_some()) {
             return Err(Error::Invalid("`caller` and `inherit` are for a new run; an old one keeps its own".into()));
+        }
+        if matches!(task, Task::Start(_) | Task::Fork(..)) && self.amendment.is_some() {
+            return Err(Error::Invalid("`amend` is for `resume` and `send`".into()));
         }
         if matches!(task, Task::Resume(_)) && self.id.is_some() {
             return Err(Error::Invalid("`id` is for a new run, a fork or a message".into()));
@@ -128,6 +132,13 @@ impl Run {
     /// Like any new run, it takes the files as it finds them: its `protect` says nothing of what the earlier one did.
     pub fn inherit(mut self, work: &WorkState) -> Self {
         self.options.work = Some(Box::new(work.clone()));
+        self
+    }
+
+    /// Replaces the contract of a run that is resumed or sent a message, [on the record](Amendment).
+    /// A run that had ended goes on under the new one.
+    pub fn amend(mut self, amendment: impl Into<Amendment>) -> Self {
+        self.options.amendment = Some(Box::new(amendment.into()));
         self
     }
 
@@ -182,7 +193,7 @@ impl Run {
     /// # Ok(()) }
     /// ```
     ///
-    /// A new run takes its limits from here. A message takes no option but [`id`](Self::id).
+    /// A new run takes its limits from here. A message takes no option but [`id`](Self::id) and [`amend`](Self::amend).
     pub async fn submit(self) -> Result<RunId> {
         let Self { mut harness, task, mut options, .. } = self;
         if !harness.shared.tracers.is_empty() {

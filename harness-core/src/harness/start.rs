@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Harness,
+    Harness, Shared,
     open::{Notes, Opened, own},
     run::Options,
 };
@@ -24,20 +24,7 @@ use crate::{
 impl Harness {
     /// Finds the mistakes in a contract that would keep its run from starting, and starts nothing.
     pub fn check(&self, contract: &Contract) -> Result<()> {
-        self.bind(&mut contract.clone()).map(drop)
-    }
-
-    pub(super) fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
-        if contract.objective.trim().is_empty() && contract.images.is_empty() {
-            return Err(contract.error_at(&["objective"], "objective: it is empty"));
-        }
-        if !Image::all_sendable(&contract.images) {
-            return Err(contract.error_at(&["images"], &format!("images: {}", Image::RULE)));
-        }
-        contract.check_size()?;
-        contract.mask(&self.shared.masker);
-        self.shared.tools.check_approvals(contract)?;
-        self.shared.verifiers.bind_all(contract)
+        self.shared.bind(&mut contract.clone()).map(drop)
     }
 
     pub(super) async fn start(
@@ -46,10 +33,7 @@ impl Harness {
         mut options: Options,
         notes: &mut Notes,
     ) -> Result<Opened> {
-        let (shared, checks) = (&self.shared, self.bind(&mut contract)?);
-        for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
-            *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
-        }
+        let (shared, checks) = (&self.shared, self.shared.bind(&mut contract)?);
         let caller = options
             .caller
             .take()
@@ -66,6 +50,7 @@ impl Harness {
             nonce: nonce(),
             contract,
             rungs: Vec::new(),
+            added_criteria: 0,
             scope: self.scope.clone(),
             parent: shared.parent.as_ref().map(|parent| parent.run.clone()),
             caller,
@@ -90,7 +75,7 @@ impl Harness {
         let mut start = Start { submitted: false, terms, ..Start::clone(&state.start) };
         // A criterion whose verifier is missing here must not pass for a mere sentence.
         self.require_verifiers(&state.run, &start)?;
-        let checks = self.bind(&mut start.contract)?;
+        let checks = self.shared.bind(&mut start.contract)?;
         notes.splice(..0, state.notes);
         let owner = self.begin(lease, start, checks, state.seq, options, notes).await?;
         owner.0.receive().await?;
@@ -115,10 +100,12 @@ impl Harness {
                 shared.learn_secrets(&**workspace).await?;
                 start.contract.mask(&shared.masker);
             }
+            let given = checks.len();
             let contract = &mut start.contract;
             Opening { shared: &shared, workspace: workspace.as_ref(), contract, checks: &mut checks, notes }
                 .prepare()
                 .await?;
+            start.added_criteria = checks.len() - given;
         }
         start.contract.document = None;
         start.rungs = checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect();
@@ -137,5 +124,25 @@ impl Harness {
         let owner = own(session, &start.terms, options)?;
         owner.0.record(Event::Started(start));
         Ok(owner)
+    }
+}
+
+impl Shared {
+    /// Validates and masks a contract, and finds each criterion's verifier.
+    pub(super) fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
+        if contract.objective.trim().is_empty() && contract.images.is_empty() {
+            return Err(contract.error_at(&["objective"], "objective: it is empty"));
+        }
+        if !Image::all_sendable(&contract.images) {
+            return Err(contract.error_at(&["images"], &format!("images: {}", Image::RULE)));
+        }
+        contract.check_size()?;
+        contract.mask(&self.masker);
+        self.tools.check_approvals(contract)?;
+        let checks = self.verifiers.bind_all(contract)?;
+        for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
+            *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
+        }
+        Ok(checks)
     }
 }

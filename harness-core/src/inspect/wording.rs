@@ -78,6 +78,9 @@ pub(super) fn of(event: &Event, state: &State) -> Option<(Topic, String)> {
         Event::Observed(found) if state.files.current.as_ref().is_some_and(|known| known != found) => {
             (Topic::Change, "someone else changed the workspace".into())
         }
+        Event::Rebased { paths, .. } if !paths.is_empty() => {
+            (Topic::Change, format!("now part of the baseline: {}", joined(&mut paths.iter().map(String::as_str))))
+        }
         Event::Worked(update) => (Topic::Change, format!("work state: {update}")),
         Event::UndoFinished { call, error, .. } => {
             (Topic::Change, format!("undo of call {}: {}", call.0, error.as_deref().unwrap_or("done")))
@@ -93,6 +96,7 @@ fn received(mail: &Mail) -> String {
         Mail::FollowUp(message) | Mail::Named(_, message) => format!("message: {}", message.text),
         Mail::Steer(message) => format!("steering: {}", message.text),
         Mail::Cancel => "cancel".into(),
+        Mail::Amend(amendment) => format!("{} amended the contract", amendment.by.as_deref().unwrap_or("someone")),
         Mail::Answer(request, signed) => {
             let answer = match &signed.answer {
                 Answer::Approve => "approved".into(),
@@ -102,7 +106,8 @@ fn received(mail: &Mail) -> String {
                 Answer::Happened => "said that it happened".into(),
                 Answer::DidNotHappen => "said that it did not happen".into(),
             };
-            format!("[{request}] {} {answer}", signed.by.as_deref().unwrap_or("someone"))
+            let amended = if signed.amendment.is_some() { "amended the contract and " } else { "" };
+            format!("[{request}] {} {amended}{answer}", signed.by.as_deref().unwrap_or("someone"))
         }
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallEnd, Cause, Interruption, Setup, Start, Terms, facts::is_default};
+use super::{CallEnd, Cause, Interruption, Setup, SinceFork, Start, Terms, facts::is_default};
 use crate::{
     CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
     budget::Reservation,
@@ -11,7 +11,7 @@ use crate::{
     model::{Content, ModelError, Reply, Usage},
     source::Excerpt,
     store::Mail,
-    tool::{Effect, Undo},
+    tool::{Effect, Output, Undo},
     verify::Evidence,
     workspace::{Change, Checkpoint, Overlap},
 };
@@ -34,7 +34,14 @@ pub enum Event {
     Reopened,
     /// The records so far were copied from run `from`, and this one is `run`.
     #[non_exhaustive]
-    Forked { from: RunId, run: RunId, nonce: Arc<str> },
+    Forked {
+        from: RunId,
+        run: RunId,
+        nonce: Arc<str>,
+        /// What run `from` did after the records that were copied, if anything.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        since: Option<Box<SinceFork>>,
+    },
     /// The instructions, the tools on offer or the model were set.
     Configured(Arc<Setup>),
     /// The workspace was found in this state.
@@ -100,6 +107,8 @@ pub enum Event {
     /// The model said that it is done, with this answer.
     #[non_exhaustive]
     Claimed { answer: Arc<str> },
+    /// The hooks that [guard](crate::tool::Hook::guards) this call are about to look at the workspace.
+    GuardsStarted(CallId),
     /// A call was authorized and is about to run. For anything but a read, this is durable first.
     #[non_exhaustive]
     CallStarted {
@@ -118,6 +127,10 @@ pub enum Event {
     /// A call will be tried again. `effect` is what its last attempt did.
     #[non_exhaustive]
     CallRetried { call: CallId, effect: Effect, reason: String },
+    /// A call that is not a read has succeeded, and its [`after` hooks](crate::tool::Hook::after) are about to run.
+    /// Tracers are not shown the output, since a hook may withhold it.
+    #[non_exhaustive]
+    CallReturned { call: CallId, output: Arc<Output> },
     /// A call has its result, or was refused.
     CallFinished(Box<CallEnd>),
     /// A person is needed. `check` is the criterion's place in the contract, if a check asks.
@@ -175,6 +188,7 @@ impl Event {
             (Self::Started(_) | Self::TurnStarted | Self::Reopened | Self::Forked { .. }, _) => Status::Running,
             (Self::Resumed { .. }, Status::Waiting) => Status::Running,
             (Self::UndoStarted(_) | Self::Restoring, Status::Verified) => Status::Unverified,
+            (Self::Received { mail, .. }, Status::Verified) if matches!(**mail, Mail::Amend(_)) => Status::Unverified,
             _ => before,
         }
     }
@@ -183,6 +197,7 @@ impl Event {
     pub(crate) fn must_be_durable(&self) -> bool {
         match self {
             Self::CallStarted { risk, .. } => *risk != Risk::Read,
+            Self::CallReturned { .. } => true,
             Self::CallFinished(end) => end.effect != Effect::None,
             Self::Intended { changes, .. } => !changes.is_empty(),
             Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } | Self::ChildDestructive => true,
@@ -203,6 +218,9 @@ impl Event {
             Self::Replied { reply, .. } => reply.token_bound() as usize + 256,
             Self::Nudged { text, .. } | Self::Claimed { answer: text } => text.len(),
             Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
+            Self::CallReturned { output, .. } => {
+                output.text.len() + output.images.iter().map(|image| image.base64.len()).sum::<usize>()
+            }
             Self::Changed { changes, .. } | Self::Rearranged(changes) => changes.len() * 256,
             Self::Intended { changes, .. } => changes.len() * 256,
             Self::Rebased { paths, .. } => paths.len() * 64,

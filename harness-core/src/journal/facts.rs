@@ -25,6 +25,9 @@ pub struct Start {
     /// Each criterion's rung, or `None` for one that has no verifier.
     #[doc(hidden)]
     pub rungs: Vec<Option<Rung>>,
+    /// How many of the contract's last criteria its sources of context added. An amendment leaves those in place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) added_criteria: usize,
     /// Whose run it is.
     pub scope: Option<Arc<str>>,
     /// The caller's context, which the model never sees.
@@ -87,6 +90,20 @@ pub struct Setup {
     /// The most tokens that the two can take.
     #[doc(hidden)]
     pub token_bound: u64,
+}
+
+/// What a run did after the step at which it was forked, and had not undone by then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SinceFork {
+    /// Its changes to files and its other effects, a line each.
+    pub effects: Vec<String>,
+    /// What the fork's model is told.
+    pub text: Arc<str>,
+    /// The paths that it changed.
+    pub(crate) paths: Vec<String>,
+    /// The digests of its external calls.
+    pub(crate) calls: Vec<u64>,
 }
 
 /// How a call ended.
@@ -166,12 +183,14 @@ pub enum Cause {
     Call(CallId),
     /// The check of the criterion at this place in the contract.
     Check(usize),
+    /// The hooks that guard this call, before it ran.
+    Guard(CallId),
     /// An undo or a redo.
     Restore,
 }
 
 impl Cause {
     pub(crate) fn is_check(self) -> bool {
-        matches!(self, Self::Check(_))
+        matches!(self, Self::Check(_) | Self::Guard(_))
     }
 }

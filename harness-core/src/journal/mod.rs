@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::budget::Reservation;
 pub use event::Event;
-pub use facts::{CallEnd, Cause, Interruption, Setup, Stage, Start, Terms};
+pub use facts::{CallEnd, Cause, Interruption, Setup, SinceFork, Stage, Start, Terms};
 
 /// One entry of a run's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

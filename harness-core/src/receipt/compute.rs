@@ -7,7 +7,7 @@ use crate::{
     Pending, Status,
     mask::Masker,
     state::State,
-    text::shorten,
+    text::{listed, shorten},
     tool::{Effect, Undo},
     verify::{Outcome, Rung},
     workspace::{Change, Overlap},
@@ -27,7 +27,7 @@ impl Receipt {
             status: state.status,
             stopped: state.stop.clone().filter(|_| state.status == Status::Stopped),
             objective: contract.objective.clone(),
-            answer: state.answer.as_deref().map(String::from),
+            answer: state.answer.as_deref().filter(|_| !state.is_answer_void).map(String::from),
             changed: Vec::new(),
             verified: Vec::new(),
             not_verified: Vec::new(),
@@ -39,13 +39,48 @@ impl Receipt {
             limits: state.terms.limits,
             doubts: state.deeds.doubts.iter().copied().collect(),
         };
-        receipt.add_changes(state, masker);
+        receipt.add_changes(state, masker, 0);
         receipt.add_evidence(state);
+        receipt.add_history(state, masker);
         receipt
     }
 
-    fn add_changes(&mut self, state: &State, masker: &Masker) {
-        let edits = &state.deeds.edits;
+    /// What the run did in `step` and after that still stands, a line each.
+    pub(crate) fn changes_from(state: &State, masker: &Masker, step: u64) -> Vec<String> {
+        let mut receipt = Self { changed: Vec::new(), ..Self::of(state, masker) };
+        receipt.add_changes(state, masker, step);
+        receipt.changed.iter().map(|changed| format!("{} {}", changed.how.verb(), changed.what)).collect()
+    }
+
+    /// The risks that come of how the run went.
+    fn add_history(&mut self, state: &State, masker: &Masker) {
+        let contract = &state.start.contract;
+        if state.gate.proved() && self.verified.iter().all(|proof| proof.passed_before) {
+            if state.has_changed_something() {
+                self.risks.push("every check passed before any work, so none shows that the objective was met".into());
+            } else if !contract.skip_if_done {
+                self.risks.push("every check passes without the run's work, and the run changed nothing".into());
+            }
+        }
+        if !state.files.changed_by_others.is_empty() && !contract.done_when.is_empty() {
+            let paths = listed(state.files.changed_by_others.iter().map(String::as_str));
+            self.risks.push(format!(
+                "someone else changed {} during the run, and the checks saw their changes too",
+                shorten(&masker.text(&paths), 600)
+            ));
+        }
+        if let earlier @ 1.. = state.attempt.earlier {
+            self.risks
+                .push(format!("the run started afresh {earlier} time(s), and undid its earlier changes each time"));
+        }
+        self.risks.extend(state.amendments.iter().cloned());
+        let done = state.already_done.iter();
+        self.risks
+            .extend(done.map(|effect| format!("after the step of this fork, the first run had already {effect}")));
+    }
+
+    fn add_changes(&mut self, state: &State, masker: &Masker, step: u64) {
+        let edits: Vec<_> = state.deeds.edits.iter().filter(|edit| edit.step >= step).collect();
         let doubtful: std::collections::HashSet<_> =
             edits.iter().filter(|e| e.doubtful).map(|e| &e.change.path).collect();
         let overlaps: std::collections::BTreeMap<_, _> =
@@ -80,11 +115,8 @@ impl Receipt {
             }
             self.changed.push(Changed { what, how, undoable });
         }
-        let in_files = |undo| undo == Undo::Workspace && state.start.workspace.is_some();
-        for deed in &state.deeds.calls {
-            if deed.effect == Effect::None || deed.undone == Effect::Happened || in_files(deed.undo) {
-                continue;
-            }
+        let calls = state.deeds.calls.iter().filter(|deed| deed.step >= step);
+        for deed in calls.filter(|deed| deed.stands_outside_files(state.start.workspace.is_some())) {
             let what = format!("{} {}", deed.tool, shorten(&masker.text(&deed.arguments), 300));
             if deed.undo == Undo::Run {
                 match Vec::deserialize(&deed.kept) {
@@ -116,8 +148,7 @@ impl Receipt {
             }
             let reason = match fresh.map(|found| found.verdict.outcome) {
                 Some(Outcome::Pass) => {
-                    let at_start = check.at_start.as_ref();
-                    let passed_before = at_start.is_some_and(|found| found.verdict.outcome == Outcome::Pass);
+                    let passed_before = check.passed_at_start();
                     let judgement = rung.is_some_and(|rung| !rung.is_automatic());
                     self.verified.push(Proof {
                         name,

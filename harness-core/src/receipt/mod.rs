@@ -137,7 +137,7 @@ impl Receipt {
         &self.objective
     }
 
-    /// The model's final answer in the latest turn. These are its own words, never evidence.
+    /// The model's final answer in the latest turn, unless a check refuted it. These are its own words, never evidence.
     pub fn answer(&self) -> Option<&str> {
         self.answer.as_deref()
     }

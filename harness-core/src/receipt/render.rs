@@ -100,14 +100,20 @@ impl fmt::Display for Receipt {
     }
 }
 
+impl How {
+    pub(super) fn verb(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Modified => "modified",
+            Self::Removed => "removed",
+            Self::Called => "called",
+            Self::MaybeCalled => "may have called",
+        }
+    }
+}
+
 fn change(changed: &Changed) -> Item {
-    let how = match changed.how {
-        How::Added => "added",
-        How::Modified => "modified",
-        How::Removed => "removed",
-        How::Called => "called",
-        How::MaybeCalled => "may have called",
-    };
+    let how = changed.how.verb();
     (format!("{how} {}{}", changed.what, if changed.undoable { "" } else { " (not undoable)" }), String::new())
 }
 

@@ -14,8 +14,6 @@ use crate::{
     verify::{Outcome, Pass},
 };
 
-/// How often a run may start afresh, unless its contract says.
-const FRESH_STARTS: u32 = 2;
 /// An attempt of more steps holds too much to be given up.
 const MOST_STEPS: u64 = 12;
 /// Notes with such keys say what the model has been shown, so they go back when the conversation does.
@@ -27,7 +25,8 @@ pub(crate) struct Attempt {
     pub(crate) began: u64,
     /// Whether the files of the attempt before are still to be put back.
     pub(crate) restoring: bool,
-    earlier: u32,
+    /// How many attempts were given up before it.
+    pub(crate) earlier: u32,
     /// `None` once anything has happened that going back would lose or could not take back.
     opening: Option<Opening>,
     /// The failures that the model has been shown, and whether it has had a claim refuted.
@@ -45,7 +44,9 @@ impl State {
     pub(super) fn may_start_afresh(&self) -> bool {
         let attempt = &self.attempt;
         attempt.opening.is_some()
-            && attempt.earlier < self.start.contract.fresh_starts.unwrap_or(FRESH_STARTS)
+            && attempt.earlier < self.start.contract.fresh_starts.unwrap_or(0)
+            && self.files.changed_by_others.is_empty()
+            && self.deeds.edits.iter().all(|edit| !edit.doubtful)
             && self.step - attempt.began <= MOST_STEPS
             && self.inbox.steering.is_empty()
             // With a criterion newly met, the attempt has got somewhere.

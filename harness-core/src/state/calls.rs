@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::{
     Answer, CallId, Pending, RequestId,
-    approval::{Need, Signed},
+    approval::{Need, Signed, UNATTENDED},
     journal::{CallEnd, Interruption},
     model::{Call, Part, Reply, ToolResult},
     schema::quick_hash,
-    tool::{Effect, Failure},
+    tool::{Effect, Failure, Output},
 };
 
 #[derive(Default)]
@@ -40,8 +40,14 @@ pub(crate) struct Slot {
     pub(crate) outdated: bool,
     /// The fingerprint of the hook that asked last, unless the tool did.
     pub(crate) asker: Option<u64>,
-    /// A fingerprint of what exactly was asked last.
+    /// The key of the [exact question](crate::Candidate::ask) that a gate asked last.
     pub(crate) key: Option<u64>,
+    /// The last request for approval.
+    pub(crate) shown: Option<Arc<Shown>>,
+    /// How often someone else changed the workspace while its guards ran.
+    pub(crate) stale_guards: u8,
+    /// Whether the last answer came from an unattended harness, and so from nobody.
+    pub(crate) is_unattended: bool,
     /// The call's effect and what its undo needs, if it acted before it asked.
     pub(crate) acted: Option<Arc<(Effect, Value)>>,
     /// The answer to this request of the tool's sub-agent.
@@ -57,6 +63,17 @@ pub(crate) struct Slot {
     pub(crate) overtaken: bool,
 }
 
+/// What an approver was shown, and so what their approval covers.
+pub(crate) struct Shown {
+    pub(crate) request: Arc<Pending>,
+    /// A fingerprint of the tool's definition and the call's targets. Early journals have none.
+    pub(crate) definition: Option<u64>,
+    /// The arguments that were shown, if they were not the model's.
+    pub(crate) edited: Option<Arc<Value>>,
+    /// How many approvals of this call were outdated before they could be used.
+    pub(crate) outdated: u32,
+}
+
 #[derive(Clone)]
 pub(crate) enum Progress {
     Ready,
@@ -68,6 +85,8 @@ pub(crate) enum Progress {
         read: bool,
         cause: Interruption,
     },
+    /// It succeeded, and its `after` hooks have not all run.
+    Returned(Arc<Output>),
     /// A person says that it took effect.
     Confirmed,
     Done(Done),
@@ -116,10 +135,13 @@ impl Slot {
     pub(crate) fn take_answer(&mut self, request: &Pending, signed: &Signed) {
         self.progress = Progress::Ready;
         if let Some((_, origin)) = request.origin {
-            (self.relay, self.withdrawn) = (Some(Arc::new((origin, signed.clone()))), false);
+            // An amendment is to this run's contract, and not to the sub-agent's.
+            self.relay = Some(Arc::new((origin, Signed { amendment: None, ..signed.clone() })));
+            self.withdrawn = false;
             return;
         }
         let answer = &signed.answer;
+        self.is_unattended = signed.by.as_deref() == Some(UNATTENDED);
         match (request.kind, answer) {
             (Need::Approval, Answer::Reject(reason)) => self.progress = Progress::Rejected(reason.as_str().into()),
             (Need::Approval, Answer::ApproveWith(args)) => {
@@ -159,6 +181,9 @@ impl Calls {
                 outdated: false,
                 asker: None,
                 key: None,
+                shown: None,
+                stale_guards: 0,
+                is_unattended: false,
                 acted: None,
                 relay: None,
                 withdrawn: false,
@@ -186,6 +211,10 @@ impl Calls {
 
     pub(crate) fn get_mut(&mut self, call: CallId) -> Option<&mut Slot> {
         self.place_of(call).and_then(|place| self.slots.get_mut(place))
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
+        self.slots.iter_mut()
     }
 
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Arc<Pending>> {

@@ -26,6 +26,8 @@ pub(crate) struct Deeds {
     pub(crate) edits: Vec<Edit>,
     /// The digests of external calls that failed and may have taken effect.
     pub(crate) doubts: HashSet<u64>,
+    /// In a fork: the digests of the external calls that the first run made after the fork's step.
+    pub(crate) made_by_origin: HashSet<u64>,
     /// What the last undo did to files, and the edits that it took back.
     pub(crate) last_undo: (Vec<Change>, Vec<Edit>),
     /// What the restore in progress has done to files.
@@ -44,14 +46,34 @@ pub(crate) struct Deed {
     /// What its undo has done: nothing, perhaps something, or its job.
     pub(crate) undone: Effect,
     /// The changes to files that it said it would make.
-    intent: Option<Arc<[Change]>>,
-    guarded: bool,
+    pub(super) intent: Option<Arc<[Change]>>,
+    pub(crate) risk: Risk,
+    repeatable: bool,
+}
+
+impl Deed {
+    /// Whether it has, or may have, an effect that the workspace does not record.
+    pub(crate) fn stands_outside_files(&self, has_workspace: bool) -> bool {
+        let only_files = match self.undo {
+            Undo::Workspace => has_workspace,
+            // What a sub-agent kept is the list of its other effects.
+            Undo::Run => self.kept.as_array().is_some_and(Vec::is_empty),
+            Undo::None | Undo::Tool => false,
+        };
+        self.effect != Effect::None && self.undone != Effect::Happened && !only_files
+    }
+
+    pub(crate) fn args(&self) -> Value {
+        serde_json::from_str::<Option<_>>(&self.arguments).ok().flatten().unwrap_or_else(|| serde_json::json!({}))
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Edit {
     pub(crate) step: u64,
     pub(crate) change: Change,
+    /// Whether a check or a gate made it, and not a call.
+    pub(crate) by_check: bool,
     /// It was found after a crash, or someone else had the last word, so it may hold their work.
     pub(crate) doubtful: bool,
     pub(crate) overlap: Option<Overlap>,
@@ -79,15 +101,20 @@ impl Deeds {
             kept: Value::Null,
             undone: Effect::None,
             intent: None,
-            guarded: risk >= Risk::External && !repeatable,
+            risk,
+            repeatable,
         };
         self.calls.splice(from..from + usize::from(again), [deed]);
     }
 
     /// The changes to files that a call said it would make, and whether it took effect.
     pub(crate) fn intent(&self, call: CallId) -> Option<(Arc<[Change]>, bool)> {
-        let deed = self.calls.get(self.calls.binary_search_by_key(&call, |deed| deed.call).ok()?)?;
+        let deed = self.get(call)?;
         Some((deed.intent.clone()?, deed.effect == Effect::Happened))
+    }
+
+    pub(crate) fn get(&self, call: CallId) -> Option<&Deed> {
+        self.calls.get(self.calls.binary_search_by_key(&call, |deed| deed.call).ok()?)
     }
 
     fn get_mut(&mut self, call: CallId) -> Option<&mut Deed> {
@@ -105,7 +132,7 @@ impl Deeds {
         let Some(deed) = self.set_effect(end.call, end.effect) else { return };
         deed.kept = end.kept.clone();
         // A call that took effect and then failed its check invites a second try just as much.
-        if deed.guarded && end.effect != Effect::None && end.failure.is_some() {
+        if deed.risk >= Risk::External && !deed.repeatable && end.effect != Effect::None && end.failure.is_some() {
             self.doubts.insert(end.digest);
         } else if end.effect == Effect::Happened {
             self.doubts.remove(&end.digest);
@@ -118,8 +145,21 @@ impl Deeds {
         }
     }
 
-    pub(crate) fn take_edits(&mut self, step: u64, changes: &[Change], doubtful: bool, overlap: Option<Overlap>) {
-        self.edits.extend(changes.iter().map(|change| Edit { step, change: change.clone(), doubtful, overlap }));
+    pub(crate) fn take_edits(
+        &mut self,
+        step: u64,
+        changes: &[Change],
+        by_check: bool,
+        doubtful: bool,
+        overlap: Option<Overlap>,
+    ) {
+        self.edits.extend(changes.iter().map(|change| Edit {
+            step,
+            change: change.clone(),
+            by_check,
+            doubtful,
+            overlap,
+        }));
     }
 
     /// What the run has done to each path since anyone else last changed it.

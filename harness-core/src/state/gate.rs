@@ -42,9 +42,17 @@ pub(crate) struct Check {
     pub(crate) at_start: Option<Arc<Evidence>>,
     /// Whether someone else has changed files since `at_start`.
     pub(crate) is_start_outdated: bool,
+    /// Whether `at_start` has been measured again for the present claim.
+    is_remeasured: bool,
     runs: usize,
     /// The paths that it has written since anything but a check made a change.
     outputs: HashSet<String>,
+}
+
+impl Check {
+    pub(crate) fn passed_at_start(&self) -> bool {
+        self.at_start.as_ref().is_some_and(|found| found.verdict.outcome == Outcome::Pass)
+    }
 }
 
 #[derive(PartialEq)]
@@ -54,6 +62,14 @@ pub(crate) enum Next {
     Failed,
     /// Nothing is left to run and nothing failed.
     Clear,
+}
+
+/// How the checks come out on the baseline, with none of the run's work.
+pub(crate) enum WithoutWork {
+    AllPass,
+    NotAllPass,
+    /// This check has not run on the baseline as it is now.
+    Unknown(usize),
 }
 
 impl Gate {
@@ -80,7 +96,10 @@ impl Gate {
     }
 
     pub(crate) fn allow_reruns(&mut self) {
-        self.checks.iter_mut().for_each(|check| check.runs = 0);
+        for check in &mut self.checks {
+            check.runs = 0;
+            check.is_remeasured = false;
+        }
     }
 
     pub(crate) fn record(&mut self, evidence: &Arc<Evidence>) {
@@ -92,6 +111,30 @@ impl Gate {
             check.is_start_outdated = false;
         }
         self.answered.take_if(|(index, _)| *index == evidence.index);
+    }
+
+    /// Takes in a new measurement of the baseline. It is no evidence about the claim, since it had no answer to look at.
+    pub(crate) fn remeasure(&mut self, evidence: &Arc<Evidence>) {
+        let Some(check) = self.checks.get_mut(evidence.index) else { return };
+        check.at_start = Some(evidence.clone());
+        check.is_start_outdated = false;
+        check.is_remeasured = true;
+    }
+
+    pub(crate) fn without_work(&self) -> WithoutWork {
+        // A judgement is given only on the work.
+        if self.order.iter().any(|(rung, _)| !rung.is_automatic()) {
+            return WithoutWork::NotAllPass;
+        }
+        for &(_, index) in &self.order {
+            let check = &self.checks[index];
+            if (check.is_start_outdated || check.at_start.is_none()) && !check.is_remeasured {
+                return WithoutWork::Unknown(index);
+            } else if !check.passed_at_start() {
+                return WithoutWork::NotAllPass;
+            }
+        }
+        WithoutWork::AllPass
     }
 
     /// What a check writes makes the others' evidence stale, but not its own. Writing the same paths again,
@@ -153,8 +196,7 @@ impl Gate {
 
     /// Whether a check passes that did not at the start.
     pub(crate) fn has_gained(&self) -> bool {
-        let passed = |found: &Arc<Evidence>| found.verdict.outcome == Outcome::Pass;
-        self.fresh().any(|found| passed(found) && !self.checks[found.index].at_start.as_ref().is_some_and(passed))
+        self.fresh().any(|found| found.verdict.outcome == Outcome::Pass && !self.checks[found.index].passed_at_start())
     }
 
     pub(crate) fn next(&self, pass: Pass) -> Next {

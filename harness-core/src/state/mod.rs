@@ -1,5 +1,6 @@
 //! The state of a run: a pure fold over its records, which calls no user code and reads no clock.
 
+mod amend;
 mod attempt;
 pub(crate) mod calls;
 pub(crate) mod deeds;
@@ -41,6 +42,7 @@ pub(crate) struct State {
     pub(crate) step: u64,
     pub(crate) ledger: Ledger,
     pub(crate) setup: Option<Arc<Setup>>,
+    pub(crate) first_setup: Option<Arc<Setup>>,
     pub(crate) history: history::History,
     pub(crate) calls: calls::Calls,
     pub(crate) gate: gate::Gate,
@@ -49,6 +51,14 @@ pub(crate) struct State {
     pub(crate) inbox: Inbox,
     pub(crate) files: Files,
     pub(crate) answer: Option<Arc<str>>,
+    /// Whether a check has refuted that answer.
+    pub(crate) is_answer_void: bool,
+    /// The answer of the last refuted claim, for as long as nothing has changed since.
+    refuted_claim: Option<Arc<str>>,
+    /// What each amendment of the contract changed, in words.
+    pub(crate) amendments: Vec<String>,
+    /// In a fork: what the first run did after the fork's step, and had not undone.
+    pub(crate) already_done: Vec<String>,
     pub(crate) work: WorkState,
     pub(crate) notes: HashMap<String, Value>,
 
@@ -133,6 +143,11 @@ impl State {
             inbox: Default::default(),
             files: Default::default(),
             answer: None,
+            is_answer_void: false,
+            refuted_claim: None,
+            amendments: Vec::new(),
+            already_done: Vec::new(),
+            first_setup: None,
             work: start.work.clone(),
             notes: HashMap::new(),
             main_request: 0,

@@ -1,7 +1,18 @@
 //! What a run does next, as a pure function of its state and the time.
 
-use super::{Phase, State, calls::Progress, gate::Next, loops::Level};
-use crate::{Limit, Status, Stop, verify::Pass};
+use std::sync::Arc;
+
+use super::{
+    Phase, State,
+    calls::Progress,
+    gate::{Next, WithoutWork},
+    loops::Level,
+};
+use crate::{
+    Limit, Status, Stop,
+    verify::{Outcome, Pass},
+    workspace::Change,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Action {
@@ -96,15 +107,44 @@ impl State {
 
     fn check(&self) -> Action {
         let out_of_attempts = self.ledger.left(Limit::Verifications) == 0;
+        let starts_afresh = || !out_of_attempts && self.may_start_afresh() && self.is_exhausted();
         match self.gate.next(Pass::Done) {
             Next::Run(index) => Action::Check(index, Pass::Done),
             Next::Waiting => Action::Wait,
+            Next::Failed if starts_afresh() => Action::StartAfresh,
+            Next::Failed if let Some(answer) = self.repeated_claim() => Action::Stop(Stop::Blocked(answer.clone())),
             Next::Failed if out_of_attempts => Action::Stop(Stop::Limit(Limit::Verifications)),
-            Next::Failed if self.may_start_afresh() && self.is_exhausted() => Action::StartAfresh,
             Next::Failed => Action::Repair,
             Next::Clear if !self.inbox.steering.is_empty() => Action::Deliver,
-            Next::Clear if self.gate.proved() => Action::End(Status::Verified),
+            Next::Clear if self.gate.proved() => self.conclude(),
             Next::Clear => Action::End(Status::Unverified),
         }
+    }
+
+    /// The model's answer, if its claim was refuted before and nothing that the failing checks look at has changed.
+    fn repeated_claim(&self) -> Option<&Arc<str>> {
+        let refuted = self.refuted_claim.as_ref().filter(|_| self.inbox.steering.is_empty())?;
+        let is_about_answer =
+            self.gate.fresh().any(|found| found.verdict.outcome == Outcome::Fail && found.read_answer);
+        self.answer.as_ref().filter(|answer| *answer == refuted || !is_about_answer)
+    }
+
+    /// Every check passes. A run that changed nothing has earned that only if one of them did not pass without it.
+    fn conclude(&self) -> Action {
+        if self.start.contract.skip_if_done || self.has_changed_something() {
+            return Action::End(Status::Verified);
+        }
+        match self.gate.without_work() {
+            WithoutWork::Unknown(index) => Action::Check(index, Pass::Start),
+            WithoutWork::AllPass => Action::End(Status::Unverified),
+            WithoutWork::NotAllPass => Action::End(Status::Verified),
+        }
+    }
+
+    /// Whether any of the model's calls has had an effect that still stands. What checks write is not its work.
+    pub(crate) fn has_changed_something(&self) -> bool {
+        let edits = self.deeds.edits.iter().filter(|edit| !edit.by_check).map(|edit| &edit.change);
+        let has_workspace = self.start.workspace.is_some();
+        self.deeds.calls.iter().any(|deed| deed.stands_outside_files(has_workspace)) || !Change::net(edits).is_empty()
     }
 }

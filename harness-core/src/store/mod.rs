@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use listing::{Query, RunSummary};
 pub use memory::MemoryStore;
 
-use crate::{RequestId, RunId, approval::Signed, journal::Record, model::Content, text::shorten};
+use crate::{Amendment, RequestId, RunId, approval::Signed, journal::Record, model::Content, text::shorten};
 
 /// Keeps journals, grants each run one owner, and takes mail for a run from those who do not own it.
 ///
@@ -179,6 +179,8 @@ pub enum Mail {
     Steer(Content),
     /// The answer to a request.
     Answer(RequestId, Signed),
+    /// A new contract.
+    Amend(Box<Amendment>),
     /// Stop at the next step.
     Cancel,
 }
@@ -188,7 +190,7 @@ impl Mail {
     pub fn message(&self) -> Option<&Content> {
         match self {
             Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => Some(message),
-            Self::Answer(..) | Self::Cancel => None,
+            Self::Answer(..) | Self::Amend(_) | Self::Cancel => None,
         }
     }
 

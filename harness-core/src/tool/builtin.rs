@@ -6,11 +6,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Risk, Tool, ToolError, ToolSpec, tool_with};
-use crate::{CallId, Context, Prompt, WorkState, approval::Answer, journal::Event, prompts::Prompts};
+use crate::{CallId, Context, Prompt, Stop, WorkState, approval::Answer, journal::Event, prompts::Prompts};
 
 pub(crate) const READ_RESULT: &str = "read_result";
 pub(crate) const ESCALATE: &str = "escalate";
 pub(crate) const UPDATE_STATE: &str = "update_state";
+pub(crate) const ALL: [&str; 3] = [READ_RESULT, ESCALATE, UPDATE_STATE];
 
 #[derive(Deserialize, JsonSchema)]
 struct Page {
@@ -39,15 +40,21 @@ pub(crate) fn read_result(prompts: &Prompts, page_size: usize) -> Arc<dyn Tool> 
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Conflict {
-    /// Which requirements conflict, and what the person must decide.
+struct Escalation {
+    /// What is in the way, and what the person must decide.
     question: String,
 }
 
 pub(crate) fn escalate(prompts: &Prompts) -> Arc<dyn Tool> {
-    let ask = |conflict: Conflict, cx: Context| async move {
+    let ask = |Escalation { question }, cx: Context| async move {
+        let session = &cx.session;
+        let is_unattended = session.read(|state| Some(state.calls.get(cx.call?)?.is_unattended)) == Some(true);
         match cx.answer() {
-            None => Err(ToolError::waiting(conflict.question)),
+            None => Err(ToolError::waiting(question)),
+            Some(_) if is_unattended => {
+                session.stop(Stop::Blocked(cx.mask(&question).into()));
+                Ok(session.shared.prompts.get(Prompt::NobodyToAsk).to_owned())
+            }
             Some(Answer::Reply(text)) => Ok(format!("The person answered: {text}")),
             Some(Answer::Reject(reason)) => Ok(format!("The person said no: {reason}")),
             Some(_) => Ok("The person said yes.".to_owned()),

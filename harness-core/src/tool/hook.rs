@@ -58,10 +58,14 @@ pub trait Hook: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Runs after a call that succeeded, within its timeout, and may add to its output.
+    /// Runs after a call that succeeded, and may change its output or [withhold](Output::withhold) it. What it writes
+    /// to the workspace counts as the call's. An error is reported to the model as a failed check of a call that did
+    /// take effect, and the other hooks still run.
     ///
-    /// What it writes to the workspace counts as the call's. An error is reported to the model as a
-    /// failed check of a call that did take effect.
+    /// The hooks together get the tool's timeout again. If one panics or overruns it, the result is withheld.
+    ///
+    /// The result of a call that is not a read is journaled first. So after a crash or a cancel in a hook, the hooks
+    /// run again and the tool does not.
     async fn after(&self, _call: &Proposal<'_>, _output: &mut Output) -> Result<(), ToolError> {
         Ok(())
     }

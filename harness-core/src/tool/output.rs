@@ -1,13 +1,13 @@
 use std::any::Any;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Effect, Failure, ToolError};
 use crate::model::Image;
 
 /// What a call produced: text or JSON, and any images.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Output {
     /// What the model reads.
@@ -48,6 +48,13 @@ impl Output {
     pub fn reveal(mut self, tool: impl Into<String>) -> Self {
         self.reveals.push(tool.into());
         self
+    }
+
+    /// Keeps the result from the model, the stream and tracers, from an [`after` hook](super::Hook::after). The model
+    /// is told that the call ran, and `reason`.
+    pub fn withhold(&mut self, reason: impl std::fmt::Display) {
+        self.text = format!("The call ran, and its result is withheld: {reason}");
+        self.images.clear();
     }
 }
 

@@ -245,6 +245,7 @@ fn class_of(stop: &Stop) -> String {
     match stop {
         Stop::Limit(limit) => format!("limit_{limit:?}").to_lowercase(),
         Stop::Loop => "loop".into(),
+        Stop::Blocked(_) => "blocked".into(),
         Stop::Cancelled => "cancelled".into(),
         Stop::Model(_) => "model".into(),
         _ => "_OTHER".into(),

@@ -8,7 +8,11 @@ use crate::{
     journal::{CallEnd, Cause, Event, Interruption},
     model::Message,
     schema::quick_hash,
-    state::{State, calls::Progress, history::Role},
+    state::{
+        State,
+        calls::{Progress, Shown},
+        history::Role,
+    },
     tool::Effect,
 };
 
@@ -45,11 +49,31 @@ impl State {
                 slot.maybe_done |= effect != Effect::None;
                 self.deeds.set_effect(call, if slot.maybe_done { Effect::Possible } else { Effect::None });
             }
+            Event::CallReturned { call, ref output } => {
+                let Some(slot) = self.calls.get_mut(call) else { return };
+                slot.progress = Progress::Returned(output.clone());
+                let Some(deed) = self.deeds.set_effect(call, Effect::Happened) else { return };
+                if !output.kept.is_null() {
+                    deed.kept = output.kept.clone();
+                }
+                // The call's own changes are on record already, so only the hooks' are still to come.
+                if self.files.unrecorded.is_none() {
+                    deed.intent = None;
+                    self.about_to_change(Cause::Call(call));
+                }
+            }
             Event::CallFinished(ref end) => self.finish_call(end),
             Event::Asked { ref request, check, hook, ref acted, key } => {
                 if let Some(slot) = request.call.and_then(|call| self.calls.get_mut(call)) {
                     (slot.asker, slot.acted) = (hook, acted.clone().or(slot.acted.take()));
-                    slot.key = key;
+                    slot.key = key.filter(|_| request.kind != Need::Approval);
+                    if request.kind == Need::Approval && request.origin.is_none() {
+                        let outdated = slot.shown.as_ref().map_or(0, |shown| shown.outdated + u32::from(slot.approved));
+                        let shown =
+                            Shown { request: request.clone(), definition: key, edited: slot.edited.clone(), outdated };
+                        slot.shown = Some(Arc::new(shown));
+                        slot.approved = false;
+                    }
                 }
                 self.ask(request, check, key);
             }

@@ -19,6 +19,7 @@ impl State {
                 if self.setup.replace(setup.clone()).is_some_and(|old| old.model != setup.model) {
                     self.history.ceiling = None;
                 }
+                self.first_setup.get_or_insert_with(|| setup.clone());
                 self.history.set_prefix(setup.token_bound);
             }
             Event::Shown(excerpts) => {

@@ -8,8 +8,8 @@ use std::collections::hash_map::Entry;
 
 use super::{Phase, State, deeds::CHILD_DOUBTS, history::Role};
 use crate::{
-    Limit, RequestId, Status, Stop,
-    approval::{Answer, Need, Signed},
+    CallId, Limit, Pending, RequestId, Status, Stop,
+    approval::{Answer, Signed},
     budget::Ledger,
     journal::{Event, Record},
     store::Mail,
@@ -50,7 +50,7 @@ impl State {
                     self.gate.new_round();
                 }
             }
-            Event::Forked { run, nonce, .. } => {
+            Event::Forked { run, nonce, since, .. } => {
                 (self.run, self.nonce) = (run.clone(), nonce.clone());
                 (self.ledger, self.inbox) = (Ledger::new(&self.terms), Default::default());
                 // Those effects are the first run's to undo, and no effect is undone twice.
@@ -59,6 +59,12 @@ impl State {
                     .iter_mut()
                     .filter(|deed| deed.undo != Undo::Workspace)
                     .for_each(|deed| deed.undo = Undo::None);
+                if let Some(since) = since {
+                    self.already_done.extend(since.effects.iter().cloned());
+                    self.deeds.made_by_origin.extend(&since.calls);
+                    self.files.changed_by_origin.extend(since.paths.iter().cloned());
+                    self.inbox.steering.push(((&since.text).into(), Role::Kept));
+                }
             }
             Event::Received { position, mail } => self.receive(*position, mail),
             Event::TurnStarted => {
@@ -86,8 +92,10 @@ impl State {
     }
 
     fn stop(&mut self, stop: &Stop) {
-        if !matches!(stop, Stop::Limit(Limit::Verifications | Limit::Time) | Stop::Cancelled) {
-            self.gate.new_round();
+        match stop {
+            Stop::Limit(Limit::Verifications | Limit::Time) | Stop::Cancelled => {}
+            Stop::Blocked(_) => self.gate.allow_reruns(),
+            _ => self.gate.new_round(),
         }
         if *stop == Stop::Cancelled {
             self.calls.withdraw_approvals();
@@ -115,6 +123,7 @@ impl State {
                 }
             }
             Mail::Answer(request, signed) => self.take_answer(*request, signed),
+            Mail::Amend(amendment) => self.amend(amendment, None),
             Mail::Cancel => {
                 self.inbox.cancelled = position;
                 self.gate.answers.clear();
@@ -130,13 +139,21 @@ impl State {
     fn take_answer(&mut self, id: RequestId, signed: &Signed) {
         let answer = &signed.answer;
         let Some(request) = self.pending().find(|on| on.id == id && on.kind.takes(answer)).cloned() else { return };
-        let Some(call) = request.call else { return self.gate.take_answer(answer) };
-        if let Some(slot) = self.calls.get_mut(call) {
-            slot.take_answer(&request, signed);
-            let asked_by_check = slot.key.filter(|_| request.kind != Need::Approval);
-            self.gate.answers.extend(asked_by_check.map(|key| (key, answer.clone())));
+        match request.call {
+            Some(call) => self.answer_call(call, &request, signed),
+            None => self.gate.take_answer(answer),
         }
-        if *answer == Answer::DidNotHappen && request.origin.is_none() {
+        if let Some(amendment) = &signed.amendment {
+            self.amend(amendment, signed.by.as_deref());
+        }
+    }
+
+    fn answer_call(&mut self, call: CallId, request: &Pending, signed: &Signed) {
+        if let Some(slot) = self.calls.get_mut(call) {
+            slot.take_answer(request, signed);
+            self.gate.answers.extend(slot.key.map(|key| (key, signed.answer.clone())));
+        }
+        if signed.answer == Answer::DidNotHappen && request.origin.is_none() {
             self.deeds.set_effect(call, Effect::None);
         }
     }

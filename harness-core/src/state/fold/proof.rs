@@ -1,6 +1,8 @@
 //! Claims, evidence, and the changes that make evidence stale.
 
 use crate::{
+    Prompt, Status,
+    approval::Need,
     journal::{Cause, Event},
     state::{Phase, State, history::Role},
     tool::Effect,
@@ -10,6 +12,9 @@ use crate::{
 
 impl State {
     pub(super) fn apply_to_proof(&mut self, event: &Event) {
+        if self.refuted_claim.is_some() && self.changes_the_claim(event) {
+            self.refuted_claim = None;
+        }
         match event {
             Event::Observed(found) => {
                 if self.files.current.replace(found.clone()).is_some_and(|known| known != *found) {
@@ -39,24 +44,38 @@ impl State {
                 if *others {
                     self.gate.invalidate();
                 }
+                if let Cause::Guard(call) = cause
+                    && let Some(slot) = self.calls.get_mut(*call)
+                {
+                    slot.stale_guards += u8::from(*others && slot.stale_guards < u8::MAX);
+                }
             }
+            Event::GuardsStarted(call) => self.about_to_change(Cause::Guard(*call)),
             Event::Intended { call, changes } => self.deeds.intend(*call, changes),
             Event::Rearranged(folders) => match self.files.unrecorded {
                 Some(Cause::Restore) => self.deeds.take_restored(folders),
-                _ => self.deeds.take_edits(self.step, folders, false, None),
+                cause => self.deeds.take_edits(self.step, folders, cause.is_some_and(Cause::is_check), false, None),
             },
             Event::Claimed { answer } => {
                 (self.answer, self.phase) = (Some(answer.clone()), Phase::Checking);
+                self.is_answer_void = false;
                 self.gate.new_round();
             }
             Event::CheckStarted(index) => self.about_to_change(Cause::Check(*index)),
+            Event::Checked(evidence) if evidence.pass == Pass::Start && !matches!(self.phase, Phase::Opening) => {
+                self.gate.remeasure(evidence);
+            }
             Event::Checked(evidence) => {
                 self.gate.record(evidence);
                 let refutes = evidence.pass == Pass::Done && evidence.verdict.outcome == Outcome::Fail;
+                self.is_answer_void |= refutes;
                 if refutes && !std::mem::replace(&mut self.gate.refuted, true) {
                     self.ledger.spend(|spent| spent.verifications += 1);
                 }
             }
+            Event::Nudged { prompt: Prompt::ChecksFailed, .. } => self.refuted_claim = self.answer.clone(),
+            // The checks have run again since, and none fails.
+            Event::Ended(Status::Verified | Status::Unverified) => self.is_answer_void = false,
             Event::UndoStarted(call) => {
                 self.deeds.set_undone(*call, Effect::Possible);
                 self.gate.invalidate();
@@ -78,6 +97,21 @@ impl State {
         }
     }
 
+    /// Whether a claim to be done is a new one after `event`.
+    fn changes_the_claim(&self, event: &Event) -> bool {
+        match event {
+            Event::Changed { cause, changes, .. } => !cause.is_check() && !changes.is_empty(),
+            Event::CallFinished(end) => {
+                self.deeds.get(end.call).is_some_and(|deed| deed.stands_outside_files(self.start.workspace.is_some()))
+            }
+            Event::Rebased { .. } | Event::Worked(_) | Event::Nudged { prompt: Prompt::FreshStart, .. } => true,
+            // A person has had a say.
+            Event::Delivered | Event::Reopened => true,
+            Event::Asked { request, .. } => request.kind == Need::Question,
+            _ => false,
+        }
+    }
+
     pub(super) fn about_to_change(&mut self, cause: Cause) {
         self.files.unrecorded = self.start.workspace.is_some().then_some(cause);
         self.files.since = self.seq;
@@ -90,6 +124,6 @@ impl State {
             _ if changes.is_empty() => {}
             _ => self.gate.invalidate(),
         }
-        self.deeds.take_edits(self.step, changes, doubtful, overlap);
+        self.deeds.take_edits(self.step, changes, cause.is_check(), doubtful, overlap);
     }
 }
