@@ -6,13 +6,15 @@ mod evidence;
 
 #[path = "../../../harness-verify/src/data"]
 mod data {
+    mod agreement;
     mod table;
     mod value;
 
+    use agreement::{Cell, Kind, Likeness, Rule, compare};
     use harness_core::json;
     use table::Table;
     use unicode_normalization::UnicodeNormalization;
-    use value::{Decimal, Likeness, Spelling, Tolerance, compare};
+    use value::{Decimal, Spelling, Tolerance};
 
     fn cells(table: &Table, names: [&str; 2]) -> Vec<[String; 2]> {
         let cell = |row: &table::Row, name| row.cell(table.column(name).unwrap()).to_owned();
@@ -43,10 +45,15 @@ mod data {
     }
 
     pub fn any_values(a: &str, b: &str) {
-        let same =
-            |a, b, spelling, tolerance| matches!(compare((a, spelling), (b, spelling), tolerance), Likeness::Same);
+        let agree = |a, b, kind, spelling, rule| {
+            let cell = |text| Cell { text, kind, spelling };
+            matches!(compare(cell(a), cell(b), rule), Likeness::Same)
+        };
+        let same = |a, b, spelling, tolerance| {
+            agree(a, b, None, spelling, Rule { kind: Some(Kind::Number), tolerance: Some(tolerance) })
+        };
         let (exact, loose) = (Tolerance::default(), Tolerance::try_from(json!("1%")).unwrap());
-        let point = Spelling { decimal: Some(Decimal::Point), dates: None };
+        let point = Spelling { decimal: Some(Decimal::Point), ..Spelling::default() };
         for spelling in [Spelling::default(), Spelling::of([a, b].into_iter()), point] {
             assert_eq!(same(a, b, spelling, exact), same(b, a, spelling, exact), "{a:?} and {b:?}");
             assert!(!same(a, b, spelling, exact) || same(a, b, spelling, loose), "{a:?} and {b:?}");
@@ -54,6 +61,10 @@ mod data {
         // Numbers that a float tells apart are not the same, in a cell or bare in JSON.
         if let (Ok(x), Ok(y)) = (a.parse::<f64>(), b.parse::<f64>()) {
             assert!(a == b || x == y || !same(a, b, point, exact), "{a:?} and {b:?}");
+            // Nor do two spellings of one number agree, where nothing says that they are numbers.
+            for kind in [None, Some(Kind::Text)] {
+                assert!(a == b || !agree(a, b, kind, point, Rule::default()), "{a:?} and {b:?}");
+            }
             if let Ok(table) = Table::read(&format!("[{{\"id\": 1, \"value\": {a}}}]"), &[]) {
                 let [_, cell] = &cells(&table, ["id", "value"])[0];
                 assert!(cell.parse() == Ok(x), "{a:?} is read as {cell:?}");

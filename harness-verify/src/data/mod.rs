@@ -1,19 +1,20 @@
 //! "The data is right": values against their source.
 
+mod agreement;
 mod table;
 mod value;
 
 use std::collections::{HashMap, hash_map::Entry};
 
+use agreement::{Cell, Kind, Likeness, Rule};
 use harness_core::{
     TimeSpan, Verdict,
     document::one_or_many,
-    text::suggestion,
     verify::{Candidate, Plan, Rung},
 };
 use serde::Deserialize;
 use table::{Row, Table};
-use value::{Dates, Decimal, Likeness, Spelling, Tolerance};
+use value::{Dates, Decimal, Spelling, Tolerance};
 
 use crate::{
     evidence::{clip, count, list, re},
@@ -29,6 +30,8 @@ use crate::{
 ///   key: sku              # one column or several
 ///   columns: [price]      # default: every column of the source
 ///   tolerance: 0.01       # or 1%
+///   numbers: [price]      # compared by value; the tolerance then applies to no other column
+///   text: [version]       # compared exactly
 /// ```
 ///
 /// ```
@@ -46,10 +49,28 @@ use crate::{
 /// |---|---|
 /// | Commas, semicolons, tabs or bars; any line ends; a byte-order mark; title and empty rows; a closing `Total` row in the source | As the clean file. The header is the first row that names the key. |
 /// | `Unit Price`, `unit_price` | One column. |
-/// | `1.234,50 €`, `$1,234.50`, `(2.00)`, `5%`, `1e3` | As exact numbers, in JSON too. `007`, keys and numbers of over 38 digits are text. |
+/// | `1.234,50 €`, `$1,234.50`, `(2.00)`, `5%`, `1.5e-3` | As exact numbers. `007`, keys and numbers of over 38 digits are text. |
 /// | `31.01.2024`, `1/31/2024`, `31 Jan 2024`, `2024-01-31` | As one date. |
 /// | `1,234` or `01/02/2024`, in a column where no other cell settles it | Inconclusive, until you set `decimal: point` or `comma`, or `dates: day_first` or `month_first`. |
 /// | Another encoding, a repeated key, a row with no key or too many cells, a quote that is not closed | A message with the cause: a failure in the data, inconclusive in the source. |
+///
+/// # Numbers and text
+///
+/// `1.1` and `1.10` are one price and two versions. Where two cells are spelt differently and would agree as numbers,
+/// the first row that applies decides.
+///
+/// | When | Result |
+/// |---|---|
+/// | The column is under `text`, or is a key | They differ. |
+/// | The column is under `numbers` | They agree. |
+/// | One is like a phone number or a code: `+4930123456`, `+49`, `1e5` | They differ. |
+/// | One has a currency, a percent sign, brackets or grouping, or only one has a decimal comma | They agree. |
+/// | One is a JSON string | They differ. |
+/// | Its CSV column also holds a cell like `007` or `1.2.3` | Inconclusive. |
+/// | One is a JSON number, or a tolerance applies | They agree. |
+/// | Otherwise, as between two plain CSV cells | Inconclusive, until the column is under `numbers` or `text`. |
+///
+/// A tolerance applies to a whole number of 16 digits or more only under `numbers`, since that is usually an id.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Data;
 
@@ -61,8 +82,11 @@ struct Args {
     key: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     columns: Vec<String>,
-    #[serde(default)]
-    tolerance: Tolerance,
+    #[serde(default, deserialize_with = "one_or_many")]
+    numbers: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    text: Vec<String>,
+    tolerance: Option<Tolerance>,
     #[serde(default)]
     subset: bool,
     decimal: Option<Decimal>,
@@ -91,6 +115,13 @@ struct Keyed<'a> {
     columns: Vec<(usize, Spelling)>,
 }
 
+impl Keyed<'_> {
+    fn cell<'a>(&self, row: &'a Row, column: usize) -> Cell<'a> {
+        let (at, spelling) = self.columns[column];
+        Cell { text: row.cell(at), kind: row.kind(at), spelling }
+    }
+}
+
 impl Args {
     fn plan(&self) -> Result<Plan, String> {
         require(!self.key.is_empty(), "`key` must name the column that identifies a row")?;
@@ -108,6 +139,7 @@ impl Args {
         };
         let names: Vec<_> = names.iter().map(String::as_str).filter(|name| !name.is_empty() && !is_key(name)).collect();
         let expected = self.keyed(&source, &names).map_err(bad_source)?;
+        let rules = self.rules(&source, &names).map_err(Halt::Unsure)?;
         let data = Table::read(data, &self.key).map_err(bad_data)?;
         let found = self.keyed(&data, &names).map_err(bad_data)?;
 
@@ -124,21 +156,26 @@ impl Args {
                 ));
                 continue;
             };
-            for ((name, ours), theirs) in names.iter().zip(&found.columns).zip(&expected.columns) {
-                let (is, was) = (row.cell(ours.0), original.cell(theirs.0));
+            for (at, (name, rule)) in names.iter().zip(&rules).enumerate() {
+                let is = found.cell(row, at);
+                let was = expected.cell(original, at);
                 let said = || {
                     format!(
                         "{}: {name} is {:?} in {} and {:?} in {}",
                         label(key),
-                        clip(is, 60),
+                        clip(is.text, 60),
                         self.data,
-                        clip(was, 60),
+                        clip(was.text, 60),
                         self.source
                     )
                 };
-                match value::compare((is, ours.1), (was, theirs.1), self.tolerance) {
+                match agreement::compare(is, was, *rule) {
                     Likeness::Same => {}
                     Likeness::Different => wrong.push(said()),
+                    Likeness::OnlyAsNumbers => wrong.push(format!(
+                        "{}; it is text, so keep the source's spelling, unless the criterion lists it under `numbers`",
+                        said()
+                    )),
                     Likeness::Ambiguous(fix) => {
                         unsure.push(format!("{}, which can be read in two ways; set {fix}", said()))
                     }
@@ -162,24 +199,44 @@ impl Args {
         })
     }
 
+    /// The rule for each of the columns that are compared.
+    fn rules(&self, source: &Table, names: &[&str]) -> Result<Vec<Rule>, String> {
+        let mut kinds = HashMap::new();
+        for (setting, listed, kind) in [("numbers", &self.numbers, Kind::Number), ("text", &self.text, Kind::Text)] {
+            for name in listed {
+                let at = source.place(name).map_err(|why| format!("`{setting}`: {}: {why}", self.source))?;
+                if kind == Kind::Number && self.key.iter().any(|key| source.column(key) == Some(at)) {
+                    return Err(format!("`numbers` names the key `{name}`, but a key is always compared as text"));
+                }
+                if kinds.insert(at, kind).is_some_and(|other| other != kind) {
+                    return Err(format!("`{name}` is under both `numbers` and `text`"));
+                }
+            }
+        }
+        let rule = |name: &&str| {
+            let kind = source.column(name).and_then(|at| kinds.get(&at).copied());
+            Rule { kind, tolerance: self.tolerance.filter(|_| self.numbers.is_empty() || kind == Some(Kind::Number)) }
+        };
+        Ok(names.iter().map(rule).collect())
+    }
+
     fn keyed<'a>(&self, table: &'a Table, names: &[&str]) -> Result<Keyed<'a>, String> {
         require(!table.rows.is_empty(), "it has no rows")?;
         require(
             table.rows.len().saturating_mul(names.len()) <= 100_000_000,
             "it has over 100 million cells; name the `columns`",
         )?;
-        let place = |name: &str| {
-            let near = || suggestion(name, table.columns.iter().map(String::as_str));
-            table.column(name).ok_or_else(|| format!("it has no column `{name}`.{}", near()))
-        };
-        let key: Vec<_> = self.key.iter().map(|name| place(name)).collect::<Result<_, _>>()?;
+        let key: Vec<_> = self.key.iter().map(|name| table.place(name)).collect::<Result<_, _>>()?;
         let mut keyed = Keyed { rows: Vec::new(), by_key: HashMap::new(), columns: Vec::new() };
         for name in names {
-            let at = place(name)?;
+            let at = table.place(name)?;
             let shown = Spelling::of(table.rows.iter().map(|row| row.cell(at)));
             // In any format, 1,234 may be a thousand or a fraction.
             let usual = if table.rows.iter().any(|row| row.cell(at).contains(',')) { shown } else { table.usual };
-            keyed.columns.push((at, shown.or(usual).or(Spelling { decimal: self.decimal, dates: self.dates })));
+            keyed.columns.push((
+                at,
+                shown.or(usual).or(Spelling { decimal: self.decimal, dates: self.dates, has_codes: false }),
+            ));
         }
         for row in &table.rows {
             let key: Vec<_> = key.iter().map(|at| row.cell(*at)).collect();

@@ -1,12 +1,19 @@
 //! Rows with named columns, from JSON or from CSV as people save it.
 
-use std::{borrow::Cow, cmp::Reverse, collections::HashMap};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use harness_core::text::suggestion;
+use serde_json::{Value, value::RawValue};
 use unicode_normalization::UnicodeNormalization;
 
-use super::value::{Decimal, Spelling};
+use super::{
+    agreement::Kind,
+    value::{Decimal, Spelling},
+};
 use crate::evidence::{clip, re};
 
 /// How many rows of titles may stand above the header.
@@ -25,19 +32,27 @@ pub(super) struct Row {
     /// Its line in CSV, or its position in JSON, counted from 1.
     pub(super) number: u64,
     /// The cells that are not empty, ordered by their column's place.
-    cells: Vec<(usize, String)>,
+    cells: Vec<(usize, String, Option<Kind>)>,
 }
 
 impl Row {
-    fn new<'a>(number: u64, cells: impl Iterator<Item = (usize, &'a str)>) -> Self {
-        let cells = cells.map(|(at, cell)| (at, tidy(cell))).filter(|(_, cell)| !cell.is_empty());
+    fn new<'a>(number: u64, cells: impl Iterator<Item = (usize, &'a str, Option<Kind>)>) -> Self {
+        let cells = cells.map(|(at, cell, kind)| (at, tidy(cell), kind)).filter(|(_, cell, _)| !cell.is_empty());
         let mut cells: Vec<_> = cells.collect();
         cells.sort();
         Self { number, cells }
     }
 
     pub(super) fn cell(&self, column: usize) -> &str {
-        self.cells.binary_search_by_key(&column, |(at, _)| *at).map_or("", |at| &self.cells[at].1)
+        self.find(column).map_or("", |(_, text, _)| text)
+    }
+
+    pub(super) fn kind(&self, column: usize) -> Option<Kind> {
+        self.find(column)?.2
+    }
+
+    fn find(&self, column: usize) -> Option<&(usize, String, Option<Kind>)> {
+        self.cells.get(self.cells.binary_search_by_key(&column, |(at, ..)| *at).ok()?)
     }
 }
 
@@ -71,40 +86,40 @@ impl Table {
         self.places.get(&folded(name)).copied()
     }
 
+    /// The same, with an error that suggests a column.
+    pub(super) fn place(&self, name: &str) -> Result<usize, String> {
+        let near = || suggestion(name, self.columns.iter().map(String::as_str));
+        self.column(name).ok_or_else(|| format!("it has no column `{name}`.{}", near()))
+    }
+
     fn read_json(&mut self, text: &str) -> Result<(), String> {
         let invalid = |error| format!("it is not valid JSON: {error}");
-        // The text is judged as it was written, so that a mistake's column is the real one.
-        let mut written = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-        written.try_for_each(|value| value.map(drop)).map_err(invalid)?;
-        let text = with_long_numbers_quoted(text);
-        let values = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>();
+        let values = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<&RawValue>, _>>();
         let values = values.map_err(invalid)?;
-        let is_rows = |value: &&Value| value.as_array().is_some_and(|rows| rows.first().is_some_and(Value::is_object));
-        let rows = match &values[..] {
-            [Value::Array(rows)] => rows,
-            [Value::Object(fields)] => match fields.values().filter(is_rows).collect::<Vec<_>>()[..] {
-                [Value::Array(rows)] => rows,
-                _ => &values,
-            },
-            _ => &values,
+        let rows = match values[..] {
+            [only] => items(only).or_else(|| inner_rows(only)).unwrap_or(values),
+            _ => values,
         };
         self.usual.decimal = Some(Decimal::Point);
-        for (row, number) in rows.iter().zip(1..) {
-            let fields = row.as_object().ok_or_else(|| format!("row {number} is not an object"))?;
+        for (row, number) in rows.into_iter().zip(1..) {
+            let fields = fields(row).ok_or_else(|| format!("row {number} is not an object"))?;
             let mut cells = Vec::new();
-            for (name, value) in fields {
+            for (name, value) in &fields {
                 let at = *self.places.entry(folded(name)).or_insert(self.columns.len());
                 self.columns.extend((at == self.columns.len()).then(|| name.clone()));
                 if self.columns[at] != *name && fields.contains_key(&self.columns[at]) {
                     return Err(format!("row {number} has both `{}` and `{name}`", self.columns[at]));
                 }
-                cells.push(match value {
+                let is_number = value.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
+                let parsed = serde_json::from_str(&with_long_numbers_quoted(value.get()));
+                let text = match parsed.map_err(|error| format!("row {number} is not valid JSON: {error}"))? {
                     Value::Null => continue,
-                    Value::String(text) => (at, text.clone()),
-                    other => (at, other.to_string()),
-                });
+                    Value::String(text) => text,
+                    other => other.to_string(),
+                };
+                cells.push((at, text, Some(if is_number { Kind::Number } else { Kind::Text })));
             }
-            self.rows.push(Row::new(number, cells.iter().map(|(at, cell)| (*at, cell.as_str()))));
+            self.rows.push(Row::new(number, cells.iter().map(|(at, text, kind)| (*at, text.as_str(), *kind))));
         }
         Ok(())
     }
@@ -140,9 +155,10 @@ impl Table {
             }
         }
         for record in records.filter(|record| *record != header) {
-            let row = Row::new(record.position().map_or(0, csv::Position::line), record.iter().enumerate());
+            let cells = record.iter().enumerate().map(|(at, cell)| (at, cell, None));
+            let row = Row::new(record.position().map_or(0, csv::Position::line), cells);
             match row.cells.last() {
-                Some((at, _)) if *at >= header.len() => {
+                Some((at, ..)) if *at >= header.len() => {
                     let (number, separator) = (row.number, char::from(separator));
                     return Err(format!(
                         "row {number} has more cells than the header; put quotes around a value with {separator:?} in it"
@@ -154,6 +170,21 @@ impl Table {
         }
         Ok(())
     }
+}
+
+fn items(list: &RawValue) -> Option<Vec<&RawValue>> {
+    serde_json::from_str(list.get()).ok()
+}
+
+fn fields(object: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(object.get()).ok()
+}
+
+/// The list of objects in an object that holds exactly one.
+fn inner_rows(object: &RawValue) -> Option<Vec<&RawValue>> {
+    let lists = fields(object)?.into_values().filter_map(items);
+    let mut tables = lists.filter(|rows| rows.first().is_some_and(|row| row.get().starts_with('{')));
+    tables.next().filter(|_| tables.next().is_none())
 }
 
 /// A float keeps 15 digits for certain, and as text a number keeps them all.

@@ -1,4 +1,4 @@
-//! Whether two cells hold the same value, however a spreadsheet has spelt them.
+//! The numbers and dates in cells, however a spreadsheet has spelt them.
 
 use serde::Deserialize;
 
@@ -26,6 +26,8 @@ pub(super) enum Dates {
 pub(super) struct Spelling {
     pub(super) decimal: Option<Decimal>,
     pub(super) dates: Option<Dates>,
+    /// Whether some cell is like `007` or `1.2.3`, so that `1.10` beside it may be no number either.
+    pub(super) has_codes: bool,
 }
 
 /// How far a number may be from its source: `0.01`, or `"1%"` of the source.
@@ -47,16 +49,9 @@ impl TryFrom<serde_json::Value> for Tolerance {
     }
 }
 
-pub(super) enum Likeness {
-    Same,
-    Different,
-    /// It depends on this setting.
-    Ambiguous(&'static str),
-}
-
 /// One way to read a cell.
 #[derive(PartialEq)]
-enum Reading {
+pub(super) enum Reading {
     /// Exactly `digits` × 10^`power`, since long ids and large amounts do not fit a float.
     Number {
         digits: i128,
@@ -80,17 +75,19 @@ impl Spelling {
             }
             (needed[0] != needed[1]).then_some(ways[usize::from(needed[1])])
         }
+        let is_code = |cell| re!("^v?[0-9][0-9.]*[0-9]$").is_match(cell) && Self::default().readings(cell).is_empty();
         Self {
+            has_codes: cells.clone().any(is_code),
             decimal: agreed(cells.clone(), [Decimal::Point, Decimal::Comma], number),
             dates: agreed(cells, [Dates::DayFirst, Dates::MonthFirst], date),
         }
     }
 
     pub(super) fn or(self, other: Self) -> Self {
-        Self { decimal: self.decimal.or(other.decimal), dates: self.dates.or(other.dates) }
+        Self { decimal: self.decimal.or(other.decimal), dates: self.dates.or(other.dates), ..self }
     }
 
-    fn readings(self, cell: &str) -> Vec<Reading> {
+    pub(super) fn readings(self, cell: &str) -> Vec<Reading> {
         let marks = [Decimal::Point, Decimal::Comma].into_iter().filter(|way| self.decimal.is_none_or(|d| d == *way));
         let orders =
             [Dates::DayFirst, Dates::MonthFirst].into_iter().filter(|way| self.dates.is_none_or(|d| d == *way));
@@ -98,31 +95,8 @@ impl Spelling {
     }
 }
 
-pub(super) fn compare(found: (&str, Spelling), source: (&str, Spelling), tolerance: Tolerance) -> Likeness {
-    let is_flag = |cell: &str| cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false");
-    if found == source || (is_flag(found.0) && found.0.eq_ignore_ascii_case(source.0)) {
-        return Likeness::Same;
-    }
-    let (ours, theirs) = (found.1.readings(found.0), source.1.readings(source.0));
-    let pairs: Vec<_> = ours.iter().flat_map(|a| theirs.iter().map(move |b| a.is_near(b, tolerance))).collect();
-    let is_serial = |cell: &str| re!("^[1-9][0-9]{4}$").is_match(cell);
-    match (pairs.contains(&true), pairs.contains(&false)) {
-        _ if matches!(ours.first(), Some(Reading::Date(..))) && is_serial(source.0) => {
-            Likeness::Ambiguous("the source's column to a date format, if that is a spreadsheet's count of days")
-        }
-        (true, false) => Likeness::Same,
-        // A copy is right whichever way it is read, unless the two columns read it differently.
-        (may_agree, may_differ) if found.0 == source.0 && (may_agree || !may_differ) => Likeness::Same,
-        (true, true) if matches!(ours.first(), Some(Reading::Date(..))) => {
-            Likeness::Ambiguous("`dates: day_first` or `dates: month_first`")
-        }
-        (true, true) => Likeness::Ambiguous("`decimal: point` or `decimal: comma`"),
-        (false, _) => Likeness::Different,
-    }
-}
-
 impl Reading {
-    fn is_near(&self, source: &Self, tolerance: Tolerance) -> bool {
+    pub(super) fn is_near(&self, source: &Self, tolerance: Tolerance) -> bool {
         let (&Self::Number { digits: a, power: p, currency: c }, &Self::Number { digits: b, power: q, currency: d }) =
             (self, source)
         else {

@@ -1,5 +1,5 @@
 use harness_core::Verdict;
-use harness_verify::Outcome::*;
+use harness_verify::Outcome::{self, *};
 
 use crate::support::*;
 
@@ -79,7 +79,7 @@ async fn values_match_exactly_or_within_the_tolerance() {
         ("9007199254740993", "9007199254740992", "", Fail),
         ("7", "007", "", Fail),
         ("0.05", "5%", "", Pass),
-        ("1e3", "1000.0", "", Pass),
+        ("1e3", "1000.0", "numbers: v", Pass),
         ("$5", "€5", "", Fail),
         ("-2.25", "2.25-", "", Pass),
         ("2024-02-01", "1 Feb 2024", "", Pass),
@@ -102,6 +102,108 @@ async fn values_match_exactly_or_within_the_tolerance() {
     compare("sku,v\nA,1234", "sku,v\nA,\"1,234\"", "")
         .await
         .says(Inconclusive, "set `decimal: point` or `decimal: comma`");
+}
+
+/// A table with one value: in JSON if it is given as `json VALUE`, and otherwise in CSV.
+fn one_value(value: &str) -> String {
+    match value.strip_prefix("json ") {
+        Some(json) => format!(r#"[{{"sku": "A", "v": {json}}}]"#),
+        None => format!("sku,v\nA,\"{value}\""),
+    }
+}
+
+/// Compares each pair both ways round.
+async fn assert_pairs(outcome: Outcome, pairs: &[(&str, &str, &str)]) {
+    for (a, b, more) in pairs {
+        for (is, was) in [(a, b), (b, a)] {
+            let verdict = compare(&one_value(is), &one_value(was), more).await;
+            assert_eq!(verdict.outcome, outcome, "{is} against {was}: {verdict}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_json_string_agrees_only_with_the_same_spelling() {
+    let text = r#"json "1.10""#;
+    let others = ["1.1", "json 1.1", r#"json "1.1""#];
+    assert_pairs(Fail, &others.map(|other| (text, other, ""))).await;
+    assert_pairs(Fail, &others.map(|other| (text, other, "tolerance: 0.01"))).await;
+    assert_pairs(Pass, &others.map(|other| (text, other, "numbers: v"))).await;
+    assert_pairs(Pass, &[(text, "1.10", ""), (r#"json "5""#, "json 5", "")]).await;
+    compare(&one_value(text), &one_value("1.1"), "").await.says(Fail, "keep the source's spelling");
+}
+
+#[tokio::test]
+async fn a_phone_number_keeps_its_plus_and_a_code_its_form() {
+    for more in ["", "tolerance: 1%"] {
+        let pairs = [
+            ("+4930123456", "4930123456"),
+            ("+4930123456", "json 4930123456"),
+            ("+49 301 234 567", "49301234567"),
+            ("+1.5551234567", "json 1.5551234567"),
+            (r#"json "+49""#, "json 49"),
+            ("1e5", "100000"),
+            ("12E3", "json 12000"),
+            ("01234", "json 1234"),
+            ("1234567890123456789", "json 1234567890123456800"),
+            ("1234567890123456789", "1.23457E+18"),
+        ];
+        assert_pairs(Fail, &pairs.map(|(a, b)| (a, b, more))).await;
+    }
+}
+
+#[tokio::test]
+async fn two_plain_csv_cells_that_are_spelt_differently_need_a_setting() {
+    assert_pairs(Inconclusive, &[("1.1", "1.10", ""), ("2", "2.0", ""), ("1,1", "1,10", "")]).await;
+    assert_pairs(Pass, &[("1.1", "1.10", "numbers: v"), ("1.1", "1.10", "tolerance: 0")]).await;
+    assert_pairs(Fail, &[("1.1", "1.10", "text: v"), ("json 1.1", "1.10", "text: v")]).await;
+    compare("sku,v\nA,1.1", "sku,v\nA,1.10", "").await.says(Inconclusive, "set `numbers` or `text`");
+}
+
+#[tokio::test]
+async fn a_real_number_agrees_however_it_is_saved() {
+    let pairs = [
+        ("json 1.1", "1.10"),
+        ("json 1e5", "100000"),
+        ("json 0.0015", "1.5E-03"),
+        ("json 1.5", "+1.50"),
+        ("9.5", "9,50"),
+        ("1234.5", "1.234,50 €"),
+        ("json 1234.5", r#"json "$1,234.50""#),
+    ];
+    assert_pairs(Pass, &pairs.map(|(a, b)| (a, b, ""))).await;
+}
+
+#[tokio::test]
+async fn a_column_of_versions_is_not_taken_for_numbers() {
+    let data = r#"[{"sku": "A", "v": 1.1}, {"sku": "B", "v": "1.2.3"}]"#;
+    compare(data, "sku,v\nA,1.10\nB,1.2.3", "").await.assert(Inconclusive);
+}
+
+#[tokio::test]
+async fn a_tolerance_applies_only_to_the_numbers_that_are_named() {
+    let more = "numbers: Price, tolerance: 1%";
+    let source = "sku,price,zip\nA,100,10115";
+    compare("sku,price,zip\nA,100.5,10115", source, more).await.assert(Pass);
+    compare("sku,price,zip\nA,100,10117", source, more).await.says(Fail, "zip is");
+}
+
+#[tokio::test]
+async fn a_key_is_always_text() {
+    for (is, was) in [("1.1", "1.10"), ("\"1.1\"", "1.10"), ("49", "+49"), ("7", "007"), ("100000", "1e5")] {
+        compare(&format!(r#"[{{"sku": {is}}}]"#), &format!("sku\n{was}"), "").await.says(Fail, "which is not in src");
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_numbers_or_text_is_named() {
+    for (more, words) in [
+        ("numbers: prise", "Did you mean `price`?"),
+        ("numbers: sku", "a key is always compared as text"),
+        ("numbers: price, text: Price", "under both"),
+    ] {
+        compare("sku,price\nA,1", "sku,price\nA,1", more).await.says(Inconclusive, words);
+    }
 }
 
 #[tokio::test]
