@@ -1,4 +1,4 @@
-//! The events of the four model APIs, the calls in them, error bodies and recordings.
+//! The events of the four model APIs, the calls and reasoning in them, error bodies and recordings.
 #![no_main]
 
 // Only these two types of it are used here.
@@ -15,15 +15,18 @@ mod models {
     pub mod record;
     pub mod replay;
     pub mod schema;
+    pub mod text_calls;
+    pub mod think;
 }
 
 use api::{Anthropic, Api, Chat, Draft, Gemini, Responses, Said, Target};
 use fingerprint::Fingerprint;
 use harness_core::{
-    Value, json,
-    model::{Delta, Finish, ModelError, Reply},
+    Model, Risk, ToolSpec, Value, json,
+    model::{Delta, Finish, ModelError, Reply, Request},
+    testing::Scripted,
 };
-use harness_fuzz::{pieces, texts};
+use harness_fuzz::{block_on, pieces, texts};
 use models::*;
 
 const APIS: [&dyn Api; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
@@ -99,11 +102,45 @@ fn any_cuts(text: &str, sizes: &[u8]) {
     }
 }
 
+/// However text is cut up, the stream sorts it into the same reasoning and answer.
+fn any_thoughts(text: &str, sizes: &[u8]) {
+    let sorted = |pieces: Vec<&str>| {
+        let mut both = [String::new(), String::new()];
+        let mut sink = |delta: Delta<'_>| match delta {
+            Delta::Text(piece) => both[0] += piece,
+            Delta::Reasoning(piece) => both[1] += piece,
+            _ => {}
+        };
+        let mut splitter = think::Splitter::default();
+        pieces.into_iter().for_each(|piece| splitter.push(Delta::Text(piece), &mut sink));
+        splitter.flush(&mut sink);
+        both
+    };
+    assert_eq!(sorted(pieces(text, sizes)), sorted(vec![text]));
+    let mut reply = Reply::new(pieces(text, sizes).into_iter().flat_map(|piece| Reply::text(piece).parts).collect());
+    think::separate(&mut reply);
+    assert!(text.ends_with(&*reply.joined_text()));
+}
+
+/// Text becomes a call only to a harmless tool, and is otherwise kept whole.
+fn any_written_calls(text: &str) {
+    let tools = [("read", Risk::Read), ("pay", Risk::External)];
+    let tools = tools.map(|(name, risk)| ToolSpec::new(name, "", json!({})).risk(risk));
+    let mut request = Request::new(&[]);
+    request.tools = &tools;
+    let model = text_calls::TextCalls::new(Scripted::new([text]));
+    let reply = block_on(model.reply(&request, &mut |_| {})).unwrap();
+    assert!(reply.calls().all(|call| &*call.name == "read"));
+    assert!(reply.calls().next().is_some() || reply.joined_text() == text);
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [text, extra] = texts(input);
     let lines = text.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok());
     let events: Vec<Value> = lines.collect();
     any_events(&events);
+    any_thoughts(&text, extra.as_bytes());
+    any_written_calls(&text);
     any_cuts(
         &extra[..extra.floor_char_boundary(40)],
         &extra.as_bytes()[extra.len().saturating_sub(input.len() % 19)..],
