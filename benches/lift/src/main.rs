@@ -14,7 +14,7 @@ use harness_core::{
     tracer::JsonLines,
     verify::Outcome,
 };
-use harness_models::Client;
+use harness_models::{Client, TextCalls};
 use harness_tools::{Folder, files};
 use harness_verify::Command;
 use tasks::{Task, shell};
@@ -104,7 +104,7 @@ async fn measure(args: Args) -> Fallible<()> {
     let (harness, judged) = (harness(&args, bench.clone())?, bench.clone());
     let report = Evaluation::new(cases)
         .arm("plain", harness.clone())
-        .arm_with("contract", move |_, request| Ok(harness.run(request.done_when(Task::criterion()))))
+        .arm_with("contract", move |_, request| Ok(harness.run(request.done_when(Task::criterion()).fresh_starts(2))))
         .judge(move |trial, _| {
             let bench = judged.clone();
             async move {
@@ -129,14 +129,14 @@ async fn measure(args: Args) -> Fallible<()> {
     if held < verified { Err("a verified run fails its own checks".into()) } else { Ok(()) }
 }
 
-/// One harness serves both arms, so they differ only in the contract's criterion.
+/// One harness serves both arms, so they differ only in the contract's criterion and fresh starts.
 fn harness(args: &Args, bench: Arc<Bench>) -> Fallible<Harness> {
     let client = args.base_url.iter().fold(Client::new(&args.model)?, Client::base_url);
     let client = client.max_output(args.reply_tokens).extra("temperature", args.temperature);
     // A limit on time would make the result depend on the machine's load.
     let mut limits = Limits::default().tokens(args.tokens);
     limits.time = None;
-    let builder = Harness::builder(client.idle_timeout(Duration::from_secs(3600)))
+    let builder = Harness::builder(TextCalls::new(client.idle_timeout(Duration::from_secs(3600))))
         .workspace_for(move |_, trial: Trial| {
             let (task, folder) = bench.place(&trial);
             task.lay_out(&folder)?;
