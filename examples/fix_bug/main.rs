@@ -3,8 +3,8 @@
 use std::{error::Error, fs, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use harness_core::{Contract, Harness, Model, Receipt};
-use harness_models::{Client, Record, Replay};
+use harness_core::{Answer, Contract, Harness, Model, Pending, Receipt};
+use harness_models::{Client, Record, Replay, TextCalls};
 use harness_tools::{Folder, files};
 use harness_verify::Command;
 
@@ -23,6 +23,9 @@ struct Args {
     /// The server's address, such as http://127.0.0.1:8080/v1.
     #[arg(long, value_name = "URL", requires = "model")]
     base_url: Option<String>,
+    /// Takes calls that the model writes as text, as small local models do.
+    #[arg(long, requires = "model")]
+    text_calls: bool,
     /// Saves the live model's replies as a recording.
     #[arg(long, value_name = "FILE", requires = "model")]
     record: Option<PathBuf>,
@@ -50,6 +53,7 @@ async fn fix_bug(args: Args) -> Result<Receipt, Box<dyn Error>> {
         fs::write(path, text)?;
     }
 
+    let is_recorded = args.model.is_none();
     let harness = Harness::builder(model(args)?)
         .workspace(Folder::open(&scratch)?)
         .tool(files::read_file())
@@ -58,6 +62,7 @@ async fn fix_bug(args: Args) -> Result<Receipt, Box<dyn Error>> {
         .tool(files::write_file())
         .source(files::Inputs::default())
         .verifier("run", Command::default())
+        .approver(move |request| approve(request, is_recorded))
         .build()?;
 
     let mut run = harness.run(Contract::from_yaml(include_str!("task.yaml"))?).spawn().await?;
@@ -67,19 +72,33 @@ async fn fix_bug(args: Args) -> Result<Receipt, Box<dyn Error>> {
     Ok(run.await?)
 }
 
+/// With no sandbox, the tests need approval before they run the model's code. The recorded edit is known to be harmless.
+async fn approve(request: Pending, is_recorded: bool) -> Option<Answer> {
+    println!("asked  {request}");
+    if is_recorded {
+        println!("       Approved, since the edit is the recorded one.");
+        return Some(Answer::Approve);
+    }
+    println!("Approve? [y/n]");
+    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await.ok()??.ok()?;
+    Some(if line.trim() == "y" { Answer::Approve } else { Answer::reject(line) })
+}
+
 fn model(args: Args) -> harness_core::Result<Box<dyn Model>> {
     let Some(name) = args.model else {
         println!("The model's replies are a recording of a real run of SmolLM3-3B. Tools, tests and journal are live.");
         println!("For a live model, add: -- --model API:NAME [--base-url URL]\n");
-        return Ok(Box::new(Replay::parse(include_str!("recording.jsonl"))?));
+        // That small model writes its calls as text.
+        return Ok(Box::new(TextCalls::new(Replay::parse(include_str!("recording.jsonl"))?)));
     };
     let client = args.base_url.into_iter().fold(Client::new(&name)?, Client::base_url);
     client.check()?;
     println!("The model is live: {name}\n");
-    Ok(match args.record {
+    let model: Box<dyn Model> = match args.record {
         Some(path) => Box::new(Record::new(client, path)?),
         None => Box::new(client),
-    })
+    };
+    Ok(if args.text_calls { Box::new(TextCalls::new(model)) } else { model })
 }
 
 #[tokio::test]

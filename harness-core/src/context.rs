@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    Answer, CallId, Contract, Decision, Error, RequestId, Result, RunId, Spent, WorkState,
+    Actor, Answer, CallId, Contract, Decision, Error, RequestId, Result, RunId, Spent, WorkState,
     approval::Signed,
     engine::{Metered, session::Session},
     journal::Event,
@@ -34,13 +34,14 @@ pub struct Context {
     pub(crate) call: Option<CallId>,
     pub(crate) answer: Option<Arc<Answer>>,
     pub(crate) undoing: bool,
+    pub(crate) actor: Actor,
     /// The answer to pass on to this request of a sub-agent.
     pub(crate) relay: Option<Arc<(RequestId, Signed)>>,
 }
 
 impl Context {
     pub(crate) fn new(session: &Arc<Session>) -> Self {
-        Self { session: session.clone(), call: None, answer: None, undoing: false, relay: None }
+        Self { session: session.clone(), call: None, answer: None, undoing: false, actor: Actor::Model, relay: None }
     }
 
     /// The run's id.
@@ -183,6 +184,16 @@ impl Context {
     /// The value last kept under `key`.
     pub fn note(&self, key: &str) -> Option<Value> {
         self.session.read(|state| state.notes.get(key).cloned())
+    }
+
+    /// Who makes the changes that this context is used to [judge](Self::judge).
+    pub fn actor(&self) -> Actor {
+        self.actor
+    }
+
+    /// This context, for judging the changes that `actor` makes.
+    pub fn acting_as(&self, actor: Actor) -> Self {
+        Self { actor, ..self.clone() }
     }
 
     /// The strictest answer of the policies about something that a tool could not name before it ran.

@@ -106,7 +106,7 @@ pub use live::{Cancel, Live, RunHandle};
 pub use mask::MASK;
 pub use model::Model;
 pub use money::Money;
-pub use policy::{Decision, Policy, Proposal, policy};
+pub use policy::{Actor, Decision, Policy, Proposal, policy};
 pub use prompts::Prompt;
 pub use receipt::Receipt;
 pub use serde_json::{Value, json};

@@ -176,3 +176,14 @@ impl Decision {
         }
     }
 }
+
+/// Who makes the change that a policy is asked to [judge](Policy::judge).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Actor {
+    /// The model, through a call or a hook that runs for one.
+    #[default]
+    Model,
+    /// A check's command, which writes reports and lock files of its own.
+    Check,
+}

@@ -86,6 +86,11 @@ pub trait Workspace: Any + Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Those of these versions that [`restore`](Self::restore) could not bring back, as for a file that was unreadable.
+    async fn unsaved(&self, _versions: Vec<String>) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Takes `changes` back, last first.
     ///
     /// A path that is already as it was is passed over. One that is neither as it was nor as the change left

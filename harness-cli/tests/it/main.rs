@@ -11,6 +11,7 @@ macro_rules! needs_sandbox {
 }
 
 mod answers;
+mod blocked;
 mod blog;
 mod change_sets;
 mod changes;

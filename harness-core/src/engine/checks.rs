@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::{session::Session, watch::Cut};
 use crate::{
-    Context, Criterion, Error, Policy, Result,
+    Actor, Context, Criterion, Error, Policy, Result,
     family::lock,
     journal::{Event, Start},
     state::next::Action,
@@ -54,7 +54,8 @@ impl Session {
 
     /// The policies of the contract's criteria, which bind only the model's calls.
     pub(crate) fn contract_policies(&self, cx: &Context) -> Vec<Arc<dyn Policy>> {
-        if cx.call.is_none() || cx.undoing || self.read(|state| state.start.rungs.is_empty()) {
+        let is_models_call = cx.call.is_some() && cx.actor == Actor::Model && !cx.undoing;
+        if !is_models_call || self.read(|state| state.start.rungs.is_empty()) {
             return Vec::new();
         }
         self.checks().bound.iter().flatten().filter_map(|bound| bound.policy.clone()).collect()

@@ -53,6 +53,13 @@ impl Session {
         }
         let is_all_foreign = files.is_empty() && folders.is_empty();
         self.rebase(workspace, foreign, is_all_foreign.then_some((from, &to))).await?;
+        let replaced: Vec<_> = files.iter().filter_map(|(change, _)| change.before.clone()).collect();
+        if !replaced.is_empty() {
+            let unsaved = workspace.unsaved(replaced).await.map_err(Error::workspace)?;
+            if !unsaved.is_empty() {
+                self.record(Event::Unsaved(unsaved));
+            }
+        }
         if !folders.is_empty() {
             self.record(Event::Rearranged(folders));
         }

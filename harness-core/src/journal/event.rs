@@ -63,6 +63,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         others: bool,
     },
+    /// The workspace has no copy of these old versions of files, so the changes recorded next cannot be undone.
+    Unsaved(Vec<String>),
     /// A call is about to make these changes to files, and no others.
     #[non_exhaustive]
     Intended { call: CallId, changes: Arc<[Change]> },

@@ -113,7 +113,11 @@ impl Receipt {
             if !undoable && !overlaps.contains_key(&path) {
                 self.risks.push(format!("{what} changed while the run was interrupted, perhaps by someone else"));
             }
-            self.changed.push(Changed { what, how, undoable });
+            let is_lost = before.is_some_and(|version| state.files.unsaved.contains(&version));
+            if is_lost {
+                self.risks.push(format!("{what} could not be read, so it was not saved and undo cannot bring it back"));
+            }
+            self.changed.push(Changed { what, how, undoable: undoable && !is_lost });
         }
         let calls = state.deeds.calls.iter().filter(|deed| deed.step >= step);
         for deed in calls.filter(|deed| deed.stands_outside_files(state.start.workspace.is_some())) {

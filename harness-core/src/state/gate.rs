@@ -151,11 +151,18 @@ impl Gate {
         self.answered = None;
     }
 
+    /// A gate has written files. What a person has told it stands, or it could never get two answers in a row.
+    pub(crate) fn outdate_evidence(&mut self) {
+        self.version += 1;
+    }
+
     pub(crate) fn outdate_start(&mut self) {
         self.checks.iter_mut().for_each(|check| check.is_start_outdated = true);
     }
 
     pub(crate) fn wait(&mut self, index: usize, request: &Arc<Pending>, key: Option<u64>) {
+        // A check that changes the work each time that it asks must not run for ever.
+        self.checks.get_mut(index).into_iter().for_each(|check| check.runs += 1);
         self.waiting = Some(Waiting { index, request: request.clone(), key });
     }
 

@@ -107,6 +107,8 @@ pub(crate) struct Files {
     /// In a fork that has not looked yet: the files that the first run changed after the fork's step. They are a
     /// model's work too, and so stay out of the baseline.
     pub(crate) changed_by_origin: BTreeSet<String>,
+    /// The old versions of files that the workspace has no copy of.
+    pub(crate) unsaved: BTreeSet<String>,
     pub(crate) current: Option<Checkpoint>,
     /// Whether this owner has looked at the workspace.
     pub(crate) seen: bool,

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Builder, CallId, Context, Criterion, Decision, Limits, Money, Pending, Receipt, Result, Run, Verdict,
+    Answer, Builder, CallId, Context, Criterion, Decision, Error, Limits, Money, Pending, Receipt, Result, Run,
+    Verdict,
     approval::Need,
     engine::session::{Owner, Session},
     harness::open::Opened,
@@ -118,7 +119,7 @@ impl Kit {
         self.session().authorize(&call.proposal(), call.digest).await.expect("the run has time left")
     }
 
-    /// Checks a criterion against the work as it is now.
+    /// Checks a criterion against the work as it is now. Files that the test has written count as the work.
     pub async fn verify(&self, criterion: impl Into<Criterion>) -> Verdict {
         self.check(criterion.into(), None).await
     }
@@ -134,7 +135,13 @@ impl Kit {
         let bound = bound.unwrap_or_else(|| panic!("the harness has no verifier `{}`", criterion.kind()));
         let index =
             session.read(|state| state.start.contract.done_when.iter().position(|known| *known == bound.criterion));
-        must(session.observe().await);
+        // What the test has written is the work, and not someone else's change, so the baseline stays.
+        match &session.workspace {
+            Some(workspace) if session.read(|state| state.files.unrecorded.is_none()) => {
+                session.record(Event::Observed(must(workspace.checkpoint().await.map_err(Error::workspace))));
+            }
+            _ => drop(must(session.observe().await)),
+        }
         let candidate = Candidate::new(bound.criterion.clone(), &self.context()).during(Pass::Done, answer, index);
         session.verdict(&bound, &candidate).await.expect("the run has time left")
     }

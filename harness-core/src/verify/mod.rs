@@ -14,7 +14,7 @@ pub use candidate::Candidate;
 pub use check::{FnVerifier, IntoVerdict, check, check_with};
 pub use verdict::{Evidence, Outcome, Pass, Verdict};
 
-use crate::{Criterion, Policy, workspace::Workspace};
+use crate::{Criterion, Policy, Tool, Value, workspace::Workspace};
 
 /// Answers one question about a criterion: pass, fail or inconclusive, and on what evidence?
 ///
@@ -71,6 +71,12 @@ pub trait Verifier: Send + Sync + 'static {
         None
     }
 
+    /// The calls that the check may need [permission](Candidate::permit) for, each as a tool and its arguments.
+    /// A gate that runs after a call cannot wait for a person, so it asks about these before the call.
+    fn calls(&self, _criterion: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
+        Vec::new()
+    }
+
     /// A policy that refuses the calls which would break a criterion, so that the model learns of it at the write and
     /// not at the end. It binds sub-agents too, and can only tighten the other policies.
     fn policy(&self, _criterion: &Criterion) -> Option<Arc<dyn Policy>> {
@@ -94,6 +100,10 @@ impl<V: Verifier + ?Sized> Verifier for Arc<V> {
 
     fn describe(&self, criterion: &Criterion) -> Option<String> {
         (**self).describe(criterion)
+    }
+
+    fn calls(&self, criterion: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
+        (**self).calls(criterion)
     }
 
     fn policy(&self, criterion: &Criterion) -> Option<Arc<dyn Policy>> {

@@ -1,16 +1,17 @@
-//! The briefing, starting afresh, and calls that are written as text.
+//! The briefing, and starting afresh.
 
+use futures::StreamExt;
 use harness_core::{
-    Answer, Builder, Context, Contract, Harness, Limits, Pending, Prompt, Risk, Status, Stop, Value, Verdict, check,
+    Answer, Builder, Context, Contract, Harness, Limits, Live, Pending, Prompt, Risk, Status, Stop, Verdict, check,
     journal::Event,
     json,
-    model::{Message, Reply},
+    model::Reply,
     testing::Scripted,
     tool,
     tool::Undo,
     tool_with,
     verify::Rung,
-    workspace::Author,
+    workspace::{Author, Overlap},
 };
 
 use crate::{disk::Disk, support::*};
@@ -28,7 +29,7 @@ fn fixer(files: &Files, model: &Scripted) -> Builder {
 }
 
 fn contract() -> Contract {
-    Contract::new("Fix it").done_when("fixed")
+    Contract::new("Fix it").done_when("fixed").fresh_starts(2)
 }
 
 fn stuck() -> Vec<Reply> {
@@ -92,7 +93,7 @@ async fn a_loop_over_work_that_passes_is_told_so_and_keeps_the_work() {
 async fn work_is_kept_when_going_back_would_lose_something_or_could_not_take_it_back() {
     let after = |first: Vec<Reply>| [first, stuck()].concat();
     let cases = [
-        ("turned off", contract().fresh_starts(0), stuck()),
+        ("not asked for", Contract::new("Fix it").done_when("fixed"), stuck()),
         ("new failures", contract(), vec![write("junk", "x"), done(), write("main", "nearer"), done()]),
         ("a criterion met", contract().done_when("part"), after(vec![write("part", "x")])),
         ("a long attempt", contract(), after((1..10).map(|id| call("look", id)).collect())),
@@ -141,17 +142,40 @@ async fn the_claim_of_an_attempt_that_was_given_up_is_not_the_runs_answer() {
 }
 
 #[tokio::test]
-async fn a_run_that_could_not_put_every_file_back_does_not_start_afresh_again() {
-    let first = vec![write("ours", "x"), call("build", 1)];
-    let (files, model) = (Files::default(), then_fixed([first, stuck(), stuck()].concat()));
-    let theirs = files.clone();
-    let build = tool("build", "", move |_: Order| {
-        theirs.set_by(Author::Other, "ours", "theirs now");
-        async {}
-    });
-    let build = build.risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace));
-    fixer(&files, &model).tool(build).build().unwrap().run(contract()).await.unwrap();
-    assert_eq!((lessons(&model), files.get("ours").unwrap()), (1, "theirs now".into()));
+async fn a_fresh_start_is_on_the_stream_and_in_the_receipt() {
+    let harness = fixer(&Files::default(), &then_fixed(stuck())).build().unwrap();
+    let mut run = harness.run(contract()).spawn().await.unwrap();
+    let events: Vec<_> = (&mut run).collect().await;
+    assert_eq!(events.iter().filter(|event| **event == Live::FreshStart).count(), 1);
+    assert_has(run.await.unwrap().risks().join("\n"), "started afresh 1 time(s)");
+}
+
+#[tokio::test]
+async fn a_run_does_not_start_afresh_once_someone_else_has_edited_during_a_call() {
+    for author in [Author::Other, Author::Both(Overlap::OtherLast)] {
+        let first = vec![write("ours", "x"), call("build", 1)];
+        let (files, model) = (Files::default(), then_fixed([first, stuck()].concat()));
+        let theirs = files.clone();
+        let build = tool("build", "", move |_: Order| {
+            theirs.set_by(author, "ours", "theirs now");
+            async {}
+        });
+        let build = build.risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace));
+        fixer(&files, &model).tool(build).build().unwrap().run(contract()).await.unwrap();
+        assert_eq!((lessons(&model), files.get("ours").unwrap()), (0, "theirs now".into()), "{author:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_lands_just_before_the_files_go_back_is_left_alone() {
+    let (disk, files) = (Disk::default(), Files::default());
+    fixer(&files, &then_fixed(stuck())).store(disk.clone()).build().unwrap().run(contract()).id("r").await.unwrap();
+    let store = disk.cut_after(|event| matches!(event, Event::Nudged { prompt: Prompt::FreshStart, .. })).await;
+    files.set("junk", "theirs now");
+    files.set("main", "wrong");
+
+    fixer(&files, &Scripted::new([done(), done()])).store(store).build().unwrap().resume("r").await.unwrap();
+    assert_eq!((files.get("main"), files.get("junk").as_deref()), (None, Some("theirs now")));
 }
 
 #[tokio::test]
@@ -196,56 +220,4 @@ async fn the_briefing_says_which_inputs_have_been_shown() {
     let harness = Harness::builder(model.clone()).source(Shows(Ok("x = 1"))).build().unwrap();
     harness.run(Contract::new("Go").input("a").input("a.py")).await.unwrap();
     assert_has(told(&model, 0), "Inputs:\n- a\n- a.py (shown above, so you need not read it)");
-}
-
-const WRITTEN: &str = r#"{"name": "t", "arguments": {"id": 7}}"#;
-
-async fn answer_to(objective: &str, reply: Reply, risk: Risk) -> (Vec<u64>, Scripted) {
-    let (log, model) = (Log::default(), Scripted::new([reply, done()]));
-    Harness::builder(model.clone()).tool(log.tool("t", risk)).build().unwrap().run(objective).await.unwrap();
-    (log.all(), model)
-}
-
-#[tokio::test]
-async fn a_call_written_as_text_runs_and_what_it_foretells_is_dropped() {
-    let second = WRITTEN.replace('7', "8").replace("arguments", "parameters");
-    let cases = [
-        (format!("Tool call: {WRITTEN}}}"), "Tool call:", vec![7]),
-        (WRITTEN.replace('"', "'"), "", vec![7]),
-        (format!("Now:\r\n<tools>\r\n{WRITTEN}\r\n</tools>\r\nIt worked."), "Now:", vec![7]),
-        (format!("```\nx = 1\n```\nSo:\n```json\n{WRITTEN}\n```"), "```\nx = 1\n```\nSo:", vec![7]),
-        (format!("<tool_call>{WRITTEN}</tool_call>\n<tool_call>\n{second}"), "", vec![7, 8]),
-    ];
-    for (text, kept, ran) in cases {
-        let (log, model) = answer_to("Go", Reply::text(&text), Risk::Reversible).await;
-        let messages = &model.requests()[1].messages;
-        assert_eq!((log, &*messages[1].text()), (ran, kept), "{text}");
-        assert_paired(messages);
-    }
-}
-
-#[tokio::test]
-async fn a_written_call_does_not_run_if_it_is_risky_quoted_within_a_sentence_or_cut_off() {
-    let cases = [
-        ("Go", Reply::text(WRITTEN), Risk::External, "as text"),
-        (&*format!("What does this log say?\n{WRITTEN}"), Reply::text(WRITTEN), Risk::Read, "as text"),
-        ("Go", Reply::text(format!("{WRITTEN} would do it.")), Risk::Read, "as text"),
-        ("Go", Reply::text(WRITTEN).cut_off(), Risk::Read, "cut off"),
-    ]
-    .map(|(objective, reply, risk, why)| (objective.to_owned(), reply, risk, why));
-    for (objective, reply, risk, why) in cases {
-        let (log, model) = answer_to(&objective, reply, risk).await;
-        assert!(log.is_empty());
-        assert_has(told(&model, 1), why);
-    }
-}
-
-#[tokio::test]
-async fn a_python_dict_keeps_its_values() {
-    let dict = r#"{'name': 'look', 'arguments': {'a': 'it\'s "True" }\\', 'b': "'\n", 'c': [True, None]}}"#;
-    let model = Scripted::new([dict, "Done."]);
-    fixer(&Files::default(), &model).build().unwrap().run("Go").await.unwrap();
-    let Message::Assistant(reply) = &model.requests()[1].messages[1] else { panic!("it is not a reply") };
-    let arguments: Value = serde_json::from_str(&reply.calls().next().unwrap().arguments).unwrap();
-    assert_eq!(arguments, json!({"a": "it's \"True\" }\\", "b": "'\n", "c": [true, null]}));
 }

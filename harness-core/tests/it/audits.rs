@@ -94,7 +94,7 @@ async fn what_a_fork_copied_and_a_sub_agent_spent_counts_once() {
 
 #[test]
 fn the_checklist_follows_the_parts() {
-    let contract = Contract::new("Ship").done_when("shipped");
+    let contract = Contract::new("Ship").done_when(harness_core::Criterion::optional("shipped"));
     let checkup = |builder: harness_core::Builder| Checkup::of(&builder.build().unwrap(), &contract).unwrap();
     let bare = checkup(testing::builder().limits(Limits::none()));
     let met: Vec<_> = bare.items.iter().filter(|item| item.yes).map(|item| item.question).collect();

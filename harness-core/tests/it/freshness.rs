@@ -27,12 +27,12 @@ fn on_claim(ran: &Log, rung: Rung, act: impl Fn(usize) + Send + Sync + 'static) 
     check_with(verdict).rung(rung)
 }
 
-/// The model claims at once to be done, and `intact` passes until someone writes `main`.
+/// The model does some work and claims to be done, and `intact` passes until someone writes `main`.
 fn claims(files: &Files) -> Builder {
     let seen = files.clone();
     let intact = check(move |(): ()| ready(seen.get("main").is_none())).rung(Rung::Syntax);
-    let harness = Harness::builder(Scripted::new([done()])).workspace(files.clone()).verifier("intact", intact);
-    harness.limits(Limits::default().verifications(1))
+    let harness = Harness::builder(Scripted::new([write("work", "x"), done()])).workspace(files.clone());
+    harness.tool(files.tool()).verifier("intact", intact).limits(Limits::default().verifications(1))
 }
 
 fn contract(criteria: &[&'static str]) -> Contract {
@@ -54,7 +54,14 @@ async fn an_edit_between_two_checks_or_after_the_last_is_noticed() {
 
 #[tokio::test]
 async fn a_checks_own_writes_leave_its_evidence_fresh_and_anyone_elses_do_not() {
-    for (author, runs) in [(Author::Run, 1), (Author::Other, 2), (Author::Both(Overlap::OtherLast), 2)] {
+    for (author, runs) in [
+        (Author::Run, 1),
+        (Author::Other, 2),
+        (Author::Unknown, 2),
+        (Author::Presumed, 2),
+        (Author::Both(Overlap::OtherLast), 2),
+        (Author::Both(Overlap::RunLast), 2),
+    ] {
         let (files, ran) = (Files::default(), Log::default());
         let written = files.clone();
         let writes = on_claim(&ran, Rung::Tests, move |_| written.set_by(author, "report", "new"));
@@ -78,11 +85,52 @@ async fn work_that_never_holds_still_is_checked_a_few_times_and_is_not_verified(
     let (files, ran) = (Files::default(), Log::default());
     let litters = || {
         let files = files.clone();
-        on_claim(&ran, Rung::Tests, move |run| files.set(&format!("log {}", run.min(50)), ""))
+        on_claim(&ran, Rung::Tests, move |run| files.set_by(Author::Run, &format!("log {}", run.min(50)), ""))
     };
     let harness = claims(&files).verifier("a", litters()).verifier("b", litters()).build().unwrap();
     let receipt = harness.run(contract(&["a", "b"])).await.unwrap();
     assert_eq!((receipt.status(), ran.all().len()), (Status::Unverified, 2 * 5));
+}
+
+#[tokio::test]
+async fn a_persons_edit_during_a_closure_check_makes_it_run_again_and_is_not_undone() {
+    let files = Files::default();
+    let seen = files.clone();
+    let slow = check_with(move |(): (), work: Candidate| {
+        let is_intact = seen.get("main").is_none();
+        if work.pass() == Pass::Done {
+            seen.set("main", "broken meanwhile");
+        }
+        ready(is_intact)
+    });
+    let harness = claims(&files).verifier("slow", slow).build().unwrap();
+    let receipt = harness.run(contract(&["slow"])).id("r").await.unwrap();
+    assert_eq!(receipt.not_verified()[0].reason, Unproved::Failed);
+    assert_has(receipt.risks().join("\n"), "main changed while a check ran");
+    assert_eq!(harness.undo("r").await.unwrap().left, ["main"]);
+    assert_eq!(files.get("main").unwrap(), "broken meanwhile");
+}
+
+#[tokio::test]
+async fn a_file_that_changes_in_every_run_of_a_check_must_be_declared_or_ignored() {
+    let cases = [
+        ("report", false, Status::Unverified),
+        ("report", true, Status::Verified),
+        ("test.log", false, Status::Verified),
+    ];
+    for (path, is_declared, status) in cases {
+        let (files, runs) = (Files::default(), Log::default());
+        let written = files.clone();
+        let reports = check_with(move |(): (), work: Candidate| {
+            if is_declared {
+                work.will_write(path);
+            }
+            written.set(path, &runs.push(0).to_string());
+            ready(true)
+        });
+        let harness = claims(&files).verifier("reports", reports).build().unwrap();
+        assert_eq!(harness.run(contract(&["reports"])).await.unwrap().status(), status, "{path} {is_declared}");
+    }
 }
 
 /// Asks a person, and runs `act` as it does.
@@ -113,11 +161,12 @@ async fn a_persons_word_outlasts_another_checks_run_unless_that_changes_the_work
         let (formatted, shot) = (files.clone(), files.clone());
         let format = move |run| {
             if writes && run == 2 {
-                formatted.set("lib", "x");
+                formatted.set_by(Author::Run, "lib", "x");
             }
         };
         let harness = claims(&files).verifier("format", on_claim(&Log::default(), Rung::Tests, format));
-        let harness = harness.verifier("person", asks(move || shot.set("screenshot", "x"))).build().unwrap();
+        let harness =
+            harness.verifier("person", asks(move || shot.set_by(Author::Run, "screenshot", "x"))).build().unwrap();
         let receipt = harness.run(contract(&["format", "person"])).await.unwrap();
         assert_eq!(answer(&harness, &receipt, Answer::Approve).await.status(), status);
     }
@@ -155,17 +204,18 @@ fn counting(replies: impl IntoIterator<Item = Reply>) -> (Builder, Log) {
             true
         }
     });
+    let harness = harness.tool(Log::default().tool("act", Risk::Reversible));
     (harness.verifier("first", check(move |(): ()| ready(seen.push(0) > 0))).verifier("slow", slow), ran)
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_that_changed_nothing_keeps_the_evidence_and_a_stop_does_not() {
-    let (harness, ran) = counting([done()]);
+    let (harness, ran) = counting([call("act", 1), done()]);
     let harness = harness.workspace(Files::default()).build().unwrap();
     crash(harness.run(contract(&["first", "slow"])).id("r")).await;
     assert_eq!((harness.resume("r").await.unwrap().status(), ran.all().len()), (Status::Verified, 2));
 
-    let (harness, ran) = counting([done()]);
+    let (harness, ran) = counting([call("act", 1), done()]);
     let harness = harness.build().unwrap();
     harness.run(contract(&["first", "slow"])).id("r").limits(Limits::default().time(secs(5))).await.unwrap();
     let receipt = harness.resume("r").limits(Limits::default()).await.unwrap();

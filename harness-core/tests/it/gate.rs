@@ -39,11 +39,12 @@ async fn the_model_starts_from_the_failure_and_a_false_claim_goes_back_with_its_
 }
 
 #[tokio::test]
-async fn done_with_nothing_done_is_never_accepted() {
-    let (builder, _, _, model) = fixer([done(), done(), done(), write("main", "fixed"), done()]);
+async fn refuted_claims_are_limited_and_a_higher_limit_buys_a_repair() {
+    let tries = ["a", "b", "c", "fixed"].into_iter().flat_map(|text| [write("main", text), done()]);
+    let (builder, _, _, model) = fixer(tries);
     let harness = builder.limits(Limits::default().verifications(3)).build().unwrap();
     let receipt = harness.run(contract()).id("r").await.unwrap();
-    assert_eq!((receipt.stopped(), model.requests().len()), (Some(&Stop::Limit(Limit::Verifications)), 3));
+    assert_eq!((receipt.stopped(), model.requests().len()), (Some(&Stop::Limit(Limit::Verifications)), 6));
     assert_eq!(receipt.not_verified()[0].reason, Unproved::Failed);
     assert_eq!(harness.resume("r").await.unwrap().usage().verifications, 3);
     assert_eq!(
@@ -116,7 +117,8 @@ async fn a_sentence_is_not_verified_and_an_unchecked_constraint_is_only_listed()
 
 fn writer(files: &Files, text: impl Fn() -> String + Send + Sync + 'static) -> impl Verifier {
     let files = files.clone();
-    check(move |path: String| {
+    check_with(move |path: String, work: Candidate| {
+        work.will_write(&path);
         files.set(&path, &text());
         async { true }
     })
@@ -133,10 +135,10 @@ async fn what_a_later_check_writes_makes_earlier_evidence_stale() {
 
 #[tokio::test]
 async fn checks_that_each_write_a_report_still_settle_and_their_writes_are_recorded() {
-    let ((builder, files, ..), clock) = (fixer([done()]), Log::default());
+    let ((builder, files, ..), clock) = (fixer([write("main", "x"), done()]), Log::default());
     let harness = builder.verifier("report", writer(&files, move || clock.push(0).to_string())).build().unwrap();
     let receipt = harness.run(Contract::new("Go").done_when(("report", "a")).done_when(("report", "b"))).await.unwrap();
-    assert_eq!((receipt.status(), receipt.changed().len()), (Status::Verified, 2));
+    assert_eq!((receipt.status(), receipt.changed().len()), (Status::Verified, 3));
 }
 
 fn person() -> impl Verifier {
@@ -225,7 +227,7 @@ async fn after_a_change_by_someone_else_what_a_check_rewrites_makes_evidence_sta
 
 #[tokio::test]
 async fn any_number_of_checks_that_write_reports_settle() {
-    let ((builder, files, ..), clock) = (fixer([done()]), Log::default());
+    let ((builder, files, ..), clock) = (fixer([write("main", "x"), done()]), Log::default());
     let harness = builder.verifier("report", writer(&files, move || clock.push(0).to_string())).build().unwrap();
     let contract = (0..6).fold(Contract::new("Go"), |contract, path| contract.done_when(("report", path.to_string())));
     assert_eq!(harness.run(contract).await.unwrap().status(), Status::Verified);

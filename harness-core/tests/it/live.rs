@@ -15,7 +15,7 @@ use crate::support::*;
 
 fn checked_run() -> (harness_core::Builder, Contract) {
     let model = Scripted::new([call("t", 7), harness_core::model::Reply::text("All of it is done")]);
-    let builder = Harness::builder(model).tool(Log::default().tool("t", Risk::Read));
+    let builder = Harness::builder(model).tool(Log::default().tool("t", Risk::Reversible));
     (builder.verifier("ok", check(|(): ()| async { true })), Contract::new("Go").done_when("ok"))
 }
 

@@ -1,15 +1,22 @@
 //! The engine through its public API, with scripted models and a paused clock.
 
 mod admission;
+mod after_hooks;
+mod amendments;
+mod approval_scope;
 mod approvals;
 mod attempts;
 mod audits;
+mod blocked;
+mod check_questions;
 mod compaction;
 mod conformance;
 mod conversation;
+mod deploys;
 mod disk;
 mod documents;
 mod durability;
+mod earned;
 mod errors;
 mod evaluations;
 mod freshness;

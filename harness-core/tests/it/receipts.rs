@@ -1,5 +1,6 @@
 use harness_core::{
-    Answer, Contract, Harness, Output, Pending, Receipt, Risk, Status, ToolError, Value, Verdict, check, json,
+    Answer, Contract, Criterion, Harness, Output, Pending, Receipt, Risk, Status, ToolError, Value, Verdict, check,
+    json,
     model::{Price, Reply, Usage},
     testing::Scripted,
     tool,
@@ -23,7 +24,7 @@ async fn eventful(last: Reply) -> Receipt {
     harness
         .build()
         .unwrap()
-        .run(contract.done_when("lint").done_when("db").done_when("reviewed"))
+        .run(contract.done_when("lint").done_when("db").done_when(Criterion::optional("reviewed")))
         .id("r1")
         .await
         .unwrap()

@@ -105,14 +105,22 @@ async fn an_external_call_that_may_have_happened_needs_a_person_to_run_again() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_quoted_in_an_answer_is_part_of_the_answer() {
+    let answer = "Call it like this:\n<tool_call>\n{\"name\": \"t\", \"arguments\": {\"id\": 7}}\n</tool_call>";
+    let log = Log::default();
+    let receipt = allowing(&Scripted::new([answer]), log.tool("t", Risk::Read)).build().unwrap().run("How?").await;
+    assert_eq!((receipt.unwrap().answer(), log.all()), (Some(answer), vec![]));
+}
+
+#[tokio::test]
 async fn an_empty_cut_off_or_prose_reply_is_not_an_answer() {
+    let mut unrun = Reply::text("t(id=7)");
+    unrun.unrun_call = Some("t".into());
     let cases = [
         (Reply::default(), "empty"),
         (Reply::text(" \n"), "empty"),
         (Reply::text("The answer is").cut_off(), "cut off"),
-        (Reply::text("<tool_call>\n{\"name\": \"t\", \"arguments\": {\"id\": 7}"), "call to `t` as text"),
-        (Reply::text("{'name': 't', 'arguments': {'id': 7}} It has run."), "call to `t` as text"),
-        (Reply::text("```python\nt(id=7)\n```"), "call to `t` as text"),
+        (unrun, "call to `t` as text"),
     ];
     for (reply, why) in cases {
         let model = Scripted::new([reply, Reply::text("I called t (twice).")]);

@@ -34,7 +34,7 @@ async fn a_fork_pays_for_nothing_before_its_step_and_carries_no_approval() {
     let fork = harness.fork("r", 5).id("f").instructions("Be careful.").await.unwrap();
 
     assert_eq!((fork.run().as_str(), fork.status(), fork.usage().steps), ("f", Status::Waiting, 1));
-    assert_eq!((log.all(), &*told(&model, 0)), (vec![1, 7, 8], "did 7"));
+    assert_eq!((log.all(), &*model.requests()[0].messages[8].text()), (vec![1, 7, 8], "did 7"));
     assert!(model.requests()[0].instructions.ends_with("Be careful."));
     assert_eq!(harness.journal("r").await.unwrap(), journal);
     assert_has(harness.fork("r", 7).await.unwrap_err(), "has no step 7; its steps are 1 to 6");

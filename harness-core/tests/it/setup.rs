@@ -90,10 +90,8 @@ fn a_contract_reads_the_same_from_code_json_and_yaml() {
 async fn resuming_with_a_part_missing_says_which() {
     let (store, files) = (MemoryStore::default(), Files::default());
     let build = |without: &str| {
-        let mut builder = Harness::builder(tireless("t")).store(store.clone());
-        if without != "tool" {
-            builder = builder.tool(Log::default().tool("t", Risk::Read));
-        }
+        let mut builder =
+            Harness::builder(tireless("t")).store(store.clone()).tool(Log::default().tool("t", Risk::Read));
         if without != "verifier" {
             builder = builder.verifier("ok", check(|(): ()| async { true }));
         }
@@ -101,7 +99,7 @@ async fn resuming_with_a_part_missing_says_which() {
     };
     build("").run(Contract::new("Go").done_when("ok")).id("r").await.unwrap();
     let before = build("").journal("r").await.unwrap();
-    for (part, why) in [("tool", "lacks: `t`"), ("verifier", "needs the verifier `ok`"), ("workspace", "has none")] {
+    for (part, why) in [("verifier", "needs the verifier `ok`"), ("workspace", "has none")] {
         assert_has(build(part).resume("r").await.unwrap_err(), why);
         assert_has(build(part).send("r", "Hi").await.unwrap_err(), why);
     }

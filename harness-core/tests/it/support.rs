@@ -68,6 +68,27 @@ pub fn allowing(model: &Scripted, tool: impl Tool) -> Builder {
     Harness::builder(model.clone()).tool(tool).policy(policy(|_| Decision::Allow))
 }
 
+/// A model that follows `replies`, and calls `act` just before it gives reply number `at`.
+pub fn meddling(replies: Vec<Reply>, at: usize, act: impl Fn() + Send + Sync + 'static) -> Scripted {
+    Scripted::from_fn(move |index, _| {
+        if index == at {
+            act();
+        }
+        Ok(replies[index].clone())
+    })
+}
+
+/// A harness that can write to `files`. Its check `says` passes when `main` holds the criterion's text.
+pub fn editor(model: &Scripted, files: &Files) -> Builder {
+    let seen = files.clone();
+    let says = harness_core::check(move |text: String| std::future::ready(seen.get("main") == Some(text)));
+    Harness::builder(model.clone()).workspace(files.clone()).tool(files.tool()).verifier("says", says)
+}
+
+pub fn main_says(text: &str) -> harness_core::Contract {
+    harness_core::Contract::new("Edit main").done_when(("says", text))
+}
+
 /// Drops the future after a second, as a crash would.
 pub async fn crash(work: impl IntoFuture) {
     assert!(tokio::time::timeout(secs(1), work).await.is_err(), "it ended before the crash");
@@ -219,6 +240,19 @@ impl Workspace for Files {
             .map(|path| Change { path: path.clone(), before: text(&from, path), after: text(&to, path) })
             .collect();
         Ok(Change::net(&all))
+    }
+
+    async fn rebase(&self, baseline: &Checkpoint, changes: &[Change]) -> io::Result<Checkpoint> {
+        let mut files: BTreeMap<String, String> = serde_json::from_str(&baseline.0)?;
+        for change in changes {
+            files.remove(&change.path);
+            files.extend(change.after.clone().map(|text| (change.path.clone(), text)));
+        }
+        Ok(Checkpoint(json!(files).to_string().into()))
+    }
+
+    async fn is_ignored(&self, path: &str) -> bool {
+        path.ends_with(".log")
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {

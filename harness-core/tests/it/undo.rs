@@ -136,7 +136,7 @@ async fn a_call_that_may_not_have_happened_is_not_undone() {
 }
 
 #[tokio::test]
-async fn each_call_has_a_stretch_of_its_own_and_the_same_baseline() {
+async fn each_call_has_a_stretch_of_its_own_and_the_baseline_has_none_of_its_changes() {
     let files = Files::default();
     let place = tool_with("t", "", |(): (), cx: Context| async move { cx.stretch().unwrap().number });
     let kit =
@@ -145,7 +145,7 @@ async fn each_call_has_a_stretch_of_its_own_and_the_same_baseline() {
     assert_ne!(kit.call("t", "{}").await.text, kit.call("t", "{}").await.text);
     files.set("a", "theirs");
     kit.call("write", r#"{"path": "b", "text": "ours"}"#).await;
-    assert_eq!(&*kit.context().baseline().unwrap().0, "{}");
+    assert_eq!(&*kit.context().baseline().unwrap().0, r#"{"a":"theirs"}"#);
 }
 
 #[tokio::test(start_paused = true)]

@@ -273,6 +273,15 @@ impl Workspace for Folder {
         self.blocking(move |folder| io::Result::Ok(folder.ignores(&path))).await.unwrap_or(false)
     }
 
+    async fn unsaved(&self, mut versions: Vec<String>) -> io::Result<Vec<String>> {
+        self.blocking(move |folder| {
+            let store = folder.0.store.open()?;
+            versions.retain(|version| !version.parse::<tree::Version>().is_ok_and(|it| store.reader(&it.hash).is_ok()));
+            Ok(versions)
+        })
+        .await
+    }
+
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
         let back = |change: &Change| Change {
             path: change.path.clone(),

@@ -54,7 +54,15 @@ impl App {
             )));
         }
         let by = to.by.unwrap_or_else(login_name);
-        harness.answer(&run, request.id, answer.clone().by(&by)).await?;
+        let signed = answer.clone().by(&by);
+        if let Some(file) = to.amend {
+            let contract = self.contract(Some(file), None)?;
+            // A contract is held against the project's tools and verifiers, which reading runs does not need.
+            let equipped = self.project.for_replay().await?.store(self.project.store()?).build()?;
+            equipped.answer(&run, request.id, signed.amending(contract)).await?;
+        } else {
+            harness.answer(&run, request.id, signed).await?;
+        }
         // The preview is left out, since it would read as if the call had run.
         let what = one_line(request.to_string().lines().next().unwrap_or_default(), 300);
         let next = self.console.command("resume", &run, "");

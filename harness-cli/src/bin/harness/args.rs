@@ -38,6 +38,9 @@ pub enum Command {
     /// Go on with a run that waits, was stopped or was interrupted.
     Resume {
         run: String,
+        /// Go on under the contract in this file, in place of the run's own. The receipt says so.
+        #[arg(long, value_name = "TASK")]
+        amend: Option<PathBuf>,
         #[command(flatten)]
         flags: RunFlags,
     },
@@ -57,6 +60,9 @@ pub enum Command {
     Send {
         run: String,
         message: String,
+        /// Go on under the contract in this file, in place of the run's own. The receipt says so.
+        #[arg(long, value_name = "TASK")]
+        amend: Option<PathBuf>,
         #[command(flatten)]
         flags: RunFlags,
     },
@@ -220,6 +226,9 @@ pub struct Addressed {
     /// Who answers, for the journal. The default is your login name.
     #[arg(long, value_name = "NAME")]
     pub by: Option<String>,
+    /// Along with the answer, put the contract in this file in place of the run's own. The receipt says so.
+    #[arg(long, value_name = "TASK")]
+    pub amend: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -66,7 +66,7 @@ impl App {
             return Err(Error::Invalid("the request is empty".into()));
         }
         out.as_deref().map_or(Ok(()), check_free)?;
-        Launch::settle(&mut self.project, &flags, &[])?;
+        Launch::settle(&mut self.project, &flags, None, &[])?;
         let interrupt = Interrupt::catch().map_err(|error| failed("signals", error))?;
         let Some(worker) = interrupt.unless_raised(self.project.for_replay()).await else { return Ok(INTERRUPTED) };
         let worker = worker?.build()?;

@@ -1,12 +1,17 @@
 //! The commands that set a run going: `run`, `resume`, `send` and `fork`.
 
-use harness_core::{Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, journal::Event};
+use std::path::PathBuf;
+
+use harness_core::{
+    Amendment, Answer, Contract, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, journal::Event,
+};
 
 use crate::{
     App,
     answer::login_name,
     args::{Fork, RunFlags, Start},
     console::{failed, is_interactive, tell},
+    contract::TASK,
     interrupt::{INTERRUPTED, Interrupt},
     launch::{Launch, limits_of},
     progress::Progress,
@@ -22,7 +27,8 @@ enum Begin {
 
 impl App {
     pub async fn run(mut self, start: Start) -> Result<u8> {
-        let launch = Launch::settle(&mut self.project, &start.flags, &[])?;
+        let task = self.task_file(start.task.as_deref().unwrap_or(TASK.as_ref()));
+        let launch = Launch::settle(&mut self.project, &start.flags, task, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.unused(start.id).await?;
         let mut inherited = match &start.inherit {
@@ -65,13 +71,25 @@ impl App {
     }
 
     /// Resumes a run, or with a message gives it a new turn.
-    pub async fn resume(mut self, run: &str, message: Option<String>, flags: RunFlags) -> Result<u8> {
+    pub async fn resume(
+        mut self,
+        run: &str,
+        message: Option<String>,
+        amend: Option<PathBuf>,
+        flags: RunFlags,
+    ) -> Result<u8> {
         let (records, run) = self.reach(run).await?;
-        let launch = Launch::settle(&mut self.project, &flags, &records.journal(&run).await?)?;
+        let task = amend.as_deref().and_then(|name| self.task_file(name));
+        let launch = Launch::settle(&mut self.project, &flags, task, &records.journal(&run).await?)?;
+        let amendment = amend.map(|file| self.contract(Some(file), None)).transpose()?;
+        let amendment = amendment.map(|contract| Amendment::from(contract).by(login_name()));
         let spent = *records.receipt(&run).await?.usage();
-        let prepare = async |harness: &Harness| match message {
-            Some(message) => Ok(harness.send(run, message)),
-            None => Ok(harness.resume(run)),
+        let prepare = async |harness: &Harness| {
+            let run = match message {
+                Some(message) => harness.send(run, message),
+                None => harness.resume(run),
+            };
+            Ok(amendment.into_iter().fold(run, Run::amend))
         };
         self.drive(&launch, &flags, Begin::After(spent), prepare).await
     }
@@ -80,7 +98,7 @@ impl App {
         let (records, from) = self.reach(&fork.run).await?;
         let journal = records.journal(&from).await?;
         let last = journal.iter().filter(|record| matches!(record.event, Event::Replied { .. })).count();
-        let launch = Launch::settle(&mut self.project, &fork.flags, &journal)?;
+        let launch = Launch::settle(&mut self.project, &fork.flags, None, &journal)?;
         let (step, id) = (fork.step.unwrap_or(last.max(1) as u64), self.unused(fork.id).await?);
         let prepare = async |harness: &Harness| {
             if fork.rewind {
@@ -117,7 +135,11 @@ impl App {
             let harness = if flags.unattended { builder.unattended() } else { builder }.build()?;
             self.project.check_names(&harness)?;
             let unconfined = self.project.shell().why_unconfined();
-            let unconfined = unconfined.map(|why| format!("commands need approval and checks run unconfined: {why}"));
+            let unconfined = unconfined.map(|why| {
+                format!(
+                    "there is no sandbox, so commands need approval, and so do checks once the model has acted: {why}"
+                )
+            });
             self.project.take_warnings().into_iter().chain(unconfined).for_each(|it| tell(format!("warning: {it}")));
             let handle = launch.attach(&self.project, prepare(&harness).await?).spawn().await?;
             Ok::<_, Error>((harness, handle))

@@ -1,5 +1,7 @@
 //! Which model and limits a run goes on with: flags first, then edits to the settings, then what it had.
 
+use std::path::PathBuf;
+
 use harness_cli::{LimitSettings, Project};
 use harness_core::{
     Limits, Result, Run,
@@ -18,6 +20,9 @@ pub struct Launch {
     model: ModelFlags,
     /// What the settings file said, so that a later edit can be told from a flag.
     in_file: [Limits; 2],
+    /// The contract's file, from the project's root. The run may not change it, since the next run would obey it.
+    #[serde(default)]
+    task: Option<PathBuf>,
 }
 
 impl Launch {
@@ -29,9 +34,11 @@ impl Launch {
     }
 
     /// Changes the project's settings to those for this run. A new run has an empty journal.
-    pub fn settle(project: &mut Project, flags: &RunFlags, journal: &[Record]) -> Result<Self> {
+    pub fn settle(project: &mut Project, flags: &RunFlags, task: Option<PathBuf>, journal: &[Record]) -> Result<Self> {
         let in_file = limits_of(project);
-        let last = Self::of(journal).unwrap_or(Self { model: ModelFlags::default(), in_file });
+        let last = Self::of(journal).unwrap_or(Self { model: ModelFlags::default(), in_file, task: None });
+        let in_project = |file: PathBuf| Some(file.canonicalize().ok()?.strip_prefix(project.root()).ok()?.to_owned());
+        let task = task.and_then(in_project).or(last.task);
         let had = journal.iter().rev().find_map(|record| match &record.event {
             Event::Started(start) => Some(&start.terms),
             Event::Resumed { terms, .. } => terms.as_deref(),
@@ -39,6 +46,7 @@ impl Launch {
         });
         let had = had.map_or(in_file, |terms| [terms.limits, terms.totals]);
         let settings = &mut project.settings;
+        settings.sandbox.protect.extend(task.clone());
         // A run that goes on stays where it began, dry or real.
         settings.dry_run &= journal.is_empty();
         let limits = settings.limits.edited_since(last.in_file[0], Limits::default()).over(had[0]);
@@ -52,7 +60,7 @@ impl Launch {
             chosen => chosen,
         };
         project.choose_model(model.model.as_deref(), model.base_url.as_deref())?;
-        Ok(Self { model, in_file })
+        Ok(Self { model, in_file, task })
     }
 
     /// Gives `run` the settled limits, and this note for next time.

@@ -91,6 +91,8 @@ impl Progress {
             Live::Call(call) => self.line(&call_line(&call)),
             Live::Result(end) => failure_line(&end).into_iter().for_each(|line| self.line(&line)),
             Live::Verdict(evidence) => self.line(&verdict_line(&evidence)),
+            Live::AnswerVoided => self.line("! The model's answer was not accepted."),
+            Live::FreshStart => self.line("! Starting afresh: the changes of this attempt are undone."),
             _ => {}
         }
     }

@@ -6,7 +6,7 @@ use harness_core::{
     Harness, Limit, Limits, Receipt, Result, RunId, Status, Stop, TimeSpan, journal::Event, model::ModelErrorKind,
 };
 
-use crate::{App, answer::ways_to_answer, console::tell, launch::limits_of};
+use crate::{App, answer::ways_to_answer, console::tell, contract::TASK, launch::limits_of};
 
 impl App {
     pub async fn report(&self, harness: &Harness, receipt: &Receipt) -> Result<()> {
@@ -24,7 +24,9 @@ impl App {
         } else if !self.console.quiet {
             self.about_changes(harness, receipt).await?.into_iter().for_each(tell);
         }
-        if receipt.status() == Status::Verified && receipt.verified().iter().all(|proof| proof.passed_before) {
+        let all_pass = !receipt.verified().is_empty() && receipt.not_verified().is_empty();
+        let has_ended = matches!(receipt.status(), Status::Verified | Status::Unverified);
+        if has_ended && all_pass && receipt.verified().iter().all(|proof| proof.passed_before) {
             tell(
                 "warning: every check passed before any work, so none shows that the objective was met. \
                  Add one that fails until it is, such as a new test.",
@@ -82,6 +84,11 @@ impl App {
                 _ => format!("To go on, raise `limits` or `total_limits` in harness.yaml, then:\n  {}", resume("")),
             }),
             (_, Some(Stop::Model(error))) => Some(format!("{}:\n  {}", remedy(error.kind), resume(""))),
+            (_, Some(Stop::Blocked(_))) => Some(format!(
+                "To tell the model more, or to go on under a contract that you have edited:\n  {}\n  {}",
+                self.console.command("send", receipt.run(), "'YOUR MESSAGE'"),
+                resume(&format!("--amend {TASK}"))
+            )),
             (Status::Stopped, _) => Some(format!("To go on:\n  {}", resume(""))),
             (Status::Running, _) => Some(format!("If it was interrupted, to go on:\n  {}", resume(""))),
             _ => None,

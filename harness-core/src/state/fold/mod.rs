@@ -46,7 +46,7 @@ impl State {
             Event::Reopened => {
                 self.loops = Default::default();
                 // Failing evidence is kept, so that a higher limit buys a repair and not another look.
-                if self.stop.take() != Some(Stop::Limit(Limit::Verifications)) {
+                if !matches!(self.stop.take(), Some(Stop::Limit(Limit::Verifications) | Stop::Blocked(_))) {
                     self.gate.new_round();
                 }
             }

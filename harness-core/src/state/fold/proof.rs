@@ -51,6 +51,7 @@ impl State {
                 }
             }
             Event::GuardsStarted(call) => self.about_to_change(Cause::Guard(*call)),
+            Event::Unsaved(versions) => self.files.unsaved.extend(versions.iter().cloned()),
             Event::Intended { call, changes } => self.deeds.intend(*call, changes),
             Event::Rearranged(folders) => match self.files.unrecorded {
                 Some(Cause::Restore) => self.deeds.take_restored(folders),
@@ -122,6 +123,7 @@ impl State {
             Cause::Restore => return self.deeds.take_restored(changes),
             Cause::Check(index) if !doubtful => self.gate.wrote(index, changes),
             _ if changes.is_empty() => {}
+            Cause::Guard(_) if !doubtful => self.gate.outdate_evidence(),
             _ => self.gate.invalidate(),
         }
         self.deeds.take_edits(self.step, changes, cause.is_check(), doubtful, overlap);
