@@ -10,7 +10,7 @@ use crate::{
     Actor, Answer, CallId, Contract, Decision, Error, RequestId, Result, RunId, Spent, WorkState,
     approval::Signed,
     engine::{Metered, session::Session},
-    journal::Event,
+    journal::{Cause, Event},
     model::Model,
     tool::Target,
     workspace::{Change, Checkpoint, Stretch, Workspace},
@@ -120,10 +120,10 @@ impl Context {
     }
 
     /// The name under which the workspace will be asked [who changed what](Workspace::authors) during this call or
-    /// check. A read has none.
+    /// check. A read has none, and nor has a hook before a call, since neither may change anything.
     #[doc(hidden)]
     pub fn stretch(&self) -> Option<Stretch> {
-        self.session.read(|state| state.stretch())
+        self.session.read(|state| state.stretch().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Guard(_)))))
     }
 
     /// Durably records the only changes to files that this call is about to make; a later list replaces it.

@@ -133,6 +133,6 @@ fn what_is_meant_for_this_machine_goes_through_no_proxy() {
     project.env.push(("http_proxy", format!("http://{}", proxy.host)));
     let check = json!({"page": format!("http://{}/down", site.host), "status": 302});
     project.write("task.yaml", &format!("objective: Look\ndone_when: [{check}]"));
-    project.harness("run task.yaml", 0);
+    project.harness("run task.yaml", 3).says("answers 302");
     assert!(proxy.seen().is_empty() && site.seen().contains(&"http /down".into()));
 }

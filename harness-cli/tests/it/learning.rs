@@ -59,7 +59,7 @@ fn a_check_that_keeps_failing_comes_to_correct_a_run_that_never_named_it() {
     project.write("task.yaml", "objective: Finish\ndone_when:\n  - run: test ! -e `echo debug.log`\n");
     let script =
         || [write("debug.log", "a"), say("Done."), call("delete_file", json!({"path": "debug.log"})), say("Done.")];
-    twice(&project, "run task.yaml", 0, script);
+    twice(&project, "run task.yaml", 3, script);
     assert_eq!(accept(&project)["rung"], "check");
     project.server.script(script());
     project.harness("run -p Anything", 3);

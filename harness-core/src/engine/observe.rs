@@ -110,7 +110,6 @@ impl Session {
         // After a crash the workspace's own notes may be lost, so a hook or check is not taken at its word.
         let is_all_declared = match cause {
             Cause::Check(index) => seen && self.checks().get(index).is_some_and(|check| !check.plan.writes_directly),
-            Cause::Guard(_) => seen,
             _ => intent.is_some() && self.shared.hooks.iter().all(|hook| seen && !hook.writes_directly()),
         };
         let (intent, happened) = intent.unwrap_or_default();
