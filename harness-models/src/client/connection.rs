@@ -24,6 +24,9 @@ use crate::{
     transport::Transport,
 };
 
+const NO_KEY: &str = " (No key was sent. A provider's usual key does not go to a `base_url` of your own; \
+    name the variable that holds this server's key in `api_key_env`.)";
+
 pub(super) struct Connection {
     api: &'static dyn Api,
     target: Target,
@@ -31,6 +34,7 @@ pub(super) struct Connection {
     extra: Map<String, Value>,
     tariff: Option<Tariff>,
     secrets: Vec<String>,
+    has_key: bool,
     memo_key: u64,
 }
 
@@ -39,7 +43,8 @@ impl Connection {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         let (url, headers) = options.validated().map_err(|why| ModelError::new(ModelErrorKind::BadRequest, why))?;
         let (target, secrets) = (options.target(), options.secrets());
-        if (target.official || options.key_variable.is_some()) && options.key().is_none() && secrets.is_empty() {
+        let has_key = options.key().is_some() || !secrets.is_empty();
+        if (target.official || options.key_variable.is_some()) && !has_key {
             let names: Vec<_> = options.key_variables().into_iter().map(harness_core::family::shown_name).collect();
             let message = format!("{} needs a key: set {}", target.id, names.join(" or "));
             return Err(ModelError::new(ModelErrorKind::Authentication, message));
@@ -52,6 +57,7 @@ impl Connection {
             memo_key: Fingerprint::of(&*target.id).and(CONNECTIONS.fetch_add(1, Relaxed).to_le_bytes()).0,
             target,
             secrets,
+            has_key,
         })
     }
 
@@ -59,6 +65,9 @@ impl Connection {
         self.attempt(request, sink).await.map_err(|mut error| {
             let masked = self.secrets.iter().fold(error.message, |message, secret| message.replace(secret, MASK));
             error.message = shorten(&masked, 2000).into_owned();
+            if error.kind == ModelErrorKind::Authentication && !self.has_key {
+                error.message += NO_KEY;
+            }
             error
         })
     }

@@ -81,12 +81,11 @@ impl Client {
     pub fn new(model: &str) -> Result<Self> {
         let (api, name) = split(model)?;
         let provider = Provider::named(api)?;
-        let (url_variable, base_url) = address::from_environment(provider).unzip();
         let options = Options {
             provider,
             name: name.into(),
-            base_url: base_url.unwrap_or_else(|| provider.base_url.into()),
-            url_variable,
+            base_url: None,
+            url_in_environment: address::from_environment(provider),
             key: None,
             key_variable: None,
             price: None,
@@ -101,12 +100,10 @@ impl Client {
 
     /// Sets the server's address, up to and including the version, such as `http://127.0.0.1:8080/v1`.
     ///
-    /// It overrides an address in the environment.
+    /// It overrides an address in the environment. The key in the provider's usual variable is not sent to a server of
+    /// your own; give one with [`api_key_env`](Self::api_key_env) or [`api_key`](Self::api_key).
     pub fn base_url(self, url: impl Into<String>) -> Self {
-        self.with(|options| {
-            options.base_url = url.into();
-            options.url_variable = None;
-        })
+        self.with(|options| options.base_url = Some(url.into()))
     }
 
     /// Sets the key, in place of the one in the provider's usual environment variable. An empty one sends none.

@@ -38,9 +38,9 @@ const ALLOWANCES: [&str; 5] =
 pub(super) struct Options {
     pub(super) provider: &'static Provider,
     pub(super) name: String,
-    pub(super) base_url: String,
-    /// The environment variable that `base_url` came from.
-    pub(super) url_variable: Option<&'static str>,
+    pub(super) base_url: Option<String>,
+    /// The provider's variable for the address, and the base URL that it gives.
+    pub(super) url_in_environment: Option<(&'static str, String)>,
     pub(super) key: Option<String>,
     pub(super) key_variable: Option<String>,
     pub(super) price: Option<Price>,
@@ -56,9 +56,14 @@ impl Options {
         format!("{}:{}", self.provider.name, self.name).into()
     }
 
+    fn url(&self) -> &str {
+        let in_environment = self.url_in_environment.as_ref().map(|(_, url)| url.as_str());
+        self.base_url.as_deref().or(in_environment).unwrap_or(self.provider.base_url)
+    }
+
     /// The vendor whose own server the address is. That vendor's key, prices and dialect then apply.
     fn host(&self) -> Option<Vendor> {
-        Vendor::at(&Url::parse(&self.base_url).ok()?)
+        Vendor::at(&Url::parse(self.url()).ok()?)
     }
 
     pub(super) fn vendor(&self) -> Vendor {
@@ -69,12 +74,11 @@ impl Options {
         if let Some(named) = &self.key_variable {
             return vec![named];
         }
-        let mut variables = self.vendor().key_variables().to_vec();
-        // One vendor's key goes to another only if the environment pairs it with that address.
-        if self.url_variable.is_some() && self.vendor() != self.provider.vendor {
-            variables.extend(self.provider.vendor.key_variables());
-        }
-        variables
+        // A usual key goes only to its vendor's host, or to the server that the environment pairs it with.
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        let is_paired = self.url_in_environment.as_ref().is_some_and(|(_, url)| origin(url) == origin(self.url()));
+        let paired = Some(self.provider.vendor).filter(|vendor| is_paired && self.host() != Some(*vendor));
+        self.host().into_iter().chain(paired).flat_map(Vendor::key_variables).copied().collect()
     }
 
     /// The first of the key's variables that is set, and its value.
@@ -138,11 +142,12 @@ impl Options {
         if self.max_output == Some(0) || self.context_window == Some(0) {
             return Err("`max_output` and `context_window` must be more than 0".into());
         }
-        let url = Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(|| match self.url_variable {
-            Some(variable) => format!("the environment variable {variable} must be an http or https address"),
-            None => "`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1".into(),
-        })?;
+        let url = Url::parse(self.url()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url =
+            url.ok_or_else(|| match self.url_in_environment.as_ref().filter(|_| self.base_url.is_none()) {
+                Some((variable, _)) => format!("the environment variable {variable} must be an http or https address"),
+                None => "`base_url` must be an http or https address, such as http://127.0.0.1:8080/v1".into(),
+            })?;
         let (api, target) = (self.provider.api, self.target());
         let (path, query) = api.path(&target);
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));

@@ -71,6 +71,25 @@ async fn an_explicit_address_wins() {
 }
 
 #[tokio::test]
+async fn the_usual_key_does_not_go_to_another_server() {
+    let (other, _) = gateway("openai-chat").await;
+    for named in ["", &other.url] {
+        let server = Server::with([Answer::new(401, "text/plain", "Who are you?")]).await;
+        let variables = [("OPENAI_API_KEY", "key-123"), ("OPENAI_BASE_URL", named), ("TEST_URL", &server.url)];
+        assert_has(asked("openai-chat:m", &variables).await, "`api_key_env`");
+        assert_eq!(server.last().headers.get("authorization"), None);
+    }
+}
+
+#[tokio::test]
+async fn the_usual_key_goes_to_an_explicit_address_on_the_server_that_the_variable_names() {
+    let (server, origin) = gateway("openai-chat").await;
+    let variables = [("OPENAI_API_KEY", "key-123"), ("OPENAI_BASE_URL", &origin), ("TEST_URL", &server.url)];
+    asked("openai-chat:m", &variables).await;
+    assert_eq!(server.last().headers["authorization"], "Bearer key-123");
+}
+
+#[tokio::test]
 async fn an_auth_token_is_sent_as_a_bearer_token_and_masked() {
     let (server, origin) = gateway("anthropic").await;
     let variables =
