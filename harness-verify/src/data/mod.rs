@@ -17,7 +17,7 @@ use table::{Row, Table};
 use value::{Dates, Decimal, Spelling, Tolerance};
 
 use crate::{
-    evidence::{clip, count, list, re},
+    evidence::{clip, count, list},
     verifier::{Halt, Judged, blocking, plan, require, verifier},
     work::{Relative, Work},
 };
@@ -47,7 +47,8 @@ use crate::{
 ///
 /// | As saved | How it is read |
 /// |---|---|
-/// | Commas, semicolons, tabs or bars; any line ends; a byte-order mark; title and empty rows; a closing `Total` row in the source | As the clean file. The header is the first row that names the key. |
+/// | Commas, semicolons, tabs or bars; any line ends; a byte-order mark; title and empty rows | As the clean file. The header is the first row that names the key. |
+/// | A last row in the source with the key `Total` or `Sum`, whose other cells are all empty or their columns' sums | As a total, which the data may leave out. |
 /// | `Unit Price`, `unit_price` | One column. |
 /// | `1.234,50 €`, `$1,234.50`, `(2.00)`, `5%`, `1.5e-3` | As exact numbers. `007`, keys and numbers of over 38 digits are text. |
 /// | `31.01.2024`, `1/31/2024`, `31 Jan 2024`, `2024-01-31` | As one date. |
@@ -182,11 +183,9 @@ impl Args {
                 }
             }
         }
-        // A spreadsheet's closing total is not one of its rows.
-        let is_total = |(key, _): &(Vec<&str>, _)| re!("(?i)^((grand )?totals?|sum):?$").is_match(&key.concat());
-        let required =
-            expected.rows.split_last().filter(|(last, _)| is_total(last)).map_or(&*expected.rows, |(_, rows)| rows);
-        for (key, row) in required.iter().filter(|(key, _)| !self.subset && !found.by_key.contains_key(key)) {
+        let total = source.closing_total(&self.key);
+        let required = expected.rows.iter().filter(|(_, row)| total != Some(row.number));
+        for (key, row) in required.filter(|(key, _)| !self.subset && !found.by_key.contains_key(key)) {
             wrong.push(format!("{} lacks {}, row {} of {}", self.data, label(key), row.number, self.source));
         }
         Ok(match (wrong.is_empty(), unsure.is_empty()) {
@@ -194,7 +193,10 @@ impl Args {
             (true, false) => Verdict::inconclusive(list(unsure)),
             (true, true) => {
                 let (rows, columns) = (count(found.rows.len(), "row"), count(names.len(), "column"));
-                Verdict::pass(format!("{} agrees with {} in {rows} and {columns}", self.data, self.source))
+                let note = total
+                    .map(|row| format!("; row {row} of the source is the total of the others"))
+                    .unwrap_or_default();
+                Verdict::pass(format!("{} agrees with {} in {rows} and {columns}{note}", self.data, self.source))
             }
         })
     }

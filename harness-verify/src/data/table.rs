@@ -12,7 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::{
     agreement::Kind,
-    value::{Decimal, Spelling},
+    value::{Decimal, Spelling, is_sum},
 };
 use crate::evidence::{clip, re};
 
@@ -90,6 +90,18 @@ impl Table {
     pub(super) fn place(&self, name: &str) -> Result<usize, String> {
         let near = || suggestion(name, self.columns.iter().map(String::as_str));
         self.column(name).ok_or_else(|| format!("it has no column `{name}`.{}", near()))
+    }
+
+    /// The number of the last row, if it is labelled as a total and holds nothing but the sums of the others.
+    pub(super) fn closing_total(&self, key: &[String]) -> Option<u64> {
+        let (last, others) = self.rows.split_last()?;
+        let key: Vec<_> = key.iter().filter_map(|name| self.column(name)).collect();
+        let label: String = key.iter().map(|at| last.cell(*at)).collect();
+        let sums: Vec<_> = last.cells.iter().filter(|(at, ..)| !key.contains(at)).collect();
+        let is_total = re!("(?i)^((grand )?totals?|sum):?$").is_match(&label)
+            && !sums.is_empty()
+            && sums.iter().all(|(at, total, _)| is_sum(total, others.iter().map(|row| row.cell(*at))));
+        is_total.then_some(last.number)
     }
 
     fn read_json(&mut self, text: &str) -> Result<(), String> {

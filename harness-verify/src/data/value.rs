@@ -116,6 +116,22 @@ impl Reading {
     }
 }
 
+/// Whether `total` is the sum of the numbers among `cells`. A spreadsheet adds fractions up before it rounds them.
+pub(super) fn is_sum<'a>(total: &str, cells: impl Iterator<Item = &'a str> + Clone) -> bool {
+    [Decimal::Point, Decimal::Comma].into_iter().any(|mark| {
+        let value_and_rounding = |cell: &str| {
+            let Reading::Number { digits, power, .. } = number(cell, mark)? else { return None };
+            let unit = 10_f64.powi(power);
+            Some((digits as f64 * unit, if power < 0 { unit / 2.0 } else { 0.0 }))
+        };
+        value_and_rounding(total).is_some_and(|total| {
+            let parts = cells.clone().filter_map(value_and_rounding);
+            let (gap, rounding) = parts.fold(total, |(gap, all), (value, rounding)| (gap - value, all + rounding));
+            gap.abs() <= rounding
+        })
+    })
+}
+
 fn number(cell: &str, mark: Decimal) -> Option<Reading> {
     // A leading zero makes a code, such as 007, and not a number.
     let form = match mark {

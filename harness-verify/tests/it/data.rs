@@ -40,7 +40,6 @@ async fn files_as_spreadsheets_save_them_give_the_verdict_of_clean_ones() {
         format!("\u{feff}{}", SOURCE.replace('\n', "\r\n")),
         SOURCE.replace('\n', "\r"),
         SOURCE.replace('é', "e\u{301}").replace(' ', "\u{a0}"),
-        format!("{SOURCE}Total,,1232.5,\n"),
         format!("Price list, spring\n,,,\n\n{SOURCE},,,\n\n"),
         format!("[Confidential] prices\n{SOURCE}"),
         "sep=;\nSKU;Name;Unit Price;Sold;\n007;Tea, green;1.234,50 €;31.01.2024;\nB;Café;-2,00 €;01.02.2024;\n".into(),
@@ -60,6 +59,15 @@ async fn files_as_spreadsheets_save_them_give_the_verdict_of_clean_ones() {
     trial.verdict().await.assert(Pass);
     trial.write("src", SOURCE.chars().map(|c| c as u8).collect::<Vec<_>>());
     trial.verdict().await.says(Inconclusive, "src is not UTF-8");
+}
+
+#[tokio::test]
+async fn a_last_row_may_be_left_out_only_if_it_holds_the_sums() {
+    compare(DATA, &format!("{SOURCE}Total,,1232.5,\n"), "").await.says(Pass, "row 4 of the source is the total");
+    compare("sku;v\nA;0,33\nB;0,33", "sku;v\nA;0,33\nB;0,33\nSum;0,67 €", "").await.assert(Pass);
+    for last in ["SUM,,12,", "SUM,Summer tea,1232.5,", "SUM,,,", "C,,1232.5,"] {
+        compare(DATA, &format!("{SOURCE}{last}\n"), "").await.says(Fail, "out lacks sku");
+    }
 }
 
 #[tokio::test]
