@@ -45,6 +45,18 @@ fn each_trial_has_a_copy_of_its_own_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn the_logged_scores_of_a_file_that_was_edited_are_not_reused() {
+    let project = with_candidate("limits: {verifications: 1}", (0..5).map(|_| say("Done.")));
+    let eval = "eval task.yaml -s harness.yaml -s new.yaml --trials 1 --log scores.jsonl";
+    project.harness(eval, 0);
+    for (file, requests) in [("new.yaml", 3), ("task.yaml", 5)] {
+        project.write(file, &(project.read(file) + "\n# Edited.\n"));
+        project.harness(eval, 0).says("| new.yaml | 0 of 1 |");
+        assert_eq!(project.server.requests().len(), requests, "{file}");
+    }
+}
+
+#[test]
 fn a_trial_runs_no_command_that_has_the_network_even_if_the_settings_allow_it() {
     needs_sandbox!();
     let settings = "limits: {verifications: 1}\nsandbox: {network: true}\npolicy: {commands: [cp]}";
@@ -66,7 +78,7 @@ fn a_mistake_in_any_file_is_found_before_the_first_trial() {
     for (args, problem) in [
         ("task.yaml -s harness.yaml -s bad.yaml", "bad.yaml:7: memory"),
         ("task.yaml -s harness.yaml -s gone.yaml", "gone.yaml"),
-        ("task.yaml -s new.yaml -s new.yaml", "named `new.yaml`"),
+        ("task.yaml -s new.yaml -s new.yaml", "named `new.yaml"),
         ("task.yaml vague.yaml -s new.yaml", "vague.yaml: it has no `done_when`"),
         ("task.yaml -s new.yaml --pages pages", "later trials could read"),
         ("task.yaml -s new.yaml --log mine.json", "not a log of scores"),

@@ -12,7 +12,7 @@ use std::{
 use harness_cli::{Project, page::render};
 use harness_core::{
     BoxError, Context, Contract, Decision, Error, Harness, Receipt, Result, Risk, RunId, Status, async_trait,
-    evaluation::Evaluation,
+    evaluation::{Evaluation, Score},
     family::lock,
     policy,
     source::{ContextSource, Excerpt, Opening},
@@ -40,7 +40,7 @@ pub struct Args {
     /// How many trials go on at once.
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     concurrency: u8,
-    /// Append each score to this file, and skip the trials that it already holds.
+    /// Append each score to this file, and skip the trials that it already holds for the same task and settings.
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
     /// Write each trial as a page into this folder, which is outside the project or in .harness.
@@ -67,7 +67,7 @@ impl App {
             let unconfined = unconfined.map(|why| format!("commands are denied and checks run unconfined: {why}"));
             project.take_warnings().into_iter().chain(unconfined).for_each(|it| tell(format!("warning: {it}")));
             let (trials, folder) = (trials.clone(), project.folder()?);
-            evaluation = evaluation.arm_with(file.display().to_string(), move |_, contract| {
+            evaluation = evaluation.arm_with(versioned_name(file)?, move |_, contract| {
                 let run = RunId::random();
                 lock(&trials.0).insert(run.clone(), (harness.clone(), folder.clone()));
                 Ok(harness.run(contract).id(run))
@@ -87,10 +87,18 @@ impl App {
         if !self.console.quiet {
             let count = cases.len() * projects.len() * args.trials as usize;
             tell(format!("Trials in all: {count}. Each has the `limits` of its settings."));
-            evaluation = evaluation.on_score(|score| tell(format!("{score}, run {}", score.run)));
+            evaluation = evaluation.on_score(|score| {
+                let mut score = score.clone();
+                drop_versions(&mut score);
+                tell(format!("{score}, run {}", score.run));
+            });
         }
         let evaluation = args.log.into_iter().fold(evaluation, Evaluation::log);
-        let report = evaluation.judge(move |_, receipt| trials.clone().end(receipt, args.pages.clone())).run().await?;
+        let mut report =
+            evaluation.judge(move |_, receipt| trials.clone().end(receipt, args.pages.clone())).run().await?;
+        report.arms.iter_mut().for_each(|tally| drop_version(&mut tally.arm));
+        report.comparisons.iter_mut().for_each(|comparison| drop_version(&mut comparison.arm));
+        report.scores.iter_mut().for_each(drop_versions);
         projects.iter().filter_map(|it| it.flush_traces().err()).for_each(|why| tell(format!("warning: {why}")));
         self.console.result(&report, &report)
     }
@@ -101,7 +109,22 @@ fn read_case(file: &Path) -> Result<(String, Contract)> {
     if contract.done_when.is_empty() {
         return Err(Error::Invalid(format!("{name}: it has no `done_when`, so no trial could pass")));
     }
-    Ok((name, contract))
+    Ok((versioned_name(file)?, contract))
+}
+
+/// A file's name with a hash of its content. The log knows trials by name, so those of an edited file run again.
+fn versioned_name(file: &Path) -> Result<String> {
+    let content = fs::read(file).map_err(|why| failed(file.display(), why))?;
+    Ok(format!("{}@{:.12}", file.display(), blake3::hash(&content).to_hex()))
+}
+
+fn drop_version(name: &mut String) {
+    name.truncate(name.rfind('@').unwrap_or(name.len()));
+}
+
+fn drop_versions(score: &mut Score) {
+    drop_version(&mut score.trial.arm);
+    drop_version(&mut score.trial.case);
 }
 
 async fn harness_for(project: &mut Project, notes_file: PathBuf) -> Result<Harness> {
