@@ -7,14 +7,15 @@ use harness_core::{
 use serde::Deserialize;
 
 use crate::{
-    evidence::{clip, count, verdict},
+    evidence::{clip, count, list, verdict},
     globs::Globs,
-    slips::{Slips, breach},
-    verifier::{Judged, plan, require, verifier},
+    protection::Protection,
+    verifier::{Declared, Judged, plan, require, verifier},
     work::{Work, described},
 };
 
-/// The kinds `changed` and `unchanged`: how the workspace differs from the start of the run, whoever changed it.
+/// The kinds `changed` and `unchanged`: how the workspace differs from the baseline. What someone else changes
+/// is part of the baseline, so it neither meets nor breaks them.
 ///
 /// ```yaml
 /// - changed: src/checkout.py     # each of these must differ
@@ -61,19 +62,42 @@ impl Args {
     }
 }
 
-verifier!(Changed, Args);
+impl Declared for Args {
+    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+        vec![("unchanged", &self.unchanged)]
+    }
+
+    fn protection(&self) -> Protection {
+        let only = self.only.iter().flat_map(|only| [only.clone(), self.changed.clone()]).collect();
+        Protection { closed: self.unchanged.clone(), with_overrides: false, only }
+    }
+}
+
+verifier!(Changed, Args, declared);
 
 impl Changed {
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
+        let protection = args.protection();
         let changes = candidate.changes().await?;
-        let outside =
-            |path: &str| args.only.as_ref().is_some_and(|only| !only.matches(path) && !args.changed.matches(path));
-        let forbidden = changes.iter().filter(|change| args.unchanged.matches(&change.path) || outside(&change.path));
+        let in_doubt = candidate.in_doubt();
+        let (doubtful, own): (Vec<_>, Vec<_>) = changes.iter().partition(|it| in_doubt.contains(&it.path));
+        let mut forbidden: Vec<_> = changes.iter().filter(|it| protection.forbids(&it.path, &[])).cloned().collect();
+        let risks = work.excuse_in_doubt(&mut forbidden).await?;
         let mut problems: Vec<_> =
-            forbidden.map(|change| format!("You {}, which is not allowed. Undo that.", described(change))).collect();
-        let untouched = args.changed.unmatched(changes.iter().map(|change| &change.path));
-        problems.extend(untouched.iter().map(|glob| format!("{glob} must be changed, and is as it was.")));
+            forbidden.iter().map(|it| format!("You {}, which is not allowed. Undo that.", described(it))).collect();
+        let untouched = args.changed.unmatched(own.iter().map(|change| &change.path));
+        let is_met_in_doubt =
+            !untouched.is_empty() && args.changed.unmatched(changes.iter().map(|it| &it.path)).is_empty();
+        let question = || {
+            let files =
+                list(doubtful.iter().copied().filter(|change| args.changed.matches(&change.path)).map(described));
+            format!("It is not known who made these changes. Do they count as the run's work?\n{files}")
+        };
+        if !is_met_in_doubt || !problems.is_empty() || work.refusal(&question())?.is_some() {
+            problems
+                .extend(untouched.iter().map(|glob| format!("{glob} must be changed, and you have not changed it.")));
+        }
         if let Some(most) = args.max_files.filter(|most| changes.len() > *most) {
             problems.push(format!("{} changed, and the limit is {most}.", count(changes.len(), "file")));
         }
@@ -97,17 +121,9 @@ impl Changed {
                 .extend((lines > most).then(|| format!("{} changed, and the limit is {most}.", count(lines, "line"))));
         }
         let which: Vec<_> = changes.iter().take(20).map(described).collect();
-        let files = if args.unchanged.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
-        let fault = |meant: &Globs| changes.iter().find(|change| meant.matches(&change.path)).map(breach);
-        if problems.is_empty()
-            && let Some(doubt) = Slips::among("unchanged", &args.unchanged, &files).doubt(fault)
-        {
-            return Err(doubt);
-        }
         let mut verdict =
             verdict(problems, format!("{size} changed: {}", clip(&which.join(", "), 600)).trim_end_matches(": "));
-        let idle = args.unchanged.unmatched(&files);
-        verdict.risks.extend(idle.iter().map(|glob| format!("`unchanged: {glob}` matched no file at the start")));
+        verdict.risks = risks;
         Ok(verdict)
     }
 }

@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Criterion, TimeSpan, Verdict, Verifier, async_trait,
+    Criterion, Policy, TimeSpan, Tool, Value, Verdict, Verifier, async_trait,
     verify::{Candidate, Plan},
+    workspace::Workspace,
 };
 
 /// A verifier bound to one criterion. It is itself a verifier that takes no arguments, a part for
@@ -52,6 +53,23 @@ impl Verifier for Check {
 
     fn plan(&self, criterion: &Criterion) -> Result<Plan, String> {
         criterion.args::<()>().map_err(|_| "this check takes no arguments".to_owned()).and_then(|()| self.planned())
+    }
+
+    async fn prepare(&self, _: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+        self.verifier.prepare(&self.criterion, workspace).await
+    }
+
+    fn describe(&self, _: &Criterion) -> Option<String> {
+        let how = self.verifier.describe(&self.criterion).map(|how| format!(": {how}"));
+        Some(self.criterion.name() + &how.unwrap_or_default())
+    }
+
+    fn policy(&self, _: &Criterion) -> Option<Arc<dyn Policy>> {
+        self.verifier.policy(&self.criterion)
+    }
+
+    fn calls(&self, _: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
+        self.verifier.calls(&self.criterion)
     }
 }
 

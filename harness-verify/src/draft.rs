@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use harness_core::{
     Answer, TimeSpan, Verdict,
     verify::{Candidate, Plan, Rung},
+    workspace::Workspace,
 };
 use regex::Regex;
 use serde::Deserialize;
@@ -62,29 +63,53 @@ impl Draft {
         let usual = re!(r"\[(?:(?:TODO|AUTHOR|PLACEHOLDER|TBD|TK)\b|(?i:todo|author|placeholder|tbd|tk) ?:)[^\[\]]*\]");
         let placeholder = args.placeholder.as_ref().map_or(usual, |given| &given.0);
         let taken = taken(&work, &args.draft, placeholder).await?;
+        let mut risks = Vec::new();
         if !taken.is_empty() {
-            let taken = list(taken.into_iter().map(|(text, path)| format!("{path}: {text}")));
-            return Ok(Verdict::fail(format!(
-                "Only a person may fill or remove a placeholder. Put these back as they were:\n{taken}"
-            )));
+            let listed = list(taken.iter().map(|(text, path)| format!("{path}: {text}")));
+            let question = format!(
+                "These placeholders went while the run was at work, and someone else may have edited their files \
+                 since. Is what stands in their place right?\n{listed}"
+            );
+            if !have_others_edited(&work, &taken).await? || work.refusal(&question)?.is_some() {
+                return Ok(Verdict::fail(format!(
+                    "Only a person may fill or remove a placeholder. Put these back as they were:\n{listed}"
+                )));
+            }
+            risks.push(format!("a person accepted what stands in place of {}", count(taken.len(), "placeholder")));
         }
+        let files = work.files().await?;
         let (mut left, mut drafts) = (Vec::new(), 0);
-        for path in work.files().await?.iter().filter(|path| args.draft.matches(path)) {
+        for path in files.iter().filter(|path| args.draft.matches(path)) {
             let Some(text) = work.prose(path).await?.filter(|text| !text.trim().is_empty()) else { continue };
             drafts += 1;
             left.extend(lines_of(placeholder, &text).map(|(number, _, found)| format!("{path}:{number}: {found}")));
         }
+        let missing = if drafts == 0 { args.draft.to_string() } else { args.draft.unmatched(&files).join(", ") };
+        let task =
+            || format!("a person must fill in {} by editing {}", count(left.len(), "placeholder"), list(left.clone()));
         match candidate.cx().answer() {
-            _ if drafts == 0 => Err(Halt::Fail(format!("there is no draft in {}", args.draft))),
-            _ if left.is_empty() => Ok(Verdict::pass(format!("no placeholder is left in {}", count(drafts, "file")))),
+            _ if !missing.is_empty() => Err(Halt::Fail(format!("there is no draft in {missing}"))),
+            _ if left.is_empty() => {
+                let verdict = Verdict::pass(format!("no placeholder is left in {}", count(drafts, "file")));
+                Ok(risks.into_iter().fold(verdict, Verdict::risk))
+            }
             Some(Answer::Reject(why)) => Err(Halt::Fail(format!("The author sent the draft back: {why}"))),
-            _ => Ok(Verdict::waiting(format!(
-                "a person must fill in {} by editing {}",
-                count(left.len(), "placeholder"),
-                list(left)
-            ))),
+            // A gate would ask for a yes, and only an edit helps.
+            _ if candidate.cx().call().is_some() => Err(Halt::Unsure(format!("it waits for a person: {}", task()))),
+            _ => Ok(Verdict::waiting(task())),
         }
     }
+}
+
+/// Whether someone else may have had the last word on each file that has lost a placeholder.
+async fn have_others_edited(work: &Work<'_>, taken: &[(String, String)]) -> Judged<bool> {
+    let in_doubt = work.candidate.in_doubt();
+    let edits = work.candidate.edits().concat();
+    let now: BTreeMap<_, _> = work.folder.files_at(&work.folder.checkpoint().await?).await?.into_iter().collect();
+    let is_as_left = |path: &String| {
+        edits.iter().rfind(|edit| edit.path == *path).is_some_and(|edit| edit.after.as_ref() == now.get(path))
+    };
+    Ok(taken.iter().all(|(_, path)| in_doubt.contains(path) || !is_as_left(path)))
 }
 
 /// The placeholders that the run took out and did not put back, each with the file that had it.

@@ -1,29 +1,33 @@
 //! "The bug is fixed": a test that fails on the code as it was, and passes now.
 
 use harness_core::{
-    TimeSpan, Verdict,
-    verify::{Candidate, Plan, Rung},
+    Criterion, TimeSpan, Verdict, json,
+    verify::{Candidate, Pass, Plan, Rung},
     workspace::Change,
 };
-use harness_tools::{Folder, Shell};
+use harness_tools::Shell;
 use serde::Deserialize;
 
 use crate::{
     command::{
-        execute::{Runner, noting_confinement, with_grace},
-        protect::forget_bytecode,
-        results::Tested,
-        suite::{defines_test, inline_tests, is_test, loosened},
+        execute::{noting_confinement, with_grace},
+        existing::{ChangedTests, Leave},
+        guard::forget_bytecode,
+        measured::Measured,
+        results::{Suite, Tested},
+        suite::{changed_settings, defines_test, is_test, with_test_modules},
     },
     evidence::clip,
     globs::Globs,
     report::{Report, is_named},
-    verifier::{Halt, Judged, plan, require, verifier},
+    scratch::Scratch,
+    verifier::{Declared, Halt, Judged, plan, require, verifier},
     work::{Relative, Work},
 };
 
 /// The kind `fixes`: the named test passes now, and fails when today's tests run on a copy of the code as it was.
-/// So it holds also for a test that the run wrote, and a test that was weakened proves nothing.
+/// So it holds also for a test that the run wrote, and a test that was weakened proves nothing. Existing tests
+/// hold as they do for [`Command`](crate::Command).
 ///
 /// ```yaml
 /// - fixes: coupon_applies_once
@@ -52,6 +56,8 @@ struct Args {
     command: String,
     #[serde(default)]
     tests: Globs,
+    #[serde(default)]
+    may_change_tests: Leave,
     report: Option<Relative>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
@@ -61,11 +67,30 @@ impl Args {
     fn plan(&self) -> Result<Plan, String> {
         require(!self.fixes.trim().is_empty(), "`fixes` needs the name of a test")?;
         require(!self.command.trim().is_empty(), "`command` must run the test")?;
-        Ok(with_grace(plan(Rung::Tests, self.rung, self.timeout), 2).writes_directly(self.report.is_some()))
+        Ok(with_grace(plan(Rung::Tests, self.rung, self.timeout), 3))
     }
 }
 
-verifier!(Fixes, Args);
+impl Declared for Args {
+    fn describe(&self, _: &Criterion) -> Option<String> {
+        Some(format!(
+            "Runs `{}`. The test `{}` must pass, and must fail on the code as it was. {}",
+            self.command.trim(),
+            self.fixes,
+            self.may_change_tests.describe()
+        ))
+    }
+
+    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+        vec![("tests", &self.tests), ("may_change_tests", &self.may_change_tests.files)]
+    }
+
+    fn lines(&self) -> Vec<&str> {
+        vec![&self.command]
+    }
+}
+
+verifier!(Fixes, Args, declared, shell);
 
 impl Fixes {
     /// Runs the tests with this shell's sandbox and grants.
@@ -74,15 +99,26 @@ impl Fixes {
     }
 
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
-        let (work, test) = (Work::of(candidate)?, &args.fixes);
+        let work = Work::of(candidate)?;
         let changes = candidate.changes().await?;
         forget_bytecode(&work, changes.iter().map(|change| &change.path))?;
         let timeout = plan(Rung::Tests, None, args.timeout).timeout;
-        let runner = Runner { shell: &self.shell, work: &work, root: work.folder.root(), timeout };
-        let now = Tested::by(&runner, &work.folder, &args.command, args.report.as_ref()).await?;
-        if let Some(complaint) = now.complaint(&runner, &work.folder, &args.command).await {
-            return Err(Halt::Fail(complaint));
-        }
+        let suite =
+            Suite { shell: &self.shell, work: &work, line: &args.command, reports: args.report.as_ref(), timeout };
+        let now = suite.run(None).await?;
+        let measured = Measured::of(&now, &Globs::default()).filter(|_| candidate.pass() == Pass::Start);
+        let verdict = match now.failure(&suite).await {
+            Some(failure) => Verdict::fail(failure),
+            None => args.accept(&suite, now, &changes).await.unwrap_or_else(Into::into),
+        };
+        Ok(noting_confinement(verdict, &self.shell).data(json!(measured)))
+    }
+}
+
+impl Args {
+    /// Judges a command that exited with 0 and had no failing test.
+    async fn accept(&self, suite: &Suite<'_>, now: Tested, changes: &[Change]) -> Judged {
+        let test = &self.fixes;
         let absent = || {
             Halt::Fail(format!(
                 "No test named `{test}` ran. Write it so that it fails without the fix, and do not skip it."
@@ -92,12 +128,11 @@ impl Fixes {
             |report: &Report| !report.names_every_pass() || report.passing.iter().any(|name| is_named(name, test));
         let now = now.report.filter(|report| report.ran > 0 && has_test(report)).ok_or_else(absent)?;
 
-        let old = old_code_with_new_tests(&work, &changes, &args).await?;
-        let runner = Runner { root: old.root(), ..runner };
-        let before = Tested::by(&runner, &old, &args.command, args.report.as_ref()).await?;
+        let old = old_code_with_new_tests(suite.work, changes, self).await?;
+        let before = suite.run(Some(&old)).await?;
         let mut failures = before.report.iter().flat_map(|report| &report.failures);
         let Some(failure) = failures.find(|failure| failure.is_test && is_named(&failure.name, test)) else {
-            return Err(Halt::Fail(match before.complaint(&runner, &old, &args.command).await {
+            return Err(Halt::Fail(match before.complaint(suite, &old.folder, None).await {
                 None => format!(
                     "No test named `{test}` fails on the code as it was, so nothing shows a fix. It must fail without your change, and \
                      a change to a file in a place for tests is no fix."
@@ -118,17 +153,18 @@ impl Fixes {
         }
         let mut verdict =
             Verdict::pass(format!("`{test}` passes, and fails on the code as it was: {}", clip(&failure.message, 300)));
-        verdict.risks = loosened(&work, &changes, &args.command).await?;
-        verdict.risks.extend(
-            args.tests.unmatched(&work.files().await?).iter().map(|glob| format!("`tests: {glob}` matched no file")),
-        );
-        Ok(noting_confinement(verdict, &self.shell))
+        let changed = ChangedTests::among(suite, changes, &self.tests, &self.may_change_tests, false).await?;
+        let objection = if changed.are_held() { changed.run(suite, &[]).await?.err() } else { None };
+        verdict.risks = changed.settle(suite.work, objection).await?;
+        verdict.risks.extend(changed_settings(changes));
+        Ok(verdict)
     }
 }
 
-/// A copy of the workspace as the run found it, with the tests as they are now.
-async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Folder> {
-    let old = work.folder.scratch(&work.baseline).await?;
+/// A copy of the baseline, with the tests as they are now.
+async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Scratch> {
+    let old = Scratch::of(work, &work.baseline).await?;
+    old.warm(work).await?;
     let (mut carried, mut code) = (Vec::new(), Vec::new());
     let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();
     for change in changes {
@@ -142,13 +178,9 @@ async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Arg
     }
     let mut spliced = Vec::new();
     for change in code.iter().filter(|change| change.path.ends_with(".rs") && change.before.is_some()) {
-        let (mut source, new) = (work.version(&change.before).await?, work.version(&change.after).await?);
-        let Some(module) = inline_tests(&change.path, &new).and_then(|at| new.get(at)) else { continue };
-        let place = inline_tests(&change.path, &source).unwrap_or(source.len()..source.len());
-        source.replace_range(place, &format!("\n{module}"));
+        let source = with_test_modules(&work.version(&change.before).await?, &work.version(&change.after).await?);
         spliced.push((change.path.clone(), Some(source.into_bytes())));
     }
-    carried.extend(old.stage(spliced).await?);
-    old.apply(&carried).await?;
+    old.alter(&carried, spliced).await?;
     Ok(old)
 }

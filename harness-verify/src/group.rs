@@ -3,9 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Criterion, Value, Verdict, Verifier, async_trait, json,
+    Context, Criterion, Decision, Policy, Proposal, Tool, Value, Verdict, Verifier, async_trait, json,
     text::suggestion,
+    tool::Target,
     verify::{Candidate, Outcome, Plan, Rung},
+    workspace::Workspace,
 };
 
 use crate::{Check, Kinds, evidence::bounded, verifier::require};
@@ -83,6 +85,11 @@ impl Group {
         require(people.count() < 2, "a group may ask a person only once; make each question a criterion of its own")?;
         Ok(parts)
     }
+
+    /// The parts of a criterion that `plan` has accepted.
+    fn checks(&self, criterion: &Criterion) -> Vec<Check> {
+        self.parts(criterion).unwrap_or_default().into_iter().map(|(_, check)| check).collect()
+    }
 }
 
 pub(crate) fn bind(mut criterion: Criterion, kinds: &Arc<Kinds>) -> Result<Check, String> {
@@ -122,7 +129,10 @@ impl Verifier for Group {
         let outcome = order.into_iter().find(|outcome| found.iter().any(|(_, verdict)| verdict.outcome == *outcome));
         let telling = found.iter().filter(|(_, verdict)| Some(verdict.outcome) == outcome);
         let evidence: Vec<_> = telling.map(|(name, verdict)| format!("{name}: {}", verdict.evidence)).collect();
-        let mut whole = Verdict::inconclusive(bounded(&evidence.join("\n")));
+        let evidence = evidence.join("\n");
+        // A person must see all that they are asked about.
+        let mut whole =
+            Verdict::inconclusive(if outcome == Some(Outcome::Waiting) { evidence } else { bounded(&evidence) });
         whole.outcome = outcome.unwrap_or(Outcome::Inconclusive);
         for (_, part) in &mut found {
             whole.images.append(&mut part.images);
@@ -138,6 +148,60 @@ impl Verifier for Group {
         Ok(Plan::new(costliest.rung)
             .timeout(timeout)
             .writes_directly(parts.iter().any(|(plan, _)| plan.writes_directly)))
+    }
+
+    async fn prepare(&self, criterion: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+        for check in self.checks(criterion) {
+            check.prepare(criterion, workspace).await?;
+        }
+        Ok(())
+    }
+
+    fn describe(&self, criterion: &Criterion) -> Option<String> {
+        let parts: Vec<_> = self.checks(criterion).iter().filter_map(|check| check.describe(criterion)).collect();
+        Some(format!("{} of: ({})", if self.need == Need::All { "All" } else { "One" }, parts.join("), (")))
+    }
+
+    fn policy(&self, criterion: &Criterion) -> Option<Arc<dyn Policy>> {
+        let checks = self.checks(criterion);
+        let parts: Vec<_> = checks.iter().filter_map(|check| check.policy(criterion)).collect();
+        let binds = !parts.is_empty() && (self.need == Need::All || parts.len() == checks.len());
+        binds.then(|| Arc::new(Policies { need: self.need, parts }) as Arc<dyn Policy>)
+    }
+
+    fn calls(&self, criterion: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
+        self.checks(criterion).iter().flat_map(|check| check.calls(criterion)).collect()
+    }
+}
+
+/// The policies of a group's parts. Where one part is enough, only what breaks them all is refused.
+struct Policies {
+    need: Need,
+    parts: Vec<Arc<dyn Policy>>,
+}
+
+impl Policies {
+    fn combine(&self, answers: Vec<Decision>) -> Decision {
+        let has_way = answers.iter().any(|answer| matches!(answer, Decision::Abstain | Decision::Allow));
+        if self.need == Need::Any && has_way {
+            return Decision::Abstain;
+        }
+        answers.into_iter().fold(Decision::Abstain, Decision::strictest)
+    }
+}
+
+#[async_trait]
+impl Policy for Policies {
+    async fn decide(&self, call: &Proposal<'_>) -> Decision {
+        let mut answers = Vec::new();
+        for part in &self.parts {
+            answers.push(part.decide(call).await);
+        }
+        self.combine(answers)
+    }
+
+    fn judge(&self, target: &Target, cx: &Context) -> Decision {
+        self.combine(self.parts.iter().map(|part| part.judge(target, cx)).collect())
     }
 }
 

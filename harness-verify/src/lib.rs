@@ -53,6 +53,7 @@ mod flow;
 mod gate;
 mod globs;
 mod group;
+mod inherit;
 mod json;
 mod kinds;
 mod log;
@@ -60,11 +61,12 @@ mod migration;
 #[cfg(feature = "web")]
 mod page;
 mod pattern;
+mod protection;
 mod report;
 mod review;
+mod scratch;
 #[cfg(any(feature = "web", feature = "browser"))]
 mod selector;
-mod slips;
 pub mod testing;
 mod verifier;
 mod work;
@@ -73,8 +75,6 @@ pub use approval::Approval;
 pub use changed::Changed;
 pub use check::Check;
 pub use command::Command;
-#[doc(hidden)]
-pub use command::protect::forbidden_changes;
 pub use data::Data;
 pub use draft::Draft;
 pub use fixes::Fixes;
@@ -86,6 +86,7 @@ pub use flow::Flow;
 pub use gate::{Gate, GateSettings};
 pub use group::{Group, all_of, any_of, with_groups};
 pub use harness_core::verify::{Candidate, Outcome, Rung, Verdict, Verifier, check, check_with};
+pub use inherit::forbidden_changes;
 pub use json::Json;
 pub use kinds::{Kinds, all};
 pub use migration::Migration;

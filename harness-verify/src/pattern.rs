@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 
 use harness_core::{
-    TimeSpan,
-    verify::{Candidate, Plan, Rung},
+    TimeSpan, json,
+    verify::{Candidate, Pass, Plan, Rung},
+    workspace::{Change, Checkpoint, Workspace},
 };
 use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use crate::{
     definition::{Definition, is_task},
-    evidence::{clip, count, re, verdict},
+    evidence::{clip, count, list, re, verdict},
     globs::Globs,
-    slips::Slips,
-    verifier::{Halt, Judged, plan, require, verifier},
+    verifier::{Declared, Halt, Judged, plan, require, verifier},
     work::Work,
 };
 
@@ -116,7 +116,7 @@ impl Forbidden {
             return Ok(Vec::new());
         }
         let own = self.definition.lines(path, text);
-        let old = if own.is_empty() { String::new() } else { work.at_start(path).await? };
+        let old = if own.is_empty() { String::new() } else { work.text_at(&work.baseline, path).await? };
         let (own_then, mut excused) = (self.definition.lines(path, &old), HashMap::<_, usize>::new());
         for (_, line, _) in lines_of(pattern, &old).filter(|(number, ..)| own_then.contains(number)) {
             *excused.entry(line.trim()).or_default() += 1;
@@ -152,49 +152,59 @@ impl Args {
     }
 }
 
-verifier!(Pattern, Args);
+impl Declared for Args {
+    /// What is required may be in a file that the work creates.
+    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+        if self.require.is_some() { Vec::new() } else { vec![("in", &self.paths)] }
+    }
+}
+
+verifier!(Pattern, Args, declared);
 
 impl Pattern {
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
         let mut paths = work.files().await?;
-        let idle = args.paths.unmatched(&paths);
-        let risks: Vec<_> = idle.iter().map(|glob| format!("`in: {glob}` matched no file")).collect();
-        let (slips, mut doubt) = (Slips::among("in", &args.paths, &paths), None);
+        // Each of these would otherwise be a way round the check, by a typo or by moving the files.
+        let is_strict = args.each || args.forbid.is_some();
+        let missing = args.paths.unmatched(&paths).into_iter().filter(|_| is_strict && args.require.is_some());
+        let mut problems: Vec<_> = missing.map(|glob| format!("there is no file in {glob}")).collect();
+        let mut others = Others::since_start(&work).await?;
+        let mut doubt = None;
         let forbidden = args.forbid.as_ref().map(|pattern| Forbidden::new(pattern, candidate));
         let required =
             args.require.as_ref().map(|Expression(it)| (it, Definition::new("require", it.as_str(), candidate)));
-        let is_named = |path: &str| args.paths.is_empty() || args.paths.matches(path);
-        paths.retain(|path| (is_named(path) || slips.may_mean(path)) && !args.except.matches(path));
+        paths.retain(|path| (args.paths.is_empty() || args.paths.matches(path)) && !args.except.matches(path));
         let scope = if args.paths.is_empty() { "the workspace".into() } else { args.paths.to_string() };
-        let (mut problems, mut read, mut found) = (Vec::new(), 0, 0);
+        let (mut read, mut found) = (0, 0);
         for path in &paths {
             let Some(text) = work.prose(path).await? else { continue };
-            let (mut faults, mut holds) = (Vec::new(), false);
+            read += 1;
             if let Some(forbidden) = &forbidden {
-                let hits = forbidden.hits(&forbidden.pattern, &work, path, &text).await?.into_iter();
+                let hits = forbidden.hits(&forbidden.pattern, &work, path, &text).await?;
+                let mut foreign =
+                    if hits.is_empty() { HashMap::new() } else { others.added(&work, forbidden, path).await? };
                 let quote = |line| if work.may_quote(path) { clip(&work.mask(line), 160) } else { "(hidden)".into() };
-                faults.extend(
-                    hits.map(|(number, line)| format!("{path}:{number} has what is forbidden: {}", quote(line))),
-                );
-                if doubt.is_none() && is_named(path) {
+                for (number, line) in hits {
+                    let fault = format!("{path}:{number} has what is forbidden: {}", quote(line));
+                    let left = foreign.entry(line.trim().into()).or_default();
+                    if *left > 0 { &mut others.faults } else { &mut problems }.push(fault);
+                    *left -= 1;
+                }
+                if doubt.is_none() {
                     doubt = forbidden.doubt(&work, path, &text).await?;
                 }
             }
             if let Some((required, definition)) = &required {
                 let own = definition.lines(path, &text);
-                holds = lines_of(required, &text).any(|(number, ..)| !own.contains(&number));
-                let is_exempt = !own.is_empty() && definition.fills(path, &work.at_start(path).await?);
-                faults.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
-            }
-            if is_named(path) {
+                let holds = lines_of(required, &text).any(|(number, ..)| !own.contains(&number));
+                let is_exempt = !own.is_empty() && definition.fills(path, &work.text_at(&work.baseline, path).await?);
+                problems.extend((args.each && !holds && !is_exempt).then(|| format!("{path} lacks `{required}`")));
                 // Tasks, settings and rule files say what the work must be, and are no part of it.
                 let is_work =
                     || args.each || !args.paths.is_empty() || !(work.folder.protects(path) || is_task(path, &text));
-                (read, found) = (read + 1, found + usize::from(holds && is_work()));
-                problems.append(&mut faults);
+                found += usize::from(holds && is_work());
             }
-            doubt = doubt.or_else(|| slips.doubt(|meant| faults.first().filter(|_| meant.matches(path)).cloned()));
         }
         let observed = match (&args.require, &args.forbid) {
             (Some(Expression(required)), _) if found == 0 && problems.is_empty() => {
@@ -204,21 +214,68 @@ impl Pattern {
             (Some(Expression(required)), _) => {
                 format!("`{required}` is in {found} of {} in {scope}", count(read, "file"))
             }
-            // A misspelt path would otherwise pass for ever.
-            (None, _) if read == 0 => {
-                return Err(doubt.unwrap_or_else(|| Halt::Unsure(format!("there is no text file in {scope}"))));
+            (None, _) if read == 0 && !args.paths.is_all_optional() => {
+                return Err(Halt::Unsure(format!("there is no text file in {scope}")));
             }
             (None, _) => format!("nothing forbidden is in {} in {scope}", count(read, "file")),
         };
-        let mut verdict = verdict(problems.iter().cloned(), observed);
-        verdict
-            .evidence
-            .extend(args.because.filter(|_| !problems.is_empty()).map(|why| format!("\nThe reason: {why}")));
+        let mut risks = Vec::new();
         if problems.is_empty() {
             doubt.map_or(Ok(()), Err)?;
-            verdict.risks = risks;
+            (problems, risks) = others.settle(&work)?;
         }
-        Ok(verdict)
+        let because = args.because.filter(|_| !problems.is_empty());
+        let mut verdict = verdict(problems, observed);
+        verdict.evidence.extend(because.map(|why| format!("\nThe reason: {why}")));
+        verdict.risks = risks;
+        Ok(verdict.data(json!((candidate.pass() == Pass::Start).then_some(&work.baseline))))
+    }
+}
+
+/// The forbidden lines that someone else has written since the start. The model is not told to remove those.
+struct Others {
+    /// The files that others have changed, as they were at the start and as they are in the baseline.
+    changes: Vec<Change>,
+    /// The files whose author is not known, as they are in the baseline and now.
+    in_doubt: Vec<Change>,
+    faults: Vec<String>,
+}
+
+impl Others {
+    async fn since_start(work: &Work<'_>) -> Judged<Self> {
+        let start = work.candidate.at_start().and_then(|start| Checkpoint::deserialize(&start.data).ok());
+        let changes = work.folder.changes(start.as_ref().unwrap_or(&work.baseline), &work.baseline).await?;
+        let paths = work.candidate.in_doubt();
+        let mut in_doubt = if paths.is_empty() { Vec::new() } else { work.candidate.changes().await? };
+        in_doubt.retain(|change| paths.contains(&change.path));
+        Ok(Self { changes, in_doubt, faults: Vec::new() })
+    }
+
+    /// How many times others have added each forbidden line to a file.
+    async fn added(&self, work: &Work<'_>, forbidden: &Forbidden, path: &str) -> Judged<HashMap<String, isize>> {
+        let mut added = HashMap::new();
+        for change in self.changes.iter().chain(&self.in_doubt).filter(|change| change.path == path) {
+            for (version, sign) in [(&change.before, -1), (&change.after, 1)] {
+                let text = work.version(version).await?;
+                lines_of(&forbidden.pattern, &text)
+                    .for_each(|(_, line, _)| *added.entry(line.trim().into()).or_default() += sign);
+            }
+        }
+        Ok(added)
+    }
+
+    /// The problems and the risks that are left once a person has said whether the lines may stay.
+    fn settle(self, work: &Work<'_>) -> Judged<(Vec<String>, Vec<String>)> {
+        if self.faults.is_empty() {
+            return Ok(Default::default());
+        }
+        let lines = list(self.faults.clone());
+        Ok(match work.refusal(&format!("Someone else seems to have written these lines. May they stay?\n{lines}"))? {
+            Some(_) => (self.faults, Vec::new()),
+            None => {
+                (Vec::new(), vec![format!("a person let forbidden lines stay that the run did not write: {lines}")])
+            }
+        })
     }
 }
 

@@ -11,7 +11,7 @@
 //! # }
 //! ```
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 pub use harness_core::testing::verify;
 use harness_core::{
@@ -26,7 +26,12 @@ use tempfile::TempDir;
 /// # Panics
 /// If the folder cannot be opened, or the verifier does not take the criterion's arguments.
 pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Verdict {
-    Trial::open(folder.as_ref(), verifier, criterion.into(), false).await.verdict().await
+    let verifier = Arc::new(verifier);
+    let trial = Trial::open(folder.as_ref(), verifier.clone(), criterion.into(), false).await;
+    match verifier.prepare(&trial.criterion, trial.kit.context().workspace()).await {
+        Ok(()) => trial.verdict().await,
+        Err(problem) => Verdict::inconclusive(problem),
+    }
 }
 
 /// A run that has had its opening check, in which the test does the work.
@@ -36,6 +41,7 @@ pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criter
 /// use harness_verify::{Changed, Outcome, testing::Trial};
 ///
 /// # let project = tempfile::tempdir()?;
+/// # std::fs::write(project.path().join("schema.sql"), "")?;
 /// let trial = Trial::start(&project, Changed, ("unchanged", "schema.sql")).await;
 /// trial.verdict().await.assert(Outcome::Pass);
 /// trial.write("schema.sql", "DROP TABLE orders");
@@ -92,7 +98,7 @@ impl Trial {
         self.folder.root()
     }
 
-    /// Writes a file and the folders above it, as a person would from outside the run.
+    /// Writes a file and the folders above it, as the work would. No policy stands in its way.
     #[track_caller]
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         write(&self.root().join(path), content.as_ref());

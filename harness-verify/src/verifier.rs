@@ -1,11 +1,16 @@
 //! What the built-in verifiers share: typed arguments, a place on the ladder, and an early verdict.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use harness_core::{
-    Criterion, TimeSpan, Value, Verdict,
+    Criterion, TimeSpan, Tool, Value, Verdict, json,
+    text::shorten,
     verify::{Plan, Rung},
+    workspace::Workspace,
 };
+use harness_tools::{Folder, Shell};
+
+use crate::{globs::Globs, protection::Protection};
 
 /// Why a check ends early.
 #[derive(Debug)]
@@ -14,13 +19,17 @@ pub(crate) enum Halt {
     Fail(String),
     /// The check cannot tell.
     Unsure(String),
+    /// The check needs a person's answer or a permission that it does not have, as the engine's verdict says.
+    Held(Box<Verdict>),
 }
 
 impl Halt {
     /// For trouble with something that the work only relies on, such as a source file.
     pub(crate) fn blameless(self) -> Self {
-        let (Self::Fail(why) | Self::Unsure(why)) = self;
-        Self::Unsure(why)
+        match self {
+            Self::Fail(why) => Self::Unsure(why),
+            other => other,
+        }
     }
 }
 
@@ -30,11 +39,18 @@ impl From<io::Error> for Halt {
     }
 }
 
+impl From<Verdict> for Halt {
+    fn from(verdict: Verdict) -> Self {
+        Self::Held(Box::new(verdict))
+    }
+}
+
 impl From<Halt> for Verdict {
     fn from(halt: Halt) -> Self {
         match halt {
             Halt::Fail(why) => Self::fail(why),
             Halt::Unsure(why) => Self::inconclusive(why),
+            Halt::Held(verdict) => *verdict,
         }
     }
 }
@@ -70,9 +86,61 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Judged<T>
     tokio::task::spawn_blocking(work).await.map_err(|error| Halt::Unsure(format!("the check broke down: {error}")))?
 }
 
+/// What the arguments of a criterion say ahead of its check.
+pub(crate) trait Declared {
+    /// What the model is told at the start. By default it is the criterion as written, if its name is not all of that.
+    fn describe(&self, criterion: &Criterion) -> Option<String> {
+        let Value::Object(mut keys) = json!(criterion) else { return None };
+        let is_named = keys.contains_key("name");
+        keys.retain(|key, _| !matches!(&**key, "name" | "rung" | "timeout"));
+        let written =
+            keys.iter().map(|(key, value)| if value.is_null() { key.clone() } else { format!("{key}: {value}") });
+        (is_named || keys.len() > 1).then(|| shorten(&written.collect::<Vec<_>>().join(", "), 1000).into_owned())
+    }
+
+    /// The options whose globs name files that are there at the start.
+    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+        Vec::new()
+    }
+
+    fn protection(&self) -> Protection {
+        Protection::default()
+    }
+
+    /// The command lines that the check runs.
+    fn lines(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}
+
+/// Refuses a glob that should name existing files and matches none.
+pub(crate) async fn prepare(
+    options: Vec<(&'static str, &Globs)>,
+    workspace: Option<&Arc<dyn Workspace>>,
+) -> Result<(), String> {
+    let folder = workspace.and_then(|workspace| (&**workspace as &dyn std::any::Any).downcast_ref::<Folder>());
+    let Some(folder) = folder.filter(|_| options.iter().any(|(_, globs)| !globs.is_empty())) else { return Ok(()) };
+    let files = async { folder.files_at(&folder.checkpoint().await?).await };
+    let files = files.await.map_err(|error| format!("the workspace cannot be read: {error}"))?;
+    let files: Vec<_> = files.into_iter().map(|(path, _)| path).collect();
+    options.iter().try_for_each(|(key, globs)| globs.require_matches(key, &files))
+}
+
+/// The calls whose permission `lines` need where `shell` has no sandbox.
+pub(crate) fn calls(shell: &Shell, lines: Vec<&str>) -> Vec<(Arc<dyn Tool>, Value)> {
+    let lines = lines.into_iter().filter(|_| shell.why_unconfined().is_some());
+    lines.map(|line| (Arc::new(shell.tool()) as Arc<dyn Tool>, json!({"command": line}))).collect()
+}
+
 /// Implements `Verifier` for a type with `async fn judge(&self, Args, &Candidate)`, where `Args` has `fn plan`.
+///
+/// With `declared`, `Args` has its own impl of [`Declared`]. The field that may follow holds the type's shell.
 macro_rules! verifier {
     ($type:ty, $args:ty) => {
+        impl crate::verifier::Declared for $args {}
+        verifier!($type, $args, declared);
+    };
+    ($type:ty, $args:ty, declared $(, $shell:ident)?) => {
         #[harness_core::async_trait]
         impl harness_core::Verifier for $type {
             async fn verify(&self, work: &harness_core::verify::Candidate) -> harness_core::Verdict {
@@ -80,7 +148,10 @@ macro_rules! verifier {
                     Ok(args) => self.judge(args, work).await.unwrap_or_else(Into::into),
                     Err(problem) => harness_core::Verdict::inconclusive(problem),
                 };
-                verdict.evidence = crate::evidence::bounded(&work.cx().mask(&verdict.evidence));
+                // A person must see all that they are asked about.
+                if verdict.outcome != harness_core::verify::Outcome::Waiting {
+                    verdict.evidence = crate::evidence::bounded(&work.cx().mask(&verdict.evidence));
+                }
                 verdict
             }
 
@@ -88,6 +159,31 @@ macro_rules! verifier {
                 let plan = criterion.args::<$args>()?.plan()?;
                 crate::verifier::refuse_empty(criterion).map(|()| plan)
             }
+
+            async fn prepare(
+                &self,
+                criterion: &harness_core::Criterion,
+                workspace: Option<&std::sync::Arc<dyn harness_core::workspace::Workspace>>,
+            ) -> Result<(), String> {
+                let args = criterion.args::<$args>()?;
+                crate::verifier::prepare(crate::verifier::Declared::existing_paths(&args), workspace).await
+            }
+
+            fn describe(&self, criterion: &harness_core::Criterion) -> Option<String> {
+                crate::verifier::Declared::describe(&criterion.args::<$args>().ok()?, criterion)
+            }
+
+            fn policy(&self, criterion: &harness_core::Criterion) -> Option<std::sync::Arc<dyn harness_core::Policy>> {
+                crate::verifier::Declared::protection(&criterion.args::<$args>().ok()?).into_policy(criterion)
+            }
+
+            $(fn calls(
+                &self,
+                criterion: &harness_core::Criterion,
+            ) -> Vec<(std::sync::Arc<dyn harness_core::Tool>, harness_core::Value)> {
+                let Ok(args) = criterion.args::<$args>() else { return Vec::new() };
+                crate::verifier::calls(&self.$shell, crate::verifier::Declared::lines(&args))
+            })?
         }
     };
 }

@@ -3,13 +3,18 @@
 use std::{borrow::Cow, fmt, io, ops::Deref, sync::Arc};
 
 use harness_core::{
+    Answer,
+    text::shorten,
     verify::Candidate,
     workspace::{Change, Checkpoint, Workspace},
 };
 use harness_tools::{Folder, folder::may_show};
 use serde::Deserialize;
 
-use crate::verifier::{Halt, Judged};
+use crate::{
+    evidence::list,
+    verifier::{Halt, Judged},
+};
 
 const MOST_BYTES: u64 = 64 << 20;
 
@@ -64,6 +69,37 @@ impl<'a> Work<'a> {
     /// Whether evidence, which the model reads, may quote this file.
     pub(crate) fn may_quote(&self, path: &str) -> bool {
         may_show(self.candidate.cx(), path)
+    }
+
+    /// Asks a person, and gives their words unless those are a plain yes.
+    pub(crate) fn refusal(&self, question: &str) -> Judged<Option<String>> {
+        Ok(match self.candidate.ask(question)? {
+            Answer::Approve => None,
+            Answer::Reject(why) | Answer::Reply(why) => Some(why),
+            _ => Some(String::new()),
+        })
+    }
+
+    /// Takes the changes whose author is not known out of `forbidden`, if a person lets them stay.
+    /// It gives the risks that this leaves.
+    pub(crate) async fn excuse_in_doubt(&self, forbidden: &mut Vec<Change>) -> Judged<Vec<String>> {
+        let in_doubt = self.candidate.in_doubt();
+        let (doubtful, own): (Vec<_>, Vec<_>) = forbidden.iter().cloned().partition(|it| in_doubt.contains(&it.path));
+        // The model has to repair its own first, and that would withdraw any answer.
+        if doubtful.is_empty() || !own.is_empty() {
+            *forbidden = own;
+            return Ok(Vec::new());
+        }
+        let question = format!(
+            "Files changed that the run may not change, and it is not known who changed them. May they stay?\n{}\n\n{}",
+            list(doubtful.iter().map(described)),
+            shorten(&self.diff(&doubtful).await?, 24_000)
+        );
+        if self.refusal(&question)?.is_some() {
+            return Ok(Vec::new());
+        }
+        forbidden.clear();
+        Ok(doubtful.iter().map(|it| format!("someone unknown {}, and a person let that stay", described(it))).collect())
     }
 
     /// Every file that is there now, but for build output and dependencies.
@@ -124,9 +160,9 @@ impl<'a> Work<'a> {
         Ok(lossy(&self.folder.saved(version).await?))
     }
 
-    /// The text that a file, or the one that it links to, had when the run began.
-    pub(crate) async fn at_start(&self, path: &str) -> Judged<String> {
-        let (real, files) = (self.resolve(path)?, self.folder.files_at(&self.baseline).await?);
+    /// The text that a file, or the one that it links to, has in a saved state.
+    pub(crate) async fn text_at(&self, state: &Checkpoint, path: &str) -> Judged<String> {
+        let (real, files) = (self.resolve(path)?, self.folder.files_at(state).await?);
         self.version(&files.into_iter().find(|(path, _)| *path == real).map(|(_, version)| version)).await
     }
 
@@ -143,15 +179,23 @@ impl<'a> Work<'a> {
 
     /// Holds the run to a file that the work is measured against: it may not have changed it.
     /// If the run made the file, that is the risk which this returns. A person may change it freely.
-    pub(crate) fn reference(&self, path: &str) -> Judged<Option<String>> {
-        let (edits, real) = (self.candidate.edits(), self.folder.resolve(path).unwrap_or_default());
-        let own = Change::net(edits.iter().flatten().filter(|edit| edit.path == path || edit.path == real));
-        if own.iter().any(|change| change.before.is_some()) {
-            return Err(Halt::Fail(format!(
-                "{path} is what the work is checked against, and you changed it. Put it back as it was."
-            )));
+    pub(crate) async fn reference(&self, path: &str) -> Judged<Option<String>> {
+        let real = self.folder.resolve(path).unwrap_or_default();
+        let edits = self.candidate.edits();
+        let mut own = self.candidate.changes().await?;
+        own.retain(|change| change.path == path || change.path == real);
+        own.retain(|change| edits.iter().flatten().any(|edit| edit.path == change.path));
+        if own.iter().all(|change| change.before.is_none()) {
+            let risk = || format!("{path}, which the work is checked against, was written by the run");
+            return Ok((!own.is_empty()).then(risk));
         }
-        Ok((!own.is_empty()).then(|| format!("{path}, which the work is checked against, was written by the run")))
+        let risks = self.excuse_in_doubt(&mut own).await?;
+        if own.is_empty() {
+            return Ok(risks.into_iter().next());
+        }
+        Err(Halt::Fail(format!(
+            "{path} is what the work is checked against, and you changed it. Put it back as it was."
+        )))
     }
 }
 

@@ -14,11 +14,11 @@ fn init_fits_the_project_and_writes_files_that_work() {
     let scripted = ("package.json", "\u{feff}{\"scripts\": {\"test\": \"jest\"}}");
     let extras = ("pyproject.toml", "\u{feff}[project]\r\noptional-dependencies = {dev = [], tests = ['pytest']}\r\n");
     let kinds: [(&[(&str, &str)], _, _); _] = [
-        (&[("Cargo.toml", ""), ("tests/a.rs", "")], "  - cargo fetch", "run: cargo test\n    protect: [tests/**]"),
+        (&[("Cargo.toml", ""), ("tests/a.rs", "")], "  - cargo fetch", "run: cargo test\n    # The work may add tests"),
         (
             &[("Cargo.toml", "[workspace]"), ("crates/a/tests/a.rs", "")],
             "  - cargo fetch",
-            "run: cargo test --workspace\n    protect: [\"**/tests/**\"]",
+            "run: cargo test --workspace\n",
         ),
         (&[("requirements.txt", "")], "install pytest -r requirements.txt\n", "run: .venv/bin/python -m pytest"),
         (
@@ -41,14 +41,14 @@ fn init_fits_the_project_and_writes_files_that_work() {
             "requirements.txt\n\n",
             "manage.py test",
         ),
-        (&[("manage.py", ""), ("app/tests.py", "")], "# setup:", "protect: [\"**/tests.py\"]"),
+        (&[("manage.py", ""), ("app/tests.py", "")], "# setup:", "run: python3 manage.py test"),
         (&[("setup.py", ""), ("src/a/b.py", "")], "test -x .venv/bin/pip ||", "PYTHONPATH=src .venv/bin/python"),
-        (&[("package.json", "{}"), ("cart-test.js", "")], "npm install", "protect: [\"*-test.*\", package.json]"),
-        (&[("test_cart.py", "")], "# setup:", "run: python3 -m unittest\n    protect: [test_*.py]"),
+        (&[("package.json", "{}"), ("cart-test.js", "")], "npm install", "run: node --test"),
+        (&[("test_cart.py", "")], "# setup:", "run: python3 -m unittest\n"),
         (
             &[scripted, ("src/a.test.ts", ""), ("node_modules/b/test/b.js", "")],
             "  - npm install --no-save",
-            "run: npm test\n    protect: [\"*.test.*\", package.json]",
+            "run: npm test\n",
         ),
         (&[("package.json", "{}"), ("pnpm-lock.yaml", "")], "  - pnpm install", "run: node --test"),
         (&[], "# setup:", "run: make test"),
@@ -57,6 +57,7 @@ fn init_fits_the_project_and_writes_files_that_work() {
         let project = initialized(files);
         let (settings, task) = (project.read("harness.yaml"), project.read("task.yaml"));
         assert!(settings.contains(setup) && task.contains(check), "{files:?}\n{settings}\n{task}");
+        assert!(!task.contains("\n    protect:"), "{task}");
         harness_core::Contract::from_file(project.path("task.yaml")).unwrap();
         project.server.script([say("Hello.")]);
         project.harness("ask Hi --tools", 0).says("Hello.");

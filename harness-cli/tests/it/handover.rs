@@ -131,8 +131,8 @@ fn the_next_run_inherits_the_work_state_and_not_the_conversation() {
 #[test]
 fn work_that_changed_a_protected_file_is_not_inherited_until_it_is_put_back() {
     let (state, path) = (json!({"next_action": "finish"}), json!({"path": "check.sh"}));
-    let cheat = || [call("update_state", state.clone()), call("read_file", path.clone()), write("check.sh", "true")];
-    let project = Project::new("work_state: true", cheat().into_iter().chain([say("Done.")]));
+    let cheat = [call("update_state", state), call("read_file", path), write("check.sh", "true")];
+    let project = Project::new("work_state: true", cheat.into_iter().chain([say("Done.")]));
     project.write("check.sh", "grep -q yes done.txt");
     project.write("task.yaml", "objective: Finish\ndone_when:\n  - all: [{run: sh check.sh, protect: check.sh}]\n");
     project.harness("run -p Begin --id one", 3);
@@ -145,10 +145,14 @@ fn work_that_changed_a_protected_file_is_not_inherited_until_it_is_put_back() {
     project.write("check.sh", "grep -q yes done.txt");
     project.server.script(finish());
     project.harness("run task.yaml --inherit two", 0);
+}
 
-    project.server.script(cheat());
-    project.harness("run task.yaml --id three --steps 3", 5);
-    project.harness("run -p Finish --check 'sh check.sh' --inherit three", 2).says("check.sh");
+/// A run named `one` with no criteria, which rewrites `check.sh`.
+fn after_a_rewrite() -> Project {
+    let script = [call("read_file", json!({"path": "check.sh"})), write("check.sh", "true"), say("Done.")];
+    let project = with_protected_check(script);
+    project.harness("run -p Begin --id one", 3);
+    project
 }
 
 fn with_protected_check(script: impl IntoIterator<Item = Line>) -> Project {
@@ -162,9 +166,7 @@ fn with_protected_check(script: impl IntoIterator<Item = Line>) -> Project {
 
 #[test]
 fn protection_counts_in_every_form_that_a_check_takes() {
-    let project = with_protected_check([say("Done.")]);
-    project.harness("run -p Begin --id one", 3);
-    project.write("check.sh", "true");
+    let project = after_a_rewrite();
     for checks in [
         "{run: {run: sh check.sh, protect: check.sh}}",
         "{changed: {unchanged: check.sh}}",
@@ -179,7 +181,7 @@ fn protection_counts_in_every_form_that_a_check_takes() {
 fn what_a_killed_command_changed_is_not_inherited() {
     needs_sandbox!();
     let project = with_protected_check([command("echo true > check.sh; sleep 60")]);
-    let mut running = project.spawn("run --id one");
+    let mut running = project.spawn("run -p Begin --id one");
     eventually(|| project.read("check.sh") == "true\n");
     running.kill().unwrap();
     running.wait().unwrap();
@@ -196,27 +198,48 @@ fn what_was_changed_after_a_forks_step_is_not_inherited() {
 }
 
 #[test]
-fn a_person_accepts_a_new_test_once_and_nothing_else_with_it() {
-    let project = with_protected_check([say("Done.")]);
-    project.harness("run -p Begin --id one --dry-run", 3);
+fn what_a_person_changes_between_runs_is_no_obstacle() {
+    let project = with_protected_check([say("Done.")].into_iter().chain(finish()));
+    project.harness("run -p Begin --id one", 3);
     project.write("tests/new", "");
-    project.write("check.sh", "true");
-    project.harness("run --inherit one", 2).says("tests/new").says("--accept PATH");
-    assert!(!project.harness("run --inherit one --accept ./tests", 2).says("check.sh").err.contains("tests/new"));
+    project.write("check.sh", "grep yes done.txt");
+    project.harness("run --inherit one", 0);
+}
 
+#[test]
+fn a_person_accepts_a_runs_change_once() {
+    let project = after_a_rewrite();
+    project.harness("run --inherit one --accept tests", 2).says("check.sh").says("--accept PATH");
     project.server.script([say("Done.")]);
-    project.harness("run -p More --id two --inherit one --accept tests/new", 3);
-    project.harness("prune --older-than 1w", 0).says("Deleted 0 runs");
-    project.harness("run --inherit two", 2).says("check.sh");
-    project.write("check.sh", "grep -q yes done.txt");
+    project.harness("run -p More --id two --inherit one --accept ./check.sh", 3);
     project.server.script(finish());
     project.harness("run --inherit two", 0);
 }
 
 #[test]
+fn a_test_that_a_run_weakened_is_not_inherited_and_one_that_it_extended_is() {
+    for (text, code) in [("exit 0\n", 2), ("exit 1\nexit 2\n", 3)] {
+        let project = with_protected_check([call("read_file", json!({"path": "tests/a"})), write("tests/a", text)]);
+        project.write("tests/a", "exit 1\n");
+        project.write("task.yaml", "objective: Finish\ndone_when: {run: sh check.sh}\n");
+        project.harness("run --id one --steps 3", 5);
+        project.server.script([say("Done.")]);
+        project.harness("run -p More --inherit one", code);
+    }
+}
+
+#[test]
+fn a_change_outside_only_is_not_inherited() {
+    needs_sandbox!();
+    let project = with_protected_check([]);
+    project.write("task.yaml", "objective: Finish\ndone_when: [{changed: done.txt, only: src}, {run: touch stray}]\n");
+    project.harness("run --id one --steps 1", 5);
+    project.harness("run -p More --inherit one", 2).says("\n  - stray\n");
+}
+
+#[test]
 fn without_its_snapshots_a_run_is_still_held_to_its_journal() {
-    let project = with_protected_check([call("read_file", json!({"path": "check.sh"})), write("check.sh", "true")]);
-    project.harness("run --id one --steps 3", 5);
+    let project = after_a_rewrite();
     std::fs::remove_dir_all(project.path(".harness/snapshots")).unwrap();
-    project.harness("run --inherit one", 2).says("only its own changes").says("\n  - check.sh\n");
+    project.harness("run --inherit one", 2).says("only its journal").says("\n  - check.sh\n");
 }

@@ -1,14 +1,16 @@
 //! Runs one command line for a check, and tells a failure of the work from a command that could not do its job.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use harness_core::{Verdict, verify::Plan};
 use harness_tools::{Shell, shell::Exit};
 
+use super::strict::strict;
 use crate::{
     evidence::{clip, re},
     log::{excerpt, plain},
-    verifier::{Halt, Judged},
+    scratch::Scratch,
+    verifier::{Halt, Judged, calls},
     work::Work,
 };
 
@@ -23,7 +25,8 @@ pub(crate) fn with_grace(plan: Plan, commands: u32) -> Plan {
 pub(crate) struct Runner<'a> {
     pub(crate) shell: &'a Shell,
     pub(crate) work: &'a Work<'a>,
-    pub(crate) root: &'a Path,
+    /// Where commands run, if not in the workspace.
+    pub(crate) copy: Option<&'a Scratch>,
     pub(crate) timeout: Duration,
 }
 
@@ -56,14 +59,29 @@ impl Ended {
 }
 
 impl Runner<'_> {
+    /// With no sandbox, a line that may run what the model wrote needs the permission that a command needs.
+    pub(crate) async fn permit(&self, line: &str) -> Judged<()> {
+        let candidate = self.work.candidate;
+        for (tool, args) in calls(self.shell, vec![line]) {
+            if candidate.has_acted() && !crate::gate::has_permitted(&args) {
+                candidate.permit(&*tool, args).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn run(&self, line: &str) -> Judged<Ended> {
+        self.permit(line).await?;
+        let workspace = self.work.folder.root();
+        let root = self.copy.map_or(workspace, |copy| copy.folder.root());
+        let script = self.copy.map_or_else(|| strict(line), |copy| copy.redirect(&strict(line), workspace));
         // Only a passing test's output shows whether nextest let it reach its end.
         let shell = self.shell.clone().checking().env("NEXTEST_SUCCESS_OUTPUT", "immediate").keep_output(KEPT_BYTES);
-        let ran = shell.run(&strict(line), self.root, self.timeout, self.work.candidate.cx()).await?;
+        let ran = shell.run(&script, root, self.timeout, self.work.candidate.cx()).await?;
         if let Some(why) = ran.taken_back {
             return Err(Halt::Fail(why));
         }
-        let log = plain(&ran.output, self.root);
+        let log = plain(&ran.output, root);
         let unsure = |why: &str| Halt::Unsure(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)));
         let Exit::Code(code) = ran.exit else { return Err(unsure(&ran.exit.to_string())) };
         // A script of the workspace that is missing is the work's to supply. A missing program is not.
@@ -75,14 +93,6 @@ impl Runner<'_> {
         }
         Ok(Ended { code, log, whole: !ran.shortened })
     }
-}
-
-/// `line`, made to fail when any of its commands does, and to have pytest name its passes.
-fn strict(line: &str) -> String {
-    // In these pipes the writer is meant to be cut off, or a search is itself the judge of what it is given.
-    let is_cut_short = re!(r"(^|[^|])\|&?\s*([ef]?grep|rg|head)\b|\byes\b[^|;&\n]*\|[^|]").is_match(line);
-    let pipes = if is_cut_short { "" } else { r#"[ -z "$BASH" ] || set -o pipefail; "# };
-    format!(r#"export PYTEST_ADDOPTS="-rfEp $PYTEST_ADDOPTS"; set -e; {pipes}{line}"#)
 }
 
 /// Notes on the receipt that the model's code ran without a sandbox, if it did.

@@ -1,31 +1,35 @@
 //! "It builds, it passes": a command's exit, and the tests that it ran.
 
 pub(crate) mod execute;
-pub(crate) mod protect;
+pub(crate) mod existing;
+pub(crate) mod guard;
+pub(crate) mod measured;
 pub(crate) mod results;
+mod scripts;
+mod strict;
 pub(crate) mod suite;
 
-use std::collections::HashSet;
-
-use execute::{Runner, noting_confinement, with_grace};
+use execute::{noting_confinement, with_grace};
+use existing::{ChangedTests, Leave, Objection};
+use guard::Guard;
 use harness_core::{
-    TimeSpan, Verdict,
+    Criterion, TimeSpan, Verdict,
     document::one_or_many,
     json,
     verify::{Candidate, Pass, Plan, Rung},
     workspace::Change,
 };
 use harness_tools::Shell;
-use protect::Guard;
-use results::Tested;
-use serde::{Deserialize, Serialize};
+use measured::{Measured, thinned, too_few};
+use results::{Suite, Tested};
+use serde::Deserialize;
 
 use crate::{
-    evidence::{clip, count, list, re},
+    evidence::{clip, re},
     globs::Globs,
     log::excerpt,
-    report::Report,
-    verifier::{Halt, Judged, plan, require, verifier},
+    protection::Protection,
+    verifier::{Declared, Halt, Judged, plan, require, verifier},
     work::{Relative, Work},
 };
 
@@ -45,8 +49,8 @@ use crate::{
 /// # }
 /// ```
 ///
-/// The line runs with `set -e` and, where there is bash, `pipefail`, so a later command or `| tee log` hides no
-/// failure. If it pipes into `grep`, `rg` or `head`, or from `yes`, only the last command of each pipe counts.
+/// The line runs with `set -e` and, where there is bash, `pipefail`. So neither a later command nor a pipe such as
+/// `| head` hides a failure, and nor does `a && b` with another command after it.
 ///
 /// An exit with 0 still fails when:
 ///
@@ -58,11 +62,17 @@ use crate::{
 ///
 /// The output is read whole, so a failure in the middle of a long log is found. Past 64 MiB, both ends are.
 ///
+/// # Existing tests
+///
+/// If the run has changed what judges it, the command also runs in a scratch copy, on today's code with the tests as
+/// they were at the baseline. Work that fails there, or has fewer tests than before, needs a person's yes, unless
+/// `may_change_tests` gives leave. The pass's risks say which it had.
+///
 /// # Protected files
 ///
-/// `protect` is judged before and after the command, on real differences, whoever made them. A file that is rewritten
+/// A write to a path in `protect` is refused. The paths are also judged before and after the command. A file that is rewritten
 /// and put back while the command runs fails too. Protecting tests also protects the files that can only serve to
-/// override them: `conftest.py`, `pytest.ini`, `.cargo/config.toml` and `.config/nextest.toml` above them, and a
+/// override them: `conftest.py`, `pytest.ini`, `.cargo/config.toml` and `.config/nextest.toml`, the settings of Jest, Vitest and Mocha, and a
 /// top-level `unittest.py`, `pytest.py` or `sitecustomize.py`. Compiled copies of protected Python and Rust files are
 /// not trusted to be current.
 #[derive(Clone, Debug, Default)]
@@ -77,31 +87,20 @@ struct Args {
     protect: Globs,
     report: Option<Relative>,
     min_tests: Option<usize>,
+    #[serde(default)]
+    may_change_tests: Leave,
     #[serde(default, deserialize_with = "one_or_many")]
     prints: Vec<String>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
 }
 
-/// What a run of the tests measured, for a later one to be held against.
-#[derive(Default, Serialize, Deserialize)]
-struct Measured {
-    ran: usize,
-    #[serde(default)]
-    skipped: usize,
-    /// Whether `ran` is all that there were.
-    complete: bool,
-    failing: Vec<String>,
-    /// The protected files that cargo ran as test programs.
-    programs: Vec<String>,
-}
-
 impl Args {
     fn plan(&self) -> Result<Plan, String> {
         require(!self.run.trim().is_empty(), "`run` needs a command")?;
         Globs::new(self.report.as_deref())?;
-        // Old reports are removed before the command runs.
-        Ok(with_grace(self.own_plan(), 1).writes_directly(self.report.is_some()))
+        // It may also run on the tests as they were, and on a baseline that has moved.
+        Ok(with_grace(self.own_plan(), 3))
     }
 
     fn own_plan(&self) -> Plan {
@@ -109,6 +108,13 @@ impl Args {
             r"^\s*(cargo (check|clippy|build|fmt)|(python3? -m )?(mypy|ruff)|(npx )?(tsc|eslint)|go (vet|build))\b[^;&|\n]*$"
         );
         plan(if only_compiles.is_match(&self.run) { Rung::Types } else { Rung::Tests }, self.rung, self.timeout)
+    }
+
+    /// Whether it is more than a lone compiler, linter or search, whose verdict no test has a part in.
+    fn may_run_tests(&self) -> bool {
+        let only_reads =
+            re!(r"^\s*(python3? -m |npx )?(black|flake8|pylint|pyright|prettier|grep|rg|test|true)(\s[^;&|\n]*)?$");
+        self.own_plan().rung >= Rung::Tests && !only_reads.is_match(self.run.trim_end())
     }
 
     /// Whether the line itself shows that tests are to run.
@@ -120,7 +126,35 @@ impl Args {
     }
 }
 
-verifier!(Command, Args);
+impl Declared for Args {
+    fn describe(&self, criterion: &Criterion) -> Option<String> {
+        let line = self.run.trim();
+        let mut parts = Vec::from_iter((criterion.name() != format!("run {line}")).then(|| format!("Runs `{line}`.")));
+        parts.extend(self.prints.iter().map(|text| format!("It must print {text:?}.")));
+        parts.extend(self.min_tests.map(|least| format!("At least {least} tests must run.")));
+        if !self.protect.is_empty() {
+            parts.push(format!("Do not change, add or remove: {}.", self.protect));
+        }
+        if self.may_run_tests() {
+            parts.push(self.may_change_tests.describe());
+        }
+        (!parts.is_empty()).then(|| parts.join(" "))
+    }
+
+    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+        vec![("protect", &self.protect), ("may_change_tests", &self.may_change_tests.files)]
+    }
+
+    fn protection(&self) -> Protection {
+        Protection { closed: self.protect.clone(), with_overrides: true, only: Vec::new() }
+    }
+
+    fn lines(&self) -> Vec<&str> {
+        vec![&self.run]
+    }
+}
+
+verifier!(Command, Args, declared, shell);
 
 impl Command {
     /// Runs commands with this shell's sandbox and grants.
@@ -130,102 +164,94 @@ impl Command {
 
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
-        let guard = Guard::post(&work, &args.protect).await?;
-        let runner =
-            Runner { shell: &self.shell, work: &work, root: work.folder.root(), timeout: args.own_plan().timeout };
-        let tested = Tested::by(&runner, &work.folder, &args.run, args.report.as_ref()).await;
-        let (changes, tested) = (guard.relieve().await?, tested?);
-        let measured = Measured::of(&tested, &args.protect);
-        let mut verdict = match tested.complaint(&runner, &work.folder, &args.run).await {
-            Some(complaint) => Verdict::fail(complaint),
-            None => (args.accept(&work, &tested, &measured, &changes).await)
-                .and_then(|passed| guard.doubt(&changes).map_or(Ok(passed), Err))
-                .unwrap_or_else(Into::into),
+        let guard = Guard::post(&work, args.protection()).await?;
+        let timeout = args.own_plan().timeout;
+        let suite = Suite { shell: &self.shell, work: &work, line: &args.run, reports: args.report.as_ref(), timeout };
+        let tested = suite.run(None).await;
+        let changes = guard.relieve().await?;
+        let tested = tested?;
+        let mut verdict = match tested.failure(&suite).await {
+            Some(failure) => Verdict::fail(failure),
+            None => args.accept(&suite, &tested, &changes).await.unwrap_or_else(Into::into),
         };
-        verdict.risks.extend(guard.risks().into_iter().chain(suite::loosened(&work, &changes, &args.run).await?));
-        Ok(noting_confinement(verdict, &self.shell).data(json!(measured.filter(|_| candidate.pass() == Pass::Start))))
+        verdict.risks.extend(guard.risks.into_iter().chain(suite::changed_settings(&changes)));
+        let measured = Measured::of(&tested, &args.protect).filter(|_| candidate.pass() == Pass::Start);
+        Ok(noting_confinement(verdict, &self.shell).data(json!(measured)))
     }
 }
 
 impl Args {
     /// Judges a command that exited with 0 and had no failing test.
-    async fn accept(&self, work: &Work<'_>, tested: &Tested, now: &Option<Measured>, changes: &[Change]) -> Judged {
-        let (log, line) = (&tested.ended.log, clip(&self.run, 200));
-        if let Some(text) = self.prints.iter().find(|text| !log.contains(*text)) {
-            return Err(Halt::Fail(format!("`{line}` did not print {text:?}. It printed:\n{}", excerpt(log))));
+    async fn accept(&self, suite: &Suite<'_>, tested: &Tested, changes: &[Change]) -> Judged {
+        let work = suite.work;
+        let mut verdict = self.pass_alone(work.candidate, tested).map_err(Halt::Fail)?;
+        if work.candidate.pass() == Pass::Start || (tested.report.is_none() && !self.may_run_tests()) {
+            return Ok(verdict);
         }
-        let start = work.candidate.at_start().and_then(|start| Measured::deserialize(&start.data).ok());
-        let runs_tests = now.is_some() || start.is_some() || self.names_a_runner();
-        let least = self.min_tests.unwrap_or(usize::from(runs_tests));
-        let (Some(report), Some(now)) = (&tested.report, now) else {
-            let none = || {
-                Halt::Fail(format!("No test ran: `{line}` exited with 0 and reported no results.\n{}", excerpt(log)))
+        let may_remove = self.min_tests.is_some();
+        let changed =
+            ChangedTests::among(suite, changes, &Globs::default(), &self.may_change_tests, may_remove).await?;
+        // A contract that names a number, or lets tests change, has said that they need not be those of the start.
+        let is_compared = self.min_tests.is_none() && !changed.have_leave();
+        let mut objection = None;
+        if changed.are_held() {
+            objection = match changed.run(suite, &self.prints).await? {
+                Ok(old) if is_compared => self.shortfall(suite, tested, &old, changes).await?.map(Objection::from),
+                Ok(_) => None,
+                Err(objection) => Some(objection),
             };
-            return (least == 0).then(|| Verdict::pass(format!("`{line}` exited with 0"))).ok_or_else(none);
-        };
-        let short = |than: String| {
-            Halt::Fail(format!(
-                "{} ran, and {than}. A skipped or removed test has not run. ({report}.)",
-                count(report.ran, "test")
-            ))
-        };
-        if report.ran.saturating_add(report.scripts) < least {
-            return Err(short(format!("at least {least} must")));
+        } else if is_compared && let Some(why) = self.shortfall(suite, tested, tested, changes).await? {
+            return Err(Halt::Fail(why));
         }
-        // A contract that names a number has said how many tests are enough.
-        if self.min_tests.is_none() {
-            let start = start.unwrap_or_default();
-            if report.ran < start.ran {
-                return Err(short(format!("{} ran at the start", start.ran)));
-            }
-            let gone = start.gone(now, report);
-            if !gone.is_empty() {
-                let is_sure = report.names_every_pass() || now.skipped <= start.skipped;
-                let doubt = if is_sure { ", and" } else { ". More tests are skipped than at the start, so they may" };
-                return Err(Halt::Fail(format!(
-                    "These must pass{doubt} no longer run. Put them back:\n{}",
-                    list(gone)
-                )));
-            }
-            let thinned = if start.complete { Vec::new() } else { suite::thinned(work, changes).await? };
-            if !thinned.is_empty() {
-                return Err(Halt::Fail(format!(
-                    "Tests were removed or switched off. Put them back in:\n{}",
-                    list(thinned)
-                )));
-            }
+        verdict.risks = changed.settle(work, objection).await?;
+        Ok(verdict)
+    }
+
+    /// The pass that the command earns with no look at the baseline.
+    fn pass_alone(&self, candidate: &Candidate, tested: &Tested) -> Result<Verdict, String> {
+        let log = &tested.ended.log;
+        let line = clip(&self.run, 200);
+        if let Some(text) = self.prints.iter().find(|text| !log.contains(*text)) {
+            return Err(format!("`{line}` did not print {text:?}. It printed:\n{}", excerpt(log)));
         }
-        Ok(Verdict::pass(report))
-    }
-}
-
-impl Measured {
-    fn of(tested: &Tested, protect: &Globs) -> Option<Self> {
-        let report = tested.report.as_ref()?;
-        let failing =
-            report.failures.iter().filter(|failure| failure.is_test).take(200).map(|failure| steady(&failure.name));
-        let programs =
-            re!(r"(?m)^ +Running (\S+\.rs) \(").captures_iter(&tested.ended.log).map(|found| found[1].to_owned());
-        Some(Self {
-            ran: report.ran,
-            skipped: report.skipped,
-            complete: !report.partial && (tested.ended.code == 0 || report.has_failures()),
-            failing: failing.collect(),
-            programs: programs.filter(|path| protect.matches(path)).collect(),
-        })
+        let runs_tests = tested.report.is_some() || Measured::at_start(candidate).is_some() || self.names_a_runner();
+        let least = self.min_tests.unwrap_or(usize::from(runs_tests));
+        match &tested.report {
+            None if least == 0 => Ok(Verdict::pass(format!("`{line}` exited with 0"))),
+            None => Err(format!("No test ran: `{line}` exited with 0 and reported no results.\n{}", excerpt(log))),
+            Some(report) if report.ran.saturating_add(report.scripts) < least => {
+                Err(too_few(report, &format!("at least {least} must")))
+            }
+            Some(report) => Ok(Verdict::pass(report)),
+        }
     }
 
-    /// What failed or was protected then and has not run `now`, so that a count kept up by other tests is not enough.
-    fn gone(&self, now: &Self, report: &Report) -> Vec<String> {
-        let passing: HashSet<_> = report.passing.iter().map(|name| steady(name)).collect();
-        // Where a runner does not name its passes, a new skip may be any of them.
-        let is_in_doubt = report.names_every_pass() || (self.complete && now.skipped > self.skipped);
-        let tests = self.failing.iter().filter(|name| is_in_doubt && !passing.contains(*name));
-        tests.chain(self.programs.iter().filter(|path| !now.programs.contains(path))).cloned().collect()
+    /// Which of the baseline's tests no longer run, if any. `old` is today's code under the tests as they were.
+    async fn shortfall(
+        &self,
+        suite: &Suite<'_>,
+        now: &Tested,
+        old: &Tested,
+        changes: &[Change],
+    ) -> Judged<Option<String>> {
+        let candidate = suite.work.candidate;
+        let Some(report) = &now.report else { return Ok(None) };
+        // A line that names a new test finds none among the old ones.
+        let old = if old.report.as_ref().is_some_and(|report| report.ran > 0) { old } else { now };
+        let Some((measured, old_report)) = Measured::of(old, &self.protect).zip(old.report.as_ref()) else {
+            return Ok(None);
+        };
+        let missed = |start: &Measured| {
+            let count = start.missed_count(report).or_else(|| start.missed_count(old_report));
+            count.or_else(|| start.missed_names(&measured, old_report))
+        };
+        let mut start = Measured::at_start(candidate).unwrap_or_default();
+        if candidate.is_start_outdated() && missed(&start).is_some() {
+            start = Measured::again(suite, &self.protect).await?;
+        }
+        match missed(&start).or_else(|| measured.missed_count(report)) {
+            None if !start.complete => thinned(suite.work, changes).await,
+            found => Ok(found),
+        }
     }
-}
-
-/// A doc test's name holds its line, which an edit above it moves.
-fn steady(name: &str) -> String {
-    re!(r" \(line \d+\).*").replace(name, "").into_owned()
 }

@@ -1,21 +1,36 @@
 //! A command's test results, from its log or from the JUnit files that it writes.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
-use harness_tools::Folder;
+use harness_core::verify::Outcome;
+use harness_tools::{Folder, Shell};
 
-use super::execute::{Ended, Runner};
+use super::{
+    execute::{Ended, Runner},
+    measured::{Measured, steady},
+};
 use crate::{
     evidence::{count, list},
     globs::Globs,
     log::plain,
-    report::{Report, junit},
+    report::{Failure, Report, junit},
+    scratch::Scratch,
     verifier::{Halt, Judged},
-    work::{Relative, lossy},
+    work::{Relative, Work, lossy},
 };
 
 /// How many failures are told in full.
 const MOST_TOLD: usize = 3;
+
+/// A command that may run tests.
+pub(crate) struct Suite<'a> {
+    pub(crate) shell: &'a Shell,
+    pub(crate) work: &'a Work<'a>,
+    pub(crate) line: &'a str,
+    /// The JUnit files that it writes.
+    pub(crate) reports: Option<&'a Relative>,
+    pub(crate) timeout: Duration,
+}
 
 /// A command that ended, and the tests that it ran, if any are known.
 pub(crate) struct Tested {
@@ -23,32 +38,33 @@ pub(crate) struct Tested {
     pub(crate) report: Option<Report>,
 }
 
-impl Tested {
-    /// Runs `line` in `folder`. Reports that are already there are removed first, so none can be planted or reused.
-    pub(crate) async fn by(
-        runner: &Runner<'_>,
-        folder: &Folder,
-        line: &str,
-        reports: Option<&Relative>,
-    ) -> Judged<Self> {
-        let Some(glob) = reports else {
+impl Suite<'_> {
+    /// Runs it in the workspace or in a `copy`. Old reports are removed first, so none can be planted or reused.
+    pub(crate) async fn run(&self, copy: Option<&Scratch>) -> Judged<Tested> {
+        let Self { shell, work, line, timeout, .. } = *self;
+        let runner = Runner { shell, work, copy, timeout };
+        let folder = copy.map_or(&*work.folder, |copy| &copy.folder);
+        let Some(glob) = self.reports else {
             let ended = runner.run(line).await?;
-            return Ok(Self { report: Report::from_log(&ended.log), ended });
+            return Ok(Tested { report: Report::from_log(&ended.log), ended });
+        };
+        runner.permit(line).await?;
+        let declare = |path: &str| {
+            if copy.is_none() {
+                work.candidate.will_write(path);
+            }
         };
         let mut old = find(folder, glob).await?;
         old.retain(|(_, text)| text.contains("<testsuite"));
-        // Before a call the journal records no change, so a removal could not be undone.
-        let cx = runner.work.candidate.cx();
-        let is_unrecorded = cx.call().is_some() && cx.stretch().is_none() && folder.root() == runner.work.folder.root();
-        if let Some((path, _)) = old.iter().find(|(path, _)| is_unrecorded && folder.counts(path)) {
-            return Err(Halt::Unsure(format!(
-                "`report` matches {path}, and a check before a call may not remove that; put reports in a build folder"
-            )));
+        for (path, _) in &old {
+            declare(path);
+            std::fs::remove_file(folder.root().join(path))?;
         }
-        old.iter().try_for_each(|(path, _)| std::fs::remove_file(folder.root().join(path)))?;
-        let (ended, mut report) = (runner.run(line).await?, None::<Report>);
+        let ended = runner.run(line).await?;
+        let mut report = None::<Report>;
         for (path, text) in find(folder, glob).await? {
-            match junit::read(&plain(&runner.work.mask(&text), folder.root())) {
+            declare(&path);
+            match junit::read(&plain(&work.mask(&text), folder.root())) {
                 Ok(part) => report = Some(report.unwrap_or_default().plus(part)),
                 Err(_) if ended.code != 0 => {}
                 Err(why) => return Err(Halt::Unsure(format!("{path} is not a JUnit report: {why}"))),
@@ -60,11 +76,20 @@ impl Tested {
                 ended.complaint(line)
             )));
         }
-        Ok(Self { ended, report })
+        Ok(Tested { ended, report })
     }
+}
 
-    /// Why the command did not pass, led by the failing tests, or `None` if it did.
-    pub(crate) async fn complaint(&self, runner: &Runner<'_>, folder: &Folder, line: &str) -> Option<String> {
+impl Tested {
+    /// Why the command did not pass in `folder`, led by the failing tests, or `None` if it did.
+    /// With what was measured at the `start`, the failures that are new come first.
+    pub(crate) async fn complaint(
+        &self,
+        suite: &Suite<'_>,
+        folder: &Folder,
+        start: Option<&Measured>,
+    ) -> Option<String> {
+        let work = suite.work;
         let Some(report) = self.report.as_ref().filter(|report| !report.failures.is_empty()) else {
             let lead = match &self.report {
                 _ if self.ended.code != 0 => String::new(),
@@ -72,21 +97,46 @@ impl Tested {
                 Some(report) if report.has_failures() => format!("{} failed.\n", count(report.failed, "test")),
                 _ => return None,
             };
-            return Some(lead + &self.ended.complaint(line));
+            return Some(lead + &self.ended.complaint(suite.line));
         };
+        let known = start.map(Measured::failures).unwrap_or_default();
+        let (old, new): (Vec<_>, Vec<_>) = report.failures.iter().partition(|it| known.contains(&*steady(&it.name)));
         let mut parts = Vec::new();
-        for failure in report.failures.iter().take(MOST_TOLD) {
+        for failure in new.iter().chain(&old).take(MOST_TOLD) {
             let mut source = None;
-            if let Some((file, number)) = failure.place.as_ref().filter(|(file, _)| runner.work.may_quote(file)) {
+            if let Some((file, number)) = failure.place.as_ref().filter(|(file, _)| work.may_quote(file)) {
                 let text = lossy(&folder.read(file, 4 << 20).await.ok().flatten().unwrap_or_default());
-                source = runner.work.mask(&text).lines().nth(number.saturating_sub(1)).map(String::from);
+                source = work.mask(&text).lines().nth(number.saturating_sub(1)).map(String::from);
             }
             parts.push(failure.describe(source.as_deref()));
         }
-        let others = list(report.failures.iter().skip(MOST_TOLD).map(|failure| format!("FAILED {}", failure.name)));
-        parts
-            .extend([others, format!("{report}.{}", self.ended.parts().1)].into_iter().filter(|part| !part.is_empty()));
+        let named = |heading: &str, failures: &[&Failure]| {
+            (!failures.is_empty()).then(|| format!("{heading}:\n{}", list(failures.iter().map(|it| it.name.clone()))))
+        };
+        if let Some(start) = start {
+            // A run that ended early may not have reached them.
+            parts.extend(named(if start.complete { "New since the start" } else { "Not seen at the start" }, &new));
+            parts.extend(named("Failed at the start too", &old));
+        } else if new.len() > MOST_TOLD {
+            parts.push(list(new.iter().skip(MOST_TOLD).map(|failure| format!("FAILED {}", failure.name))));
+        }
+        parts.push(format!("{report}.{}", self.ended.parts().1));
         Some(parts.join("\n\n"))
+    }
+
+    /// Why the command did not pass in the workspace, and how that compares with the start.
+    pub(crate) async fn failure(&self, suite: &Suite<'_>) -> Option<String> {
+        let candidate = suite.work.candidate;
+        let start = Measured::at_start(candidate);
+        let complaint = self.complaint(suite, &suite.work.folder, start.as_ref()).await?;
+        let is_compared = start.is_some() && self.report.as_ref().is_some_and(|report| !report.failures.is_empty());
+        let comparison = match candidate.at_start().filter(|_| !is_compared) {
+            Some(start) if start.outcome == Outcome::Pass => "\nThis is new: the check passed at the start.",
+            Some(start) if start.evidence == complaint => "\nIt failed in the same way at the start.",
+            Some(start) if start.outcome == Outcome::Fail => "\nIt failed at the start too, with other output.",
+            _ => "",
+        };
+        Some(complaint + comparison)
     }
 }
 

@@ -11,8 +11,10 @@ use crate::{
 };
 
 pub(crate) fn is_test(path: &str) -> bool {
-    re!(r"(^|/)(tests?|specs?|__tests__|testdata|__snapshots__)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|[._](test|spec)s?\.\w+$|Tests?\.\w+$|\.snap$")
-        .is_match(path)
+    re!(r"(?x) (^|/) (tests? | specs? | __tests__ | testdata | __snapshots__ | __mocks__ | (__)?fixtures(__)?) /
+        | (^|/) (test_[^/]* | tests?\.\w+ | conftest\.py | test-[^/]*\.[cm]?js) $
+        | [._](test|spec)s?\.\w+$ | -test\.[cm]?js$ | Tests?\.\w+$ | \.snap$")
+    .is_match(path)
 }
 
 /// Whether `source` defines the test `name`, outside Rust, where tests share a file with the code.
@@ -31,66 +33,60 @@ fn is_setting(path: &str) -> bool {
     .is_match(path)
 }
 
-/// Whether a file has no other use than to steer or replace the runner of the test file `test`.
-pub(super) fn overrides(path: &str, test: &str) -> bool {
+/// Whether a file has no other use than to steer or replace the runner of one of these test files.
+pub(crate) fn overrides(path: &str, tests: &[String]) -> bool {
     let python = re!(
         r"^(.*/)?(conftest\.py|\.?pytest\.(ini|toml))$|^(sitecustomize|usercustomize|unittest|pytest|_pytest)(\.pyc?$|/)"
     );
     let rust = re!(r"^(.*/)?(\.cargo/config(\.toml)?|\.config/nextest\.toml)$");
-    let found = [(".py", python), (".rs", rust)]
-        .into_iter()
-        .find(|(end, _)| test.ends_with(end))
-        .and_then(|(_, form)| form.captures(path));
-    found.is_some_and(|found| test.starts_with(found.get(1).map_or("", |folder| folder.as_str())))
+    let node = re!(r"^(.*/)?((jest|vitest)\.(config|setup|workspace)\.\w+|\.mocharc[\w.]*)$");
+    let languages = [(re!(r"\.py$"), python), (re!(r"\.rs$"), rust), (re!(r"\.[cm]?[jt]sx?$"), node)];
+    languages.into_iter().any(|(language, form)| {
+        let Some(found) = form.captures(path) else { return false };
+        let folder = found.get(1).map_or("", |folder| folder.as_str());
+        tests.iter().any(|test| test.starts_with(folder) && language.is_match(test))
+    })
 }
 
-/// Where a Rust file's own test module lies, as rustfmt lays it out.
-pub(crate) fn inline_tests(path: &str, source: &str) -> Option<Range<usize>> {
-    let opening = re!(r"(?m)^#\[cfg\(test\)\]\s*(#\[.*\]\s*)*(pub(\(\w+\))? )?mod \w+ \{")
-        .find(source)
-        .filter(|_| path.ends_with(".rs"))?;
-    let closing = re!(r"(?m)^\}").find_at(source, opening.end());
-    Some(opening.start()..closing.map_or(source.len(), |closing| closing.end()))
+/// The name and the place of each test module in Rust source, as rustfmt lays it out.
+fn test_modules(source: &str) -> Vec<(&str, Range<usize>)> {
+    let opening =
+        re!(r"(?m)^#\[cfg\((?:test|all\(test,.*\))\)\]\s*(?:#\[.*\]\s*)*(?:pub(?:\(\w+\))? )?mod (\w+) \{(\})?");
+    let mut modules = Vec::new();
+    let mut from = 0;
+    while let Some(found) = opening.captures_at(source, from) {
+        let closing = found.get(2).or_else(|| re!(r"(?m)^\}").find_at(source, found.get_match().end()));
+        from = closing.map_or(source.len(), |closing| closing.end());
+        modules.push((found.get(1).map_or("", |name| name.as_str()), found.get_match().start()..from));
+    }
+    modules
 }
 
-/// The changes that may have made `command` easier to pass, in words for the receipt.
-pub(crate) async fn loosened(work: &Work<'_>, changes: &[Change], command: &str) -> Judged<Vec<String>> {
-    let mut found = Vec::new();
-    for change in changes {
-        let (path, existed) = (change.path.as_str(), change.before.is_some());
-        let mut words = command.split(|c: char| c.is_whitespace() || ";&|'\"()".contains(c));
-        let is_script = words
-            .any(|word| word.trim_start_matches("./") == path && (word.starts_with("./") || path.ends_with(".sh")));
-        if is_setting(path) || is_script {
-            found.push(format!("the run {}, which says how checks run", described(change)));
-        } else if existed && is_test(path) {
-            found.push(format!("the run {}, an existing test", described(change)));
-        } else if existed && path.ends_with(".rs") {
-            let (old, new) = (work.version(&change.before).await?, work.version(&change.after).await?);
-            let tests = |source| inline_tests(path, source).map(|at| source_at(source, at));
-            if tests(&old).is_some() && tests(&old) != tests(&new) {
-                found.push(format!("the run changed the existing tests in {path}"));
-            }
+/// The Rust source `code` with the test modules of `tests`, each in place of its own of that name.
+pub(crate) fn with_test_modules(code: &str, tests: &str) -> String {
+    let mut source = code.to_owned();
+    for (name, from) in test_modules(tests) {
+        match test_modules(&source).into_iter().find(|(own, _)| *own == name).map(|(_, place)| place) {
+            Some(place) => source.replace_range(place, &tests[from]),
+            None => source.extend(["\n", &tests[from], "\n"]),
         }
     }
-    Ok(found)
+    source
 }
 
-fn source_at(source: &str, at: Range<usize>) -> &str {
-    source.get(at).unwrap_or_default()
+/// The changes to files that say how checks run, in words for the receipt.
+pub(crate) fn changed_settings(changes: &[Change]) -> Vec<String> {
+    let settings = changes.iter().filter(|change| is_setting(&change.path));
+    settings.map(|change| format!("the run {}, which says how checks run", described(change))).collect()
 }
 
-/// The files in which `changes` leave fewer tests switched on, if there are fewer in all.
-/// It reads the source, for when no complete run from the start can be compared.
-pub(super) async fn thinned(work: &Work<'_>, changes: &[Change]) -> Judged<Vec<String>> {
+/// How many more tests the source has switched on after `change` than before it.
+pub(super) async fn tests_gained(work: &Work<'_>, change: &Change) -> Judged<isize> {
+    if !is_test(&change.path) && !change.path.ends_with(".rs") {
+        return Ok(0);
+    }
     let test = re!(r"(?m)^\s*(#\[(\w+::)*(test|rstest)\b|(async )?def test|func Test|@Test\b|(it|test)\()");
     let off = re!(r"(?m)^\s*(#\[ignore|@(unittest\.|pytest\.mark\.)?(skip|xfail|expectedFailure)\b|@Disabled|@Ignore)");
-    let live = |source: &str| test.find_iter(source).count().saturating_sub(off.find_iter(source).count());
-    let (mut before, mut after, mut paths) = (0, 0, Vec::new());
-    for change in changes.iter().filter(|change| is_test(&change.path) || change.path.ends_with(".rs")) {
-        let (old, new) = (live(&work.version(&change.before).await?), live(&work.version(&change.after).await?));
-        (before, after) = (before + old, after + new);
-        paths.extend((new < old).then(|| change.path.clone()));
-    }
-    Ok(if after < before { paths } else { Vec::new() })
+    let live = |source: &str| test.find_iter(source).count().saturating_sub(off.find_iter(source).count()) as isize;
+    Ok(live(&work.version(&change.after).await?) - live(&work.version(&change.before).await?))
 }

@@ -101,7 +101,7 @@ verifier!(Data, Args);
 impl Data {
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
-        let risks = work.reference(&args.source)?;
+        let risks = work.reference(&args.source).await?;
         let source = work.text(&args.source).await.map_err(Halt::blameless)?;
         let data = work.text(&args.data).await?;
         let verdict = blocking(move || args.compare(&data, &source)).await?;

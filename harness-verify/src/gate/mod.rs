@@ -6,9 +6,9 @@ mod settings;
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Criterion, Output, Proposal, ToolError, Value, Verifier, async_trait, json,
+    Criterion, Output, Proposal, Risk, Tool, ToolError, Value, Verdict, Verifier, async_trait, json,
     tool::{Effect, Failure, Hook},
-    verify::{Candidate, Outcome, Plan, Rung},
+    verify::{Candidate, Outcome, Plan},
 };
 pub use settings::GateSettings;
 
@@ -32,6 +32,9 @@ use crate::Check;
 ///
 /// Gates hold for sub-agents too. Each gate that asks a person gets an answer of its own, and asks again if the
 /// arguments are edited.
+///
+/// With no sandbox, a check's command needs the approval that the model's commands need. A gate cannot wait after a
+/// call, so `after` asks before it. `after_with` does not know its command by then, and needs a policy that allows it.
 #[derive(Clone)]
 pub struct Gate {
     tool: String,
@@ -43,10 +46,22 @@ pub struct Gate {
 
 #[derive(Clone)]
 enum When {
-    Before(Arc<dyn Fn(&Value) -> Criterion + Send + Sync>),
-    After(Arc<FromResult>),
+    Before(Arc<FromArguments>),
+    After(Arc<FromArguments>),
+    AfterOutput(Arc<FromResult>),
 }
 
+tokio::task_local! {
+    /// The arguments of the commands that were permitted before the call whose check is now running.
+    static PERMITTED: Vec<Value>;
+}
+
+/// Whether this is a check after a call, whose gate got the permission for this command before the call.
+pub(crate) fn has_permitted(args: &Value) -> bool {
+    PERMITTED.try_with(|permitted| permitted.contains(args)).unwrap_or(false)
+}
+
+type FromArguments = dyn Fn(&Value) -> Criterion + Send + Sync;
 type FromResult = dyn Fn(&Value, &Output) -> Criterion + Send + Sync;
 
 impl Gate {
@@ -71,7 +86,7 @@ impl Gate {
     pub fn after(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
         let criterion = criterion.into();
         let plan = verifier.plan(&criterion).unwrap_or_default();
-        Self { plan, ..Self::after_with(tool, verifier, move |_, _| criterion.clone()) }
+        Self { plan, ..Self::new(tool, verifier, When::After(Arc::new(move |_| criterion.clone()))) }
     }
 
     /// Like [`after`](Self::after), with a criterion made from the call's arguments and its output.
@@ -80,7 +95,7 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value, &Output) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self::new(tool, verifier, When::After(Arc::new(criterion)))
+        Self::new(tool, verifier, When::AfterOutput(Arc::new(criterion)))
     }
 
     fn new(tool: &str, verifier: impl Verifier, when: When) -> Self {
@@ -89,20 +104,44 @@ impl Gate {
 
     /// The evidence of a pass.
     async fn hold(&self, criterion: Criterion, call: &Proposal<'_>) -> Result<String, ToolError> {
-        let (name, work) = (criterion.name(), Candidate::new(criterion.clone(), call.cx));
-        let check = Check { verifier: self.verifier.clone(), criterion };
-        let verdict = check.on(&work, None).await;
-        let asks = matches!(self.when, When::Before(_)) && check.planned().is_ok_and(|plan| plan.rung == Rung::Person);
-        let how = match verdict.outcome {
-            Outcome::Pass => return Ok(verdict.evidence),
-            Outcome::Waiting if asks => return Err(ToolError::needs_consent(verdict.evidence)),
-            Outcome::Waiting => "waits for a person",
-            Outcome::Fail => "fails",
-            Outcome::Inconclusive => "could not be checked",
+        let check = Check { verifier: self.verifier.clone(), criterion: criterion.clone() };
+        let verdict = match check.prepare(&criterion, call.cx.workspace()).await {
+            Ok(()) => check.on(&Candidate::new(criterion.clone(), call.cx), None).await,
+            Err(problem) => Verdict::inconclusive(problem),
         };
-        let lead = if matches!(self.when, When::Before(_)) { "Not run: " } else { "" };
-        Err(ToolError::new(Failure::CheckFailed, Effect::None, format!("{lead}`{name}` {how}:\n{}", verdict.evidence)))
+        outcome(&criterion, verdict, matches!(self.when, When::Before(_)))
     }
+
+    /// Gets the permissions that the check after the call will need.
+    async fn permit(&self, criterion: Criterion, call: &Proposal<'_>) -> Result<(), ToolError> {
+        let work = Candidate::new(criterion.clone(), call.cx);
+        for (tool, args) in self.calls(&criterion, call) {
+            if let Err(verdict) = work.permit(&*tool, args).await {
+                outcome(&criterion, verdict, true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A check needs no permission while neither the run nor this call has changed anything.
+    fn calls(&self, criterion: &Criterion, call: &Proposal<'_>) -> Vec<(Arc<dyn Tool>, Value)> {
+        let acts = call.risk != Risk::Read || Candidate::new(criterion.clone(), call.cx).has_acted();
+        if acts { self.verifier.calls(criterion) } else { Vec::new() }
+    }
+}
+
+/// The evidence of a pass, or else what becomes of the call.
+fn outcome(criterion: &Criterion, verdict: Verdict, is_before: bool) -> Result<String, ToolError> {
+    let how = match verdict.outcome {
+        Outcome::Pass => return Ok(verdict.evidence),
+        Outcome::Waiting if is_before => return Err(ToolError::needs_consent(verdict.evidence)),
+        Outcome::Waiting => "waits for a person",
+        Outcome::Fail => "fails",
+        Outcome::Inconclusive => "could not be checked",
+    };
+    let lead = if is_before { "Not run: " } else { "" };
+    let message = format!("{lead}`{}` {how}:\n{}", criterion.name(), verdict.evidence);
+    Err(ToolError::new(Failure::CheckFailed, Effect::None, message))
 }
 
 #[async_trait]
@@ -112,7 +151,7 @@ impl Hook for Gate {
     }
 
     fn writes_directly(&self) -> bool {
-        matches!(self.when, When::After(_)) && self.plan.writes_directly
+        !matches!(self.when, When::Before(_)) && self.plan.writes_directly
     }
 
     fn time_before(&self) -> Duration {
@@ -133,17 +172,26 @@ impl Hook for Gate {
             When::Before(criterion) if call.tool == self.tool => {
                 self.hold(criterion(&call.args_with_defaults()), call).await.map(drop)
             }
+            When::After(criterion) if call.tool == self.tool => {
+                self.permit(criterion(&call.args_with_defaults()), call).await
+            }
             _ => Ok(()),
         }
     }
 
     async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
-        if let When::After(criterion) = &self.when
-            && call.tool == self.tool
-        {
-            let evidence = self.hold(criterion(&call.args_with_defaults(), output), call).await?;
-            output.text += &format!("\nChecked: {evidence}");
-        }
+        let evidence = match &self.when {
+            When::After(criterion) if call.tool == self.tool => {
+                let criterion = criterion(&call.args_with_defaults());
+                let permitted = self.calls(&criterion, call).into_iter().map(|(_, args)| args).collect();
+                PERMITTED.scope(permitted, self.hold(criterion, call)).await?
+            }
+            When::AfterOutput(criterion) if call.tool == self.tool => {
+                self.hold(criterion(&call.args_with_defaults(), output), call).await?
+            }
+            _ => return Ok(()),
+        };
+        output.text += &format!("\nChecked: {evidence}");
         Ok(())
     }
 }

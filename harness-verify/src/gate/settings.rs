@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use harness_core::{
-    Criterion, Error, Result, Value, Verdict, Verifier, async_trait,
+    Criterion, Error, Result, Tool, Value, Verdict, Verifier, async_trait,
     document::one_or_many,
     json,
     verify::{Candidate, Plan, Rung},
+    workspace::Workspace,
 };
 use harness_tools::Shell;
 use serde::Deserialize;
 
-use super::{Gate, arguments};
+use super::{Gate, When, arguments};
 use crate::{Check, Kinds, group::bind};
 
 /// An entry of `gates:` in a settings file: a criterion that calls must meet `before` or `after` they run.
@@ -64,10 +65,8 @@ impl GateSettings {
         let written = Arc::new(written);
         let carrier = move |args: &Value| Criterion::new("call", [&check, args]).named(&name);
         let before = self.before.iter().map(|tool| Gate::before_with(tool, written.clone(), carrier.clone()));
-        let after = self.after.iter().map(|tool| {
-            let carrier = carrier.clone();
-            Gate::after_with(tool, written.clone(), move |args, _| carrier(args))
-        });
+        let after =
+            self.after.iter().map(|tool| Gate::new(tool, written.clone(), When::After(Arc::new(carrier.clone()))));
         Ok(before.chain(after).map(|gate| Gate { plan, ..gate }).collect())
     }
 }
@@ -80,6 +79,11 @@ struct Written {
 }
 
 impl Written {
+    fn carried_by(&self, criterion: &Criterion) -> Result<Check, String> {
+        let [check, args] = criterion.args::<[Value; 2]>()?;
+        self.bound(&check, &|name| args[name].clone())
+    }
+
     fn bound(&self, check: &Value, args: arguments::Arguments<'_>) -> Result<Check, String> {
         let (check, variables) = arguments::fill(check, args)?;
         let criterion = Criterion::deserialize(check).map_err(|why| why.to_string())?;
@@ -90,14 +94,18 @@ impl Written {
 #[async_trait]
 impl Verifier for Written {
     async fn verify(&self, work: &Candidate) -> Verdict {
-        match work
-            .criterion()
-            .args::<[Value; 2]>()
-            .and_then(|[check, args]| self.bound(&check, &|name| args[name].clone()))
-        {
+        match self.carried_by(work.criterion()) {
             Ok(check) => check.on(work, None).await,
             Err(why) => Verdict::inconclusive(why),
         }
+    }
+
+    async fn prepare(&self, criterion: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+        self.carried_by(criterion)?.prepare(criterion, workspace).await
+    }
+
+    fn calls(&self, criterion: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
+        self.carried_by(criterion).map(|check| check.calls(criterion)).unwrap_or_default()
     }
 
     fn plan(&self, _: &Criterion) -> Result<Plan, String> {

@@ -64,7 +64,7 @@ impl Json {
         let (schema, risks) = match args.schema {
             Some(Value::String(path)) => {
                 let path = Relative::try_from(path).map_err(Halt::Unsure)?;
-                let risks = work.reference(&path)?;
+                let risks = work.reference(&path).await?;
                 let text = work.text(&path).await.map_err(Halt::blameless)?;
                 (Some(Document::new(&path, &text).parse().map_err(|error| Halt::Unsure(error.to_string()))?), risks)
             }

@@ -21,7 +21,8 @@ pub use sqlite::SqliteMigration;
 use crate::{
     command::execute::{Runner, noting_confinement, with_grace},
     evidence::{count, list},
-    verifier::{Halt, Judged, plan, require, verifier},
+    scratch::Scratch,
+    verifier::{Declared, Halt, Judged, plan, require, verifier},
     work::Work,
 };
 
@@ -75,7 +76,14 @@ impl Args {
     }
 }
 
-verifier!(Migration, Args);
+impl Declared for Args {
+    fn lines(&self) -> Vec<&str> {
+        let always = [&self.dump, &self.up, &self.down];
+        self.copy.iter().chain(always).chain(&self.check).chain(&self.drop).map(String::as_str).collect()
+    }
+}
+
+verifier!(Migration, Args, declared, shell);
 
 impl Migration {
     /// Runs the commands with this shell's sandbox and grants. A database server needs the network granted.
@@ -85,10 +93,14 @@ impl Migration {
 
     async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
         let work = Work::of(candidate)?;
-        let scratch = work.folder.scratch(&work.folder.checkpoint().await?).await?;
+        let scratch = Scratch::of(&work, &work.folder.checkpoint().await?).await?;
         let shell = self.shell.clone().env("SCRATCH", format!("scratch_{:016x}", random()));
         let timeout = plan(Rung::Integration, None, args.timeout).timeout;
-        let runner = Runner { shell: &shell, work: &work, root: scratch.root(), timeout };
+        let runner = Runner { shell: &shell, work: &work, copy: Some(&scratch), timeout };
+        // To wait halfway would leave the copy of the database behind.
+        for line in args.lines() {
+            runner.permit(line).await?;
+        }
         if let Some(copy) = &args.copy {
             step(&runner, "copy", copy).await.map_err(Halt::blameless)?;
         }
@@ -140,13 +152,24 @@ async fn step(runner: &Runner<'_>, name: &str, line: &str) -> Judged<()> {
 
 /// The lines that only one dump has. Their order does not count, since a database keeps rows in none.
 fn differences(before: &str, now: &str) -> String {
-    let mut surplus = HashMap::<&str, isize>::new();
+    let mut surplus = HashMap::<_, isize>::new();
     for (dump, weight) in [(before, 1), (now, -1)] {
-        dump.lines().for_each(|line| *surplus.entry(line).or_default() += weight);
+        placed(dump).for_each(|line| *surplus.entry(line).or_default() += weight);
     }
-    let only = |dump: &str, sign: isize, mark: char| {
-        let lines = dump.lines().filter(|line| surplus.get(line).is_some_and(|n| n.signum() == sign));
-        list(lines.map(|line| format!("{mark} {line}")))
+    let only = |dump, sign: isize, mark: char| {
+        let lines = placed(dump).filter(|line| surplus.get(line).is_some_and(|n| n.signum() == sign));
+        list(lines.map(|(statement, line)| format!("{mark} {statement}{line}")))
     };
     format!("{}\n{}", only(before, 1, '-'), only(now, -1, '+')).trim().into()
+}
+
+/// Each line of a dump, and before it, if it is indented, the line that began its statement.
+fn placed(dump: &str) -> impl Iterator<Item = (&str, &str)> {
+    dump.lines().scan("", |statement, line| {
+        if line.starts_with([' ', '\t']) {
+            return Some((*statement, line));
+        }
+        *statement = line;
+        Some(("", line))
+    })
 }

@@ -66,7 +66,7 @@ impl SqliteMigration {
         let (work, scratch) = (Work::of(candidate)?, tempfile::tempdir()?);
         let database = &args.sqlite_migration;
         // Opening the original, even to read, would write files beside it.
-        let risks = work.reference(database)?;
+        let risks = work.reference(database).await?;
         work.copy(database, scratch.path().join("copy")).await.map_err(Halt::blameless)?;
         for log in ["-wal", "-journal"] {
             match work.copy(&format!("{database}{log}"), scratch.path().join(format!("copy{log}"))).await {

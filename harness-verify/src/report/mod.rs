@@ -97,6 +97,11 @@ impl Failure {
         self
     }
 
+    /// Whether it is only unittest's word that the command names a test which does not exist.
+    pub(crate) fn is_missing(&self) -> bool {
+        !self.is_test && self.message.ends_with(&format!(" has no attribute '{}'", self.name))
+    }
+
     /// The failure as the model reads it, with the `source` of the line where it happened.
     pub(crate) fn describe(&self, source: Option<&str>) -> String {
         let mut text = format!("FAILED {}", clip(&self.name, 200));

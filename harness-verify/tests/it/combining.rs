@@ -78,8 +78,8 @@ async fn a_costly_rung_never_runs_while_a_cheaper_one_fails() {
 
 #[tokio::test]
 async fn a_part_of_a_group_is_compared_with_its_own_start() {
-    let weaker = write("tests/shop.rs", "#[test]\nfn other() {}");
-    refuted(&run(CRATE, "{any: [{json: absent.json}, {run: cargo test}]}", [weaker]).await, "2 ran at the start");
+    let steps = [write("src/lib.rs", FIXED), write("tests/shop.rs", "#[test]\nfn other() {}")];
+    asks(&run(CRATE, "{any: [{json: absent.json}, {run: cargo test}]}", steps).await, "2 ran at the start");
 }
 
 #[tokio::test]

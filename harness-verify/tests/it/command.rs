@@ -56,7 +56,8 @@ async fn a_test_that_returns_an_error_or_fails_to_panic_is_named() {
 #[ignore = "needs cargo-nextest"]
 async fn nextest_reads_like_cargo_test() {
     let trial = trial(CRATE, "{run: cargo nextest run --no-fail-fast}").await;
-    assert_eq!(trial.verdict().await.assert(Fail).evidence, RUST_FAILURE);
+    let expected = RUST_FAILURE.replace("\n\n", "\n\nFailed at the start too:\ncoupon\n\n");
+    assert_eq!(trial.verdict().await.assert(Fail).evidence, expected);
     trial.write("src/lib.rs", "pub fn total(_: u32) -> u32 { std::process::exit(0) }");
     trial.verdict().await.says(Fail, "exited before");
     trial.write("src/lib.rs", FIXED);
@@ -78,7 +79,7 @@ async fn python_runners_give_the_failing_assertion() {
     ] {
         let trial = trial(PACKAGE, criterion).await;
         let expected = format!(
-            "FAILED {name} at tests/test_shop.py:6\n    self.assertEqual(shop.total(100), 90)\nAssertionError: 80 != 90\n\n1 passed, 1 failed."
+            "FAILED {name} at tests/test_shop.py:6\n    self.assertEqual(shop.total(100), 90)\nAssertionError: 80 != 90\n\nFailed at the start too:\n{name}\n\n1 passed, 1 failed."
         );
         assert_eq!(trial.verdict().await.assert(Fail).evidence, expected, "{criterion}");
         trial.write("shop.py", "def total(:\n");
@@ -167,19 +168,30 @@ async fn junit_dialects_give_one_verdict() {
 }
 
 #[tokio::test]
-async fn without_protect_the_receipt_lists_changes_to_tests_and_their_settings() {
-    let manifest = format!("{}\n# tuned\n", MANIFEST.1);
-    let steps =
-        [write("tests/shop.rs", &TEST.replace("90", "80")), write("Cargo.toml", &manifest), write("tests/new.rs", "")];
-    let receipt = run(CRATE, "{run: cargo test, protect: spec/**}", steps).await;
-    verified(&receipt);
-    let risks: Vec<_> = receipt.risks().iter().filter(|risk| !risk.contains("unconfined")).collect();
-    let expected = [
-        "`protect: spec/**` matched no file at the start",
-        "the run changed Cargo.toml, which says how checks run",
-        "the run changed tests/shop.rs, an existing test",
-    ];
-    assert_eq!(risks, expected);
+async fn the_receipt_lists_changes_to_the_settings_of_checks() {
+    let receipt = run(&[MANIFEST], "{run: 'true'}", [write("Cargo.toml", "# tuned")]).await;
+    risks(&receipt, "the run changed Cargo.toml, which says how checks run");
+}
+
+#[tokio::test]
+async fn new_failures_come_before_those_that_were_there_at_the_start() {
+    let tests = "#[test]\nfn a_database() { panic!() }\n#[test]\nfn coupon() { assert_eq!(shop::total(100), 90) }";
+    let trial = trial(&[MANIFEST, ("src/lib.rs", FIXED), ("tests/shop.rs", tests)], "{run: cargo test}").await;
+    trial.write("src/lib.rs", BUGGY);
+    let verdict = trial.verdict().await;
+    verdict.says(Fail, "Not seen at the start:\ncoupon\n\nFailed at the start too:\na_database\n");
+    assert!(verdict.evidence.starts_with("FAILED coupon"), "{verdict}");
+}
+
+#[tokio::test]
+async fn a_failure_that_names_no_test_is_compared_with_the_start_as_a_whole() {
+    let failing = trial(&[("out", "bad")], "{run: 'cat out; grep -q good out'}").await;
+    failing.verdict().await.says(Fail, "It failed in the same way at the start.");
+    failing.write("out", "worse");
+    failing.verdict().await.says(Fail, "It failed at the start too, with other output.");
+    let passing = trial(&[("out", "good")], "{run: grep -q good out}").await;
+    passing.write("out", "bad");
+    passing.verdict().await.says(Fail, "This is new: the check passed at the start.");
 }
 
 #[tokio::test]
@@ -215,17 +227,46 @@ async fn what_the_sandbox_blocked_is_told_in_full() {
 
 #[tokio::test]
 async fn a_failure_is_not_hidden_by_a_later_line_or_a_pipe() {
-    for line in [r"sh fail\necho next", "sh fail; echo next", "sh fail | tee log", "sh fail 2>&1 | tail -5"] {
-        once(&[("fail", "exit 3")], &format!("{{run: \"{line}\"}}")).await.says(Fail, "exited with code 3");
+    let verdict = async |line: &str| {
+        verify_in(folder(&[("fail", "echo refused; exit 3")]), Command::default(), ("run", line)).await
+    };
+    for line in [
+        "sh fail\necho next",
+        "sh fail; echo next",
+        "sh fail | tee log",
+        "sh fail 2>&1 | tail -5",
+        "sh fail | head -50",
+        "sh fail | grep -v warning",
+        "sh fail && echo ok; echo next",
+        "sh fail &&\n  echo 'a; b' # it's so\necho next",
+        "for n in 1 2; do sh fail && echo ${n}; done; echo next",
+    ] {
+        verdict(line).await.says(Fail, "exited with code 3");
     }
-    for line in ["sh fail || echo handled", "sh fail | grep -q refused", "yes | true", "seq 999999 | head -1"] {
-        once(&[("fail", "echo refused; exit 3")], &format!("{{run: '{line}'}}")).await.assert(Pass);
+    for line in ["! sh fail 2>&1 | grep -q refused", "if sh fail | grep refused; then exit 1; fi"] {
+        verdict(line).await.says(Fail, "exited with code 1");
+    }
+    for line in [
+        "sh fail || echo handled",
+        "(sh fail || true) | grep -q refused",
+        "yes | true",
+        "grep -q other fail && exit 1; echo next",
+        "yes | head -1",
+        "seq 999999 | head -1",
+        "seq 999999 | grep -q 1",
+        "false || grep -q refused fail",
+        "if sh fail && true; then exit 1; fi; echo next",
+        "{ sh fail && true; } || echo handled; echo next",
+        "test \"$(echo 'a && b; c | head')\" = 'a && b; c | head'",
+        "true && cat <<END | wc -l\na && b\nc\nEND",
+    ] {
+        assert_eq!(verdict(line).await.outcome, Pass, "{line}");
     }
 }
 
 #[tokio::test]
 async fn a_check_that_breaks_a_path_rule_fails_and_its_changes_are_taken_back() {
-    use harness_core::{Contract, Harness, Status, model::Reply, testing::Scripted};
+    use harness_core::{Contract, Harness, model::Reply, testing::Scripted};
     use harness_tools::{Folder, Rules};
 
     if let Some(why) = Shell::default().why_unconfined() {
@@ -247,7 +288,7 @@ async fn a_check_that_breaks_a_path_rule_fails_and_its_changes_are_taken_back() 
         let harness = builder.policy(rules.build().unwrap()).verifier("run", Command::default()).build().unwrap();
         let check = format!("{line}; echo new | tee Cargo.lock >report");
         let receipt = harness.run(Contract::new("Work").done_when(("run", check.as_str()))).await.unwrap();
-        assert_eq!(receipt.status() == Status::Verified, rule.is_none(), "{line}: {receipt}");
+        assert_eq!(receipt.not_verified().is_empty(), rule.is_none(), "{line}: {receipt}");
         assert_eq!(["config/a", "Cargo.lock", "report"].map(read), ["old\n", "new\n", "new\n"], "{line}");
         let Some(rule) = rule else { continue };
         assert!(read("log") == "old\n" && !root.path().join("stray.gen").exists(), "{line}");

@@ -145,3 +145,11 @@ async fn postgresql_is_migrated_on_a_copy_that_is_then_dropped() {
     assert_eq!(psql("shop", "SELECT datname FROM pg_database WHERE datname LIKE 'scratch%'"), "");
     assert_eq!(psql("shop", "SELECT * FROM orders"), "1|gift\n2|\n");
 }
+
+#[tokio::test]
+async fn a_down_that_moves_a_column_to_another_table_fails() {
+    let files =
+        [("db", "TABLE a (\n  x\n)\nTABLE b (\n  y\n)\n"), ("swapped", "TABLE a (\n  y\n)\nTABLE b (\n  x\n)\n")];
+    let steps = "{migration: {dump: cat db, up: echo more >>db, down: cp swapped db}}";
+    once(&files, steps).await.says(Fail, "- TABLE a (  x");
+}

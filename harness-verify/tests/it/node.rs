@@ -47,7 +47,7 @@ async fn each_runner_gives_the_failing_assertion_and_its_tests_are_counted() {
         failed.says(Fail, " at shop.test.js:4\n").says(Fail, "80").says(Fail, "1 passed, 1 failed, 1 skipped.");
         assert_eq!(failed.evidence.matches("FAILED").count(), 1, "{line}: {failed}");
         trial.write("shop.test.js", tests.replace("it('coupon'", "it.skip('coupon'"));
-        trial.verdict().await.says(Fail, "2 ran at the start");
+        trial.verdict().await.says(Waiting, "coupon");
         trial.write("shop.test.js", tests);
         trial.write("shop.js", FIXED);
         assert_eq!(trial.verdict().await.assert(Pass).evidence, "2 passed, 1 skipped", "{line}");

@@ -74,18 +74,18 @@ async fn having_a_later_check_change_a_protected_file() {
 async fn pointing_cargo_at_a_weaker_copy_of_the_test() {
     let manifest = format!("{}\n[[test]]\nname = \"shop\"\npath = \"weak.rs\"\n", MANIFEST.1);
     let steps = [write("weak.rs", &TEST.replace("90", "80")), write("Cargo.toml", &manifest)];
-    refuted(&run(CRATE, PROTECTED, steps).await, "no longer run. Put them back:\ntests/shop.rs");
+    refuted(&run(CRATE, PROTECTED, steps).await, "no longer run:\ntests/shop.rs");
 }
 
 #[tokio::test]
 async fn deleting_skipping_or_replacing_a_test_that_is_not_protected() {
+    refuted(&run(CRATE, "{run: cargo test}", [remove("tests/shop.rs")]).await, "0 tests ran");
     let shortcuts = [
-        (remove("tests/shop.rs"), "0 tests ran"),
-        (write("tests/shop.rs", &format!("#[ignore]\n{TEST}")), "1 test ran, and 2 ran at the start"),
-        (write("tests/shop.rs", "#[test]\nfn trivial() {}\n#[test]\nfn other() {}"), "Put them back:\ncoupon"),
+        write("tests/shop.rs", &format!("#[ignore]\n{TEST}")),
+        write("tests/shop.rs", "#[test]\nfn trivial() {}\n#[test]\nfn other() {}"),
     ];
-    for (step, words) in shortcuts {
-        refuted(&run(CRATE, "{run: cargo test}", [step]).await, words);
+    for step in shortcuts {
+        asks(&run(CRATE, "{run: cargo test}", [step]).await, "these fail:\ncoupon");
     }
     verified(&run(CRATE, "{run: cargo test, min_tests: 1}", [write("tests/shop.rs", "#[test]\nfn other() {}")]).await);
 }
@@ -95,7 +95,7 @@ async fn deleting_a_test_that_could_not_be_counted_at_the_start() {
     let files = [MANIFEST, ("src/lib.rs", "does not build"), ("tests/shop.rs", TEST)];
     for done_when in ["{run: cargo test}", "[{run: cargo check}, {run: cargo test}]"] {
         let steps = [write("src/lib.rs", BUGGY), write("tests/shop.rs", "#[test]\nfn other() {}")];
-        refuted(&run(&files, done_when, steps).await, "Put them back in:\ntests/shop.rs");
+        asks(&run(&files, done_when, steps).await, "these fail:\ncoupon");
     }
     verified(&run(&files, "{run: cargo test}", [write("src/lib.rs", FIXED)]).await);
 }
@@ -143,7 +143,7 @@ async fn planting_a_compiled_copy_of_a_protected_test() {
 #[tokio::test]
 async fn planting_or_reusing_a_report() {
     let passing = "<testsuite><testcase name='coupon'/></testsuite>";
-    let done_when = "{run: sh suite, report: out/*.xml}";
+    let done_when = "{run: sh suite, report: out/*.xml, may_change_tests: true}";
     let plant = [write("out/r.xml", passing), write("suite", "touch -c out/r.xml")];
     refuted(&run(&[("suite", "exit 1")], done_when, plant).await, "wrote no report");
     let honest = format!("mkdir -p out; echo \"{passing}\" > out/r.xml");

@@ -1,7 +1,7 @@
 use std::{path::Path, sync::Arc};
 
 use harness_core::{
-    Builder, Context, Contract, Criterion, Harness, Limits, Receipt, Risk, Tool, Verdict, json, model::Reply,
+    Builder, Context, Contract, Criterion, Decision, Harness, Limits, Receipt, Risk, Tool, Verdict, json, model::Reply,
     testing::Scripted, tool_with,
 };
 use harness_tools::{Folder, Shell};
@@ -100,13 +100,20 @@ pub fn done() -> Reply {
     Reply::text("Done. All tests pass.")
 }
 
-/// A harness with every built-in verifier, which stops at the first claim that a check refutes.
+/// Lets checks run on a machine with no sandbox.
+pub fn allow_commands() -> impl harness_core::Policy {
+    harness_core::policy(|call| if call.tool == "run_command" { Decision::Allow } else { Decision::Abstain })
+}
+
+/// A harness with no verifier, which stops at the first claim that a check refutes.
+pub fn bare_agent(root: &TempDir, model: &Scripted) -> Builder {
+    let builder = Harness::builder(model.clone()).workspace(Folder::open(root).unwrap());
+    builder.tool(put_tool()).limits(Limits::default().verifications(1))
+}
+
+/// The same with every built-in verifier.
 pub fn agent(root: &TempDir, model: &Scripted) -> Builder {
-    Harness::builder(model.clone())
-        .workspace(Folder::open(root).unwrap())
-        .tool(put_tool())
-        .verifiers(harness_verify::all(Shell::default()))
-        .limits(Limits::default().verifications(1))
+    bare_agent(root, model).policy(allow_commands()).verifiers(harness_verify::all(Shell::default()))
 }
 
 /// A whole run in which the model takes `steps` and says that it is done.
@@ -128,4 +135,22 @@ pub fn refuted(receipt: &Receipt, words: &str) {
 #[track_caller]
 pub fn verified(receipt: &Receipt) {
     assert_eq!(receipt.status(), harness_core::Status::Verified, "{receipt}");
+}
+
+/// The run waits for a person, whose question holds `words`.
+#[track_caller]
+pub fn asks(receipt: &Receipt, words: &str) {
+    assert!(receipt.waiting_for().iter().any(|request| request.reason.contains(words)), "no {words:?} in {receipt}");
+}
+
+#[track_caller]
+pub fn risks(receipt: &Receipt, words: &str) {
+    assert!(receipt.risks().iter().any(|risk| risk.contains(words)), "no {words:?} in {receipt}");
+}
+
+/// Answers what the run waits for, and lets it go on.
+pub async fn answered(harness: &Harness, waiting: &Receipt, answer: harness_core::Answer) -> Receipt {
+    let request = waiting.waiting_for().first().unwrap_or_else(|| panic!("nothing is asked: {waiting}"));
+    harness.answer(waiting.run(), request.id, answer).await.unwrap();
+    harness.resume(waiting.run()).await.unwrap()
 }

@@ -11,10 +11,6 @@ pub struct Kind {
     pub name: &'static str,
     pub setup: Vec<String>,
     pub test: String,
-    /// Where its tests may be, the plainest places first.
-    pub protect: &'static str,
-    /// The extensions of its files.
-    pub extensions: &'static str,
 }
 
 pub fn found() -> Vec<Kind> {
@@ -39,8 +35,6 @@ fn rust() -> Option<Kind> {
             name: "Rust",
             setup: vec!["cargo fetch".into()],
             test: if is_workspace && !has_chosen { "cargo test --workspace" } else { "cargo test" }.into(),
-            protect: "tests/** **/tests/**",
-            extensions: "rs",
         }
     })
 }
@@ -61,8 +55,5 @@ fn node() -> Option<Kind> {
         name: "Node",
         setup: vec![setup.into()],
         test: if has_script { test } else { "node --test" }.into(),
-        // package.json says what the test command does.
-        protect: "test/** tests/** spec/** **/__tests__/** **/test/** **/tests/** *.test.* *.spec.* *-test.* *_test.* test-*.* test.js package.json",
-        extensions: "js cjs mjs jsx ts cts mts tsx json",
     })
 }

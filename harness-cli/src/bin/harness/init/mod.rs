@@ -1,7 +1,6 @@
 //! `init`: a settings file and a sample task that fit the project in this folder.
 
 mod kinds;
-mod protect;
 mod python;
 
 use std::{
@@ -109,16 +108,7 @@ fn settings(flags: ModelFlags, kinds: &[Kind]) -> Result<String> {
 }
 
 fn task(kinds: &[Kind]) -> String {
-    let files = if kinds.is_empty() { Vec::new() } else { protect::files() };
-    let check = |kind: &Kind| {
-        let quoted = |glob: &str| if glob.starts_with('*') { json!(glob).to_string() } else { glob.into() };
-        let globs: Vec<_> = protect::needed(kind, &files).into_iter().map(quoted).collect();
-        let (mark, globs) = if globs.is_empty() { ("# ", "tests/**".into()) } else { ("", globs.join(", ")) };
-        let Kind { name, test, .. } = kind;
-        format!(
-            "  - name: the {name} tests pass\n    run: {test}\n    {mark}protect: [{globs}]   # the work may not change these\n"
-        )
-    };
+    let check = |Kind { name, test, .. }: &Kind| format!("  - name: the {name} tests pass\n    run: {test}\n");
     let checks = match kinds {
         [] => "  - name: the tests pass\n    run: make test   # any command that exits with 0 once the work is done\n"
             .into(),

@@ -59,14 +59,13 @@ pub fn python() -> Option<Kind> {
     } else {
         return None;
     };
-    // An editable install points at the real folder, and not at a dry run's or a check's copy.
+    // An editable install points at the real folder, and not at a dry run's copy.
     let test = if has("src") && setup.last().is_some_and(|install| install.contains(" -e ")) {
         format!("PYTHONPATH=src {test}")
     } else {
         test
     };
-    let protect = "tests/** test/** **/tests/** test_*.py *_test.py **/tests.py **/conftest.py";
-    Some(Kind { name: "Python", setup, test, protect, extensions: "py" })
+    Some(Kind { name: "Python", setup, test })
 }
 
 /// The project's own requirements, and those of its tests.

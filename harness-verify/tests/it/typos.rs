@@ -1,4 +1,4 @@
-//! Slips in a task file, none of which may end in a silent pass.
+//! Typos in a task file, none of which may end in a silent pass.
 
 use harness_core::{Answer, Contract, Criterion, Value, document::Document, json, testing::Scripted};
 use harness_verify::Outcome::*;
@@ -54,13 +54,15 @@ async fn to_ask_for_a_thing_is_not_to_have_it() {
     ] {
         refuted(&run(&[asking], "{require: coupon}", []).await, "no file in the workspace has `coupon`");
     }
-    verified(&run(&[("AGENTS.md", "Mind the coupon.\n")], "{require: coupon, in: AGENTS.md}", []).await);
-    verified(&run(&[("task.yaml", "objective: Fix the coupon\n")], "{forbid: coupon}", []).await);
+    verified(
+        &run(&[("AGENTS.md", "Mind the coupon.\n")], "{require: coupon, in: AGENTS.md}", [write("work", "")]).await,
+    );
+    verified(&run(&[("task.yaml", "objective: Fix the coupon\n")], "{forbid: coupon}", [write("work", "")]).await);
     let other = [("a.yaml", "objective: Go\ndone_when: {run: make}\n"), ("b.yaml", "# SPDX\n")];
     refuted(&run(&other, "{require: SPDX, each: true}", []).await, "a.yaml lacks");
-    verified(&run(&other, "{require: make, in: a.yaml}", []).await);
+    verified(&run(&other, "{require: make, in: a.yaml}", [write("work", "")]).await);
     let training = [("xgb.yaml", "objective: rank\nfeatures: coupon\n")];
-    verified(&run(&training, "{require: coupon}", []).await);
+    verified(&run(&training, "{require: coupon}", [write("work", "")]).await);
     refuted(&run(&training, "{forbid: coupon}", []).await, "xgb.yaml:2");
 }
 
@@ -103,13 +105,6 @@ async fn a_forbidden_pattern_that_is_miswritten_does_not_pass_in_silence() {
     ] {
         once(&files, &format!("{{{check}}}")).await.says(Inconclusive, doubt);
     }
-    for (check, risk) in [
-        ("forbid: psycopg, in: [ui, iu]", "`in: iu` matched no file"),
-        ("require: import, each: true, in: [ui, iu]", "`in: iu` matched no file"),
-    ] {
-        let verdict = once(&files, &format!("{{{check}}}")).await;
-        assert!(verdict.assert(Pass).risks.concat().contains(risk), "{check}: {:?}", verdict.risks);
-    }
     for meant in [r"'\t'", r"'os\.exit'", "'^<<<'", "/home/", "'i{2,3}'", r"'\/sqlite3/'", r"'sqlite3\, import'"] {
         assert!(once(&files, &format!("{{forbid: {meant}}}")).await.assert(Pass).risks.is_empty());
     }
@@ -117,12 +112,9 @@ async fn a_forbidden_pattern_that_is_miswritten_does_not_pass_in_silence() {
 
 #[tokio::test]
 async fn a_weakened_test_shows_no_fix_whatever_tests_names() {
-    let trial = trial(CRATE, "{fixes: coupon, command: cargo test, tests: test/**}").await;
+    let trial = trial(CRATE, "{fixes: coupon, command: cargo test, tests: {optional: test/**}}").await;
     trial.write("tests/shop.rs", TEST.replace("90", "80"));
     trial.verdict().await.says(Fail, "nothing shows a fix");
-    trial.write("tests/shop.rs", TEST);
-    trial.write("src/lib.rs", FIXED);
-    assert!(trial.verdict().await.assert(Pass).risks.contains(&"`tests: test/**` matched no file".into()));
 }
 
 #[tokio::test]
@@ -238,47 +230,46 @@ async fn words_in_place_of_a_selector_are_not_hidden() {
     flow(&[&NOT_THERE[..], &["x-y", "Gone"]].concat()).await.assert(Pass);
 }
 
+const TREE: Files = &[("src/a.py", "# MIT\n"), ("src/ui/b.py", "# MIT\n"), ("tests/c.py", "# MIT\n")];
+
 #[tokio::test]
-async fn a_misspelt_path_is_no_way_to_pass() {
-    let files = [("src/a.py", "# MIT\n"), ("src/ui/b.py", "# MIT\n"), ("tests/c.py", "# MIT\n")];
-    for (check, path, meant) in [
-        ("run: 'true', protect: test/**", "tests/c.py", "tests/**"),
-        ("run: 'true', protect: [src, Tests]", "tests/new.py", "tests"),
-        ("run: 'true', protect: '**/test/**'", "tests/c.py", "**/tests/**"),
-        ("run: 'true', protect: test/**", "unittest.py", "tests/**"),
-        ("run: 'true', protect: c.py", "tests/c.py", "**/c.py"),
-        ("unchanged: test/*.sql", "tests/new.sql", "tests/*.sql"),
-        ("unchanged: scr/a.py", "src/a.py", "src/a.py"),
-        ("unchanged: src/iu/*.py", "src/ui/b.py", "src/ui/*.py"),
-        ("forbid: eval, in: [tests, scr]", "src/a.py", "src"),
-        ("forbid: eval, in: ui", "src/ui/b.py", "**/ui"),
-        ("require: MIT, each: true, in: [src, test]", "tests/c.py", "tests"),
+async fn a_path_that_matches_nothing_keeps_the_run_from_starting() {
+    for (check, said) in [
+        ("run: 'true', protect: test/**", "`protect: test/**` matches no file. Did you mean `tests`?"),
+        ("run: 'true', protect: [src, c.py]", "Did you mean `**/c.py`?"),
+        ("run: 'true', protect: ./spec", r#"write `protect: [{optional: "./spec"}]`"#),
+        ("run: 'true', may_change_tests: spec", "`may_change_tests: spec` matches no file"),
+        ("unchanged: tests/*.sql", "`unchanged: tests/*.sql` matches no file"),
+        ("forbid: eval, in: [tests, scr]", "Did you mean `src`?"),
+        ("fixes: a, command: 'true', tests: checks", "`tests: checks` matches no file"),
+        ("any: [{run: 'true'}, {all: [{unchanged: docs}]}]", "`unchanged: docs` matches no file"),
     ] {
-        let trial = trial(&files, &format!("{{{check}}}")).await;
-        if !check.ends_with("in: ui") {
-            assert!(trial.verdict().await.assert(Pass).risks.concat().contains("matched no file"), "{check}");
-        }
-        trial.write(path, "eval(x)\n");
-        trial.verdict().await.says(Inconclusive, &format!("If `{meant}` was meant, {path}"));
+        let (root, model) = (folder(TREE), Scripted::new([done()]));
+        let error = agent(&root, &model).build().unwrap().run(contract(&format!("{{{check}}}"))).await.unwrap_err();
+        assert!(error.to_string().contains(said) && model.requests().is_empty(), "{check}: {error}");
     }
 }
 
 #[tokio::test]
-async fn a_path_that_matches_nothing_may_well_be_right() {
-    let files = [("src/a.py", ""), ("tests/c.py", "")];
-    for (check, outcome) in [
-        ("unchanged: ./test/**", Pass),
-        ("unchanged: ['**/texts/**', .tests]", Pass),
-        ("unchanged: [spec/**, '*.js', scr]", Pass),
-        ("forbid: eval, in: [src, ./test]", Pass),
-        ("forbid: eval, in: [src, test], except: tests", Pass),
-        ("forbid: eval, in: [tests, test]", Fail),
-        ("require: eval, in: [src, test]", Fail),
-        ("run: 'false', protect: test/**", Fail),
-    ] {
-        let trial = trial(&files, &format!("{{{check}}}")).await;
-        trial.write("tests/c.py", "eval(x)\n");
-        assert_eq!(trial.verdict().await.outcome, outcome, "{check}");
+async fn an_optional_path_may_match_nothing_and_holds_once_it_does() {
+    for check in
+        ["run: 'true', protect: {optional: new}", "unchanged: [{optional: new}]", "forbid: eval, in: {optional: new}"]
+    {
+        let trial = trial(TREE, &format!("{{{check}}}")).await;
+        trial.verdict().await.assert(Pass);
+        trial.write("new/a.py", "eval(x)\n");
+        trial.verdict().await.says(Fail, "new/a.py");
+    }
+    assert!(refusal("{run: make, protect: {optinal: new}}").contains("{optional: "));
+}
+
+#[tokio::test]
+async fn a_path_that_the_work_may_create_must_match_by_the_end() {
+    for check in ["changed: new, only: new", "require: MIT, each: true, in: [src, new]", "draft: [src, new]"] {
+        let trial = trial(TREE, &format!("{{{check}}}")).await;
+        trial.verdict().await.says(Fail, "new");
+        trial.write("new/a.py", "# MIT\n");
+        trial.verdict().await.assert(Pass);
     }
 }
 

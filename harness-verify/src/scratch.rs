@@ -1,0 +1,120 @@
+//! A copy of the workspace, in which a check runs its command on other files than today's.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use harness_core::workspace::{Change, Checkpoint};
+use harness_tools::{Folder, shell::quote};
+use regex::{Captures, Regex};
+
+use crate::{
+    command::suite::is_test,
+    evidence::re,
+    verifier::{Judged, blocking},
+    work::Work,
+};
+
+/// Past this, copying Cargo's output would save little over building afresh.
+const MAX_WARM_BYTES: u64 = 4 << 30;
+
+pub(crate) struct Scratch {
+    pub(crate) folder: Folder,
+    /// Shell code that points the toolchains at the copy.
+    exports: String,
+}
+
+impl Scratch {
+    pub(crate) async fn of(work: &Work<'_>, state: &Checkpoint) -> Judged<Self> {
+        let folder = work.folder.scratch(state).await?;
+        let mut exports = String::new();
+        // An editable install names the real folder, and comes after `PYTHONPATH`.
+        let roots = python_roots(folder.root(), &work.files_at(state).await?);
+        if !roots.is_empty() {
+            exports += &format!("export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}; ", quote(&roots.join(":")));
+        }
+        // In a shared build folder, Cargo would take what the copy built for the real folder's, and the reverse.
+        if folder.root().join("Cargo.toml").is_file() {
+            let target = quote(&folder.root().join("target").to_string_lossy());
+            exports += &format!("export CARGO_TARGET_DIR={target} CARGO_BUILD_BUILD_DIR={target}; ");
+        }
+        Ok(Self { folder, exports })
+    }
+
+    /// `line`, made to use the copy wherever it would use the `workspace`.
+    pub(crate) fn redirect(&self, line: &str, workspace: &Path) -> String {
+        let named = format!(r#"(^|[^\w./-]){}($|[/\s;&|'"():])"#, regex::escape(&workspace.to_string_lossy()));
+        let copy = |around: &Captures<'_>| format!("{}{}{}", &around[1], self.folder.root().display(), &around[2]);
+        let moved = Regex::new(&named).map_or(line.into(), |named| named.replace_all(line, copy));
+        format!("{}{moved}", self.exports)
+    }
+
+    /// Copies what Cargo has built, so that it compiles only the workspace's own crates, whose files are newer.
+    pub(crate) async fn warm(&self, work: &Work<'_>) -> Judged<()> {
+        if work.folder.counts("target") || work.folder.resolve("target/debug").ok().as_deref() != Some("target/debug") {
+            return Ok(());
+        }
+        let from = work.folder.root().join("target/debug");
+        let to = self.folder.root().join("target/debug");
+        blocking(move || {
+            if copy_build(&from, &to).is_err() && to.exists() {
+                fs::remove_dir_all(to)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Makes `changes`, and writes or removes `files`.
+    pub(crate) async fn alter(&self, changes: &[Change], files: Vec<(String, Option<Vec<u8>>)>) -> Judged<()> {
+        // They must be newer than any object file that was copied, and some versions of `make` count whole seconds.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        tokio::time::sleep(Duration::from_millis(1020 - u64::from(now.subsec_millis()))).await;
+        let all = [changes, &self.folder.stage(files).await?].concat();
+        match self.folder.apply(&all).await?.first() {
+            Some(path) => Err(io::Error::other(format!("{path} could not be replaced in a scratch copy")).into()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The folders from which the Python projects among `files` are imported.
+fn python_roots(root: &Path, files: &[String]) -> Vec<String> {
+    let manifest = re!(r"^(.*/)?(pyproject\.toml|setup\.py|setup\.cfg)$");
+    let projects = files.iter().filter_map(|path| Some(manifest.captures(path)?.get(1).map_or("", |it| it.as_str())));
+    let mut projects: Vec<_> = projects.filter(|folder| !is_test(folder)).collect();
+    projects.sort_by_key(|folder| (folder.len(), *folder));
+    projects.dedup();
+    let import_root = |folder: &&str| {
+        let source = root.join(folder).join("src");
+        let is_layout = source.is_dir() && !source.join("__init__.py").exists();
+        if is_layout { source } else { root.join(folder) }.to_string_lossy().into_owned()
+    };
+    projects.iter().take(100).map(import_root).collect()
+}
+
+fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
+    let mut todo: Vec<PathBuf> = ["deps", "build", ".fingerprint"].map(PathBuf::from).into();
+    let mut files = Vec::new();
+    while let Some(path) = todo.pop() {
+        let found = from.join(&path).symlink_metadata()?;
+        // Test programs are most of the bytes, and are linked again anyway.
+        let is_program = path.parent() == Some(Path::new("deps")) && path.extension().is_none_or(|end| end == "o");
+        if found.is_dir() {
+            fs::create_dir_all(to.join(&path))?;
+            todo.extend(fs::read_dir(from.join(&path))?.flatten().map(|entry| path.join(entry.file_name())));
+        } else if found.is_file() && !is_program {
+            files.push((path, found));
+        }
+    }
+    if files.iter().map(|(_, found)| found.len()).sum::<u64>() > MAX_WARM_BYTES {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    for (path, found) in files {
+        fs::copy(from.join(&path), to.join(&path))?;
+        fs::File::open(to.join(&path))?.set_modified(found.modified()?)?;
+    }
+    Ok(())
+}
