@@ -10,10 +10,10 @@ use std::{
 };
 
 use harness_core::workspace::Change;
-use rustix::fs::{AtFlags, Gid, OFlags, Uid, fchmod, fchown, fsync, openat, renameat, symlinkat, unlinkat};
+use rustix::fs::{AtFlags, OFlags, fchmod, fsync, openat, renameat, symlinkat, unlinkat};
 
 use super::{
-    Folder, about,
+    Folder, about, attributes,
     disk::{self, raw},
     invalid, paths,
     prune::contents,
@@ -189,8 +189,7 @@ impl Folder {
             Some(version) => {
                 let put = |staging: &OwnedFd| -> io::Result<bool> {
                     let staged = Staged::new(staging);
-                    let owner = disk::stat(&parent, name).or_else(|_| rustix::fs::fstat(&parent))?;
-                    write(objects, version, staging, &staged.name, Some(&owner))?;
+                    write(objects, version, staging, &staged.name, Some((&parent, name)))?;
                     // The look comes last, to leave the least time for someone else's write.
                     let is_free = as_expected()? && (swap.from.is_some() || make_room(&parent, name)?);
                     Ok(is_free && renameat(staging, &staged.name, &parent, &*raw(name)).map(|()| true)?)
@@ -260,26 +259,24 @@ fn new_mode(objects: &Objects) -> io::Result<u32> {
     Ok(disk::mode_of(&rustix::fs::fstat(openat(&staging, &probe.name, CREATE, disk::permissions(0o666))?)?))
 }
 
-/// Makes a new file or link. With an `owner` to copy it is for keeps, and so is synced.
+/// Makes a new file or link. One that has a `destination` is for keeps: it takes after what is there, and is synced.
 pub(super) fn write(
     objects: &Objects,
     version: Version,
     folder: impl AsFd,
     name: &str,
-    owner: Option<&rustix::fs::Stat>,
+    destination: Option<(&OwnedFd, &str)>,
 ) -> io::Result<()> {
     if version.is(LINK) {
         return Ok(symlinkat(objects.read(&version.hash)?, folder, &*raw(name))?);
     }
     let mut file = File::from(openat(folder, &*raw(name), CREATE, disk::permissions(0o600))?);
     objects.copy(&version.hash, &mut file)?;
-    if let Some(owner) = owner {
-        // Only root may give a file away, but anyone may keep its group.
-        let (user, group) = (Some(Uid::from_raw(owner.st_uid)), Some(Gid::from_raw(owner.st_gid)));
-        let _ = fchown(&file, user, group).or_else(|_| fchown(&file, None, group));
+    if let Some((parent, name)) = destination {
+        attributes::inherit(&file, parent, name)?;
     }
     fchmod(&file, disk::permissions(version.mode))?;
-    owner.map_or(Ok(()), |_| file.sync_all())
+    destination.map_or(Ok(()), |_| file.sync_all())
 }
 
 /// Removes folders that hold no files, and says whether the name is now free.

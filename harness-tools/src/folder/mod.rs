@@ -1,6 +1,7 @@
 //! A folder on disk as a run's workspace: [`Folder`].
 
 mod apply;
+mod attributes;
 pub(crate) mod authors;
 mod copy;
 mod counts;

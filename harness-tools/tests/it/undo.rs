@@ -136,3 +136,20 @@ async fn a_fork_can_start_from_the_files_of_its_step() {
     let fork = second.fork("run", 3).await.unwrap();
     assert_eq!((changed(&fork), scene.read("f")), (vec!["f"], "other".into()));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_edit_and_its_undo_keep_a_files_extended_attributes() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+
+    let scene = Scene::new(&[("f", "old")]);
+    if let Err(why) = setxattr(scene.at("f"), "user.tag", b"red", XattrFlags::empty()) {
+        return eprintln!("skipped: this file system has no extended attributes ({why})");
+    }
+    let harness = scene.builder(&[edit("f", "old", "new")]).build().unwrap();
+    harness.run("Edit").id("r").await.unwrap();
+    assert_eq!(harness.undo("r").await.unwrap().restored, ["f"]);
+    let mut tag = [0; 3];
+    getxattr(scene.at("f"), "user.tag", &mut tag).unwrap();
+    assert_eq!(&tag, b"red");
+}
