@@ -40,6 +40,7 @@ pub(crate) fn read<'de, T: Shorthand, D: Deserializer<'de>>(deserializer: D) -> 
 }
 
 /// An empty list allows nothing, unlike no list.
+#[cfg(feature = "mcp")]
 pub(crate) fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     harness_core::document::names(deserializer).map(Some)
 }

@@ -54,14 +54,17 @@ async fn path_rules_hold_however_the_file_was_saved() {
 }
 
 #[tokio::test]
-async fn a_misspelt_tool_keeps_the_run_from_starting_and_an_absent_one_does_not() {
-    let run = async |tool: &str| {
-        let project = Project::of(&[("AGENTS.md", &format!("---\npolicy:\n  tools: {{deny: {tool}}}\n---\nMind.\n"))]);
-        ruled(&project, &script([])).build().unwrap().run("Go").await
-    };
-    let said = run("delte_file").await.unwrap_err().to_string();
-    assert!(said.starts_with("AGENTS.md:3: ") && said.contains("Did you mean `delete_file`?"), "{said}");
-    assert_eq!(run("deploy").await.unwrap().status(), Status::Unverified);
+async fn a_rule_that_matches_nothing_is_a_warning_and_in_strict_mode_an_error() {
+    for (rule, hint) in [("tools: {deny: delte_file}", "`delete_file`?"), ("deny: [secret]", "`secrets`?")] {
+        let project = Project::of(&[("AGENTS.md", &format!("---\npolicy:\n  {rule}\n---\nMind.\n")), ("secrets", "")]);
+        let harness = ruled(&project, &script([])).build().unwrap();
+        assert_eq!(harness.run("Go").await.unwrap().status(), Status::Unverified);
+        let warnings = ProjectRules::default().check_names(&project.folder(), &harness.describe().tools).unwrap();
+        let strict = project.builder(&script([])).with(ProjectRules::default().strict()).build().unwrap();
+        let said = strict.run("Go").await.unwrap_err().to_string();
+        assert!(said.starts_with("AGENTS.md:3: ") && said.contains(hint), "{said}");
+        assert_eq!(warnings, [said]);
+    }
 }
 
 #[tokio::test]
@@ -163,13 +166,32 @@ async fn checks_join_the_contract_but_do_not_prove_its_objective() {
     assert_eq!((failed.status(), &*failed.not_verified()[0].name), (Status::Stopped, "formatted"));
 
     project.write("web/AGENTS.md", "---\nchecks: {name: formatted, holds: true}\n---");
-    let passed = harness.run(ours()).await.unwrap();
+    let passed = ruled(&project, &script([write("a")])).build().unwrap().run(ours()).await.unwrap();
     assert_eq!((passed.status(), passed.verified().len()), (Status::Verified, 2));
     assert_eq!(harness.run(Contract::new("Go").skip_if_done()).await.unwrap().status(), Status::Unverified);
 
     let builder = project.builder(&script([])).verifier("holds", check(|holds: bool| async move { holds }));
     let unrun = builder.with(ProjectRules::default().run_checks(false)).build().unwrap().run(ours()).await.unwrap();
     assert_eq!((unrun.status(), &*unrun.not_verified()[0].name), (Status::Unverified, "formatted (web/AGENTS.md)"));
+}
+
+#[tokio::test]
+async fn a_path_rule_holds_a_checks_command_as_it_would_in_the_applications_policy() {
+    use harness_core::{check_with, verify::Candidate};
+    use harness_tools::Shell;
+
+    if let Some(why) = Shell::default().why_unconfined() {
+        return eprintln!("skipped: {why}");
+    }
+    let project = Project::of(&[("AGENTS.md", "---\npolicy: {write: src, read_only: fixed}\n---"), ("fixed", "old")]);
+    let reports = check_with(|line: String, work: Candidate| async move {
+        let root = work.cx().workspace().unwrap().root();
+        Shell::default().run(&line, root, std::time::Duration::from_secs(300), work.cx()).await.unwrap().success()
+    });
+    let harness = ruled(&project, &script([write("src/a")])).verifier("reports", reports).build().unwrap();
+    let contract = Contract::new("Go").done_when(("reports", "echo new >report && ! echo new >fixed"));
+    assert_eq!(harness.run(contract).await.unwrap().status(), Status::Verified);
+    assert!(project.0.path().join("report").exists());
 }
 
 const MALFORMED: [(&[u8], &str); 7] = [

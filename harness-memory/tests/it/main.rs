@@ -36,6 +36,8 @@ mod enforcement;
 #[cfg(all(unix, feature = "project"))]
 mod map;
 #[cfg(all(unix, feature = "project"))]
+mod monorepo;
+#[cfg(all(unix, feature = "project"))]
 mod project;
 #[cfg(all(unix, feature = "project"))]
 mod rules;

@@ -4,8 +4,12 @@ use std::{collections::HashSet, path::Path, sync::LazyLock};
 
 use harness_core::{Error, Result, ToolSpec, Value, text::suggestion};
 
-use super::{RuleSettings, names};
-use crate::{Shell, files, git};
+use super::{
+    RuleSettings, names,
+    optional::{is_optional, plain},
+    paths::Globs,
+};
+use crate::{Folder, Shell, files, folder::walk::relative, git};
 
 /// A rule about one of these is no mistake in a harness that lacks it.
 static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
@@ -15,55 +19,49 @@ static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
 
 impl RuleSettings {
     /// Looks for rules that would hold nothing in a harness with these [`tools`](harness_core::Harness::describe) and
-    /// a workspace at `root`. It returns a warning for each that may be meant for a tool or a file yet to come.
+    /// a workspace at `root`. It returns a warning for each wildcard that names no tool.
     ///
     /// # Errors
     /// For [what would keep a run from starting](super::Rules#names), and for any tool in `arguments` that is not there.
     pub fn check_names(&self, tools: &[ToolSpec], root: &Path) -> Result<Vec<String>> {
-        self.refuse_slips(tools, Some(root)).map_err(Error::Invalid)?;
-        let (tools, mut warnings) = (tools.iter().collect::<Vec<_>>(), Vec::new());
-        for (list, rule) in self.idle(&tools) {
-            let problem = format!("policy.{list}: `{rule}` names no tool.");
-            if list == "arguments" {
-                let near = suggestion(&rule.replace('*', ""), tools.iter().map(|tool| &*tool.name));
-                return Err(Error::Invalid(problem + &near));
-            }
-            warnings.push(problem);
+        self.find_mistake(tools, Some(root)).map_err(Error::Invalid)?;
+        if let Some(problem) = self.unmatched(tools, Some(root)).into_iter().next() {
+            return Err(Error::Invalid(problem));
         }
-        for (list, rule) in self.path_rules() {
-            let problem = |what: &str| format!("policy.{list}: `{rule}` {what}");
-            let parts: Vec<_> = rule.split('/').filter(|part| !matches!(*part, "" | ".")).take(2).collect();
-            let is_in = |folder: &Path| folder.join(parts.join("/")).exists();
-            if rule.starts_with('/') && parts.len() == 2 && is_in(Path::new("/")) && !is_in(root) {
-                warnings.push(problem("starts at the workspace's root, and says nothing about files outside it"));
-            } else if let Some(first) = parts.first().filter(|first| !root.join(first).exists()) {
-                let hint = likely_meant(first, root);
-                warnings.extend(hint.map(|hint| problem(&format!("is not in the workspace's root. {hint}"))));
-            }
-        }
-        Ok(warnings)
+        let warn = |(list, rule)| match names_no_tool(list, rule, tools) {
+            problem if list == "arguments" => Err(Error::Invalid(problem)),
+            problem => Ok(problem),
+        };
+        self.idle(tools).map(warn).collect()
     }
 
-    /// Refuses a misspelt tool or argument, and an absolute path into the workspace.
-    #[doc(hidden)]
-    pub fn refuse_slips<'a>(
-        &self,
-        tools: impl IntoIterator<Item = &'a ToolSpec>,
-        root: Option<&Path>,
-    ) -> Result<(), String> {
-        let tools: Vec<_> = tools.into_iter().collect();
-        for (list, rule) in self.idle(&tools) {
-            // Two letters are all that tell `research` from `search`, and `git_pull` from `git_push`.
-            let is_near = |name: &&str| is_slip(rule, name, if rule.len() < 10 { 1 } else { 2 });
-            let near: Vec<_> = tools.iter().map(|tool| &*tool.name).filter(is_near).collect();
-            if !near.is_empty() {
-                let (near, way) = (suggestion(rule, near), "If it is another harness's, write it with `*` at its end.");
-                return Err(format!("policy.{list}: `{rule}` names no tool.{near} {way}"));
-            }
+    /// A message for each tool or path that is named with no wildcard, is not optional and is not there.
+    pub fn unmatched(&self, tools: &[ToolSpec], root: Option<&Path>) -> Vec<String> {
+        let absent = self.idle(tools).filter(|(list, rule)| *list != "arguments" && !rule.contains('*'));
+        let absent = absent.map(|(list, rule)| {
+            format!(
+                "{} If it may be absent, write `{{optional: {rule}}}` in `{list}`.",
+                names_no_tool(list, rule, tools)
+            )
+        });
+        let is_literal = |rule: &str| !rule.trim_end_matches("/**").contains(['*', '?', '[', '{']);
+        let required = self.guarded_paths().filter(|(_, rule)| !is_optional(rule) && is_literal(rule));
+        let missing = required.filter_map(|(list, rule)| {
+            let hint = missing_from(root?, rule.trim())?;
+            let way = format!("If it may be absent, write `{{optional: {rule}}}`.");
+            Some(format!("policy.{list}: `{rule}` matches nothing in the workspace.{hint} {way}"))
+        });
+        absent.chain(missing).collect()
+    }
+
+    /// Refuses an unknown tool or argument in `arguments`, and an absolute path into the workspace.
+    pub fn find_mistake(&self, tools: &[ToolSpec], root: Option<&Path>) -> Result<(), String> {
+        if let Some((list, rule)) = self.idle(tools).find(|(list, rule)| *list == "arguments" && !rule.contains('*')) {
+            return Err(format!("{} If it may be absent, write `{rule}*`.", names_no_tool(list, rule, tools)));
         }
         for (name, arguments) in &self.arguments {
             let is_meant = |tool: &&ToolSpec| names::fits(name, &tool.name);
-            let mut meant: Vec<_> = tools.iter().copied().filter(is_meant).collect();
+            let mut meant: Vec<_> = tools.iter().filter(is_meant).collect();
             if meant.is_empty() && !name.contains('*') {
                 meant.extend(BUILT_IN.iter().filter(is_meant));
             }
@@ -76,7 +74,9 @@ impl RuleSettings {
         }
         let leads_here =
             |start: &Path| root.is_some_and(|root| start.canonicalize().is_ok_and(|real| real.starts_with(root)));
-        match self.path_rules().find(|(_, rule)| rule.starts_with('/') && Path::new(rule).ancestors().any(leads_here)) {
+        let writable = self.write.iter().flatten().map(|rule| ("write", rule.as_str()));
+        let mut rules = writable.chain(self.guarded_paths()).map(|(list, rule)| (list, plain(rule)));
+        match rules.find(|(_, rule)| rule.starts_with('/') && Path::new(rule).ancestors().any(leads_here)) {
             Some((list, rule)) => {
                 Err(format!("policy.{list}: `{rule}` is an absolute path; start at the workspace's root, with no `/`"))
             }
@@ -84,20 +84,19 @@ impl RuleSettings {
         }
     }
 
-    /// The rules that name no tool, each with its list.
-    fn idle<'a>(&'a self, tools: &'a [&ToolSpec]) -> impl Iterator<Item = (&'static str, &'a str)> {
+    /// The rules that name no tool and are not optional, each with its list.
+    fn idle<'a>(&'a self, tools: &'a [ToolSpec]) -> impl Iterator<Item = (&'static str, &'a str)> {
         let allow = self.tools.allow.as_deref().unwrap_or_default();
         let lists = [("tools.allow", allow), ("tools.ask", &self.tools.ask), ("tools.deny", &self.tools.deny)];
         let rules = lists.into_iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.trim())));
         rules.chain(self.arguments.keys().map(|name| ("arguments", name.as_str()))).filter(|(list, rule)| {
             let fits = if matches!(*list, "tools.ask" | "tools.deny") { names::catches } else { names::fits };
-            !tools.iter().any(|tool| fits(rule, &tool.name)) && !BUILT_IN.iter().any(|tool| fits(rule, &tool.name))
+            !is_optional(rule) && !tools.iter().chain(&*BUILT_IN).any(|tool| fits(rule, &tool.name))
         })
     }
 
-    fn path_rules(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    fn guarded_paths(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let lists = [
-            ("write", self.write.as_deref().unwrap_or_default()),
             ("ask", &self.ask),
             ("deny", &self.deny),
             ("read_only", &self.read_only),
@@ -105,7 +104,7 @@ impl RuleSettings {
             ("delete.ask", &self.delete.ask),
             ("delete.deny", &self.delete.deny),
         ];
-        lists.into_iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.trim())))
+        lists.into_iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.as_str())))
     }
 }
 
@@ -123,21 +122,40 @@ fn fields_of(schema: &Value) -> Option<Vec<&str>> {
     Some(fields)
 }
 
-/// A rule may well name what is not there yet, so only a likeness to what is there counts.
-fn likely_meant(name: &str, root: &Path) -> Option<String> {
-    if name.contains(' ') && name.split_whitespace().any(|word| root.join(word).exists()) {
-        return Some("Write several as a list, like [a, b].".into());
-    }
-    // `.env` is no slip for `.venv`.
-    let entries = root.read_dir().ok().filter(|_| !name.starts_with('.'))?;
-    let mut entries = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let near = entries.find(|entry| !entry.eq_ignore_ascii_case(name) && is_slip(name, entry, 1))?;
-    Some(format!("Did you mean `{near}`?"))
+fn names_no_tool(list: &str, rule: &str, tools: &[ToolSpec]) -> String {
+    let near = suggestion(&rule.replace('*', ""), tools.iter().map(|tool| &*tool.name));
+    format!("policy.{list}: `{rule}` names no tool.{near}")
 }
 
-fn is_slip(written: &str, name: &str, most_letters: usize) -> bool {
-    let is_comparable = written.len() > 3 && written.len().abs_diff(name.len()) <= most_letters;
-    is_comparable
-        && !written.contains('*')
-        && strsim::osa_distance(&written.to_lowercase(), &name.to_lowercase()) <= most_letters
+/// If a rule with no wildcard matches nothing, a hint at what was meant, which may be empty.
+fn missing_from(root: &Path, rule: &str) -> Option<String> {
+    let mut found = root.to_owned();
+    let absent = rule.trim_end_matches("/**").split('/').filter(|name| !name.is_empty()).find(|name| {
+        found.push(name);
+        found.symlink_metadata().is_err()
+    })?;
+    if matches_anywhere(root, rule) {
+        return None;
+    }
+    if rule.starts_with('/') && Path::new(rule.trim_end_matches("/**")).exists() {
+        return Some(" It starts at the workspace's root, and says nothing about files outside it.".into());
+    }
+    if absent.contains(' ') && absent.split_whitespace().any(|word| root.join(word).exists()) {
+        return Some(" Write several as a list, like [a, b].".into());
+    }
+    let beside = found.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten();
+    let beside: Vec<_> = beside.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+    Some(suggestion(absent, beside.iter().map(String::as_str)))
+}
+
+/// A rule holds in any case, and without a slash at any depth.
+fn matches_anywhere(root: &Path, rule: &str) -> bool {
+    let (Ok(globs), Ok(folder)) = (Globs::new("", &[rule.into()], true), Folder::open(root)) else { return false };
+    let counted = folder.clone();
+    let mut walker = ignore::WalkBuilder::new(folder.root());
+    // A build folder is itself listed, and nothing in it.
+    walker.standard_filters(false).filter_entry(move |entry| {
+        relative(&counted, entry).rsplit_once('/').is_none_or(|(parent, _)| counted.counts(parent))
+    });
+    walker.build().flatten().any(|entry| globs.has(&relative(&folder, &entry)))
 }

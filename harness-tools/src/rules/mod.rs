@@ -5,6 +5,7 @@ mod commands;
 mod known;
 mod line;
 mod names;
+mod optional;
 mod paths;
 mod settings;
 mod spelling;
@@ -17,7 +18,6 @@ use harness_core::{
 };
 use names::Lists;
 use paths::{Access, Paths};
-pub(crate) use paths::{is_about_read_only, is_about_write};
 pub use settings::{NameRules, RuleSettings};
 
 use crate::{Folder, shell::RUN_COMMAND};
@@ -71,9 +71,15 @@ use crate::{Folder, shell::RUN_COMMAND};
 /// A tool that `tools.deny` names is not offered to the model or to its sub-agents. One that a rule file denies is
 /// still offered, since rule files can change during a run.
 ///
-/// A rule that would hold nothing keeps a run from starting: a name a letter or two from one of the run's tools, an
-/// argument that its tool lacks, or an absolute path into the workspace. A built-in tool's name is never taken for a
-/// slip, nor is one with `*`. [`RuleSettings::check_names`] finds the same before any run, and warns of the doubtful.
+/// A rule that would hold nothing keeps a run from starting:
+///
+/// - A tool's name that is neither the run's nor built in, or an argument that its tool lacks.
+/// - A path in `deny`, `read_only`, `append_only`, `ask`, `delete.ask` or `delete.deny` that matches nothing.
+/// - An absolute path into the workspace.
+///
+/// An entry with a wildcard, other than a final `/**`, need not match. Nor need one that is marked optional:
+/// `{optional: secrets}` in a file, and `"optional: secrets"` in code. [`RuleSettings::check_names`] finds the same
+/// before any run.
 pub struct Rules {
     written: RuleSettings,
     paths: Paths,
@@ -90,15 +96,23 @@ impl Rules {
         RuleSettings::default()
     }
 
+    /// These rules, written in a directory above the workspace such as a monorepo's root. `path` leads from there to
+    /// the workspace, as in `packages/app`.
+    #[must_use]
+    pub fn for_package(mut self, path: &str) -> Self {
+        self.paths.package = path.into();
+        self
+    }
+
     fn new(settings: &RuleSettings) -> Result<Self> {
         let read = || {
             Ok(Self {
                 written: settings.clone(),
                 paths: Paths::new(settings)?,
-                commands: Commands::new(&settings.commands)?,
-                hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
-                branches: Lists::new("branches", &settings.branches, names::branch_rule)?,
-                tools: Lists::new("tools", &settings.tools, names::name_rule)?,
+                commands: Commands::new(&settings.commands.plain())?,
+                hosts: Lists::new("hosts", &settings.hosts.plain(), names::host_rule)?,
+                branches: Lists::new("branches", &settings.branches.plain(), names::branch_rule)?,
+                tools: Lists::new("tools", &settings.tools.plain(), names::name_rule)?,
                 arguments: Arguments::new(settings)?,
             })
         };
@@ -128,7 +142,12 @@ impl Policy for Rules {
 
     fn check_rules(&self, run: &Opening<'_>) -> Result<(), String> {
         let folder = run.workspace_as::<Folder>();
-        self.written.refuse_slips(run.tools(), folder.as_deref().map(|it| it.origin().unwrap_or(it).root()))
+        let root = folder.as_deref().map(|it| it.origin().unwrap_or(it).root());
+        let tools: Vec<_> = run.tools().cloned().collect();
+        self.written.find_mistake(&tools, root)?;
+        // A sub-agent may have fewer tools than its parent, and starts on files that its parent has changed.
+        let unmatched = if run.is_sub_agent() { Vec::new() } else { self.written.unmatched(&tools, root) };
+        unmatched.into_iter().next().map_or(Ok(()), Err)
     }
 
     fn hides(&self, tool: &str) -> bool {

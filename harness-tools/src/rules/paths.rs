@@ -3,9 +3,12 @@
 use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet};
-use harness_core::{Context, Decision};
+use harness_core::{Actor, Context, Decision};
 
-use super::settings::{NameRules, RuleSettings};
+use super::{
+    optional,
+    settings::{NameRules, RuleSettings},
+};
 use crate::{Folder, folder::is_private};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +20,8 @@ pub(super) enum Access {
 }
 
 pub(super) struct Paths {
+    /// The workspace, from where the rules were written. It is empty unless that is above it.
+    pub(super) package: String,
     write: Option<Globs>,
     ask: Globs,
     deny: Globs,
@@ -31,7 +36,7 @@ struct Removals {
     deny: Globs,
 }
 
-struct Globs {
+pub(super) struct Globs {
     written: Vec<String>,
     /// What each pattern's paths start with.
     starts: Vec<String>,
@@ -41,11 +46,11 @@ struct Globs {
 impl Globs {
     /// A rule that restricts is read widely, so that no spelling slips past it: in any case, and without a
     /// slash at any depth.
-    fn new(field: &str, written: &[String], wide: bool) -> Result<Self, String> {
+    pub(super) fn new(field: &str, written: &[String], wide: bool) -> Result<Self, String> {
         let (mut set, mut starts) = (GlobSet::builder(), Vec::new());
         for rule in written {
             let wrong = |why: &str| format!("policy.{field}: `{rule}` is not a rule; {why}");
-            let rule = rule.trim();
+            let rule = optional::plain(rule);
             if rule.is_empty()
                 || rule.starts_with(['!', '~'])
                 || harness_core::family::needs_expanding(rule)
@@ -69,10 +74,10 @@ impl Globs {
             }
         }
         let set = set.build().map_err(|error| format!("policy.{field}: {error}"))?;
-        Ok(Self { written: written.into(), starts, set })
+        Ok(Self { written: written.iter().map(|rule| optional::plain(rule).into()).collect(), starts, set })
     }
 
-    fn has(&self, path: &str) -> bool {
+    pub(super) fn has(&self, path: &str) -> bool {
         self.set.is_match(path)
     }
 
@@ -114,6 +119,7 @@ impl Removals {
 impl Paths {
     pub(super) fn new(settings: &RuleSettings) -> Result<Self, String> {
         Ok(Self {
+            package: String::new(),
             write: settings.write.as_deref().map(|write| Globs::new("write", write, false)).transpose()?,
             ask: Globs::new("ask", &settings.ask, true)?,
             deny: Globs::new("deny", &settings.deny, true)?,
@@ -143,19 +149,23 @@ impl Paths {
             _ => folder.resolve(spelled).ok(),
         });
         let paths = plain(spelled.into(), cx).into_iter().chain(followed);
-        let answers = paths.map(|path| self.rule_for(&path, spelled.ends_with('/'), access, folder.as_deref()));
+        let answers = paths.map(|path| self.rule_for(&path, spelled.ends_with('/'), access, cx));
         answers
             .reduce(Decision::strictest)
             .unwrap_or_else(|| Decision::Deny(format!("`{spelled}` is outside the workspace")))
     }
 
-    fn rule_for(&self, path: &str, whole_folder: bool, access: Access, folder: Option<&Folder>) -> Decision {
+    fn rule_for(&self, own: &str, whole_folder: bool, access: Access, cx: &Context) -> Decision {
+        let folder = cx.workspace_as::<Folder>();
+        let folder = folder.as_deref();
+        let path = format!("{}/{own}", self.package);
+        let path = path.trim_matches('/');
         let why = |field| format!("`{path}` is in `policy.{field}`");
         let grants = self.write.iter().chain([&self.ask, &self.append_only]);
         let is_granted = || grants.clone().any(|globs| globs.has(path) || whole_folder && globs.may_reach_into(path));
-        let parent = path.rsplit_once('/').filter(|_| !is_private(path)).map(|(parent, _)| parent);
+        let parent = own.rsplit_once('/').filter(|_| !is_private(own)).map(|(parent, _)| parent);
         let is_built = || folder.zip(parent).is_some_and(|(folder, parent)| !folder.counts(parent));
-        let exists = || folder.is_none_or(|folder| folder.root().join(path).symlink_metadata().is_ok());
+        let exists = || folder.is_none_or(|folder| folder.root().join(own).symlink_metadata().is_ok());
         let removal = if access == Access::Delete { self.delete.judge(path) } else { Decision::Abstain };
         if self.deny.has(path) {
             Decision::Deny(why("deny"))
@@ -169,24 +179,13 @@ impl Paths {
             Decision::Deny(why("append_only") + ", so it can only be added to")
         } else if self.ask.has(path) {
             Decision::Ask(why("ask"))
-        } else if let Some(write) = self.write.as_ref().filter(|_| !is_granted()) {
-            // A check is excused from `write` by this reason's form, and not from a rule about removal.
-            let also = if let Decision::Ask(why) = removal { format!(", and {why}") } else { String::new() };
-            Decision::Deny(format!("`{path}` is not in `policy.write` ({}){also}", write.written.join(", ")))
+        } else if let Some(write) = self.write.as_ref().filter(|_| cx.actor() != Actor::Check && !is_granted()) {
+            // A check writes reports and lock files that `write` does not name.
+            Decision::Deny(format!("`{path}` is not in `policy.write` ({})", write.written.join(", ")))
         } else {
             removal
         }
     }
-}
-
-/// Whether `policy.read_only` gave this reason for a denial.
-pub(crate) fn is_about_read_only(why: &str) -> bool {
-    why.ends_with("`policy.read_only`")
-}
-
-/// Whether this reason for a denial is only that `policy.write` does not name the path.
-pub(crate) fn is_about_write(why: &str) -> bool {
-    why.ends_with(')') && why.contains("` is not in `policy.write` (")
 }
 
 /// A path relative to the workspace and without `.` or `..`, unless it leads outside.

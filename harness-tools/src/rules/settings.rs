@@ -1,10 +1,13 @@
 use std::collections::BTreeMap;
 
-use harness_core::{Result, document::names};
+use harness_core::Result;
 use serde::{Deserialize, Deserializer};
 
-use super::Rules;
-use crate::shorthand::{given, shorthand};
+use super::{
+    Rules,
+    optional::{entries, given, plain},
+};
+use crate::shorthand::shorthand;
 
 /// The `policy:` block of a settings file, and the builder of [`Rules`].
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -16,16 +19,16 @@ pub struct RuleSettings {
     #[serde(deserialize_with = "given")]
     pub write: Option<Vec<String>>,
     /// Paths whose changes need approval.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "entries")]
     pub ask: Vec<String>,
     /// Paths that may be neither read nor changed.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "entries")]
     pub deny: Vec<String>,
     /// Paths that may not change.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "entries")]
     pub read_only: Vec<String>,
     /// Paths that may only be created or added to.
-    #[serde(deserialize_with = "names")]
+    #[serde(deserialize_with = "entries")]
     pub append_only: Vec<String>,
     /// Paths whose removal is allowed, asked about or denied. With an allow list, all others need approval.
     pub delete: NameRules,
@@ -60,9 +63,9 @@ pub struct NameRules {
 struct NameFields {
     #[serde(default, deserialize_with = "given")]
     allow: Option<Vec<String>>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "entries")]
     ask: Vec<String>,
-    #[serde(default, deserialize_with = "names")]
+    #[serde(default, deserialize_with = "entries")]
     deny: Vec<String>,
 }
 
@@ -110,9 +113,30 @@ impl RuleSettings {
         self
     }
 
+    /// These rules, written in the workspace's directory `path`, with their paths starting from its root.
+    pub fn written_in(mut self, path: &str) -> Self {
+        let path = globset::escape(path);
+        let Self { write, ask, deny, read_only, append_only, delete, .. } = &mut self;
+        for rule in write.iter_mut().chain(&mut delete.allow).flatten() {
+            *rule = format!("{path}/{}", plain(rule));
+        }
+        for rule in [ask, deny, read_only, append_only, &mut delete.ask, &mut delete.deny].into_iter().flatten() {
+            let at_any_depth = if plain(rule).trim_end_matches('/').contains('/') { "" } else { "**/" };
+            *rule = format!("{path}/{at_any_depth}{}", plain(rule));
+        }
+        self
+    }
+
     /// Makes the policy, or says which rule is wrong.
     pub fn build(&self) -> Result<Rules> {
         Rules::new(self)
+    }
+}
+
+impl NameRules {
+    pub(super) fn plain(&self) -> Self {
+        let list = |rules: &Vec<String>| rules.iter().map(|rule| plain(rule).into()).collect();
+        Self { allow: self.allow.as_ref().map(list), ask: list(&self.ask), deny: list(&self.deny) }
     }
 }
 

@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Folder,
     folder::{authors::Watch, is_protected},
-    rules::is_about_write,
 };
 
 const NOTE: &str = "run_command:held";
@@ -168,10 +167,8 @@ pub(super) async fn enforce(
 pub(super) async fn enforce_for_check(watch: &Watch, frozen: &[PathBuf], cx: &Context) -> io::Result<Option<String>> {
     let mut refused = Vec::new();
     for (change, author) in to_judge(watch.end().await?, frozen) {
-        match judge(&change, cx).await? {
-            Decision::Deny(why) | Decision::Ask(why) if !is_anothers(author) && !is_about_write(&why) => {
-                refused.push((change, why))
-            }
+        match judge(&change, &cx.acting_as(harness_core::Actor::Check)).await? {
+            Decision::Deny(why) | Decision::Ask(why) if !is_anothers(author) => refused.push((change, why)),
             _ => {}
         }
     }

@@ -166,9 +166,9 @@ async fn a_persons_edit_during_a_check_makes_its_evidence_stale() {
 #[tokio::test]
 async fn a_persons_edit_during_a_check_is_not_held_to_the_rules() {
     needs_sandbox!();
-    let scene = scene(&[("a", "good"), ("config/a", "old")]);
+    let scene = scene(&[("a", "bad"), ("config/a", "old")]);
     let rules = Rules::builder().ask(["config/**"]).build().unwrap();
-    let harness = harness(scene.builder(&[]).verifier("looks", Looks).policy(rules));
+    let harness = harness(scene.builder(&[edit("a", "bad", "good")]).verifier("looks", Looks).policy(rules));
     let receipt =
         meanwhile(&scene, &harness, Contract::new("Work").done_when("looks"), "printf theirs >config/a").await;
     assert_eq!((receipt.status(), scene.read("config/a")), (Status::Verified, "theirs".into()));
@@ -177,9 +177,9 @@ async fn a_persons_edit_during_a_check_is_not_held_to_the_rules() {
 #[tokio::test]
 async fn an_ignored_log_that_grows_during_every_check_leaves_its_evidence_fresh() {
     needs_sandbox!();
-    let scene = scene(&[("a", "good"), (".gitignore", "log")]);
-    let (mut log, harness) =
-        (fs::File::create(scene.at("log")).unwrap(), harness(scene.builder(&[]).verifier("looks", Looks)));
+    let scene = scene(&[("a", "bad"), (".gitignore", "log")]);
+    let mut log = fs::File::create(scene.at("log")).unwrap();
+    let harness = harness(scene.builder(&[edit("a", "bad", "good")]).verifier("looks", Looks));
     let logging = async {
         loop {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -193,7 +193,7 @@ async fn an_ignored_log_that_grows_during_every_check_leaves_its_evidence_fresh(
         receipt = async { harness.run(Contract::new("Work").done_when("looks")).await.unwrap() } => receipt,
         () = logging => unreachable!(),
     };
-    assert_eq!((receipt.status(), changed(&receipt)), (Status::Verified, vec!["report"]));
+    assert_eq!((receipt.status(), changed(&receipt)), (Status::Verified, vec!["a", "report"]));
     assert_eq!(scene.read("log"), "a check runs\n");
 }
 

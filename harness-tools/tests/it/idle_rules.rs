@@ -22,8 +22,8 @@ fn rules(settings: harness_core::Value) -> Rules {
 }
 
 #[tokio::test]
-async fn a_slip_keeps_the_run_from_starting() {
-    let scene = Scene::new(&[("keys/a", "")]);
+async fn a_rule_that_matches_nothing_keeps_the_run_from_starting() {
+    let scene = Scene::new(&[("keys/a", ""), ("config/secrets", "")]);
     for (settings, why) in [
         (json!({"tools": {"deny": "refnud"}}), "policy.tools.deny: `refnud` names no tool. Did you mean `refund`?"),
         (json!({"tools": {"ask": "write_files"}}), "Did you mean `write_file`?"),
@@ -31,6 +31,10 @@ async fn a_slip_keeps_the_run_from_starting() {
         (json!({"arguments": {"write_file": {"paht": "^a"}}}), "there is no argument `paht`"),
         (json!({"arguments": {"refund": {"paht": "^a"}}}), "there is no argument `paht`. Did you mean `path`?"),
         (json!({"deny": scene.at("keys")}), "is an absolute path"),
+        (json!({"tools": {"deny": "deploy"}}), "write `{optional: deploy}` in `tools.deny`"),
+        (json!({"deny": "config/secret"}), "`config/secret` matches nothing in the workspace. Did you mean `secrets`?"),
+        (json!({"read_only": "generated/**"}), "policy.read_only: `generated/**` matches nothing"),
+        (json!({"delete": {"deny": "/secrets"}}), "policy.delete.deny: `/secrets` matches nothing"),
     ] {
         let said = refusal(&scene, |builder| builder.policy(rules(settings))).await.unwrap_or_default();
         assert!(said.contains(why), "no {why:?} in {said:?}");
@@ -58,8 +62,8 @@ enum Either {
 #[tokio::test]
 async fn rules_may_be_shared_with_a_harness_that_has_other_tools() {
     for settings in [
-        json!({"tools": {"deny": ["deploy", "research", "refunds*", "git_push"], "ask": "REFUND"}}),
-        json!({"arguments": {"git_commit": {"message": "^a"}, "deploy": {"to": "^a"}}}),
+        json!({"tools": {"deny": [{"optional": "deploy"}, "refunds*", "git_push"], "ask": "REFUND"}}),
+        json!({"arguments": {"git_commit": {"message": "^a"}, "deploy*": {"to": "^a"}}}),
         json!({"arguments": {"git_pish": {"path": "^a"}}}),
         json!({"deny": "/keys"}),
     ] {
@@ -67,6 +71,24 @@ async fn rules_may_be_shared_with_a_harness_that_has_other_tools() {
         let pull = tool("git_pish", "", |_: Either| async {});
         assert_eq!(refusal(&scene, |builder| builder.tool(pull).policy(rules(settings))).await, None);
         assert!(scene.at("made").exists());
+    }
+}
+
+#[tokio::test]
+async fn a_path_rule_may_match_in_any_case_or_at_any_depth_and_a_wildcard_need_not_match() {
+    let scene = Scene::new(&[("app/Keys/a", ""), ("app/node_modules/a", "")]);
+    let settings =
+        json!({"deny": ["keys", "APP/keys/**", "*.pem"], "read_only": "node_modules", "write": ["new", "made"]});
+    assert_eq!(refusal(&scene, |builder| builder.policy(rules(settings))).await, None);
+}
+
+#[tokio::test]
+async fn an_optional_path_need_not_exist_and_still_binds() {
+    let in_code = Rules::builder().read_only(["optional: made"]).build().unwrap();
+    for rules in [rules(json!({"read_only": {"optional": "made"}})), in_code] {
+        let scene = Scene::new(&[]);
+        assert_eq!(refusal(&scene, |builder| builder.policy(rules)).await, None);
+        assert!(!scene.at("made").exists());
     }
 }
 

@@ -39,8 +39,9 @@ async fn no_spelling_of_a_path_gets_round_a_rule() {
     let scene = Scene::new(&[("src/a", ""), ("docs/a", ""), ("log/a", ""), ("Cargo.toml", "")]);
     symlink("../docs", scene.at("src/link")).unwrap();
     symlink("../secrets/new", scene.at("src/dangling")).unwrap();
-    let rules = Rules::builder().write(["./src/", "*.md"]).ask(["config/**"]).deny(["secrets", "*.pem"]);
-    let (rules, absolute) = (rules.read_only(["src/gen/**"]).append_only(["log"]), scene.at("docs/a"));
+    let rules =
+        Rules::builder().write(["./src/", "*.md"]).ask(["optional: config/**"]).deny(["optional: secrets", "*.pem"]);
+    let (rules, absolute) = (rules.read_only(["optional: src/gen/**"]).append_only(["log"]), scene.at("docs/a"));
     let denied =
         ["docs/a", "src/../docs/a", "src/link/a", "src/dangling", absolute.to_str().unwrap(), "../work2/src/a"];
     let also = ["src//gen/./a", "src/GEN/a", "src/deep/a.pem", "log/a", "lib/src/a", "docs/a.md", "secrets/target/a"];
@@ -296,9 +297,9 @@ async fn only_a_rule_that_names_a_tool_loosens_its_risk() {
     let within = || Rules::builder().write(["site"]).allow_commands(["make"]).allow_hosts(["example.com"]);
     for (rules, expected) in [
         (within(), ["ask", "deny", "allow"]),
-        (within().ask(["site"]), ["ask", "deny", "allow"]),
+        (within().ask(["optional: site"]), ["ask", "deny", "allow"]),
         (within().allow_tools(["deploy"]).ask_tools(["wipe"]).deny_tools(["run_*"]), ["allow", "ask", "deny"]),
-        (within().allow_tools(["*"]).read_only(["site"]), ["deny", "deny", "allow"]),
+        (within().allow_tools(["*"]).read_only(["optional: site"]), ["deny", "deny", "allow"]),
     ] {
         let scene = Scene::new(&[]);
         let builder =

@@ -29,28 +29,16 @@ pub(super) fn is_within(path: &str, folder: &str) -> bool {
     Path::new(&path.to_lowercase()).starts_with(folder.to_lowercase())
 }
 
-/// Makes a nested file's patterns start from the root.
-fn rebase(policy: &mut RuleSettings, folder: &str) {
-    let folder = globset::escape(folder);
-    let RuleSettings { write, ask, deny, read_only, append_only, delete, .. } = policy;
-    for rule in write.iter_mut().chain(&mut delete.allow).flatten() {
-        *rule = format!("{folder}/{}", rule.trim());
-    }
-    for rule in [ask, deny, read_only, append_only, &mut delete.ask, &mut delete.deny].into_iter().flatten() {
-        let at_any_depth = if rule.trim().trim_end_matches('/').contains('/') { "" } else { "**/" };
-        *rule = format!("{folder}/{at_any_depth}{}", rule.trim());
-    }
-}
-
 impl Enforced {
     pub(super) fn new(terms: Terms) -> Self {
         let rules = terms.front.clone().and_then(|front| {
             let (Front { mut policy, .. }, mut tools) = (parse(&terms.path, &front)?, RuleSettings::default());
             tools.tools = std::mem::take(&mut policy.tools);
             if !terms.folder.is_empty() {
-                rebase(&mut policy, &terms.folder);
+                policy = policy.written_in(&terms.folder);
             }
-            let build = |rules: RuleSettings| (rules != RuleSettings::default()).then(|| rules.build()).transpose();
+            let placed = |rules: RuleSettings| rules.build().map(|rules| rules.for_package(&terms.package));
+            let build = |rules: RuleSettings| (rules != RuleSettings::default()).then(|| placed(rules)).transpose();
             build(policy).and_then(|policy| Ok((policy, build(tools)?))).map_err(|why| format!("{}: {why}", terms.path))
         });
         Self { terms, rules }

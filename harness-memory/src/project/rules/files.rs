@@ -1,9 +1,9 @@
 //! Finding and reading rule files.
 
-use std::path::Path;
+use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
 use globset::GlobBuilder;
-use harness_core::{Criterion, ToolSpec, document::Document, source::Opening};
+use harness_core::{Criterion, ToolSpec, document::Document};
 use harness_tools::{Folder, rules::RuleSettings};
 use serde::{Deserialize, Serialize};
 
@@ -11,10 +11,11 @@ use super::{
     Settings,
     enforce::places,
     front::{Front, front_matter, parse, refuse_stray},
+    levels::{Level, is_above, levels},
 };
 use crate::project::{join, read, split, walk};
 
-const USUAL: [&str; 3] = [".ai/rules.md", ".ai/rules/*.md", ".ai/*.rules.md"];
+const USUAL: [&str; 4] = ["AGENTS.md", ".ai/rules.md", ".ai/rules/*.md", ".ai/*.rules.md"];
 pub(super) const MOST_BYTES: usize = 64 << 10;
 pub(super) const MOST_FILES: usize = 5000;
 
@@ -26,6 +27,9 @@ pub(super) struct Terms {
     pub(super) real: String,
     /// The folder that it governs; empty for the whole project.
     pub(super) folder: String,
+    /// For a file above the workspace, the workspace's path from the directory that it governs.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) package: String,
     /// Its front matter, or why that cannot be enforced.
     pub(super) front: Result<String, String>,
 }
@@ -45,25 +49,26 @@ pub(super) struct RuleFile {
 }
 
 impl RuleFile {
+    /// Warnings about rules that hold nothing, or an error for one that is surely wrong.
+    ///
+    /// A rule file serves many harnesses and checkouts, so a tool or a path that is missing here is no error.
     pub(super) fn check_names(&self, tools: &[ToolSpec], root: &Path) -> Result<Vec<String>, String> {
-        if let Err(malformed) = &self.terms.front {
-            return Ok(vec![malformed.clone()]);
-        }
-        let warnings = self.policy.check_names(tools, &root.join(&self.terms.folder));
-        Ok(warnings.map_err(|why| self.placed(&why.to_string()))?.iter().map(|warning| self.placed(warning)).collect())
-    }
-
-    pub(super) fn refuse_slips(&self, run: &Opening<'_>, root: &Path) -> Result<(), String> {
-        self.policy.refuse_slips(run.tools(), Some(&root.join(&self.terms.folder))).map_err(|why| self.placed(&why))
+        // The paths of a file above the workspace may be another package's.
+        let root = (!is_above(&self.terms.path)).then(|| root.join(&self.terms.folder));
+        self.policy.find_mistake(tools, root.as_deref()).map_err(|why| self.placed(&why))?;
+        let unmatched = self.policy.unmatched(tools, root.as_deref());
+        Ok(self.terms.front.clone().err().into_iter().chain(unmatched.iter().map(|why| self.placed(why))).collect())
     }
 
     fn placed(&self, why: &str) -> String {
         placed(&self.terms.path, self.terms.front.as_deref().unwrap_or_default(), why)
     }
 
-    fn read(root: &Folder, path: String, folder: String) -> Self {
+    fn read(level: &Level, own_path: &str, folder: String) -> Self {
+        let path = format!("{}{own_path}", level.up);
         let (mut text, mut checks, mut rules) = (String::new(), Vec::new(), RuleSettings::default());
-        let front = read(root, &path, MOST_BYTES).and_then(|whole| {
+        let whole = read(&level.folder, own_path, MOST_BYTES).map_err(|why| format!("{}{why}", level.up));
+        let front = whole.and_then(|whole| {
             text = whole;
             let front = front_matter(&path, &text)?;
             refuse_stray(&path, &text, &front)?;
@@ -76,8 +81,13 @@ impl RuleFile {
             (checks, rules) = (done_when, policy);
             Ok(front)
         });
-        let real = root.resolve(&path).unwrap_or_default();
-        Self { terms: Terms { path, real, folder, front }, text, checks, policy: rules }
+        let real = level.folder.resolve(own_path).unwrap_or_default();
+        let real = Path::new(&real).strip_prefix(&level.package).unwrap_or(Path::new("")).to_string_lossy().into();
+        let package = level.package.clone();
+        if is_above(&path) && !text.trim().is_empty() {
+            text += &format!("\n(Paths above start from a directory in which your workspace is `{package}`.)");
+        }
+        Self { terms: Terms { path, real, folder, package, front }, text, checks, policy: rules }
     }
 }
 
@@ -119,13 +129,17 @@ pub(super) fn is_named_by(patterns: &[String], spelled: &str, root: &Folder) -> 
     })
 }
 
-/// Every rule file, those of the whole project first. In strict mode, one that is missing or malformed is an error.
+/// Every rule file, the outermost first. In strict mode, one that is missing or malformed is an error.
 pub(super) fn find(root: &Folder, settings: &Settings) -> Result<Vec<RuleFile>, String> {
+    let levels = levels(root)?;
     // Ignore files are not used, since an agent could hide a rule by editing one.
     let nested = walk(root, false, |name| name.eq_ignore_ascii_case("AGENTS.md"));
-    let mut found: std::collections::BTreeMap<_, _> = nested.iter().map(|path| (path.clone(), split(path).0)).collect();
+    let mut found: BTreeMap<_, _> = nested.iter().map(|path| ((0, path.clone()), split(path).0)).collect();
     for pattern in USUAL.into_iter().chain(settings.files.iter().map(String::as_str)) {
-        let paths = matching(root, pattern)?;
+        let mut paths = Vec::new();
+        for (height, level) in levels.iter().enumerate() {
+            paths.extend(matching(&level.folder, pattern)?.into_iter().map(|path| (height, path)));
+        }
         if paths.is_empty() && settings.strict && settings.files.iter().any(|named| named == pattern) {
             return Err(format!("the rules are strict, and no file matches `{pattern}`"));
         }
@@ -139,8 +153,10 @@ pub(super) fn find(root: &Folder, settings: &Settings) -> Result<Vec<RuleFile>, 
     if found.is_empty() && settings.strict {
         return Err("the rules are strict, and there is no rule file: add `AGENTS.md` or `.ai/rules.md`".into());
     }
-    let mut files: Vec<_> = found.into_iter().map(|(path, folder)| RuleFile::read(root, path, folder.into())).collect();
-    files.sort_by(|a, b| a.terms.folder.cmp(&b.terms.folder));
+    let read =
+        |((height, path), folder): ((usize, String), &str)| RuleFile::read(&levels[height], &path, folder.into());
+    let mut files: Vec<_> = found.into_iter().map(read).collect();
+    files.sort_by_key(|file| (Reverse(file.terms.package.len()), file.terms.folder.clone()));
     let empty = |file: &RuleFile| file.text.trim().is_empty().then(|| format!("{}: it is empty", file.terms.path));
     match files.iter().find_map(|file| file.terms.front.clone().err().or_else(|| empty(file))) {
         Some(problem) if settings.strict => Err(problem),

@@ -3,6 +3,7 @@
 mod enforce;
 mod files;
 mod front;
+mod levels;
 mod met;
 mod skills;
 
@@ -21,9 +22,10 @@ use harness_core::{
 use harness_tools::Folder;
 use serde::Deserialize;
 
-use super::{NEEDS_FOLDER, blocking, may_show};
+use super::{NEEDS_FOLDER, blocking};
 use enforce::{Enforced, is_within, places};
 use files::RuleFile;
+use levels::is_above;
 use met::{DIGEST, DISCLOSED, bind, disclose, disclosed_at, met_so_far, notes};
 
 /// Without it, passing a project's standing checks would be taken for having done the task.
@@ -32,6 +34,8 @@ const MOST_CACHED: usize = 256;
 
 /// A project's rule files and skills. Their text is shown and recalled; the rules and checks in their front matter
 /// are enforced, and can only tighten the application's policy. Cheap to clone, and its own settings type.
+///
+/// The files of the directories above the workspace apply too, up to the root of its git repository.
 ///
 /// ```
 /// # fn main() -> std::io::Result<()> {
@@ -70,7 +74,7 @@ impl Default for Settings {
 }
 
 impl ProjectRules {
-    /// Keeps a run from starting if a rule file is missing or malformed.
+    /// Keeps a run from starting if a rule file is missing or malformed, or has a rule that matches nothing.
     pub fn strict(mut self) -> Self {
         self.settings.strict = true;
         self
@@ -101,8 +105,8 @@ impl ProjectRules {
         self
     }
 
-    /// [`RuleSettings::check_names`](harness_tools::rules::RuleSettings::check_names) for each rule file in
-    /// `folder`. There is also a warning for each file that is malformed.
+    /// A warning for each rule file that binds `folder` and is malformed, and for each of their rules that
+    /// [matches nothing](harness_tools::rules::RuleSettings::unmatched).
     pub fn check_names(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<Vec<String>> {
         let files = files::find(folder, &self.settings).unwrap_or_default();
         let warnings = files.iter().map(|file| file.check_names(tools, folder.root()).map_err(Error::Invalid));
@@ -143,8 +147,15 @@ impl ProjectRules {
         let path = &file.terms.path;
         let mut problem = file.terms.front.clone().err();
         for check in &file.checks {
-            let check =
-                if self.settings.run_checks { check.clone() } else { format!("{} ({path})", check.name()).into() };
+            let name = check.name();
+            let check = if !is_above(path) {
+                if self.settings.run_checks { check.clone() } else { format!("{name} ({path})").into() }
+            } else if run.contract().done_when.iter().any(|own| own.name() == name) {
+                continue;
+            } else {
+                // Its commands and paths start above the workspace. Run here, it could pass for the wrong reason.
+                format!("{name} ({path}, which cannot run in a package; add a check of that name here)").into()
+            };
             problem = problem.or(run.require(check).err().map(|why| format!("{path}: done_when: {why}")));
         }
         match problem {
@@ -172,11 +183,16 @@ impl ContextSource for ProjectRules {
         if run.is_sub_agent() {
             return Ok(());
         }
-        files.iter().try_for_each(|file| file.refuse_slips(run, root.root()))?;
+        let tools: Vec<_> = run.tools().cloned().collect();
+        for file in &files {
+            let warnings = file.check_names(&tools, root.root())?;
+            warnings.into_iter().find(|_| self.settings.strict).map_or(Ok(()), Err)?;
+        }
         if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
             run.require(OBJECTIVE)?;
         }
-        Ok(files.iter().try_for_each(|file| self.require_checks(run, file))?)
+        let (above, own): (Vec<_>, Vec<_>) = files.iter().partition(|file| is_above(&file.terms.path));
+        Ok(own.into_iter().chain(above).try_for_each(|file| self.require_checks(run, file))?)
     }
 
     async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
@@ -268,6 +284,11 @@ impl std::fmt::Debug for ProjectRules {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("ProjectRules").field(&self.settings).finish()
     }
+}
+
+/// The workspace's rules say nothing about the files above it.
+fn may_show(cx: &Context, path: &str) -> bool {
+    is_above(path) || super::may_show(cx, path)
 }
 
 /// Rule files and skills are read through the workspace, so those in the home folder would never be found.

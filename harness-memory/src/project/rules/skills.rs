@@ -13,8 +13,10 @@ use super::{
     ProjectRules, Settings, disclose,
     files::{MOST_BYTES, MOST_FILES, entries},
     front::{front_matter, parse},
+    levels::{Level, levels},
+    may_show,
 };
-use crate::project::{NEEDS_FOLDER, blocking, may_show, read, split};
+use crate::project::{NEEDS_FOLDER, blocking, read, split};
 
 /// The most that the list of skills may take of the model's context. Past it, skills are listed by name alone.
 const LIST_BYTES: usize = 6000;
@@ -32,13 +34,15 @@ struct Front {
     description: Option<String>,
 }
 
-/// Of skills with one name, that of the first folder counts.
-pub(super) fn find(root: &Folder, settings: &Settings) -> Result<Vec<Skill>, String> {
+/// Of skills with one name, that of the nearest level and then of the first folder counts.
+pub(super) fn find(workspace: &Folder, settings: &Settings) -> Result<Vec<Skill>, String> {
     fn lenient<T>(result: Result<T, String>, strict: bool) -> Result<Option<T>, String> {
         if strict { result.map(Some) } else { Ok(result.ok()) }
     }
     let (mut skills, strict) = (Vec::<Skill>::new(), settings.strict);
-    for home in &settings.skills {
+    let levels = levels(workspace)?;
+    let homes = levels.iter().flat_map(|level| settings.skills.iter().map(move |home| (level, home)));
+    for (Level { folder: root, up, .. }, home) in homes {
         for folder in lenient(entries(root, home.trim_end_matches('/')), strict)?.unwrap_or_default() {
             if skills.len() > MOST_FILES {
                 return Err(format!("the project passes the limit of {MOST_FILES} skills"));
@@ -48,6 +52,7 @@ pub(super) fn find(root: &Folder, settings: &Settings) -> Result<Vec<Skill>, Str
                 continue;
             };
             let Some(text) = lenient(read(root, &path, MOST_BYTES), strict)? else { continue };
+            let path = format!("{up}{path}");
             let front = front_matter(&path, &text).and_then(|front| parse::<Front>(&path, &front));
             let Front { name, description } = lenient(front, strict)?.unwrap_or_default();
             let line = |text: &str, most| shorten(text, most).split_whitespace().collect::<Vec<_>>().join(" ");

@@ -24,7 +24,7 @@ use survey::Survey;
 pub(super) use view::{Mount, View};
 
 use super::{Grants, environment::Environment, launch, process};
-use crate::{Folder, rules::is_about_read_only};
+use crate::Folder;
 
 pub(super) struct Sandbox {
     pub(super) root: PathBuf,
@@ -104,7 +104,8 @@ impl Sandbox {
         let located = |(path, changes): &(PathBuf, bool)| Some((view.resolve(&machine.expand(path, &real))?, *changes));
         let seen = grants.sees_only.as_ref().map(|paths| paths.iter().filter_map(located).collect::<Vec<_>>());
         // A check writes reports and lock files that `policy.write` does not name, and anything in a scratch copy.
-        let survey = Survey::of(&folder, cx, |why| grants.obeys_write_rules || (is_own && is_about_read_only(why)));
+        let check = cx.filter(|_| !grants.obeys_write_rules).map(|cx| cx.acting_as(harness_core::Actor::Check));
+        let survey = Survey::of(&folder, check.as_ref().or(cx), |_| grants.obeys_write_rules || is_own);
         // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
         let is_seen =
             |path: &&PathBuf| seen.as_ref().is_none_or(|seen| seen.iter().any(|(it, _)| path.starts_with(it)));
