@@ -91,6 +91,9 @@ fn address(text: &str, choices: &[u8]) {
     let address = pick(ADDRESSES, choices, 0).replace('$', "a.test") + &path;
     assert!(path.contains("://") || matches!(remote::host(&address), Some("a.test" | "a.test:1")), "{address:?}");
 
+    let login = text.replace('/', "");
+    assert_eq!(remote::without_login(&format!("https://{login}@a.test/{path}")), format!("https://a.test/{path}"));
+
     // What a server says comes after `remote: `, or in brackets.
     let said: String = text.lines().map(|line| format!("remote: {line}\n")).collect();
     let why = text.replace('\n', " ");

@@ -38,6 +38,11 @@ impl TypedTool for Branch {
         args.name.into_iter().map(Target::Branch).collect()
     }
 
+    async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
+        let commit = Repository::open(cx).await.ok()?.commit_of("HEAD").await?;
+        Some(format!("Switch to the branch `{}`, at {commit:.12}", args.name?))
+    }
+
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let repository = Repository::open(cx).await?;
         let Some(name) = args.name else { return repository.git(&["branch", "--list"]).await.map(Output::text) };

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    hooks,
     repository::{Repository, pathspec},
     spec,
 };
@@ -75,6 +76,18 @@ async fn with_paths(repository: &Repository, args: &[&str], paths: &[String]) ->
 
 const STAGE: [&str; 4] = ["update-index", "--add", "--remove", "--replace"];
 
+const HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+
+/// The tree that is `parent`'s with these files as they are now.
+async fn tree_with(files: &[String], parent: Option<&str>, repository: &Repository) -> Result<String, ToolError> {
+    let scratch = tempfile::tempdir()?;
+    let mut apart = repository.clone();
+    apart.index = Some(scratch.path().join("index"));
+    apart.git(&["read-tree", parent.unwrap_or("--empty")]).await?;
+    with_paths(&apart, &STAGE, files).await?;
+    apart.git(&["write-tree"]).await
+}
+
 impl TypedTool for Commit {
     type Args = Args;
 
@@ -102,18 +115,23 @@ impl TypedTool for Commit {
     async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
         let repository = Repository::open(cx).await.ok()?;
         let (branch, files) = (repository.branch().await.ok()?, chosen(&args, &repository, cx).await.ok()?);
-        Some(format!("Commit to `{branch}`: {}\n{}", args.message, files.join("\n")))
+        let parent = repository.commit_of("HEAD").await;
+        let tree = tree_with(&files, parent.as_deref(), &repository).await.ok()?;
+        let parent = parent.as_deref().unwrap_or("none");
+        let skipped = hooks::skipped(&repository, &HOOKS).await.ok()?;
+        let files = files.join("\n");
+        Some(format!(
+            "Commit to `{branch}`: {}\n{files}\nParent: {parent:.12}, tree: {tree:.12}{skipped}",
+            args.message
+        ))
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let repository = Repository::open(cx).await?;
         let (branch, files) = (repository.branch().await?, chosen(&args, &repository, cx).await?);
-        let (parent, scratch) = (repository.commit_of("HEAD").await, tempfile::tempdir()?);
-        let mut apart = repository.clone();
-        apart.index = Some(scratch.path().join("index"));
-        apart.git(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
-        with_paths(&apart, &STAGE, &files).await?;
-        let tree = apart.git(&["write-tree"]).await?;
+        let parent = repository.commit_of("HEAD").await;
+        let tree = tree_with(&files, parent.as_deref(), &repository).await?;
+        let skipped = hooks::skipped(&repository, &HOOKS).await?;
         if repository.git(&["rev-parse", "-q", "--verify", "HEAD^{tree}"]).await.is_ok_and(|last| last == tree) {
             return Err(ToolError::not_done("There is nothing to commit."));
         }
@@ -125,7 +143,7 @@ impl TypedTool for Commit {
         with_paths(&repository, &STAGE, &files).await?;
         let (reference, old) = (format!("refs/heads/{branch}"), parent.as_deref().unwrap_or_default());
         repository.git(&["update-ref", "-m", "git_commit", &reference, &commit, old]).await?;
-        let text = format!("Committed {commit:.10} to `{branch}`:\n{}", files.join("\n"));
+        let text = format!("Committed {commit:.10} to `{branch}`:\n{}{skipped}", files.join("\n"));
         Ok(Output::text(text).keep_for_undo(serde_json::to_value(Kept { branch, parent, commit })?))
     }
 

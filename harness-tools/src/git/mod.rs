@@ -25,6 +25,7 @@
 
 mod branch;
 mod commit;
+mod hooks;
 mod inspect;
 mod push;
 mod remote;

@@ -6,10 +6,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    remote::{host, refusals},
+    hooks,
+    remote::{host, refusals, without_login},
     repository::Repository,
     spec,
 };
+
+/// Options for `git log` that find the latest commit to add or change a Git LFS file.
+const ADDS_LFS_POINTER: [&str; 6] =
+    ["-1", "--format=%h", "--no-patch", "--no-textconv", "--diff-filter=d", "-G^oid sha256:[0-9a-f]{64}$"];
 
 pub(super) struct Push;
 
@@ -27,6 +32,12 @@ impl Args {
 
     fn addresses(&self) -> [&str; 6] {
         ["remote", "get-url", "--push", "--all", "--", self.remote()]
+    }
+
+    /// Runs `git log` on the commits up to `tip` that the remote is not known to have.
+    async fn log(&self, git: &Repository, tip: &str, options: &[&str]) -> Result<String, ToolError> {
+        let known = format!("--remotes={}", self.remote());
+        git.git(&[&["log"], options, &[tip, "--not", &known, "--"]].concat()).await
     }
 
     /// The repository, the branch's full name and its commit.
@@ -55,7 +66,21 @@ impl TypedTool for Push {
     }
 
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
-        args.find(cx).await.map(drop)
+        let (repository, _, commit) = args.find(cx).await?;
+        let uses_lfs = ["grep", "-q", "-F", "filter=lfs", &commit, "--", ":(top,glob)**/.gitattributes"];
+        if repository.git(&uses_lfs).await.is_err() {
+            return Ok(());
+        }
+        // To upload the files would be to run git-lfs with settings that the work can change.
+        let with_lfs = args.log(&repository, &commit, &ADDS_LFS_POINTER).await?;
+        if with_lfs.is_empty() {
+            return Ok(());
+        }
+        Err(ToolError::not_done(format!(
+            "The commit {with_lfs} holds Git LFS files, which this tool cannot upload. Say in your answer that a person \
+             has to push `{}`.",
+            args.branch
+        )))
     }
 
     fn targets(&self, args: Args, cx: &Context) -> Vec<Target> {
@@ -67,20 +92,20 @@ impl TypedTool for Push {
     async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
         let ((repository, _, commit), remote) = (args.find(cx).await.ok()?, args.remote());
         let addresses = repository.git(&args.addresses()).await.ok()?;
-        let places: Vec<_> = addresses.lines().map(|address| host(address).unwrap_or(address)).collect();
-        let known = format!("--remotes={remote}");
-        let commits =
-            repository.git(&["log", "--format=%h %s", "-n", "50", &commit, "--not", &known, "--"]).await.ok()?;
-        Some(format!("Push `{}` to {remote} ({}):\n{commits}", args.branch, places.join(", ")))
+        let places = addresses.lines().map(without_login).collect::<Vec<_>>().join(", ");
+        let commits = args.log(&repository, &commit, &["--format=%h %s", "-n", "50"]).await.ok()?;
+        let skipped = hooks::skipped(&repository, &["pre-push"]).await.ok()?;
+        Some(format!("Push `{}` at {commit:.12} to {remote} ({places}):\n{commits}{skipped}", args.branch))
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let (repository, reference, commit) = args.find(cx).await?;
         let (remote, refspec) = (args.remote(), format!("{commit}:{reference}"));
         let addresses = repository.git(&args.addresses()).await?.lines().count();
+        let skipped = hooks::skipped(&repository, &["pre-push"]).await?;
         let options = ["--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
         match repository.git(&[&["push"], &options[..], &["--", remote, &refspec]].concat()).await {
-            Ok(_) => Ok(Output::text(format!("Pushed {commit:.10} to `{}` on {remote}.", args.branch))),
+            Ok(_) => Ok(Output::text(format!("Pushed {commit:.10} to `{}` on {remote}.{skipped}", args.branch))),
             Err(mut error) => {
                 // A connection can break after the remote has taken the commits, and one address can take what another refuses.
                 error.effect = if refusals(&error.message) == addresses { Effect::None } else { Effect::Possible };

@@ -24,6 +24,13 @@ fn host_in(address: &str) -> Option<&str> {
     authority.rsplit('@').next()?.trim_start_matches('[').split(']').next().filter(|host| !host.is_empty())
 }
 
+/// The address without a URL's user and password, either of which may be a token.
+pub(super) fn without_login(address: &str) -> String {
+    let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    format!("{scheme}://{}", authority.rfind('@').map_or(rest, |at| &rest[at + 1..]))
+}
+
 /// How many addresses surely did not take the branch, by what `git push --porcelain` printed.
 pub(super) fn refusals(printed: &str) -> usize {
     let summaries = printed.lines().filter_map(|line| Some(line.strip_prefix("!\t")?.split_once('\t')?.1));

@@ -11,13 +11,13 @@ use harness_tools::{Rules, Shell, git};
 
 use crate::{commands::run, sandbox::needs_sandbox, scene::Scene};
 
-fn sh(scene: &Scene, line: &str) -> String {
+pub fn sh(scene: &Scene, line: &str) -> String {
     let output = Command::new("sh").args(["-ec", line]).current_dir(scene.folder.root()).output().unwrap();
     assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn repository(files: &[(&str, &str)]) -> Scene {
+pub fn repository(files: &[(&str, &str)]) -> Scene {
     let scene = Scene::new(files);
     let start = "git init -qb main; git config user.name Test; git config user.email test@example.com
         git config commit.gpgSign false; git add -A; git commit -q --allow-empty -m First
@@ -27,7 +27,7 @@ fn repository(files: &[(&str, &str)]) -> Scene {
 }
 
 async fn kit(scene: &Scene) -> Kit {
-    let rules = Rules::builder().allow_branches(["feature/*"]).deny(["secrets"]).deny_hosts(["*.invalid"]);
+    let rules = Rules::builder().allow_branches(["feature/*"]).deny(["optional: secrets"]).deny_hosts(["*.invalid"]);
     Kit::new(scene.builder(&[]).tools(git::tools()).policy(rules.build().unwrap())).await
 }
 
@@ -42,7 +42,7 @@ async fn done(kit: &Kit, tool: &str, args: Value) -> String {
 async fn work_goes_to_an_allowed_branch_and_a_push_needs_approval() {
     let scene = repository(&[("a", "old\n")]);
     let kit = kit(&scene).await;
-    scene.write("a", "new\n");
+    done(&kit, "edit_file", json!({"path": "a", "old": "old", "new": "new"})).await;
     assert_eq!(done(&kit, "git_status", json!({})).await, "## main\n M a");
     assert!(done(&kit, "git_diff", json!({})).await.ends_with("-old\n+new"));
     for (tool, args) in [
@@ -246,4 +246,34 @@ async fn a_push_that_one_of_two_addresses_took_is_not_said_to_have_had_no_effect
     sh(&scene, "git remote set-url --add origin ../mirror");
     assert_eq!(effect().await, Effect::Possible);
     assert_eq!(sh(&scene, "git -C ../mirror log --format=%s main"), "Rewritten\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_commit_and_a_push_name_the_hooks_that_they_skip() {
+    for (setup, directory) in [(":", ".git/hooks"), ("git config core.hooksPath .husky", ".husky")] {
+        let scene = repository(&[("a", "old")]);
+        sh(&scene, &format!("git switch -qc feature/a; {setup}; mkdir -p {directory}"));
+        sh(&scene, &format!("cd {directory}; touch pre-commit commit-msg pre-push; chmod +x pre-commit pre-push"));
+        let kit = kit(&scene).await;
+        scene.write("a", "new");
+        let commit = json!({"message": "Change", "paths": ["a"]});
+        assert!(done(&kit, "git_commit", commit).await.ends_with("sandbox: pre-commit."));
+        assert!(done(&kit, "git_push", json!({"branch": "feature/a"})).await.ends_with("sandbox: pre-push."));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_push_that_would_leave_lfs_pointers_without_their_files_is_refused() {
+    let pointer = |digit: &str| format!("oid sha256:{}\nsize 1\n", digit.repeat(64));
+    let scene = repository(&[(".gitattributes", "*.bin filter=lfs\n"), ("d/old.bin", &pointer("0"))]);
+    sh(&scene, "git push -q origin main; git switch -qc feature/a; git rm -q d/old.bin; git commit -qm Remove");
+    let kit = kit(&scene).await;
+    done(&kit, "git_push", json!({"branch": "feature/a"})).await;
+    scene.write("d/new.bin", pointer("1"));
+    sh(&scene, "git add d; git commit -qm Large; git commit -qm Later --allow-empty");
+    let refused = kit.call("git_push", json!({"branch": "feature/a"})).await;
+    assert!(refused.failure.is_some() && refused.text.contains("holds Git LFS files"), "{}", refused.text);
+    assert_eq!(sh(&scene, "git -C ../remote log -1 --format=%s feature/a"), "Remove\n");
 }

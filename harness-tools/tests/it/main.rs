@@ -38,6 +38,8 @@ mod patches;
 #[cfg(unix)]
 mod plans;
 #[cfg(unix)]
+mod previews;
+#[cfg(unix)]
 mod rebase;
 #[cfg(unix)]
 mod rules;
