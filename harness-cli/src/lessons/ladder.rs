@@ -167,10 +167,14 @@ fn missing(project: &Project, finding: &Finding, what: &str) -> Vec<(Rung, Addit
         template(tool, &form),
         binds(
             Rung::Check,
-            &json!([{"unchanged": format!("./{wrong}")}]),
+            &json!([{"unchanged": [{"optional": format!("./{wrong}")}]}]),
             "A check fails if the missing file is created.".into(),
         ),
-        binds(Rung::Policy, &json!({"deny": [format!("/{wrong}")]}), "The missing path is denied.".into()),
+        binds(
+            Rung::Policy,
+            &json!({"deny": [{"optional": format!("/{wrong}")}]}),
+            "The missing path is denied.".into(),
+        ),
     ]);
     rungs
 }
@@ -232,9 +236,9 @@ fn permission(audit: &Audit, finding: &Finding) -> Option<Value> {
     if &**tool == "run_command" {
         Some(json!({"commands": {"deny": [inert::command(target.as_deref()?)?]}}))
     } else if files::tools().any(|known| known.spec().name == *tool) {
-        Some(json!({"read_only": [format!("/{}", inert::path(target.as_deref()?)?)]}))
+        Some(json!({"read_only": [{"optional": format!("/{}", inert::path(target.as_deref()?)?)}]}))
     } else {
         audit.tools.get(tool).filter(|calls| calls.calls == calls.failed)?;
-        Some(json!({"tools": {"deny": [inert::name(tool)?]}}))
+        Some(json!({"tools": {"deny": [{"optional": inert::name(tool)?}]}}))
     }
 }

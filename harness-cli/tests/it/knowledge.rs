@@ -109,7 +109,8 @@ fn old_turns_give_way_to_a_summary_and_the_work_state_stays() {
 fn a_sub_agent_works_for_its_parent_and_stays_out_of_the_list() {
     let script =
         [call("delegate", json!({"objective": "Write it"})), write("a.txt", "a"), say("Written."), say("Done.")];
-    let project = Project::new("sub_agents:\n  delegate: {description: Hand over}\npolicy: {ask: [a.txt]}", script);
+    let project =
+        Project::new("sub_agents:\n  delegate: {description: Hand over}\npolicy: {ask: [{optional: a.txt}]}", script);
     project.harness("run -p Work --id parent", 4);
     let runs = project.harness("runs --json --all", 0).json();
     let mut ids = runs.as_array().unwrap().iter().map(|run| run["run"].as_str().unwrap());

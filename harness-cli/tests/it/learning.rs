@@ -36,7 +36,7 @@ fn rejected(project: &Project, run: &str, line: Line) {
 
 #[test]
 fn what_people_keep_refusing_is_denied_in_the_next_run() {
-    let project = Project::new("policy: {ask: [config/**]}", []);
+    let project = Project::new("policy: {ask: [{optional: config/**}]}", []);
     rejected(&project, "a", write("config/prod.toml", "a"));
     assert!(proposals(&project).is_empty());
     rejected(&project, "b", write("config/prod.toml", "b"));
@@ -173,7 +173,7 @@ fn a_models_words_stay_data() {
 
 #[test]
 fn refusals_with_nobody_there_make_no_rule_and_a_stale_proposal_is_not_accepted() {
-    let project = Project::new("policy: {ask: [a.txt]}", []);
+    let project = Project::new("policy: {ask: [{optional: a.txt}]}", []);
     let fail = || twice(&project, "run -p Work --unattended", 3, || [write("a.txt", "a"), say("Done.")]);
     fail();
     let seen = proposals(&project).remove(0);

@@ -163,7 +163,12 @@ fn an_mcp_tool_gets_only_a_host_that_was_judged_and_takes_no_protected_path_alon
 #[test]
 fn a_wrong_rule_names_its_line() {
     let project = Project::new("", []);
+    project.write("config/app.ini", "");
     for (rule, problem) in [
+        ("tools: {ask: http_request}", "policy.tools.ask: `http_request` names no tool."),
+        ("deny: confg/**", "policy.deny: `confg/**` matches nothing in the workspace. Did you mean `config`?"),
+        ("deny: /etc/passwd", "policy.deny: `/etc/passwd` matches nothing"),
+        ("deny: config db", "policy.deny: `config db` matches nothing"),
         (
             "arguments: {wirte_file: {path: a}}",
             "policy.arguments: `wirte_file` names no tool. Did you mean `write_file`?",
@@ -205,12 +210,8 @@ fn a_rule_that_may_be_for_what_is_yet_to_come_gets_at_most_a_warning() {
     project.write("var/log/dev.log", "");
     for (rule, warning) in [
         ("tools: {deny: [git_push, DELETE_FILE]}", None),
-        ("deny: [.env, secrets, /var/log/**, CONFIG, '*.pem']", None),
+        ("deny: [{optional: .env}, /var/log/**, CONFIG, '*.pem']", None),
         ("tools: {deny: ['*__delete*']}", Some("policy.tools.deny: `*__delete*` names no tool.")),
-        ("tools: {ask: http_request}", Some("policy.tools.ask: `http_request` names no tool.")),
-        ("deny: confg/**", Some("policy.deny: `confg/**` is not in the workspace's root. Did you mean `config`?")),
-        ("deny: /etc/passwd", Some("`/etc/passwd` starts at the workspace's root, and says nothing about files")),
-        ("deny: config db", Some("policy.deny: `config db` is not in the workspace's root. Write several as a list")),
     ] {
         project.settings(&format!("policy:\n  {rule}"));
         let ran = project.harness("run -p Work", 3);

@@ -81,7 +81,7 @@ fn a_script_that_was_changed_with_no_sandbox_does_not_run_and_a_dry_run_calls_no
 #[test]
 fn arguments_are_variables_a_failure_is_one_and_path_rules_hold() {
     needs_sandbox!();
-    let settings = r#"policy: {ask: held}
+    let settings = r#"policy: {ask: [{optional: held}]}
 tools:
   note:
     description: Note it
@@ -231,7 +231,7 @@ fn a_script_that_ran_and_waits_is_not_refused_afterwards_and_can_be_undone() {
         ("cancel a && harness send a Stop", 3, false),
         ("cancel a", 0, false),
     ] {
-        let project = posting("ask: held, tools: [post]", 0);
+        let project = posting("ask: [{optional: held}], tools: [post]", 0);
         project.server.script([say("Done.")]);
         project.harness("run -p Post --id a", 4).says("changes that need approval");
         project.harness(next, exit);
@@ -245,7 +245,7 @@ fn a_script_that_ran_and_waits_is_not_refused_afterwards_and_can_be_undone() {
 fn a_denied_change_keeps_a_scripts_output_and_its_failure_for_undo() {
     needs_sandbox!();
     for (code, sent) in [(0, "post\nundo id 17\n"), (3, "post\n")] {
-        let project = posting("deny: held, tools: [post]", code);
+        let project = posting("deny: [{optional: held}], tools: [post]", code);
         project.server.script([say("Done.")]);
         project.harness("run -p Post --id a", 3);
         assert!(project.server.heard().contains("were taken back"));

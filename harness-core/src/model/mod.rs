@@ -35,17 +35,6 @@ pub use usage::{Price, Usage};
 ///     }
 /// }
 /// ```
-///
-/// # Calls written as text
-///
-/// Small models often write a call into their text, where the server does not find it. The harness makes a real call of
-/// a JSON object or Python dict with `name` and `arguments` that ends a line, and either begins it or follows a colon.
-/// Tags and code fences around it are allowed. The call then takes the same path as any other. The journal and the
-/// conversation hold it as a call, without the text that followed it.
-///
-/// The model is told to make the call again if the tool is external, irreversible or destructive, or if the same call
-/// stands in something that the model was told. The same goes for a reply that is cut off, a run with a typed answer,
-/// and text that carries a provider's signature or id, as all text does on the Responses API.
 #[async_trait]
 pub trait Model: Send + Sync + 'static {
     /// Produces the whole reply, passing pieces of it to `sink` as they arrive.

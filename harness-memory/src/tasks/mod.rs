@@ -30,11 +30,12 @@ use crate::notebook::{Notebook, file, now, quoted};
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
-/// use harness_core::{Contract, Harness, check, testing::Scripted};
+/// use harness_core::{Contract, Harness, testing::Scripted};
 /// use harness_memory::Tasks;
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let path = folder.path().join("memory.db");
-/// # let harness = Harness::builder(Scripted::new(["Done."])).verifier("tests pass", check(|(): ()| async { true })).build()?;
+/// # let answered = harness_core::check_with(|(): (), work: harness_core::Candidate| async move { work.answer().is_some() });
+/// # let harness = Harness::builder(Scripted::new(["Done."])).verifier("tests pass", answered).build()?;
 ///
 /// let tasks = Tasks::open(&path)?;
 /// tasks.add(Contract::new("Fix the coupon").done_when("tests pass")).await?;

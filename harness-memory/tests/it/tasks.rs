@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Builder, Contract, Harness, MASK, StateStore, Status, check, json,
+    Builder, Candidate, Contract, Harness, MASK, StateStore, Status, check_with, json,
     model::Reply,
     store::MemoryStore,
     testing::{Kit, Scripted},
@@ -32,7 +32,7 @@ fn fresh() -> (Tasks, TempDir) {
 /// Its model makes the calls in order, and then says that it is done for as long as it is asked.
 fn builder(calls: Vec<Reply>) -> Builder {
     let model = Scripted::from_fn(move |step, _| Ok(calls.get(step).cloned().unwrap_or(Reply::text("Done."))));
-    let passing = || check(|(): ()| async { true });
+    let passing = || check_with(|(): (), work: Candidate| async move { work.answer().is_some() });
     Harness::builder(model).verifier("tests", passing()).verifier("lint", passing())
 }
 
@@ -63,7 +63,7 @@ async fn only_the_holders_verified_receipt_with_the_tasks_own_proof_closes_it(pl
     let task = tasks.add(Contract::new("Fix the coupon").done_when("tests")).await.unwrap();
     let harness = builder(vec![]).build().unwrap();
     let cases = [
-        ("unverified", true, task.contract.clone().done_when("reviewed")),
+        ("unverified", true, task.contract.clone().done_when("it is reviewed")),
         ("other proof", true, Contract::new("Tidy").done_when("lint")),
         ("stranger", false, task.contract.clone()),
     ];
