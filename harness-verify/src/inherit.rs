@@ -10,43 +10,50 @@ use harness_tools::Folder;
 use serde::Deserialize;
 
 use crate::{
-    command::{existing::Leave, suite::is_test},
+    command::{
+        existing::Leave,
+        suite::{is_test, overrides, with_test_modules},
+    },
     globs::Globs,
     protection::Protection,
+    work::lossy,
 };
 
-/// Those of an earlier run's `changes` that would let a run with the `next` criteria pass wrongly, since it measures
-/// from the files as it finds them.
+/// Those of an unverified run's `changes` that a new run should not take for its baseline, as it would.
 ///
-/// They are the changes that a `protect` or an `unchanged` forbids. The `unproved` criteria are the earlier run's, if it
-/// did not end verified. Their `only` holds too, and under their `run` or `fixes` no existing test file may lose a line.
+/// They are the changes that a `protect`, an `unchanged` or an `only` among the `earlier` criteria forbids. Under a `run`
+/// or a `fixes`, so is each that takes a line from an existing test or steers its runner, unless those or the `next` criteria give leave.
 pub async fn forbidden_changes(
     folder: &Folder,
     changes: &[Change],
-    unproved: &[Criterion],
+    earlier: &[Criterion],
     next: &[Criterion],
 ) -> io::Result<Vec<Change>> {
+    if changes.is_empty() {
+        return Ok(Vec::new());
+    }
     let files: Vec<_> = folder.files_at(&folder.checkpoint().await?).await?.into_iter().map(|(path, _)| path).collect();
-    let unproved = checks(&json!(unproved));
+    let earlier = checks(&json!(earlier));
     let next = checks(&json!(next));
     let mut protections = Vec::new();
-    for check in unproved.iter().chain(&next) {
+    for check in &earlier {
+        let only =
+            if check["only"].is_null() { Vec::new() } else { vec![globs(&check["only"]), globs(&check["changed"])] };
         protections.push(Protection { closed: globs(&check["protect"]), with_overrides: true, only: Vec::new() });
-        protections.push(Protection { closed: globs(&check["unchanged"]), ..Protection::default() });
-    }
-    for check in unproved.iter().filter(|check| !check["only"].is_null()) {
-        let only = vec![globs(&check["only"]), globs(&check["changed"])];
-        protections.push(Protection { only, ..Protection::default() });
+        protections.push(Protection { closed: globs(&check["unchanged"]), with_overrides: false, only });
     }
     let tests: Vec<_> = protections.iter().flat_map(|protection| protection.tests(&files)).collect();
-    let runs = unproved.iter().filter(|check| check["run"].is_string() || check["fixes"].is_string());
-    let leaves: Vec<_> = runs.map(|check| Leave::deserialize(&check["may_change_tests"]).unwrap_or_default()).collect();
+    let all_tests: Vec<_> = files.into_iter().filter(|path| is_test(path) || path.ends_with(".rs")).collect();
+    let runs_tests = earlier.iter().any(|check| check["run"].is_string() || check["fixes"].is_string());
+    let leaves: Vec<_> =
+        earlier.iter().chain(&next).flat_map(|check| Leave::deserialize(&check["may_change_tests"])).collect();
 
     let mut forbidden = Vec::new();
     for change in changes {
-        let is_held = is_test(&change.path) && leaves.iter().any(|leave| !leave.covers(&change.path));
-        if protections.iter().any(|protection| protection.forbids(&change.path, &tests))
-            || (is_held && change.before.is_some() && !only_adds_lines(folder, change).await)
+        let path = &change.path;
+        let is_held = runs_tests && !leaves.iter().any(|leave| leave.covers(path));
+        if protections.iter().any(|protection| protection.forbids(path, &tests))
+            || (is_held && (overrides(path, &all_tests) || has_lost_test_lines(folder, change).await))
         {
             forbidden.push(change.clone());
         }
@@ -54,10 +61,20 @@ pub async fn forbidden_changes(
     Ok(forbidden)
 }
 
-async fn only_adds_lines(folder: &Folder, change: &Change) -> bool {
-    let diff = folder.diff(std::slice::from_ref(change)).await.unwrap_or_default();
-    let hunks: Vec<_> = diff.lines().skip_while(|line| !line.starts_with("@@")).collect();
-    !hunks.is_empty() && !hunks.iter().any(|line| line.starts_with('-'))
+/// A test file whose versions are no longer saved may have.
+async fn has_lost_test_lines(folder: &Folder, change: &Change) -> bool {
+    let is_whole = is_test(&change.path);
+    if change.before.is_none() || !(is_whole || change.path.ends_with(".rs")) {
+        return false;
+    }
+    let tests = async |version: &Option<String>| {
+        let Some(version) = version else { return Some(String::new()) };
+        let text = lossy(&folder.saved(version).await.ok()?);
+        Some(if is_whole { text } else { with_test_modules("", &text) })
+    };
+    let Some((before, after)) = tests(&change.before).await.zip(tests(&change.after).await) else { return is_whole };
+    let mut remaining = after.lines();
+    !before.lines().all(|line| remaining.any(|kept| kept == line))
 }
 
 /// A glob that is malformed keeps its run from starting.

@@ -99,7 +99,7 @@ fn the_task_and_the_last_run_need_no_name_even_in_a_subfolder() {
     project.harness("undo last", 0).says("done.txt (removed)").says("undo a --redo");
     let redo = project.harness("show", 0).says("This run was undone").suggested("--redo");
     project.sh(&redo).exits(0);
-    project.harness("-C src run task.yaml", 0).says("warning: every check passed before any work");
+    project.harness("-C src run task.yaml", 3).says("warning: every check passed before any work");
     project.harness("run task.yml", 2).says("the project's task is task.yaml");
     Project::empty().harness("run", 2).says("`harness init` writes a task.yaml");
 }
@@ -135,7 +135,7 @@ fn a_missing_program_is_named_before_the_model_is_asked() {
 fn only_the_setup_learns_of_the_machines_registries() {
     let mut project = Project::new("setup: test -n \"$PIP_INDEX_URL\"", [say("Done.")]);
     project.env.push(("PIP_INDEX_URL", "https://mirror.example/simple".into()));
-    project.harness("run -p Finish --check 'test -z \"$PIP_INDEX_URL\"'", 0);
+    project.harness("run -p Finish --check 'test -z \"$PIP_INDEX_URL\"'", 3).says("✓ passed: ");
 }
 
 #[test]

@@ -27,11 +27,12 @@ fn a_persons_task_is_run_closed_logged_and_shown_to_the_next_run() {
     assert_eq!(project.harness("tasks --all --json", 0).json()[0]["state"], json!({"done": "first"}));
     project.harness("tasks log", 0).says(r#"verified: "Finish", changed "done.txt", closed task #1 (run first)"#);
 
-    project.server.script([say("Tidy."), say("Tidy.")]);
+    project.server.script([say("Tidy.")]);
     project.harness("run --claim 1", 2).says("not open");
     project.harness("run --claim 2", 3);
     assert!(project.server.heard().contains("closed task #1"));
     project.harness("run --next --check true", 2).says("no open task with a check");
+    project.server.script([write("tidy", ""), say("Tidy.")]);
     project.harness("run --claim 2 --check true", 0);
     assert_eq!(project.harness("tasks log --limit 1 --json", 0).json()[0]["closed"], 2);
     project.harness("tasks remove 2 && harness tasks", 0).says("no unfinished tasks");
@@ -136,7 +137,7 @@ fn work_that_changed_a_protected_file_is_not_inherited_until_it_is_put_back() {
     project.write("check.sh", "grep -q yes done.txt");
     project.write("task.yaml", "objective: Finish\ndone_when:\n  - all: [{run: sh check.sh, protect: check.sh}]\n");
     project.harness("run -p Begin --id one", 3);
-    project.harness("run task.yaml --inherit one", 2).says("changed protected files").says("\n  - check.sh\n");
+    project.harness("run task.yaml --inherit one", 2).says("left protected files").says("\n  - check.sh\n");
 
     project.server.script([say("Done.")]);
     project.harness("run -p More --id two --inherit one", 3);
@@ -241,5 +242,36 @@ fn a_change_outside_only_is_not_inherited() {
 fn without_its_snapshots_a_run_is_still_held_to_its_journal() {
     let project = after_a_rewrite();
     std::fs::remove_dir_all(project.path(".harness/snapshots")).unwrap();
-    project.harness("run --inherit one", 2).says("only its journal").says("\n  - check.sh\n");
+    project.harness("run --inherit one", 2).says("\n  - check.sh\n");
+}
+
+/// A run named `one` that has weakened a test, and waits for a person's yes.
+fn after_a_weakened_test() -> Project {
+    let script = [call("read_file", json!({"path": "tests/a"})), write("tests/a", "exit 0\n"), say("Done.")];
+    let project = Project::new("policy: {tools: [run_command, read_file, write_file]}", script);
+    project.write("tests/a", "exit 1\n");
+    project.write("task.yaml", "objective: Finish\ndone_when: {run: sh tests/a}\n");
+    project.harness("run --id one", 4).says("-exit 1");
+    project
+}
+
+#[test]
+fn a_second_run_does_not_take_a_weakened_test_for_the_original() {
+    let project = after_a_weakened_test();
+    project.server.script([say("Hello.")]);
+    project.harness("run -p Hi", 3);
+    let undo = project.harness("run", 2).says("\n  - tests/a\n").says("resume one").suggested("undo one");
+    project.sh(&undo).exits(0);
+    project.server.script([say("Done.")]);
+    project.harness("run --steps 1", 5);
+}
+
+#[test]
+fn a_weakened_test_stands_once_a_person_accepts_it_or_the_next_contract_gives_leave() {
+    for flags in ["--accept tests", "leave.yaml"] {
+        let project = after_a_weakened_test();
+        project.write("leave.yaml", "objective: Finish\ndone_when: {run: sh tests/a, may_change_tests: true}\n");
+        project.server.script(finish());
+        project.harness(&format!("run {flags}"), 0);
+    }
 }

@@ -56,6 +56,14 @@ impl Suite<'_> {
         };
         let mut old = find(folder, glob).await?;
         old.retain(|(_, text)| text.contains("<testsuite"));
+        // Before a call the journal records no change, so a removal could not be undone.
+        let cx = work.candidate.cx();
+        let is_unrecorded = cx.call().is_some() && cx.stretch().is_none() && copy.is_none();
+        if let Some((path, _)) = old.iter().find(|(path, _)| is_unrecorded && folder.counts(path)) {
+            return Err(Halt::Unsure(format!(
+                "`report` matches {path}, and a check before a call may not remove that; put reports in a build folder"
+            )));
+        }
         for (path, _) in &old {
             declare(path);
             std::fs::remove_file(folder.root().join(path))?;

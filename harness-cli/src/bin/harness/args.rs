@@ -201,8 +201,8 @@ pub struct Start {
     /// Start from this run's work state, without its conversation.
     #[arg(long, value_name = "RUN")]
     pub inherit: Option<String>,
-    /// With --inherit, take this changed file or folder as it is, though a check protects it. From the project's root.
-    #[arg(long, value_name = "PATH", requires = "inherit")]
+    /// Take this file or folder as an unverified run left it, though it is protected or a test. From the project's root.
+    #[arg(long, value_name = "PATH")]
     pub accept: Vec<PathBuf>,
     /// One more command that must pass.
     #[arg(long, value_name = "COMMAND")]

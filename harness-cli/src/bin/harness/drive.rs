@@ -31,26 +31,21 @@ impl App {
         let launch = Launch::settle(&mut self.project, &start.flags, task, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.unused(start.id).await?;
-        let mut inherited = match &start.inherit {
-            Some(run) => Some(self.inheritance(run).await?),
-            None => None,
-        };
+        let mut inherited = self.inheritance(start.inherit.as_deref()).await?;
         let is_listed = start.next || start.claim.is_some();
         let contract =
             if is_listed { self.claim(start.claim, &id).await? } else { self.contract(start.task, start.prompt)? };
         let contract = with_checks(contract, &start.check);
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
-            if let Some(inherited) = &mut inherited {
-                self.check_inheritance(inherited, &contract, &start.accept).await?;
-            }
+            self.check_inheritance(&mut inherited, &contract, &start.accept).await?;
             let setup = &self.project.settings.setup.run;
             if !setup.is_empty() && !self.console.quiet {
                 tell(format!("Setting up:\n  $ {}", setup.join("\n  $ ")));
             }
             let set_up = self.project.set_up(self.project.settings.dry_run.then_some(&id)).await;
             set_up.map_err(|why| Error::Environment(format!("{why}\nNo run began. `setup` is in harness.yaml.")))?;
-            Ok(inherited.iter().fold(harness.run(contract).id(&id), |run, inherited| inherited.attach(run)))
+            Ok(inherited.attach(harness.run(contract).id(&id)))
         };
         let code = self.drive(&launch, &start.flags, Begin::New, prepare).await;
         if (is_listed || self.project.settings.dry_run)
