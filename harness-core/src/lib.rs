@@ -71,7 +71,6 @@ mod live;
 mod mask;
 pub mod model;
 mod money;
-mod pem;
 mod policy;
 mod prompts;
 pub mod receipt;

@@ -220,8 +220,9 @@ impl Harness {
         if own.is_some() {
             shared.hooks.extend(above.hooks.iter().cloned());
             shared.states = above.states.clone().into_iter().chain(shared.states).collect();
-            shared.masker =
-                Arc::new(crate::mask::Masker::new([above.masker.secrets(), shared.masker.secrets()].concat())?);
+            let masker = above.masker.fork();
+            masker.learn("sub-agent", &shared.masker.secrets())?;
+            shared.masker = Arc::new(masker);
             shared.model = Arc::new(parent.meter(shared.model));
         } else {
             // The parent is asked about every call anyway, and its model may already be metered further up.

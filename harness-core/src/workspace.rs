@@ -81,7 +81,9 @@ pub trait Workspace: Any + Send + Sync {
     }
 
     /// The secret values that the workspace holds, for the run to mask. It is asked when a run starts or goes on, and
-    /// whenever the files have changed.
+    /// around every call and check, so it should read only what has changed.
+    ///
+    /// Add new values at the end of the list: a password's placeholder is made from its position, not from its value.
     async fn secrets(&self) -> io::Result<Vec<String>> {
         Ok(Vec::new())
     }

@@ -52,6 +52,8 @@ pub mod plan;
 #[cfg(unix)]
 pub mod rules;
 #[cfg(unix)]
+mod secrets;
+#[cfg(unix)]
 pub mod shell;
 #[cfg(any(unix, feature = "mcp"))]
 mod shorthand;

@@ -103,7 +103,7 @@ impl Plan {
 
     /// The plan as a [diff to read](Folder::diff), with secrets masked.
     pub async fn diff(&self, folder: &Folder) -> io::Result<String> {
-        Ok(self.harness.mask(&folder.diff(&self.changes).await?).into_owned())
+        self.harness.mask_in(folder, &folder.diff(&self.changes).await?).await
     }
 
     /// The plan as a [patch for `git apply`](Folder::patch).

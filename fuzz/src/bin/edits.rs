@@ -14,6 +14,9 @@ mod folder {
     }
 }
 
+#[path = "../../../harness-tools/src/secrets/placeholders.rs"]
+mod secrets;
+
 #[path = "../../../harness-tools/src/files"]
 mod files {
     mod edit;
@@ -123,9 +126,12 @@ mod files {
 const SECRETS: [&str; 3] = ["hunter2-first", "hunter2-second", "one line of a long key\nanother line of that key"];
 static CX: LazyLock<Context> = LazyLock::new(|| context(testing::builder().secrets(SECRETS)));
 
-/// The bytes from 0x10 stand for a mask and for secrets.
+static PLACEHOLDERS: LazyLock<[String; 3]> = LazyLock::new(|| SECRETS.map(|secret| CX.mask(secret).into_owned()));
+
+/// The bytes from 0x10 stand for a mask, for secrets and for their placeholders.
 fn expanded(bytes: &[u8]) -> Vec<u8> {
-    let word = |byte: &u8| [MASK].iter().chain(&SECRETS).nth(usize::from(*byte).checked_sub(0x10)?).copied();
+    let words = || [MASK].into_iter().chain(SECRETS).chain(PLACEHOLDERS.iter().map(String::as_str));
+    let word = |byte: &u8| words().nth(usize::from(*byte).checked_sub(0x10)?);
     bytes.iter().flat_map(|byte| word(byte).map_or(vec![*byte], Vec::from)).collect()
 }
 

@@ -55,13 +55,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let masked = CX.mask(&text);
     assert!(DECLARED.iter().all(|secret| !masked.contains(secret)), "{masked:?}");
-    let found = CX.secrets_in(&text);
+    let found: Vec<_> = CX.secrets_in(&text).into_iter().map(|(range, _)| range).collect();
     assert!(found.iter().all(|at| !text[at.clone()].is_empty()) && found.is_sorted_by(|a, b| a.end <= b.start));
     // A key on a line of its own is hidden, whatever comes before and after.
     for key in &SHAPED[..2] {
         let (before, after) = text.split_at(text.ceil_char_boundary(sizes.first().map_or(0, |at| usize::from(*at))));
         let (all, at) = (format!("{before}\n{key}\n{after}"), before.len() + 1);
-        assert!(CX.secrets_in(&all).iter().any(|found| found.start <= at && at + key.len() <= found.end), "{all:?}");
+        assert!(
+            CX.secrets_in(&all).iter().any(|(found, _)| found.start <= at && at + key.len() <= found.end),
+            "{all:?}"
+        );
     }
 
     *PIECES.lock().unwrap() = pieces(&text, sizes).into_iter().map(String::from).collect();

@@ -3,6 +3,8 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
+#[path = "../../../harness-tools/src/secrets/detect.rs"]
+mod detect;
 #[path = "../../../harness-tools/src/shell/sandbox/index.rs"]
 mod index;
 #[path = "../../../harness-tools/src/folder/name.rs"]
@@ -119,8 +121,10 @@ fn settings(text: &[u8], choices: &[u8]) {
     // A string of several lines could end in the middle of this one.
     let is_excused = has(text, SECRET) || has(text, "'''") || has(text, "\"\"\"");
     assert!(is_excused || !has(&scrub::without_credentials(&file), SECRET), "{:?}", String::from_utf8_lossy(&file));
+    assert!(detect::secrets_in(".env", &String::from_utf8_lossy(&file), true).iter().all(|value| !value.is_empty()));
     let lowered = text.to_ascii_lowercase();
-    let is_harmless = !["@", "token", "pass", "_auth", "extraheader", "key"].iter().any(|word| has(&lowered, word));
+    let is_harmless =
+        !["@", "token", "pass", "_auth", "extraheader", "key", "secret"].iter().any(|word| has(&lowered, word));
     assert!(scrub::without_credentials(text) == text || !is_harmless);
 }
 

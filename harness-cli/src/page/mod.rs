@@ -49,7 +49,10 @@ pub async fn render(harness: &Harness, run: impl Into<RunId>, folder: Option<&Fo
     let (receipt, journal) = (harness.receipt(&run).await?, harness.journal(&run).await?);
     let lines = Timeline::of(&journal)?.lines;
     let diff = match folder {
-        Some(folder) => folder.diff(&harness.changes(&run).await?).await.map(|diff| harness.mask(&diff).into_owned()),
+        Some(folder) => match folder.diff(&harness.changes(&run).await?).await {
+            Ok(diff) => harness.mask_in(folder, &diff).await,
+            failed => failed,
+        },
         None => Ok(String::new()),
     };
     let checks = evidence::Checks::of(&journal, &lines);

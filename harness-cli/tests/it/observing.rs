@@ -55,14 +55,14 @@ fn runs_can_be_read_with_broken_settings_and_their_secrets_stay_masked() {
         project.settings(&sound.replace(right, wrong));
         project.harness("runs", 0).says("warning: going on without a setting: harness.yaml:").says("unverified");
         for view in ["", "--journal", "--trace", "--step 1", "--html -"] {
-            let shown = project.harness(&format!("show a {view}"), 0).says("[secret hidden], and [secret hidden]");
+            let shown = project.harness(&format!("show a {view}"), 0).says("], and [secret hidden][");
             assert!(!shown.out.contains("owl-in") && !shown.out.contains("wren in"), "{wrong}: {}", shown.out);
         }
     }
     // These parse, but no client can be made of them.
     let set = "change_sets:\n  a: {url: nowhere, credential: {bearer: '${DEPLOY}'}}";
     project.settings(&format!("{set}\n{}", http.replace("hosts: a.test", "hosts: b.test")));
-    project.harness("show a", 0).says("[secret hidden], and [secret hidden]");
+    project.harness("show a", 0).says("], and [secret hidden][");
 }
 
 #[test]

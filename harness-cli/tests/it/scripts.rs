@@ -48,7 +48,7 @@ fn a_script_needs_approval_has_its_own_secret_and_network_and_can_be_undone() {
     project.harness("approve a && harness resume a", 3);
     let heard = project.server.heard();
     assert!(heard.contains("token=.") && heard.contains("does not match"), "{heard}");
-    assert!(heard.contains("[secret hidden] made 17") && !heard.contains("heron"), "{heard}");
+    assert!(heard.contains("[secret hidden][") && heard.contains("] made 17") && !heard.contains("heron"), "{heard}");
     project.harness("undo a", 0).says("publish");
     let sent = |line: &str| format!("{line} HTTP/1.1\nkey: heron-by-the-weir");
     assert_eq!(heads(&site), [sent("PUT /spring"), sent("DELETE /spring/17")]);
@@ -300,5 +300,5 @@ fn variables_that_are_passed_to_commands_are_masked_if_named_like_secrets() {
         .env
         .extend(names.into_iter().zip(["heron-by-the-weir", "otter-in-the-reeds", "release-robot"].map(String::from)));
     project.harness("run -p Look", 3);
-    assert!(project.server.heard().contains("[secret hidden] [secret hidden] release-robot"));
+    assert!(["] [secret hidden][", "] release-robot"].iter().all(|part| project.server.heard().contains(part)));
 }

@@ -139,7 +139,7 @@ fn declared_secrets_and_the_key_reach_neither_the_model_nor_the_store() {
     project.harness("run -p Read --id a", 3).says("warning: harness.yaml:7").says("Did you mean `OTHER_TOKEN`?");
     project.harness("steer a 'owl-in-the-barn fox-in-the-yard'", 0);
     assert!(project.server.requests()[0]["head"].as_str().unwrap().contains("Bearer fox-in-the-yard"));
-    assert!(project.server.heard().contains("[secret hidden] and") && !project.server.heard().contains("-in-the-"));
+    assert!(project.server.heard().contains("[secret hidden][") && !project.server.heard().contains("-in-the-"));
     project.sh("cat .harness/runs.db* | grep -a -e -in-the-").exits(1);
 }
 

@@ -107,6 +107,7 @@ impl Session {
             Err(Cut::Stopped) => return None,
             Err(cut) => Verdict::inconclusive(format!("the check {}", cut.describe(bound.plan.timeout))),
         };
+        self.learn_or_withhold(&mut verdict.evidence).await;
         let masker = &self.shared.masker;
         verdict.evidence = shorten(&masker.text(&verdict.evidence), EVIDENCE_BYTES).into_owned();
         verdict.risks = masker.all(verdict.risks);

@@ -81,8 +81,14 @@ impl Session {
             .watch(call.tool.spec.timeout, call.tool.tool.call(&call.args, &call.cx).instrument(span))
             .await
         {
-            Ok(Ok(output)) => return self.succeed(call, output).await,
-            Ok(Err(error)) => return Box::pin(self.recover(call, error)).await,
+            Ok(Ok(mut output)) => {
+                self.learn_or_withhold(&mut output.text).await;
+                return self.succeed(call, output).await;
+            }
+            Ok(Err(mut error)) => {
+                self.learn_or_withhold(&mut error.message).await;
+                return Box::pin(self.recover(call, error)).await;
+            }
             Err(Cut::Panic(message)) => {
                 let error = ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}"));
                 return Box::pin(self.recover(call, error)).await;

@@ -53,6 +53,9 @@ impl Session {
         if matches!(action, Action::Ask | Action::Wait | Action::End(_)) && self.receive_all().await? {
             return Ok(());
         }
+        if matches!(action, Action::Calls | Action::Check(..)) {
+            self.learn_secrets().await?;
+        }
         match action {
             Action::Ask => self.step().await?,
             Action::Calls => self.take_calls().await?,

@@ -17,7 +17,11 @@ use harness_core::{
     tool, tracer,
 };
 
-use crate::{disk::Disk, secrets::SECRET, support::*};
+use crate::{
+    disk::Disk,
+    secrets::{SECRET, untagged},
+    support::*,
+};
 
 #[track_caller]
 fn assert_masked(shown: impl std::fmt::Debug) {
@@ -97,7 +101,7 @@ async fn a_sub_agent_and_a_harness_on_a_metered_model_mask_the_secrets_of_the_ru
     let kit = Kit::new(testing::builder().tool(helper).secret(SECRET)).await;
     kit.call("helper", json!({"objective": "Go"})).await;
     Harness::builder(kit.context().meter(model.clone())).tool(says()).build().unwrap().run("Go").await.unwrap();
-    assert_eq!([told(&model, 1), told(&model, 3)], [MASK; 2]);
+    assert_eq!([told(&model, 1), told(&model, 3)].map(untagged), [MASK; 2]);
 }
 
 #[tokio::test]
@@ -107,5 +111,5 @@ async fn a_result_in_a_request_that_a_tool_puts_together_is_masked() {
     let messages: Vec<Message> = careless.requests().remove(1).messages;
     let kit = Kit::new(testing::builder().secret(SECRET)).await;
     kit.context().meter(model.clone()).reply(&Request::new(&messages), &mut |_| {}).await.unwrap();
-    assert_eq!(told(&model, 0), MASK);
+    assert_eq!(untagged(told(&model, 0)), MASK);
 }

@@ -125,7 +125,10 @@ async fn notes_are_added_to_a_tools_description_and_masked() {
     let builder = Harness::builder(model.clone()).amend_tool("find", "Ids are numbers.").tool(find);
     let builder = builder.amend_tool("find", "Not hunter2.").amend_tool("absent", "Unseen.").secrets(["hunter2"]);
     builder.build().unwrap().run("Go").await.unwrap();
-    assert_eq!(&*model.requests()[0].tools[0].description, "Finds an order.\nIds are numbers.\nNot [secret hidden].");
+    assert_eq!(
+        crate::secrets::untagged(&model.requests()[0].tools[0].description),
+        "Finds an order.\nIds are numbers.\nNot [secret hidden]."
+    );
 }
 
 #[tokio::test]

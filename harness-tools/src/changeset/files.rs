@@ -84,7 +84,8 @@ fn item(path: &str, bytes: Vec<u8>) -> io::Result<Option<Item>> {
 #[async_trait]
 impl Resource for Files {
     fn name(&self) -> String {
-        self.folder.as_ref().map_or("files in the workspace".into(), |it| format!("files in {}", it.root().display()))
+        let elsewhere = self.folder.as_ref().filter(|_| !self.is_workspace);
+        elsewhere.map_or("files in the workspace".into(), |it| format!("files in {}", it.root().display()))
     }
 
     async fn list(&self) -> Result<Vec<Item>, ToolError> {

@@ -107,7 +107,15 @@ impl<R: Request> TypedTool for Changing<R> {
     }
 
     async fn preview(&self, request: R, cx: &Context) -> Option<String> {
-        let diffs = move |access: &Access| Ok(checked(&request, access)?.iter().map(|d| d.diff(&access.cx)).collect());
+        let diffs = move |access: &Access| {
+            let drafts = checked(&request, access)?;
+            let diffs: String = drafts.iter().map(|draft| draft.diff(&access.cx)).collect();
+            // An approval is bound to this text, and a diff shows neither binary content nor modes.
+            let digest = |bytes: &Option<Vec<u8>>| bytes.as_deref().map(checksum);
+            let exact: Vec<_> =
+                drafts.iter().map(|d| (&d.path, digest(&d.before), digest(&d.after), d.executable)).collect();
+            Ok(format!("{diffs}Checksum: {:.12}\n", checksum(&serde_json::to_vec(&exact)?)))
+        };
         Access::with(cx, diffs).await.ok()
     }
 

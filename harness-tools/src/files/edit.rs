@@ -1,4 +1,4 @@
-use harness_core::{Context, MASK, ToolError, ToolSpec, tool::Target};
+use harness_core::{Context, ToolError, ToolSpec, tool::Target};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -8,6 +8,7 @@ use super::{
     matching::{closest, find, indent, reindent},
     text::{Splice, Text, lines, plain},
 };
+use crate::secrets::PLACEHOLDER;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Edit {
@@ -48,9 +49,9 @@ impl Edit {
     fn splices(&self, text: &str, old: &str, new: &str) -> Result<Vec<Splice>, ToolError> {
         let starts: Vec<_> = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let line_of = |at: usize| starts.partition_point(|start| *start <= at) - 1;
-        // To change part of a mask would write the rest of it over the secret.
-        let masks: Vec<_> = text.match_indices(MASK).map(|(at, _)| at).collect();
-        let cuts = |at| masks[..masks.partition_point(|mask| *mask < at)].last().is_some_and(|m| at < m + MASK.len());
+        // To change part of a placeholder would write the rest of it over the secret.
+        let masks: Vec<_> = PLACEHOLDER.find_iter(text.as_bytes()).map(|found| found.range()).collect();
+        let cuts = |at| masks[..masks.partition_point(|mask| mask.start < at)].last().is_some_and(|mask| at < mask.end);
         let is_whole = |at: &usize| !cuts(*at) && !cuts(at + old.len());
         let mut exact: Vec<_> = text.match_indices(old).map(|(at, _)| at).filter(is_whole).collect();
         // A number in place of a flag for "all" catches the model that does not know what else its text matches.

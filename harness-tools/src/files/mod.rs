@@ -36,8 +36,8 @@
 //!   Appending overwrites nothing and is exempt.
 //! - Permissions and every untouched line stay byte for byte. The model sees `\n` and no byte-order mark, and its new
 //!   lines get the file's line ends. A hard link is replaced, not written through.
-//! - Secrets are masked before a file is cut, searched or compared. An edit to a line that holds one puts the real
-//!   value back. When it is unclear which secret a mask stands for, the edit is refused.
+//! - Secrets are masked before a file is cut, searched or compared. A placeholder that is written into a file
+//!   which held that secret becomes the secret again. In any other file it is refused.
 //! - The tools read and change files up to 16 MiB; `search` takes any size. They do not read or edit binary or UTF-16
 //!   files.
 

@@ -70,7 +70,7 @@ impl FilePatch<'_> {
         }
         let Some(from) = from else {
             let added = self.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|(sign, _)| *sign != '-');
-            let draft = fresh(to, &added.map(|(_, line)| *line).collect::<String>())?;
+            let draft = fresh(to, &added.map(|(_, line)| *line).collect::<String>(), &access.cx)?;
             return Ok(vec![Draft { executable: self.executable, ..draft }]);
         };
         let before = now(&from)?.ok_or_else(|| access.missing(&from))?;

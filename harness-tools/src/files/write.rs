@@ -28,12 +28,9 @@ pub(super) struct Delete {
 }
 
 /// A new file holds just what the model wrote.
-pub(super) fn fresh(path: String, content: &str) -> Result<Draft, ToolError> {
-    if content.contains(harness_core::MASK) {
-        let why = "stands for a secret that you cannot see. Leave it out, or read the value from the environment.";
-        return Err(ToolError::invalid(format!("`{}` {why}", harness_core::MASK)));
-    }
-    Ok(Draft::new(path, None, Some(content.into())))
+pub(super) fn fresh(path: String, content: &str, cx: &Context) -> Result<Draft, ToolError> {
+    let bytes = crate::secrets::unmasked(&[], content.into(), cx).map_err(ToolError::invalid)?;
+    Ok(Draft::new(path, None, Some(bytes)))
 }
 
 pub(super) fn removal(access: &Access, path: &str) -> Result<Draft, ToolError> {
@@ -56,7 +53,7 @@ impl Request for Write {
 
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
         let path = access.writable(&self.path)?;
-        let Some(before) = access.unchanged(&path)? else { return Ok(vec![fresh(path, &self.content)?]) };
+        let Some(before) = access.unchanged(&path)? else { return Ok(vec![fresh(path, &self.content, &access.cx)?]) };
         let text = Text::new(&path, &before, &access.cx)?;
         if access.seen(&path).is_none() && !before.is_empty() {
             return Err(ToolError::missing(format!(
@@ -80,7 +77,7 @@ impl Request for Append {
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
         let path = access.writable(&self.path)?;
         // Adding to a file overwrites nobody's work, so it need not be as the model saw it.
-        let Some(before) = access.bytes(&path)? else { return Ok(vec![fresh(path, &self.content)?]) };
+        let Some(before) = access.bytes(&path)? else { return Ok(vec![fresh(path, &self.content, &access.cx)?]) };
         let text = Text::new(&path, &before, &access.cx)?;
         let is_open = !text.shown.is_empty() && !text.shown.ends_with('\n') && !self.content.is_empty();
         let (end, content) = (lines(&text.shown).len(), plain(&self.content));

@@ -54,6 +54,7 @@ impl Folder {
             limit: self.0.limit,
             known: Mutex::default(),
             ignored: Mutex::default(),
+            secrets: Mutex::default(),
             origin: Some(self.origin().unwrap_or(self).clone()),
             dry: None,
             _scratch: None,

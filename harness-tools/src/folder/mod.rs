@@ -124,6 +124,7 @@ struct Inner {
     limit: u64,
     known: Mutex<scan::Known>,
     ignored: Mutex<ignored::Ignored>,
+    secrets: Mutex<crate::secrets::Learned>,
     /// The real folder, if this is a copy.
     origin: Option<Folder>,
     dry: Option<dry::Dry>,
@@ -200,6 +201,18 @@ impl Folder {
         let (from, to) = (from.map(tree::state).transpose()?, tree::state(to)?);
         let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, from, Some(to))).await?;
         Ok(found.iter().filter_map(pick).collect())
+    }
+
+    /// A copy lacks the real folder's credential files and history, so it learns from both.
+    fn learn_secrets(&self) -> io::Result<Vec<String>> {
+        self.origin().map(Self::learn_secrets).transpose()?;
+        let real = self.origin().unwrap_or(self).root();
+        let store = &self.0.store;
+        // Several folders can share a store that lies outside them.
+        let owner =
+            if store.dir.starts_with(real) { "own".into() } else { checksum(real.as_os_str().as_encoded_bytes()) };
+        let state = store.lock_file("era").and_then(|_| store.part(&format!("secrets/{owner}")))?;
+        lock(&self.0.secrets).refresh(self, &state).map_err(about(state.display()))
     }
 
     /// Runs file work off the async threads.
@@ -281,6 +294,10 @@ impl Workspace for Folder {
             Ok(versions)
         })
         .await
+    }
+
+    async fn secrets(&self) -> io::Result<Vec<String>> {
+        self.blocking(Self::learn_secrets).await
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {

@@ -59,6 +59,7 @@ impl FolderSettings {
             limit: self.max_megabytes.saturating_mul(1 << 20),
             known: Mutex::default(),
             ignored: Mutex::default(),
+            secrets: Mutex::default(),
             origin: None,
             dry: None,
             _scratch: None,

@@ -17,7 +17,7 @@ pub(crate) fn is_sound(file: &Path) -> bool {
     file.metadata().map_or(true, |it| it.is_dir() || (it.is_file() && (least..=LARGEST).contains(&it.len())))
 }
 
-pub(super) fn has_sound_rules(folder: &Path) -> bool {
+pub(crate) fn has_sound_rules(folder: &Path) -> bool {
     [".gitignore", ".ignore", ".git/info/exclude"].iter().all(|name| is_sound(&folder.join(name)))
 }
 

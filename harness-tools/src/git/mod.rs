@@ -29,7 +29,7 @@ mod hooks;
 mod inspect;
 mod push;
 mod remote;
-mod repository;
+pub(crate) mod repository;
 
 use std::sync::Arc;
 

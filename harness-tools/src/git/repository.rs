@@ -41,6 +41,27 @@ const SETTINGS: [&str; 10] = [
 const MISLEADING: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_LITERAL_PATHSPECS"];
 
+/// The options that go before git's command.
+pub(crate) fn safe_options() -> impl Iterator<Item = &'static str> {
+    ["--no-pager"].into_iter().chain(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]))
+}
+
+/// Has git, whose environment is empty so far, work in `root` and find no program there.
+pub(crate) fn disarm(command: &mut std::process::Command, root: &Path) -> std::io::Result<()> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let is_ours = |folder: &Path| folder.ancestors().any(|up| up.canonicalize().is_ok_and(|up| up == root));
+    let path = env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_ours(folder));
+    command.current_dir(root).envs(env::vars_os().filter(|(name, _)| !MISLEADING.iter().any(|m| name == m)));
+    command.env("PATH", env::join_paths(path).map_err(std::io::Error::other)?);
+    command.envs([
+        ("GIT_TERMINAL_PROMPT", "0"),
+        ("GIT_OPTIONAL_LOCKS", "0"),
+        ("GIT_NO_LAZY_FETCH", "1"),
+        ("LC_ALL", "C"),
+    ]);
+    Ok(())
+}
+
 #[derive(Clone)]
 pub(super) struct Repository {
     pub(super) root: PathBuf,
@@ -82,21 +103,14 @@ impl Repository {
     }
 
     fn command(&self, args: &[&str], stderr: Stdio) -> std::io::Result<std::process::Command> {
-        let options = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
-        let program: Vec<_> =
-            ["git", "--no-pager"].into_iter().chain(options).chain(args.iter().copied()).map(raw).collect();
+        let program: Vec<_> = ["git"]
+            .into_iter()
+            .chain(safe_options().map(|option| -> &str { option }))
+            .chain(args.iter().copied())
+            .map(raw)
+            .collect();
         let mut command = process::unconfined(&program, Some(stderr));
-        let path = env::var_os("PATH").unwrap_or_default();
-        let is_ours = |folder: &Path| folder.ancestors().any(|up| up.canonicalize().is_ok_and(|up| up == self.root));
-        let path = env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_ours(folder));
-        command.current_dir(&self.root).envs(env::vars_os().filter(|(name, _)| !MISLEADING.iter().any(|m| name == m)));
-        command.env("PATH", env::join_paths(path).map_err(std::io::Error::other)?);
-        command.envs([
-            ("GIT_TERMINAL_PROMPT", "0"),
-            ("GIT_OPTIONAL_LOCKS", "0"),
-            ("GIT_NO_LAZY_FETCH", "1"),
-            ("LC_ALL", "C"),
-        ]);
+        disarm(&mut command, &self.root)?;
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         // Through the environment, since `-c` cannot spell every name.
         let inherited = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0usize);

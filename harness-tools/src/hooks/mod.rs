@@ -141,7 +141,9 @@ impl Hook for AfterEdit {
         let paths: Vec<_> = edited.iter().map(|change| change.path.as_str()).collect();
         let (complaint, frozen) = self.run(&paths, &watch, cx).await;
         let (mut own, mut forbidden) = (Vec::new(), Vec::new());
-        for (change, author) in aftermath::to_judge(watch.end().await?, &frozen) {
+        let cleared = crate::secrets::clear(&watch, cx).await?;
+        output.text += &cleared.note;
+        for (change, author) in aftermath::to_judge(cleared.changes, &frozen) {
             // The sandbox keeps commands from the rule files that exist, so a change to one is a person's.
             if change.before.is_some() && folder.protects(&change.path) {
                 continue;

@@ -113,8 +113,14 @@ pub(super) async fn enforce(
     watch: Option<Watch>,
     cx: &Context,
 ) -> Result<Output, ToolError> {
+    let mut was_refused = false;
     let found = match &watch {
-        Some(watch) => watch.end().await?,
+        Some(watch) => {
+            let cleared = crate::secrets::clear(watch, cx).await?;
+            text.insert_str(0, &cleared.note);
+            was_refused = cleared.was_refused;
+            cleared.changes
+        }
         None => {
             changes_since(cx.checkpoint(), cx).await?.into_iter().map(|change| (change, Author::Presumed)).collect()
         }
@@ -159,7 +165,7 @@ pub(super) async fn enforce(
     );
     let held = question("A command has made changes that need approval. Keep them?", held, cx);
     let (unclaimed, held) = (unclaimed.await?, held.await?);
-    Held { call: cx.call(), text, denied: !denied.is_empty(), ending, unclaimed, held }.ask(cx)
+    Held { call: cx.call(), text, denied: was_refused || !denied.is_empty(), ending, unclaimed, held }.ask(cx)
 }
 
 /// Ends a check's watch, takes back what its command may not do, and says so. `policy.write` does not hold, since

@@ -57,23 +57,11 @@ pub(crate) use {
 /// - After a cancel or a crash, a sandboxed command does not run again, and the model is told that it was interrupted.
 ///   A person is asked instead if it had the network or no sandbox, or if the changed files break a path rule.
 ///
-/// # Committed credentials
+/// # Secrets
 ///
-/// A command cannot open `.env`, but if that was committed, `git show`, `git log -p` and `git grep` print it. So these
-/// parts of the workspace's credential files are masked in a sandboxed command's output:
-///
-/// | Masked | Example |
-/// |---|---|
-/// | A value whose name holds `key`, `token`, `secret`, `pass`, `pwd`, `credential` or `salt` | `API_KEY=…`, `"client_secret": "…"` |
-/// | The password in a URL | `postgres://app:…@db/app` |
-/// | 24 or more letters and digits in a row | `https://example.com/hooks/…` |
-///
-/// A value is left as it is if it has under 8 bytes, or is a number, a variable, a file's path, a URL, or lower-case
-/// words of under 20 characters in all: `DEBUG=true`, `TOKEN_TTL=86400000`, `POSTGRES_PASSWORD=postgres`.
-///
-/// This prevents accidents. It does not cover a value that only older commits hold, one that a command encodes or
-/// copies into a file, a link, a file over 1 MiB or in a folder such as `.aws/`, or more than 500 values. Replace a key
-/// that was committed.
+/// A command's output is masked like any other text, with the secrets that the workspace holds when the command ends.
+/// The command itself gets a placeholder as plain text. If it writes one into a file that held that secret, the secret
+/// is put back when it ends. If it writes one into any other file, that change is taken back.
 ///
 /// # Keeping track of writes
 ///
@@ -99,7 +87,8 @@ pub(crate) use {
 /// - A hidden file looks like a device. Git in a command takes it for unchanged, except with SHA-256 or index
 ///   version 4.
 /// - A folder that holds a hidden or protected file cannot be moved or removed.
-/// - A command can create a git repository in a subfolder, with any settings. The git tools do not enter it.
+/// - A `.git` that a command creates in a subfolder is moved to `.harness/refused/` when the command ends, except in a
+///   build folder.
 /// - Key rings, `io_uring` and 32-bit programs are refused.
 /// - `.cache`, `.vite`, `.vite-temp` and `.tmp` in `node_modules` are made if they are missing, and are private to each
 ///   command.

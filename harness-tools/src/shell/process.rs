@@ -67,7 +67,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.end();
         // It takes a moment, and whoever looks at the workspace next must see the command's last write.
-        for _ in 0..500 {
+        for _ in 0..10_000 {
             let Ok(None) = self.child.try_wait() else { break };
             std::thread::sleep(Duration::from_millis(1));
         }

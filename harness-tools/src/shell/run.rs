@@ -83,6 +83,7 @@ impl Shell {
             let (mut command, scratch) = (process::unconfined(&program, None), tempfile::tempdir()?);
             command.current_dir(root).env("TMPDIR", scratch.path()).envs(environment);
             let (exit, captured) = process::run(command, false, timeout, kept).await.map_err(located)?;
+            learn_secrets(cx).await?;
             return Ok(Ended {
                 ran: Ran {
                     exit,
@@ -96,17 +97,24 @@ impl Shell {
         }
         let mut command = process::confined(&program);
         command.env("TMPDIR", "/tmp").envs(&environment);
-        let (grants, folder, cx) = (self.0.clone(), root.to_owned(), cx.cloned());
-        let plan = move || Sandbox::plan(&grants, &environment, &folder, cx.as_ref());
+        let (grants, folder, owned) = (self.0.clone(), root.to_owned(), cx.cloned());
+        let plan = move || Sandbox::plan(&grants, &environment, &folder, owned.as_ref());
         let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
         let supervisor = launch::confine(&mut command, &sandbox, watch)?;
         let (exit, captured) = process::run(command, true, timeout, kept).await.map_err(located)?;
-        tokio::task::spawn_blocking(move || supervisor.map(drop)).await?;
+        let notes = tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
+        learn_secrets(cx).await?;
         let shortened = captured.is_shortened();
-        let mut output = captured.text(|text| sandbox.secrets.mask(mask(text)));
-        for hint in sandbox.hints(line, &output, exit != Exit::Code(0)) {
+        let mut output = captured.text(mask);
+        for hint in sandbox.hints(line, &output, exit != Exit::Code(0)).into_iter().chain(notes.unwrap_or_default()) {
             output.extend(["\n[sandbox] ", &hint]);
         }
         Ok(Ended { ran: Ran { exit, output, shortened, confined, taken_back: None }, frozen: sandbox.frozen })
     }
+}
+
+/// The command may have made a secret and printed it.
+async fn learn_secrets(cx: Option<&Context>) -> io::Result<()> {
+    let Some(cx) = cx else { return Ok(()) };
+    cx.learn_secrets().await.map_err(io::Error::other)
 }

@@ -3,14 +3,14 @@
 use std::{env, time::Duration};
 
 use harness_core::{
-    Context, Output, Risk, TimeSpan, Tool, ToolError, ToolSpec,
+    Context, MASK, Output, Risk, TimeSpan, Tool, ToolError, ToolSpec,
     tool::{Settled, Target, TypedTool, Undo},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Exit, Shell, aftermath};
-use crate::folder::authors::Watch;
+use crate::{folder::authors::Watch, secrets};
 
 pub(crate) const RUN_COMMAND: &str = "run_command";
 
@@ -67,9 +67,6 @@ impl TypedTool for RunCommand {
             line if line.trim().is_empty() => Err(ToolError::invalid("`command` is empty")),
             line if line.contains('\0') => Err(ToolError::invalid("`command` holds a NUL character")),
             line if line.len() > LONGEST => Err(ToolError::invalid("`command` is over 128 KiB; put it in a file")),
-            line if line.contains(harness_core::MASK) && line.contains('>') => Err(ToolError::invalid(
-                "`command` would write the stand-in for a hidden secret in place of the secret; edit around it",
-            )),
             _ => Ok(()),
         }
     }
@@ -94,7 +91,10 @@ impl TypedTool for RunCommand {
             // The call changes nothing but through its command.
             cx.intend(&[]).await?;
         }
+        let mut if_cancelled = secrets::ClearOnDrop(watch.as_ref().zip(args.command.contains(MASK).then_some(cx)));
         let ended = self.0.run_under_rules(&args.command, timeout, cx, watch.as_ref()).await?;
+        if_cancelled.0 = None;
+        drop(if_cancelled);
         let note = match ended.ran.exit {
             Exit::TimedOut(after) if TimeSpan(after) == limit => "; the setting `sandbox.timeout` allows longer",
             _ => "",
@@ -105,8 +105,9 @@ impl TypedTool for RunCommand {
     }
 
     /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
-    async fn settle(&self, _: Args, cx: &Context) -> Settled {
-        if self.0.reach().is_some() || !aftermath::is_within_rules(cx).await {
+    async fn settle(&self, args: Args, cx: &Context) -> Settled {
+        // After a crash, a placeholder that the command wrote may still be in a file.
+        if self.0.reach().is_some() || args.command.contains(MASK) || !aftermath::is_within_rules(cx).await {
             return Settled::Unknown;
         }
         Settled::Happened(Output::text(
@@ -117,7 +118,11 @@ impl TypedTool for RunCommand {
 
     fn secrets(&self) -> Vec<String> {
         let names = self.0.0.settings.env.iter().chain(&self.0.0.setup.env);
-        let secret = names.filter(|name| super::names_a_secret(name));
-        secret.filter_map(|name| env::var(name).ok()).filter(|value| value.trim().len() >= 8).collect()
+        let mut secrets = Vec::new();
+        for (name, value) in names.filter_map(|name| Some((name, env::var(name).ok()?))) {
+            secrets.extend(secrets::secrets_in("", &format!("{name}={value}"), false));
+            secrets.extend((super::names_a_secret(name) && value.trim().len() >= 8).then_some(value));
+        }
+        secrets
     }
 }

@@ -51,7 +51,7 @@ pub async fn started(scene: &Scene) {
 async fn output_is_merged_in_order_and_masked() {
     for shell in both() {
         let ran = run(&shell.env("KEY", SECRET), &Scene::new(&[]), "echo a; echo b >&2; echo $KEY; exit 3").await;
-        assert_eq!((ran.exit, ran.output), (Exit::Code(3), format!("a\nb\n{MASK}\n")));
+        assert_eq!((ran.exit, crate::untagged(ran.output)), (Exit::Code(3), format!("a\nb\n{MASK}\n")));
     }
 }
 
@@ -154,8 +154,8 @@ async fn with_no_sandbox_or_with_the_network_a_command_needs_approval() {
 async fn a_line_that_cannot_run_is_refused_with_the_cause() {
     let scene = Scene::new(&[]);
     let kit = Kit::new(scene.builder(&[]).tool(Shell::default().tool())).await;
-    let (long, masked) = ("x".repeat(200_000), format!("echo '{MASK}' > key"));
-    for (line, cause) in [(" ", "empty"), ("a\0b", "NUL"), (&long, "128 KiB"), (&masked, "secret")] {
+    let long = "x".repeat(200_000);
+    for (line, cause) in [(" ", "empty"), ("a\0b", "NUL"), (&long, "128 KiB")] {
         let called = kit.call("run_command", json!({"command": line})).await;
         assert!(called.failure == Some(Failure::InvalidArguments) && called.text.contains(cause), "{}", called.text);
     }

@@ -1,6 +1,6 @@
 //! Editing, writing, appending and deleting.
 
-use harness_core::{Contract, MASK, json, testing::Kit};
+use harness_core::{Contract, MASK, json};
 
 use crate::scene::*;
 
@@ -146,44 +146,6 @@ async fn writing_and_appending_follow_the_files_conventions() {
     assert_eq!(scene.read("new/deep/run.bat"), "a\r\n");
     refused(&kit, edit("locked", "a", "b"), "read-only").await;
     refused(&kit, ("delete_file", json!({"path": "new"})), "is a folder").await;
-}
-
-#[tokio::test]
-async fn the_mask_is_never_written_back() {
-    let scene = Scene::new(&[
-        ("f", "mail = 'secret-one'\r\nshop = 'secret-two'\r\nport = 1\r\n"),
-        ("doc", &format!("{MASK} a\n")),
-    ]);
-    scene.write("list", "secret-one\nsecret-two\n");
-    let kit = Kit::new(scene.builder(&[]).secret("secret-one").secret("secret-two")).await;
-    assert_eq!(ok(&kit, read("f")).await, format!("mail = '{MASK}'\nshop = '{MASK}'\nport = 1\n"));
-    ok(&kit, edit("f", &format!("shop = '{MASK}'"), &format!("shop_key = \"{MASK}\""))).await;
-    assert_eq!(scene.read("f"), "mail = 'secret-one'\r\nshop_key = \"secret-two\"\r\nport = 1\r\n");
-    ok(&kit, write("f", &format!("port = 2\nshop_key: {MASK}\nmail: {MASK}\n"))).await;
-    assert_eq!(scene.read("f"), "port = 2\r\nshop_key: secret-two\r\nmail: secret-one\r\n");
-    ok(&kit, ("apply_patch", json!({"patch": format!("--- f\n+++ f\n@@\n-mail: {MASK}\n+post: {MASK}\n")}))).await;
-    assert!(scene.read("f").ends_with("post: secret-one\r\n"));
-
-    let before = scene.tree();
-    ok(&kit, read("list")).await;
-    let append = ("append_file", json!({"path": "f", "content": MASK}));
-    for call in [
-        write("copy", MASK),
-        edit("f", "2", MASK),
-        append,
-        write("list", &format!("- {MASK}\n- {MASK}\n")),
-        write("list", &format!("{MASK}\n")),
-    ] {
-        refused(&kit, call, "you cannot see").await;
-    }
-    assert_eq!(scene.tree(), before);
-    scene.write("ini", "[a]\nkey=secret-one\n[b]\nkey=secret-two\n");
-    ok(&kit, read("ini")).await;
-    refused(&kit, write("ini", &format!("[b]\nkey={MASK}\n[a]\nkey={MASK}\n")), "you cannot see").await;
-    ok(&kit, write("ini", &format!("# Keys\n[a]\nkey={MASK}\n[b]\nkey={MASK}\nport=1\n"))).await;
-    assert_eq!(scene.read("ini"), "# Keys\n[a]\nkey=secret-one\n[b]\nkey=secret-two\nport=1\n");
-    ok(&kit, edit("doc", " a", " b")).await;
-    assert_eq!(scene.read("doc"), format!("{MASK} b\n"));
 }
 
 #[tokio::test]

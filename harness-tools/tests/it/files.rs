@@ -148,10 +148,14 @@ async fn no_range_or_search_shows_part_of_a_secret() {
     let scene = Scene::new(&[("conf", &key)]);
     let kit = Kit::new(scene.builder(&[]).secret("swordfish-1234")).await;
     assert!(
-        ok(&kit, ("read_file", json!({"path": "conf", "start": 2, "end": 2}))).await.ends_with(&format!("\n{MASK}\n"))
+        crate::untagged(ok(&kit, ("read_file", json!({"path": "conf", "start": 2, "end": 2}))).await)
+            .ends_with(&format!("\n{MASK}\n"))
     );
     assert_eq!(ok(&kit, ("search", json!({"pattern": "QUJD|= sw"}))).await, "No matches.");
-    assert_eq!(ok(&kit, ("search", json!({"pattern": "token"}))).await, format!("conf:4:token = {MASK}\n"));
+    assert_eq!(
+        crate::untagged(ok(&kit, ("search", json!({"pattern": "token"}))).await),
+        format!("conf:4:token = {MASK}\n")
+    );
     let missed = refused(&kit, edit("conf", "token = sw", "x"), "`old` is not in").await;
     assert!(!missed.contains("QUJD") && !missed.contains("swordfish"));
 }

@@ -105,7 +105,7 @@ async fn a_write_follows_no_redirect_and_a_loop_ends() {
 async fn a_credential_goes_to_its_scope_and_nowhere_else() -> Result<()> {
     let (api, cdn) = (Loopback::start(echo).await, Loopback::start(echo).await);
     let http = Http::new([&api.host, &cdn.host])?.credential(Credential::bearer(&api.url("/repos/acme/"), TOKEN)?)?;
-    assert!(get(&http, api.url("/repos/acme/x")).await.text.ends_with(&format!("Bearer {MASK}")));
+    assert!(crate::untagged(get(&http, api.url("/repos/acme/x")).await.text).ends_with(&format!("Bearer {MASK}")));
     assert_eq!(api.seen()[0].headers["authorization"], format!("Bearer {TOKEN}"));
     for outside in ["/", "/repos/acme-2", "/repos/acme/../b", "/repos/acme/..%2Fb", "/repos/acme/go?/b"] {
         assert!(get(&http, api.url(outside)).await.text.ends_with("nobody"), "{outside}");
@@ -201,7 +201,7 @@ async fn settings_read_credentials_from_the_environment_and_name_their_mistakes(
     let server = Loopback::start(echo).await;
     let with = |credential| json!({"hosts": server.host, "credentials": credential});
     let http = build(with(json!({"url": server.url("/"), "bearer": "${CARGO_PKG_NAME}"}))).unwrap();
-    assert!(get(&http, server.url("/")).await.text.ends_with(MASK));
+    assert!(crate::untagged(get(&http, server.url("/")).await.text).ends_with(MASK));
     assert_eq!(server.seen()[0].headers["authorization"], "Bearer harness-tools");
     for (url, key, value, sent) in [
         ("/api/*", "bearer", json!("$CARGO_PKG_NAME"), "Bearer harness-tools"),

@@ -48,6 +48,13 @@ mod sandbox;
 #[cfg(unix)]
 mod scene;
 #[cfg(unix)]
+mod secrets;
+#[cfg(unix)]
 mod toolchains;
 #[cfg(unix)]
 mod undo;
+
+/// `text` with the tags cut from its placeholders.
+fn untagged(text: impl AsRef<str>) -> String {
+    regex::Regex::new(r"\]\[[0-9a-f]{6}\]").unwrap().replace_all(text.as_ref(), "]").into()
+}

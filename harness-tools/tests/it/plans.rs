@@ -127,7 +127,7 @@ async fn a_secret_beside_a_change_reaches_neither_the_diff_nor_a_patch() {
     let calls = [edit("conf", "port = 1", "port = 2"), write("plain", "text")];
     let harness = scene.builder(&calls).secret("correct-horse").build().unwrap();
     let plan = Plan::of(&harness, harness.run("Edit").await.unwrap().run()).await.unwrap();
-    assert!(plan.diff(&scene.folder).await.unwrap().contains(" key = [secret hidden]\n-port = 1\n"));
+    assert!(crate::untagged(plan.diff(&scene.folder).await.unwrap()).contains(" key = [secret hidden]\n-port = 1\n"));
     let refusal = plan.patch(&scene.folder).await.unwrap_err().to_string();
     assert!(refusal.contains("a secret from conf;"), "{refusal}");
 }

@@ -2,7 +2,7 @@
 
 use std::{env, fs, io::Write, net::TcpListener, os::unix, path::PathBuf};
 
-use harness_core::{Decision, MASK, Status, json, testing::Kit, tool::Failure};
+use harness_core::{Decision, Status, json, testing::Kit, tool::Failure};
 use harness_tools::{Shell, shell::SetupSettings};
 
 use crate::{
@@ -98,31 +98,6 @@ async fn credentials_cannot_be_read() {
         .await;
     assert!(!run(&shell, &scene, "grep -r hunter . 2>&1").await.output.contains("hunter2"));
     assert_eq!(works(&shell.readable(".env"), &scene, "cat .env .env.example").await, "hunter2sample");
-}
-
-#[tokio::test]
-#[ignore = "needs git"]
-async fn the_secrets_of_a_committed_credential_file_are_masked() {
-    needs_sandbox!();
-    let secret = [
-        "API_KEY=<hunter2hunter2> # ours",
-        "export DB_PASSWORD = \"<hunter2 and more>\"",
-        "jwt_secret='<many-plain-words-in-a-row>'",
-        "DATABASE_URL=postgres://app:<p@ss-hunter2>@localhost:5432/app",
-        "WEBHOOK=https://example.com/<hunter2A1b2C3d4E5f6G7h8I9>",
-        "{\"client_secret\": \"<hunter2-in-json>\"}",
-    ];
-    let ordinary = "DEBUG=true\nPORT=5432\nHOST=db1.example.com\nPOSTGRES_PASSWORD=postgres\nTOKEN_TTL=86400000\n\
-        TOKEN_URL=https://example.com/v2\nKEY_FILE=./certs/app1.pem\nOTHER_KEY=${API_KEY}\nNO_KEY=\nNEXT=Value123\n";
-    for end in ["\n", "\r\n"] {
-        let marked = format!("{}\n{ordinary}", secret.join("\n")).replace('\n', end);
-        let scene = Scene::new(&[("api/.env", marked.replace(['<', '>'], "").as_str())]);
-        scene.sh("git init -q && git add -f . && git -c user.name=a -c user.email=a@example.com commit -qm a");
-        let expected = marked.split(['<', '>']).step_by(2).collect::<Vec<_>>().join(MASK);
-        assert_eq!(works(&Shell::default(), &scene, "git show HEAD:api/.env").await, expected);
-        let shown = works(&Shell::default(), &scene, "git log -p; git grep hunter HEAD").await;
-        assert!(shown.contains("PORT=5432") && !shown.contains("hunter2"), "{shown}");
-    }
 }
 
 #[tokio::test]
@@ -333,4 +308,28 @@ async fn a_check_cannot_change_what_is_read_only_but_may_write_its_reports() {
     Shell::default().run(line, scene.folder.root(), std::time::Duration::from_secs(300), &cx).await.unwrap();
     assert_eq!([scene.read("data/set.csv"), scene.read("coverage.xml")], ["theirs", "new"]);
     assert!(!scene.at("data/new").exists());
+}
+
+#[tokio::test]
+async fn a_repository_that_a_command_makes_in_a_subfolder_does_not_stay() {
+    needs_sandbox!();
+    let scene = Scene::new(&[("old/.git/HEAD", ""), ("node_modules/built/.git/HEAD", "")]);
+    let kit = Kit::new(scene.builder(&[]).tool(Shell::default().tool())).await;
+    let line =
+        "mkdir -p a/.git b/c/.git __pycache__/d/.git __pycache__/e/.git; mv b moved; mv __pycache__/d .; mv old new";
+    let called = kit.call("run_command", json!({"command": line})).await;
+    assert!(called.text.contains("may not create `a/.git`"), "{called:?}");
+    assert!(["a", "moved/c", "d"].iter().all(|path| scene.at(path).exists() && !scene.at(path).join(".git").exists()));
+    assert!(["old", "node_modules/built", "__pycache__/e"].iter().all(|path| scene.at(path).join(".git").exists()));
+}
+
+#[tokio::test]
+async fn a_command_that_meets_a_closed_path_is_told_the_reason() {
+    needs_sandbox!();
+    let scene = Scene::new(&[("kept.txt", "a")]);
+    let rules = harness_tools::Rules::builder().read_only(["kept.txt"]).build().unwrap();
+    let kit = Kit::new(scene.builder(&[]).tool(Shell::default().tool()).policy(rules)).await;
+    let why = kit.context().judge(&harness_core::tool::Target::Append("kept.txt".into()));
+    let called = kit.call("run_command", json!({"command": "echo >kept.txt"})).await;
+    assert!(matches!(&why, Decision::Deny(why) if called.text.contains(why)), "{why:?} {called:?}");
 }

@@ -135,7 +135,7 @@ async fn what_others_wrote_stays_text_and_secrets_stay_out() {
     for forbidden in ["<b id", "<script", "\"'>", "\u{202e}", "\x1b", "hunter2", "data:image/svg"] {
         assert!(!html.contains(forbidden), "{forbidden} in {html}");
     }
-    assert!(html.contains("<del>-key = [secret hidden]</del>"), "{html}");
+    assert!(html.contains("<del>-key = [secret hidden]["), "{html}");
     assert_eq!(html.matches(r#"class="card file""#).count(), 2);
 }
 

@@ -59,6 +59,10 @@ impl Watch {
         folder.blocking(begin).await
     }
 
+    pub(crate) fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
     pub(crate) fn root(&self) -> &Path {
         self.folder.root()
     }

@@ -29,11 +29,21 @@ pub(crate) fn has_writer(_: &std::fs::File) -> Option<bool> {
 }
 
 #[cfg(not(target_os = "linux"))]
+pub(super) enum Supervisor {}
+
+#[cfg(not(target_os = "linux"))]
+impl Supervisor {
+    pub(super) fn stop(&mut self) -> Vec<String> {
+        match *self {}
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
 pub(super) fn confine(
     _: &mut Command,
     _: &super::sandbox::Sandbox,
     _: Option<&crate::folder::authors::Watch>,
-) -> std::io::Result<Option<()>> {
+) -> std::io::Result<Option<Supervisor>> {
     Err(std::io::Error::other("this is not Linux"))
 }
 

@@ -31,6 +31,11 @@ impl Sandbox {
         let (block, mut hints) = (self.block, Vec::new());
         let lowered = output.to_ascii_lowercase();
         if says(&lowered, &NO_WRITE) {
+            let is_named = |path: &Path| {
+                let path = path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy();
+                line.contains(&*path) || output.contains(&*path)
+            };
+            hints.extend(self.reasons.iter().filter(|(path, _)| is_named(path)).take(3).map(|(_, why)| why.clone()));
             hints.push(format!(
                 "Only the workspace and /tmp can be changed, but not .git, settings and rule files, installed \
                  packages, or what `policy.write` and `policy.read_only` close. The setting `{block}.write` grants a path."

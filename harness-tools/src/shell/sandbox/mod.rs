@@ -6,7 +6,6 @@ mod index;
 mod machine;
 mod repository;
 mod scrub;
-mod secrets;
 mod survey;
 mod view;
 
@@ -19,7 +18,6 @@ use std::{
 
 use harness_core::Context;
 use machine::Machine;
-use secrets::Secrets;
 use survey::Survey;
 pub(super) use view::{Mount, View};
 
@@ -34,7 +32,8 @@ pub(super) struct Sandbox {
     pub(super) set_aside: Vec<(PathBuf, PathBuf)>,
     /// What the command cannot change, relative to the root.
     pub(super) frozen: Vec<PathBuf>,
-    pub(super) secrets: Secrets,
+    /// Why the rules close each path that they do.
+    reasons: Vec<(PathBuf, String)>,
     /// The block of settings that grants more.
     block: &'static str,
 }
@@ -43,8 +42,8 @@ pub(super) struct Sandbox {
 pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
     let mut view = View::default();
     Machine::new(&Environment::new()).show(&mut view);
-    let (set_aside, frozen, secrets) = Default::default();
-    let sandbox = Sandbox { root: "/".into(), view, network: false, set_aside, frozen, secrets, block: "" };
+    let (set_aside, frozen, reasons) = Default::default();
+    let sandbox = Sandbox { root: "/".into(), view, network: false, set_aside, frozen, reasons, block: "" };
     let mut command = process::confined(&["/bin/sh", "-c", ":"]);
     let started = launch::confine(&mut command, &sandbox, None).and_then(|_| command.stdout(Stdio::null()).spawn());
     let status = started.and_then(|mut child| {
@@ -130,6 +129,6 @@ impl Sandbox {
             view.narrow(&real, seen);
             block = "tools.NAME";
         }
-        Ok(Self { root: real, view, network: settings.network, set_aside, frozen, secrets: survey.secrets, block })
+        Ok(Self { root: real, view, network: settings.network, set_aside, frozen, reasons: survey.frozen, block })
     }
 }

@@ -9,7 +9,7 @@ static CREDENTIALS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [
         // A line that sets a secret anywhere, as in an inline table or a helper's script, less its section's header.
         r#"(?imx-u) ^ ( [\x20\t]* \[ [^\]=\n]* \] )?
-        (?: (?: \\\r?\n | . )*? (?: token | password | smtppass | _auth | extraheader | secret-key | :key )
+        (?: (?: \\\r?\n | . )*? (?: token | password | smtppass | _auth | extraheader | secret-key | :key | api.?key | secret )
           | [\x20\t]* (?: key | pass ) )
         ["']? [\x20\t]* = [\x20\t]* (?: """ (?s:.*?) """ | '{3} (?s:.*?) '{3} )? (?: \\\r?\n | . )*"#,
         // A user with a password. Over HTTP a token can stand for the user, and a proxy needs no scheme.

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use harness_core::{Context, Decision, tool::Target};
 
-use super::{Mount, Secrets, View, repository::scrub_settings};
+use super::{Mount, View, repository::scrub_settings};
 use crate::{
     Folder,
     folder::{holds_dependencies, is_credential, is_protected, name_of},
@@ -27,10 +27,9 @@ pub(super) struct Survey {
     repositories: Vec<PathBuf>,
     rules: Vec<PathBuf>,
     pub(super) installed: Vec<PathBuf>,
-    /// The files and whole folders that the rules say may not change.
-    frozen: Vec<PathBuf>,
+    /// The files and whole folders that the rules say may not change, each with the reason.
+    pub(super) frozen: Vec<(PathBuf, String)>,
     built: Vec<PathBuf>,
-    pub(super) secrets: Secrets,
 }
 
 impl Survey {
@@ -54,9 +53,6 @@ impl Survey {
                 // A folder named `.env` is a virtual environment.
                 let is_key = is_credential(&if is_folder { format!("{name}/-") } else { name.clone() });
                 let is_built = is_folder && !workspace.enters(&relative);
-                if is_key && !is_folder {
-                    survey.secrets.take_from(workspace, &relative);
-                }
                 match &*name {
                     ".git" => survey.repositories.push(path),
                     ".harness" => survey.secret.push(path),
@@ -67,12 +63,14 @@ impl Survey {
                     _ if is_built => survey.built.push(path),
                     _ => {
                         let relative = if is_folder { relative + "/" } else { relative };
-                        let frozen = freeze
+                        let may_freeze = freeze
                             && survey.frozen.len() < MOST_FROZEN
                             && !kind.is_some_and(|kind| kind.is_symlink())
-                            && denial(Target::Append(relative.clone())).is_some_and(|why| freezes(&why))
                             && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
-                        survey.frozen.extend(frozen.then(|| path.clone()));
+                        let why = may_freeze.then(|| denial(Target::Append(relative.clone()))).flatten();
+                        let why = why.filter(|why| freezes(why));
+                        let frozen = why.is_some();
+                        survey.frozen.extend(why.map(|why| (path.clone(), why)));
                         survey.rules.extend(is_protected(&name).then(|| path.clone()));
                         survey.configuration.extend((name == ".npmrc").then(|| path.clone()));
                         folders.extend(is_folder.then_some((path, relative, freeze && !frozen)));
@@ -86,7 +84,7 @@ impl Survey {
     pub(super) fn freeze(&self, view: &mut View) {
         let free: Vec<_> =
             self.built.iter().chain(&self.installed).filter(|path| view.at(path) == Some(&Mount::Write)).collect();
-        self.frozen.iter().for_each(|path| view.cover(path, Mount::Read));
+        self.frozen.iter().for_each(|(path, _)| view.cover(path, Mount::Read));
         for folder in free {
             if view.at(folder) == Some(&Mount::Read) {
                 view.set(folder, Mount::Write);

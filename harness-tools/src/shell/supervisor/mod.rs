@@ -6,6 +6,7 @@
 
 mod caller;
 pub(super) mod calls;
+mod repositories;
 
 use std::{
     collections::HashMap,
@@ -19,6 +20,7 @@ use std::{
 
 use caller::Caller;
 use calls::{Does, WRITING};
+use repositories::NewRepositories;
 
 use super::{
     launch::{Heard, Listener, Report},
@@ -34,7 +36,7 @@ const FEW: usize = 8;
 /// Stops listening when it is dropped, which must be after the command has ended.
 pub(super) struct Supervisor {
     socket: UnixStream,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<JoinHandle<Vec<String>>>,
 }
 
 impl Supervisor {
@@ -46,32 +48,41 @@ impl Supervisor {
         let (socket, ours) = UnixStream::pair()?;
         let report = Report::new(socket.try_clone()?, &watch.log())?;
         let (watch, set_aside) = (watch.clone(), sandbox.set_aside.clone());
+        let repositories = NewRepositories::of(sandbox);
         let listen = move || {
-            let Some(listener) = Listener::receive(ours) else { return };
+            let Some(listener) = Listener::receive(ours) else { return Vec::new() };
             watch.scribe().watched();
-            Listening { listener, set_aside, callers: HashMap::new() }.serve(&mut watch.scribe());
+            let mut listening = Listening { listener, set_aside, repositories, callers: HashMap::new() };
+            listening.serve(&mut watch.scribe());
+            listening.repositories.set_aside(watch.folder())
         };
         let thread = thread::Builder::new().name("harness-writes".into()).spawn(listen)?;
         Ok((Self { socket, thread: Some(thread) }, report))
+    }
+
+    /// Stops listening, and gives what the model must be told.
+    pub(super) fn stop(&mut self) -> Vec<String> {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        self.thread.take().and_then(|thread| thread.join().ok()).unwrap_or_default()
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        let _ = self.socket.shutdown(Shutdown::Both);
-        self.thread.take().map(JoinHandle::join);
+        self.stop();
     }
 }
 
 struct Listening {
     listener: Listener,
     set_aside: Vec<(PathBuf, PathBuf)>,
+    repositories: NewRepositories,
     /// The threads whose latest call touched a file that counts.
     callers: HashMap<u32, Caller>,
 }
 
 impl Listening {
-    fn serve(mut self, scribe: &mut Scribe) {
+    fn serve(&mut self, scribe: &mut Scribe) {
         let mut due = Instant::now();
         loop {
             let patience = (scribe.unsettled() > 0).then(|| due.saturating_duration_since(Instant::now()).max(GLANCE));
@@ -103,7 +114,7 @@ impl Listening {
         }
     }
 
-    fn note(&self, caller: &Caller, scribe: &mut Scribe) -> io::Result<()> {
+    fn note(&mut self, caller: &Caller, scribe: &mut Scribe) -> io::Result<()> {
         let (id, unclear) = (caller.0.id, || io::Error::from(io::ErrorKind::Unsupported));
         let (_, does) =
             calls::all().find(|(number, _)| *number == libc::c_long::from(caller.0.data.nr)).ok_or_else(unclear)?;
@@ -111,6 +122,9 @@ impl Listening {
             let path = caller.locate(place, follow)?;
             let moved = self.set_aside.iter().filter(|(from, _)| Some(from) == path.as_ref());
             moved.for_each(|(_, aside)| scribe.claims(aside));
+            if let Some(path) = &path {
+                self.repositories.note(path, matches!(does, Does::Move(..)));
+            }
             Ok::<_, io::Error>(path)
         };
         match does {

@@ -100,7 +100,7 @@ async fn path_rules_hold_and_secrets_are_neither_shown_nor_altered() {
     let site = Site::new(&[("hidden.md", "colour"), ("fixed.md", "colour"), ("key.md", "key: my-colour-9931")]);
     let kit = Kit::new(builder(&site).policy(Areas).secret("my-colour-9931")).await;
     assert_eq!(
-        kit.call("audit_pages", "{}").await.text,
+        crate::untagged(kit.call("audit_pages", "{}").await.text),
         format!("2 of 2 match.\nfixed.md: \"colour\"\nkey.md: \"key: {MASK}\"\n")
     );
     assert!(kit.call("audit_pages", json!({"pattern": "my-c"})).await.text.starts_with("0 of 2"));

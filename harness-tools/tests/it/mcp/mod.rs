@@ -155,7 +155,7 @@ async fn a_server_gets_a_clean_environment_whose_secrets_are_masked() {
         server.env("API_KEY", "k-123456789").secret_env("ODD", "a${b}-123456").env("DB", "pg://u:p-123456789@db");
     let env = kit(server).await.call("s__env", "{}").await.text;
     for line in ["MODE=production".into(), format!("NAMED={MASK}"), format!("API_KEY={MASK}"), format!("ODD={MASK}")] {
-        assert!(env.lines().any(|seen| seen == line), "{line} in {env}");
+        assert!(env.lines().any(|seen| crate::untagged(seen) == line), "{line} in {env}");
     }
     assert!(env.contains("PATH=") && !env.contains("CARGO_PKG") && !env.contains("123456"), "{env}");
 }

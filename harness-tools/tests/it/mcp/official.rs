@@ -48,7 +48,7 @@ async fn exercise_everything(server: Server) -> Kit {
 async fn the_everything_server_works_over_stdio() {
     let server = Server::command("mcp-server-everything", ["stdio"]).secret_env("GIVEN", "s-123456789");
     let env = exercise_everything(server).await.call("s__get-env", "{}").await.text;
-    assert!(env.contains(&format!(r#""GIVEN": "{MASK}""#)) && !env.contains("CARGO_PKG"), "{env}");
+    assert!(crate::untagged(&env).contains(&format!(r#""GIVEN": "{MASK}""#)) && !env.contains("CARGO_PKG"), "{env}");
 }
 
 #[tokio::test]

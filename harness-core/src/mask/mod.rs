@@ -1,114 +1,119 @@
 //! Keeps secrets out of everything that is stored, shown or sent.
 
+mod known;
+mod pem;
+mod shapes;
+mod tag;
+
 use std::{
     borrow::Cow,
     ops::Range,
-    sync::{Arc, LazyLock},
+    sync::{Arc, Mutex},
 };
 
-use aho_corasick::AhoCorasick;
-use regex::Regex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Answer, Error, Result,
+    Answer, Result,
+    family::lock,
     journal::{Event, Record},
     model::{Content, Message, Part, Reply, ToolResult},
     store::Mail,
 };
+use known::Known;
+use tag::Tag;
 
-/// What stands in the place of a secret.
+/// How every placeholder for a secret begins, so text that holds one contains this.
+///
+/// Six hex digits in brackets follow, as in `[secret hidden][3fa9c1]`. They are the same wherever that secret is
+/// masked, and differ from one secret to the next. A secret of several lines has a placeholder for each line.
 pub const MASK: &str = "[secret hidden]";
 
-/// Keys whose issuers gave them a shape that nothing else has.
-static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
-    const PATTERN: &str = r"(?x-u)
-        (?: sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,} | [sr]k_live_[A-Za-z0-9]{20,}
-            | gh[pousr]_[A-Za-z0-9]{36,} | github_pat_\w{40,} | glpat-[\w-]{20,} | xox[abprs]-[A-Za-z0-9-]{20,}
-            | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35} | gsk_[A-Za-z0-9]{40,} | xai-[A-Za-z0-9]{40,}
-            | hf_[A-Za-z0-9]{30,} | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{40,} )
-        | -----BEGIN\x20[A-Z\x20]*PRIVATE\x20KEY-----
-          (?: [\s\w+/=\\:,-]*? -----END\x20[A-Z\x20]*PRIVATE\x20KEY----- | (?:\s*[A-Za-z0-9+/=]{40,})+ )";
-    Regex::new(PATTERN).expect("the pattern is fixed, and a test compiles it")
-});
-
-/// Every shape has 20 or more of a key's characters in a row, or a PEM marker. Most text has neither, and this
-/// finds that out by looking at only a few bytes in each 20.
-fn may_hold_a_key(text: &str) -> bool {
-    let in_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=".contains(byte);
-    let mut start = 0;
-    while let Some(window) = text.as_bytes().get(start..start + 20) {
-        let Some(gap) = window.iter().rposition(|byte| !in_key(byte)) else { return true };
-        start += gap + 1;
-    }
-    text.contains("PRIVATE KEY-----")
-}
-
-/// Whether a word can begin after `before`. The escapes of JSON, URLs and terminals end in a letter or a digit.
-fn is_word_start(before: &str) -> bool {
-    match before.as_bytes() {
-        [] | [.., b'\\', b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', b'0'..=b'9', _] => true,
-        [.., b'[', b'm' | b'K'] | [.., b'[' | b';', _, b'm'] | [.., b'[' | b';', _, _, b'm'] => true,
-        [.., last] => !last.is_ascii_alphanumeric() && *last != b'_',
-    }
-}
+type Found = (Range<usize>, Tag);
 
 #[derive(Default)]
-pub(crate) struct Masker {
-    declared: Option<AhoCorasick>,
-    values: Vec<String>,
-}
+pub(crate) struct Masker(Mutex<Arc<Known>>);
 
 impl Masker {
     pub(crate) fn new(secrets: Vec<String>) -> Result<Self> {
-        let mut values = Vec::new();
-        for secret in secrets {
-            let secret = secret.trim();
-            let quoted = Value::from(secret).to_string();
-            values.extend([secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
-            if secret.contains('\n') {
-                // A key of many lines is often shown a few lines at a time, or with other line ends.
-                values.extend(secret.lines().map(str::trim).filter(|line| line.len() >= 16).map(String::from));
-            }
+        let masker = Self::default();
+        masker.learn("harness", &secrets).map(|()| masker)
+    }
+
+    /// A masker that knows what this one does, and learns on its own from here on.
+    pub(crate) fn fork(&self) -> Self {
+        Self(Mutex::new(self.known()))
+    }
+
+    /// Masks these too from now on. A secret's placeholder may depend on `list` and on its position there.
+    pub(crate) fn learn(&self, list: &str, secrets: &[String]) -> Result<()> {
+        let mut known = lock(&self.0);
+        if !secrets.iter().all(|secret| known.has(secret)) {
+            *known = Arc::new(known.with(list, secrets)?);
         }
-        values.sort();
-        values.dedup();
-        let declared = (!values.is_empty()).then(|| AhoCorasick::new(&values)).transpose();
-        let declared = declared.map_err(|_| Error::Invalid("the secrets are too large to mask".into()))?;
-        Ok(Self { declared, values })
+        Ok(())
+    }
+
+    fn known(&self) -> Arc<Known> {
+        lock(&self.0).clone()
     }
 
     /// Where the secrets lie, in order and with overlaps joined.
-    pub(crate) fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let mut found = Vec::new();
-        if may_hold_a_key(text) {
-            let shapes =
-                SHAPES.find_iter(text).filter(|m| m.as_str().starts_with('-') || is_word_start(&text[..m.start()]));
-            found.extend(shapes.map(|m| m.range()).chain(crate::pem::slices(text)));
-        }
-        if let Some(declared) = self.declared.as_ref().filter(|declared| declared.is_match(text)) {
-            found.extend(declared.find_overlapping_iter(text).map(|m| m.range()));
-        }
-        if found.len() > 1 {
-            found.sort_by_key(|range| range.start);
-            found.dedup_by(|next, last| {
-                let overlaps = next.start < last.end;
-                last.end = if overlaps { last.end.max(next.end) } else { last.end };
-                overlaps
+    fn find(&self, text: &str) -> Vec<Found> {
+        let mut found = self.known().find(text);
+        found.extend(shapes::find(text).into_iter().map(|range| (range.clone(), Tag::of(&text[range]))));
+        // A secret such as `hidden` must not be found again in its own placeholder.
+        if !found.is_empty() {
+            let masks: Vec<_> = text.match_indices(MASK).map(|(at, _)| at).collect();
+            found.retain(|(range, _)| {
+                let before = masks[..masks.partition_point(|mask| *mask <= range.start)].last();
+                before.is_none_or(|mask| range.end > mask + MASK.len())
             });
         }
+        found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+        found.dedup_by(|(next, next_tag), (last, last_tag)| {
+            let overlaps = next.start < last.end;
+            if overlaps && next.end > last.end {
+                *last_tag = last_tag.and((next.start - last.start, *next_tag));
+                last.end = next.end;
+            }
+            overlaps
+        });
         found
     }
 
+    /// Each line's part of each secret, with its placeholder. Masking keeps lines and their indentation as they are.
+    pub(crate) fn placeholders(&self, text: &str) -> Vec<(Range<usize>, String)> {
+        let mut placeholders = Vec::new();
+        for (range, tag) in self.find(text) {
+            if !text[range.clone()].contains('\n') {
+                placeholders.push((range, tag.placeholder()));
+                continue;
+            }
+            let mut next = range.start;
+            for (number, line) in text[range].split_inclusive('\n').enumerate() {
+                let start = next + line.len() - line.trim_start().len();
+                next += line.len();
+                let part = line.trim();
+                if !part.is_empty() {
+                    let tag = Tag::of_key(part).unwrap_or_else(|| tag.and(("line", number)));
+                    placeholders.push((start..start + part.len(), tag.placeholder()));
+                }
+            }
+        }
+        placeholders
+    }
+
     pub(crate) fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let found = self.find(text);
+        let found = self.placeholders(text);
         if found.is_empty() {
             return text.into();
         }
-        let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
-        for range in found {
-            masked.extend([&text[from..range.start], MASK]);
+        let mut masked = String::with_capacity(text.len());
+        let mut from = 0;
+        for (range, placeholder) in found {
+            masked.extend([&text[from..range.start], &placeholder]);
             from = range.end;
         }
         (masked + &text[from..]).into()
@@ -181,7 +186,7 @@ impl Masker {
     }
 
     pub(crate) fn secrets(&self) -> Vec<String> {
-        self.values.clone()
+        self.known().secrets()
     }
 
     /// A record as tracers and readers see it. Only replies are stored unmasked, since they are signed.
@@ -221,15 +226,12 @@ impl Masker {
         if let Some(begin) = held.rfind("-----BEGIN").filter(|at| !closed_block(&held[*at..])) {
             safe = safe.min(begin);
         }
-        for value in &self.values {
-            let mut starts = held.len().saturating_sub(value.len())..safe;
-            safe = starts.find(|at| held.get(*at..).is_some_and(|end| value.starts_with(end))).unwrap_or(safe);
-        }
+        safe = self.known().unfinished(held).map_or(safe, |start| safe.min(start));
         if safe == 0 {
             return String::new();
         }
-        let found = self.find(held);
-        if let Some(line) = found.last().filter(|last| crate::pem::may_go_on(last.len(), &held[last.end..])) {
+        let found: Vec<_> = self.find(held).into_iter().map(|(range, _)| range).collect();
+        if let Some(line) = found.last().filter(|last| pem::may_go_on(last.len(), &held[last.end..])) {
             safe = safe.min(line.start);
         }
         safe = found.iter().find(|secret| secret.contains(&safe)).map_or(safe, |secret| secret.start);

@@ -13,7 +13,7 @@ static MARGIN: LazyLock<Regex> = LazyLock::new(|| {
 /// PEM's lines have 64 characters and OpenSSH's 70. A `+` at the start may be the line's own or a diff's.
 const WIDTHS: [usize; 6] = [62, 63, 64, 68, 69, 70];
 
-pub(crate) fn slices(text: &str) -> Vec<Range<usize>> {
+pub(super) fn slices(text: &str) -> Vec<Range<usize>> {
     if !has_full_line(text.as_bytes()) && !text.contains("PRIVATE KEY-----") {
         return Vec::new();
     }
@@ -50,7 +50,7 @@ pub(crate) fn slices(text: &str) -> Vec<Range<usize>> {
 }
 
 /// Whether a key's short last line, which is known only by the full one before it, may still be coming.
-pub(crate) fn may_go_on(width: usize, after: &str) -> bool {
+pub(super) fn may_go_on(width: usize, after: &str) -> bool {
     WIDTHS.contains(&width) && after.len() < 200 && after.matches('\n').count() < 2
 }
 
