@@ -133,7 +133,6 @@ impl Checkup {
     }
 
     /// Replaces an answer with a no, for an application that knows more than a [`Description`] shows.
-    #[doc(hidden)]
     pub fn deny(&mut self, question: Question, why: impl Into<String>) {
         if let Some(item) = self.items.iter_mut().find(|item| item.question == question) {
             (item.yes, item.why) = (false, why.into());

@@ -50,7 +50,6 @@ impl Context {
     }
 
     /// The run above, if this one is a sub-agent's.
-    #[doc(hidden)]
     pub fn parent(&self) -> Option<Self> {
         self.session.shared.parent.as_ref().map(Self::new)
     }
@@ -121,7 +120,6 @@ impl Context {
 
     /// The name under which the workspace will be asked [who changed what](Workspace::authors) during this call or
     /// check. A read has none, and nor has a hook before a call, since neither may change anything.
-    #[doc(hidden)]
     pub fn stretch(&self) -> Option<Stretch> {
         self.session.read(|state| state.stretch().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Guard(_)))))
     }

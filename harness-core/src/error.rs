@@ -1,3 +1,5 @@
+//! The harness's [`Error`], and helpers for reporting any error with its causes.
+
 use crate::{RequestId, RunId, store::StoreError};
 
 /// A result whose error is, by default, the harness's [`Error`].
@@ -65,4 +67,19 @@ impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, f)
     }
+}
+
+/// An error and then its causes, the deepest last.
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// An error's message, followed by each cause that it does not already give.
+pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).fold(error.to_string(), |message, cause| match message.contains(&cause) {
+        true => message,
+        false => format!("{message}: {cause}"),
+    })
 }

@@ -49,16 +49,15 @@
 
 pub mod approval;
 pub mod audit;
-mod bounds;
 mod budget;
 pub mod checkup;
 pub mod compaction;
 mod context;
 mod contract;
-#[doc(hidden)]
+mod debug;
 pub mod document;
 mod engine;
-mod error;
+pub mod error;
 pub mod evaluation;
 #[doc(hidden)]
 pub mod family;
@@ -66,7 +65,6 @@ mod harness;
 mod ids;
 pub mod inspect;
 pub mod journal;
-mod lists;
 mod live;
 mod mask;
 pub mod model;
@@ -74,7 +72,7 @@ mod money;
 mod policy;
 mod prompts;
 pub mod receipt;
-mod schema;
+pub mod schema;
 pub mod source;
 mod span;
 mod state;
@@ -85,12 +83,9 @@ pub mod testing;
 pub mod text;
 pub mod tool;
 pub mod tracer;
-mod trail;
 pub mod verify;
 mod work;
 pub mod workspace;
-#[cfg(feature = "yaml")]
-mod yaml;
 
 pub use approval::{Answer, Approver, Pending};
 pub use async_trait::async_trait;

@@ -94,7 +94,7 @@ pub struct Proposal<'a> {
     pub(crate) implementation: &'a dyn Tool,
 }
 
-crate::family::debug!(Proposal<'a>, tool, args, risk);
+crate::debug::debug!(Proposal<'a>, tool, args, risk);
 
 impl Proposal<'_> {
     /// The arguments as `A`, if this is a call to `tool`.

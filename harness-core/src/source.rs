@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BoxError, Context, Contract, Criterion, Error, ToolSpec, Value, engine::checks::Bound, family::explain,
+    BoxError, Context, Contract, Criterion, Error, ToolSpec, Value, engine::checks::Bound, error::explain,
     harness::Shared, workspace::Workspace,
 };
 
@@ -53,7 +53,7 @@ pub struct Opening<'a> {
     pub(crate) notes: &'a mut Vec<(String, Value)>,
 }
 
-crate::family::debug!(Opening<'a>, contract);
+crate::debug::debug!(Opening<'a>, contract);
 
 impl Opening<'_> {
     /// Lets the policies, the sources and the verifiers each look at the run before it starts.

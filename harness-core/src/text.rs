@@ -25,7 +25,6 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
 /// ```
 /// assert_eq!(harness_core::text::clip("שלום עולם", 4), "שלום…");
 /// ```
-#[doc(hidden)]
 pub fn clip(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
@@ -52,7 +51,6 @@ pub(crate) fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>
 }
 
 /// " Did you mean `x`?" when an option is close to `word`, and otherwise nothing.
-#[doc(hidden)]
 pub fn suggestion<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, options).map(|near| format!(" Did you mean `{near}`?")).unwrap_or_default()
 }

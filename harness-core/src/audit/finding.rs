@@ -63,7 +63,6 @@ pub enum Class {
 
 impl Class {
     /// The failure in words, and the change that prevents it.
-    #[doc(hidden)]
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::MissingContext => ("missing context", "a map entry"),

@@ -1,8 +1,6 @@
 //! What a run is to do, and what counts as done.
 
 mod amendment;
-#[cfg(feature = "yaml")]
-pub(crate) mod blank;
 mod criterion;
 
 use std::path::Path;

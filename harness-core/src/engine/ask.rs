@@ -51,13 +51,13 @@ impl Session {
         });
         let request = Request {
             instructions: setup.as_ref().map_or("", |setup| &setup.instructions),
-            messages: &messages,
             tools: setup.as_ref().map_or(&[], |setup| &setup.tools),
             max_output: self.allowance(estimate),
             answer_schema: schema.as_deref(),
             run: Some(&self.run),
             memo: Some(&self.memo),
             known_bound: Some(bound),
+            ..Request::new(&messages)
         };
         let outcome = self.ask(&*self.shared.model, &self.shared.info, request, None).await;
         // The history must be ours alone again before the reply is added, or it would be copied.
@@ -97,7 +97,7 @@ impl Session {
                     continue;
                 }
                 Err(Cut::Stopped) => return Ok(false),
-                Ok(Err(problem)) => crate::family::explain(&*problem),
+                Ok(Err(problem)) => crate::error::explain(&*problem),
                 Err(cut) => format!("a source of context {}", cut.describe(SOURCE_TIMEOUT)),
             };
             return Err(Error::Environment(masker.text(&problem).into_owned()));

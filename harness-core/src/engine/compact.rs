@@ -65,7 +65,7 @@ impl Session {
         let summary = match self.watch(SUMMARY_TIMEOUT, compactor.summarize(&dropped, &Context::new(self))).await {
             Err(Cut::Stopped) => return false,
             Err(cut) => Err(format!("the compactor {}", cut.describe(SUMMARY_TIMEOUT))),
-            Ok(summary) => summary.map_err(|error| crate::family::explain(&*error)),
+            Ok(summary) => summary.map_err(|error| crate::error::explain(&*error)),
         };
         let clean = |text: &str| shorten(&self.shared.masker.text(text.trim()), dropped.most_bytes).into_owned();
         match summary {

@@ -22,7 +22,7 @@ pub struct Metered {
     pub(crate) model: Arc<dyn Model>,
 }
 
-crate::family::debug!(Metered);
+crate::debug::debug!(Metered);
 
 #[async_trait]
 impl Model for Metered {

@@ -52,7 +52,7 @@ pub struct Evaluation {
     log: Option<PathBuf>,
 }
 
-crate::family::debug!(Evaluation);
+crate::debug::debug!(Evaluation);
 
 /// One run of an evaluation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -217,7 +217,7 @@ impl Evaluation {
     fn open_log(&self) -> io::Result<(Vec<Score>, Option<File>)> {
         let Some(path) = &self.log else { return Ok((Vec::new(), None)) };
         let file = File::options().create(true).read(true).append(true).open(path)?;
-        let text = crate::bounds::read_text(path, 512)?;
+        let text = crate::document::read_text(path, 512)?;
         // A kill can leave the last line half written. Anything else that is not a score is not ours to cut.
         let (whole, rest) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
         let scores = serde_json::Deserializer::from_str(whole).into_iter().collect::<Result<_, _>>()?;

@@ -46,7 +46,7 @@ pub struct Run {
     future: Option<BoxFuture<'static, Result<Receipt>>>,
 }
 
-crate::family::debug!(Run, harness);
+crate::debug::debug!(Run, harness);
 
 #[derive(Clone)]
 pub(crate) enum Task {

@@ -18,12 +18,10 @@ pub struct Start {
     /// The run's id.
     pub run: RunId,
     /// Keeps idempotency keys apart when an id is used again after its run was pruned.
-    #[doc(hidden)]
     pub nonce: Arc<str>,
     /// The contract, with secrets masked.
     pub contract: Contract,
     /// Each criterion's rung, or `None` for one that has no verifier.
-    #[doc(hidden)]
     pub rungs: Vec<Option<Rung>>,
     /// How many of the contract's last criteria its sources of context added. An amendment leaves those in place.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -36,7 +34,6 @@ pub struct Start {
     pub workspace: Option<String>,
     /// Whether the workspace was [marked](crate::workspace::Workspace::mark) with the nonce.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[doc(hidden)]
     pub marked: bool,
     /// Whether the run was only [submitted](crate::Run::submit). Its first owner records a second start, with its
     /// own workspace and what its sources add to the contract, and that one counts.
@@ -88,7 +85,6 @@ pub struct Setup {
     /// The tools on offer.
     pub tools: Vec<ToolSpec>,
     /// The most tokens that the two can take.
-    #[doc(hidden)]
     pub token_bound: u64,
 }
 
@@ -115,7 +111,6 @@ pub struct CallEnd {
     /// The name that the model called.
     pub tool: Arc<str>,
     /// Equal for calls with equal tools and arguments.
-    #[doc(hidden)]
     pub digest: u64,
     /// What the model is told.
     pub content: Content,

@@ -14,7 +14,7 @@ pub use crate::engine::Metered;
 pub use error::{ModelError, ModelErrorKind};
 pub use message::{Content, Image, Message, ToolResult};
 pub use reply::{Call, Finish, Part, Reply};
-pub use request::{Memo, Request};
+pub use request::{Effort, Memo, Request, ToolChoice};
 pub use usage::{Price, Usage};
 
 /// Answers one question: given this request, what is the reply?

@@ -25,6 +25,19 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The tools on offer.
     pub tools: &'a [ToolSpec],
+    /// Every tool that the run has offered so far, in a stable order. Empty means the same as `tools`.
+    ///
+    /// A client whose API takes an allow-list sends these and allows only `tools`, so that withdrawing a tool keeps the
+    /// provider's prompt cache.
+    pub declared_tools: &'a [ToolSpec],
+    /// Whether the model must call a tool, and which.
+    pub tool_choice: ToolChoice<'a>,
+    /// How hard the model should think. `None` leaves it to the client.
+    pub effort: Option<Effort>,
+    /// The sampling temperature. `None` leaves it to the client.
+    pub temperature: Option<f64>,
+    /// The probability mass for nucleus sampling. `None` leaves it to the client.
+    pub top_p: Option<f64>,
     /// The most tokens that the reply may take, reasoning included. Limits rely on the model obeying it.
     pub max_output: u32,
     /// The JSON Schema of the final answer, when one is asked for. The instructions state it too.
@@ -43,6 +56,11 @@ impl<'a> Request<'a> {
             instructions: "",
             messages,
             tools: &[],
+            declared_tools: &[],
+            tool_choice: ToolChoice::Auto,
+            effort: None,
+            temperature: None,
+            top_p: None,
             max_output: 4096,
             answer_schema: None,
             run: None,
@@ -64,10 +82,39 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Whether a reply must call a tool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ToolChoice<'a> {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// It must answer in text.
+    None,
+    /// It must call one of the tools on offer.
+    Required,
+    /// It must call this tool.
+    Tool(&'a str),
+}
+
+/// How much a reasoning model thinks before it replies. Each client maps this to its API's nearest setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    /// As little as the model allows.
+    Minimal,
+    /// A little.
+    Low,
+    /// A moderate amount.
+    Medium,
+    /// A lot.
+    High,
+}
+
 /// Lets a client encode each message once.
 ///
 /// While requests carry the same memo's contents, their instructions and tools are the same and their
-/// messages have only been added to. The harness empties it whenever that stops being true.
+/// messages have only been added to. The harness empties it whenever that stops being true. The other fields, such
+/// as [`tool_choice`](Request::tool_choice), can differ from one request to the next.
 #[derive(Debug, Default)]
 pub struct Memo(Mutex<Vec<(u64, Box<dyn Any + Send>)>>);
 

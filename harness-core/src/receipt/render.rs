@@ -21,7 +21,6 @@ impl Receipt {
 
     /// The receipt's lists by title, for showing it in another format. Each item is a line and the output that
     /// goes under it. Neither is escaped.
-    #[doc(hidden)]
     pub fn sections(&self) -> impl Iterator<Item = (&'static str, Vec<(String, String)>)> {
         let lines = |items: &[String]| items.iter().map(|item| (item.clone(), String::new())).collect();
         let sections: [(_, Vec<Item>); 6] = [
@@ -41,7 +40,6 @@ impl Receipt {
     }
 
     /// What the model itself wrote, by title and not escaped.
-    #[doc(hidden)]
     pub fn words(&self) -> impl Iterator<Item = (&'static str, String)> {
         let words = [
             ("Work state (the model's own words)", self.work_state.to_string()),

@@ -2,6 +2,7 @@
 
 mod close;
 mod forms;
+mod limits;
 
 use std::hash::{BuildHasher, Hash};
 
@@ -11,11 +12,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub use forms::tag_first;
+pub use limits::check_schema;
 
-use crate::{
-    bounds::check_schema,
-    text::{listed, shorten, suggestion},
-};
+use crate::text::{listed, shorten, suggestion};
 
 /// The most that a call's arguments or a typed answer may take. JSON nests 128 levels at most.
 const MAX_BYTES: usize = 16 << 20;

@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Mutex<Runs>>);
 
-crate::family::debug!(MemoryStore);
+crate::debug::debug!(MemoryStore);
 
 #[derive(Default)]
 struct Runs {

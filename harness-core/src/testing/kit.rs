@@ -32,7 +32,7 @@ use crate::{
 /// ```
 pub struct Kit(Owner);
 
-crate::family::debug!(Kit);
+crate::debug::debug!(Kit);
 
 /// What came of [`Kit::call`].
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -31,7 +31,7 @@ pub struct Scripted {
     seen: Arc<Mutex<Vec<Seen>>>,
 }
 
-crate::family::debug!(Scripted);
+crate::debug::debug!(Scripted);
 
 /// A request that a [`Scripted`] model got.
 #[derive(Clone, Debug, PartialEq)]

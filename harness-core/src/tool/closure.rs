@@ -70,7 +70,7 @@ pub struct FnTool<A, F> {
     args: PhantomData<fn(A)>,
 }
 
-crate::family::debug!(FnTool<A, F>, spec);
+crate::debug::debug!(FnTool<A, F>, spec);
 
 impl<A, F> FnTool<A, F> {
     fn new(spec: ToolSpec, run: F) -> Self {

@@ -174,7 +174,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for ToolError {
     fn from(error: E) -> Self {
         match error.into().downcast::<CallError>() {
             Ok(classified) => classified.0,
-            Err(error) => Self::maybe_done(crate::family::explain(&*error)),
+            Err(error) => Self::maybe_done(crate::error::explain(&*error)),
         }
     }
 }

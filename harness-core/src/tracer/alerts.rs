@@ -46,7 +46,7 @@ pub struct Alerts<F> {
     notify: F,
 }
 
-crate::family::debug!(Alerts<F>);
+crate::debug::debug!(Alerts<F>);
 
 impl<F: Fn(&Alert) + Send + Sync + 'static> Alerts<F> {
     /// Alerts at `share` of a limit, such as 0.8.

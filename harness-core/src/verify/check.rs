@@ -48,7 +48,7 @@ pub struct FnVerifier<A, F> {
     args: PhantomData<fn(A)>,
 }
 
-crate::family::debug!(FnVerifier<A, F>, plan);
+crate::debug::debug!(FnVerifier<A, F>, plan);
 
 impl<A, F> FnVerifier<A, F> {
     /// Sets its place in the order. Without this it is [`Rung::Tests`].

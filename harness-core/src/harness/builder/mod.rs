@@ -65,7 +65,7 @@ pub struct Builder {
     work_state: bool,
 }
 
-crate::family::debug!(Builder, limits);
+crate::debug::debug!(Builder, limits);
 
 impl Builder {
     pub(super) fn new(model: Arc<dyn Model>) -> Self {

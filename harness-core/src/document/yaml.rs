@@ -14,7 +14,7 @@ pub(crate) fn feed<T>(
     seed: impl for<'de> DeserializeSeed<'de, Value = T>,
     track: &mut Track,
 ) -> Result<T, Fault> {
-    if let Some(fault) = dropped_text(text).or_else(|| crate::contract::blank::blank_in_check(text)) {
+    if let Some(fault) = dropped_text(text).or_else(|| super::blank::blank_in_check(text)) {
         return Err(fault);
     }
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, emit_comments: false };

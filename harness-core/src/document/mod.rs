@@ -1,16 +1,27 @@
 //! Reads the files that people write, so that every mistake names its file, line and field.
 
+#[cfg(feature = "yaml")]
+mod blank;
+mod lists;
+mod read;
+mod trail;
+mod values;
+#[cfg(feature = "yaml")]
+mod yaml;
+
 use std::{marker::PhantomData, path::Path, sync::Arc};
 
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_path_to_error::{Deserializer as Tracked, Track};
 
-pub use crate::lists::{names, one_or_many};
+pub use lists::{names, one_or_many};
+pub use read::read_text;
+use trail::{FOUND, Trail};
+pub use values::{expand_home, is_loopback, needs_expanding, shown_name, variable_name};
+
 use crate::{
     Error, Result,
-    bounds::read_text,
     text::{printable, shorten, suggestion},
-    trail::{FOUND, Trail},
 };
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -75,7 +86,7 @@ impl Document {
     fn feed<T>(&self, seed: impl for<'de> DeserializeSeed<'de, Value = T>, track: &mut Track) -> Result<T, Fault> {
         if !self.name.to_lowercase().ends_with(".json") {
             #[cfg(feature = "yaml")]
-            return crate::yaml::feed(&self.text, seed, track);
+            return yaml::feed(&self.text, seed, track);
             #[cfg(not(feature = "yaml"))]
             return Err((0, "reading YAML needs the `yaml` feature of harness-core".into()));
         }
