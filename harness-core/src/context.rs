@@ -13,7 +13,7 @@ use crate::{
     journal::{Cause, Event},
     model::Model,
     tool::Target,
-    workspace::{Change, Checkpoint, Stretch, Workspace},
+    workspace::{Change, Checkpoint, Interval, Workspace},
 };
 
 /// The run, as a tool, policy, verifier or source of context sees it. Cheap to clone.
@@ -120,8 +120,8 @@ impl Context {
 
     /// The name under which the workspace will be asked [who changed what](Workspace::authors) during this call or
     /// check. A read has none, and nor has a hook before a call, since neither may change anything.
-    pub fn stretch(&self) -> Option<Stretch> {
-        self.session.read(|state| state.stretch().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Guard(_)))))
+    pub fn interval(&self) -> Option<Interval> {
+        self.session.read(|state| state.interval().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Guard(_)))))
     }
 
     /// Durably records the only changes to files that this call is about to make; a later list replaces it.

@@ -77,6 +77,11 @@ impl Opening<'_> {
         self.contract
     }
 
+    /// The run's workspace.
+    pub fn workspace(&self) -> Option<&Arc<dyn Workspace>> {
+        self.workspace
+    }
+
     /// The run's workspace, if it is a `W`.
     pub fn workspace_as<W: Workspace>(&self) -> Option<Arc<W>> {
         let workspace: Arc<dyn Any + Send + Sync> = self.workspace?.clone();

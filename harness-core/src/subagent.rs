@@ -93,7 +93,7 @@ impl SubAgent {
         let workspace = cx.workspace().filter(|_| !self.spec.side_by_side);
         let (Some(workspace), Ok((harness, id))) = (workspace, self.child(cx)) else { return Ok(()) };
         let child = crate::state::State::fold(&id, &harness.shared.store.read(&id).await?)?;
-        if child.start.workspace.as_ref().is_some_and(|id| workspace.is(id)) && cx.stretch().is_some() {
+        if child.start.workspace.as_ref().is_some_and(|id| workspace.is(id)) && cx.interval().is_some() {
             cx.intend(&child.deeds.own_changes()).await?;
         }
         Ok(())

@@ -5,40 +5,19 @@ use std::{any::Any, collections::BTreeMap, io, path::Path, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-/// A tree of files whose states can be named, compared and put back.
+/// A tree of files whose states can be named, compared and restored.
 ///
 /// The harness takes a checkpoint before and after every check and every call that is not a read. The
 /// differences are the receipt's "changed" and what undo takes back, and they make evidence stale.
+///
+/// There are two ways to write your own. A wrapper names the workspace that it wraps in [`inner`](Self::inner), and
+/// every provided method then forwards to that one. A workspace with checkpoints of its own implements
+/// [`saved`](Self::saved) as well as the required methods, and leaves the directory `.harness` out of its checkpoints.
+/// The built-in tools and verifiers work with both.
 #[async_trait]
 pub trait Workspace: Any + Send + Sync {
-    /// The folder where tools and checks work.
+    /// The directory where tools and checks work.
     fn root(&self) -> &Path;
-
-    /// Names this workspace in the journal.
-    fn id(&self) -> String {
-        self.root().display().to_string()
-    }
-
-    /// Whether this can be the workspace that a run knew as `id`. A run is not resumed against any other.
-    ///
-    /// A workspace that keeps [marks](Self::mark) can accept a name that it had before it was moved.
-    fn is(&self, id: &str) -> bool {
-        self.id() == id
-    }
-
-    /// Leaves a durable mark beside the files as a run starts on them. The mark is new for each run, and is made of
-    /// letters and digits.
-    ///
-    /// Two machines can each have a folder of the same name. A workspace that is not the same from everywhere
-    /// implements this and [`has_mark`](Self::has_mark), or names the machine in its [`id`](Self::id).
-    async fn mark(&self, _mark: &str) -> io::Result<()> {
-        Ok(())
-    }
-
-    /// Whether these are the files that were given `mark`. A run does not go on against others.
-    fn has_mark(&self, _mark: &str) -> io::Result<bool> {
-        Ok(true)
-    }
 
     /// Saves the present state, durably, and returns its fingerprint. Equal states have equal fingerprints.
     async fn checkpoint(&self) -> io::Result<Checkpoint>;
@@ -46,18 +25,69 @@ pub trait Workspace: Any + Send + Sync {
     /// How two saved states differ, by path.
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>>;
 
-    /// The folders that came, went or changed their permissions, each with a `/` at the end of its path.
-    /// They are passed to [`restore`](Self::restore) along with the other changes, and are never reported.
-    #[doc(hidden)]
-    async fn folder_changes(&self, _from: &Checkpoint, _to: &Checkpoint) -> io::Result<Vec<Change>> {
-        Ok(Vec::new())
+    /// Takes `changes` back, last first.
+    ///
+    /// A path that is already as it was is skipped. One that is neither as it was nor as the change left
+    /// it holds someone else's work: it is left alone and returned.
+    async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>>;
+
+    /// The workspace that this one wraps. The wrapper must pass on that one's root, checkpoints and versions unchanged.
+    fn inner(&self) -> Option<&dyn Workspace> {
+        None
     }
 
-    /// What happened between two states, folders included, and who did it, as far as the workspace can tell.
+    /// The bytes of a version that a [`Change`] names. Diffs need this, and so do checks that look at the baseline.
+    async fn saved(&self, version: &str) -> io::Result<Vec<u8>> {
+        let why = "the workspace cannot read earlier versions of its files; implement `Workspace::saved`";
+        self.inner().ok_or_else(|| io::Error::new(io::ErrorKind::Unsupported, why))?.saved(version).await
+    }
+
+    /// Names this workspace in the journal.
+    fn id(&self) -> String {
+        self.inner().map_or_else(|| self.root().display().to_string(), Workspace::id)
+    }
+
+    /// Whether this can be the workspace that a run knew as `id`. A run is not resumed against any other.
     ///
-    /// A path may come more than once, oldest change first. By default it is the two lists above, by nobody known.
-    #[doc(hidden)]
-    async fn authors(&self, _: &Stretch, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<(Change, Author)>> {
+    /// A workspace that keeps [marks](Self::mark) can accept a name that it had before it was moved.
+    fn is(&self, id: &str) -> bool {
+        self.id() == id || self.inner().is_some_and(|inner| inner.is(id))
+    }
+
+    /// Leaves a durable mark beside the files as a run starts on them. The mark is new for each run, and is made of
+    /// letters and digits.
+    ///
+    /// Two machines can each have a directory of the same name. A workspace that is not the same from everywhere
+    /// implements this and [`has_mark`](Self::has_mark), or names the machine in its [`id`](Self::id).
+    async fn mark(&self, mark: &str) -> io::Result<()> {
+        let Some(inner) = self.inner() else { return Ok(()) };
+        inner.mark(mark).await
+    }
+
+    /// Whether these are the files that were given `mark`. A run does not continue against others.
+    fn has_mark(&self, mark: &str) -> io::Result<bool> {
+        self.inner().map_or(Ok(true), |inner| inner.has_mark(mark))
+    }
+
+    /// The directories that were added, removed or given other permissions, each with a `/` at the end of its path.
+    /// They are passed to [`restore`](Self::restore) along with the other changes, and are never reported.
+    async fn folder_changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
+        let Some(inner) = self.inner() else { return Ok(Vec::new()) };
+        inner.folder_changes(from, to).await
+    }
+
+    /// What happened to files and directories during one call or check, and who did it, as far as the workspace can tell.
+    ///
+    /// A path may come more than once, oldest change first. By default every author is [unknown](Author::Unknown).
+    async fn authors(
+        &self,
+        interval: &Interval,
+        from: &Checkpoint,
+        to: &Checkpoint,
+    ) -> io::Result<Vec<(Change, Author)>> {
+        if let Some(inner) = self.inner() {
+            return inner.authors(interval, from, to).await;
+        }
         if from == to {
             return Ok(Vec::new());
         }
@@ -70,34 +100,32 @@ pub trait Workspace: Any + Send + Sync {
     ///
     /// Where the run changed a file first, the result has the other's edit and not the run's. The default keeps the
     /// baseline, which then moves only while the run has changed nothing.
-    async fn rebase(&self, baseline: &Checkpoint, _changes: &[Change]) -> io::Result<Checkpoint> {
-        Ok(baseline.clone())
+    async fn rebase(&self, baseline: &Checkpoint, changes: &[Change]) -> io::Result<Checkpoint> {
+        let Some(inner) = self.inner() else { return Ok(baseline.clone()) };
+        inner.rebase(baseline, changes).await
     }
 
     /// Whether the project declares this file a by-product, as `.gitignore` does with logs and coverage reports.
     /// A change to such a file during a check leaves the check's evidence fresh.
-    async fn is_ignored(&self, _path: &str) -> bool {
-        false
+    async fn is_ignored(&self, path: &str) -> bool {
+        let Some(inner) = self.inner() else { return false };
+        inner.is_ignored(path).await
     }
 
-    /// The secret values that the workspace holds, for the run to mask. It is asked when a run starts or goes on, and
-    /// around every call and check, so it should read only what has changed.
+    /// The secret values that the workspace holds, for the run to mask. It is asked when a run starts or resumes, and
+    /// after anything that may have changed files, so it should read only what has changed.
     ///
     /// Add new values at the end of the list: a password's placeholder is made from its position, not from its value.
     async fn secrets(&self) -> io::Result<Vec<String>> {
-        Ok(Vec::new())
+        let Some(inner) = self.inner() else { return Ok(Vec::new()) };
+        inner.secrets().await
     }
 
     /// Those of these versions that [`restore`](Self::restore) could not bring back, as for a file that was unreadable.
-    async fn unsaved(&self, _versions: Vec<String>) -> io::Result<Vec<String>> {
-        Ok(Vec::new())
+    async fn unsaved(&self, versions: Vec<String>) -> io::Result<Vec<String>> {
+        let Some(inner) = self.inner() else { return Ok(Vec::new()) };
+        inner.unsaved(versions).await
     }
-
-    /// Takes `changes` back, last first.
-    ///
-    /// A path that is already as it was is passed over. One that is neither as it was nor as the change left
-    /// it holds someone else's work: it is left alone and returned.
-    async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>>;
 }
 
 /// The fingerprint of a saved state of a workspace.
@@ -108,11 +136,10 @@ pub struct Checkpoint(pub Arc<str>);
 /// Names the time from the start of a call or check to the checkpoint after it. It is the same after a crash.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
-pub struct Stretch {
+pub struct Interval {
     /// The run's nonce, which no other run has.
     pub nonce: Arc<str>,
-    /// Different for each stretch of the run.
+    /// Different for each interval of the run.
     pub number: u64,
 }
 
@@ -120,7 +147,6 @@ pub struct Stretch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Author {
     /// The run did. It is undone even if it was found after a crash.
     Run,
@@ -161,6 +187,11 @@ impl Change {
     /// Whether this is a change to a folder, whose path ends in `/`.
     pub fn is_folder(&self) -> bool {
         self.path.ends_with('/')
+    }
+
+    /// The change that takes this one back.
+    pub fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
     }
 
     /// What a series of changes comes to, by path. A path that ends as it began is left out.

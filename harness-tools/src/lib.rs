@@ -40,26 +40,20 @@ pub mod changeset;
 #[cfg(unix)]
 pub mod files;
 #[cfg(unix)]
-pub mod folder;
-#[cfg(unix)]
 pub mod git;
 #[cfg(unix)]
 mod globs;
 #[cfg(unix)]
 pub mod hooks;
 #[cfg(unix)]
-pub mod plan;
-#[cfg(unix)]
 pub mod rules;
-#[cfg(unix)]
-mod secrets;
 #[cfg(unix)]
 pub mod shell;
 #[cfg(any(unix, feature = "mcp"))]
 mod shorthand;
 
 #[cfg(unix)]
-pub use folder::Folder;
+pub use harness_workspace::{self as folder, Folder, plan};
 #[cfg(unix)]
 pub use {rules::Rules, shell::Shell};
 

@@ -73,7 +73,7 @@ struct Known {
 
 impl WriteGuard {
     async fn refresh(&self, cx: &Context) -> io::Result<()> {
-        let (Some(folder), Some(baseline), Some(now)) = (cx.workspace_as::<Folder>(), cx.baseline(), cx.checkpoint())
+        let (Some(folder), Some(baseline), Some(now)) = (Folder::of(cx.workspace()), cx.baseline(), cx.checkpoint())
         else {
             return Ok(());
         };
@@ -104,7 +104,7 @@ impl Policy for WriteGuard {
         let (Target::Write(spelled) | Target::Append(spelled) | Target::Delete(spelled)) = target else {
             return Decision::Abstain;
         };
-        let Some(folder) = cx.workspace_as::<Folder>() else { return Decision::Abstain };
+        let Some(folder) = Folder::of(cx.workspace()) else { return Decision::Abstain };
         let is_plain = spelled.trim_end_matches('/').split('/').all(|part| !matches!(part, "" | "." | ".."));
         // The file tools name a path both as it is spelled and where it leads.
         let Some(path) = is_plain.then(|| spelled.clone()).or_else(|| folder.resolve(spelled).ok()) else {

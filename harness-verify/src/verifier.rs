@@ -118,7 +118,7 @@ pub(crate) async fn prepare(
     options: Vec<(&'static str, &Globs)>,
     workspace: Option<&Arc<dyn Workspace>>,
 ) -> Result<(), String> {
-    let folder = workspace.and_then(|workspace| (&**workspace as &dyn std::any::Any).downcast_ref::<Folder>());
+    let folder = Folder::of(workspace);
     let Some(folder) = folder.filter(|_| options.iter().any(|(_, globs)| !globs.is_empty())) else { return Ok(()) };
     let files = async { folder.files_at(&folder.checkpoint().await?).await };
     let files = files.await.map_err(|error| format!("the workspace cannot be read: {error}"))?;

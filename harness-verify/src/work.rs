@@ -1,6 +1,6 @@
 //! The files that a check looks at. Nothing outside the workspace is read, whatever a link says.
 
-use std::{borrow::Cow, fmt, io, ops::Deref, sync::Arc};
+use std::{borrow::Cow, fmt, io, ops::Deref};
 
 use harness_core::{
     Answer,
@@ -51,13 +51,13 @@ impl fmt::Display for Relative {
 
 pub(crate) struct Work<'a> {
     pub(crate) candidate: &'a Candidate,
-    pub(crate) folder: Arc<Folder>,
+    pub(crate) folder: Folder,
     pub(crate) baseline: Checkpoint,
 }
 
 impl<'a> Work<'a> {
     pub(crate) fn of(candidate: &'a Candidate) -> Judged<Self> {
-        let found = candidate.cx().workspace_as().zip(candidate.cx().baseline());
+        let found = Folder::of(candidate.cx().workspace()).zip(candidate.cx().baseline());
         let missing = "this check needs a workspace; give the harness one with `.workspace(Folder::open(..)?)`";
         found.map(|(folder, baseline)| Self { candidate, folder, baseline }).ok_or_else(|| Halt::Unsure(missing.into()))
     }

@@ -17,7 +17,7 @@ impl Session {
         let Some(workspace) = self.workspace.as_deref() else { return Ok(false) };
         let to = workspace.checkpoint().await.map_err(Error::workspace)?;
         let look = |state: &State| {
-            (state.files.current.clone(), state.files.unrecorded.zip(state.stretch()), state.files.seen)
+            (state.files.current.clone(), state.files.unrecorded.zip(state.interval()), state.files.seen)
         };
         let (from, unrecorded, seen) = self.read(look);
         let declared = std::mem::take(&mut *lock(&self.declared_writes));
@@ -25,7 +25,7 @@ impl Session {
         if differs {
             self.shared.learn_secrets(workspace).await?;
         }
-        let (Some(from), Some((cause, stretch))) = (&from, unrecorded) else {
+        let (Some(from), Some((cause, interval))) = (&from, unrecorded) else {
             if let Some(from) = from.filter(|_| differs) {
                 let mut changes = workspace.changes(&from, &to).await.map_err(Error::workspace)?;
                 changes.extend(workspace.folder_changes(&from, &to).await.map_err(Error::workspace)?);
@@ -36,7 +36,7 @@ impl Session {
             }
             return Ok(differs);
         };
-        let found = workspace.authors(&stretch, from, &to).await.map_err(Error::workspace)?;
+        let found = workspace.authors(&interval, from, &to).await.map_err(Error::workspace)?;
         let (mut folders, mut files, mut foreign, mut others) = (Vec::new(), Vec::new(), Vec::new(), false);
         for (change, mut author) in self.settle_authors(found, cause, seen) {
             let is_ignored = author != Author::Run && workspace.is_ignored(&change.path).await;

@@ -24,7 +24,7 @@ use crate::{
     journal::{Cause, Record, Setup, Start, Terms},
     model::{Content, Reply},
     store::StoreError,
-    workspace::{Checkpoint, Stretch},
+    workspace::{Checkpoint, Interval},
 };
 
 pub(crate) struct State {
@@ -119,8 +119,8 @@ pub(crate) struct Files {
 }
 
 impl State {
-    pub(crate) fn stretch(&self) -> Option<Stretch> {
-        self.files.unrecorded.map(|_| Stretch { nonce: self.nonce.clone(), number: self.files.since })
+    pub(crate) fn interval(&self) -> Option<Interval> {
+        self.files.unrecorded.map(|_| Interval { nonce: self.nonce.clone(), number: self.files.since })
     }
 
     /// The state before any record of the run that `start` begins.

@@ -16,7 +16,7 @@ use harness_core::{
     testing::Scripted,
     tool,
     tool::Undo,
-    workspace::{Author, Change, Checkpoint, Stretch, Workspace},
+    workspace::{Author, Change, Checkpoint, Interval, Workspace},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -226,7 +226,7 @@ impl Workspace for Files {
         Ok(found)
     }
 
-    async fn authors(&self, _: &Stretch, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<(Change, Author)>> {
+    async fn authors(&self, _: &Interval, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<(Change, Author)>> {
         let changes = self.changes(from, to).await?;
         let author = |path: &String| self.1.lock().unwrap().authors.remove(path).unwrap_or(Author::Unknown);
         Ok(changes.into_iter().map(|change| (change.clone(), author(&change.path))).collect())

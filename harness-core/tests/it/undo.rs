@@ -138,7 +138,7 @@ async fn a_call_that_may_not_have_happened_is_not_undone() {
 #[tokio::test]
 async fn each_call_has_a_stretch_of_its_own_and_the_baseline_has_none_of_its_changes() {
     let files = Files::default();
-    let place = tool_with("t", "", |(): (), cx: Context| async move { cx.stretch().unwrap().number });
+    let place = tool_with("t", "", |(): (), cx: Context| async move { cx.interval().unwrap().number });
     let kit =
         Kit::new(testing::builder().workspace(files.clone()).tool(files.tool()).tool(place.risk(Risk::Reversible)));
     let kit = kit.await;

@@ -3,11 +3,7 @@
 mod map;
 mod rules;
 
-use std::{
-    io::Read,
-    path::Path,
-    sync::{Arc, mpsc},
-};
+use std::{io::Read, path::Path, sync::mpsc};
 
 use harness_core::source::Opening;
 use harness_tools::{
@@ -19,7 +15,7 @@ use ignore::{WalkBuilder, WalkState};
 pub use map::ProjectMap;
 pub use rules::ProjectRules;
 
-const NEEDS_FOLDER: &str = "a project's map and rules need a `Folder` as the harness's workspace";
+const NEEDS_FOLDER: &str = "a project's map and rules need a workspace, such as a `Folder`, whose root is a directory";
 
 /// The paths of the files that `wanted` picks by name, in no order, outside build and dependency folders.
 fn walk(folder: &Folder, use_ignore_files: bool, wanted: fn(&str) -> bool) -> Vec<String> {
@@ -77,9 +73,9 @@ fn read(folder: &Folder, path: &str, most: usize) -> Result<String, String> {
 }
 
 /// The files that a run is about to start on. A dry run's copy may not have been made yet.
-fn opening_folder(run: &Opening<'_>) -> Option<Arc<Folder>> {
-    let folder = run.workspace_as::<Folder>()?;
-    Some(folder.origin().filter(|_| !folder.root().exists()).cloned().map_or(folder, Arc::new))
+fn opening_folder(run: &Opening<'_>) -> Option<Folder> {
+    let folder = Folder::of(run.workspace())?;
+    Some(folder.origin().filter(|_| !folder.root().exists()).cloned().unwrap_or(folder))
 }
 
 /// Runs file work off the async threads.

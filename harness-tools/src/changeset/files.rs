@@ -100,7 +100,7 @@ impl Resource for Files {
             for entry in entries {
                 let path = relative(folder, &entry);
                 if entry.file_type().is_some_and(|kind| kind.is_file()) && files.holds(folder, &path) {
-                    items.extend(folder.read_now(&path, LARGEST)?.map_or(Ok(None), |bytes| item(&path, bytes))?);
+                    items.extend(folder.read_blocking(&path, LARGEST)?.map_or(Ok(None), |bytes| item(&path, bytes))?);
                 }
             }
             Ok::<_, io::Error>(items)
@@ -139,7 +139,7 @@ impl Resource for Files {
         if !self.is_workspace {
             return Ok(None);
         }
-        let folder = cx.workspace_as::<Folder>().ok_or_else(|| ToolError::not_done("this run has no workspace"))?;
-        Ok(Some(Arc::new(Self { folder: Some(Folder::clone(&folder)), ..self.clone() })))
+        let folder = Folder::of(cx.workspace()).ok_or_else(|| ToolError::not_done("this run has no workspace"))?;
+        Ok(Some(Arc::new(Self { folder: Some(folder), ..self.clone() })))
     }
 }

@@ -8,11 +8,11 @@ use std::{
     path::Path,
 };
 
-use harness_core::{Error, Result, Value, family::read_text, text::printable};
+use harness_core::{Error, Result, Value, document::read_text, text::printable};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Note, Report, record::Record};
-use crate::folder::{diff::hunks, folder_of, put_durably};
+use crate::folder::{diff::hunks, directory_of, write_durably};
 
 const LARGEST: u64 = 512 << 20;
 
@@ -128,8 +128,8 @@ impl Plan {
         if json.len() as u64 > LARGEST {
             return Err(invalid(file, "the plan passes the limit of 512 MiB; split it"));
         }
-        let folder = folder_of(file);
-        let written = fs::create_dir_all(folder).and_then(|()| put_durably(json.as_bytes(), folder, file));
+        let folder = directory_of(file);
+        let written = fs::create_dir_all(folder).and_then(|()| write_durably(json.as_bytes(), folder, file));
         written.map_err(|error| Error::Environment(format!("{}: {error}", file.display())))
     }
 }

@@ -13,7 +13,7 @@ use harness_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Edit, plan::invalid};
-use crate::folder::folder_of;
+use crate::folder::directory_of;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,7 +87,7 @@ impl Record {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         let whole = record.load(&file, resource)?;
-        file.set_len(whole).and_then(|()| File::open(folder_of(plan))?.sync_all()).map_err(|e| record.failed(e))?;
+        file.set_len(whole).and_then(|()| File::open(directory_of(plan))?.sync_all()).map_err(|e| record.failed(e))?;
         record.file = Some(file);
         if record.resource.is_none() {
             record.add(Line::Resource(resource.into()))?;

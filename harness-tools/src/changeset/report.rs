@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use harness_core::text::{printable, shorten};
 use serde::{Deserialize, Serialize};
 
-const MOST_SHOWN: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 /// An item, and why it was not changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,11 +65,11 @@ impl Report {
         let mut text = String::new();
         for (title, notes) in [("Skipped", &self.skipped), ("Blocked", &self.blocked), ("Failed", &self.failed)] {
             text.extend((!notes.is_empty()).then(|| format!("{title}: {}\n", notes.len())));
-            for Note { id, reason } in notes.iter().take(MOST_SHOWN) {
+            for Note { id, reason } in notes.iter().take(MAX_SHOWN) {
                 let line = format!("{id}: {}", shorten(&mask(reason), 400));
                 text += &format!("  - {}\n", printable(&line).replace('\n', " "));
             }
-            text.extend((notes.len() > MOST_SHOWN).then(|| format!("  and {} more\n", notes.len() - MOST_SHOWN)));
+            text.extend((notes.len() > MAX_SHOWN).then(|| format!("  and {} more\n", notes.len() - MAX_SHOWN)));
         }
         text
     }

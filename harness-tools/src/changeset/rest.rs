@@ -11,9 +11,9 @@ use reqwest::Url;
 use super::{Item, Resource, link};
 use crate::http::{Http, Method, Request, Response, target};
 
-const MOST_PAGES: usize = 10_000;
-const MOST_BYTES: usize = 512 << 20;
-const MOST_ATTEMPTS: u64 = 4;
+const MAX_PAGES: usize = 10_000;
+const MAX_BYTES: usize = 512 << 20;
+const MAX_ATTEMPTS: u64 = 4;
 
 /// A collection that is listed at one URL, and whose items are read and patched at `URL/ID`.
 ///
@@ -104,7 +104,7 @@ impl Rest {
             let sent = self.http.send(request).await.map_err(ToolError::from);
             let error = sent.as_ref().map_or_else(|error| Some(error.clone()), |response| response.output().err());
             let is_safe = |error: &ToolError| error.effect == Effect::None || request.method == Method::Get;
-            if attempt == MOST_ATTEMPTS
+            if attempt == MAX_ATTEMPTS
                 || !error.is_some_and(|error| error.failure == Failure::Transient && is_safe(&error))
             {
                 return sent;
@@ -145,7 +145,7 @@ impl Resource for Rest {
     async fn list(&self) -> Result<Vec<Item>, ToolError> {
         let (mut items, mut ids, mut pages, mut url) = (Vec::new(), HashSet::new(), HashSet::new(), self.list.clone());
         let mut bytes = 0;
-        while pages.insert(url.clone()) && pages.len() <= MOST_PAGES && bytes <= MOST_BYTES {
+        while pages.insert(url.clone()) && pages.len() <= MAX_PAGES && bytes <= MAX_BYTES {
             let response =
                 self.send(&Request::new(Method::Get, url.as_str()).header("accept", "application/json")).await?;
             let page = json(&response)?;
@@ -166,7 +166,7 @@ impl Resource for Rest {
             url = next.ok_or_else(|| ToolError::not_done(format!("the page after {url} is on another server")))?;
         }
         Err(ToolError::not_done(format!(
-            "the pages go round in a circle, or pass the limit of {MOST_PAGES} pages or 512 MiB"
+            "the pages go round in a circle, or pass the limit of {MAX_PAGES} pages or 512 MiB"
         )))
     }
 

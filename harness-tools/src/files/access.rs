@@ -1,6 +1,6 @@
 //! What the model may read and write, and what it has seen.
 
-use std::{io, sync::Arc};
+use std::io;
 
 use harness_core::{Context, Decision, ToolError, Value, tool::Target};
 
@@ -16,7 +16,7 @@ pub(super) const LARGEST: u64 = 16 << 20;
 /// A run's way to its files. Its methods block, so they are used inside [`Access::with`].
 #[derive(Clone)]
 pub(super) struct Access {
-    pub(super) folder: Arc<Folder>,
+    pub(super) folder: Folder,
     pub(super) cx: Context,
 }
 
@@ -33,7 +33,7 @@ pub(super) fn refusal(error: io::Error) -> ToolError {
 
 /// A path as it is spelled and as it resolves, so that a link gets round no rule.
 pub(super) fn targets(path: &str, cx: &Context, target: fn(String) -> Target) -> Vec<Target> {
-    let real = cx.workspace_as::<Folder>().and_then(|folder| folder.resolve(path).ok());
+    let real = Folder::of(cx.workspace()).and_then(|folder| folder.resolve(path).ok());
     let is_plain = !path.starts_with('/') && path.split('/').all(|part| part != "..");
     let spelled = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/");
     let spelled = Some(spelled).filter(|spelled| is_plain && Some(spelled) != real.as_ref());
@@ -60,7 +60,7 @@ pub(crate) fn admit(target: &Target, cx: &Context) -> Result<(), ToolError> {
 impl Access {
     pub(super) fn of(cx: &Context) -> Result<Self, ToolError> {
         let missing = || ToolError::not_done("The file tools need a workspace: add `.workspace(Folder::open(..)?)`.");
-        Ok(Self { folder: cx.workspace_as().ok_or_else(missing)?, cx: cx.clone() })
+        Ok(Self { folder: Folder::of(cx.workspace()).ok_or_else(missing)?, cx: cx.clone() })
     }
 
     pub(super) async fn with<T: Send + 'static>(
@@ -122,7 +122,7 @@ impl Access {
         if let Decision::Deny(why) = self.cx.judge(&Target::Read(real.into())) {
             return Err(ToolError::denied(why));
         }
-        self.folder.read_now(real, LARGEST).map_err(refusal)
+        self.folder.read_blocking(real, LARGEST).map_err(refusal)
     }
 
     pub(super) fn missing(&self, real: &str) -> ToolError {

@@ -18,7 +18,7 @@ use crate::folder::{checksum, diff::hunks, may_show, with_mode};
 
 /// The model wrote the change itself, so a long diff would tell it little.
 const LONGEST_DIFF: usize = 2000;
-const MOST_REPORTED: usize = 20;
+const MAX_REPORTED: usize = 20;
 
 /// A linter that runs after the edit shares its time.
 const WITH_HOOKS: Duration = Duration::from_secs(600);
@@ -120,14 +120,17 @@ impl<R: Request> TypedTool for Changing<R> {
     }
 
     async fn call(&self, request: R, cx: &Context) -> Result<Output, ToolError> {
-        cx.intend(&[]).await?;
+        Access::of(cx)?.folder.intend(&[], cx).await?;
         let drafts = Access::with(cx, move |access| checked(&request, access)).await?;
         commit(&drafts, cx).await?;
         report_all(drafts, cx).await.map(Output::text)
     }
 
     async fn settle(&self, _: R, cx: &Context) -> Settled {
-        let (Ok(access), changes) = (Access::of(cx), cx.intended()) else { return Settled::Unknown };
+        let Some(access) = Access::of(cx).ok().filter(|access| !access.folder.is_mirror()) else {
+            return Settled::Unknown;
+        };
+        let changes = cx.intended();
         // This waits for a write that is still under way.
         let Ok(unclear) = access.folder.conflicts(&changes).await else { return Settled::Unknown };
         let (mut made, mut text) = (Vec::new(), String::new());
@@ -166,7 +169,7 @@ async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
         let like = source.and_then(|source| source.before.clone());
         changes[at].after = changes[at].after.as_ref().map(|new| with_mode(new, like, draft.executable)).transpose()?;
     }
-    cx.intend(&changes).await?;
+    folder.intend(&changes, cx).await?;
     let error = match folder.apply(&changes).await.map(|left| left.into_iter().next()) {
         Ok(None) => return Ok(()),
         Ok(Some(left)) => stale(&left),
@@ -189,7 +192,7 @@ fn report(draft: &Draft, access: &Access) -> String {
 /// Like the result of a file tool, for changes that were made on the model's behalf.
 pub(crate) async fn report_changes(changes: &[Change], cx: &Context) -> Result<String, ToolError> {
     let (access, mut drafts) = (Access::of(cx)?, Vec::new());
-    for change in changes.iter().filter(|change| may_show(cx, &change.path)).take(MOST_REPORTED) {
+    for change in changes.iter().filter(|change| may_show(cx, &change.path)).take(MAX_REPORTED) {
         let saved = async |version: &Option<String>| match version {
             Some(version) => access.folder.saved(version).await.map(Some),
             None => Ok(None),

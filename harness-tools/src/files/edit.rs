@@ -8,7 +8,7 @@ use super::{
     matching::{closest, find, indent, reindent},
     text::{Splice, Text, lines, plain},
 };
-use crate::secrets::PLACEHOLDER;
+use crate::folder::secrets::PLACEHOLDER;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Edit {

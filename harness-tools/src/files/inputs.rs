@@ -6,7 +6,7 @@ use harness_core::{
 use super::{access::Access, text::Text};
 use crate::folder::may_show;
 
-const MOST_BYTES: usize = 12_000;
+const MAX_BYTES: usize = 12_000;
 
 /// Shows the model the contract's input files before its first step, which counts as reading them.
 ///
@@ -26,7 +26,7 @@ impl ContextSource for Inputs {
         if cx.step() > 0 || cx.workspace().is_none() {
             return Ok(Vec::new());
         }
-        let mut room = MOST_BYTES;
+        let mut room = MAX_BYTES;
         let excerpts = Access::with(cx, move |access| {
             let mut shown = std::collections::HashSet::new();
             let excerpt = |input: &String| {
@@ -34,7 +34,7 @@ impl ContextSource for Inputs {
                     .readable(input)
                     .ok()
                     .filter(|path| may_show(&access.cx, path) && shown.insert(path.clone()))?;
-                let bytes = access.folder.read_now(&path, room as u64).ok()??;
+                let bytes = access.folder.read_blocking(&path, room as u64).ok()??;
                 let text = Text::new(&path, &bytes, &access.cx).ok()?.shown;
                 room -= bytes.len();
                 access.saw(&path, Some(&bytes));

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-const MOST_ROWS: usize = 200;
+const MAX_ROWS: usize = 200;
 
 pub(super) struct ListFiles;
 
@@ -63,7 +63,7 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
     let (only, folder) = (only.build().map_err(ToolError::invalid)?, folder.clone());
     let above = Path::new(from).ancestors().skip(1).map(|parent| folder.root().join(parent).join(".gitignore"));
     let above: Vec<_> =
-        above.filter(|file| file.is_file() && walk::is_sound(file)).map(|file| Gitignore::new(file).0).collect();
+        above.filter(|file| file.is_file() && walk::is_safe_to_read(file)).map(|file| Gitignore::new(file).0).collect();
     let is_ignored = move |entry: &DirEntry| {
         let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
         let mut verdicts = above.iter().map(|rules| rules.matched(entry.path(), is_dir));
@@ -72,7 +72,7 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
     let start = folder.root().join(from);
     let mut walker = walk::walker(&start, move |entry| match entry.file_type().is_some_and(|kind| kind.is_dir()) {
         _ if entry.file_name().to_str().is_some_and(is_private) || is_ignored(entry) => false,
-        true => folder.enters(&relative(&folder, entry)),
+        true => folder.counts_directory(&relative(&folder, entry)),
         false => !only.matched(entry.path(), false).is_ignore(),
     });
     // Rules from above the root are not the workspace's own, and could hide all of it.
@@ -97,15 +97,15 @@ pub(super) fn listing(access: &Access, from: &str, glob: Option<&str>) -> Result
     };
     let top = Path::new(from).components().count();
     let deepest = files.iter().map(|file| file.matches('/').count()).max().unwrap_or(0);
-    let fitting = (top..=deepest).map(rows_at).take_while(|rows| rows.len() <= MOST_ROWS).last();
+    let fitting = (top..=deepest).map(rows_at).take_while(|rows| rows.len() <= MAX_ROWS).last();
     let rows = fitting.unwrap_or_else(|| rows_at(top));
     let row = |(path, count): (&&str, &usize)| match path.replace('\n', "\\n") {
         folder if folder.ends_with('/') => format!("{folder} ({count} files)\n"),
         file => file + "\n",
     };
-    let mut text: String = rows.iter().take(MOST_ROWS).map(row).collect();
-    if rows.len() > MOST_ROWS {
-        text += &format!("[{} more. Narrow it with `glob`.]", rows.len() - MOST_ROWS);
+    let mut text: String = rows.iter().take(MAX_ROWS).map(row).collect();
+    if rows.len() > MAX_ROWS {
+        text += &format!("[{} more. Narrow it with `glob`.]", rows.len() - MAX_ROWS);
     }
     Ok(if text.is_empty() { "No files.".into() } else { text })
 }

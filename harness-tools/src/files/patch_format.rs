@@ -5,7 +5,7 @@
 use harness_core::{ToolError, text::shorten};
 
 /// Each hunk is looked for in all the rest of its file.
-const MOST_PARTS: usize = 10_000;
+const MAX_PARTS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct FilePatch<'a> {
@@ -66,9 +66,9 @@ pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, ToolError> {
     for hunk in files.iter_mut().flat_map(|file| &mut file.hunks) {
         hunk.lines.truncate(hunk.lines.len() - hunk.spacing);
     }
-    if files.iter().map(|file| file.hunks.len().max(1)).sum::<usize>() > MOST_PARTS {
+    if files.iter().map(|file| file.hunks.len().max(1)).sum::<usize>() > MAX_PARTS {
         return Err(ToolError::invalid(format!(
-            "The patch passes the limit of {MOST_PARTS} files and hunks. Split it."
+            "The patch passes the limit of {MAX_PARTS} files and hunks. Split it."
         )));
     }
     if files.is_empty() {

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::folder::{may_show, walk::relative};
 
-const MOST_LINES: usize = 100;
+const MAX_LINES: usize = 100;
 const WIDEST: usize = 300;
 
 pub(super) struct SearchFiles;
@@ -77,7 +77,7 @@ impl Search {
         let mut lines =
             shown.flat_map(|path| matches(access, path, &matcher).into_iter().map(move |line| (path, line)));
         let mut text = String::new();
-        for (path, (number, line)) in lines.by_ref().take(MOST_LINES) {
+        for (path, (number, line)) in lines.by_ref().take(MAX_LINES) {
             let line = line.trim_end();
             let cut = if line.len() > WIDEST { " [...]" } else { "" };
             let _ = writeln!(
@@ -130,7 +130,7 @@ fn matches(access: &Access, path: &str, matcher: &RegexMatcher) -> Vec<(u64, Str
         let (line, mut any) = (access.cx.mask(line), Any(false));
         again.search_slice(matcher, line.as_bytes(), &mut any)?;
         lines.extend(any.0.then(|| (number, line.into_owned())));
-        Ok(lines.len() <= MOST_LINES)
+        Ok(lines.len() <= MAX_LINES)
     });
     if let Ok(bytes) = access.bytes(path) {
         if let Ok(text) = Text::new(path, &bytes.unwrap_or_default(), &access.cx) {

@@ -8,12 +8,12 @@ use std::ops::Range;
 use harness_core::{Context, ToolError};
 use similar::DiffTag;
 
-use crate::{folder::diff::compare, secrets};
+use crate::folder::{diff::compare, secrets};
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
 const UNREADABLE: &str = "\u{fffd}";
 /// Each changed line with an unreadable byte in it is compared with this many old ones at most.
-const MOST_HIDING: usize = 1000;
+const MAX_HIDING: usize = 1000;
 
 pub(super) struct Text<'a> {
     /// What the model sees.
@@ -91,7 +91,7 @@ impl<'a> Text<'a> {
 
 /// Fills a new line's unreadable bytes from the old line that it is clearly a version of.
 fn with_strays(line: &str, old: &[usize], shown: &[&str], raw: &[&[u8]]) -> Result<Vec<u8>, ToolError> {
-    if old.len() > MOST_HIDING {
+    if old.len() > MAX_HIDING {
         return Err(unclear());
     }
     let gaps = |line: &str| line.matches(UNREADABLE).count();

@@ -29,7 +29,7 @@ pub(super) struct Delete {
 
 /// A new file holds just what the model wrote.
 pub(super) fn fresh(path: String, content: &str, cx: &Context) -> Result<Draft, ToolError> {
-    let bytes = crate::secrets::unmasked(&[], content.into(), cx).map_err(ToolError::invalid)?;
+    let bytes = crate::folder::secrets::unmasked(&[], content.into(), cx).map_err(ToolError::invalid)?;
     Ok(Draft::new(path, None, Some(bytes)))
 }
 

@@ -47,11 +47,11 @@ async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Ve
     let mut files = repository.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
     let staged = ["diff", "--cached", "--name-only", "-z", "--no-renames", "--relative", "--ignore-submodules=all"];
     files.extend(repository.paths(&staged).await?);
-    let folder = cx.workspace_as::<crate::Folder>();
+    let folder = crate::Folder::of(cx.workspace());
     files.retain(|file| {
         // Git lists a repository inside this one as a folder.
         let is_folder =
-            repository.root.join(crate::folder::raw(file)).symlink_metadata().is_ok_and(|found| found.is_dir());
+            repository.root.join(crate::folder::os_path(file)).symlink_metadata().is_ok_and(|found| found.is_dir());
         let counts = || folder.as_ref().is_none_or(|folder| folder.counts(file));
         Path::new(file).ancestors().any(|path| wanted.contains(path))
             && !is_folder

@@ -29,7 +29,7 @@ mod hooks;
 mod inspect;
 mod push;
 mod remote;
-pub(crate) mod repository;
+mod repository;
 
 use std::sync::Arc;
 

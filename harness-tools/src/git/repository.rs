@@ -17,50 +17,14 @@ use harness_core::{
 
 use crate::{
     Folder,
-    folder::{is_private, may_show, name_of, raw},
+    folder::{
+        git::{harden, safe_options},
+        is_private, may_show, os_path, path_text,
+    },
     shell::{Captured, Exit, KEPT, process},
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
-
-/// Each of these would run a program or reach into another repository. Hooks often live in the work tree.
-const SETTINGS: [&str; 10] = [
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "safe.bareRepository=explicit",
-    "submodule.recurse=false",
-    "log.showSignature=false",
-    "protocol.ext.allow=never",
-    "gc.auto=0",
-    "maintenance.auto=false",
-    "color.ui=false",
-    "core.quotePath=false",
-];
-
-/// Inherited from a git hook, these would point git somewhere else.
-const MISLEADING: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_LITERAL_PATHSPECS"];
-
-/// The options that go before git's command.
-pub(crate) fn safe_options() -> impl Iterator<Item = &'static str> {
-    ["--no-pager"].into_iter().chain(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]))
-}
-
-/// Has git, whose environment is empty so far, work in `root` and find no program there.
-pub(crate) fn disarm(command: &mut std::process::Command, root: &Path) -> std::io::Result<()> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let is_ours = |folder: &Path| folder.ancestors().any(|up| up.canonicalize().is_ok_and(|up| up == root));
-    let path = env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_ours(folder));
-    command.current_dir(root).envs(env::vars_os().filter(|(name, _)| !MISLEADING.iter().any(|m| name == m)));
-    command.env("PATH", env::join_paths(path).map_err(std::io::Error::other)?);
-    command.envs([
-        ("GIT_TERMINAL_PROMPT", "0"),
-        ("GIT_OPTIONAL_LOCKS", "0"),
-        ("GIT_NO_LAZY_FETCH", "1"),
-        ("LC_ALL", "C"),
-    ]);
-    Ok(())
-}
 
 #[derive(Clone)]
 pub(super) struct Repository {
@@ -74,7 +38,7 @@ pub(super) struct Repository {
 impl Repository {
     fn at(cx: &Context) -> Result<Self, ToolError> {
         let workspace = cx.workspace().ok_or(ToolError::not_done("The git tools need a workspace."))?;
-        if cx.workspace_as::<Folder>().is_some_and(|folder| folder.origin().is_some()) {
+        if Folder::of(cx.workspace()).is_some_and(|folder| folder.origin().is_some()) {
             return Err(ToolError::not_done("This is a dry run, in a copy that has no git repository."));
         }
         let root = workspace.root().canonicalize().map_err(ToolError::not_done)?;
@@ -87,7 +51,7 @@ impl Repository {
         let top = Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top)));
         let listing = repository.paths(&["config", "--list", "--show-origin", "-z"]).await?;
         for [origin, entry] in listing.as_chunks().0 {
-            let file = origin.strip_prefix("file:").and_then(|file| top.join(raw(file)).canonicalize().ok());
+            let file = origin.strip_prefix("file:").and_then(|file| top.join(os_path(file)).canonicalize().ok());
             let inside = file.as_ref().and_then(|file| file.strip_prefix(&repository.root).ok());
             if let Some(file) = inside.filter(|file| !file.starts_with(".git")) {
                 let why = "which the work can change; move those settings into .git/config";
@@ -107,10 +71,10 @@ impl Repository {
             .into_iter()
             .chain(safe_options().map(|option| -> &str { option }))
             .chain(args.iter().copied())
-            .map(raw)
+            .map(os_path)
             .collect();
         let mut command = process::unconfined(&program, Some(stderr));
-        disarm(&mut command, &self.root)?;
+        harden(&mut command, &self.root)?;
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         // Through the environment, since `-c` cannot spell every name.
         let inherited = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0usize);
@@ -118,7 +82,7 @@ impl Repository {
         for (at, (name, (key, value))) in
             (inherited..).zip(self.filters.iter().flat_map(|name| broken.map(|b| (name, b))))
         {
-            command.env(format!("GIT_CONFIG_KEY_{at}"), raw(&format!("filter.{name}.{key}")));
+            command.env(format!("GIT_CONFIG_KEY_{at}"), os_path(&format!("filter.{name}.{key}")));
             command.env(format!("GIT_CONFIG_VALUE_{at}"), value).env("GIT_CONFIG_COUNT", (at + 1).to_string());
         }
         Ok(command)
@@ -170,7 +134,7 @@ impl Repository {
             .split(|byte| *byte == 0)
             .filter(|path| !path.is_empty())
             .map(OsStr::from_bytes)
-            .map(name_of)
+            .map(path_text)
             .collect())
     }
 

@@ -2,7 +2,7 @@
 
 mod line;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use globset::{Glob, GlobSet};
 use harness_core::{
@@ -17,7 +17,7 @@ use crate::{
     Folder, Shell, files,
     folder::authors::Watch,
     globs,
-    shell::{Ended, aftermath},
+    shell::{Ended, enforce},
 };
 
 const LONGEST_COMPLAINT: usize = 4000;
@@ -133,31 +133,34 @@ impl Hook for AfterEdit {
     }
 
     async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
-        // A sub-agent's edits have had their hooks.
-        let (cx, mut edited) = (call.cx, if call.undo() == Undo::Run { Vec::new() } else { call.cx.intended() });
-        edited.retain(|change| change.after.is_some() && (self.files.is_empty() || self.files.is_match(&change.path)));
-        let Some(folder) = cx.workspace_as::<Folder>().filter(|_| !edited.is_empty()) else { return Ok(()) };
+        let cx = call.cx;
+        let Some(folder) = Folder::of(cx.workspace()) else { return Ok(()) };
+        let mut edited = edited_paths(call, &folder);
+        edited.retain(|path| self.files.is_empty() || self.files.is_match(path));
+        if edited.is_empty() {
+            return Ok(());
+        }
         let Some(watch) = Watch::begin(cx, None).await? else { return Ok(()) };
-        let paths: Vec<_> = edited.iter().map(|change| change.path.as_str()).collect();
+        let paths: Vec<_> = edited.iter().map(String::as_str).collect();
         let (complaint, frozen) = self.run(&paths, &watch, cx).await;
         let (mut own, mut forbidden) = (Vec::new(), Vec::new());
-        let cleared = crate::secrets::clear(&watch, cx).await?;
+        let cleared = crate::shell::placeholders::clear(&watch, cx).await?;
         output.text += &cleared.note;
-        for (change, author) in aftermath::to_judge(cleared.changes, &frozen) {
+        for (change, author) in enforce::subject_to_rules(cleared.changes, &frozen) {
             // The sandbox keeps commands from the rule files that exist, so a change to one is a person's.
             if change.before.is_some() && folder.protects(&change.path) {
                 continue;
             }
             // A formatter may run the model's code or settings, so the path rules hold for it too.
-            let is_permitted = matches!(aftermath::judge(&change, cx).await?, Decision::Abstain | Decision::Allow);
+            let is_permitted = matches!(enforce::authorize(&change, cx).await?, Decision::Abstain | Decision::Allow);
             if !is_permitted && !call.targets().contains(&Target::Write(change.path.clone())) {
                 forbidden.push(change);
-            } else if !aftermath::is_anothers(author) {
+            } else if !enforce::is_foreign(author) {
                 own.push(change);
             }
         }
         if !forbidden.is_empty() {
-            let (kept, _) = aftermath::take_back(&forbidden, cx).await?;
+            let (kept, _) = enforce::take_back(&forbidden, cx).await?;
             watch.end().await?;
             output.text += &format!("\nChanges by a hook that the rules forbid were moved to {}.", kept.display());
         }
@@ -166,5 +169,20 @@ impl Hook for AfterEdit {
             output.text += &format!("\nThe formatter then ran.\n{shown}");
         }
         complaint.map_or(Ok(()), |complaint| Err(ToolError::maybe_done(complaint)))
+    }
+}
+
+/// The files that a call has written, unless it is a command or a sub-agent, whose own edits have had their hooks.
+fn edited_paths(call: &Proposal<'_>, folder: &Folder) -> BTreeSet<String> {
+    match call.undo() {
+        Undo::Run => BTreeSet::new(),
+        Undo::Workspace if folder.is_mirror() => {
+            let written = |target| match target {
+                Target::Write(path) | Target::Append(path) => folder.resolve(&path).ok(),
+                _ => None,
+            };
+            call.targets().into_iter().filter_map(written).collect()
+        }
+        _ => call.cx.intended().into_iter().filter_map(|change| change.after.and(Some(change.path))).collect(),
     }
 }

@@ -7,7 +7,8 @@ use std::{
 
 use harness_core::{
     CallError, Context, Decision, Error, Result, ToolError, Value,
-    family::{causes, is_loopback},
+    document::is_loopback,
+    error::causes,
     tool::{Effect, Failure},
 };
 use reqwest::{
@@ -21,7 +22,7 @@ use super::{
     parse_url,
 };
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 /// An HTTP client that reaches only the hosts that it is given. It is the `http_request` tool, and cheap to clone.
 ///
@@ -118,7 +119,7 @@ impl Http {
     pub(super) async fn follow(&self, request: &Request, cx: Option<&Context>) -> Result<Response, ToolError> {
         let (mut url, mut headers) = self.prepare(request)?;
         let start = tokio::time::Instant::now();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let response = self.hop(request, &url, &headers, self.timeout.saturating_sub(start.elapsed())).await?;
             let Some(next) = response.redirect().filter(|_| request.is_read()) else { return Ok(response) };
             let refuse = |why: String| ToolError::denied(format!("{url} redirects to {next}, not followed: {why}"));
@@ -143,7 +144,7 @@ impl Http {
             }
             url = next;
         }
-        Err(ToolError::not_done(format!("{} redirects more than {MOST_REDIRECTS} times", request.url)))
+        Err(ToolError::not_done(format!("{} redirects more than {MAX_REDIRECTS} times", request.url)))
     }
 
     /// Checks all that can be checked before anything is sent.

@@ -16,11 +16,11 @@ use super::{
     targets::Targets,
 };
 
-const MOST_PAGES: usize = 200;
-const MOST_TOOLS: usize = 5000;
-const MOST_LIST_BYTES: usize = 32 << 20;
-const MOST_SCHEMA_BYTES: usize = 64 * 1024;
-const MOST_DESCRIPTION_BYTES: usize = 4096;
+const MAX_PAGES: usize = 200;
+const MAX_TOOLS: usize = 5000;
+const MAX_LIST_BYTES: usize = 32 << 20;
+const MAX_SCHEMA_BYTES: usize = 64 * 1024;
+const MAX_DESCRIPTION_BYTES: usize = 4096;
 /// The longest name that every provider takes.
 const LONGEST_ALIAS: usize = 64;
 
@@ -85,8 +85,11 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
         match spec {
             Ok(spec) => {
                 let declared = declared.iter().filter(|(glob, _)| glob.is_match(own)).flat_map(|(_, it)| &it.0);
-                let targets =
-                    Targets::new(declared, &spec.schema, server.dir.as_deref().map(harness_core::family::expand_home));
+                let targets = Targets::new(
+                    declared,
+                    &spec.schema,
+                    server.dir.as_deref().map(harness_core::document::expand_home),
+                );
                 remotes.push(Remote {
                     targets: targets.map_err(|why| invalid(connection.shown(&format!("targets: `{own}` {why}"))))?,
                     connection: connection.clone(),
@@ -109,20 +112,20 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
 /// Tools stay plain JSON here, so that a malformed one cannot fail its whole page.
 async fn list(link: &Link) -> Result<Vec<Value>, String> {
     let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
-    for _ in 0..MOST_PAGES {
+    for _ in 0..MAX_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let page = link.service.send_request(ClientRequest::ListToolsRequest(request)).await;
         let page = serde_json::to_value(page.map_err(|error| error.to_string())?).map_err(|error| error.to_string())?;
         tools.extend_from_slice(page["tools"].as_array().ok_or("its answer has no `tools`")?);
         cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(String::from);
         bytes += page.to_string().len();
-        if tools.len() > MOST_TOOLS || bytes > MOST_LIST_BYTES {
+        if tools.len() > MAX_TOOLS || bytes > MAX_LIST_BYTES {
             break;
         } else if cursor.is_none() {
             return Ok(tools);
         }
     }
-    Err(format!("the list passes the limit of {MOST_PAGES} pages, {MOST_TOOLS} tools or 32 MiB"))
+    Err(format!("the list passes the limit of {MAX_PAGES} pages, {MAX_TOOLS} tools or 32 MiB"))
 }
 
 fn matcher(glob: &str, names: &[&str]) -> Result<GlobMatcher, String> {
@@ -138,12 +141,12 @@ fn contract(alias: &str, tool: &Value, server: &Server, risk: Option<Risk>) -> R
     let mut schema = tool["inputSchema"].as_object().ok_or("its `inputSchema` is not an object")?.clone();
     schema.entry("type").or_insert("object".into());
     let schema = Value::Object(schema);
-    if schema.to_string().len() > MOST_SCHEMA_BYTES {
-        return Err(format!("its schema passes the limit of {MOST_SCHEMA_BYTES} bytes"));
+    if schema.to_string().len() > MAX_SCHEMA_BYTES {
+        return Err(format!("its schema passes the limit of {MAX_SCHEMA_BYTES} bytes"));
     }
     let description = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default();
     let hint = |name: &str| server.trust && tool["annotations"][name] == true;
-    let mut spec = ToolSpec::new(alias, &shorten(description, MOST_DESCRIPTION_BYTES), schema)
+    let mut spec = ToolSpec::new(alias, &shorten(description, MAX_DESCRIPTION_BYTES), schema)
         .risk(risk.unwrap_or(if hint("readOnlyHint") { Risk::Read } else { Risk::External }))
         .timeout(server.deadline())
         .long_results();

@@ -4,7 +4,7 @@ use harness_core::{Context, Output, Risk, ToolError, ToolSpec, text::shorten, to
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const MOST_FOUND: usize = 5;
+const MAX_FOUND: usize = 5;
 const INDEX_BYTES: usize = 2000;
 
 pub(super) struct FindTools(Vec<ToolSpec>);
@@ -50,7 +50,7 @@ impl FindTools {
         }
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         let floor = scored.first().map_or(0.0, |best| best.0 / 2.0);
-        scored.into_iter().filter(|found| found.0 > floor).take(MOST_FOUND).map(|found| found.1).collect()
+        scored.into_iter().filter(|found| found.0 > floor).take(MAX_FOUND).map(|found| found.1).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Risk, TimeSpan, document::one_or_many, family::expand_home, tool::Target};
+use harness_core::{Risk, TimeSpan, document::expand_home, document::one_or_many, tool::Target};
 use reqwest::Url;
 use serde::Deserialize;
 

@@ -141,8 +141,8 @@ impl Policy for Rules {
     }
 
     fn check_rules(&self, run: &Opening<'_>) -> Result<(), String> {
-        let folder = run.workspace_as::<Folder>();
-        let root = folder.as_deref().map(|it| it.origin().unwrap_or(it).root());
+        let folder = Folder::of(run.workspace());
+        let root = folder.as_ref().map(|it| it.origin().unwrap_or(it).root());
         let tools: Vec<_> = run.tools().cloned().collect();
         self.written.find_mistake(&tools, root)?;
         // A sub-agent may have fewer tools than its parent, and starts on files that its parent has changed.

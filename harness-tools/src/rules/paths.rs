@@ -140,7 +140,7 @@ impl Paths {
         if spelled.len() > 4096 {
             return Decision::deny("the path is longer than 4096 bytes");
         }
-        let folder = cx.workspace_as::<Folder>();
+        let folder = Folder::of(cx.workspace());
         let followed = folder.as_ref().and_then(|folder| match spelled.rsplit_once('/').unwrap_or((".", spelled)) {
             // To delete a link leaves what it leads to alone.
             (parent, name) if access == Access::Delete => {
@@ -156,8 +156,8 @@ impl Paths {
     }
 
     fn rule_for(&self, own: &str, whole_folder: bool, access: Access, cx: &Context) -> Decision {
-        let folder = cx.workspace_as::<Folder>();
-        let folder = folder.as_deref();
+        let folder = Folder::of(cx.workspace());
+        let folder = folder.as_ref();
         let path = format!("{}/{own}", self.package);
         let path = path.trim_matches('/');
         let why = |field| format!("`{path}` is in `policy.{field}`");

@@ -1,10 +1,11 @@
 //! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
 
-pub(crate) mod aftermath;
 mod checking;
+pub(crate) mod enforce;
 mod environment;
 mod launch;
 mod output;
+pub(crate) mod placeholders;
 pub(crate) mod process;
 mod protect;
 mod run;
@@ -26,15 +27,12 @@ use std::{
 use harness_core::TimeSpan;
 
 pub(crate) use environment::names_a_secret;
+pub(crate) use output::{Captured, KEPT};
 pub use output::{Exit, Ran};
 pub(crate) use run::Ended;
 pub use script::{Script, arguments_in};
 pub use settings::{SandboxSettings, SetupSettings};
 pub(crate) use tool::RUN_COMMAND;
-pub(crate) use {
-    launch::has_writer,
-    output::{Captured, KEPT},
-};
 
 /// Runs command lines for tools and checks. Cheap to clone, so a grant for one call is made on a clone.
 ///

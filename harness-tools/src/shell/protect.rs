@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use harness_core::{Decision, Policy, Proposal, async_trait, family::expand_home, source::Opening, tool::Target};
+use harness_core::{Decision, Policy, Proposal, async_trait, document::expand_home, source::Opening, tool::Target};
 
 use super::{Shell, settings::refuse_glob};
 use crate::Folder;
@@ -20,7 +20,7 @@ impl Policy for Shell {
     }
 
     async fn decide(&self, call: &Proposal<'_>) -> Decision {
-        let Some(folder) = call.cx.workspace_as::<Folder>() else { return Decision::Abstain };
+        let Some(folder) = Folder::of(call.cx.workspace()) else { return Decision::Abstain };
         let protected =
             self.0.settings.protect.iter().filter_map(|path| folder.resolve(expand_home(path).to_str()?).ok());
         for protected in protected {

@@ -8,7 +8,7 @@ use std::{
 
 use harness_core::{Context, ToolError};
 
-use super::{Exit, KEPT, Ran, Shell, aftermath, environment, launch, process, sandbox::Sandbox};
+use super::{Exit, KEPT, Ran, Shell, enforce, environment, launch, process, sandbox::Sandbox};
 use crate::folder::authors::Watch;
 
 pub(crate) struct Ended {
@@ -37,7 +37,7 @@ impl Shell {
             // A tool's call has been before the policies. A check has not. With no sandbox, any change may be a person's.
             Ok(Ended { ran, frozen }) if ran.confined && (cx.call().is_none() || self.0.is_check) => {
                 let frozen = if root.as_ref() == watch.root() { frozen } else { Vec::new() };
-                Ok(Ran { taken_back: aftermath::enforce_for_check(&watch, &frozen, cx).await?, ..ran })
+                Ok(Ran { taken_back: enforce::enforce_for_check(&watch, &frozen, cx).await?, ..ran })
             }
             ended => {
                 // If the workspace cannot be looked at, the harness's own look will say so.
@@ -55,8 +55,9 @@ impl Shell {
         cx: &Context,
         watch: Option<&Watch>,
     ) -> Result<Ended, ToolError> {
-        let (shell, root) =
-            (self.clone().with(|grants| grants.obeys_write_rules = true), aftermath::workspace(cx)?.root());
+        let shell = self.clone().with(|grants| grants.obeys_write_rules = true);
+        let folder = enforce::workspace(cx)?;
+        let root = folder.root();
         let ended = shell.execute(line, root, timeout, Some((cx, watch)), |text| cx.mask(text).into_owned()).await;
         ended.map_err(ToolError::not_done)
     }
@@ -78,7 +79,7 @@ impl Shell {
         let environment = environment::of(&self.0, confined);
         let kept = self.0.settings.keep_output.unwrap_or(KEPT);
         let (cx, watch) = (run.map(|(cx, _)| cx), run.and_then(|(_, watch)| watch));
-        watch.iter().for_each(|watch| watch.scribe().started());
+        watch.iter().for_each(|watch| watch.write_log().started());
         if !confined {
             let (mut command, scratch) = (process::unconfined(&program, None), tempfile::tempdir()?);
             command.current_dir(root).env("TMPDIR", scratch.path()).envs(environment);

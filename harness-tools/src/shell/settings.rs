@@ -5,8 +5,8 @@ use std::{
 
 use harness_core::{
     TimeSpan,
+    document::variable_name,
     document::{names, one_or_many},
-    family::variable_name,
 };
 use serde::{Deserialize, Deserializer, de::Error};
 

@@ -9,8 +9,8 @@ use harness_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Exit, Shell, aftermath};
-use crate::{folder::authors::Watch, secrets};
+use super::{Exit, Shell, enforce};
+use crate::folder::{authors::Watch, secrets};
 
 pub(crate) const RUN_COMMAND: &str = "run_command";
 
@@ -62,7 +62,7 @@ impl TypedTool for RunCommand {
     }
 
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
-        aftermath::workspace(cx)?;
+        enforce::workspace(cx)?;
         match args.command {
             line if line.trim().is_empty() => Err(ToolError::invalid("`command` is empty")),
             line if line.contains('\0') => Err(ToolError::invalid("`command` holds a NUL character")),
@@ -80,18 +80,19 @@ impl TypedTool for RunCommand {
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
-        if let Some(answered) = aftermath::answered(cx).await {
+        if let Some(answered) = enforce::answered(cx).await {
             return answered;
         }
         let limit = self.0.0.settings.timeout;
         let asked_for = args.timeout.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
         let timeout = asked_for.map_or(limit.0, |asked_for| asked_for.min(limit.0));
         let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
-        if watch.is_some() {
+        if let Some(watch) = &watch {
             // The call changes nothing but through its command.
-            cx.intend(&[]).await?;
+            watch.folder().intend(&[], cx).await?;
         }
-        let mut if_cancelled = secrets::ClearOnDrop(watch.as_ref().zip(args.command.contains(MASK).then_some(cx)));
+        let mut if_cancelled =
+            super::placeholders::ClearOnDrop(watch.as_ref().zip(args.command.contains(MASK).then_some(cx)));
         let ended = self.0.run_under_rules(&args.command, timeout, cx, watch.as_ref()).await?;
         if_cancelled.0 = None;
         drop(if_cancelled);
@@ -100,14 +101,14 @@ impl TypedTool for RunCommand {
             _ => "",
         };
         let text = format!("{}\n[{}{note}]", ended.ran.output.trim_end(), ended.ran.exit);
-        aftermath::enforce(text.trim_start_matches('\n').into(), aftermath::Ending::default(), &ended.frozen, watch, cx)
+        enforce::enforce(text.trim_start_matches('\n').into(), enforce::Ending::default(), &ended.frozen, watch, cx)
             .await
     }
 
     /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
     async fn settle(&self, args: Args, cx: &Context) -> Settled {
         // After a crash, a placeholder that the command wrote may still be in a file.
-        if self.0.reach().is_some() || args.command.contains(MASK) || !aftermath::is_within_rules(cx).await {
+        if self.0.reach().is_some() || args.command.contains(MASK) || !enforce::is_within_rules(cx).await {
             return Settled::Unknown;
         }
         Settled::Happened(Output::text(

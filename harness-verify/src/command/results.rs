@@ -43,7 +43,7 @@ impl Suite<'_> {
     pub(crate) async fn run(&self, copy: Option<&Scratch>) -> Judged<Tested> {
         let Self { shell, work, line, timeout, .. } = *self;
         let runner = Runner { shell, work, copy, timeout };
-        let folder = copy.map_or(&*work.folder, |copy| &copy.folder);
+        let folder = copy.map_or(&work.folder, |copy| &copy.folder);
         let Some(glob) = self.reports else {
             let ended = runner.run(line).await?;
             return Ok(Tested { report: Report::from_log(&ended.log), ended });
@@ -58,7 +58,7 @@ impl Suite<'_> {
         old.retain(|(_, text)| text.contains("<testsuite"));
         // Before a call the journal records no change, so a removal could not be undone.
         let cx = work.candidate.cx();
-        let is_unrecorded = cx.call().is_some() && cx.stretch().is_none() && copy.is_none();
+        let is_unrecorded = cx.call().is_some() && cx.interval().is_none() && copy.is_none();
         if let Some((path, _)) = old.iter().find(|(path, _)| is_unrecorded && folder.counts(path)) {
             return Err(Halt::Unsure(format!(
                 "`report` matches {path}, and a check before a call may not remove that; put reports in a build folder"

@@ -152,7 +152,7 @@ struct Setup(Project);
 #[async_trait]
 impl ContextSource for Setup {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
-        let Some(copy) = run.workspace_as::<Folder>().filter(|_| !run.is_sub_agent()) else { return Ok(()) };
+        let Some(copy) = Folder::of(run.workspace()).filter(|_| !run.is_sub_agent()) else { return Ok(()) };
         Ok(self.0.set_up_in(&copy).await?)
     }
 

@@ -152,7 +152,7 @@ impl ContextSource for ProjectMap {
         if cx.step() > 0 {
             return Ok(Vec::new());
         }
-        let (map, folder, cx) = (self.clone(), cx.workspace_as::<Folder>().ok_or(NEEDS_FOLDER)?, cx.clone());
+        let (map, folder, cx) = (self.clone(), Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?, cx.clone());
         let text = blocking(move || map.draw(&folder, &|path| may_show(&cx, path))).await?;
         Ok(Vec::from_iter((!text.is_empty()).then(|| Excerpt::new("project map", text).pinned())))
     }

@@ -113,14 +113,14 @@ impl ProjectRules {
         Ok(warnings.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    async fn read(&self, root: Arc<Folder>) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
+    async fn read(&self, root: Folder) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
         let settings = self.settings.clone();
         blocking(move || Ok((files::find(&root, &settings)?, skills::find(&root, &settings)?))).await
     }
 
     /// The rules that bind the run.
-    fn in_force(&self, cx: &Context) -> Result<(Arc<Folder>, Arc<[Enforced]>), String> {
-        let root = cx.workspace_as::<Folder>().ok_or(NEEDS_FOLDER)?;
+    fn in_force(&self, cx: &Context) -> Result<(Folder, Arc<[Enforced]>), String> {
+        let root = Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?;
         // A sub-agent with a harness of its own has none yet, nor has a run that began without rules.
         if cx.note(DIGEST).is_none() {
             bind(cx, &files::find(&root, &self.settings)?);
@@ -201,7 +201,7 @@ impl ContextSource for ProjectRules {
         if !recall && cx.note(DISCLOSED) != Some(step.into()) {
             return Ok(Vec::new());
         }
-        let (files, mut skills) = self.read(cx.workspace_as().ok_or(NEEDS_FOLDER)?).await?;
+        let (files, mut skills) = self.read(Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?).await?;
         bind(cx, &files);
         if step == 0 {
             cx.contract().inputs.iter().for_each(|input| self.touch(cx, input));

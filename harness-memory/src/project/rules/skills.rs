@@ -90,7 +90,7 @@ impl TypedTool for LoadSkill {
     }
 
     async fn call(&self, Load { name }: Load, cx: &Context) -> Result<Output, ToolError> {
-        let (rules, root) = (self.0.clone(), cx.workspace_as::<Folder>().ok_or(ToolError::not_done(NEEDS_FOLDER))?);
+        let (rules, root) = (self.0.clone(), Folder::of(cx.workspace()).ok_or(ToolError::not_done(NEEDS_FOLDER))?);
         let mut skills = blocking(move || find(&root, &rules.settings)).await.map_err(ToolError::not_done)?;
         skills.retain(|skill| may_show(cx, &skill.path));
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim())) else {

@@ -2,7 +2,6 @@
 
 use std::{
     ffi::CString,
-    fs::File,
     io,
     mem::zeroed,
     os::{
@@ -28,7 +27,6 @@ use crate::{
 
 /// Wakes the supervisor on the processor that the caller has just left. Linux has it from 6.6.
 const SYNC_WAKE_UP: u64 = 1;
-const F_SETSIG: i32 = 10;
 
 /// The command's end.
 pub(in crate::shell) struct Report {
@@ -171,15 +169,4 @@ pub(in crate::shell) fn read_memory(thread: u32, address: u64, length: usize) ->
     // SAFETY: the kernel writes at most `length` bytes to ours, and checks the other process's address itself.
     let count = checked(unsafe { libc::process_vm_readv(thread.cast_signed(), &ours, 1, &theirs, 1, 0) } as i64)?;
     if count as usize == length { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
-}
-
-/// Whether any process has this file open for writing. The kernel grants a lease for reading only if none has.
-pub(crate) fn has_writer(file: &File) -> Option<bool> {
-    // SAFETY: these requests take only numbers.
-    let ask = |request, value: i32| checked(unsafe { libc::fcntl(file.as_raw_fd(), request, value) });
-    // A writer who comes meanwhile is announced by a signal. The usual one would end this process.
-    match ask(F_SETSIG, libc::SIGURG).and_then(|_| ask(libc::F_SETLEASE, libc::F_RDLCK)) {
-        Ok(_) => ask(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|_| false),
-        Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
-    }
 }

@@ -16,17 +16,10 @@ mod namespaces;
 use std::{os::unix::process::CommandExt, process::Command};
 
 #[cfg(target_os = "linux")]
-pub(crate) use listener::has_writer;
-#[cfg(target_os = "linux")]
 pub(super) use {
     listener::{Heard, Listener, Report, read_memory},
     namespaces::confine,
 };
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn has_writer(_: &std::fs::File) -> Option<bool> {
-    None
-}
 
 #[cfg(not(target_os = "linux"))]
 pub(super) enum Supervisor {}

@@ -48,7 +48,7 @@ impl<'a> Machine<'a> {
     /// The path that a setting means.
     pub(super) fn expand(&self, path: &Path, root: &Path) -> PathBuf {
         let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(self.home.as_ref()?.join(rest)));
-        in_home.unwrap_or_else(|| root.join(harness_core::family::expand_home(path))).components().collect()
+        in_home.unwrap_or_else(|| root.join(harness_core::document::expand_home(path))).components().collect()
     }
 
     pub(super) fn packages(&self) -> impl Iterator<Item = PathBuf> {

@@ -73,10 +73,10 @@ impl Sandbox {
             machine.make_room_for_packages(&real, &grants.setup.run);
             write.extend(machine.packages());
         }
-        let own = cx.and_then(Context::workspace_as::<Folder>);
+        let own = Folder::of(cx.and_then(Context::workspace));
         let is_own = own.as_ref().is_some_and(|own| own.root() == real);
         let original = own.as_ref().map(|own| own.origin().unwrap_or(own).root().to_owned());
-        let folder = own.filter(|_| is_own).map_or_else(|| Folder::open(&real), |own| Ok((*own).clone()))?;
+        let folder = own.filter(|_| is_own).map_or_else(|| Folder::open(&real), Ok)?;
         let changeable = write.iter().filter_map(|path| path.canonicalize().ok());
         let mut view = View::new(changeable.chain([real.clone()]).chain(original.clone()).collect());
         machine.show(&mut view);
@@ -96,7 +96,7 @@ impl Sandbox {
                 view.cover(&path, Mount::Read);
             } else if let Some(parent) = parent.filter(|parent| view.resolve(parent).as_deref() == Some(parent)) {
                 view.pin(parent);
-                let aside = path.with_added_extension(format!("refused-{:08x}", harness_core::family::random() as u32));
+                let aside = path.with_added_extension(format!("refused-{:08x}", getrandom::u32()?));
                 set_aside.push((path, aside));
             }
         }

@@ -7,14 +7,14 @@ use harness_core::{Context, Decision, tool::Target};
 use super::{Mount, View, repository::scrub_settings};
 use crate::{
     Folder,
-    folder::{holds_dependencies, is_credential, is_protected, name_of},
+    folder::{holds_dependencies, is_credential, is_protected, path_text},
 };
 
 /// Test runners keep their caches among the packages.
 const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
 
 /// Each costs a mount. What a command does to any more is put back afterwards.
-const MOST_FROZEN: usize = 2000;
+const MAX_FROZEN: usize = 2000;
 /// A build folder may have to be made beside one of these.
 const MANIFESTS: [&str; 6] =
     ["Cargo.toml", "package.json", "pyproject.toml", "pom.xml", "build.gradle", "build.gradle.kts"];
@@ -48,11 +48,11 @@ impl Survey {
             };
             for entry in entries.flatten() {
                 let (name, path) = (entry.file_name(), entry.path());
-                let (name, kind) = (name_of(&name), entry.file_type().ok());
+                let (name, kind) = (path_text(&name), entry.file_type().ok());
                 let (relative, is_folder) = (format!("{prefix}{name}"), kind.is_some_and(|kind| kind.is_dir()));
                 // A folder named `.env` is a virtual environment.
                 let is_key = is_credential(&if is_folder { format!("{name}/-") } else { name.clone() });
-                let is_built = is_folder && !workspace.enters(&relative);
+                let is_built = is_folder && !workspace.counts_directory(&relative);
                 match &*name {
                     ".git" => survey.repositories.push(path),
                     ".harness" => survey.secret.push(path),
@@ -64,7 +64,7 @@ impl Survey {
                     _ => {
                         let relative = if is_folder { relative + "/" } else { relative };
                         let may_freeze = freeze
-                            && survey.frozen.len() < MOST_FROZEN
+                            && survey.frozen.len() < MAX_FROZEN
                             && !kind.is_some_and(|kind| kind.is_symlink())
                             && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
                         let why = may_freeze.then(|| denial(Target::Append(relative.clone()))).flatten();

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_core::{Context, ToolError, family::expand_home, verify::Candidate, workspace::Change};
+use harness_core::{Context, ToolError, document::expand_home, verify::Candidate, workspace::Change};
 
 use super::Script;
 use crate::{folder::holds_dependencies, shell::Shell};

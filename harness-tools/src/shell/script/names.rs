@@ -1,7 +1,6 @@
 //! Finds the arguments that a line names.
 
 /// Each word `ARG_name` in `text`, whatever a shell would make of it: the text before it, `name`, and the text after.
-#[doc(hidden)]
 pub fn arguments_in(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     let starts = text.match_indices("ARG_").map(|(at, prefix)| (&text[..at], &text[at + prefix.len()..]));
     starts.filter(|(before, _)| !before.ends_with(is_word)).filter_map(|(before, rest)| {

@@ -14,7 +14,7 @@ use crate::{
     folder::authors::Watch,
     shell::{
         Ran, Shell,
-        aftermath::{self, Ending},
+        enforce::{self, Ending},
         quote,
         tool::GRACE,
     },
@@ -107,12 +107,12 @@ impl ScriptTool {
 
     fn is_ready(&self, cx: &Context) -> Result<(), ToolError> {
         if let Some(name) = self.script.env.iter().find(|name| env::var_os(name).is_none()) {
-            let name = harness_core::family::shown_name(name);
+            let name = harness_core::document::shown_name(name);
             return Err(ToolError::not_done(format!(
                 "Not run: it needs the variable `{name}`, which a person must set."
             )));
         }
-        self.script.check_untouched(aftermath::workspace(cx)?.root(), cx)
+        self.script.check_untouched(enforce::workspace(cx)?.root(), cx)
     }
 
     fn told(&self, ran: &Ran) -> String {
@@ -149,13 +149,13 @@ impl Tool for ScriptTool {
     }
 
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
-        if let Some(answered) = aftermath::answered(cx).await {
+        if let Some(answered) = enforce::answered(cx).await {
             return answered;
         }
         let shell = self.shell.clone().arguments(&self.completed(args).into());
         let (line, timeout) = (&self.script.run, shell.0.settings.timeout.0);
         if self.spec.risk == Risk::Read {
-            let ran = shell.checking().run(line, aftermath::workspace(cx)?.root(), timeout, cx).await?;
+            let ran = shell.checking().run(line, enforce::workspace(cx)?.root(), timeout, cx).await?;
             return match &ran.taken_back {
                 Some(why) => Err(ToolError::denied(why)),
                 None if ran.success() => Ok(Output::text(self.told(&ran))),
@@ -163,13 +163,13 @@ impl Tool for ScriptTool {
             };
         }
         let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
-        if watch.is_some() {
-            cx.intend(&[]).await?;
+        if let Some(watch) = &watch {
+            watch.folder().intend(&[], cx).await?;
         }
         let ended = shell.run_under_rules(line, timeout, cx, watch.as_ref()).await?;
         let kept = self.script.undo.as_ref().map(|_| shorten(ended.ran.output.trim_end(), 64 << 10).replace('\0', ""));
         let ending = Ending { failed: !ended.ran.success(), kept: kept.into() };
-        aftermath::enforce(self.told(&ended.ran), ending, &ended.frozen, watch, cx).await
+        enforce::enforce(self.told(&ended.ran), ending, &ended.frozen, watch, cx).await
     }
 
     async fn undo(&self, args: &Value, kept: &Value, cx: &Context) -> Result<(), ToolError> {

@@ -13,7 +13,7 @@ use rustix::fs::{Mode, OFlags};
 use super::calls::Place;
 use crate::shell::launch::read_memory;
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 /// No page is smaller, and no path longer.
 const PAGE: u64 = 4096;
 
@@ -60,7 +60,7 @@ impl Caller {
                 Some(OsString::from_vec(target.into_bytes()).into())
             }
         };
-        while links <= MOST_LINKS {
+        while links <= MAX_LINKS {
             let (mut parts, mut link) = (rest.components(), PathBuf::new());
             match parts.next() {
                 None => return Ok(Some(real)),

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Folder, folder::name_of, shell::sandbox::Sandbox};
+use crate::{Folder, folder::path_text, shell::sandbox::Sandbox};
 
 pub(super) struct NewRepositories {
     /// What the command cannot change, which includes every repository that was there before.
@@ -31,7 +31,7 @@ impl NewRepositories {
 
     /// Moves them to `.harness/refused/`, and says so. Those in build directories stay, since git does not look there.
     pub(super) fn set_aside(self, folder: &Folder) -> Vec<String> {
-        let refused = PathBuf::from(format!(".harness/refused/{:08x}", harness_core::family::random() as u32));
+        let refused = PathBuf::from(format!(".harness/refused/{:08x}", getrandom::u32().unwrap_or_default()));
         let mut open: Vec<_> = self.places.into_iter().collect();
         let mut notes = Vec::new();
         while let Some(place) = open.pop() {
@@ -41,7 +41,7 @@ impl NewRepositories {
             let is_reached = || place.parent().is_some_and(|up| up.canonicalize().is_ok_and(|real| real == up));
             if !(found.is_dir() || place.ends_with(".git"))
                 || self.frozen.contains(&place)
-                || !folder.counts_file(&name_of(parent.join("-").as_os_str()))
+                || !folder.counts_file(&path_text(parent.join("-").as_os_str()))
                 || !is_reached()
             {
                 continue;

@@ -1,0 +1,131 @@
+//! Tells a command's changes from those that someone else makes while it runs.
+//!
+//! Before a sandboxed command may change a path, the [`WriteLog`] notes it in a log that outlives a crash.
+//! What differs between the checkpoints around the command, and is not in the log, is someone else's.
+
+mod attribute;
+mod lease;
+pub(super) mod log;
+mod write_log;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use harness_core::{
+    Context,
+    workspace::{Author, Change, Checkpoint, Interval, Workspace},
+};
+use parking_lot::{Mutex, MutexGuard};
+pub use {log::STOPPED, write_log::WriteLog};
+
+use super::{Folder, tree};
+use log::Entry;
+
+/// Keeps track of one or more commands that run one after another. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    folder: Folder,
+    interval: Interval,
+    write_log: Arc<Mutex<WriteLog>>,
+}
+
+impl Watch {
+    /// Starts from the state `from`, or else from the present one. There is nothing to keep track of unless the
+    /// run has a workspace and the harness will look for changes afterwards.
+    pub async fn begin(cx: &Context, from: Option<Checkpoint>) -> io::Result<Option<Self>> {
+        Self::under(cx.interval(), cx, from).await
+    }
+
+    /// Starts where the harness will not look for changes, as before a call. The caller removes the log's folder.
+    pub async fn begin_aside(cx: &Context) -> io::Result<Option<Self>> {
+        let mut interval = Interval::default();
+        interval.nonce = cx.idempotency_key().into();
+        Self::under(Some(interval), cx, None).await
+    }
+
+    async fn under(interval: Option<Interval>, cx: &Context, from: Option<Checkpoint>) -> io::Result<Option<Self>> {
+        let (Some(folder), Some(interval)) = (Folder::of(cx.workspace()), interval) else { return Ok(None) };
+        let from = match from {
+            Some(from) => tree::checkpoint(folder.state(&from).await?),
+            None => folder.checkpoint().await?,
+        };
+        let begin = move |folder: &Folder| {
+            let mut write_log = WriteLog::new(folder.clone(), log::open(folder, &interval)?);
+            write_log.write(&Entry::Began(from))?;
+            Ok(Some(Self { folder: folder.clone(), interval, write_log: Arc::new(Mutex::new(write_log)) }))
+        };
+        folder.blocking(begin).await
+    }
+
+    /// The folder that is watched.
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// The folder's root.
+    pub fn root(&self) -> &Path {
+        self.folder.root()
+    }
+
+    /// Locks the log, for the sandbox to add to it.
+    pub fn write_log(&self) -> MutexGuard<'_, WriteLog> {
+        self.write_log.lock()
+    }
+
+    /// The file to which [`STOPPED`] is added when the last process of a command has ended.
+    pub fn log(&self) -> PathBuf {
+        log::path(&self.folder, &self.interval)
+    }
+
+    /// Ends the watch at the present state, and says who has changed what. A later call moves the end.
+    pub async fn end(&self) -> io::Result<Vec<(Change, Author)>> {
+        let (to, watch) = (self.folder.checkpoint().await?, self.clone());
+        let end = move |folder: &Folder| {
+            watch.write_log().record_gap()?;
+            let window = log::read(&watch.log())?.pop().ok_or_else(|| super::invalid("a command's log is gone"))?;
+            let found = window.attribute(folder, &to, &watch.interval)?;
+            watch.write_log().write(&Entry::Ended { to, found: found.clone() }).map(|()| found)
+        };
+        self.folder.blocking(end).await
+    }
+}
+
+impl Folder {
+    /// The changes of an interval in their order: those under each watch, and those before, between and after.
+    pub(super) fn trace(
+        &self,
+        interval: &Interval,
+        from: Checkpoint,
+        to: &Checkpoint,
+    ) -> io::Result<Vec<(Change, Author)>> {
+        let unwatched = |from: &Checkpoint, to: &Checkpoint| -> io::Result<Vec<_>> {
+            if from == to {
+                return Ok(Vec::new());
+            }
+            let found = tree::differences(&self.0.store.open()?, Some(tree::state(from)?), Some(tree::state(to)?))?;
+            let changes = found.iter().flat_map(|found| [found.of_file(), found.of_folder()]).flatten();
+            Ok(changes.map(|change| (change, Author::Unknown)).collect())
+        };
+        let (mut at, mut all) = (from, Vec::new());
+        for mut window in log::read_when_quiet(&log::path(self, interval))? {
+            all.extend(unwatched(&at, &window.from)?);
+            let (end, found) = match window.ended.take() {
+                Some(ended) => ended,
+                None => (to.clone(), window.attribute(self, to, interval)?),
+            };
+            all.extend(found);
+            at = end;
+        }
+        all.extend(unwatched(&at, to)?);
+        Ok(all)
+    }
+
+    /// Whether any process has this file open for writing, if the system will say.
+    pub(super) fn has_writer(&self, path: &str) -> Option<bool> {
+        let Ok(Some(file)) = self.open_file(path) else { return None };
+        lease::has_writer(&file)
+    }
+}

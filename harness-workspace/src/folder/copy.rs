@@ -1,0 +1,118 @@
+//! A saved state as a folder of its own, for checks and dry runs.
+
+use std::{
+    fs, io,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use harness_core::workspace::Checkpoint;
+use parking_lot::Mutex;
+
+use super::{
+    Folder, Inner, apply,
+    build_output::holds_dependencies,
+    disk::{self, os_path},
+    is_credential, is_private, join, paths,
+    tree::{self, Difference, FOLDER},
+    with_path,
+};
+
+impl Folder {
+    /// Copies a saved state to a private temporary folder, which goes when its last clone is dropped.
+    /// For the present state, take a checkpoint first.
+    ///
+    /// The copy shares this folder's snapshots, so checkpoints and changes of either can be used with the other.
+    /// Installed dependencies (`node_modules`, `vendor`, virtual environments) are copied as they are now.
+    /// Build output, `.git` and credential files are left out.
+    pub async fn scratch(&self, checkpoint: &Checkpoint) -> io::Result<Folder> {
+        let state = self.state(checkpoint).await?;
+        self.blocking(move |folder| {
+            let private = fs::Permissions::from_mode(0o700);
+            let scratch = tempfile::Builder::new().prefix("harness-copy-").permissions(private).tempdir()?;
+            let root = folder.copy_into(state, &scratch.path().canonicalize()?)?;
+            Ok(Inner { _scratch: Some(scratch), ..folder.copy_at(root) }.into())
+        })
+        .await
+    }
+
+    /// The real folder, if this one is a copy.
+    pub fn origin(&self) -> Option<&Folder> {
+        self.0.origin.as_ref()
+    }
+
+    /// The copy has the folder's own name, since some builds take the project's name from it.
+    pub(super) fn place_in(&self, parent: &Path) -> PathBuf {
+        parent.join(self.root().file_name().unwrap_or("workspace".as_ref()))
+    }
+
+    pub(super) fn copy_at(&self, root: PathBuf) -> Inner {
+        Inner {
+            root,
+            store: self.0.store.clone(),
+            counts: self.0.counts.clone(),
+            limit: self.0.limit,
+            known: Mutex::default(),
+            ignored: Mutex::default(),
+            secrets: Mutex::default(),
+            origin: Some(self.origin().unwrap_or(self).clone()),
+            dry: None,
+            mirrored: None,
+            _scratch: None,
+        }
+    }
+
+    pub(super) fn copy_into(&self, state: blake3::Hash, parent: &Path) -> io::Result<PathBuf> {
+        let (objects, root) = (self.0.store.open()?, self.place_in(parent));
+        fs::create_dir(&root)?;
+        self.copy_dependencies("", &root)?;
+        let entries = tree::differences(&objects, None, Some(state))?;
+        for entry in &entries {
+            paths::check(&entry.path)?;
+            let Some(version) = entry.after else { continue };
+            if version.is(FOLDER) {
+                fs::create_dir_all(root.join(os_path(&entry.path)))?;
+                self.copy_dependencies(&entry.path, &root)?;
+            } else if !is_credential(&entry.path)
+                && objects.reader(&version.hash).is_ok()
+                && let Some((folder, name)) = disk::parent(&root, &entry.path, false)?
+            {
+                apply::write(&objects, version, folder, name, None).map_err(with_path(&entry.path))?;
+            }
+        }
+        for Difference { path, after, .. } in entries.iter().rev() {
+            if let Some(folder) = after.filter(|version| version.is(FOLDER)) {
+                // Its owner must be able to remove the copy.
+                fs::set_permissions(root.join(os_path(path)), fs::Permissions::from_mode(folder.mode | 0o700))?;
+            }
+        }
+        Ok(root)
+    }
+
+    fn copy_dependencies(&self, folder: &str, to: &Path) -> io::Result<()> {
+        for entry in fs::read_dir(self.root().join(os_path(folder))).into_iter().flatten().flatten() {
+            let path = join(folder, &disk::path_text(&entry.file_name()));
+            let is_skipped = entry.file_type()?.is_dir() && !is_private(&path) && !self.counts_directory(&path);
+            if is_skipped && holds_dependencies(&entry.path()) {
+                copy_all(&entry.path(), &to.join(os_path(&path))).map_err(with_path(&path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, from, to) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_all(&from, &to)?;
+        } else if kind.is_symlink() {
+            symlink(fs::read_link(from)?, to)?;
+        } else if kind.is_file() {
+            fs::copy(from, to)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,339 @@
+//! A folder on disk as a run's workspace: [`Folder`].
+
+mod apply;
+mod attributes;
+pub mod authors;
+mod build_output;
+mod copy;
+mod diff;
+mod directories;
+mod disk;
+mod dry_run;
+mod ignored;
+mod learn;
+mod marks;
+mod merge;
+mod mirror;
+mod paths;
+mod prune;
+mod rebase;
+mod scan;
+mod settings;
+mod store;
+mod tree;
+mod write_lock;
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+};
+
+use harness_core::{
+    async_trait,
+    workspace::{Author, Change, Checkpoint, Interval, Workspace},
+};
+use parking_lot::Mutex;
+
+pub use {
+    apply::checksum,
+    build_output::holds_dependencies,
+    disk::{directory_of, write_durably},
+    settings::FolderSettings,
+    tree::with_mode,
+};
+
+use crate::{is_credential, is_private};
+
+/// Ends the id of a dry run's workspace.
+const DRY_RUN: &str = " (dry run)";
+
+/// A folder whose states are saved, so that changes to it can be listed and taken back. Cheap to clone.
+///
+/// It needs no git. Saved states live in `.harness/snapshots/`, which only its owner can read. Any number of
+/// runs and processes may share one folder.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> std::io::Result<()> {
+/// use harness_core::workspace::Workspace;
+/// use harness_workspace::Folder;
+///
+/// # let dir = tempfile::tempdir()?;
+/// let folder = Folder::open(&dir)?;
+/// let before = folder.checkpoint().await?;
+/// std::fs::write(folder.root().join("notes.txt"), "hello\n")?;
+///
+/// let changes = folder.changes(&before, &folder.checkpoint().await?).await?;
+/// assert!(folder.diff(&changes).await?.contains("+hello"));
+/// folder.restore(&changes).await?;
+/// assert_eq!(folder.checkpoint().await?, before);
+/// # Ok(()) }
+/// ```
+///
+/// # Crashes
+///
+/// A file tool journals each write before making it. After a crash the write is not repeated, nobody is asked, and it
+/// can be undone. What others change during the call is not put down to the run. Your own tools get the same through
+/// `Folder::stage`, `Context::intend` and `Folder::apply`.
+///
+/// # Edits while a command runs
+///
+/// The sandbox logs each path before a command changes it, whether the model, a check or a hook started the command.
+/// Any other change is someone else's. The log outlives the harness, so a command that a crash cut short is undone like
+/// any other.
+///
+/// A change during a check makes the evidence stale unless the check is known to have made it, and the check runs
+/// again. A file that git ignores and does not track, such as a log, is exempt.
+///
+/// A program can disguise a write as someone else's, so the path rules judge every change. If they would keep the
+/// command from what seems to be a person's edit, the edit stays and the run waits for a person to say whether to keep
+/// it. Existing files that the rules close are read-only to the command, so nobody is asked about those. A hook cannot
+/// wait: it takes such an edit back, with a copy in `.harness/refused/`. A check leaves it.
+///
+/// In these cases a person's edit is taken for the run's. Undo takes it back, and `redo` returns it:
+///
+/// - The model's or a hook's command has no sandbox, or `Shell` cannot follow it.
+/// - The person writes into a file that the command has open for writing, or has changed in the last few milliseconds.
+///   Where the harness cannot take a lease on the file (on NFS, or if another user owns it), that lasts until the
+///   command ends.
+/// - Your own tool or hook is at work, outside `Shell::run`. `Context::intend` and `Hook::writes_directly` declare that
+///   it writes nothing else.
+/// - A sub-agent runs `side_by_side`, or ends up waiting for a person.
+///
+/// After a crash in one of these cases or inside a sub-agent, or after a loss of power, what changed may be anyone's.
+/// The receipt says so and undo leaves it. `Plan::revert` takes it back if you know better.
+///
+/// # Marks
+///
+/// A run leaves a mark of 17 bytes beside the snapshots as it starts, which is never pruned. Where the mark is missing,
+/// `resume`, `send`, `fork` and `undo` fail with `Error::Elsewhere` and change nothing, even if the path is the same.
+///
+/// A folder that is renamed or moved takes its marks along, and its runs go on. If its
+/// [snapshots](FolderSettings::snapshots) are kept elsewhere, where other folders may share them, nothing may be left at
+/// the old path.
+#[derive(Clone)]
+pub struct Folder(Arc<Inner>);
+
+struct Inner {
+    root: PathBuf,
+    store: Arc<store::Store>,
+    counts: Arc<build_output::Counts>,
+    limit: u64,
+    known: Mutex<scan::Known>,
+    ignored: Mutex<ignored::Ignored>,
+    secrets: Mutex<learn::Learned>,
+    /// The real folder, if this is a copy.
+    origin: Option<Folder>,
+    dry: Option<dry_run::Dry>,
+    /// The workspace with checkpoints of its own that this folder [mirrors](mirror).
+    mirrored: Option<Weak<dyn Workspace>>,
+    /// Removes a scratch copy when its last clone is dropped.
+    _scratch: Option<tempfile::TempDir>,
+}
+
+impl From<Inner> for Folder {
+    fn from(inner: Inner) -> Self {
+        Self(Arc::new(inner))
+    }
+}
+
+impl Folder {
+    /// Opens an existing folder. Nothing is written until the first run or checkpoint.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        FolderSettings::default().open(path)
+    }
+
+    /// The folder's absolute path, with links resolved.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    /// Whether a change to this path counts for write rules, undo, "changed" and staleness.
+    ///
+    /// All do but `.git`, `.harness`, and build and dependency folders with what they hold. The path is
+    /// relative to the root and need not exist.
+    ///
+    /// | A folder does not count if it is | Examples |
+    /// |---|---|
+    /// | named as only a tool would name it | `node_modules`, `__pycache__`, `.pytest_cache`, `.gradle`, `.next`, `*.egg-info` |
+    /// | `target` beside `Cargo.toml`, `pom.xml` or `build.sbt` | |
+    /// | named like output, tagged by its tool, and at the top level or beside a manifest | `.venv` with `pyvenv.cfg`, `build` with `CMakeCache.txt`, `target-wasm` with `CACHEDIR.TAG` |
+    /// | named like output, ignored by git, and beside a manifest | `build`, `dist`, `vendor`, `coverage` |
+    ///
+    /// Such a folder still counts if git tracks a file in it, or if it has ever counted. So work cannot hide a change
+    /// to an existing test by planting a tag or an ignore rule. Pipes, sockets and anything more than 200 folders deep
+    /// are not tracked.
+    pub fn counts(&self, path: &str) -> bool {
+        let path = path.trim_end_matches('/');
+        let is_file = self.root().join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        self.counts_file(path) && (is_file || self.counts_directory(path))
+    }
+
+    /// Like [`counts`](Self::counts), for a path that is a file or would become one.
+    pub fn counts_file(&self, path: &str) -> bool {
+        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
+        !is_private(path) && !self.0.counts.skips("", path) && folders.all(|folder| self.counts_directory(folder))
+    }
+
+    /// Whether a folder counts, given that its parent does.
+    pub fn counts_directory(&self, folder: &str) -> bool {
+        self.0.counts.folder(self.root(), folder)
+    }
+
+    /// The bytes of a version that a [`Change`] names. For a link they are its target.
+    pub async fn saved(&self, version: &str) -> io::Result<Vec<u8>> {
+        if let Some(source) = self.source_of(tree::Version::hash_in(version)) {
+            return source.saved(version).await;
+        }
+        let version: tree::Version = version.parse()?;
+        self.blocking(move |folder| folder.0.store.open()?.read(&version.hash)).await
+    }
+
+    /// Every file and link in a saved state, as its path and its version, in order.
+    pub async fn files_at(&self, checkpoint: &Checkpoint) -> io::Result<Vec<(String, String)>> {
+        let files = self.differences(None, checkpoint, tree::Difference::of_file).await?;
+        Ok(files.into_iter().filter_map(|file| Some((file.path, file.after?))).collect())
+    }
+
+    async fn differences(
+        &self,
+        from: Option<&Checkpoint>,
+        to: &Checkpoint,
+        pick: fn(&tree::Difference) -> Option<Change>,
+    ) -> io::Result<Vec<Change>> {
+        let from = match from {
+            Some(from) => Some(self.state(from).await?),
+            None => None,
+        };
+        let to = self.state(to).await?;
+        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, from, Some(to))).await?;
+        Ok(found.iter().filter_map(pick).collect())
+    }
+
+    /// A copy lacks the real folder's credential files and history, so it learns from both.
+    fn learn_secrets(&self) -> io::Result<Vec<String>> {
+        self.origin().map(Self::learn_secrets).transpose()?;
+        let real = self.origin().unwrap_or(self).root();
+        let store = &self.0.store;
+        // Several folders can share a store that lies outside them.
+        let owner =
+            if store.dir.starts_with(real) { "own".into() } else { checksum(real.as_os_str().as_encoded_bytes()) };
+        let state = store.lock_file("era").and_then(|_| store.part(&format!("secrets/{owner}")))?;
+        self.0.secrets.lock().refresh(self, &state).map_err(with_path(state.display()))
+    }
+
+    /// Runs file work off the async threads.
+    pub async fn blocking<T: Send + 'static, E: From<io::Error> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        let folder = self.clone();
+        tokio::task::spawn_blocking(move || work(&folder)).await.map_err(io::Error::other)?
+    }
+}
+
+#[async_trait]
+impl Workspace for Folder {
+    fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    async fn saved(&self, version: &str) -> io::Result<Vec<u8>> {
+        Self::saved(self, version).await
+    }
+
+    fn id(&self) -> String {
+        let real = self.origin().filter(|_| self.0.dry.is_some()).unwrap_or(self).root().display();
+        if self.0.dry.is_some() { format!("{real}{DRY_RUN}") } else { real.to_string() }
+    }
+
+    fn is(&self, id: &str) -> bool {
+        let moved_from = match id.strip_suffix(DRY_RUN) {
+            Some(path) if self.0.dry.is_some() => self.origin().unwrap_or(self).was_at(path),
+            None if self.0.dry.is_none() => self.was_at(id),
+            _ => false,
+        };
+        moved_from || self.id() == id
+    }
+
+    async fn mark(&self, mark: &str) -> io::Result<()> {
+        let mark = mark.to_owned();
+        self.blocking(move |folder| folder.origin().unwrap_or(folder).leave_mark(&mark)).await
+    }
+
+    fn has_mark(&self, mark: &str) -> io::Result<bool> {
+        self.0.store.has_mark(mark)
+    }
+
+    async fn checkpoint(&self) -> io::Result<Checkpoint> {
+        self.blocking(Self::save).await.map(tree::checkpoint)
+    }
+
+    async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
+        self.differences(Some(from), to, tree::Difference::of_file).await
+    }
+
+    async fn folder_changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
+        self.differences(Some(from), to, tree::Difference::of_folder).await
+    }
+
+    async fn authors(
+        &self,
+        interval: &Interval,
+        from: &Checkpoint,
+        to: &Checkpoint,
+    ) -> io::Result<Vec<(Change, Author)>> {
+        let (interval, from, to) = (interval.clone(), from.clone(), to.clone());
+        self.blocking(move |folder| folder.trace(&interval, from, &to)).await
+    }
+
+    async fn rebase(&self, baseline: &Checkpoint, changes: &[Change]) -> io::Result<Checkpoint> {
+        let baseline = tree::state(baseline)?;
+        let changes = changes.to_vec();
+        self.blocking(move |folder| folder.save_rebased(baseline, &changes)).await.map(tree::checkpoint)
+    }
+
+    async fn is_ignored(&self, path: &str) -> bool {
+        let path = path.to_owned();
+        self.blocking(move |folder| io::Result::Ok(folder.ignores(&path))).await.unwrap_or(false)
+    }
+
+    async fn unsaved(&self, mut versions: Vec<String>) -> io::Result<Vec<String>> {
+        self.blocking(move |folder| {
+            let store = folder.0.store.open()?;
+            versions.retain(|version| !version.parse::<tree::Version>().is_ok_and(|it| store.reader(&it.hash).is_ok()));
+            Ok(versions)
+        })
+        .await
+    }
+
+    async fn secrets(&self) -> io::Result<Vec<String>> {
+        self.blocking(Self::learn_secrets).await
+    }
+
+    async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
+        self.apply(&changes.iter().rev().map(Change::reversed).collect::<Vec<_>>()).await
+    }
+}
+
+impl fmt::Debug for Folder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Folder").field(&self.0.root).finish()
+    }
+}
+
+fn invalid(message: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message.into())
+}
+
+/// Puts a path in front of an error.
+fn with_path<E: Into<io::Error>>(path: impl fmt::Display) -> impl FnOnce(E) -> io::Error {
+    move |error| {
+        let error = error.into();
+        io::Error::new(error.kind(), format!("{path}: {error}"))
+    }
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}
