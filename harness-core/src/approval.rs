@@ -51,6 +51,8 @@ pub enum Need {
     Outcome,
     /// A check needs a person. Takes `Approve`, `Reject` or `Reply`.
     Review,
+    /// A tool waits for an outside event, such as a webhook. No approver is asked. Takes `Reply` or `Reject`.
+    Event,
 }
 
 /// What a person said.
@@ -139,9 +141,10 @@ impl Need {
     /// Whether `answer` is of a sort that this need takes.
     pub fn takes(self, answer: &Answer) -> bool {
         match answer {
-            Answer::Approve | Answer::Reject(_) => self != Self::Outcome,
+            Answer::Approve => !matches!(self, Self::Outcome | Self::Event),
+            Answer::Reject(_) => self != Self::Outcome,
             Answer::ApproveWith(_) => self == Self::Approval,
-            Answer::Reply(_) => matches!(self, Self::Question | Self::Review),
+            Answer::Reply(_) => matches!(self, Self::Question | Self::Review | Self::Event),
             Answer::Happened | Answer::DidNotHappen => self == Self::Outcome,
         }
     }
@@ -151,6 +154,7 @@ impl Need {
             Self::Approval => "approve it, approve it with other arguments, or reject it",
             Self::Question | Self::Review => "reply to it, approve it or reject it",
             Self::Consent => "approve it or reject it",
+            Self::Event => "reply with the event, or reject it",
             Self::Outcome => "say that it happened or that it did not",
         }
     }
@@ -163,6 +167,7 @@ impl fmt::Display for Pending {
             Need::Approval | Need::Consent => format!("[{id}] approve {subject} {arguments}: {reason}"),
             Need::Question => format!("[{id}] answer {subject}: {reason}"),
             Need::Outcome => format!("[{id}] say whether {subject} {arguments} happened: {reason}"),
+            Need::Event => format!("[{id}] report an event to {subject}: {reason}"),
             Need::Review => format!("[{id}] review {subject}: {reason}"),
         };
         text.extend(self.preview.iter().flat_map(|preview| ["\n", preview]));

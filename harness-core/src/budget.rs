@@ -6,12 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Money, TimeSpan,
-    journal::Terms,
     model::{ModelInfo, Usage},
 };
 
 /// A reply allowance below this is not worth paying the input for.
-const LEAST_OUTPUT: u64 = 64;
+const MIN_OUTPUT: u64 = 64;
 
 /// How much a run may spend. Each limit is checked before the action that would pass it.
 ///
@@ -152,8 +151,8 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(terms: &Terms) -> Self {
-        Self { limits: [terms.limits, terms.totals], ..Self::default() }
+    pub(crate) fn new(turn: Limits, total: Limits) -> Self {
+        Self { limits: [turn, total], ..Self::default() }
     }
 
     pub(crate) fn spend(&mut self, change: impl Fn(&mut Spent)) {
@@ -207,7 +206,7 @@ impl Ledger {
 
     /// The worst case of a request, with the reply's allowance shortened if that makes it fit.
     pub(crate) fn reserve(&self, model: &ModelInfo, input: u64, output: u32) -> Result<Reservation, Limit> {
-        let least = LEAST_OUTPUT.min(output.into()).max(1);
+        let least = MIN_OUTPUT.min(output.into()).max(1);
         let fit = |room: Option<u64>, limit| room.filter(|room| *room >= least).ok_or(limit);
         let mut output = fit(self.left(Limit::Tokens).checked_sub(input), Limit::Tokens)?.min(output.into());
         let price = model.price.or((!self.limits_money()).then(Default::default)).ok_or(Limit::Cost)?;

@@ -18,7 +18,8 @@ use crate::{
     Contract, Harness, Limits, Result, Risk, ToolSpec,
     inspect::Description,
     text::{listed, printable},
-    tool::{Undo, builtin::UPDATE_STATE},
+    tool::Undo,
+    update_state::UPDATE_STATE,
 };
 
 macro_rules! questions {

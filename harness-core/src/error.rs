@@ -1,6 +1,6 @@
 //! The harness's [`Error`], and helpers for reporting any error with its causes.
 
-use crate::{RequestId, RunId, store::StoreError};
+use crate::{RequestId, RunId};
 
 /// A result whose error is, by default, the harness's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,6 +30,9 @@ pub enum Error {
     /// The run works on files that this harness does not have, such as another machine's. Nothing was done.
     #[error("{0}")]
     Elsewhere(String),
+    /// A [guard](crate::Guard) blocked the message, for this reason. Nothing was stored.
+    #[error("the message was blocked: {0}")]
+    Blocked(String),
     /// The store failed. The run stopped before its next effect and can be resumed.
     #[error("the store failed: {0}")]
     Store(StoreError),
@@ -42,13 +45,53 @@ impl Error {
     /// The exit code of a command that ends with this error: 2 for bad usage or a bad file, otherwise 1.
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::Invalid(_) | Self::NotFound(_) | Self::Exists(_) | Self::NotOpen(..) | Self::Elsewhere(_) => 2,
+            Self::Invalid(_)
+            | Self::NotFound(_)
+            | Self::Exists(_)
+            | Self::NotOpen(..)
+            | Self::Elsewhere(_)
+            | Self::Blocked(_) => 2,
             Self::Busy(_) | Self::Store(_) | Self::Environment(_) => 1,
         }
     }
 
     pub(crate) fn workspace(error: std::io::Error) -> Self {
         Self::Environment(format!("the workspace failed: {error}"))
+    }
+}
+
+/// Why a store could not do what was asked.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The run has a live owner.
+    #[error("run `{0}` has another owner")]
+    Busy(RunId),
+    /// Mail was posted to a run that does not exist.
+    #[error("there is no run `{0}`")]
+    NotFound(RunId),
+    /// The append was not at the journal's end, or its lease has been superseded.
+    #[error("run `{0}` was written to by another owner")]
+    Conflict(RunId),
+    /// The stored data is damaged, or comes from a newer version.
+    #[error("{0}")]
+    Unreadable(String),
+    /// The disk, the network or the database failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl RunId {
+    /// Fails if no run can have this id.
+    pub fn check(&self) -> Result<()> {
+        let id = self.as_str();
+        if id.is_empty() || id.len() > 200 || id.contains(char::is_control) {
+            let shown = crate::text::shorten(id, 80);
+            return Err(Error::Invalid(format!(
+                "{shown:?} cannot be a run id: use 1 to 200 bytes with no control character"
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -2,8 +2,6 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, family::random};
-
 /// Names a run. The harness makes one up unless the caller chooses it.
 ///
 /// An id is 1 to 200 bytes with no control character.
@@ -21,17 +19,10 @@ impl RunId {
     pub fn random() -> Self {
         Self(nonce())
     }
+}
 
-    /// Fails if no run can have this id.
-    pub fn check(&self) -> Result<()> {
-        if self.0.is_empty() || self.0.len() > 200 || self.0.contains(char::is_control) {
-            let shown = crate::text::shorten(&self.0, 80);
-            return Err(Error::Invalid(format!(
-                "{shown:?} cannot be a run id: use 1 to 200 bytes with no control character"
-            )));
-        }
-        Ok(())
-    }
+pub(crate) fn random() -> u64 {
+    getrandom::u64().expect("the operating system supplies random numbers")
 }
 
 /// Sixteen hex digits that no other run shares.

@@ -39,6 +39,9 @@
 //! | [`Verifier`] | Pass, fail or inconclusive, and on what evidence? |
 //! | [`StateStore`] | Where does the journal live, and who owns the run? |
 //! | [`Tracer`] | What just happened? |
+//! | [`Strategy`] | Go on, give feedback, roll back or stop? |
+//! | [`Guard`] | May this message or answer pass? |
+//! | [`RetryPolicy`] | Should this be tried again, and when? |
 //!
 //! A tool, a policy, a verifier and a tracer can each be a closure: see [`tool()`], [`policy()`], [`check()`] and
 //! [`tracer()`]. To implement a trait that has `async` methods, put [`macro@async_trait`] on the `impl`; only
@@ -50,6 +53,7 @@
 pub mod approval;
 pub mod audit;
 mod budget;
+mod call;
 pub mod checkup;
 pub mod compaction;
 mod context;
@@ -61,6 +65,7 @@ pub mod error;
 pub mod evaluation;
 #[doc(hidden)]
 pub mod family;
+mod guard;
 mod harness;
 mod ids;
 pub mod inspect;
@@ -72,17 +77,23 @@ mod money;
 mod policy;
 mod prompts;
 pub mod receipt;
+mod retry;
 pub mod schema;
 pub mod source;
 mod span;
+mod spec;
 mod state;
 mod status;
 pub mod store;
+pub mod strategy;
 mod subagent;
 pub mod testing;
 pub mod text;
 pub mod tool;
 pub mod tracer;
+pub mod trajectory;
+mod update_state;
+mod verdict;
 pub mod verify;
 mod work;
 pub mod workspace;
@@ -90,25 +101,32 @@ pub mod workspace;
 pub use approval::{Answer, Approver, Pending};
 pub use async_trait::async_trait;
 pub use budget::{Limit, Limits, Spent};
+pub use call::{Actor, CallError, Decision, Output, ToolError};
 pub use context::Context;
 pub use contract::{Amendment, Contract, Criterion};
 pub use engine::undo::UndoReport;
 pub use error::{BoxError, Error, Result};
-pub use harness::{Builder, Bundle, Harness, Run};
+pub use guard::{Guard, Guarded, Screening, guard};
+pub use harness::{Builder, Bundle, Child, Harness, Run, Stepper};
 pub use ids::{CallId, RequestId, RunId};
 pub use live::{Cancel, Live, RunHandle};
-pub use mask::MASK;
-pub use model::Model;
+pub use mask::{MASK, Masking};
+pub use model::{Model, RequestOptions};
 pub use money::Money;
-pub use policy::{Actor, Decision, Policy, Proposal, policy};
+pub use policy::{Policy, policy};
 pub use prompts::Prompt;
 pub use receipt::Receipt;
+pub use retry::{Backoff, RetryPolicy};
 pub use serde_json::{Value, json};
 pub use span::TimeSpan;
+pub use spec::{Risk, ToolSpec};
 pub use status::{Status, Stop};
 pub use store::StateStore;
+pub use strategy::Strategy;
 pub use subagent::{Delegation, SubAgent};
-pub use tool::{CallError, Output, Risk, Tool, ToolError, ToolSpec, tool, tool_with};
+pub use tool::{Proposal, Tool, tool, tool_with};
 pub use tracer::{Tracer, tracer};
-pub use verify::{Candidate, Verdict, Verifier, check, check_with};
+pub use trajectory::Trajectory;
+pub use verdict::Verdict;
+pub use verify::{Candidate, Verifier, check, check_with};
 pub use work::{Choice, WorkState};

@@ -6,7 +6,8 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt, channel::mpsc::UnboundedReceiver, future::BoxFuture};
 use serde::Serialize;
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     CallId, Error, Money, Pending, Prompt, Receipt, Result, RunId, Status,
@@ -21,7 +22,8 @@ use crate::{
 #[serde(tag = "event", content = "data", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Live {
-    /// A piece of the model's text.
+    /// A piece of the model's text. With an [answer guard](crate::Builder::guard_answers), it is a whole answer that
+    /// the guard has cleared, and no other text or reasoning is streamed.
     Text(String),
     /// A piece of the model's reasoning.
     Reasoning(String),
@@ -48,8 +50,8 @@ pub enum Live {
     /// The model's last reply was not accepted as its answer, as when a check refutes it. The text that was streamed
     /// for that reply is void.
     AnswerVoided,
-    /// The attempt was given up: its changes to files are taken back, and the model
-    /// [starts afresh](crate::Contract::fresh_starts).
+    /// The run was [rolled back](crate::strategy::Move::RollBack): its changes to files are undone, and the model starts
+    /// afresh.
     FreshStart,
     /// A person is needed.
     Asked(Arc<Pending>),
@@ -75,17 +77,20 @@ impl Live {
     }
 
     /// Like [`of`](Self::of), for a record whose text nobody streamed to this watcher.
-    pub(crate) fn retold(event: &Event, mut send: impl FnMut(Self)) {
+    pub(crate) fn retold(event: &Event, is_guarded: bool, mut send: impl FnMut(Self)) {
         if let Event::Replied { reply, .. } = event
+            && !is_guarded
             && !reply.joined_text().is_empty()
         {
             send(Self::Text(reply.joined_text().into()));
         }
-        Self::of(event, send);
+        Self::of(event, is_guarded, send);
     }
 
-    pub(crate) fn of(event: &Event, mut send: impl FnMut(Self)) {
+    /// When answers are guarded, the only text on the stream is each answer that the guards have cleared.
+    pub(crate) fn of(event: &Event, is_guarded: bool, mut send: impl FnMut(Self)) {
         match event {
+            Event::Claimed { answer } if is_guarded => send(Self::Text(answer.to_string())),
             Event::Replied { reply, cost, .. } => {
                 send(Self::Spent { usage: reply.usage.unwrap_or_default(), cost: *cost });
                 reply.calls().for_each(|call| send(Self::Call(call.clone())));
@@ -102,10 +107,10 @@ impl Live {
                     send(Self::AnswerVoided);
                 }
             }
-            Event::Nudged { prompt: Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText, .. } => {
+            Event::FeedbackSent { prompt: Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText, .. } => {
                 send(Self::AnswerVoided);
             }
-            Event::Nudged { prompt: Prompt::FreshStart, .. } => send(Self::FreshStart),
+            Event::FeedbackSent { prompt: Prompt::FreshStart, .. } => send(Self::FreshStart),
             Event::Asked { request, .. } => send(Self::Asked(request.clone())),
             Event::Ended(status) => send(Self::Ended(*status)),
             _ => {}
@@ -179,24 +184,11 @@ impl IntoFuture for RunHandle {
 
 /// Cancels one background run.
 #[derive(Clone, Debug)]
-pub struct Cancel(watch::Sender<bool>);
+pub struct Cancel(pub(crate) CancellationToken);
 
 impl Cancel {
-    pub(crate) fn new() -> Self {
-        Self(watch::Sender::new(false))
-    }
-
     /// Stops the run at once. It ends `stopped`, and can be resumed.
     pub fn cancel(&self) {
-        self.0.send_replace(true);
-    }
-
-    pub(crate) fn is_cancelled(&self) -> bool {
-        *self.0.borrow()
-    }
-
-    pub(crate) async fn cancelled(&self) {
-        // The sender is `self`, so the channel cannot close first.
-        let _ = self.0.subscribe().wait_for(|cancelled| *cancelled).await;
+        self.0.cancel();
     }
 }

@@ -1,18 +1,12 @@
 //! Who may do what: the [`Policy`] trait and the risk ladder.
 
 use async_trait::async_trait;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use crate::{
-    Context, Risk,
-    source::Opening,
-    tool::{Target, Tool},
-};
+use crate::{Context, Decision, Proposal, call::Target, source::Opening};
 
 /// Answers one question about a call: allow, ask, deny or abstain, and why?
 ///
-/// Every policy is asked and the strictest answer wins. When all abstain, the call's [`Risk`] decides.
+/// Every policy is asked and the strictest answer wins. When all abstain, the call's [`Risk`](crate::Risk) decides.
 /// A policy that panics, or takes over 30 seconds, has denied the call. Most are a closure: see [`policy()`].
 ///
 /// ```
@@ -76,114 +70,4 @@ pub fn policy(decide: impl Fn(&Proposal<'_>) -> Decision + Send + Sync + 'static
         }
     }
     Closure(decide)
-}
-
-/// A call that has passed validation.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub struct Proposal<'a> {
-    /// The tool's name.
-    pub tool: &'a str,
-    /// The arguments.
-    pub args: &'a Value,
-    /// How much harm this call can do.
-    pub risk: Risk,
-    /// The run, its caller and the application's state.
-    pub cx: &'a Context,
-    pub(crate) misread: &'a std::sync::OnceLock<String>,
-    pub(crate) implementation: &'a dyn Tool,
-}
-
-crate::debug::debug!(Proposal<'a>, tool, args, risk);
-
-impl Proposal<'_> {
-    /// The arguments as `A`, if this is a call to `tool`.
-    ///
-    /// If they are not an `A`, the call is denied whatever the policy answers, so that a mistake in `A` cannot
-    /// switch a rule off. `A` may leave out the fields that it does not need.
-    pub fn args_of<A: DeserializeOwned>(&self, tool: &str) -> Option<A> {
-        let read = (self.tool == tool).then(|| crate::schema::typed(self.args))?;
-        let name = std::any::type_name::<A>();
-        read.map_err(|why| self.misread.set(format!("a policy cannot read the arguments as `{name}`: {why}"))).ok()
-    }
-
-    /// The arguments, with the schema's default for each that is left out.
-    pub fn args_with_defaults(&self) -> Value {
-        let (mut args, schema) = (self.args.clone(), self.implementation.spec().schema);
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            if let (Some(given), Some(default)) = (args.as_object_mut(), field.get("default")) {
-                given.entry(name).or_insert_with(|| default.clone());
-            }
-        }
-        args
-    }
-
-    /// How the call's effect would be taken back.
-    pub fn undo(&self) -> crate::tool::Undo {
-        self.implementation.spec().undo
-    }
-
-    /// The paths, commands and hosts that the tool says this call touches.
-    pub fn targets(&self) -> Vec<Target> {
-        self.implementation.targets(self.args, self.cx)
-    }
-}
-
-/// A policy's answer, from least to most strict.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
-    /// No view. Other policies, or the risk ladder, decide.
-    Abstain,
-    /// Run it without asking, whatever its risk, unless another policy is stricter.
-    Allow,
-    /// A person must approve it, for this reason.
-    Ask(String),
-    /// Never run it. The model is given the reason.
-    Deny(String),
-}
-
-impl Decision {
-    /// A person must approve the call.
-    pub fn ask(reason: impl Into<String>) -> Self {
-        Self::Ask(reason.into())
-    }
-
-    /// The call must not run.
-    pub fn deny(reason: impl Into<String>) -> Self {
-        Self::Deny(reason.into())
-    }
-
-    /// The stricter of the two, or `self` if they are equally strict.
-    pub fn strictest(self, other: Self) -> Self {
-        if other.strictness() > self.strictness() { other } else { self }
-    }
-
-    fn strictness(&self) -> u8 {
-        match self {
-            Self::Abstain => 0,
-            Self::Allow => 1,
-            Self::Ask(_) => 2,
-            Self::Deny(_) => 3,
-        }
-    }
-
-    /// What the risk ladder answers.
-    pub fn for_risk(risk: Risk) -> Self {
-        match risk {
-            Risk::Read | Risk::Reversible => Self::Allow,
-            Risk::External => Self::ask("it has an effect outside the workspace"),
-            Risk::Irreversible => Self::deny("it cannot be undone, and no policy allows asking about it"),
-        }
-    }
-}
-
-/// Who makes the change that a policy is asked to [judge](Policy::judge).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Actor {
-    /// The model, through a call or a hook that runs for one.
-    #[default]
-    Model,
-    /// A check's command, which writes reports and lock files of its own.
-    Check,
 }

@@ -62,6 +62,10 @@ prompts! {
         within <tool_call></tool_call> tags if that is your format.";
     /// Answers a typed answer that does not fit. The detail is the violation.
     InvalidAnswer = "Your answer was not accepted: {}\nReply with only the corrected JSON.";
+    /// Answers an answer that a guard blocked. The detail is the guard's reason.
+    AnswerBlocked = "Your answer was not shown to the user: {}\nGive one that avoids this.";
+    /// A strategy's feedback, which is the detail.
+    Feedback = "{}";
     /// The one warning before a loop is stopped.
     Loop = "You are repeating the same steps and getting the same results. Take a different approach, or \
         finish and say what is in the way. If you repeat them again, the run will be stopped.";
@@ -72,6 +76,8 @@ prompts! {
     InvalidArguments = "Not run. The arguments are wrong: {}\nCorrect them and call again.";
     /// The result of a call to a tool that does not exist. The detail lists those that do.
     UnknownTool = "Not run. There is no such tool. {}";
+    /// The result of a call to a tool that is not on offer. The detail lists those that are.
+    NotOnOffer = "Not run. That tool is not available now. {}";
     /// The result of a call that policy denies. The detail is the reason.
     Denied = "Not run. This call is denied: {}\nThat is final, so do not try it again by another route.";
     /// The result of a call that a person rejected. The detail is the reason.

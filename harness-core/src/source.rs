@@ -5,10 +5,7 @@ use std::{any::Any, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    BoxError, Context, Contract, Criterion, Error, ToolSpec, Value, engine::checks::Bound, error::explain,
-    harness::Shared, workspace::Workspace,
-};
+use crate::{BoxError, Context, Contract, Criterion, ToolSpec, Value, workspace::Workspace};
 
 /// Supplies material for the model, such as a project's rules or a customer's record.
 ///
@@ -46,32 +43,18 @@ pub trait ContextSource: Send + Sync + 'static {
 
 /// A run that is about to start. A source can add to what it must prove, and take nothing away.
 pub struct Opening<'a> {
-    pub(crate) shared: &'a Shared,
+    pub(crate) tools: Vec<&'a ToolSpec>,
+    pub(crate) is_sub_agent: bool,
     pub(crate) workspace: Option<&'a Arc<dyn Workspace>>,
     pub(crate) contract: &'a mut Contract,
-    pub(crate) checks: &'a mut Vec<Option<Bound>>,
+    /// Masks a criterion and puts its kind first, or says why no verifier takes it.
+    pub(crate) validate: &'a (dyn Fn(Criterion) -> Result<Criterion, String> + Sync),
     pub(crate) notes: &'a mut Vec<(String, Value)>,
 }
 
 crate::debug::debug!(Opening<'a>, contract);
 
 impl Opening<'_> {
-    /// Lets the policies, the sources and the verifiers each look at the run before it starts.
-    pub(crate) async fn prepare(mut self) -> crate::Result<()> {
-        let shared = self.shared;
-        let masked = |why: &str| shared.masker.text(why).into_owned();
-        for policy in &shared.policies {
-            policy.check_rules(&self).map_err(|why| Error::Invalid(masked(&why)))?;
-        }
-        for source in &shared.sources {
-            source.prepare(&mut self).await.map_err(|why| Error::Invalid(masked(&explain(&*why))))?;
-        }
-        for (index, bound) in self.checks.iter().enumerate() {
-            shared.prepare_check(self.contract, index, bound.as_ref(), self.workspace).await?;
-        }
-        Ok(())
-    }
-
     /// The run's contract so far.
     pub fn contract(&self) -> &Contract {
         self.contract
@@ -88,25 +71,21 @@ impl Opening<'_> {
         workspace.downcast().ok()
     }
 
-    /// The run's tools.
+    /// The harness's tools. Those of a [tool set](crate::tool::ToolSet) are not among them.
     pub fn tools(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.shared.tools.iter().map(|tool| &tool.spec)
+        self.tools.iter().copied()
     }
 
     /// Whether the run works for another, which has criteria of its own.
     pub fn is_sub_agent(&self) -> bool {
-        self.shared.parent.is_some()
+        self.is_sub_agent
     }
 
     /// Adds a criterion to the contract, unless it is there. The error says why no verifier takes it.
     pub fn require(&mut self, criterion: impl Into<Criterion>) -> Result<(), String> {
-        let mut criterion = criterion.into();
-        criterion.mask(&self.shared.masker);
-        let bound = self.shared.verifiers.bind(&criterion)?;
-        let criterion = bound.as_ref().map_or(criterion, |bound| bound.criterion.clone());
+        let criterion = (self.validate)(criterion.into())?;
         if !self.contract.done_when.contains(&criterion) {
             self.contract.done_when.push(criterion);
-            self.checks.push(bound);
         }
         Ok(())
     }

@@ -72,6 +72,8 @@ pub enum Stop {
     /// The model could not meet the contract, for the reason that it gives here. It had nobody to ask, or the same
     /// claim was refuted twice with no change between. Its work is kept.
     Blocked(Arc<str>),
+    /// A [strategy](crate::Strategy) stopped it, for this reason.
+    Strategy(Arc<str>),
     /// It was cancelled.
     Cancelled,
     /// The model failed, and retries did not help or could not.
@@ -84,6 +86,7 @@ impl fmt::Display for Stop {
             Self::Limit(limit) => limit.fmt(f),
             Self::Loop => f.write_str("the model kept repeating the same steps with the same results"),
             Self::Blocked(why) => write!(f, "the model is blocked, and says: {}", crate::text::shorten(why, 4000)),
+            Self::Strategy(why) => f.write_str(&crate::text::shorten(why, 4000)),
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::Model(error) => error.fmt(f),
         }

@@ -25,8 +25,8 @@ impl News {
         match event {
             Event::Configured(setup) => self.instructions = Some(json!([text(&setup.instructions)]).to_string()),
             Event::Shown(excerpts) => excerpts.iter().for_each(|excerpt| self.add("user", text(&excerpt.text))),
-            Event::Briefed(content) => self.add("user", text(&content.text)),
-            Event::Nudged { text: said, .. } | Event::Undone { text: said, .. } => self.add("user", text(said)),
+            Event::TaskSent(content) => self.add("user", text(&content.text)),
+            Event::FeedbackSent { text: said, .. } | Event::Undone { text: said, .. } => self.add("user", text(said)),
             Event::Received { mail, .. } => {
                 if let Some(message) = mail.message() {
                     self.add("user", text(&message.text));

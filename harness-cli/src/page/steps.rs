@@ -126,11 +126,11 @@ fn event(page: &mut Html, line: &Line, journal: &[Record], checks: &Checks) {
     match journal.get(line.seq as usize).map(|record| &record.event) {
         Some(Event::Configured(setup)) => page.block("Instructions", &setup.instructions),
         Some(Event::Shown(excerpts)) => excerpts.iter().for_each(|excerpt| page.block(&excerpt.source, &excerpt.text)),
-        Some(Event::Briefed(content)) => {
+        Some(Event::TaskSent(content)) => {
             page.block("", &content.text);
             page.images(&content.images, "the contract");
         }
-        Some(Event::Nudged { text, .. }) => more(page, text),
+        Some(Event::FeedbackSent { text, .. }) => more(page, text),
         Some(Event::Replied { reply, .. }) => reply.parts.iter().for_each(|part| match part {
             Part::Text { text, .. } => more(page, text),
             Part::Reasoning { text, .. } => page.block("Reasoning", text),

@@ -30,7 +30,7 @@ pub use finding::{Class, Finding, Occurrence, Remedy, Subject};
 use crate::{Error, Harness, Money, Result, Status, model::Usage, store::Query};
 
 /// How many findings the text shows. The JSON has all.
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 /// Totals and failures over a set of runs. It prints as a report.
 ///
@@ -116,8 +116,8 @@ impl fmt::Display for Audit {
         writeln!(f, "Calls   {}, of which {} failed", sum(|tool| tool.calls), sum(|tool| tool.failed))?;
         let (input, output, hits) = (usage.all_input(), usage.output, self.cache_hits() * 100.0);
         writeln!(f, "Tokens  {input} in, {hits:.0}% of them from the cache; {output} out\nCost    {cost}")?;
-        findings.iter().take(MOST_SHOWN).try_for_each(|finding| write!(f, "\n{finding}"))?;
-        match findings.len().saturating_sub(MOST_SHOWN) {
+        findings.iter().take(MAX_SHOWN).try_for_each(|finding| write!(f, "\n{finding}"))?;
+        match findings.len().saturating_sub(MAX_SHOWN) {
             0 => Ok(()),
             more => writeln!(f, "\nAnd {more} rarer."),
         }

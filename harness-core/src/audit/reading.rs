@@ -18,7 +18,7 @@ use crate::{
 
 /// A success later than this many steps after a failure is not taken for its remedy.
 const REMEDY_STEPS: u64 = 3;
-const MOST_BYTES: usize = 1000;
+const MAX_BYTES: usize = 1000;
 
 struct Reading<'a> {
     run: &'a RunId,
@@ -76,7 +76,7 @@ impl<'a> Reading<'a> {
                 let finding = self.found(Class::BadResult, Subject::Check(found.name.clone()), &found.verdict.evidence);
                 finding.remedy = criterion.cloned().map(Remedy::Check);
             }
-            Event::Nudged { prompt: Prompt::Loop, .. } => {
+            Event::FeedbackSent { prompt: Prompt::Loop, .. } => {
                 let tool = self.last_tool.clone().map(|tool| Subject::Call { tool, target: None });
                 self.found(Class::Loop, tool.unwrap_or_else(|| Subject::Stop(Stop::Loop.to_string())), "");
             }
@@ -127,7 +127,7 @@ impl<'a> Reading<'a> {
     }
 
     fn decided(&mut self, words: &str, answer: Option<&str>) {
-        let words = shorten(words, MOST_BYTES).split_whitespace().collect::<Vec<_>>().join(" ");
+        let words = shorten(words, MAX_BYTES).split_whitespace().collect::<Vec<_>>().join(" ");
         let finding = self.found(Class::LostDecision, Subject::Words(words), answer.unwrap_or_default());
         finding.remedy = answer.map(|_| Remedy::Answer(finding.example.clone()));
     }
@@ -136,7 +136,7 @@ impl<'a> Reading<'a> {
         let arguments = self.arguments.remove(&end.call).and_then(|text| serde_json::from_str(text).ok());
         let arguments: Value = arguments.unwrap_or_default();
         let target = ["command", "path", "url"].iter().find_map(|key| arguments.get(key)?.as_str());
-        let target = target.map(|target| shorten(target.trim().trim_start_matches("./"), MOST_BYTES).into_owned());
+        let target = target.map(|target| shorten(target.trim().trim_start_matches("./"), MAX_BYTES).into_owned());
         let [exact, any] = [target, None].map(|target| Subject::Call { tool: end.tool.clone(), target });
         let counts = self.tally.audit.tools.entry(end.tool.clone()).or_default();
         counts.calls += 1;
@@ -183,7 +183,7 @@ impl<'a> Reading<'a> {
             successes: 0,
             remedy: None,
         });
-        finding.example = shorten(example, MOST_BYTES).into_owned();
+        finding.example = shorten(example, MAX_BYTES).into_owned();
         finding.occurrences.push(Occurrence { run: self.run.clone(), step: self.step, at: self.at, refused_by: None });
         finding
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Contract;
-use crate::verify::Rung;
+use crate::verdict::Rung;
 
 /// A contract that takes the place of a run's own, on the record. Any [`Contract`] converts into one.
 ///

@@ -17,8 +17,8 @@ use crate::{
     model::Image,
 };
 
-const MOST_BYTES: usize = 32 << 20;
-const MOST_ITEMS: usize = 10_000;
+const MAX_BYTES: usize = 32 << 20;
+const MAX_ITEMS: usize = 10_000;
 
 /// A task with its bounds and its proof. A bare string is a contract with only an objective.
 ///
@@ -132,20 +132,8 @@ impl Contract {
     /// Sets [`fresh_starts`](field@Self::fresh_starts). It helps a small model, which tends to copy its own last steps.
     /// Without it, the harness never undoes the model's work by itself.
     ///
-    /// An approach is exhausted when checks failed at the start, still fail, and one of these holds:
-    ///
-    /// - A second claim to be done is refuted, with evidence that the model has already seen.
-    /// - The model repeats itself often enough for the loop warning.
-    ///
-    /// The run keeps its work and goes on as usual if going back would lose something, or could not take it back:
-    ///
-    /// - The attempt has taken more than 12 steps, or a criterion passes that did not at the start.
-    /// - The run has no workspace, or has made a call whose effect the workspace cannot undo.
-    /// - A person has been asked or has written, a reviewer has judged, or someone else has changed a file.
-    /// - The conversation has been compacted or forked, a source has shown more, or a tool has kept a note or work
-    ///   state.
-    ///
-    /// Files go back as in an undo, so those that the workspace does not track stay as they are.
+    /// [`FreshStarts`](crate::strategy::FreshStarts) says when an approach is exhausted. Files go back as in an undo, so
+    /// those that the workspace does not track stay as they are.
     pub fn fresh_starts(mut self, most: u32) -> Self {
         self.fresh_starts = Some(most);
         self
@@ -175,7 +163,7 @@ impl Contract {
 
     pub(crate) fn check_size(&self) -> Result<()> {
         let texts = self.inputs.iter().chain(&self.constraints).chain(&self.deliverable).chain([&self.objective]);
-        if texts.map(String::len).sum::<usize>() > MOST_BYTES {
+        if texts.map(String::len).sum::<usize>() > MAX_BYTES {
             return Err(self.error_at(&[], "text is over the limit of 32 MiB"));
         }
         let lists = [
@@ -183,9 +171,9 @@ impl Contract {
             ("inputs", self.inputs.len()),
             ("constraints", self.constraints.len()),
         ];
-        match lists.into_iter().find(|(_, items)| *items > MOST_ITEMS) {
+        match lists.into_iter().find(|(_, items)| *items > MAX_ITEMS) {
             Some((list, _)) => {
-                Err(self.error_at(&[list], &format!("{list}: it passes the limit of {MOST_ITEMS} items")))
+                Err(self.error_at(&[list], &format!("{list}: it passes the limit of {MAX_ITEMS} items")))
             }
             None => Ok(()),
         }

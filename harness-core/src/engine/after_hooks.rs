@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{gateway::Valid, session::Session, watch::Cut};
+use super::{Shared, session::Session, supervise::Interrupted, validate::ValidCall};
 use crate::{
     Proposal, Risk,
-    harness::Shared,
     journal::{Event, Interruption, Record, Stage},
     model::Image,
     text::shorten,
@@ -14,8 +13,8 @@ use crate::{
 
 impl Session {
     /// Ends a call that succeeded.
-    pub(super) async fn succeed(&self, call: &Valid<'_>, mut output: Output) {
-        if !self.shared.hooks.is_empty() && !Box::pin(self.pass_hooks(call, &mut output)).await {
+    pub(super) async fn succeed(&self, call: &ValidCall, mut output: Output) {
+        if !self.shared.ext.hooks.is_empty() && !Box::pin(self.pass_hooks(call, &mut output)).await {
             return;
         }
         let effect = if call.risk == Risk::Read { Effect::None } else { Effect::Happened };
@@ -23,7 +22,7 @@ impl Session {
     }
 
     /// `false` means that the run stopped first. The hooks then run when it goes on.
-    async fn pass_hooks(&self, call: &Valid<'_>, output: &mut Output) -> bool {
+    async fn pass_hooks(&self, call: &ValidCall, output: &mut Output) -> bool {
         let id = call.slot.call().id;
         // A read can simply run again, which is cheaper than storing each result twice.
         if call.risk != Risk::Read {
@@ -33,9 +32,9 @@ impl Session {
             }
         }
         let timeout = call.tool.spec.timeout;
-        match self.watch(timeout, self.run_hooks(call, output)).await {
+        match self.supervise(timeout, self.run_hooks(call, output)).await {
             Ok(()) => {}
-            Err(Cut::Stopped) => {
+            Err(Interrupted::Stopped) => {
                 if call.risk == Risk::Read {
                     self.record(Event::CallInterrupted { call: id, cause: Interruption::Stopped });
                 }
@@ -49,8 +48,8 @@ impl Session {
         true
     }
 
-    async fn run_hooks(&self, call: &Valid<'_>, output: &mut Output) {
-        let hooks = &self.shared.hooks;
+    async fn run_hooks(&self, call: &ValidCall, output: &mut Output) {
+        let hooks = &self.shared.ext.hooks;
         for (place, hook) in hooks.iter().enumerate() {
             let proposal = Proposal { cx: &call.context_of(hooks, place), ..call.proposal() };
             if let Err(error) = hook.after(&proposal, output).await {
@@ -66,7 +65,7 @@ impl Session {
         let masker = &self.shared.masker;
         let mut stored = Output {
             text: shorten(&masker.text(&output.text), super::results::KEPT_BYTES).into_owned(),
-            images: output.images.iter().filter(|image| image.is_sendable()).take(Image::MOST).cloned().collect(),
+            images: output.images.iter().filter(|image| image.is_sendable()).take(Image::MAX_COUNT).cloned().collect(),
             kept: output.kept.clone(),
             reveals: output.reveals.clone(),
             failure: output.failure,
@@ -79,7 +78,7 @@ impl Session {
 impl Shared {
     /// A record as tracers and the stream see it: masked, and without a result that a hook may yet withhold.
     pub(crate) fn traced(&self, record: &Record) -> Record {
-        let mut view = self.masker.view(record);
+        let mut view = record.masked(&self.masker);
         if let Event::CallReturned { output, .. } = &mut view.event {
             *output = Arc::default();
         }

@@ -4,18 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
 
-use super::{gateway::Valid, session::Session};
-use crate::{
-    Decision, Proposal, Risk, ToolError, harness::registry::Installed, schema::digest, state::State, text::shorten,
-};
+use super::{registry::Installed, session::Session, validate::ValidCall};
+use crate::{Decision, Proposal, Risk, ToolError, schema::digest, spec::BUILT_IN, state::State, text::shorten};
 
 /// How many approvals of one call may be outdated before we accept that its preview will not hold still.
-const MAX_OUTDATED: u32 = 3;
+const MAX_OUTDATED: usize = 3;
 
-impl Valid<'_> {
+impl ValidCall {
     /// A fingerprint of what gives `args` their meaning, besides the preview.
     pub(super) fn definition(&self, args: &Value) -> u64 {
-        let Installed { tool, spec, .. } = self.tool;
+        let Installed { tool, spec, .. } = &*self.tool;
         let declared =
             catch_unwind(AssertUnwindSafe(|| format!("{:?}", (tool.risk_of(args), tool.targets(args, &self.cx)))));
         digest(&spec.name, &json!([spec.description, spec.schema, spec.risk, spec.undo, declared.ok()]))
@@ -24,21 +22,21 @@ impl Valid<'_> {
 
 impl Session {
     /// What a person is shown of the call with these arguments.
-    pub(super) async fn preview(&self, call: &Valid<'_>, args: &Value) -> Option<String> {
-        let preview = self.watch(call.tool.spec.timeout, call.tool.tool.preview(args, &call.cx)).await.ok()??;
+    pub(super) async fn preview(&self, call: &ValidCall, args: &Value) -> Option<String> {
+        let preview = self.supervise(call.tool.spec.timeout, call.tool.tool.preview(args, &call.cx)).await.ok()??;
         Some(shorten(&self.shared.masker.text(&preview), 1 << 20).into_owned())
     }
 
     /// Why a person must be asked about a call that needs approval for `reason`, or `None` if their approval holds.
-    pub(super) async fn reason_to_ask(&self, call: &Valid<'_>, reason: String) -> Result<Option<String>, ToolError> {
-        let Some(shown) = call.slot.shown.as_ref().filter(|_| call.slot.approved) else { return Ok(Some(reason)) };
+    pub(super) async fn reason_to_ask(&self, call: &ValidCall, reason: String) -> Result<Option<String>, ToolError> {
+        let Some(shown) = call.slot.approval() else { return Ok(Some(reason)) };
         // A person who edited the arguments had seen the preview of those before.
-        let args = match &shown.edited {
+        let args = match &shown.saved {
             Some(edited) => Ok(Value::clone(edited)),
             None => call.tool.parse(&call.slot.call().arguments),
         };
         let what = match args {
-            Ok(args) if shown.definition.is_none_or(|definition| definition == call.definition(&args)) => {
+            Ok(args) if shown.key.is_none_or(|definition| definition == call.definition(&args)) => {
                 if self.preview(call, &args).await == shown.request.preview {
                     return Ok(None);
                 }
@@ -46,7 +44,7 @@ impl Session {
             }
             _ => "the tool, or what the call touches, has changed",
         };
-        if shown.outdated + 1 >= MAX_OUTDATED {
+        if call.slot.approvals().filter(|it| it.is_approved()).count() >= MAX_OUTDATED {
             return Err(ToolError::not_done(format!("Not run: {what} after each of {MAX_OUTDATED} approvals.")));
         }
         Ok(Some(format!("{what} since it was approved; {reason}")))
@@ -56,14 +54,14 @@ impl Session {
     pub(super) fn tighten(&self, state: &State, call: &Proposal<'_>, digest: u64, decision: Decision) -> Decision {
         let required = &state.start.contract.approval_required;
         let is_new = || state.first_setup.iter().all(|setup| setup.tools.iter().all(|tool| *tool.name != *call.tool));
-        if call.risk != Risk::Read && state.deeds.doubts.contains(&digest) {
+        if call.risk != Risk::Read && state.effects.in_doubt.contains(&digest) {
             Decision::ask("the same call failed earlier, and may have taken effect then").strictest(decision)
-        } else if call.risk != Risk::Read && state.deeds.made_by_origin.contains(&digest) {
+        } else if call.risk != Risk::Read && state.effects.made_by_origin.contains(&digest) {
             Decision::ask("the run that this one was forked from has already made the same call").strictest(decision)
         } else if required.iter().any(|tool| tool == call.tool) {
             decision.strictest(Decision::ask("the contract requires approval for it"))
-        } else if let Some(gone) = required.iter().find(|tool| self.shared.tools.get(tool).is_none())
-            && !crate::tool::builtin::ALL.contains(&call.tool)
+        } else if let Some(gone) = required.iter().find(|tool| self.tool(tool).is_none())
+            && !BUILT_IN.contains(&call.tool)
             && is_new()
         {
             let why = format!("the contract requires approval for `{gone}`, which this new tool may have replaced");

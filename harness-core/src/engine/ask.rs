@@ -1,31 +1,31 @@
 //! Every request to a model: reserve the worst case, ask, settle, and retry what may pass.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
     time::Duration,
 };
 
+use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::{session::Session, watch::Cut};
+use super::{compact::allowance, parts::NamedModel, session::Session, supervise::Interrupted};
 use crate::{
-    CallId, Context, Error, Limit, Live, Result, Stop,
+    CallId, Context, Error, Limit, Live, Money, Result, Stop,
     journal::Event,
-    model::{Delta, Model, ModelError, ModelErrorKind, ModelInfo, Part, Reply, Request, Sink, Usage},
+    mask::Masker,
+    model::{Delta, Meter, Model, ModelError, ModelErrorKind, ModelInfo, Part, Reply, Request, Reserved, Sink, Usage},
     text::shorten,
 };
 
-const MOST_RETRIES: u32 = 4;
-/// A server that asks for a longer delay than this is, for this run, down.
-const LONGEST_DELAY: Duration = Duration::from_secs(120);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Why a request gave no reply.
-pub(super) enum NoReply {
+enum NoReply {
     Limit(Limit),
     Failed(ModelError),
     /// The run was cancelled or ran out of time.
-    Cut,
+    Stopped,
     Store(Error),
 }
 
@@ -34,43 +34,55 @@ impl Session {
     pub(super) async fn step(self: &Arc<Self>) -> Result<()> {
         // A model that is always ready must not starve the other tasks.
         tokio::task::coop::consume_budget().await;
-        if !self.shared.sources.is_empty() && !Box::pin(self.show_context()).await? {
+        if !self.shared.ext.sources.is_empty() && !Box::pin(self.show_context()).await? {
             return Ok(());
         }
-        self.configure();
+        if !self.shared.ext.tool_sets.is_empty() && !Box::pin(self.reload_tools()).await? {
+            return Ok(());
+        }
+        self.configure()?;
         if let Some(plan) = self.compaction_due()
-            && !Box::pin(self.compact(plan)).await
+            && !Box::pin(self.compact(plan)).await?
         {
             return Ok(());
         }
-        let (messages, setup, (bound, estimate), schema, mut minted) = self.read(|state| {
-            let floor = if self.shared.info.may_switch { state.history.size() } else { 0 };
-            let bound = (state.history.input_bound().max(floor), state.history.estimate());
-            let schema = state.terms.answer_schema.clone();
-            (state.history.messages.clone(), state.setup.clone(), bound, schema, state.calls.minted)
+        let (messages, setup, options, schema) = self.read(|state| {
+            (
+                state.history.messages.clone(),
+                state.setup.clone(),
+                state.options.clone(),
+                state.terms.answer_schema.clone(),
+            )
         });
-        let request = Request {
-            instructions: setup.as_ref().map_or("", |setup| &setup.instructions),
-            tools: setup.as_ref().map_or(&[], |setup| &setup.tools),
-            max_output: self.allowance(estimate),
-            answer_schema: schema.as_deref(),
-            run: Some(&self.run),
-            memo: Some(&self.memo),
-            known_bound: Some(bound),
-            ..Request::new(&messages)
-        };
-        let outcome = self.ask(&*self.shared.model, &self.shared.info, request, None).await;
+        let NamedModel { model, info, .. } = self.shared.model(&options);
+        let mut request = Request::new(&messages);
+        if let Some(setup) = &setup {
+            request.instructions = &setup.instructions;
+            request.tools = &setup.tools;
+            request.declared_tools = &setup.declared_tools;
+        }
+        request.answer_schema = schema.as_deref();
+        request.run = Some(&self.run);
+        request.memo = Some(&self.memo);
+        let mut issued = self.read(|state| {
+            let floor = if info.may_switch { state.history.size() } else { 0 };
+            request.known_bound = Some(state.history.input_bound().max(floor));
+            request.max_output = allowance(info, state.history.estimate());
+            state.calls.issued
+        });
+        options.apply(&mut request);
+        let outcome = self.ask(&**model, info, request, None).await;
         // The history must be ours alone again before the reply is added, or it would be copied.
         drop(messages);
         match outcome {
             Ok((request, mut reply)) => {
                 for part in &mut reply.parts {
                     if let Part::Call(call) = part {
-                        minted += 1;
-                        call.id = CallId(minted);
+                        issued += 1;
+                        call.id = CallId(issued);
                     }
                 }
-                let cost = cost_of(&self.shared.info, &reply);
+                let cost = cost_of(info, &reply);
                 self.record(Event::Replied { request, reply: Arc::new(reply), cost });
             }
             Err(NoReply::Limit(limit)) => self.record(Event::Stopping(Stop::Limit(limit))),
@@ -78,7 +90,7 @@ impl Session {
             Err(NoReply::Failed(error))
                 if error.kind == ModelErrorKind::ContextOverflow && self.compaction_due().is_some() => {}
             Err(NoReply::Failed(error)) => self.record(Event::Stopping(Stop::Model(Box::new(error)))),
-            Err(NoReply::Cut) => {}
+            Err(NoReply::Stopped) => {}
             Err(NoReply::Store(error)) => return Err(error),
         }
         Ok(())
@@ -89,14 +101,16 @@ impl Session {
         if self.read(|state| state.shown_before == Some(state.step)) {
             return Ok(true);
         }
-        let (cx, masker, mut excerpts) = (Context::new(self), &self.shared.masker, Vec::new());
-        for source in &self.shared.sources {
-            let problem = match self.watch(SOURCE_TIMEOUT, source.provide(&cx)).await {
+        let cx = Context::new(self);
+        let masker = &self.shared.masker;
+        let mut excerpts = Vec::new();
+        for source in &self.shared.ext.sources {
+            let problem = match self.supervise(SOURCE_TIMEOUT, source.provide(&cx)).await {
                 Ok(Ok(provided)) => {
                     excerpts.extend(provided);
                     continue;
                 }
-                Err(Cut::Stopped) => return Ok(false),
+                Err(Interrupted::Stopped) => return Ok(false),
                 Ok(Err(problem)) => crate::error::explain(&*problem),
                 Err(cut) => format!("a source of context {}", cut.describe(SOURCE_TIMEOUT)),
             };
@@ -108,20 +122,8 @@ impl Session {
         Ok(true)
     }
 
-    /// Journals the instructions and the tools on offer, if they are not as the journal has them.
-    pub(crate) fn configure(&self) {
-        let version = self.read(|state| state.revealed.len() + state.amendments.len());
-        if self.offered_at.swap(version, Relaxed) != version {
-            let setup = self.setup();
-            if self.read(|state| state.setup.as_deref() != Some(&setup)) {
-                self.memo.clear();
-                self.record(Event::Configured(Arc::new(setup)));
-            }
-        }
-    }
-
     /// Returns the reply and the number of the record that reserved it. `aside` takes a tool's or verifier's deltas.
-    pub(super) async fn ask(
+    async fn ask(
         &self,
         model: &dyn Model,
         info: &ModelInfo,
@@ -144,21 +146,29 @@ impl Session {
             let mut error = match self.attempt(model, info, &request, aside.as_deref_mut()).await {
                 Ok(Ok(reply)) => return Ok((id, reply)),
                 Ok(Err(error)) => error,
-                Err(Cut::Panic(message)) => ModelError::new(ModelErrorKind::Other, format!("it panicked: {message}")),
+                Err(Interrupted::Panic(message)) => {
+                    ModelError::new(ModelErrorKind::Other, format!("it panicked: {message}"))
+                }
                 Err(_) => break,
             };
             error.message = shorten(&self.shared.masker.text(&error.message), 2000).into_owned();
             let cost = price(info, error.usage);
             self.record(Event::ModelFailed { request: id, error: Box::new(error.clone()), cost });
-            if !error.retry || retry == MOST_RETRIES || error.retry_after.is_some_and(|delay| delay > LONGEST_DELAY) {
-                return Err(NoReply::Failed(error));
-            }
+            let Some(delay) = self.retry_delay(&error, retry) else { return Err(NoReply::Failed(error)) };
             self.queue().await.map_err(NoReply::Store)?;
-            if self.back_off(retry, error.retry_after).await.is_err() {
+            if self.sleep(delay).await.is_err() {
                 break;
             }
         }
-        Err(NoReply::Cut)
+        Err(NoReply::Stopped)
+    }
+
+    /// A request that is too long is compacted instead, and one that a run has stopped stays stopped.
+    fn retry_delay(&self, error: &ModelError, retries: u32) -> Option<Duration> {
+        if matches!(error.kind, ModelErrorKind::ContextOverflow | ModelErrorKind::Stopped) {
+            return None;
+        }
+        catch_unwind(AssertUnwindSafe(|| self.shared.retry_policy.model(error, retries))).ok()?
     }
 
     async fn attempt(
@@ -167,7 +177,7 @@ impl Session {
         info: &ModelInfo,
         request: &Request<'_>,
         aside: Option<&mut (dyn FnMut(Delta<'_>) + Send + '_)>,
-    ) -> Result<Result<Reply, ModelError>, Cut> {
+    ) -> Result<Result<Reply, ModelError>, Interrupted> {
         let (masker, mut held) = (&self.shared.masker, [String::new(), String::new()]);
         let send = |kind: usize, piece: String| {
             if let Some(live) = self.live.as_ref().filter(|_| !piece.is_empty()) {
@@ -177,7 +187,8 @@ impl Session {
         let mut to_live = |delta: Delta<'_>| {
             let (Delta::Text(piece) | Delta::Reasoning(piece)) = delta;
             let kind = usize::from(matches!(delta, Delta::Reasoning(_)));
-            if self.live.as_ref().is_some_and(|live| !live.is_closed()) && self.is_callers_turn() {
+            let is_watched = self.live.as_ref().is_some_and(|live| !live.is_closed()) && self.is_callers_turn();
+            if is_watched && !self.shared.guards_answers() {
                 send(kind, masker.stream(&mut held[kind], piece));
             }
         };
@@ -185,8 +196,10 @@ impl Session {
             Some(sink) => model.reply(request, sink),
             None => model.reply(request, &mut to_live),
         };
+        let price = info.price.filter(|_| self.read(|state| state.ledger.limits_money()));
+        let reply = Reserved::new(request, price, masker.clone()).enforce(reply);
         let outcome =
-            self.watch(Duration::MAX, reply.instrument(tracing::info_span!("model", name = &*info.name))).await;
+            self.supervise(Duration::MAX, reply.instrument(tracing::info_span!("model", name = &*info.name))).await;
         // What was held back from a reply that broke off could be half of a secret.
         if matches!(outcome, Ok(Ok(_))) {
             let rests = held.iter().enumerate().rev().filter(|(_, rest)| !rest.is_empty());
@@ -196,10 +209,49 @@ impl Session {
     }
 }
 
-fn price(info: &ModelInfo, usage: Option<Usage>) -> crate::Money {
+#[async_trait]
+impl Meter for Session {
+    fn masker(&self) -> &Masker {
+        &self.shared.masker
+    }
+
+    async fn consult(&self, model: &dyn Model, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        let info = model.info();
+        let stopped = |why: &dyn std::fmt::Display| ModelError::new(ModelErrorKind::Stopped, why.to_string());
+        if info.price.is_none() && self.read(|state| state.ledger.limits_money()) {
+            return Err(stopped(&format_args!("the run has a money limit, and `{}` has no known price", info.name)));
+        }
+        // A child run has masked its request as the text entered. One that a tool put together has not been.
+        let mut request = *request;
+        let instructions;
+        let messages: Vec<_>;
+        if request.known_bound.is_none() {
+            instructions = self.masker().text(request.instructions);
+            messages = request.messages.iter().map(|message| message.masked(self.masker())).collect();
+            request.instructions = &instructions;
+            request.messages = &messages;
+        }
+        match self.ask(model, &info, request, Some(sink)).await {
+            Ok((request, reply)) => {
+                let cost = cost_of(&info, &reply);
+                self.record(Event::Consulted { request, model: info.name, usage: reply.usage, cost });
+                Ok(reply)
+            }
+            Err(NoReply::Limit(limit)) => {
+                self.stop_at(limit);
+                Err(stopped(&limit))
+            }
+            Err(NoReply::Failed(error)) => Err(ModelError { retry: false, ..error }),
+            Err(NoReply::Stopped) => Err(stopped(&"it was cancelled or ran out of time")),
+            Err(NoReply::Store(error)) => Err(stopped(&error)),
+        }
+    }
+}
+
+fn price(info: &ModelInfo, usage: Option<Usage>) -> Money {
     info.price.zip(usage).map(|(price, usage)| price.cost(&usage)).unwrap_or_default()
 }
 
-pub(super) fn cost_of(info: &ModelInfo, reply: &Reply) -> crate::Money {
+fn cost_of(info: &ModelInfo, reply: &Reply) -> Money {
     reply.cost.unwrap_or_else(|| price(info, reply.usage))
 }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use tracing::Instrument;
 
-use super::{session::Session, watch::Cut};
+use super::{session::Session, supervise::Interrupted};
 use crate::{
     Actor, Context, Criterion, Error, Policy, Result,
-    family::lock,
     journal::{Event, Start},
     state::next::Action,
     text::shorten,
@@ -42,7 +41,7 @@ impl Session {
     /// The verifiers of the contract as it stands. They are looked up again once it has been amended.
     pub(crate) fn checks(&self) -> Arc<Checks> {
         let start = self.read(|state| state.start.clone());
-        let mut known = lock(&self.checks);
+        let mut known = self.checks.lock();
         known.take_if(|known| !Arc::ptr_eq(&known.start, &start));
         let bind = || {
             let criteria = start.contract.done_when.iter().zip(&start.rungs);
@@ -76,9 +75,9 @@ impl Session {
             (state.gate.answer_for(index), state.answer.clone(), state.files.current.clone(), state.stop.is_some())
         });
         let cx = Context { answer: given, ..Context::new(self) };
-        let candidate = Candidate::new(bound.criterion.clone(), &cx).during(pass, answer, Some(index));
+        let candidate = self.candidate(bound, &cx, pass, answer, Some(index));
         let verdict = self.verdict(bound, &candidate).await;
-        let question = lock(&self.question).take();
+        let question = self.question.lock().take();
         let Some(mut verdict) = verdict else { return Ok(()) };
         // If the run began to stop meanwhile, the check's metered model met a limit and it had no chance to judge.
         if self.read(|state| (state.stop.is_some() && !was_stopping) || !Arc::ptr_eq(&state.start, &checks.start)) {
@@ -98,15 +97,32 @@ impl Session {
         self.queue().await
     }
 
+    /// The work on this occasion, with what the criterion at `index` in the contract found at the start.
+    pub(crate) fn candidate(
+        &self,
+        bound: &Bound,
+        cx: &Context,
+        pass: Pass,
+        answer: Option<Arc<str>>,
+        index: Option<usize>,
+    ) -> Candidate {
+        self.read(|state| {
+            let check = index.and_then(|index| state.gate.checks.get(index));
+            let at_start = check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
+            let is_outdated = check.is_some_and(|check| check.is_start_outdated);
+            Candidate::new(bound.criterion.clone(), cx).during(pass, answer, at_start, is_outdated)
+        })
+    }
+
     /// The verifier's verdict, masked and bounded, or `None` if the run stopped first.
     pub(crate) async fn verdict(&self, bound: &Bound, candidate: &Candidate) -> Option<Verdict> {
         let span = tracing::info_span!("check", kind = bound.criterion.kind());
-        let mut verdict = match self.watch(bound.plan.timeout, bound.verifier.verify(candidate).instrument(span)).await
-        {
-            Ok(verdict) => verdict,
-            Err(Cut::Stopped) => return None,
-            Err(cut) => Verdict::inconclusive(format!("the check {}", cut.describe(bound.plan.timeout))),
-        };
+        let mut verdict =
+            match self.supervise(bound.plan.timeout, bound.verifier.verify(candidate).instrument(span)).await {
+                Ok(verdict) => verdict,
+                Err(Interrupted::Stopped) => return None,
+                Err(cut) => Verdict::inconclusive(format!("the check {}", cut.describe(bound.plan.timeout))),
+            };
         self.learn_or_withhold(&mut verdict.evidence).await;
         let masker = &self.shared.masker;
         verdict.evidence = shorten(&masker.text(&verdict.evidence), EVIDENCE_BYTES).into_owned();

@@ -1,10 +1,14 @@
 //! Runs admitted calls, and settles those whose outcome is unknown.
 
-use std::sync::Arc;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use tracing::Instrument;
 
-use super::{gateway::Valid, session::Session, watch::Cut};
+use super::{session::Session, supervise::Interrupted, validate::ValidCall};
 use crate::{
     Limit, Prompt, Result, Risk, TimeSpan, ToolError,
     approval::Need,
@@ -15,15 +19,11 @@ use crate::{
         next::Action,
     },
     text::shorten,
-    tool::{Effect, Failure, Output, Pause, Settled},
+    tool::{Effect, Failure, Output, Settled},
 };
 
-const MOST_RETRIES: u32 = 2;
-/// A second timeout of the same call is not bad luck.
-const MOST_TIMEOUTS: u32 = 2;
-
 impl Session {
-    pub(super) async fn execute(&self, batch: Vec<Valid<'_>>) -> Result<()> {
+    pub(super) async fn execute(&self, batch: Vec<ValidCall>) -> Result<()> {
         let Some(first) = batch.first() else { return Ok(()) };
         let effectful = first.risk != Risk::Read;
         if effectful {
@@ -31,7 +31,7 @@ impl Session {
             Box::pin(self.observe()).await?;
             // A cancel may have come while the model or an earlier call was at work.
             self.receive_all().await?;
-            if !first.slot.hooks_answers.is_empty() && self.hold_back_if_outdated(&first.slot) {
+            if first.slot.hooks_answers() > 0 && self.hold_back_if_outdated(&first.slot) {
                 return Ok(());
             }
             if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
@@ -39,9 +39,13 @@ impl Session {
             }
         }
         for call in &batch {
-            let (spec, risk, destructive) = (&call.tool.spec, call.risk, call.is_destructive());
-            let (repeatable, undo) = (spec.repeatable, spec.undo);
-            self.record(Event::CallStarted { call: call.slot.call().id, risk, repeatable, destructive, undo });
+            self.record(Event::CallStarted {
+                call: call.slot.call().id,
+                risk: call.risk,
+                repeatable: call.tool.spec.repeatable,
+                destructive: call.is_destructive(),
+                undo: call.tool.spec.undo,
+            });
         }
         if effectful {
             self.flush().await?
@@ -74,43 +78,44 @@ impl Session {
         Ok(true)
     }
 
-    async fn run_call(&self, call: &Valid<'_>) {
+    async fn run_call(&self, call: &ValidCall) {
         let id = call.slot.call().id;
         let span = tracing::info_span!("tool", name = &*call.tool.spec.name, call = id.0);
-        let cause = match self
-            .watch(call.tool.spec.timeout, call.tool.tool.call(&call.args, &call.cx).instrument(span))
-            .await
-        {
-            Ok(Ok(mut output)) => {
-                self.learn_or_withhold(&mut output.text).await;
-                return self.succeed(call, output).await;
+        let ValidCall { tool, args, cx, .. } = call;
+        let mut outcome = match self.supervise(tool.spec.timeout, tool.tool.call(args, cx).instrument(span)).await {
+            Ok(outcome) => outcome,
+            Err(Interrupted::Panic(message)) => {
+                Err(ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}")))
             }
-            Ok(Err(mut error)) => {
-                self.learn_or_withhold(&mut error.message).await;
-                return Box::pin(self.recover(call, error)).await;
+            Err(why) => {
+                self.drop_children(Some(id));
+                let cause =
+                    if matches!(why, Interrupted::Timeout) { Interruption::Timeout } else { Interruption::Stopped };
+                return self.record(Event::CallInterrupted { call: id, cause });
             }
-            Err(Cut::Panic(message)) => {
-                let error = ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}"));
-                return Box::pin(self.recover(call, error)).await;
-            }
-            Err(Cut::Timeout) => Interruption::Timeout,
-            Err(Cut::Stopped) => Interruption::Stopped,
         };
-        self.record(Event::CallInterrupted { call: id, cause });
+        if self.has_children() {
+            Box::pin(self.collect_children(id, &tool.spec, &mut outcome)).await;
+        }
+        match outcome {
+            Ok(mut output) => {
+                self.learn_or_withhold(&mut output.text).await;
+                self.succeed(call, output).await;
+            }
+            Err(mut error) => {
+                self.learn_or_withhold(&mut error.message).await;
+                Box::pin(self.recover(call, error)).await;
+            }
+        }
     }
 
     /// The recovery table, for a call that returned an error.
-    async fn recover(&self, call: &Valid<'_>, mut error: ToolError) {
+    async fn recover(&self, call: &ValidCall, mut error: ToolError) {
         if call.risk == Risk::Read {
             error.effect = Effect::None;
         }
-        match error.pause.clone() {
-            Some(Pause::Question(..)) => return self.ask_question(call, error),
-            Some(Pause::Relay(request)) => return self.relay(call, *request),
-            Some(Pause::Suspended) => {
-                return self.record(Event::CallInterrupted { call: call.slot.call().id, cause: Interruption::Stopped });
-            }
-            None => {}
+        if error.is_suspended() {
+            return self.suspend(call, error);
         }
         if error.effect == Effect::Possible {
             match self.find_out(call).await {
@@ -119,24 +124,33 @@ impl Session {
                 Settled::Unknown => {}
             }
         }
-        let safe = error.effect == Effect::None || call.tool.spec.repeatable;
-        if matches!(error.failure, Failure::Transient | Failure::Timeout) && safe && call.slot.retries < MOST_RETRIES {
-            return self.retry(call, error.effect, &error.message, true).await;
-        }
-        self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
+        self.retry_or_fail(call, error, call.slot.retries).await;
     }
 
-    async fn retry(&self, call: &Valid<'_>, effect: Effect, reason: &str, back_off: bool) {
+    /// The retry policy is asked only about a call that is safe to run again.
+    async fn retry_or_fail(&self, call: &ValidCall, error: ToolError, retries: u32) {
+        let is_safe = error.effect == Effect::None || call.tool.spec.repeatable;
+        let ask = AssertUnwindSafe(|| self.shared.retry_policy.tool(&call.tool.spec, &error, retries));
+        match (is_safe && !call.slot.superseded).then(|| catch_unwind(ask).ok()).flatten().flatten() {
+            Some(delay) => self.retry(call, error.effect, &error.message, Some(delay)).await,
+            None => self.finish(&call.slot, call.digest, Stage::Execution, Err(error)),
+        }
+    }
+
+    async fn retry(&self, call: &ValidCall, effect: Effect, reason: &str, delay: Option<Duration>) {
         let reason = shorten(&self.shared.masker.text(reason), 500).into_owned();
         self.record(Event::CallRetried { call: call.slot.call().id, effect, reason });
         // A failure to write is kept, and stops the run before the call starts again.
-        if back_off && self.queue().await.is_ok() {
-            let _ = self.back_off(call.slot.retries, None).await;
+        if let Some(delay) = delay
+            && self.queue().await.is_ok()
+        {
+            let _ = self.sleep(delay).await;
         }
     }
 
-    async fn find_out(&self, call: &Valid<'_>) -> Settled {
-        let settled = self.watch(call.tool.spec.timeout, call.tool.tool.settle(&call.args, &call.cx)).await;
+    async fn find_out(&self, call: &ValidCall) -> Settled {
+        let settled = self.supervise(call.tool.spec.timeout, call.tool.tool.settle(&call.args, &call.cx)).await;
+        self.drop_children(call.cx.call);
         settled.unwrap_or(Settled::Unknown)
     }
 
@@ -179,7 +193,7 @@ impl Session {
         self.refuse(slot, Stage::Schema, error);
     }
 
-    async fn settle_unknown(&self, call: &Valid<'_>, repeatable: bool, read: bool, cause: Interruption) {
+    async fn settle_unknown(&self, call: &ValidCall, repeatable: bool, read: bool, cause: Interruption) {
         let reason = match cause {
             Interruption::Timeout => format!("it did not finish within {}", TimeSpan(call.tool.spec.timeout)),
             Interruption::Stopped => "the run was stopped while it ran".into(),
@@ -192,10 +206,11 @@ impl Session {
             _ if repeatable => Effect::Possible,
             _ => return self.ask_with_preview(call, Need::Outcome, &reason).await,
         };
-        if call.slot.timeouts < MOST_TIMEOUTS && !call.slot.overtaken {
-            return self.retry(call, effect, &reason, cause == Interruption::Timeout).await;
+        // The call itself has not failed, so the retry policy has no say.
+        if cause != Interruption::Timeout && !call.slot.superseded {
+            return self.retry(call, effect, &reason, None).await;
         }
         let error = ToolError::new(Failure::Timeout, effect, format!("The call has no result: {reason}."));
-        self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
+        self.retry_or_fail(call, error, call.slot.timeouts.saturating_sub(1)).await;
     }
 }

@@ -1,73 +1,20 @@
 //! The one path that every call takes: schema, preconditions, policy. Any error or silence on it means no.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use serde_json::Value;
-
-use super::{session::Session, watch::Cut};
+use super::{session::Session, supervise::Interrupted, validate::ValidCall};
 use crate::{
-    Context, Decision, Limit, Prompt, Proposal, Result, Risk, Stop, ToolError,
+    Decision, Limit, Prompt, Proposal, Result, Risk, Stop, ToolError,
     approval::Need,
-    family::lock,
-    harness::registry::Installed,
+    call::Suspend,
     journal::{Event, Stage},
-    model::Finish,
-    schema::{digest, quick_hash},
+    schema::quick_hash,
     state::calls::{Progress, Slot},
-    text::{listed, shorten, suggestion},
-    tool::{Effect, Failure, Hook, Pause},
+    tool::{Effect, Failure},
 };
 
 const POLICY_TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_READS_AT_ONCE: usize = 16;
-/// Without this, one step could make any number of calls.
-const MOST_CALLS_IN_A_REPLY: usize = 128;
-
-/// A call whose tool exists and whose arguments fit its schema.
-pub(crate) struct Valid<'a> {
-    pub(crate) slot: Slot,
-    pub(crate) tool: &'a Installed,
-    pub(crate) args: Value,
-    pub(crate) risk: Risk,
-    pub(crate) digest: u64,
-    pub(crate) cx: Context,
-    /// Why a policy or a hook could not read the arguments as its own type.
-    misread: OnceLock<String>,
-}
-
-impl Valid<'_> {
-    pub(crate) fn proposal(&self) -> Proposal<'_> {
-        let Self { tool, args, risk, cx, misread, .. } = self;
-        Proposal { tool: &tool.spec.name, args, risk: *risk, cx, misread, implementation: &*tool.tool }
-    }
-
-    /// That of the hook at this place. An answer is only for whoever asked.
-    pub(super) fn context_of(&self, hooks: &[Arc<dyn Hook>], place: usize) -> Context {
-        let answer = self.slot.hooks_answers.iter().rfind(|(asker, _)| *asker == self.fingerprint(hooks, place));
-        Context { answer: answer.map(|(_, answer)| answer.clone()), ..self.cx.clone() }
-    }
-
-    /// Names a hook in the journal. If one of several alike comes or goes, nobody knows which, so all ask again.
-    fn fingerprint(&self, hooks: &[Arc<dyn Hook>], place: usize) -> u64 {
-        let all: Vec<_> = hooks.iter().map(|hook| hook.identity(&self.proposal())).collect();
-        let alike = |among: &[String]| among.iter().filter(|other| **other == all[place]).count();
-        digest(&all[place], &format!("{} of {}", alike(&all[..place]), alike(&all)).into())
-    }
-
-    /// Calls with the same company run side by side; one with none runs alone.
-    fn company(&self) -> Option<Risk> {
-        (self.risk == Risk::Read || self.tool.spec.side_by_side).then_some(self.risk)
-    }
-
-    /// Whether starting it counts against the limit. A call counts once, however often it is tried.
-    pub(super) fn is_destructive(&self) -> bool {
-        let harmful = self.risk >= Risk::External || (self.tool.spec.destructive && self.risk != Risk::Read);
-        harmful && self.slot.starts == 0
-    }
-}
+const MAX_READS_AT_ONCE: usize = 16;
 
 enum Admission {
     Run,
@@ -79,7 +26,11 @@ enum Admission {
 impl Session {
     /// Takes the next reads together, or the next other call alone.
     pub(super) async fn take_calls(self: &Arc<Self>) -> Result<()> {
-        let (mut batch, mut place) = (Vec::new(), 0);
+        if !self.load_tools().await? {
+            return Ok(());
+        }
+        let mut batch = Vec::new();
+        let mut place = 0;
         while let Some(mut slot) = self.read(|state| state.calls.open_from(place).cloned()) {
             place = slot.place + 1;
             match slot.progress {
@@ -88,9 +39,9 @@ impl Session {
                 // Calls that were interrupted together are all settled first, and so start again together.
                 _ => return Box::pin(self.settle(slot)).await,
             }
-            let is_guarded = self.is_guarded(&slot);
-            if is_guarded {
-                slot = Box::pin(self.begin_guards(slot)).await?;
+            let is_gated = self.is_gated(&slot);
+            if is_gated {
+                slot = Box::pin(self.begin_gates(slot)).await?;
             }
             let call = match self.validate(slot) {
                 Ok(call) => call,
@@ -99,76 +50,35 @@ impl Session {
                     continue;
                 }
             };
-            let company = call.company();
-            let alone = company.is_none();
-            if batch.first().is_some_and(|first: &Valid<'_>| alone || first.company() != company) {
+            let concurrency_group = call.concurrency_group();
+            let alone = concurrency_group.is_none();
+            if batch.first().is_some_and(|first: &ValidCall| alone || first.concurrency_group() != concurrency_group) {
                 break;
             }
             match self.admit(&call).await {
-                Admission::Run if is_guarded && Box::pin(self.are_guards_stale(&call.slot)).await? => break,
+                Admission::Run if is_gated && Box::pin(self.are_gates_stale(&call.slot)).await? => break,
                 Admission::Run => batch.push(call),
                 Admission::Refused => continue,
                 Admission::Held => break,
             }
-            if alone || batch.len() == MOST_READS_AT_ONCE {
+            if alone || batch.len() == MAX_READS_AT_ONCE {
                 break;
             }
         }
         self.execute(batch).await
     }
 
-    pub(crate) fn validate(self: &Arc<Self>, slot: Slot) -> Result<Valid<'_>, Box<(Slot, ToolError)>> {
-        let (call, prompts) = (slot.call(), &self.shared.prompts);
-        let refusal =
-            |failure, prompt, detail: &str| ToolError::new(failure, Effect::None, prompts.with(prompt, detail));
-        let invalid = |why: &str| refusal(Failure::InvalidArguments, Prompt::InvalidArguments, why);
-        let checked = match self.shared.tools.get(&call.name) {
-            _ if slot.overtaken && slot.acted.is_none() && matches!(slot.progress, Progress::Ready) => {
-                Err(refusal(Failure::Skipped, Prompt::Skipped, ""))
-            }
-            _ if slot.reply.finish == Finish::CutOff => Err(refusal(Failure::InvalidArguments, Prompt::CutOff, "")),
-            _ if slot.place >= MOST_CALLS_IN_A_REPLY => Err(invalid("one reply may make 128 calls at most")),
-            None => Err(refusal(Failure::UnknownTool, Prompt::UnknownTool, &self.tools_on_offer(&call.name))),
-            Some(tool) => match &slot.edited {
-                Some(edited) => tool.schema.validate(edited).map(|()| Value::clone(edited)),
-                None => tool.parse(&call.arguments),
-            }
-            .map(|args| (tool, args))
-            .map_err(|why| invalid(&why)),
-        };
-        let (tool, args) = match checked {
-            Ok(checked) => checked,
-            Err(error) => return Err(Box::new((slot, error))),
-        };
-        // A tool that panics over its own risk is taken at its worst.
-        let risk = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| tool.tool.risk_of(&args)));
-        let risk = risk.map_or(Risk::Irreversible, |risk| risk.unwrap_or(tool.spec.risk));
-        let cx = Context {
-            call: Some(call.id),
-            answer: slot.answer.clone(),
-            relay: slot.relay.clone(),
-            ..Context::new(self)
-        };
-        Ok(Valid { digest: digest(&tool.spec.name, &args), slot, tool, args, risk, cx, misread: OnceLock::new() })
-    }
-
-    fn tools_on_offer(&self, asked_for: &str) -> String {
-        let setup = self.setup();
-        let names = || setup.tools.iter().map(|tool| &*tool.name);
-        format!("The tools are: {}.{}", shorten(&listed(names()), 2000), suggestion(asked_for, names()))
-    }
-
-    async fn admit(&self, call: &Valid<'_>) -> Admission {
+    async fn admit(&self, call: &ValidCall) -> Admission {
         // A call that acted and then asked is past its checks, which its own effect may now break.
         if call.slot.acted.is_some() {
-            if !call.slot.overtaken {
+            if !call.slot.superseded {
                 return Admission::Run;
             }
             let error = ToolError::new(Failure::Skipped, Effect::None, "The run was stopped before it had an answer.");
             self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
             return Admission::Refused;
         }
-        let (stage, error) = match self.screen(call).await {
+        let (stage, error) = match self.clear_to_run(call).await {
             Ok(admission) => return admission,
             Err(refusal) => refusal,
         };
@@ -182,13 +92,13 @@ impl Session {
         Admission::Refused
     }
 
-    async fn screen(&self, call: &Valid<'_>) -> Result<Admission, (Stage, ToolError)> {
-        let guards = self.shared.hooks.iter().filter(|hook| hook.guards() == Some(&*call.tool.spec.name));
-        let timeout = guards.map(|hook| hook.time_before()).fold(call.tool.spec.timeout, Duration::saturating_add);
-        match self.watch(timeout, self.preconditions(call)).await {
+    async fn clear_to_run(&self, call: &ValidCall) -> Result<Admission, (Stage, ToolError)> {
+        let gates = self.shared.ext.hooks.iter().filter(|hook| hook.guards() == Some(&*call.tool.spec.name));
+        let timeout = gates.map(|hook| hook.time_before()).fold(call.tool.spec.timeout, Duration::saturating_add);
+        match self.supervise(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
-            Ok(Err(error)) if error.pause.is_some() => {
-                self.ask_question(call, ToolError { effect: Effect::None, ..error });
+            Ok(Err(error)) if error.is_suspended() => {
+                self.suspend(call, ToolError { effect: Effect::None, ..error });
                 return Ok(Admission::Held);
             }
             Ok(Err(mut error)) => {
@@ -197,7 +107,7 @@ impl Session {
                 }
                 return Err((Stage::Precondition, ToolError { effect: Effect::None, ..error }));
             }
-            Err(Cut::Stopped) => return Ok(Admission::Held),
+            Err(Interrupted::Stopped) => return Ok(Admission::Held),
             Err(cut) => {
                 return Err((
                     Stage::Precondition,
@@ -224,17 +134,17 @@ impl Session {
         Ok(Admission::Held)
     }
 
-    async fn preconditions(&self, call: &Valid<'_>) -> Result<(), ToolError> {
-        for policy in self.lineage().flat_map(|run| &run.shared.policies) {
+    async fn preconditions(&self, call: &ValidCall) -> Result<(), ToolError> {
+        for policy in self.lineage().flat_map(|run| &run.shared.ext.policies) {
             policy.validate(&call.proposal()).map_err(ToolError::invalid)?;
         }
         call.tool.tool.precondition(&call.args, &call.cx).await?;
-        let hooks = &self.shared.hooks;
+        let hooks = &self.shared.ext.hooks;
         for (place, hook) in hooks.iter().enumerate() {
-            lock(&self.question).take();
+            self.question.lock().take();
             let checked = hook.before(&Proposal { cx: &call.context_of(hooks, place), ..call.proposal() }).await;
             checked.map_err(|mut error| {
-                if let Some(Pause::Question(_, asker)) = &mut error.pause {
+                if let Some(Suspend::Ask { hook: asker, .. }) = error.suspend.as_deref_mut() {
                     *asker = Some(call.fingerprint(hooks, place));
                 }
                 error
@@ -245,14 +155,18 @@ impl Session {
 
     /// The strictest answer, or `None` if the run stopped before there was one.
     pub(crate) async fn authorize(&self, call: &Proposal<'_>, digest: u64) -> Option<Decision> {
-        let (mut decision, mut floor) = (Decision::Abstain, Decision::Abstain);
+        if call.risk != Risk::Read && self.shared.parent_risk == Some(Risk::Read) {
+            return Some(Decision::deny("the call that started this run is a read, so this run may only read"));
+        }
+        let mut decision = Decision::Abstain;
+        let mut floor = Decision::Abstain;
         let of_contract = self.contract_policies(call.cx);
-        let own = self.shared.policies.iter().map(|policy| (policy, policy.only_tightens()));
+        let own = self.shared.ext.policies.iter().map(|policy| (policy, policy.only_tightens()));
         for (policy, only_tightens) in own.chain(of_contract.iter().map(|policy| (policy, true))) {
             let so_far = if only_tightens { &mut floor } else { &mut decision };
-            *so_far = so_far.clone().strictest(match self.watch(POLICY_TIMEOUT, policy.decide(call)).await {
+            *so_far = so_far.clone().strictest(match self.supervise(POLICY_TIMEOUT, policy.decide(call)).await {
                 Ok(decision) => decision,
-                Err(Cut::Stopped) => return None,
+                Err(Interrupted::Stopped) => return None,
                 Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
             });
         }

@@ -1,61 +1,87 @@
-//! Holds what the hooks before a call found, and what a person told them, to the workspace as it is.
+//! Puts messages and answers to the guards.
 
-use super::session::Session;
-use crate::{
-    Result, ToolError,
-    journal::{Event, Stage},
-    state::calls::{Progress, Slot},
-    tool::{Effect, Failure},
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use serde_json::Value;
+
+use super::{
+    Shared,
+    session::Session,
+    supervise::{Interrupted, panic_message},
 };
+use crate::{Context, Error, Guard, Guarded, Prompt, Result, Screening, error::explain, journal::Mail, state::Phase};
 
-/// How often a call's guards run before we accept that the workspace will not hold still.
-const MAX_RUNS: u8 = 3;
-const RESTLESS: &str = "Not run: the workspace changed again while the checks before this call ran, so nothing that \
-    they found holds. If a check writes a file, such as a report, that belongs in a build folder or one that the \
-    workspace skips.";
+const GUARD_TIMEOUT: Duration = Duration::from_secs(30);
+
+impl Shared {
+    /// Whether the model's text must stay off the stream until a guard has cleared it.
+    pub(crate) fn guards_answers(&self) -> bool {
+        !self.ext.answer_guards.is_empty()
+    }
+
+    /// The masked text as the guards leave it.
+    async fn screen(
+        &self,
+        guards: &[Arc<dyn Guard>],
+        text: &str,
+        caller: &Value,
+        cx: Option<&Context>,
+    ) -> Result<String> {
+        let mut text = self.masker.text(text).into_owned();
+        for guard in guards {
+            let guarded = Guarded { text: &text, caller, cx };
+            let outcome = tokio::time::timeout(GUARD_TIMEOUT, AssertUnwindSafe(guard.screen(&guarded)).catch_unwind());
+            let failure = match outcome.await {
+                Ok(Ok(Ok(Screening::Pass))) => continue,
+                Ok(Ok(Ok(Screening::Rewrite(new)))) => {
+                    text = self.masker.text(&new).into_owned();
+                    continue;
+                }
+                Ok(Ok(Ok(Screening::Block(why)))) => return Err(Error::Blocked(self.masker.text(&why).into_owned())),
+                Ok(Ok(Err(error))) => format!("failed: {}", explain(&*error)),
+                Ok(Err(panic)) => panic_message(panic).describe(GUARD_TIMEOUT),
+                Err(_) => Interrupted::Timeout.describe(GUARD_TIMEOUT),
+            };
+            return Err(Error::Environment(format!("a guard {}", self.masker.text(&failure))));
+        }
+        Ok(text)
+    }
+
+    pub(crate) async fn screen_message(&self, text: &mut String, caller: &Value) -> Result<()> {
+        if !self.ext.message_guards.is_empty() {
+            *text = Box::pin(self.screen(&self.ext.message_guards, text, caller, None)).await?;
+        }
+        Ok(())
+    }
+
+    /// The mail as it may be stored: masked, and as the guards leave it.
+    pub(crate) async fn screen_mail(&self, mail: Mail, caller: &Value) -> Result<Mail> {
+        let mut mail = mail.masked(&self.masker);
+        if let Some(mut text) = mail.text().map(String::from) {
+            self.screen_message(&mut text, caller).await?;
+            mail.set_text(text);
+        }
+        Ok(mail)
+    }
+}
 
 impl Session {
-    /// Whether a hook that guards this call's tool, such as a gate, will look at the workspace before it runs.
-    pub(super) fn is_guarded(&self, slot: &Slot) -> bool {
-        let guards = |hook: &std::sync::Arc<dyn crate::tool::Hook>| hook.guards() == Some(&*slot.call().name);
-        self.workspace.is_some() && slot.acted.is_none() && self.shared.hooks.iter().any(guards)
-    }
-
-    /// Marks the workspace's state before the guards run, and returns the call as that leaves it.
-    pub(super) async fn begin_guards(&self, slot: Slot) -> Result<Slot> {
-        let call = slot.call().id;
-        self.observe().await?;
-        self.record(Event::GuardsStarted(call));
-        self.flush().await?;
-        Ok(self.read(|state| state.calls.get(call).cloned()).unwrap_or(slot))
-    }
-
-    /// Whether someone changed the workspace while the guards ran. They then run again, or the call is refused.
-    pub(super) async fn are_guards_stale(&self, admitted: &Slot) -> Result<bool> {
-        self.observe().await?;
-        let stale_runs = self.read(|state| state.calls.get(admitted.call().id).map_or(0, |slot| slot.stale_guards));
-        let is_stale = stale_runs > admitted.stale_guards;
-        if is_stale && stale_runs >= MAX_RUNS {
-            self.refuse_as_restless(admitted);
+    /// Classifies a reply with no call once the guards have cleared its text.
+    pub(super) async fn screen_reply(self: &Arc<Self>) -> Result<()> {
+        let (Phase::Replied(reply), start) = self.read(|state| (state.phase.clone(), state.start.clone())) else {
+            return Ok(());
+        };
+        let cx = Context::new(self);
+        let text = reply.joined_text();
+        let screened = self.shared.screen(&self.shared.ext.answer_guards, text.trim(), &start.caller, Some(&cx));
+        match self.supervise(Duration::MAX, screened).await {
+            Ok(Ok(text)) => self.record(self.classify_reply(Some(&text))),
+            Ok(Err(Error::Blocked(why))) => self.record(self.feedback(Prompt::AnswerBlocked, &why)),
+            // A guard whose model met one of the run's limits has stopped the run, and that is no error.
+            Ok(Err(error)) if !self.is_stopping() => return Err(error),
+            _ => {}
         }
-        Ok(is_stale)
-    }
-
-    /// A change made while the hooks ran withdraws what a person told them, so they are asked again. A second time,
-    /// it is most likely a hook's own doing, and asking would never end.
-    pub(super) fn hold_back_if_outdated(&self, admitted: &Slot) -> bool {
-        let left = self.read(|state| {
-            let slot = state.calls.get(admitted.call().id).filter(|slot| matches!(slot.progress, Progress::Ready));
-            slot.map(|slot| slot.hooks_answers.len())
-        });
-        let has_lost = left.is_some_and(|left| left < admitted.hooks_answers.len());
-        if has_lost && admitted.outdated {
-            self.refuse_as_restless(admitted);
-        }
-        has_lost
-    }
-
-    fn refuse_as_restless(&self, slot: &Slot) {
-        self.refuse(slot, Stage::Precondition, ToolError::new(Failure::CheckFailed, Effect::None, RESTLESS));
+        Ok(())
     }
 }

@@ -1,51 +1,73 @@
 //! The driver: do what the state says is next, record what happened, and fold it in.
 
-mod afresh;
 mod after_hooks;
 mod approvals;
 mod ask;
+pub(crate) mod builtin;
 pub(crate) mod checks;
+mod children;
 mod compact;
+mod contracts;
 mod execute;
-pub(crate) mod gateway;
+mod gates;
+mod gateway;
 mod guards;
-mod metered;
+mod host;
+mod nested;
 mod observe;
-pub(crate) mod requests;
+mod offer;
+pub(crate) mod parts;
+mod prompting;
+pub(crate) mod registry;
 mod results;
 mod secrets;
 pub(crate) mod session;
-pub(crate) mod speech;
+mod strategies;
+mod supervise;
+mod suspend;
 pub(crate) mod undo;
-mod watch;
+mod validate;
 
 use std::sync::Arc;
 
-pub use metered::Metered;
+pub(crate) use parts::Shared;
 use session::Session;
 
-use crate::{Receipt, Result, Status, Stop, approval::Pending, journal::Event, state::next::Action, store::Mail};
+use crate::{
+    Error, Limit, Pending, Prompt, Receipt, Result, Status, Stop,
+    approval::Need,
+    journal::{Event, Mail},
+    state::next::Action,
+};
 
 impl Session {
     /// Runs until the follow-up at position `until` has had its turn, or with `None` until nothing is left.
-    pub(crate) async fn drive(self: &Arc<Self>, until: Option<u64>) -> Result<Receipt> {
+    ///
+    /// With `last_step`, it also returns when the run has taken that step and would ask the model for another.
+    pub(crate) async fn advance(self: &Arc<Self>, until: Option<u64>, last_step: Option<u64>) -> Result<()> {
         loop {
             match self.next() {
                 Action::NewTurn if until.is_some_and(|position| self.read(|state| state.has_served(position))) => break,
-                Action::Rest => break,
-                Action::Check(..) | Action::Brief | Action::Ask | Action::Calls if self.should_pause() => {
+                Action::Idle => break,
+                Action::Ask if last_step.is_some_and(|last| self.read(|state| state.step >= last)) => break,
+                Action::Check(..) | Action::SendTask | Action::Ask | Action::Calls if self.should_pause() => {
                     self.require_sync();
                     break;
                 }
                 action => self.act(action).await?,
             }
         }
-        self.flush().await?;
-        Ok(self.read(|state| Receipt::of(state, &self.shared.masker)))
+        self.flush().await
     }
 
-    pub(crate) fn should_pause(&self) -> bool {
-        self.pause.as_ref().is_some_and(|wanted| wanted())
+    pub(crate) fn receipt(&self) -> Receipt {
+        self.read(|state| Receipt::of(state, &self.shared.masker))
+    }
+
+    /// A run that a call has started pauses with its parent.
+    fn should_pause(&self) -> bool {
+        let parent = self.shared.parent.as_ref().filter(|_| self.shared.parent_risk.is_some());
+        self.pause.as_ref().is_some_and(|wanted| wanted()) || parent.is_some_and(|parent| parent.should_pause())
     }
 
     pub(crate) async fn act(self: &Arc<Self>, action: Action) -> Result<()> {
@@ -62,31 +84,42 @@ impl Session {
             // The rarer actions are boxed to keep each run's future small.
             Action::Observe => drop(Box::pin(self.observe()).await?),
             Action::Check(index, pass) => Box::pin(self.check(index, pass)).await?,
-            Action::Brief => Box::pin(self.brief()).await?,
+            Action::SendTask => Box::pin(self.send_task()).await?,
             Action::Wait => Box::pin(self.wait()).await?,
-            Action::Judge => self.record(self.judge()),
+            Action::ClassifyReply if self.shared.guards_answers() => Box::pin(self.screen_reply()).await?,
+            Action::ClassifyReply => self.record(self.classify_reply(None)),
             Action::Repair => self.record(self.repair()),
             Action::WarnOfLoop => self.record(self.loop_warning()),
-            Action::StartAfresh => self.start_afresh(),
-            Action::PutBack => Box::pin(self.put_back()).await?,
+            Action::Feedback(text) => self.record(self.feedback(Prompt::Feedback, &text)),
+            Action::RollBack(tried) => {
+                self.memo.clear();
+                self.record(self.rollback(&tried));
+            }
+            Action::RestoreFiles => Box::pin(self.restore_files()).await?,
             Action::Deliver => self.record(Event::Delivered),
             Action::NewTurn => self.record(Event::TurnStarted),
             Action::Stop(stop) => self.record(Event::Stopping(stop)),
             // A last look: evidence must be newer than any change, whoever made it.
             Action::End(Status::Verified) if Box::pin(self.observe()).await? => {}
             Action::End(status) => self.record(Event::Ended(status)),
-            Action::Rest => {}
+            Action::Idle => {}
         }
         Ok(())
     }
 
     pub(crate) fn next(&self) -> Action {
         let now = self.now();
-        self.read(|state| match state.next(now) {
-            Action::Check(..) | Action::Brief | Action::Ask | Action::Calls | Action::Wait
+        self.read(|state| match self.plan(state, now) {
+            Action::Check(..) | Action::SendTask | Action::Ask | Action::Calls | Action::Wait | Action::RollBack(_)
                 if self.is_cancelled() && state.stop != Some(Stop::Cancelled) =>
             {
                 Action::Stop(Stop::Cancelled)
+            }
+            Action::ClassifyReply if self.shared.guards_answers() && self.is_cancelled() => {
+                Action::Stop(Stop::Cancelled)
+            }
+            Action::ClassifyReply if self.shared.guards_answers() && state.time_left(now) == 0 => {
+                Action::Stop(Stop::Limit(Limit::Time))
             }
             action => action,
         })
@@ -107,7 +140,7 @@ impl Session {
         let mail = self.shared.store.inbox(&self.run, cursor).await?;
         let any = !mail.is_empty();
         for (mail, position) in mail.into_iter().zip(cursor + 1..) {
-            let received = Event::Received { position, mail: Box::new(self.shared.masker.mail(mail)) };
+            let received = Event::Received { position, mail: Box::new(mail.masked(&self.shared.masker)) };
             // Sub-agents that run side by side may have read the same mail.
             let _ = self.record_if(|state| (state.inbox.cursor < position).then_some((received, ())).ok_or(()));
         }
@@ -116,20 +149,11 @@ impl Session {
 
     /// Puts the first open request to the approver. With no approver or no answer, the run waits.
     async fn wait(&self) -> Result<()> {
-        let request = self.read(|state| state.pending().next().map(|request| Pending::clone(request)));
+        let request = self.read(|state| state.pending().find(|on| on.kind != Need::Event).map(|on| Pending::clone(on)));
         self.record(Event::Ended(Status::Waiting));
         self.flush().await?;
-        if let (Some(request), Some(approver)) = (request, &self.shared.approver) {
-            let (id, need) = (request.id, request.kind);
-            let answer = self.watch_idle(self.shared.approver_timeout, approver.answer(request)).await;
-            if let Some(mut signed) = answer.ok().flatten().filter(|signed| need.takes(&signed.answer)) {
-                if let Some(amendment) = &mut signed.amendment {
-                    let start = self.read(|state| state.start.clone());
-                    self.shared.prepare_amendment(amendment, &start, self.workspace.as_ref()).await?;
-                }
-                // Through the inbox, so that of two answers from anywhere the first one counts.
-                self.shared.store.post(&self.run, self.shared.masker.mail(Mail::Answer(id, signed))).await?;
-            }
+        if let Some(request) = request {
+            self.ask_approver(request).await?;
         }
         // Whoever has written since the last look may have found the run still running, and left the rest to its owner.
         let cursor = self.read(|state| state.inbox.cursor);
@@ -137,5 +161,21 @@ impl Session {
             self.record(Event::Resumed { terms: None });
         }
         Ok(())
+    }
+
+    async fn ask_approver(&self, request: Pending) -> Result<()> {
+        let Some(approver) = &self.shared.ext.approver else { return Ok(()) };
+        let Pending { id, kind, .. } = request;
+        let answer = self.supervise_untimed(self.shared.approver_timeout, approver.answer(request)).await;
+        let Some(mut signed) = answer.ok().flatten().filter(|signed| kind.takes(&signed.answer)) else { return Ok(()) };
+        let start = self.read(|state| state.start.clone());
+        if let Some(amendment) = &mut signed.amendment {
+            self.shared.prepare_amendment(amendment, &start, self.workspace.as_ref()).await?;
+        }
+        match self.shared.screen_mail(Mail::Answer(id, signed), &start.caller).await {
+            Err(Error::Blocked(_)) => Ok(()),
+            // It goes through the inbox, so that of two answers from anywhere the first one counts.
+            mail => Ok(self.shared.store.post(&self.run, mail?).await.map(drop)?),
+        }
     }
 }

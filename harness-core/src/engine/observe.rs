@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use super::session::Session;
 use crate::{
     Error, Result,
-    family::lock,
     journal::{Cause, Event},
     state::State,
     workspace::{Author, Change, Checkpoint, Overlap, Workspace},
@@ -20,7 +19,7 @@ impl Session {
             (state.files.current.clone(), state.files.unrecorded.zip(state.interval()), state.files.seen)
         };
         let (from, unrecorded, seen) = self.read(look);
-        let declared = std::mem::take(&mut *lock(&self.declared_writes));
+        let declared = std::mem::take(&mut *self.declared_writes.lock());
         let differs = from.as_ref() != Some(&to);
         if differs {
             self.shared.learn_secrets(workspace).await?;
@@ -106,11 +105,11 @@ impl Session {
 
     /// Goes by what the call or check has declared, where the workspace cannot tell who made a change.
     fn settle_authors(&self, found: Vec<(Change, Author)>, cause: Cause, seen: bool) -> Vec<(Change, Author)> {
-        let intent = if let Cause::Call(call) = cause { self.read(|state| state.deeds.intent(call)) } else { None };
+        let intent = if let Cause::Call(call) = cause { self.read(|state| state.effects.intent(call)) } else { None };
         // After a crash the workspace's own notes may be lost, so a hook or check is not taken at its word.
         let is_all_declared = match cause {
             Cause::Check(index) => seen && self.checks().get(index).is_some_and(|check| !check.plan.writes_directly),
-            _ => intent.is_some() && self.shared.hooks.iter().all(|hook| seen && !hook.writes_directly()),
+            _ => intent.is_some() && self.shared.ext.hooks.iter().all(|hook| seen && !hook.writes_directly()),
         };
         let (intent, happened) = intent.unwrap_or_default();
         let mut open: HashMap<_, _> = intent.iter().map(|change| (&change.path, change)).collect();
@@ -136,11 +135,11 @@ impl Session {
 }
 
 /// Whether changes were found after a crash and may be anyone's, and whether someone else changed the files too.
-type Doubts = (bool, Option<Overlap>);
+type Attribution = (bool, Option<Overlap>);
 
 /// Groups changes into as few records as keep each path's in order. There is always one.
-fn batches(files: Vec<(Change, Author)>, seen: bool) -> Vec<(Doubts, Vec<Change>)> {
-    let (mut turns, mut batches) = (HashMap::new(), BTreeMap::<(usize, Doubts), Vec<_>>::new());
+fn batches(files: Vec<(Change, Author)>, seen: bool) -> Vec<(Attribution, Vec<Change>)> {
+    let (mut turns, mut batches) = (HashMap::new(), BTreeMap::<(usize, Attribution), Vec<_>>::new());
     for (change, author) in files {
         let doubts = match author {
             Author::Run => (false, None),

@@ -7,9 +7,10 @@ use crate::{
     CallId, Prompt, ToolError,
     journal::{CallEnd, Event, Stage},
     model::{Content, Image},
+    spec::READ_RESULT,
     state::calls::Slot,
     text::{ends, shorten},
-    tool::{Effect, Output, builtin::READ_RESULT},
+    tool::{Effect, Output},
 };
 
 /// The most of one result that is kept for paging.
@@ -41,7 +42,7 @@ impl Session {
         }
         let images = output.images.len();
         output.images.retain(Image::is_sendable);
-        output.images.truncate(Image::MOST);
+        output.images.truncate(Image::MAX_COUNT);
         if let left_out @ 1.. = images - output.images.len() {
             output.text += &format!("\n[{left_out} image(s) left out: {}]", Image::RULE);
         }

@@ -1,18 +1,18 @@
 //! One owner's hold on a run: its state, and the way from a new record to the store.
 
 use std::sync::{
-    Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use futures::{FutureExt, channel::mpsc::UnboundedSender, future::BoxFuture};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use super::{checks::Checks, requests::Question};
+use super::{Shared, checks::Checks, children::Children, offer::Offer};
 use crate::{
     Cancel, Error, Limit, Live, Result, RunId, Stop,
-    family::lock,
-    harness::{Shared, line::Place},
+    context::Question,
     journal::{self, Event, Record},
     model::Memo,
     schema::Schema,
@@ -47,33 +47,35 @@ pub(crate) struct Session {
     pub(crate) memo: Memo,
     /// Whether the run's time limit applies. It does not to a replay.
     pub(crate) timed: bool,
-    /// How many tools had been revealed and amendments made when this owner last worked out what to offer.
-    pub(crate) offered_at: AtomicUsize,
+    /// Whether code makes the calls in place of a model, so that on-demand tools need not be revealed.
+    pub(crate) is_scripted: bool,
+    pub(super) offer: Mutex<Offer>,
+    pub(super) children: Mutex<Children>,
     /// The position of the message that this owner came for, and the record from which the turn is that message's.
     turn: (u64, AtomicU64),
-    books: Mutex<Books>,
+    locked: Mutex<SessionState>,
     /// The append in progress. It is kept here so that dropping one waiter cannot lose or repeat it.
     writing: futures::lock::Mutex<Option<Append>>,
     failure: OnceLock<StoreError>,
-    /// An error that a sub-agent met, which this run returns once its calls are back.
-    aborted: Mutex<Option<Error>>,
+    /// An error that a child run met, which this run returns once its calls are back.
+    pub(super) aborted: Mutex<Option<Error>>,
     /// The wall clock is read once; after that time only goes forward.
     epoch: (Instant, u64),
 }
 
-struct Books {
+struct SessionState {
     state: State,
     unwritten: Vec<Record>,
     needs_sync: bool,
     lease: Option<Arc<Lease>>,
-    place: Option<Place>,
+    /// The caller's place among the run's senders, which is given up with the lease.
+    ticket: Option<Box<dyn Send>>,
 }
 
 impl Session {
     /// With no lease, the session can decide and fold but never write.
     pub(crate) fn new(shared: Arc<Shared>, state: State, lease: Option<Lease>) -> Self {
         Self {
-            shared,
             run: lease.as_ref().map_or(&state.run, Lease::run).clone(),
             workspace: None,
             checks: Mutex::default(),
@@ -86,25 +88,28 @@ impl Session {
             live: None,
             memo: Memo::default(),
             timed: true,
-            offered_at: AtomicUsize::new(usize::MAX),
+            is_scripted: false,
+            offer: Mutex::new(Offer::new(shared.tools.clone())),
+            children: Mutex::default(),
             turn: (0, AtomicU64::new(0)),
             epoch: (Instant::now(), journal::now().max(state.at)),
-            books: Mutex::new(Books {
+            locked: Mutex::new(SessionState {
                 state,
                 unwritten: Vec::new(),
                 needs_sync: false,
                 lease: lease.map(Arc::new),
-                place: None,
+                ticket: None,
             }),
             writing: Default::default(),
             failure: OnceLock::new(),
             aborted: Mutex::default(),
+            shared,
         }
     }
 
     /// Keeps the turns before that of the message at `position`, which are other callers', from this caller's handle.
-    pub(crate) fn await_turn(&mut self, position: u64, place: Place) {
-        self.books().place = Some(place);
+    pub(crate) fn await_turn(&mut self, position: u64, ticket: Box<dyn Send>) {
+        self.locked().ticket = Some(ticket);
         if self.read(|state| state.inbox.taken < position) {
             self.turn = (position, AtomicU64::new(u64::MAX));
         }
@@ -114,16 +119,16 @@ impl Session {
         self.turn.1.load(Relaxed) != u64::MAX
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        lock(&self.books)
+    fn locked(&self) -> MutexGuard<'_, SessionState> {
+        self.locked.lock()
     }
 
     pub(crate) fn read<R>(&self, look: impl FnOnce(&State) -> R) -> R {
-        look(&self.books().state)
+        look(&self.locked().state)
     }
 
     pub(crate) fn into_state(self) -> State {
-        self.books.into_inner().unwrap_or_else(PoisonError::into_inner).state
+        self.locked.into_inner().state
     }
 
     pub(crate) fn now(&self) -> u64 {
@@ -131,7 +136,7 @@ impl Session {
     }
 
     pub(crate) fn is_contested(&self) -> bool {
-        self.lineage().any(|run| run.books().lease.as_ref().is_none_or(|lease| lease.is_contested()))
+        self.lineage().any(|run| run.locked().lease.as_ref().is_none_or(|lease| lease.is_contested()))
     }
 
     pub(crate) fn record(&self, event: Event) {
@@ -140,19 +145,19 @@ impl Session {
 
     /// Decides and records in one move, so that two requests made together cannot both take the last of a budget.
     pub(crate) fn record_if<T, E>(&self, decide: impl FnOnce(&State) -> Result<(Event, T), E>) -> Result<T, E> {
-        let mut books = self.books();
-        let (event, value) = decide(&books.state)?;
-        let reserves_money = matches!(event, Event::Requested { .. }) && books.state.ledger.limits_money();
-        books.needs_sync |= reserves_money || event.must_be_durable();
-        let record = Record { seq: books.state.seq, at: self.now(), event };
-        let before = self.shared.tracers.iter().any(Feed::takes_alerts).then(|| books.state.ledger.gauges());
-        books.state.apply(&record);
-        if !self.is_callers_turn() && books.state.inbox.taken >= self.turn.0 {
+        let mut locked = self.locked();
+        let (event, value) = decide(&locked.state)?;
+        let reserves_money = matches!(event, Event::Requested { .. }) && locked.state.ledger.limits_money();
+        locked.needs_sync |= reserves_money || event.must_be_durable();
+        let record = Record { seq: locked.state.seq, at: self.now(), event };
+        let before = self.shared.tracers.iter().any(Feed::takes_alerts).then(|| locked.state.ledger.gauges());
+        locked.state.apply(&record);
+        if !self.is_callers_turn() && locked.state.inbox.taken >= self.turn.0 {
             self.turn.1.store(record.seq, Relaxed);
         }
-        books.unwritten.push(record);
+        locked.unwritten.push(record);
         if let Some(before) = before {
-            for ((limit, now), (_, before)) in books.state.ledger.gauges().into_iter().zip(before) {
+            for ((limit, now), (_, before)) in locked.state.ledger.gauges().into_iter().zip(before) {
                 for (((most, used), (_, before)), total) in now.into_iter().zip(before).zip([false, true]) {
                     let Some(most) = most.filter(|_| used > before) else { continue };
                     let alert = Alert { run: self.run.clone(), limit, total, used, most };
@@ -181,22 +186,18 @@ impl Session {
 
     /// Whether this run, or one above it, has made a call that is not a read.
     pub(crate) fn has_acted(&self) -> bool {
-        self.lineage().any(|run| run.read(|state| !state.deeds.calls.is_empty()))
-    }
-
-    pub(crate) fn abort(&self, error: Error) {
-        *lock(&self.aborted) = Some(error);
+        self.lineage().any(|run| run.read(|state| !state.effects.calls.is_empty()))
     }
 
     pub(crate) fn check_aborted(&self) -> Result<()> {
-        lock(&self.aborted).take().map_or(Ok(()), Err)
+        self.aborted.lock().take().map_or(Ok(()), Err)
     }
 
     /// Takes in a record that another owner made: for a fork, which writes it, and a replay, which never writes.
     pub(crate) fn adopt(&self, record: Record) {
-        let mut books = self.books();
-        books.state.apply(&record);
-        books.unwritten.push(record);
+        let mut locked = self.locked();
+        locked.state.apply(&record);
+        locked.unwritten.push(record);
     }
 
     /// Hands new records to the store, and waits for the disk if any of them, or any before, needs it.
@@ -211,7 +212,7 @@ impl Session {
 
     /// Makes the next flush wait for the disk.
     pub(crate) fn require_sync(&self) {
-        self.books().needs_sync = true;
+        self.locked().needs_sync = true;
     }
 
     async fn write(&self, may_sync: bool) -> Result<()> {
@@ -237,16 +238,16 @@ impl Session {
     }
 
     fn begin_append(&self, may_sync: bool) -> Option<Append> {
-        let mut books = self.books();
-        let Some(lease) = books.lease.clone() else {
+        let mut locked = self.locked();
+        let Some(lease) = locked.lease.clone() else {
             return Some(std::future::ready(Err(StoreError::Conflict(self.run.clone()))).boxed());
         };
-        let sync = may_sync && std::mem::take(&mut books.needs_sync);
-        if books.unwritten.is_empty() && !sync {
+        let sync = may_sync && std::mem::take(&mut locked.needs_sync);
+        if locked.unwritten.is_empty() && !sync {
             return None;
         }
-        let records = std::mem::take(&mut books.unwritten);
-        drop(books);
+        let records = std::mem::take(&mut locked.unwritten);
+        drop(locked);
         let watched = self.live.is_some() || !self.shared.tracers.is_empty();
         let views = records.iter().take(if watched { usize::MAX } else { 0 }).map(|r| self.shared.traced(r)).collect();
         let (store, durability) =
@@ -256,7 +257,7 @@ impl Session {
 
     fn publish(&self, view: Record) {
         if let Some(live) = self.live.as_ref().filter(|_| view.seq >= self.turn.1.load(Relaxed)) {
-            Live::of(&view.event, |event| drop(live.unbounded_send(event)));
+            Live::of(&view.event, self.shared.guards_answers(), |event| drop(live.unbounded_send(event)));
         }
         self.shared.tracers.iter().for_each(|tracer| tracer.offer(&self.run, &view));
     }
@@ -267,12 +268,14 @@ pub(crate) struct Owner(pub(crate) Arc<Session>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let lease = self.0.books().lease.take();
+        // Open child runs hold this session, so they must go for it to be freed.
+        drop(std::mem::take(&mut *self.0.children.lock()));
+        let lease = self.0.locked().lease.take();
         if let Some(mut writing) = self.0.writing.try_lock() {
             *writing = None;
         }
         drop(lease);
-        self.0.books().place = None;
+        self.0.locked().ticket = None;
         self.0.live.iter().for_each(UnboundedSender::close_channel);
     }
 }

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::session::Session;
 use crate::{
-    Context, Error, Prompt, Result,
+    Context, Error, Prompt, Result, ToolError,
     journal::Event,
-    state::deeds::Deed,
+    state::effects::CallEffect,
     text::{printable, shorten},
     tool::{Effect, Undo},
     workspace::Change,
@@ -33,6 +33,12 @@ impl UndoReport {
     pub fn is_complete(&self) -> bool {
         self.left.is_empty() && self.not_undone.is_empty()
     }
+
+    /// The outcome of the undo of a call whose child run this reports on. The child's journal keeps each of its undos
+    /// from running twice, so that call's can always be tried again.
+    pub(crate) fn into_result(self) -> Result<(), ToolError> {
+        if self.not_undone.is_empty() { Ok(()) } else { Err(ToolError::not_done(self.not_undone.join("; "))) }
+    }
 }
 
 impl fmt::Display for UndoReport {
@@ -54,12 +60,15 @@ impl fmt::Display for UndoReport {
 impl Session {
     /// Takes back the effects that are not in files.
     pub(crate) async fn undo_calls(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
+        self.load_tools().await?;
         let mut report = UndoReport::default();
-        let stands = |deed: &&Deed| deed.step >= step && deed.effect != Effect::None && deed.undone != Effect::Happened;
-        let deeds: Vec<_> = self.read(|state| state.deeds.calls.iter().rev().filter(stands).cloned().collect());
-        for deed in deeds.iter().filter(|deed| deed.undo != Undo::Workspace || self.workspace.is_none()) {
-            let call = format!("{} {}", deed.tool, shorten(&self.shared.masker.text(&deed.arguments), 300));
-            match self.undo_call(deed).await? {
+        let stands = |entry: &&CallEffect| {
+            entry.step >= step && entry.effect != Effect::None && entry.undone != Effect::Happened
+        };
+        let effects: Vec<_> = self.read(|state| state.effects.calls.iter().rev().filter(stands).cloned().collect());
+        for entry in effects.iter().filter(|entry| entry.undo != Undo::Workspace || self.workspace.is_none()) {
+            let call = format!("{} {}", entry.tool, shorten(&self.shared.masker.text(&entry.arguments), 300));
+            match self.undo_call(entry).await? {
                 Ok(()) => report.undone.push(call),
                 Err(why) => report.not_undone.push(format!("{call}: {why}")),
             }
@@ -87,7 +96,7 @@ impl Session {
     /// Takes back the edits from `step` on that are surely the run's, and says whether there were any.
     pub(super) async fn restore_from(&self, step: u64, report: &mut UndoReport) -> Result<bool> {
         let edits: Vec<_> =
-            self.read(|state| state.deeds.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
+            self.read(|state| state.effects.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
         let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
         let changes: Vec<_> = edits.into_iter().filter(|edit| !edit.doubtful).map(|edit| edit.change).collect();
         self.restore(&changes, doubtful, report).await?;
@@ -97,7 +106,7 @@ impl Session {
     pub(crate) async fn redo(self: &Arc<Self>) -> Result<UndoReport> {
         self.observe().await?;
         let mut report = UndoReport::default();
-        let changes = self.read(|state| state.deeds.last_undo.0.clone());
+        let changes = self.read(|state| state.effects.last_undo.0.clone());
         self.restore(&changes, BTreeSet::new(), &mut report).await?;
         let text = (!changes.is_empty()).then(|| self.shared.prompts.get(Prompt::Redone).into());
         self.record(Event::Redone { left: report.left.clone(), text });
@@ -111,7 +120,7 @@ impl Session {
             self.flush().await?;
             left.extend(workspace.restore(changes).await.map_err(Error::workspace)?);
             self.observe().await?;
-            let restored = self.read(|state| Change::net(&state.deeds.restored));
+            let restored = self.read(|state| Change::net(&state.effects.restored));
             report.restored =
                 restored.into_iter().filter(|change| !change.is_folder()).map(|change| change.path).collect();
         }
@@ -120,30 +129,31 @@ impl Session {
     }
 
     /// An undo is an effect like any other: its intent is durable first, and it never runs twice.
-    async fn undo_call(self: &Arc<Self>, deed: &Deed) -> Result<Result<(), String>> {
-        let tool = match self.shared.tools.get(&deed.tool) {
-            _ if deed.undo == Undo::None => return Ok(Err("it has no undo".into())),
-            _ if deed.undo == Undo::Workspace => return Ok(Err("the run has no workspace to restore".into())),
-            // A sub-agent's own journal knows what is safe.
-            Some(tool) if deed.undo == Undo::Run => tool,
-            _ if deed.effect == Effect::Possible => return Ok(Err("nobody knows whether it took effect".into())),
-            _ if deed.undone == Effect::Possible => {
+    async fn undo_call(self: &Arc<Self>, entry: &CallEffect) -> Result<Result<(), String>> {
+        let tool = match self.tool(&entry.tool) {
+            _ if entry.undo == Undo::None => return Ok(Err("it has no undo".into())),
+            _ if entry.undo == Undo::Workspace => return Ok(Err("the run has no workspace to restore".into())),
+            // The child runs' own journals know what is safe.
+            Some(tool) if entry.undo == Undo::Run => tool,
+            _ if entry.effect == Effect::Possible => return Ok(Err("nobody knows whether it took effect".into())),
+            _ if entry.undone == Effect::Possible => {
                 return Ok(Err("an earlier undo of it may have taken effect".into()));
             }
             None => return Ok(Err("this harness does not have the tool".into())),
             Some(tool) => tool,
         };
-        let args = deed.args();
-        let cx = Context { call: Some(deed.call), undoing: true, ..Context::new(self) };
-        self.record(Event::UndoStarted(deed.call));
+        let args = entry.args();
+        let cx = Context { call: Some(entry.call), undoing: true, ..Context::new(self) };
+        self.record(Event::UndoStarted(entry.call));
         self.flush().await?;
-        let (effect, error) = match self.watch_idle(tool.spec.timeout, tool.tool.undo(&args, &deed.kept, &cx)).await {
-            Ok(Ok(())) => (Effect::Happened, None),
-            Ok(Err(error)) => (error.effect, Some(error.message)),
-            Err(cut) => (Effect::Possible, Some(format!("its undo {}", cut.describe(tool.spec.timeout)))),
-        };
+        let (effect, error) =
+            match self.supervise_untimed(tool.spec.timeout, tool.tool.undo(&args, &entry.kept, &cx)).await {
+                Ok(Ok(())) => (Effect::Happened, None),
+                Ok(Err(error)) => (error.effect, Some(error.message)),
+                Err(cut) => (Effect::Possible, Some(format!("its undo {}", cut.describe(tool.spec.timeout)))),
+            };
         let error = error.map(|error| shorten(&self.shared.masker.text(&error), 2000).into_owned());
-        self.record(Event::UndoFinished { call: deed.call, effect, error: error.clone() });
+        self.record(Event::UndoFinished { call: entry.call, effect, error: error.clone() });
         Ok(error.map_or(Ok(()), Err))
     }
 }

@@ -200,7 +200,7 @@ impl Evaluation {
 
     async fn score(&self, trial: Trial, case: usize, arm: usize) -> Result<Score> {
         let mut run = (self.arms[arm].1)(&trial, self.cases[case].1.clone())?;
-        if !run.has_context() {
+        if !run.has_caller() {
             run = run.caller(&trial);
         }
         let receipt = run.await?;

@@ -1,28 +1,26 @@
 //! Giving a run its next turn, without reading again what the turns before have folded.
 
-use std::{
-    collections::VecDeque,
-    sync::{Mutex, MutexGuard},
-    time::Duration,
-};
+use std::{collections::VecDeque, time::Duration};
 
 use super::{
     Harness,
-    line::Place,
     open::{Notes, Opened},
-    run::Options,
+    queue::Ticket,
+    run::OpenOptions,
 };
 use crate::{
     Error, Live, Receipt, Result, RunId, Status,
-    family::lock,
     journal::{Event, Record},
     model::Content,
     state::State,
     store::Mail,
 };
+use parking_lot::{Mutex, MutexGuard};
 
-const MOST_KEPT: usize = 256;
-const MOST_KEPT_BYTES: usize = 64 << 20;
+const MAX_KEPT: usize = 256;
+/// Roughly what one step adds to the trajectory.
+const STEP_BYTES: usize = 512;
+const MAX_KEPT_BYTES: usize = 64 << 20;
 
 /// The states in which the latest conversations were left, oldest first, each with roughly its size.
 /// The store has the last word: anyone may have added to a run since, or replaced it.
@@ -31,7 +29,7 @@ pub(crate) struct Conversations(Mutex<VecDeque<(Box<State>, usize)>>);
 
 impl Conversations {
     fn lock(&self) -> MutexGuard<'_, VecDeque<(Box<State>, usize)>> {
-        lock(&self.0)
+        self.0.lock()
     }
 
     pub(super) fn take(&self, run: &RunId) -> Option<State> {
@@ -42,13 +40,14 @@ impl Conversations {
 
     pub(super) fn keep(&self, state: State) {
         let results = state.history.whole_results.values().map(|text| text.len());
-        let calls = state.deeds.calls.iter().map(|deed| size_of_val(deed) + deed.arguments.len());
-        let bytes = state.history.size() as usize + results.chain(calls).sum::<usize>();
+        let calls = state.effects.calls.iter().map(|entry| size_of_val(entry) + entry.arguments.len());
+        let steps = state.trajectory.steps.len() * STEP_BYTES;
+        let bytes = state.history.size() as usize + steps + results.chain(calls).sum::<usize>();
         let mut kept = self.lock();
         kept.retain(|(older, _)| older.run != state.run);
         kept.push_back((Box::new(state), bytes));
         let mut total: usize = kept.iter().map(|(_, bytes)| bytes).sum();
-        while kept.len() > MOST_KEPT || total > MOST_KEPT_BYTES {
+        while kept.len() > MAX_KEPT || total > MAX_KEPT_BYTES {
             total -= kept.pop_front().map_or(total, |(_, bytes)| bytes);
         }
     }
@@ -58,13 +57,13 @@ impl Conversations {
 pub(super) struct Posted {
     state: State,
     position: u64,
-    place: Place,
+    place: Ticket,
 }
 
 impl Harness {
     /// Puts a message in the run's inbox.
-    pub(super) async fn post_message(&self, run: &RunId, message: Content, options: &Options) -> Result<Posted> {
-        let (mut state, records) = self.since(run, self.shared.conversations.take(run)).await?;
+    pub(super) async fn post_message(&self, run: &RunId, message: Content, options: &OpenOptions) -> Result<Posted> {
+        let (mut state, records) = self.since(run, self.conversations.take(run)).await?;
         records.iter().for_each(|record| state.apply(record));
         // Whatever would keep the message from being served is found before it is posted.
         let terms = self.terms(&state.terms, options)?;
@@ -86,13 +85,13 @@ impl Harness {
             None => Ok(()),
         };
         let Some(id) = &options.id else {
-            let mail = self.checked(Mail::FollowUp(message))?;
+            let mail = self.checked(Mail::FollowUp(message), &state.start).await?;
             amend().await?;
             let position = self.shared.store.post(run, mail).await?;
-            return Ok(Posted { state, position, place: self.shared.lines.join(run) });
+            return Ok(Posted { state, position, place: self.queues.join(run) });
         };
         id.check()?;
-        let mail = self.checked(Mail::Named(id.as_str().into(), message))?;
+        let mail = self.checked(Mail::Named(id.as_str().into(), message), &state.start).await?;
         let mut first = self.first_named(run, &state, id).await?;
         if first.is_none() {
             amend().await?;
@@ -108,7 +107,7 @@ impl Harness {
             // Its turn has begun, and is told again from there.
             state = State::before(run, &self.read(run).await?)?;
         }
-        Ok(Posted { state, position, place: self.shared.lines.join(run) })
+        Ok(Posted { state, position, place: self.queues.join(run) })
     }
 
     async fn first_named(&self, run: &RunId, state: &State, id: &RunId) -> Result<Option<u64>> {
@@ -127,7 +126,7 @@ impl Harness {
         &self,
         run: &RunId,
         Posted { state, position, mut place }: Posted,
-        mut options: Options,
+        mut options: OpenOptions,
         notes: &mut Notes,
     ) -> Result<Opened> {
         if options.submits {
@@ -146,17 +145,19 @@ impl Harness {
             }
             state.apply(record);
             if let Some(live) = options.live.as_ref().filter(|_| state.inbox.taken >= position) {
-                Live::retold(&self.shared.masker.view(record).event, |event| drop(live.unbounded_send(event)));
+                Live::retold(&record.masked(&self.shared.masker).event, self.shared.guards_answers(), |event| {
+                    drop(live.unbounded_send(event))
+                });
             }
         }
         if state.has_served(position) && state.status != Status::Waiting {
             return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
         }
         if !self.shared.tracers.is_empty() {
-            self.remind_tracers(run, &self.read(run).await?);
+            self.replay_to_tracers(run, &self.read(run).await?);
         }
         options.turn = Some((position, place));
-        self.take_up(lease, state, options, Some(position), notes).await
+        self.resume_leased(lease, state, options, Some(position), notes).await
     }
 
     /// A state of the run, and the records that follow it. That is `known` if the stored journal still leads through it.

@@ -11,6 +11,8 @@ pub struct Description {
     pub model: String,
     /// Every tool, the harness's own included.
     pub tools: Vec<ToolSpec>,
+    /// How many tool sets add tools to those as a run goes.
+    pub tool_sets: usize,
     /// The kinds of check.
     pub verifiers: Vec<String>,
     /// The names of the sources of context.
@@ -40,16 +42,17 @@ impl Harness {
     pub fn describe(&self) -> Description {
         let shared = &self.shared;
         Description {
-            model: shared.info.name.to_string(),
+            model: shared.models[0].info.name.to_string(),
             tools: shared.tools.iter().map(|tool| tool.spec.clone()).collect(),
+            tool_sets: shared.ext.tool_sets.len(),
             verifiers: shared.verifiers.0.keys().cloned().collect(),
-            sources: shared.sources.iter().map(|source| source.label().to_owned()).collect(),
-            policies: shared.policies.len(),
-            hooks: shared.hooks.len(),
+            sources: shared.ext.sources.iter().map(|source| source.label().to_owned()).collect(),
+            policies: shared.ext.policies.len(),
+            hooks: shared.ext.hooks.len(),
             tracers: shared.tracers.len(),
-            approver: shared.approver.is_some(),
+            approver: shared.ext.approver.is_some(),
             durable: shared.store.is_durable(),
-            workspace: shared.workspaces.is_some(),
+            workspace: shared.ext.workspaces.is_some(),
             limits: shared.limits,
             totals: shared.totals,
             compaction: shared.compaction,

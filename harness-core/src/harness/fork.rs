@@ -3,7 +3,7 @@
 use super::{
     Harness,
     open::{Opened, own},
-    run::Options,
+    run::OpenOptions,
 };
 use crate::{
     Error, Prompt, Receipt, Result, Risk, RunId,
@@ -18,7 +18,7 @@ use crate::{
 const MAX_LIST_BYTES: usize = 8000;
 
 impl Harness {
-    pub(super) async fn start_fork(&self, from: RunId, step: u64, mut options: Options) -> Result<Opened> {
+    pub(super) async fn start_fork(&self, from: RunId, step: u64, mut options: OpenOptions) -> Result<Opened> {
         let mut records = self.read(&from).await?;
         let mut state = State::before(&from, &records)?;
         let mut cut = None;
@@ -51,14 +51,14 @@ impl Harness {
         }
         let list = format!("- {}", effects.join("\n- "));
         let text = self.shared.prompts.with(Prompt::Forked, &shorten(&list, MAX_LIST_BYTES)).into();
-        let edits = state.deeds.edits.iter().filter(|edit| edit.step >= step);
-        let calls = state.deeds.calls.iter().filter(|deed| deed.step >= step && deed.risk >= Risk::External);
-        let calls = calls.filter(|deed| deed.stands_outside_files(state.start.workspace.is_some()));
+        let edits = state.effects.edits.iter().filter(|edit| edit.step >= step);
+        let calls = state.effects.calls.iter().filter(|entry| entry.step >= step && entry.risk >= Risk::External);
+        let calls = calls.filter(|entry| entry.stands_outside_files(state.start.workspace.is_some()));
         Some(Box::new(SinceFork {
             effects,
             text,
             paths: edits.map(|edit| edit.change.path.clone()).collect(),
-            calls: calls.map(|deed| digest(&deed.tool, &deed.args())).collect(),
+            calls: calls.map(|entry| digest(&entry.tool, &entry.args())).collect(),
         }))
     }
 }

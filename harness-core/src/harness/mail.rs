@@ -6,17 +6,20 @@ use super::Harness;
 use crate::{
     Answer, Error, RequestId, Result, RunId, Status, Stop,
     approval::Signed,
-    engine::session::{Owner, Session},
-    journal::Event,
+    engine::{
+        Shared,
+        session::{Owner, Session},
+    },
+    journal::{Event, Start},
     model::{Content, Image},
     state::{State, calls::Slot},
     store::Mail,
 };
 
-const MOST_MESSAGE_BYTES: usize = 32 << 20;
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// How long the owner of a run that has just begun to wait may take to give it up. One that keeps it longer is
 /// asking its approver, and reads the mail afterwards.
-const LETTING_GO: Duration = Duration::from_secs(1);
+const RELEASE_WAIT: Duration = Duration::from_secs(1);
 
 impl Harness {
     /// Durably records a person's answer to one of the run's [requests](crate::Receipt::waiting_for).
@@ -24,7 +27,7 @@ impl Harness {
     /// are [`Error::NotOpen`].
     pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {
         let (run, mut signed) = (run.into(), answer.into());
-        let state = self.foreseen(&run).await?;
+        let state = self.with_unread_mail(&run).await?;
         self.require_parent(&state)?;
         let invalid = |why: &str| Error::Invalid(format!("request {request} of run `{run}` {why}"));
         let open = state.pending().find(|open| open.id == request);
@@ -46,7 +49,8 @@ impl Harness {
         if let Some(amendment) = &mut signed.amendment {
             self.prepare_amendment(amendment, &state).await?;
         }
-        let position = self.shared.store.post(&run, self.checked(Mail::Answer(request, signed))?).await?;
+        let position =
+            self.shared.store.post(&run, self.checked(Mail::Answer(request, signed), &state.start).await?).await?;
         let unread = self.shared.store.inbox(&run, state.inbox.cursor).await?;
         let closes = |mail: &Mail| match mail {
             Mail::Answer(id, _) => *id == request,
@@ -77,13 +81,13 @@ impl Harness {
         if !waits(&State::fold(&run, &self.read(&run).await?)?) {
             return Ok(());
         }
-        let lease = match self.claim_within(&run, LETTING_GO).await {
+        let lease = match self.claim_within(&run, RELEASE_WAIT).await {
             Err(Error::Busy(_)) => return Ok(()),
             claimed => claimed?,
         };
         let records = self.read(&run).await?;
         let Some(state) = Some(State::fold(&run, &records)?).filter(waits) else { return Ok(()) };
-        self.remind_tracers(&run, &records);
+        self.replay_to_tracers(&run, &records);
         let owner = Owner(Arc::new(Session::new(self.shared.clone(), state, Some(lease))));
         owner.0.record(Event::Resumed { terms: None });
         owner.0.receive().await?;
@@ -96,11 +100,11 @@ impl Harness {
     }
 
     async fn post(&self, run: RunId, mail: Mail) -> Result<()> {
-        self.start_of(&run).await?;
-        Ok(self.shared.store.post(&run, self.checked(mail)?).await.map(drop)?)
+        let start = self.start_of(&run).await?;
+        Ok(self.shared.store.post(&run, self.checked(mail, &start).await?).await.map(drop)?)
     }
 
-    pub(super) fn checked(&self, mail: Mail) -> Result<Mail> {
+    pub(super) async fn checked(&self, mail: Mail, start: &Start) -> Result<Mail> {
         match mail.message() {
             Some(message) if message.text.trim().is_empty() && message.images.is_empty() => {
                 Err(Error::Invalid("the message is empty".into()))
@@ -108,10 +112,21 @@ impl Harness {
             Some(message) if !Image::all_sendable(&message.images) => {
                 Err(Error::Invalid(format!("the message's images cannot be sent: {}", Image::RULE)))
             }
-            _ if mail.weight() > MOST_MESSAGE_BYTES => {
+            _ if mail.weight() > MAX_MESSAGE_BYTES => {
                 Err(Error::Invalid("the message is over the limit of 32 MiB".into()))
             }
-            _ => Ok(self.shared.masker.mail(mail)),
+            _ => self.knowing_secrets(start).await.screen_mail(mail, &start.caller).await,
         }
+    }
+
+    /// The parts, with the secrets of the run's workspace if it is within reach. The owner masks mail again anyway.
+    async fn knowing_secrets(&self, start: &Start) -> Arc<Shared> {
+        let open = self.shared.ext.workspaces.as_ref().filter(|_| start.workspace.is_some());
+        let workspace = open.and_then(|open| open(&start.run, &start.caller).ok());
+        let shared = self.shared.for_run(workspace.is_some());
+        if let Some(workspace) = workspace {
+            let _ = shared.learn_secrets(&*workspace).await;
+        }
+        shared
     }
 }

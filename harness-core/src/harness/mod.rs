@@ -2,48 +2,37 @@
 
 mod amend;
 mod builder;
+mod child;
 mod conversation;
 mod describe;
 mod fork;
-pub(crate) mod line;
-mod look;
 mod mail;
 pub(crate) mod open;
 mod prune;
-pub(crate) mod registry;
+mod query;
+mod queue;
 mod replay;
-pub(crate) mod run;
+mod run;
 mod start;
+mod stepper;
 mod stored;
 mod undo;
 
-use std::{
-    any::{Any, TypeId},
-    collections::HashMap,
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
 pub use builder::{Builder, Bundle};
+pub use child::Child;
 pub use describe::Description;
 pub use replay::Difference;
 pub use run::Run;
 use run::Task;
+pub use stepper::Stepper;
 
 use crate::{
-    Approver, Contract, Error, Limits, Model, Policy, Result, RunId, StateStore,
-    compaction::{Compaction, Compactor},
-    engine::session::Session,
-    mask::Masker,
-    model::{Content, ModelInfo, NoModel},
-    prompts::Prompts,
-    source::ContextSource,
-    tool::Hook,
-    tracer::Feed,
-    workspace::Workspace,
+    Contract, Model, RunId,
+    engine::Shared,
+    model::{Content, NoModel},
 };
-
-type Workspaces = Arc<dyn Fn(&RunId, &serde_json::Value) -> Result<Arc<dyn Workspace>> + Send + Sync>;
 
 /// A model with everything that holds it to account. Cheap to clone, and one serves any number of runs at once.
 ///
@@ -60,56 +49,16 @@ type Workspaces = Arc<dyn Fn(&RunId, &serde_json::Value) -> Result<Arc<dyn Works
 #[derive(Clone)]
 pub struct Harness {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) scope: Option<Arc<str>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Shared {
-    pub(crate) model: Arc<dyn Model>,
-    pub(crate) info: ModelInfo,
-    pub(crate) tools: Arc<registry::Tools>,
-    pub(crate) has_own_tools: bool,
-    pub(crate) verifiers: Arc<registry::Verifiers>,
-    pub(crate) policies: Vec<Arc<dyn Policy>>,
-    pub(crate) hooks: Vec<Arc<dyn Hook>>,
-    pub(crate) sources: Vec<Arc<dyn ContextSource>>,
-    pub(crate) tracers: Vec<Feed>,
-    pub(crate) approver: Option<Arc<dyn Approver>>,
-    pub(crate) approver_timeout: Duration,
-    pub(crate) store: Arc<dyn StateStore>,
-    pub(crate) conversations: Arc<conversation::Conversations>,
-    pub(crate) lines: Arc<line::Lines>,
-    pub(crate) states: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
-    pub(crate) instructions: String,
-    pub(crate) prompts: Prompts,
-    pub(crate) masker: Arc<Masker>,
-    pub(crate) result_bytes: usize,
-    pub(crate) compaction: Compaction,
-    pub(crate) compactor: Option<Arc<dyn Compactor>>,
-    pub(crate) workspaces: Option<Workspaces>,
-    pub(crate) limits: Limits,
-    pub(crate) totals: Limits,
-    /// The run that this harness is a sub-agent of.
-    pub(crate) parent: Option<Arc<Session>>,
-}
-
-impl Shared {
-    pub(crate) fn window(&self) -> Option<u32> {
-        self.compaction.window.into_iter().chain(self.info.context_window).min()
-    }
-
-    fn check_price(&self, limits: &[Limits]) -> Result<()> {
-        if self.info.price.is_none() && limits.iter().any(|limits| limits.cost.is_some()) {
-            let name = &self.info.name;
-            return Err(Error::Invalid(format!(
-                "a money limit needs a price, and none is known for `{name}`: give the model its `price`"
-            )));
-        }
-        Ok(())
-    }
+    scope: Option<Arc<str>>,
+    conversations: Arc<conversation::Conversations>,
+    queues: Arc<queue::Queues>,
 }
 
 impl Harness {
+    fn new(shared: Shared, scope: Option<Arc<str>>) -> Self {
+        Self { shared: Arc::new(shared), scope, conversations: Arc::default(), queues: Arc::default() }
+    }
+
     /// Starts putting a harness together around `model`.
     pub fn builder(model: impl Model) -> Builder {
         Builder::new(Arc::new(model))
@@ -129,7 +78,7 @@ impl Harness {
     /// Goes on with a run that waits, was stopped or was interrupted, from exactly where its journal ends.
     ///
     /// For a run with nothing left to do, it returns the receipt. While the run has another owner, it fails
-    /// with [`Error::Busy`] and does nothing.
+    /// with [`Error::Busy`](crate::Error::Busy) and does nothing.
     pub fn resume(&self, run: impl Into<RunId>) -> Run {
         Run::new(self, Task::Resume(run.into()))
     }
@@ -177,14 +126,14 @@ impl Harness {
     pub fn scoped(&self, scope: impl Into<Arc<str>>) -> Self {
         let scope = scope.into();
         let nested = self.scope.as_ref().map(|outer| format!("{outer}/{scope}").into());
-        Self { shared: self.shared.clone(), scope: nested.or(Some(scope)) }
+        Self { scope: nested.or(Some(scope)), ..self.clone() }
     }
 }
 
 impl std::fmt::Debug for Harness {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Harness")
-            .field("model", &self.shared.info.name)
+            .field("model", &self.shared.models[0].info.name)
             .field("scope", &self.scope)
             .finish_non_exhaustive()
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::{
     Harness,
-    run::{Options, Task},
+    run::{OpenOptions, Task},
 };
 use crate::{
     Error, Receipt, Result, RunId, Status, Value,
     engine::session::{Owner, Session},
-    journal::{Event, Record, Terms},
+    journal::{Event, Record, RunOptions},
     schema::Schema,
     state::State,
     store::Lease,
@@ -49,7 +49,7 @@ impl Opened {
 pub(super) type Notes = Vec<(String, Value)>;
 
 impl Harness {
-    pub(crate) async fn open(&self, task: Task, options: Options) -> Result<Opened> {
+    pub(crate) async fn open(&self, task: Task, options: OpenOptions) -> Result<Opened> {
         options.check(&task)?;
         let mut notes = options.notes.clone();
         let opened = match task {
@@ -59,12 +59,12 @@ impl Harness {
                 let (lease, records) = self.claim(&run, options.waits).await?;
                 // A worker that gave a run up in the middle of a call may have left that call under way.
                 let lease = if options.leaves_stopped { lease.contested() } else { lease };
-                self.remind_tracers(&run, &records);
+                self.replay_to_tracers(&run, &records);
                 let state = State::fold(&run, &records)?;
                 if let Some(amendment) = options.amendment.clone() {
                     self.post_amendment(*amendment, &state).await?;
                 }
-                self.take_up(lease, state, options, None, &mut notes).await?
+                self.resume_leased(lease, state, options, None, &mut notes).await?
             }
             Task::Send(run, message) => {
                 let posted = Box::pin(self.post_message(&run, message, &options)).await?;
@@ -74,18 +74,18 @@ impl Harness {
         Ok(opened.noting(notes))
     }
 
-    pub(super) fn remind_tracers(&self, run: &RunId, records: &[Record]) {
+    pub(super) fn replay_to_tracers(&self, run: &RunId, records: &[Record]) {
         if !self.shared.tracers.is_empty() {
             let views = records.iter().map(|record| self.shared.traced(record)).collect();
             self.shared.tracers.iter().for_each(|tracer| tracer.recall(run, &views));
         }
     }
 
-    pub(super) async fn take_up(
+    pub(super) async fn resume_leased(
         &self,
         lease: Lease,
         state: State,
-        options: Options,
+        options: OpenOptions,
         until: Option<u64>,
         notes: &mut Notes,
     ) -> Result<Opened> {
@@ -97,7 +97,7 @@ impl Harness {
         // A check that waits may be settled by a change to the files, so it is always looked at again.
         // An undo may even have withdrawn its request.
         let could_move =
-            self.shared.approver.is_some() || state.calls.pending().next().is_none() || terms != state.terms;
+            self.shared.ext.approver.is_some() || state.calls.pending().next().is_none() || terms != state.terms;
         let idle = match state.status {
             Status::Verified | Status::Unverified => no_mail,
             Status::Waiting => no_mail && !could_move,
@@ -129,12 +129,13 @@ impl Harness {
         Ok(Opened::Owned(owner, until))
     }
 
-    pub(super) fn terms(&self, old: &Terms, options: &Options) -> Result<Terms> {
+    pub(super) fn terms(&self, old: &RunOptions, options: &OpenOptions) -> Result<RunOptions> {
         let instructions = options.instructions.as_deref().map(|text| self.shared.masker.text(text).into_owned());
-        let terms = Terms {
+        let terms = RunOptions {
             limits: options.limits.unwrap_or(old.limits),
             totals: options.totals.unwrap_or(old.totals),
             instructions: instructions.or_else(|| old.instructions.clone()),
+            request: options.request.clone().or_else(|| old.request.clone()),
             answer_schema: options.answer.as_ref().map(|(schema, _)| schema).or(old.answer_schema.as_ref()).cloned(),
         };
         self.shared.check_price(&[terms.limits, terms.totals]).map(|()| terms)
@@ -152,17 +153,20 @@ impl Harness {
     }
 }
 
-pub(super) fn answer_schema(terms: &Terms) -> Result<Option<Schema>> {
+pub(super) fn answer_schema(terms: &RunOptions) -> Result<Option<Schema>> {
     let schema = terms.answer_schema.as_deref().map(Schema::new).transpose();
     schema.map_err(|problem| Error::Invalid(format!("the answer's schema is wrong: {problem}")))
 }
 
-pub(super) fn own(mut session: Session, terms: &Terms, options: Options) -> Result<Owner> {
+pub(super) fn own(mut session: Session, terms: &RunOptions, options: OpenOptions) -> Result<Owner> {
     session.answer_schema = answer_schema(terms)?;
     session.answer_fits = options.answer.map(|(_, fits)| fits);
-    (session.cancel, session.pause, session.live) = (options.cancel, options.pause, options.live);
+    session.cancel = options.cancel;
+    session.pause = options.pause;
+    session.live = options.live;
+    session.is_scripted = options.is_scripted;
     if let Some((position, place)) = options.turn {
-        session.await_turn(position, place);
+        session.await_turn(position, Box::new(place));
     }
     Ok(Owner(Arc::new(session)))
 }

@@ -69,7 +69,7 @@ impl Harness {
             return Ok(false);
         }
         store.remove(&lease).await?;
-        self.shared.conversations.take(&listed.run);
+        self.conversations.take(&listed.run);
         Ok(true)
     }
 }

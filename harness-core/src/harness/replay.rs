@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use super::{Harness, open::answer_schema};
 use crate::{
-    CallId, Decision, Result, RunId, Status, Stop,
+    CallId, Decision, Prompt, Result, RunId, Status, Stop,
     approval::Need,
     engine::session::Session,
     journal::{Event, Record, Setup, Stage},
@@ -42,8 +42,8 @@ impl Harness {
     /// Replays a [journal](Self::journal) through this harness and returns the first difference, if any.
     ///
     /// Replies, results and verdicts come from the journal, so no model, tool, precondition or check runs. What is
-    /// decided afresh is everything else: instructions, tool contracts, prompts, validation, policy, the order
-    /// of checks, loop detection and the outcome.
+    /// decided afresh is everything else: instructions, tool contracts, prompts, tool sets, request hooks,
+    /// validation, policy, the order of checks, strategies and the outcome.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
@@ -70,8 +70,10 @@ impl Harness {
                 let state = State::fold(&replay, &journal[..=at])?;
                 let (schema, start) = (answer_schema(&state.terms)?, state.start.clone());
                 let mut next = Session::new(self.shared.clone(), state, None);
-                next.workspace = self.shared.workspaces.as_ref().and_then(|open| open(&start.run, &start.caller).ok());
-                (next.answer_schema, next.timed) = (schema, false);
+                next.workspace =
+                    self.shared.ext.workspaces.as_ref().and_then(|open| open(&start.run, &start.caller).ok());
+                next.answer_schema = schema;
+                next.timed = false;
                 session = Arc::new(next);
             }
         }
@@ -79,7 +81,12 @@ impl Harness {
     }
 
     async fn compare(&self, session: &Arc<Session>, record: &Record) -> Found {
-        let action = session.read(|state| state.next(state.at));
+        let action = session.read(|state| session.plan(state, state.at));
+        if matches!(record.event, Event::Configured(_) | Event::Requested { aside: false, retry: 0, .. })
+            && let Some(difference) = offer(session).await
+        {
+            return Some(difference);
+        }
         let expect = |recorded: Action| differ("the next action", format!("{recorded:?}"), format!("{action:?}"));
         let says = |now: Event| differ("what the model is told", spoken(&record.event), spoken(&now));
         match &record.event {
@@ -94,15 +101,18 @@ impl Harness {
                 Action::Check(_, pass) => expect(Action::Check(*index, pass)),
                 _ => expect(Action::Check(*index, Pass::Done)),
             },
-            Event::Briefed(_) => says(session.briefing()),
-            Event::Nudged { .. } | Event::Claimed { .. } => match action {
-                Action::Judge => says(session.judge()),
+            Event::TaskSent(_) => says(session.task_message()),
+            Event::FeedbackSent { .. } | Event::Claimed { .. } => match action {
+                // Guards may ask a model, so they do not run.
+                Action::ClassifyReply if self.shared.guards_answers() => None,
+                Action::ClassifyReply => says(session.classify_reply(None)),
                 Action::Repair => says(session.repair()),
-                Action::StartAfresh => says(session.lesson()),
+                Action::RollBack(ref tried) => says(session.rollback(tried)),
+                Action::Feedback(ref text) => says(session.feedback(Prompt::Feedback, text)),
                 Action::WarnOfLoop => says(session.loop_warning()),
                 _ => differ("the next action", spoken(&record.event), format!("{action:?}")),
             },
-            Event::Stopping(stop @ Stop::Loop) => expect(Action::Stop(stop.clone())),
+            Event::Stopping(stop @ (Stop::Loop | Stop::Strategy(_))) => expect(Action::Stop(stop.clone())),
             Event::Stopping(stop @ Stop::Blocked(_)) if action != Action::Calls => expect(Action::Stop(stop.clone())),
             Event::Ended(status @ (Status::Verified | Status::Unverified)) => expect(Action::End(*status)),
             Event::CallStarted { call, .. } => admission(session, *call, "run").await,
@@ -116,6 +126,13 @@ impl Harness {
     }
 }
 
+/// Asks the tool sets and the request hooks.
+async fn offer(session: &Arc<Session>) -> Found {
+    let now = session.reload_tools().await.and_then(|_| session.options());
+    let now = now.map_or_else(|error| error.to_string(), |options| format!("{options:?}"));
+    differ("the request's options", session.read(|state| format!("{:?}", state.options)), now)
+}
+
 async fn admission(session: &Arc<Session>, call: CallId, recorded: &str) -> Found {
     let slot =
         session.read(|state| state.calls.get(call).cloned()).filter(|slot| matches!(slot.progress, Progress::Ready))?;
@@ -125,7 +142,7 @@ async fn admission(session: &Arc<Session>, call: CallId, recorded: &str) -> Foun
         Ok(call) => match session.authorize(&call.proposal(), call.digest).await? {
             Decision::Deny(why) => ("deny", why),
             // Whether an approval was outdated depends on a preview, which only the tool can give.
-            Decision::Ask(why) if !call.slot.approved || recorded == "ask" => ("ask", why),
+            Decision::Ask(why) if call.slot.approval().is_none() || recorded == "ask" => ("ask", why),
             _ => ("run", "it is allowed".into()),
         },
     };
@@ -147,8 +164,8 @@ fn setups(recorded: &Setup, now: &Setup) -> Found {
 
 fn spoken(event: &Event) -> String {
     match event {
-        Event::Briefed(content) => content.text.to_string(),
-        Event::Nudged { text, .. } => text.to_string(),
+        Event::TaskSent(content) => content.text.to_string(),
+        Event::FeedbackSent { text, .. } => text.to_string(),
         _ => "nothing; its answer is taken".into(),
     }
 }

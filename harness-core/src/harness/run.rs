@@ -14,9 +14,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Harness, line::Place, open::Opened};
+use super::{Harness, open::Opened, queue::Ticket};
 use crate::{
-    Amendment, Cancel, Contract, Error, Limits, Live, Receipt, Result, RunHandle, RunId, WorkState,
+    Amendment, Cancel, Contract, Error, Limits, Live, Receipt, RequestOptions, Result, RunHandle, RunId, WorkState,
     engine::session::{Fits, PauseWhen},
     model::Content,
 };
@@ -42,7 +42,7 @@ use crate::{
 pub struct Run {
     pub(crate) harness: Harness,
     pub(crate) task: Task,
-    pub(crate) options: Options,
+    pub(crate) options: OpenOptions,
     future: Option<BoxFuture<'static, Result<Receipt>>>,
 }
 
@@ -57,28 +57,30 @@ pub(crate) enum Task {
 }
 
 #[derive(Default)]
-pub(crate) struct Options {
+pub(crate) struct OpenOptions {
     pub(super) id: Option<RunId>,
     pub(super) caller: Option<Result<Value, String>>,
     pub(super) notes: Vec<(String, Value)>,
     pub(super) work: Option<Box<WorkState>>,
     pub(super) amendment: Option<Box<Amendment>>,
     pub(super) instructions: Option<String>,
+    pub(super) request: Option<Arc<RequestOptions>>,
     pub(super) limits: Option<Limits>,
     pub(super) totals: Option<Limits>,
     pub(super) answer: Option<(Arc<Value>, Fits)>,
     pub(super) cancel: Option<Cancel>,
     pub(super) live: Option<UnboundedSender<Live>>,
     pub(super) pause: Option<PauseWhen>,
+    pub(crate) is_scripted: bool,
     pub(super) leaves_stopped: bool,
     /// Whether the request is only recorded, for another process to act on.
     pub(super) submits: bool,
     pub(super) waits: bool,
     /// The position of the message whose turn the caller wants, and the caller's place among the senders.
-    pub(super) turn: Option<(u64, Place)>,
+    pub(super) turn: Option<(u64, Ticket)>,
 }
 
-impl Options {
+impl OpenOptions {
     pub(super) fn check(&self, task: &Task) -> Result<()> {
         // Without Tokio's timer this panics, and does so here and not in the middle of an effect.
         drop(tokio::time::sleep(std::time::Duration::ZERO));
@@ -87,6 +89,9 @@ impl Options {
         }
         if matches!(task, Task::Start(_) | Task::Fork(..)) && self.amendment.is_some() {
             return Err(Error::Invalid("`amend` is for `resume` and `send`".into()));
+        }
+        if let Some(Err(why)) = self.request.as_deref().map(RequestOptions::validate) {
+            return Err(Error::Invalid(format!("the request's options: {why}")));
         }
         if matches!(task, Task::Resume(_)) && self.id.is_some() {
             return Err(Error::Invalid("`id` is for a new run, a fork or a message".into()));
@@ -97,10 +102,10 @@ impl Options {
 
 impl Run {
     pub(super) fn new(harness: &Harness, task: Task) -> Self {
-        Self { harness: harness.clone(), task, options: Options::default(), future: None }
+        Self { harness: harness.clone(), task, options: OpenOptions::default(), future: None }
     }
 
-    pub(crate) fn has_context(&self) -> bool {
+    pub(crate) fn has_caller(&self) -> bool {
         self.options.caller.is_some()
     }
 
@@ -145,6 +150,13 @@ impl Run {
     /// Sets this run's own instructions, which follow the harness's.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.options.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Chooses the model, the tools, the reasoning effort or the sampling of each of this run's requests.
+    /// [Request hooks](crate::Builder::request_hook) start from these options, and an old run keeps its own.
+    pub fn request_options(mut self, options: RequestOptions) -> Self {
+        self.options.request = Some(options.into());
         self
     }
 
@@ -217,31 +229,34 @@ impl Run {
     /// If another process serves the turn, the handle can only show it.
     pub async fn spawn(self) -> Result<RunHandle> {
         let Self { harness, task, mut options, .. } = self;
-        let (cancel, (live, events)) = (Cancel::new(), unbounded());
-        (options.cancel, options.live) = (Some(cancel.clone()), Some(live));
+        let cancel = Cancel(Default::default());
+        let (live, events) = unbounded();
+        options.cancel = Some(cancel.clone());
+        options.live = Some(live);
         options.check(&task)?;
         let (run, task) = if let Task::Send(run, message) = task {
             let (id, posted) = (run.clone(), harness.post_message(&run, message, &options).await?);
             let turn = async move {
                 let mut notes = options.notes.clone();
-                finish(harness.serve(&id, posted, options, &mut notes).await?.noting(notes)).await
+                finish(&harness, harness.serve(&id, posted, options, &mut notes).await?.noting(notes)).await
             };
             (run, tokio::spawn(turn.in_current_span()))
         } else {
             let opened = harness.open(task, options).await?;
-            (opened.secure().await?, tokio::spawn(finish(opened).in_current_span()))
+            let run = opened.secure().await?;
+            (run, tokio::spawn(async move { finish(&harness, opened).await }.in_current_span()))
         };
         Ok(RunHandle { run, cancel, events, task })
     }
 }
 
-async fn finish(opened: Opened) -> Result<Receipt> {
+pub(super) async fn finish(harness: &Harness, opened: Opened) -> Result<Receipt> {
     let (owner, until) = match opened {
         Opened::Idle(receipt) => return Ok(*receipt),
         Opened::Owned(owner, until) => (owner, until),
     };
     let span = tracing::info_span!("run", id = owner.0.run.as_str(), status = tracing::field::Empty);
-    let receipt = owner.0.drive(until).instrument(span.clone()).await;
+    let receipt = owner.0.advance(until, None).instrument(span.clone()).await.map(|()| owner.0.receipt());
     match &receipt {
         Ok(receipt) => drop(span.record("status", receipt.status().as_str())),
         // Whatever went wrong, what is known so far is worth keeping.
@@ -251,7 +266,7 @@ async fn finish(opened: Opened) -> Result<Receipt> {
     drop(owner);
     let was_sent_to = receipt.is_ok() && until > Some(0);
     if let Some(session) = Arc::into_inner(session).filter(|_| was_sent_to) {
-        shared.conversations.keep(session.into_state());
+        harness.conversations.keep(session.into_state());
     }
     for tracer in &shared.tracers {
         tracer.catch_up().await;
@@ -266,7 +281,7 @@ impl Future for Run {
         let Self { harness, task, options, future } = self.get_mut();
         let start = || {
             let (harness, task, options) = (harness.clone(), task.clone(), std::mem::take(options));
-            async move { finish(Box::pin(harness.open(task, options)).await?).await }.boxed()
+            async move { finish(&harness, Box::pin(harness.open(task, options)).await?).await }.boxed()
         };
         future.get_or_insert_with(start).poll_unpin(cx)
     }

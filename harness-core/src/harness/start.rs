@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    Harness, Shared,
+    Harness,
     open::{Notes, Opened, own},
-    run::Options,
+    run::OpenOptions,
 };
 use crate::{
     Contract, Error, Result,
@@ -14,9 +14,7 @@ use crate::{
         session::{Owner, Session},
     },
     ids::nonce,
-    journal::{Event, Start, Terms},
-    model::Image,
-    source::Opening,
+    journal::{Event, RunOptions, Start},
     state::State,
     store::Lease,
 };
@@ -30,18 +28,26 @@ impl Harness {
     pub(super) async fn start(
         &self,
         mut contract: Contract,
-        mut options: Options,
+        mut options: OpenOptions,
         notes: &mut Notes,
     ) -> Result<Opened> {
-        let (shared, checks) = (&self.shared, self.shared.bind(&mut contract)?);
+        let shared = &self.shared;
         let caller = options
             .caller
             .take()
             .transpose()
-            .map_err(|why| Error::Invalid(format!("the context is not JSON: {why}")))?;
+            .map_err(|why| Error::Invalid(format!("the caller is not JSON: {why}")))?;
         let mut caller = caller.unwrap_or_default();
         shared.masker.json(&mut caller);
-        let defaults = Terms { limits: shared.limits, totals: shared.totals, instructions: None, answer_schema: None };
+        shared.screen_message(&mut contract.objective, &caller).await?;
+        let checks = shared.bind(&mut contract)?;
+        let defaults = RunOptions {
+            limits: shared.limits,
+            totals: shared.totals,
+            instructions: None,
+            answer_schema: None,
+            request: None,
+        };
         let terms = self.terms(&defaults, &options)?;
 
         let lease = self.claim_new(options.id.take()).await?;
@@ -68,7 +74,7 @@ impl Harness {
         &self,
         lease: Lease,
         state: State,
-        options: Options,
+        options: OpenOptions,
         notes: &mut Notes,
     ) -> Result<Owner> {
         let terms = self.terms(&state.terms, &options)?;
@@ -89,22 +95,19 @@ impl Harness {
         mut start: Start,
         mut checks: Vec<Option<Bound>>,
         seq: u64,
-        options: Options,
+        options: OpenOptions,
         notes: &mut Notes,
     ) -> Result<Owner> {
         let (mut shared, mut workspace) = (self.shared.clone(), None);
         if !start.submitted {
-            workspace = shared.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
+            workspace = shared.ext.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
+            shared = shared.for_run(workspace.is_some());
             if let Some(workspace) = &workspace {
-                shared = shared.for_workspace();
                 shared.learn_secrets(&**workspace).await?;
                 start.contract.mask(&shared.masker);
             }
             let given = checks.len();
-            let contract = &mut start.contract;
-            Opening { shared: &shared, workspace: workspace.as_ref(), contract, checks: &mut checks, notes }
-                .prepare()
-                .await?;
+            shared.prepare_run(&mut start.contract, &mut checks, workspace.as_ref(), notes).await?;
             start.added_criteria = checks.len() - given;
         }
         start.contract.document = None;
@@ -122,27 +125,10 @@ impl Harness {
         session.workspace = workspace;
         session.checks = Some(Arc::new(Checks { start: start.clone(), bound: checks })).into();
         let owner = own(session, &start.terms, options)?;
-        owner.0.record(Event::Started(start));
+        owner.0.record(Event::Started(start.clone()));
+        if !start.submitted && !start.contract.approval_required.is_empty() && owner.0.load_tools().await? {
+            owner.0.tools().check_approvals(&start.contract)?;
+        }
         Ok(owner)
-    }
-}
-
-impl Shared {
-    /// Validates and masks a contract, and finds each criterion's verifier.
-    pub(super) fn bind(&self, contract: &mut Contract) -> Result<Vec<Option<Bound>>> {
-        if contract.objective.trim().is_empty() && contract.images.is_empty() {
-            return Err(contract.error_at(&["objective"], "objective: it is empty"));
-        }
-        if !Image::all_sendable(&contract.images) {
-            return Err(contract.error_at(&["images"], &format!("images: {}", Image::RULE)));
-        }
-        contract.check_size()?;
-        contract.mask(&self.masker);
-        self.tools.check_approvals(contract)?;
-        let checks = self.verifiers.bind_all(contract)?;
-        for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
-            *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
-        }
-        Ok(checks)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Harness, run::Options};
+use super::{Harness, run::OpenOptions};
 use crate::{
     Error, Result, RunId,
     engine::session::Session,
@@ -14,7 +14,7 @@ use crate::{
 
 impl Harness {
     /// A session for a stored run, with its workspace and verifiers found again.
-    pub(super) fn session(&self, state: State, lease: Option<Lease>, options: &Options) -> Result<Session> {
+    pub(super) fn session(&self, state: State, lease: Option<Lease>, options: &OpenOptions) -> Result<Session> {
         if options.submits {
             // Nothing runs here, and the files may be on another machine.
             self.require_parent(&state)?;
@@ -43,7 +43,7 @@ impl Harness {
     /// A session for a stored run, with its workspace found again.
     pub(super) fn bare_session(&self, state: State, lease: Option<Lease>) -> Result<Session> {
         let workspace = self.workspace_of(&state)?;
-        let shared = if workspace.is_some() { self.shared.for_workspace() } else { self.shared.clone() };
+        let shared = self.shared.for_run(workspace.is_some());
         let mut session = Session::new(shared, state, lease);
         session.workspace = workspace;
         Ok(session)
@@ -54,7 +54,7 @@ impl Harness {
         let State { start, run, .. } = state;
         let Some(expected) = &start.workspace else { return Ok(None) };
         // A fork works where the run that it came from did.
-        let workspace = self.shared.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
+        let workspace = self.shared.ext.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
         let found = workspace.as_ref().map_or_else(|| "none".into(), |workspace| workspace.id());
         // Only its mark shows that a workspace of another name is the run's own, moved. A sub-agent has its parent's.
         let may_have_moved = start.marked || start.parent.is_some();

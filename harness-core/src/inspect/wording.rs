@@ -31,11 +31,18 @@ pub(super) fn of(event: &Event, state: &State) -> Option<(Topic, String)> {
             Topic::Context,
             format!("{} with tools [{}]", setup.model, joined(&mut setup.tools.iter().map(|tool| &*tool.name))),
         ),
+        Event::OptionsSet(options) => {
+            let mut chosen = serde_json::to_value(options).ok()?;
+            chosen
+                .as_object_mut()?
+                .retain(|_, value| !value.is_null() && *value != false && *value != crate::json!([]));
+            (Topic::Context, format!("request options: {chosen}"))
+        }
         Event::Shown(excerpts) => {
             (Topic::Context, format!("shown {}", joined(&mut excerpts.iter().map(|e| &*e.source))))
         }
-        Event::Briefed(_) => (Topic::Context, "shown the contract".into()),
-        Event::Nudged { text, .. } => (Topic::Context, format!("told: {}", first_line(text))),
+        Event::TaskSent(_) => (Topic::Context, "shown the contract".into()),
+        Event::FeedbackSent { text, .. } => (Topic::Context, format!("told: {}", first_line(text))),
         Event::Compacted(plan) => {
             let summary = plan.error.as_deref().or(plan.summary.as_ref().map(|_| "summarized")).unwrap_or("no summary");
             let dropped = plan.cut.saturating_sub(plan.kept.len());

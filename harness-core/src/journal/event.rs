@@ -3,15 +3,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallEnd, Cause, Interruption, Setup, SinceFork, Start, Terms, facts::is_default};
+use super::{CallEnd, Cause, Interruption, Mail, RunOptions, Setup, SinceFork, Start, facts::is_default};
 use crate::{
     CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
     budget::Reservation,
     compaction::Compacted,
-    model::{Content, ModelError, Reply, Usage},
+    model::{Content, ModelError, Reply, RequestOptions, Usage},
     source::Excerpt,
-    store::Mail,
     tool::{Effect, Output, Undo},
+    trajectory::Invocation,
     verify::Evidence,
     workspace::{Change, Checkpoint, Overlap},
 };
@@ -28,7 +28,7 @@ pub enum Event {
     #[non_exhaustive]
     Resumed {
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        terms: Option<Box<Terms>>,
+        terms: Option<Box<RunOptions>>,
     },
     /// A stopped turn goes on.
     Reopened,
@@ -44,6 +44,8 @@ pub enum Event {
     },
     /// The instructions, the tools on offer or the model were set.
     Configured(Arc<Setup>),
+    /// Requests have these options from now on.
+    OptionsSet(Arc<RequestOptions>),
     /// The workspace was found in this state.
     Observed(Checkpoint),
     /// Someone else changed `paths`, so checks measure the run's work from `baseline`, which has those changes.
@@ -73,7 +75,8 @@ pub enum Event {
     /// The model was shown material from the sources of context.
     Shown(Vec<Excerpt>),
     /// The model was given the contract.
-    Briefed(Content),
+    #[serde(rename = "briefed")]
+    TaskSent(Content),
     /// The owner took the mail at this position of the inbox.
     #[non_exhaustive]
     Received { position: u64, mail: Box<Mail> },
@@ -103,14 +106,15 @@ pub enum Event {
     /// A request failed.
     #[non_exhaustive]
     ModelFailed { request: u64, error: Box<ModelError>, cost: Money },
-    /// The harness told the model to repair something.
+    /// The harness or a strategy gave the model feedback.
+    #[serde(rename = "nudged")]
     #[non_exhaustive]
-    Nudged { prompt: Prompt, text: Arc<str> },
+    FeedbackSent { prompt: Prompt, text: Arc<str> },
     /// The model said that it is done, with this answer.
     #[non_exhaustive]
     Claimed { answer: Arc<str> },
     /// The hooks that [guard](crate::tool::Hook::guards) this call are about to look at the workspace.
-    GuardsStarted(CallId),
+    GatesStarted(CallId),
     /// A call was authorized and is about to run. For anything but a read, this is durable first.
     #[non_exhaustive]
     CallStarted {
@@ -133,9 +137,12 @@ pub enum Event {
     /// Tracers are not shown the output, since a hook may withhold it.
     #[non_exhaustive]
     CallReturned { call: CallId, output: Arc<Output> },
+    /// A call has made these nested calls, whose records are in a journal of their own.
+    #[non_exhaustive]
+    NestedCalls { call: CallId, calls: Arc<[Invocation]> },
     /// A call has its result, or was refused.
     CallFinished(Box<CallEnd>),
-    /// A person is needed. `check` is the criterion's place in the contract, if a check asks.
+    /// A call or check is suspended until it has an answer. `check` is the criterion's place in the contract, if a check asks.
     #[non_exhaustive]
     Asked {
         request: Arc<Pending>,
@@ -150,6 +157,9 @@ pub enum Event {
         /// A fingerprint of what exactly is asked. The answer counts for nothing else.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         key: Option<u64>,
+        /// What the tool or hook [saved](crate::ToolError::saving).
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        saved: Option<Arc<Value>>,
     },
     /// The check of the criterion at this place in the contract is about to run.
     CheckStarted(usize),
@@ -215,16 +225,17 @@ impl Event {
             Self::Started(start) => start.contract.objective.len() + 1024,
             Self::Configured(setup) => setup.instructions.len() + setup.tools.len() * size_of::<crate::ToolSpec>(),
             Self::Shown(excerpts) => excerpts.iter().map(|excerpt| excerpt.text.len()).sum(),
-            Self::Briefed(content) => content.bytes(),
+            Self::TaskSent(content) => content.bytes(),
             Self::Received { mail, .. } => mail.weight(),
             Self::Replied { reply, .. } => reply.token_bound() as usize + 256,
-            Self::Nudged { text, .. } | Self::Claimed { answer: text } => text.len(),
+            Self::FeedbackSent { text, .. } | Self::Claimed { answer: text } => text.len(),
             Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
             Self::CallReturned { output, .. } => {
                 output.text.len() + output.images.iter().map(|image| image.base64.len()).sum::<usize>()
             }
             Self::Changed { changes, .. } | Self::Rearranged(changes) => changes.len() * 256,
             Self::Intended { changes, .. } => changes.len() * 256,
+            Self::NestedCalls { calls, .. } => calls.iter().map(|call| call.arguments.len() + call.result.len()).sum(),
             Self::Rebased { paths, .. } => paths.len() * 64,
             Self::Checked(found) => {
                 found.verdict.evidence.len() + found.verdict.images.iter().map(|i| i.base64.len()).sum::<usize>()

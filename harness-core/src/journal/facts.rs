@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Event, Record};
 use crate::{
     CallId, Contract, Limits, RunId, WorkState,
-    model::Content,
+    model::{Content, RequestOptions},
     tool::{Effect, Failure, ToolSpec},
     verify::Rung,
 };
@@ -40,7 +40,7 @@ pub struct Start {
     #[serde(default, skip_serializing_if = "is_default")]
     pub submitted: bool,
     /// The limits and instructions.
-    pub terms: Terms,
+    pub terms: RunOptions,
     /// The run whose sub-agent it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<RunId>,
@@ -63,7 +63,7 @@ impl Start {
 /// What a caller may change when a run goes on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Terms {
+pub struct RunOptions {
     /// The limits of each turn.
     pub limits: Limits,
     /// The limits of all turns together.
@@ -72,6 +72,9 @@ pub struct Terms {
     pub instructions: Option<String>,
     /// The schema of the final answer.
     pub answer_schema: Option<Arc<Value>>,
+    /// The options of its requests, before any request hook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Arc<RequestOptions>>,
 }
 
 /// What opens every request, until the next such record.
@@ -84,7 +87,10 @@ pub struct Setup {
     pub instructions: String,
     /// The tools on offer.
     pub tools: Vec<ToolSpec>,
-    /// The most tokens that the two can take.
+    /// Those and the tools that were withdrawn, in the order of their first offer. It is empty until one is withdrawn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declared_tools: Vec<ToolSpec>,
+    /// The most tokens that the instructions and the tools can take.
     pub token_bound: u64,
 }
 
@@ -179,13 +185,13 @@ pub enum Cause {
     /// The check of the criterion at this place in the contract.
     Check(usize),
     /// The hooks that guard this call, before it ran.
-    Guard(CallId),
+    Gate(CallId),
     /// An undo or a redo.
     Restore,
 }
 
 impl Cause {
     pub(crate) fn is_check(self) -> bool {
-        matches!(self, Self::Check(_) | Self::Guard(_))
+        matches!(self, Self::Check(_) | Self::Gate(_))
     }
 }

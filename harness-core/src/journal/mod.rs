@@ -2,12 +2,15 @@
 
 mod event;
 mod facts;
+mod mail;
 
 use serde::{Deserialize, Serialize};
 
 pub use crate::budget::Reservation;
+use crate::mask::Masker;
 pub use event::Event;
-pub use facts::{CallEnd, Cause, Interruption, Setup, SinceFork, Stage, Start, Terms};
+pub use facts::{CallEnd, Cause, Interruption, RunOptions, Setup, SinceFork, Stage, Start};
+pub use mail::Mail;
 
 /// One entry of a run's journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,17 @@ pub struct Record {
     pub at: u64,
     /// What happened.
     pub event: Event,
+}
+
+impl Record {
+    /// The record as tracers and readers see it. Only replies are stored unmasked, since providers sign them.
+    pub(crate) fn masked(&self, masker: &Masker) -> Self {
+        let mut record = self.clone();
+        if let Event::Replied { reply, .. } = &mut record.event {
+            *reply = reply.masked(masker).into();
+        }
+        record
+    }
 }
 
 /// The time now, as records hold it.

@@ -2,26 +2,19 @@
 
 mod known;
 mod pem;
+mod rules;
 mod shapes;
 mod tag;
 
-use std::{
-    borrow::Cow,
-    ops::Range,
-    sync::{Arc, Mutex},
-};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{
-    Answer, Result,
-    family::lock,
-    journal::{Event, Record},
-    model::{Content, Message, Part, Reply, ToolResult},
-    store::Mail,
-};
+use crate::Result;
 use known::Known;
+pub use rules::Masking;
 use tag::Tag;
 
 /// How every placeholder for a secret begins, so text that holds one contains this.
@@ -30,25 +23,43 @@ use tag::Tag;
 /// masked, and differ from one secret to the next. A secret of several lines has a placeholder for each line.
 pub const MASK: &str = "[secret hidden]";
 
+const MIN_CREDENTIAL_BYTES: usize = 8;
+
 type Found = (Range<usize>, Tag);
 
 #[derive(Default)]
-pub(crate) struct Masker(Mutex<Arc<Known>>);
+pub(crate) struct Masker {
+    known: Mutex<Arc<Known>>,
+    masking: Masking,
+}
 
 impl Masker {
-    pub(crate) fn new(secrets: Vec<String>) -> Result<Self> {
-        let masker = Self::default();
-        masker.learn("harness", &secrets).map(|()| masker)
+    pub(crate) fn new(secrets: &[String], masking: Masking) -> Result<Self> {
+        let masker = Self { masking, known: Mutex::default() };
+        masker.learn("harness", secrets).map(|()| masker)
     }
 
     /// A masker that knows what this one does, and learns on its own from here on.
     pub(crate) fn fork(&self) -> Self {
-        Self(Mutex::new(self.known()))
+        Self { known: Mutex::new(self.known()), masking: self.masking.clone() }
+    }
+
+    /// A fork that also masks whatever `other` does.
+    pub(crate) fn merged(&self, other: &Self) -> Result<Self> {
+        let merged = Self { masking: self.masking.merged(&other.masking), ..self.fork() };
+        merged.learn("sub-agent", &other.secrets()).map(|()| merged)
+    }
+
+    /// Learns the credentials of a model or a tool. Local servers take any word as a key, and masking a short one
+    /// such as "ollama" would garble ordinary text.
+    pub(crate) fn learn_credentials(&self, mut credentials: Vec<String>) -> Result<()> {
+        credentials.retain(|credential| credential.trim().len() >= MIN_CREDENTIAL_BYTES);
+        self.learn("credentials", &credentials)
     }
 
     /// Masks these too from now on. A secret's placeholder may depend on `list` and on its position there.
     pub(crate) fn learn(&self, list: &str, secrets: &[String]) -> Result<()> {
-        let mut known = lock(&self.0);
+        let mut known = self.known.lock();
         if !secrets.iter().all(|secret| known.has(secret)) {
             *known = Arc::new(known.with(list, secrets)?);
         }
@@ -56,13 +67,13 @@ impl Masker {
     }
 
     fn known(&self) -> Arc<Known> {
-        lock(&self.0).clone()
+        self.known.lock().clone()
     }
 
     /// Where the secrets lie, in order and with overlaps joined.
     fn find(&self, text: &str) -> Vec<Found> {
         let mut found = self.known().find(text);
-        found.extend(shapes::find(text).into_iter().map(|range| (range.clone(), Tag::of(&text[range]))));
+        self.masking.find(text, &mut found);
         // A secret such as `hidden` must not be found again in its own placeholder.
         if !found.is_empty() {
             let masks: Vec<_> = text.match_indices(MASK).map(|(at, _)| at).collect();
@@ -119,22 +130,6 @@ impl Masker {
         (masked + &text[from..]).into()
     }
 
-    pub(crate) fn content(&self, mut content: Content) -> Content {
-        if let Cow::Owned(masked) = self.text(&content.text) {
-            content.text = masked.into();
-        }
-        content
-    }
-
-    /// A reply stays as it came, since it may be signed.
-    pub(crate) fn message(&self, message: &Message) -> Message {
-        match message.clone() {
-            Message::User(content) => Message::User(self.content(content)),
-            Message::Tool(result) => Message::Tool(ToolResult { content: self.content(result.content), ..result }),
-            reply => reply,
-        }
-    }
-
     /// Masks every string and key inside `value`, and says whether there was anything to mask.
     pub(crate) fn json(&self, value: &mut Value) -> bool {
         match value {
@@ -164,54 +159,8 @@ impl Masker {
         if self.json(&mut json) { T::deserialize(json).unwrap_or_default() } else { value }
     }
 
-    pub(crate) fn mail(&self, mail: Mail) -> Mail {
-        match mail {
-            Mail::FollowUp(message) => Mail::FollowUp(self.content(message)),
-            Mail::Named(id, message) => Mail::Named(id, self.content(message)),
-            Mail::Steer(message) => Mail::Steer(self.content(message)),
-            Mail::Answer(request, mut signed) => {
-                match &mut signed.answer {
-                    Answer::Reject(text) | Answer::Reply(text) => *text = self.text(text).into_owned(),
-                    // Masked, they would no longer be the arguments that were approved.
-                    Answer::ApproveWith(args) if self.json(&mut args.clone()) => {
-                        signed.answer = Answer::reject("the edited arguments held a secret");
-                    }
-                    _ => {}
-                }
-                Mail::Answer(request, signed)
-            }
-            // An amendment is masked as the harness validates it.
-            Mail::Amend(_) | Mail::Cancel => mail,
-        }
-    }
-
     pub(crate) fn secrets(&self) -> Vec<String> {
         self.known().secrets()
-    }
-
-    /// A record as tracers and readers see it. Only replies are stored unmasked, since they are signed.
-    pub(crate) fn view(&self, record: &Record) -> Record {
-        let mut record = record.clone();
-        if let Event::Replied { reply, .. } = &mut record.event {
-            *reply = Arc::new(self.reply(reply));
-        }
-        record
-    }
-
-    fn reply(&self, reply: &Reply) -> Reply {
-        let mut reply = reply.clone();
-        for part in &mut reply.parts {
-            let (text, opaque) = match part {
-                Part::Text { text, opaque } | Part::Reasoning { text, opaque } => (text, opaque),
-                Part::Call(call) => {
-                    call.name = self.text(&call.name).into();
-                    (&mut call.arguments, &mut call.opaque)
-                }
-            };
-            *text = self.text(text).into_owned();
-            *opaque = None;
-        }
-        reply
     }
 
     /// Adds `piece` to the streamed text that is `held`, and releases what can no longer be part of a secret.
@@ -223,6 +172,9 @@ impl Masker {
             return String::new();
         }
         let mut safe = held.trim_end_matches(in_word).len();
+        if self.masking.has_own_rules() {
+            safe = held.rfind('\n').map_or(0, |end| end + 1);
+        }
         if let Some(begin) = held.rfind("-----BEGIN").filter(|at| !closed_block(&held[*at..])) {
             safe = safe.min(begin);
         }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Reply;
-use crate::CallId;
+use crate::{CallId, mask::Masker};
 
 /// The most tokens that one image is taken to cost when money is reserved.
 const IMAGE_TOKENS: u64 = 5000;
@@ -37,6 +37,15 @@ impl Message {
             Self::User(content) | Self::Tool(ToolResult { content, .. }) => (*content.text).into(),
             Self::Assistant(reply) => reply.joined_text(),
         }
+    }
+
+    /// A reply stays as it came, since the provider may have signed it.
+    pub(crate) fn masked(&self, masker: &Masker) -> Self {
+        let mut message = self.clone();
+        if let Self::User(content) | Self::Tool(ToolResult { content, .. }) = &mut message {
+            content.text = masker.text(&content.text).into();
+        }
+        message
     }
 
     /// The most tokens that the message can take. No tokenizer makes more than one token of a byte.
@@ -108,7 +117,7 @@ pub struct Image {
 
 impl Image {
     // Providers refuse anything else, and then every later request of the run would fail.
-    pub(crate) const MOST: usize = 20;
+    pub(crate) const MAX_COUNT: usize = 20;
     pub(crate) const RULE: &str = "send at most 20, as PNG, JPEG, GIF or WebP of up to 3.75 MiB";
 
     pub(crate) fn is_sendable(&self) -> bool {
@@ -117,7 +126,7 @@ impl Image {
     }
 
     pub(crate) fn all_sendable(images: &[Self]) -> bool {
-        images.len() <= Self::MOST && images.iter().all(Self::is_sendable)
+        images.len() <= Self::MAX_COUNT && images.iter().all(Self::is_sendable)
     }
 
     /// An image from the bytes of its file.

@@ -1,7 +1,10 @@
 //! The [`Model`] trait and what passes through it.
 
+mod admission;
 mod error;
 mod message;
+mod metered;
+mod options;
 mod reply;
 mod request;
 mod usage;
@@ -10,9 +13,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use crate::engine::Metered;
+pub(crate) use admission::Reserved;
+pub use admission::admit;
 pub use error::{ModelError, ModelErrorKind};
 pub use message::{Content, Image, Message, ToolResult};
+pub(crate) use metered::Meter;
+pub use metered::Metered;
+pub use options::RequestOptions;
 pub use reply::{Call, Finish, Part, Reply};
 pub use request::{Effort, Memo, Request, ToolChoice};
 pub use usage::{Price, Usage};
@@ -20,6 +27,9 @@ pub use usage::{Price, Usage};
 /// Answers one question: given this request, what is the reply?
 ///
 /// A model makes one attempt. The harness reserves its cost first, and retries it when the error allows.
+///
+/// A model that wraps another must pass the request on as it is, at most once: see [`admit`]. To change requests, use
+/// a [request hook](crate::Builder::request_hook).
 ///
 /// ```
 /// use harness_core::{async_trait, model::*};

@@ -3,7 +3,7 @@ use std::{borrow::Cow, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{Usage, message::FRAMING_TOKENS};
-use crate::{CallId, Money};
+use crate::{CallId, Money, mask::Masker};
 
 /// What a model said. A reply with no call asks to finish.
 ///
@@ -148,6 +148,23 @@ impl Reply {
             Part::Text { text, .. } => joined + text.as_str(),
             _ => joined,
         })
+    }
+
+    /// The reply with its secrets masked, and without the provider's opaque data.
+    pub(crate) fn masked(&self, masker: &Masker) -> Self {
+        let mut reply = self.clone();
+        for part in &mut reply.parts {
+            let (text, opaque) = match part {
+                Part::Text { text, opaque } | Part::Reasoning { text, opaque } => (text, opaque),
+                Part::Call(call) => {
+                    call.name = masker.text(&call.name).into();
+                    (&mut call.arguments, &mut call.opaque)
+                }
+            };
+            *text = masker.text(text).into_owned();
+            *opaque = None;
+        }
+        reply
     }
 
     pub(crate) fn token_bound(&self) -> u64 {

@@ -77,8 +77,13 @@ impl Price {
 
     /// The most that `input` tokens can cost, however a cache splits them.
     pub(crate) fn worst_input(&self, input: u64) -> Money {
-        let dearest = self.input.max(self.cache_read.max(self.cache_write).unwrap_or_default());
-        times(dearest, input)
+        let highest = self.input.max(self.cache_read.max(self.cache_write).unwrap_or_default());
+        times(highest, input)
+    }
+
+    /// Whether a request can cost more at this price than the worst case at `other`.
+    pub(crate) fn exceeds(&self, other: &Self) -> bool {
+        self.output > other.output || self.worst_input(1_000_000) > other.worst_input(1_000_000)
     }
 
     /// How many output tokens `money` buys.

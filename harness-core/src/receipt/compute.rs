@@ -6,7 +6,7 @@ use super::{Changed, Gap, How, Proof, Receipt, Unproved};
 use crate::{
     Pending, Status,
     mask::Masker,
-    state::State,
+    state::{State, gate::WithoutWork},
     text::{listed, shorten},
     tool::{Effect, Undo},
     verify::{Outcome, Rung},
@@ -37,7 +37,6 @@ impl Receipt {
             work_state: state.work.clone(),
             usage: state.ledger.total,
             limits: state.terms.limits,
-            doubts: state.deeds.doubts.iter().copied().collect(),
         };
         receipt.add_changes(state, masker, 0);
         receipt.add_evidence(state);
@@ -55,17 +54,20 @@ impl Receipt {
     /// The risks that come of how the run went.
     fn add_history(&mut self, state: &State, masker: &Masker) {
         let contract = &state.start.contract;
-        if state.gate.proved() && self.verified.iter().all(|proof| proof.passed_before) {
-            if state.has_changed_something() {
+        if state.gate.proved() && state.has_changed_something() {
+            if self.verified.iter().all(|proof| proof.passed_before) {
                 self.risks.push("every check passed before any work, so none shows that the objective was met".into());
-            } else if !contract.skip_if_done {
-                self.risks.push("every check passes without the run's work, and the run changed nothing".into());
             }
+        } else if state.gate.proved()
+            && !contract.skip_if_done
+            && matches!(state.gate.without_work(), WithoutWork::AllPass)
+        {
+            self.risks.push("every check passes without the run's work, and the run changed nothing".into());
         }
         if !state.files.changed_by_others.is_empty() && !contract.done_when.is_empty() {
             let paths = listed(state.files.changed_by_others.iter().map(String::as_str));
             self.risks.push(format!(
-                "someone else changed {} during the run, and the checks saw their changes too",
+                "someone else changed {} during the run, and the checks saw their changes too, so a pass may be their doing",
                 shorten(&masker.text(&paths), 600)
             ));
         }
@@ -80,7 +82,7 @@ impl Receipt {
     }
 
     fn add_changes(&mut self, state: &State, masker: &Masker, step: u64) {
-        let edits: Vec<_> = state.deeds.edits.iter().filter(|edit| edit.step >= step).collect();
+        let edits: Vec<_> = state.effects.edits.iter().filter(|edit| edit.step >= step).collect();
         let doubtful: std::collections::HashSet<_> =
             edits.iter().filter(|e| e.doubtful).map(|e| &e.change.path).collect();
         let overlaps: std::collections::BTreeMap<_, _> =
@@ -119,11 +121,11 @@ impl Receipt {
             }
             self.changed.push(Changed { what, how, undoable: undoable && !is_lost });
         }
-        let calls = state.deeds.calls.iter().filter(|deed| deed.step >= step);
-        for deed in calls.filter(|deed| deed.stands_outside_files(state.start.workspace.is_some())) {
-            let what = format!("{} {}", deed.tool, shorten(&masker.text(&deed.arguments), 300));
-            if deed.undo == Undo::Run {
-                match Vec::deserialize(&deed.kept) {
+        let calls = state.effects.calls.iter().filter(|entry| entry.step >= step);
+        for entry in calls.filter(|entry| entry.stands_outside_files(state.start.workspace.is_some())) {
+            let what = format!("{} {}", entry.tool, shorten(&masker.text(&entry.arguments), 300));
+            if entry.undo == Undo::Run {
+                match Vec::deserialize(&entry.kept) {
                     Ok(effects) => self.changed.extend::<Vec<Changed>>(effects),
                     Err(_) => {
                         self.risks.push(format!("{what} did not finish, so only its own receipt lists its effects"))
@@ -131,12 +133,12 @@ impl Receipt {
                 }
                 continue;
             }
-            let certain = deed.effect == Effect::Happened && deed.undone == Effect::None;
+            let certain = entry.effect == Effect::Happened && entry.undone == Effect::None;
             if !certain {
                 self.risks.push(format!("nobody knows whether {what} is in effect"));
             }
             let how = if certain { How::Called } else { How::MaybeCalled };
-            self.changed.push(Changed { what, how, undoable: certain && deed.undo == Undo::Tool });
+            self.changed.push(Changed { what, how, undoable: certain && entry.undo == Undo::Tool });
         }
     }
 
@@ -145,6 +147,7 @@ impl Receipt {
         for (index, ((criterion, rung), check)) in criteria.enumerate() {
             let (name, fresh) = (criterion.name(), state.gate.fresh_for(index));
             let evidence = fresh.map(|found| shorten(&found.verdict.evidence, 4000).into_owned());
+            let data = fresh.map(|found| found.verdict.data.clone()).unwrap_or_default();
             for risk in fresh.iter().flat_map(|found| &found.verdict.risks) {
                 if !self.risks.contains(risk) {
                     self.risks.push(risk.clone());
@@ -159,6 +162,7 @@ impl Receipt {
                         evidence: evidence.unwrap_or_default(),
                         passed_before,
                         judgement,
+                        data,
                     });
                     continue;
                 }
@@ -168,7 +172,7 @@ impl Receipt {
                 None if check.latest.is_some() => Unproved::Stale,
                 None => Unproved::NotRun,
             };
-            self.not_verified.push(Gap { name, reason, evidence });
+            self.not_verified.push(Gap { name, reason, evidence, data });
         }
     }
 }

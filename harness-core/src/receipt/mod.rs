@@ -3,11 +3,9 @@
 mod compute;
 mod render;
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Error, Limits, Pending, Result, RunId, Spent, Status, Stop, WorkState};
+use crate::{Error, Limits, Pending, Result, RunId, Spent, Status, Stop, Value, WorkState};
 
 /// What a run changed, proved and spent, and what it needs. Only the engine can make one.
 ///
@@ -39,9 +37,6 @@ pub struct Receipt {
     work_state: WorkState,
     usage: Spent,
     limits: Limits,
-    /// The digests of the external calls that failed and may have taken effect.
-    #[serde(skip)]
-    pub(crate) doubts: BTreeSet<u64>,
 }
 
 /// One thing that a run did to the world and that still stands.
@@ -85,6 +80,9 @@ pub struct Proof {
     pub passed_before: bool,
     /// Whether it is a model's or a person's judgement, and not a measurement.
     pub judgement: bool,
+    /// The verdict's [measurements](crate::Verdict::data).
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub data: Value,
 }
 
 /// A criterion that is not proved.
@@ -97,6 +95,9 @@ pub struct Gap {
     pub reason: Unproved,
     /// What the check observed, if it ran on the work as it is.
     pub evidence: Option<String>,
+    /// The verdict's [measurements](crate::Verdict::data).
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub data: Value,
 }
 
 /// Why a criterion is not proved.

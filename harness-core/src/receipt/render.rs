@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 use super::{Changed, Gap, How, Proof, Receipt, Unproved};
 use crate::{Money, TimeSpan, text::printable};
 
-const MOST_ITEMS: usize = 50;
-const MOST_DETAIL_LINES: usize = 40;
+const MAX_ITEMS: usize = 50;
+const MAX_DETAIL_LINES: usize = 40;
 
 /// A line, and the block of output that goes under it.
 type Item = (String, String);
@@ -32,8 +32,8 @@ impl Receipt {
             ("Waiting for", self.waiting_for.iter().map(|request| first_line(&request.to_string())).collect()),
         ];
         sections.into_iter().filter(|(_, items)| !items.is_empty()).map(|(title, mut items)| {
-            if let more @ 1.. = items.len().saturating_sub(MOST_ITEMS) {
-                items.splice(MOST_ITEMS.., [(format!("and {more} more"), String::new())]);
+            if let more @ 1.. = items.len().saturating_sub(MAX_ITEMS) {
+                items.splice(MAX_ITEMS.., [(format!("and {more} more"), String::new())]);
             }
             (title, items)
         })
@@ -129,7 +129,7 @@ fn gap(gap: &Gap) -> Item {
         Unproved::NotRun => "not checked",
         Unproved::NoVerifier => "no verifier has this name",
     };
-    let evidence = gap.evidence.iter().flat_map(|evidence| evidence.trim().lines()).take(MOST_DETAIL_LINES);
+    let evidence = gap.evidence.iter().flat_map(|evidence| evidence.trim().lines()).take(MAX_DETAIL_LINES);
     (format!("{}: {reason}", gap.name), evidence.collect::<Vec<_>>().join("\n"))
 }
 

@@ -3,8 +3,8 @@
 use referencing::{Draft, Registry, Resolved, Resolver, uri};
 use serde_json::Value;
 
-const MOST_SCHEMA_PARTS: usize = 1_000_000;
-const DEEPEST_SCHEMA: usize = 128;
+const MAX_SCHEMA_PARTS: usize = 1_000_000;
+const MAX_SCHEMA_DEPTH: usize = 128;
 /// The address that the validator gives a schema with none of its own.
 const BASE: &str = "json-schema:///";
 
@@ -14,7 +14,7 @@ pub fn check_schema(schema: &Value) -> Result<(), String> {
     let survey = || {
         let registry = Registry::new().draft(draft).add(BASE, draft.create_resource_ref(schema))?.prepare()?;
         let scope = registry.resolver(uri::from_str(BASE)?);
-        Ok(Survey { left: MOST_SCHEMA_PARTS }.all(schema, &scope, draft, 0))
+        Ok(Survey { left: MAX_SCHEMA_PARTS }.all(schema, &scope, draft, 0))
     };
     survey().map_err(|error: referencing::Error| error.to_string())?
 }
@@ -25,10 +25,10 @@ struct Survey {
 
 impl Survey {
     fn count(&mut self, depth: usize) -> Result<(), String> {
-        if depth > DEEPEST_SCHEMA {
-            return Err(format!("it refers to itself without end, or passes the limit of {DEEPEST_SCHEMA} levels"));
+        if depth > MAX_SCHEMA_DEPTH {
+            return Err(format!("it refers to itself without end, or passes the limit of {MAX_SCHEMA_DEPTH} levels"));
         }
-        let passed = || format!("with its references followed, it passes the limit of {MOST_SCHEMA_PARTS} parts");
+        let passed = || format!("with its references followed, it passes the limit of {MAX_SCHEMA_PARTS} parts");
         self.left = self.left.checked_sub(1).ok_or_else(passed)?;
         Ok(())
     }

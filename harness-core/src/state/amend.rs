@@ -7,8 +7,8 @@ use crate::{
     Amendment, Answer, Contract, Criterion, Status,
     journal::Start,
     model::Content,
+    spec::ESCALATE,
     text::{listed, shorten},
-    tool::builtin::ESCALATE,
 };
 
 impl State {
@@ -65,7 +65,7 @@ impl State {
                 && request.kind == crate::approval::Need::Question
                 && request.origin.is_none()
             {
-                slot.take_answer(&request, &Answer::reply("I have amended the task.").into());
+                slot.resume(&Answer::reply("I have amended the task.").into());
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::{
 
 /// How often one check runs for one claim before we accept that the work will not hold still.
 /// Each check that writes allows one run more, since its first write makes the others run again.
-const MOST_RUNS: usize = 3;
+const MAX_RUNS: usize = 3;
 
 pub(crate) struct Gate {
     pub(crate) checks: Vec<Check>,
@@ -121,6 +121,7 @@ impl Gate {
         check.is_remeasured = true;
     }
 
+    /// For a run that has changed nothing, whose only work is its answer and its reads.
     pub(crate) fn without_work(&self) -> WithoutWork {
         // A judgement is given only on the work.
         if self.order.iter().any(|(rung, _)| !rung.is_automatic()) {
@@ -128,7 +129,10 @@ impl Gate {
         }
         for &(_, index) in &self.order {
             let check = &self.checks[index];
-            if (check.is_start_outdated || check.at_start.is_none()) && !check.is_remeasured {
+            if self.fresh_for(index).is_none_or(|found| !found.read_answer) {
+                // It saw nothing of the run, so it is flaky or something outside the run has changed.
+                continue;
+            } else if (check.is_start_outdated || check.at_start.is_none()) && !check.is_remeasured {
                 return WithoutWork::Unknown(index);
             } else if !check.passed_at_start() {
                 return WithoutWork::NotAllPass;
@@ -201,11 +205,6 @@ impl Gate {
         !self.checks.is_empty() && (0..self.checks.len()).all(passes)
     }
 
-    /// Whether a check passes that did not at the start.
-    pub(crate) fn has_gained(&self) -> bool {
-        self.fresh().any(|found| found.verdict.outcome == Outcome::Pass && !self.checks[found.index].passed_at_start())
-    }
-
     pub(crate) fn next(&self, pass: Pass) -> Next {
         let (mut failed, writers) = (None, self.checks.iter().filter(|check| !check.outputs.is_empty()).count());
         for &(rung, index) in &self.order {
@@ -218,7 +217,7 @@ impl Gate {
                 // Nobody is kept waiting over work that must be repaired anyway.
                 None if self.waiting.is_some() && failed.is_some() => {}
                 None if self.waiting.is_some() => return Next::Waiting,
-                None if self.checks[index].runs < MOST_RUNS + writers => return Next::Run(index),
+                None if self.checks[index].runs < MAX_RUNS + writers => return Next::Run(index),
                 None => {}
             }
         }

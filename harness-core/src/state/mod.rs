@@ -1,14 +1,15 @@
 //! The state of a run: a pure fold over its records, which calls no user code and reads no clock.
 
 mod amend;
-mod attempt;
 pub(crate) mod calls;
-pub(crate) mod deeds;
+pub(crate) mod effects;
 mod fold;
 pub(crate) mod gate;
 pub(crate) mod history;
-mod loops;
 pub(crate) mod next;
+mod rollback;
+pub(crate) mod suspension;
+mod view;
 mod window;
 
 use std::{
@@ -21,9 +22,10 @@ use serde_json::Value;
 use crate::{
     Error, Limit, Pending, Result, RunId, Status, Stop, WorkState,
     budget::Ledger,
-    journal::{Cause, Record, Setup, Start, Terms},
-    model::{Content, Reply},
-    store::StoreError,
+    error::StoreError,
+    journal::{Cause, Record, RunOptions, Setup, Start},
+    model::{Content, Reply, RequestOptions},
+    trajectory::Trajectory,
     workspace::{Checkpoint, Interval},
 };
 
@@ -31,7 +33,7 @@ pub(crate) struct State {
     pub(crate) start: Arc<Start>,
     pub(crate) run: RunId,
     pub(crate) nonce: Arc<str>,
-    pub(crate) terms: Terms,
+    pub(crate) terms: RunOptions,
     pub(crate) status: Status,
     pub(crate) stop: Option<Stop>,
     pub(crate) phase: Phase,
@@ -46,8 +48,8 @@ pub(crate) struct State {
     pub(crate) history: history::History,
     pub(crate) calls: calls::Calls,
     pub(crate) gate: gate::Gate,
-    pub(crate) deeds: deeds::Deeds,
-    pub(crate) attempt: attempt::Attempt,
+    pub(crate) effects: effects::Effects,
+    pub(crate) attempt: rollback::Attempt,
     pub(crate) inbox: Inbox,
     pub(crate) files: Files,
     pub(crate) answer: Option<Arc<str>>,
@@ -67,7 +69,12 @@ pub(crate) struct State {
     pub(crate) asked: u32,
     /// The step before which the sources of context last had something to show.
     pub(crate) shown_before: Option<u64>,
-    loops: loops::Loops,
+    /// The options of the latest request.
+    pub(crate) options: Arc<RequestOptions>,
+    /// Lent out by cloning the `Arc`, as the history is.
+    pub(crate) trajectory: Arc<Trajectory>,
+    /// How many of its steps came before the last message, resume or rollback.
+    earlier_steps: usize,
     /// The record that reserved the latest request for a step.
     main_request: u64,
 }
@@ -77,7 +84,7 @@ pub(crate) enum Phase {
     /// The model has not been given the contract yet.
     Opening,
     Working,
-    /// The model replied with no call, and that has not been judged yet.
+    /// The model replied with no call, and that has not been classified yet.
     Replied(Arc<Reply>),
     /// The model's claim to be done is being checked.
     Checking,
@@ -135,12 +142,12 @@ impl State {
             seq: 0,
             at: 0,
             step: 0,
-            ledger: Ledger::new(&start.terms),
+            ledger: Ledger::new(start.terms.limits, start.terms.totals),
             setup: None,
             history: Default::default(),
             calls: Default::default(),
             gate: gate::Gate::new(&start.rungs),
-            deeds: Default::default(),
+            effects: Default::default(),
             attempt: Default::default(),
             inbox: Default::default(),
             files: Default::default(),
@@ -156,7 +163,9 @@ impl State {
             revealed: Vec::new(),
             asked: 0,
             shown_before: None,
-            loops: Default::default(),
+            options: Arc::default(),
+            trajectory: Arc::default(),
+            earlier_steps: 0,
             start,
         }
     }

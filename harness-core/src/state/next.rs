@@ -6,7 +6,6 @@ use super::{
     Phase, State,
     calls::Progress,
     gate::{Next, WithoutWork},
-    loops::Level,
 };
 use crate::{
     Limit, Status, Stop,
@@ -20,42 +19,44 @@ pub(crate) enum Action {
     Observe,
     Check(usize, Pass),
     /// Give the model the contract.
-    Brief,
+    SendTask,
     /// Ask the model for its next step.
     Ask,
     /// Take the next calls through the gateway.
     Calls,
     /// Decide whether a reply with no call is an answer.
-    Judge,
+    ClassifyReply,
     /// Hand failing evidence back.
     Repair,
     WarnOfLoop,
-    /// Give up the attempt, and go back to the opening with a lesson.
-    StartAfresh,
-    /// Take back the files of the attempt that was given up.
-    PutBack,
+    /// Give the model a strategy's feedback.
+    Feedback(String),
+    /// Go back to the task, and tell the model what was tried.
+    RollBack(String),
+    /// Undo the changes to files of the attempt that was rolled back.
+    RestoreFiles,
     /// Add waiting messages to the conversation.
     Deliver,
-    /// A person is needed.
+    /// An answer is needed.
     Wait,
     Stop(Stop),
     End(Status),
     NewTurn,
     /// There is nothing to do.
-    Rest,
+    Idle,
 }
 
 impl State {
     pub(crate) fn next(&self, now: u64) -> Action {
         if self.status != Status::Running {
             let message_waits = self.status != Status::Waiting && !self.inbox.queued.is_empty();
-            return if message_waits { Action::NewTurn } else { Action::Rest };
+            return if message_waits { Action::NewTurn } else { Action::Idle };
         }
         if self.start.workspace.is_some() && (!self.files.seen || self.files.unrecorded.is_some()) {
             return Action::Observe;
         }
         if self.attempt.restoring {
-            return Action::PutBack;
+            return Action::RestoreFiles;
         }
         let in_time = self.time_left(now) > 0;
         if let Some(stop) = &self.stop {
@@ -67,12 +68,12 @@ impl State {
         let action = match self.phase {
             Phase::Opening => self.open(),
             Phase::Working => self.work(),
-            Phase::Replied(_) if self.inbox.steering.is_empty() => Action::Judge,
+            Phase::Replied(_) if self.inbox.steering.is_empty() => Action::ClassifyReply,
             Phase::Replied(_) => Action::Deliver,
             Phase::Checking => self.check(),
         };
         match action {
-            Action::Check(..) | Action::Brief | Action::Ask | Action::Calls if !in_time => {
+            Action::Check(..) | Action::SendTask | Action::Ask | Action::Calls if !in_time => {
                 Action::Stop(Stop::Limit(Limit::Time))
             }
             action => action,
@@ -84,34 +85,24 @@ impl State {
         match self.gate.next(Pass::Start) {
             Next::Run(index) => Action::Check(index, Pass::Start),
             _ if may_skip && self.gate.proved() => Action::End(Status::Verified),
-            _ => Action::Brief,
+            _ => Action::SendTask,
         }
     }
 
     fn work(&self) -> Action {
-        match (self.calls.open_from(0).map(|slot| &slot.progress), self.loops.level()) {
-            (Some(Progress::Waiting(_)), _) => Action::Wait,
-            (Some(_), _) => Action::Calls,
-            _ if !self.inbox.steering.is_empty() => Action::Deliver,
-            (None, Level::Stop) => Action::Stop(Stop::Loop),
-            // The work may be right by now, so it is checked before it is given up.
-            (None, Level::Warn) if self.may_start_afresh() => match self.gate.next(Pass::Stop) {
-                Next::Run(index) => Action::Check(index, Pass::Stop),
-                Next::Failed => Action::StartAfresh,
-                Next::Waiting | Next::Clear => Action::WarnOfLoop,
-            },
-            (None, Level::Warn) => Action::WarnOfLoop,
-            (None, Level::Fine) => Action::Ask,
+        match self.calls.open_from(0).map(|slot| &slot.progress) {
+            Some(Progress::Waiting(_)) => Action::Wait,
+            Some(_) => Action::Calls,
+            None if !self.inbox.steering.is_empty() => Action::Deliver,
+            None => Action::Ask,
         }
     }
 
     fn check(&self) -> Action {
         let out_of_attempts = self.ledger.left(Limit::Verifications) == 0;
-        let starts_afresh = || !out_of_attempts && self.may_start_afresh() && self.is_exhausted();
         match self.gate.next(Pass::Done) {
             Next::Run(index) => Action::Check(index, Pass::Done),
             Next::Waiting => Action::Wait,
-            Next::Failed if starts_afresh() => Action::StartAfresh,
             Next::Failed if let Some(answer) = self.repeated_claim() => Action::Stop(Stop::Blocked(answer.clone())),
             Next::Failed if out_of_attempts => Action::Stop(Stop::Limit(Limit::Verifications)),
             Next::Failed => Action::Repair,
@@ -129,7 +120,7 @@ impl State {
         self.answer.as_ref().filter(|answer| *answer == refuted || !is_about_answer)
     }
 
-    /// Every check passes. A run that changed nothing has earned that only if one of them did not pass without it.
+    /// Every check passes. A run that changed nothing has earned that only with its answer or its reads.
     fn conclude(&self) -> Action {
         if self.start.contract.skip_if_done || self.has_changed_something() {
             return Action::End(Status::Verified);
@@ -143,8 +134,9 @@ impl State {
 
     /// Whether any of the model's calls has had an effect that still stands. What checks write is not its work.
     pub(crate) fn has_changed_something(&self) -> bool {
-        let edits = self.deeds.edits.iter().filter(|edit| !edit.by_check).map(|edit| &edit.change);
+        let edits = self.effects.edits.iter().filter(|edit| !edit.by_check).map(|edit| &edit.change);
         let has_workspace = self.start.workspace.is_some();
-        self.deeds.calls.iter().any(|deed| deed.stands_outside_files(has_workspace)) || !Change::net(edits).is_empty()
+        self.effects.calls.iter().any(|entry| entry.stands_outside_files(has_workspace))
+            || !Change::net(edits).is_empty()
     }
 }

@@ -1,16 +1,12 @@
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    sync::{Arc, Mutex, MutexGuard},
-};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Durability, Lease, Mail, Query, RunSummary, StateStore, StoreError};
 use crate::{
     RunId, Status,
-    family::lock,
     journal::{Event, Record},
 };
 
@@ -30,8 +26,8 @@ struct Runs {
     idle: BTreeMap<u64, (RunId, usize)>,
     idle_bytes: usize,
     clock: u64,
-    most_runs: usize,
-    most_bytes: usize,
+    max_runs: usize,
+    max_bytes: usize,
 }
 
 struct Stored {
@@ -55,11 +51,11 @@ impl Default for MemoryStore {
 impl MemoryStore {
     /// A store that keeps at most this many idle runs, in roughly this many bytes. The newest always stays.
     pub fn keeping(runs: usize, bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(Runs { most_runs: runs, most_bytes: bytes, ..Runs::default() })))
+        Self(Arc::new(Mutex::new(Runs { max_runs: runs, max_bytes: bytes, ..Runs::default() })))
     }
 
     fn lock(&self) -> MutexGuard<'_, Runs> {
-        lock(&self.0)
+        self.0.lock()
     }
 }
 
@@ -74,7 +70,7 @@ impl Runs {
             self.idle.insert(stored.used, (run.clone(), stored.bytes));
             self.idle_bytes += stored.bytes;
         }
-        while self.idle.len() > 1 && (self.idle.len() > self.most_runs || self.idle_bytes > self.most_bytes) {
+        while self.idle.len() > 1 && (self.idle.len() > self.max_runs || self.idle_bytes > self.max_bytes) {
             let Some((_, (oldest, bytes))) = self.idle.pop_first() else { break };
             self.forget(&oldest);
             self.idle_bytes -= bytes;

@@ -6,12 +6,13 @@ mod memory;
 use std::{any::Any, ops::Range, sync::Arc};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+
+use crate::{RunId, journal::Record, text::shorten};
+pub use crate::{error::StoreError, journal::Mail};
 
 pub use listing::{Query, RunSummary};
 pub use memory::MemoryStore;
-
-use crate::{Amendment, RequestId, RunId, approval::Signed, journal::Record, model::Content, text::shorten};
 
 /// Keeps journals, grants each run one owner, and takes mail for a run from those who do not own it.
 ///
@@ -166,39 +167,6 @@ impl std::fmt::Debug for Lease {
     }
 }
 
-/// Something for a run, from someone who does not own it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Mail {
-    /// A message that gets a turn of its own.
-    FollowUp(Content),
-    /// The same, with an id. Only the first with that id counts.
-    Named(Arc<str>, Content),
-    /// A message for the next step.
-    Steer(Content),
-    /// The answer to a request.
-    Answer(RequestId, Signed),
-    /// A new contract.
-    Amend(Box<Amendment>),
-    /// Stop at the next step.
-    Cancel,
-}
-
-impl Mail {
-    /// What it says to the model, if it is a message.
-    pub fn message(&self) -> Option<&Content> {
-        match self {
-            Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => Some(message),
-            Self::Answer(..) | Self::Amend(_) | Self::Cancel => None,
-        }
-    }
-
-    pub(crate) fn weight(&self) -> usize {
-        self.message().map_or(0, Content::bytes)
-    }
-}
-
 /// Reads a [`Record`] or [`Mail`] from the JSON that a store wrote. It may be nested past `serde_json`'s usual limit,
 /// since it can hold a model's arguments, which may be as deep as that limit.
 pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
@@ -206,25 +174,4 @@ pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
     reader.disable_recursion_limit();
     let read = T::deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
     read.map_err(|error| StoreError::Unreadable(shorten(&error.to_string(), 120).into_owned()))
-}
-
-/// Why a store could not do what was asked.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
-pub enum StoreError {
-    /// The run has a live owner.
-    #[error("run `{0}` has another owner")]
-    Busy(RunId),
-    /// Mail was posted to a run that does not exist.
-    #[error("there is no run `{0}`")]
-    NotFound(RunId),
-    /// The append was not at the journal's end, or its lease has been superseded.
-    #[error("run `{0}` was written to by another owner")]
-    Conflict(RunId),
-    /// The stored data is damaged, or comes from a newer version.
-    #[error("{0}")]
-    Unreadable(String),
-    /// The disk, the network or the database failed.
-    #[error("{0}")]
-    Failed(String),
 }

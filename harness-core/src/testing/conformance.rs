@@ -20,15 +20,15 @@ mod owners;
 use std::{
     fmt::{self, Debug},
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 
 use crate::{
     Harness, RunId, StateStore,
-    family::lock,
     journal::{Event, Record},
     store::{Durability, Lease, StoreError},
     testing::Scripted,
@@ -36,7 +36,7 @@ use crate::{
 };
 
 /// How long one rule may take.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Tries every rule, given two handles on the same storage: two connections if the store has them, or else clones.
 ///
@@ -59,7 +59,7 @@ pub async fn check<S: StateStore>(first: S, second: S) -> Report {
 }
 
 async fn guarded(work: BoxFuture<'_, Outcome>) -> Outcome {
-    match tokio::time::timeout(PATIENCE, AssertUnwindSafe(work).catch_unwind()).await {
+    match tokio::time::timeout(CATCH_UP_TIMEOUT, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(Problem("the store panicked".into())),
         Err(_) => Err(Problem("the store did not answer within a minute".into())),
@@ -137,7 +137,7 @@ struct Trial {
 impl Trial {
     fn id(&self, name: impl fmt::Display) -> RunId {
         let run = RunId::from(format!("{}{name}", self.prefix));
-        lock(&self.used).push(run.clone());
+        self.used.lock().push(run.clone());
         run
     }
 
@@ -149,7 +149,7 @@ impl Trial {
     }
 
     async fn clear(&self) -> Outcome {
-        let used = lock(&self.used).clone();
+        let used = self.used.lock().clone();
         for run in &used {
             self.one.remove(&claim_soon(&*self.one, run).await?).await?;
         }

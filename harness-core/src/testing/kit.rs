@@ -1,21 +1,19 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Builder, CallId, Context, Criterion, Decision, Error, Limits, Money, Pending, Receipt, Result, Run,
-    Verdict,
+    Answer, Builder, Context, Criterion, Decision, Error, Limits, Pending, Receipt, Result, Run, Verdict,
     approval::Need,
     engine::session::{Owner, Session},
     harness::open::Opened,
-    journal::Event,
-    model::{Call, Image, Part, Reply},
+    journal::{Event, Mail},
+    model::{Image, Reply},
     state::{
         Phase,
         calls::{Calls, Progress},
         next::Action,
     },
-    store::Mail,
     tool::Failure,
-    verify::{Candidate, Pass},
+    verify::Pass,
 };
 
 /// A real run in which the test plays the model. Use it when a tool or verifier needs a workspace,
@@ -60,14 +58,15 @@ impl Kit {
     }
 
     /// Opens this run, with its contract and caller, and takes it up to the model's first step.
-    pub async fn of(run: Run) -> Self {
+    pub async fn of(mut run: Run) -> Self {
+        run.options.is_scripted = true;
         let Opened::Owned(owner, _) = must(run.harness.open(run.task, run.options).await) else {
             panic!("the run is over")
         };
-        while owner.0.read(|state| matches!(state.phase, Phase::Opening)) && owner.0.next() != Action::Rest {
+        while owner.0.read(|state| matches!(state.phase, Phase::Opening)) && owner.0.next() != Action::Idle {
             must(owner.0.act(owner.0.next()).await);
         }
-        owner.0.configure();
+        must(owner.0.configure());
         must(owner.0.flush().await);
         Self(owner)
     }
@@ -76,15 +75,18 @@ impl Kit {
         &self.0.0
     }
 
-    fn proposal(&self, tool: &str, args: impl ToString) -> (CallId, Arc<Reply>) {
-        let id = CallId(self.session().read(|state| state.calls.minted) + 1);
-        (id, Arc::new(Reply::new(vec![Part::Call(Call { id, ..Call::new(tool, args) })])))
+    /// Offers the tools as the next step would.
+    async fn offer(&self) {
+        must(self.session().reload_tools().await);
+        must(self.session().configure());
     }
 
-    /// Makes a call as the model would, with arguments as JSON or raw text.
+    /// Makes a call as the model would, with arguments as JSON or raw text. On-demand tools count as revealed.
     pub async fn call(&self, tool: &str, args: impl ToString) -> Called {
-        let (session, (id, reply), mut called) = (self.session(), self.proposal(tool, args), Called::default());
-        session.record(Event::Replied { request: 0, reply, cost: Money::ZERO });
+        self.offer().await;
+        let session = self.session();
+        let id = session.propose(tool, args);
+        let mut called = Called::default();
         loop {
             match (session.next(), session.read(|state| state.calls.get(id).map(|slot| slot.progress.clone()))) {
                 (action @ (Action::Observe | Action::Calls), _) => must(session.act(action).await),
@@ -97,10 +99,10 @@ impl Kit {
                     must(session.shared.store.post(&session.run, approval).await.map_err(Into::into));
                     must(session.receive().await);
                 }
-                (_, Some(Progress::Done(done))) => {
-                    let content = done.result.content;
-                    (called.text, called.images, called.failure) =
-                        (content.text.to_string(), content.images, done.failure);
+                (_, Some(Progress::Done(result))) => {
+                    called.text = result.content.text.to_string();
+                    called.images = result.content.images;
+                    called.failure = session.read(|state| state.trajectory.steps.last()?.calls.first()?.failure);
                     break;
                 }
                 (action, _) => panic!("the run stopped before the call had a result: {action:?}"),
@@ -112,8 +114,9 @@ impl Kit {
 
     /// What the policies, the ladder and the contract decide about a call. The tool does not run.
     pub async fn decide(&self, tool: &str, args: impl ToString) -> Decision {
+        self.offer().await;
         let mut calls = Calls::default();
-        calls.begin(&self.proposal(tool, args).1);
+        calls.begin(&Reply::call(tool, args).into());
         let slot = calls.open_from(0).cloned().expect("the reply has one call");
         let call = self.session().validate(slot).unwrap_or_else(|refusal| panic!("{}", refusal.1));
         self.session().authorize(&call.proposal(), call.digest).await.expect("the run has time left")
@@ -142,7 +145,7 @@ impl Kit {
             }
             _ => drop(must(session.observe().await)),
         }
-        let candidate = Candidate::new(bound.criterion.clone(), &self.context()).during(Pass::Done, answer, index);
+        let candidate = session.candidate(&bound, &self.context(), Pass::Done, answer, index);
         session.verdict(&bound, &candidate).await.expect("the run has time left")
     }
 
@@ -153,6 +156,6 @@ impl Kit {
 
     /// The run's receipt so far.
     pub fn receipt(&self) -> Receipt {
-        self.session().read(|state| Receipt::of(state, &self.session().shared.masker))
+        self.session().receipt()
     }
 }

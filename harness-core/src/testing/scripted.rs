@@ -1,12 +1,15 @@
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use crate::{
     ToolSpec,
-    family::lock,
-    model::{Delta, Message, Model, ModelError, ModelErrorKind, ModelInfo, Price, Reply, Request, Sink, Usage},
+    model::{
+        Delta, Effort, Message, Model, ModelError, ModelErrorKind, ModelInfo, Price, Reply, Request, Sink, ToolChoice,
+        Usage, admit,
+    },
 };
 
 type Script = dyn Fn(usize, &Request<'_>) -> Result<Reply, ModelError> + Send + Sync;
@@ -43,6 +46,12 @@ pub struct Seen {
     pub messages: Vec<Message>,
     /// The tools on offer.
     pub tools: Vec<ToolSpec>,
+    /// The tool that the model was told to call.
+    pub forced_tool: Option<String>,
+    /// The reasoning effort.
+    pub effort: Option<Effort>,
+    /// The sampling temperature.
+    pub temperature: Option<f64>,
     /// The reply's allowance.
     pub max_output: u32,
     /// The schema of the final answer.
@@ -50,7 +59,7 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// The text of the last message: usually a result or a nudge.
+    /// The text of the last message: usually a result or feedback.
     pub fn last_text(&self) -> String {
         self.messages.last().map(|message| message.text().into_owned()).unwrap_or_default()
     }
@@ -90,7 +99,7 @@ impl Scripted {
     }
 
     fn seen(&self) -> MutexGuard<'_, Vec<Seen>> {
-        lock(&self.seen)
+        self.seen.lock()
     }
 }
 
@@ -103,12 +112,25 @@ impl Default for Scripted {
 #[async_trait]
 impl Model for Scripted {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        admit(self, request, async { self.next_reply(request, sink) }).await
+    }
+
+    fn info(&self) -> ModelInfo {
+        ModelInfo { price: self.price, ..ModelInfo::new("scripted") }
+    }
+}
+
+impl Scripted {
+    fn next_reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         let index = {
             let mut seen = self.seen();
             seen.push(Seen {
                 instructions: request.instructions.into(),
                 messages: request.messages.to_vec(),
                 tools: request.tools.to_vec(),
+                forced_tool: if let ToolChoice::Tool(tool) = request.tool_choice { Some(tool.into()) } else { None },
+                effort: request.effort,
+                temperature: request.temperature,
                 max_output: request.max_output,
                 answer_schema: request.answer_schema.cloned(),
             });
@@ -120,9 +142,5 @@ impl Model for Scripted {
         let output = reply.token_bound().div_ceil(4).min(request.max_output.into());
         reply.usage.get_or_insert(Usage { input, output, ..Usage::default() });
         Ok(reply)
-    }
-
-    fn info(&self) -> ModelInfo {
-        ModelInfo { price: self.price, ..ModelInfo::new("scripted") }
     }
 }

@@ -92,6 +92,11 @@ impl<A, F> FnTool<A, F> {
         self.with_spec(ToolSpec::repeatable)
     }
 
+    /// Declares that the model is meant to call it again and again until the result changes, which is then no loop.
+    pub fn polls(self) -> Self {
+        self.with_spec(ToolSpec::polls)
+    }
+
     /// Changes anything else in the tool's contract.
     pub fn with_spec(mut self, change: impl FnOnce(ToolSpec) -> ToolSpec) -> Self {
         self.spec = change(self.spec);
@@ -129,7 +134,10 @@ impl<A, F> FnTool<A, F> {
     {
         self.undo =
             Some(Box::new(move |(args, kept), cx| undo(args, kept, cx).map(|r| r.into_output().map(drop)).boxed()));
-        self.with_spec(|spec| spec.undo(Undo::Tool))
+        if self.spec.undo != Undo::Run {
+            self.spec.undo = Undo::Tool;
+        }
+        self
     }
 }
 

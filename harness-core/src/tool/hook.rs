@@ -1,7 +1,6 @@
 use async_trait::async_trait;
 
-use super::{Output, ToolError};
-use crate::Proposal;
+use super::{Output, Proposal, ToolError};
 
 /// Code that runs around every call, to make a rule automatic.
 ///

@@ -1,25 +1,27 @@
 //! The [`Tool`] trait, and the ways to write one.
 
-pub(crate) mod builtin;
+mod adapter;
 mod closure;
-mod error;
 mod hook;
-mod output;
-mod spec;
+mod proposal;
+mod set;
 mod typed;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
+pub use adapter::{Adapter, Inner};
 pub use closure::{FnTool, tool, tool_with};
-pub(crate) use error::Pause;
-pub use error::{CallError, Effect, Failure, ToolError};
 pub use hook::Hook;
-pub use output::{IntoOutput, Output};
-pub use spec::{Risk, ToolSpec, Undo};
+pub use proposal::Proposal;
+pub use set::{ToolSet, tool_set};
 pub use typed::TypedTool;
 
 use crate::Context;
+pub use crate::{
+    call::{CallError, Effect, Failure, IntoOutput, Output, Settled, Target, ToolError},
+    spec::{Risk, ToolSpec, Undo},
+};
 
 /// Something that the model can propose to use.
 ///
@@ -90,36 +92,4 @@ pub trait Tool: Send + Sync + 'static {
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }
-}
-
-/// What a tool found out about an interrupted call.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Settled {
-    /// It took effect, with this result.
-    Happened(Output),
-    /// It did not and no longer can, so it is run again.
-    DidNotHappen,
-    /// The tool cannot tell, so a person is asked.
-    Unknown,
-}
-
-/// Something that a call touches. Paths are relative to the workspace, with `/` between their parts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    /// A path that is read.
-    Read(String),
-    /// A path that is created or changed.
-    Write(String),
-    /// A path that is only added to.
-    Append(String),
-    /// A path that is removed.
-    Delete(String),
-    /// A shell command line.
-    Command(String),
-    /// A host on the network.
-    Host(String),
-    /// A git branch that is made, committed to or pushed.
-    Branch(String),
 }

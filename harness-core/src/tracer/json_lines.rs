@@ -2,11 +2,11 @@ use std::{
     fs::File,
     io::{self, Write},
     path::Path,
-    sync::Mutex,
 };
 
 use super::Tracer;
-use crate::{RunId, family::lock, journal::Record};
+use crate::{RunId, journal::Record};
+use parking_lot::Mutex;
 
 /// Writes each record as one line of JSON: `{"run": …, "seq": …, "at": …, "event": …}`.
 ///
@@ -43,7 +43,7 @@ impl<W: Write + Send + 'static> Tracer for JsonLines<W> {
             #[serde(flatten)]
             record: &'a Record,
         }
-        let mut writer = lock(&self.0);
+        let mut writer = self.0.lock();
         let line = serde_json::to_string(&Line { run, record }).map_err(io::Error::from);
         if let Err(error) =
             line.and_then(|line| writer.write_all((line + "\n").as_bytes())).and_then(|()| writer.flush())

@@ -19,7 +19,7 @@ pub use json_lines::JsonLines;
 use crate::{Error, Result, RunId, journal::Record};
 
 const BACKLOG: usize = 65_536;
-const PATIENCE: Duration = Duration::from_secs(1);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Observes every record that the store has taken, in order and with secrets masked.
 ///
@@ -121,7 +121,7 @@ impl Feed {
     pub(crate) async fn catch_up(&self) {
         let (done, caught_up) = mpsc::channel();
         if self.jobs.try_send(Job::CatchUp(done)).is_ok() && !self.behind.load(Relaxed) {
-            let waited = tokio::task::spawn_blocking(move || caught_up.recv_timeout(PATIENCE)).await;
+            let waited = tokio::task::spawn_blocking(move || caught_up.recv_timeout(CATCH_UP_TIMEOUT)).await;
             self.behind.store(!matches!(waited, Ok(Ok(()))), Relaxed);
         }
     }

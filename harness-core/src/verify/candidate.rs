@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Evidence, Pass, Verdict};
-use crate::{Context, Criterion, family::lock, workspace::Change};
+use crate::{Context, Criterion, context::Entry, trajectory::Trajectory, workspace::Change};
 
 /// The work that a verifier is asked about. In a test, [`testing`](crate::testing) builds one for you.
 #[derive(Clone, Debug)]
@@ -43,18 +43,18 @@ impl Candidate {
         Self { criterion: criterion.into(), at_start, ..self.clone() }
     }
 
-    /// The same work on this occasion, with what the criterion at `index` in the contract found at the start.
-    pub(crate) fn during(mut self, pass: Pass, answer: Option<Arc<str>>, index: Option<usize>) -> Self {
-        self.pass = pass;
-        if pass != Pass::Start {
-            self.answer = answer;
-            self.cx.session.read(|state| {
-                let check = index.and_then(|index| state.gate.checks.get(index));
-                self.at_start = check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
-                self.is_start_outdated = check.is_some_and(|check| check.is_start_outdated);
-            });
+    /// The same work on this occasion, with what the check found at the start.
+    pub(crate) fn during(
+        self,
+        pass: Pass,
+        answer: Option<Arc<str>>,
+        at_start: Option<Verdict>,
+        is_start_outdated: bool,
+    ) -> Self {
+        match pass {
+            Pass::Start => Self { pass, ..self },
+            _ => Self { pass, answer, at_start, is_start_outdated, ..self },
         }
-        self
     }
 
     pub(crate) fn has_read_answer(&self) -> bool {
@@ -82,6 +82,12 @@ impl Candidate {
         self.answer.as_deref()
     }
 
+    /// The run's calls so far, in order and with their results. On the [start pass](Pass::Start) there are none.
+    pub fn trajectory(&self) -> Arc<Trajectory> {
+        self.read_answer.store(true, Relaxed);
+        if self.pass == Pass::Start { Arc::default() } else { self.cx.trajectory() }
+    }
+
     /// What this check found before any work, if it ran then.
     pub fn at_start(&self) -> Option<&Verdict> {
         self.at_start.as_ref()
@@ -96,14 +102,14 @@ impl Candidate {
     /// Whether the run, or a run above it, has made a call that is not a read. Until then, the workspace holds no code
     /// that the model wrote.
     pub fn has_acted(&self) -> bool {
-        self.cx.session.has_acted()
+        std::iter::successors(Some(self.cx.clone()), Context::parent).any(|cx| cx.read(|run| run.has_acted))
     }
 
     /// The paths that changed while a check ran or the run was interrupted, and that either the run or someone else
     /// may have changed. They are among the [changes](Self::changes), but the model should not be told to revert them.
     pub fn in_doubt(&self) -> Vec<String> {
-        self.cx.session.read(|state| {
-            let doubtful = state.deeds.edits.iter().filter(|edit| edit.doubtful);
+        self.cx.read(|run| {
+            let doubtful = run.edits.iter().filter(|edit| edit.doubtful);
             doubtful.map(|edit| edit.change.path.clone()).collect::<BTreeSet<_>>().into_iter().collect()
         })
     }
@@ -111,19 +117,19 @@ impl Candidate {
     /// Declares a file that this check writes or removes, such as a report, by its path from the workspace's root.
     /// The change then counts as the check's own: it leaves the evidence fresh, and undo takes it back.
     pub fn will_write(&self, path: &str) {
-        lock(&self.cx.session.declared_writes).push(path.trim_start_matches("./").into());
+        self.cx.host.keep(Entry::CheckOutput(path.trim_start_matches("./").into()));
     }
 
     /// What the other checks have found about the work as it is now.
     pub fn evidence(&self) -> Vec<Arc<Evidence>> {
-        self.cx.session.read(|state| state.gate.fresh().cloned().collect())
+        self.cx.host.evidence()
     }
 
     /// Every change that the run's own calls and checks made and that was not undone, step by step.
     /// What anyone else changed is not among them.
     pub fn edits(&self) -> Vec<Vec<Change>> {
-        self.cx.session.read(|state| {
-            let steps = state.deeds.edits.chunk_by(|a, b| a.step == b.step);
+        self.cx.read(|run| {
+            let steps = run.edits.chunk_by(|a, b| a.step == b.step);
             steps.map(|edits| edits.iter().map(|edit| edit.change.clone()).collect()).collect()
         })
     }

@@ -1,15 +1,12 @@
 //! A check's questions to a person. Each answer counts for its own question, and for the work as it is.
 
-use std::sync::OnceLock;
-
 use serde_json::Value;
 
 use super::{Candidate, Verdict};
 use crate::{
-    Answer, Decision, Proposal, Tool,
+    Answer, Decision, Tool,
     approval::Need,
-    engine::requests::Question,
-    family::lock,
+    context::Question,
     schema::digest,
     text::{listed, shorten},
 };
@@ -34,7 +31,9 @@ impl Candidate {
     #[allow(clippy::result_large_err, reason = "the error is the verdict that the caller returns")]
     pub fn ask(&self, question: &str) -> Result<Answer, Verdict> {
         let key = digest("question", &question.into());
-        self.answer_to(Question { key, need: Need::Review, arguments: Value::Null })
+        self.cx()
+            .host
+            .answer_to(Question { key, need: Need::Review, arguments: Value::Null })
             .ok_or_else(|| Verdict::waiting(question))
     }
 
@@ -44,23 +43,17 @@ impl Candidate {
     /// If the policies do not allow the call outright, a person decides. The error is the verdict to return: it makes
     /// the run wait, or is inconclusive if the answer was no.
     pub async fn permit(&self, tool: &dyn Tool, args: Value) -> Result<(), Verdict> {
-        let (spec, cx) = (tool.spec(), self.cx());
-        let call = Proposal {
-            tool: &spec.name,
-            args: &args,
-            risk: tool.risk_of(&args).unwrap_or(spec.risk),
-            cx,
-            misread: &OnceLock::new(),
-            implementation: tool,
-        };
+        let spec = tool.spec();
+        let cx = self.cx();
+        let risk = tool.risk_of(&args).unwrap_or(spec.risk);
         let key = digest(&spec.name, &args);
-        let why = match cx.session.authorize(&call, key).await {
+        let why = match cx.host.decide(&spec, &args, risk, tool.targets(&args, cx), cx).await {
             Some(Decision::Allow | Decision::Abstain) => return Ok(()),
             // The check is the user's own, so a person may allow what the model is denied.
             Some(Decision::Ask(why) | Decision::Deny(why)) => why,
             None => return Err(Verdict::inconclusive("the run stopped before the check had permission to run")),
         };
-        match self.answer_to(Question { key, need: Need::Consent, arguments: args }) {
+        match self.cx().host.answer_to(Question { key, need: Need::Consent, arguments: args }) {
             Some(Answer::Approve) => Ok(()),
             Some(Answer::Reject(reason)) => Err(Verdict::inconclusive(format!("it was not allowed to run: {reason}"))),
             _ => {
@@ -73,15 +66,5 @@ impl Candidate {
                 )))
             }
         }
-    }
-
-    /// With no answer yet, the question is left for the engine to ask.
-    fn answer_to(&self, question: Question) -> Option<Answer> {
-        let session = &self.cx().session;
-        let answer = session.read(|state| state.gate.answers.get(&question.key).cloned());
-        if answer.is_none() {
-            *lock(&session.question) = Some(Box::new(question));
-        }
-        answer
     }
 }

@@ -3,16 +3,14 @@
 mod candidate;
 mod check;
 mod consent;
-mod verdict;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
+pub use crate::verdict::{Evidence, Outcome, Pass, Rung, Verdict};
 pub use candidate::Candidate;
 pub use check::{FnVerifier, IntoVerdict, check, check_with};
-pub use verdict::{Evidence, Outcome, Pass, Verdict};
 
 use crate::{Criterion, Policy, Tool, Value, workspace::Workspace};
 
@@ -146,30 +144,5 @@ impl Plan {
 impl Default for Plan {
     fn default() -> Self {
         Self::new(Rung::Tests)
-    }
-}
-
-/// The ladder of checks, cheapest first. A rung never runs while a cheaper one fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Rung {
-    /// Parsing, patterns and diffs.
-    Syntax,
-    /// A compiler or a type checker.
-    Types,
-    /// Focused tests.
-    Tests,
-    /// Tests of the whole.
-    Integration,
-    /// A model's judgement. It runs only when the model says that it is done.
-    Review,
-    /// A person's judgement. It runs only when the model says that it is done.
-    Person,
-}
-
-impl Rung {
-    /// Whether the rung needs neither a model nor a person.
-    pub fn is_automatic(self) -> bool {
-        self < Self::Review
     }
 }

@@ -64,7 +64,7 @@ async fn a_run_that_dies_before_the_files_are_back_puts_them_back_when_resumed()
     let (files, model) = (Files::default(), then_fixed(stuck()));
     let disk = Disk::default();
     fixer(&files, &model).store(disk.clone()).build().unwrap().run(contract()).id("r").await.unwrap();
-    let store = disk.cut_after(|event| matches!(event, Event::Nudged { prompt: Prompt::FreshStart, .. })).await;
+    let store = disk.cut_after(|event| matches!(event, Event::FeedbackSent { prompt: Prompt::FreshStart, .. })).await;
     files.set("junk", "x");
     files.set("main", "wrong");
 
@@ -170,7 +170,7 @@ async fn a_run_does_not_start_afresh_once_someone_else_has_edited_during_a_call(
 async fn an_edit_that_lands_just_before_the_files_go_back_is_left_alone() {
     let (disk, files) = (Disk::default(), Files::default());
     fixer(&files, &then_fixed(stuck())).store(disk.clone()).build().unwrap().run(contract()).id("r").await.unwrap();
-    let store = disk.cut_after(|event| matches!(event, Event::Nudged { prompt: Prompt::FreshStart, .. })).await;
+    let store = disk.cut_after(|event| matches!(event, Event::FeedbackSent { prompt: Prompt::FreshStart, .. })).await;
     files.set("junk", "theirs now");
     files.set("main", "wrong");
 

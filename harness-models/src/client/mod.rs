@@ -186,7 +186,7 @@ pub(crate) fn split(model: &str) -> Result<(&str, &str)> {
 #[async_trait]
 impl Model for Client {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        self.connection()?.reply(request, sink).await
+        harness_core::model::admit(self, request, self.connection()?.reply(request, sink)).await
     }
 
     fn info(&self) -> ModelInfo {

@@ -101,7 +101,7 @@ async fn every_history_that_the_engine_makes_obeys_each_apis_rules() {
             }
             happened.extend(harness.journal(receipt.run()).await.unwrap().iter().filter_map(|it| match &it.event {
                 Event::Compacted(_) => Some("compacted"),
-                Event::Nudged { .. } => Some("nudged"),
+                Event::FeedbackSent { .. } => Some("nudged"),
                 Event::Asked { .. } => Some("waited"),
                 Event::Forked { .. } => Some("forked"),
                 Event::Stopping(harness_core::Stop::Cancelled) => Some("cancelled"),

@@ -1,21 +1,23 @@
 mod build;
+mod seams;
 
 use std::{
     any::{Any, TypeId},
-    collections::HashMap,
     sync::Arc,
     time::Duration,
 };
 
 use serde::de::DeserializeOwned;
 
-use super::Workspaces;
 use crate::{
-    Answer, Approver, Error, Limits, Model, Pending, Policy, Prompt, RunId, StateStore, Tool, Tracer, Verifier,
+    Answer, Approver, Backoff, Error, Limits, Masking, Model, Pending, Policy, Prompt, RetryPolicy, RunId, StateStore,
+    Strategy, Tool, Tracer, Verifier,
     approval::{Need, UNATTENDED},
     compaction::{Compaction, Compactor},
+    engine::parts::Extensions,
     prompts::Prompts,
     source::ContextSource,
+    strategy::{FreshStarts, LoopDetector},
     tool::Hook,
     workspace::Workspace,
 };
@@ -41,19 +43,17 @@ pub trait Bundle {
 /// ```
 #[must_use]
 pub struct Builder {
-    model: Arc<dyn Model>,
+    models: Vec<(Option<String>, Arc<dyn Model>)>,
+    ext: Extensions,
+    default_strategies: Vec<Arc<dyn Strategy>>,
+    retry_policy: Arc<dyn RetryPolicy>,
+    masking: Masking,
     tools: Vec<Arc<dyn Tool>>,
     amendments: Vec<(String, String)>,
     verifiers: Vec<(String, Arc<dyn Verifier>)>,
-    policies: Vec<Arc<dyn Policy>>,
-    hooks: Vec<Arc<dyn Hook>>,
-    sources: Vec<Arc<dyn ContextSource>>,
     tracers: Vec<Box<dyn Tracer>>,
-    approver: Option<Arc<dyn Approver>>,
     approver_timeout: Duration,
     store: Option<Arc<dyn StateStore>>,
-    workspaces: Option<Workspaces>,
-    states: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     instructions: Vec<String>,
     prompts: Prompts,
     limits: Limits,
@@ -61,7 +61,6 @@ pub struct Builder {
     secrets: Vec<String>,
     result_bytes: Option<usize>,
     compaction: Compaction,
-    compactor: Option<Arc<dyn Compactor>>,
     work_state: bool,
 }
 
@@ -70,19 +69,17 @@ crate::debug::debug!(Builder, limits);
 impl Builder {
     pub(super) fn new(model: Arc<dyn Model>) -> Self {
         Self {
-            model,
+            models: vec![(None, model)],
+            ext: Extensions::default(),
+            default_strategies: vec![Arc::new(FreshStarts), Arc::new(LoopDetector)],
+            retry_policy: Arc::new(Backoff),
+            masking: Masking::default(),
             tools: Vec::new(),
             amendments: Vec::new(),
             verifiers: Vec::new(),
-            policies: Vec::new(),
-            hooks: Vec::new(),
-            sources: Vec::new(),
             tracers: Vec::new(),
-            approver: None,
             approver_timeout: Duration::from_secs(600),
             store: None,
-            workspaces: None,
-            states: HashMap::new(),
             instructions: Vec::new(),
             prompts: Prompts::default(),
             limits: Limits::default(),
@@ -90,7 +87,6 @@ impl Builder {
             secrets: Vec::new(),
             result_bytes: None,
             compaction: Compaction::default(),
-            compactor: None,
             work_state: false,
         }
     }
@@ -132,19 +128,19 @@ impl Builder {
 
     /// Adds a policy. The strictest answer of all wins.
     pub fn policy(mut self, policy: impl Policy) -> Self {
-        self.policies.push(Arc::new(policy));
+        self.ext.policies.push(Arc::new(policy));
         self
     }
 
     /// Adds code that runs around every call.
     pub fn hook(mut self, hook: impl Hook) -> Self {
-        self.hooks.push(Arc::new(hook));
+        self.ext.hooks.push(Arc::new(hook));
         self
     }
 
     /// Adds a source of context.
     pub fn source(mut self, source: impl ContextSource) -> Self {
-        self.sources.push(Arc::new(source));
+        self.ext.sources.push(Arc::new(source));
         self
     }
 
@@ -156,7 +152,7 @@ impl Builder {
 
     /// Answers requests inside the process. Without an approver, a run that needs a person returns `waiting`.
     pub fn approver(mut self, approver: impl Approver) -> Self {
-        self.approver = Some(Arc::new(approver));
+        self.ext.approver = Some(Arc::new(approver));
         self
     }
 
@@ -185,7 +181,7 @@ impl Builder {
     /// The files that every run works on.
     pub fn workspace(mut self, workspace: impl Workspace) -> Self {
         let workspace: Arc<dyn Workspace> = Arc::new(workspace);
-        self.workspaces = Some(Arc::new(move |_, _| Ok(workspace.clone())));
+        self.ext.workspaces = Some(Arc::new(move |_, _| Ok(workspace.clone())));
         self
     }
 
@@ -194,7 +190,7 @@ impl Builder {
         mut self,
         open: impl Fn(&RunId, C) -> std::io::Result<W> + Send + Sync + 'static,
     ) -> Self {
-        self.workspaces = Some(Arc::new(move |run, caller| {
+        self.ext.workspaces = Some(Arc::new(move |run, caller| {
             Ok(Arc::new(open(run, crate::context::caller(caller)?).map_err(Error::workspace)?))
         }));
         self
@@ -203,7 +199,7 @@ impl Builder {
     /// Shares a value with tools, policies and verifiers, which ask [for its type](crate::Context::state).
     /// An `Arc<T>` is found as a `T` too.
     pub fn state<T: Any + Send + Sync>(mut self, state: T) -> Self {
-        self.states.insert(TypeId::of::<T>(), Arc::new(state));
+        self.ext.states.insert(TypeId::of::<T>(), Arc::new(state));
         self
     }
 
@@ -262,7 +258,7 @@ impl Builder {
 
     /// Has the turns that compaction drops summarized.
     pub fn compactor(mut self, compactor: impl Compactor) -> Self {
-        self.compactor = Some(Arc::new(compactor));
+        self.ext.compactor = Some(Arc::new(compactor));
         self
     }
 

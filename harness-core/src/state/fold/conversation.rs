@@ -6,10 +6,9 @@ use crate::{
     Prompt,
     journal::{Event, Record},
     model::{Content, Message, ModelErrorKind, Reply},
-    schema::quick_hash,
     source::Excerpt,
+    spec::READ_RESULT,
     state::{Phase, State, history::Role},
-    tool::builtin::READ_RESULT,
 };
 
 impl State {
@@ -22,6 +21,7 @@ impl State {
                 self.first_setup.get_or_insert_with(|| setup.clone());
                 self.history.set_prefix(setup.token_bound);
             }
+            Event::OptionsSet(options) => self.options = options.clone(),
             Event::Shown(excerpts) => {
                 for Excerpt { source, text, pinned } in excerpts {
                     let role = if *pinned { Role::Pinned(source.clone()) } else { Role::Plain };
@@ -29,7 +29,7 @@ impl State {
                 }
                 self.shown_before = Some(self.step);
             }
-            Event::Briefed(content) => {
+            Event::TaskSent(content) => {
                 self.history.push(Message::User(content.clone()), Role::Kept);
                 self.shown_before = Some(self.step);
                 self.phase = Phase::Working;
@@ -39,7 +39,7 @@ impl State {
                     .steering
                     .drain(..)
                     .for_each(|(message, role)| self.history.push(Message::User(message), role));
-                (self.phase, self.loops) = (Phase::Working, Default::default());
+                self.phase = Phase::Working;
             }
             Event::Compacted(plan) => {
                 self.history.compact(plan);
@@ -61,14 +61,10 @@ impl State {
                     self.history.overflowed();
                 }
             }
-            Event::Nudged { prompt, text } => {
+            Event::FeedbackSent { prompt, text } => {
                 let role = if *prompt == Prompt::ChecksFailed { Role::Evidence } else { Role::Plain };
                 self.history.push(Message::User(Content { text: text.clone(), images: Vec::new() }), role);
                 self.phase = Phase::Working;
-                match prompt {
-                    Prompt::Loop => self.loops.warn(),
-                    _ => self.loops.step(quick_hash(text), std::iter::empty(), false),
-                }
                 if *prompt == Prompt::ChecksFailed {
                     self.gate.withdraw_request();
                 }
@@ -80,6 +76,7 @@ impl State {
     fn take_reply(&mut self, reply: &Arc<Reply>) {
         self.step += 1;
         self.answer = None;
+        self.gate.allow_reruns();
         self.history.push_reply(reply);
         self.calls.begin(reply);
         self.phase = if self.calls.open_from(0).is_some() { Phase::Working } else { Phase::Replied(reply.clone()) };

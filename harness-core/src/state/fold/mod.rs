@@ -6,13 +6,12 @@ mod proof;
 
 use std::collections::hash_map::Entry;
 
-use super::{Phase, State, deeds::CHILD_DOUBTS, history::Role};
+use super::{Phase, State, calls::Slot, effects::CHILD_IN_DOUBT, history::Role, suspension::Asker};
 use crate::{
     CallId, Limit, Pending, RequestId, Status, Stop,
     approval::{Answer, Signed},
     budget::Ledger,
-    journal::{Event, Record},
-    store::Mail,
+    journal::{Event, Mail, Record},
     tool::{Effect, Undo},
 };
 
@@ -26,6 +25,7 @@ impl State {
         }
         (self.seq, self.at) = (record.seq + 1, record.at);
         self.apply_to_attempt(&record.event);
+        self.apply_to_trajectory(&record.event);
         self.apply_to_run(&record.event);
         self.apply_to_conversation(record);
         self.apply_to_calls(&record.event);
@@ -44,7 +44,6 @@ impl State {
                 self.gate.allow_reruns();
             }
             Event::Reopened => {
-                self.loops = Default::default();
                 // Failing evidence is kept, so that a higher limit buys a repair and not another look.
                 if !matches!(self.stop.take(), Some(Stop::Limit(Limit::Verifications) | Stop::Blocked(_))) {
                     self.gate.new_round();
@@ -52,16 +51,17 @@ impl State {
             }
             Event::Forked { run, nonce, since, .. } => {
                 (self.run, self.nonce) = (run.clone(), nonce.clone());
-                (self.ledger, self.inbox) = (Ledger::new(&self.terms), Default::default());
+                self.ledger = Ledger::new(self.terms.limits, self.terms.totals);
+                self.inbox = Default::default();
                 // Those effects are the first run's to undo, and no effect is undone twice.
-                self.deeds
+                self.effects
                     .calls
                     .iter_mut()
-                    .filter(|deed| deed.undo != Undo::Workspace)
-                    .for_each(|deed| deed.undo = Undo::None);
+                    .filter(|entry| entry.undo != Undo::Workspace)
+                    .for_each(|entry| entry.undo = Undo::None);
                 if let Some(since) = since {
                     self.already_done.extend(since.effects.iter().cloned());
-                    self.deeds.made_by_origin.extend(&since.calls);
+                    self.effects.made_by_origin.extend(&since.calls);
                     self.files.changed_by_origin.extend(since.paths.iter().cloned());
                     self.inbox.steering.push(((&since.text).into(), Role::Kept));
                 }
@@ -73,15 +73,17 @@ impl State {
                 (self.stop, self.answer) = (cancelled.then_some(Stop::Cancelled), None);
                 self.ledger.new_turn();
                 self.gate.new_round();
-                self.calls.overtake();
+                self.calls.iter_mut().for_each(Slot::supersede);
                 if !matches!(self.phase, Phase::Opening) {
                     self.phase = Phase::Working;
                 }
             }
             Event::ChildDestructive => self.ledger.spend(|spent| spent.destructive += 1),
             Event::Worked(update) => self.work.merge(update),
-            Event::Noted { key, value } if key == CHILD_DOUBTS => {
-                self.deeds.doubts.extend(value.as_array().into_iter().flatten().filter_map(|digest| digest.as_u64()));
+            Event::Noted { key, value } if key == CHILD_IN_DOUBT => {
+                self.effects
+                    .in_doubt
+                    .extend(value.as_array().into_iter().flatten().filter_map(|digest| digest.as_u64()));
             }
             Event::Noted { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
             Event::Stopping(stop) => self.stop(stop),
@@ -98,7 +100,7 @@ impl State {
             _ => self.gate.new_round(),
         }
         if *stop == Stop::Cancelled {
-            self.calls.withdraw_approvals();
+            self.calls.iter_mut().for_each(Slot::cancel);
         }
         self.stop = Some(stop.clone());
     }
@@ -129,7 +131,7 @@ impl State {
                 self.gate.answers.clear();
                 match self.status {
                     Status::Running => self.stop(&Stop::Cancelled),
-                    _ => self.calls.withdraw_approvals(),
+                    _ => self.calls.iter_mut().for_each(Slot::cancel),
                 }
             }
         }
@@ -150,11 +152,12 @@ impl State {
 
     fn answer_call(&mut self, call: CallId, request: &Pending, signed: &Signed) {
         if let Some(slot) = self.calls.get_mut(call) {
-            slot.take_answer(request, signed);
-            self.gate.answers.extend(slot.key.map(|key| (key, signed.answer.clone())));
+            slot.resume(signed);
+            let question = slot.suspensions.last().filter(|last| matches!(last.asker, Asker::Hook(_)));
+            self.gate.answers.extend(question.and_then(|last| last.key).map(|key| (key, signed.answer.clone())));
         }
         if signed.answer == Answer::DidNotHappen && request.origin.is_none() {
-            self.deeds.set_effect(call, Effect::None);
+            self.effects.set_effect(call, Effect::None);
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::{
     Prompt, Status,
     approval::Need,
     journal::{Cause, Event},
-    state::{Phase, State, history::Role},
+    state::{Phase, State, history::Role, suspension::Withdrawal},
     tool::Effect,
     verify::{Outcome, Pass},
     workspace::{Change, Overlap},
@@ -19,7 +19,7 @@ impl State {
             Event::Observed(found) => {
                 if self.files.current.replace(found.clone()).is_some_and(|known| known != *found) {
                     self.gate.invalidate();
-                    self.calls.outdate();
+                    self.outdate_answers();
                 }
                 self.files.baseline.get_or_insert_with(|| found.clone());
                 self.files.changed_by_origin.clear();
@@ -36,7 +36,7 @@ impl State {
             }
             Event::Changed { cause, to, changes, after_crash, overlap, others } => {
                 if self.files.current.replace(to.clone()).as_ref() != Some(to) {
-                    self.calls.outdate();
+                    self.outdate_answers();
                 }
                 (self.files.unrecorded, self.files.seen) = (None, true);
                 let doubtful = *after_crash || matches!(overlap, Some(Overlap::OtherLast | Overlap::Unknown));
@@ -44,18 +44,18 @@ impl State {
                 if *others {
                     self.gate.invalidate();
                 }
-                if let Cause::Guard(call) = cause
+                if let Cause::Gate(call) = cause
                     && let Some(slot) = self.calls.get_mut(*call)
                 {
-                    slot.stale_guards += u8::from(*others && slot.stale_guards < u8::MAX);
+                    slot.stale_gates += u8::from(*others && slot.stale_gates < u8::MAX);
                 }
             }
-            Event::GuardsStarted(call) => self.about_to_change(Cause::Guard(*call)),
+            Event::GatesStarted(call) => self.about_to_change(Cause::Gate(*call)),
             Event::Unsaved(versions) => self.files.unsaved.extend(versions.iter().cloned()),
-            Event::Intended { call, changes } => self.deeds.intend(*call, changes),
+            Event::Intended { call, changes } => self.effects.intend(*call, changes),
             Event::Rearranged(folders) => match self.files.unrecorded {
-                Some(Cause::Restore) => self.deeds.take_restored(folders),
-                cause => self.deeds.take_edits(self.step, folders, cause.is_some_and(Cause::is_check), false, None),
+                Some(Cause::Restore) => self.effects.take_restored(folders),
+                cause => self.effects.take_edits(self.step, folders, cause.is_some_and(Cause::is_check), false, None),
             },
             Event::Claimed { answer } => {
                 (self.answer, self.phase) = (Some(answer.clone()), Phase::Checking);
@@ -74,38 +74,44 @@ impl State {
                     self.ledger.spend(|spent| spent.verifications += 1);
                 }
             }
-            Event::Nudged { prompt: Prompt::ChecksFailed, .. } => self.refuted_claim = self.answer.clone(),
+            Event::FeedbackSent { prompt: Prompt::ChecksFailed, .. } => self.refuted_claim = self.answer.clone(),
             // The checks have run again since, and none fails.
             Event::Ended(Status::Verified | Status::Unverified) => self.is_answer_void = false,
             Event::UndoStarted(call) => {
-                self.deeds.set_undone(*call, Effect::Possible);
+                self.effects.set_undone(*call, Effect::Possible);
                 self.gate.invalidate();
             }
-            Event::UndoFinished { call, effect, .. } => self.deeds.set_undone(*call, *effect),
+            Event::UndoFinished { call, effect, .. } => self.effects.set_undone(*call, *effect),
             Event::Restoring => {
                 self.gate.invalidate();
                 self.about_to_change(Cause::Restore);
             }
             Event::Undone { step, left, text } => {
-                self.deeds.undone(*step, left);
+                self.effects.undone(*step, left);
                 self.inbox.steering.extend((!text.is_empty()).then(|| (text.into(), Role::Plain)));
             }
             Event::Redone { left, text } => {
-                self.deeds.redone(left);
+                self.effects.redone(left);
                 self.inbox.steering.extend(text.iter().map(|text| (text.into(), Role::Plain)));
             }
             _ => {}
         }
     }
 
+    /// What a person told a hook was about the files as they were.
+    fn outdate_answers(&mut self) {
+        self.calls.iter_mut().for_each(|slot| slot.withdraw_consent(Withdrawal::Outdated));
+    }
+
     /// Whether a claim to be done is a new one after `event`.
     fn changes_the_claim(&self, event: &Event) -> bool {
         match event {
             Event::Changed { cause, changes, .. } => !cause.is_check() && !changes.is_empty(),
-            Event::CallFinished(end) => {
-                self.deeds.get(end.call).is_some_and(|deed| deed.stands_outside_files(self.start.workspace.is_some()))
-            }
-            Event::Rebased { .. } | Event::Worked(_) | Event::Nudged { prompt: Prompt::FreshStart, .. } => true,
+            Event::CallFinished(end) => self
+                .effects
+                .get(end.call)
+                .is_some_and(|entry| entry.stands_outside_files(self.start.workspace.is_some())),
+            Event::Rebased { .. } | Event::Worked(_) | Event::FeedbackSent { prompt: Prompt::FreshStart, .. } => true,
             // A person has had a say.
             Event::Delivered | Event::Reopened => true,
             Event::Asked { request, .. } => request.kind == Need::Question,
@@ -120,12 +126,12 @@ impl State {
 
     fn take_changes(&mut self, cause: Cause, changes: &[Change], doubtful: bool, overlap: Option<Overlap>) {
         match cause {
-            Cause::Restore => return self.deeds.take_restored(changes),
+            Cause::Restore => return self.effects.take_restored(changes),
             Cause::Check(index) if !doubtful => self.gate.wrote(index, changes),
             _ if changes.is_empty() => {}
-            Cause::Guard(_) if !doubtful => self.gate.outdate_evidence(),
+            Cause::Gate(_) if !doubtful => self.gate.outdate_evidence(),
             _ => self.gate.invalidate(),
         }
-        self.deeds.take_edits(self.step, changes, cause.is_check(), doubtful, overlap);
+        self.effects.take_edits(self.step, changes, cause.is_check(), doubtful, overlap);
     }
 }

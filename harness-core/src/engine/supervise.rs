@@ -7,14 +7,14 @@ use futures::{FutureExt, poll};
 use super::session::Session;
 
 /// Why a future gave no value.
-pub(crate) enum Cut {
+pub(crate) enum Interrupted {
     Timeout,
     /// The run was cancelled or ran out of time. Its next action will say which.
     Stopped,
     Panic(String),
 }
 
-impl Cut {
+impl Interrupted {
     pub(crate) fn describe(&self, limit: Duration) -> String {
         match self {
             Self::Timeout => format!("did not finish within {}", crate::TimeSpan(limit)),
@@ -26,7 +26,7 @@ impl Cut {
 
 impl Session {
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancel.as_ref().is_some_and(|cancel| cancel.is_cancelled() && self.is_callers_turn())
+        self.cancel.as_ref().is_some_and(|cancel| cancel.0.is_cancelled() && self.is_callers_turn())
             || self.shared.parent.as_ref().is_some_and(|parent| parent.is_stopping())
     }
 
@@ -36,20 +36,24 @@ impl Session {
     }
 
     /// Awaits `work` for at most `limit`, and no longer than the run has left.
-    pub(crate) fn watch<F: Future>(&self, limit: Duration, work: F) -> impl Future<Output = Result<F::Output, Cut>> {
-        self.guard(limit, self.timed, work)
-    }
-
-    /// Like [`watch`](Self::watch), for time that is not the run's: a person's, or an undo's.
-    pub(crate) fn watch_idle<F: Future>(
+    pub(crate) fn supervise<F: Future>(
         &self,
         limit: Duration,
         work: F,
-    ) -> impl Future<Output = Result<F::Output, Cut>> {
-        self.guard(limit, false, work)
+    ) -> impl Future<Output = Result<F::Output, Interrupted>> {
+        self.bound(limit, self.timed, work)
     }
 
-    async fn guard<F: Future>(&self, limit: Duration, timed: bool, work: F) -> Result<F::Output, Cut> {
+    /// Like [`supervise`](Self::supervise), for time that is not the run's: a person's, or an undo's.
+    pub(crate) fn supervise_untimed<F: Future>(
+        &self,
+        limit: Duration,
+        work: F,
+    ) -> impl Future<Output = Result<F::Output, Interrupted>> {
+        self.bound(limit, false, work)
+    }
+
+    async fn bound<F: Future>(&self, limit: Duration, timed: bool, work: F) -> Result<F::Output, Interrupted> {
         let mut work = pin!(AssertUnwindSafe(work).catch_unwind().map(|outcome| outcome.map_err(panic_message)));
         // Work that is ready at once never pays for a timer.
         if let Poll::Ready(outcome) = poll!(&mut work) {
@@ -62,10 +66,10 @@ impl Session {
                 let Some(cancel) = self.cancel.as_ref().filter(|_| self.is_callers_turn()) else {
                     return pending().await;
                 };
-                cancel.cancelled().await
+                cancel.0.cancelled().await
             };
             let timed_out = tokio::time::timeout(limit.min(left), cancelled).await.is_err();
-            if timed_out && limit < left { Cut::Timeout } else { Cut::Stopped }
+            if timed_out && limit < left { Interrupted::Timeout } else { Interrupted::Stopped }
         });
         tokio::select! {
             biased;
@@ -74,15 +78,17 @@ impl Session {
         }
     }
 
-    /// Waits before retry number `retry`, counted from 0: about half a second, doubling, with jitter.
-    pub(crate) async fn back_off(&self, retry: u32, asked_for: Option<Duration>) -> Result<(), Cut> {
-        let ceiling = 500 << retry.min(4);
-        let delay = Duration::from_millis(ceiling - crate::family::random() % (ceiling / 4));
-        self.watch(Duration::MAX, Box::pin(tokio::time::sleep(asked_for.unwrap_or(delay)))).await
+    pub(crate) async fn sleep(&self, delay: Duration) -> Result<(), Interrupted> {
+        // A retry policy that never waits must not starve the other tasks, or outlast the run's time.
+        tokio::task::yield_now().await;
+        if self.is_cancelled() || self.read(|state| state.time_left(self.now())) == 0 {
+            return Err(Interrupted::Stopped);
+        }
+        self.supervise(Duration::MAX, Box::pin(tokio::time::sleep(delay))).await
     }
 }
 
-fn panic_message(payload: Box<dyn std::any::Any + Send>) -> Cut {
+pub(super) fn panic_message(payload: Box<dyn std::any::Any + Send>) -> Interrupted {
     let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-    Cut::Panic(text.unwrap_or("no message").into())
+    Interrupted::Panic(text.unwrap_or("no message").into())
 }

@@ -9,23 +9,24 @@ use serde_json::Value;
 
 use crate::{
     CallId, Risk,
+    context::Edit,
     journal::CallEnd,
     state::calls::Slot,
     tool::{Effect, Undo},
     workspace::{Change, Overlap},
 };
 
-/// The key of the note in which a run takes over a sub-agent's [doubts](Deeds::doubts).
-pub(crate) const CHILD_DOUBTS: &str = "sub-agent.doubts";
+/// The key of the note in which a run takes over a sub-agent's [doubts](Effects::in_doubt).
+pub(crate) const CHILD_IN_DOUBT: &str = "sub-agent.doubts";
 
 #[derive(Default)]
-pub(crate) struct Deeds {
+pub(crate) struct Effects {
     /// The calls that were not reads, in order.
-    pub(crate) calls: Vec<Deed>,
+    pub(crate) calls: Vec<CallEffect>,
     /// The run's changes to files that still stand, in order.
     pub(crate) edits: Vec<Edit>,
     /// The digests of external calls that failed and may have taken effect.
-    pub(crate) doubts: HashSet<u64>,
+    pub(crate) in_doubt: HashSet<u64>,
     /// In a fork: the digests of the external calls that the first run made after the fork's step.
     pub(crate) made_by_origin: HashSet<u64>,
     /// What the last undo did to files, and the edits that it took back.
@@ -35,7 +36,7 @@ pub(crate) struct Deeds {
 }
 
 #[derive(Clone)]
-pub(crate) struct Deed {
+pub(crate) struct CallEffect {
     pub(crate) call: CallId,
     pub(crate) step: u64,
     pub(crate) tool: Arc<str>,
@@ -51,7 +52,7 @@ pub(crate) struct Deed {
     repeatable: bool,
 }
 
-impl Deed {
+impl CallEffect {
     /// Whether it has, or may have, an effect that the workspace does not record.
     pub(crate) fn stands_outside_files(&self, has_workspace: bool) -> bool {
         let only_files = match self.undo {
@@ -68,30 +69,19 @@ impl Deed {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Edit {
-    pub(crate) step: u64,
-    pub(crate) change: Change,
-    /// Whether a check or a gate made it, and not a call.
-    pub(crate) by_check: bool,
-    /// It was found after a crash, or someone else had the last word, so it may hold their work.
-    pub(crate) doubtful: bool,
-    pub(crate) overlap: Option<Overlap>,
-}
-
-impl Deeds {
+impl Effects {
     pub(crate) fn start(&mut self, slot: &Slot, step: u64, risk: Risk, repeatable: bool, undo: Undo) {
         let call = slot.call();
-        let from = self.calls.partition_point(|deed| deed.call < call.id);
-        let again = self.calls.get(from).is_some_and(|deed| deed.call == call.id);
+        let from = self.calls.partition_point(|entry| entry.call < call.id);
+        let again = self.calls.get(from).is_some_and(|entry| entry.call == call.id);
         if slot.acted.is_some()
-            && let Some(deed) = self.get_mut(call.id)
+            && let Some(entry) = self.get_mut(call.id)
         {
             // It only goes on, so its effect, or the undo of that, stands.
-            deed.intent = None;
+            entry.intent = None;
             return;
         }
-        let deed = Deed {
+        let entry = CallEffect {
             call: call.id,
             step,
             tool: call.name.clone(),
@@ -104,44 +94,44 @@ impl Deeds {
             risk,
             repeatable,
         };
-        self.calls.splice(from..from + usize::from(again), [deed]);
+        self.calls.splice(from..from + usize::from(again), [entry]);
     }
 
     /// The changes to files that a call said it would make, and whether it took effect.
     pub(crate) fn intent(&self, call: CallId) -> Option<(Arc<[Change]>, bool)> {
-        let deed = self.get(call)?;
-        Some((deed.intent.clone()?, deed.effect == Effect::Happened))
+        let entry = self.get(call)?;
+        Some((entry.intent.clone()?, entry.effect == Effect::Happened))
     }
 
-    pub(crate) fn get(&self, call: CallId) -> Option<&Deed> {
-        self.calls.get(self.calls.binary_search_by_key(&call, |deed| deed.call).ok()?)
+    pub(crate) fn get(&self, call: CallId) -> Option<&CallEffect> {
+        self.calls.get(self.calls.binary_search_by_key(&call, |entry| entry.call).ok()?)
     }
 
-    fn get_mut(&mut self, call: CallId) -> Option<&mut Deed> {
-        let at = self.calls.binary_search_by_key(&call, |deed| deed.call).ok()?;
+    fn get_mut(&mut self, call: CallId) -> Option<&mut CallEffect> {
+        let at = self.calls.binary_search_by_key(&call, |entry| entry.call).ok()?;
         self.calls.get_mut(at)
     }
 
-    pub(crate) fn set_effect(&mut self, call: CallId, effect: Effect) -> Option<&mut Deed> {
-        let deed = self.get_mut(call)?;
-        deed.effect = effect;
-        Some(deed)
+    pub(crate) fn set_effect(&mut self, call: CallId, effect: Effect) -> Option<&mut CallEffect> {
+        let entry = self.get_mut(call)?;
+        entry.effect = effect;
+        Some(entry)
     }
 
     pub(crate) fn finish(&mut self, end: &CallEnd) {
-        let Some(deed) = self.set_effect(end.call, end.effect) else { return };
-        deed.kept = end.kept.clone();
+        let Some(entry) = self.set_effect(end.call, end.effect) else { return };
+        entry.kept = end.kept.clone();
         // A call that took effect and then failed its check invites a second try just as much.
-        if deed.risk >= Risk::External && !deed.repeatable && end.effect != Effect::None && end.failure.is_some() {
-            self.doubts.insert(end.digest);
+        if entry.risk >= Risk::External && !entry.repeatable && end.effect != Effect::None && end.failure.is_some() {
+            self.in_doubt.insert(end.digest);
         } else if end.effect == Effect::Happened {
-            self.doubts.remove(&end.digest);
+            self.in_doubt.remove(&end.digest);
         }
     }
 
     pub(crate) fn intend(&mut self, call: CallId, changes: &Arc<[Change]>) {
-        if let Some(deed) = self.get_mut(call) {
-            deed.intent = Some(changes.clone());
+        if let Some(entry) = self.get_mut(call) {
+            entry.intent = Some(changes.clone());
         }
     }
 
@@ -182,8 +172,8 @@ impl Deeds {
     }
 
     pub(crate) fn set_undone(&mut self, call: CallId, undone: Effect) {
-        if let Some(deed) = self.get_mut(call) {
-            deed.undone = undone;
+        if let Some(entry) = self.get_mut(call) {
+            entry.undone = undone;
         }
     }
 

@@ -1,26 +1,28 @@
 //! Looking at stored runs without owning them.
 
+use std::sync::Arc;
+
 use super::Harness;
 use crate::{
-    Error, Pending, Receipt, Result, RunId, Status,
+    Error, Pending, Receipt, Result, RunId, Status, Trajectory,
     journal::Record,
     state::State,
     store::{Query, RunSummary},
-    workspace::Change,
+    workspace::{Change, Workspace},
 };
 
 impl Harness {
     /// The run's receipt as it stands, whoever owns it. A request that has been answered is no longer in it,
     /// although the run is `waiting` until it is resumed.
     pub async fn receipt(&self, run: impl Into<RunId>) -> Result<Receipt> {
-        Ok(Receipt::of(&self.foreseen(&run.into()).await?, &self.shared.masker))
+        Ok(Receipt::of(&self.with_unread_mail(&run.into()).await?, &self.shared.masker))
     }
 
     /// The run's state as its next owner will find it, with its unread mail taken in.
-    pub(super) async fn foreseen(&self, run: &RunId) -> Result<State> {
+    pub(super) async fn with_unread_mail(&self, run: &RunId) -> Result<State> {
         let mut state = State::fold(run, &self.read(run).await?)?;
         for mail in self.shared.store.inbox(run, state.inbox.cursor).await? {
-            state.receive(state.inbox.cursor + 1, &self.shared.masker.mail(mail));
+            state.receive(state.inbox.cursor + 1, &mail.masked(&self.shared.masker));
         }
         Ok(state)
     }
@@ -29,7 +31,8 @@ impl Harness {
     pub async fn requests(&self, query: Query) -> Result<Vec<Pending>> {
         let mut requests = Vec::new();
         for listed in self.runs(query.status(Status::Waiting)).await? {
-            let state = unless_gone(self.foreseen(&listed.run).await)?.filter(|state| state.start.parent.is_none());
+            let state =
+                unless_gone(self.with_unread_mail(&listed.run).await)?.filter(|state| state.start.parent.is_none());
             requests.extend(state.iter().flat_map(State::pending).map(|request| Pending::clone(request)));
         }
         Ok(requests)
@@ -63,12 +66,25 @@ impl Harness {
 
     /// The run's records, with secrets masked and providers' opaque data left out.
     pub async fn journal(&self, run: impl Into<RunId>) -> Result<Vec<Record>> {
-        Ok(self.read(&run.into()).await?.iter().map(|record| self.shared.masker.view(record)).collect())
+        Ok(self.read(&run.into()).await?.iter().map(|record| record.masked(&self.shared.masker)).collect())
     }
 
     /// Masks this harness's secrets in text that did not come through a run, such as a diff.
     pub fn mask<'a>(&self, text: &'a str) -> std::borrow::Cow<'a, str> {
         self.shared.masker.text(text)
+    }
+
+    /// Like [`mask`](Self::mask), and also masks the [secrets of `workspace`](Workspace::secrets), as a run in it does.
+    pub async fn mask_in(&self, workspace: &dyn Workspace, text: &str) -> std::io::Result<String> {
+        let masker = self.shared.masker.fork();
+        masker.learn("workspace", &workspace.secrets().await?).map_err(std::io::Error::other)?;
+        Ok(masker.text(text).into_owned())
+    }
+
+    /// What happened in the run: its calls in order, with their results and with secrets masked.
+    pub async fn trajectory(&self, run: impl Into<RunId>) -> Result<Trajectory> {
+        let run = run.into();
+        Ok(Arc::unwrap_or_clone(State::fold(&run, &self.journal(&run).await?)?.trajectory))
     }
 
     /// The runs that match, the most recently updated first.
@@ -82,7 +98,7 @@ impl Harness {
     pub async fn changes(&self, run: impl Into<RunId>) -> Result<Vec<Change>> {
         let run = run.into();
         let state = State::fold(&run, &self.read(&run).await?)?;
-        Ok(Change::net(state.deeds.edits.iter().map(|edit| &edit.change)))
+        Ok(Change::net(state.effects.edits.iter().map(|edit| &edit.change)))
     }
 }
 

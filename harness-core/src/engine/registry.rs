@@ -21,37 +21,41 @@ pub(crate) struct Installed {
 }
 
 impl Installed {
+    pub(crate) fn new(tool: Arc<dyn Tool>, mut spec: ToolSpec, masker: &Masker) -> Result<Arc<Self>> {
+        let schema = spec.compile().map_err(|problem| Error::Invalid(format!("tool `{}`: {problem}", spec.name)))?;
+        let mut shown = schema.json.clone();
+        masker.json(&mut shown);
+        spec.schema = shown.into();
+        spec.description = masker.text(&spec.description).into();
+        Ok(Arc::new(Self { tool, token_bound: spec.token_bound(), spec, schema }))
+    }
+
     /// A model's arguments, if they fit the schema.
     pub(crate) fn parse(&self, arguments: &str) -> Result<Value, String> {
         self.schema.parse(if matches!(arguments.trim(), "" | "null") { "{}" } else { arguments })
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tools {
-    in_order: Vec<Installed>,
+    in_order: Vec<Arc<Installed>>,
     by_name: HashMap<Arc<str>, usize>,
 }
 
 impl Tools {
-    pub(crate) fn install(&mut self, tool: Arc<dyn Tool>, mut spec: ToolSpec, masker: &Masker) -> Result<()> {
-        let invalid = |problem: &str| Error::Invalid(format!("tool `{}`: {problem}", spec.name));
-        let schema = spec.compile().map_err(|problem| invalid(&problem))?;
-        if self.by_name.insert(spec.name.clone(), self.in_order.len()).is_some() {
-            return Err(invalid("another tool has this name"));
+    pub(crate) fn add(&mut self, tool: Arc<Installed>) -> Result<()> {
+        if self.by_name.insert(tool.spec.name.clone(), self.in_order.len()).is_some() {
+            return Err(Error::Invalid(format!("tool `{}`: another tool has this name", tool.spec.name)));
         }
-        let mut shown = schema.json.clone();
-        masker.json(&mut shown);
-        (spec.schema, spec.description) = (shown.into(), masker.text(&spec.description).into());
-        self.in_order.push(Installed { tool, token_bound: spec.token_bound(), spec, schema });
+        self.in_order.push(tool);
         Ok(())
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&Installed> {
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Installed>> {
         self.in_order.get(*self.by_name.get(name)?)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Installed> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Installed>> {
         self.in_order.iter()
     }
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Risk, Tool, ToolError, ToolSpec, tool_with};
-use crate::{CallId, Context, Prompt, Stop, WorkState, approval::Answer, journal::Event, prompts::Prompts};
-
-pub(crate) const READ_RESULT: &str = "read_result";
-pub(crate) const ESCALATE: &str = "escalate";
-pub(crate) const UPDATE_STATE: &str = "update_state";
-pub(crate) const ALL: [&str; 3] = [READ_RESULT, ESCALATE, UPDATE_STATE];
+use super::session::Session;
+use crate::{
+    Answer, CallId, Context, Prompt, Risk, Stop, Tool, ToolError, ToolSpec,
+    approval::UNATTENDED,
+    prompts::Prompts,
+    spec::{ESCALATE, READ_RESULT},
+    state::suspension::Asker,
+    tool_with,
+};
 
 #[derive(Deserialize, JsonSchema)]
 struct Page {
@@ -23,7 +25,7 @@ struct Page {
 
 pub(crate) fn read_result(prompts: &Prompts, page_size: usize) -> Arc<dyn Tool> {
     let read = move |page: Page, cx: Context| async move {
-        let whole = cx.session.read(|state| state.history.whole_results.get(&CallId(page.result)).cloned());
+        let whole = Session::of(&cx).read(|state| state.history.whole_results.get(&CallId(page.result)).cloned());
         let whole =
             whole.ok_or_else(|| ToolError::missing(format!("No result {} was shortened or cleared.", page.result)))?;
         if page.offset > whole.len() {
@@ -47,8 +49,9 @@ struct Escalation {
 
 pub(crate) fn escalate(prompts: &Prompts) -> Arc<dyn Tool> {
     let ask = |Escalation { question }, cx: Context| async move {
-        let session = &cx.session;
-        let is_unattended = session.read(|state| Some(state.calls.get(cx.call?)?.is_unattended)) == Some(true);
+        let session = Session::of(&cx);
+        let signed = session.read(|state| state.calls.get(cx.call?)?.answered(Asker::Tool)?.answer.clone());
+        let is_unattended = signed.is_some_and(|signed| signed.by.as_deref() == Some(UNATTENDED));
         match cx.answer() {
             None => Err(ToolError::waiting(question)),
             Some(_) if is_unattended => {
@@ -62,17 +65,4 @@ pub(crate) fn escalate(prompts: &Prompts) -> Arc<dyn Tool> {
     };
     let tool = tool_with(ESCALATE, prompts.get(Prompt::EscalateTool), ask);
     Arc::new(tool.risk(Risk::Read).with_spec(ToolSpec::on_demand))
-}
-
-pub(crate) fn update_state(prompts: &Prompts) -> Arc<dyn Tool> {
-    let update = |update: WorkState, cx: Context| async move {
-        let mut merged = cx.work_state();
-        merged.merge(&update);
-        if merged.to_string().len() > WorkState::MAX_BYTES {
-            return Err(ToolError::invalid("The work state would pass 32 KB. Record less, in fewer words."));
-        }
-        cx.session.record(Event::Worked(Box::new(cx.session.shared.masker.all(update))));
-        Ok("Saved.")
-    };
-    Arc::new(tool_with(UPDATE_STATE, prompts.get(Prompt::UpdateStateTool), update).risk(Risk::Read))
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::approval::Need;
+use crate::approval::{Need, Pending};
 
 /// Why a call failed, and whether it may have taken effect all the same.
 ///
@@ -27,7 +27,7 @@ pub struct ToolError {
     pub effect: Effect,
     /// What the model is told. Say what to do next.
     pub message: String,
-    pub(crate) pause: Option<Pause>,
+    pub(crate) suspend: Option<Box<Suspend>>,
     pub(crate) kept: Option<Box<Value>>,
 }
 
@@ -54,13 +54,13 @@ pub struct CallError(ToolError);
 
 /// Why a call is not over yet.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Pause {
-    /// The tool has a question, or the hook with this fingerprint has.
-    Question(Need, Option<u64>),
-    /// Its sub-agent needs a person.
-    Relay(Box<crate::Pending>),
-    /// Its sub-agent was stopped with the run, and goes on when the run does.
-    Suspended,
+pub(crate) enum Suspend {
+    /// The tool needs an answer, or the hook with this fingerprint does. It gets `saved` back with the answer.
+    Ask { need: Need, hook: Option<u64>, saved: Value },
+    /// One of its child runs needs an answer.
+    Relay(Pending),
+    /// One of its child runs was stopped with the run, and goes on when the run does.
+    Interrupted,
 }
 
 /// The classes of failed call.
@@ -106,7 +106,7 @@ pub enum Effect {
 impl ToolError {
     /// An error of any class.
     pub fn new(failure: Failure, effect: Effect, message: impl fmt::Display) -> Self {
-        Self { failure, effect, message: message.to_string(), pause: None, kept: None }
+        Self { failure, effect, message: message.to_string(), suspend: None, kept: None }
     }
 
     /// The call failed and changed nothing.
@@ -145,12 +145,38 @@ impl ToolError {
     /// Nothing has changed, so preconditions and policies are checked again first. A tool that has acted already sets
     /// [`effect`](Self::effect): that stays on record whatever follows, and the call goes on without those checks.
     pub fn waiting(question: impl fmt::Display) -> Self {
-        Self::not_done(question).paused(Pause::Question(Need::Question, None))
+        Self::asking(Need::Question, question)
     }
 
     /// Like [`waiting`](Self::waiting), for a question whose only answers are `Approve` and `Reject`.
     pub fn needs_consent(question: impl fmt::Display) -> Self {
-        Self::not_done(question).paused(Pause::Question(Need::Consent, None))
+        Self::asking(Need::Consent, question)
+    }
+
+    /// Like [`waiting`](Self::waiting), for an outside event such as a webhook. Approvers are not asked. The
+    /// application passes the event to [`Harness::answer`](crate::Harness::answer) as a `Reply`.
+    pub fn awaiting_event(what: impl fmt::Display) -> Self {
+        Self::asking(Need::Event, what)
+    }
+
+    fn asking(need: Need, reason: impl fmt::Display) -> Self {
+        Self::suspended(Suspend::Ask { need, hook: None, saved: Value::Null }, reason)
+    }
+
+    /// Journals `state` with a call that waits. The call gets it back from [`Context::saved`](crate::Context::saved),
+    /// also in another process, and so can go on from where it was.
+    #[must_use]
+    pub fn saving(mut self, state: Value) -> Self {
+        if let Some(Suspend::Ask { saved, .. }) = self.suspend.as_deref_mut() {
+            *saved = state;
+        }
+        self
+    }
+
+    /// Whether the call waits, and has not failed. A tool that gets such an error from a
+    /// [nested call](crate::Context::call_tool) or a child run must return it.
+    pub fn is_suspended(&self) -> bool {
+        self.suspend.is_some()
     }
 
     /// Journals what the tool's undo will need, for a call that took effect before it failed or asked.
@@ -159,8 +185,8 @@ impl ToolError {
         Self { kept: Some(kept.into()), ..self }
     }
 
-    pub(crate) fn paused(self, pause: Pause) -> Self {
-        Self { pause: Some(pause), ..self }
+    pub(crate) fn suspended(suspend: Suspend, reason: impl fmt::Display) -> Self {
+        Self { suspend: Some(Box::new(suspend)), ..Self::not_done(reason) }
     }
 }
 

@@ -5,11 +5,11 @@ use std::{fmt::Write, sync::Arc};
 use super::{checks::Bound, session::Session};
 use crate::{
     Contract, Criterion, Prompt, Result, Risk,
-    journal::{Event, Setup},
-    model::{Content, Finish, Request},
+    journal::Event,
+    model::{Content, Finish},
     state::{Phase, State},
     text::shorten,
-    tool::{Effect, builtin::ESCALATE},
+    tool::Effect,
     verify::Outcome,
 };
 
@@ -17,44 +17,29 @@ use crate::{
 const EVIDENCE_BYTES: usize = 4000;
 
 impl Session {
-    /// The instructions and the tools that the next request is to open with.
-    pub(crate) fn setup(&self) -> Setup {
-        let (shared, prompts) = (&self.shared, &self.shared.prompts);
-        let hidden = |name: &str| self.lineage().flat_map(|run| &run.shared.policies).any(|policy| policy.hides(name));
-        let tools: Vec<_> = shared.tools.iter().filter(|tool| !hidden(&tool.spec.name)).collect();
-        self.read(|state| {
-            let contract = &state.start.contract;
-            let may_block = !contract.constraints.is_empty() || !contract.done_when.is_empty();
-            let revealed = |name: &str| (name == ESCALATE && may_block) || state.revealed.iter().any(|r| r == name);
-            let offered = || tools.iter().filter(|tool| !tool.spec.on_demand || revealed(&tool.spec.name));
-            let answer = self.answer_schema.as_ref().map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
-            let parts = [
-                shared.has_own_tools.then(|| prompts.get(Prompt::Tools)),
-                state.start.rungs.iter().any(Option::is_some).then(|| prompts.get(Prompt::Checks)),
-                Some(shared.instructions.as_str()),
-                state.terms.instructions.as_deref(),
-                answer.as_deref(),
-            ];
-            let instructions =
-                parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-            Setup {
-                model: shared.info.name.clone(),
-                tools: offered().map(|tool| tool.spec.clone()).collect(),
-                token_bound: Request::prefix_bound(&instructions, offered().map(|tool| tool.token_bound).sum()),
-                instructions,
-            }
-        })
+    /// The system prompt.
+    pub(super) fn instructions(&self, state: &State) -> String {
+        let prompts = &self.shared.prompts;
+        let answer = self.answer_schema.as_ref().map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
+        let parts = [
+            self.shared.has_own_tools.then(|| prompts.get(Prompt::Tools)),
+            state.start.rungs.iter().any(Option::is_some).then(|| prompts.get(Prompt::Checks)),
+            Some(self.shared.instructions.as_str()),
+            state.terms.instructions.as_deref(),
+            answer.as_deref(),
+        ];
+        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 
-    pub(super) async fn brief(self: &Arc<Self>) -> Result<()> {
-        if self.show_context().await? {
-            self.record(self.briefing());
+    pub(super) async fn send_task(self: &Arc<Self>) -> Result<()> {
+        if self.load_tools().await? && self.show_context().await? {
+            self.record(self.task_message());
         }
         Ok(())
     }
 
     /// The contract, then what is already known about it.
-    pub(crate) fn briefing(&self) -> Event {
+    pub(crate) fn task_message(&self) -> Event {
         let prompts = &self.shared.prompts;
         let checks = self.checks();
         let criteria = self.shared.masker.all(described(&checks.start.contract, &checks.bound));
@@ -75,50 +60,52 @@ impl Session {
             if self.can_act() && !failures(state).is_empty() {
                 let _ = write!(text, "\n\n{}", prompts.get(Prompt::Diagnose));
             }
-            Event::Briefed(Content { text: text.into(), images: contract.images.clone() })
+            Event::TaskSent(Content { text: text.into(), images: contract.images.clone() })
         })
     }
 
     fn can_act(&self) -> bool {
-        self.shared.tools.iter().any(|tool| tool.spec.risk != Risk::Read)
+        self.tools().iter().any(|tool| tool.spec.risk != Risk::Read)
     }
 
-    fn nudge(&self, prompt: Prompt, detail: &str) -> Event {
-        Event::Nudged { prompt, text: self.shared.masker.text(&self.shared.prompts.with(prompt, detail)).into() }
+    pub(crate) fn feedback(&self, prompt: Prompt, detail: &str) -> Event {
+        Event::FeedbackSent { prompt, text: self.shared.masker.text(&self.shared.prompts.with(prompt, detail)).into() }
     }
 
     pub(crate) fn repair(&self) -> Event {
         let prompts = &self.shared.prompts;
         let mut text = prompts.with(Prompt::ChecksFailed, &self.read(failures));
         let is_idle = |state: &State| {
-            state.deeds.calls.iter().all(|deed| deed.effect == Effect::None || deed.step <= state.attempt.began)
+            state.effects.calls.iter().all(|entry| entry.effect == Effect::None || entry.step <= state.attempt.began)
         };
         if self.can_act() {
             let advice = if self.read(is_idle) { Prompt::NothingChanged } else { Prompt::Diagnose };
             text = format!("{text} {}", prompts.get(advice));
         }
-        Event::Nudged { prompt: Prompt::ChecksFailed, text: text.into() }
+        Event::FeedbackSent { prompt: Prompt::ChecksFailed, text: text.into() }
     }
 
     pub(crate) fn loop_warning(&self) -> Event {
         let prompts = &self.shared.prompts;
         let passing = self.read(|state| state.gate.proved()).then(|| prompts.get(Prompt::ChecksPass));
-        Event::Nudged { prompt: Prompt::Loop, text: passing.unwrap_or(prompts.get(Prompt::Loop)).into() }
+        Event::FeedbackSent { prompt: Prompt::Loop, text: passing.unwrap_or(prompts.get(Prompt::Loop)).into() }
     }
 
     /// Takes a reply with no call as a claim to be done, or says why it is not an answer.
-    pub(crate) fn judge(&self) -> Event {
+    ///
+    /// `screened` is its text as the guards left it, if there are any.
+    pub(crate) fn classify_reply(&self, screened: Option<&str>) -> Event {
         let Phase::Replied(reply) = self.read(|state| state.phase.clone()) else {
-            return self.nudge(Prompt::EmptyReply, "");
+            return self.feedback(Prompt::EmptyReply, "");
         };
         let text = reply.joined_text();
-        let text = text.trim();
+        let text = screened.unwrap_or(&text).trim();
         let claim = |answer: &str| Event::Claimed { answer: self.shared.masker.text(answer).into() };
         if reply.finish == Finish::CutOff {
-            return self.nudge(Prompt::CutOff, "");
+            return self.feedback(Prompt::CutOff, "");
         }
         if text.is_empty() {
-            return self.nudge(Prompt::EmptyReply, "");
+            return self.feedback(Prompt::EmptyReply, "");
         }
         let typed = self.answer_schema.as_ref().map(|schema| {
             let value = schema.parse(unfenced(text))?;
@@ -126,8 +113,8 @@ impl Session {
         });
         match (typed, &reply.unrun_call) {
             (Some(Ok(())), _) => claim(unfenced(text)),
-            (_, Some(tool)) => self.nudge(Prompt::CallAsText, tool),
-            (Some(Err(violation)), None) => self.nudge(Prompt::InvalidAnswer, &violation),
+            (_, Some(tool)) => self.feedback(Prompt::CallAsText, tool),
+            (Some(Err(violation)), None) => self.feedback(Prompt::InvalidAnswer, &violation),
             (None, None) => claim(text),
         }
     }

@@ -1,34 +1,32 @@
 //! Lets the senders in one process take a run in the order of their messages, so that each serves its own turn.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures::channel::oneshot;
+use parking_lot::Mutex;
 
-use crate::{RunId, family::lock};
+use crate::RunId;
 
 /// For each run that has senders, the last one's end.
 #[derive(Default)]
-pub(crate) struct Lines(Mutex<HashMap<RunId, oneshot::Receiver<()>>>);
+pub(crate) struct Queues(Mutex<HashMap<RunId, oneshot::Receiver<()>>>);
 
 /// A sender's place. Dropping it lets the next one go.
-pub(crate) struct Place {
-    lines: Arc<Lines>,
+pub(crate) struct Ticket {
+    lines: Arc<Queues>,
     run: RunId,
     ahead: Option<oneshot::Receiver<()>>,
     end: oneshot::Sender<()>,
 }
 
-impl Lines {
-    pub(super) fn join(self: &Arc<Self>, run: &RunId) -> Place {
+impl Queues {
+    pub(super) fn join(self: &Arc<Self>, run: &RunId) -> Ticket {
         let (end, ended) = oneshot::channel();
-        Place { lines: self.clone(), run: run.clone(), ahead: lock(&self.0).insert(run.clone(), ended), end }
+        Ticket { lines: self.clone(), run: run.clone(), ahead: self.0.lock().insert(run.clone(), ended), end }
     }
 }
 
-impl Place {
+impl Ticket {
     pub(super) async fn reach_front(&mut self) {
         if let Some(ahead) = self.ahead.take() {
             let _ = ahead.await;
@@ -36,9 +34,9 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut lines = lock(&self.lines.0);
+        let mut lines = self.lines.0.lock();
         if lines.get(&self.run).is_some_and(|last| self.end.is_connected_to(last)) {
             lines.remove(&self.run);
         }

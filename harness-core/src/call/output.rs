@@ -44,13 +44,19 @@ impl Output {
         self
     }
 
-    /// Offers an [on-demand](super::ToolSpec::on_demand) tool to the model from the next step on.
+    /// Reports the call to the model as failed, although it ran and its effects stand.
+    pub fn failed(mut self) -> Self {
+        self.failure = Some(Failure::Other);
+        self
+    }
+
+    /// Offers an [on-demand](crate::ToolSpec::on_demand) tool to the model from the next step on.
     pub fn reveal(mut self, tool: impl Into<String>) -> Self {
         self.reveals.push(tool.into());
         self
     }
 
-    /// Keeps the result from the model, the stream and tracers, from an [`after` hook](super::Hook::after). The model
+    /// Keeps the result from the model, the stream and tracers, from an [`after` hook](crate::tool::Hook::after). The model
     /// is told that the call ran, and `reason`.
     pub fn withhold(&mut self, reason: impl std::fmt::Display) {
         self.text = format!("The call ran, and its result is withheld: {reason}");

@@ -1,9 +1,10 @@
+//! What a check found, as data.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Rung;
 use crate::{model::Image, workspace::Checkpoint};
 
 /// What a verifier found.
@@ -27,7 +28,8 @@ pub struct Verdict {
     /// Caveats for the receipt's list of risks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub risks: Vec<String>,
-    /// Measurements for the verifier's own later use, through [`Candidate::at_start`](super::Candidate::at_start).
+    /// Measurements. The receipt has them, and the verifier can read those of the start through
+    /// [`Candidate::at_start`](crate::Candidate::at_start).
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub data: Value,
 }
@@ -134,10 +136,35 @@ pub struct Evidence {
     pub against: Option<Checkpoint>,
     /// What the verifier found.
     pub verdict: Verdict,
-    /// Whether the verifier read the model's answer, so that another answer might change its verdict.
+    /// Whether the verifier read the model's answer or trajectory, so that those alone might change its verdict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub read_answer: bool,
     /// Whether this is the first failure of the model's claim to be done, which voids its answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refutes: bool,
+}
+
+/// The ladder of checks, cheapest first. A rung never runs while a cheaper one fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rung {
+    /// Parsing, patterns and diffs.
+    Syntax,
+    /// A compiler or a type checker.
+    Types,
+    /// Focused tests.
+    Tests,
+    /// Tests of the whole.
+    Integration,
+    /// A model's judgement. It runs only when the model says that it is done.
+    Review,
+    /// A person's judgement. It runs only when the model says that it is done.
+    Person,
+}
+
+impl Rung {
+    /// Whether the rung needs neither a model nor a person.
+    pub fn is_automatic(self) -> bool {
+        self < Self::Review
+    }
 }

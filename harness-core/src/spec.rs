@@ -1,8 +1,15 @@
+//! A tool's contract, as data.
+
 use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub(crate) const READ_RESULT: &str = "read_result";
+pub(crate) const ESCALATE: &str = "escalate";
+/// The tools that the engine adds by itself. A request hook cannot take them off offer.
+pub(crate) const BUILT_IN: [&str; 2] = [READ_RESULT, ESCALATE];
 
 /// How much harm a call can do. When no policy has a view, this decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -31,7 +38,7 @@ pub enum Undo {
     Tool,
     /// By restoring the workspace, which is all that the tool changes.
     Workspace,
-    /// Effect by effect, through the journal of the sub-agent that the call ran.
+    /// One effect at a time, through the journals of the call's [child runs and nested calls](ToolSpec::delegating).
     Run,
 }
 
@@ -68,10 +75,14 @@ pub struct ToolSpec {
     pub undo: Undo,
     /// Whether results are often long enough to need paging.
     pub long_results: bool,
-    /// Whether the model is told of the tool only once some result [reveals](super::Output::reveal) it.
+    /// Whether the model is told of the tool only once some result [reveals](crate::Output::reveal) it.
     pub on_demand: bool,
+    /// Whether calls that are not reads may run in parallel with other such calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) side_by_side: bool,
+    pub side_by_side: bool,
+    /// Whether the model is meant to call it again and again until the result changes, which is then no loop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub polls: bool,
 }
 
 impl ToolSpec {
@@ -89,6 +100,7 @@ impl ToolSpec {
             long_results: false,
             on_demand: false,
             side_by_side: false,
+            polls: false,
         }
     }
 
@@ -151,6 +163,21 @@ impl ToolSpec {
     pub fn on_demand(mut self) -> Self {
         self.on_demand = true;
         self
+    }
+
+    /// Declares that the tool polls, as one that waits for a deploy does.
+    pub fn polls(mut self) -> Self {
+        self.polls = true;
+        self
+    }
+
+    /// Declares that the tool acts only through [nested calls](crate::Context::call_tool) and
+    /// [child runs](crate::Context::child).
+    ///
+    /// Those have their own journals and pass the gateway one by one. So the call itself needs no approval, is safe to
+    /// repeat after a crash, and may take a week, and the receipt lists their effects in its place.
+    pub fn delegating(self) -> Self {
+        self.risk(Risk::Reversible).repeatable().undo(Undo::Run).timeout(Duration::from_secs(7 * 24 * 3600))
     }
 
     /// Says why a harness would refuse this contract. Use it to leave out a bad tool that came from elsewhere.

@@ -1,0 +1,140 @@
+//! What a [`Context`] gets from the run behind it.
+
+use std::{
+    any::{Any, TypeId},
+    sync::{Arc, OnceLock},
+};
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::session::Session;
+use crate::{
+    Answer, CallId, Context, Decision, Model, Output, Proposal, Result, Risk, RunId, ToolError, ToolSpec,
+    context::{Entry, Facts, Host, Question},
+    journal::{Cause, Event},
+    schema::digest,
+    tool::Target,
+    verify::Evidence,
+    workspace::{Change, Workspace},
+};
+
+impl Session {
+    /// The session behind a context, for the engine's own tools and for child runs.
+    pub(crate) fn of(cx: &Context) -> Arc<Self> {
+        let host: Arc<dyn Any + Send + Sync> = cx.host.clone();
+        host.downcast().expect("a session is the only host")
+    }
+}
+
+#[async_trait]
+impl Host for Session {
+    fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    fn parent(&self) -> Option<Context> {
+        self.shared.parent.as_ref().map(Context::new)
+    }
+
+    fn workspace(&self) -> Option<&Arc<dyn Workspace>> {
+        self.workspace.as_ref()
+    }
+
+    fn model(&self) -> Arc<dyn Model> {
+        self.shared.models[0].model.clone()
+    }
+
+    fn state(&self, kind: TypeId) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.shared.ext.states.get(&kind).cloned()
+    }
+
+    fn look(&self, look: &mut dyn FnMut(Facts<'_>)) {
+        self.read(|state| {
+            look(Facts {
+                nonce: &state.nonce,
+                contract: &state.start.contract,
+                caller: &state.start.caller,
+                scope: state.start.scope.as_ref(),
+                step: state.step,
+                spent: &state.ledger.total,
+                work: &state.work,
+                notes: &state.notes,
+                trajectory: &state.trajectory,
+                baseline: state.files.baseline.as_ref(),
+                checkpoint: state.files.current.as_ref(),
+                interval: state.interval().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Gate(_)))),
+                edits: &state.effects.edits,
+                has_acted: !state.effects.calls.is_empty(),
+            });
+        });
+    }
+
+    fn evidence(&self) -> Vec<Arc<Evidence>> {
+        self.read(|state| state.gate.fresh().cloned().collect())
+    }
+
+    fn intended(&self, call: CallId) -> Vec<Change> {
+        self.read(|state| state.effects.intent(call)).map(|(changes, _)| changes.to_vec()).unwrap_or_default()
+    }
+
+    fn keep(&self, entry: Entry) {
+        match entry {
+            Entry::Note(key, mut value) => {
+                self.shared.masker.json(&mut value);
+                if self.read(|state| state.notes.get(&key) != Some(&value)) {
+                    self.record(Event::Noted { key, value });
+                }
+            }
+            Entry::Work(update) => self.record(Event::Worked(self.shared.masker.all(update))),
+            Entry::Intent(call, changes) => self.record(Event::Intended { call, changes }),
+            Entry::CheckOutput(path) => self.declared_writes.lock().push(path),
+        }
+    }
+
+    async fn flush(&self) -> Result<()> {
+        Self::flush(self).await
+    }
+
+    async fn learn_secrets(&self) -> Result<()> {
+        Self::learn_secrets(self).await
+    }
+
+    fn judge(&self, target: &Target, cx: &Context) -> Decision {
+        let mut decision = Decision::Abstain;
+        for run in self.lineage() {
+            for policy in run.shared.ext.policies.iter().chain(&run.contract_policies(cx)) {
+                decision = decision.strictest(policy.judge(target, cx));
+            }
+        }
+        decision
+    }
+
+    async fn decide(
+        &self,
+        spec: &ToolSpec,
+        args: &Value,
+        risk: Risk,
+        targets: Vec<Target>,
+        cx: &Context,
+    ) -> Option<Decision> {
+        let call = Proposal { tool: &spec.name, args, risk, cx, misread: &OnceLock::new(), spec, targets: &targets };
+        self.authorize(&call, digest(&spec.name, args)).await
+    }
+
+    fn answer_to(&self, question: Question) -> Option<Answer> {
+        let answer = self.read(|state| state.gate.answers.get(&question.key).cloned());
+        if answer.is_none() {
+            *self.question.lock() = Some(Box::new(question));
+        }
+        answer
+    }
+
+    async fn call_tool(self: Arc<Self>, cx: &Context, tool: &str, args: Value) -> Result<Output, ToolError> {
+        self.call_nested(cx, tool, &args).await
+    }
+
+    async fn undo_calls(self: Arc<Self>, cx: &Context) -> Result<(), ToolError> {
+        self.undo_nested(cx).await
+    }
+}
