@@ -1,4 +1,4 @@
-//! Sorts what providers say into the classes that the harness acts on.
+//! Classifies providers' errors into the kinds that the harness acts on.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,7 +6,7 @@ use harness_core::model::{ModelError, ModelErrorKind as Kind};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-/// Codes and phrases, in lower case. Only a 429's body tells a quota from a rate.
+/// Error codes and phrases, in lower case. Only the body of a 429 tells a spent quota from a rate limit.
 const QUOTA: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -57,15 +57,15 @@ const REFUSAL: &[&str] = &[
     "policy_violation",
     "requires moderation",
 ];
-/// The model wrote a call that the server could not read. Another sample usually can be.
-const GARBLED: &[&str] = &["tool_use_failed", "output_parse_failed", "json_validate_failed"];
-const WRONG: &[&str] = &["invalid_", "not_found", "image_", "_image", "data_residency"];
+/// The model wrote a call that the server could not parse. A retry usually succeeds.
+const MALFORMED_CALL: &[&str] = &["tool_use_failed", "output_parse_failed", "json_validate_failed"];
+const BAD_REQUEST: &[&str] = &["invalid_", "not_found", "image_", "_image", "data_residency"];
 
 pub(crate) fn broken(message: impl Into<String>) -> ModelError {
     ModelError::new(Kind::BrokenStream, message)
 }
 
-/// A reply that passed a limit. Another attempt would most likely cost as much and end the same way.
+/// A reply that exceeded a size limit. It is not retried, since a retry would probably cost as much and fail too.
 pub(crate) fn oversized(message: String) -> ModelError {
     let mut error = broken(message);
     error.retry = false;
@@ -96,7 +96,7 @@ pub(crate) fn rejected(status: u16, headers: &HeaderMap, body: &str) -> ModelErr
     error
 }
 
-/// An error inside a reply that began well, for which the provider may charge.
+/// An error event in a stream that began with a success status. The provider may charge for the request.
 pub(crate) fn midstream(event: &Value) -> ModelError {
     let code = [&event["error"]["code"], &event["code"]].into_iter().find_map(Value::as_u64);
     let mut error = classify(code.filter(|code| (400..600).contains(code)).map(|code| code as u16), event);
@@ -112,7 +112,7 @@ fn classify(status: Option<u16>, body: &Value) -> ModelError {
     let kind = match status {
         Some(401) => Kind::Authentication,
         Some(402) => Kind::Quota,
-        _ if says(GARBLED) => Kind::BrokenStream,
+        _ if says(MALFORMED_CALL) => Kind::BrokenStream,
         _ if says(QUOTA) => Kind::Quota,
         Some(429) => Kind::RateLimit,
         Some(413) => Kind::ContextOverflow,
@@ -123,7 +123,7 @@ fn classify(status: Option<u16>, body: &Value) -> ModelError {
         _ if says(KEY) => Kind::Authentication,
         Some(_) => Kind::BadRequest,
         None if says(RATE) => Kind::RateLimit,
-        None if says(WRONG) => Kind::BadRequest,
+        None if says(BAD_REQUEST) => Kind::BadRequest,
         None => Kind::Overloaded,
     };
     let mut message = error.as_str().or(error["message"].as_str()).unwrap_or(&whole).to_owned();

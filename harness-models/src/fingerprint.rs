@@ -1,7 +1,6 @@
-use std::fmt;
-
 /// A running FNV-1a hash. Journals keep it, so it must be the same in every process and release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{_0:016x}")]
 pub(crate) struct Fingerprint(pub u64);
 
 impl Fingerprint {
@@ -14,11 +13,5 @@ impl Fingerprint {
 
     pub(crate) fn and(self, bytes: impl AsRef<[u8]>) -> Self {
         Self(bytes.as_ref().iter().fold(self.0, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)))
-    }
-}
-
-impl fmt::Display for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
     }
 }

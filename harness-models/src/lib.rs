@@ -23,6 +23,7 @@
 //! The crate has no features.
 
 mod api;
+mod assemble;
 mod client;
 mod failure;
 mod fallback;

@@ -6,18 +6,20 @@ use harness_core::ToolSpec;
 
 use crate::fingerprint::Fingerprint;
 
-const LONGEST: usize = 64;
+const MAX_LENGTH: usize = 64;
 
 /// The aliases of the tools whose own names some API would reject.
 #[derive(Default)]
-pub(crate) struct Names {
+pub(crate) struct ToolNames {
     aliases: HashMap<Arc<str>, String>,
     originals: HashMap<String, Arc<str>>,
+    /// The tools that these names were made for, in order.
+    tools: Vec<Arc<str>>,
 }
 
-impl Names {
+impl ToolNames {
     pub(crate) fn new(tools: &[ToolSpec]) -> Self {
-        let mut names = Self::default();
+        let mut names = Self { tools: tools.iter().map(|tool| tool.name.clone()).collect(), ..Self::default() };
         let (legal, illegal): (Vec<_>, Vec<_>) = tools.iter().map(|tool| &tool.name).partition(|name| is_legal(name));
         names.originals.extend(legal.into_iter().map(|name| (name.to_string(), name.clone())));
         for name in illegal {
@@ -29,6 +31,10 @@ impl Names {
             names.aliases.insert(name.clone(), free);
         }
         names
+    }
+
+    pub(crate) fn are_for(&self, tools: &[ToolSpec]) -> bool {
+        self.tools.iter().eq(tools.iter().map(|tool| &tool.name))
     }
 
     /// The name to send. A model can call a tool that does not exist, and that name must be made legal too.
@@ -50,16 +56,17 @@ fn is_legal_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-fn starts_well(name: &str) -> bool {
+fn has_legal_start(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
 }
 
 fn is_legal(name: &str) -> bool {
-    name.len() <= LONGEST && starts_well(name) && name.chars().all(is_legal_char)
+    name.len() <= MAX_LENGTH && has_legal_start(name) && name.chars().all(is_legal_char)
 }
 
 fn alias(name: &str) -> String {
     let letters = name.chars().map(|c| if is_legal_char(c) { c } else { '_' });
-    let stem: String = (!starts_well(name)).then_some('_').into_iter().chain(letters).take(LONGEST - 9).collect();
+    let stem: String =
+        (!has_legal_start(name)).then_some('_').into_iter().chain(letters).take(MAX_LENGTH - 9).collect();
     format!("{stem}_{:08x}", Fingerprint::of(name).0 as u32)
 }

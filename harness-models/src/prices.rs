@@ -11,23 +11,24 @@ const TABLE: &str = include_str!("prices.csv");
 
 /// What a model charges.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tariff {
+pub(crate) struct Pricing {
     pub base: Price,
     /// The whole of a request with more input tokens than this is charged at the second price.
     pub long: Option<(u64, Price)>,
 }
 
-impl Tariff {
+impl Pricing {
     pub(crate) fn cost(&self, usage: &Usage) -> Money {
         self.long.filter(|(above, _)| usage.all_input() > *above).map_or(self.base, |(_, long)| long).cost(usage)
     }
 
-    pub(crate) fn dearest(&self) -> Price {
-        self.long.map_or(self.base, |(_, long)| dearest(self.base, long))
+    pub(crate) fn max_price(&self) -> Price {
+        self.long.map_or(self.base, |(_, long)| max_price(self.base, long))
     }
 
-    /// Prices cache writes at no less than `percent` of input, where `applies` says so of a price.
-    pub(crate) fn raise_writes(&mut self, percent: u64, applies: impl Fn(&Price) -> bool) {
+    /// Raises the price of cache writes to at least `percent` of the input price, in each tier for which `applies` is
+    /// true.
+    pub(crate) fn raise_cache_write_price(&mut self, percent: u64, applies: impl Fn(&Price) -> bool) {
         let prices = [Some(&mut self.base), self.long.as_mut().map(|(_, long)| long)];
         for price in prices.into_iter().flatten().filter(|price| applies(price)) {
             let least = Money::nanos(price.input.as_nanos().saturating_mul(percent).div_ceil(100));
@@ -37,30 +38,24 @@ impl Tariff {
 }
 
 /// A price under which no usage costs less than under `a` or `b`.
-pub(crate) fn dearest(a: Price, b: Price) -> Price {
-    let most = |of: fn(&Price) -> Option<Money>| Some(of(&a).unwrap_or(a.input).max(of(&b).unwrap_or(b.input)));
+pub(crate) fn max_price(a: Price, b: Price) -> Price {
+    let max = |of: fn(&Price) -> Option<Money>| Some(of(&a).unwrap_or(a.input).max(of(&b).unwrap_or(b.input)));
     Price {
         input: a.input.max(b.input),
         output: a.output.max(b.output),
-        cache_read: most(|price| price.cache_read),
-        cache_write: most(|price| price.cache_write),
+        cache_read: max(|price| price.cache_read),
+        cache_write: max(|price| price.cache_write),
     }
 }
 
-/// The tariff and context window of a model in the table.
+/// The pricing and context window of a model in the table.
 ///
-/// A name is never matched by its start: `gpt-5-pro` costs twelve times what `gpt-5` does.
-pub(crate) fn listed(vendor: Vendor, name: &str) -> Option<(Tariff, Option<u32>)> {
+/// A name is never matched by prefix: `gpt-5-pro` costs twelve times what `gpt-5` does.
+pub(crate) fn listed(vendor: Vendor, name: &str) -> Option<(Pricing, Option<u32>)> {
+    let label = vendor.to_string();
     let (vendor, name) = match vendor {
         Vendor::OpenRouter => name.split_once('/').filter(|(of, _)| ["openai", "anthropic", "google"].contains(of))?,
-        Vendor::OpenAi => ("openai", name),
-        Vendor::Anthropic => ("anthropic", name),
-        Vendor::Google => ("google", name.trim_start_matches("models/")),
-        Vendor::Groq => ("groq", name),
-        Vendor::DeepSeek => ("deepseek", name),
-        Vendor::Mistral => ("mistral", name),
-        Vendor::Xai => ("xai", name),
-        Vendor::Local => return None,
+        _ => (label.as_str(), name.trim_start_matches("models/")),
     };
     let name = if vendor == "anthropic" { name.replace('.', "-") } else { name.into() };
     let row = |name: &str| {
@@ -71,7 +66,7 @@ pub(crate) fn listed(vendor: Vendor, name: &str) -> Option<(Tariff, Option<u32>)
     let window = cells.next()?.parse().ok();
     let base = price(&mut cells)?;
     let long = cells.next().and_then(|above| above.parse().ok()).zip(price(&mut cells));
-    Some((Tariff { base, long }, window))
+    Some((Pricing { base, long }, window))
 }
 
 fn price<'a>(cells: &mut impl Iterator<Item = &'a str>) -> Option<Price> {

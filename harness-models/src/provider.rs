@@ -7,8 +7,9 @@ use crate::api::{Anthropic, Api, Chat, Gemini, Responses};
 /// The variable whose value is sent only as a bearer token, never as `x-api-key`.
 pub(crate) const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 
-/// Whose server it is, which settles the key, the prices and the dialect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Who runs the server, which decides the key, the prices and the dialect. It displays as its name in `prices.csv`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub(crate) enum Vendor {
     OpenAi,
     Anthropic,
@@ -49,6 +50,16 @@ static PROVIDERS: [Provider; 13] = [
 ];
 
 impl Provider {
+    /// Splits `API:NAME` at its first colon. A name may hold more of them.
+    pub(crate) fn parse(model: &str) -> Result<(&'static Self, &str)> {
+        let (api, name) = model.split_once(':').filter(|(_, name)| !name.trim().is_empty()).ok_or_else(|| {
+            Error::Invalid(format!(
+                "{model:?} does not name a model; write API:NAME, such as anthropic:claude-sonnet-5"
+            ))
+        })?;
+        Ok((Self::named(api.trim())?, name.trim()))
+    }
+
     pub(crate) fn named(name: &str) -> Result<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
             let names = PROVIDERS.each_ref().map(|provider| provider.name);

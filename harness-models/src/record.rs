@@ -2,16 +2,16 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::Path,
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use harness_core::{
-    Error, MASK, Model, Result, async_trait,
-    family::lock,
-    model::{ModelError, ModelErrorKind, ModelInfo, Price, Reply, Request, Sink},
+    Error, MASK, Model, Result, ToolSpec, async_trait,
+    model::{ModelError, ModelErrorKind, ModelInfo, Price, Reply, Request, Sink, ToolChoice},
 };
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fingerprint::Fingerprint;
 
@@ -24,10 +24,23 @@ pub(crate) enum Line {
     Failed { request: Option<String>, error: ModelError },
 }
 
-/// Stands for a request in a recording, which holds none of its text.
+/// A hash that identifies a request, so that a recording need not hold the request's text.
 pub(crate) fn fingerprint(request: &Request<'_>) -> String {
     let tools: Vec<_> = request.tools.iter().map(|tool| (&tool.name, &tool.description, &tool.schema)).collect();
-    let mut whole = json!([request.instructions, tools, request.answer_schema, request.messages]);
+    let mut parts =
+        vec![json!(request.instructions), json!(tools), json!(request.answer_schema), json!(request.messages)];
+    // Options count only where they are set, so a recording that has none of them keeps its fingerprints.
+    let choice = match request.tool_choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(json!("none")),
+        ToolChoice::Required => Some(json!("required")),
+        ToolChoice::Tool(name) => Some(json!({"tool": name})),
+    };
+    let is_withdrawn = |tool: &&ToolSpec| request.tools.iter().all(|offered| offered.name != tool.name);
+    let withdrawn: Vec<_> = request.declared_tools.iter().filter(is_withdrawn).map(|tool| &tool.name).collect();
+    let options = json!([choice, request.effort, request.temperature, request.top_p, withdrawn]);
+    parts.extend((options != json!([null, null, null, null, []])).then_some(options));
+    let mut whole = Value::from(parts);
     whole.sort_all_objects();
     Fingerprint::of(whole.to_string()).to_string()
 }
@@ -42,13 +55,16 @@ pub(crate) fn fingerprint(request: &Request<'_>) -> String {
 /// use harness_core::{Harness, testing::Scripted};
 /// use harness_models::{Record, Replay};
 /// # let folder = tempfile::tempdir().unwrap();
-/// # let (model, path) = (Scripted::new(["Hello"]), folder.path().join("hello.jsonl"));
+/// # let model = Scripted::new(["Hello"]);
+/// # let path = folder.path().join("hello.jsonl");
 ///
 /// Harness::builder(Record::new(model, &path)?).build()?.run("Say hello").await?;
 /// let again = Harness::builder(Replay::open(&path)?).build()?.run("Say hello").await?;
 /// assert_eq!(again.answer(), Some("Hello"));
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Record({})", model.info().name)]
 pub struct Record {
     model: Box<dyn Model>,
     /// The file, and whether this recording has begun in it.
@@ -66,7 +82,7 @@ impl Record {
     }
 
     fn write(&self, line: &Line) -> io::Result<()> {
-        let (file, has_begun) = &mut *lock(&self.file);
+        let (file, has_begun) = &mut *self.file.lock();
         let mut text = serde_json::to_string(line)? + "\n";
         if !*has_begun {
             let ModelInfo { name, price, max_output, context_window, .. } = self.model.info();
@@ -87,7 +103,7 @@ impl Model for Record {
         let line = match outcome.clone() {
             Ok(reply) => Line::Replied { request, reply },
             // A missing key or server is no reason to lose the old recording.
-            Err(_) if !lock(&self.file).1 && outcome.as_ref().is_err_and(never_began) => return outcome,
+            Err(_) if !self.file.lock().1 && outcome.as_ref().is_err_and(was_not_served) => return outcome,
             Err(error) => Line::Failed { request, error },
         };
         let unwritten =
@@ -104,12 +120,6 @@ impl Model for Record {
     }
 }
 
-fn never_began(error: &ModelError) -> bool {
+fn was_not_served(error: &ModelError) -> bool {
     matches!(error.kind, ModelErrorKind::Authentication | ModelErrorKind::Unreachable)
-}
-
-impl std::fmt::Debug for Record {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Record").field("model", &self.model.info().name).finish_non_exhaustive()
-    }
 }

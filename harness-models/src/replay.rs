@@ -9,13 +9,13 @@ use std::{
 
 use harness_core::{
     Error, Model, Result, async_trait,
-    family::read_text,
+    document::read_text,
     model::{Delta, ModelError, ModelErrorKind, ModelInfo, Part, Reply, Request, Sink},
 };
 
 use crate::record::{Line, fingerprint};
 
-/// Plays back what [`Record`](crate::Record) wrote, in order, with no server or key. Clones share their place.
+/// Plays back what [`Record`](crate::Record) wrote, in order, with no server or key. Clones share their position.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
@@ -24,8 +24,9 @@ use crate::record::{Line, fingerprint};
 /// assert_eq!(model.remaining(), 0);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+#[debug("Replay({} remaining)", self.remaining())]
 pub struct Replay {
     info: ModelInfo,
     attempts: Arc<[Attempt]>,
@@ -58,12 +59,15 @@ impl Replay {
     }
 
     fn read(file: &str, text: &str) -> Result<Self> {
-        let (mut info, mut attempts) = (ModelInfo::new("recording"), Vec::new());
+        let mut info = ModelInfo::new("recording");
+        let mut attempts = Vec::new();
         for line in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter() {
             match line.map_err(|error| Error::Invalid(format!("{file}: this is not a recording: {error}")))? {
                 Line::Model { name, price, max_output, context_window } => {
                     info.name = format!("recording of {name}").into();
-                    (info.price, info.max_output, info.context_window) = (price, max_output, context_window);
+                    info.price = price;
+                    info.max_output = max_output;
+                    info.context_window = context_window;
                 }
                 Line::Replied { request, reply } => attempts.push((request, Ok(reply))),
                 Line::Failed { request, error } => attempts.push((request, Err(error))),
@@ -98,11 +102,5 @@ impl Model for Replay {
 
     fn info(&self) -> ModelInfo {
         self.info.clone()
-    }
-}
-
-impl std::fmt::Debug for Replay {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Replay").field("remaining", &self.remaining()).finish_non_exhaustive()
     }
 }

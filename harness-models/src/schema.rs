@@ -3,15 +3,15 @@
 use serde_json::{Map, Value, json};
 
 const COMBINERS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
-/// How many references and combiners are followed from the root. It ends cycles too.
-const MOST_BRANCHES: usize = 256;
+/// How many references and combiners are followed from the root. The limit also breaks cycles.
+const MAX_BRANCHES: usize = 256;
 
 /// A tool's schema with a plain object at its root, which is all that providers accept there.
 pub(crate) fn for_tool(original: &Value) -> Value {
     let mut root = original.as_object().cloned().unwrap_or_default();
     let mut properties = Map::new();
     let mut branches = vec![original];
-    for at in 0..MOST_BRANCHES {
+    for at in 0..MAX_BRANCHES {
         let Some(&branch) = branches.get(at) else { break };
         for (name, schema) in branch["properties"].as_object().into_iter().flatten() {
             let known = properties.entry(name).or_insert_with(|| schema.clone());
@@ -26,7 +26,7 @@ pub(crate) fn for_tool(original: &Value) -> Value {
             COMBINERS.iter().filter_map(|key| branch[key].as_array()).flatten().chain(target(original, branch)),
         );
     }
-    // What the root may not say as a schema, it says in words.
+    // Keywords that providers reject at the root are moved into the description.
     let banned = COMBINERS.into_iter().chain(["$ref", "enum", "const", "not"]);
     let mut rules: Map<_, _> = banned.filter_map(|key| root.remove_entry(key)).collect();
     let (properties, odd): (Map<_, _>, Map<_, _>) = properties.into_iter().partition(|(name, _)| is_plain(name));
@@ -68,7 +68,8 @@ pub(crate) fn closed(original: &Value) -> Option<Value> {
         "$defs",
         "additionalProperties",
     ];
-    let (mut schema, mut fits) = (original.clone(), true);
+    let mut schema = original.clone();
+    let mut fits = true;
     visit(&mut schema, &mut |node| {
         if let Some(choices) = node.remove("oneOf") {
             fits &= node.insert("anyOf".into(), choices).is_none();
@@ -102,7 +103,8 @@ pub(crate) fn for_openai(original: &Value) -> Option<Value> {
         all_required.then_some(schema)
     });
     let plain = original["type"] == "object" && COMBINERS.iter().all(|key| original.get(key).is_none());
-    let (is_strict, schema) = (strict.is_some(), strict.unwrap_or_else(|| for_tool(original)));
+    let is_strict = strict.is_some();
+    let schema = strict.unwrap_or_else(|| for_tool(original));
     plain.then(|| json!({"name": "answer", "strict": is_strict, "schema": schema}))
 }
 

@@ -1,13 +1,13 @@
-use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use harness_core::{Error, Model, Result, TimeSpan, model::Price};
+use harness_core::{Error, Result, TimeSpan, model::Price};
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, value::MapAccessDeserializer},
 };
 use serde_json::{Map, Value};
 
-use crate::{Client, Fallback, Rates, TextCalls, Throttle, client::split, provider::Provider};
+use crate::{Rates, provider::Provider};
 
 /// The `model` block of a settings file: its fields, or the one line `API:NAME`.
 ///
@@ -20,32 +20,34 @@ use crate::{Client, Fallback, Rates, TextCalls, Throttle, client::split, provide
 /// assert_eq!(&*settings.build()?.info().name, "openai-chat:smollm3");
 /// # harness_core::Result::<()>::Ok(())
 /// ```
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, derive_more::Debug)]
 #[non_exhaustive]
+// `Debug` leaves out the address and headers, since either can hold a key.
+#[debug("ModelSettings({api}:{name})")]
 pub struct ModelSettings {
-    /// One of the APIs that [`Client::new`] takes.
+    /// One of the APIs that [`Client::new`](crate::Client::new) takes.
     pub api: String,
     /// The model's name at the provider.
     pub name: String,
-    /// See [`Client::base_url`].
+    /// See [`Client::base_url`](crate::Client::base_url).
     pub base_url: Option<String>,
     /// The environment variable that holds the key, if it is not the provider's usual one.
     pub api_key_env: Option<String>,
-    /// See [`Client::context_window`].
+    /// See [`Client::context_window`](crate::Client::context_window).
     pub context_window: Option<u32>,
-    /// See [`Client::max_output`].
+    /// See [`Client::max_output`](crate::Client::max_output).
     pub max_output: Option<u32>,
     /// Dollars for a million tokens. Known models need none.
     pub price: Option<Price>,
-    /// See [`Client::extra`].
+    /// See [`Client::extra`](crate::Client::extra).
     pub extra: Map<String, Value>,
-    /// See [`Client::header`].
+    /// See [`Client::header`](crate::Client::header).
     pub headers: BTreeMap<String, String>,
-    /// See [`Client::connect_timeout`].
+    /// See [`Client::connect_timeout`](crate::Client::connect_timeout).
     pub connect_timeout: Option<TimeSpan>,
-    /// See [`Client::idle_timeout`].
+    /// See [`Client::idle_timeout`](crate::Client::idle_timeout).
     pub idle_timeout: Option<TimeSpan>,
-    /// Whether to run the calls that the model writes as text. See [`TextCalls`].
+    /// Whether to run the calls that the model writes as text. See [`TextCalls`](crate::TextCalls).
     pub text_calls: bool,
     /// The rates to keep this model within.
     pub throttle: Option<Rates>,
@@ -53,7 +55,7 @@ pub struct ModelSettings {
     pub fallback: Vec<ModelSettings>,
 }
 
-/// Deriving on the type itself would give it a public `deserialize` that refuses the one line.
+/// The block form. Deriving on `ModelSettings` itself would leave no way to accept `API:NAME` as well.
 #[derive(Deserialize)]
 #[serde(remote = "ModelSettings", deny_unknown_fields)]
 struct Fields {
@@ -78,47 +80,6 @@ struct Fields {
     fallback: Vec<ModelSettings>,
 }
 
-impl ModelSettings {
-    /// The model, with its wrappers and fallbacks. A missing key is reported by the first request, or by
-    /// [`Client::check`].
-    pub fn build(&self) -> Result<Arc<dyn Model>> {
-        let mut model: Arc<dyn Model> = Arc::new(self.client()?);
-        if self.text_calls {
-            model = Arc::new(TextCalls::new(model));
-        }
-        if let Some(rates) = self.throttle {
-            model = Arc::new(Throttle::new(model, rates));
-        }
-        if self.fallback.is_empty() {
-            return Ok(model);
-        }
-        Ok(Arc::new(
-            self.fallback.iter().try_fold(Fallback::new(model), |all, next| next.build().map(|it| all.or(it)))?,
-        ))
-    }
-
-    /// The client alone.
-    pub fn client(&self) -> Result<Client> {
-        fn set<T>(client: Client, value: Option<T>, setter: fn(Client, T) -> Client) -> Client {
-            value.into_iter().fold(client, setter)
-        }
-        if self.api_key_env.as_ref().is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
-            return Err(Error::Invalid("`api_key_env` takes the name of an environment variable, not a key".into()));
-        }
-        let mut client = Client::new(&format!("{}:{}", self.api, self.name))?;
-        client = set(client, self.base_url.as_ref(), Client::base_url);
-        client = set(client, self.api_key_env.as_ref(), Client::api_key_env);
-        client = set(client, self.context_window, Client::context_window);
-        client = set(client, self.max_output, Client::max_output);
-        client = set(client, self.price, Client::price);
-        client = set(client, self.connect_timeout.map(|span| span.0), Client::connect_timeout);
-        client = set(client, self.idle_timeout.map(|span| span.0), Client::idle_timeout);
-        client = self.extra.iter().fold(client, |client, (field, value)| client.extra(field, value.clone()));
-        client = self.headers.iter().fold(client, |client, (name, value)| client.header(name, value));
-        client.check_options().map(|()| client)
-    }
-}
-
 fn known_api<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Ok(Provider::named(&String::deserialize(deserializer)?).map_err(de::Error::custom)?.name.into())
 }
@@ -127,8 +88,8 @@ impl FromStr for ModelSettings {
     type Err = Error;
 
     fn from_str(model: &str) -> Result<Self> {
-        let (api, name) = split(model)?;
-        Ok(Self { api: Provider::named(api)?.name.into(), name: name.into(), ..Self::default() })
+        let (provider, name) = Provider::parse(model)?;
+        Ok(Self { api: provider.name.into(), name: name.into(), ..Self::default() })
     }
 }
 
@@ -148,12 +109,5 @@ impl<'de> Deserialize<'de> for ModelSettings {
             }
         }
         deserializer.deserialize_any(LineOrFields)
-    }
-}
-
-/// The address and headers are left out, since either can hold a key.
-impl fmt::Debug for ModelSettings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ModelSettings").field("api", &self.api).field("name", &self.name).finish_non_exhaustive()
     }
 }

@@ -5,10 +5,10 @@ use harness_core::model::{Delta, Part, Reply, Sink};
 pub(crate) const OPEN: &str = "<think>";
 pub(crate) const CLOSE: &str = "</think>";
 
-/// Sorts text into reasoning and answer as it arrives. Only a block that comes before the answer is reasoning.
+/// Splits streamed text into reasoning and answer. Only a `<think>` block before the answer is reasoning.
 #[derive(Default)]
 pub(crate) struct Splitter {
-    place: Place,
+    state: State,
     /// White space at the start, which belongs to the answer unless a block follows.
     space: String,
     /// Text that may be the start of a tag.
@@ -16,7 +16,7 @@ pub(crate) struct Splitter {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum State {
     #[default]
     Start,
     InBlock,
@@ -27,25 +27,25 @@ enum Place {
 impl Splitter {
     pub(crate) fn push(&mut self, delta: Delta<'_>, sink: Sink<'_>) {
         let piece = match delta {
-            Delta::Text(piece) if self.place != Place::Answer => piece,
+            Delta::Text(piece) if self.state != State::Answer => piece,
             _ => return sink(delta),
         };
         let text = std::mem::take(&mut self.held) + piece;
         let mut rest = text.as_str();
         loop {
-            if self.place == Place::InBlock {
+            if self.state == State::InBlock {
                 let Some((thought, after)) = rest.split_once(CLOSE) else {
                     let tag = rest.rfind('<').filter(|at| CLOSE.starts_with(&rest[*at..]));
                     let (thought, tag) = rest.split_at(tag.unwrap_or(rest.len()));
                     self.held = tag.into();
-                    return show(Delta::Reasoning(thought), sink);
+                    return emit(Delta::Reasoning(thought), sink);
                 };
-                show(Delta::Reasoning(thought), sink);
-                self.place = Place::AfterBlock;
+                emit(Delta::Reasoning(thought), sink);
+                self.state = State::AfterBlock;
                 rest = after;
             }
             let words = rest.trim_start();
-            if self.place == Place::Start {
+            if self.state == State::Start {
                 self.space.push_str(&rest[..rest.len() - words.len()]);
             }
             let Some(inside) = words.strip_prefix(OPEN) else {
@@ -56,20 +56,20 @@ impl Splitter {
                 return;
             };
             self.space.clear();
-            self.place = Place::InBlock;
+            self.state = State::InBlock;
             rest = inside;
         }
     }
 
-    /// Passes on what is held. A block that was never closed is reasoning to its end.
+    /// Emits the buffered text. A block that was never closed is reasoning to its end.
     pub(crate) fn flush(&mut self, sink: Sink<'_>) {
         let rest = std::mem::take(&mut self.space) + &std::mem::take(&mut self.held);
-        show(if self.place == Place::InBlock { Delta::Reasoning(&rest) } else { Delta::Text(&rest) }, sink);
-        self.place = Place::Answer;
+        emit(if self.state == State::InBlock { Delta::Reasoning(&rest) } else { Delta::Text(&rest) }, sink);
+        self.state = State::Answer;
     }
 }
 
-fn show(delta: Delta<'_>, sink: Sink<'_>) {
+fn emit(delta: Delta<'_>, sink: Sink<'_>) {
     if !matches!(delta, Delta::Text("") | Delta::Reasoning("")) {
         sink(delta);
     }
@@ -80,8 +80,8 @@ pub(crate) fn separate(reply: &mut Reply) {
     let text = reply.joined_text();
     // A server that sends reasoning apart has already dealt with its template's tags.
     let has_reasoning = reply.parts.iter().any(|part| matches!(part, Part::Reasoning { .. }));
-    let place = if !has_reasoning && begins_in_block(&text) { Place::InBlock } else { Place::Start };
-    let mut splitter = Splitter { place, ..Splitter::default() };
+    let state = if !has_reasoning && begins_in_block(&text) { State::InBlock } else { State::Start };
+    let mut splitter = Splitter { state, ..Splitter::default() };
     let mut thought = String::new();
     let mut excess = text.len();
     let mut sink = |delta: Delta<'_>| match delta {

@@ -1,15 +1,15 @@
 use std::{
     collections::VecDeque,
     num::{NonZeroU32, NonZeroU64},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use harness_core::{
     Model, async_trait,
-    family::lock,
     model::{ModelError, ModelErrorKind, ModelInfo, Reply, Request, Sink},
 };
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::{
     sync::{Notify, Semaphore},
@@ -30,18 +30,18 @@ pub struct Rates {
 
 impl Rates {
     /// Sets how many requests may start in any 60 seconds.
-    pub fn requests_per_minute(self, most: u32) -> Self {
-        Self { requests_per_minute: NonZeroU32::new(most.max(1)), ..self }
+    pub fn requests_per_minute(self, max: u32) -> Self {
+        Self { requests_per_minute: NonZeroU32::new(max.max(1)), ..self }
     }
 
     /// Sets how many tokens those requests may use. Each counts at its worst case until its usage is known.
-    pub fn tokens_per_minute(self, most: u64) -> Self {
-        Self { tokens_per_minute: NonZeroU64::new(most.max(1)), ..self }
+    pub fn tokens_per_minute(self, max: u64) -> Self {
+        Self { tokens_per_minute: NonZeroU64::new(max.max(1)), ..self }
     }
 
     /// Sets how many requests may be under way at once.
-    pub fn concurrency(self, most: u32) -> Self {
-        Self { concurrency: NonZeroU32::new(most.max(1)), ..self }
+    pub fn concurrency(self, max: u32) -> Self {
+        Self { concurrency: NonZeroU32::new(max.max(1)), ..self }
     }
 }
 
@@ -57,14 +57,15 @@ impl Rates {
 /// let reviewer = worker.share(Client::new("anthropic:claude-opus-5")?);
 /// # harness_core::Result::<()>::Ok(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+#[debug("Throttle({}, {:?})", model.info().name, limiter.rates)]
 pub struct Throttle {
     model: Arc<dyn Model>,
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
 }
 
-struct Gate {
+struct Limiter {
     rates: Rates,
     slots: Semaphore,
     queue: tokio::sync::Mutex<()>,
@@ -76,38 +77,41 @@ struct Gate {
 #[derive(Default)]
 struct Window {
     started: VecDeque<(Instant, u64)>,
-    /// How many requests have left the window, which turns a request's number into its place.
+    /// How many requests have left the window. A request's number minus this is its index in `started`.
     expired: usize,
     tokens: u128,
     paused_until: Option<Instant>,
 }
 
 impl Throttle {
-    /// Puts `model` behind a new allowance.
+    /// Limits `model` to `rates`.
     pub fn new(model: impl Model, rates: Rates) -> Self {
-        let slots = rates.concurrency.map_or(usize::MAX, |most| most.get() as usize).min(Semaphore::MAX_PERMITS);
-        let (queue, window, settled) = Default::default();
-        Self {
-            model: Arc::new(model),
-            gate: Arc::new(Gate { rates, slots: Semaphore::new(slots), queue, window, settled }),
-        }
+        let slots = rates.concurrency.map_or(usize::MAX, |max| max.get() as usize).min(Semaphore::MAX_PERMITS);
+        let limiter = Limiter {
+            rates,
+            slots: Semaphore::new(slots),
+            queue: Default::default(),
+            window: Mutex::default(),
+            settled: Notify::new(),
+        };
+        Self { model: Arc::new(model), limiter: Arc::new(limiter) }
     }
 
-    /// Puts another model behind the same allowance.
+    /// Wraps another model, which shares these rates and this queue.
     pub fn share(&self, model: impl Model) -> Self {
-        Self { model: Arc::new(model), gate: self.gate.clone() }
+        Self { model: Arc::new(model), limiter: self.limiter.clone() }
     }
 }
 
 impl Window {
-    /// The request's number, or when to ask again. One that is larger than the whole rate goes alone.
+    /// Returns the request's number, or the time to try again. A request larger than the token rate runs alone.
     fn admit(&mut self, rates: &Rates, tokens: u64, now: Instant) -> Result<usize, Instant> {
         while let Some((_, used)) = self.started.pop_front_if(|(at, _)| *at + MINUTE <= now) {
             self.tokens -= u128::from(used);
             self.expired += 1;
         }
-        let is_full = rates.requests_per_minute.is_some_and(|most| self.started.len() >= most.get() as usize)
-            || rates.tokens_per_minute.is_some_and(|most| self.tokens + u128::from(tokens) > most.get().into());
+        let is_full = rates.requests_per_minute.is_some_and(|max| self.started.len() >= max.get() as usize)
+            || rates.tokens_per_minute.is_some_and(|max| self.tokens + u128::from(tokens) > max.get().into());
         let room_at = self.started.front().filter(|_| is_full).map(|(at, _)| *at + MINUTE);
         if let Some(later) = room_at.max(self.paused_until).filter(|later| *later > now) {
             return Err(later);
@@ -127,27 +131,28 @@ impl Window {
 #[async_trait]
 impl Model for Throttle {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        let (gate, worst) = (&self.gate, request.input_bound().saturating_add(request.max_output.into()));
-        let _slot = gate.slots.acquire().await;
-        let turn = gate.queue.lock().await;
+        let limiter = &self.limiter;
+        let worst = request.input_bound().saturating_add(request.max_output.into());
+        let _slot = limiter.slots.acquire().await;
+        let turn = limiter.queue.lock().await;
         let number = loop {
-            let admitted = lock(&gate.window).admit(&gate.rates, worst, Instant::now());
+            let admitted = limiter.window.lock().admit(&limiter.rates, worst, Instant::now());
             match admitted {
                 Ok(number) => break number,
-                Err(later) => drop(timeout_at(later, gate.settled.notified()).await),
+                Err(later) => drop(timeout_at(later, limiter.settled.notified()).await),
             }
         };
         drop(turn);
 
         let outcome = self.model.reply(request, sink).await;
-        let mut window = lock(&gate.window);
+        let mut window = limiter.window.lock();
         if let Some(usage) = outcome.as_ref().map_or_else(|error| error.usage, |reply| reply.usage) {
             window.settle(number, usage.total());
         }
         if let Err(ModelError { kind: ModelErrorKind::RateLimit, retry_after: Some(delay), .. }) = &outcome {
             window.paused_until = window.paused_until.max(Some(Instant::now() + MINUTE.min(*delay)));
         }
-        gate.settled.notify_one();
+        limiter.settled.notify_one();
         outcome
     }
 
@@ -157,11 +162,5 @@ impl Model for Throttle {
 
     fn secrets(&self) -> Vec<String> {
         self.model.secrets()
-    }
-}
-
-impl std::fmt::Debug for Throttle {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Throttle").field("model", &self.model.info().name).field("rates", &self.gate.rates).finish()
     }
 }

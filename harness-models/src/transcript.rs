@@ -7,27 +7,27 @@ use harness_core::model::{Message, Request};
 use serde_json::Value;
 
 use crate::{
-    api::{Api, Said, Target, Told},
+    api::{Api, AssistantTurn, Target, UserTurn},
     fingerprint::Fingerprint,
-    names::Names,
+    names::ToolNames,
     order::in_order,
 };
 
-/// Settled bytes are shared between requests in blocks of about this size. Only what is newer is copied.
+/// Encoded bytes are shared between requests in blocks of about this size, so only the newest bytes are copied.
 const BLOCK_BYTES: usize = 32 << 10;
 
 /// A request's body, from its start to the end of its last message.
 pub(crate) struct Transcript {
-    pub names: Arc<Names>,
+    pub names: Arc<ToolNames>,
     blocks: Vec<Bytes>,
     recent: Vec<u8>,
-    end: Mark,
-    /// Where the last turn began, if it is the user's: a later message may have to join it.
-    open: Option<Mark>,
+    end: Position,
+    /// The start of the last turn, if it is the user's. That turn is encoded again when a later message joins it.
+    open: Option<Position>,
 }
 
 #[derive(Clone, Copy)]
-struct Mark {
+struct Position {
     messages: usize,
     items: usize,
     recent: usize,
@@ -36,45 +36,46 @@ struct Mark {
 
 impl Transcript {
     pub(crate) fn new(api: &dyn Api, target: &Target, request: &Request<'_>) -> Self {
-        let names = Arc::new(Names::new(request.tools));
-        let opening = api.opening(target, request, &names);
-        let mut recent = in_order(&opening.fields).into_bytes();
+        let tools = api.declared(target, request);
+        let names = Arc::new(ToolNames::new(tools));
+        let preamble = api.preamble(target, request.instructions, tools, &names);
+        let mut recent = in_order(&preamble.fields).into_bytes();
         recent.pop();
         let comma = if recent.len() > 1 { "," } else { "" };
-        recent.extend(format!("{comma}\"{}\":[", opening.list).bytes());
+        recent.extend(format!("{comma}\"{}\":[", preamble.list).bytes());
         let prefix = Fingerprint::of(&*target.id).and(&recent);
-        let end = Mark { messages: 0, items: 0, recent: recent.len(), prefix };
+        let end = Position { messages: 0, items: 0, recent: recent.len(), prefix };
         let mut transcript = Self { names, blocks: Vec::new(), recent, end, open: None };
-        transcript.push(opening.first);
+        transcript.push(preamble.first);
         transcript
     }
 
     /// Encodes those of `messages` that are new.
     pub(crate) fn extend(&mut self, api: &dyn Api, target: &Target, messages: &[Message]) {
-        let is_told = |message: &Message| !matches!(message, Message::Assistant(_));
-        if let Some(open) = self.open.filter(|_| messages.get(self.end.messages).is_some_and(is_told)) {
+        let is_user_side = |message: &Message| !matches!(message, Message::Assistant(_));
+        if let Some(open) = self.open.filter(|_| messages.get(self.end.messages).is_some_and(is_user_side)) {
             self.recent.truncate(open.recent);
             self.end = open;
         }
         let new = messages.get(self.end.messages..).unwrap_or_default();
-        for turn in new.chunk_by(|a, b| is_told(a) && is_told(b)) {
+        for turn in new.chunk_by(|a, b| is_user_side(a) && is_user_side(b)) {
             if self.recent.len() >= BLOCK_BYTES {
                 self.blocks.push(std::mem::take(&mut self.recent).into_boxed_slice().into());
                 self.end.recent = 0;
             }
-            let items;
-            (self.open, items) = match turn {
+            self.open = is_user_side(&turn[0]).then_some(self.end);
+            let items = match turn {
                 [Message::Assistant(reply)] => {
-                    (None, api.said(target, &Said::new(reply, target, &self.names, self.end.prefix)))
+                    api.encode_assistant(target, &AssistantTurn::new(reply, target, &self.names, self.end.prefix))
                 }
-                _ => (Some(self.end), api.told(target, &Told::new(turn, &self.names, api))),
+                _ => api.encode_user(target, &UserTurn::new(turn, &self.names, api)),
             };
             self.push(items);
             self.end.messages += turn.len();
         }
     }
 
-    /// Covers the model and every byte so far. Signed reasoning is good only after the prefix that it was made for.
+    /// A hash of the model and of every byte so far. Signed reasoning is valid only after the prefix that produced it.
     pub(crate) fn prefix(&self) -> Fingerprint {
         self.end.prefix
     }

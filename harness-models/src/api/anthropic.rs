@@ -2,19 +2,25 @@
 
 use std::collections::HashMap;
 
-use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request, Usage};
+use harness_core::{
+    ToolSpec,
+    model::{Finish, ModelError, ModelErrorKind, Part, Request, Usage},
+};
 use serde_json::{Value, json};
 
 use super::{
-    Api, Decoder, Draft, Opening, Said, Target, Told, bearer, declaration,
+    Api, AssistantTurn, Choice, Decoder, Draft, Preamble, Target, UserTurn, bearer, declaration,
     draft::{Kind, as_text},
-    filled, items, present, text,
+    items, non_blank,
+    step::{effort_level, forces_call, remove, set, set_sampling},
+    text,
     turn::{Piece, arguments, content},
+    without_empty,
 };
-use crate::{names::Names, schema};
+use crate::{names::ToolNames, schema};
 
 const VERSION: &str = "2026-10-21";
-const LEAST_THINKING: u64 = 1024;
+const MIN_THINKING_TOKENS: u64 = 1024;
 const WITHOUT_SCHEMAS: [&str; 6] = [
     "claude-3",
     "claude-opus-4-0",
@@ -23,6 +29,8 @@ const WITHOUT_SCHEMAS: [&str; 6] = [
     "claude-sonnet-4-0",
     "claude-sonnet-4-2025",
 ];
+/// These have structured output, and reject `effort` as the older models do.
+const WITHOUT_EFFORT: [&str; 2] = ["claude-sonnet-4-5", "claude-haiku-4-5"];
 
 pub(crate) struct Anthropic;
 
@@ -37,26 +45,34 @@ impl Api for Anthropic {
         [Some(("anthropic-version", VERSION.into())), key.map(bearer), older].into_iter().flatten().collect()
     }
 
-    fn opening(&self, target: &Target, request: &Request<'_>, names: &Names) -> Opening {
-        let tools: Value = request.tools.iter().map(|tool| declaration(tool, names, "input_schema")).collect();
-        // A breakpoint here lets runs share the tools and instructions; the one in the options follows the conversation.
-        let system = filled(request.instructions)
-            .map(|text| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral", "ttl": target.cache_ttl}}]));
-        let fields = present(json!({"model": target.name, "system": system, "tools": tools}));
-        Opening { fields, list: "messages", first: None }
+    fn has_allow_list(&self, _: &Target) -> bool {
+        false
     }
 
-    fn told(&self, _: &Target, turn: &Told<'_>) -> Vec<Value> {
+    fn preamble(&self, target: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble {
+        let tools: Value = tools.iter().map(|tool| declaration(tool, names, "input_schema")).collect();
+        // This cache breakpoint lets runs share the tools and instructions. The one in `options` caches the
+        // conversation.
+        let system = non_blank(instructions)
+            .map(|text| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral", "ttl": target.cache_ttl}}]));
+        let fields = without_empty(json!({"model": target.name, "system": system, "tools": tools}));
+        Preamble { fields, list: "messages", first: None }
+    }
+
+    fn encode_user(&self, _: &Target, turn: &UserTurn<'_>) -> Vec<Value> {
         let results = turn.results.iter().map(|result| {
-            let (content, is_error) = (content(&result.pieces, block), result.is_error.then_some(true));
-            present(json!({"type": "tool_result", "tool_use_id": result.id, "content": content, "is_error": is_error}))
+            let content = content(&result.pieces, block);
+            let is_error = result.is_error.then_some(true);
+            without_empty(
+                json!({"type": "tool_result", "tool_use_id": result.id, "content": content, "is_error": is_error}),
+            )
         });
         vec![json!({"role": "user", "content": results.chain(turn.user.iter().map(block)).collect::<Value>()})]
     }
 
-    fn said(&self, _: &Target, turn: &Said<'_>) -> Vec<Value> {
+    fn encode_assistant(&self, _: &Target, turn: &AssistantTurn<'_>) -> Vec<Value> {
         let blocks = turn.parts().iter().filter_map(|part| match part {
-            Part::Text { text, .. } => filled(text).map(|text| json!({"type": "text", "text": text})),
+            Part::Text { text, .. } => non_blank(text).map(|text| json!({"type": "text", "text": text})),
             Part::Reasoning { text, opaque } => turn.signed(opaque).map(|kept| match kept {
                 Value::String(signature) => json!({"type": "thinking", "thinking": text, "signature": signature}),
                 redacted => redacted,
@@ -69,10 +85,10 @@ impl Api for Anthropic {
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
-        let is_able = !WITHOUT_SCHEMAS.iter().any(|old| target.name.starts_with(old));
-        let usable = is_able && (request.tools.is_empty() || target.name.contains("claude"));
+        let has_schemas = !target.is_one_of(&WITHOUT_SCHEMAS);
+        let usable = has_schemas && (request.tools.is_empty() || target.name.contains("claude"));
         let schema = request.answer_schema.filter(|_| usable).and_then(schema::closed);
-        present(json!({
+        without_empty(json!({
             "stream": true,
             "max_tokens": request.max_output,
             "cache_control": {"type": "ephemeral"},
@@ -80,12 +96,29 @@ impl Api for Anthropic {
         }))
     }
 
-    /// A limit can shorten the reply's allowance, and a budget for thinking must stay below that.
-    fn reconcile(&self, options: &mut Value) {
-        let allowance = options["max_tokens"].as_u64().unwrap_or_default();
-        if options["thinking"]["budget_tokens"].as_u64().is_some_and(|budget| budget >= allowance) {
-            if allowance > LEAST_THINKING {
-                options["thinking"]["budget_tokens"] = (allowance / 2).max(LEAST_THINKING).into();
+    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value) {
+        let choice = choice.map(|choice| match choice {
+            Choice::None => json!({"type": "none"}),
+            Choice::Tool(name) => json!({"type": "tool", "name": name}),
+            Choice::Any { .. } => json!({"type": "any"}),
+        });
+        set(options, &["tool_choice"], choice);
+        if !target.is_one_of(&WITHOUT_SCHEMAS) && !target.is_one_of(&WITHOUT_EFFORT) {
+            set(options, &["output_config", "effort"], effort_level(request));
+        }
+        // This version of the API has no sampling parameters. Other servers that speak it still take them.
+        if !target.name.contains("claude") {
+            set_sampling(options, request);
+        }
+        // A request that both forces a call and turns thinking on is rejected.
+        if forces_call(request) {
+            remove(options, "thinking");
+        }
+        // A limit can lower `max_tokens`, and the thinking budget must stay below it.
+        let max_tokens = options["max_tokens"].as_u64().unwrap_or_default();
+        if options["thinking"]["budget_tokens"].as_u64().is_some_and(|budget| budget >= max_tokens) {
+            if max_tokens > MIN_THINKING_TOKENS {
+                options["thinking"]["budget_tokens"] = (max_tokens / 2).max(MIN_THINKING_TOKENS).into();
             } else {
                 options["thinking"] = json!({"type": "disabled"});
             }
@@ -112,9 +145,9 @@ fn block(piece: &Piece<'_>) -> Value {
 
 #[derive(Default)]
 struct Events {
-    /// The place in the draft of the block at each index.
-    places: HashMap<Option<u64>, usize>,
-    /// Arguments that came with a call's start, which stand unless others are streamed.
+    /// Maps the stream's block index to the block's position in the draft.
+    positions: HashMap<Option<u64>, usize>,
+    /// Arguments that came in a call's start event. They are used if no others are streamed.
     inputs: Vec<(usize, String)>,
     usage: Usage,
     stop: Value,
@@ -122,12 +155,13 @@ struct Events {
 
 impl Decoder for Events {
     fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
-        let (index, delta) = (event["index"].as_u64(), &event["delta"]);
+        let index = event["index"].as_u64();
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" => self.start(index, &event["content_block"], draft)?,
             "content_block_delta" => {
-                let Some(&at) = self.places.get(&index) else { return Ok(()) };
+                let Some(&at) = self.positions.get(&index) else { return Ok(()) };
                 draft.write(
                     at,
                     ["text", "thinking", "partial_json"].iter().find_map(|it| delta[it].as_str()).unwrap_or(""),
@@ -157,14 +191,15 @@ impl Events {
             "redacted_thinking" => (Kind::Reasoning, "", block.clone()),
             "tool_use" => (Kind::Call, "", Value::Null),
             _ => {
-                self.places.remove(&index);
+                self.positions.remove(&index);
                 return Ok(());
             }
         };
         let at = draft.open(kind)?;
-        self.places.insert(index, at);
+        self.positions.insert(index, at);
         draft.write(at, first);
-        (draft.blocks[at].name, draft.blocks[at].opaque) = (text(&block["name"]).into(), opaque);
+        draft.blocks[at].name = text(&block["name"]).into();
+        draft.blocks[at].opaque = opaque;
         self.inputs.extend(block.get("input").map(|input| (at, as_text(input))));
         Ok(())
     }

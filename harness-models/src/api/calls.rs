@@ -1,4 +1,4 @@
-//! Puts Chat Completions' calls together from their fragments.
+//! Assembles the tool calls of a Chat Completions stream from their fragments.
 //!
 //! Compatible servers share an index between calls or give none, leave ids out or reuse them, and repeat names.
 
@@ -18,8 +18,8 @@ struct Slot {
     block: usize,
     index: Option<u64>,
     id: String,
-    nesting: Nesting,
-    /// Whether its id and name came again after its arguments: an echo, unless more arguments follow.
+    scanner: JsonScanner,
+    /// Whether its id and name were repeated after its arguments. If more arguments follow, they start a new call.
     is_echoed: bool,
 }
 
@@ -33,12 +33,13 @@ struct Fragment<'a> {
 impl Calls {
     pub(crate) fn add(&mut self, call: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         let function = call.get("function").unwrap_or(call);
-        let (index, id) = (call["index"].as_u64(), text(&call["id"]));
+        let index = call["index"].as_u64();
+        let id = text(&call["id"]);
         let new = Fragment { index, id, name: text(&function["name"]), arguments: as_text(&function["arguments"]) };
         let fits = |slot: &Slot| index.is_none() || slot.index == index;
         let found = (self.0.iter().rposition(|slot| fits(slot) && !id.is_empty() && slot.id == id))
             .or_else(|| self.0.iter().rposition(fits))
-            // With no name it starts nothing, whatever its index.
+            // A fragment with no name or id continues the last call, whatever its index.
             .or_else(|| self.0.len().checked_sub(1).filter(|_| new.name.is_empty() && id.is_empty()));
         let at = match found {
             Some(at) if !self.0[at].is_followed_by(&new, &draft.blocks[self.0[at].block]) => at,
@@ -48,7 +49,7 @@ impl Calls {
                 if let Some(echoed) = found.filter(|_| new.name.is_empty()) {
                     draft.blocks[block].name = draft.blocks[self.0[echoed].block].name.clone();
                 }
-                self.0.push(Slot { block, index, id: id.into(), nesting: Nesting::default(), is_echoed: false });
+                self.0.push(Slot { block, index, id: id.into(), scanner: JsonScanner::default(), is_echoed: false });
                 self.0.len() - 1
             }
         };
@@ -57,15 +58,17 @@ impl Calls {
         if block.name != new.name {
             block.name.push_str(new.name);
         }
-        // What was whole is replaced only if it was a placeholder, or is being repeated.
-        if slot.nesting.is_whole
+        // Complete arguments are replaced only if they were the placeholder `{}` or are being repeated.
+        if slot.scanner.is_complete
             && !new.arguments.trim().is_empty()
             && (block.text == "{}" || block.text == new.arguments)
         {
-            (block.text, slot.nesting, slot.is_echoed) = Default::default();
+            block.text.clear();
+            slot.scanner = JsonScanner::default();
+            slot.is_echoed = false;
         }
-        slot.is_echoed |= slot.nesting.is_whole && !new.name.is_empty();
-        slot.nesting.read(&new.arguments);
+        slot.is_echoed |= slot.scanner.is_complete && !new.name.is_empty();
+        slot.scanner.read(&new.arguments);
         block.text.push_str(&new.arguments);
         // Gemini's signature, when it is reached through this API.
         if let Some(extra) = call.get("extra_content").filter(|extra| !extra.is_null()) {
@@ -78,12 +81,13 @@ impl Calls {
 impl Slot {
     /// Whether `new` starts another call.
     fn is_followed_by(&self, new: &Fragment<'_>, call: &Block) -> bool {
-        let (same_id, same_name) = (new.id == self.id, new.name == call.name);
+        let same_id = new.id == self.id;
+        let same_name = new.name == call.name;
         if new.name.is_empty() || call.name.is_empty() {
             self.is_echoed && new.arguments.starts_with('{') && call.text != "{}"
         } else if !same_id && !new.id.is_empty() && !self.id.is_empty() {
             true
-        } else if self.nesting.is_whole {
+        } else if self.scanner.is_complete {
             let repeats = new.arguments.is_empty() || new.arguments == call.text || call.text == "{}";
             !(same_name && same_id && !new.id.is_empty() && repeats)
         } else {
@@ -93,16 +97,16 @@ impl Slot {
     }
 }
 
-/// Tells when arguments have closed, without reading them again for each fragment.
+/// Detects the end of a JSON object incrementally, so each fragment is read once.
 #[derive(Default)]
-struct Nesting {
+struct JsonScanner {
     depth: usize,
     in_string: bool,
     escaped: bool,
-    is_whole: bool,
+    is_complete: bool,
 }
 
-impl Nesting {
+impl JsonScanner {
     fn read(&mut self, fragment: &str) {
         for byte in fragment.bytes() {
             match byte {
@@ -112,7 +116,7 @@ impl Nesting {
                 b'{' if !self.in_string => self.depth += 1,
                 b'}' if !self.in_string => {
                     self.depth = self.depth.saturating_sub(1);
-                    self.is_whole |= self.depth == 0;
+                    self.is_complete |= self.depth == 0;
                 }
                 _ => {}
             }

@@ -1,17 +1,23 @@
 //! OpenAI Chat Completions, and the many servers that copy it.
 
-use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request, Usage};
+use harness_core::{
+    ToolSpec,
+    model::{Effort, Finish, ModelError, ModelErrorKind, Part, Request, Usage},
+};
 use serde_json::{Value, json};
 
 use super::{
-    Api, Decoder, Draft, Opening, Said, Target, Told, cache_key,
+    Api, AssistantTurn, Choice, Decoder, Draft, Preamble, Target, UserTurn, cache_key,
     calls::Calls,
     declaration,
-    draft::{Kind, MOST_PARTS, openai_usage, too_many_parts},
-    filled, first, items, present, text,
+    draft::{Kind, MAX_PARTS, openai_usage, too_many_parts},
+    first, items, non_blank,
+    step::{forces_call, set, set_for_openai},
+    text,
     turn::{Piece, arguments_text, content, data_url},
+    without_empty,
 };
-use crate::{failure::midstream, names::Names, provider::Vendor};
+use crate::{failure::midstream, names::ToolNames, provider::Vendor};
 
 pub(crate) struct Chat;
 
@@ -20,14 +26,14 @@ impl Api for Chat {
         ("chat/completions".into(), None)
     }
 
-    fn opening(&self, target: &Target, request: &Request<'_>, names: &Names) -> Opening {
+    fn preamble(&self, target: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble {
         let tool = |tool| json!({"type": "function", "function": declaration(tool, names, "parameters")});
-        let tools: Value = request.tools.iter().map(tool).collect();
-        let first = filled(request.instructions).map(|text| json!({"role": "system", "content": text}));
-        Opening { fields: present(json!({"model": target.name, "tools": tools})), list: "messages", first }
+        let tools: Value = tools.iter().map(tool).collect();
+        let first = non_blank(instructions).map(|text| json!({"role": "system", "content": text}));
+        Preamble { fields: without_empty(json!({"model": target.name, "tools": tools})), list: "messages", first }
     }
 
-    fn told(&self, target: &Target, turn: &Told<'_>) -> Vec<Value> {
+    fn encode_user(&self, target: &Target, turn: &UserTurn<'_>) -> Vec<Value> {
         let results = turn.results.iter();
         let mut messages: Vec<_> = results
             .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text()}))
@@ -47,7 +53,7 @@ impl Api for Chat {
         messages
     }
 
-    fn said(&self, target: &Target, turn: &Said<'_>) -> Vec<Value> {
+    fn encode_assistant(&self, target: &Target, turn: &AssistantTurn<'_>) -> Vec<Value> {
         let calls = turn.reply.calls().map(|call| {
             let mut sent = turn.signed(&call.opaque).filter(Value::is_object).unwrap_or_default();
             sent["id"] = call.id.to_string().into();
@@ -63,13 +69,13 @@ impl Api for Chat {
         }
         for part in &turn.reply.parts {
             let Part::Reasoning { text, opaque: opaque @ Some(_) } = part else { continue };
-            // Plain reasoning goes back in the field that it came in, and needs only the same model.
+            // Unsigned reasoning is sent back in the field that it came in, to the same model only.
             match turn.own(opaque) {
                 Some(Value::String(field)) => message[field] = text.as_str().into(),
                 _ => message["reasoning_details"] = turn.signed(opaque).unwrap_or_default(),
             }
         }
-        vec![present(message)]
+        vec![without_empty(message)]
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
@@ -80,7 +86,7 @@ impl Api for Chat {
             _ => json!({"type": "json_schema", "json_schema": format}),
         });
         let marks_cache = target.vendor == Vendor::OpenRouter && target.name.contains("claude");
-        present(json!({
+        without_empty(json!({
             "stream": true,
             "stream_options": (target.vendor != Vendor::Mistral).then(|| json!({"include_usage": true})),
             limit: request.max_output,
@@ -88,6 +94,23 @@ impl Api for Chat {
             "prompt_cache_key": cache_key(request).filter(|_| target.is_openai() || target.vendor == Vendor::Mistral),
             "cache_control": marks_cache.then(|| json!({"type": "ephemeral"})),
         }))
+    }
+
+    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value) {
+        let choice = choice.map(|choice| choice.for_openai(|kind, fields| json!({"type": kind, kind: fields})));
+        set(options, &["tool_choice"], choice);
+        let effort: &[_] =
+            if target.vendor == Vendor::OpenRouter { &["reasoning", "effort"] } else { &["reasoning_effort"] };
+        set_for_openai(options, target, request, effort);
+        match target.vendor {
+            // Mistral has only these two levels.
+            Vendor::Mistral => {
+                set(options, effort, request.effort.map(|it| if it == Effort::Minimal { "none" } else { "high" }));
+            }
+            // DeepSeek thinks by default, and rejects a forced call while it does.
+            Vendor::DeepSeek if forces_call(request) => options["thinking"] = json!({"type": "disabled"}),
+            _ => {}
+        }
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -102,7 +125,7 @@ struct Chunks {
     details: Vec<Value>,
     calls: Calls,
     refusal: String,
-    /// A running total, which is the final one only if the stream is seen to its end.
+    /// A running total. It is final only if the stream was read to its end.
     usage: Option<Usage>,
 }
 
@@ -123,8 +146,10 @@ impl Decoder for Chunks {
             "length" | "model_length" | "max_tokens" => draft.outcome = Some(Ok(Finish::CutOff)),
             _ => drop(draft.outcome.get_or_insert(Ok(Finish::Complete))),
         }
-        let places = [&event["usage"], &event["x_groq"]["usage"], &choice["usage"]];
-        if let Some(usage) = places.into_iter().find(|usage| usage.is_object()).and_then(|it| openai_usage(it, draft)) {
+        let positions = [&event["usage"], &event["x_groq"]["usage"], &choice["usage"]];
+        if let Some(usage) =
+            positions.into_iter().find(|usage| usage.is_object()).and_then(|it| openai_usage(it, draft))
+        {
             *if draft.outcome.is_some() { &mut draft.usage } else { &mut self.usage } = Some(usage);
         }
         Ok(())
@@ -165,7 +190,7 @@ impl Chunks {
         items(&delta["tool_calls"]).iter().chain(legacy).try_for_each(|call| self.calls.add(call, draft))
     }
 
-    /// OpenRouter streams each block of reasoning in pieces, and wants it back whole.
+    /// OpenRouter streams each reasoning block in pieces, and needs it sent back in one piece.
     fn detail(&mut self, piece: &Value) -> Result<(), ModelError> {
         let continues = |block: &&mut Value| {
             let is_sealed = !text(&block["signature"]).is_empty() || !block["data"].is_null();
@@ -173,7 +198,7 @@ impl Chunks {
         };
         let Some(Value::Object(block)) = self.details.last_mut().filter(continues) else {
             self.details.push(piece.clone());
-            return if self.details.len() > MOST_PARTS { Err(too_many_parts()) } else { Ok(()) };
+            return if self.details.len() > MAX_PARTS { Err(too_many_parts()) } else { Ok(()) };
         };
         for (field, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             match (field.as_str(), block.entry(field).or_insert(Value::Null)) {
@@ -185,7 +210,7 @@ impl Chunks {
     }
 }
 
-/// Adds to the reply's one block of this kind.
+/// Appends to the reply's only block of this kind, which is opened on first use.
 fn write(place: &mut Option<usize>, kind: Kind, piece: &str, draft: &mut Draft<'_>) -> Result<usize, ModelError> {
     let at = *place.insert(place.map_or_else(|| draft.open(kind), Ok)?);
     draft.write(at, piece);

@@ -1,4 +1,4 @@
-//! A reply while it arrives.
+//! A reply that is still being streamed.
 
 use harness_core::{
     Money,
@@ -7,10 +7,10 @@ use harness_core::{
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::{failure::broken, fingerprint::Fingerprint, names::Names};
+use crate::{failure::broken, fingerprint::Fingerprint, names::ToolNames};
 
-/// Decoders look a part up among those before it, so their number is bounded.
-pub(super) const MOST_PARTS: usize = 2048;
+/// Decoders search the earlier parts for each new one, so the number of parts is bounded.
+pub(super) const MAX_PARTS: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -24,16 +24,16 @@ pub(crate) struct Block {
     pub kind: Kind,
     pub text: String,
     pub name: String,
-    /// What must go back to the provider with it.
+    /// Data that must be sent back to the provider with this block, such as a signature.
     pub opaque: Value,
 }
 
 pub(crate) struct Draft<'a> {
     sink: Sink<'a>,
     pub blocks: Vec<Block>,
-    /// How the provider says that the reply ended. Without it, the stream broke.
+    /// How the reply ended, according to the provider. If this is never set, the stream was cut off.
     pub outcome: Option<Result<Finish, ModelError>>,
-    /// Whether nothing more is to come.
+    /// Whether the stream's final event has arrived.
     pub closed: bool,
     /// The final counts.
     pub usage: Option<Usage>,
@@ -55,16 +55,16 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Starts a block, and returns its place.
+    /// Starts a block, and returns its position.
     pub(crate) fn open(&mut self, kind: Kind) -> Result<usize, ModelError> {
-        if self.blocks.len() == MOST_PARTS {
+        if self.blocks.len() == MAX_PARTS {
             return Err(too_many_parts());
         }
         self.blocks.push(Block { kind, text: String::new(), name: String::new(), opaque: Value::Null });
         Ok(self.blocks.len() - 1)
     }
 
-    /// Adds to a block, and shows the piece live.
+    /// Appends to a block, and streams the piece to the sink.
     pub(crate) fn write(&mut self, at: usize, piece: &str) {
         let block = &mut self.blocks[at];
         block.text.push_str(piece);
@@ -81,8 +81,8 @@ impl<'a> Draft<'a> {
     }
 
     /// The reply, with its opaque data stamped with the `prefix` that it answers.
-    pub(crate) fn into_reply(self, names: &Names, prefix: Fingerprint) -> Result<Reply, ModelError> {
-        // Every request has input, so a server that counts none does not count.
+    pub(crate) fn into_reply(self, names: &ToolNames, prefix: Fingerprint) -> Result<Reply, ModelError> {
+        // Every request has input tokens, so a count of zero means that the server does not report usage.
         let usage = self.usage.filter(|usage| usage.all_input() > 0);
         let outcome = self.outcome.ok_or_else(|| broken("the stream ended before the reply did"))?;
         let mut finish = outcome.map_err(|mut error| {
@@ -100,7 +100,7 @@ impl<'a> Draft<'a> {
             let opaque = (!opaque.is_null()).then(|| format!("{prefix}{opaque}"));
             Some(match kind {
                 Kind::Call => {
-                    let arguments = if finish == Finish::CutOff { text } else { unambiguous(text) };
+                    let arguments = if finish == Finish::CutOff { text } else { normalize_arguments(text) };
                     let mut call = Call::new(names.original(&name), arguments);
                     call.opaque = opaque;
                     Part::Call(call)
@@ -111,13 +111,14 @@ impl<'a> Draft<'a> {
             })
         });
         let mut reply = Reply::new(parts.collect());
-        (reply.finish, reply.usage) = (finish, usage);
+        reply.finish = finish;
+        reply.usage = usage;
         Ok(reply)
     }
 }
 
 pub(super) fn too_many_parts() -> ModelError {
-    crate::failure::oversized(format!("the reply has more than the limit of {MOST_PARTS} parts"))
+    crate::failure::oversized(format!("the reply has more than the limit of {MAX_PARTS} parts"))
 }
 
 /// Arguments as text, whether they came as text or as JSON.
@@ -129,8 +130,8 @@ pub(super) fn as_text(arguments: &Value) -> String {
     }
 }
 
-/// No arguments are an empty object, and an object that was encoded twice is that object.
-fn unambiguous(arguments: String) -> String {
+/// Turns empty arguments into `{}`, and decodes an object that was encoded as a JSON string.
+fn normalize_arguments(arguments: String) -> String {
     if matches!(arguments.trim(), "" | "[]" | "\"\"") {
         return "{}".into();
     }
@@ -138,7 +139,7 @@ fn unambiguous(arguments: String) -> String {
     inner.filter(|inner| serde_json::from_str(inner).is_ok_and(|inner: Value| inner.is_object())).unwrap_or(arguments)
 }
 
-/// OpenAI's counts, whose input includes the cache's share, under either API's names.
+/// Reads the usage of either OpenAI API. Their input count includes cached tokens.
 pub(super) fn openai_usage(usage: &Value, draft: &mut Draft<'_>) -> Option<Usage> {
     let count = |paths: &[&str]| paths.iter().filter_map(|path| usage.pointer(path)?.as_u64()).max();
     let input = count(&["/prompt_tokens", "/input_tokens"])?;
@@ -157,8 +158,9 @@ pub(super) fn openai_usage(usage: &Value, draft: &mut Draft<'_>) -> Option<Usage
         "/prompt_tokens_details/cache_creation_input_tokens",
         "/cache_creation_input_tokens",
     ]);
-    let (cache_read, cache_write) = (read.unwrap_or(0), written.unwrap_or(0));
-    // A share that is larger than the whole was counted apart from it, as some gateways to Anthropic do.
+    let cache_read = read.unwrap_or(0);
+    let cache_write = written.unwrap_or(0);
+    // If the cached tokens exceed the input, the server counted them separately, as some gateways to Anthropic do.
     let input = input.checked_sub(cache_read.saturating_add(cache_write)).unwrap_or(input);
     let mut counts = Usage { input, cache_read, cache_write, output };
     // Some servers count reasoning in the total alone.

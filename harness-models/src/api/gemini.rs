@@ -1,17 +1,23 @@
 //! Gemini's `streamGenerateContent`.
 
-use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request, Usage};
+use harness_core::{
+    ToolSpec,
+    model::{Effort, Finish, ModelError, ModelErrorKind, Part, Request, Usage},
+};
 use serde_json::{Value, json};
 
 use super::{
-    Api, Decoder, Draft, Opening, Said, Target, Told, declaration,
+    Api, AssistantTurn, Choice, Decoder, Draft, Preamble, Target, UserTurn, declaration,
     draft::{Kind, as_text},
-    filled, first, items, present, text,
+    first, items, non_blank,
+    step::{effort_level, forces_call, remove, set},
+    text,
     turn::{Piece, arguments},
+    without_empty,
 };
-use crate::{names::Names, schema};
+use crate::{names::ToolNames, schema};
 
-/// What Google takes in place of a signature for a call that has none.
+/// The placeholder that Google accepts for a call with no signature.
 const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub(crate) struct Gemini;
@@ -26,16 +32,20 @@ impl Api for Gemini {
         key.map(|key| ("x-goog-api-key", key.into())).into_iter().collect()
     }
 
-    fn opening(&self, _: &Target, request: &Request<'_>, names: &Names) -> Opening {
-        let tools: Vec<_> = request.tools.iter().map(|tool| declaration(tool, names, "parametersJsonSchema")).collect();
-        let fields = present(json!({
-            "systemInstruction": filled(request.instructions).map(|text| json!({"parts": [{"text": text}]})),
-            "tools": (!tools.is_empty()).then(|| json!([{"functionDeclarations": tools}])),
-        }));
-        Opening { fields, list: "contents", first: None }
+    fn has_allow_list(&self, target: &Target) -> bool {
+        target.name.contains("gemini-")
     }
 
-    fn told(&self, _: &Target, turn: &Told<'_>) -> Vec<Value> {
+    fn preamble(&self, _: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble {
+        let tools: Vec<_> = tools.iter().map(|tool| declaration(tool, names, "parametersJsonSchema")).collect();
+        let fields = without_empty(json!({
+            "systemInstruction": non_blank(instructions).map(|text| json!({"parts": [{"text": text}]})),
+            "tools": (!tools.is_empty()).then(|| json!([{"functionDeclarations": tools}])),
+        }));
+        Preamble { fields, list: "contents", first: None }
+    }
+
+    fn encode_user(&self, _: &Target, turn: &UserTurn<'_>) -> Vec<Value> {
         let results = turn.results.iter().map(|result| {
             let field = if result.is_error { "error" } else { "output" };
             json!({"functionResponse": {"id": result.id, "name": result.name, "response": {field: result.text()}}})
@@ -47,7 +57,7 @@ impl Api for Gemini {
         vec![json!({"role": "user", "parts": results.chain(rest).collect::<Value>()})]
     }
 
-    fn said(&self, _: &Target, turn: &Said<'_>) -> Vec<Value> {
+    fn encode_assistant(&self, _: &Target, turn: &AssistantTurn<'_>) -> Vec<Value> {
         let mut unsigned = Some(Value::from(UNSIGNED));
         let parts = turn.reply.parts.iter().filter_map(|part| {
             let (mut part, signature) = match part {
@@ -65,28 +75,67 @@ impl Api for Gemini {
                 }
             };
             part["thoughtSignature"] = signature.into();
-            Some(present(part))
+            Some(without_empty(part))
         });
         vec![json!({"role": "model", "parts": parts.collect::<Value>()})]
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
-        // Before Gemini 3, a request could have a schema or tools but not both.
-        let takes_both = !["gemini-1", "gemini-2", "gemma"].iter().any(|old| target.name.contains(old));
-        let schema = request.answer_schema.filter(|_| takes_both || request.tools.is_empty()).and_then(schema::closed);
-        json!({"generationConfig": present(json!({
+        // Before Gemini 3, a request could have a schema or tools but not both. A forced call never goes with one.
+        let is_usable = !forces_call(request) && (!is_before_3(target) || self.declared(target, request).is_empty());
+        let schema = request.answer_schema.filter(|_| is_usable).and_then(schema::closed);
+        json!({"generationConfig": without_empty(json!({
             "maxOutputTokens": request.max_output,
             "responseMimeType": schema.as_ref().map(|_| "application/json"),
             "responseJsonSchema": schema,
         }))})
     }
 
-    fn shows(&self, media_type: &str) -> bool {
+    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value) {
+        let choice = choice.map(|choice| match choice {
+            Choice::None => json!({"mode": "NONE"}),
+            Choice::Tool(name) => json!({"mode": "ANY", "allowedFunctionNames": [name]}),
+            // `AUTO` takes no allow-list. `VALIDATED` does, and also lets the model answer in text.
+            Choice::Any { is_required, allowed } => without_empty(
+                json!({"mode": if is_required { "ANY" } else { "VALIDATED" }, "allowedFunctionNames": allowed}),
+            ),
+        });
+        set(options, &["toolConfig", "functionCallingConfig"], choice);
+        set(options, &["generationConfig", "temperature"], request.temperature);
+        set(options, &["generationConfig", "topP"], request.top_p);
+        // Gemini 2.5 takes a budget of tokens, and later models a level. A request with both is rejected.
+        if target.name.contains("gemini-2.5") {
+            set(
+                options,
+                &["generationConfig", "thinkingConfig", "thinkingBudget"],
+                request.effort.map(thinking_budget),
+            );
+        } else if request.effort.is_some() && !is_before_3(target) {
+            set(options, &["generationConfig", "thinkingConfig", "thinkingLevel"], effort_level(request));
+            remove(&mut options["generationConfig"]["thinkingConfig"], "thinkingBudget");
+        }
+    }
+
+    fn accepts_image(&self, media_type: &str) -> bool {
         matches!(media_type, "image/png" | "image/jpeg" | "image/webp" | "image/heic" | "image/heif")
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::new(Chunks)
+    }
+}
+
+fn is_before_3(target: &Target) -> bool {
+    ["gemini-1", "gemini-2", "gemma"].iter().any(|old| target.name.contains(old))
+}
+
+/// Every Gemini 2.5 model takes a budget from 512 to 24,576 tokens.
+fn thinking_budget(effort: Effort) -> u32 {
+    match effort {
+        Effort::Minimal => 512,
+        Effort::Low => 2048,
+        Effort::Medium => 8192,
+        Effort::High => 24_576,
     }
 }
 
@@ -107,7 +156,7 @@ impl Decoder for Chunks {
             Some("MAX_TOKENS" | "CONTINUATION") => draft.outcome = Some(Ok(Finish::CutOff)),
             Some("MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED") => fail(ModelErrorKind::BadRequest),
             Some(why) if is_filtered(why) => fail(ModelErrorKind::Refusal),
-            // Such as a malformed call, which another sample usually mends.
+            // For example a malformed call, which a retry usually fixes.
             Some(_) => fail(ModelErrorKind::BrokenStream),
         }
         let usage = &event["usageMetadata"];
@@ -128,20 +177,22 @@ fn is_filtered(why: &str) -> bool {
 }
 
 fn add(part: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
-    let (call, signature) = (&part["functionCall"], &part["thoughtSignature"]);
+    let call = &part["functionCall"];
+    let signature = &part["thoughtSignature"];
     let (kind, piece) = match part["text"].as_str() {
         _ if call.is_object() => (Kind::Call, as_text(&call["args"])),
         Some("") if signature.is_null() => return Ok(()),
         Some(words) => (if part["thought"] == true { Kind::Reasoning } else { Kind::Text }, words.into()),
         None => return Ok(()),
     };
-    // A signature stays on the part that it came on, so a signed part joins no other.
+    // A signature must stay on the part that it came on, so a signed part is never merged with another.
     let joins = kind != Kind::Call && signature.is_null();
     let at = match draft.blocks.last() {
         Some(last) if joins && last.kind == kind && last.opaque.is_null() => draft.blocks.len() - 1,
         _ => draft.open(kind)?,
     };
     draft.write(at, &piece);
-    (draft.blocks[at].name, draft.blocks[at].opaque) = (text(&call["name"]).into(), signature.clone());
+    draft.blocks[at].name = text(&call["name"]).into();
+    draft.blocks[at].opaque = signature.clone();
     Ok(())
 }

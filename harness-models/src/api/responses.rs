@@ -2,16 +2,22 @@
 
 use std::collections::HashMap;
 
-use harness_core::model::{Finish, ModelError, ModelErrorKind, Part, Request};
+use harness_core::{
+    ToolSpec,
+    model::{Finish, ModelError, ModelErrorKind, Part, Request},
+};
 use serde_json::{Value, json};
 
 use super::{
-    Api, Decoder, Draft, Opening, Said, Target, Told, cache_key, declaration,
+    Api, AssistantTurn, Choice, Decoder, Draft, Preamble, Target, UserTurn, cache_key, declaration,
     draft::{Kind, as_text, openai_usage},
-    filled, items, present, text,
+    items, non_blank,
+    step::{set, set_for_openai},
+    text,
     turn::{Piece, arguments_text, content, data_url},
+    without_empty,
 };
-use crate::{failure::midstream, names::Names, provider::Vendor};
+use crate::{failure::midstream, names::ToolNames, provider::Vendor};
 
 pub(crate) struct Responses;
 
@@ -20,19 +26,19 @@ impl Api for Responses {
         ("responses".into(), None)
     }
 
-    fn opening(&self, target: &Target, request: &Request<'_>, names: &Names) -> Opening {
-        let tools = request.tools.iter().map(|tool| {
-            let mut tool = declaration(tool, names, "parameters");
+    fn preamble(&self, target: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble {
+        let tools = tools.iter().map(|tool| {
+            let mut tool = tagged("function", declaration(tool, names, "parameters"));
             // Strict is the default here, and would make every optional argument required.
-            (tool["type"], tool["strict"]) = ("function".into(), false.into());
+            tool["strict"] = false.into();
             tool
         });
         let tools: Value = tools.collect();
-        let fields = json!({"model": target.name, "instructions": filled(request.instructions), "tools": tools});
-        Opening { fields: present(fields), list: "input", first: None }
+        let fields = json!({"model": target.name, "instructions": non_blank(instructions), "tools": tools});
+        Preamble { fields: without_empty(fields), list: "input", first: None }
     }
 
-    fn told(&self, _: &Target, turn: &Told<'_>) -> Vec<Value> {
+    fn encode_user(&self, _: &Target, turn: &UserTurn<'_>) -> Vec<Value> {
         let encode = |piece: &Piece<'_>| match piece {
             Piece::Text(text) => json!({"type": "input_text", "text": text}),
             Piece::Image(image) => json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"}),
@@ -44,14 +50,14 @@ impl Api for Responses {
         results.chain(user).collect()
     }
 
-    fn said(&self, _: &Target, turn: &Said<'_>) -> Vec<Value> {
+    fn encode_assistant(&self, _: &Target, turn: &AssistantTurn<'_>) -> Vec<Value> {
         let is_kept = |part: &Part| matches!(part, Part::Reasoning { opaque, .. } if turn.signed(opaque).is_some());
-        // Ids tie items to their reasoning, and each is rejected without the other.
+        // The API rejects an item id without its reasoning item, and a reasoning item without the ids that follow it.
         let has_reasoning = turn.parts().iter().any(is_kept);
         let id = |opaque| turn.signed(opaque).filter(|_| has_reasoning).map(|kept| kept["id"].clone());
         let items = turn.parts().iter().filter_map(|part| match part {
             Part::Reasoning { opaque, .. } => turn.signed(opaque),
-            Part::Text { text, .. } if filled(text).is_none() && !has_reasoning => None,
+            Part::Text { text, .. } if non_blank(text).is_none() && !has_reasoning => None,
             Part::Text { text, opaque } => {
                 let mut message = match id(opaque).filter(Value::is_string) {
                     Some(id) => {
@@ -60,11 +66,12 @@ impl Api for Responses {
                     }
                     None => json!({"content": text}),
                 };
-                (message["type"], message["role"]) = ("message".into(), "assistant".into());
+                message["type"] = "message".into();
+                message["role"] = "assistant".into();
                 message["phase"] = turn.own(opaque).map(|kept| kept["phase"].clone()).into();
-                Some(present(message))
+                Some(without_empty(message))
             }
-            Part::Call(call) => Some(present(json!({
+            Part::Call(call) => Some(without_empty(json!({
                 "type": "function_call",
                 "id": id(&call.opaque),
                 "call_id": call.id.to_string(),
@@ -76,19 +83,20 @@ impl Api for Responses {
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
-        let format = target.openai_format(request).map(|mut format| {
-            format["type"] = "json_schema".into();
-            json!({"format": format})
-        });
-        let cannot_reason = ["gpt-3", "gpt-4"].iter().any(|old| target.name.starts_with(old));
-        present(json!({
+        let format = target.openai_format(request).map(|format| json!({"format": tagged("json_schema", format)}));
+        without_empty(json!({
             "stream": true,
             "store": false,
-            "include": (!cannot_reason).then_some(["reasoning.encrypted_content"]),
+            "include": target.can_reason().then_some(["reasoning.encrypted_content"]),
             "max_output_tokens": request.max_output,
             "text": format,
             "prompt_cache_key": cache_key(request).filter(|_| target.is_openai() || target.vendor == Vendor::Xai),
         }))
+    }
+
+    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value) {
+        set(options, &["tool_choice"], choice.map(|choice| choice.for_openai(tagged)));
+        set_for_openai(options, target, request, &["reasoning", "effort"]);
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -96,11 +104,18 @@ impl Api for Responses {
     }
 }
 
-/// Deltas are shown as they come. Whole items have the last word, since a delta's item cannot always be told.
+/// This API puts an object's type among its fields.
+fn tagged(kind: &str, mut fields: Value) -> Value {
+    fields["type"] = kind.into();
+    fields
+}
+
+/// Deltas are streamed as they arrive. The reply is built from the completed items, since some servers do not say which
+/// item a delta belongs to.
 #[derive(Default)]
 struct Events {
     done: Vec<Value>,
-    /// The place in the draft of the call with each item id.
+    /// Maps a call's item id to its position in the draft.
     calls: HashMap<String, usize>,
 }
 
@@ -141,7 +156,7 @@ impl Events {
         draft.outcome = Some(match text(&response["incomplete_details"]["reason"]) {
             _ if is("failed") || is("cancelled") => Err(midstream(&json!({"error": response["error"]}))),
             "content_filter" => Err(ModelError::new(ModelErrorKind::Refusal, "a content filter ended the reply")),
-            // llama.cpp calls every reply completed.
+            // llama.cpp marks every reply as completed, even one that ran out of tokens.
             _ if is("incomplete") || (is_spent && response.get("incomplete_details").is_none()) => Ok(Finish::CutOff),
             _ => Ok(Finish::Complete),
         });
@@ -156,12 +171,14 @@ impl Events {
         for item in output {
             let words =
                 |field: &str, gap| items(&item[field]).iter().map(|it| text(&it["text"])).collect::<Vec<_>>().join(gap);
-            let ids =
-                || Some(present(json!({"id": item["id"], "phase": item["phase"]}))).filter(|ids| *ids != json!({}));
+            let ids = || {
+                Some(without_empty(json!({"id": item["id"], "phase": item["phase"]}))).filter(|ids| *ids != json!({}))
+            };
             let (kind, whole, opaque) = match text(&item["type"]) {
                 "message" => (Kind::Text, words("content", ""), ids()),
                 "function_call" => {
-                    let (whole, pieces) = (as_text(&item["arguments"]), calls.next().map(|call| call.text));
+                    let whole = as_text(&item["arguments"]);
+                    let pieces = calls.next().map(|call| call.text);
                     (Kind::Call, pieces.filter(|_| whole.is_empty()).unwrap_or(whole), ids())
                 }
                 "reasoning" => {
@@ -180,14 +197,16 @@ impl Events {
                 draft.write(at, &whole);
             }
             let block = &mut draft.blocks[at];
-            (block.text, block.name, block.opaque) = (whole, text(&item["name"]).into(), opaque.into());
+            block.text = whole;
+            block.name = text(&item["name"]).into();
+            block.opaque = opaque.into();
         }
         draft.blocks.extend(calls);
         Ok(())
     }
 }
 
-/// A reasoning item that holds its own content. A bare id would name something that was never stored.
+/// The reasoning item, if it can be sent back. One with only an id cannot, since nothing is stored at the provider.
 fn replayable(item: &Value) -> Option<Value> {
     let mut item = item
         .as_object()

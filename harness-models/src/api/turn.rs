@@ -1,12 +1,12 @@
-//! History in the shape that every API wants: turns that alternate, with nothing in them that is illegal.
+//! The history as alternating user and assistant turns, without the content that an API would reject.
 
 use std::borrow::Cow;
 
 use harness_core::model::{Call, Content, Image, Message, Part, Reply};
 use serde_json::{Value, json};
 
-use super::{Api, Target, filled};
-use crate::{fingerprint::Fingerprint, names::Names};
+use super::{Api, Target, non_blank};
+use crate::{fingerprint::Fingerprint, names::ToolNames};
 
 /// Text that is not blank, or an image.
 #[derive(Clone)]
@@ -15,34 +15,34 @@ pub(crate) enum Piece<'a> {
     Image(&'a Image),
 }
 
-/// Everything between two replies: the results of the first one's calls, and then what the user said.
-pub(crate) struct Told<'a> {
-    pub results: Vec<Answered<'a>>,
+/// Everything between two replies: the results of the first reply's calls, and then the user's messages.
+pub(crate) struct UserTurn<'a> {
+    pub results: Vec<CallResult<'a>>,
     pub user: Vec<Piece<'a>>,
 }
 
-pub(crate) struct Answered<'a> {
+pub(crate) struct CallResult<'a> {
     pub id: String,
     pub name: Cow<'a, str>,
     pub pieces: Vec<Piece<'a>>,
     pub is_error: bool,
 }
 
-impl<'a> Told<'a> {
-    pub(crate) fn new(messages: &'a [Message], names: &'a Names, api: &dyn Api) -> Self {
+impl<'a> UserTurn<'a> {
+    pub(crate) fn new(messages: &'a [Message], names: &'a ToolNames, api: &dyn Api) -> Self {
         let pieces = |content: &'a Content, blank: &'static str| {
             // One image that the API rejects would fail every later request.
-            let images = content.images.iter().map(|image| match api.shows(&image.media_type) {
+            let images = content.images.iter().map(|image| match api.accepts_image(&image.media_type) {
                 true if !image.base64.is_empty() => Piece::Image(image),
                 _ => Piece::Text(format!("[An image of type {} cannot be shown.]", image.media_type).into()),
             });
-            let text = filled(&content.text).or(content.images.is_empty().then_some(blank));
+            let text = non_blank(&content.text).or(content.images.is_empty().then_some(blank));
             text.map(|text| Piece::Text(text.into())).into_iter().chain(images)
         };
         let mut turn = Self { results: Vec::new(), user: Vec::new() };
         for message in messages {
             match message {
-                Message::Tool(result) => turn.results.push(Answered {
+                Message::Tool(result) => turn.results.push(CallResult {
                     id: result.call.to_string(),
                     name: names.sent(&result.tool),
                     pieces: pieces(&result.content, "(no output)").collect(),
@@ -55,7 +55,7 @@ impl<'a> Told<'a> {
         turn
     }
 
-    /// What follows the results where they can hold only text: their images, labelled, and then the user's part.
+    /// For APIs whose tool results hold only text: the results' images, each with a label, and then the user's content.
     pub(crate) fn after_results(&self) -> Vec<Piece<'a>> {
         let images = self.results.iter().flat_map(|result| {
             let label = || Piece::Text(format!("An image from call {} to {}:", result.id, result.name).into());
@@ -65,9 +65,9 @@ impl<'a> Told<'a> {
     }
 }
 
-impl Answered<'_> {
+impl CallResult<'_> {
     pub(crate) fn text(&self) -> String {
-        filled(&joined(&self.pieces)).unwrap_or("(The result is the image that follows.)").into()
+        non_blank(&joined(&self.pieces)).unwrap_or("(The result is the image that follows.)").into()
     }
 }
 
@@ -95,22 +95,22 @@ pub(super) fn data_url(image: &Image) -> String {
 }
 
 /// One of the model's replies.
-pub(crate) struct Said<'a> {
+pub(crate) struct AssistantTurn<'a> {
     pub reply: &'a Reply,
-    names: &'a Names,
+    names: &'a ToolNames,
     is_own: bool,
     prefix: String,
 }
 
-impl<'a> Said<'a> {
-    pub(crate) fn new(reply: &'a Reply, target: &Target, names: &'a Names, prefix: Fingerprint) -> Self {
+impl<'a> AssistantTurn<'a> {
+    pub(crate) fn new(reply: &'a Reply, target: &Target, names: &'a ToolNames, prefix: Fingerprint) -> Self {
         Self { reply, names, is_own: reply.model.as_ref() == Some(&target.id), prefix: prefix.to_string() }
     }
 
-    /// The parts up to the last that says something. Reasoning that leads nowhere is rejected.
+    /// The parts up to the last text or call. APIs reject a reply that ends with reasoning.
     pub(crate) fn parts(&self) -> &'a [Part] {
         let last = self.reply.parts.iter().rposition(|part| match part {
-            Part::Text { text, .. } => filled(text).is_some(),
+            Part::Text { text, .. } => non_blank(text).is_some(),
             Part::Reasoning { .. } => false,
             Part::Call(_) => true,
         });
@@ -122,7 +122,7 @@ impl<'a> Said<'a> {
         serde_json::from_str(opaque.as_ref().filter(|_| self.is_own)?.get(Fingerprint::WIDTH..)?).ok()
     }
 
-    /// A part's opaque data, if this model wrote it after this very prefix.
+    /// A part's opaque data, if this model wrote it and the conversation before it is unchanged.
     pub(crate) fn signed(&self, opaque: &Option<String>) -> Option<Value> {
         opaque.as_ref().filter(|opaque| opaque.starts_with(&self.prefix)).and_then(|_| self.own(opaque))
     }
@@ -132,12 +132,12 @@ impl<'a> Said<'a> {
     }
 }
 
-/// A call's arguments. Servers reject any that are not an object, and its result already says what was wrong.
+/// A call's arguments, or `{}` if they are not an object, which servers reject. The call's result explains the error.
 pub(super) fn arguments(call: &Call) -> Value {
     serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
-/// The same as text, just as the model wrote it.
+/// Like [`arguments`], but as the exact text that the model wrote.
 pub(super) fn arguments_text(call: &Call) -> &str {
     if arguments(call) == json!({}) { "{}" } else { &call.arguments }
 }

@@ -6,7 +6,8 @@ use crate::provider::{Provider, Vendor};
 
 /// The variable's name and the base URL that it stands for, if it is set.
 ///
-/// A value that is no address is passed on to be refused. Using the vendor's host instead would send it a gateway's key.
+/// A value that is not a URL is returned as it is, so that validation refuses it. Falling back to the vendor's host
+/// would send a gateway's key there.
 pub(super) fn from_environment(provider: &Provider) -> Option<(&'static str, String)> {
     // The second item is the part of the path that the SDK adds itself.
     let (variable, version) = match provider.vendor {

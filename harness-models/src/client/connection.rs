@@ -14,10 +14,10 @@ use serde_json::{Map, Value};
 
 use super::options::Options;
 use crate::{
-    api::{Api, Decoder, Draft, Target},
+    api::{Api, Choice, Decoder, Draft, Target},
     failure::{broken, midstream},
     fingerprint::Fingerprint,
-    prices::Tariff,
+    prices::Pricing,
     provider::Vendor,
     think::{self, Splitter},
     transcript::Transcript,
@@ -32,7 +32,7 @@ pub(super) struct Connection {
     target: Target,
     transport: Transport,
     extra: Map<String, Value>,
-    tariff: Option<Tariff>,
+    pricing: Option<Pricing>,
     secrets: Vec<String>,
     has_key: bool,
     memo_key: u64,
@@ -42,18 +42,19 @@ impl Connection {
     pub(crate) fn new(options: &Options) -> Result<Self, ModelError> {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         let (url, headers) = options.validated().map_err(|why| ModelError::new(ModelErrorKind::BadRequest, why))?;
-        let (target, secrets) = (options.target(), options.secrets());
+        let target = options.target();
+        let secrets = options.secrets();
         let has_key = options.key().is_some() || !secrets.is_empty();
-        if (target.official || options.key_variable.is_some()) && !has_key {
-            let names: Vec<_> = options.key_variables().into_iter().map(harness_core::family::shown_name).collect();
+        if (target.official || options.settings.api_key_env.is_some()) && !has_key {
+            let names: Vec<_> = options.key_variables().into_iter().map(harness_core::document::shown_name).collect();
             let message = format!("{} needs a key: set {}", target.id, names.join(" or "));
             return Err(ModelError::new(ModelErrorKind::Authentication, message));
         }
         Ok(Self {
             api: options.provider.api,
-            transport: Transport::new(url, headers, options.timeouts)?,
-            extra: options.extra.clone(),
-            tariff: options.tariff(),
+            transport: Transport::new(url, headers, &options.settings)?,
+            extra: options.settings.extra.clone(),
+            pricing: options.pricing(),
             memo_key: Fingerprint::of(&*target.id).and(CONNECTIONS.fetch_add(1, Relaxed).to_le_bytes()).0,
             target,
             secrets,
@@ -73,17 +74,19 @@ impl Connection {
     }
 
     async fn attempt(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        let (api, target) = (self.api, &self.target);
-        let mut options = api.options(target, request);
-        merge(&mut options, &self.extra);
-        api.reconcile(&mut options);
-        let encode = |kept: &mut Option<Transcript>| {
-            let transcript = kept.get_or_insert_with(|| Transcript::new(api, target, request));
+        let Self { api, ref target, .. } = *self;
+        let declared = api.declared(target, request);
+        let encode = |memoized: &mut Option<Transcript>| {
+            memoized.take_if(|transcript| !transcript.names.are_for(declared));
+            let transcript = memoized.get_or_insert_with(|| Transcript::new(api, target, request));
             transcript.extend(api, target, request.messages);
-            (transcript.body(&options), transcript.names.clone(), transcript.prefix())
+            let mut options = api.options(target, request);
+            merge(&mut options, &self.extra);
+            api.apply_step(target, request, Choice::of(request, declared, &transcript.names)?, &mut options);
+            Ok((transcript.body(&options), transcript.names.clone(), transcript.prefix()))
         };
         let (body, names, prefix) =
-            request.memo.map_or_else(|| encode(&mut None), |memo| memo.with(self.memo_key, encode));
+            request.memo.map_or_else(|| encode(&mut None), |memo| memo.with(self.memo_key, encode))?;
 
         let mut splitter = Splitter::default();
         let mut split = |delta: Delta<'_>| splitter.push(delta, sink);
@@ -98,7 +101,7 @@ impl Connection {
         let mut reply = draft.into_reply(&names, prefix)?;
         splitter.flush(sink);
         think::separate(&mut reply);
-        reply.cost = reply.usage.and_then(|usage| charged.or(self.tariff.map(|tariff| tariff.cost(&usage))));
+        reply.cost = reply.usage.and_then(|usage| charged.or(self.pricing.map(|pricing| pricing.cost(&usage))));
         reply.model = Some(target.id.clone());
         Ok(reply)
     }

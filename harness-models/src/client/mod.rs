@@ -1,23 +1,22 @@
-//! [`Client`]: it gathers `options`, and `connection` turns those into requests.
+//! [`Client`]. Its settings are in `options`, and `connection` sends its requests.
 
 mod address;
 mod connection;
 mod options;
 
 use std::{
-    fmt,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use harness_core::{
-    Error, Model, Result, async_trait,
+    Error, Model, Result, TimeSpan, async_trait,
     model::{ModelError, ModelInfo, Price, Reply, Request, Sink},
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::{connection::Connection, options::Options};
-use crate::{prices, provider::Provider, transport::Timeouts};
+use crate::{prices, provider::Provider, settings::ModelSettings};
 
 /// A model behind one of the four APIs. Clones share their connections.
 ///
@@ -40,7 +39,7 @@ use crate::{prices, provider::Provider, transport::Timeouts};
 ///
 /// | Subject | What the client does |
 /// |---|---|
-/// | Caching | Each request starts with the bytes of the one before, until a compaction or a change of tools. Anthropic, and Claude through OpenRouter, get `cache_control`; OpenAI, xAI and Mistral get a `prompt_cache_key` for the run. |
+/// | Caching | Each request starts with the bytes of the one before, until a compaction or a change to the declared tools. Anthropic, and Claude through OpenRouter, get `cache_control`; OpenAI, xAI and Mistral get a `prompt_cache_key` for the run. |
 /// | Reasoning | Signed or encrypted reasoning is journaled with a hash of the model and of all that came before it. It goes back unchanged while that hash holds, also after a resume, and is dropped otherwise. Plain `reasoning_content` goes back to the same model. |
 /// | `<think>` | A block at the start of the text is reasoning, closed or not. It is journaled and is not sent back. |
 /// | Tool names | A name that some API would reject gets a stable alias, such as `files_read_text_5fdbba9a`. The journal has the real name. |
@@ -60,8 +59,10 @@ use crate::{prices, provider::Provider, transport::Timeouts};
 /// match exactly, apart from a date at its end. A model with a long-context tier is reserved at that tier and charged
 /// at the one that applied. OpenRouter's replies are charged what it says they cost. Where cache writes cost extra and
 /// your `price` leaves them out, they are 1.25 times the input, or twice with a one-hour `ttl`.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+// `Debug` leaves out the address and headers, since either can hold a key.
+#[debug("Client({})", options.id())]
 pub struct Client {
     options: Options,
     connection: Arc<OnceLock<Result<Connection, ModelError>>>,
@@ -79,22 +80,13 @@ impl Client {
     /// # Errors
     /// If the API is unknown or the name is missing. Other mistakes are found by [`check`](Self::check).
     pub fn new(model: &str) -> Result<Self> {
-        let (api, name) = split(model)?;
-        let provider = Provider::named(api)?;
-        let options = Options {
-            provider,
-            name: name.into(),
-            base_url: None,
-            url_in_environment: address::from_environment(provider),
-            key: None,
-            key_variable: None,
-            price: None,
-            context_window: None,
-            max_output: None,
-            extra: Map::new(),
-            headers: Vec::new(),
-            timeouts: Timeouts { connect: Duration::from_secs(10), idle: Duration::from_secs(300) },
-        };
+        Self::with_settings(model, ModelSettings::default())
+    }
+
+    pub(crate) fn with_settings(model: &str, settings: ModelSettings) -> Result<Self> {
+        let (provider, name) = Provider::parse(model)?;
+        let url_in_environment = address::from_environment(provider);
+        let options = Options { provider, name: name.into(), url_in_environment, key: None, settings };
         Ok(Self { options, connection: Arc::default() })
     }
 
@@ -103,7 +95,7 @@ impl Client {
     /// It overrides an address in the environment. The key in the provider's usual variable is not sent to a server of
     /// your own; give one with [`api_key_env`](Self::api_key_env) or [`api_key`](Self::api_key).
     pub fn base_url(self, url: impl Into<String>) -> Self {
-        self.with(|options| options.base_url = Some(url.into()))
+        self.with(|options| options.settings.base_url = Some(url.into()))
     }
 
     /// Sets the key, in place of the one in the provider's usual environment variable. An empty one sends none.
@@ -113,74 +105,68 @@ impl Client {
 
     /// Names the environment variable that holds the key.
     pub fn api_key_env(self, variable: impl Into<String>) -> Self {
-        self.with(|options| options.key_variable = Some(variable.into()))
+        self.with(|options| options.settings.api_key_env = Some(variable.into()))
     }
 
     /// Sets the price, in place of the bundled one.
     ///
     /// Where writes to the cache cost extra and `price` names no price for them, they are 1.25 times the input's.
     pub fn price(self, price: Price) -> Self {
-        self.with(|options| options.price = Some(price))
+        self.with(|options| options.settings.price = Some(price))
     }
 
     /// Sets how many tokens a request and its reply may hold together.
     pub fn context_window(self, tokens: u32) -> Self {
-        self.with(|options| options.context_window = Some(tokens))
+        self.with(|options| options.settings.context_window = Some(tokens))
     }
 
     /// Sets the most tokens in one reply. The default is 8,192, or a quarter of the context window if that is less.
     pub fn max_output(self, tokens: u32) -> Self {
-        self.with(|options| options.max_output = Some(tokens))
+        self.with(|options| options.settings.max_output = Some(tokens))
     }
 
     /// Adds a field to every request. An object is merged with the client's own, and `null` removes a field.
     ///
     /// The fields that hold the conversation, the tools and the reply's allowance cannot be set.
     pub fn extra(self, field: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.with(|options| drop(options.extra.insert(field.into(), value.into())))
+        self.with(|options| drop(options.settings.extra.insert(field.into(), value.into())))
     }
 
     /// Adds a header to every request, or replaces one of the client's own.
     pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.with(|options| options.headers.push((name.into(), value.into())))
+        self.with(|options| drop(options.settings.headers.insert(name.into().to_lowercase(), value.into())))
     }
 
     /// Sets how long connecting may take. The default is 10 seconds.
     pub fn connect_timeout(self, timeout: Duration) -> Self {
-        self.with(|options| options.timeouts.connect = timeout)
+        self.with(|options| options.settings.connect_timeout = Some(TimeSpan(timeout)))
     }
 
     /// Sets how long the server may stay silent. The default is 5 minutes.
     pub fn idle_timeout(self, timeout: Duration) -> Self {
-        self.with(|options| options.timeouts.idle = timeout)
+        self.with(|options| options.settings.idle_timeout = Some(TimeSpan(timeout)))
     }
 
-    /// Finds now, with no request, what the first reply would: a missing key, or a wrong address, header or field.
+    /// Checks the configuration without sending a request. It reports a missing key, or a wrong address, header or
+    /// field.
     pub fn check(&self) -> Result<()> {
         self.connection().map(drop).map_err(|error| Error::Invalid(error.message))
     }
 
-    /// The same, except for the key, which a program that only reads old runs does not need.
+    /// Like `check`, but a missing key is not an error: a program that only reads old runs needs none.
     pub(crate) fn check_options(&self) -> Result<()> {
         self.options.validated().map(drop).map_err(Error::Invalid)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.options);
-        Self { options: self.options, connection: Arc::default() }
+        self.connection = Arc::default();
+        self
     }
 
     fn connection(&self) -> Result<&Connection, ModelError> {
         self.connection.get_or_init(|| Connection::new(&self.options)).as_ref().map_err(Clone::clone)
     }
-}
-
-/// The two halves of `API:NAME`. A name may hold colons of its own.
-pub(crate) fn split(model: &str) -> Result<(&str, &str)> {
-    let halves = model.split_once(':').map(|(api, name)| (api.trim(), name.trim()));
-    halves.filter(|(_, name)| !name.is_empty()).ok_or_else(|| {
-        Error::Invalid(format!("{model:?} does not name a model; write API:NAME, such as anthropic:claude-sonnet-5"))
-    })
 }
 
 #[async_trait]
@@ -192,21 +178,15 @@ impl Model for Client {
     fn info(&self) -> ModelInfo {
         let options = &self.options;
         let mut info = ModelInfo::new(options.id());
-        info.price = options.tariff().map(|tariff| tariff.dearest());
-        info.context_window = options.context_window.or_else(|| prices::listed(options.vendor(), &options.name)?.1);
+        info.price = options.pricing().map(|pricing| pricing.max_price());
+        info.context_window =
+            options.settings.context_window.or_else(|| prices::listed(options.vendor(), &options.name)?.1);
         let share = info.context_window.map_or(u32::MAX, |window| window.div_ceil(4));
-        info.max_output = options.max_output.unwrap_or(info.max_output.min(share));
+        info.max_output = options.settings.max_output.unwrap_or(info.max_output.min(share));
         info
     }
 
     fn secrets(&self) -> Vec<String> {
         self.options.secrets()
-    }
-}
-
-/// The address and headers are left out, since either can hold a key.
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("model", &self.options.id()).finish_non_exhaustive()
     }
 }

@@ -5,13 +5,13 @@ use std::{borrow::Cow, sync::Arc};
 use harness_core::model::{Call, Message, Request};
 use serde_json::Value;
 
-use super::syntax::{is_python_call, names_tool, past_markup, read_calls, unfenced};
+use super::syntax::{is_python_call, names_tool, read_calls, skip_markup, unfenced};
 use crate::{
-    names::Names,
+    names::ToolNames,
     think::{CLOSE, OPEN, ends_in_fence},
 };
 
-/// How many places that open like a call are tried. Each try may read to the end of the text.
+/// How many possible starts of a call are parsed. Each attempt may read to the end of the text.
 const MAX_TRIES: usize = 64;
 
 pub(super) enum Found<'a> {
@@ -36,10 +36,10 @@ pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>
     if request.answer_schema.is_some_and(|schema| is_typed_answer(text, schema)) {
         return None;
     }
-    let names = Names::new(request.tools);
+    let names = ToolNames::new(request.tools);
     let tools = || request.tools.iter().map(|tool| &tool.name);
     if let Some(tool) = tools().find(|tool| is_python_call(text, &names.sent(tool))) {
-        let is_copied = told(request).any(|told| told.contains(unfenced(text)));
+        let is_copied = user_side_texts(request).any(|seen| seen.contains(unfenced(text)));
         return (!is_copied).then(|| Found::Unclear(tool.clone()));
     }
     let mut follows_example = false;
@@ -62,7 +62,7 @@ pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>
             // A call that cannot be read is taken to end at the last closing bracket after the tool's name.
             let end = from.rfind(['}', ']', '>']).filter(|end| from[..*end].contains(&*names.sent(tool)));
             let (call, rest) = from.split_at(end.map_or(from.len(), |end| end + 1));
-            copies.push(bare(call));
+            copies.push(normalize(call));
             after = rest;
         }
         match intent(before, from, after) {
@@ -91,13 +91,13 @@ enum Intent {
 
 /// What the text around a block of calls says about it. `from` is the block and all that follows.
 fn intent(before: &str, from: &str, after: &str) -> Intent {
-    let line = past_markup(after.lines().next().unwrap_or_default());
+    let line = skip_markup(after.lines().next().unwrap_or_default());
     let continues_sentence = !line.is_empty() && !line.starts_with(char::is_uppercase);
     let is_fenced = from.starts_with("```") || ends_in_fence(before);
     let is_tagged = from.starts_with('<') || from.starts_with("[TOOL_CALLS]");
     if continues_sentence {
         Intent::Shown
-    } else if past_markup(after).is_empty() || (is_tagged && !is_fenced) {
+    } else if skip_markup(after).is_empty() || (is_tagged && !is_fenced) {
         Intent::Meant
     } else if before.trim().is_empty() && !is_fenced {
         Intent::Unclear
@@ -114,21 +114,23 @@ fn is_typed_answer(text: &str, schema: &Value) -> bool {
 }
 
 /// The text of the messages and results that the model has read.
-fn told<'a>(request: &Request<'a>) -> impl Iterator<Item = Cow<'a, str>> {
+fn user_side_texts<'a>(request: &Request<'a>) -> impl Iterator<Item = Cow<'a, str>> {
     request.messages.iter().filter(|message| !matches!(message, Message::Assistant(_))).map(Message::text)
 }
 
 fn was_read(request: &Request<'_>, copies: &[String]) -> bool {
-    told(request).map(|text| bare(&text)).any(|text| copies.iter().any(|copy| text.contains(copy)))
+    user_side_texts(request).map(|text| normalize(&text)).any(|text| copies.iter().any(|copy| text.contains(copy)))
 }
 
-/// A call as [`bare`] text, with its two fields in either order.
+/// A call as [`normalize`] text, with its two fields in either order.
 fn spellings(Call { name, arguments, .. }: &Call) -> [String; 2] {
-    [format!("name {name} arguments {arguments}"), format!("arguments {arguments} name {name}")].map(|it| bare(&it))
+    [format!("name {name} arguments {arguments}"), format!("arguments {arguments} name {name}")]
+        .map(|it| normalize(&it))
 }
 
-/// Text without what a copy may change: quotes, spacing, case, line numbers and the word for the arguments.
-fn bare(text: &str) -> String {
+/// Normalizes text so that a copy of a call matches its source: without quotes, spacing, case and line numbers, and
+/// with `parameters` spelled `arguments`.
+fn normalize(text: &str) -> String {
     let lines = text.lines().map(|line| line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()));
     let letters: String = lines.flat_map(str::chars).filter(|c| c.is_alphanumeric()).collect();
     letters.to_lowercase().replace("parameters", "arguments")

@@ -5,7 +5,7 @@ mod syntax;
 
 use harness_core::{
     Model, Risk, async_trait,
-    model::{Call, Delta, Finish, ModelError, ModelInfo, Part, Reply, Request, Sink},
+    model::{Call, Delta, Finish, ModelError, ModelInfo, Part, Reply, Request, Sink, ToolChoice},
 };
 
 use self::find::{Found, find, may_open_call};
@@ -29,10 +29,13 @@ use self::find::{Found, find, may_open_call};
 /// | Is in reasoning, in a sentence or in inline code; is an example with an explanation after it; or is copied from a message or a tool's result | It stays text. |
 /// | Is to a tool that is external, irreversible or destructive; is malformed or in another template's syntax; opens the reply and has prose after it; or follows an example | It does not run. [`Reply::unrun_call`] is set, and the harness asks the model for a real call. |
 ///
-/// A reply that is cut off, has a real call, or is the JSON of a typed answer is left as it is.
+/// A reply that is cut off, has a real call, or is the JSON of a typed answer is left as it is. So is the reply to
+/// a request whose tool choice is `None`.
 ///
 /// Text streams up to the first place where a call could begin. The rest follows when the reply ends, without the calls
 /// that were taken.
+#[derive(derive_more::Debug)]
+#[debug("TextCalls({})", model.info().name)]
 pub struct TextCalls {
     model: Box<dyn Model>,
 }
@@ -47,20 +50,20 @@ impl TextCalls {
 #[async_trait]
 impl Model for TextCalls {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        if request.tools.is_empty() {
+        if request.tools.is_empty() || request.tool_choice == ToolChoice::None {
             return self.model.reply(request, sink).await;
         }
         let mut stream = Stream::default();
         let mut hold = |delta: Delta<'_>| match delta {
-            Delta::Text(piece) => show(stream.push(piece), sink),
+            Delta::Text(piece) => emit(stream.push(piece), sink),
             other => sink(other),
         };
         let mut reply = self.model.reply(request, &mut hold).await?;
         let (shown, held) = stream.text.split_at(stream.shown);
         if take_calls(&mut reply, request) && !held.is_empty() {
-            show(reply.joined_text().strip_prefix(shown).unwrap_or_default(), sink);
+            emit(reply.joined_text().strip_prefix(shown).unwrap_or_default(), sink);
         } else {
-            show(held, sink);
+            emit(held, sink);
         }
         Ok(reply)
     }
@@ -74,7 +77,8 @@ impl Model for TextCalls {
     }
 }
 
-/// Makes real calls of the written ones, and returns whether it did. The model then sees them in the right form.
+/// Replaces calls written as text with real ones, and returns whether it did. The model then sees them in the right
+/// form in its history.
 fn take_calls(reply: &mut Reply, request: &Request<'_>) -> bool {
     if reply.finish != Finish::Complete || reply.calls().next().is_some() {
         return false;
@@ -108,7 +112,7 @@ fn take_calls(reply: &mut Reply, request: &Request<'_>) -> bool {
     true
 }
 
-/// The text so far, of which only what cannot be part of a call has been shown.
+/// The text so far. The part that could belong to a call is held back from the sink.
 #[derive(Default)]
 struct Stream {
     text: String,
@@ -131,14 +135,8 @@ impl Stream {
     }
 }
 
-fn show(text: &str, sink: Sink<'_>) {
+fn emit(text: &str, sink: Sink<'_>) {
     if !text.is_empty() {
         sink(Delta::Text(text));
-    }
-}
-
-impl std::fmt::Debug for TextCalls {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("TextCalls").field("model", &self.model.info().name).finish_non_exhaustive()
     }
 }

@@ -4,7 +4,7 @@ use harness_core::model::Call;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-/// What chat templates put just before a tool's name.
+/// The tags that chat templates put just before a tool's name.
 const TAGS: [&str; 9] = [
     "<tool_call>",
     "<function=",
@@ -30,7 +30,7 @@ struct Written<'a> {
 /// The calls that `text` begins with, and the text after them.
 pub(super) fn read_calls(mut text: &str) -> (Vec<Call>, &str) {
     let mut calls = Vec::new();
-    while let Some((json, after)) = first_object(past_markup(text.trim_start_matches([',', ';'])))
+    while let Some((json, after)) = first_object(skip_markup(text.trim_start_matches([',', ';'])))
         && let Ok(Written { name, arguments }) = serde_json::from_str(&json)
     {
         calls.push(Call::new(name, arguments));
@@ -42,7 +42,7 @@ pub(super) fn read_calls(mut text: &str) -> (Vec<Call>, &str) {
 /// Whether `text` begins like a call to `tool`, in a form that some chat template teaches.
 pub(super) fn names_tool(text: &str, tool: &str) -> bool {
     let head = &text[..text.floor_char_boundary(HEAD_BYTES)];
-    let object = past_markup(head).trim_start_matches("[TOOL_CALLS]").trim_start_matches(['[', ' ', '\n']);
+    let object = skip_markup(head).trim_start_matches("[TOOL_CALLS]").trim_start_matches(['[', ' ', '\n']);
     if object.starts_with('{') {
         let length = object.len() - first_object(object).map_or(0, |(_, after)| after.len());
         let json: String = object[..length].replace('\'', "\"").split_whitespace().collect();
@@ -71,7 +71,10 @@ pub(super) fn unfenced(text: &str) -> &str {
 
 /// The JSON object or Python dict that `text` begins with, as JSON, and the text after it.
 fn first_object(text: &str) -> Option<(String, &str)> {
-    let (mut json, mut rest, mut depth, mut quote) = (String::from("{"), text.strip_prefix('{')?.chars(), 1, None);
+    let mut json = String::from("{");
+    let mut rest = text.strip_prefix('{')?.chars();
+    let mut depth = 1;
+    let mut quote = None;
     while depth > 0 {
         let words = [("True", "true"), ("False", "false"), ("None", "null")].into_iter().filter(|_| quote.is_none());
         if let Some((word, after)) = words.filter_map(|(from, to)| Some((to, rest.as_str().strip_prefix(from)?))).next()
@@ -105,7 +108,7 @@ fn first_object(text: &str) -> Option<(String, &str)> {
 }
 
 /// Skips space, code fences and tags such as `<tool_call>`.
-pub(super) fn past_markup(mut text: &str) -> &str {
+pub(super) fn skip_markup(mut text: &str) -> &str {
     loop {
         text = text.trim_start();
         let tag = text.strip_prefix("</tool").or(text.strip_prefix("<tool"));

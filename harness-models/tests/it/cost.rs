@@ -24,7 +24,8 @@ async fn usage_is_four_disjoint_counts_and_the_latest_total_wins() {
         let usage =
             Usage { input: 100, cache_read: 1000, cache_write: if api == "gemini" { 0 } else { 10 }, output: 7 };
         let server = Server::with([Turn { usage: Some(usage), ..Turn::text("Hi") }.answer(api)]).await;
-        let (cache_read, cache_write) = (Some(Money::dollars(0.1)), Some(Money::dollars(2.0)));
+        let cache_read = Some(Money::dollars(0.1));
+        let cache_write = Some(Money::dollars(2.0));
         let reply = ask(&server.client(api).price(Price { cache_read, cache_write, ..Price::per_million(1.0, 10.0) }))
             .await
             .unwrap();
@@ -118,7 +119,8 @@ async fn provider(api: &'static str, mut rng: Rng, bill: Arc<Mutex<u64>>) -> Cli
         let body = &request.body;
         let limits = [&body["max_tokens"], &body["max_output_tokens"], &body["generationConfig"]["maxOutputTokens"]];
         let allowance = limits.into_iter().find_map(Value::as_u64).unwrap();
-        let (all, fate) = (request.text.len() as u64 / bytes_per_token, rng.u8(..20));
+        let all = request.text.len() as u64 / bytes_per_token;
+        let fate = rng.u8(..20);
         if fate < 3 {
             return Answer::json(rng.choice([429, 500, 529]).unwrap(), json!({}));
         }
@@ -139,16 +141,20 @@ async fn provider(api: &'static str, mut rng: Rng, bill: Arc<Mutex<u64>>) -> Cli
 
 #[tokio::test]
 async fn with_a_limit_of_five_cents_no_provider_bills_more() {
-    let (limit, mut dearest, mut at_the_limit) = (Money::cents(5), Money::ZERO, 0);
+    let limit = Money::cents(5);
+    let mut dearest = Money::ZERO;
+    let mut at_the_limit = 0;
     for seed in 0..300 {
-        let (mut rng, bill) = (Rng::with_seed(seed), Arc::default());
+        let mut rng = Rng::with_seed(seed);
+        let bill = Arc::default();
         let mut model = Fallback::new(provider(APIS[seed as usize % 4], rng.fork(), Arc::clone(&bill)).await);
         if rng.bool() {
             model = model.or(provider(rng.choice(APIS).unwrap(), rng.fork(), Arc::clone(&bill)).await);
         }
         let builder = Harness::builder(Hasty(model)).tool(echo("echo")).tool(SubAgent::new("helper", "Does a part"));
         let receipt = builder.limits(Limits::default().cost(limit)).build().unwrap().run("Go").await.unwrap();
-        let (billed, counted) = (Money::nanos(*bill.lock().unwrap()), receipt.usage().cost);
+        let billed = Money::nanos(*bill.lock().unwrap());
+        let counted = receipt.usage().cost;
         assert!(billed <= counted && counted <= limit, "seed {seed}: billed {billed}, counted {counted}");
         dearest = dearest.max(billed);
         at_the_limit += usize::from(receipt.stopped() == Some(&Stop::Limit(Limit::Cost)));

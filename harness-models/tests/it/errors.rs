@@ -155,7 +155,8 @@ async fn closing_server(name: &'static str) -> Server {
 #[tokio::test]
 async fn no_request_is_lost_to_llama_cpp_and_at_most_one_to_any_other_server_that_closes_used_connections() {
     for (name, most_lost) in [("llama.cpp", 0), ("other", 1)] {
-        let (model, mut lost) = (closing_server(name).await.client("vllm"), 0);
+        let model = closing_server(name).await.client("vllm");
+        let mut lost = 0;
         for _ in 0..8 {
             lost += usize::from(ask(&model).await.is_err());
         }

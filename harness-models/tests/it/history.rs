@@ -56,9 +56,12 @@ fn random_turn(rng: &mut Rng) -> Turn {
 /// The real engine makes the histories: with failures, cancels, limits, waits, compaction, forks and changes of API.
 #[tokio::test]
 async fn every_history_that_the_engine_makes_obeys_each_apis_rules() {
-    let (mut happened, mut requests) = (BTreeSet::new(), 0);
+    let mut happened = BTreeSet::new();
+    let mut requests = 0;
     for seed in 0..60 {
-        let (mut rng, store, mut servers) = (Rng::with_seed(seed), MemoryStore::default(), Vec::new());
+        let mut rng = Rng::with_seed(seed);
+        let store = MemoryStore::default();
+        let mut servers = Vec::new();
         for api in APIS {
             let mut rng = rng.fork();
             let script = move |_, _: &_| match rng.u8(..16) {
@@ -143,15 +146,16 @@ async fn images_come_after_all_the_results_and_are_labelled() {
 async fn signed_reasoning_survives_a_resume_and_is_dropped_when_stale() {
     for api in APIS {
         let signed = Turn::call("echo", "{}").signed(SIGNATURE);
-        let (same, other) = (format!("{api}:test"), format!("{api}:other"));
+        let same = format!("{api}:test");
+        let other = format!("{api}:other");
         for (model, instructions, tool, is_kept) in [
             (&same, "A", "old", true),
             (&other, "A", "old", false),
             (&same, "B", "old", false),
             (&same, "A", "new", false),
         ] {
-            let (server, store) =
-                (Server::with([signed.answer(api), Turn::text("Done.").answer(api)]).await, MemoryStore::default());
+            let server = Server::with([signed.answer(api), Turn::text("Done.").answer(api)]).await;
+            let store = MemoryStore::default();
             let harness = |model: &str, instructions, tool| {
                 let builder = Harness::builder(server.client(model)).store(store.clone());
                 let builder = if tool == "new" { builder.tool(echo(tool)) } else { builder };
@@ -178,7 +182,8 @@ async fn signed_reasoning_survives_a_resume_and_is_dropped_when_stale() {
 async fn signed_reasoning_is_the_same_once_saved_and_goes_with_an_earlier_message() {
     for api in APIS {
         let server = Server::with([Turn::text("Hello.").signed(SIGNATURE).answer(api)]).await;
-        let (model, mut messages) = (server.client(api), vec![Message::user("Hi")]);
+        let model = server.client(api);
+        let mut messages = vec![Message::user("Hi")];
         let reply = send(&model, &Request::new(&messages)).await.unwrap();
         messages.extend([Message::Assistant(reply.into()), Message::user("More")]);
         let mut loaded: Vec<Message> = serde_json::from_str(&serde_json::to_string(&messages).unwrap()).unwrap();
@@ -231,7 +236,8 @@ async fn each_request_starts_with_the_bytes_of_the_last() {
 async fn a_message_is_encoded_once() {
     for api in APIS {
         let server = Server::with([Turn::text("Hello.").answer(api)]).await;
-        let (model, memo) = (server.client(api), Memo::default());
+        let model = server.client(api);
+        let memo = Memo::default();
         let body = async |messages: &[Message], memo| {
             let mut request = Request::new(messages);
             request.memo = memo;

@@ -9,6 +9,7 @@ mod rules;
 mod script;
 mod server;
 mod settings;
+mod step_options;
 mod streams;
 mod text_calls;
 mod think;

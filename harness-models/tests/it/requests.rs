@@ -12,11 +12,14 @@ use crate::{
 };
 
 async fn sent(api: &str, model: &str, tools: &[ToolSpec], answer_schema: Option<&Value>) -> Received {
-    let (server, messages, run) =
-        (Server::with([Turn::text("Hi").answer(api)]).await, [Message::user("Hi")], "run".into());
+    let server = Server::with([Turn::text("Hi").answer(api)]).await;
+    let messages = [Message::user("Hi")];
+    let run = "run".into();
     let mut request = Request::new(&messages);
-    (request.instructions, request.tools, request.answer_schema, request.run) =
-        ("Be brief.", tools, answer_schema, Some(&run));
+    request.instructions = "Be brief.";
+    request.tools = tools;
+    request.answer_schema = answer_schema;
+    request.run = Some(&run);
     send(&server.client(model), &request).await.unwrap();
     server.last()
 }
@@ -27,7 +30,9 @@ fn spec(name: &str) -> ToolSpec {
 
 #[tokio::test]
 async fn each_api_gets_its_own_path_key_and_body_with_caching_on() {
-    let (tools, schema, bearer) = ([spec("f")], json!({"type": "object", "properties": {}}), format!("Bearer {KEY}"));
+    let tools = [spec("f")];
+    let schema = json!({"type": "object", "properties": {}});
+    let bearer = format!("Bearer {KEY}");
     let chat = sent("openai-chat", "openai-chat:gpt-5", &tools, None).await;
     let cache_key = &chat.body["prompt_cache_key"];
     assert!(cache_key.is_string());

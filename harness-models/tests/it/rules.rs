@@ -142,7 +142,8 @@ pub fn check(api: &str, body: &Value) {
     let items = read(conversation(body));
     assert_eq!(items[0], Item::User);
     assert!(matches!(items.last(), Some(Item::User | Item::Result(_))), "the model has the last word");
-    let (mut seen, mut owed) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut owed = Vec::new();
     for turn in items.chunk_by(|a, b| is_models(a) == is_models(b)) {
         if is_models(&turn[0]) {
             owed = turn.iter().filter_map(|item| if let Item::Call(id) = item { Some(id) } else { None }).collect();

@@ -115,7 +115,8 @@ impl Turn {
             events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
             events.extend(deltas.iter().map(|it| json!({"type": "content_block_delta", "index": index, "delta": it})));
         }
-        let (why, output) = (if self.cut_off { "max_tokens" } else { "end_turn" }, self.usage.map(|it| it.output));
+        let why = if self.cut_off { "max_tokens" } else { "end_turn" };
+        let output = self.usage.map(|it| it.output);
         events
             .push(json!({"type": "message_delta", "delta": {"stop_reason": why}, "usage": {"output_tokens": output}}));
         events.push(json!({"type": "message_stop"}));
@@ -133,7 +134,9 @@ impl Turn {
         }
         let usage = |output: fn(u64) -> u64| {
             self.usage.map(|it| {
-                let (all, read, output) = (it.all_input(), it.cache_read, output(it.output));
+                let all = it.all_input();
+                let read = it.cache_read;
+                let output = output(it.output);
                 json!({"promptTokenCount": all, "cachedContentTokenCount": read, "candidatesTokenCount": output - output / 2, "thoughtsTokenCount": output / 2})
             })
         };

@@ -135,7 +135,8 @@ async fn serve(socket: TcpStream, connection: usize, state: Arc<Mutex<(Script, V
         let headers: HashMap<_, _> = fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         let mut bytes = vec![0; headers["content-length"].parse().unwrap()];
         socket.read_exact(&mut bytes).await?;
-        let (target, text) = (head.split(' ').nth(1).unwrap().into(), String::from_utf8(bytes).unwrap());
+        let target = head.split(' ').nth(1).unwrap().into();
+        let text = String::from_utf8(bytes).unwrap();
         let received = Received { target, headers, body: serde_json::from_str(&text).unwrap(), text, connection };
         let answer = {
             let (script, log) = &mut *state.lock().unwrap();

@@ -28,7 +28,8 @@ async fn text_reasoning_and_parallel_calls_stream_however_the_bytes_are_split() 
         let body = format!(": comment\n\n{}", body.trim_end()).replace('\n', line_end);
         let server =
             Server::with([Answer::new(200, "text/event-stream", body).split(&mut fastrand::Rng::with_seed(1), 3)]);
-        let (mut text, mut reasoning) = (Vec::new(), String::new());
+        let mut text = Vec::new();
+        let mut reasoning = String::new();
         let mut sink = |delta: Delta<'_>| match delta {
             Delta::Reasoning(piece) => reasoning.push_str(piece),
             Delta::Text(piece) => text.push(piece.to_owned()),
@@ -43,7 +44,8 @@ async fn text_reasoning_and_parallel_calls_stream_however_the_bytes_are_split() 
 
 #[tokio::test]
 async fn parallel_calls_are_assembled_whatever_their_indexes_and_ids() {
-    let (one, two) = (r#"{"x":1}"#, r#"{"x":2}"#);
+    let one = r#"{"x":1}"#;
+    let two = r#"{"x":2}"#;
     let ways = json!({
         "interleaved": [[0, "p", "f", "{\"x\""], [1, "q", "f", "{\"x\""], [0, null, null, ":1}"], [1, null, null, ":2}"]],
         "one index": [[0, "p", "f", ""], [0, null, null, one], [0, "q", "f", ""], [0, null, null, two]],

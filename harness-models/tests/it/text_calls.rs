@@ -25,7 +25,8 @@ fn tools() -> [ToolSpec; 3] {
 }
 
 async fn after_reading(told: &str, reply: Reply) -> Reply {
-    let (messages, tools) = ([Message::user(told)], tools());
+    let messages = [Message::user(told)];
+    let tools = tools();
     let mut request = Request::new(&messages);
     request.tools = &tools;
     send(&TextCalls::new(Scripted::new([reply])), &request).await.unwrap()
@@ -149,7 +150,8 @@ async fn a_reply_that_is_cut_off_or_has_a_real_call_is_left_alone() {
 
 #[tokio::test]
 async fn a_typed_answer_that_has_the_shape_of_a_call_is_the_answer() {
-    let (messages, tools) = ([Message::user("Go")], tools());
+    let messages = [Message::user("Go")];
+    let tools = tools();
     for (field, taken) in [("name", 0), ("total", 1)] {
         let schema = json!({"properties": {field: {}}});
         let mut request = Request::new(&messages);
@@ -161,7 +163,8 @@ async fn a_typed_answer_that_has_the_shape_of_a_call_is_the_answer() {
 
 #[tokio::test]
 async fn the_stream_shows_the_text_that_the_reply_keeps() {
-    let (messages, tools) = ([Message::user("Go")], tools());
+    let messages = [Message::user("Go")];
+    let tools = tools();
     let mut request = Request::new(&messages);
     request.tools = &tools;
     let example = format!("So:\n```json\n{CALL}\n```\nThat is all.\n");

@@ -16,7 +16,8 @@ use crate::{
 #[ignore = "needs recorded replies in the folder that HARNESS_WIRE names"]
 async fn recorded_replies_read_as_the_official_sdks_read_them() {
     let folder = PathBuf::from(std::env::var_os("HARNESS_WIRE").expect("HARNESS_WIRE is not set"));
-    let (mut rng, mut wrong) = (fastrand::Rng::with_seed(1), Vec::new());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut wrong = Vec::new();
     for api in APIS {
         let cases = fs::read_to_string(folder.join(format!("{api}.jsonl"))).unwrap();
         assert!(!cases.trim().is_empty(), "{api} has no cases");
@@ -39,7 +40,8 @@ async fn recorded_replies_read_as_the_official_sdks_read_them() {
 }
 
 async fn read(model: &impl Model) -> Value {
-    let (messages, mut shown) = ([Message::user("Hello")], String::new());
+    let messages = [Message::user("Hello")];
+    let mut shown = String::new();
     let mut sink = |delta: Delta<'_>| {
         if let Delta::Text(piece) = delta {
             shown.push_str(piece);

@@ -34,7 +34,8 @@ async fn a_fallback_takes_over_at_once_at_its_own_price_and_hands_back_later() {
     for kind in [ModelErrorKind::Quota, ModelErrorKind::Overloaded] {
         let first = failing(kind, 1).price(Price::per_million(10.0, 1.0));
         let model = Fallback::new(first.clone()).or(second().price(Price::per_million(1.0, 2.0)));
-        let (harness, start) = (Harness::builder(model).build().unwrap(), Instant::now());
+        let harness = Harness::builder(model).build().unwrap();
+        let start = Instant::now();
         for _ in 0..2 {
             let receipt = harness.run("Go").await.unwrap();
             assert_eq!((receipt.answer(), receipt.usage().cost), (Some("second"), Money::nanos(30_000)));
@@ -54,7 +55,8 @@ async fn a_fallback_makes_one_attempt_and_gives_up_when_all_is_lost() {
     assert_eq!((&*ask(&wrong).await.unwrap().joined_text(), backup.requests().len()), ("first", 0));
 
     for (kind, answer, attempts) in [(ModelErrorKind::Overloaded, Some("first"), 3), (ModelErrorKind::Quota, None, 1)] {
-        let (first, spent) = (failing(kind, 2), failing(ModelErrorKind::Quota, 9));
+        let first = failing(kind, 2);
+        let spent = failing(ModelErrorKind::Quota, 9);
         let harness = Harness::builder(Fallback::new(first.clone()).or(spent.clone())).build().unwrap();
         assert_eq!(harness.run("Go").await.unwrap().answer(), answer);
         assert_eq!((first.requests().len(), spent.requests().len()), (attempts, 1));
@@ -86,7 +88,8 @@ async fn a_throttle_is_shared_between_runs_and_models() {
         (rates.tokens_per_minute(8500), [0, 1, 2, 60, 61]),
         (rates.tokens_per_minute(10), [0, 60, 120, 180, 240]),
     ] {
-        let (slow, start) = (Slow::default(), Instant::now());
+        let slow = Slow::default();
+        let start = Instant::now();
         let throttle = Throttle::new(slow.clone(), rates);
         let harnesses = [throttle.share(slow.clone()), throttle].map(|model| Harness::builder(model).build().unwrap());
         join_all((0..5).map(|index| harnesses[index % 2].run("Go").into_future())).await;
@@ -99,7 +102,8 @@ async fn a_throttle_is_shared_between_runs_and_models() {
 async fn one_rate_limit_pauses_everyone_and_a_dropped_request_frees_its_place() {
     let limited = ModelError::new(ModelErrorKind::RateLimit, "no").retry_after(Duration::from_secs(20));
     let throttle = Throttle::new(Scripted::from_fn(move |_, _| Err(limited.clone())), Rates::default().concurrency(1));
-    let (other, start) = (throttle.share(second()), Instant::now());
+    let other = throttle.share(second());
+    let start = Instant::now();
     ask(&throttle).await.unwrap_err();
     tokio::time::timeout(Duration::from_secs(1), ask(&other)).await.unwrap_err();
     ask(&other).await.unwrap();
