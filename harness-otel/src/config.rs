@@ -1,32 +1,26 @@
 //! Settings, filled in from OpenTelemetry's environment variables.
 
-use std::{collections::BTreeMap, str::FromStr, time::Duration};
+use std::{str::FromStr, sync::Arc, time::Duration};
 
 use harness_core::{Error, Result, RunId};
+use opentelemetry::KeyValue;
+use opentelemetry_sdk::{Resource, metrics::Temporality};
 use percent_encoding::percent_decode_str;
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
 };
-use serde_json::{Value, json};
 
-use crate::{OtelSettings, span::attributes};
-
-pub(crate) struct Target {
-    pub url: Url,
-    pub headers: HeaderMap,
-    /// Whether the address was given for this signal alone.
-    pub explicit: bool,
-}
+use crate::{OtelSettings, http::Endpoint};
 
 pub(crate) struct Config {
-    pub traces: Option<Target>,
-    pub metrics: Option<Target>,
-    pub resource: Value,
+    pub traces: Option<Arc<Endpoint>>,
+    pub metrics: Option<Arc<Endpoint>>,
+    pub resource: Resource,
     pub content: bool,
     /// The share of traces that are sent.
     pub sample: f64,
-    pub delta: bool,
+    pub temporality: Temporality,
     pub queue: usize,
     pub batch: usize,
     pub timeout: Duration,
@@ -39,26 +33,31 @@ pub(crate) struct Config {
 impl Config {
     pub(crate) fn new(settings: &OtelSettings, variables: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let env = Variables(variables);
-        let mut resource = BTreeMap::from([
-            ("service.name".into(), json!("harness")),
-            ("service.instance.id".into(), json!(RunId::random())),
-        ]);
-        resource.extend(env.pairs("OTEL_RESOURCE_ATTRIBUTES")?.into_iter().map(|(key, value)| (key, json!(value))));
+        let mut resource = vec![
+            KeyValue::new("service.name", "harness"),
+            KeyValue::new("service.instance.id", RunId::random().to_string()),
+        ];
+        resource
+            .extend(env.pairs("OTEL_RESOURCE_ATTRIBUTES")?.into_iter().map(|(key, value)| KeyValue::new(key, value)));
         let service = settings.service.clone().or_else(|| env.text("OTEL_SERVICE_NAME"));
-        resource.extend(service.map(|service| ("service.name".into(), json!(service))));
+        resource.extend(service.map(|service| KeyValue::new("service.name", service)));
 
-        let capture = env.word("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
+        let capture = env.lowercase("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
         let time = |name, default| env.count(name, default).map(|ms| Duration::from_millis(ms as u64));
+        let timeout = time("OTEL_EXPORTER_OTLP_TIMEOUT", 10_000)?;
         Ok(Self {
-            traces: env.target("TRACES", settings)?,
-            metrics: env.target("METRICS", settings)?,
-            resource: json!({"attributes": attributes(resource.iter().map(|(key, value)| (&**key, value)))}),
+            traces: env.endpoint("TRACES", settings, timeout)?,
+            metrics: env.endpoint("METRICS", settings, timeout)?,
+            resource: Resource::builder_empty().with_attributes(resource).build(),
             content: settings.content.unwrap_or(matches!(&*capture, "true" | "span_only" | "span_and_event")),
             sample: env.sample()?,
-            delta: matches!(&*env.word("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"), "delta" | "lowmemory"),
+            temporality: match &*env.lowercase("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE") {
+                "delta" | "lowmemory" => Temporality::Delta,
+                _ => Temporality::Cumulative,
+            },
             queue: env.count("OTEL_BSP_MAX_QUEUE_SIZE", 16_384)?,
             batch: env.count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)?,
-            timeout: time("OTEL_EXPORTER_OTLP_TIMEOUT", 10_000)?,
+            timeout,
             delay: time("OTEL_BSP_SCHEDULE_DELAY", 5000)?,
             interval: time("OTEL_METRIC_EXPORT_INTERVAL", 60_000)?,
         })
@@ -72,13 +71,13 @@ impl Variables<'_> {
         self.0(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
-    fn word(&self, name: &str) -> String {
+    fn lowercase(&self, name: &str) -> String {
         self.text(name).unwrap_or_default().to_lowercase()
     }
 
-    fn number<T: FromStr>(&self, name: &str, default: T, fits: fn(&T) -> bool, wanted: &str) -> Result<T> {
+    fn number<T: FromStr>(&self, name: &str, default: T, is_valid: fn(&T) -> bool, wanted: &str) -> Result<T> {
         let Some(text) = self.text(name) else { return Ok(default) };
-        text.parse().ok().filter(fits).ok_or_else(|| wrong(name, &format!("{text:?} is not {wanted}")))
+        text.parse().ok().filter(is_valid).ok_or_else(|| invalid(name, &format!("{text:?} is not {wanted}")))
     }
 
     fn count(&self, name: &str, default: u32) -> Result<usize> {
@@ -91,24 +90,24 @@ impl Variables<'_> {
         let pair = |item: &str| item.split_once('=').map(|(key, value)| (decoded(key), decoded(value)));
         let text = self.text(name).unwrap_or_default();
         let pairs: Option<_> = text.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect();
-        pairs.ok_or_else(|| wrong(name, "write it as key=value,key=value"))
+        pairs.ok_or_else(|| invalid(name, "write it as key=value,key=value"))
     }
 
     fn sample(&self) -> Result<f64> {
-        match self.word("OTEL_TRACES_SAMPLER").trim_start_matches("parentbased_") {
+        match self.lowercase("OTEL_TRACES_SAMPLER").trim_start_matches("parentbased_") {
             "" | "always_on" => Ok(1.0),
             "always_off" => Ok(0.0),
             "traceidratio" => {
                 self.number("OTEL_TRACES_SAMPLER_ARG", 1.0, |share| (0.0..=1.0).contains(share), "between 0 and 1")
             }
-            _ => Err(wrong("OTEL_TRACES_SAMPLER", "use always_on, always_off or traceidratio")),
+            _ => Err(invalid("OTEL_TRACES_SAMPLER", "use always_on, always_off or traceidratio")),
         }
     }
 
-    fn target(&self, signal: &str, settings: &OtelSettings) -> Result<Option<Target>> {
-        let exporters = self.word(&format!("OTEL_{signal}_EXPORTER"));
+    fn endpoint(&self, signal: &str, settings: &OtelSettings, timeout: Duration) -> Result<Option<Arc<Endpoint>>> {
+        let exporters = self.lowercase(&format!("OTEL_{signal}_EXPORTER"));
         let wanted = exporters.is_empty() || exporters.split(',').any(|exporter| exporter.trim() == "otlp");
-        if !wanted || self.word("OTEL_SDK_DISABLED") == "true" {
+        if !wanted || self.lowercase("OTEL_SDK_DISABLED") == "true" {
             return Ok(None);
         }
         let names = |what| [format!("OTEL_EXPORTER_OTLP_{signal}_{what}"), format!("OTEL_EXPORTER_OTLP_{what}")];
@@ -118,42 +117,49 @@ impl Variables<'_> {
             url.set_path(&format!("{base}/v1/{}", signal.to_lowercase()));
             url
         };
-        let from_env = first("ENDPOINT").map(|(url, name)| (address(&name, &url), name.contains(signal)));
-        let (url, explicit, is_elsewhere) = match (&settings.endpoint, from_env) {
+        let from_env = first("ENDPOINT").map(|(url, name)| (parse_url(&name, &url), name.contains(signal)));
+        let (url, explicit, is_other_host) = match (&settings.endpoint, from_env) {
             (Some(own), other) => {
-                let own = joined(address("endpoint", own)?);
-                let is_elsewhere =
+                let own = joined(parse_url("endpoint", own)?);
+                let is_other_host =
                     other.is_some_and(|(other, _)| other.map_or(true, |url| url.origin() != own.origin()));
-                (own, false, is_elsewhere)
+                (own, false, is_other_host)
             }
             (None, _) if let Some((_, name)) = first("PROTOCOL").filter(|(protocol, _)| protocol == "grpc") => {
-                return Err(wrong(&name, "gRPC is not supported; use http/json and the receiver's HTTP port, 4318"));
+                return Err(invalid(&name, "gRPC is not supported; use http/json and the receiver's HTTP port, 4318"));
             }
             (None, Some((url, true))) => (url?, true, false),
             (None, Some((url, false))) => (joined(url?), false, false),
-            // With an address for traces alone, metrics and their headers have nowhere to go.
+            // If only traces have an address, metrics are not sent.
             (None, None) if self.text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_some() => return Ok(None),
-            (None, None) => (joined(address("endpoint", "http://localhost:4318")?), false, false),
+            (None, None) => (joined(parse_url("endpoint", "http://localhost:4318")?), false, false),
         };
         let mut headers = HeaderMap::new();
         // A key that the environment holds for its own receiver must not go to another.
-        for name in names("HEADERS").iter().rev().filter(|_| !is_elsewhere) {
+        for name in names("HEADERS").iter().rev().filter(|_| !is_other_host) {
             for (key, value) in self.pairs(name)? {
                 let header = HeaderName::try_from(key).ok().zip(HeaderValue::try_from(value).ok());
-                let (key, mut value) = header.ok_or_else(|| wrong(name, "it has a character that no header can"))?;
+                let (key, mut value) = header.ok_or_else(|| invalid(name, "it has a character that no header can"))?;
                 value.set_sensitive(true);
                 headers.insert(key, value);
             }
         }
-        Ok(Some(Target { url, headers, explicit }))
+        Ok(Some(Arc::new(Endpoint {
+            url,
+            headers,
+            explicit,
+            timeout,
+            client: Default::default(),
+            failure: Default::default(),
+        })))
     }
 }
 
-fn address(name: &str, text: &str) -> Result<Url> {
+fn parse_url(name: &str, text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| wrong(name, "give an address like http://localhost:4318"))
+    url.ok_or_else(|| invalid(name, "give an address like http://localhost:4318"))
 }
 
-fn wrong(name: &str, problem: &str) -> Error {
+fn invalid(name: &str, problem: &str) -> Error {
     Error::Invalid(format!("{name}: {problem}"))
 }

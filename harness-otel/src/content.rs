@@ -9,19 +9,19 @@ use harness_core::{
 };
 use serde_json::{Value, json};
 
-const MOST_BYTES: usize = 16 * 1024;
-const MOST_MESSAGES: usize = 32;
+const MAX_BYTES: usize = 16 * 1024;
+const MAX_MESSAGES: usize = 32;
 
-/// What the model has been told since its last reply. Sending the whole conversation with each request would make
-/// a late step cost more than an early one.
+/// The messages since the model's last reply. Sending the whole conversation with each request would make a late step
+/// cost more than an early one.
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct NewMessages {
     pub instructions: Option<String>,
     messages: VecDeque<Value>,
 }
 
-impl News {
-    pub(crate) fn note(&mut self, event: &Event) {
+impl NewMessages {
+    pub(crate) fn observe(&mut self, event: &Event) {
         match event {
             Event::Configured(setup) => self.instructions = Some(json!([text(&setup.instructions)]).to_string()),
             Event::Shown(excerpts) => excerpts.iter().for_each(|excerpt| self.add("user", text(&excerpt.text))),
@@ -33,7 +33,8 @@ impl News {
                 }
             }
             Event::CallFinished(end) => {
-                let (id, response) = (end.call.to_string(), clip(&end.content.text));
+                let id = end.call.to_string();
+                let response = clip(&end.content.text);
                 self.add("tool", json!({"type": "tool_call_response", "id": id, "response": response}));
             }
             Event::Replied { .. } => *self = Self::default(),
@@ -42,7 +43,7 @@ impl News {
     }
 
     fn add(&mut self, role: &str, part: Value) {
-        if self.messages.len() == MOST_MESSAGES {
+        if self.messages.len() == MAX_MESSAGES {
             self.messages.pop_front();
         }
         self.messages.push_back(json!({"role": role, "parts": [part]}));
@@ -54,7 +55,7 @@ impl News {
 }
 
 pub(crate) fn clip(text: &str) -> String {
-    shorten(text, MOST_BYTES).into()
+    shorten(text, MAX_BYTES).into()
 }
 
 fn text(content: &str) -> Value {
@@ -66,7 +67,7 @@ pub(crate) fn objective(objective: &str) -> String {
 }
 
 pub(crate) fn reply(reply: &Reply) -> String {
-    let parts = reply.parts.iter().take(MOST_MESSAGES).map(|part| match part {
+    let parts = reply.parts.iter().take(MAX_MESSAGES).map(|part| match part {
         Part::Text { text: said, .. } => text(said),
         Part::Reasoning { text, .. } => json!({"type": "reasoning", "content": clip(text)}),
         Part::Call(call) => {

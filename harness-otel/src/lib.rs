@@ -1,4 +1,4 @@
-//! Runs as OpenTelemetry spans and metrics, with the GenAI names, sent as OTLP/JSON over HTTP.
+//! Runs as OpenTelemetry spans and metrics, with the GenAI names, sent as OTLP/JSON over HTTP by `opentelemetry-otlp`.
 //!
 //! ```no_run
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> harness_core::Result<()> {
@@ -52,18 +52,20 @@
 //!
 //! - A slow or absent receiver never holds up a run. A batch is tried three times, at most 32 MiB of spans wait, and
 //!   `flush` reports what was lost. A receiver that answers 404 to metrics gets only traces.
-//! - One tracer follows 16,384 runs at once. Past that it forgets the quietest until they are next resumed.
+//! - One tracer follows 16,384 runs at once. Past that it forgets the longest idle until they are next resumed.
 //! - While a sub-agent waits for its model, a request by another tool of its parent is in the metrics but has no span.
 //! - The tests send to the OpenTelemetry Collector's OTLP receiver, as otel-tui embeds it. They do not run Langfuse or
 //!   Jaeger. The GenAI names are still in development; `.ci/see` holds them against the published list.
 
+mod backlog;
 mod config;
 mod content;
 mod export;
+mod http;
 mod metrics;
 mod names;
 mod otel;
-mod outbox;
+mod pipeline;
 mod run;
 mod runs;
 mod settings;

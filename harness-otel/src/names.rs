@@ -1,4 +1,4 @@
-//! Every name that goes out. OpenTelemetry's GenAI conventions are not stable, so a change to them ends here.
+//! Every exported name. OpenTelemetry's GenAI conventions are not stable, so their names are kept in this one module.
 
 pub(crate) const CHAT: &str = "chat";
 pub(crate) const EXECUTE_TOOL: &str = "execute_tool";
@@ -45,7 +45,6 @@ pub(crate) const OCCASION: &str = "harness.check.occasion";
 pub(crate) const ANSWER: &str = "harness.wait.answer";
 
 /// A histogram, and the attributes of a span that tell its series apart.
-#[derive(Debug)]
 pub(crate) struct Instrument {
     pub name: &'static str,
     pub unit: &'static str,
@@ -68,6 +67,8 @@ pub(crate) const TURN_DURATION: Instrument =
     Instrument { buckets: (1.0, 2.0), ..seconds("harness.turn.duration", &[STATUS, ERROR]) };
 pub(crate) const TOOL_DURATION: Instrument = seconds("harness.tool.duration", &[TOOL, ERROR]);
 pub(crate) const CHECK_DURATION: Instrument = seconds("harness.check.duration", &[CHECK_NAME, CHECK_OUTCOME]);
+pub(crate) const INSTRUMENTS: [Instrument; 6] =
+    [TOKEN_USAGE, REQUEST_DURATION, REQUEST_COST, TURN_DURATION, TOOL_DURATION, CHECK_DURATION];
 
 /// The provider, as the conventions spell it, and the model, from a name like `anthropic:claude-sonnet-5`.
 pub(crate) fn provider_and_model(name: &str) -> (&str, &str) {

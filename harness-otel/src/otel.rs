@@ -1,12 +1,13 @@
 //! The handle that an application keeps, and its tracer.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use harness_core::{Result, RunId, Tracer, family::lock, journal::Record};
+use harness_core::{Result, RunId, Tracer, journal::Record};
+use parking_lot::Mutex;
 
-use crate::{OtelSettings, outbox::Outbox, runs::Runs};
+use crate::{OtelSettings, pipeline::Pipeline, runs::Runs};
 
-/// Sends what its [tracers](Self::tracer) observe, from a thread of its own.
+/// Sends what its [tracers](Self::tracer) observe, from threads of its own.
 ///
 /// Keep it for as long as runs go on. Dropping it [flushes](Self::flush), and nothing is sent after that.
 ///
@@ -16,9 +17,12 @@ use crate::{OtelSettings, outbox::Outbox, runs::Runs};
 /// let harness = harness_core::testing::builder().tracer(otel.tracer()).build()?;
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
 #[must_use = "nothing is sent once this is dropped"]
+/// The addresses and headers are left out, since they may hold a key.
+#[debug("Otel(content: {})", pipeline.config.content)]
 pub struct Otel {
-    pub(crate) outbox: Arc<Outbox>,
+    pub(crate) pipeline: Arc<Pipeline>,
 }
 
 impl Otel {
@@ -29,41 +33,34 @@ impl Otel {
 
     /// A tracer to give to [`Builder::tracer`](harness_core::Builder::tracer).
     pub fn tracer(&self) -> impl Tracer + use<> {
-        Observer { runs: Mutex::new(Runs::new(self.outbox.config.content)), outbox: self.outbox.clone() }
+        Observer { runs: Mutex::new(Runs::new(self.pipeline.config.content)), pipeline: self.pipeline.clone() }
     }
 
     /// Blocks until everything observed so far has been sent, for at most the export timeout.
     /// It fails if anything was lost since the last flush, and says why.
     pub fn flush(&self) -> Result<()> {
-        self.outbox.flush()
+        self.pipeline.flush()
     }
 }
 
 impl Drop for Otel {
     fn drop(&mut self) {
-        self.outbox.close();
-    }
-}
-
-/// The addresses and headers are left out, since they may hold a key.
-impl std::fmt::Debug for Otel {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Otel").field("content", &self.outbox.config.content).finish_non_exhaustive()
+        self.pipeline.close();
     }
 }
 
 struct Observer {
     runs: Mutex<Runs>,
-    outbox: Arc<Outbox>,
+    pipeline: Arc<Pipeline>,
 }
 
 impl Tracer for Observer {
     fn observe(&self, run: &RunId, record: &Record) {
-        lock(&self.runs).observe(run, record).into_iter().for_each(|span| self.outbox.put(&span));
+        self.runs.lock().observe(run, record).into_iter().for_each(|span| self.pipeline.push(span));
     }
 
     fn recall(&self, run: &RunId, journal: &[Record]) {
-        let mut runs = lock(&self.runs);
+        let mut runs = self.runs.lock();
         journal.iter().for_each(|record| drop(runs.observe(run, record)));
     }
 }

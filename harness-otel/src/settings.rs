@@ -1,7 +1,7 @@
 use harness_core::Result;
 use serde::Deserialize;
 
-use crate::{Otel, config::Config, export};
+use crate::{Otel, config::Config, pipeline::Pipeline};
 
 /// Where telemetry goes and what it holds. What is left out comes from the `OTEL_*` variables.
 ///
@@ -13,9 +13,11 @@ use crate::{Otel, config::Config, export};
 /// let otel = settings.build()?;
 /// # harness_core::Result::<()>::Ok(())
 /// ```
-#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize, derive_more::Debug)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
+// `Debug` leaves out the address, since it can hold a key.
+#[debug("OtelSettings(service: {service:?}, content: {content:?})")]
 pub struct OtelSettings {
     /// The receiver's address, without `/v1/traces`. The default is `http://localhost:4318`.
     pub endpoint: Option<String>,
@@ -35,18 +37,7 @@ impl OtelSettings {
     }
 
     /// Like [`build`](Self::build), with variables from somewhere other than the environment, such as a vault.
-    #[doc(hidden)]
     pub fn build_with(&self, variables: impl Fn(&str) -> Option<String>) -> Result<Otel> {
-        export::start(Config::new(self, &variables)?).map(|outbox| Otel { outbox })
-    }
-}
-
-/// The address is left out, since it can hold a key.
-impl std::fmt::Debug for OtelSettings {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("OtelSettings")
-            .field("service", &self.service)
-            .field("content", &self.content)
-            .finish_non_exhaustive()
+        Ok(Otel { pipeline: Pipeline::start(Config::new(self, &variables)?)?.into() })
     }
 }

@@ -1,12 +1,23 @@
-//! A span, and its form in OTLP/JSON.
+//! A span while its run builds it, and its conversion to the SDK's form.
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use harness_core::text::shorten;
+use opentelemetry::{
+    Array, InstrumentationScope, KeyValue, Value,
+    trace::{Event, SpanContext, SpanKind, Status, TraceFlags},
+};
+use opentelemetry_sdk::trace::{SpanData, SpanEvents};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value as Json;
 
 use crate::names;
+
+const MAX_EVENTS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -17,14 +28,14 @@ pub(crate) enum Kind {
     Wait,
 }
 
-/// A trace, and the span in it that others go under.
+/// A trace id, and the id of the parent span within that trace.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct ParentContext {
     pub trace: u128,
     pub parent: Option<u64>,
 }
 
-impl Place {
+impl ParentContext {
     /// Reads a W3C `traceparent`.
     pub(crate) fn parse(header: &str) -> Option<Self> {
         let mut parts = header.trim().split('-').skip(1);
@@ -39,68 +50,89 @@ impl Place {
 #[derive(Clone, Debug)]
 pub(crate) struct Span {
     pub kind: Kind,
-    pub place: Place,
+    pub context: ParentContext,
     pub id: u64,
     pub name: String,
     /// Milliseconds since 1970.
     pub start: u64,
     pub end: u64,
     pub attributes: BTreeMap<&'static str, Value>,
-    /// A sub-agent's request is in its parent's journal too. One of the two is shown, and the other counted.
-    pub shown: bool,
+    /// A sub-agent's request is in its parent's journal too. One of the two is exported as a span, and the other is
+    /// counted in the metrics.
+    pub exported: bool,
     pub counted: bool,
-    events: Vec<(u64, &'static str)>,
-    problem: String,
+    events: SpanEvents,
+    error_message: String,
 }
 
 impl Span {
     /// Spans with equal keys have equal ids, in any process.
-    pub(crate) fn new(kind: Kind, place: Place, key: &str, name: String, start: u64) -> Self {
-        let (attributes, events, problem) = Default::default();
-        let id = span_id(key);
-        Self { kind, place, id, name, start, end: start, attributes, shown: true, counted: true, events, problem }
-    }
-
-    pub(crate) fn set(&mut self, name: &'static str, value: impl Serialize) -> &mut Self {
-        self.attributes.extend(serde_json::to_value(value).ok().filter(|value| !value.is_null()).map(|v| (name, v)));
-        self
-    }
-
-    /// Marks it as failed. The message is content.
-    pub(crate) fn fail(&mut self, class: impl Serialize, message: Option<impl Display>) {
-        self.set(names::ERROR, class);
-        self.problem = message.map(|message| shorten(&message.to_string(), 1000).into()).unwrap_or_default();
-    }
-
-    pub(crate) fn event(&mut self, at: u64, name: &'static str) {
-        if self.events.len() < 128 {
-            self.events.push((at, name));
+    pub(crate) fn new(kind: Kind, context: ParentContext, key: &str, name: String, start: u64) -> Self {
+        Self {
+            kind,
+            context,
+            id: span_id(key),
+            name,
+            start,
+            end: start,
+            attributes: BTreeMap::new(),
+            exported: true,
+            counted: true,
+            events: SpanEvents::default(),
+            error_message: String::new(),
         }
     }
 
-    /// Where its children go.
-    pub(crate) fn inside(&self) -> Place {
-        Place { parent: Some(self.id), ..self.place }
+    /// Sets an attribute, unless the value is `None`.
+    pub(crate) fn set(&mut self, name: &'static str, value: impl Serialize) -> &mut Self {
+        let value = match serde_json::to_value(value).unwrap_or_default() {
+            Json::String(text) => Some(text.into()),
+            Json::Number(number) => number.as_i64().map(Value::I64).or(number.as_f64().map(Value::F64)),
+            Json::Array(items) => Some(Value::Array(Array::String(
+                items.iter().filter_map(Json::as_str).map(|it| it.to_owned().into()).collect(),
+            ))),
+            Json::Null => None,
+            other => Some(other.to_string().into()),
+        };
+        self.attributes.extend(value.map(|value| (name, value)));
+        self
     }
 
-    pub(crate) fn to_json(&self) -> Value {
-        const INTERNAL: u8 = 1;
-        const CLIENT: u8 = 3;
-        const ERROR: u8 = 2;
-        let events = self.events.iter().map(|(at, name)| json!({"timeUnixNano": nanos(*at), "name": name}));
-        let failed = self.attributes.contains_key(names::ERROR);
-        json!({
-            "traceId": format!("{:032x}", self.place.trace),
-            "spanId": format!("{:016x}", self.id),
-            "parentSpanId": self.place.parent.map(|id| format!("{id:016x}")).unwrap_or_default(),
-            "name": self.name,
-            "kind": if self.kind == Kind::Request { CLIENT } else { INTERNAL },
-            "startTimeUnixNano": nanos(self.start),
-            "endTimeUnixNano": nanos(self.end),
-            "attributes": attributes(self.attributes.iter().map(|(name, value)| (*name, value))),
-            "events": events.collect::<Value>(),
-            "status": if failed { json!({"code": ERROR, "message": self.problem}) } else { json!({}) },
-        })
+    /// Marks the span as failed. The message counts as content, so callers pass one only if content is on.
+    pub(crate) fn fail(&mut self, class: impl Serialize, message: Option<impl Display>) {
+        self.set(names::ERROR, class);
+        self.error_message = message.map(|message| shorten(&message.to_string(), 1000).into()).unwrap_or_default();
+    }
+
+    pub(crate) fn event(&mut self, at: u64, name: &'static str) {
+        if self.events.len() < MAX_EVENTS {
+            self.events.events.push(Event::new(name, time(at), Vec::new(), 0));
+        }
+    }
+
+    /// The context for this span's children.
+    pub(crate) fn child_context(&self) -> ParentContext {
+        ParentContext { parent: Some(self.id), ..self.context }
+    }
+
+    pub(crate) fn into_data(self, instrumentation_scope: InstrumentationScope) -> SpanData {
+        let has_failed = self.attributes.contains_key(names::ERROR);
+        let trace = self.context.trace.into();
+        SpanData {
+            span_context: SpanContext::new(trace, self.id.into(), TraceFlags::SAMPLED, false, Default::default()),
+            parent_span_id: self.context.parent.unwrap_or_default().into(),
+            parent_span_is_remote: false,
+            span_kind: if self.kind == Kind::Request { SpanKind::Client } else { SpanKind::Internal },
+            name: self.name.into(),
+            start_time: time(self.start),
+            end_time: time(self.end),
+            attributes: self.attributes.into_iter().map(|(name, value)| KeyValue::new(name, value)).collect(),
+            dropped_attributes_count: 0,
+            events: self.events,
+            links: Default::default(),
+            status: if has_failed { Status::error(self.error_message) } else { Status::Unset },
+            instrumentation_scope,
+        }
     }
 }
 
@@ -115,22 +147,6 @@ pub(crate) fn span_id(key: &str) -> u64 {
     (hash as u64 ^ (hash >> 64) as u64).max(1)
 }
 
-/// 64-bit numbers are strings in OTLP/JSON.
-pub(crate) fn nanos(milliseconds: u64) -> String {
-    milliseconds.saturating_mul(1_000_000).to_string()
-}
-
-pub(crate) fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
-    pairs.into_iter().map(|(key, value)| json!({"key": key, "value": any_value(value)})).collect()
-}
-
-fn any_value(value: &Value) -> Value {
-    match value {
-        Value::String(text) => json!({"stringValue": text}),
-        Value::Bool(flag) => json!({"boolValue": flag}),
-        Value::Number(number) if number.is_i64() => json!({"intValue": number.to_string()}),
-        Value::Number(number) => json!({"doubleValue": number}),
-        Value::Array(items) => json!({"arrayValue": {"values": items.iter().map(any_value).collect::<Value>()}}),
-        other => json!({"stringValue": other.to_string()}),
-    }
+fn time(milliseconds: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(milliseconds)
 }

@@ -14,12 +14,12 @@ use harness_core::{
 
 use crate::{
     TRACEPARENT,
-    content::{self, News},
+    content::{self, NewMessages},
     names::*,
-    span::{Kind, Place, Span, span_id, trace_id},
+    span::{Kind, ParentContext, Span, span_id, trace_id},
 };
 
-/// What a later record can be the end of.
+/// Identifies a span that a later record will end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Open {
     Request(u64),
@@ -37,20 +37,20 @@ pub(crate) struct Run {
     model: Arc<str>,
     step: u64,
     /// `None` unless content is sent.
-    news: Option<News>,
+    new_messages: Option<NewMessages>,
     /// The tool and arguments of each call that has no result yet.
     calls: BTreeMap<CallId, (Arc<str>, Option<String>)>,
     turn: Option<Span>,
-    /// Whether anything has gone under the turn's span, which fixes its place.
-    busy: bool,
-    /// Where the next turn goes, if not in a trace of its own.
-    pub outer: Option<Place>,
+    /// Whether the turn's span has children. Once it has, its trace can no longer change.
+    has_children: bool,
+    /// The parent of the next turn. Without one, the turn starts a new trace.
+    pub next_parent: Option<ParentContext>,
     open: BTreeMap<Open, Span>,
     done: Vec<Span>,
     /// Whether the records are a fork's copies, whose spans belong to the run that they came from.
-    copying: bool,
+    is_replaying_fork: bool,
     /// The sub-agents that are waiting for a model.
-    pub asking: Vec<RunId>,
+    pub requesting: Vec<RunId>,
     pub at: u64,
 }
 
@@ -63,15 +63,15 @@ impl Run {
             kinds: start.contract.done_when.iter().map(|criterion| criterion.kind().into()).collect(),
             model: "".into(),
             step: 0,
-            news: content.then(News::default),
+            new_messages: content.then(NewMessages::default),
             calls: BTreeMap::new(),
             turn: None,
-            busy: false,
-            outer: None,
+            has_children: false,
+            next_parent: None,
             open: BTreeMap::new(),
             done: Vec::new(),
-            copying: start.run != *id,
-            asking: Vec::new(),
+            is_replaying_fork: start.run != *id,
+            requesting: Vec::new(),
             at: 0,
         }
     }
@@ -80,55 +80,57 @@ impl Run {
         self.turn.is_some()
     }
 
-    pub(crate) fn is_asking(&self) -> bool {
+    pub(crate) fn is_requesting(&self) -> bool {
         matches!(self.open.first_key_value(), Some((Open::Request(_), _)))
     }
 
-    /// Where the spans of a run that this one started go.
-    pub(crate) fn place_of(&self, child: &RunId) -> Option<Place> {
+    /// The context for the spans of a run that this one started.
+    pub(crate) fn context_for(&self, child: &RunId) -> Option<ParentContext> {
         // A sub-agent's id is its call's idempotency key, which is also the key of that call's span.
         let of_a_call = child.as_str().starts_with(&*self.nonce);
-        self.innermost()
-            .map(|place| if of_a_call { Place { parent: Some(span_id(child.as_str())), ..place } } else { place })
+        self.innermost().map(|context| {
+            if of_a_call { ParentContext { parent: Some(span_id(child.as_str())), ..context } } else { context }
+        })
     }
 
-    /// The check or call at work if there is just one, and otherwise the turn.
-    fn innermost(&self) -> Option<Place> {
-        let mut at_work = self.open.values().filter(|span| matches!(span.kind, Kind::Call | Kind::Check));
-        at_work.next().filter(|_| at_work.next().is_none()).or(self.turn.as_ref()).map(Span::inside)
+    /// The context of the check or call in progress if there is exactly one, and otherwise of the turn.
+    fn innermost(&self) -> Option<ParentContext> {
+        let mut active = self.open.values().filter(|span| matches!(span.kind, Kind::Call | Kind::Check));
+        active.next().filter(|_| active.next().is_none()).or(self.turn.as_ref()).map(Span::child_context)
     }
 
     /// Returns the spans that end with this record.
     pub(crate) fn apply(&mut self, record: &Record) -> Vec<Span> {
         if let Event::Resumed { .. } = record.event {
-            // These died with the last owner. A call or a wait goes on.
+            // Requests and checks ended with the previous owner. Calls and waits continue.
             self.abandon(|open| matches!(open, Open::Request(_) | Open::Check));
         }
         self.at = record.at;
         self.follow(record);
-        self.news.iter_mut().for_each(|news| news.note(&record.event));
+        self.new_messages.iter_mut().for_each(|new_messages| new_messages.observe(&record.event));
         let done = std::mem::take(&mut self.done);
-        if self.copying { Vec::new() } else { done }
+        if self.is_replaying_fork { Vec::new() } else { done }
     }
 
     fn follow(&mut self, &Record { seq, at, ref event }: &Record) -> Option<()> {
-        let content = self.news.is_some();
+        let content = self.new_messages.is_some();
         match event {
             Event::Started(start) => {
                 self.begin_turn(seq).set(INPUT, content.then(|| content::objective(&start.contract.objective)));
             }
             Event::TurnStarted | Event::Reopened => _ = self.begin_turn(seq),
             Event::Forked { run, nonce, .. } => {
-                (self.nonce, self.copying) = (nonce.clone(), *run != self.id);
+                self.nonce = nonce.clone();
+                self.is_replaying_fork = *run != self.id;
                 self.open.clear();
                 self.begin_turn(seq).event(at, "forked");
             }
             Event::Noted { key, value } if key == TRACEPARENT => {
-                let place = Place::parse(value.as_str()?)?;
+                let context = ParentContext::parse(value.as_str()?)?;
                 match &mut self.turn {
-                    Some(turn) if !self.busy => turn.place = place,
+                    Some(turn) if !self.has_children => turn.context = context,
                     Some(_) => {}
-                    None => self.outer = Some(place),
+                    None => self.next_parent = Some(context),
                 }
             }
             Event::Configured(setup) => self.model = setup.model.clone(),
@@ -137,7 +139,7 @@ impl Run {
             Event::Claimed { answer, .. } => {
                 self.turn.as_mut()?.set(OUTPUT, content.then(|| content::reply(&Reply::text(&**answer))));
             }
-            Event::Stopping(stop) => self.turn.as_mut()?.fail(class_of(stop), content.then_some(stop)),
+            Event::Stopping(stop) => self.turn.as_mut()?.fail(error_type(stop), content.then_some(stop)),
             Event::Ended(Status::Waiting) => {}
             Event::Ended(status) => self.end_turn(*status),
 
@@ -146,12 +148,12 @@ impl Run {
                     .set(MAX_TOKENS, worst.output)
                     .set(RETRY, Some(retry).filter(|n| **n > 0));
             }
-            Event::Replied { request, reply, cost, .. } => self.take_reply(*request, reply, *cost)?,
+            Event::Replied { request, reply, cost, .. } => self.end_reply(*request, reply, *cost)?,
             Event::Consulted { request, model, usage, cost, .. } => {
-                step::name_model(self.settle(*request, *usage, *cost)?, model);
+                step::name_model(self.end_request(*request, *usage, *cost)?, model);
             }
             Event::ModelFailed { request, error, cost, .. } => {
-                self.settle(*request, error.usage, *cost)?.fail(error.kind, content.then_some(&error.message));
+                self.end_request(*request, error.usage, *cost)?.fail(error.kind, content.then_some(&error.message));
             }
 
             Event::CallStarted { call, risk, .. } => _ = self.call(*call)?.set(RISK, risk),
@@ -165,7 +167,8 @@ impl Run {
                 span.set(CHECK_NAME, kind).set(CRITERION, index + 1);
             }
             Event::Checked(found) => {
-                let (span, verdict) = (self.end(Open::Check)?, &found.verdict);
+                let span = self.end(Open::Check)?;
+                let verdict = &found.verdict;
                 span.set(CHECK_OUTCOME, verdict.outcome).set(OCCASION, found.pass);
                 span.set(EVIDENCE, content.then(|| content::clip(&format!("{}: {}", found.name, verdict.evidence))));
                 // Before any work, a check is expected to fail.
@@ -182,7 +185,7 @@ impl Run {
             }
             Event::Received { mail, .. } => {
                 let Mail::Answer(request, signed) = &**mail else { return None };
-                self.end(Open::Wait(*request))?.set(ANSWER, word_for(&signed.answer));
+                self.end(Open::Wait(*request))?.set(ANSWER, answer_label(&signed.answer));
             }
             _ => {}
         }
@@ -191,10 +194,10 @@ impl Run {
 
     fn begin_turn(&mut self, seq: u64) -> &mut Span {
         let key = format!("{}/{seq}", self.nonce);
-        let place = self.outer.take().unwrap_or(Place { trace: trace_id(&key), parent: None });
-        let mut turn = Span::new(Kind::Turn, place, &key, INVOKE_AGENT.into(), self.at);
+        let context = self.next_parent.take().unwrap_or(ParentContext { trace: trace_id(&key), parent: None });
+        let mut turn = Span::new(Kind::Turn, context, &key, INVOKE_AGENT.into(), self.at);
         turn.set(OPERATION, INVOKE_AGENT).set(RUN, &self.id).counted = self.parent.is_none();
-        self.busy = false;
+        self.has_children = false;
         self.turn.insert(turn)
     }
 
@@ -214,9 +217,9 @@ impl Run {
             Open::Call(call) => format!("{}-{call}", self.nonce),
             _ => format!("{}/{seq}", self.nonce),
         };
-        let mut span = Span::new(kind, self.turn.as_ref()?.inside(), &key, name, self.at);
+        let mut span = Span::new(kind, self.turn.as_ref()?.child_context(), &key, name, self.at);
         span.set(STEP, self.step);
-        self.busy = true;
+        self.has_children = true;
         self.abandon(|other| other == open);
         Some(self.open.entry(open).or_insert(span))
     }
@@ -241,7 +244,7 @@ impl Run {
     }
 }
 
-fn class_of(stop: &Stop) -> String {
+fn error_type(stop: &Stop) -> String {
     match stop {
         Stop::Limit(limit) => format!("limit_{limit:?}").to_lowercase(),
         Stop::Loop => "loop".into(),
@@ -252,7 +255,7 @@ fn class_of(stop: &Stop) -> String {
     }
 }
 
-fn word_for(answer: &Answer) -> &'static str {
+fn answer_label(answer: &Answer) -> &'static str {
     match answer {
         Answer::Approve | Answer::ApproveWith(_) => "approved",
         Answer::Reject(_) => "rejected",

@@ -16,22 +16,30 @@ use crate::{
 
 impl Run {
     pub(super) fn begin_request(&mut self, seq: u64, aside: bool) -> Option<&mut Span> {
-        let (model, place, step) = (self.model.clone(), self.innermost()?, self.step);
-        let (shown, counted) = (!aside || self.asking.is_empty(), self.parent.is_none());
-        let news = self.news.as_ref().filter(|_| !aside).map(|news| (news.instructions.clone(), news.messages()));
+        let model = self.model.clone();
+        let context = self.innermost()?;
+        let step = self.step;
+        let exported = !aside || self.requesting.is_empty();
+        let counted = self.parent.is_none();
+        let new_messages = self
+            .new_messages
+            .as_ref()
+            .filter(|_| !aside)
+            .map(|new_messages| (new_messages.instructions.clone(), new_messages.messages()));
         let span = self.begin(Open::Request(seq), Kind::Request, seq, CHAT.into())?;
-        (span.shown, span.counted) = (shown, counted);
+        span.exported = exported;
+        span.counted = counted;
         span.set(OPERATION, CHAT).set(PROVIDER, provider_and_model("").0);
         if aside {
-            span.place = place;
+            span.context = context;
         } else {
             name_model(span.set(STEP, step + 1), &model);
         }
-        let (instructions, messages) = news.unzip();
+        let (instructions, messages) = new_messages.unzip();
         Some(span.set(INSTRUCTIONS, instructions).set(INPUT, messages))
     }
 
-    pub(super) fn settle(&mut self, request: u64, usage: Option<Usage>, cost: Money) -> Option<&mut Span> {
+    pub(super) fn end_request(&mut self, request: u64, usage: Option<Usage>, cost: Money) -> Option<&mut Span> {
         let span = self.end(Open::Request(request))?;
         if let Some(usage) = usage.filter(|usage| usage.total() > 0) {
             span.set(INPUT_TOKENS, usage.all_input()).set(OUTPUT_TOKENS, usage.output);
@@ -40,13 +48,13 @@ impl Run {
         Some(span.set(COST, (cost > Money::ZERO).then(|| cost.as_dollars())))
     }
 
-    pub(super) fn take_reply(&mut self, request: u64, reply: &Reply, cost: Money) -> Option<()> {
-        let content = self.news.is_some();
+    pub(super) fn end_reply(&mut self, request: u64, reply: &Reply, cost: Money) -> Option<()> {
+        let content = self.new_messages.is_some();
         self.step += 1;
         let calls =
             reply.calls().map(|call| (call.id, (call.name.clone(), content.then(|| content::clip(&call.arguments)))));
         self.calls = calls.collect();
-        let span = self.settle(request, reply.usage, cost)?;
+        let span = self.end_request(request, reply.usage, cost)?;
         span.set(RESPONSE_MODEL, reply.model.as_deref().map(|model| provider_and_model(model).1));
         span.set(FINISH_REASONS, [content::finish_reason(reply)]).set(OUTPUT, content.then(|| content::reply(reply)));
         Some(())
@@ -63,7 +71,7 @@ impl Run {
     }
 
     pub(super) fn end_call(&mut self, end: &CallEnd) -> Option<()> {
-        let content = self.news.is_some();
+        let content = self.new_messages.is_some();
         if end.failure == Some(Failure::UnknownTool) {
             // The model made the name up, so it is content.
             self.calls.get_mut(&end.call)?.0 = "unknown".into();

@@ -1,3 +1,5 @@
+use harness_core::{Harness, testing::Scripted};
+
 use crate::{
     receiver::{Receiver, attribute, otel},
     scene::{delegate, greet},
@@ -48,7 +50,8 @@ fn a_wrong_variable_is_named_and_a_key_is_not_quoted() {
 
 #[tokio::test]
 async fn a_key_for_one_receiver_does_not_go_to_another() {
-    let (theirs, ours) = (Receiver::start(), Receiver::start());
+    let theirs = Receiver::start();
+    let ours = Receiver::start();
     greet(&otel(Some(&ours.url), &[("OTEL_EXPORTER_OTLP_ENDPOINT", &theirs.url), HEADERS]).unwrap()).await;
     assert_eq!((theirs.requests().len(), ours.spans().len()), (0, 2));
     assert!(!format!("{:?}", ours.requests()).contains("a2V5"));
@@ -87,4 +90,40 @@ async fn a_receiver_that_never_answers_holds_up_no_run_and_a_flush_ends() {
     let otel = otel(Some(&url), &[("OTEL_EXPORTER_OTLP_TIMEOUT", "200")]).unwrap();
     greet(&otel).await;
     assert!(otel.flush().unwrap_err().to_string().contains("not exported"));
+}
+
+#[tokio::test]
+async fn large_spans_are_sent_in_requests_of_about_a_mebibyte() {
+    let receiver = Receiver::start();
+    let content = ("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true");
+    let otel = receiver.otel(&[content, ("OTEL_BSP_SCHEDULE_DELAY", "600000"), ("OTEL_METRICS_EXPORTER", "none")]);
+    let model = Scripted::from_fn(|_, _| Ok("Hello".into()));
+    let harness = Harness::builder(model).tracer(otel.tracer()).build().unwrap();
+    for _ in 0..50 {
+        harness.run("word ".repeat(3000)).await.unwrap();
+    }
+    otel.flush().unwrap();
+    assert_eq!(receiver.requests().len(), 2);
+    assert_eq!(receiver.spans().len(), 100);
+}
+
+#[tokio::test]
+async fn nothing_is_sent_once_the_handle_is_dropped() {
+    let receiver = Receiver::start();
+    let otel = receiver.otel(&[("OTEL_BSP_SCHEDULE_DELAY", "1"), ("OTEL_METRIC_EXPORT_INTERVAL", "1")]);
+    let harness = Harness::builder(Scripted::new(["Hello"])).tracer(otel.tracer()).build().unwrap();
+    drop(otel);
+    harness.run("Go").await.unwrap();
+    drop(harness);
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    assert_eq!(receiver.requests(), []);
+}
+
+/// The exporter reads the process's own variables, so this runs itself again in a process that has them.
+#[test]
+fn the_exporter_adds_no_header_from_the_process_environment() {
+    let test = "delivery::a_key_for_one_receiver_does_not_go_to_another";
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child.args(["--exact", test]).env(HEADERS.0, HEADERS.1).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
 }

@@ -26,7 +26,8 @@ impl Receiver {
         let Self { requests, replies, .. } = receiver.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+                let mut reader = BufReader::new(&stream);
+                let mut head = String::new();
                 while reader.read_line(&mut head).unwrap() > 2 {}
                 let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 let body = serde_json::from_reader(reader.take(length.unwrap())).unwrap();
@@ -89,7 +90,8 @@ impl Receiver {
                 walk(spans, span, depth + 1, lines);
             }
         }
-        let (spans, mut lines) = (self.spans(), Vec::new());
+        let spans = self.spans();
+        let mut lines = Vec::new();
         walk(&spans, &Value::Null, 0, &mut lines);
         let ids: std::collections::HashSet<_> = spans.iter().map(|span| (&span["traceId"], &span["spanId"])).collect();
         assert_eq!((lines.len(), ids.len()), (spans.len(), spans.len()), "{spans:#?}");

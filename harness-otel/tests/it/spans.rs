@@ -26,7 +26,8 @@ async fn spans_nest_and_each_token_is_counted_once() {
     let total = |name| receiver.points(name).iter().map(|point| point["sum"].as_f64().unwrap()).sum::<f64>();
     assert_eq!((total("gen_ai.client.token.usage"), receipt.usage().tokens), (6600.0, 6600));
     assert!((total("harness.request.cost") - receipt.usage().cost.as_dollars()).abs() < 1e-9);
-    let input = &receiver.points("gen_ai.client.token.usage")[0];
+    let points = receiver.points("gen_ai.client.token.usage");
+    let input = points.iter().find(|point| attribute(point, "gen_ai.token.type") == "input").unwrap();
     assert_eq!((&input["explicitBounds"][5], &input["bucketCounts"][5]), (&json!(1024.0), &json!("6")));
 }
 
@@ -52,7 +53,8 @@ async fn content_is_sent_only_when_asked_for_and_secrets_never() {
 
 #[tokio::test]
 async fn a_run_that_another_process_resumes_goes_on_in_its_trace() {
-    let (receiver, store) = (Receiver::start(), MemoryStore::default());
+    let receiver = Receiver::start();
+    let store = MemoryStore::default();
     let process = |parent, child| {
         let (otel, child): (_, harness_core::Builder) = (receiver.otel(&[]), child);
         let child = child.tool(order_tool("refund", Risk::External)).build().unwrap();
@@ -112,7 +114,9 @@ async fn a_failed_request_is_a_span_of_its_own() {
 
 #[tokio::test]
 async fn a_run_joins_its_callers_trace() {
-    let (receiver, trace, parent) = (Receiver::start(), "0123456789abcdef0123456789abcdef", "00000000000000a1");
+    let receiver = Receiver::start();
+    let trace = "0123456789abcdef0123456789abcdef";
+    let parent = "00000000000000a1";
     let otel = receiver.otel(&[]);
     let harness = agent(["Hello".into()]).tracer(otel.tracer()).build().unwrap();
     harness.run("Go").note(harness_otel::TRACEPARENT, json!(format!("00-{trace}-{parent}-01"))).await.unwrap();
