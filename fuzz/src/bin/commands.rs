@@ -3,32 +3,9 @@
 
 use std::sync::LazyLock;
 
-use harness_core::Decision;
-use harness_fuzz::fields;
-
-#[path = "../../../harness-tools/src/rules"]
-mod rules {
-    mod commands;
-    mod line;
-    mod names;
-    mod spelling;
-    mod wrappers;
-
-    mod settings {
-        #[derive(Default)]
-        pub struct NameRules {
-            pub allow: Option<Vec<String>>,
-            pub ask: Vec<String>,
-            pub deny: Vec<String>,
-        }
-    }
-
-    pub use settings::NameRules;
-
-    pub fn judge(rules: NameRules) -> Option<impl Fn(&str) -> harness_core::Decision> {
-        commands::Commands::new(&rules).ok().map(|commands| move |line: &str| commands.judge(line))
-    }
-}
+use harness_core::{Context, Decision, Policy, testing, tool::Target};
+use harness_fuzz::{context, fields, pick};
+use harness_tools::Rules;
 
 /// Ways to write a line that runs `@`. In `%` the line is in single quotes, and in `^` in double ones.
 #[rustfmt::skip]
@@ -56,22 +33,22 @@ const PUSHES: &[&str] = &[
     "git [p]ush", "git $\"push\"", "${G} push", "{git,push}", "gi? push",
 ];
 
-type Judge = Box<dyn Fn(&str) -> Decision + Send + Sync>;
+static CX: LazyLock<Context> = LazyLock::new(|| context(testing::builder()));
+static DENY: LazyLock<Rules> = LazyLock::new(|| Rules::builder().deny_commands(["git push"]).build().unwrap());
+static BOTH: LazyLock<Rules> = LazyLock::new(|| {
+    Rules::builder().deny_commands(["git push"]).allow_commands(["ls", "echo", "cat", "git"]).build().unwrap()
+});
 
-fn denying(allow: Option<Vec<String>>) -> Judge {
-    Box::new(rules::judge(rules::NameRules { allow, deny: vec!["git push".into()], ask: vec![] }).unwrap())
+fn decide(rules: &Rules, line: &str) -> Decision {
+    rules.judge(&Target::Command(line.into()), &CX)
 }
-
-static DENY: LazyLock<Judge> = LazyLock::new(|| denying(None));
-static BOTH: LazyLock<Judge> = LazyLock::new(|| denying(Some(["ls", "echo", "cat", "git"].map(String::from).into())));
 
 /// A line that surely holds a push.
 fn pushing(choices: &[u8]) -> String {
-    let pick = |from: &[&'static str], at: usize| from[usize::from(*choices.get(at).unwrap_or(&0)) % from.len()];
-    let mut line = format!("{} {}", pick(BEFORE, 0), pick(PUSHES, 1)).replace("<&- ", "<&-");
+    let mut line = format!("{} {}", pick(BEFORE, choices, 0), pick(PUSHES, choices, 1)).replace("<&- ", "<&-");
     for at in 2..choices.len().min(6) {
         let double = line.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$");
-        line = match pick(AROUND, at) {
+        line = match pick(AROUND, choices, at) {
             // A second line would be the document's.
             "cat <<E; @\nE\nls" if line.contains('\n') => continue,
             around if around.contains('@') => around.replace('@', &line),
@@ -88,20 +65,20 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [text, choices] = fields(input);
     let text = String::from_utf8_lossy(text);
     let objects = |line: &str| {
-        for judge in [&DENY, &BOTH] {
-            assert!(matches!(judge(line), Decision::Deny(_) | Decision::Ask(_)), "a push passes in {line:?}");
+        for rules in [&DENY, &BOTH] {
+            assert!(matches!(decide(rules, line), Decision::Deny(_) | Decision::Ask(_)), "a push passes in {line:?}");
         }
     };
     objects(&pushing(choices));
     objects(&format!("git push\n{text}"));
 
     // An allow list never lifts a denial, and quoted text is only text.
-    assert_eq!(matches!(DENY(&text), Decision::Deny(_)), matches!(BOTH(&text), Decision::Deny(_)));
+    assert_eq!(matches!(decide(&DENY, &text), Decision::Deny(_)), matches!(decide(&BOTH, &text), Decision::Deny(_)));
     let quoted = format!("'{}'", text.replace('\'', "'\\''"));
-    assert_eq!(BOTH(&format!("echo {quoted}")), Decision::Allow, "{quoted:?}");
+    assert_eq!(decide(&BOTH, &format!("echo {quoted}")), Decision::Allow, "{quoted:?}");
     objects(&format!("echo {quoted}; git push"));
 
-    if let Some(judge) = rules::judge(rules::NameRules { deny: vec![text.to_string()], ..Default::default() }) {
-        judge(&text);
+    if let Ok(rules) = Rules::builder().deny_commands([&*text]).build() {
+        decide(&rules, &text);
     }
 });

@@ -1,15 +1,10 @@
 //! Contracts in YAML and JSON, lengths of time, money, and tools' schemas.
 #![no_main]
 
-use harness_core::{Contract, Limits, Money, TimeSpan, Value, document::Document, family as bounds, json};
-use harness_fuzz::texts;
-
-#[path = "../../../harness-core/src"]
-mod product {
-    pub mod schema;
-    pub mod text;
-}
-use product::text;
+use harness_core::{
+    Contract, Limits, Money, Risk, TimeSpan, ToolSpec, Value, document::Document, json, testing, text::shorten, tool,
+};
+use harness_fuzz::{block_on, texts};
 
 fn contract(text: &str, word: &str) {
     let written = |contract: &Contract| serde_json::to_string(contract).unwrap();
@@ -44,19 +39,21 @@ fn amounts(text: &str) {
 
 /// Closing a schema only ever refuses more, and each refusal has a reason.
 fn schema(declared: &str, arguments: &str) {
-    let (Ok(declared), Ok(value)) = (serde_json::from_str(declared), serde_json::from_str::<Value>(arguments)) else {
+    let Ok(declared) = serde_json::from_str::<Value>(declared) else { return };
+    let Ok(value) = serde_json::from_str::<Value>(arguments) else { return };
+    let spec = ToolSpec::new("t", "", declared.clone()).risk(Risk::Read);
+    if spec.check().is_err() {
         return;
-    };
-    let Ok(closed) = product::schema::Schema::new(&declared) else { return };
-    product::schema::digest("tool", &value);
-    match closed.parse(arguments) {
+    }
+    let called = block_on(testing::call(tool("t", "", |_: Value| async {}).with_spec(|_| spec), arguments));
+    match called.failure {
         // Of open alternatives several may fit, where only one of the closed ones does.
-        Ok(_) if declared.get("$schema").is_none() && !declared.to_string().contains("oneOf") => {
+        None if declared.get("$schema").is_none() && !declared.to_string().contains("oneOf") => {
             let plain = jsonschema::options().offline().build(&declared);
             assert!(plain.ok().is_none_or(|plain| plain.is_valid(&value)), "{declared} lets {value} pass");
         }
-        Ok(_) => {}
-        Err(why) => assert!(!why.is_empty()),
+        None => {}
+        Some(_) => assert!(!called.text.is_empty()),
     }
 }
 
@@ -68,5 +65,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         contract(&first, &second)
     }
     amounts(&second);
-    assert!(text::shorten(&first, second.len()).len() <= second.len());
+    assert!(shorten(&first, second.len()).len() <= second.len());
 });

@@ -1,7 +1,7 @@
-//! What a model writes, through a real run: secrets in it, whole or streamed, and calls written as text.
+//! What a model writes, through a real run: secrets in it, whole or streamed.
 #![no_main]
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use harness_core::{
     Builder, Context, Harness, Live, MASK, Model, Risk, Value, async_trait,
@@ -9,6 +9,7 @@ use harness_core::{
     tool,
 };
 use harness_fuzz::{block_on, context, fields, pieces};
+use parking_lot::Mutex;
 
 const DECLARED: [&str; 4] =
     ["hunter2-päss", "päss \"word\" \\9", "abab-abab-abab", "first line of a long key\nsecond line of a long key"];
@@ -29,7 +30,7 @@ struct Streamer;
 #[async_trait]
 impl Model for Streamer {
     async fn reply(&self, _: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        let pieces = std::mem::take(&mut *PIECES.lock().unwrap());
+        let pieces = std::mem::take(&mut *PIECES.lock());
         pieces.iter().for_each(|piece| sink(Delta::Text(piece)));
         Ok(Reply::text(if pieces.is_empty() { "Done".into() } else { pieces.concat() }))
     }
@@ -60,21 +61,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // A key on a line of its own is hidden, whatever comes before and after.
     for key in &SHAPED[..2] {
         let (before, after) = text.split_at(text.ceil_char_boundary(sizes.first().map_or(0, |at| usize::from(*at))));
-        let (all, at) = (format!("{before}\n{key}\n{after}"), before.len() + 1);
+        let all = format!("{before}\n{key}\n{after}");
+        let at = before.len() + 1;
         assert!(
             CX.secrets_in(&all).iter().any(|(found, _)| found.start <= at && at + key.len() <= found.end),
             "{all:?}"
         );
     }
 
-    *PIECES.lock().unwrap() = pieces(&text, sizes).into_iter().map(String::from).collect();
+    *PIECES.lock() = pieces(&text, sizes).into_iter().map(String::from).collect();
     let mut streamed = String::new();
     block_on(async {
         let mut run = HARNESS.run("Speak").spawn().await.unwrap();
         while let Some(event) = run.next_event().await {
             match event {
                 Live::Text(piece) => streamed += &piece,
-                Live::Call(call) => assert_eq!(&*call.name, "read", "text became a call that is not harmless"),
+                Live::Call(call) => panic!("text became a call to {}", call.name),
                 _ => {}
             }
         }

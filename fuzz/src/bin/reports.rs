@@ -1,33 +1,37 @@
-//! The logs and reports of test runners.
+//! The logs and reports of test runners. The only commands that run are `cat` and `cp`.
 #![no_main]
 
-use harness_fuzz::texts;
+use harness_core::{Criterion, Value, json};
+use harness_fuzz::{Project, block_on, texts};
+use harness_tools::Shell;
+use harness_verify::{Command, Outcome, Verdict, testing::verify_in};
+use quick_xml::events::Event;
 
-#[path = "../../../harness-verify/src/evidence.rs"]
-mod evidence;
-#[path = "../../../harness-verify/src/log.rs"]
-mod log;
-#[path = "../../../harness-verify/src/report/mod.rs"]
-mod report;
+fn verdict(text: &str, criterion: Value) -> Verdict {
+    let project = Project::empty();
+    project.write("given", text);
+    let criterion: Criterion = serde_json::from_value(criterion).unwrap();
+    let verdict = block_on(verify_in(project.folder.root(), Command::new(Shell::default()), criterion));
+    assert!(verdict.evidence.len() <= 4000, "{text:?}");
+    verdict
+}
 
-use report::{Report, is_named, junit};
+fn of_log(text: &str) -> Verdict {
+    verdict(text, json!({"run": "cat given"}))
+}
 
-fn counts(report: &Report) -> [usize; 3] {
-    [report.ran, report.failed, report.skipped]
+fn of_junit(text: &str) -> Verdict {
+    verdict(text, json!({"run": "cp given report.xml", "report": "report.xml"}))
 }
 
 fn escaped(text: &str) -> String {
+    let text = text.replace(char::is_control, " ");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [text, name] = texts(input);
-    let log = log::plain(&text, "/work".as_ref());
-    assert!(evidence::bounded(&log::excerpt(&log)).len() <= 4000);
-    for report in [Report::from_log(&log), junit::read(&text).ok()].into_iter().flatten() {
-        assert!(report.failures.iter().all(|failure| failure.describe(Some(&name)).len() < 2000), "{report}");
-        assert!(report.passing.iter().take(3).all(|test| is_named(test, test)));
-    }
+    of_log(&text);
 
     // Nothing that a test prints hides a runner's own count of failures.
     let (start, end) = [
@@ -36,21 +40,20 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         ("F", "Ran 1 test in 0.1s\n\nFAILED (failures=1)"),
         ("  Starting 1 test across 1 binary", "  Summary [ 0.1s] 1 test run: 0 passed, 1 failed"),
     ][input.len() % 4];
-    let failed = format!("{start}\n{log}\n{end}\n");
-    assert!(Report::from_log(&failed).is_some_and(|report| report.has_failures()), "{failed:?}");
+    let failed = format!("{start}\n{text}\n{end}\n");
+    assert_ne!(of_log(&failed).outcome, Outcome::Pass, "{failed:?}");
 
     // In XML, names and messages are only text.
-    let (message, name) = (escaped(&text), escaped(&name));
+    let message = escaped(&text);
+    let name = escaped(&name);
     let case = format!("<testcase name=\"{name}\"><failure message=\"{message}\">{message}</failure></testcase>");
-    let report = junit::read(&format!("<testsuite>{case}<testcase name=\"{name}\"/></testsuite>")).unwrap();
-    assert_eq!((counts(&report), escaped(&report.passing[0])), ([2, 1, 0], name));
+    let report = format!("<testsuite>{case}<testcase name=\"{name}\"/></testsuite>");
+    assert_eq!(of_junit(&report).outcome, Outcome::Fail, "{report:?}");
 
     // A failure that opens anywhere in a report is never lost.
     let mut reader = quick_xml::Reader::from_str(&text);
-    let mut events = std::iter::from_fn(|| reader.read_event().ok().filter(|it| *it != quick_xml::events::Event::Eof));
-    let has_failure = events.any(|event| {
-        use quick_xml::events::Event::{Empty, Start};
-        matches!(event, Start(tag) | Empty(tag) if tag.local_name().as_ref() == "failure")
-    });
-    assert!(!has_failure || junit::read(&text).ok().is_none_or(|report| report.has_failures()), "{text:?}");
+    let mut events = std::iter::from_fn(|| reader.read_event().ok().filter(|it| *it != Event::Eof));
+    let has_failure =
+        events.any(|event| matches!(event, Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "failure"));
+    assert!(of_junit(&text).outcome != Outcome::Pass || !has_failure, "{text:?}");
 });

@@ -1,56 +1,39 @@
 //! The front matter of rule files and skills, and the outline of a project.
 #![no_main]
 
-// Stands in for the parts of `harness-tools` that the files below name.
-extern crate self as harness_tools;
-pub mod rules {
-    pub type RuleSettings = harness_core::Value;
-}
-pub mod folder {
-    pub fn is_credential(path: &str) -> bool {
-        path.ends_with(".env")
-    }
-}
+use harness_core::{Decision, json, testing::Kit};
+use harness_fuzz::{Project, block_on, texts};
+use harness_memory::{ProjectMap, ProjectRules};
+use harness_tools::files;
 
-#[path = "../../../harness-memory/src/project/rules/front.rs"]
-mod front;
-#[path = "../../../harness-memory/src/project/map/outline.rs"]
-mod outline;
-
-mod project {
-    pub fn split(path: &str) -> (&str, &str) {
-        path.rsplit_once('/').unwrap_or(("", path))
-    }
-
-    pub fn join(folder: &str, name: &str) -> String {
-        if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
-    }
-}
-
-fn tokens(text: &str) -> usize {
-    text.len()
-}
-
-/// Whether the file is taken, and with which rules.
-fn read(text: &str) -> Option<(harness_core::Value, usize)> {
-    let matter = front::front_matter("a.md", text).ok()?;
-    front::refuse_stray("a.md", text, &matter).ok()?;
-    front::parse("a.md", &matter).ok().map(|front: front::Front| (front.policy, front.done_when.len()))
+/// What is decided about a write to `a` under this rule file. A malformed file makes it ask.
+fn decide(text: &str) -> Option<Decision> {
+    let project = Project::empty();
+    project.write("AGENTS.md", text);
+    project.write(".ai/skills/a/SKILL.md", text);
+    let rules = ProjectRules::default().run_checks(false);
+    let harness = project.builder().tools(files::tools()).with(rules.clone()).build().unwrap();
+    // A rule that is certainly wrong keeps a run from starting.
+    rules.check_names(&project.folder, &harness.describe().tools).ok()?;
+    Some(block_on(async { Kit::of(harness.run("Go")).await.decide("write_file", json!({"path": "a", "content": ""})).await }))
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [text] = harness_fuzz::texts(input);
+    let [text] = texts(input);
     let text = text.replace('\r', "");
-    assert_eq!(read(&text), read(&text.replace('\n', "\r\n")), "{text:?}");
-    // No text below the front matter changes its rules, unless the file is refused.
-    let rules = read(&format!("---\npolicy: a\n---\n{text}"));
-    assert!(rules.is_none_or(|rules| rules == ("a".into(), 0)), "{text:?}");
+    assert_eq!(decide(&text), decide(&text.replace('\n', "\r\n")), "{text:?}");
+    // No text below the front matter lifts its rules.
+    let decision = decide(&format!("---\npolicy: {{read_only: [{{optional: a}}]}}\n---\n{text}"));
+    assert!(matches!(decision, Some(Decision::Deny(_) | Decision::Ask(_))), "{text:?}");
 
     // An outline keeps to its budget, and no name starts a line or a tag of its own.
-    let is_path = |path: &&str| path.split('/').all(|name| !name.is_empty());
-    let paths: Vec<_> = text.split(',').filter(is_path).map(String::from).collect();
-    let budget = input.len() % 1000;
-    let drawn = outline::draw(&paths, budget, &|_| true);
-    assert!(drawn.len() <= budget && !drawn.contains('<'), "{drawn:?}");
-    assert!(drawn.lines().skip(1).all(|line| line.contains("/ (")), "{drawn:?}");
+    let project = Project::empty();
+    for path in text.split(',') {
+        project.write(path, "");
+    }
+    let tokens = 50 + input.len() % 1000;
+    let map = ProjectMap::default().tokens(tokens).render(&project.folder).unwrap_or_default();
+    assert!(map.split_whitespace().count() <= tokens && !map.contains('<'), "{map:?}");
+    let mut outline = map.lines().skip_while(|line| !line.starts_with("Folders")).skip(1);
+    assert!(outline.all(|line| line.contains("/ (") || line.starts_with("(The map is cut")), "{map:?}");
 });

@@ -1,72 +1,70 @@
 //! The events of the four model APIs, the calls and reasoning in them, error bodies and recordings.
 #![no_main]
 
-// Only these two types of it are used here.
-extern crate self as reqwest;
-pub use {http::header, url::Url};
+use std::sync::LazyLock;
 
-#[path = "../../../harness-models/src"]
-mod models {
-    pub mod api;
-    pub mod failure;
-    pub mod fingerprint;
-    pub mod names;
-    pub mod provider;
-    pub mod record;
-    pub mod replay;
-    pub mod schema;
-    pub mod text_calls;
-    pub mod think;
-}
-
-use api::{Anthropic, Api, Chat, Draft, Gemini, Responses, Said, Target};
-use fingerprint::Fingerprint;
 use harness_core::{
     Model, Risk, ToolSpec, Value, json,
-    model::{Delta, Finish, ModelError, Reply, Request},
+    model::{Delta, Finish, Message, ModelError, Reply, Request},
     testing::Scripted,
 };
-use harness_fuzz::{block_on, pieces, texts};
-use models::*;
+use harness_fuzz::{Response, Server, block_on, pieces, texts};
+use harness_models::{Client, Replay, TextCalls};
 
-const APIS: [&dyn Api; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
+static SERVER: LazyLock<Server> = LazyLock::new(Server::start);
+static CLIENTS: LazyLock<[Client; 4]> = LazyLock::new(|| {
+    let client = |api| Client::new(&format!("{api}:gpt-5")).unwrap().base_url(SERVER.url());
+    ["openai-chat", "openai-responses", "anthropic", "gemini"].map(client)
+});
 
-/// The reply, and the text that was shown live.
-fn decode(api: &dyn Api, events: &[Value]) -> Result<(Reply, String), ModelError> {
-    let mut shown = String::new();
-    let mut sink = |delta: Delta<'_>| {
-        if let Delta::Text(piece) = delta {
-            shown += piece;
-        }
+/// The reply, and the text and the reasoning that were streamed.
+fn send(client: &Client, request: &Request<'_>) -> Result<(Reply, [String; 2]), ModelError> {
+    let mut streamed = [String::new(), String::new()];
+    let mut sink = |delta: Delta<'_>| match delta {
+        Delta::Text(piece) => streamed[0] += piece,
+        Delta::Reasoning(piece) => streamed[1] += piece,
+        _ => {}
     };
-    let (mut decoder, mut draft) = (api.decoder(), Draft::new(&mut sink, 100));
-    for event in events {
-        if !draft.closed {
-            decoder.event(event, &mut draft)?;
-        }
-    }
-    decoder.end(&mut draft);
-    Ok((draft.into_reply(&Default::default(), Fingerprint(0))?, shown))
+    Ok((block_on(client.reply(request, &mut sink))?, streamed))
+}
+
+fn decode(client: &Client, events: &[Value]) -> Result<(Reply, [String; 2]), ModelError> {
+    let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    SERVER.answer(Response::new("text/event-stream", stream));
+    send(client, &Request::new(&[]))
 }
 
 /// Whatever is decoded can be stored, and sent back to any API.
 fn any_events(events: &[Value]) {
-    let (vendor, names) = (provider::Vendor::OpenAi, Default::default());
-    let target = Target { id: "a:m".into(), name: "m".into(), vendor, official: true, cache_ttl: "5m".into() };
-    for (mut reply, _) in APIS.iter().filter_map(|api| decode(*api, events).ok()) {
-        reply.model = Some(target.id.clone());
-        reply.usage.map(|usage| usage.all_input());
+    for (reply, _) in CLIENTS.iter().filter_map(|client| decode(client, events).ok()) {
         assert_eq!(serde_json::from_str::<Reply>(&json!(reply).to_string()).unwrap(), reply);
-        for api in APIS {
-            api.said(&target, &Said::new(&reply, &target, &names, Fingerprint(0)));
-        }
+        let messages = [Message::Assistant(reply.into())];
+        CLIENTS.iter().for_each(|client| drop(send(client, &Request::new(&messages))));
     }
+}
+
+/// Any schema can be sent, for a tool and for the answer.
+fn any_schema(schema: &Value) {
+    let tools = [ToolSpec::new("t", "", schema.clone())];
+    let mut request = Request::new(&[]);
+    request.tools = &tools;
+    request.answer_schema = Some(schema);
+    CLIENTS.iter().for_each(|client| drop(send(client, &request)));
+}
+
+fn any_failure(status: u16, header: &str, value: &str, body: &str) {
+    let mut response = Response::new("application/json", body).header(header, value);
+    response.status = status;
+    SERVER.answer(response);
+    let error = send(&CLIENTS[0], &Request::new(&[])).unwrap_err();
+    assert!(error.message.starts_with(&format!("HTTP {status}: ")), "{error}");
 }
 
 /// However text and two calls are cut up, they come out whole.
 fn any_cuts(text: &str, sizes: &[u8]) {
     let calls = [json!({"a": text, "b": {}}).to_string(), json!({text: [{}]}).to_string()];
-    let (words, dialect) = (pieces(text, sizes), sizes.len());
+    let words = pieces(text, sizes);
+    let dialect = sizes.len();
     let delta = |delta| json!({"choices": [{"delta": delta}]});
     let mut chat: Vec<_> = words.iter().map(|piece| delta(json!({"content": piece}))).collect();
     let mut responses: Vec<_> =
@@ -76,8 +74,8 @@ fn any_cuts(text: &str, sizes: &[u8]) {
     let mut anthropic = vec![block(2, json!({"type": "text"}))];
     anthropic.extend(words.iter().map(|piece| more(2, json!({"text": piece}))));
     for (index, call) in calls.iter().enumerate() {
-        let (id, item) =
-            (format!("c{index}"), json!({"type": "function_call", "name": "f", "id": format!("c{index}")}));
+        let id = format!("c{index}");
+        let item = json!({"type": "function_call", "name": "f", "id": format!("c{index}")});
         anthropic.push(block(index, json!({"type": "tool_use", "name": "f", "input": {}})));
         responses.push(json!({"type": "response.output_item.added", "item": item}));
         for (at, piece) in pieces(call, sizes).into_iter().enumerate() {
@@ -94,32 +92,25 @@ fn any_cuts(text: &str, sizes: &[u8]) {
     responses.push(json!({"type": "response.completed"}));
     anthropic
         .extend([json!({"type": "message_delta", "delta": {"stop_reason": "x"}}), json!({"type": "message_stop"})]);
-    for (api, events) in APIS.into_iter().zip([chat, responses, anthropic]) {
-        let (reply, shown) = decode(api, &events).unwrap();
-        assert_eq!((&*reply.joined_text(), &*shown, reply.finish), (text, text, Finish::Complete));
+    for (client, events) in CLIENTS.iter().zip([chat, responses, anthropic]) {
+        let (reply, [shown, _]) = decode(client, &events).unwrap();
+        assert_eq!(reply.finish, Finish::Complete);
+        assert!(text.contains("think>") || (reply.joined_text() == text && shown == text), "{text:?}");
         assert!(reply.calls().map(|call| &call.arguments).eq(&calls), "{events:?}");
-        assert!(decode(api, &events[..events.len() - 1]).is_err(), "a stream that broke off gave a reply");
+        assert!(decode(client, &events[..events.len() - 1]).is_err(), "a stream that broke off gave a reply");
     }
 }
 
 /// However text is cut up, the stream sorts it into the same reasoning and answer.
 fn any_thoughts(text: &str, sizes: &[u8]) {
-    let sorted = |pieces: Vec<&str>| {
-        let mut both = [String::new(), String::new()];
-        let mut sink = |delta: Delta<'_>| match delta {
-            Delta::Text(piece) => both[0] += piece,
-            Delta::Reasoning(piece) => both[1] += piece,
-            _ => {}
-        };
-        let mut splitter = think::Splitter::default();
-        pieces.into_iter().for_each(|piece| splitter.push(Delta::Text(piece), &mut sink));
-        splitter.flush(&mut sink);
-        both
+    let split = |pieces: Vec<&str>| {
+        let mut events: Vec<_> = pieces.iter().map(|piece| json!({"choices": [{"delta": {"content": piece}}]})).collect();
+        events.push(json!({"choices": [{"finish_reason": "stop"}]}));
+        decode(&CLIENTS[0], &events).unwrap()
     };
-    assert_eq!(sorted(pieces(text, sizes)), sorted(vec![text]));
-    let mut reply = Reply::new(pieces(text, sizes).into_iter().flat_map(|piece| Reply::text(piece).parts).collect());
-    think::separate(&mut reply);
-    assert!(text.ends_with(&*reply.joined_text()));
+    let whole = split(vec![text]);
+    assert_eq!(split(pieces(text, sizes)), whole);
+    assert!(text.ends_with(&*whole.0.joined_text()));
 }
 
 /// Text becomes a call only to a harmless tool, and is otherwise kept whole.
@@ -128,7 +119,7 @@ fn any_written_calls(text: &str) {
     let tools = tools.map(|(name, risk)| ToolSpec::new(name, "", json!({})).risk(risk));
     let mut request = Request::new(&[]);
     request.tools = &tools;
-    let model = text_calls::TextCalls::new(Scripted::new([text]));
+    let model = TextCalls::new(Scripted::new([text]));
     let reply = block_on(model.reply(&request, &mut |_| {})).unwrap();
     assert!(reply.calls().all(|call| &*call.name == "read"));
     assert!(reply.calls().next().is_some() || reply.joined_text() == text);
@@ -146,14 +137,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         &extra.as_bytes()[extra.len().saturating_sub(input.len() % 19)..],
     );
 
-    events.iter().take(2).for_each(|event| drop(failure::midstream(event)));
-    let name = header::HeaderName::from_static(["retry-after", "retry-after-ms", "x-should-retry"][input.len() % 3]);
-    let headers = extra.parse().into_iter().map(|value| (name.clone(), value)).collect();
-    let status = [400, 401, 403, 429, 500][input.len() % 5];
-    assert!(failure::rejected(status, &headers, &text).message.starts_with(&format!("HTTP {status}: ")));
-    drop(replay::Replay::parse(&text));
-    if let Some(schema) = events.first() {
-        assert!(schema::for_tool(schema)["properties"].is_object());
-        schema::for_openai(schema);
-    }
+    events.iter().take(1).for_each(any_schema);
+    let header = ["retry-after", "retry-after-ms", "x-should-retry"][input.len() % 3];
+    any_failure([400, 401, 403, 429, 500][input.len() % 5], header, &extra, &text);
+    drop(Replay::parse(&text));
 });

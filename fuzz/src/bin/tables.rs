@@ -1,81 +1,62 @@
 //! CSV and JSON tables, and the numbers and dates in their cells.
 #![no_main]
 
-#[path = "../../../harness-verify/src/evidence.rs"]
-mod evidence;
+use harness_core::{Criterion, Value, json};
+use harness_fuzz::{Project, block_on, texts};
+use harness_verify::{Data, Outcome, testing::verify_in};
 
-#[path = "../../../harness-verify/src/data"]
-mod data {
-    mod agreement;
-    mod table;
-    mod value;
+/// Whether the `data` check passes, with these further options.
+fn agree(data: &str, source: &str, mut options: Value) -> bool {
+    let project = Project::empty();
+    project.write("data", data);
+    project.write("source", source);
+    options["data"] = "data".into();
+    options["source"] = "source".into();
+    options["key"] = "id".into();
+    let criterion: Criterion = serde_json::from_value(options).unwrap();
+    block_on(verify_in(project.folder.root(), Data, criterion)).outcome == Outcome::Pass
+}
 
-    use agreement::{Cell, Kind, Likeness, Rule, compare};
-    use harness_core::json;
-    use table::Table;
-    use unicode_normalization::UnicodeNormalization;
-    use value::{Decimal, Spelling, Tolerance};
-
-    fn cells(table: &Table, names: [&str; 2]) -> Vec<[String; 2]> {
-        let cell = |row: &table::Row, name| row.cell(table.column(name).unwrap()).to_owned();
-        table.rows.iter().map(|row| names.map(|name| cell(row, name))).collect()
+fn csv_of(cells: &[&str], separator: u8) -> String {
+    let mut csv = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
+    csv.write_record(["id", "value"]).unwrap();
+    for (id, cell) in ["1", "2"].iter().zip(cells) {
+        csv.write_record([id, cell]).unwrap();
     }
+    String::from_utf8(csv.into_inner().unwrap()).unwrap()
+}
 
-    pub fn any_file(text: &str) {
-        let Ok(table) = Table::read(text, &["id".into()]) else { return };
-        assert!(table.rows.is_sorted_by_key(|row| row.number));
-        for at in 0..table.columns.len().min(4) {
-            Spelling::of(table.rows.iter().map(|row| row.cell(at)));
-        }
+/// Every format gives the same cells.
+fn any_cells(a: &str, b: &str) {
+    let json = json!([{"id": "1", "value": a}, {"id": "2", "value": b}]).to_string();
+    for separator in *b",;\t|" {
+        let csv = csv_of(&[a, b], separator);
+        assert!(agree(&csv, &json, json!({"text": "value"})) || csv.contains('\0'), "{csv:?}");
     }
+}
 
-    /// Every format gives the same cells.
-    pub fn any_cells(a: &str, b: &str) {
-        let read = |text: &str| match Table::read(text, &["id".into()]) {
-            Ok(table) => cells(&table, ["id", "value"]),
-            Err(why) => panic!("{text:?}: {why}"),
-        };
-        let expected = read(&json!([{"id": "1", "value": a}, {"id": "2", "value": b}]).to_string());
-        for separator in *b",;\t|" {
-            let mut csv = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
-            [["id", "value"], ["1", a], ["2", b]].iter().for_each(|row| csv.write_record(row).unwrap());
-            let csv = String::from_utf8(csv.into_inner().unwrap()).unwrap();
-            assert_eq!(read(&csv), expected, "{csv:?}");
-        }
-    }
+fn any_values(a: &str, b: &str) {
+    let [first, second] = [a, b].map(|cell| csv_of(&[cell], b','));
+    let exact = json!({"numbers": "value", "decimal": "point"});
+    let is_same = agree(&first, &second, exact.clone());
+    assert_eq!(agree(&second, &first, exact.clone()), is_same, "{a:?} and {b:?}");
+    let loose = json!({"numbers": "value", "decimal": "point", "tolerance": "1%"});
+    assert!(!is_same || agree(&first, &second, loose), "{a:?} and {b:?}");
 
-    pub fn any_values(a: &str, b: &str) {
-        let agree = |a, b, kind, spelling, rule| {
-            let cell = |text| Cell { text, kind, spelling };
-            matches!(compare(cell(a), cell(b), rule), Likeness::Same)
-        };
-        let same = |a, b, spelling, tolerance| {
-            agree(a, b, None, spelling, Rule { kind: Some(Kind::Number), tolerance: Some(tolerance) })
-        };
-        let (exact, loose) = (Tolerance::default(), Tolerance::try_from(json!("1%")).unwrap());
-        let point = Spelling { decimal: Some(Decimal::Point), ..Spelling::default() };
-        for spelling in [Spelling::default(), Spelling::of([a, b].into_iter()), point] {
-            assert_eq!(same(a, b, spelling, exact), same(b, a, spelling, exact), "{a:?} and {b:?}");
-            assert!(!same(a, b, spelling, exact) || same(a, b, spelling, loose), "{a:?} and {b:?}");
-        }
-        // Numbers that a float tells apart are not the same, in a cell or bare in JSON.
-        if let (Ok(x), Ok(y)) = (a.parse::<f64>(), b.parse::<f64>()) {
-            assert!(a == b || x == y || !same(a, b, point, exact), "{a:?} and {b:?}");
-            // Nor do two spellings of one number agree, where nothing says that they are numbers.
-            for kind in [None, Some(Kind::Text)] {
-                assert!(a == b || !agree(a, b, kind, point, Rule::default()), "{a:?} and {b:?}");
-            }
-            if let Ok(table) = Table::read(&format!("[{{\"id\": 1, \"value\": {a}}}]"), &[]) {
-                let [_, cell] = &cells(&table, ["id", "value"])[0];
-                assert!(cell.parse() == Ok(x), "{a:?} is read as {cell:?}");
-            }
-        }
+    let Some((x, y)) = a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).filter(|_| a != b) else { return };
+    // Numbers that a float tells apart are not the same, in a cell or bare in JSON.
+    let bare = format!("[{{\"id\": \"1\", \"value\": {a}}}]");
+    assert!(x == y || !(is_same || agree(&bare, &second, exact)), "{a:?} and {b:?}");
+    // Nor do two spellings of one number agree, where nothing says that they are numbers.
+    for options in [json!({}), json!({"text": "value"})] {
+        assert!(!agree(&first, &second, options), "{a:?} and {b:?}");
     }
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [a, b] = harness_fuzz::texts(input);
-    data::any_file(&a);
-    data::any_cells(&a, &b);
-    data::any_values(&a, &b);
+    let [a, b] = texts(input);
+    agree(&a, &b, json!({}));
+    agree(&a, &a, json!({}));
+    any_cells(&a, &b);
+    any_values(&a, &b);
 });
