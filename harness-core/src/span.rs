@@ -1,8 +1,11 @@
 use std::{fmt, str::FromStr, time::Duration};
 
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A length of time as people write it in a file: `90s`, `10m`, `1h 30m`, `2 days`, or a number of seconds.
+///
+/// Units go from the largest to the smallest, and only hours and smaller units take a fraction.
 ///
 /// ```
 /// use harness_core::TimeSpan;
@@ -14,36 +17,23 @@ pub struct TimeSpan(pub Duration);
 impl FromStr for TimeSpan {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        seconds(text.trim())
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        parse(&text.trim().to_lowercase())
             .map(Self)
             .ok_or_else(|| format!("`{text}` is not a length of time; write it like 90s, 10m or 1h30m"))
     }
 }
 
-fn seconds(text: &str) -> Option<f64> {
+fn parse(text: &str) -> Option<Duration> {
     if let Ok(seconds) = text.parse() {
-        return Some(seconds);
+        return Duration::try_from_secs_f64(seconds).ok();
     }
-    let (mut rest, mut total) = (text, 0.0);
-    loop {
-        let (number, after) = rest.split_at(rest.find(char::is_alphabetic)?);
-        let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
-        let scale = match unit.to_lowercase().as_str() {
-            "ms" => 0.001,
-            "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
-            "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
-            "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
-            "d" | "day" | "days" => 86400.0,
-            "w" | "week" | "weeks" => 604_800.0,
-            _ => return None,
-        };
-        total += number.trim().parse::<f64>().ok().filter(|n| *n >= 0.0)? * scale;
-        if after.is_empty() {
-            return Some(total);
-        }
-        rest = after;
+    // jiff would read `1,500s` as a second and a half.
+    if text.contains(',') {
+        return None;
     }
+    // A `SignedDuration` has no days or weeks, and a `Span` ends at 20,000 years, short of what stands for no limit.
+    let with_days = |_| text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours());
+    text.parse::<SignedDuration>().or_else(with_days).ok()?.try_into().ok()
 }
 
 impl fmt::Display for TimeSpan {

@@ -1,18 +1,21 @@
 //! Validation of what a model wrote: tool arguments and typed answers alike.
 
 mod close;
-mod forms;
 mod limits;
+mod unions;
 
-use std::hash::{BuildHasher, Hash};
+use std::{
+    cmp::Reverse,
+    hash::{BuildHasher, Hash},
+};
 
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub use forms::tag_first;
 pub use limits::check_schema;
+pub use unions::tag_first;
 
 use crate::text::{listed, shorten, suggestion};
 
@@ -43,7 +46,7 @@ pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
 /// A compiled schema that refuses undeclared fields.
 pub(crate) struct Schema {
     pub(crate) json: Value,
-    /// What the validator was built from. It accepts the same, in less time.
+    /// What the validator was built from. It accepts the same values, and finds their errors in less time.
     applied: Value,
     validator: Validator,
 }
@@ -52,18 +55,15 @@ impl Schema {
     pub(crate) fn new(declared: &Value) -> Result<Self, String> {
         let json = close::closed(declared);
         // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
-        let is_plain = forms::is_plain(declared);
-        let mut modern = if is_plain { declared.clone() } else { json.clone() };
+        let mut modern = json.clone();
         let draft = modern.as_object_mut().and_then(|root| root.remove("$schema"));
-        if is_plain {
-            modern = forms::guarded(&close::closed_by_copies(&modern));
-        }
         let options = jsonschema::options().offline().should_validate_formats(true);
         let build = |applied: Value| {
             check_schema(&applied)?;
             Ok::<_, String>((options.build(&applied).map_err(|e| e.to_string())?, applied))
         };
-        let (validator, applied) = build(modern).or_else(|why| draft.map_or(Err(why), |_| build(json.clone())))?;
+        let (validator, applied) =
+            build(tag_first(&modern)).or_else(|why| draft.map_or(Err(why), |_| build(json.clone())))?;
         Ok(Self { json, applied, validator })
     }
 
@@ -83,23 +83,34 @@ impl Schema {
         if self.validator.is_valid(value) {
             return Ok(());
         }
-        let problems = self.validator.iter_errors(value).take(8).map(|error| self.explain(&error));
+        let mut errors: Vec<_> = self.validator.iter_errors(value).collect();
+        errors.sort_by_key(unevaluated_rank);
+        let shown = errors.partition_point(|error| unevaluated_rank(error).is_none()).clamp(1, 8);
+        let problems = errors.iter().take(shown).map(|error| self.explain(error));
         Err(problems.collect::<Vec<_>>().join("; "))
     }
 
     fn explain(&self, error: &ValidationError<'_>) -> String {
         let problem = match error.kind() {
-            ValidationErrorKind::AdditionalProperties { unexpected } => {
+            ValidationErrorKind::AdditionalProperties { unexpected }
+            | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
                 let location = error.schema_path().to_string();
-                let fields = self.applied.pointer(&location.replace("/additionalProperties", "/properties"));
-                let fields = || fields.and_then(Value::as_object).into_iter().flat_map(Map::keys).map(String::as_str);
+                let part = location.rsplit_once('/').and_then(|(part, _)| self.applied.pointer(part));
+                let parts = unions::applied_to(error.instance(), part.unwrap_or_default(), &self.applied);
+                let fields = || {
+                    parts
+                        .iter()
+                        .filter_map(|part| part["properties"].as_object())
+                        .flat_map(Map::keys)
+                        .map(String::as_str)
+                };
                 let near = unexpected.first().map(|field| suggestion(field, fields())).unwrap_or_default();
                 let unexpected = listed(unexpected.iter().map(String::as_str));
                 format!("undeclared field {unexpected} (the fields are: {}).{near}", listed(fields()))
             }
             ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-                let firsts = || context.iter().filter_map(|errors| errors.first());
-                let is_meant = |error: &&ValidationError<'_>| !forms::is_about_tag(&error.schema_path().to_string());
+                let firsts = || context.iter().filter_map(|errors| errors.iter().min_by_key(|it| unevaluated_rank(it)));
+                let is_meant = |error: &&ValidationError<'_>| !unions::is_about_tag(&error.schema_path().to_string());
                 if let [only] = firsts().filter(is_meant).collect::<Vec<_>>()[..] {
                     return self.explain(only);
                 }
@@ -114,6 +125,13 @@ impl Schema {
             None => problem.into_owned(),
         }
     }
+}
+
+/// When a value fails a part of a schema, the fields of that part are reported as unevaluated too, at every level above.
+/// So such an error is the cause only if there is no other kind, and no deeper one. The cause has the lowest rank.
+fn unevaluated_rank(error: &ValidationError<'_>) -> Option<Reverse<usize>> {
+    let is_unevaluated = matches!(error.kind(), ValidationErrorKind::UnevaluatedProperties { .. });
+    is_unevaluated.then(|| Reverse(error.instance_path().as_str().len()))
 }
 
 /// Identifies a call whatever the order and spacing of its fields. Journals hold it, so it must never change.

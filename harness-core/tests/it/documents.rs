@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_core::{Contract, Harness, Limits, TimeSpan, check, document::Document, testing::Scripted};
+use harness_core::{Contract, Harness, Limits, TimeSpan, check, document::Document, json, testing::Scripted};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Command {
@@ -151,6 +151,8 @@ fn lengths_of_time_are_read_as_people_write_them() {
     {
         assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_secs(seconds))));
     }
+    let for_ever = json!(TimeSpan(Duration::MAX));
+    assert_eq!(json!(serde_json::from_value::<TimeSpan>(for_ever.clone()).unwrap()), for_ever);
     for text in ["", "m", "-5", "-5m", "1:30", "1h30", "10 months", "inf", "NaN", "1,5h"] {
         assert!(text.parse::<TimeSpan>().is_err(), "{text}");
     }
