@@ -69,7 +69,8 @@ fn map(root: &Path) {
         assert!(Command::new("rg").arg("--files").current_dir(root).stdout(Stdio::null()).status().unwrap().success())
     };
     let (ours, theirs) = (0..21).map(|_| (timed(&|| drop(draw())), timed(&list))).unzip();
-    let (ours, theirs) = (median(ours), median(theirs));
+    let ours = median(ours);
+    let theirs = median(theirs);
     eprintln!("{}", draw());
     println!("map: {ours:.1?}; rg --files: {theirs:.1?}");
     assert!(ours <= 2 * theirs);

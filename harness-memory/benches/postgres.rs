@@ -64,7 +64,8 @@ impl Server {
         let journal = sample.journal("sample").await.unwrap();
         let mut steps = journal.chunk_by(|_, next| !matches!(next.event, Event::Requested { .. }));
         let step = steps.nth(2).unwrap();
-        let (mut pgbench, mut script) = (Command::new("pgbench"), String::new());
+        let mut pgbench = Command::new("pgbench");
+        let mut script = String::new();
         for commit in step.split_inclusive(|it| risk != Risk::Read && matches!(it.event, Event::CallStarted { .. })) {
             let rows = commit.iter().map(|record| {
                 pgbench.arg(format!("--define=event{}={}", record.seq, serde_json::to_string(&record.event).unwrap()));
@@ -91,7 +92,8 @@ impl Server {
     /// Steps a second, with the start and end of each run included.
     async fn ours(&self, risk: Risk, (runs, each): (u64, u64)) -> f64 {
         self.empty().await;
-        let (harness, began) = (harness(Tireless::default(), self.store.clone(), risk), Instant::now());
+        let harness = harness(Tireless::default(), self.store.clone(), risk);
+        let began = Instant::now();
         together(&harness, runs, each).await;
         (runs * each) as f64 / began.elapsed().as_secs_f64()
     }
@@ -106,7 +108,8 @@ async fn together(harness: &Harness, runs: u64, each: u64) {
 async fn writes(server: &Server) {
     println!("| Each | Commits | Records | Stored bytes | WAL bytes |\n|---|---|---|---|---|");
     let on = |risk, latency| harness(Tireless { latency, ..Tireless::default() }, server.store.clone(), risk);
-    let (quick, slow) = (Duration::ZERO, Duration::from_millis(10));
+    let quick = Duration::ZERO;
+    let slow = Duration::from_millis(10);
     let one_by_one = async {
         for _ in 0..200 {
             together(&on(Risk::Read, quick), 1, 0).await;

@@ -46,7 +46,8 @@ async fn size_and_resume(folder: &Path) {
 
     let mut times = Vec::new();
     for round in 0..21 {
-        let (copy, model) = (folder.join(format!("long-{round}.db")), Tireless::default());
+        let copy = folder.join(format!("long-{round}.db"));
+        let model = Tireless::default();
         std::fs::copy(&path, &copy).unwrap();
         std::fs::File::open(&copy).unwrap().sync_all().unwrap();
         let began = Instant::now();
@@ -65,7 +66,8 @@ async fn traced(path: &str, kind: &str) {
 
 fn syncs(folder: &Path) {
     for (kind, each_step) in [("read", 0), ("effectful", 2), ("effectful, money limit", 2)] {
-        let (trace, path) = (folder.join("trace"), folder.join(kind));
+        let trace = folder.join("trace");
+        let path = folder.join(kind);
         let mut strace = Command::new("strace");
         strace.args(["-fqq", "-e", "trace=fsync,fdatasync", "-o"]).arg(&trace).arg(std::env::current_exe().unwrap());
         assert!(strace.arg("traced").arg(path).arg(kind).status().expect("strace is needed").success());
@@ -82,7 +84,8 @@ async fn step_costs(folder: &Path) {
     let commits = async |_| (0..100).for_each(|_| assert_eq!(insert.execute([]), Ok(1)));
     time("a bare synced commit of 1 KiB", 21, 100, commits).await;
 
-    let (memory, disk) = (MemoryStore::default(), open(folder.join("steps.db")));
+    let memory = MemoryStore::default();
+    let disk = open(folder.join("steps.db"));
     for (name, harness) in [
         ("an effectful step in memory", harness(Tireless::default(), memory, Risk::Reversible)),
         ("a read step", harness(Tireless::default(), disk.clone(), Risk::Read)),
@@ -101,8 +104,8 @@ async fn step_costs(folder: &Path) {
 }
 
 async fn listing(folder: &Path) {
-    let (store, sample) =
-        (open(folder.join("many.db")), harness(Tireless::default(), MemoryStore::default(), Risk::Read));
+    let store = open(folder.join("many.db"));
+    let sample = harness(Tireless::default(), MemoryStore::default(), Risk::Read);
     run(&sample, "sample", steps(0)).await;
     let journal = sample.journal("sample").await.unwrap();
     let add = async |number: u64| {

@@ -5,7 +5,8 @@
 //! # #[cfg(feature = "memory")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! use harness_core::Harness;
 //! use harness_memory::{Memory, SqliteStore, Summarizer};
-//! # let (state, model) = (tempfile::tempdir()?, harness_core::testing::Scripted::new(["Done."]));
+//! # let state = tempfile::tempdir()?;
+//! # let model = harness_core::testing::Scripted::new(["Done."]);
 //!
 //! let harness = Harness::builder(model)
 //!     .store(SqliteStore::open(state.path().join("runs.db"))?)
@@ -29,7 +30,7 @@
 //! | `local-embeddings` | `LocalEmbedder`: recall by meaning, with a model in the process | off |
 
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod fault;
+mod error;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod journal;
 #[cfg(feature = "postgres")]
@@ -48,9 +49,9 @@ pub use summary::Summarizer;
 #[cfg(feature = "memory")]
 mod embed;
 #[cfg(feature = "memory")]
-mod memory;
+mod knowledge;
 #[cfg(feature = "memory")]
-mod notebook;
+mod memory;
 #[cfg(feature = "memory")]
 mod tasks;
 #[cfg(feature = "memory")]

@@ -23,8 +23,9 @@ const MESSAGE_BYTES: usize = 2000;
 /// # let builder = harness_core::testing::builder();
 /// let builder = builder.compactor(Summarizer::default()).compaction(Compaction::default().every(20));
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
 #[must_use]
+#[debug("Summarizer({:?})", model.as_ref().map(|model| model.info().name))]
 pub struct Summarizer {
     model: Option<Arc<dyn Model>>,
 }
@@ -80,12 +81,4 @@ fn transcript(messages: &[Message]) -> String {
         }
     }
     text
-}
-
-impl std::fmt::Debug for Summarizer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Summarizer")
-            .field("model", &self.model.as_ref().map(|model| model.info().name))
-            .finish_non_exhaustive()
-    }
 }

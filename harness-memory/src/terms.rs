@@ -1,17 +1,16 @@
-//! Text as it is compared and searched, in any language and with no dictionary.
+//! Text normalization and tokenization for search, in any language and with no dictionary.
 
 use std::collections::BTreeSet;
 
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-/// Equal for texts that differ only in case, spacing, Unicode form or a final stop.
-/// Other signs stay, since `x < 5` is not `x > 5`.
-pub(crate) fn plain(text: &str) -> String {
+/// Normalizes case, spacing, Unicode form and a final full stop. Other punctuation stays, since `x < 5` is not `x > 5`.
+pub(crate) fn normalize(text: &str) -> String {
     let text = text.nfkc().collect::<String>().to_lowercase();
     text.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches(['.', '。', '।']).trim_end().into()
 }
 
-/// The pieces by which a text is found.
+/// The search terms of a text.
 ///
 /// A word gives its first three letters and every run of four, so inflected forms and compounds share most of
 /// theirs. A script with no spaces gives every pair of characters, and each ideograph.

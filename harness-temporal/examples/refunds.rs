@@ -47,7 +47,8 @@ async fn harness(url: Arc<str>) -> Result<Harness> {
             _ => Reply::text("Refunded."),
         })
     });
-    let (store, for_check) = (PostgresStore::connect(&url).await?, url.clone());
+    let store = PostgresStore::connect(&url).await?;
+    let for_check = url.clone();
     let refund = move |order| shop(url.clone(), "INSERT INTO refunds VALUES ($1)", order);
     let refunded = move |order| {
         let refunds = shop(for_check.clone(), "SELECT FROM refunds WHERE id = $1", order);
@@ -96,7 +97,8 @@ async fn main() -> Result<ExitCode> {
             }
         }
         ["approve", order, request] => {
-            let (run, request) = (format!("refund-{order}"), RequestId(request.parse().map_err(|_| USAGE)?));
+            let run = format!("refund-{order}");
+            let request = RequestId(request.parse().map_err(|_| USAGE)?);
             queue.answer(&run, request, Answer::Approve.by("the refund desk")).await?;
             run.into()
         }

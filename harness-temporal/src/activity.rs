@@ -1,4 +1,4 @@
-//! The one activity: drive a run until it rests, or until it must change hands.
+//! The only activity. It drives a run until the run ends or waits, or until this worker must hand it over.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,7 +10,7 @@ use temporalio_sdk::{
 };
 use tokio::sync::{Semaphore, watch};
 
-use crate::workflow::{Job, Outcome, Place};
+use crate::workflow::{Job, Location, Outcome};
 
 /// The note in a run's journal that names the machine which last had its files.
 const MACHINE: &str = "temporal.machine";
@@ -36,11 +36,11 @@ impl Driver {
         };
         let outcome = tokio::select! {
             outcome = self.drive(&ctx, &job) => outcome,
-            () = out_of_grace => Ok(Outcome::Rests(Status::Running)),
-            error = beat(&ctx, job.takeover / 10) => return Err(error),
+            () = out_of_grace => Ok(Outcome::Paused(Status::Running)),
+            error = heartbeat(&ctx, job.takeover / 10) => return Err(error),
         };
         let error = match outcome {
-            Ok(Outcome::Rests(Status::Running)) => {
+            Ok(Outcome::Paused(Status::Running)) => {
                 let handover = ApplicationFailure::builder("handed over").next_retry_delay(Duration::from_millis(1));
                 return Err(ActivityError::application(handover.build()));
             }
@@ -68,43 +68,44 @@ impl Driver {
         if job.cancel {
             self.harness.cancel(&job.run).await?;
         }
-        // Opening a workspace may be costly, so a run is sent home before that is tried.
+        // Opening a workspace may be costly, so a run that belongs to another machine is redirected first.
         if self.machine.is_some()
-            && job.place == Place::Unknown
-            && let Some(home) = self.other_home(&job.run).await?
+            && job.place == Location::Unknown
+            && let Some(machine_name) = self.pinned_elsewhere(&job.run).await?
         {
-            return Ok(Outcome::Pinned(home));
+            return Ok(Outcome::Pinned(machine_name));
         }
         let _slot = tokio::select! {
             biased;
-            () = self.stopped() => return Ok(Outcome::Rests(Status::Running)),
+            () = self.stopped() => return Ok(Outcome::Paused(Status::Running)),
             slot = self.slots.acquire() => slot,
         };
-        let (ctx, stopping) = (ctx.clone(), self.stopping.clone());
+        let ctx = ctx.clone();
+        let stopping = self.stopping.clone();
         let mut run = self.harness.advance(&job.run).pause_when(move || *stopping.borrow() || ctx.is_cancelled());
         if let Some(machine) = &self.machine {
             run = run.note(MACHINE, json!(machine));
         }
         match run.await {
             Err(error @ (Error::Elsewhere(_) | Error::Environment(_))) => {
-                self.other_home(&job.run).await?.map(Outcome::Pinned).ok_or(error)
+                self.pinned_elsewhere(&job.run).await?.map(Outcome::Pinned).ok_or(error)
             }
-            receipt => Ok(Outcome::Rests(receipt?.status())),
+            receipt => Ok(Outcome::Paused(receipt?.status())),
         }
     }
 
     /// The machine that last had the run's files, unless it is this one.
-    async fn other_home(&self, run: &RunId) -> Result<Option<String>> {
-        let home = self.harness.journal(run).await?.iter().rev().find_map(|record| match &record.event {
+    async fn pinned_elsewhere(&self, run: &RunId) -> Result<Option<String>> {
+        let machine_name = self.harness.journal(run).await?.iter().rev().find_map(|record| match &record.event {
             Event::Noted { key, value } if key == MACHINE => value.as_str().map(String::from),
             _ => None,
         });
-        Ok(home.filter(|home| Some(home) != self.machine.as_ref()))
+        Ok(machine_name.filter(|machine_name| Some(machine_name) != self.machine.as_ref()))
     }
 }
 
-/// Tells Temporal that this worker lives, for as long as it can.
-async fn beat(ctx: &ActivityContext, every: Duration) -> ActivityError {
+/// Sends heartbeats, and returns only when one fails.
+async fn heartbeat(ctx: &ActivityContext, every: Duration) -> ActivityError {
     loop {
         tokio::time::sleep(every).await;
         if let Err(error) = ctx.record_heartbeat(()).await {

@@ -1,16 +1,16 @@
-//! What a client does: write to the store, then signal the run's workflow.
+//! The client side: each request is written to the store, and then the run's workflow is signalled.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Error, Harness, Receipt, RequestId, Result, Run, RunId, approval::Signed, family::explain, model::Content,
+    Error, Harness, Receipt, RequestId, Result, Run, RunId, approval::Signed, error::explain, model::Content,
     store::Query,
 };
 use temporalio_client::{Client, ClientOptions, WorkflowStartOptions, errors::WorkflowGetResultError};
 
 use crate::{
     Worker,
-    workflow::{Job, Place, Reason, RunWorkflow},
+    workflow::{Job, Location, Reason, RunWorkflow},
 };
 
 /// A Temporal task queue whose workers all have the same harness, on the same store. Cheap to clone.
@@ -30,7 +30,8 @@ use crate::{
 /// println!("{}", queue.wait(&run).await?);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Queue({name}, {harness:?})")]
 pub struct Queue {
     pub(crate) harness: Harness,
     pub(crate) client: Client,
@@ -129,7 +130,8 @@ impl Queue {
     ///
     /// It fails if a worker refused the run. With no worker it waits, and dropping it does not affect the run.
     pub async fn wait(&self, run: impl Into<RunId>) -> Result<Receipt> {
-        let (run, mut woken) = (run.into(), false);
+        let run = run.into();
+        let mut woken = false;
         let mut due = self.harness.is_due(&run).await?;
         while due {
             let workflow = self.client.get_workflow_handle::<RunWorkflow>(self.workflow_id(&run));
@@ -151,8 +153,8 @@ impl Queue {
         self.harness.receipt(run).await
     }
 
-    /// Sets going the runs that match and [have work left](Harness::is_due), and returns their ids. It is safe at
-    /// any time, and reads the journal of each match.
+    /// Restarts the runs that match and [have work left](Harness::is_due), and returns their ids. It is safe at any
+    /// time, and reads the journal of each match.
     ///
     /// It is for runs whose client died before it had signalled, that a worker refused, or that Temporal has lost.
     pub async fn recover(&self, query: Query) -> Result<Vec<RunId>> {
@@ -180,7 +182,7 @@ impl Queue {
     }
 
     async fn wake(&self, run: &RunId, reason: Reason) -> Result<()> {
-        let job = Job { run: run.clone(), takeover: self.takeover, place: Place::Unknown, cancel: false };
+        let job = Job { run: run.clone(), takeover: self.takeover, place: Location::Unknown, cancel: false };
         let options = WorkflowStartOptions::new(self.name.to_string(), self.workflow_id(run))
             .task_timeout(self.takeover.min(Duration::from_secs(10)))
             .build();
@@ -192,12 +194,6 @@ impl Queue {
                 "{error}. The request for run `{run}` is stored: `wait` or `recover` sends it on"
             ))
         })
-    }
-}
-
-impl fmt::Debug for Queue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Queue").field("name", &self.name).field("harness", &self.harness).finish_non_exhaustive()
     }
 }
 

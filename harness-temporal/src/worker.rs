@@ -14,7 +14,7 @@ use crate::{
     Queue,
     activity::Driver,
     queue::failed,
-    workflow::{RunWorkflow, queue_of},
+    workflow::{RunWorkflow, machine_queue},
 };
 
 /// Takes runs from a [`Queue`] and drives them with its harness. Start as many as you need, on any machines.
@@ -40,8 +40,8 @@ impl Worker {
     }
 
     /// The most runs that it drives at once. The default is 100. A run that waits for a person is not one of them.
-    pub fn runs_at_once(mut self, most: usize) -> Self {
-        self.runs_at_once = most;
+    pub fn runs_at_once(mut self, max: usize) -> Self {
+        self.runs_at_once = max;
         self
     }
 
@@ -68,10 +68,11 @@ impl Worker {
         if !(1..=200).contains(&self.machine.len()) {
             return Err(Error::Invalid(format!("{:?} cannot name a machine: use 1 to 200 bytes", self.machine)));
         }
-        let (stopping, runtime) = (Stopping(watch::Sender::new(false)), tokio::runtime::Handle::current());
+        let stopping = Stopping(watch::Sender::new(false));
+        let runtime = tokio::runtime::Handle::current();
         // The SDK's worker must stay on one thread. Its activities are ordinary tasks.
-        let told = stopping.0.subscribe();
-        let mut serving = tokio::task::spawn_blocking(move || runtime.block_on(self.serve(told)));
+        let stop_signal = stopping.0.subscribe();
+        let mut serving = tokio::task::spawn_blocking(move || runtime.block_on(self.serve(stop_signal)));
         tokio::select! {
             ended = &mut serving => return ended.map_err(failed)?,
             _ = stop => drop(stopping),
@@ -82,8 +83,9 @@ impl Worker {
     async fn serve(self, stopping: watch::Receiver<bool>) -> Result<()> {
         let Self { queue, runs_at_once, grace, machine } = self;
         let machine = queue.harness.describe().workspace.then_some(machine);
-        let own_queue = machine.as_ref().map(|machine| queue_of(&queue.name, machine));
-        let (harness, slots) = (queue.harness.clone(), Arc::new(Semaphore::new(runs_at_once)));
+        let own_queue = machine.as_ref().map(|machine| machine_queue(&queue.name, machine));
+        let harness = queue.harness.clone();
+        let slots = Arc::new(Semaphore::new(runs_at_once));
         let driver = Driver { harness, machine, slots, stopping: stopping.clone(), grace };
 
         let mut common = options(&queue.name, runs_at_once, &driver);
@@ -92,7 +94,8 @@ impl Worker {
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(failed)?;
         let poll = async |options| {
             let mut worker = temporalio_sdk::Worker::new(&runtime, queue.client.clone(), options).map_err(failed)?;
-            let (shut_down, mut stopping) = (worker.shutdown_handle(), stopping.clone());
+            let shut_down = worker.shutdown_handle();
+            let mut stopping = stopping.clone();
             let mut running = std::pin::pin!(worker.run());
             tokio::select! {
                 ended = &mut running => return ended.map_err(failed),

@@ -16,10 +16,10 @@ use temporalio_sdk::{
 use crate::activity::Driver;
 
 /// An execution is continued as a new one after this many signals, or this many activities.
-const MOST: u32 = 50;
-/// A run that works for longer only changes hands.
-const LONGEST_ACTIVITY: Duration = Duration::from_secs(24 * 3600);
-/// The usual cause is a client whose release of the run is still on its way.
+const MAX_EVENTS: u32 = 50;
+/// A run that takes longer is not stopped. Its activity is retried, perhaps on another worker.
+const MAX_ACTIVITY_TIME: Duration = Duration::from_secs(24 * 3600);
+/// The first failure is usually that the submitting client has not yet released the run.
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 
 /// All that Temporal is told about a run.
@@ -27,7 +27,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 pub(crate) struct Job {
     pub(crate) run: RunId,
     pub(crate) takeover: Duration,
-    pub(crate) place: Place,
+    pub(crate) place: Location,
     /// Whether the workflow was cancelled, and the run has yet to be told.
     pub(crate) cancel: bool,
 }
@@ -35,11 +35,11 @@ pub(crate) struct Job {
 /// Where a run's files are.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Place {
-    /// It has none, or the journal has not been asked.
+pub(crate) enum Location {
+    /// The run has no workspace, or its journal has not been read yet.
     Unknown,
     Machine(String),
-    /// Their machine did not answer. Another may have the same volume.
+    /// The machine with the run's files did not answer. Another may have the same volume mounted.
     Sought,
 }
 
@@ -57,7 +57,9 @@ pub(crate) enum Reason {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Outcome {
-    Rests(Status),
+    // Workflow histories hold the serialized names.
+    #[serde(rename = "rests")]
+    Paused(Status),
     /// The run's files are on this machine.
     Pinned(String),
     /// Trying again would not help, for this reason.
@@ -65,7 +67,7 @@ pub(crate) enum Outcome {
 }
 
 /// The task queue that only one machine's workers poll.
-pub(crate) fn queue_of(queue: &str, machine: &str) -> String {
+pub(crate) fn machine_queue(queue: &str, machine: &str) -> String {
     format!("{queue}@{machine}")
 }
 
@@ -80,12 +82,12 @@ impl RunWorkflow {
     #[run(name = "harness-run")]
     pub(crate) async fn run(ctx: &mut WorkflowContext<Self>, job: Job) -> WorkflowResult<Status> {
         let mut job = job;
-        for _ in 0..MOST {
+        for _ in 0..MAX_EVENTS {
             let seen = ctx.state(|state| state.signals);
             let options = options(&job, ctx.task_queue());
             let outcome = select! {
-                // An activity that is left behind hears so at its next heartbeat, and gives the run up between steps.
-                full = ctx.wait_condition(|state| state.signals >= MOST) => {
+                // An abandoned activity learns of it at its next heartbeat, and releases the run between steps.
+                full = ctx.wait_condition(|state| state.signals >= MAX_EVENTS) => {
                     job.cancel |= full.is_err();
                     break;
                 }
@@ -93,12 +95,12 @@ impl RunWorkflow {
             };
             job.cancel &= outcome.is_err();
             match outcome {
-                Ok(Outcome::Pinned(machine)) => job.place = Place::Machine(machine),
-                // The activity may have had its last look at the inbox before the signal's mail came.
+                Ok(Outcome::Pinned(machine)) => job.place = Location::Machine(machine),
+                // The activity may have last read the inbox before the signal's mail arrived.
                 Ok(_) if ctx.state(|state| state.signals) != seen => {}
-                Ok(Outcome::Rests(status)) => return Ok(status),
+                Ok(Outcome::Paused(status)) => return Ok(status),
                 Ok(Outcome::Refused(why)) => return Err(ApplicationFailure::non_retryable(why).into()),
-                Err(_) if matches!(job.place, Place::Machine(_)) => job.place = Place::Sought,
+                Err(_) if matches!(job.place, Location::Machine(_)) => job.place = Location::Sought,
                 Err(error) => return Err(error.into()),
             }
         }
@@ -112,9 +114,9 @@ impl RunWorkflow {
 }
 
 fn options(job: &Job, queue: &str) -> ActivityOptions {
-    let pinned = if let Place::Machine(machine) = &job.place { Some(queue_of(queue, machine)) } else { None };
+    let pinned = if let Location::Machine(machine) = &job.place { Some(machine_queue(queue, machine)) } else { None };
     let retries = RetryPolicy::builder().initial_interval(FIRST_RETRY).maximum_interval(job.takeover / 3).build();
-    ActivityOptions::with_start_to_close_timeout(LONGEST_ACTIVITY)
+    ActivityOptions::with_start_to_close_timeout(MAX_ACTIVITY_TIME)
         .heartbeat_timeout(job.takeover)
         .maybe_schedule_to_start_timeout(pinned.is_some().then_some(job.takeover))
         .maybe_task_queue(pinned)

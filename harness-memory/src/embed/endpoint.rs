@@ -1,17 +1,12 @@
 use std::time::Duration;
 
-use harness_core::{
-    BoxError, Error, Result, async_trait,
-    family::{explain, is_loopback},
-    json,
-    text::shorten,
-};
+use harness_core::{BoxError, Error, Result, async_trait, document::is_loopback, error::explain, json, text::shorten};
 use reqwest::{Client, Url, header::CONTENT_TYPE, redirect};
 use serde::Deserialize;
 
 use super::Embedder;
 
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// An OpenAI-compatible `/embeddings` endpoint. It is sent the text of every note and query.
 ///
@@ -20,8 +15,10 @@ const MOST_BYTES: usize = 16 << 20;
 /// let embedder = EmbeddingEndpoint::new("http://127.0.0.1:11434/v1", "nomic-embed-text")?;
 /// # Ok::<_, harness_core::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+// `Debug` leaves out the address, since it can hold a key.
+#[debug("EmbeddingEndpoint({model})")]
 pub struct EmbeddingEndpoint {
     client: Client,
     url: Url,
@@ -81,10 +78,11 @@ impl Embedder for EmbeddingEndpoint {
         if let Some(key) = &self.key {
             request = request.bearer_auth(key);
         }
-        let (mut response, mut body) = (request.send().await.map_err(cause)?, Vec::new());
+        let mut response = request.send().await.map_err(cause)?;
+        let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(cause)? {
             body.extend_from_slice(&chunk);
-            if body.len() > MOST_BYTES {
+            if body.len() > MAX_BYTES {
                 return Err("its answer is over the limit of 16 MiB".into());
             }
         }
@@ -102,12 +100,5 @@ impl Embedder for EmbeddingEndpoint {
 
     fn secrets(&self) -> Vec<String> {
         self.key.iter().cloned().collect()
-    }
-}
-
-/// The address is left out, since it can hold a key.
-impl std::fmt::Debug for EmbeddingEndpoint {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("EmbeddingEndpoint").field("model", &self.model).finish_non_exhaustive()
     }
 }

@@ -26,7 +26,8 @@ type Fallible<T> = Result<T, BoxError>;
 /// let memory = Memory::open(".harness/memory.db")?.embedder(embedder);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("LocalEmbedder({})", _0.name)]
 pub struct LocalEmbedder(Arc<Loaded>);
 
 struct Loaded {
@@ -127,13 +128,8 @@ impl Embedder for LocalEmbedder {
     }
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
-        let (loaded, texts) = (self.0.clone(), texts.to_vec());
+        let loaded = self.0.clone();
+        let texts = texts.to_vec();
         tokio::task::spawn_blocking(move || texts.iter().map(|text| loaded.embed(text)).collect()).await?
-    }
-}
-
-impl std::fmt::Debug for LocalEmbedder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("LocalEmbedder").field(&self.0.name).finish()
     }
 }

@@ -9,16 +9,18 @@ use serde::Deserialize;
 use super::Embedder;
 
 /// An embedder as a settings file describes it.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, derive_more::Debug)]
 #[serde(tag = "api", rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) enum EmbedderSettings {
     /// An OpenAI-compatible server. It needs the feature `remote-embeddings`.
     Openai {
         /// The model.
         name: String,
-        /// The address, up to and including the version.
+        /// The address, up to and including the version. It can hold a key.
+        #[debug(skip)]
         base_url: String,
         /// The environment variable that holds the key, if the server needs one.
+        #[debug(skip)]
         api_key_env: Option<String>,
     },
     /// A model in the process. It needs the feature `local-embeddings`.
@@ -44,19 +46,20 @@ impl EmbedderSettings {
                     ));
                 }
                 let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
-                let shown = harness_core::family::shown_name(variable);
+                let shown = harness_core::document::shown_name(variable);
                 let unset = || Error::Invalid(format!("the embedder has no key for `api_key_env`: set {shown}"));
                 Ok(Arc::new(endpoint.api_key(key.ok_or_else(unset)?)))
             }
             #[cfg(not(feature = "remote-embeddings"))]
             Self::Openai { .. } => Err(lacks("remote-embeddings")),
             #[cfg(feature = "local-embeddings")]
-            Self::Local { name, folder } => Ok(Arc::new(match name {
-                Some(name) => {
-                    super::LocalEmbedder::from_hub(name, root.join(harness_core::family::expand_home(folder))).await?
-                }
-                None => super::LocalEmbedder::from_folder(root.join(harness_core::family::expand_home(folder))).await?,
-            })),
+            Self::Local { name, folder } => {
+                let folder = root.join(harness_core::document::expand_home(folder));
+                Ok(Arc::new(match name {
+                    Some(name) => super::LocalEmbedder::from_hub(name, folder).await?,
+                    None => super::LocalEmbedder::from_folder(folder).await?,
+                }))
+            }
             #[cfg(not(feature = "local-embeddings"))]
             Self::Local { .. } => Err(lacks("local-embeddings")),
         }
@@ -66,16 +69,4 @@ impl EmbedderSettings {
 #[cfg(not(feature = "local-embeddings"))]
 fn lacks(feature: &str) -> Error {
     Error::Invalid(format!("this embedder needs a build with the feature `{feature}`"))
-}
-
-/// The address is left out, since it can hold a key.
-impl std::fmt::Debug for EmbedderSettings {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Openai { name, .. } => f.debug_struct("Openai").field("name", name).finish_non_exhaustive(),
-            Self::Local { name, folder } => {
-                f.debug_struct("Local").field("name", name).field("folder", folder).finish()
-            }
-        }
-    }
 }

@@ -1,17 +1,17 @@
-//! Records as text: JSON, and the stretches of it that are worth storing once.
+//! Encodes records as JSON, and finds the payloads: large ranges of that JSON, which are stored only once.
 
 use std::ops::Range;
 
 use harness_core::{RunId, journal::Record};
 use serde::de::DeserializeOwned;
 
-use crate::fault::{Fault, Result};
+use crate::error::{DbError, Result};
 
-/// A stretch of at least this many bytes is a payload.
-const LARGE: usize = 512;
+/// A range of at least this many bytes is a payload.
+const MIN_PAYLOAD_BYTES: usize = 512;
 
-/// Reading recurses, so nothing deeper is written.
-const MOST_DEPTH: usize = 256;
+/// Decoding is recursive, so a value that is nested more deeply is refused when it is written.
+const MAX_DEPTH: usize = 256;
 
 /// A record that is ready to be written.
 #[derive(Clone)]
@@ -33,19 +33,21 @@ impl Encoded {
 
 /// The JSON of `value`, and where its payloads are.
 pub(crate) fn encode(value: &impl serde::Serialize) -> Result<(String, Vec<Range<usize>>)> {
-    let json = serde_json::to_string(value).map_err(|error| Fault::Failed(error.to_string()))?;
-    let (mut payloads, mut end) = (Vec::new(), 0);
+    let json = serde_json::to_string(value).map_err(|error| DbError::Failed(error.to_string()))?;
+    let mut payloads = Vec::new();
+    let mut end = 0;
     for value in large_values(&json)?.into_iter().chain(std::iter::once(json.len()..json.len())) {
         let between = std::mem::replace(&mut end, value.end)..value.start;
-        payloads.extend([between, value].into_iter().filter(|stretch| stretch.len() >= LARGE));
+        payloads.extend([between, value].into_iter().filter(|range| range.len() >= MIN_PAYLOAD_BYTES));
     }
     Ok((json, payloads))
 }
 
-/// The large strings, lists and objects that hold no other. Cutting there keeps a result or a list of tools
-/// apart from the ids and counts around it, which differ from one record to the next.
+/// The large strings, lists and objects that contain no other large value. Cutting there separates a tool result or a
+/// list of tools from the ids and counts around it, which differ from one record to the next.
 fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
-    let (mut found, mut open) = (Vec::<Range<usize>>::new(), Vec::new());
+    let mut found = Vec::<Range<usize>>::new();
+    let mut open = Vec::new();
     let mut bytes = json.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
         let value = match byte {
@@ -57,8 +59,8 @@ fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
                     None => break at..json.len(),
                 }
             },
-            b'[' | b'{' if open.len() == MOST_DEPTH => {
-                return Err(Fault::Failed(format!("a value is nested over the limit of {MOST_DEPTH} levels")));
+            b'[' | b'{' if open.len() == MAX_DEPTH => {
+                return Err(DbError::Failed(format!("a value is nested over the limit of {MAX_DEPTH} levels")));
             }
             b'[' | b'{' => {
                 open.push(at);
@@ -67,16 +69,16 @@ fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
             b']' | b'}' => open.pop().unwrap_or(at)..at + 1,
             _ => continue,
         };
-        if value.len() >= LARGE && found.last().is_none_or(|last| last.end <= value.start) {
+        if value.len() >= MIN_PAYLOAD_BYTES && found.last().is_none_or(|last| last.end <= value.start) {
             found.push(value);
         }
     }
     Ok(found)
 }
 
-/// Reads text that is as it was written, so that only a newer version can have made it unreadable.
+/// Decodes JSON that is known to be intact. If that fails, a newer version must have written it.
 pub(crate) fn decode<T: DeserializeOwned>(json: &str, run: &RunId) -> Result<T> {
     harness_core::store::from_json(json).map_err(|why| {
-        Fault::Foreign(format!("holds data of run `{run}` from a newer version ({why}). Upgrade to read it"))
+        DbError::Incompatible(format!("holds data of run `{run}` from a newer version ({why}). Upgrade to read it"))
     })
 }

@@ -1,11 +1,11 @@
 //! Long-term memory: what an agent learnt, for the runs that come after.
 
-mod agent;
 mod edits;
 mod note;
 mod ranking;
 mod recall;
 mod settings;
+mod tools;
 
 use std::{path::Path, sync::Arc};
 
@@ -15,7 +15,7 @@ pub use note::{Note, NoteKind};
 pub use recall::{Recalled, SearchMethod};
 pub use settings::MemorySettings;
 
-use crate::{Embedder, notebook::Notebook};
+use crate::{Embedder, knowledge::KnowledgeDb};
 
 /// A project's facts, decisions and lessons, in a SQLite file or in PostgreSQL. Cheap to clone.
 ///
@@ -68,10 +68,11 @@ use crate::{Embedder, notebook::Notebook};
 /// text and says so.
 ///
 /// A search reads a query's first 4,000 bytes.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+#[debug("Memory({db:?})")]
 pub struct Memory {
-    book: Notebook,
+    db: KnowledgeDb,
     cap: u32,
     shown: usize,
     embedder: Option<Arc<dyn Embedder>>,
@@ -81,18 +82,18 @@ impl Memory {
     /// Opens the memory at `path`, which [`Tasks`](crate::Tasks) may share. A missing file is made, readable by its
     /// owner alone. One that is damaged, foreign or from a newer version is an error, and is left as it was.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Notebook::open(path.as_ref()).map(Self::new)
+        KnowledgeDb::open(path.as_ref()).map(Self::new)
     }
 
     /// The memory in the store's database, which every machine that uses it shares.
     #[cfg(feature = "postgres")]
     pub fn on(store: &crate::PostgresStore) -> Self {
-        Self::new(Notebook::on(store))
+        Self::new(KnowledgeDb::on(store))
     }
 
-    fn new(book: Notebook) -> Self {
+    fn new(db: KnowledgeDb) -> Self {
         let MemorySettings { cap, shown, .. } = MemorySettings::default();
-        Self { book, cap, shown, embedder: None }
+        Self { db, cap, shown, embedder: None }
     }
 
     /// How many notes each scope keeps: 100 by default, and at least 1. At the cap, a new note takes the place of
@@ -114,7 +115,7 @@ impl Memory {
     /// The notes that the runs of [a scoped harness](harness_core::Harness::scoped) have. No two scopes share any,
     /// and none shares those that have no scope.
     pub fn scoped(&self, scope: &str) -> Self {
-        Self { book: self.book.scoped(scope), ..self.clone() }
+        Self { db: self.db.scoped(scope), ..self.clone() }
     }
 
     /// Stores a note, or merges it with one that says the same, and returns it as stored.
@@ -128,11 +129,13 @@ impl Memory {
 
     /// Stores many notes in one write, or none of them.
     pub async fn remember_all(&self, notes: impl IntoIterator<Item = impl Into<Note>>) -> Result<Vec<Note>> {
-        let (notes, cap): (Vec<Note>, _) = (notes.into_iter().map(Into::into).collect(), self.cap);
-        let store = self.book.write(move |page| {
-            let (mut count, mut stored) = (page.count_notes()?, Vec::new());
+        let notes: Vec<Note> = notes.into_iter().map(Into::into).collect();
+        let cap = self.cap;
+        let store = self.db.write(move |tx| {
+            let mut count = tx.count_notes()?;
+            let mut stored = Vec::new();
             for note in notes {
-                stored.extend(page.add_note(note, &mut count, cap)?.into_iter().filter_map(|edit| edit.after));
+                stored.extend(tx.add_note(note, &mut count, cap)?.into_iter().filter_map(|edit| edit.after));
             }
             Ok(stored)
         });
@@ -142,19 +145,19 @@ impl Memory {
     /// Puts `note` in the place of note `id`, which stays pinned if it was.
     pub async fn correct(&self, id: u32, note: impl Into<Note>) -> Result<()> {
         let note = note.into();
-        self.book.write(move |page| page.correct_note(page.known_note(id)?, note).map(drop)).await
+        self.db.write(move |tx| tx.correct_note(tx.require_note(id)?, note).map(drop)).await
     }
 
     /// Removes a note, pinned or not.
     pub async fn forget(&self, id: u32) -> Result<()> {
-        self.book.write(move |page| page.replace(Some(page.known_note(id)?), None).map(drop)).await
+        self.db.write(move |tx| tx.replace(Some(tx.require_note(id)?), None).map(drop)).await
     }
 
     /// Pins a note, or unpins it. No tool can do either.
     pub async fn pin(&self, id: u32, pinned: bool) -> Result<()> {
-        let pin = self.book.write(move |page| {
-            let note = page.known_note(id)?;
-            page.replace(Some(note.clone()), Some(Note { pinned, ..note })).map(drop)
+        let pin = self.db.write(move |tx| {
+            let note = tx.require_note(id)?;
+            tx.replace(Some(note.clone()), Some(Note { pinned, ..note })).map(drop)
         });
         pin.await
     }
@@ -164,14 +167,8 @@ impl Memory {
         self.first_notes(u32::MAX).await
     }
 
-    async fn first_notes(&self, most: u32) -> Result<Vec<Note>> {
+    async fn first_notes(&self, limit: u32) -> Result<Vec<Note>> {
         let sql = "SELECT note FROM notes WHERE scope = ? ORDER BY pinned DESC, used DESC LIMIT ?";
-        self.book.read(move |page| page.values(sql, &[&page.scope, &most])).await
-    }
-}
-
-impl std::fmt::Debug for Memory {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Memory").field(&self.book).finish()
+        self.db.read(move |tx| tx.values(sql, &[&tx.scope, &limit])).await
     }
 }

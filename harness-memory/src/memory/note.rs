@@ -4,7 +4,7 @@ use harness_core::RunId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::notebook::{date, now, quoted};
+use crate::knowledge::{date, now, quoted};
 
 /// One thing that is remembered. A bare string is a fact.
 ///
@@ -67,7 +67,7 @@ impl Note {
         Self { pinned: true, ..self }
     }
 
-    /// All that it says, for search.
+    /// The text and the reason, for search.
     pub(super) fn content(&self) -> String {
         self.reason.as_ref().map_or_else(|| self.text.clone(), |reason| format!("{} {reason}", self.text))
     }

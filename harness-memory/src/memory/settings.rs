@@ -4,7 +4,7 @@ use harness_core::{Error, Result};
 use serde::Deserialize;
 
 use super::Memory;
-use crate::{embed::EmbedderSettings, notebook::file};
+use crate::{embed::EmbedderSettings, knowledge::file};
 
 /// [`Memory`] as a settings file describes it: `path`, [`cap`](Memory::cap), [`shown`](Memory::shown) and
 /// [`embedder`](Memory::embedder).
@@ -30,14 +30,13 @@ impl MemorySettings {
         self.apply(Memory::open(self.file(&root))?, root).await
     }
 
-    /// The file that [`open`](Self::open) uses.
-    #[doc(hidden)]
+    /// The path of the file that [`open`](Self::open) uses for the project at `root`.
     pub fn file(&self, root: impl AsRef<Path>) -> PathBuf {
         file(root.as_ref(), self.path.as_deref())
     }
 
-    /// Gives a memory that is kept elsewhere every setting but `path`.
-    #[doc(hidden)]
+    /// Applies every setting but `path` to a memory that is already open, such as one in PostgreSQL, and loads the
+    /// embedder. A local embedder's folder is relative to `root`.
     pub async fn apply(&self, memory: Memory, root: impl AsRef<Path>) -> Result<Memory> {
         if self.cap == 0 {
             return Err(Error::Invalid("the memory's `cap` must be at least 1".into()));

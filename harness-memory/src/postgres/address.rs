@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use tokio_postgres::{Config, config::Host};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{link::explain, tls::Tls};
+use super::{pool::explain, tls::Tls};
 
 #[derive(Clone)]
 pub(super) struct Address {
@@ -32,7 +32,9 @@ impl Address {
             return Err("write `@` as `%40` and `?` as `%3F` in a name, password or option".into());
         }
         let (base, options) = url.split_once('?').unwrap_or((url, ""));
-        let (mut tls, mut schema, mut others) = (Tls::default(), "harness".to_owned(), Vec::new());
+        let mut tls = Tls::default();
+        let mut schema = "harness".to_owned();
+        let mut others = Vec::new();
         for option in options.split('&').filter(|option| !option.is_empty()) {
             let (key, value) = option.split_once('=').ok_or("an option has no `=`")?;
             let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
@@ -61,15 +63,16 @@ impl Address {
             #[cfg(unix)]
             Host::Unix(folder) => folder.display().to_string(),
         };
-        let (port, database) = (config.get_ports().first().unwrap_or(&5432), config.get_dbname().or(config.get_user()));
+        let port = config.get_ports().first().unwrap_or(&5432);
+        let database = config.get_dbname().or(config.get_user());
         let name = format!("PostgreSQL at {host}:{port}/{}", database.unwrap_or_default());
 
-        // A server that has gone without a word is given up while there is still time to try another.
-        let silence = Duration::from_secs(10);
-        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&silence));
-        config.tcp_user_timeout(*config.get_tcp_user_timeout().unwrap_or(&silence));
+        // Detect a dead server early enough to retry before the operation times out.
+        let timeout = Duration::from_secs(10);
+        config.connect_timeout(*config.get_connect_timeout().unwrap_or(&timeout));
+        config.tcp_user_timeout(*config.get_tcp_user_timeout().unwrap_or(&timeout));
         if !options.contains("keepalives") {
-            config.keepalives_idle(silence / 2).keepalives_interval(silence / 10);
+            config.keepalives_idle(timeout / 2).keepalives_interval(timeout / 10);
         }
         if config.get_application_name().is_none() {
             config.application_name("harness");

@@ -2,12 +2,13 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    sync::{Arc, Mutex, atomic::Ordering::SeqCst},
+    sync::{Arc, atomic::Ordering::SeqCst},
     thread::JoinHandle,
     time::Duration,
 };
 
-use harness_core::{RunId, family::lock, store::StoreError};
+use harness_core::{RunId, store::StoreError};
+use parking_lot::Mutex;
 use tokio::{
     runtime::{self, Handle},
     sync::{
@@ -20,64 +21,67 @@ use tokio::{
 
 use super::{
     address::Address,
-    link::Link,
-    mail::Counters,
+    direct_commit::DirectCommit,
+    mail::MailPollers,
     owners::Claim,
-    shortcut::Shortcut,
+    pool::Pool,
     writer::{Job, Work, Writer},
 };
 use crate::{
-    fault::{Fault, Result},
-    journal::{Backlog, HANDOVER},
+    error::{DbError, Result},
+    journal::{Backlog, HANDOVER_BACKOFF},
 };
 
-/// With the writer's and the one that counts mail, a store has eight connections at most.
-const POOLED: usize = 6;
+/// With the writer's connection and the mail poller's, a store has at most eight.
+const POOL_SIZE: usize = 6;
 
-/// How long a store that is dropped waits to write what is queued and to give its runs up.
-const CLOSING: Duration = Duration::from_secs(10);
+/// How long dropping a store waits to write what is queued and to release its runs.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Database {
     pub(crate) name: String,
-    pub(crate) link: Link,
+    pub(crate) pool: Pool,
     pub(crate) runtime: Handle,
     pub(super) backlog: Backlog,
     /// The runs that have a claim here, until its release is written.
     claims: Mutex<HashMap<RunId, Arc<Claim>>>,
     jobs: UnboundedSender<Job>,
-    pub(super) counters: Counters,
-    pub(super) shortcut: Shortcut,
+    pub(super) mail_pollers: MailPollers,
+    pub(super) direct_commit: DirectCommit,
 }
 
-/// Keeps the database's thread running. It has a runtime of its own, so that leases are renewed while the
-/// application's is busy, and given up after that one has shut down. No task on it may hold this.
-pub(crate) struct Open {
+/// Owns the database's thread. That thread has its own runtime, so leases are renewed while the application's runtime
+/// is busy, and released after it has shut down. A task on the thread must not hold this, or dropping it would
+/// deadlock.
+pub(crate) struct StoreThread {
     pub(crate) database: Arc<Database>,
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-impl Open {
+impl StoreThread {
     pub(super) fn start(address: &Address) -> Result<Self> {
-        let failed = |why: std::io::Error| Fault::Failed(format!("cannot start the store's thread: {why}"));
-        let (link, writing) = (Link::new(address, POOLED)?, Link::dedicated(address)?);
+        let failed = |why: std::io::Error| DbError::Failed(format!("cannot start the store's thread: {why}"));
+        let pool = Pool::new(address, POOL_SIZE)?;
+        let writing = Pool::dedicated(address)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
         let (jobs, queue) = mpsc::unbounded_channel();
         let database = Arc::new(Database {
             name: address.name.clone(),
-            link,
+            pool,
             runtime: runtime.handle().clone(),
             backlog: Backlog::new(),
             claims: Mutex::default(),
             jobs,
-            counters: Counters::new(address.clone()),
-            shortcut: Shortcut::default(),
+            mail_pollers: MailPollers::new(address.clone()),
+            direct_commit: DirectCommit::default(),
         });
-        runtime.spawn(Writer { database: database.clone(), link: writing }.serve(queue));
-        let ((stop, stopped), closing) = (oneshot::channel(), database.clone());
+        runtime.spawn(Writer { database: database.clone(), pool: writing }.serve(queue));
+        let (stop, stopped) = oneshot::channel();
+        let closing = database.clone();
         let serve = move || {
             runtime.block_on(async {
                 let _ = stopped.await;
-                let _ = timeout(CLOSING, closing.close()).await;
+                let _ = timeout(CLOSE_TIMEOUT, closing.close()).await;
             });
             runtime.shutdown_background();
         };
@@ -93,11 +97,11 @@ impl Open {
     {
         let database = &self.database;
         let done = database.runtime.spawn(work(database.clone())).await;
-        done.map_err(|_| database.stopped())?.map_err(|fault| database.error(fault))
+        done.map_err(|_| database.stopped())?.map_err(|error| database.error(error))
     }
 }
 
-impl Drop for Open {
+impl Drop for StoreThread {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.thread.take() {
             drop(stop);
@@ -106,14 +110,14 @@ impl Drop for Open {
     }
 }
 
-/// A claim that is renewed while this lives. Its release is queued behind its records.
-pub(super) struct Hold {
+/// A claim that is renewed until this is dropped. Its release is then queued after its records.
+pub(super) struct HeldClaim {
     pub(super) database: Arc<Database>,
     pub(super) claim: Arc<Claim>,
     renewal: AbortHandle,
 }
 
-impl Drop for Hold {
+impl Drop for HeldClaim {
     fn drop(&mut self) {
         self.renewal.abort();
         self.database.tell(Work::Release(self.claim.clone()));
@@ -122,12 +126,12 @@ impl Drop for Hold {
 }
 
 impl Database {
-    pub(crate) fn error(&self, fault: Fault) -> StoreError {
-        fault.of(&self.name)
+    pub(crate) fn error(&self, error: DbError) -> StoreError {
+        error.named(&self.name)
     }
 
     pub(super) fn stopped(&self) -> StoreError {
-        self.error(Fault::Failed("the store's thread has stopped".into()))
+        self.error(DbError::Failed("the store's thread has stopped".into()))
     }
 
     /// Queues work for the writer, and does not wait for it.
@@ -143,45 +147,45 @@ impl Database {
 
     /// Waits until the claim's records are on the server's disk.
     pub(super) async fn sync(&self, claim: &Arc<Claim>) -> Result<(), StoreError> {
-        let is_alone = lock(&self.claims).len() == 1;
-        match is_alone.then(|| self.counters.link()).flatten() {
-            Some(link) if self.shortcut.write(&link, claim).await => Ok(()),
+        let is_alone = self.claims.lock().len() == 1;
+        match is_alone.then(|| self.mail_pollers.pool()).flatten() {
+            Some(pool) if self.direct_commit.write(&pool, claim).await => Ok(()),
             _ => self.ask(Work::Write(claim.clone())).await,
         }
     }
 
     /// Waits until the records that are queued now, for one run or for all, can be read.
     pub(super) async fn catch_up(&self, run: Option<&RunId>) -> Result<(), StoreError> {
-        if !self.backlog.is_empty() && run.is_none_or(|run| lock(&self.claims).contains_key(run)) {
+        if !self.backlog.is_empty() && run.is_none_or(|run| self.claims.lock().contains_key(run)) {
             self.ask(Work::CatchUp).await?;
         }
         Ok(())
     }
 
     /// Takes a run, and says whether it is contested.
-    pub(super) async fn claim(self: Arc<Self>, claim: Arc<Claim>) -> Result<(Hold, bool)> {
-        if lock(&self.claims).get(&claim.run).is_some_and(|last| last.ended.load(SeqCst)) {
-            self.ask(Work::CatchUp).await.map_err(Fault::Refused)?;
+    pub(super) async fn claim(self: Arc<Self>, claim: Arc<Claim>) -> Result<(HeldClaim, bool)> {
+        if self.claims.lock().get(&claim.run).is_some_and(|last| last.ended.load(SeqCst)) {
+            self.ask(Work::CatchUp).await.map_err(DbError::Refused)?;
         }
-        match lock(&self.claims).entry(claim.run.clone()) {
-            Entry::Occupied(_) => return Err(Fault::Refused(StoreError::Busy(claim.run.clone()))),
+        match self.claims.lock().entry(claim.run.clone()) {
+            Entry::Occupied(_) => return Err(DbError::Refused(StoreError::Busy(claim.run.clone()))),
             Entry::Vacant(place) => drop(place.insert(claim.clone())),
         }
-        let mut pauses = HANDOVER.into_iter();
+        let mut pauses = HANDOVER_BACKOFF.into_iter();
         let taken = loop {
-            match (self.link.retry(|db| claim.take(db)).await, pauses.next()) {
-                (Err(Fault::Refused(_)), Some(pause)) => sleep(pause).await,
-                (Err(fault @ (Fault::Refused(_) | Fault::Foreign(_))), _) => {
+            match (self.pool.retry(|db| claim.take(db)).await, pauses.next()) {
+                (Err(DbError::Refused(_)), Some(pause)) => sleep(pause).await,
+                (Err(error @ (DbError::Refused(_) | DbError::Incompatible(_))), _) => {
                     self.forget(&claim);
-                    return Err(fault);
+                    return Err(error);
                 }
                 (taken, _) => break taken,
             }
         };
-        // A claim that failed may have been granted all the same, so it is released like any other.
+        // A claim whose statement failed may still have been granted, so it is released like any other.
         let renewal = tokio::spawn(self.clone().renew(claim.clone())).abort_handle();
-        let hold = Hold { database: self, claim, renewal };
-        Ok((hold, taken?))
+        let held = HeldClaim { database: self, claim, renewal };
+        Ok((held, taken?))
     }
 
     async fn renew(self: Arc<Self>, claim: Arc<Claim>) {
@@ -192,12 +196,12 @@ impl Database {
     }
 
     pub(super) fn forget(&self, claim: &Claim) {
-        lock(&self.claims).remove(&claim.run);
+        self.claims.lock().remove(&claim.run);
     }
 
     /// Waits for the last releases, including that of a claim whose caller has stopped waiting for it.
     async fn close(&self) {
-        while self.ask(Work::CatchUp).await.is_ok() && !lock(&self.claims).is_empty() {
+        while self.ask(Work::CatchUp).await.is_ok() && !self.claims.lock().is_empty() {
             sleep(Duration::from_millis(5)).await;
         }
     }

@@ -1,39 +1,39 @@
-//! The tables' format, and the way from an older one to the present.
+//! The format version of the tables, and their migrations.
 
-use super::link::Db;
-use crate::fault::{Fault, Result};
+use super::pool::Connection;
+use crate::error::{DbError, Result};
 
-/// Each brings the format before it up by one. One that has been released never changes.
+/// Each migration raises the format by one. A migration that has been released never changes.
 const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
 
 pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 
-/// The format, unless it is newer than this version's.
-pub(crate) async fn known(db: &Db) -> Result<i32> {
+/// Returns the format, or fails if it is newer than this version's.
+pub(crate) async fn check(db: &Connection) -> Result<i32> {
     let rows = db.rows("SELECT version FROM harness_format", &[]).await?;
     match rows.first().map(|row| row.try_get(0)).transpose()? {
         Some(format @ 1..=FORMAT) => Ok(format),
-        Some(format @ 1..) => Err(Fault::Foreign(format!(
+        Some(format @ 1..) => Err(DbError::Incompatible(format!(
             "has format {format}, from a newer version; this one reads up to format {FORMAT}. Upgrade to use it"
         ))),
-        _ => Err(Fault::Damaged("its format is not recorded".into())),
+        _ => Err(DbError::Damaged("its format is not recorded".into())),
     }
 }
 
 /// The format, or 0 if there are no tables yet.
-async fn found(db: &Db) -> Result<i32> {
+async fn installed(db: &Connection) -> Result<i32> {
     let marker = "SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'harness_format'";
-    if db.query(marker, &[]).await?.is_empty() { Ok(0) } else { known(db).await }
+    if db.query(marker, &[]).await?.is_empty() { Ok(0) } else { check(db).await }
 }
 
 /// Makes the tables or brings them up to date. If they are, it needs no right to create anything.
-pub(super) async fn migrate(db: Db, schema: &str) -> Result<()> {
-    if found(&db).await? == FORMAT {
+pub(super) async fn migrate(db: Connection, schema: &str) -> Result<()> {
+    if installed(&db).await? == FORMAT {
         return Ok(());
     }
     let encoding: String = db.query_one("SHOW server_encoding", &[]).await?.try_get(0)?;
     if !matches!(&*encoding, "UTF8" | "SQL_ASCII") {
-        return Err(Fault::Failed(format!("its encoding, {encoding}, cannot hold all text. Use a database in UTF8")));
+        return Err(DbError::Failed(format!("its encoding, {encoding}, cannot hold all text. Use a database in UTF8")));
     }
     // Workers that start together take turns. The lock is taken outside the transaction, which then begins with a
     // fresh view of the catalogue, and a failure closes the connection, which frees it.
@@ -43,7 +43,7 @@ pub(super) async fn migrate(db: Db, schema: &str) -> Result<()> {
     if db.query("SELECT WHERE current_schema() IS NULL", &[]).await?.len() == 1 {
         db.batch_execute(&format!("CREATE SCHEMA {schema}")).await?;
     }
-    for migration in MIGRATIONS.iter().skip(found(&db).await? as usize) {
+    for migration in MIGRATIONS.iter().skip(installed(&db).await? as usize) {
         db.batch_execute(migration).await?;
     }
     Ok(db.batch_execute(&format!("UPDATE harness_format SET version = {FORMAT}; COMMIT")).await?)

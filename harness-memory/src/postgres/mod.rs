@@ -2,13 +2,13 @@
 
 mod address;
 pub(crate) mod database;
+mod direct_commit;
 pub(crate) mod format;
-pub(crate) mod link;
 mod mail;
 mod owners;
+pub(crate) mod pool;
 mod runs;
 mod settings;
-mod shortcut;
 mod tls;
 mod writer;
 
@@ -16,21 +16,20 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use harness_core::{
     RunId, StateStore, async_trait,
-    family::{lock, random},
     journal::Record,
     store::{Durability, Lease, Mail, Query, RunSummary, StoreError},
 };
 
 use crate::journal::encode;
 use address::Address;
-use database::{Hold, Open};
+use database::{HeldClaim, StoreThread};
 use owners::Claim;
 use writer::Work;
 
 pub use settings::PostgresSettings;
 
 /// Long enough for a server to restart, and short enough for a wrong address to be reported.
-const CONNECTING: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Keeps runs in PostgreSQL, which any number of machines may share. Cheap to clone.
 ///
@@ -94,16 +93,17 @@ const CONNECTING: Duration = Duration::from_secs(5);
 /// - Changes to one scope's notes and tasks take turns. A process that stalls in one holds the others up for 15 s at
 ///   most.
 /// - A scope's name may be 2,000 bytes long, and a record may be nested 256 levels deep.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("PostgresStore({:?})", thread.database.name)]
 pub struct PostgresStore {
-    pub(crate) open: Arc<Open>,
+    pub(crate) thread: Arc<StoreThread>,
     lease: Duration,
 }
 
-/// What a lease holds. The release is queued before the thread is let go.
+/// The guard inside a lease. Its fields drop in order, so the release is queued before the thread can stop.
 struct Guard {
-    hold: Hold,
-    _open: Arc<Open>,
+    held: HeldClaim,
+    _thread: Arc<StoreThread>,
 }
 
 impl PostgresStore {
@@ -122,13 +122,14 @@ impl PostgresStore {
     }
 
     fn at(address: Address) -> Result<Self, StoreError> {
-        let open = Open::start(&address).map_err(|fault| fault.of(&address.name))?;
-        let (database, (answer, migrated)) = (open.database.clone(), std::sync::mpsc::channel());
-        open.database.runtime.spawn(async move {
-            answer.send(database.link.retry_for(CONNECTING, |db| format::migrate(db, &address.schema)).await)
+        let thread = StoreThread::start(&address).map_err(|error| error.named(&address.name))?;
+        let database = thread.database.clone();
+        let (answer, migrated) = std::sync::mpsc::channel();
+        thread.database.runtime.spawn(async move {
+            answer.send(database.pool.retry_for(CONNECT_TIMEOUT, |db| format::migrate(db, &address.schema)).await)
         });
-        migrated.recv().map_err(|_| open.database.stopped())?.map_err(|fault| open.database.error(fault))?;
-        Ok(Self { open: Arc::new(open), lease: Duration::from_secs(30) })
+        migrated.recv().map_err(|_| thread.database.stopped())?.map_err(|error| thread.database.error(error))?;
+        Ok(Self { thread: Arc::new(thread), lease: Duration::from_secs(30) })
     }
 
     /// How long a run stays with an owner that has died, stalled or lost the server: 30 seconds by default, and from
@@ -138,25 +139,30 @@ impl PostgresStore {
         Self { lease: length.clamp(Duration::from_millis(100), Duration::from_secs(24 * 3600)), ..self }
     }
 
+    fn random(&self) -> Result<i64, StoreError> {
+        Ok(getrandom::u64().map_err(|error| self.thread.database.error(error.into()))? as i64)
+    }
+
     fn claim_of<'a>(&self, lease: &'a Lease) -> Result<&'a Arc<Claim>, StoreError> {
-        let guard = lease.guard::<Guard>().filter(|guard| Arc::ptr_eq(&guard.hold.database, &self.open.database));
-        guard.map(|guard| &guard.hold.claim).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
+        let guard = lease.guard::<Guard>().filter(|guard| Arc::ptr_eq(&guard.held.database, &self.thread.database));
+        guard.map(|guard| &guard.held.claim).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
     }
 }
 
 #[async_trait]
 impl StateStore for PostgresStore {
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
-        let claim = Arc::new(Claim::new(run, self.lease));
-        let (hold, contested) = self.open.run(|database| database.claim(claim)).await?;
-        let lease = Lease::new(run.clone(), Guard { hold, _open: self.open.clone() });
+        let claim = Arc::new(Claim::new(run, self.random()?, self.lease));
+        let (held, contested) = self.thread.run(|database| database.claim(claim)).await?;
+        let lease = Lease::new(run.clone(), Guard { held, _thread: self.thread.clone() });
         Ok(if contested { lease.contested() } else { lease })
     }
 
     async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
-        let (claim, database) = (self.claim_of(lease)?, &self.open.database);
-        let admitted = database.backlog.admit(records).await.map_err(|fault| database.error(fault))?;
-        let is_first = lock(&claim.tail).extend(admitted)?;
+        let claim = self.claim_of(lease)?;
+        let database = &self.thread.database;
+        let admitted = database.backlog.admit(records).await.map_err(|error| database.error(error))?;
+        let is_first = claim.tail.lock().extend(admitted)?;
         if is_first {
             database.tell(Work::Write(claim.clone()));
         }
@@ -168,39 +174,34 @@ impl StateStore for PostgresStore {
     }
 
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
-        self.open.database.catch_up(Some(run)).await?;
+        self.thread.database.catch_up(Some(run)).await?;
         let run = run.clone();
-        self.open.run(|it| async move { it.link.retry(|db| runs::read(db, &run, &seqs)).await }).await
+        self.thread.run(|it| async move { it.pool.retry(|db| runs::read(db, &run, &seqs)).await }).await
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
-        self.open.database.catch_up(None).await?;
+        self.thread.database.catch_up(None).await?;
         let query = query.clone();
-        self.open.run(|it| async move { it.link.retry(|db| runs::list(db, &query)).await }).await
+        self.thread.run(|it| async move { it.pool.retry(|db| runs::list(db, &query)).await }).await
     }
 
     async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
-        let (json, _) = encode(&mail).map_err(|fault| self.open.database.error(fault))?;
-        self.open.database.catch_up(Some(run)).await?;
-        let (run, nonce) = (run.clone(), random() as i64);
-        self.open.run(|it| async move { it.link.retry(|db| mail::post(db, &run, nonce, &json)).await }).await
+        let (json, _) = encode(&mail).map_err(|error| self.thread.database.error(error))?;
+        self.thread.database.catch_up(Some(run)).await?;
+        let run = run.clone();
+        let nonce = self.random()?;
+        self.thread.run(|it| async move { it.pool.retry(|db| mail::post(db, &run, nonce, &json)).await }).await
     }
 
     async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
-        if self.open.database.counters.count(run).await.is_some_and(|count| count <= skip) {
+        if self.thread.database.mail_pollers.count(run).await.is_some_and(|count| count <= skip) {
             return Ok(Vec::new());
         }
         let run = run.clone();
-        self.open.run(|it| async move { it.link.retry(|db| mail::inbox(db, &run, skip)).await }).await
+        self.thread.run(|it| async move { it.pool.retry(|db| mail::inbox(db, &run, skip)).await }).await
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        self.open.database.ask(Work::Remove(self.claim_of(lease)?.clone())).await
-    }
-}
-
-impl std::fmt::Debug for PostgresStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("PostgresStore").field(&self.open.database.name).finish()
+        self.thread.database.ask(Work::Remove(self.claim_of(lease)?.clone())).await
     }
 }

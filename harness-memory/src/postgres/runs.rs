@@ -11,26 +11,28 @@ use tokio_postgres::Row;
 
 use super::{
     format,
-    link::{Db, escaped, unescaped},
+    pool::{Connection, escaped, unescaped},
 };
 use crate::{
-    fault::{Fault, Result},
+    error::{DbError, Result},
     journal::decode,
 };
 
 pub(super) fn summary(row: &Row) -> Result<RunSummary> {
     let number = |column| row.try_get::<_, i64>(column).map(|number| number as u64);
     let mut summary = RunSummary::new(unescaped(row.try_get("name")?).into());
-    summary.status = row.try_get::<_, &str>("status")?.parse().map_err(Fault::Damaged)?;
+    summary.status = row.try_get::<_, &str>("status")?.parse().map_err(DbError::Damaged)?;
     summary.objective = unescaped(row.try_get("objective")?);
     summary.scope = row.try_get::<_, Option<&str>>("scope")?.map(|scope| unescaped(scope).into());
-    (summary.created, summary.updated, summary.records) = (number("created")?, number("updated")?, number("records")?);
+    summary.created = number("created")?;
+    summary.updated = number("updated")?;
+    summary.records = number("records")?;
     Ok(summary)
 }
 
-pub(super) async fn list(db: Db, query: &Query) -> Result<Vec<RunSummary>> {
-    // The runs that rest come in the order of an index, and those that work are few. This is planned for each
-    // call, so the conditions that are not given fall away.
+pub(super) async fn list(db: Connection, query: &Query) -> Result<Vec<RunSummary>> {
+    // Runs that are not running come in index order, and running ones are few. The query is planned on each call, so
+    // the filters that are not given cost nothing.
     const LIST: &str = "WITH matching AS NOT MATERIALIZED (
             SELECT * FROM runs WHERE records > 0
                 AND ($1::text IS NULL OR scope = $1) AND ($2::text IS NULL OR status = $2)
@@ -39,8 +41,9 @@ pub(super) async fn list(db: Db, query: &Query) -> Result<Vec<RunSummary>> {
         (SELECT * FROM matching WHERE rested <= $4 ORDER BY rested DESC, id DESC LIMIT $5)
         UNION ALL SELECT * FROM matching WHERE rested IS NULL AND updated <= $4
         ORDER BY updated DESC, id DESC LIMIT $5";
-    format::known(&db).await?;
-    let (scope, status) = (query.scope.as_deref().map(escaped), query.status.map(|status| status.as_str()));
+    format::check(&db).await?;
+    let scope = query.scope.as_deref().map(escaped);
+    let status = query.status.map(|status| status.as_str());
     let literal = |text: &str| escaped(text).replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
     let pattern = query.prefix.as_deref().map(|prefix| literal(prefix) + "%");
     let until = query.updated_until.and_then(|until| i64::try_from(until).ok()).unwrap_or(i64::MAX);
@@ -48,17 +51,17 @@ pub(super) async fn list(db: Db, query: &Query) -> Result<Vec<RunSummary>> {
     db.query(LIST, &[&scope, &status, &pattern, &until, &limit]).await?.iter().map(summary).collect()
 }
 
-pub(super) async fn read(db: Db, run: &RunId, seqs: &Range<u64>) -> Result<Vec<Record>> {
+pub(super) async fn read(db: Connection, run: &RunId, seqs: &Range<u64>) -> Result<Vec<Record>> {
     const READ: &str = "SELECT runs.records, seq, at, event FROM runs
         LEFT JOIN LATERAL (SELECT * FROM records WHERE run = id AND seq >= $2 AND seq < $3 ORDER BY seq) AS journal ON true
         WHERE name = $1 AND runs.records > $2";
     if seqs.is_empty() {
         return Ok(Vec::new());
     }
-    format::known(&db).await?;
+    format::check(&db).await?;
     let [start, end] = [seqs.start, seqs.end].map(|seq| i64::try_from(seq).unwrap_or(i64::MAX));
     let rows = db.rows(READ, &[&escaped(run.as_str()), &start, &end]).await?;
-    let damaged = || Fault::Damaged(format!("run `{run}` does not have the records that its entry counts"));
+    let damaged = || DbError::Damaged(format!("run `{run}` does not have the records that its entry counts"));
     let record = |(row, seq): (&Row, u64)| {
         if (end.min(row.try_get(0)?) - start, row.try_get(1)?) != (rows.len() as i64, Some(seq as i64)) {
             return Err(damaged());

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use super::{PostgresStore, address::Address};
 
 /// A server's URL, or `${NAME}` for the environment variable that holds it. Its `Debug` output shows neither.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, derive_more::Debug)]
 #[serde(transparent)]
+#[debug("PostgresSettings(..)")]
 pub struct PostgresSettings(String);
 
 impl PostgresSettings {
@@ -20,7 +21,7 @@ impl PostgresSettings {
         Ok(PostgresStore::at(address)?)
     }
 
-    /// The password with the signs around it, for a harness to mask. Alone, it may be a common word.
+    /// The password with its delimiters, for a harness to mask. The password alone may be a common word.
     pub fn secrets(&self) -> Vec<String> {
         let url = self.url().unwrap_or_default();
         let credentials = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
@@ -38,11 +39,5 @@ impl PostgresSettings {
             )),
             None => Ok(self.0.clone()),
         }
-    }
-}
-
-impl std::fmt::Debug for PostgresSettings {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("PostgresSettings").finish_non_exhaustive()
     }
 }

@@ -34,10 +34,10 @@ impl Tls {
             "require" | "verify-ca" | "verify-full" => SslMode::Require,
             _ => return Err("`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full".into()),
         };
-        let said = |error: Error| error.to_string();
+        let message = |error: Error| error.to_string();
         let verifier: Arc<dyn ServerCertVerifier> = match (mode, roots) {
             ("verify-full", None | Some("system")) => {
-                Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(said)?)
+                Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(message)?)
             }
             (_, Some("system")) => return Err("`sslrootcert=system` needs `sslmode=verify-full`".into()),
             ("verify-ca", None) => return Err("`sslmode=verify-ca` needs a file in `sslrootcert`".into()),
@@ -51,12 +51,12 @@ impl Tls {
             }
         };
         let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = config.map_err(said)?.dangerous().with_custom_certificate_verifier(verifier);
+        let config = config.map_err(message)?.dangerous().with_custom_certificate_verifier(verifier);
         let mut config = match (&self.certificate, &self.key) {
             (None, None) => config.with_no_client_auth(),
             (Some(certificate), Some(key)) => {
                 let key = PrivateKeyDer::from_pem_file(key).map_err(|why| format!("`sslkey` {key}: {why}"))?;
-                config.with_client_auth_cert(certificates("sslcert", certificate)?, key).map_err(said)?
+                config.with_client_auth_cert(certificates("sslcert", certificate)?, key).map_err(message)?
             }
             _ => return Err("`sslcert` and `sslkey` go together".into()),
         };
@@ -93,8 +93,8 @@ impl ServerCertVerifier for Verifier {
         if !self.given.is_empty() {
             let parsed = ParsedCertificate::try_from(server)?;
             match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all) {
-                // A self-signed certificate is usually marked as an authority's, which rustls refuses in a server,
-                // once its dates have passed their check.
+                // A self-signed certificate is usually marked as a CA, which rustls refuses for a server. That error
+                // comes after the check of its dates, so an expired one still fails.
                 Err(Error::InvalidCertificate(CertificateError::Other(_))) if self.given.contains(server) => {}
                 outcome => outcome?,
             }

@@ -1,4 +1,4 @@
-//! The one task that writes journals. Whatever gathers during one commit shares the next.
+//! The writer task. All jobs that arrive during one commit share the next (group commit).
 
 use std::{
     collections::{HashMap, HashSet},
@@ -6,10 +6,7 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{
-    family::lock,
-    store::{RunSummary, StoreError},
-};
+use harness_core::store::{RunSummary, StoreError};
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc::UnboundedReceiver, oneshot},
     time::{Instant, timeout_at},
@@ -18,22 +15,22 @@ use tokio::{
 use super::{
     database::Database,
     format::{self, FORMAT},
-    link::{Db, Link, Params, escaped},
     owners::{self, Claim},
+    pool::{Connection, Params, Pool, escaped},
 };
 use crate::{
-    fault::{Fault, Result},
+    error::{DbError, Result},
     journal::{Encoded, LINGER},
 };
 
 /// How many runs share a statement.
-const BATCH: usize = 500;
+const MAX_BATCH: usize = 500;
 
 /// How soon a release that could not be written is tried again.
-const RETRY: Duration = Duration::from_millis(250);
+const RELEASE_RETRY: Duration = Duration::from_millis(250);
 
 pub(super) enum Work {
-    /// Writes the records that wait, and renews the lease. With none, it does so only if an answer is wanted.
+    /// Writes the queued records and renews the lease. If none are queued, it renews only when a caller awaits the job.
     Write(Arc<Claim>),
     Remove(Arc<Claim>),
     Release(Arc<Claim>),
@@ -58,12 +55,12 @@ pub(super) struct Append {
     /// The run with `records` in it.
     pub(super) after: RunSummary,
     pub(super) records: Vec<Encoded>,
-    pub(super) _room: Vec<OwnedSemaphorePermit>,
+    pub(super) _permits: Vec<OwnedSemaphorePermit>,
 }
 
 pub(super) struct Writer {
     pub(super) database: Arc<Database>,
-    pub(super) link: Link,
+    pub(super) pool: Pool,
 }
 
 impl Writer {
@@ -74,27 +71,30 @@ impl Writer {
             if unreleased.is_empty() {
                 jobs.recv_many(&mut group, usize::MAX).await;
             }
-            let until = Instant::now() + if group.is_empty() { RETRY } else { LINGER };
+            let until = Instant::now() + if group.is_empty() { RELEASE_RETRY } else { LINGER };
             let mut seen = 0;
             while !group.iter().skip(seen).any(Job::is_urgent) && Instant::now() < until {
                 seen = group.len();
                 let _ = timeout_at(until, jobs.recv_many(&mut group, usize::MAX)).await;
             }
-            let _turn = self.database.shortcut.wait().await;
-            self.settle(group, &mut unreleased).await;
+            let _turn = self.database.direct_commit.wait().await;
+            self.run_group(group, &mut unreleased).await;
         }
     }
 
-    async fn settle(&self, group: Vec<Job>, unreleased: &mut Vec<Arc<Claim>>) {
-        let (mut appends, mut seen, mut failures) = (Vec::new(), HashSet::new(), HashMap::new());
+    async fn run_group(&self, group: Vec<Job>, unreleased: &mut Vec<Arc<Claim>>) {
+        let mut appends = Vec::new();
+        let mut seen = HashSet::new();
+        let mut failures = HashMap::new();
         for job in &group {
             let Work::Write(claim) = &job.work else { continue };
-            let mut tail = lock(&claim.tail);
+            let mut tail = claim.tail.lock();
             if let Some(error) = &tail.failure {
                 failures.insert(claim.token, error.clone());
-            } else if (job.answer.is_some() || !tail.room.is_empty()) && seen.insert(claim.token) {
-                let (records, _room) = (std::mem::take(&mut tail.unwritten), std::mem::take(&mut tail.room));
-                appends.push(Append { claim: claim.clone(), after: tail.summary.clone(), records, _room });
+            } else if (job.answer.is_some() || !tail.permits.is_empty()) && seen.insert(claim.token) {
+                let records = std::mem::take(&mut tail.unwritten);
+                let _permits = std::mem::take(&mut tail.permits);
+                appends.push(Append { claim: claim.clone(), after: tail.summary.clone(), records, _permits });
             }
         }
         appends.sort_unstable_by_key(|append| append.claim.id());
@@ -125,20 +125,20 @@ impl Writer {
         let mut fail = |append: &Append, error: StoreError| {
             // A renewal that fails has lost nothing.
             if !append.records.is_empty() || matches!(error, StoreError::Conflict(_)) {
-                lock(&append.claim.tail).fail(&error);
+                append.claim.tail.lock().fail(&error);
             }
             failures.insert(append.claim.token, error);
         };
-        let mut batches = Vec::from_iter(appends.chunks(BATCH));
+        let mut batches = Vec::from_iter(appends.chunks(MAX_BATCH));
         while let Some(batch) = batches.pop() {
-            match self.link.retry(|db| commit(db, batch)).await {
+            match self.pool.retry(|db| commit(db, batch)).await {
                 Ok(refused) => refused.into_iter().for_each(|it| fail(it, self.database.error(it.claim.superseded()))),
-                // What the server refuses of one run must not fail the others.
-                Err(Fault::Failed(_)) if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2))),
-                Err(fault) => {
+                // Split the batch, so that one run's rejected records do not fail the others.
+                Err(DbError::Failed(_)) if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2))),
+                Err(error) => {
                     let others =
-                        if matches!(fault, Fault::Failed(_)) { Vec::new() } else { std::mem::take(&mut batches) };
-                    let error = self.database.error(fault);
+                        if matches!(error, DbError::Failed(_)) { Vec::new() } else { std::mem::take(&mut batches) };
+                    let error = self.database.error(error);
                     others.into_iter().flatten().chain(batch).for_each(|append| fail(append, error.clone()));
                 }
             }
@@ -146,16 +146,17 @@ impl Writer {
     }
 
     async fn remove(&self, claim: &Claim) -> Result<(), StoreError> {
-        let removed = self.link.retry(|db| claim.remove(db)).await;
-        let mut tail = lock(&claim.tail);
-        removed.map(|()| tail.restart()).map_err(|fault| tail.fail(&self.database.error(fault)))
+        let removed = self.pool.retry(|db| claim.remove(db)).await;
+        let mut tail = claim.tail.lock();
+        removed.map(|()| tail.restart()).map_err(|error| tail.fail(&self.database.error(error)))
     }
 
-    /// Keeps those that the server could not be told of. If it refuses, their leases run out.
+    /// Releases claims. Those that fail for a transient reason stay in `claims`. After any other failure their leases
+    /// expire.
     async fn release(&self, claims: &mut Vec<Arc<Claim>>) {
         while !claims.is_empty() {
-            let rest = claims.len().saturating_sub(BATCH);
-            if let Err(Fault::Passing(_)) = self.link.retry(|db| owners::release(db, &claims[rest..])).await {
+            let rest = claims.len().saturating_sub(MAX_BATCH);
+            if let Err(DbError::Transient(_)) = self.pool.retry(|db| owners::release(db, &claims[rest..])).await {
                 return;
             }
             claims.drain(rest..).for_each(|claim| self.database.forget(&claim));
@@ -164,18 +165,23 @@ impl Writer {
 }
 
 /// Writes the batch, and returns those whose claims have been superseded.
-async fn commit(db: Db, batch: &[Append]) -> Result<Vec<&Append>> {
+async fn commit(db: Connection, batch: &[Append]) -> Result<Vec<&Append>> {
     let refused = advance(&db, batch.iter().collect(), true).await?;
     if refused.is_empty() {
         return Ok(refused);
     }
-    format::known(&db).await?;
+    format::check(&db).await?;
     // An earlier attempt may have been committed and its answer lost. Then the journal has its new length already.
     advance(&db, refused, false).await
 }
 
-/// Returns those whose token or length is not as expected. They have changed nothing.
-pub(super) async fn advance<'a>(db: &Db, mut appends: Vec<&'a Append>, with_records: bool) -> Result<Vec<&'a Append>> {
+/// Runs the append statement. It returns the appends whose token or journal length did not match, which changed
+/// nothing.
+pub(super) async fn advance<'a>(
+    db: &Connection,
+    mut appends: Vec<&'a Append>,
+    with_records: bool,
+) -> Result<Vec<&'a Append>> {
     fn each<'a, T>(appends: &[&'a Append], value: impl Fn(&'a Append) -> T) -> Vec<T> {
         appends.iter().copied().map(value).collect()
     }

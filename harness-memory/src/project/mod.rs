@@ -24,7 +24,8 @@ fn walk(folder: &Folder, use_ignore_files: bool, wanted: fn(&str) -> bool) -> Ve
         walker = WalkBuilder::new(folder.root());
         walker.standard_filters(false);
     }
-    let ((found, paths), root) = (mpsc::channel(), folder.root().to_string_lossy());
+    let (found, paths) = mpsc::channel();
+    let root = folder.root().to_string_lossy();
     walker.build_parallel().run(|| {
         Box::new(|entry| {
             let Some(entry) = entry.ok().filter(|entry| entry.depth() > 0) else { return WalkState::Continue };
@@ -51,21 +52,22 @@ fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
 }
 
-/// The text of a file of at most `most` bytes. A link is followed only to an ordinary file of the workspace.
-fn read(folder: &Folder, path: &str, most: usize) -> Result<String, String> {
+/// The text of a file of at most `max_bytes` bytes. A link is followed only to an ordinary file of the workspace.
+fn read(folder: &Folder, path: &str, max_bytes: usize) -> Result<String, String> {
     let problem = |why: &dyn std::fmt::Display| format!("{path}: {why}");
     let real = folder.resolve(path).map_err(|error| problem(&error))?;
     if is_credential(&real) || Path::new(&real).iter().any(|part| part == ".git" || part == ".harness") {
         return Err(problem(&"it is, or leads to, a file that no model may see"));
     }
-    let (real, mut bytes) = (folder.root().join(real), Vec::new());
+    let real = folder.root().join(real);
+    let mut bytes = Vec::new();
     if !real.is_file() {
         return Err(problem(&"there is no such file"));
     }
     let file = std::fs::File::open(real);
-    file.and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes)).map_err(|error| problem(&error))?;
-    if bytes.len() > most {
-        return Err(problem(&format_args!("it is larger than the limit of {} KiB", most >> 10)));
+    file.and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)).map_err(|error| problem(&error))?;
+    if bytes.len() > max_bytes {
+        return Err(problem(&format_args!("it is larger than the limit of {} KiB", max_bytes >> 10)));
     }
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| problem(&"this is not UTF-8 text; save it as UTF-8"))?;

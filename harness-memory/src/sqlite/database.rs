@@ -3,16 +3,17 @@
 use std::{
     collections::{HashMap, HashSet},
     path::Path,
-    sync::{Arc, Mutex, Weak, mpsc},
+    sync::{Arc, Weak, mpsc},
     thread::JoinHandle,
 };
 
-use harness_core::{RunId, family::lock, store::StoreError};
+use harness_core::{RunId, store::StoreError};
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{
-    fault::{Fault, Result},
+    error::{DbError, Result},
     file::{self, Identity},
     owners::Owner,
     writer::{Job, Work, Writer},
@@ -28,8 +29,8 @@ pub(super) struct Database {
     pub(super) owner: Owner,
     /// The runs that have a lease in this process.
     pub(super) owned: Mutex<HashSet<RunId>>,
-    /// How many records and messages of each long run this process has found sound.
-    pub(super) sound: Mutex<HashMap<RunId, (u64, u64)>>,
+    /// How many records and messages of each long run this process has verified.
+    pub(super) verified: Mutex<HashMap<RunId, (u64, u64)>>,
     pub(super) backlog: Backlog,
     reading: Arc<Semaphore>,
     idle_readers: Mutex<Vec<Connection>>,
@@ -38,22 +39,22 @@ pub(super) struct Database {
 
 impl Database {
     pub(super) fn open(path: &Path) -> Result<Arc<Self>> {
-        let mut open = lock(&OPEN);
+        let mut open = OPEN.lock();
         file::create(path)?;
         let identity = file::identify(path)?;
         open.retain(|database| database.strong_count() > 0);
         if let Some(known) = open.iter().filter_map(Weak::upgrade).find(|known| known.identity == identity) {
             return Ok(known);
         }
-        let owner = Owner::new(&identity.path);
-        let writer = Writer::new(file::open(&identity.path)?, identity.clone(), owner.clone());
+        let owner = Owner::new(&identity.path)?;
+        let writer = Writer::new(file::open(&identity.path, &file::RUNS)?, identity.clone(), owner.clone());
         let (jobs, queue) = mpsc::channel();
         let thread = std::thread::Builder::new().name("harness-sqlite".into()).spawn(|| writer.serve(queue))?;
         let database = Arc::new(Self {
             identity,
             owner,
             owned: Mutex::default(),
-            sound: Mutex::default(),
+            verified: Mutex::default(),
             backlog: Backlog::new(),
             reading: Arc::new(Semaphore::new(READERS)),
             idle_readers: Mutex::default(),
@@ -68,7 +69,7 @@ impl Database {
     }
 
     fn stopped(&self) -> StoreError {
-        Fault::Failed("the store's thread has stopped".into()).at(self.path())
+        DbError::Failed("the store's thread has stopped".into()).at(self.path())
     }
 
     fn send(&self, job: Job) {
@@ -90,40 +91,43 @@ impl Database {
         outcome.await.map_err(|_| self.stopped())?
     }
 
-    /// Waits until the records that are queued now can be read.
-    pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
+    /// Like [`read`](Self::read), but it sees the records that are queued now, and checks the file's format.
+    pub(super) async fn read_latest<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
         if !self.backlog.is_empty() {
             self.ask(Work::CatchUp).await?;
         }
-        Ok(())
+        self.read(|db| file::check_format(db, &file::RUNS).and_then(|_| query(db))).await
     }
 
-    /// Looks at one snapshot of the database, off the async threads.
+    /// Runs a query on one snapshot of the database, on a blocking thread.
     pub(super) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
-        look: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let turn = self.reading.clone().acquire_owned().await.map_err(|_| self.stopped())?;
+        let permit = self.reading.clone().acquire_owned().await.map_err(|_| self.stopped())?;
         let database = self.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            let idle = lock(&database.idle_readers).pop();
+            let _permit = permit;
+            let idle = database.idle_readers.lock().pop();
             let db = idle.map_or_else(|| file::connect(database.path(), OpenFlags::SQLITE_OPEN_READ_ONLY), Ok)?;
             db.prepare_cached("BEGIN")?.execute([])?;
-            let found = look(&db);
+            let found = query(&db);
             if db.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([])).is_ok() {
-                lock(&database.idle_readers).push(db);
+                database.idle_readers.lock().push(db);
             }
             found
         });
-        task.await.map_err(|_| self.stopped())?.map_err(|fault| fault.at(self.path()))
+        task.await.map_err(|_| self.stopped())?.map_err(|error| error.at(self.path()))
     }
 }
 
-/// Writes what is queued. The writer's connection closes last, and so moves the log into the file.
+/// Writes what is queued. The writer's connection closes last, which checkpoints the write-ahead log.
 impl Drop for Database {
     fn drop(&mut self) {
-        lock(&self.idle_readers).clear();
+        self.idle_readers.lock().clear();
         if let Some((jobs, thread)) = self.writer.take() {
             drop(jobs);
             thread.thread().unpark();

@@ -2,7 +2,7 @@
 
 mod checksum;
 mod database;
-pub(crate) mod fault;
+pub(crate) mod error;
 pub(crate) mod file;
 mod mail;
 mod owners;
@@ -10,27 +10,24 @@ mod records;
 mod runs;
 mod writer;
 
-use std::{
-    ops::Range,
-    path::Path,
-    sync::{Arc, Mutex},
-};
+use std::{ops::Range, path::Path, sync::Arc};
 
 use harness_core::{
     RunId, StateStore, async_trait,
-    family::lock,
     journal::Record,
     store::{Durability, Lease, Mail, Query, RunSummary, StoreError},
 };
+use parking_lot::Mutex;
 
-use crate::journal::{HANDOVER, Tail, encode};
+use crate::journal::{HANDOVER_BACKOFF, Tail, encode};
 use database::Database;
-use fault::Fault;
+use error::DbError;
 use writer::{SharedTail, Work};
 
-/// Of a run with this many records, a claim checks only what the last one did not. A conversation has one a message.
+/// When a process claims a run with this many records again, it verifies only the new ones. A conversation is claimed
+/// once for each message.
 const LONG_RUN: u64 = 100;
-const MOST_LONG_RUNS: usize = 4096;
+const MAX_LONG_RUNS: usize = 4096;
 
 /// Keeps runs in a SQLite file, which any number of processes on one machine may share. Cheap to clone.
 ///
@@ -99,7 +96,8 @@ const MOST_LONG_RUNS: usize = 4096;
 /// The format is 1, kept in SQLite's `user_version`. `open` migrates an older file in one transaction. Kinds of record
 /// and optional fields are only ever added; a version that meets a kind it does not know says so and leaves that run
 /// alone.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SqliteStore({:?})", _0.path())]
 pub struct SqliteStore(Arc<Database>);
 
 impl SqliteStore {
@@ -111,70 +109,70 @@ impl SqliteStore {
     ///
     /// This call blocks, and so does dropping the last clone, which writes what is queued.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
-        Database::open(path.as_ref()).map(Self).map_err(|fault| fault.at(path.as_ref()))
+        Database::open(path.as_ref()).map(Self).map_err(|error| error.at(path.as_ref()))
     }
 
     /// Reads the whole file and reports the first damage. Other calls check only what they read.
     pub async fn check(&self) -> Result<(), StoreError> {
-        self.0.catch_up().await?;
         let check = |db: &rusqlite::Connection| {
-            file::known_format(db)?;
-            let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
-            if verdict != "ok" {
-                return Err(Fault::Damaged(verdict.replace('\n', " ")));
+            let result: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+            if result != "ok" {
+                return Err(DbError::Damaged(result.replace('\n', " ")));
             }
             runs::list(db, &Query::default())?.iter().try_for_each(|listed| {
                 records::read(db, &listed.run, 0..u64::MAX)?;
                 mail::inbox(db, &listed.run, 0).map(drop)
             })
         };
-        self.0.read(check).await
+        self.0.read_latest(check).await
     }
 
     /// Fails if another process owns the run or it is damaged. It writes nothing.
-    async fn look_before_claim(&self, run: &RunId) -> Result<(), StoreError> {
-        let mut pauses = HANDOVER.into_iter();
-        let (records, messages) = lock(&self.0.sound).get(run).copied().unwrap_or_default();
-        let sound = loop {
-            let (owner, run) = (self.0.owner.clone(), run.clone());
-            let look = self.0.read(move |db| {
-                file::known_format(db)?;
-                owner.rivals(db, &run)?;
+    async fn check_before_claim(&self, run: &RunId) -> Result<(), StoreError> {
+        let mut pauses = HANDOVER_BACKOFF.into_iter();
+        let (records, messages) = self.0.verified.lock().get(run).copied().unwrap_or_default();
+        let verified = loop {
+            let owner = self.0.owner.clone();
+            let run = run.clone();
+            let checked = self.0.read(move |db| {
+                file::check_format(db, &file::RUNS)?;
+                owner.other_owners(db, &run)?;
                 let records = records + records::verify(db, &run, records)?;
                 Ok((records, messages + mail::inbox(db, &run, messages)?.len() as u64))
             });
-            match (look.await, pauses.next()) {
+            match (checked.await, pauses.next()) {
                 (Err(StoreError::Busy(_)), Some(pause)) => tokio::time::sleep(pause).await,
                 (outcome, _) => break outcome?,
             }
         };
-        if sound.0 >= LONG_RUN {
-            let mut known = lock(&self.0.sound);
-            if known.len() == MOST_LONG_RUNS {
+        if verified.0 >= LONG_RUN {
+            let mut known = self.0.verified.lock();
+            if known.len() == MAX_LONG_RUNS {
                 known.clear();
             }
-            known.insert(run.clone(), sound);
+            known.insert(run.clone(), verified);
         }
         Ok(())
     }
 
     fn tail<'a>(&self, lease: &'a Lease) -> Result<&'a SharedTail, StoreError> {
-        let hold = lease.guard::<Hold>().filter(|hold| Arc::ptr_eq(&hold.database, &self.0));
-        hold.map(|hold| &hold.tail).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
+        let guard = lease.guard::<LeaseGuard>().filter(|guard| Arc::ptr_eq(&guard.database, &self.0));
+        guard.map(|guard| &guard.tail).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
     }
 }
 
-/// What a lease holds. Its release is queued behind its records and ahead of this process's next claim.
-struct Hold {
+/// The guard inside a lease. Dropping it queues the release after the run's records and before this process's next
+/// claim.
+struct LeaseGuard {
     database: Arc<Database>,
     run: RunId,
     tail: SharedTail,
 }
 
-impl Drop for Hold {
+impl Drop for LeaseGuard {
     fn drop(&mut self) {
         self.database.tell(Work::Release(self.run.clone()));
-        lock(&self.database.owned).remove(&self.run);
+        self.database.owned.lock().remove(&self.run);
     }
 }
 
@@ -182,25 +180,26 @@ impl Drop for Hold {
 impl StateStore for SqliteStore {
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let busy = || StoreError::Busy(run.clone());
-        if lock(&self.0.owned).contains(run) {
+        if self.0.owned.lock().contains(run) {
             return Err(busy());
         }
-        self.look_before_claim(run).await?;
-        if !lock(&self.0.owned).insert(run.clone()) {
+        self.check_before_claim(run).await?;
+        if !self.0.owned.lock().insert(run.clone()) {
             return Err(busy());
         }
         let tail = Arc::new(Mutex::new(Tail::new(run)));
         // Made first, so that the run is released if this future is dropped.
-        let hold = Hold { database: self.0.clone(), run: run.clone(), tail: tail.clone() };
+        let guard = LeaseGuard { database: self.0.clone(), run: run.clone(), tail: tail.clone() };
         let contested = self.0.ask(Work::Claim(tail)).await? != 0;
-        let lease = Lease::new(run.clone(), hold);
+        let lease = Lease::new(run.clone(), guard);
         Ok(if contested { lease.contested() } else { lease })
     }
 
     async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
-        let (shared, sync) = (self.tail(lease)?, durability == Durability::Synced);
-        let admitted = self.0.backlog.admit(records).await.map_err(|fault| fault.at(self.0.path()))?;
-        let is_first = lock(shared).extend(admitted)?;
+        let shared = self.tail(lease)?;
+        let sync = durability == Durability::Synced;
+        let admitted = self.0.backlog.admit(records).await.map_err(|error| error.at(self.0.path()))?;
+        let is_first = shared.lock().extend(admitted)?;
         if sync {
             self.0.ask(Work::Write { tail: shared.clone(), sync }).await?;
         } else if is_first {
@@ -214,19 +213,17 @@ impl StateStore for SqliteStore {
     }
 
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
-        self.0.catch_up().await?;
         let run = run.clone();
-        self.0.read(move |db| file::known_format(db).and_then(|_| records::read(db, &run, seqs))).await
+        self.0.read_latest(move |db| records::read(db, &run, seqs)).await
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
-        self.0.catch_up().await?;
         let query = query.clone();
-        self.0.read(move |db| file::known_format(db).and_then(|_| runs::list(db, &query))).await
+        self.0.read_latest(move |db| runs::list(db, &query)).await
     }
 
     async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
-        let (json, _) = encode(&mail).map_err(|fault| fault.at(self.0.path()))?;
+        let (json, _) = encode(&mail).map_err(|error| error.at(self.0.path()))?;
         self.0.ask(Work::Post(run.clone(), json)).await
     }
 
@@ -236,13 +233,7 @@ impl StateStore for SqliteStore {
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        lock(&self.0.sound).remove(lease.run());
+        self.0.verified.lock().remove(lease.run());
         self.0.ask(Work::Remove(self.tail(lease)?.clone())).await.map(drop)
-    }
-}
-
-impl std::fmt::Debug for SqliteStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("SqliteStore").field(&self.0.path()).finish()
     }
 }

@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{
     checksum::{checksum, hash},
-    fault::{Fault, Result},
+    error::{DbError, Result},
     runs,
 };
 use crate::journal::{Encoded, decode};
@@ -24,14 +24,15 @@ pub(super) fn append(db: &Connection, summary: &RunSummary, records: &[Encoded])
     let Some(first) = records.first() else { return Ok(()) };
     let before = runs::find(db, &summary.run)?;
     if first.seq != before.as_ref().map_or(0, |before| before.summary.records) {
-        return Err(Fault::Refused(StoreError::Conflict(summary.run.clone())));
+        return Err(DbError::Refused(StoreError::Conflict(summary.run.clone())));
     }
     let run = runs::save(db, before.map(|before| before.id), summary)?;
     let mut insert = db.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?, ?)")?;
     for Encoded { seq, at, json, payloads } in records {
-        let (mut event, mut end) = (String::new(), 0);
+        let mut event = String::new();
+        let mut end = 0;
         for payload in payloads {
-            let id = keep(db, run, &json[payload.clone()])?;
+            let id = intern(db, run, &json[payload.clone()])?;
             event += &format!("{}{MARK}{id}{MARK}", &json[end..payload.start]);
             end = payload.end;
         }
@@ -42,7 +43,7 @@ pub(super) fn append(db: &Connection, summary: &RunSummary, records: &[Encoded])
 }
 
 /// The id of the payload with this text, which is added if it is new.
-fn keep(db: &Connection, run: i64, body: &str) -> Result<i64> {
+fn intern(db: &Connection, run: i64, body: &str) -> Result<i64> {
     let key = params![hash(body), body];
     let mut find = db.prepare_cached("SELECT id FROM payloads WHERE hash = ? AND body = ?")?;
     let id = match find.query_row(key, |row| row.get(0)).optional()? {
@@ -81,9 +82,10 @@ fn scan(
         db.prepare_cached("SELECT body FROM uses JOIN payloads ON id = payload WHERE run = ? AND payload = ?")?;
     let mut select =
         db.prepare_cached("SELECT at, checksum, event FROM records WHERE run = ? AND seq >= ? ORDER BY seq")?;
-    let (mut rows, mut json) = (select.query([stored.id, start as i64])?, String::new());
+    let mut rows = select.query([stored.id, start as i64])?;
+    let mut json = String::new();
     for seq in start..end {
-        let damaged = |how| Fault::Damaged(format!("record {seq} of run `{run}` {how}"));
+        let damaged = |how| DbError::Damaged(format!("record {seq} of run `{run}` {how}"));
         let row = rows.next()?.ok_or_else(|| damaged("is missing"))?;
         json.clear();
         let mut parts = row.get_ref(2)?.as_str()?.split(MARK);
@@ -101,7 +103,7 @@ fn scan(
         each(seq, at, &json)?;
     }
     match rows.next()?.filter(|_| end == stored.summary.records) {
-        Some(_) => Err(Fault::Damaged(format!("run `{run}` has more records than its entry says"))),
+        Some(_) => Err(DbError::Damaged(format!("run `{run}` has more records than its entry says"))),
         None => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use rusqlite::{Connection, Row, params, params_from_iter, types::Value};
 
 use super::{
     checksum::{checksum, hash},
-    fault::{Fault, Result},
+    error::{DbError, Result},
 };
 
 const SELECT: &str = "SELECT id, name, status, objective, scope, created, updated, records, checksum, mail FROM runs";
@@ -21,19 +21,23 @@ pub(super) struct Stored {
 }
 
 fn checksum_of(run: &RunSummary) -> i64 {
-    let (status, scope) = (hash(run.status.as_str()), run.scope.as_deref().map_or(0, hash));
+    let status = hash(run.status.as_str());
+    let scope = run.scope.as_deref().map_or(0, hash);
     checksum(&run.run, &[status as u64, scope as u64, run.created, run.updated, run.records], &run.objective)
 }
 
 fn stored(row: &Row) -> Result<Stored> {
-    let text = |column| Ok::<_, Fault>(row.get_ref(column)?.as_str()?);
+    let text = |column| Ok::<_, DbError>(row.get_ref(column)?.as_str()?);
     let number = |column| row.get::<_, i64>(column).map(|number| number as u64);
     let mut summary = RunSummary::new(text(1)?.into());
-    summary.status = text(2)?.parse().map_err(Fault::Damaged)?;
-    (summary.objective, summary.scope) = (row.get(3)?, row.get(4)?);
-    (summary.created, summary.updated, summary.records) = (number(5)?, number(6)?, number(7)?);
+    summary.status = text(2)?.parse().map_err(DbError::Damaged)?;
+    summary.objective = row.get(3)?;
+    summary.scope = row.get(4)?;
+    summary.created = number(5)?;
+    summary.updated = number(6)?;
+    summary.records = number(7)?;
     if checksum_of(&summary) != row.get::<_, i64>(8)? {
-        return Err(Fault::Damaged(format!("the entry of run `{}` fails its checksum", summary.run)));
+        return Err(DbError::Damaged(format!("the entry of run `{}` fails its checksum", summary.run)));
     }
     Ok(Stored { id: row.get(0)?, summary, mail: number(9)? })
 }
@@ -53,13 +57,15 @@ pub(super) fn save(db: &Connection, id: Option<i64>, run: &RunSummary) -> Result
          VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
     })?;
     let [created, updated, records] = [run.created, run.updated, run.records].map(|number| number as i64);
-    let (name, status) = (run.run.as_str(), run.status.as_str());
+    let name = run.run.as_str();
+    let status = run.status.as_str();
     save.execute(params![name, status, run.objective, run.scope, created, updated, records, checksum_of(run)])?;
     Ok(id.unwrap_or_else(|| db.last_insert_rowid()))
 }
 
 pub(super) fn list(db: &Connection, query: &Query) -> Result<Vec<RunSummary>> {
-    // Naming every status lets the one index serve a list of all runs. `+` leaves a prefix to the index of names.
+    // Listing every status lets one index serve a query for all runs. The unary `+` makes SQLite use the index of names
+    // instead when there is a prefix.
     let all = [Status::Verified, Status::Unverified, Status::Waiting, Status::Stopped, Status::Running];
     let statuses = query.status.as_ref().map_or(&all[..], std::slice::from_ref);
     let mut values: Vec<Value> = statuses.iter().map(|status| status.as_str().to_owned().into()).collect();

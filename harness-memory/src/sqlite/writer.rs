@@ -1,20 +1,21 @@
-//! The one thread that writes. Whatever is waiting when it wakes shares a transaction.
+//! The writer thread. All jobs that are queued when it wakes share one transaction (group commit).
 
 use std::{
     collections::HashSet,
     sync::{
-        Arc, Mutex,
+        Arc,
         mpsc::{Receiver, RecvTimeoutError},
     },
     time::Duration,
 };
 
-use harness_core::{RunId, family::lock, store::StoreError};
+use harness_core::{RunId, store::StoreError};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::{
-    fault::{Fault, Result},
+    error::{DbError, Result},
     file::{self, Identity},
     mail,
     owners::{Lock, Owner},
@@ -23,7 +24,7 @@ use super::{
 use crate::journal::{LINGER, Tail};
 
 /// How soon a release that could not be written is tried again.
-const RETRY: Duration = Duration::from_millis(250);
+const RELEASE_RETRY: Duration = Duration::from_millis(250);
 
 pub(super) type SharedTail = Arc<Mutex<Tail>>;
 
@@ -59,20 +60,21 @@ pub(super) struct Writer {
     owner: Owner,
     lock: Option<Lock>,
     syncing: bool,
-    /// Runs that were given up while the database could not be written.
+    /// Runs whose release could not be written yet.
     unreleased: HashSet<RunId>,
-    /// The backlog that the open transaction holds.
-    room: Vec<OwnedSemaphorePermit>,
+    /// The backlog permits of the records in the open transaction.
+    permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Writer {
     pub(super) fn new(db: Connection, file: Identity, owner: Owner) -> Self {
-        Self { db, file, owner, lock: None, syncing: true, unreleased: HashSet::new(), room: Vec::new() }
+        Self { db, file, owner, lock: None, syncing: true, unreleased: HashSet::new(), permits: Vec::new() }
     }
 
     pub(super) fn serve(mut self, jobs: Receiver<Job>) {
         loop {
-            let first = match jobs.recv_timeout(if self.unreleased.is_empty() { Duration::MAX } else { RETRY }) {
+            let first = match jobs.recv_timeout(if self.unreleased.is_empty() { Duration::MAX } else { RELEASE_RETRY })
+            {
                 Ok(job) => Some(job),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -82,32 +84,32 @@ impl Writer {
                 std::thread::park_timeout(LINGER);
                 group.extend(jobs.try_iter());
             }
-            self.settle(group);
+            self.run_group(group);
         }
         if let Some(lock) = self.lock.take().filter(|_| self.unreleased.is_empty()) {
             lock.remove();
         }
     }
 
-    fn settle(&mut self, group: Vec<Job>) {
+    fn run_group(&mut self, group: Vec<Job>) {
         let outcomes = match self.commit(&group) {
             Ok(outcomes) => {
                 self.unreleased.clear();
                 outcomes
             }
-            Err(fault) => {
+            Err(error) => {
                 let _ = self.db.execute_batch("ROLLBACK");
-                let error = fault.at(&self.file.path);
+                let error = error.at(&self.file.path);
                 group.iter().map(|job| self.abandon(&job.work, &error)).collect()
             }
         };
-        self.room.clear();
+        self.permits.clear();
         for (job, outcome) in group.into_iter().zip(outcomes) {
             job.answer.map(|answer| answer.send(outcome));
         }
     }
 
-    /// A job that is refused has written nothing and fails alone. Any other fault fails the group.
+    /// A job that is refused has written nothing and fails alone. Any other error fails the whole group.
     fn commit(&mut self, group: &[Job]) -> Result<Vec<Result<u64, StoreError>>> {
         if self.unreleased.is_empty() && group.iter().all(|job| matches!(job.work, Work::CatchUp)) {
             return Ok(vec![Ok(0); group.len()]);
@@ -120,12 +122,12 @@ impl Writer {
             self.syncing = sync;
         }
         self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        file::known_format(&self.db)?;
+        file::check_format(&self.db, &file::RUNS)?;
         self.unreleased.iter().try_for_each(|run| self.owner.release(&self.db, run))?;
         let mut outcomes = Vec::with_capacity(group.len());
         for job in group {
             outcomes.push(match self.perform(&job.work) {
-                Err(Fault::Refused(error)) => self.abandon(&job.work, &error),
+                Err(DbError::Refused(error)) => self.abandon(&job.work, &error),
                 outcome => Ok(outcome?),
             });
         }
@@ -137,18 +139,20 @@ impl Writer {
         let Self { db, owner, .. } = self;
         match work {
             Work::Claim(tail) => {
-                let run = lock(tail).summary.run.clone();
+                let run = tail.lock().summary.run.clone();
                 let contested = owner.claim(db, &run, &mut self.lock)?;
                 if let Some(stored) = runs::find(db, &run)? {
-                    lock(tail).summary = stored.summary;
+                    tail.lock().summary = stored.summary;
                 }
                 return Ok(contested.into());
             }
             Work::Write { tail, sync } => {
                 let (summary, unwritten) = {
-                    let mut tail = lock(tail);
-                    tail.failure.clone().map_or(Ok(()), |error| Err(Fault::Refused(error)))?;
-                    self.room.append(&mut tail.room);
+                    let mut tail = tail.lock();
+                    if let Some(error) = &tail.failure {
+                        return Err(DbError::Refused(error.clone()));
+                    }
+                    self.permits.append(&mut tail.permits);
                     (tail.summary.clone(), std::mem::take(&mut tail.unwritten))
                 };
                 let before = db.total_changes();
@@ -160,11 +164,11 @@ impl Writer {
             }
             Work::Post(run, json) => return mail::post(db, run, json),
             Work::Remove(tail) => {
-                let run = lock(tail).summary.run.clone();
+                let run = tail.lock().summary.run.clone();
                 owner.fence(db, &run)?;
                 runs::remove(db, &run)?;
-                owner.forget_rivals(db, &run)?;
-                lock(tail).restart();
+                owner.forget_displaced(db, &run)?;
+                tail.lock().restart();
             }
             Work::Release(run) => owner.release(db, run)?,
             Work::CatchUp => {}
@@ -172,10 +176,10 @@ impl Writer {
         Ok(0)
     }
 
-    /// Deals with work that was not done, and gives its outcome.
+    /// Cleans up after a job that failed, and returns its outcome.
     fn abandon(&mut self, work: &Work, error: &StoreError) -> Result<u64, StoreError> {
         match work {
-            Work::Write { tail, .. } | Work::Remove(tail) => return Err(lock(tail).fail(error)),
+            Work::Write { tail, .. } | Work::Remove(tail) => return Err(tail.lock().fail(error)),
             // With no lock, this process never had a claim.
             Work::Release(run) if self.lock.is_some() => drop(self.unreleased.insert(run.clone())),
             Work::CatchUp => return Ok(0),

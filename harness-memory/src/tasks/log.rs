@@ -4,7 +4,7 @@ use harness_core::{Criterion, Receipt, RunId, Status, text::shorten};
 use serde::{Deserialize, Serialize};
 
 use super::TaskState;
-use crate::notebook::{Outcome, Page, date, now, quoted};
+use crate::knowledge::{DbResult, Transaction, date, now, quoted};
 
 /// What one run did, taken from its receipt. It holds nothing that the model said.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,8 +28,8 @@ pub struct LogEntry {
     pub closed: Option<u32>,
 }
 
-impl Page<'_> {
-    pub(super) fn record(&self, receipt: &Receipt) -> Outcome<LogEntry> {
+impl Transaction<'_> {
+    pub(super) fn record(&self, receipt: &Receipt) -> DbResult<LogEntry> {
         let run = receipt.run();
         let verified: Vec<_> = receipt.verified().iter().map(|proof| proof.name.clone()).collect();
         let proved = |criterion: &Criterion| {
@@ -71,8 +71,8 @@ impl Page<'_> {
         Ok(entry)
     }
 
-    pub(super) fn log(&self, most: u32) -> Outcome<Vec<LogEntry>> {
-        self.values("SELECT entry FROM changes WHERE scope = ? ORDER BY id DESC LIMIT ?", &[&self.scope, &most])
+    pub(super) fn log(&self, limit: u32) -> DbResult<Vec<LogEntry>> {
+        self.values("SELECT entry FROM changes WHERE scope = ? ORDER BY id DESC LIMIT ?", &[&self.scope, &limit])
     }
 }
 

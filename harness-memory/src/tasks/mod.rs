@@ -1,9 +1,9 @@
 //! The task list and the change log.
 
-mod agent;
+mod context;
 mod list;
 mod log;
-mod opening;
+mod tools;
 
 use std::{
     fmt,
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use log::LogEntry;
 
-use crate::notebook::{Notebook, file, now, quoted};
+use crate::knowledge::{KnowledgeDb, file, now, quoted};
 
 /// Work that outlives runs, and a log of what runs changed, in a SQLite file or in PostgreSQL. Cheap to clone.
 ///
@@ -58,7 +58,7 @@ use crate::notebook::{Notebook, file, now, quoted};
 /// instructions.
 #[derive(Clone, Debug)]
 pub struct Tasks {
-    book: Notebook,
+    db: KnowledgeDb,
 }
 
 /// [`Tasks`] as a settings file describes them.
@@ -76,8 +76,7 @@ impl TaskSettings {
         Tasks::open(self.file(root))
     }
 
-    /// The file that [`open`](Self::open) uses.
-    #[doc(hidden)]
+    /// The path of the file that [`open`](Self::open) uses for the project at `root`.
     pub fn file(&self, root: impl AsRef<Path>) -> PathBuf {
         file(root.as_ref(), self.path.as_deref())
     }
@@ -113,30 +112,30 @@ pub enum TaskState {
 impl Tasks {
     /// Opens the tasks at `path`, which [`Memory`](crate::Memory) may share and on the same terms.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { book: Notebook::open(path.as_ref())? })
+        Ok(Self { db: KnowledgeDb::open(path.as_ref())? })
     }
 
     /// The tasks in the store's database, which every machine that uses it shares.
     #[cfg(feature = "postgres")]
     pub fn on(store: &crate::PostgresStore) -> Self {
-        Self { book: Notebook::on(store) }
+        Self { db: KnowledgeDb::on(store) }
     }
 
     /// The tasks and log that the runs of [a scoped harness](Harness::scoped) have.
     #[must_use]
     pub fn scoped(&self, scope: &str) -> Self {
-        Self { book: self.book.scoped(scope) }
+        Self { db: self.db.scoped(scope) }
     }
 
     /// Adds a task. If one has the same objective, done or not, that one is returned as it is.
     pub async fn add(&self, contract: impl Into<Contract>) -> Result<Task> {
         let contract = contract.into();
-        self.book.write(move |page| page.add_task(&contract).map(|(task, _)| task)).await
+        self.db.write(move |tx| tx.add_task(&contract).map(|(task, _)| task)).await
     }
 
     /// Every task, oldest first.
     pub async fn list(&self) -> Result<Vec<Task>> {
-        self.book.read(|page| page.tasks("TRUE", &[])).await
+        self.db.read(|tx| tx.tasks("TRUE", &[])).await
     }
 
     /// Gives an open task to `run`, which need not have started. A run holds one task at a time.
@@ -145,18 +144,15 @@ impl Tasks {
     /// If the task is unknown, done or held by another run, or `run` holds another.
     pub async fn claim(&self, id: u32, run: impl Into<RunId>) -> Result<Task> {
         let run = run.into();
-        self.book.write(move |page| page.claim(id, &run)).await
+        self.db.write(move |tx| tx.claim(id, &run)).await
     }
 
     /// The task that `run` holds, or else claims the oldest open one.
     pub async fn claim_next(&self, run: impl Into<RunId>) -> Result<Option<Task>> {
         let run = run.into();
-        let claim = self.book.write(move |page| {
-            let next = || page.tasks("done = FALSE AND run IS NULL", &[]).map(|open| open.into_iter().next());
-            page.held_by(&run)?
-                .map_or_else(next, |held| Ok(Some(held)))?
-                .map(|task| page.claim(task.id, &run))
-                .transpose()
+        let claim = self.db.write(move |tx| {
+            let next = || tx.tasks("done = FALSE AND run IS NULL", &[]).map(|open| open.into_iter().next());
+            tx.held_by(&run)?.map_or_else(next, |held| Ok(Some(held)))?.map(|task| tx.claim(task.id, &run)).transpose()
         });
         claim.await
     }
@@ -164,24 +160,24 @@ impl Tasks {
     /// Opens the task that `run` holds again, and returns it. That run's receipt can then no longer close it.
     pub async fn release(&self, run: impl Into<RunId>) -> Result<Option<Task>> {
         let run = run.into();
-        self.book.write(move |page| page.release(&run)).await
+        self.db.write(move |tx| tx.release(&run)).await
     }
 
     /// Deletes a task, so that it can be added afresh. The log keeps its entries.
     pub async fn remove(&self, id: u32) -> Result<()> {
-        self.book.write(move |page| page.remove_task(page.task(id)?.id)).await
+        self.db.write(move |tx| tx.remove_task(tx.task(id)?.id)).await
     }
 
     /// Adds a run's receipt to the change log and, in the same write, closes the task that the run holds if the
     /// receipt is `verified` and proves the task's criteria. Recording one receipt twice logs it once.
     pub async fn record(&self, receipt: &Receipt) -> Result<LogEntry> {
         let receipt = receipt.clone();
-        self.book.write(move |page| page.record(&receipt)).await
+        self.db.write(move |tx| tx.record(&receipt)).await
     }
 
     /// The latest entries of the change log, newest first.
-    pub async fn log(&self, most: usize) -> Result<Vec<LogEntry>> {
-        self.book.read(move |page| page.log(most.try_into().unwrap_or(u32::MAX))).await
+    pub async fn log(&self, limit: usize) -> Result<Vec<LogEntry>> {
+        self.db.read(move |tx| tx.log(limit.try_into().unwrap_or(u32::MAX))).await
     }
 
     /// Settles the claims of runs that have no owner in `store`, which must be the harness's, and have done nothing
@@ -192,8 +188,11 @@ impl Tasks {
     pub async fn recover(&self, harness: &Harness, store: &dyn StateStore, idle: Duration) -> Result<Vec<Task>> {
         let is_old = |at: u64| Duration::from_millis(now().saturating_sub(at)) >= idle;
         let mut settled = Vec::new();
-        for task in self.book.read(|page| page.tasks("done = FALSE AND run IS NOT NULL", &[])).await? {
-            let (TaskState::Claimed(run), true) = (&task.state, is_old(task.since)) else { continue };
+        for task in self.db.read(|tx| tx.tasks("done = FALSE AND run IS NOT NULL", &[])).await? {
+            let TaskState::Claimed(run) = &task.state else { continue };
+            if !is_old(task.since) {
+                continue;
+            }
             // Holding the run keeps it from going on while its claim is settled.
             let _lease = match store.claim(run).await {
                 Err(StoreError::Busy(_)) => continue,
@@ -207,7 +206,7 @@ impl Tasks {
                 self.record(&harness.receipt(run).await?).await?;
             }
             self.release(run).await?;
-            settled.push(self.book.read(move |page| page.task(task.id)).await?);
+            settled.push(self.db.read(move |tx| tx.task(task.id)).await?);
         }
         Ok(settled)
     }

@@ -10,7 +10,8 @@ use crate::shop::Shop;
 
 /// In the child, its shop and its orders. A test that finds them plays the child's part.
 pub fn orders() -> Option<(Shop, String)> {
-    let (folder, orders) = (std::env::var_os("CHILD_FOLDER")?, std::env::var("CHILD_ORDERS").ok()?);
+    let folder = std::env::var_os("CHILD_FOLDER")?;
+    let orders = std::env::var("CHILD_ORDERS").ok()?;
     Some((Shop::at(Path::new(&folder)), orders))
 }
 

@@ -21,7 +21,8 @@ fn count(journal: &[Record], wanted: impl Fn(&Event) -> bool) -> usize {
 
 #[tokio::test]
 async fn a_journal_cut_after_any_record_resumes_to_the_same_end() {
-    let (whole, run) = (Shop::new(), RunId::from(RUN));
+    let whole = Shop::new();
+    let run = RunId::from(RUN);
     whole.finish(&whole.harness()).await.unwrap();
     whole.assert_each_effect_once();
     let journal = whole.store().read(&run).await.unwrap();
@@ -50,7 +51,8 @@ async fn a_journal_cut_after_any_record_resumes_to_the_same_end() {
                 }
                 drop(store);
 
-                let (model, case) = (shop.model(), format!("{} records, {happened}, {answered}", kept.len()));
+                let model = shop.model();
+                let case = format!("{} records, {happened}, {answered}", kept.len());
                 let requests = shop.finish(&shop.harness_with(model.clone())).await.unwrap();
                 shop.assert_each_effect_once();
                 let asked_about = |need| requests.iter().filter(|request| request.kind == need).count();
@@ -72,8 +74,11 @@ async fn a_journal_cut_after_any_record_resumes_to_the_same_end() {
 #[tokio::test]
 async fn a_store_that_fails_at_any_call_stops_the_run_before_its_next_effect() {
     for fail_at in 0.. {
-        let (shop, calls, effects_then) = (Shop::new(), AtomicUsize::new(0), Arc::new(OnceLock::new()));
-        let (world, noted) = (shop.clone(), effects_then.clone());
+        let shop = Shop::new();
+        let calls = AtomicUsize::new(0);
+        let effects_then = Arc::new(OnceLock::new());
+        let world = shop.clone();
+        let noted = effects_then.clone();
         let failing = shop.watched(move |moment| {
             if moment.starts_with("store") && calls.fetch_add(1, SeqCst) == fail_at {
                 noted.set(world.effects()).unwrap();

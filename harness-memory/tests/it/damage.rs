@@ -64,7 +64,8 @@ async fn a_changed_or_missing_row_is_named() {
 
 #[tokio::test]
 async fn a_claim_of_a_long_run_checks_what_was_added_since_the_last() {
-    let (shop, run) = (Shop::new(), RunId::from("chat"));
+    let shop = Shop::new();
+    let run = RunId::from("chat");
     let store = shop.store();
     let harness = Harness::builder(Scripted::new(["Yes."; 31])).store(store.clone()).build().unwrap();
     harness.run("Is it so?").id(&run).await.unwrap();
@@ -139,17 +140,21 @@ async fn a_store_that_is_deleted_under_a_run_stops_it_before_its_next_effect() {
 
 #[tokio::test]
 async fn no_flipped_bit_passes_the_check_and_changes_what_is_read() {
-    let (shop, run) = (approved().await, RunId::from(RUN));
+    let shop = approved().await;
+    let run = RunId::from(RUN);
     let look = async || {
         let store = SqliteStore::open(shop.database())?;
         let found = (store.read(&run).await?, store.inbox(&run, 0).await?, store.list(&Query::default()).await?);
         Ok::<_, StoreError>((found, store.check().await))
     };
-    let (whole, (truth, _)) = (fs::read(shop.database()).unwrap(), look().await.unwrap());
-    let (mut random, mut caught) = (fastrand::Rng::with_seed(1), 0);
+    let whole = fs::read(shop.database()).unwrap();
+    let (truth, _) = look().await.unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut caught = 0;
     let in_use: Vec<_> = (0..whole.len()).filter(|at| whole[*at] != 0).collect();
     for _ in 0..200 {
-        let (mut bytes, at) = (whole.clone(), in_use[random.usize(..in_use.len())]);
+        let mut bytes = whole.clone();
+        let at = in_use[random.usize(..in_use.len())];
         bytes[at] ^= 1 << random.u8(..8);
         fs::remove_dir_all(shop.folder.join("state")).unwrap();
         fs::create_dir(shop.folder.join("state")).unwrap();

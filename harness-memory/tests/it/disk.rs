@@ -27,8 +27,10 @@ async fn run_out_of_room(base: Shop, set_full: fn(&Shop, bool), cause: &str) {
         // The files that stand for the world get their blocks while there are some.
         fs::create_dir(&shop.folder).unwrap();
         ["effects", "acknowledged"].into_iter().for_each(|file| shop.write(file, "-"));
-        let (appends, effects_then) = (AtomicUsize::new(0), Arc::new(OnceLock::new()));
-        let (world, noted) = (shop.clone(), effects_then.clone());
+        let appends = AtomicUsize::new(0);
+        let effects_then = Arc::new(OnceLock::new());
+        let world = shop.clone();
+        let noted = effects_then.clone();
         let filling = shop.watched(move |moment| {
             if moment == "store append" && appends.fetch_add(1, SeqCst) == full_at {
                 noted.set(world.effects()).unwrap();
@@ -126,7 +128,8 @@ async fn after_queued_records_are_lost_their_lease_takes_no_more_and_others_can_
 async fn the_log_is_synced_before_every_effect_and_for_an_empty_append() {
     if let Some((shop, _)) = child::orders() {
         shop.finish(&shop.harness()).await.unwrap();
-        let (store, run) = (shop.store(), RunId::from("a"));
+        let store = shop.store();
+        let run = RunId::from("a");
         let lease = store.claim(&run).await.unwrap();
         store.append(&lease, note(0), Durability::Queued).await.unwrap();
         store.read(&run).await.unwrap();
@@ -139,7 +142,8 @@ async fn the_log_is_synced_before_every_effect_and_for_an_empty_append() {
     let trace = shop.folder.join("trace");
     let strace = ["strace", "-fyqq", "-e", "trace=write,pwrite64,fsync,fdatasync", "-o", trace.to_str().unwrap()];
     Process::under(&strace, &shop, "").report();
-    let (mut unsynced, mut seen) = (false, Vec::new());
+    let mut unsynced = false;
+    let mut seen = Vec::new();
     for call in shop.lines("trace") {
         if call.contains("runs.db-wal>") {
             unsynced = !call.contains("sync(");

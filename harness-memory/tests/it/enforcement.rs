@@ -206,7 +206,8 @@ const MALFORMED: [(&[u8], &str); 7] = [
 
 #[tokio::test]
 async fn in_strict_mode_a_missing_or_malformed_file_keeps_the_run_from_starting() {
-    let (project, model) = (Project::of(&[]), script([]));
+    let project = Project::of(&[]);
+    let model = script([]);
     let refusal = async |rules: ProjectRules| {
         let harness = project.builder(&model).with(rules.strict()).build().unwrap();
         let error = harness.run("Go").await.unwrap_err();

@@ -55,11 +55,14 @@ fn covers(now: &Value, then: &Value) -> bool {
 
 #[tokio::test]
 async fn every_record_of_format_1_still_says_what_it_said() {
-    let (original, opened) = (copy(), copy());
-    let (db, store) = (Connection::open(original.database()).unwrap(), opened.store());
+    let original = copy();
+    let opened = copy();
+    let db = Connection::open(original.database()).unwrap();
+    let store = opened.store();
     store.check().await.unwrap();
     let text = |sql: &str| db.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
-    let (mut kinds, mut statuses) = (Vec::new(), Vec::new());
+    let mut kinds = Vec::new();
+    let mut statuses = Vec::new();
     for listed in store.list(&Query::default()).await.unwrap() {
         for Record { seq, event, .. } in store.read(&listed.run).await.unwrap() {
             let run = &listed.run;
@@ -147,7 +150,8 @@ fn office(store: SqliteStore) -> Harness {
         })
     });
     let draft = Draft::default();
-    let (pen, reader) = (draft.clone(), draft.clone());
+    let pen = draft.clone();
+    let reader = draft.clone();
     let write = tool("write", "Write the letter", move |(): ()| {
         pen.0.lock().unwrap().push_str("Dear customer");
         async { "A long result. ".repeat(200) }

@@ -36,7 +36,8 @@ async fn live_until(shop: Shop, moment: u64, delay: u64) {
 
 /// Looks at a copy, so that recovering the real files is left to the next child.
 async fn assert_nothing_is_lost(shop: &Shop) {
-    let (copy, run) = (Shop::new(), RunId::from(RUN));
+    let copy = Shop::new();
+    let run = RunId::from(RUN);
     fs::create_dir(copy.folder.join("state")).unwrap();
     for file in ["runs.db", "runs.db-wal", "runs.db-journal"].map(|name| format!("state/{name}")) {
         if shop.folder.join(&file).exists() {
@@ -65,8 +66,11 @@ async fn a_killed_process_repeats_no_effect_and_loses_no_record() {
         return live_until(shop, moment.parse().unwrap(), delay.parse().unwrap()).await;
     }
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (points, mut random) = (setting("KILL_POINTS", 20), fastrand::Rng::with_seed(setting("KILL_SEED", 1)));
-    let (mut kills, mut runs, mut unknown_outcomes) = (0, 0, 0);
+    let points = setting("KILL_POINTS", 20);
+    let mut random = fastrand::Rng::with_seed(setting("KILL_SEED", 1));
+    let mut kills = 0;
+    let mut runs = 0;
+    let mut unknown_outcomes = 0;
     while kills < points {
         // Each run is killed again and again, also while it recovers, until one process sees it through.
         let shop = Shop::new();

@@ -151,7 +151,8 @@ async fn a_scope_reaches_only_its_own_notes(place: &Place) {
     let memory = memory.cap(1);
     memory.remember("Shared apples").await.unwrap();
     let harness = testing::builder().with(memory.clone()).build().unwrap();
-    let (ann, bob) = (Kit::of(harness.scoped("ann").run("A")).await, Kit::of(harness.scoped("").run("B")).await);
+    let ann = Kit::of(harness.scoped("ann").run("A")).await;
+    let bob = Kit::of(harness.scoped("").run("B")).await;
     ann.call("remember", json!({"text": "Ann's apples"})).await;
 
     assert_eq!(bob.call("recall", json!({"query": "apples"})).await.text, "No note matches.");
@@ -197,13 +198,15 @@ async fn a_call_that_is_repeated_after_a_crash_does_nothing_more(place: &Place) 
         journal::Event,
         store::{Durability, MemoryStore},
     };
-    let (memory, store) = (place.memory(), std::sync::Arc::new(MemoryStore::default()));
+    let memory = place.memory();
+    let store = std::sync::Arc::new(MemoryStore::default());
     let on = |store, replies: Vec<Reply>| Harness::builder(Scripted::new(replies)).store(store).with(memory.clone());
     let replies = vec![Reply::call("remember", json!({"text": "wrong"})), Reply::text("Done.")];
     on(store.clone(), replies).build().unwrap().run("Go").id("run").await.unwrap();
     memory.forget(1).await.unwrap();
 
-    let (mut records, cut) = (store.read(&"run".into()).await.unwrap(), std::sync::Arc::new(MemoryStore::default()));
+    let mut records = store.read(&"run".into()).await.unwrap();
+    let cut = std::sync::Arc::new(MemoryStore::default());
     records.truncate(records.iter().position(|record| matches!(record.event, Event::CallStarted { .. })).unwrap() + 1);
     cut.append(&cut.claim(&"run".into()).await.unwrap(), records, Durability::Synced).await.unwrap();
     let receipt = on(cut, vec![Reply::text("Done.")]).build().unwrap().resume("run").await.unwrap();

@@ -100,3 +100,21 @@ async fn the_roots_skills_are_offered_and_the_packages_own_come_first() {
     builder(&package, &model).build().unwrap().run("Go").await.unwrap();
     assert_eq!(["Tag it.", "Test the app.", "Test everything."].map(|text| sightings(&model, text)[2]), [1, 1, 0]);
 }
+
+#[tokio::test]
+async fn an_unreadable_skill_above_the_workspace_is_named_by_its_path_from_there() {
+    let (_project, package) = monorepo(&[("AGENTS.md", "Mind."), ("skills/release/SKILL.md", "\0")]);
+    let builder = Harness::builder(script([])).workspace(package).with(ProjectRules::default().strict());
+    let error = builder.build().unwrap().run("Go").await.unwrap_err().to_string();
+    assert!(error.contains("../../skills/release/SKILL.md: this is not UTF-8"), "{error}");
+}
+
+#[tokio::test]
+async fn a_repository_in_a_directory_that_everyone_shares_gives_no_rules() {
+    use std::{fs, os::unix::fs::PermissionsExt};
+    let (project, package) = monorepo(&[("AGENTS.md", "At the root.")]);
+    fs::set_permissions(project.0.path().join("repo"), fs::Permissions::from_mode(0o1777)).unwrap();
+    let model = script([]);
+    builder(&package, &model).build().unwrap().run("Go").await.unwrap();
+    assert_eq!(sightings(&model, "At the root."), [0]);
+}

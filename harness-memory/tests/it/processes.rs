@@ -162,12 +162,14 @@ async fn a_live_owner_is_respected_by_any_path_and_a_dead_one_is_replaced_at_onc
     if is_child_that_advances().await {
         return;
     }
-    let (shop, linked) = (Shop::new(), Shop::new());
+    let shop = Shop::new();
+    let linked = Shop::new();
     let mut owner = Process::start(&shop, "after charge").paused();
     fs::create_dir(linked.folder.join("state")).unwrap();
     std::os::unix::fs::symlink(shop.database(), linked.database()).unwrap();
     for way_in in [&linked, &shop] {
-        let (harness, before) = (way_in.harness(), shop.harness().journal(RUN).await.unwrap());
+        let harness = way_in.harness();
+        let before = shop.harness().journal(RUN).await.unwrap();
         assert!(matches!(harness.resume(RUN).await, Err(Error::Busy(_))));
         assert_eq!(harness.journal(RUN).await.unwrap(), before);
     }
@@ -255,7 +257,8 @@ async fn ten_thousand_owned_runs_fit_in_64_file_descriptors() {
         return child::pause();
     }
     let shop = Shop::new();
-    let (mut owner, store) = (Process::start(&shop, "").paused(), shop.store());
+    let mut owner = Process::start(&shop, "").paused();
+    let store = shop.store();
     for run in [&runs[0], &runs[9_999]] {
         assert_eq!(store.claim(run).await.err(), Some(StoreError::Busy(run.clone())));
     }

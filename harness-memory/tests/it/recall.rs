@@ -72,7 +72,8 @@ impl Embedder for Pets {
 }
 
 async fn a_note_is_embedded_once_for_each_wording_and_model(place: &Place) {
-    let (plain, pets) = (place.memory(), Pets("one", Arc::default()));
+    let plain = place.memory();
+    let pets = Pets("one", Arc::default());
     plain.remember_all(["dog", "cat", "port 6380"]).await.unwrap();
     let memory = plain.clone().embedder(pets.clone());
     assert_eq!(first(&memory, "puppy", SearchMethod::Text).await, None);
@@ -118,10 +119,8 @@ async fn an_endpoint_is_asked_in_openais_format_and_its_key_stays_out_of_errors(
         }
         String::from_utf8(request).unwrap()
     });
-    let (endpoint, texts) = (
-        harness_memory::EmbeddingEndpoint::new(&url, "small").unwrap().api_key("swordfish-42"),
-        ["a".into(), "b".into()],
-    );
+    let endpoint = harness_memory::EmbeddingEndpoint::new(&url, "small").unwrap().api_key("swordfish-42");
+    let texts = ["a".into(), "b".into()];
     assert_eq!(endpoint.embed(&texts).await.unwrap(), [[1.0, 0.0], [0.0, 1.0]]);
     let error = endpoint.embed(&texts).await.unwrap_err().to_string();
     assert!(error.contains("401") && error.contains("is wrong") && !error.contains("swordfish"), "{error}");
@@ -135,7 +134,8 @@ async fn an_endpoint_is_asked_in_openais_format_and_its_key_stays_out_of_errors(
 async fn measure(memory: Memory, methods: &[SearchMethod]) -> Vec<f64> {
     let lines = include_str!("../data/recall.txt").lines().filter(|line| !line.starts_with('#'));
     let set: Vec<Vec<_>> = lines.map(|line| line.split(" | ").collect()).collect();
-    let (memory, mut overall) = (memory.cap(1000), Vec::new());
+    let memory = memory.cap(1000);
+    let mut overall = Vec::new();
     memory.remember_all(set.iter().map(|row| row[1])).await.unwrap();
     for method in methods {
         let mut total = 0;
@@ -193,7 +193,8 @@ mod local {
         let memory = Memory::open(shop.folder.join("memory.db")).unwrap().shown(1);
         assert_ne!(first(&memory, PARAPHRASE, SearchMethod::Text).await.as_deref(), Some(FACT));
 
-        let (script, memory) = (Scripted::new(["Monthly."]), memory.shown(2).embedder(model("all-MiniLM-L6-v2").await));
+        let script = Scripted::new(["Monthly."]);
+        let memory = memory.shown(2).embedder(model("all-MiniLM-L6-v2").await);
         Harness::builder(script.clone()).with(memory).build().unwrap().run(PARAPHRASE).await.unwrap();
         assert!(script.requests()[0].messages[0].text().contains(FACT));
     }

@@ -80,8 +80,8 @@ async fn a_skill_is_listed_then_loaded_by_name_and_outlives_compaction() {
 
 #[tokio::test]
 async fn a_link_cannot_make_a_rule_file_of_what_the_model_may_not_see() {
-    let (project, outside) =
-        (Project::of(&[(".env", "PRIVATE"), ("docs/ours.md", "Ours.")]), Project::of(&[("x", "PRIVATE")]));
+    let project = Project::of(&[(".env", "PRIVATE"), ("docs/ours.md", "Ours.")]);
+    let outside = Project::of(&[("x", "PRIVATE")]);
     project.write(".ai/rules/empty.md", "");
     project.link(".ai/rules/env.md", "../../.env");
     project.link(".ai/rules/outside.md", outside.0.path().join("x"));

@@ -129,7 +129,8 @@ impl Shop {
             };
             tool_with(name, "Acts on an order", call).risk(risk)
         };
-        let (outbox, inspector) = (self.clone(), self.clone());
+        let outbox = self.clone();
+        let inspector = self.clone();
         let find_email = move |_, _| {
             let sent = outbox.did("email");
             std::future::ready(if sent { Settled::Happened(Output::text("sent")) } else { Settled::DidNotHappen })

@@ -28,7 +28,8 @@ fn number(shop: &Shop, sql: &str) -> i64 {
 #[tokio::test(flavor = "multi_thread")]
 async fn it_conforms_through_two_paths_and_leaves_no_row_behind() {
     let shop = Shop::new();
-    let (first, second) = (shop.store(), SqliteStore::open(shop.folder.join("state/../state/runs.db")).unwrap());
+    let first = shop.store();
+    let second = SqliteStore::open(shop.folder.join("state/../state/runs.db")).unwrap();
     conformance::check(first, second).await.assert();
     for table in ["runs", "records", "payloads", "uses", "mail", "claims"] {
         assert_eq!(number(&shop, &format!("SELECT count(*) FROM {table}")), 0, "{table}");
@@ -62,7 +63,8 @@ fn a_path_that_cannot_hold_a_store_says_why() {
 
 #[tokio::test]
 async fn queued_appends_wait_for_nothing_until_the_backlog_is_full() {
-    let (shop, run) = (Shop::new(), RunId::from("a"));
+    let shop = Shop::new();
+    let run = RunId::from("a");
     let store = shop.store();
     let lease = store.claim(&run).await.unwrap();
     let blocker = Connection::open(shop.database()).unwrap();
@@ -81,9 +83,11 @@ async fn queued_appends_wait_for_nothing_until_the_backlog_is_full() {
 #[tokio::test]
 async fn runs_that_sync_together_share_commits() {
     let shop = Shop::new();
-    let (store, runs) = (shop.store(), Vec::from_iter((0..200).map(|number| RunId::from(number.to_string()))));
+    let store = shop.store();
+    let runs = Vec::from_iter((0..200).map(|number| RunId::from(number.to_string())));
     let leases = try_join_all(runs.iter().map(|run| store.claim(run))).await.unwrap();
-    let (blocker, log) = (Connection::open(shop.database()).unwrap(), shop.folder.join("state/runs.db-wal"));
+    let blocker = Connection::open(shop.database()).unwrap();
+    let log = shop.folder.join("state/runs.db-wal");
     blocker.execute_batch("PRAGMA wal_checkpoint(TRUNCATE); BEGIN IMMEDIATE").unwrap();
     let mut appends =
         Vec::from_iter(leases.iter().map(|lease| store.append(lease, note(0, json!(0)), Durability::Synced)));
@@ -100,7 +104,8 @@ async fn a_run_dropped_at_any_point_resumes_at_once() {
     for polls in 1.. {
         let shop = Shop::new();
         let harness = shop.harness();
-        let (mut run, mut left) = (Box::pin(shop.finish(&harness)), polls);
+        let mut run = Box::pin(shop.finish(&harness));
+        let mut left = polls;
         let cut = std::future::poll_fn(|cx| match run.poll_unpin(cx) {
             std::task::Poll::Pending if left > 1 => {
                 left -= 1;
@@ -169,7 +174,9 @@ async fn values_of_any_shape_come_back_exactly() {
             _ => (0..random.u8(..6)).map(|_| (text(random), value(random, depth - 1))).collect(),
         }
     }
-    let (shop, run, mut random) = (Shop::new(), RunId::from("a"), fastrand::Rng::with_seed(1));
+    let shop = Shop::new();
+    let run = RunId::from("a");
+    let mut random = fastrand::Rng::with_seed(1);
     let records: Vec<_> = (0..300).flat_map(|seq| note(seq, value(&mut random, 4))).collect();
     let store = shop.store();
     let lease = store.claim(&run).await.unwrap();

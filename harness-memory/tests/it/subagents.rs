@@ -17,7 +17,8 @@ struct Parcel {
 
 /// Two sub-agents each ship three parcels. In the doomed process, each hangs after its second.
 fn harness(shop: &Shop, doomed: bool) -> Harness {
-    let (books, effects) = (shop.clone(), shop.clone());
+    let books = shop.clone();
+    let effects = shop.clone();
     let model = Scripted::from_fn(move |_, request| {
         books.write("requests", "one");
         let task = |objective| json!({ "objective": objective });

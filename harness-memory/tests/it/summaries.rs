@@ -6,8 +6,8 @@ async fn a_summary_of_the_dropped_turns_takes_their_place_and_is_paid_for() {
     let look =
         tool("look", "", |args: std::collections::HashMap<String, u8>| async move { format!("saw {}", args["n"]) });
     let steps = (1..=8).map(|n| Reply::call("look", json!({ "n": n })));
-    let (model, scribe) =
-        (Scripted::new(steps.chain(["Done.".into()])), Scripted::new(["first notes", "second notes"]));
+    let model = Scripted::new(steps.chain(["Done.".into()]));
+    let scribe = Scripted::new(["first notes", "second notes"]);
     let harness =
         Harness::builder(model.clone()).tool(look.risk(Risk::Read)).compaction(Compaction::default().every(4));
     let receipt =

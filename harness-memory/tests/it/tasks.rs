@@ -121,7 +121,8 @@ async fn an_agent_holds_one_task_and_undo_takes_its_changes_back(place: &Place) 
 }
 
 async fn a_run_starts_with_a_bounded_view_of_its_own_scopes_tasks_and_log(place: &Place) {
-    let (tasks, model) = (place.tasks(), Scripted::from_fn(|_, _| Ok(Reply::text("Done."))));
+    let tasks = place.tasks();
+    let model = Scripted::from_fn(|_, _| Ok(Reply::text("Done.")));
     let harness = Harness::builder(model.clone()).with(tasks.clone()).build().unwrap();
     for n in 1..=30 {
         tasks.add(format!("Task {n} {}", "\x01".repeat(1000))).await.unwrap();
@@ -143,7 +144,8 @@ async fn a_run_starts_with_a_bounded_view_of_its_own_scopes_tasks_and_log(place:
 }
 
 async fn recovery_frees_dead_runs_closes_verified_ones_and_leaves_the_living_and_waiting(place: &Place) {
-    let (tasks, store) = (place.tasks(), Arc::new(MemoryStore::default()));
+    let tasks = place.tasks();
+    let store = Arc::new(MemoryStore::default());
     for run in ["waits", "verified", "dead", "never started", "alive"] {
         tasks.add(run).await.unwrap();
         tasks.claim_next(run).await.unwrap();
@@ -157,7 +159,8 @@ async fn recovery_frees_dead_runs_closes_verified_ones_and_leaves_the_living_and
 
     assert_eq!(tasks.recover(&harness, &store, Duration::from_secs(3600)).await.unwrap(), []);
     assert_eq!(tasks.recover(&harness, &store, Duration::ZERO).await.unwrap().len(), 3);
-    let (held, open) = (|run: &str| TaskState::Claimed(run.into()), TaskState::Open);
+    let held = |run: &str| TaskState::Claimed(run.into());
+    let open = TaskState::Open;
     assert_eq!(
         states(&tasks).await,
         [held("waits"), TaskState::Done("verified".into()), open.clone(), open, held("alive")]

@@ -5,7 +5,7 @@ mod step;
 use std::{collections::BTreeMap, sync::Arc};
 
 use harness_core::{
-    Answer, CallId, RequestId, RunId, Status, Stop,
+    Answer, CallId, Contract, RequestId, RunId, Status, Stop,
     journal::{Event, Record, Start},
     model::Reply,
     store::Mail,
@@ -32,7 +32,7 @@ pub(crate) struct Run {
     id: RunId,
     pub parent: Option<RunId>,
     nonce: Arc<str>,
-    /// The kind of each criterion.
+    /// The kind of each criterion. After an amendment, those that context sources added are not listed.
     kinds: Vec<String>,
     model: Arc<str>,
     step: u64,
@@ -60,7 +60,7 @@ impl Run {
             id: id.clone(),
             parent: start.parent.clone(),
             nonce: start.nonce.clone(),
-            kinds: start.contract.done_when.iter().map(|criterion| criterion.kind().into()).collect(),
+            kinds: kinds(&start.contract),
             model: "".into(),
             step: 0,
             new_messages: content.then(NewMessages::default),
@@ -162,7 +162,7 @@ impl Run {
             Event::CallFinished(end) => self.end_call(end)?,
 
             Event::CheckStarted(index) => {
-                let kind = self.kinds.get(*index)?.clone();
+                let kind = self.kinds.get(*index).map_or("other", String::as_str).to_owned();
                 let span = self.begin(Open::Check, Kind::Check, seq, format!("check {kind}"))?;
                 span.set(CHECK_NAME, kind).set(CRITERION, index + 1);
             }
@@ -183,10 +183,14 @@ impl Run {
                 self.begin(Open::Wait(request.id), Kind::Wait, seq, name)?
                     .set(CALL_ID, request.call.map(|id| id.to_string()));
             }
-            Event::Received { mail, .. } => {
-                let Mail::Answer(request, signed) = &**mail else { return None };
-                self.end(Open::Wait(*request))?.set(ANSWER, answer_label(&signed.answer));
-            }
+            Event::Received { mail, .. } => match &**mail {
+                Mail::Amend(amendment) => self.kinds = kinds(&amendment.contract),
+                Mail::Answer(request, signed) => {
+                    self.end(Open::Wait(*request))?.set(ANSWER, answer_label(&signed.answer));
+                    self.kinds = kinds(&signed.amendment.as_ref()?.contract);
+                }
+                _ => {}
+            },
             _ => {}
         }
         Some(())
@@ -242,6 +246,10 @@ impl Run {
             }
         }
     }
+}
+
+fn kinds(contract: &Contract) -> Vec<String> {
+    contract.done_when.iter().map(|criterion| criterion.kind().into()).collect()
 }
 
 fn error_type(stop: &Stop) -> String {

@@ -1,5 +1,5 @@
 use harness_core::{
-    Answer, Harness, Limits, Risk, Status, SubAgent, Value, json,
+    Answer, Contract, Harness, Limits, Risk, Status, SubAgent, Value, check, json,
     model::{ModelError, ModelErrorKind, Reply},
     store::MemoryStore,
     testing::Scripted,
@@ -55,8 +55,8 @@ async fn content_is_sent_only_when_asked_for_and_secrets_never() {
 async fn a_run_that_another_process_resumes_goes_on_in_its_trace() {
     let receiver = Receiver::start();
     let store = MemoryStore::default();
-    let process = |parent, child| {
-        let (otel, child): (_, harness_core::Builder) = (receiver.otel(&[]), child);
+    let process = |parent, child: harness_core::Builder| {
+        let otel = receiver.otel(&[]);
         let child = child.tool(order_tool("refund", Risk::External)).build().unwrap();
         let parent = agent([parent]).tool(SubAgent::new("clerk", "Handles orders").harness(child));
         (parent.store(store.clone()).tracer(otel.tracer()).build().unwrap(), otel)
@@ -123,4 +123,20 @@ async fn a_run_joins_its_callers_trace() {
     otel.flush().unwrap();
     assert_eq!(receiver.span("invoke_agent")["parentSpanId"], parent);
     assert_eq!(receiver.span("chat scripted")["traceId"], trace);
+}
+
+#[tokio::test]
+async fn checks_are_named_by_the_amended_contract() {
+    let receiver = Receiver::start();
+    let otel = receiver.otel(&[]);
+    let mut builder = agent(["One".into(), "Two".into()]).tracer(otel.tracer());
+    for kind in ["old", "new", "extra"] {
+        builder = builder.verifier(kind, check(|(): ()| async { true }));
+    }
+    let harness = builder.build().unwrap();
+    harness.run(Contract::new("Go").done_when("old")).id("a").await.unwrap();
+    harness.send("a", "Again").amend(Contract::new("Go").done_when("new").done_when("extra")).await.unwrap();
+    otel.flush().unwrap();
+    let tree = receiver.tree();
+    assert!(tree.ends_with("  chat scripted\n  check new\n  check extra\n"), "{tree}");
 }

@@ -45,7 +45,9 @@ async fn freeze(cluster: &Cluster, worker: &Process) -> Vec<(RunId, i32)> {
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn three_workers_finish_300_runs_through_kills_a_freeze_and_a_restart_with_no_effect_twice() {
     let cluster = &Cluster::alone(Duration::from_secs(5)).await;
-    let (shop, harness, began) = (&cluster.shop, cluster.queue.harness(), Instant::now());
+    let shop = &cluster.shop;
+    let harness = cluster.queue.harness();
+    let began = Instant::now();
     let submit = async |n| cluster.submit(&format!("run-{n}"), TOOLS).await;
     let runs: Vec<RunId> = stream::iter(0..RUNS).map(submit).buffered(16).collect().await;
     let progress = async |percent: i64| {

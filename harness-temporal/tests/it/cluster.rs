@@ -52,7 +52,8 @@ impl Cluster {
 
     async fn with_seats(seats: u32, lease: Duration) -> Self {
         let _seats = SERVERS.acquire_many(seats).await.unwrap();
-        let (name, server) = (format!("test_{}", RunId::random()), setting("HARNESS_TEST_POSTGRES"));
+        let name = format!("test_{}", RunId::random());
+        let server = setting("HARNESS_TEST_POSTGRES");
         Shop::new(&server, "test").rows(&format!("CREATE DATABASE {name}")).await;
         let mut url = harness_temporal::temporalio_client::Url::parse(&server).unwrap();
         url.set_path(&name);

@@ -68,7 +68,8 @@ async fn temporal_is_told_only_ids_and_no_more_for_a_long_run_than_a_short_one()
         events.len()
     };
 
-    let (short, long) = (cluster.submit("short", "book").await, cluster.submit("long", &["book"; 20].join(" ")).await);
+    let short = cluster.submit("short", "book").await;
+    let long = cluster.submit("long", &["book"; 20].join(" ")).await;
     assert!(measure("1 call", &short).await <= ONE_TURN && measure("20 calls", &long).await <= ONE_TURN);
 
     let contract = order("pay").constraint("private: the password is hunter2-hunter2");
@@ -90,7 +91,9 @@ async fn temporal_is_told_only_ids_and_no_more_for_a_long_run_than_a_short_one()
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn history_stays_bounded_in_a_long_conversation() {
     let cluster = Cluster::new(std::time::Duration::from_secs(5)).await;
-    let (queue, worker, run) = (&cluster.queue, cluster.start("a").await, cluster.submit("r", "hold").await);
+    let queue = &cluster.queue;
+    let worker = cluster.start("a").await;
+    let run = cluster.submit("r", "hold").await;
     let mut said = Vec::new();
     // Many signals during one step.
     cluster.begun(&run, 0).await;

@@ -20,7 +20,8 @@ async fn the_same_id_starts_one_run_before_during_and_after_it() {
     assert_eq!(started.len(), 1);
     assert!(refused.iter().all(|refused| matches!(refused, Err(Error::Exists(_) | Error::Busy(_)))), "{refused:?}");
 
-    let (run, worker) = (started.remove(0).unwrap(), cluster.start("a").await);
+    let run = started.remove(0).unwrap();
+    let worker = cluster.start("a").await;
     cluster.begun(&run, 0).await;
     assert!(matches!(submit().await, Err(Error::Exists(_))));
     cluster.release(&run, 0).await;
@@ -34,7 +35,8 @@ async fn the_same_id_starts_one_run_before_during_and_after_it() {
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn an_approval_sent_while_every_worker_is_down_is_acted_on_once_and_only_for_its_request() {
     let cluster = Cluster::new(LONG).await;
-    let (worker, run) = (Process::start(&cluster, "a"), cluster.submit("r", "pay pay").await);
+    let worker = Process::start(&cluster, "a");
+    let run = cluster.submit("r", "pay pay").await;
     let seen = cluster.rested(&run).await.waiting_for()[0].clone();
     history::of(&cluster, &run).await;
     drop(worker);
@@ -59,7 +61,8 @@ async fn an_approval_sent_while_every_worker_is_down_is_acted_on_once_and_only_f
 async fn a_waiting_run_holds_no_worker_and_can_be_cancelled() {
     let cluster = Cluster::new(LONG).await;
     let worker = Running::new(cluster.worker("a", |builder| builder).await.runs_at_once(1));
-    let (waits, works) = (cluster.submit("waits", "pay").await, cluster.submit("works", "book").await);
+    let waits = cluster.submit("waits", "pay").await;
+    let works = cluster.submit("works", "book").await;
     assert_eq!(cluster.rested(&waits).await.status(), Status::Waiting);
     assert_eq!(cluster.rested(&works).await.status(), Status::Verified);
     let later = cluster.submit("later", "book").await;
@@ -75,7 +78,9 @@ async fn a_waiting_run_holds_no_worker_and_can_be_cancelled() {
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn steering_and_messages_arrive_once_and_a_cancelled_run_stays_so_until_it_is_resumed() {
     let cluster = Cluster::new(LONG).await;
-    let (queue, worker, run) = (&cluster.queue, cluster.start("a").await, cluster.submit("r", "hold book").await);
+    let queue = &cluster.queue;
+    let worker = cluster.start("a").await;
+    let run = cluster.submit("r", "hold book").await;
     cluster.begun(&run, 0).await;
     queue.steer(&run, "Gently.").await.unwrap();
     queue.cancel(&run).await.unwrap();
@@ -96,7 +101,8 @@ async fn steering_and_messages_arrive_once_and_a_cancelled_run_stays_so_until_it
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn cancelling_the_workflow_cancels_the_run() {
     let cluster = Cluster::new(std::time::Duration::from_secs(5)).await;
-    let (worker, run) = (cluster.start("a").await, cluster.submit("r", "hold book").await);
+    let worker = cluster.start("a").await;
+    let run = cluster.submit("r", "hold book").await;
     cluster.begun(&run, 0).await;
     history::workflow(&cluster, &run, None).await.cancel(Default::default()).await.unwrap();
     let store = harness_memory::PostgresStore::connect(&cluster.shop.url).await.unwrap();
@@ -112,9 +118,12 @@ async fn cancelling_the_workflow_cancels_the_run() {
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn a_request_whose_signal_was_lost_is_sent_on_by_asking_again_waiting_or_recovering() {
     let cluster = Cluster::new(LONG).await;
-    let (queue, harness, worker) = (&cluster.queue, cluster.queue.harness(), cluster.start("a").await);
+    let queue = &cluster.queue;
+    let harness = cluster.queue.harness();
+    let worker = cluster.start("a").await;
     let run = |id| harness.run(order("pay")).id(id);
-    let (again, waited) = (run("again").submit().await.unwrap(), run("waited").submit().await.unwrap());
+    let again = run("again").submit().await.unwrap();
+    let waited = run("waited").submit().await.unwrap();
     assert!(matches!(queue.submit(run("again")).await, Err(Error::Exists(_))));
     let request = cluster.rested(&again).await.waiting_for()[0].id;
     assert_eq!(cluster.wait(&waited).await.status(), Status::Waiting);
@@ -134,7 +143,8 @@ async fn a_request_whose_signal_was_lost_is_sent_on_by_asking_again_waiting_or_r
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn mistakes_and_other_tenants_are_refused_before_temporal_hears_of_them() {
     let cluster = Cluster::new(LONG).await;
-    let (ours, theirs) = (cluster.queue.scoped("ours"), cluster.queue.scoped("theirs"));
+    let ours = cluster.queue.scoped("ours");
+    let theirs = cluster.queue.scoped("theirs");
     let run = ours.submit(ours.harness().run(order("book"))).await.unwrap();
     assert!(matches!(theirs.cancel(&run).await, Err(Error::NotFound(_))));
     assert!(matches!(theirs.wait(&run).await, Err(Error::NotFound(_))));

@@ -58,7 +58,8 @@ async fn a_step_that_outlasts_the_grace_is_not_run_again() {
 async fn a_worker_that_lacks_a_verifier_says_so_and_the_run_is_kept() {
     let cluster = Cluster::new(LONG).await;
     let lacking = queue(harness_core::testing::builder(), &cluster.shop.url, &cluster.name, LONG).await;
-    let (worker, run) = (Running::new(lacking.worker()), cluster.submit("r", "book").await);
+    let worker = Running::new(lacking.worker());
+    let run = cluster.submit("r", "book").await;
     let refusal = cluster.queue.wait(&run).await.unwrap_err().to_string();
     assert!(refusal.contains("needs the verifier `effects`"), "{refusal}");
     worker.stop().await;
@@ -97,9 +98,11 @@ impl Workspace for Disk {
 #[tokio::test]
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn a_run_with_a_workspace_goes_on_only_where_its_files_are() {
-    let (cluster, disk) = (Cluster::new(Duration::from_secs(2)).await, Disk::default());
+    let cluster = Cluster::new(Duration::from_secs(2)).await;
+    let disk = Disk::default();
     let start = async |name, disk: Disk| Running::new(cluster.worker(name, |builder| builder.workspace(disk)).await);
-    let (home, run) = (start("a", disk.clone()).await, cluster.submit("r", "book pay pay pay").await);
+    let home = start("a", disk.clone()).await;
+    let run = cluster.submit("r", "book pay pay pay").await;
     let approve = async || {
         let request = cluster.rested(&run).await.waiting_for()[0].id;
         cluster.queue.answer(&run, request, Answer::Approve).await.unwrap();

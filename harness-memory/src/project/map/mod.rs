@@ -1,6 +1,6 @@
 //! A short index of the project, within a budget of tokens.
 
-mod landmarks;
+mod detect;
 mod outline;
 
 use std::collections::BTreeMap;
@@ -14,8 +14,8 @@ use serde::Deserialize;
 
 use super::{NEEDS_FOLDER, blocking, may_show, read, walk};
 
-const WRITTEN: &str = ".ai/map.md";
-const LEAST_TOKENS: usize = 50;
+const DEFAULT_FILE: &str = ".ai/map.md";
+const MIN_TOKENS: usize = 50;
 
 /// Shows the model, at the start of each run, where things are and how to build and test them.
 ///
@@ -83,20 +83,21 @@ impl ProjectMap {
         self.draw(folder, &|_| true).map_err(Error::Invalid)
     }
 
-    /// The map that the project's people wrote, if there is one.
+    /// The hand-written map, if the project has one.
     fn written(&self, folder: &Folder) -> Result<Option<(&str, String)>, String> {
-        if self.tokens < LEAST_TOKENS {
-            return Err(format!("the map needs a budget of {LEAST_TOKENS} `tokens` or more"));
+        if self.tokens < MIN_TOKENS {
+            return Err(format!("the map needs a budget of {MIN_TOKENS} `tokens` or more"));
         }
-        let file = self.file.as_deref().or(folder.root().join(WRITTEN).exists().then_some(WRITTEN));
+        let file = self.file.as_deref().or(folder.root().join(DEFAULT_FILE).exists().then_some(DEFAULT_FILE));
         file.map(|file| Ok((file, read(folder, file, 1 << 20)?))).transpose()
     }
 
     fn draw(&self, folder: &Folder, visible: &dyn Fn(&str) -> bool) -> Result<String, String> {
         let written = self.written(folder)?.filter(|(file, _)| visible(file));
-        let (mut commands, mut topics) = (landmarks::commands(folder, visible), BTreeMap::new());
+        let mut commands = detect::commands(folder, visible);
+        let mut topics = BTreeMap::new();
         if written.is_none() {
-            topics = landmarks::topics(folder, visible);
+            topics = detect::topics(folder, visible);
         }
         commands.extend(self.commands.clone());
         topics.extend(self.topics.clone());
@@ -112,12 +113,12 @@ impl ProjectMap {
                 text += &outline::draw(&paths, self.tokens.saturating_sub(tokens(&text)), visible);
             }
         }
-        Ok(cut(text.trim_end(), self.tokens))
+        Ok(truncate(text.trim_end(), self.tokens))
     }
 }
 
 /// The whole lines that fit, and a mark if there were more.
-fn cut(text: &str, budget: usize) -> String {
+fn truncate(text: &str, budget: usize) -> String {
     const MARK: &str = "(The map is cut here to fit its budget.)";
     if tokens(text) <= budget {
         return text.into();
@@ -144,7 +145,8 @@ fn tokens(text: &str) -> usize {
 #[async_trait]
 impl ContextSource for ProjectMap {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
-        let (map, folder) = (self.clone(), super::opening_folder(run).ok_or(NEEDS_FOLDER)?);
+        let map = self.clone();
+        let folder = super::opening_folder(run).ok_or(NEEDS_FOLDER)?;
         Ok(blocking(move || map.written(&folder).map(drop)).await?)
     }
 
@@ -152,7 +154,9 @@ impl ContextSource for ProjectMap {
         if cx.step() > 0 {
             return Ok(Vec::new());
         }
-        let (map, folder, cx) = (self.clone(), Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?, cx.clone());
+        let map = self.clone();
+        let folder = Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?;
+        let cx = cx.clone();
         let text = blocking(move || map.draw(&folder, &|path| may_show(&cx, path))).await?;
         Ok(Vec::from_iter((!text.is_empty()).then(|| Excerpt::new("project map", text).pinned())))
     }

@@ -1,4 +1,4 @@
-//! As much of a tree as fits: top-level folders, then the largest below them, then the names of their files.
+//! An outline of the tree within a token budget: top-level folders, then the largest below them, then file names.
 
 use std::{
     cmp::Reverse,
@@ -26,16 +26,16 @@ struct Outline<'a> {
     waiting: BinaryHeap<(bool, usize, Reverse<&'a str>)>,
     /// Each shown folder's line. Its files that are not on the line yet stay in `tree`.
     lines: BTreeMap<&'a str, String>,
-    room: usize,
+    tokens_left: usize,
     visible: &'a dyn Fn(&str) -> bool,
 }
 
 pub(super) fn draw(paths: &[String], budget: usize, visible: &dyn Fn(&str) -> bool) -> String {
-    let room = budget.saturating_sub(tokens(TITLE));
+    let tokens_left = budget.saturating_sub(tokens(TITLE));
     let waiting = [(true, 0, Reverse(""))].into();
-    let mut outline = Outline { tree: tree_of(paths), waiting, lines: BTreeMap::new(), room, visible };
-    // Two fifths are kept for the names of files, and what they leave goes to more folders.
-    for keep in [room * 2 / 5, 0] {
+    let mut outline = Outline { tree: tree_of(paths), waiting, lines: BTreeMap::new(), tokens_left, visible };
+    // The first pass reserves two fifths of the budget for file names. The second spends what is left on more folders.
+    for keep in [tokens_left * 2 / 5, 0] {
         outline.add_folders(keep);
         outline.add_files();
     }
@@ -65,8 +65,8 @@ fn tree_of(paths: &[String]) -> HashMap<&str, Node<'_>> {
     tree
 }
 
-/// A name that could pass for two, or for another line, is quoted.
-fn spelled(name: &str) -> String {
+/// Quotes a name that could be mistaken for two names, a new line or a tag.
+fn quoted(name: &str) -> String {
     if name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '<') {
         format!("{name:?}").replace('<', "\\u{3c}")
     } else {
@@ -85,13 +85,13 @@ impl Outline<'_> {
             // A folder that only leads to one other needs no line.
             let has_line = !node.files.is_empty() || node.folders.len() > 1;
             if has_line {
-                let line = format!("{}/ ({})", if path.is_empty() { ".".into() } else { spelled(path) }, node.total);
+                let line = format!("{}/ ({})", if path.is_empty() { ".".into() } else { quoted(path) }, node.total);
                 let cost = tokens(&line) + 1 + if node.files.is_empty() { 0 } else { tokens(MORE) };
-                if self.room < cost + keep {
+                if self.tokens_left < cost + keep {
                     too_long.push(next);
                     if too_long.len() > 20 { break } else { continue }
                 }
-                self.room -= cost;
+                self.tokens_left -= cost;
                 self.lines.insert(path, line);
                 // Files are taken from the end, hidden ones last.
                 node.files.sort_unstable_by_key(|name| Reverse((name.starts_with('.'), *name)));
@@ -114,16 +114,18 @@ impl Outline<'_> {
     }
 
     fn add_file(&mut self, folder: &str) -> Option<()> {
-        let (files, line) = (&mut self.tree.get_mut(folder)?.files, self.lines.get_mut(folder)?);
+        let files = &mut self.tree.get_mut(folder)?.files;
+        let line = self.lines.get_mut(folder)?;
         let name = files.last()?;
-        let (path, word) = (join(folder, name), format!(" {}", spelled(name)));
+        let path = join(folder, name);
+        let word = format!(" {}", quoted(name));
         if !is_credential(&path) && (self.visible)(&path) {
-            self.room = self.room.checked_sub(tokens(&word))?;
+            self.tokens_left = self.tokens_left.checked_sub(tokens(&word))?;
             line.push_str(&word);
         }
         files.pop();
         if files.is_empty() {
-            self.room += tokens(MORE);
+            self.tokens_left += tokens(MORE);
         }
         Some(())
     }

@@ -6,71 +6,73 @@ use harness_core::{Context, Decision, Policy, Proposal, Risk, tool::Target};
 use harness_tools::{Folder, Rules, rules::RuleSettings};
 
 use super::{
-    files::Terms,
-    front::{Front, parse},
+    files::LoadedRule,
+    front_matter::{FrontMatter, parse},
 };
 use crate::project::{join, split};
 
-/// One rule file, ready to judge.
-pub(super) struct Enforced {
-    pub(super) terms: Terms,
-    /// Its rules about what calls touch and, if it has any, about tools; or why it is malformed.
+/// One rule file, compiled to policies.
+pub(super) struct CompiledRule {
+    pub(super) rule: LoadedRule,
+    /// Its rules for targets and its rules for tools, where it has any, or the reason why it is malformed.
     rules: Result<(Option<Rules>, Option<Rules>), String>,
 }
 
-/// Where a path leads, and where it lies if it is itself a link.
-pub(super) fn places(root: &Folder, spelled: &str) -> impl Iterator<Item = String> + use<> {
-    let (folder, name) = split(spelled);
-    let itself = root.resolve(folder).ok().filter(|_| !matches!(name, "" | "." | "..") && !spelled.starts_with('/'));
-    root.resolve(spelled).ok().into_iter().chain(itself.map(|folder| join(&folder, name)))
+/// The path that `given` resolves to, and its own location, which differs if it is a symbolic link.
+pub(super) fn resolved_paths(root: &Folder, given: &str) -> impl Iterator<Item = String> + use<> {
+    let (folder, name) = split(given);
+    let itself = root.resolve(folder).ok().filter(|_| !matches!(name, "" | "." | "..") && !given.starts_with('/'));
+    root.resolve(given).ok().into_iter().chain(itself.map(|folder| join(&folder, name)))
 }
 
 pub(super) fn is_within(path: &str, folder: &str) -> bool {
     Path::new(&path.to_lowercase()).starts_with(folder.to_lowercase())
 }
 
-impl Enforced {
-    pub(super) fn new(terms: Terms) -> Self {
-        let rules = terms.front.clone().and_then(|front| {
-            let (Front { mut policy, .. }, mut tools) = (parse(&terms.path, &front)?, RuleSettings::default());
+impl CompiledRule {
+    pub(super) fn new(rule: LoadedRule) -> Self {
+        let rules = rule.front.clone().and_then(|front| {
+            let FrontMatter { mut policy, .. } = parse(&rule.path, &front)?;
+            let mut tools = RuleSettings::default();
             tools.tools = std::mem::take(&mut policy.tools);
-            if !terms.folder.is_empty() {
-                policy = policy.written_in(&terms.folder);
+            if !rule.folder.is_empty() {
+                policy = policy.written_in(&rule.folder);
             }
-            let placed = |rules: RuleSettings| rules.build().map(|rules| rules.for_package(&terms.package));
-            let build = |rules: RuleSettings| (rules != RuleSettings::default()).then(|| placed(rules)).transpose();
-            build(policy).and_then(|policy| Ok((policy, build(tools)?))).map_err(|why| format!("{}: {why}", terms.path))
+            let compile = |rules: RuleSettings| rules.build().map(|rules| rules.for_package(&rule.package));
+            let build = |rules: RuleSettings| (rules != RuleSettings::default()).then(|| compile(rules)).transpose();
+            build(policy).and_then(|policy| Ok((policy, build(tools)?))).map_err(|why| format!("{}: {why}", rule.path))
         });
-        Self { terms, rules }
+        Self { rule, rules }
     }
 
-    /// Names the file in an objection, and drops anything else.
-    fn signed(&self, decision: Decision) -> Decision {
+    /// Adds the file's name to an `Ask` or a `Deny`. Anything else becomes `Abstain`, because rule files only tighten.
+    fn with_source(&self, decision: Decision) -> Decision {
         match decision {
-            Decision::Ask(why) => Decision::Ask(format!("{why}, as set in {}", self.terms.path)),
-            Decision::Deny(why) => Decision::Deny(format!("{why}, as set in {}", self.terms.path)),
+            Decision::Ask(why) => Decision::Ask(format!("{why}, as set in {}", self.rule.path)),
+            Decision::Deny(why) => Decision::Deny(format!("{why}, as set in {}", self.rule.path)),
             Decision::Allow | Decision::Abstain => Decision::Abstain,
         }
     }
 
     pub(super) fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
         let Ok((Some(rules), _)) = &self.rules else { return Ok(()) };
-        rules.validate(call).map_err(|why| format!("{why}, as set in {}", self.terms.path))
+        rules.validate(call).map_err(|why| format!("{why}, as set in {}", self.rule.path))
     }
 
     /// What the file says about the tool itself.
     pub(super) async fn decide(&self, call: &Proposal<'_>) -> Decision {
         match &self.rules {
-            Ok((_, Some(tools))) => self.signed(tools.decide(call).await),
+            Ok((_, Some(tools))) => self.with_source(tools.decide(call).await),
             Err(why) if call.risk != Risk::Read => Decision::Ask(format!("a rule file cannot be enforced: {why}")),
             _ => Decision::Abstain,
         }
     }
 }
 
-/// The strictest answer of the files. A sandbox asks about every path, so links are followed once, and only if need be.
-pub(super) fn judge(files: &[Enforced], target: &Target, root: &Folder, cx: &Context) -> Decision {
-    let (again, spelled): (fn(String) -> Target, &str) = match target {
+/// The strictest decision of all the files. A sandbox asks about every path, so links are resolved lazily and only
+/// once.
+pub(super) fn authorize(files: &[CompiledRule], target: &Target, root: &Folder, cx: &Context) -> Decision {
+    let (target_for, given): (fn(String) -> Target, &str) = match target {
         Target::Read(path) => (Target::Read, path),
         Target::Write(path) => (Target::Write, path),
         Target::Append(path) => (Target::Append, path),
@@ -78,28 +80,29 @@ pub(super) fn judge(files: &[Enforced], target: &Target, root: &Folder, cx: &Con
         _ => (Target::Read, ""),
     };
     let is_read = matches!(target, Target::Read(_));
-    if !is_read && !spelled.is_empty() && is_rule_file(files, spelled, root) {
-        return Decision::Deny(format!("`{spelled}` is a rule file"));
+    if !is_read && !given.is_empty() && is_rule_file(files, given, root) {
+        return Decision::Deny(format!("`{given}` is a rule file"));
     }
-    let places = LazyCell::new(|| places(root, spelled).collect::<Vec<_>>());
-    let slash = if spelled.ends_with('/') { "/" } else { "" };
-    let answer = |file: &Enforced| match (&file.rules, &file.terms) {
-        (_, Terms { path, .. }) if is_read && path == spelled => Decision::Abstain,
-        (Ok((Some(rules), _)), Terms { folder, .. }) if !folder.is_empty() && !spelled.is_empty() => {
-            let governed = places.iter().filter(|path| is_within(path, folder));
-            let answers = governed.map(|path| rules.judge(&again(format!("{path}{slash}")), cx));
+    let resolved_paths = LazyCell::new(|| resolved_paths(root, given).collect::<Vec<_>>());
+    let slash = if given.ends_with('/') { "/" } else { "" };
+    let answer = |file: &CompiledRule| match (&file.rules, &file.rule) {
+        (_, LoadedRule { path, .. }) if is_read && path == given => Decision::Abstain,
+        (Ok((Some(rules), _)), LoadedRule { folder, .. }) if !folder.is_empty() && !given.is_empty() => {
+            let governed = resolved_paths.iter().filter(|path| is_within(path, folder));
+            let answers = governed.map(|path| rules.judge(&target_for(format!("{path}{slash}")), cx));
             answers.fold(Decision::Abstain, Decision::strictest)
         }
         (Ok((Some(rules), _)), _) => rules.judge(target, cx),
         _ => Decision::Abstain,
     };
-    files.iter().map(|file| file.signed(answer(file))).fold(Decision::Abstain, Decision::strictest)
+    files.iter().map(|file| file.with_source(answer(file))).fold(Decision::Abstain, Decision::strictest)
 }
 
 /// No agent may rewrite its rules, wherever they are kept.
-fn is_rule_file(files: &[Enforced], spelled: &str, root: &Folder) -> bool {
-    let paths = || files.iter().flat_map(|file| [&file.terms.path, &file.terms.real]).filter(|path| !path.is_empty());
-    let name = Path::new(spelled).file_name().unwrap_or_default();
-    let may_be = paths().any(|path| name.eq_ignore_ascii_case(split(path).1)) || root.root().join(spelled).is_symlink();
-    may_be && places(root, spelled).any(|place| paths().any(|path| path.eq_ignore_ascii_case(&place)))
+fn is_rule_file(files: &[CompiledRule], given: &str, root: &Folder) -> bool {
+    let paths = || files.iter().flat_map(|file| [&file.rule.path, &file.rule.real]).filter(|path| !path.is_empty());
+    let name = Path::new(given).file_name().unwrap_or_default();
+    let could_match =
+        paths().any(|path| name.eq_ignore_ascii_case(split(path).1)) || root.root().join(given).is_symlink();
+    could_match && resolved_paths(root, given).any(|resolved| paths().any(|path| path.eq_ignore_ascii_case(&resolved)))
 }

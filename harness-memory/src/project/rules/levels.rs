@@ -4,12 +4,36 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use harness_tools::Folder;
 
+use crate::project::{join, read};
+
+const MAX_FILE_BYTES: usize = 64 << 10;
+
 pub(super) struct Level {
     pub(super) folder: Folder,
-    /// The way here from the workspace, such as `../../`. It is empty for the workspace itself.
+    /// The relative path from the workspace to this level, such as `../../`. It is empty for the workspace itself.
     pub(super) up: String,
-    /// The way back, such as `packages/app`.
+    /// The relative path from this level to the workspace, such as `packages/app`.
     pub(super) package: String,
+}
+
+/// Paths are relative to the level. Errors give them relative to the workspace, where a person can find them.
+impl Level {
+    pub(super) fn read(&self, path: &str) -> Result<String, String> {
+        read(&self.folder, path, MAX_FILE_BYTES).map_err(|why| format!("{}{why}", self.up))
+    }
+
+    /// The sorted paths of a folder's entries. A folder that does not exist has none.
+    pub(super) fn entries(&self, folder: &str) -> Result<Vec<String>, String> {
+        use std::io::ErrorKind::{NotADirectory, NotFound};
+        let path = |entry: std::fs::DirEntry| join(folder, &entry.file_name().to_string_lossy());
+        let listed = self.folder.resolve(folder).and_then(|real| self.folder.root().join(real).read_dir());
+        let mut paths = match listed.and_then(|all| all.map(|entry| entry.map(path)).collect::<Result<Vec<_>, _>>()) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
+            listed => listed.map_err(|error| format!("{}{folder}: {error}", self.up))?,
+        };
+        paths.sort();
+        Ok(paths)
+    }
 }
 
 /// Whether a rule file or a skill at this path lies above the workspace.

@@ -2,35 +2,33 @@
 
 mod enforce;
 mod files;
-mod front;
+mod front_matter;
 mod levels;
-mod met;
+mod loaded_rules;
 mod skills;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use harness_core::{
     BoxError, Builder, Bundle, Context, Decision, Error, Policy, Proposal, ToolError, ToolSpec, async_trait,
-    document::names,
-    family::{lock, needs_expanding},
+    document::{names, needs_expanding},
     source::{ContextSource, Excerpt, Opening},
     tool::{Hook, Target},
 };
 use harness_tools::Folder;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::{NEEDS_FOLDER, blocking};
-use enforce::{Enforced, is_within, places};
+use enforce::{CompiledRule, is_within, resolved_paths};
 use files::RuleFile;
 use levels::is_above;
-use met::{DIGEST, DISCLOSED, bind, disclose, disclosed_at, met_so_far, notes};
+use loaded_rules::{DIGEST, DISCLOSED, disclose, disclosed_at, load, loaded, notes};
 
-/// Without it, passing a project's standing checks would be taken for having done the task.
+/// A criterion with no verifier, added to a contract that has none. Without it, passing the project's standing checks
+/// would count as having done the task.
 const OBJECTIVE: &str = "the objective is met";
-const MOST_CACHED: usize = 256;
+const MAX_CACHED: usize = 256;
 
 /// A project's rule files and skills. Their text is shown and recalled; the rules and checks in their front matter
 /// are enforced, and can only tighten the application's policy. Cheap to clone, and its own settings type.
@@ -45,13 +43,14 @@ const MOST_CACHED: usize = 256;
 /// let builder = harness_core::testing::builder().workspace(Folder::open(".")?).with(ProjectRules::default().strict());
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, derive_more::Debug)]
 #[serde(transparent)]
 #[must_use]
+#[debug("ProjectRules({settings:?})")]
 pub struct ProjectRules {
     settings: Settings,
     #[serde(skip)]
-    compiled: Arc<Mutex<HashMap<String, Arc<[Enforced]>>>>,
+    compiled: Arc<Mutex<HashMap<String, Arc<[CompiledRule]>>>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -119,33 +118,33 @@ impl ProjectRules {
     }
 
     /// The rules that bind the run.
-    fn in_force(&self, cx: &Context) -> Result<(Folder, Arc<[Enforced]>), String> {
+    fn active_rules(&self, cx: &Context) -> Result<(Folder, Arc<[CompiledRule]>), String> {
         let root = Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?;
         // A sub-agent with a harness of its own has none yet, nor has a run that began without rules.
         if cx.note(DIGEST).is_none() {
-            bind(cx, &files::find(&root, &self.settings)?);
+            load(cx, &files::find(&root, &self.settings)?);
         }
         let digest = cx.note(DIGEST).unwrap_or_default().to_string();
-        let mut compiled = lock(&self.compiled);
-        if compiled.len() > MOST_CACHED {
+        let mut compiled = self.compiled.lock();
+        if compiled.len() > MAX_CACHED {
             compiled.clear();
         }
-        let rules = compiled.entry(digest).or_insert_with(|| met_so_far(cx).into_iter().map(Enforced::new).collect());
+        let rules = compiled.entry(digest).or_insert_with(|| loaded(cx).into_iter().map(CompiledRule::new).collect());
         Ok((root, rules.clone()))
     }
 
-    /// Has the instructions of the folders above `path` shown before the next step, unless they have been.
-    fn touch(&self, cx: &Context, path: &str) {
-        let Ok((root, rules)) = self.in_force(cx) else { return };
-        let nested = || rules.iter().map(|file| &file.terms).filter(|terms| !terms.folder.is_empty());
-        for place in nested().next().into_iter().flat_map(|_| places(&root, path)) {
-            nested().filter(|terms| is_within(&place, &terms.folder)).for_each(|terms| disclose(cx, &terms.path));
+    /// Schedules the rule files of the folders that contain `path` to be shown before the next step, once each.
+    fn disclose_for(&self, cx: &Context, path: &str) {
+        let Ok((root, rules)) = self.active_rules(cx) else { return };
+        let nested = || rules.iter().map(|file| &file.rule).filter(|rule| !rule.folder.is_empty());
+        for resolved in nested().next().into_iter().flat_map(|_| resolved_paths(&root, path)) {
+            nested().filter(|rule| is_within(&resolved, &rule.folder)).for_each(|rule| disclose(cx, &rule.path));
         }
     }
 
     fn require_checks(&self, run: &mut Opening<'_>, file: &RuleFile) -> Result<(), String> {
-        let path = &file.terms.path;
-        let mut problem = file.terms.front.clone().err();
+        let path = &file.rule.path;
+        let mut problem = file.rule.front.clone().err();
         for check in &file.checks {
             let name = check.name();
             let check = if !is_above(path) {
@@ -186,12 +185,14 @@ impl ContextSource for ProjectRules {
         let tools: Vec<_> = run.tools().cloned().collect();
         for file in &files {
             let warnings = file.check_names(&tools, root.root())?;
-            warnings.into_iter().find(|_| self.settings.strict).map_or(Ok(()), Err)?;
+            if let Some(warning) = warnings.first().filter(|_| self.settings.strict) {
+                return Err(warning.as_str().into());
+            }
         }
         if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
             run.require(OBJECTIVE)?;
         }
-        let (above, own): (Vec<_>, Vec<_>) = files.iter().partition(|file| is_above(&file.terms.path));
+        let (above, own): (Vec<_>, Vec<_>) = files.iter().partition(|file| is_above(&file.rule.path));
         Ok(own.into_iter().chain(above).try_for_each(|file| self.require_checks(run, file))?)
     }
 
@@ -202,16 +203,16 @@ impl ContextSource for ProjectRules {
             return Ok(Vec::new());
         }
         let (files, mut skills) = self.read(Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?).await?;
-        bind(cx, &files);
+        load(cx, &files);
         if step == 0 {
-            cx.contract().inputs.iter().for_each(|input| self.touch(cx, input));
+            cx.contract().inputs.iter().for_each(|input| self.disclose_for(cx, input));
         }
-        let is_due = |file: &RuleFile| match disclosed_at(cx, &file.terms.path) {
+        let is_due = |file: &RuleFile| match disclosed_at(cx, &file.rule.path) {
             Some(at) => recall || at == step,
-            None => recall && file.terms.folder.is_empty(),
+            None => recall && file.rule.folder.is_empty(),
         };
         let due = files.into_iter().filter(|file| !file.text.trim().is_empty() && is_due(file));
-        let mut shown: Vec<_> = due.map(|file| (file.terms.path, file.text)).collect();
+        let mut shown: Vec<_> = due.map(|file| (file.rule.path, file.text)).collect();
         shown.retain(|(path, _)| may_show(cx, path));
         skills.retain(|skill| may_show(cx, &skill.path));
         if step == 0 && !skills.is_empty() {
@@ -233,11 +234,11 @@ impl Hook for ProjectRules {
         for target in call.targets() {
             match &target {
                 Target::Read(path) | Target::Write(path) | Target::Append(path) | Target::Delete(path) => {
-                    self.touch(call.cx, path);
+                    self.disclose_for(call.cx, path);
                 }
                 Target::Command(line) => {
                     let words = line.split(|c: char| c.is_whitespace() || "'\";&|<>()=".contains(c));
-                    words.filter(|word| !word.is_empty()).take(100).for_each(|word| self.touch(call.cx, word));
+                    words.filter(|word| !word.is_empty()).take(100).for_each(|word| self.disclose_for(call.cx, word));
                 }
                 _ => {}
             }
@@ -249,7 +250,7 @@ impl Hook for ProjectRules {
 #[async_trait]
 impl Policy for ProjectRules {
     async fn decide(&self, call: &Proposal<'_>) -> Decision {
-        let rules = match self.in_force(call.cx) {
+        let rules = match self.active_rules(call.cx) {
             Ok((_, rules)) => rules,
             Err(why) => return Decision::Deny(why),
         };
@@ -262,27 +263,21 @@ impl Policy for ProjectRules {
     }
 
     fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
-        // If the rules cannot be had, `decide` denies the call.
-        self.in_force(call.cx).map_or(Ok(()), |(_, rules)| rules.iter().try_for_each(|file| file.validate(call)))
+        // If the rules cannot be loaded, `decide` denies the call.
+        self.active_rules(call.cx).map_or(Ok(()), |(_, rules)| rules.iter().try_for_each(|file| file.validate(call)))
     }
 
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
-        self.in_force(cx).map_or_else(Decision::Deny, |(root, rules)| match target {
+        self.active_rules(cx).map_or_else(Decision::Deny, |(root, rules)| match target {
             Target::Write(path) | Target::Append(path) if files::is_named_by(&self.settings.files, path, &root) => {
                 Decision::Deny(format!("`{path}` is a rule file"))
             }
-            _ => enforce::judge(&rules, target, &root, cx),
+            _ => enforce::authorize(&rules, target, &root, cx),
         })
     }
 
     fn only_tightens(&self) -> bool {
         true
-    }
-}
-
-impl std::fmt::Debug for ProjectRules {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("ProjectRules").field(&self.settings).finish()
     }
 }
 

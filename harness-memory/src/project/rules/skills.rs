@@ -11,12 +11,12 @@ use serde::Deserialize;
 
 use super::{
     ProjectRules, Settings, disclose,
-    files::{MOST_BYTES, MOST_FILES, entries},
-    front::{front_matter, parse},
-    levels::{Level, levels},
+    files::MAX_FILES,
+    front_matter::{front_matter, parse},
+    levels::levels,
     may_show,
 };
-use crate::project::{NEEDS_FOLDER, blocking, read, split};
+use crate::project::{NEEDS_FOLDER, blocking, split};
 
 /// The most that the list of skills may take of the model's context. Past it, skills are listed by name alone.
 const LIST_BYTES: usize = 6000;
@@ -29,33 +29,35 @@ pub(super) struct Skill {
 }
 
 #[derive(Default, Deserialize)]
-struct Front {
+struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
 }
 
-/// Of skills with one name, that of the nearest level and then of the first folder counts.
+/// Where skills share a name, the one at the nearest level wins, and then the one in the first folder.
 pub(super) fn find(workspace: &Folder, settings: &Settings) -> Result<Vec<Skill>, String> {
     fn lenient<T>(result: Result<T, String>, strict: bool) -> Result<Option<T>, String> {
         if strict { result.map(Some) } else { Ok(result.ok()) }
     }
-    let (mut skills, strict) = (Vec::<Skill>::new(), settings.strict);
+    let mut skills = Vec::<Skill>::new();
+    let strict = settings.strict;
     let levels = levels(workspace)?;
-    let homes = levels.iter().flat_map(|level| settings.skills.iter().map(move |home| (level, home)));
-    for (Level { folder: root, up, .. }, home) in homes {
-        for folder in lenient(entries(root, home.trim_end_matches('/')), strict)?.unwrap_or_default() {
-            if skills.len() > MOST_FILES {
-                return Err(format!("the project passes the limit of {MOST_FILES} skills"));
+    let folders =
+        levels.iter().flat_map(|level| settings.skills.iter().map(move |skills_folder| (level, skills_folder)));
+    for (level, skills_folder) in folders {
+        for folder in lenient(level.entries(skills_folder.trim_end_matches('/')), strict)?.unwrap_or_default() {
+            if skills.len() > MAX_FILES {
+                return Err(format!("the project passes the limit of {MAX_FILES} skills"));
             }
-            let inside = lenient(entries(root, &folder), strict)?.unwrap_or_default();
+            let inside = lenient(level.entries(&folder), strict)?.unwrap_or_default();
             let Some(path) = inside.into_iter().find(|path| split(path).1.eq_ignore_ascii_case("SKILL.md")) else {
                 continue;
             };
-            let Some(text) = lenient(read(root, &path, MOST_BYTES), strict)? else { continue };
-            let path = format!("{up}{path}");
-            let front = front_matter(&path, &text).and_then(|front| parse::<Front>(&path, &front));
-            let Front { name, description } = lenient(front, strict)?.unwrap_or_default();
-            let line = |text: &str, most| shorten(text, most).split_whitespace().collect::<Vec<_>>().join(" ");
+            let Some(text) = lenient(level.read(&path), strict)? else { continue };
+            let path = format!("{}{path}", level.up);
+            let front = front_matter(&path, &text).and_then(|front| parse::<FrontMatter>(&path, &front));
+            let FrontMatter { name, description } = lenient(front, strict)?.unwrap_or_default();
+            let line = |text: &str, max| shorten(text, max).split_whitespace().collect::<Vec<_>>().join(" ");
             let name = line(name.as_deref().unwrap_or(split(&folder).1), 100);
             if !skills.iter().any(|skill| skill.name == name) {
                 skills.push(Skill { path, text, name, description: line(&description.unwrap_or_default(), 1024) });
@@ -90,7 +92,8 @@ impl TypedTool for LoadSkill {
     }
 
     async fn call(&self, Load { name }: Load, cx: &Context) -> Result<Output, ToolError> {
-        let (rules, root) = (self.0.clone(), Folder::of(cx.workspace()).ok_or(ToolError::not_done(NEEDS_FOLDER))?);
+        let rules = self.0.clone();
+        let root = Folder::of(cx.workspace()).ok_or(ToolError::not_done(NEEDS_FOLDER))?;
         let mut skills = blocking(move || find(&root, &rules.settings)).await.map_err(ToolError::not_done)?;
         skills.retain(|skill| may_show(cx, &skill.path));
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim())) else {

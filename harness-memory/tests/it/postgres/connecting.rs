@@ -17,7 +17,8 @@ async fn refusal(url: &str) -> String {
 
 /// Whether a connection with these options is encrypted, by the server's word.
 pub async fn encrypted(host: &str, credentials: Option<&str>, options: &str) -> Result<bool, String> {
-    let (schema, server) = (Schema::new(), server());
+    let schema = Schema::new();
+    let server = server();
     let url = with_part(&server, "@", '/', &host_and_port(&server).replace("127.0.0.1", host));
     let url = credentials.map_or(url.clone(), |credentials| with_part(&url, "//", '@', credentials));
     let options = options.replace('~', &variable("HARNESS_TEST_POSTGRES_CERTIFICATES"));
@@ -59,7 +60,8 @@ async fn a_url_that_cannot_be_used_says_why_and_keeps_its_password() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_refusal_names_the_server_and_nothing_shows_the_password() {
-    let (schema, server) = (Schema::new(), server());
+    let schema = Schema::new();
+    let server = server();
     let password = server.split([':', '@']).nth(2).unwrap();
     // The port stays ours, and refuses connections.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
@@ -122,7 +124,8 @@ async fn workers_that_start_together_make_the_tables_once() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_role_that_may_only_use_the_tables_is_enough() {
-    let (schema, run) = (Schema::new(), RunId::from("a"));
+    let schema = Schema::new();
+    let run = RunId::from("a");
     let name = &schema.name;
     schema.sql(&format!("CREATE ROLE {name} LOGIN PASSWORD 'word'")).await;
     let url = with_part(&schema.url, "//", '@', &format!("{name}:word"));
@@ -140,7 +143,8 @@ async fn a_role_that_may_only_use_the_tables_is_enough() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_newer_format_is_refused_also_when_it_arrives_later() {
-    let (schema, run) = (Schema::new(), RunId::from("a"));
+    let schema = Schema::new();
+    let run = RunId::from("a");
     let store = schema.store().await;
     let lease = store.claim(&run).await.unwrap();
     store.append(&lease, note(0, json!(0)), Synced).await.unwrap();

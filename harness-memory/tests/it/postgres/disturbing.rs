@@ -23,8 +23,10 @@ async fn runs_go_on_through_crashes_of_the_server_with_each_effect_once() {
     let schema = Schema::new();
     // Left in force, this would lose acknowledged commits in a crash.
     let url = format!("{}&options=-csynchronous_commit%3Doff", schema.url);
-    let (store, effects) = (PostgresStore::connect(url).await.unwrap(), Arc::new(Mutex::new(HashMap::new())));
-    let (done, (over, is_over)) = (effects.clone(), watch::channel(false));
+    let store = PostgresStore::connect(url).await.unwrap();
+    let effects = Arc::new(Mutex::new(HashMap::new()));
+    let done = effects.clone();
+    let (over, is_over) = watch::channel(false);
     let act = tool_with("act", "Acts", move |_: HashMap<String, usize>, cx: Context| {
         *done.lock().unwrap().entry(cx.idempotency_key()).or_insert(0) += 1;
         tokio::time::sleep(Duration::from_millis(10))
@@ -46,7 +48,8 @@ async fn runs_go_on_through_crashes_of_the_server_with_each_effect_once() {
         restart().await;
         over.send_replace(last);
     }
-    let (reader, mut calls) = (Harness::builder(Scripted::new([""])).store(schema.store().await).build().unwrap(), 0);
+    let reader = Harness::builder(Scripted::new([""])).store(schema.store().await).build().unwrap();
+    let mut calls = 0;
     for receipt in runs.join_all().await {
         let stored = reader.receipt(receipt.unwrap().run()).await.unwrap();
         assert_eq!(stored.answer(), Some("Done."), "{stored}");
@@ -59,7 +62,8 @@ async fn runs_go_on_through_crashes_of_the_server_with_each_effect_once() {
 #[ignore = "needs PostgreSQL"]
 async fn a_claim_and_a_release_outlast_a_crash_of_the_server() {
     let schema = Schema::new();
-    let (store, other) = (schema.store().await, schema.store().await);
+    let store = schema.store().await;
+    let other = schema.store().await;
     let lease = store.claim(&"a".into()).await.unwrap();
     restart().await;
     assert!(other.claim(lease.run()).await.is_err());
@@ -70,7 +74,8 @@ async fn a_claim_and_a_release_outlast_a_crash_of_the_server() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_self_signed_certificate_is_its_own_root_and_a_server_without_tls_is_refused_if_tls_is_required() {
-    let (schema, folder) = (Schema::new(), variable("HARNESS_TEST_POSTGRES_CERTIFICATES"));
+    let schema = Schema::new();
+    let folder = variable("HARNESS_TEST_POSTGRES_CERTIFICATES");
     for (setting, ending) in [("ssl_cert_file", "crt"), ("ssl_key_file", "key")] {
         schema.sql(&format!("ALTER SYSTEM SET {setting} = '{folder}/stranger.{ending}'")).await;
     }
@@ -80,8 +85,8 @@ async fn a_self_signed_certificate_is_its_own_root_and_a_server_without_tls_is_r
     let distrusting = encrypted("stranger", None, "sslmode=verify-ca&sslrootcert=~/authority.crt").await;
     schema.sql("ALTER SYSTEM SET ssl = off").await;
     restart().await;
-    let (preferring, requiring) =
-        (encrypted("localhost", None, "").await, encrypted("localhost", None, "sslmode=require").await);
+    let preferring = encrypted("localhost", None, "").await;
+    let requiring = encrypted("localhost", None, "sslmode=require").await;
     schema.sql("ALTER SYSTEM RESET ALL").await;
     restart().await;
     assert_eq!((trusting, preferring), (Ok(true), Ok(false)));

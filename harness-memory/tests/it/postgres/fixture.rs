@@ -20,7 +20,8 @@ async fn restored() -> Schema {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_runs_notes_and_tasks_of_format_1_go_on() {
-    let (shop, store) = (Shop::new(), restored().await.store().await);
+    let shop = Shop::new();
+    let store = restored().await.store().await;
     let listed = store.list(&Query::default().prefix("odd")).await.unwrap();
     assert_eq!((&*listed[0].objective, listed[0].scope.as_deref()), (AWKWARD, Some(AWKWARD)));
 
@@ -30,7 +31,8 @@ async fn the_runs_notes_and_tasks_of_format_1_go_on() {
     assert!(shop.did("refund") && shop.did("email") && shop.effects().len() == 2, "{:?}", shop.effects());
     assert_eq!(model.requests()[0].last_text(), "Mind the currency", "its unread message arrives");
 
-    let (memory, tasks) = (Memory::on(&store), Tasks::on(&store));
+    let memory = Memory::on(&store);
+    let tasks = Tasks::on(&store);
     assert_eq!(memory.recall("release", 5).await.unwrap().notes[0].text, "Releases go out on Tuesdays");
     assert_eq!(memory.remember("Another").await.unwrap().id, 2);
     assert_eq!(tasks.add("settle order 7").await.unwrap().state, TaskState::Claimed(RUN.into()));
@@ -60,7 +62,8 @@ async fn write_the_dump() {
     if Path::new(FIXTURE).exists() {
         return;
     }
-    let (schema, shop) = (Schema::new(), Shop::new());
+    let schema = Schema::new();
+    let shop = Shop::new();
     let store = schema.store().await;
     let harness = shop.harness_on(shop.model(), store.clone());
     shop.advance(&harness).await.unwrap();

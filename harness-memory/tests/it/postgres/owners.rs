@@ -53,7 +53,8 @@ async fn a_living_owner_keeps_its_run_while_its_own_runtime_is_blocked() {
     if played_the_child("before charge").await {
         return;
     }
-    let (schema, shop) = (Schema::new(), Shop::new());
+    let schema = Schema::new();
+    let shop = Shop::new();
     let mut owner = Process::start(&shop, &schema.url).paused();
     tokio::time::sleep(2 * LEASE).await;
     let rival = shop.harness_on(shop.model(), schema.store().await);
@@ -69,8 +70,10 @@ async fn an_owner_that_is_frozen_replaced_and_woken_writes_nothing_and_starts_no
     if played_the_child("step 4").await {
         return;
     }
-    let (schema, shop) = (Schema::new(), Shop::new());
-    let (store, mut owner) = (schema.store().await, Process::start(&shop, &schema.url).paused());
+    let schema = Schema::new();
+    let shop = Shop::new();
+    let store = schema.store().await;
+    let mut owner = Process::start(&shop, &schema.url).paused();
     signal(&owner, Signal::STOP);
     let lease = claim_when_free(&store, RUN).await;
     assert!(lease.is_contested());
@@ -99,8 +102,10 @@ async fn a_call_that_a_frozen_owner_may_yet_make_is_left_to_a_person() {
     if played_the_child("before email").await {
         return;
     }
-    let (schema, shop) = (Schema::new(), Shop::new());
-    let (store, mut owner) = (schema.store().await, Process::start(&shop, &schema.url).paused());
+    let schema = Schema::new();
+    let shop = Shop::new();
+    let store = schema.store().await;
+    let mut owner = Process::start(&shop, &schema.url).paused();
     signal(&owner, Signal::STOP);
     // The contest outlasts the owner that began it.
     drop(claim_when_free(&store, RUN).await);
@@ -118,7 +123,8 @@ async fn a_killed_owners_run_goes_on_once_its_lease_is_over() {
     if played_the_child("after charge").await {
         return;
     }
-    let (schema, shop) = (Schema::new(), Shop::new());
+    let schema = Schema::new();
+    let shop = Shop::new();
     Process::start(&shop, &schema.url).paused().kill();
     let store = schema.store().await;
     drop(claim_when_free(&store, RUN).await);
@@ -130,9 +136,12 @@ async fn a_killed_owners_run_goes_on_once_its_lease_is_over() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_lease_that_has_run_out_is_good_until_another_takes_the_run() {
-    let (schema, run) = (Schema::new(), RunId::from("a"));
-    let (first, second) = (schema.store().await.lease(Duration::MAX), schema.store().await);
-    let (old, expire) = (first.claim(&run).await.unwrap(), "UPDATE runs SET expires = now() - interval '1 second'");
+    let schema = Schema::new();
+    let run = RunId::from("a");
+    let first = schema.store().await.lease(Duration::MAX);
+    let second = schema.store().await;
+    let old = first.claim(&run).await.unwrap();
+    let expire = "UPDATE runs SET expires = now() - interval '1 second'";
     schema.sql(expire).await;
     first.append(&old, note(0, json!(0)), Synced).await.unwrap();
     assert!(matches!(second.claim(&run).await, Err(StoreError::Busy(_))), "the append renewed it");

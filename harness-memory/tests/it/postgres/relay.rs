@@ -30,9 +30,11 @@ pub struct Relay {
 impl Relay {
     /// The relay, and the URL that leads through it.
     pub async fn before(url: &str) -> (Arc<Self>, String) {
-        let (listener, relay) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Self::default()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let relay = Arc::new(Self::default());
         let through = with_part(url, "@", '/', &listener.local_addr().unwrap().to_string());
-        let (server, serving) = (host_and_port(url).to_owned(), relay.clone());
+        let server = host_and_port(url).to_owned();
+        let serving = relay.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(serving.clone().carry(client, TcpStream::connect(&server).await.unwrap()));
@@ -54,7 +56,8 @@ impl Relay {
     }
 
     async fn carry(self: Arc<Self>, mut client: TcpStream, mut server: TcpStream) -> std::io::Result<()> {
-        let (mut request, mut answer) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+        let mut request = vec![0; 1 << 16];
+        let mut answer = vec![0; 1 << 16];
         let (request, loss) = loop {
             tokio::select! {
                 read = client.read(&mut request) => {

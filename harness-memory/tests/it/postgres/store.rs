@@ -59,7 +59,8 @@ async fn scopes_objectives_and_prefixes_may_hold_any_character() {
 #[ignore = "needs PostgreSQL"]
 async fn what_is_sent_again_after_a_broken_connection_is_stored_once() {
     for loss in [Loss::Request, Loss::Answer, Loss::Delay] {
-        let (schema, run) = (Schema::new(), RunId::from("the-run"));
+        let schema = Schema::new();
+        let run = RunId::from("the-run");
         let (relay, url) = Relay::before(&schema.url).await;
         let store = PostgresStore::connect(url).await.unwrap();
         relay.lose("the-run", loss);
@@ -89,7 +90,8 @@ async fn what_is_sent_again_after_a_broken_connection_is_stored_once() {
 #[ignore = "needs PostgreSQL"]
 async fn runs_that_sync_together_share_commits_and_one_that_is_refused_fails_alone() {
     let schema = Schema::new();
-    let (store, runs) = (schema.store().await, Vec::from_iter((0..200).map(|number| RunId::from(number.to_string()))));
+    let store = schema.store().await;
+    let runs = Vec::from_iter((0..200).map(|number| RunId::from(number.to_string())));
     let leases = try_join_all(runs.iter().map(|run| store.claim(run))).await.unwrap();
     schema.sql("ALTER TABLE records ADD CONSTRAINT unlucky CHECK (event NOT LIKE '%:113}%')").await;
     let blocker = schema.client().await;
@@ -110,7 +112,8 @@ async fn runs_that_sync_together_share_commits_and_one_that_is_refused_fails_alo
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn dropping_the_store_writes_what_is_queued_and_frees_the_run() {
-    let (schema, run) = (Schema::new(), RunId::from("a"));
+    let schema = Schema::new();
+    let run = RunId::from("a");
     let store = schema.store().await;
     let lease = store.claim(&run).await.unwrap();
     store.append(&lease, note(0, json!("x".repeat(17 << 20))), Queued).await.unwrap();
@@ -122,7 +125,8 @@ async fn dropping_the_store_writes_what_is_queued_and_frees_the_run() {
 #[ignore = "needs PostgreSQL"]
 async fn a_missing_record_is_reported_as_damage() {
     for gone in ["seq = 0", "seq = 1", "true"] {
-        let (schema, run) = (Schema::new(), RunId::from("a"));
+        let schema = Schema::new();
+        let run = RunId::from("a");
         let store = schema.store().await;
         let records = [note(0, json!(0)), note(1, json!(1))].concat();
         store.append(&store.claim(&run).await.unwrap(), records, Synced).await.unwrap();

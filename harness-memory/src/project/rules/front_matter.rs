@@ -12,7 +12,7 @@ use serde::{
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Front {
+pub(super) struct FrontMatter {
     pub(super) policy: RuleSettings,
     #[serde(alias = "checks", deserialize_with = "one_or_many")]
     pub(super) done_when: Vec<Criterion>,
@@ -44,9 +44,10 @@ pub(super) fn front_matter(path: &str, text: &str) -> Result<String, String> {
     Err(format!("{path}:{}: the front matter that starts here has no closing `---`", first + 1))
 }
 
-/// Refuses rules that are laid out as front matter anywhere but at the top, where they would pass for advice.
-pub(super) fn refuse_stray(path: &str, text: &str, front: &str) -> Result<(), String> {
-    let (mut fenced, mut under_dashes) = (false, false);
+/// Rejects rules that are written like front matter below the top of the file, where they would be silently ignored.
+pub(super) fn reject_misplaced_rules(path: &str, text: &str, front: &str) -> Result<(), String> {
+    let mut fenced = false;
+    let mut under_dashes = false;
     for (at, line) in text.lines().enumerate().skip(front.lines().count()) {
         fenced ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
         under_dashes = !fenced && !line.trim().is_empty() && (under_dashes || line.starts_with("---"));

@@ -1,4 +1,4 @@
-//! What a project's well-known files say about where things are and how it is built.
+//! Detects a project's layout and its build commands from well-known files.
 
 use std::collections::BTreeMap;
 
