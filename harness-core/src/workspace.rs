@@ -121,6 +121,13 @@ pub trait Workspace: Any + Send + Sync {
         inner.secrets().await
     }
 
+    /// Like [`secrets`](Self::secrets), when the run has only read since it last asked. To keep a read's cost from
+    /// growing with the workspace, this may look only at what was read and where it has found secrets before.
+    async fn secrets_after_read(&self) -> io::Result<Vec<String>> {
+        let Some(inner) = self.inner() else { return self.secrets().await };
+        inner.secrets_after_read().await
+    }
+
     /// Those of these versions that [`restore`](Self::restore) could not bring back, as for a file that was unreadable.
     async fn unsaved(&self, versions: Vec<String>) -> io::Result<Vec<String>> {
         let Some(inner) = self.inner() else { return Ok(Vec::new()) };
@@ -129,7 +136,7 @@ pub trait Workspace: Any + Send + Sync {
 }
 
 /// The fingerprint of a saved state of a workspace.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Checkpoint(pub Arc<str>);
 

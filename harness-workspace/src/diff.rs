@@ -32,7 +32,8 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
         let from = span(first.old_range().start..last.old_range().end);
         out.extend(format!("@@ -{from} +{} @@\n", span(first.new_range().start..last.new_range().end)).bytes());
         for step in &hunk {
-            let (removed, added) = (&old[step.old_range()], &new[step.new_range()]);
+            let removed = &old[step.old_range()];
+            let added = &new[step.new_range()];
             let parts =
                 if step.tag() == DiffTag::Equal { vec![(b' ', removed)] } else { vec![(b'-', removed), (b'+', added)] };
             for (sign, line) in parts.into_iter().flat_map(|(sign, lines)| lines.iter().map(move |line| (sign, line))) {

@@ -1,4 +1,4 @@
-//! Names of files as text, whatever their bytes.
+//! Converts paths to text and back without loss, even if they are not UTF-8.
 
 use std::{
     borrow::Cow,

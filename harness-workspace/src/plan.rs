@@ -24,7 +24,7 @@
 //! # Ok(()) }
 //! ```
 
-use std::{collections::HashSet, fmt, io};
+use std::{collections::HashSet, io};
 
 use harness_core::{
     Builder, Decision, Harness, Proposal, Risk, RunId, Status, Value, policy,
@@ -39,7 +39,7 @@ use crate::Folder;
 /// Makes every run of this harness a dry run of `folder`.
 pub fn dry_run(builder: Builder, folder: &Folder) -> Builder {
     let folder = folder.clone();
-    builder.workspace_for(move |run, _: Value| folder.dry_run(run)).policy(policy(stay_in_the_copy))
+    builder.workspace_for(move |run, _: Value| folder.dry_run(run)).policy(policy(confine_to_copy))
 }
 
 /// Makes `folder` the workspace of a harness that may also be asked to resume, fork or undo dry runs.
@@ -48,11 +48,11 @@ pub fn dry_run(builder: Builder, folder: &Folder) -> Builder {
 /// folder, so that `undo` takes the plan back.
 pub fn real_run(builder: Builder, folder: &Folder) -> Builder {
     let folder = folder.clone();
-    builder.workspace_for(move |run, _: Value| folder.for_run(run)).policy(policy(stay_in_the_copy))
+    builder.workspace_for(move |run, _: Value| folder.for_run(run)).policy(policy(confine_to_copy))
 }
 
 /// A command is left to the sandbox, or else to the person who has to approve it.
-fn stay_in_the_copy(call: &Proposal) -> Decision {
+fn confine_to_copy(call: &Proposal) -> Decision {
     let stays_inside = || {
         matches!((call.risk, call.undo()), (Risk::Reversible, Undo::Workspace) | (_, Undo::Run))
             || call.targets().iter().any(|target| matches!(target, Target::Command(_)))
@@ -77,17 +77,21 @@ pub struct Plan {
 }
 
 /// Why a plan was not applied.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ApplyError {
     /// These paths have changed since the run found them. Nothing was applied.
+    #[error("nothing was applied, because these have changed since the run: {}", listed(.0))]
     Conflicts(Vec<String>),
     /// The plan changes these settings or rule files. Nothing was applied.
+    #[error("nothing was applied, because only a person may change these: {}", listed(.0))]
     Protected(Vec<String>),
     /// These paths changed while the plan was being applied, and were left alone. The rest was applied.
+    #[error("the plan was applied except to these, which changed meanwhile: {}", listed(.0))]
     Overtaken(Vec<String>),
     /// A file could not be read or written. It is safe to apply the plan again.
-    Io(io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
 impl Plan {
@@ -113,20 +117,20 @@ impl Plan {
     ///
     /// One that would hold a secret is an error, since masked it would not make the same change.
     pub async fn patch(&self, folder: &Folder) -> io::Result<Vec<u8>> {
-        let holds_secret = |patch: &[u8]| {
+        let holds_secret = async |patch: &[u8]| {
             let text = String::from_utf8_lossy(patch);
-            self.harness.mask(&text) != text
+            io::Result::Ok(self.harness.mask_in(folder, &text).await? != text)
         };
         let patch = folder.patch(&self.changes).await?;
-        if !holds_secret(&patch) {
+        if !holds_secret(&patch).await? {
             return Ok(patch);
         }
         let mut paths = Vec::new();
         for change in self.files() {
-            paths.extend(holds_secret(&folder.patch(std::slice::from_ref(change)).await?).then_some(&*change.path));
+            let patch = folder.patch(std::slice::from_ref(change)).await?;
+            paths.extend(holds_secret(&patch).await?.then(|| change.path.clone()));
         }
-        let paths = paths.join(", ");
-        let paths = printable(&self.harness.mask(&paths)).replace('\n', "\\n");
+        let paths = self.harness.mask_in(folder, &listed(&paths)).await?;
         Err(io::Error::other(format!(
             "it would hold a secret from {paths}; apply the run, or take the files themselves"
         )))
@@ -135,8 +139,8 @@ impl Plan {
     /// Finds out whether [`apply`](Self::apply) would refuse, and changes nothing.
     pub async fn check(&self, folder: &Folder) -> Result<(), ApplyError> {
         let paths = self.files().map(|change| change.path.clone());
-        none(paths.filter(|path| folder.protects(path)).collect(), ApplyError::Protected)?;
-        none(folder.conflicts(&self.changes).await?, ApplyError::Conflicts)
+        require_none(paths.filter(|path| folder.protects(path)).collect(), ApplyError::Protected)?;
+        require_none(folder.conflicts(&self.changes).await?, ApplyError::Conflicts)
     }
 
     /// Makes the changes in the real folder, unless any of their files has changed since the run found it.
@@ -145,14 +149,14 @@ impl Plan {
     /// A dry run's copy is then removed, unless a run of the harness is in progress.
     pub async fn apply(&self, folder: &Folder) -> Result<(), ApplyError> {
         self.check(folder).await?;
-        none(self.make(&self.changes, folder).await?, ApplyError::Overtaken)
+        require_none(self.write(&self.changes, folder).await?, ApplyError::Overtaken)
     }
 
     /// Makes the changes that [`apply`](Self::apply) has nothing against, and returns the others, for
     /// [`Folder::export`]. The run's checks have not seen the result.
     pub async fn apply_partly(&self, folder: &Folder) -> io::Result<Vec<Change>> {
         let open: Vec<_> = self.changes.iter().filter(|change| !folder.protects(&change.path)).cloned().collect();
-        let left: HashSet<_> = self.make(&open, folder).await?.into_iter().collect();
+        let left: HashSet<_> = self.write(&open, folder).await?.into_iter().collect();
         Ok(self
             .files()
             .filter(|change| left.contains(&change.path) || folder.protects(&change.path))
@@ -160,7 +164,7 @@ impl Plan {
             .collect())
     }
 
-    async fn make(&self, changes: &[Change], folder: &Folder) -> io::Result<Vec<String>> {
+    async fn write(&self, changes: &[Change], folder: &Folder) -> io::Result<Vec<String>> {
         let run = self.run.clone();
         folder.blocking(move |folder| folder.mark_applied(&run)).await?;
         let left = folder.apply(changes).await?;
@@ -180,31 +184,10 @@ impl Plan {
     }
 }
 
-fn none(paths: Vec<String>, error: fn(Vec<String>) -> ApplyError) -> Result<(), ApplyError> {
+fn require_none(paths: Vec<String>, error: fn(Vec<String>) -> ApplyError) -> Result<(), ApplyError> {
     if paths.is_empty() { Ok(()) } else { Err(error(paths)) }
 }
 
-impl fmt::Display for ApplyError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (why, paths) = match self {
-            Self::Conflicts(paths) => ("nothing was applied, because these have changed since the run", paths),
-            Self::Protected(paths) => ("nothing was applied, because only a person may change these", paths),
-            Self::Overtaken(paths) => ("the plan was applied except to these, which changed meanwhile", paths),
-            Self::Io(error) => return error.fmt(f),
-        };
-        write!(f, "{why}: {}", printable(&paths.join(", ")).replace('\n', "\\n"))
-    }
-}
-
-impl std::error::Error for ApplyError {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        // An I/O error's own words are already this one's.
-        if let Self::Io(error) = self { error.source() } else { None }
-    }
-}
-
-impl From<io::Error> for ApplyError {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
+fn listed(paths: &[String]) -> String {
+    printable(&paths.join(", ")).replace('\n', "\\n")
 }

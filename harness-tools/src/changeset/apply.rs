@@ -44,9 +44,9 @@ impl Report {
 }
 
 fn failed(error: ToolError) -> Outcome {
-    let doubt =
+    let caveat =
         if error.effect == Effect::None { "" } else { " (it may have been written; the next attempt finds out)" };
-    Outcome::Failed(format!("{error}{doubt}"))
+    Outcome::Failed(format!("{error}{caveat}"))
 }
 
 impl ChangeSet {
@@ -55,18 +55,19 @@ impl ChangeSet {
     /// Each batch is first synced to the undo record, `FILE.undo`. After a crash or a failure, apply again:
     /// nothing is written twice.
     pub async fn apply(&self, file: impl AsRef<Path>, mode: Mode) -> Result<Report> {
-        self.carry_out(&Plan::read(&file)?, file.as_ref(), mode).await
+        self.apply_plan(&Plan::read(&file)?, file.as_ref(), mode).await
     }
 
-    pub(super) async fn carry_out(&self, plan: &Plan, file: &Path, mode: Mode) -> Result<Report> {
-        let (name, trial) = (self.resource.name(), mode == Mode::Trial);
+    pub(super) async fn apply_plan(&self, plan: &Plan, file: &Path, mode: Mode) -> Result<Report> {
+        let name = self.resource.name();
+        let trial = mode == Mode::Trial;
         if plan.resource != name {
             return Err(invalid(file, format!("the plan is for {}, not {name}", plan.resource)));
         }
-        let mut record = if trial { Record::peek(file, &name)? } else { Record::own(file, &name).await? };
+        let mut record = if trial { Record::read(file, &name)? } else { Record::lock(file, &name).await? };
         if self.resource.is_workspace() {
             // The run's own undo may have put files back, and the record would not know.
-            record.doubt_all()?;
+            record.mark_all_in_doubt()?;
         }
         let mut report = Report { trial, blocked: plan.blocked.clone(), ..Report::default() };
         let mut open = Vec::new();
@@ -85,9 +86,10 @@ impl ChangeSet {
                 record.add(Line::Intent((*edit).clone()))?;
             }
             record.sync().await?;
-            let (changed, failures) = (report.changed.len(), report.failed.len());
+            let changed = report.changed.len();
+            let failures = report.failed.len();
             for &(edit, begun) in batch {
-                report.add(&edit.id, self.make(edit, begun, trial, &mut record).await?);
+                report.add(&edit.id, self.apply_edit(edit, begun, trial, &mut record).await?);
             }
             if report.changed.len() == changed && (report.failed.len() - failures) * 2 > batch.len() {
                 break;
@@ -98,12 +100,12 @@ impl ChangeSet {
     }
 
     /// `begun` says that an earlier attempt recorded its intent, and so may have written the item.
-    async fn make(&self, edit: &Edit, begun: bool, trial: bool, record: &mut Record) -> Result<Outcome> {
-        let is_ours = |item: &Item| record.entries.get(&edit.id).is_some_and(|entry| entry.edit().is_made(item));
+    async fn apply_edit(&self, edit: &Edit, begun: bool, trial: bool, record: &mut Record) -> Result<Outcome> {
+        let is_ours = |item: &Item| record.entries.get(&edit.id).is_some_and(|entry| entry.edit().is_applied(item));
         let (outcome, is_clear) = match self.resource.read(&edit.id).await {
             Err(error) => (Outcome::Failed(error.message), !begun),
             Ok(None) => (GONE, !begun),
-            Ok(Some(item)) if edit.is_due(&item) => match self.permit(&item, &edit.after) {
+            Ok(Some(item)) if edit.is_unapplied(&item) => match self.validate(&item, &edit.after) {
                 Err(why) => (Outcome::Blocked(why), !begun),
                 Ok(_) if trial => return Ok(Outcome::Changed),
                 Ok(after) => match self.resource.write(&item, &after.content).await {
@@ -141,7 +143,7 @@ impl ChangeSet {
     async fn confirm(&self, edit: &Edit, stored: Item, record: &mut Record) -> Result<Outcome> {
         for check in &self.checks {
             let Err(why) = check(stored.clone()).await else { continue };
-            return Ok(Outcome::Failed(match self.take_back(&edit.id, record).await? {
+            return Ok(Outcome::Failed(match self.roll_back(&edit.id, record).await? {
                 Outcome::Changed | Outcome::Already => format!("it failed a check and was put back: {why}"),
                 _ => format!("it failed a check and could not be put back: {why}"),
             }));
@@ -157,30 +159,31 @@ impl ChangeSet {
         if !Record::path(file).exists() {
             return Err(invalid(file, "this plan has no undo record, so it has not been applied"));
         }
-        let (mut record, mut report) = (Record::own(file, &self.resource.name()).await?, Report::default());
+        let mut record = Record::lock(file, &self.resource.name()).await?;
+        let mut report = Report::default();
         let mut ids: Vec<_> = record.entries.iter().map(|(id, entry)| (entry.order, id.clone())).collect();
         ids.sort_by(|a, b| b.cmp(a));
-        record.doubt_all()?;
+        record.mark_all_in_doubt()?;
         for batch in ids.chunks(self.batch) {
             record.sync().await?;
             for (_, id) in batch {
-                report.add(id, self.take_back(id, &mut record).await?);
+                report.add(id, self.roll_back(id, &mut record).await?);
             }
         }
         record.sync().await.map(|()| report)
     }
 
-    async fn take_back(&self, id: &str, record: &mut Record) -> Result<Outcome> {
+    async fn roll_back(&self, id: &str, record: &mut Record) -> Result<Outcome> {
         const LATER: Outcome =
             Outcome::Skipped("it has changed since it was written; the undo record has its old content");
         let Some(edit) = record.entries.get(id).map(|entry| entry.edit()) else { return Ok(Outcome::Already) };
         let outcome = match self.resource.read(id).await {
             Err(error) => Outcome::Failed(error.message),
             Ok(None) => GONE,
-            Ok(Some(item)) if edit.is_due(&item) => Outcome::Already,
-            Ok(Some(item)) if !edit.is_made(&item) => LATER,
+            Ok(Some(item)) if edit.is_unapplied(&item) => Outcome::Already,
+            Ok(Some(item)) if !edit.is_applied(&item) => LATER,
             Ok(Some(item)) => match self.resource.write(&item, &item.with(&edit.before).content).await {
-                Ok(Some(stored)) if edit.is_due(&stored) => Outcome::Changed,
+                Ok(Some(stored)) if edit.is_unapplied(&stored) => Outcome::Changed,
                 Ok(Some(_)) => {
                     Outcome::Failed("its old content was stored with changes; the undo record has it".into())
                 }

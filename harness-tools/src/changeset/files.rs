@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-const LARGEST: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 /// The text files that match some globs. An item's id is its path, and its content is its text.
 ///
@@ -91,7 +91,8 @@ impl Resource for Files {
     async fn list(&self) -> Result<Vec<Item>, ToolError> {
         let files = self.clone();
         let list = move |folder: &Folder| {
-            let (own, mut items) = (folder.clone(), Vec::new());
+            let own = folder.clone();
+            let mut items = Vec::new();
             let mut walker =
                 walk::walker(folder.root(), move |entry| !entry.path().is_dir() || own.counts(&relative(&own, entry)));
             let entries = walk::entries(walker.git_global(false).parents(false)).collect::<Result<Vec<_>, _>>();
@@ -100,7 +101,7 @@ impl Resource for Files {
             for entry in entries {
                 let path = relative(folder, &entry);
                 if entry.file_type().is_some_and(|kind| kind.is_file()) && files.holds(folder, &path) {
-                    items.extend(folder.read_blocking(&path, LARGEST)?.map_or(Ok(None), |bytes| item(&path, bytes))?);
+                    items.extend(folder.read_blocking(&path, MAX_BYTES)?.map_or(Ok(None), |bytes| item(&path, bytes))?);
                 }
             }
             Ok::<_, io::Error>(items)
@@ -113,13 +114,13 @@ impl Resource for Files {
         if !self.holds(folder, path) {
             return Err(ToolError::denied(format!("`{path}` is not one of these files")));
         }
-        let bytes = folder.read(path, LARGEST).await.map_err(ToolError::not_done)?;
+        let bytes = folder.read(path, MAX_BYTES).await.map_err(ToolError::not_done)?;
         bytes.map_or(Ok(None), |bytes| item(path, bytes)).map_err(ToolError::not_done)
     }
 
     async fn write(&self, seen: &Item, content: &Value) -> Result<Option<Item>, ToolError> {
         let folder = self.folder()?;
-        let text = content.as_str().filter(|text| !text.contains('\0') && text.len() as u64 <= LARGEST);
+        let text = content.as_str().filter(|text| !text.contains('\0') && text.len() as u64 <= MAX_BYTES);
         let text = text.ok_or_else(|| ToolError::invalid("a file's content is a text of at most 16 MiB"))?;
         let changes = folder.stage(vec![(seen.id.clone(), Some(text.into()))]).await.map_err(ToolError::not_done)?;
         let expected = checksum(seen.text().as_bytes());

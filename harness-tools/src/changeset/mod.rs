@@ -18,7 +18,7 @@ mod tools;
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
-use harness_core::{Criterion, Error, MASK, Result, Value, Verifier, verify::Outcome};
+use harness_core::{Contract, Criterion, Error, Harness, MASK, Result, Value, Verifier};
 
 pub use apply::Mode;
 pub use files::Files;
@@ -126,12 +126,16 @@ impl ChangeSet {
     ) -> Self {
         let verifier = Arc::new(verifier);
         self.verify(move |item| {
-            let (verifier, criterion) = (verifier.clone(), criterion(&item));
+            let verifier = verifier.clone();
+            let criterion = criterion(&item);
             async move {
                 let Some(criterion) = criterion else { return Ok(()) };
-                verifier.plan(&criterion)?;
-                let verdict = harness_core::testing::verify(verifier, criterion).await;
-                if verdict.outcome == Outcome::Pass { Ok(()) } else { Err(verdict.evidence) }
+                // With no model, the run can only check the criterion once and end.
+                let harness = Harness::without_model().verifier(criterion.kind(), verifier).build();
+                let contract = Contract::new("Check an item").done_when(criterion).skip_if_done();
+                let receipt = async { harness?.run(contract).await }.await.map_err(|error| error.to_string())?;
+                let Some(gap) = receipt.not_verified().first() else { return Ok(()) };
+                Err(gap.evidence.clone().unwrap_or_else(|| "the check did not run".into()))
             }
         })
     }
@@ -167,7 +171,7 @@ impl ChangeSet {
             if item.with(&change).content == item.content {
                 continue;
             }
-            match self.permit(item, &change) {
+            match self.validate(item, &change) {
                 Ok(after) => plan.edits.push(Edit::between(item, &after)),
                 Err(reason) => plan.blocked.push(Note::new(&item.id, reason)),
             }
@@ -176,7 +180,7 @@ impl ChangeSet {
     }
 
     /// The item as `change` would leave it, unless that is not allowed.
-    fn permit(&self, item: &Item, change: &Value) -> Result<Item, String> {
+    fn validate(&self, item: &Item, change: &Value) -> Result<Item, String> {
         item.fits(change)?;
         let after = item.with(change);
         let masks = |item: &Item| item.texts().map(|(_, text)| text.matches(MASK).count()).sum::<usize>();

@@ -1,4 +1,4 @@
-//! A decision, saved in a file that a person can read and edit.
+//! The planned edits, saved in a file that a person can read and edit.
 
 use std::{
     borrow::Cow,
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Item, Note, Report, record::Record};
 use crate::folder::{diff::hunks, directory_of, write_durably};
 
-const LARGEST: u64 = 512 << 20;
+const MAX_BYTES: u64 = 512 << 20;
 
 /// The edits to make. Its file is JSON, and only its owner can read it.
 ///
@@ -59,12 +59,12 @@ impl Edit {
     }
 
     /// Whether the item is as the edit found it.
-    pub(super) fn is_due(&self, item: &Item) -> bool {
+    pub(super) fn is_unapplied(&self, item: &Item) -> bool {
         item.checksum() == self.checksum && item.with(&self.before).checksum() == self.checksum
     }
 
     /// Whether the item is as the edit leaves it.
-    pub(super) fn is_made(&self, item: &Item) -> bool {
+    pub(super) fn is_applied(&self, item: &Item) -> bool {
         item.with(&self.after).checksum() == item.checksum() && item.with(&self.before).checksum() == self.checksum
     }
 
@@ -72,7 +72,7 @@ impl Edit {
         let part = |title: &str, old: &Value, new: &Value| {
             let [old, new] = [old, new].map(|value| {
                 let text = value.as_str().map_or_else(|| format!("{value:#}"), String::from);
-                // A field is no file, so its lack of a last line break is not worth a remark.
+                // A field gets a final line break, so that the diff does not say "No newline at end of file".
                 format!("{}{}", mask(&text), if self.after.is_object() { "\n" } else { "" })
             });
             format!("--- {title}\n{}", String::from_utf8_lossy(&hunks(old.as_bytes(), new.as_bytes())))
@@ -96,7 +96,7 @@ impl Plan {
     /// Reads a plan's file, of at most 512 MiB.
     pub fn read(file: impl AsRef<Path>) -> Result<Self> {
         let file = file.as_ref();
-        let text = read_text(file, LARGEST >> 20).map_err(|error| invalid(file, error))?;
+        let text = read_text(file, MAX_BYTES >> 20).map_err(|error| invalid(file, error))?;
         let plan: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| invalid(file, format!("this is not a plan: {error}")))?;
         let mut seen = HashSet::new();
@@ -125,7 +125,7 @@ impl Plan {
             return Err(invalid(file, "a file that is not a plan is in the way; choose another name"));
         }
         let json = serde_json::to_string_pretty(self).map_err(|error| invalid(file, error))? + "\n";
-        if json.len() as u64 > LARGEST {
+        if json.len() as u64 > MAX_BYTES {
             return Err(invalid(file, "the plan passes the limit of 512 MiB; split it"));
         }
         let folder = directory_of(file);

@@ -1,4 +1,4 @@
-//! The undo record: lines that are only ever added, beside the plan.
+//! The undo record: an append-only file of JSON lines beside the plan.
 
 use std::{
     collections::BTreeMap,
@@ -64,7 +64,7 @@ impl Record {
     }
 
     /// Reads the record, if there is one, and writes nothing.
-    pub(super) fn peek(plan: &Path, resource: &str) -> Result<Self> {
+    pub(super) fn read(plan: &Path, resource: &str) -> Result<Self> {
         let mut record = Self::empty(plan);
         match File::open(&record.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -74,14 +74,14 @@ impl Record {
     }
 
     /// Opens or makes the record, and becomes its one writer.
-    pub(super) async fn own(plan: &Path, resource: &str) -> Result<Self> {
+    pub(super) async fn lock(plan: &Path, resource: &str) -> Result<Self> {
         let mut record = Self::empty(plan);
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(&record.path);
         let file = file.map_err(|error| record.failed(error))?;
         // The lock of work that was just cancelled can linger for a moment.
-        let mut patience = 0..20;
+        let mut attempts = 0..20;
         while let Err(error) = file.try_lock() {
-            if patience.next().is_none() {
+            if attempts.next().is_none() {
                 return Err(record.failed(format!("the plan is being applied or undone elsewhere ({error})")));
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -134,7 +134,7 @@ impl Record {
     }
 
     /// Makes every item one that must be looked at before it counts as done.
-    pub(super) fn doubt_all(&mut self) -> Result<()> {
+    pub(super) fn mark_all_in_doubt(&mut self) -> Result<()> {
         let done: Vec<_> = self.entries.iter().filter(|(_, entry)| entry.done).map(|(id, _)| id.clone()).collect();
         done.into_iter().try_for_each(|id| self.add(Line::Undoing(id)))
     }

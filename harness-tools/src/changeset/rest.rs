@@ -143,7 +143,10 @@ impl Resource for Rest {
     }
 
     async fn list(&self) -> Result<Vec<Item>, ToolError> {
-        let (mut items, mut ids, mut pages, mut url) = (Vec::new(), HashSet::new(), HashSet::new(), self.list.clone());
+        let mut items = Vec::new();
+        let mut ids = HashSet::new();
+        let mut pages = HashSet::new();
+        let mut url = self.list.clone();
         let mut bytes = 0;
         while pages.insert(url.clone()) && pages.len() <= MAX_PAGES && bytes <= MAX_BYTES {
             let response =

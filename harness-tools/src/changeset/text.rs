@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ChangeSet, Item, Note, Plan};
 
-const AROUND: usize = 60;
-const LARGEST: usize = 64 << 20;
+const CONTEXT_BYTES: usize = 60;
+const MAX_BYTES: usize = 64 << 20;
 
 /// An item's new content, or why it gets none.
 pub(super) type Change = Result<Value, &'static str>;
@@ -96,8 +96,8 @@ pub(super) fn matches(
         item.texts().filter(|(name, _)| field.is_none_or(|field| field == *name)).find_map(|(name, text)| {
             let text = mask(text);
             let found = pattern.find(&text)?;
-            let start = text.floor_char_boundary(found.start().saturating_sub(AROUND));
-            let end = text.floor_char_boundary(found.end().min(found.start() + AROUND) + AROUND);
+            let start = text.floor_char_boundary(found.start().saturating_sub(CONTEXT_BYTES));
+            let end = text.floor_char_boundary(found.end().min(found.start() + CONTEXT_BYTES) + CONTEXT_BYTES);
             Some(Match { id: item.id.clone(), field: name.into(), excerpt: text[start..end].into() })
         })
     };
@@ -134,7 +134,7 @@ impl Replace {
         let groups = if self.regex { self.new.matches('$').count() } else { 0 };
         let most: usize = pattern.find_iter(&text).map(|found| self.new.len() + groups * found.len()).sum();
         match self.regex {
-            _ if text.len() + most > LARGEST => Err("the replacements could make it larger than 64 MiB"),
+            _ if text.len() + most > MAX_BYTES => Err("the replacements could make it larger than 64 MiB"),
             true => Ok(pattern.replace_all(&text, &self.new).into_owned()),
             false => Ok(pattern.replace_all(&text, NoExpand(&self.new)).into_owned()),
         }

@@ -11,9 +11,9 @@ use crate::{
 };
 
 /// The largest file that a tool holds in memory.
-pub(super) const LARGEST: u64 = 16 << 20;
+pub(super) const MAX_BYTES: u64 = 16 << 20;
 
-/// A run's way to its files. Its methods block, so they are used inside [`Access::with`].
+/// A run's access to its files. Its methods block, so they are used inside [`Access::with`].
 #[derive(Clone)]
 pub(super) struct Access {
     pub(super) folder: Folder,
@@ -31,7 +31,7 @@ pub(super) fn refusal(error: io::Error) -> ToolError {
     }
 }
 
-/// A path as it is spelled and as it resolves, so that a link gets round no rule.
+/// A path as it is spelled and as it resolves, so that a symbolic link cannot bypass a rule.
 pub(super) fn targets(path: &str, cx: &Context, target: fn(String) -> Target) -> Vec<Target> {
     let real = Folder::of(cx.workspace()).and_then(|folder| folder.resolve(path).ok());
     let is_plain = !path.starts_with('/') && path.split('/').all(|part| part != "..");
@@ -47,7 +47,7 @@ pub(super) fn removal_targets(path: &str, cx: &Context) -> Vec<Target> {
 
 /// Refuses a path that the file tools would, for a tool that touches it by other means.
 #[cfg(feature = "mcp")]
-pub(crate) fn admit(target: &Target, cx: &Context) -> Result<(), ToolError> {
+pub(crate) fn validate_target(target: &Target, cx: &Context) -> Result<(), ToolError> {
     let Ok(access) = Access::of(cx) else { return Ok(()) };
     match target {
         Target::Read(path) => access.readable(path).map(drop),
@@ -73,10 +73,10 @@ impl Access {
 
     /// The real path of something that the model may read.
     pub(super) fn readable(&self, path: &str) -> Result<String, ToolError> {
-        self.unless_secret(path, self.folder.resolve(path).map_err(refusal)?)
+        self.refuse_secret(path, self.folder.resolve(path).map_err(refusal)?)
     }
 
-    fn unless_secret(&self, path: &str, real: String) -> Result<String, ToolError> {
+    fn refuse_secret(&self, path: &str, real: String) -> Result<String, ToolError> {
         if is_private(&real) {
             return Err(ToolError::denied(format!("`{path}` is not part of the work, and is closed to you.")));
         }
@@ -88,7 +88,7 @@ impl Access {
 
     /// The real path of a file that the model may change.
     pub(super) fn writable(&self, path: &str) -> Result<String, ToolError> {
-        self.unless_protected(path, self.readable(path)?)
+        self.refuse_protected(path, self.readable(path)?)
     }
 
     /// Like [`writable`](Self::writable), but a link stands for itself.
@@ -98,10 +98,10 @@ impl Access {
             return self.writable(path);
         }
         let real = format!("{}/{name}", self.folder.resolve(parent).map_err(refusal)?);
-        self.unless_protected(path, self.unless_secret(path, real.trim_start_matches('/').into())?)
+        self.refuse_protected(path, self.refuse_secret(path, real.trim_start_matches('/').into())?)
     }
 
-    fn unless_protected(&self, path: &str, real: String) -> Result<String, ToolError> {
+    fn refuse_protected(&self, path: &str, real: String) -> Result<String, ToolError> {
         if real.is_empty() || path.ends_with('/') {
             return Err(ToolError::invalid(format!("`{path}` is a folder. Name a file in it.")));
         }
@@ -122,11 +122,11 @@ impl Access {
         if let Decision::Deny(why) = self.cx.judge(&Target::Read(real.into())) {
             return Err(ToolError::denied(why));
         }
-        self.folder.read_blocking(real, LARGEST).map_err(refusal)
+        self.folder.read_blocking(real, MAX_BYTES).map_err(refusal)
     }
 
     pub(super) fn missing(&self, real: &str) -> ToolError {
-        let advice = match list::near(&self.folder, real) {
+        let advice = match list::similar_paths(&self.folder, real) {
             near if near.is_empty() => "Use `list_files` to see what there is.".into(),
             near => format!("Did you mean `{}`?", near.join("` or `")),
         };
@@ -134,7 +134,7 @@ impl Access {
     }
 
     /// Journals the checksum of what the model now takes a file to hold.
-    pub(super) fn saw(&self, real: &str, bytes: Option<&[u8]>) {
+    pub(super) fn mark_seen(&self, real: &str, bytes: Option<&[u8]>) {
         if bytes.is_some() || self.seen(real).is_some() {
             self.cx.set_note(&Self::key(real), bytes.map(checksum).into());
         }

@@ -11,17 +11,17 @@ use harness_core::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    access::{Access, LARGEST, refusal, stale},
+    access::{Access, MAX_BYTES, refusal, stale},
     text::Text,
 };
-use crate::folder::{checksum, diff::hunks, may_show, with_mode};
+use crate::folder::{checksum, checksum_in, diff::hunks, may_show, with_mode};
 
 /// The model wrote the change itself, so a long diff would tell it little.
-const LONGEST_DIFF: usize = 2000;
+const MAX_DIFF_BYTES: usize = 2000;
 const MAX_REPORTED: usize = 20;
 
 /// A linter that runs after the edit shares its time.
-const WITH_HOOKS: Duration = Duration::from_secs(600);
+const TIMEOUT_WITH_HOOKS: Duration = Duration::from_secs(600);
 
 /// The arguments of a tool that changes files.
 pub(super) trait Request: DeserializeOwned + Send + 'static {
@@ -62,20 +62,20 @@ impl Draft {
     }
 }
 
-pub(super) struct Changing<R>(PhantomData<fn(R)>);
+pub(super) struct ChangeTool<R>(PhantomData<fn(R)>);
 
-impl<R> Default for Changing<R> {
+impl<R> Default for ChangeTool<R> {
     fn default() -> Self {
         Self(PhantomData)
     }
 }
 
-fn checked(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolError> {
+fn validate(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolError> {
     let mut drafts = request.drafts(access)?;
     drafts.retain(|draft| draft.before != draft.after || draft.executable.is_some());
     for Draft { path, after, .. } in &drafts {
-        if after.as_ref().is_some_and(|after| after.len() as u64 > LARGEST) {
-            return Err(ToolError::invalid(format!("`{path}` would be over the limit of {LARGEST} bytes.")));
+        if after.as_ref().is_some_and(|after| after.len() as u64 > MAX_BYTES) {
+            return Err(ToolError::invalid(format!("`{path}` would be over the limit of {MAX_BYTES} bytes.")));
         }
         if access.folder.root().join(path).symlink_metadata().is_ok_and(|found| found.permissions().readonly()) {
             return Err(ToolError::denied(format!("`{path}` is marked read-only.")));
@@ -91,11 +91,11 @@ fn checked(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolEr
     Ok(drafts)
 }
 
-impl<R: Request> TypedTool for Changing<R> {
+impl<R: Request> TypedTool for ChangeTool<R> {
     type Args = R;
 
     fn spec(&self) -> ToolSpec {
-        R::spec().risk(Risk::Reversible).undo(Undo::Workspace).timeout(WITH_HOOKS)
+        R::spec().risk(Risk::Reversible).undo(Undo::Workspace).timeout(TIMEOUT_WITH_HOOKS)
     }
 
     fn targets(&self, request: R, cx: &Context) -> Vec<Target> {
@@ -103,12 +103,12 @@ impl<R: Request> TypedTool for Changing<R> {
     }
 
     async fn precondition(&self, request: R, cx: &Context) -> Result<(), ToolError> {
-        Access::with(cx, move |access| checked(&request, access).map(drop)).await
+        Access::with(cx, move |access| validate(&request, access).map(drop)).await
     }
 
     async fn preview(&self, request: R, cx: &Context) -> Option<String> {
         let diffs = move |access: &Access| {
-            let drafts = checked(&request, access)?;
+            let drafts = validate(&request, access)?;
             let diffs: String = drafts.iter().map(|draft| draft.diff(&access.cx)).collect();
             // An approval is bound to this text, and a diff shows neither binary content nor modes.
             let digest = |bytes: &Option<Vec<u8>>| bytes.as_deref().map(checksum);
@@ -121,7 +121,7 @@ impl<R: Request> TypedTool for Changing<R> {
 
     async fn call(&self, request: R, cx: &Context) -> Result<Output, ToolError> {
         Access::of(cx)?.folder.intend(&[], cx).await?;
-        let drafts = Access::with(cx, move |access| checked(&request, access)).await?;
+        let drafts = Access::with(cx, move |access| validate(&request, access)).await?;
         commit(&drafts, cx).await?;
         report_all(drafts, cx).await.map(Output::text)
     }
@@ -133,7 +133,8 @@ impl<R: Request> TypedTool for Changing<R> {
         let changes = cx.intended();
         // This waits for a write that is still under way.
         let Ok(unclear) = access.folder.conflicts(&changes).await else { return Settled::Unknown };
-        let (mut made, mut text) = (Vec::new(), String::new());
+        let mut made = Vec::new();
+        let mut text = String::new();
         for change in changes {
             if unclear.contains(&change.path) {
                 text += &format!(
@@ -159,7 +160,7 @@ async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
     let files = drafts.iter().map(|draft| (draft.path.clone(), draft.after.clone())).collect();
     let mut changes = folder.stage(files).await.map_err(refusal)?;
     for (draft, change) in drafts.iter().zip(&changes) {
-        let found = change.before.as_deref().and_then(|version| version.rsplit(':').next());
+        let found = change.before.as_deref().map(checksum_in);
         if found != draft.before.as_deref().map(checksum).as_deref() {
             return Err(stale(&draft.path));
         }
@@ -184,14 +185,15 @@ fn report(draft: &Draft, access: &Access) -> String {
     let knew =
         access.seen(&draft.path).is_some_and(|seen| seen == checksum(draft.before.as_deref().unwrap_or_default()));
     if knew || draft.before.is_none() || draft.after.is_none() {
-        access.saw(&draft.path, draft.after.as_deref());
+        access.mark_seen(&draft.path, draft.after.as_deref());
     }
-    shorten(&draft.diff(&access.cx), LONGEST_DIFF).into_owned()
+    shorten(&draft.diff(&access.cx), MAX_DIFF_BYTES).into_owned()
 }
 
 /// Like the result of a file tool, for changes that were made on the model's behalf.
 pub(crate) async fn report_changes(changes: &[Change], cx: &Context) -> Result<String, ToolError> {
-    let (access, mut drafts) = (Access::of(cx)?, Vec::new());
+    let access = Access::of(cx)?;
+    let mut drafts = Vec::new();
     for change in changes.iter().filter(|change| may_show(cx, &change.path)).take(MAX_REPORTED) {
         let saved = async |version: &Option<String>| match version {
             Some(version) => access.folder.saved(version).await.map(Some),

@@ -31,7 +31,8 @@ impl Request for Edit {
 
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
         let path = access.writable(&self.path)?;
-        let (old, new) = (plain(&self.old), plain(&self.new));
+        let old = plain(&self.old);
+        let new = plain(&self.new);
         if old.is_empty() {
             return Err(ToolError::invalid("`old` is empty. Copy the lines to replace into it, or use `write_file`."));
         }
@@ -54,7 +55,7 @@ impl Edit {
         let cuts = |at| masks[..masks.partition_point(|mask| mask.start < at)].last().is_some_and(|mask| at < mask.end);
         let is_whole = |at: &usize| !cuts(*at) && !cuts(at + old.len());
         let mut exact: Vec<_> = text.match_indices(old).map(|(at, _)| at).filter(is_whole).collect();
-        // A number in place of a flag for "all" catches the model that does not know what else its text matches.
+        // The tool takes a count and no "replace all" flag, so that a model with unexpected matches gets an error.
         let count = self.count.unwrap_or(1).max(1);
         if let ([first], 1) = (&exact[..], count) {
             let next = text.ceil_char_boundary(first + 1);
@@ -75,7 +76,8 @@ impl Edit {
             _ => {}
         }
         // Each splice covers whole lines, through the one in which its last match ends.
-        let (mut splices, mut matches) = (Vec::new(), exact.into_iter().peekable());
+        let mut splices = Vec::new();
+        let mut matches = exact.into_iter().peekable();
         while let Some(first) = matches.next() {
             let mut changed = [&text[starts[line_of(first)]..first], new].concat();
             let mut end = first + old.len();
@@ -92,17 +94,22 @@ impl Edit {
 
     /// Matches whole lines, whatever the space around them.
     fn loosely(&self, text: &str, old: &str, new: &str) -> Result<Vec<Splice>, ToolError> {
-        let (file, mut old, mut new) = (lines(text), &lines(old)[..], &lines(new)[..]);
+        let file = lines(text);
+        let mut old = &lines(old)[..];
+        let mut new = &lines(new)[..];
         let is_blank = |line: Option<&&str>| line.is_some_and(|line| line.trim().is_empty());
         while is_blank(old.first()) {
-            (old, new) = (&old[1..], &new[usize::from(is_blank(new.first()))..]);
+            old = &old[1..];
+            new = &new[usize::from(is_blank(new.first()))..];
         }
         while is_blank(old.last()) {
-            (old, new) = (&old[..old.len() - 1], &new[..new.len() - usize::from(is_blank(new.last()))]);
+            old = &old[..old.len() - 1];
+            new = &new[..new.len() - usize::from(is_blank(new.last()))];
         }
         match find(&file, old, str::trim)[..] {
             [] => {
-                let (path, near) = (&self.path, closest(&file, old));
+                let path = &self.path;
+                let near = closest(&file, old);
                 Err(ToolError::invalid(format!("`old` is not in `{path}`. Copy it exactly from the file. {near}")))
             }
             [start] => {

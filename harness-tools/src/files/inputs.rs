@@ -37,7 +37,7 @@ impl ContextSource for Inputs {
                 let bytes = access.folder.read_blocking(&path, room as u64).ok()??;
                 let text = Text::new(&path, &bytes, &access.cx).ok()?.shown;
                 room -= bytes.len();
-                access.saw(&path, Some(&bytes));
+                access.mark_seen(&path, Some(&bytes));
                 Some(Excerpt::new(path, text))
             };
             Ok(access.cx.contract().inputs.iter().filter_map(excerpt).collect())

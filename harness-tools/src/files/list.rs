@@ -4,7 +4,7 @@ use harness_core::{
     Context, Output, Risk, ToolError, ToolSpec,
     tool::{Target, TypedTool},
 };
-use ignore::{DirEntry, WalkBuilder, gitignore::Gitignore, overrides::OverrideBuilder};
+use ignore::{WalkBuilder, overrides::OverrideBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,7 +13,7 @@ use crate::{
     Folder,
     folder::{
         is_private,
-        walk::{self, relative},
+        walk::{self, is_directory, relative},
     },
 };
 
@@ -60,18 +60,12 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
             only.add(&format!("{}/{glob}", globset::escape(from))).map_err(ToolError::invalid)?;
         }
     }
-    let (only, folder) = (only.build().map_err(ToolError::invalid)?, folder.clone());
-    let above = Path::new(from).ancestors().skip(1).map(|parent| folder.root().join(parent).join(".gitignore"));
-    let above: Vec<_> =
-        above.filter(|file| file.is_file() && walk::is_safe_to_read(file)).map(|file| Gitignore::new(file).0).collect();
-    let is_ignored = move |entry: &DirEntry| {
-        let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-        let mut verdicts = above.iter().map(|rules| rules.matched(entry.path(), is_dir));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
-    };
+    let only = only.build().map_err(ToolError::invalid)?;
+    let folder = folder.clone();
     let start = folder.root().join(from);
-    let mut walker = walk::walker(&start, move |entry| match entry.file_type().is_some_and(|kind| kind.is_dir()) {
-        _ if entry.file_name().to_str().is_some_and(is_private) || is_ignored(entry) => false,
+    let is_ignored = walk::gitignore_above(folder.root(), &start);
+    let mut walker = walk::walker(&start, move |entry| match is_directory(entry) {
+        kind if entry.file_name().to_str().is_some_and(is_private) || is_ignored(entry.path(), kind) => false,
         true => folder.counts_directory(&relative(&folder, entry)),
         false => !only.matched(entry.path(), false).is_ignore(),
     });
@@ -81,7 +75,7 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
 }
 
 fn files<'a>(folder: &'a Folder, walker: &WalkBuilder) -> impl Iterator<Item = String> + use<'a> {
-    let files = walk::entries(walker).flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let files = walk::entries(walker).flatten().filter(|entry| !is_directory(entry));
     files.map(|entry| relative(folder, &entry))
 }
 
@@ -111,7 +105,7 @@ pub(super) fn listing(access: &Access, from: &str, glob: Option<&str>) -> Result
 }
 
 /// Up to three files that `path` may have been meant for.
-pub(super) fn near(folder: &Folder, path: &str) -> Vec<String> {
+pub(super) fn similar_paths(folder: &Folder, path: &str) -> Vec<String> {
     let Some(walker) = walker(folder, "", None).ok().filter(|_| path.len() <= 256) else { return Vec::new() };
     let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_lowercase();
     let wanted = name(path);

@@ -32,7 +32,7 @@ pub(super) fn reindent(new: &[&str], old: &[&str], found: &[&str]) -> String {
     levels.sort_by_key(|(theirs, _)| theirs.len());
     levels.dedup_by_key(|(theirs, _)| theirs.len());
     let kept: HashMap<_, _> = pairs.clone().rev().map(|(old, found)| (old.trim_end(), indent(found))).collect();
-    // One step of indentation, as the model and as the file write it.
+    // One step of indentation, as the model writes it and as the file does.
     let step = levels
         .windows(2)
         .find_map(|pair| Some((pair[1].0.strip_prefix(pair[0].0)?, pair[1].1.strip_prefix(pair[0].1)?)));

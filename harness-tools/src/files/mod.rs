@@ -58,7 +58,7 @@ use std::sync::Arc;
 
 use harness_core::Tool;
 
-use change::Changing;
+use change::ChangeTool;
 pub(crate) use change::report_changes;
 pub use inputs::Inputs;
 
@@ -97,25 +97,25 @@ pub fn search() -> impl Tool {
 
 /// `apply_patch {patch}`: changes, creates and moves several files, all or none.
 pub fn apply_patch() -> impl Tool {
-    Changing::<patch::Patch>::default()
+    ChangeTool::<patch::Patch>::default()
 }
 
 /// `edit_file {path, old, new, count?}`: replaces text that occurs once, or in each of `count` places.
 pub fn edit_file() -> impl Tool {
-    Changing::<edit::Edit>::default()
+    ChangeTool::<edit::Edit>::default()
 }
 
 /// `write_file {path, content}`: creates a file, or replaces one that the model has read.
 pub fn write_file() -> impl Tool {
-    Changing::<write::Write>::default()
+    ChangeTool::<write::Write>::default()
 }
 
 /// `append_file {path, content}`: adds lines to the end of a file, which it creates if need be.
 pub fn append_file() -> impl Tool {
-    Changing::<write::Append>::default()
+    ChangeTool::<write::Append>::default()
 }
 
 /// `delete_file {path}`: removes one file or link. It counts against the limit on destructive actions.
 pub fn delete_file() -> impl Tool {
-    Changing::<write::Delete>::default()
+    ChangeTool::<write::Delete>::default()
 }

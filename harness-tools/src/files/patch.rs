@@ -10,7 +10,7 @@ use super::{
     matching::{closest, find, reindent},
     patch_format::{FilePatch, Hunk, parse},
     text::{Splice, Text, lines, plain},
-    write::{fresh, removal},
+    write::{new_file, removal},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +41,8 @@ impl Request for Patch {
     }
 
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
-        let (patch, mut drafts) = (self.text(), BTreeMap::<String, Draft>::new());
+        let patch = self.text();
+        let mut drafts = BTreeMap::<String, Draft>::new();
         for file in parse(&patch)? {
             for draft in file.drafts(access, &drafts)? {
                 let before = drafts.remove(&draft.path).map_or(draft.before, |earlier| earlier.before);
@@ -70,7 +71,7 @@ impl FilePatch<'_> {
         }
         let Some(from) = from else {
             let added = self.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|(sign, _)| *sign != '-');
-            let draft = fresh(to, &added.map(|(_, line)| *line).collect::<String>(), &access.cx)?;
+            let draft = new_file(to, &added.map(|(_, line)| *line).collect::<String>(), &access.cx)?;
             return Ok(vec![Draft { executable: self.executable, ..draft }]);
         };
         let before = now(&from)?.ok_or_else(|| access.missing(&from))?;
@@ -93,14 +94,17 @@ impl FilePatch<'_> {
 }
 
 fn splices(path: &str, file: &[&str], hunks: &[Hunk]) -> Result<Vec<Splice>, ToolError> {
-    let (mut splices, mut cursor, index) = (Vec::new(), 0, Index::new(file, hunks));
+    let mut splices = Vec::new();
+    let mut cursor = 0;
+    let index = Index::new(file, hunks);
     for (hunk, number) in hunks.iter().zip(1..) {
         let wrong = |why: String| ToolError::invalid(format!("Nothing was changed. Hunk {number} of `{path}` {why}"));
         cursor += hunk.anchor(&file[cursor..]).unwrap_or(0);
         let side = |other: char| {
             hunk.lines.iter().filter(|(sign, _)| *sign != other).map(|(_, line)| *line).collect::<Vec<_>>()
         };
-        let (old, new) = (side('+'), side('-'));
+        let old = side('+');
+        let new = side('-');
         if old == new {
             continue;
         }
@@ -108,7 +112,9 @@ fn splices(path: &str, file: &[&str], hunks: &[Hunk]) -> Result<Vec<Splice>, Too
         let found = &file[start..start + old.len()];
         let exact = found.iter().zip(&old).all(|(found, old)| found.trim_end() == old.trim_end());
         let new = if exact { new.concat() } else { reindent(&new, &old, found) };
-        let (mut kept, mut added, mut text) = (found.iter(), lines(&new).into_iter(), String::new());
+        let mut kept = found.iter();
+        let mut added = lines(&new).into_iter();
+        let mut text = String::new();
         // Context lines stay as the file has them, and a last line gets an end if more is to follow it.
         let mut push = |line: &str| {
             let is_open = !text.is_empty() && !text.ends_with('\n');
@@ -117,10 +123,8 @@ fn splices(path: &str, file: &[&str], hunks: &[Hunk]) -> Result<Vec<Splice>, Too
         let joins = old.is_empty() && start == file.len() && start > cursor;
         file.last().filter(|_| joins).into_iter().for_each(|last| push(last));
         for (sign, _) in &hunk.lines {
-            let (old, new) = (
-                if *sign == '+' { None } else { kept.next().copied() },
-                if *sign == '-' { None } else { added.next() },
-            );
+            let old = if *sign == '+' { None } else { kept.next().copied() };
+            let new = if *sign == '-' { None } else { added.next() };
             push(if *sign == ' ' { old } else { new }.unwrap_or_default());
         }
         let unmarked = old.last().is_some_and(|line| line.ends_with('\n'));

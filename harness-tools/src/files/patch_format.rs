@@ -34,7 +34,8 @@ pub(super) struct Hunk<'a> {
 
 /// `patch` has `\n` line ends, also on its last line.
 pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, ToolError> {
-    let (mut files, all) = (Vec::<FilePatch>::new(), super::text::lines(patch));
+    let mut files = Vec::<FilePatch>::new();
+    let all = super::text::lines(patch);
     let mut rest = &all[..];
     while let [line, later @ ..] = rest {
         rest = later;
@@ -119,7 +120,8 @@ impl<'a> FilePatch<'a> {
 /// The paths in a header, without dates, quotes, and git's `a/` and `b/`.
 fn names(from: &str, to: &str) -> (Option<String>, Option<String>) {
     let name = |name: &str| Some(unquoted(name.trim().split('\t').next()?)).filter(|name| name != "/dev/null");
-    let (from, to) = (name(from), name(to));
+    let from = name(from);
+    let to = name(to);
     let marked = |name: &Option<String>, mark| name.as_ref().is_none_or(|name| name.starts_with(mark));
     let skip = if marked(&from, "a/") && marked(&to, "b/") { 2 } else { 0 };
     (from.map(|name| name[skip..].into()), to.map(|name| name[skip..].into()))

@@ -46,9 +46,9 @@ impl TypedTool for ReadFile {
             let bytes = access.bytes(&path)?;
             let text = bytes.as_deref().ok_or_else(|| access.missing(&path));
             let page = text.and_then(|bytes| Text::new(&path, bytes, &access.cx)).map(|text| args.page(&text.shown));
-            // To learn that a file is gone, or is not text, is also to see it.
+            // A file that is missing or binary counts as seen too, so that the model may then replace it.
             if !matches!(page, Ok(Err(_))) {
-                access.saw(&path, bytes.as_deref());
+                access.mark_seen(&path, bytes.as_deref());
             }
             page?.map(Output::text)
         })
@@ -58,7 +58,8 @@ impl TypedTool for ReadFile {
 
 impl Read {
     fn page(&self, text: &str) -> Result<String, ToolError> {
-        let (lines, start) = (lines(text), self.start.unwrap_or(1).max(1));
+        let lines = lines(text);
+        let start = self.start.unwrap_or(1).max(1);
         let total = lines.len();
         if total == 0 {
             return Ok("[The file is empty.]".into());
@@ -66,7 +67,8 @@ impl Read {
         let wanted = lines.get(start - 1..self.end.unwrap_or(total).min(total)).filter(|lines| !lines.is_empty());
         let wanted =
             wanted.ok_or_else(|| ToolError::invalid(format!("Give `start` and `end` in order, from 1 to {total}.")))?;
-        let (mut page, mut end) = (String::new(), start - 1);
+        let mut page = String::new();
+        let mut end = start - 1;
         for line in wanted {
             if self.end.is_none() && !page.is_empty() && page.len() + line.len() > PAGE {
                 break;

@@ -21,7 +21,7 @@ use super::{
 use crate::folder::{may_show, walk::relative};
 
 const MAX_LINES: usize = 100;
-const WIDEST: usize = 300;
+const MAX_LINE_BYTES: usize = 300;
 
 pub(super) struct SearchFiles;
 
@@ -57,10 +57,13 @@ fn searcher(numbered: bool) -> Searcher {
 
 impl Search {
     fn run(&self, access: &Access) -> Result<String, ToolError> {
-        let (from, matcher) = (start(access, self.path.as_deref())?, self.matcher()?);
+        let from = start(access, self.path.as_deref())?;
+        let matcher = self.matcher()?;
         let (found, paths) = mpsc::channel();
         walker(&access.folder, &from, self.glob.as_deref())?.build_parallel().run(|| {
-            let (found, matcher, mut searcher) = (found.clone(), matcher.clone(), searcher(false));
+            let found = found.clone();
+            let matcher = matcher.clone();
+            let mut searcher = searcher(false);
             Box::new(move |entry| {
                 if let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
                     let mut any = Any(false);
@@ -79,12 +82,12 @@ impl Search {
         let mut text = String::new();
         for (path, (number, line)) in lines.by_ref().take(MAX_LINES) {
             let line = line.trim_end();
-            let cut = if line.len() > WIDEST { " [...]" } else { "" };
+            let cut = if line.len() > MAX_LINE_BYTES { " [...]" } else { "" };
             let _ = writeln!(
                 text,
                 "{}:{number}:{}{cut}",
                 path.replace('\n', "\\n"),
-                &line[..line.floor_char_boundary(WIDEST)]
+                &line[..line.floor_char_boundary(MAX_LINE_BYTES)]
             );
         }
         if lines.next().is_some() {
@@ -125,9 +128,11 @@ impl grep_searcher::Sink for Any {
 
 /// The first lines that match, as the model may see them.
 fn matches(access: &Access, path: &str, matcher: &RegexMatcher) -> Vec<(u64, String)> {
-    let (mut lines, mut again) = (Vec::new(), searcher(false));
+    let mut lines = Vec::new();
+    let mut again = searcher(false);
     let sink = sinks::Lossy(|number, line| {
-        let (line, mut any) = (access.cx.mask(line), Any(false));
+        let line = access.cx.mask(line);
+        let mut any = Any(false);
         again.search_slice(matcher, line.as_bytes(), &mut any)?;
         lines.extend(any.0.then(|| (number, line.into_owned())));
         Ok(lines.len() <= MAX_LINES)

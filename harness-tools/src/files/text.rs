@@ -13,7 +13,7 @@ use crate::folder::{diff::compare, secrets};
 const MARK: &[u8] = "\u{feff}".as_bytes();
 const UNREADABLE: &str = "\u{fffd}";
 /// Each changed line with an unreadable byte in it is compared with this many old ones at most.
-const MAX_HIDING: usize = 1000;
+const MAX_CANDIDATE_LINES: usize = 1000;
 
 pub(super) struct Text<'a> {
     /// What the model sees.
@@ -56,24 +56,29 @@ impl<'a> Text<'a> {
     /// The file's bytes after `splices`, which are in order and do not overlap.
     pub(super) fn spliced(&self, splices: &[Splice]) -> Result<Vec<u8>, ToolError> {
         let raw: Vec<_> = self.body.split_inclusive(|byte| *byte == b'\n').collect();
-        let (shown, mut out, mut kept) = (lines(&self.shown), Vec::new(), 0);
-        let has_strays = str::from_utf8(&self.body).is_err();
+        let shown = lines(&self.shown);
+        let mut out = Vec::new();
+        let mut kept = 0;
+        let has_invalid_bytes = str::from_utf8(&self.body).is_err();
         for splice in splices {
             out.extend(raw[kept..splice.lines.start].concat());
             kept = splice.lines.start;
-            let (new, mut taken) = (lines(&splice.new), 0);
+            let new = lines(&splice.new);
+            let mut taken = 0;
             let hiding: Vec<_> = splice.lines.clone().filter(|at| shown[*at].contains(UNREADABLE)).collect();
             for step in compare(&shown[splice.lines.clone()], &new) {
-                let (old, added) = (kept..kept + step.old_range().len(), &new[taken..taken + step.new_range().len()]);
-                (kept, taken) = (old.end, taken + added.len());
+                let old = kept..kept + step.old_range().len();
+                let added = &new[taken..taken + step.new_range().len()];
+                kept = old.end;
+                taken = taken + added.len();
                 if step.tag() == DiffTag::Equal {
                     out.extend(raw[old].concat());
                     continue;
                 }
                 for (line, at) in added.iter().zip(old.start..) {
                     let bare = line.strip_suffix('\n').unwrap_or(line);
-                    if has_strays && bare.contains(UNREADABLE) {
-                        out.extend(with_strays(bare, &hiding, &shown, &raw)?);
+                    if has_invalid_bytes && bare.contains(UNREADABLE) {
+                        out.extend(restore_invalid_bytes(bare, &hiding, &shown, &raw)?);
                     } else {
                         out.extend(bare.as_bytes());
                     }
@@ -90,8 +95,8 @@ impl<'a> Text<'a> {
 }
 
 /// Fills a new line's unreadable bytes from the old line that it is clearly a version of.
-fn with_strays(line: &str, old: &[usize], shown: &[&str], raw: &[&[u8]]) -> Result<Vec<u8>, ToolError> {
-    if old.len() > MAX_HIDING {
+fn restore_invalid_bytes(line: &str, old: &[usize], shown: &[&str], raw: &[&[u8]]) -> Result<Vec<u8>, ToolError> {
+    if old.len() > MAX_CANDIDATE_LINES {
         return Err(unclear());
     }
     let gaps = |line: &str| line.matches(UNREADABLE).count();

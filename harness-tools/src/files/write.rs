@@ -28,7 +28,7 @@ pub(super) struct Delete {
 }
 
 /// A new file holds just what the model wrote.
-pub(super) fn fresh(path: String, content: &str, cx: &Context) -> Result<Draft, ToolError> {
+pub(super) fn new_file(path: String, content: &str, cx: &Context) -> Result<Draft, ToolError> {
     let bytes = crate::folder::secrets::unmasked(&[], content.into(), cx).map_err(ToolError::invalid)?;
     Ok(Draft::new(path, None, Some(bytes)))
 }
@@ -53,7 +53,9 @@ impl Request for Write {
 
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
         let path = access.writable(&self.path)?;
-        let Some(before) = access.unchanged(&path)? else { return Ok(vec![fresh(path, &self.content, &access.cx)?]) };
+        let Some(before) = access.unchanged(&path)? else {
+            return Ok(vec![new_file(path, &self.content, &access.cx)?]);
+        };
         let text = Text::new(&path, &before, &access.cx)?;
         if access.seen(&path).is_none() && !before.is_empty() {
             return Err(ToolError::missing(format!(
@@ -77,10 +79,11 @@ impl Request for Append {
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
         let path = access.writable(&self.path)?;
         // Adding to a file overwrites nobody's work, so it need not be as the model saw it.
-        let Some(before) = access.bytes(&path)? else { return Ok(vec![fresh(path, &self.content, &access.cx)?]) };
+        let Some(before) = access.bytes(&path)? else { return Ok(vec![new_file(path, &self.content, &access.cx)?]) };
         let text = Text::new(&path, &before, &access.cx)?;
         let is_open = !text.shown.is_empty() && !text.shown.ends_with('\n') && !self.content.is_empty();
-        let (end, content) = (lines(&text.shown).len(), plain(&self.content));
+        let end = lines(&text.shown).len();
+        let content = plain(&self.content);
         let new = if is_open && !content.starts_with('\n') { format!("\n{content}") } else { content };
         let after = text.spliced(&[Splice { lines: end..end, new }])?;
         Ok(vec![Draft::new(path, Some(before), Some(after))])

@@ -15,7 +15,7 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct UndoRecord {
     /// The branch that was checked out, if any was.
     left: Option<String>,
     commit: Option<String>,
@@ -47,8 +47,9 @@ impl TypedTool for Branch {
         let repository = Repository::open(cx).await?;
         let Some(name) = args.name else { return repository.git(&["branch", "--list"]).await.map(Output::text) };
         let reference = repository.reference(&name).await?;
-        repository.is_at_rest().await?;
-        let (commit, existing) = (repository.commit_of("HEAD").await, repository.commit_of(&reference).await);
+        repository.require_no_merge().await?;
+        let commit = repository.commit_of("HEAD").await;
+        let existing = repository.commit_of(&reference).await;
         if existing.is_some() && existing != commit {
             let why = "is at another commit, and switching to it would change files. Choose a new name.";
             return Err(ToolError::not_done(format!("The branch `{name}` {why}")));
@@ -64,14 +65,16 @@ impl TypedTool for Branch {
             repository.git(&["update-ref", "-m", "branch: Created from HEAD", &reference, commit, ""]).await?;
         }
         repository.git(&["symbolic-ref", "-m", "git_branch", "HEAD", &reference]).await?;
-        let kept = Kept { left, commit, made: existing.is_none() };
+        let kept = UndoRecord { left, commit, made: existing.is_none() };
         Ok(Output::text(format!("On the branch `{name}`.")).keep_for_undo(serde_json::to_value(kept)?))
     }
 
     async fn undo(&self, args: Args, kept: &Value, cx: &Context) -> Result<(), ToolError> {
-        let (repository, kept) = (Repository::open(cx).await?, Kept::deserialize(kept)?);
+        let repository = Repository::open(cx).await?;
+        let kept = UndoRecord::deserialize(kept)?;
         let name = args.name.unwrap_or_default();
-        let (reference, left) = (format!("refs/heads/{name}"), kept.left.map(|left| format!("refs/heads/{left}")));
+        let reference = format!("refs/heads/{name}");
+        let left = kept.left.map(|left| format!("refs/heads/{left}"));
         let mut unmoved = repository.commit_of(&reference).await == kept.commit;
         let is_current = repository.branch().await.is_ok_and(|current| current == name);
         if let Some(left) = left.as_ref().filter(|_| is_current) {

@@ -16,7 +16,7 @@ use super::{
 };
 
 /// Keeps a command line within the system's limit.
-const PATHS_AT_ONCE: usize = 200;
+const MAX_PATHS_PER_COMMAND: usize = 200;
 
 pub(super) struct Commit;
 
@@ -28,7 +28,7 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct UndoRecord {
     branch: String,
     parent: Option<String>,
     commit: String,
@@ -67,7 +67,7 @@ async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Ve
 }
 
 async fn with_paths(repository: &Repository, args: &[&str], paths: &[String]) -> Result<(), ToolError> {
-    for paths in paths.chunks(PATHS_AT_ONCE) {
+    for paths in paths.chunks(MAX_PATHS_PER_COMMAND) {
         let paths = paths.iter().map(String::as_str);
         repository.git(&args.iter().copied().chain(["--"]).chain(paths).collect::<Vec<_>>()).await?;
     }
@@ -103,18 +103,19 @@ impl TypedTool for Commit {
             return Err(ToolError::invalid("`message` is empty"));
         }
         let repository = Repository::open(cx).await?;
-        repository.is_at_rest().await?;
+        repository.require_no_merge().await?;
         repository.branch().await?;
         chosen(&args, &repository, cx).await.map(drop)
     }
 
     fn targets(&self, _: Args, cx: &Context) -> Vec<Target> {
-        vec![Target::Branch(Repository::peek(cx, &["branch", "--show-current"]).unwrap_or_default())]
+        vec![Target::Branch(Repository::git_blocking(cx, &["branch", "--show-current"]).unwrap_or_default())]
     }
 
     async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
         let repository = Repository::open(cx).await.ok()?;
-        let (branch, files) = (repository.branch().await.ok()?, chosen(&args, &repository, cx).await.ok()?);
+        let branch = repository.branch().await.ok()?;
+        let files = chosen(&args, &repository, cx).await.ok()?;
         let parent = repository.commit_of("HEAD").await;
         let tree = tree_with(&files, parent.as_deref(), &repository).await.ok()?;
         let parent = parent.as_deref().unwrap_or("none");
@@ -128,7 +129,8 @@ impl TypedTool for Commit {
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let repository = Repository::open(cx).await?;
-        let (branch, files) = (repository.branch().await?, chosen(&args, &repository, cx).await?);
+        let branch = repository.branch().await?;
+        let files = chosen(&args, &repository, cx).await?;
         let parent = repository.commit_of("HEAD").await;
         let tree = tree_with(&files, parent.as_deref(), &repository).await?;
         let skipped = hooks::skipped(&repository, &HOOKS).await?;
@@ -141,14 +143,16 @@ impl TypedTool for Commit {
         let commit = repository.git(&commit).await?;
         // The index goes first: it may be locked, and nothing has been committed if so.
         with_paths(&repository, &STAGE, &files).await?;
-        let (reference, old) = (format!("refs/heads/{branch}"), parent.as_deref().unwrap_or_default());
+        let reference = format!("refs/heads/{branch}");
+        let old = parent.as_deref().unwrap_or_default();
         repository.git(&["update-ref", "-m", "git_commit", &reference, &commit, old]).await?;
         let text = format!("Committed {commit:.10} to `{branch}`:\n{}{skipped}", files.join("\n"));
-        Ok(Output::text(text).keep_for_undo(serde_json::to_value(Kept { branch, parent, commit })?))
+        Ok(Output::text(text).keep_for_undo(serde_json::to_value(UndoRecord { branch, parent, commit })?))
     }
 
     async fn undo(&self, _: Args, kept: &Value, cx: &Context) -> Result<(), ToolError> {
-        let (repository, Kept { branch, parent, commit }) = (Repository::open(cx).await?, Kept::deserialize(kept)?);
+        let repository = Repository::open(cx).await?;
+        let UndoRecord { branch, parent, commit } = UndoRecord::deserialize(kept)?;
         let reference = format!("refs/heads/{branch}");
         let stays = |why| Err(ToolError::not_done(format!("the commit {commit:.10} stays, because {why}")));
         match repository.commit_of(&reference).await {

@@ -104,7 +104,8 @@ impl TypedTool for Log {
             None => repository.commit_of("HEAD").await,
         };
         let Some(from) = from else { return Ok(Output::text("No commits.")) };
-        let (count, within) = (args.count.unwrap_or(20).to_string(), pathspec(args.path.as_deref())?);
+        let count = args.count.unwrap_or(20).to_string();
+        let within = pathspec(args.path.as_deref())?;
         let log = ["log", "--format=%h %as %an: %s", "-n", &count, &from, "--", &within];
         or_else(repository.git(&log).await?, "No commits.")
     }

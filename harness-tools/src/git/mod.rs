@@ -20,7 +20,9 @@
 //! The git tools run outside the sandbox, so they run nothing that the work could have changed:
 //!
 //! - Hooks, file-system monitors, diff programs and submodules are off, and commits are not signed.
-//! - A file that needs a filter other than Git LFS fails. LFS objects are not uploaded, since a hook does that.
+//! - A file that needs a filter other than Git LFS fails. A push of commits with LFS files is refused, since a hook
+//!   would have to upload them.
+//! - The preview and the result of a commit or a push name the hooks that were skipped.
 //! - A repository whose settings include a file from the workspace is refused.
 
 mod branch;

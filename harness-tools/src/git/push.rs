@@ -84,13 +84,14 @@ impl TypedTool for Push {
     }
 
     fn targets(&self, args: Args, cx: &Context) -> Vec<Target> {
-        let addresses = Repository::peek(cx, &args.addresses()).unwrap_or_default();
+        let addresses = Repository::git_blocking(cx, &args.addresses()).unwrap_or_default();
         let hosts = addresses.lines().filter_map(host).map(|host| Target::Host(host.into()));
         hosts.chain([Target::Branch(args.branch)]).collect()
     }
 
     async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
-        let ((repository, _, commit), remote) = (args.find(cx).await.ok()?, args.remote());
+        let (repository, _, commit) = args.find(cx).await.ok()?;
+        let remote = args.remote();
         let addresses = repository.git(&args.addresses()).await.ok()?;
         let places = addresses.lines().map(without_login).collect::<Vec<_>>().join(", ");
         let commits = args.log(&repository, &commit, &["--format=%h %s", "-n", "50"]).await.ok()?;
@@ -100,7 +101,8 @@ impl TypedTool for Push {
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let (repository, reference, commit) = args.find(cx).await?;
-        let (remote, refspec) = (args.remote(), format!("{commit}:{reference}"));
+        let remote = args.remote();
+        let refspec = format!("{commit}:{reference}");
         let addresses = repository.git(&args.addresses()).await?.lines().count();
         let skipped = hooks::skipped(&repository, &["pre-push"]).await?;
         let options = ["--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];

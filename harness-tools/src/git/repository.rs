@@ -21,7 +21,7 @@ use crate::{
         git::{harden, safe_options},
         is_private, may_show, os_path, path_text,
     },
-    shell::{Captured, Exit, KEPT, process},
+    shell::{Captured, DEFAULT_OUTPUT_BYTES, Exit, process},
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
@@ -102,13 +102,15 @@ impl Repository {
         let run = async {
             let mut errors = tempfile::tempfile()?;
             let (exit, output) =
-                process::run(self.command(args, errors.try_clone()?.into())?, false, TIMEOUT, KEPT).await?;
+                process::run(self.command(args, errors.try_clone()?.into())?, false, TIMEOUT, DEFAULT_OUTPUT_BYTES)
+                    .await?;
             let mut complaint = Vec::new();
             errors.rewind().and_then(|()| errors.take(4 << 20).read_to_end(&mut complaint))?;
             std::io::Result::Ok((exit, output, complaint))
         };
         let (exit, output, complaint) = run.await.map_err(ToolError::not_done)?;
-        let (name, complaint) = (args.first().unwrap_or(&""), String::from_utf8_lossy(&complaint));
+        let name = args.first().unwrap_or(&"");
+        let complaint = String::from_utf8_lossy(&complaint);
         match exit {
             Exit::Code(0) => Ok(output),
             Exit::Code(_) => Err(ToolError::not_done(
@@ -118,8 +120,8 @@ impl Repository {
         }
     }
 
-    /// A quick look for [`Tool::targets`](harness_core::Tool::targets), which cannot wait.
-    pub(super) fn peek(cx: &Context, args: &[&str]) -> Option<String> {
+    /// Runs git synchronously, for [`Tool::targets`](harness_core::Tool::targets), which cannot wait.
+    pub(super) fn git_blocking(cx: &Context, args: &[&str]) -> Option<String> {
         let mut child = Self::at(cx).ok()?.command(args, Stdio::null()).ok()?.spawn().ok()?;
         let _lifeline = child.stdin.take();
         let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
@@ -159,7 +161,7 @@ impl Repository {
         Ok(reference)
     }
 
-    pub(super) async fn is_at_rest(&self) -> Result<(), ToolError> {
+    pub(super) async fn require_no_merge(&self) -> Result<(), ToolError> {
         let folder = PathBuf::from(self.git(&["rev-parse", "--absolute-git-dir"]).await?);
         let marks = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
         if marks.iter().any(|mark| folder.join(mark).exists()) {
@@ -174,7 +176,7 @@ impl Repository {
     }
 }
 
-/// A pathspec for a file or folder of the workspace, taken letter for letter.
+/// A pathspec for a file or folder of the workspace, taken literally.
 pub(super) fn pathspec(path: Option<&str>) -> Result<String, ToolError> {
     match path.unwrap_or(".") {
         path if path.starts_with('/') || path.split('/').any(|part| part == "..") => {

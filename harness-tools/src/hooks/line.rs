@@ -9,7 +9,8 @@ pub(super) fn fill(command: &str, paths: &[&str]) -> Result<String, String> {
     let word = |path: &&str| if is_plain(path) { format!("./{path}") } else { quote(&format!("./{path}")) };
     let words = paths.iter().map(word).collect::<Vec<_>>().join(" ");
     let spelled = command.replace("{file}", "{files}");
-    let (mut line, mut rest) = (String::new(), &*spelled);
+    let mut line = String::new();
+    let mut rest = &*spelled;
     while let Some((mut before, mut after)) = rest.split_once("{files}") {
         if let Some(bare) = ['"', '\''].into_iter().find_map(|q| before.strip_suffix(q).zip(after.strip_prefix(q)))
             && is_unquoted(&spelled[..spelled.len() - rest.len() + bare.0.len()])
@@ -30,7 +31,8 @@ pub(super) fn fill(command: &str, paths: &[&str]) -> Result<String, String> {
 
 /// Whether a quote that follows `start` surely opens a quoted text.
 fn is_unquoted(start: &str) -> bool {
-    let (mut chars, mut open) = (start.chars().peekable(), None);
+    let mut chars = start.chars().peekable();
+    let mut open = None;
     while let Some(c) = chars.next() {
         match (open, c, chars.peek()) {
             (Some(quote), ..) if quote == c => open = None,

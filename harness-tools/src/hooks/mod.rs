@@ -6,10 +6,12 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use globset::{Glob, GlobSet};
 use harness_core::{
-    Context, Decision, Error, Output, Proposal, Result, TimeSpan, ToolError, async_trait,
+    Context, Error, Output, Proposal, Result, TimeSpan, ToolError, async_trait,
     document::names,
+    json,
     text::shorten,
     tool::{Hook, Target, Undo},
+    verify::Candidate,
 };
 use serde::Deserialize;
 
@@ -17,10 +19,13 @@ use crate::{
     Folder, Shell, files,
     folder::authors::Watch,
     globs,
-    shell::{Ended, enforce},
+    shell::{
+        enforce::{Objection, Review, refuse},
+        placeholders,
+    },
 };
 
-const LONGEST_COMPLAINT: usize = 4000;
+const MAX_COMPLAINT_BYTES: usize = 4000;
 
 /// An [`AfterEdit`] as a settings file describes it.
 ///
@@ -59,6 +64,8 @@ impl HookSettings {
 /// The formatter's changes are part of the edit and are undone with it. A complaint makes the call a failed check,
 /// and the edit stays so that the model can repair it.
 ///
+/// With no sandbox, a command runs only if the policies would let `run_command` run it without asking.
+///
 /// ```
 /// use harness_tools::{Shell, hooks::AfterEdit};
 ///
@@ -92,7 +99,7 @@ impl AfterEdit {
         self
     }
 
-    /// Sets the command that judges the files. If it fails, the model is given its output.
+    /// Sets the command that checks the files. If it fails, the model is given its output.
     pub fn lint(mut self, command: impl Into<String>) -> Self {
         self.settings.lint = Some(command.into());
         self
@@ -104,25 +111,39 @@ impl AfterEdit {
         self
     }
 
-    /// Runs the commands until one fails. Gives its complaint, and what the first could not change, and so none of them.
-    async fn run(&self, paths: &[&str], watch: &Watch, cx: &Context) -> (Option<String>, Vec<PathBuf>) {
+    /// Runs the commands until one fails, and returns its complaint. `frozen` gets what the first could not change.
+    async fn run(
+        &self,
+        paths: &[&str],
+        watch: &Watch,
+        frozen: &mut Option<Vec<PathBuf>>,
+        output: &mut Output,
+        cx: &Context,
+    ) -> Result<(), String> {
         let timeout = self.settings.timeout.map_or(Duration::from_secs(120), |timeout| timeout.0);
-        let mut closed = None::<Vec<_>>;
         for command in [&self.settings.format, &self.settings.lint].into_iter().flatten() {
-            let line = match line::fill(command, paths) {
-                Ok(line) => line,
-                Err(why) => return (Some(why), closed.unwrap_or_default()),
-            };
-            let (ran, frozen) = match self.shell.run_under_rules(&line, timeout, cx, Some(watch)).await {
-                Ok(Ended { ran, frozen }) => (ran, closed.get_or_insert(frozen)),
-                Err(error) => return (Some(error.to_string()), closed.unwrap_or_default()),
-            };
-            if !ran.success() {
-                let output = shorten(ran.output.trim_end(), LONGEST_COMPLAINT);
-                return (Some(format!("`{line}`: {}\n{output}", ran.exit)), std::mem::take(frozen));
+            let line = line::fill(command, paths)?;
+            if !self.may_run(&line, cx).await {
+                output.text += &format!(
+                    "\nThe hook `{line}` was not run: with no sandbox, a person must allow it in `policy.commands.allow`."
+                );
+                continue;
+            }
+            let ended = self.shell.execute(&line, watch.folder().root(), timeout, Some(cx), Some(watch)).await;
+            let ended = ended.map_err(|error| error.to_string())?;
+            frozen.get_or_insert(ended.frozen);
+            if !ended.ran.success() {
+                let complaint = shorten(ended.ran.output.trim_end(), MAX_COMPLAINT_BYTES);
+                return Err(format!("`{line}`: {}\n{complaint}", ended.ran.exit));
             }
         }
-        (None, closed.unwrap_or_default())
+        Ok(())
+    }
+
+    /// A formatter or linter may run the model's code or settings, so with no sandbox it needs what `run_command` needs.
+    async fn may_run(&self, line: &str, cx: &Context) -> bool {
+        self.shell.why_unconfined().is_none()
+            || Candidate::new("hook", cx).permit(&self.shell.tool(), json!({"command": line})).await.is_ok()
     }
 }
 
@@ -140,35 +161,28 @@ impl Hook for AfterEdit {
         if edited.is_empty() {
             return Ok(());
         }
-        let Some(watch) = Watch::begin(cx, None).await? else { return Ok(()) };
+        let watch = Watch::begin(&folder, cx, None).await?;
         let paths: Vec<_> = edited.iter().map(String::as_str).collect();
-        let (complaint, frozen) = self.run(&paths, &watch, cx).await;
-        let (mut own, mut forbidden) = (Vec::new(), Vec::new());
-        let cleared = crate::shell::placeholders::clear(&watch, cx).await?;
-        output.text += &cleared.note;
-        for (change, author) in enforce::subject_to_rules(cleared.changes, &frozen) {
-            // The sandbox keeps commands from the rule files that exist, so a change to one is a person's.
-            if change.before.is_some() && folder.protects(&change.path) {
-                continue;
-            }
-            // A formatter may run the model's code or settings, so the path rules hold for it too.
-            let is_permitted = matches!(enforce::authorize(&change, cx).await?, Decision::Abstain | Decision::Allow);
-            if !is_permitted && !call.targets().contains(&Target::Write(change.path.clone())) {
-                forbidden.push(change);
-            } else if !enforce::is_foreign(author) {
-                own.push(change);
-            }
-        }
-        if !forbidden.is_empty() {
-            let (kept, _) = enforce::take_back(&forbidden, cx).await?;
-            watch.end().await?;
-            output.text += &format!("\nChanges by a hook that the rules forbid were moved to {}.", kept.display());
-        }
-        let shown = files::report_changes(&own, cx).await?;
+        let mut frozen = None;
+        let result = self.run(&paths, &watch, &mut frozen, output, cx).await;
+        let resolved = placeholders::resolve(&watch, cx).await?;
+        let Review { mut allowed, denied, held, foreign } =
+            Review::of(resolved.changes, &frozen.unwrap_or_default(), cx).await?;
+        // The call itself had permission for its own targets.
+        let is_target = |(change, _): &Objection| call.targets().contains(&Target::Write(change.path.clone()));
+        let (permitted, mut refused): (Vec<_>, Vec<_>) = denied.into_iter().chain(held).partition(is_target);
+        allowed.extend(permitted.into_iter().map(|(change, _)| change));
+        // A hook cannot wait to ask whose edit it was.
+        refused.extend(foreign.into_iter().filter(|objection| !is_target(objection)));
+        // The sandbox keeps commands from the rule files that exist, so a change to one is a person's.
+        refused.retain(|(change, _)| change.before.is_none() || !folder.protects(&change.path));
+        let refusal = refuse("Changes by a hook that the rules forbid were taken back", &refused, &watch, cx).await?;
+        output.text += format!("\n{}{refusal}", resolved.note).trim_end();
+        let shown = files::report_changes(&allowed, cx).await?;
         if !shown.is_empty() {
             output.text += &format!("\nThe formatter then ran.\n{shown}");
         }
-        complaint.map_or(Ok(()), |complaint| Err(ToolError::maybe_done(complaint)))
+        result.map_err(ToolError::maybe_done)
     }
 }
 

@@ -194,7 +194,8 @@ impl Http {
             outgoing = outgoing.body(body.into_owned());
         }
         let mut incoming = outgoing.send().await.map_err(failed)?;
-        let (status, headers) = (incoming.status(), std::mem::take(incoming.headers_mut()));
+        let status = incoming.status();
+        let headers = std::mem::take(incoming.headers_mut());
         let mut response = Response { url: url.clone(), status, headers, body: Vec::new() };
         // Once the status is here, it alone says what became of the request.
         let effect = response.output().map_or_else(|error| error.effect, |_| Effect::Happened);

@@ -1,6 +1,6 @@
 //! `${NAME}` in settings, so that a file can name a secret without holding it.
 
-/// What any program may know of the user's environment. None of it is secret.
+/// The variables that are passed to every server, and are never treated as secrets.
 pub(crate) const ORDINARY: &[&str] = &[
     "PATH",
     "HOME",
@@ -18,7 +18,8 @@ pub(crate) const ORDINARY: &[&str] = &[
 
 /// Replaces each `${NAME}` with that variable's value, which is added to `secrets`. `$${` stands for `${`.
 pub(crate) fn expand(template: &str, secrets: &mut Vec<String>) -> Result<String, String> {
-    let (mut text, mut rest) = (String::new(), template);
+    let mut text = String::new();
+    let mut rest = template;
     while let Some((before, after)) = rest.split_once("${") {
         text += before;
         if before.ends_with('$') {

@@ -22,7 +22,7 @@ const MAX_LIST_BYTES: usize = 32 << 20;
 const MAX_SCHEMA_BYTES: usize = 64 * 1024;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 /// The longest name that every provider takes.
-const LONGEST_ALIAS: usize = 64;
+const MAX_ALIAS_BYTES: usize = 64;
 
 /// A tool that a server listed, and that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,18 +51,18 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
     }
     let (address, secrets) = server.address(root).map_err(invalid)?;
     let connection = Arc::new(Connection::new(name, address, secrets, server.deadline()));
-    let failed = |why: String| Error::Environment(format!("mcp.{name}: {}", connection.shown(&why)));
+    let failed = |why: String| Error::Environment(format!("mcp.{name}: {}", connection.masked(&why)));
     let link = connection.link().await.map_err(failed)?;
     let listed =
-        tokio::time::timeout(connection.deadline, list(&link)).await.unwrap_or_else(|_| Err(connection.late()));
+        tokio::time::timeout(connection.deadline, list(&link)).await.unwrap_or_else(|_| Err(connection.timed_out()));
     let listed = match listed {
         Ok(listed) => listed,
-        Err(why) => return Err(failed(format!("its tools cannot be listed: {why}{}", link.last_words().await))),
+        Err(why) => return Err(failed(format!("its tools cannot be listed: {why}{}", link.stderr_tail().await))),
     };
 
     let names: Vec<_> = listed.iter().map(|tool| tool["name"].as_str().unwrap_or_default()).collect();
     let glob = |key: &str, glob: &str| {
-        matcher(glob, &names).map_err(|why| invalid(format!("{key}: {}", connection.shown(&why))))
+        matcher(glob, &names).map_err(|why| invalid(format!("{key}: {}", connection.masked(&why))))
     };
     let allowed = server.allow.iter().flatten().map(|tools| glob("allow", tools)).collect::<Result<Vec<_>>>()?;
     let risks =
@@ -70,7 +70,9 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
     let declared = server.targets.iter().map(|(tools, declared)| Ok((glob("targets", tools)?, declared)));
     let declared = declared.collect::<Result<Vec<_>>>()?;
 
-    let (mut remotes, mut left_out, mut taken) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let mut remotes = Vec::new();
+    let mut left_out = Vec::new();
+    let mut taken = BTreeSet::new();
     for (tool, own) in listed.iter().zip(names.iter().copied()) {
         if server.allow.is_some() && !allowed.iter().any(|glob| glob.is_match(own)) {
             continue;
@@ -91,7 +93,7 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
                     server.dir.as_deref().map(harness_core::document::expand_home),
                 );
                 remotes.push(Remote {
-                    targets: targets.map_err(|why| invalid(connection.shown(&format!("targets: `{own}` {why}"))))?,
+                    targets: targets.map_err(|why| invalid(connection.masked(&format!("targets: `{own}` {why}"))))?,
                     connection: connection.clone(),
                     name: own.into(),
                     spec,
@@ -99,19 +101,21 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
                 });
             }
             Err(why) => {
-                let shown = |text: &str| shorten(&connection.shown(text), 500).into_owned();
+                let shown = |text: &str| shorten(&connection.masked(text), 500).into_owned();
                 left_out.push(LeftOut { server: name.into(), tool: shown(own), reason: shown(&why) });
             }
         }
     }
-    // The order is part of the prompt, so it must not depend on the server's mood.
+    // The order is part of the prompt, so it must not depend on the order in which the server lists them.
     remotes.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
     Ok((remotes, left_out))
 }
 
 /// Tools stay plain JSON here, so that a malformed one cannot fail its whole page.
 async fn list(link: &Link) -> Result<Vec<Value>, String> {
-    let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
+    let mut tools = Vec::new();
+    let mut cursor = None;
+    let mut bytes = 0;
     for _ in 0..MAX_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let page = link.service.send_request(ClientRequest::ListToolsRequest(request)).await;
@@ -166,9 +170,9 @@ fn is_plain(name: &str) -> bool {
 /// and since neither a server's name nor a plain tool's holds `__`, one form is never taken for the other.
 fn alias(server: &str, tool: &str) -> String {
     let plain = format!("{server}__{tool}");
-    if is_plain(tool) && plain.len() <= LONGEST_ALIAS {
+    if is_plain(tool) && plain.len() <= MAX_ALIAS_BYTES {
         return plain;
     }
-    let legal: String = plain.chars().map(|c| if is_legal(c) { c } else { '_' }).take(LONGEST_ALIAS - 12).collect();
+    let legal: String = plain.chars().map(|c| if is_legal(c) { c } else { '_' }).take(MAX_ALIAS_BYTES - 12).collect();
     format!("{legal}__{:.10}", blake3::hash(tool.as_bytes()).to_hex().as_str())
 }

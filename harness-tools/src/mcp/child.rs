@@ -1,4 +1,4 @@
-//! A server's process: a clean environment, a drained stderr, and no life after ours.
+//! Starts a server's process with a clean environment, drains its stderr, and kills it when this process ends.
 
 use std::{
     io,
@@ -23,7 +23,7 @@ use crate::http::variables::ORDINARY;
 
 const KEPT_STDERR_BYTES: usize = 4096;
 /// The client refuses a message of half this size, but only once its line has ended.
-const LONGEST_LINE: usize = 32 << 20;
+const MAX_LINE_BYTES: usize = 32 << 20;
 
 pub(super) struct Program {
     pub(super) command: PathBuf,
@@ -41,7 +41,7 @@ pub(super) struct Child {
     line: Arc<AtomicUsize>,
 }
 
-/// A server's output, which fails in a line that goes on and on.
+/// A server's output, which fails when a line passes the size limit.
 pub(super) struct Lines {
     stdout: ChildStdout,
     /// The length of the present line, to within one read.
@@ -50,8 +50,9 @@ pub(super) struct Lines {
 
 impl AsyncRead for Lines {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let (before, line) = (buffer.filled().len(), self.line.load(Relaxed));
-        if line > LONGEST_LINE {
+        let before = buffer.filled().len();
+        let line = self.line.load(Relaxed);
+        if line > MAX_LINE_BYTES {
             return Poll::Ready(Err(io::ErrorKind::FileTooLarge.into()));
         }
         ready!(Pin::new(&mut self.stdout).poll_read(cx, buffer))?;
@@ -121,9 +122,9 @@ async fn drain(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
 
 impl Child {
     /// The last lines of the server's stderr, after a moment for those of a server that is ending.
-    pub(super) async fn last_words(&self) -> String {
-        if self.line.load(Relaxed) > LONGEST_LINE {
-            return format!("\nIt was cut off in a line over the limit of {} MiB.", LONGEST_LINE >> 20);
+    pub(super) async fn stderr_tail(&self) -> String {
+        if self.line.load(Relaxed) > MAX_LINE_BYTES {
+            return format!("\nIt was cut off in a line over the limit of {} MiB.", MAX_LINE_BYTES >> 20);
         }
         let mut stderr = self.stderr.clone();
         let _ = tokio::time::timeout(Duration::from_millis(300), stderr.wait_for(|_| false)).await;

@@ -101,24 +101,24 @@ impl Connection {
                 silent("it ended before it answered".into())
             }
             Ok(Err(ClientInitializeError::TransportError { error, .. })) => {
-                let error = undelivered(error);
+                let error = transport_error(error);
                 Refusal { answered: error.effect != Effect::None, why: error.message }
             }
             Ok(Err(error)) => silent(error.to_string()),
-            Err(_) => silent(self.late()),
+            Err(_) => silent(self.timed_out()),
         };
         if let Some(child) = child {
-            refusal.why += &child.last_words().await;
+            refusal.why += &child.stderr_tail().await;
         }
         Err(refusal)
     }
 
-    pub(super) fn late(&self) -> String {
+    pub(super) fn timed_out(&self) -> String {
         format!("it did not answer within {} (`timeout`)", TimeSpan(self.deadline))
     }
 
-    /// A server's words, made safe to show before any harness is there to mask them.
-    pub(super) fn shown(&self, text: &str) -> String {
+    /// Masks a server's message, for errors that arise before there is a harness to mask them.
+    pub(super) fn masked(&self, text: &str) -> String {
         let mut secrets: Vec<_> = self.secrets.iter().filter(|secret| secret.len() >= 4).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         printable(&secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))).into_owned()
@@ -126,14 +126,14 @@ impl Connection {
 }
 
 impl Link {
-    pub(super) async fn last_words(&self) -> String {
+    pub(super) async fn stderr_tail(&self) -> String {
         let Some(child) = &self.child else { return String::new() };
-        child.last_words().await
+        child.stderr_tail().await
     }
 }
 
 /// Says why sending failed, and whether the server may have got the message all the same.
-pub(super) fn undelivered(error: DynamicTransportError) -> ToolError {
+pub(super) fn transport_error(error: DynamicTransportError) -> ToolError {
     match error.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
         // Some servers' keys are part of the path.
         Ok(StreamableHttpError::Client(mut error)) => {

@@ -79,7 +79,8 @@ impl McpSettings {
     pub async fn connect(&self, root: impl AsRef<Path>) -> Result<Mcp> {
         let root = std::path::absolute(root).map_err(|error| Error::Invalid(format!("mcp: {error}")))?;
         let catalogs = self.0.iter().map(|(name, server)| catalog::load(name, server, &root));
-        let (mut remotes, mut left_out) = (Vec::new(), Vec::new());
+        let mut remotes = Vec::new();
+        let mut left_out = Vec::new();
         for (usable, unusable) in futures::future::try_join_all(catalogs).await? {
             remotes.extend(usable);
             left_out.extend(unusable);

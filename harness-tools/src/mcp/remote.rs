@@ -11,7 +11,7 @@ use rmcp::{
 };
 
 use super::{
-    connection::{Address, Connection, Link, undelivered},
+    connection::{Address, Connection, Link, transport_error},
     targets::Targets,
 };
 
@@ -34,7 +34,7 @@ impl Tool for Remote {
         if self.spec.risk != Risk::Read && args.to_string().contains(MASK) {
             return Err(ToolError::invalid(format!("`{MASK}` only stands for a secret, and would overwrite it")));
         }
-        self.targets.admit(args, cx)
+        self.targets.validate(args, cx)
     }
 
     /// The gateway drops this at the deadline, and rmcp then cancels the request at the server.
@@ -77,18 +77,20 @@ async fn failed(server: &str, error: ServiceError, link: &Link) -> ToolError {
             ToolError::denied(format!("The server `{server}` refused the credentials."))
         }
         ServiceError::TransportSend(error) => {
-            let error = undelivered(error);
+            let error = transport_error(error);
             ToolError::new(error.failure, error.effect, format!("The server `{server}` failed: {error}"))
         }
-        ServiceError::TransportClosed => {
-            ToolError::maybe_done(format!("The server `{server}` ended before it answered.{}", link.last_words().await))
-        }
+        ServiceError::TransportClosed => ToolError::maybe_done(format!(
+            "The server `{server}` ended before it answered.{}",
+            link.stderr_tail().await
+        )),
         error => ToolError::maybe_done(format!("The server `{server}` failed: {error}")),
     }
 }
 
 fn output(result: CallToolResult) -> Result<Output, ToolError> {
-    let (mut output, mut parts) = (Output::default(), Vec::new());
+    let mut output = Output::default();
+    let mut parts = Vec::new();
     let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
     // Servers repeat structured content as text, and the model need not read it twice.
     parts.extend(result.structured_content.filter(|_| !has_text).map(|json| json.to_string()));

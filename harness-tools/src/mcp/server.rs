@@ -11,7 +11,7 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::{child::Program, connection::Address, targets::Declared};
-use crate::shell::names_a_secret;
+use crate::shell::is_secret_name;
 use crate::{
     http::{
         parse_url, secret_header,
@@ -172,7 +172,7 @@ impl Server {
         for (name, value) in &self.env {
             let is_literal = self.secrets.contains(value);
             let value = if is_literal { expand(value, secrets) } else { expand_value(value, secrets) }?;
-            if names_a_secret(name) {
+            if is_secret_name(name) {
                 secrets.push(value.clone());
             }
             env.push((name.clone(), value));
@@ -191,7 +191,7 @@ fn secrets_of(url: &Url) -> Vec<String> {
     let spelled = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
     for (pair, (name, read)) in spelled.zip(url.query_pairs()) {
         let value = pair.split_once('=').map_or(pair, |(_, value)| value);
-        if names_a_secret(&name) || is_token(&value) {
+        if is_secret_name(&name) || is_token(&value) {
             secrets.extend([value.into(), read.into()]);
         }
     }

@@ -79,14 +79,14 @@ impl Targets {
         Ok(Self { arguments: declared.map(argument).collect::<Result<_, _>>()?, dir: dir.unwrap_or_default() })
     }
 
-    /// An argument that is left out is an error, since the server's default for it would go unjudged.
+    /// An argument that is left out is an error, since the server's default for it would escape the rules.
     pub(super) fn of(&self, args: &Value) -> Result<Vec<Target>, ToolError> {
         let mut targets = Vec::new();
         for (name, kind, form) in &self.arguments {
             let list = args[name].as_array().filter(|items| !items.is_empty());
             for value in list.map_or(slice::from_ref(&args[name]), Vec::as_slice) {
                 let text = value.as_str().filter(|text| is_plain(text));
-                let (judged, how) = match form {
+                let (parsed, how) = match form {
                     Form::Path => (text.and_then(|text| path(&self.dir, text)), "a path with no `..`"),
                     Form::Host => (text.and_then(host), "host[:port] or an http(s) URL with no user name"),
                     Form::Branch => (text.and_then(branch), "one branch's name"),
@@ -96,7 +96,7 @@ impl Targets {
                         "the rules need `{name}`: give it in full, as {how}, with no `~`, quotes or spaces around it"
                     )
                 };
-                targets.push(kind(judged.ok_or_else(|| ToolError::invalid(unclear()))?));
+                targets.push(kind(parsed.ok_or_else(|| ToolError::invalid(unclear()))?));
             }
         }
         Ok(targets)
@@ -104,16 +104,16 @@ impl Targets {
 
     /// Refuses a call whose targets cannot be told, or that the file tools would refuse.
     #[cfg_attr(not(unix), allow(unused_variables))]
-    pub(super) fn admit(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
+    pub(super) fn validate(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
         for target in self.of(args)? {
             #[cfg(unix)]
-            crate::files::access::admit(&target, cx)?;
+            crate::files::access::validate_target(&target, cx)?;
         }
         Ok(())
     }
 }
 
-/// Servers expand and trim what they are given, and would then touch something other than what was judged.
+/// Servers expand and trim what they are given, and would then touch something other than what the rules saw.
 fn is_plain(text: &str) -> bool {
     !text.is_empty() && text.trim().trim_matches(['"', '\'']) == text && !text.starts_with('~')
 }

@@ -42,7 +42,7 @@ pub(super) fn of(grants: &Grants, confined: bool) -> Environment {
 }
 
 /// Masking every value would hide words such as "production" from all that the model reads.
-pub(crate) fn names_a_secret(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let words = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE", "DSN"];
     let name = name.to_uppercase().replace("AUTHOR_", "");
     (name != "PWD" && words.iter().any(|word| name.contains(word))) || name.ends_with("_PAT")

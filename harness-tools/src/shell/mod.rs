@@ -1,6 +1,6 @@
 //! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
 
-mod checking;
+mod consent;
 pub(crate) mod enforce;
 mod environment;
 mod launch;
@@ -26,10 +26,9 @@ use std::{
 
 use harness_core::TimeSpan;
 
-pub(crate) use environment::names_a_secret;
-pub(crate) use output::{Captured, KEPT};
+pub(crate) use environment::is_secret_name;
+pub(crate) use output::{Captured, DEFAULT_OUTPUT_BYTES};
 pub use output::{Exit, Ran};
-pub(crate) use run::Ended;
 pub use script::{Script, arguments_in};
 pub use settings::{SandboxSettings, SetupSettings};
 pub(crate) use tool::RUN_COMMAND;
@@ -82,12 +81,11 @@ pub(crate) use tool::RUN_COMMAND;
 ///
 /// # What the sandbox gets in the way of
 ///
-/// - A hidden file looks like a device. Git in a command takes it for unchanged, except with SHA-256 or index
-///   version 4.
+/// - A hidden file looks like a device. Git in a command takes it for unchanged.
 /// - A folder that holds a hidden or protected file cannot be moved or removed.
 /// - A `.git` that a command creates in a subfolder is moved to `.harness/refused/` when the command ends, except in a
 ///   build folder.
-/// - Key rings, `io_uring` and 32-bit programs are refused.
+/// - Key rings and `io_uring` are refused, and a 32-bit program is killed.
 /// - `.cache`, `.vite`, `.vite-temp` and `.tmp` in `node_modules` are made if they are missing, and are private to each
 ///   command.
 #[derive(Clone, Default)]
@@ -100,7 +98,6 @@ struct Grants {
     values: Vec<(OsString, OsString)>,
     setup: SetupSettings,
     setting_up: bool,
-    obeys_write_rules: bool,
     is_check: bool,
     scripts: Vec<(String, Script)>,
     /// If given, all that is seen of the workspace, each with whether it may be changed.
@@ -163,7 +160,7 @@ impl Shell {
         self.with(|grants| grants.settings.network = granted)
     }
 
-    /// Does without the sandbox. The model's commands are then external, and need approval.
+    /// Operation without the sandbox. The model's commands are then external, and need approval.
     pub fn unconfined(self) -> Self {
         self.with(|grants| grants.settings.enabled = false)
     }

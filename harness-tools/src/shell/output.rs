@@ -1,11 +1,11 @@
-//! What came of a command.
+//! The result of a command.
 
 use std::{collections::VecDeque, fmt, time::Duration};
 
 use harness_core::TimeSpan;
 
 /// How much of the output is kept, unless the shell is told otherwise.
-pub(crate) const KEPT: usize = 4 << 20;
+pub(crate) const DEFAULT_OUTPUT_BYTES: usize = 4 << 20;
 /// Read beyond each cut, so that a secret that lies across it is still recognised.
 const MARGIN: usize = 32 << 10;
 
@@ -91,7 +91,8 @@ impl Captured {
             self.head.extend(self.tail);
             return masked(&self.head);
         }
-        let (head, tail) = (masked(&self.head), masked(self.tail.make_contiguous()));
+        let head = masked(&self.head);
+        let tail = masked(self.tail.make_contiguous());
         let head = &head[..head.floor_char_boundary(head.len().saturating_sub(MARGIN))];
         let tail = &tail[tail.ceil_char_boundary(MARGIN)..];
         format!("{head}\n[{} bytes left out]\n{tail}", self.dropped + 2 * MARGIN)

@@ -1,4 +1,4 @@
-//! Starts a command, reads its output, and sees that nothing of it is left.
+//! Starts a command, reads its output, and kills every process that it leaves behind.
 
 use std::{
     ffi::OsStr,
@@ -19,13 +19,14 @@ use super::{Exit, launch, output::Captured};
 
 /// Standard input is a lifeline: a pipe that only this process can write to, and which closes however this process
 /// ends. The watcher that this script leaves behind then ends the group.
-const WATCHED: &str = r#"exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-"#;
+const UNCONFINED_WRAPPER: &str =
+    r#"exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-"#;
 
-/// In the sandbox, the keeper holds the lifeline. This shell stays as the first process, to adopt orphans.
-const FIRST: &str = r#"exec </dev/null 2>&1; "$@"; exit $?"#;
+/// In the sandbox, the monitor process holds the lifeline. This shell stays as process 1, to reap orphans.
+const INIT_WRAPPER: &str = r#"exec </dev/null 2>&1; "$@"; exit $?"#;
 
 /// How long to wait for output that a process which left the group may be holding open.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new("/bin/sh");
@@ -36,12 +37,13 @@ fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
 
 /// A program for [`launch::confine`] to start.
 pub(super) fn confined(program: &[impl AsRef<OsStr>]) -> Command {
-    through(FIRST, program)
+    through(INIT_WRAPPER, program)
 }
 
 /// A program with no sandbox, whose errors go to `stderr` or else among its output.
 pub(crate) fn unconfined(program: &[impl AsRef<OsStr>], stderr: Option<Stdio>) -> Command {
-    let mut command = through(&format!("{}{WATCHED}", if stderr.is_some() { "" } else { "exec 2>&1; " }), program);
+    let mut command =
+        through(&format!("{}{UNCONFINED_WRAPPER}", if stderr.is_some() { "" } else { "exec 2>&1; " }), program);
     launch::detach(command.stderr(stderr.unwrap_or_else(Stdio::null)));
     command
 }
@@ -50,7 +52,7 @@ pub(crate) fn unconfined(program: &[impl AsRef<OsStr>], stderr: Option<Stdio>) -
 struct Running {
     child: Child,
     lifeline: Option<ChildStdin>,
-    /// The keeper of a sandbox is not killed, since it has work to finish.
+    /// The process group to kill. A sandbox has none, since its monitor must live to clean up.
     group: Option<u32>,
 }
 
@@ -81,7 +83,8 @@ pub(crate) async fn run(
     kept: usize,
 ) -> io::Result<(Exit, Captured)> {
     let mut child = tokio::process::Command::from(command).spawn()?;
-    let (lifeline, stdout) = (child.stdin.take(), child.stdout.take());
+    let lifeline = child.stdin.take();
+    let stdout = child.stdout.take();
     let mut running = Running { group: child.id().filter(|_| !confined), child, lifeline };
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
     let mut captured = Captured::keeping(kept);
@@ -102,7 +105,7 @@ pub(crate) async fn run(
         tokio::select! {
             () = &mut read => wait.await,
             exit = &mut wait => {
-                let _ = timeout(LAST_OUTPUT, read).await;
+                let _ = timeout(DRAIN_TIMEOUT, read).await;
                 exit
             }
         }

@@ -6,7 +6,7 @@ use super::{Shell, settings::refuse_glob};
 use crate::Folder;
 
 impl Shell {
-    /// A glob would protect nothing.
+    /// Refuses a glob, which would protect nothing.
     pub(super) fn check_protected(&self) -> Result<(), String> {
         self.0.settings.protect.iter().try_for_each(|path| refuse_glob(path)).map_err(|why| format!("protect: {why}"))
     }

@@ -1,4 +1,4 @@
-//! One command line, from its start to what it printed.
+//! Runs one command line, for a tool of your own, a check or the model.
 
 use std::{
     io,
@@ -6,69 +6,127 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Context, ToolError};
+use harness_core::{Actor, Context, MASK, Output, ToolError, text::shorten, workspace::Author};
 
-use super::{Exit, KEPT, Ran, Shell, enforce, environment, launch, process, sandbox::Sandbox};
-use crate::folder::authors::Watch;
+use super::{
+    DEFAULT_OUTPUT_BYTES, Exit, Ran, Shell,
+    consent::{Ending, Outcome, Question},
+    enforce::{self, REFUSED, Review, refuse},
+    environment, launch, placeholders, process,
+    sandbox::Sandbox,
+};
+use crate::{Folder, folder::authors::Watch};
 
 pub(crate) struct Ended {
     pub(crate) ran: Ran,
-    /// What the command could not change, relative to the root.
+    /// What the command could not change, relative to the workspace's root.
     pub(crate) frozen: Vec<PathBuf>,
 }
 
 impl Shell {
-    /// Runs `line` in the folder `root`, which it may change, with bash or else `sh`.
+    /// Runs `line` in the directory `root`, which it may change, with bash or else `sh`.
     ///
     /// A command that fails or times out is an `Ok`; an `Err` means that it could not be started. Every process
     /// that it starts ends with it, and also when this future is dropped or this process dies.
     ///
-    /// In the sandbox, what someone else changes in the run's workspace meanwhile is not put down to the run.
+    /// In the sandbox, what someone else changes in the run's workspace meanwhile is not attributed to the run.
     /// There, what a check's command changes against a path rule is [taken back](Ran::taken_back).
     pub async fn run(&self, line: &str, root: impl AsRef<Path>, timeout: Duration, cx: &Context) -> io::Result<Ran> {
-        if self.must_leave_no_trace(cx) {
-            return self.run_without_trace(line, root.as_ref(), timeout, cx).await;
-        }
-        let watch = Watch::begin(cx, None).await?;
-        let run = Some((cx, watch.as_ref()));
-        let ended = self.execute(line, root.as_ref(), timeout, run, |text| cx.mask(text).into_owned()).await;
-        let Some(watch) = watch else { return Ok(ended?.ran) };
-        match ended {
-            // A tool's call has been before the policies. A check has not. With no sandbox, any change may be a person's.
-            Ok(Ended { ran, frozen }) if ran.confined && (cx.call().is_none() || self.0.is_check) => {
-                let frozen = if root.as_ref() == watch.root() { frozen } else { Vec::new() };
-                Ok(Ran { taken_back: enforce::enforce_for_check(&watch, &frozen, cx).await?, ..ran })
+        let cx = &cx.acting_as(Actor::Check);
+        // The policies have seen a tool's call, but not a check. With no sandbox, any change may be a person's.
+        let is_reviewed = (cx.call().is_none() || self.0.is_check) && self.why_unconfined().is_none();
+        let is_journaled = cx.interval().is_some();
+        let watch = match Folder::of(cx.workspace()) {
+            Some(folder) if is_journaled || (is_reviewed && cx.call().is_some()) => {
+                Watch::begin(&folder, cx, None).await?
+            }
+            _ => return Ok(self.execute(line, root.as_ref(), timeout, Some(cx), None).await?.ran),
+        };
+        let result = match self.execute(line, root.as_ref(), timeout, Some(cx), Some(&watch)).await {
+            Ok(ended) if is_reviewed => {
+                review_check(ended, &watch, cx).await.map_err(|error| io::Error::other(error.message))
             }
             ended => {
-                // If the workspace cannot be looked at, the harness's own look will say so.
+                // If the workspace cannot be read, the harness's own checkpoint will say so.
                 let _ = watch.end().await;
-                Ok(ended?.ran)
+                ended.map(|ended| ended.ran)
             }
+        };
+        if !is_journaled {
+            watch.discard();
         }
+        result
     }
 
-    /// Runs a line in the workspace, with the paths that the rules close made read-only.
-    pub(crate) async fn run_under_rules(
+    /// Holds commands to a check's rules even where they run for a call, as a gate's do.
+    ///
+    /// Before a call and during a read the journal records no changes, so there all that a command changes is taken
+    /// back. It has then failed, unless it only added files such as a report.
+    pub fn checking(self) -> Self {
+        self.with(|grants| grants.is_check = true)
+    }
+
+    /// Runs a line for the model's call, and applies the path rules to what it changes. `describe` words the result.
+    pub(super) async fn run_for_model(
         &self,
         line: &str,
         timeout: Duration,
         cx: &Context,
-        watch: Option<&Watch>,
-    ) -> Result<Ended, ToolError> {
-        let shell = self.clone().with(|grants| grants.obeys_write_rules = true);
+        describe: impl FnOnce(Ran) -> (String, Ending),
+    ) -> Result<Output, ToolError> {
+        if let Some(answered) = super::consent::answered(cx).await {
+            return answered;
+        }
         let folder = enforce::workspace(cx)?;
-        let root = folder.root();
-        let ended = shell.execute(line, root, timeout, Some((cx, watch)), |text| cx.mask(text).into_owned()).await;
-        ended.map_err(ToolError::not_done)
+        let watch = Watch::begin(&folder, cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
+        // The call changes nothing but through its command.
+        folder.intend(&[], cx).await?;
+        let mut if_cancelled = placeholders::ResolveOnDrop(line.contains(MASK).then_some((&watch, cx)));
+        let ended = self.execute(line, folder.root(), timeout, Some(cx), Some(&watch)).await;
+        if_cancelled.0 = None;
+        let Ended { ran, frozen } = ended.map_err(ToolError::not_done)?;
+        let (output, ending) = describe(ran);
+
+        let resolved = placeholders::resolve(&watch, cx).await?;
+        let mut text = resolved.note;
+        let shared = resolved.changes.iter().filter(|(_, author)| matches!(author, Author::Both(_)));
+        if let shared @ [_, ..] = &shared.map(|(change, _)| &*change.path).collect::<Vec<_>>()[..] {
+            text += &format!(
+                "Someone else changed these too while the command ran (any version of theirs that it replaced is in \
+                 .harness/replaced): {}\n\n",
+                shorten(&shared.join(", "), 2000)
+            );
+        }
+        let review = Review::of(resolved.changes, &frozen, cx).await?;
+        if !review.held.is_empty() {
+            let (_, left) = enforce::roll_back(&enforce::changes_of(&review.held), cx).await?;
+            watch.end().await?;
+            text = enforce::with_conflicts(text, &left);
+        }
+        text.insert_str(0, &refuse(REFUSED, &review.denied, &watch, cx).await?);
+        // A program can disguise its write as a stranger's, so only a person can say that it was one.
+        let about_foreign = "While a command ran, files changed that the rules keep it from. Someone else seems to have \
+            done that, so they are left as they are. Keep them?";
+        let about_held = "A command has made changes that need approval. Keep them?";
+        Outcome {
+            call: cx.call(),
+            text: text + &output,
+            denied: resolved.was_refused || !review.denied.is_empty(),
+            ending,
+            unclaimed: Question::about(about_foreign, &review.foreign, &folder).await?,
+            held: Question::about(about_held, &review.held, &folder).await?,
+        }
+        .ask(cx)
     }
 
-    pub(super) async fn execute(
+    /// Starts the command and waits for it. In the sandbox, the paths that the rules close to `cx`'s actor are read-only.
+    pub(crate) async fn execute(
         &self,
         line: &str,
         root: &Path,
         timeout: Duration,
-        run: Option<(&Context, Option<&Watch>)>,
-        mask: impl Fn(&str) -> String,
+        cx: Option<&Context>,
+        watch: Option<&Watch>,
     ) -> io::Result<Ended> {
         let located = |error: io::Error| {
             io::Error::new(error.kind(), format!("could not start a command in {}: {error}", root.display()))
@@ -77,45 +135,63 @@ impl Shell {
         let program = [if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }, "-c", "--", line];
         let confined = self.why_unconfined().is_none();
         let environment = environment::of(&self.0, confined);
-        let kept = self.0.settings.keep_output.unwrap_or(KEPT);
-        let (cx, watch) = (run.map(|(cx, _)| cx), run.and_then(|(_, watch)| watch));
+        let kept = self.0.settings.keep_output.unwrap_or(DEFAULT_OUTPUT_BYTES);
         watch.iter().for_each(|watch| watch.write_log().started());
-        if !confined {
-            let (mut command, scratch) = (process::unconfined(&program, None), tempfile::tempdir()?);
+        let (exit, captured, sandboxed) = if confined {
+            let mut command = process::confined(&program);
+            command.env("TMPDIR", "/tmp").envs(&environment);
+            let grants = self.0.clone();
+            let root = root.to_owned();
+            let cx = cx.cloned();
+            let plan = move || Sandbox::plan(&grants, &environment, &root, cx.as_ref());
+            let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
+            let supervisor = launch::confine(&mut command, &sandbox, watch)?;
+            let (exit, captured) = process::run(command, true, timeout, kept).await.map_err(located)?;
+            let notes = tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
+            (exit, captured, Some((sandbox, notes.unwrap_or_default())))
+        } else {
+            let scratch = tempfile::tempdir()?;
+            let mut command = process::unconfined(&program, None);
             command.current_dir(root).env("TMPDIR", scratch.path()).envs(environment);
             let (exit, captured) = process::run(command, false, timeout, kept).await.map_err(located)?;
-            learn_secrets(cx).await?;
-            return Ok(Ended {
-                ran: Ran {
-                    exit,
-                    shortened: captured.is_shortened(),
-                    output: captured.text(mask),
-                    confined,
-                    taken_back: None,
-                },
-                frozen: Vec::new(),
-            });
+            (exit, captured, None)
+        };
+        if let Some(cx) = cx {
+            // The command may have made a secret and printed it.
+            cx.learn_secrets().await.map_err(io::Error::other)?;
         }
-        let mut command = process::confined(&program);
-        command.env("TMPDIR", "/tmp").envs(&environment);
-        let (grants, folder, owned) = (self.0.clone(), root.to_owned(), cx.cloned());
-        let plan = move || Sandbox::plan(&grants, &environment, &folder, owned.as_ref());
-        let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
-        let supervisor = launch::confine(&mut command, &sandbox, watch)?;
-        let (exit, captured) = process::run(command, true, timeout, kept).await.map_err(located)?;
-        let notes = tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
-        learn_secrets(cx).await?;
         let shortened = captured.is_shortened();
-        let mut output = captured.text(mask);
-        for hint in sandbox.hints(line, &output, exit != Exit::Code(0)).into_iter().chain(notes.unwrap_or_default()) {
-            output.extend(["\n[sandbox] ", &hint]);
+        let mut output = captured.text(|text| cx.map_or(text.into(), |cx| cx.mask(text)).into_owned());
+        let mut frozen = Vec::new();
+        if let Some((sandbox, notes)) = sandboxed {
+            for hint in sandbox.hints(line, &output, exit != Exit::Code(0)).into_iter().chain(notes) {
+                output.extend(["\n[sandbox] ", &hint]);
+            }
+            if watch.is_some_and(|watch| watch.folder().root() == root) {
+                frozen = sandbox.frozen;
+            }
         }
-        Ok(Ended { ran: Ran { exit, output, shortened, confined, taken_back: None }, frozen: sandbox.frozen })
+        Ok(Ended { ran: Ran { exit, output, shortened, confined, taken_back: None }, frozen })
     }
 }
 
-/// The command may have made a secret and printed it.
-async fn learn_secrets(cx: Option<&Context>) -> io::Result<()> {
-    let Some(cx) = cx else { return Ok(()) };
-    cx.learn_secrets().await.map_err(io::Error::other)
+/// Rolls back what a check's command may not change.
+async fn review_check(Ended { mut ran, frozen }: Ended, watch: &Watch, cx: &Context) -> Result<Ran, ToolError> {
+    let Review { allowed, denied, held, .. } = Review::of(watch.end().await?, &frozen, cx).await?;
+    let mut refused = [denied, held].concat();
+    let mut opening = "The check's command made changes that the rules keep it from. Remove what makes them, or make \
+        them yourself beforehand if they only need approval. They were taken back";
+    let mut fails = !refused.is_empty();
+    if cx.interval().is_none() {
+        // The journal records no changes here, so none could be undone.
+        opening = "This command may change nothing, so these were put back";
+        refused.extend(allowed.into_iter().map(|change| (change.clone(), change.path)));
+        fails = refused.iter().any(|(change, _)| change.before.is_some());
+    }
+    match refuse(opening, &refused, watch, cx).await?.trim_end() {
+        "" => {}
+        note if fails => ran.taken_back = Some(note.into()),
+        note => ran.output.extend(["\n[sandbox] ", note]),
+    }
+    Ok(ran)
 }

@@ -32,13 +32,17 @@ impl Shell {
     ///
     /// Call it before a new run, and never before a resume: by then the model may have changed what they run.
     pub async fn set_up(&self, root: impl AsRef<Path>) -> io::Result<()> {
-        let (root, setup) = (root.as_ref(), &self.0.setup);
+        let root = root.as_ref();
+        let setup = &self.0.setup;
         if setup.run.is_empty() {
             return Ok(());
         }
         let shell = self.clone().with(|grants| {
-            (grants.setting_up, grants.settings.network) = (true, true);
+            grants.setting_up = true;
             let settings = &mut grants.settings;
+            settings.network = true;
+            // The output is masked only afterwards, so the cut must be far from what is shown.
+            settings.keep_output = None;
             settings.env.extend(CONNECTION.split(' ').chain(TRUST.split(' ')).map(Into::into).chain(setup.env.clone()));
             settings.read.extend(TRUST.split(' ').filter_map(env::var_os).map(Into::into).chain(setup.read.clone()));
             settings.write.extend(setup.write.iter().cloned().chain(self.packages_of_scripts(root)));
@@ -47,10 +51,11 @@ impl Shell {
         let values: Vec<_> = names.filter_map(|name| env::var(name).ok()).filter(|value| value.len() >= 8).collect();
         let mask = |text: &str| values.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
         for line in &setup.run {
-            let ran = shell.execute(line, root, self.0.settings.timeout.0, None, mask).await?.ran;
+            let ran = shell.execute(line, root, self.0.settings.timeout.0, None, None).await?.ran;
             if !ran.success() {
-                let (exit, output) = (ran.exit, shorten(ran.output.trim_end(), 8 << 10));
-                return Err(io::Error::other(format!("the setup command `{line}` failed ({exit}):\n{output}")));
+                let output = mask(ran.output.trim_end());
+                let output = shorten(&output, 8 << 10);
+                return Err(io::Error::other(format!("the setup command `{line}` failed ({}):\n{output}", ran.exit)));
             }
         }
         Ok(())

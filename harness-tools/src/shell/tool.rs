@@ -3,21 +3,21 @@
 use std::{env, time::Duration};
 
 use harness_core::{
-    Context, MASK, Output, Risk, TimeSpan, Tool, ToolError, ToolSpec,
+    Context, Decision, MASK, Output, Risk, Tool, ToolError, ToolSpec,
     tool::{Settled, Target, TypedTool, Undo},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Exit, Shell, enforce};
-use crate::folder::{authors::Watch, secrets};
+use super::{Exit, Ran, Shell, consent::Ending, enforce};
+use crate::folder::secrets;
 
 pub(crate) const RUN_COMMAND: &str = "run_command";
 
 /// Time to end a command and look at what it changed, and for hooks.
 pub(super) const GRACE: Duration = Duration::from_secs(120);
 /// Linux takes no longer argument.
-const LONGEST: usize = (128 << 10) - 1;
+const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -47,7 +47,8 @@ impl TypedTool for RunCommand {
     type Args = Args;
 
     fn spec(&self) -> ToolSpec {
-        let (settings, contained) = (&self.0.0.settings, self.0.reach().is_none());
+        let settings = &self.0.0.settings;
+        let contained = self.0.reach().is_none();
         let description = format!(
             "Run a shell command in the workspace root, for {} at most. Each call starts afresh: background \
              processes and temporary files end with it. There is no input{}.",
@@ -66,7 +67,9 @@ impl TypedTool for RunCommand {
         match args.command {
             line if line.trim().is_empty() => Err(ToolError::invalid("`command` is empty")),
             line if line.contains('\0') => Err(ToolError::invalid("`command` holds a NUL character")),
-            line if line.len() > LONGEST => Err(ToolError::invalid("`command` is over 128 KiB; put it in a file")),
+            line if line.len() > MAX_COMMAND_BYTES => {
+                Err(ToolError::invalid("`command` is over 128 KiB; put it in a file"))
+            }
             _ => Ok(()),
         }
     }
@@ -80,35 +83,22 @@ impl TypedTool for RunCommand {
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
-        if let Some(answered) = enforce::answered(cx).await {
-            return answered;
-        }
         let limit = self.0.0.settings.timeout;
         let asked_for = args.timeout.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
         let timeout = asked_for.map_or(limit.0, |asked_for| asked_for.min(limit.0));
-        let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
-        if let Some(watch) = &watch {
-            // The call changes nothing but through its command.
-            watch.folder().intend(&[], cx).await?;
-        }
-        let mut if_cancelled =
-            super::placeholders::ClearOnDrop(watch.as_ref().zip(args.command.contains(MASK).then_some(cx)));
-        let ended = self.0.run_under_rules(&args.command, timeout, cx, watch.as_ref()).await?;
-        if_cancelled.0 = None;
-        drop(if_cancelled);
-        let note = match ended.ran.exit {
-            Exit::TimedOut(after) if TimeSpan(after) == limit => "; the setting `sandbox.timeout` allows longer",
-            _ => "",
+        let describe = |ran: Ran| {
+            let is_at_limit = ran.exit == Exit::TimedOut(limit.0);
+            let note = if is_at_limit { "; the setting `sandbox.timeout` allows longer" } else { "" };
+            let text = format!("{}\n[{}{note}]", ran.output.trim_end(), ran.exit);
+            (text.trim_start_matches('\n').into(), Ending::default())
         };
-        let text = format!("{}\n[{}{note}]", ended.ran.output.trim_end(), ended.ran.exit);
-        enforce::enforce(text.trim_start_matches('\n').into(), enforce::Ending::default(), &ended.frozen, watch, cx)
-            .await
+        self.0.run_for_model(&args.command, timeout, cx, describe).await
     }
 
     /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
     async fn settle(&self, args: Args, cx: &Context) -> Settled {
         // After a crash, a placeholder that the command wrote may still be in a file.
-        if self.0.reach().is_some() || args.command.contains(MASK) || !enforce::is_within_rules(cx).await {
+        if self.0.reach().is_some() || args.command.contains(MASK) || is_within_rules(cx).await != Some(true) {
             return Settled::Unknown;
         }
         Settled::Happened(Output::text(
@@ -122,8 +112,19 @@ impl TypedTool for RunCommand {
         let mut secrets = Vec::new();
         for (name, value) in names.filter_map(|name| Some((name, env::var(name).ok()?))) {
             secrets.extend(secrets::secrets_in("", &format!("{name}={value}"), false));
-            secrets.extend((super::names_a_secret(name) && value.trim().len() >= 8).then_some(value));
+            secrets.extend((super::is_secret_name(name) && value.trim().len() >= 8).then_some(value));
         }
         secrets
     }
+}
+
+/// Whether the rules allow all that the run has changed so far, if that can be told.
+async fn is_within_rules(cx: &Context) -> Option<bool> {
+    let workspace = cx.workspace()?;
+    for change in workspace.changes(&cx.baseline()?, &workspace.checkpoint().await.ok()?).await.ok()? {
+        if !matches!(enforce::authorize(&change, cx).await.ok()?, Decision::Abstain | Decision::Allow) {
+            return Some(false);
+        }
+    }
+    Some(true)
 }

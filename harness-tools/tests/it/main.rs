@@ -34,6 +34,8 @@ mod mcp;
 #[cfg(unix)]
 mod moves;
 #[cfg(unix)]
+mod own_workspace;
+#[cfg(unix)]
 mod patches;
 #[cfg(unix)]
 mod plans;

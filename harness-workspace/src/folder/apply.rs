@@ -22,9 +22,14 @@ use super::{
     with_path,
 };
 
-/// The checksum of some bytes, in hex. A file's version ends with the checksum of its content.
+/// The checksum of some bytes, in hex.
 pub fn checksum(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_string()
+}
+
+/// The [`checksum`] of the content of a file's version.
+pub fn checksum_in(version: &str) -> &str {
+    version.rsplit(':').next().unwrap_or(version)
 }
 
 /// What is to happen to one path.
@@ -46,7 +51,8 @@ impl Folder {
     /// Like [`read`](Self::read), for use inside [`blocking`](Self::blocking).
     pub fn read_blocking(&self, path: &str, most: u64) -> io::Result<Option<Vec<u8>>> {
         let Some(file) = self.open_file(path)? else { return Ok(None) };
-        let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+        let size = file.metadata()?.len();
+        let mut bytes = Vec::new();
         if size > most || file.take(most.saturating_add(1)).read_to_end(&mut bytes)? as u64 > most {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
@@ -59,6 +65,7 @@ impl Folder {
     /// Opens an ordinary file for reading, or gives `None` if there is none. It follows no link.
     pub fn open_file(&self, path: &str) -> io::Result<Option<File>> {
         paths::check(path)?;
+        self.0.recently_read.lock().insert(path.into());
         let Some((parent, name)) = disk::parent(self.root(), path, false).map_err(with_path(path))? else {
             return Ok(None);
         };
@@ -99,7 +106,8 @@ impl Folder {
     pub async fn stage(&self, files: Vec<(String, Option<Vec<u8>>)>) -> io::Result<Vec<Change>> {
         self.blocking(move |folder| {
             let objects = folder.0.store.open()?;
-            let (mut pack, mut changes) = (objects.pack(), Vec::new());
+            let mut pack = objects.pack();
+            let mut changes = Vec::new();
             for (path, bytes) in files {
                 paths::check(&path)?;
                 let before = disk::version_at(folder.root(), &path, Some(&mut pack)).map_err(with_path(&path))?;
@@ -125,21 +133,21 @@ impl Folder {
     ///
     /// If this future is dropped, the writes either never start or are all in the next checkpoint.
     pub async fn apply(&self, changes: &[Change]) -> io::Result<Vec<String>> {
-        self.swap_all(changes, true).await
+        self.apply_all(changes, true).await
     }
 
     /// The paths that [`apply`](Self::apply) would leave alone. It changes nothing.
     pub async fn conflicts(&self, changes: &[Change]) -> io::Result<Vec<String>> {
-        self.swap_all(changes, false).await
+        self.apply_all(changes, false).await
     }
 
-    async fn swap_all(&self, changes: &[Change], for_real: bool) -> io::Result<Vec<String>> {
+    async fn apply_all(&self, changes: &[Change], writes: bool) -> io::Result<Vec<String>> {
         let changes = self.imported(changes).await?;
         self.with_write_lock(move |folder, objects| {
             let (folders, files): (Vec<_>, Vec<_>) =
                 by_path(&changes)?.into_iter().partition(|(path, _)| path.ends_with('/'));
             let mut rearranged = Vec::new();
-            for (path, steps) in folders.iter().filter(|_| for_real) {
+            for (path, steps) in folders.iter().filter(|_| writes) {
                 let path = path.trim_end_matches('/');
                 let from = folder.folder_version(path).map_err(with_path(path))?;
                 let (to, _) = follow(from, steps);
@@ -152,14 +160,14 @@ impl Folder {
             // Removals come first, since a file may be taking the place of a folder, or the reverse.
             swaps.sort_by_key(|swap| swap.to.is_some());
             let mut outcome = Ok(());
-            for swap in swaps.iter().filter(|_| for_real) {
+            for swap in swaps.iter().filter(|_| writes) {
                 match folder.swap(objects, swap) {
                     Ok(true) => {}
                     Ok(false) => left.push(swap.path.into()),
                     Err(error) => outcome = outcome.and(Err(with_path(swap.path)(error))),
                 }
             }
-            outcome = outcome.and(if for_real { folder.sync_parents(&swaps) } else { Ok(()) });
+            outcome = outcome.and(if writes { folder.sync_parents(&swaps) } else { Ok(()) });
             for (path, to) in rearranged.into_iter().rev() {
                 outcome = outcome.and(folder.set_folder(path, to).map_err(with_path(path)));
             }
@@ -172,7 +180,8 @@ impl Folder {
 
     /// Works out where each path's changes lead from its present version, so that it is written only once.
     fn swaps<'a>(&self, objects: &Objects, files: &[(&'a str, Steps)]) -> io::Result<(Vec<Swap<'a>>, Vec<String>)> {
-        let (mut swaps, mut left) = (Vec::new(), Vec::new());
+        let mut swaps = Vec::new();
+        let mut left = Vec::new();
         for &(path, ref steps) in files {
             let from = disk::version_at(self.root(), path, None).map_err(with_path(path))?;
             let (to, fits) = follow(from, steps);
@@ -197,8 +206,8 @@ impl Folder {
                 let put = |staging: &OwnedFd| -> io::Result<bool> {
                     let staged = Staged::new(staging)?;
                     write(objects, version, staging, &staged.name, Some((&parent, name)))?;
-                    // The look comes last, to leave the least time for someone else's write.
-                    let is_free = as_expected()? && (swap.from.is_some() || make_room(&parent, name)?);
+                    // The comparison comes last, to keep the window for a racing write as short as possible.
+                    let is_free = as_expected()? && (swap.from.is_some() || remove_empty_directories(&parent, name)?);
                     Ok(is_free && renameat(staging, &staged.name, &parent, &*os_path(name)).map(|()| true)?)
                 };
                 // Staged in the store, so that a crash leaves nothing among the user's files.
@@ -233,13 +242,14 @@ fn by_path(changes: &[Change]) -> io::Result<BTreeMap<&str, Steps>> {
     Ok(by_path)
 }
 
-/// Takes each step that starts where the path then is, and says whether it ends where the last one does.
+/// Applies each step whose old version matches the version so far. It returns the resulting version, and whether that
+/// is the one that the last step wanted.
 fn follow(from: Option<Version>, steps: &Steps) -> (Option<Version>, bool) {
     let to = steps.iter().fold(from, |at, &[before, after]| if at == before { after } else { at });
     (to, steps.last().is_none_or(|[_, after]| to == *after))
 }
 
-/// A name for a file in the making, which is removed unless it has been moved.
+/// The name of a temporary file, which is removed on drop unless it has been renamed.
 struct Staged<'a> {
     folder: &'a OwnedFd,
     name: String,
@@ -266,7 +276,7 @@ fn new_mode(objects: &Objects) -> io::Result<u32> {
     Ok(disk::mode_of(&rustix::fs::fstat(openat(&staging, &probe.name, CREATE, disk::permissions(0o666))?)?))
 }
 
-/// Makes a new file or link. One that has a `destination` is for keeps: it takes after what is there, and is synced.
+/// Makes a new file or link. With a `destination`, it inherits the attributes of the file there, and is synced.
 pub(super) fn write(
     objects: &Objects,
     version: Version,
@@ -287,10 +297,10 @@ pub(super) fn write(
 }
 
 /// Removes folders that hold no files, and says whether the name is now free.
-fn make_room(parent: &OwnedFd, name: &str) -> io::Result<bool> {
+fn remove_empty_directories(parent: &OwnedFd, name: &str) -> io::Result<bool> {
     if let Some(folder) = disk::present(disk::open_folder(parent, name))? {
         for inner in disk::names(&folder)? {
-            if !make_room(&folder, &inner)? {
+            if !remove_empty_directories(&folder, &inner)? {
                 return Ok(false);
             }
         }

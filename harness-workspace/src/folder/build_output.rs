@@ -1,7 +1,8 @@
 //! Tells build and dependency folders from source that has a name like theirs.
 //!
-//! A folder that has once counted goes on counting, and below the top level the evidence has to lie outside the
-//! folder, where planting it shows as a change. So work cannot make existing files drop out of sight.
+//! A model must not be able to hide a change by making a source directory look like output. So a directory that has
+//! once counted always counts, and a nested one is output only if a manifest lies beside it, where adding one is a
+//! visible change.
 
 use std::{
     collections::HashSet,
@@ -11,25 +12,26 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobSet};
-use ignore::gitignore::Gitignore;
 
 use super::{FolderSettings, disk::os_path, invalid, join};
+use crate::{git, walk::gitignore_above};
 
-/// Names that only tools give.
+/// Directory names that only tools use.
 const GENERATED: &str = "node_modules __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .gradle \
     .next .nuxt .svelte-kit .turbo .parcel-cache .dart_tool .zig-cache .stack-work .nyc_output .tap";
-/// Names of output that a project has git ignore.
+/// Directory names that mean output if git ignores them.
 const IGNORED: &str = "build _build .build dist obj vendor coverage htmlcov";
-/// Files that a tool leaves in a folder of its own.
+/// Marker files that a tool puts in its output directory.
 const TAGS: &str = "CACHEDIR.TAG pyvenv.cfg CMakeCache.txt";
 const TARGET_MANIFESTS: &str = "Cargo.toml pom.xml build.sbt";
 const MANIFESTS: &str = "Cargo.toml pom.xml build.sbt package.json pyproject.toml setup.py requirements.txt go.mod \
     CMakeLists.txt meson.build Makefile build.gradle build.gradle.kts mix.exs composer.json Gemfile Package.swift";
 
+#[derive(Default)]
 pub(super) struct Counts {
     skip: GlobSet,
     keep: GlobSet,
-    /// Holds a mark for each doubtful folder that has counted.
+    /// Holds a marker file for each directory that is named like output and has counted all the same.
     marks: PathBuf,
     repository: PathBuf,
     tracked: OnceLock<HashSet<String>>,
@@ -68,7 +70,8 @@ impl Counts {
             let globs = globs.iter().map(glob).collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
             globs.map_err(|error| invalid(format!("`{key}`: {error}")))
         };
-        let (skip, keep) = (globs("skip", &settings.skip)?, globs("keep", &settings.keep)?);
+        let skip = globs("skip", &settings.skip)?;
+        let keep = globs("keep", &settings.keep)?;
         Ok(Self { skip, keep, marks: store.join("counted"), repository: root.into(), tracked: OnceLock::new() })
     }
 
@@ -89,7 +92,7 @@ impl Counts {
             || self.tracked.get_or_init(|| tracked(&self.repository)).contains(path)
     }
 
-    pub(super) fn keep_counting(&self, path: &str) -> io::Result<()> {
+    pub(super) fn mark_counted(&self, path: &str) -> io::Result<()> {
         if may_be_output(path) && !self.keep.is_match(path) && !self.mark(path).exists() {
             fs::create_dir_all(&self.marks)?;
             fs::write(self.mark(path), path)?;
@@ -104,30 +107,18 @@ impl Counts {
 
 fn is_output(root: &Path, path: &str) -> bool {
     let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let (folder, beside) = (root.join(os_path(path)), root.join(os_path(parent)));
+    let folder = root.join(os_path(path));
+    let beside = root.join(os_path(parent));
     let holds = |folder: &Path, names: &str| names.split(' ').any(|name| folder.join(name).exists());
     is_generated(name)
         || (name == "target" && holds(&beside, TARGET_MANIFESTS))
         || (holds(&folder, TAGS) && (parent.is_empty() || holds(&beside, MANIFESTS)))
-        || (among(IGNORED, name) && holds(&beside, MANIFESTS) && is_ignored(root, &folder))
+        || (among(IGNORED, name) && holds(&beside, MANIFESTS) && gitignore_above(root, &folder)(&folder, true))
 }
 
-fn is_ignored(root: &Path, folder: &Path) -> bool {
-    let parents = folder.ancestors().skip(1).take_while(|parent| parent.starts_with(root));
-    let rules = parents
-        .map(|parent| parent.join(".gitignore"))
-        .filter(|file| file.is_file() && crate::walk::is_safe_to_read(file));
-    let verdict = |file| {
-        let (rules, _) = Gitignore::new(file);
-        let found = rules.matched(folder, true);
-        (!found.is_none()).then(|| found.is_ignore())
-    };
-    rules.into_iter().find_map(verdict).unwrap_or(false)
-}
-
-/// The doubtful folders in which git tracks a file.
+/// The directories that are named like output and in which git tracks a file.
 fn tracked(root: &Path) -> HashSet<String> {
-    let files = super::ignored::tracked(root);
+    let files = git::tracked(root);
     let parents: HashSet<_> = files.iter().filter_map(|file| Path::new(file).parent()).collect();
     let folders = parents.into_iter().flat_map(Path::ancestors).filter_map(Path::to_str);
     folders.filter(|folder| may_be_output(folder)).map(String::from).collect()

@@ -7,7 +7,6 @@ use std::{
 };
 
 use harness_core::workspace::Checkpoint;
-use parking_lot::Mutex;
 
 use super::{
     Folder, Inner, apply,
@@ -41,6 +40,11 @@ impl Folder {
         self.0.origin.as_ref()
     }
 
+    /// The [origin](Self::origin) of a copy, and otherwise this folder.
+    pub fn real(&self) -> &Folder {
+        self.origin().unwrap_or(self)
+    }
+
     /// The copy has the folder's own name, since some builds take the project's name from it.
     pub(super) fn place_in(&self, parent: &Path) -> PathBuf {
         parent.join(self.root().file_name().unwrap_or("workspace".as_ref()))
@@ -52,18 +56,14 @@ impl Folder {
             store: self.0.store.clone(),
             counts: self.0.counts.clone(),
             limit: self.0.limit,
-            known: Mutex::default(),
-            ignored: Mutex::default(),
-            secrets: Mutex::default(),
-            origin: Some(self.origin().unwrap_or(self).clone()),
-            dry: None,
-            mirrored: None,
-            _scratch: None,
+            origin: Some(self.real().clone()),
+            ..Inner::default()
         }
     }
 
     pub(super) fn copy_into(&self, state: blake3::Hash, parent: &Path) -> io::Result<PathBuf> {
-        let (objects, root) = (self.0.store.open()?, self.place_in(parent));
+        let objects = self.0.store.open()?;
+        let root = self.place_in(parent);
         fs::create_dir(&root)?;
         self.copy_dependencies("", &root)?;
         let entries = tree::differences(&objects, None, Some(state))?;
@@ -105,7 +105,9 @@ fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (kind, from, to) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
+        let kind = entry.file_type()?;
+        let from = entry.path();
+        let to = to.join(entry.file_name());
         if kind.is_dir() {
             copy_all(&from, &to)?;
         } else if kind.is_symlink() {

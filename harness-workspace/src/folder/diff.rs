@@ -61,7 +61,8 @@ impl Folder {
     async fn render(&self, changes: &[Change], exact: bool) -> io::Result<Vec<u8>> {
         let changes = self.net(changes).await?;
         self.blocking(move |folder| {
-            let (objects, mut out) = (folder.0.store.open()?, Vec::new());
+            let objects = folder.0.store.open()?;
+            let mut out = Vec::new();
             let (secret, open): (Vec<_>, Vec<_>) = changes.iter().partition(|change| is_credential(&change.path));
             for change in secret {
                 writeln!(
@@ -103,9 +104,11 @@ fn file(objects: &Objects, path: &str, sides: [Option<Version>; 2], exact: bool,
         Some(version) => objects.text(&version.hash),
         None => Ok(Some(Vec::new())),
     };
-    let (a, b) = (quoted("a/", path), quoted("b/", path));
+    let a = quoted("a/", path);
+    let b = quoted("b/", path);
     let label = |side: Option<Version>, name: &str| side.map_or("/dev/null".into(), |_| name.to_owned());
-    let (from, to) = (label(sides[0], &a), label(sides[1], &b));
+    let from = label(sides[0], &a);
+    let to = label(sides[1], &b);
     let body = match (read(sides[0])?, read(sides[1])?) {
         _ if sides[0].map(|old| old.hash) == sides[1].map(|new| new.hash) => Vec::new(),
         (Some(old), Some(new)) if old == new => Vec::new(),

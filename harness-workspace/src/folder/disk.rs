@@ -1,4 +1,4 @@
-//! Reaches files one folder at a time and never through a link, so that no swap can lead outside.
+//! Opens paths one component at a time and follows no link, so that a racing rename cannot lead outside the root.
 
 use std::{
     ffi::OsStr,
@@ -24,14 +24,14 @@ use super::{
 };
 pub(super) use crate::{os_path, path_text};
 
-const TO_LIST: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const DIRECTORY_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 pub(super) fn open_root(root: &Path) -> io::Result<OwnedFd> {
-    rustix::fs::open(root, TO_LIST, Mode::empty()).map_err(with_path(root.display()))
+    rustix::fs::open(root, DIRECTORY_FLAGS, Mode::empty()).map_err(with_path(root.display()))
 }
 
 pub(super) fn open_folder(parent: impl AsFd, name: &str) -> rustix::io::Result<OwnedFd> {
-    openat(parent, &*os_path(name), TO_LIST | OFlags::NOFOLLOW, Mode::empty())
+    openat(parent, &*os_path(name), DIRECTORY_FLAGS | OFlags::NOFOLLOW, Mode::empty())
 }
 
 /// Opening does not wait, in case the file has become a pipe.
@@ -63,7 +63,8 @@ pub(super) fn present<T>(result: rustix::io::Result<T>) -> io::Result<Option<T>>
 
 /// The folder that holds `path`, made if `create` says so, and the last name in the path.
 pub(super) fn parent<'a>(root: &Path, path: &'a str, create: bool) -> io::Result<Option<(OwnedFd, &'a str)>> {
-    let (mut folder, mut rest) = (open_root(root)?, path);
+    let mut folder = open_root(root)?;
+    let mut rest = path;
     while let Some((name, below)) = rest.split_once('/') {
         let mut opened = open_folder(&folder, name);
         if create && matches!(opened, Err(Errno::NOENT)) {
@@ -73,7 +74,8 @@ pub(super) fn parent<'a>(root: &Path, path: &'a str, create: bool) -> io::Result
             opened = open_folder(&folder, name);
         }
         let Some(opened) = present(opened)? else { return Ok(None) };
-        (folder, rest) = (opened, below);
+        folder = opened;
+        rest = below;
     }
     Ok(Some((folder, rest)))
 }
@@ -123,7 +125,7 @@ pub(super) fn names(folder: impl AsFd) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// A name that is never given twice.
+/// A random name.
 pub(super) fn unique() -> io::Result<String> {
     Ok(format!("{:016x}", getrandom::u64()?))
 }

@@ -95,7 +95,7 @@ impl Folder {
         self.record(run)?.map_or(Ok(()), |record| record.remove_copy())
     }
 
-    /// Takes a checkpoint, and looks after the copy if this is one.
+    /// Takes a checkpoint. For a dry run, it first creates the copy if that is missing, and then records the new state.
     pub(super) fn save(&self) -> io::Result<Hash> {
         let (Some(Dry { run }), Some(origin), Some(place)) = (&self.0.dry, self.origin(), self.root().parent()) else {
             return self.save_state();
@@ -107,7 +107,7 @@ impl Folder {
             made => made.map_err(with_path(place.display()))?,
         }
         if !self.root().exists() {
-            // It gets its name only when it is whole, or a crash would look like deleted files.
+            // The copy is renamed into place when it is complete. A partial one would look as if files had been deleted.
             let partial = tempfile::tempdir_in(place)?;
             fs::rename(origin.copy_into(last.map_or_else(|| origin.save_state(), Ok)?, partial.path())?, self.root())?;
         }

@@ -1,54 +1,50 @@
-//! Which files the project declares to be by-products: git's rules ignore them, and git does not track them.
+//! Which files git's rules ignore, and which of those are by-products because git does not track them either.
 
 use std::{
     collections::HashSet,
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::Path,
-    process::{Command, Stdio},
+    path::{Path, PathBuf},
 };
 
 use ignore::{IncrementalIgnore, WalkBuilder};
 
 use super::{Folder, paths};
-use crate::{os_path, path_text, walk::has_safe_ignore_files};
+use crate::{git, os_path, walk::has_safe_ignore_files};
 
-/// What has been read since the last checkpoint.
+/// A folder's ignore rules and tracked files, each read when it is first needed.
 #[derive(Default)]
 pub(super) struct Ignored {
     rules: Option<IncrementalIgnore>,
     tracked: Option<HashSet<String>>,
+    /// The directory whose ignore files were last found safe to read.
+    safe: Option<PathBuf>,
 }
 
-impl Folder {
-    pub(super) fn ignores(&self, path: &str) -> bool {
-        // A copy has no repository.
-        let root = self.origin().unwrap_or(self).root();
-        let name = path.strip_suffix('/').unwrap_or(path);
-        if paths::check(name).is_err() || !root.join(os_path(name)).ancestors().skip(1).all(has_safe_ignore_files) {
+impl Ignored {
+    /// Whether the rules ignore `path`. In a repository they reach up to its root; otherwise only those in `root` count.
+    pub(super) fn matches(&mut self, root: &Path, path: &str, is_directory: bool) -> bool {
+        let parent = root.join(os_path(path)).parent().map(Path::to_owned);
+        if parent != self.safe && !parent.iter().flat_map(|parent| parent.ancestors()).all(has_safe_ignore_files) {
             return false;
         }
-        let mut known = self.0.ignored.lock();
-        if known.rules.is_none() {
-            known.rules = rules(root);
+        self.safe = parent;
+        if self.rules.is_none() {
+            let in_git = root.ancestors().any(|directory| directory.join(".git").exists());
+            let mut walker = WalkBuilder::new(root);
+            walker.current_dir(root).hidden(false).ignore(false).require_git(in_git).parents(in_git).git_global(in_git);
+            self.rules = walker.build_matchers().pop();
         }
-        known.rules.as_mut().is_some_and(|rules| rules.matched(os_path(name), name != path).is_ignore())
-            && !known.tracked.get_or_insert_with(|| tracked(root)).contains(name)
+        self.rules.as_mut().is_some_and(|rules| rules.matched(os_path(path), is_directory).is_ignore())
     }
 }
 
-/// In a repository the rules reach up to its root and no further. Without one, only the folder's own count.
-fn rules(root: &Path) -> Option<IncrementalIgnore> {
-    let in_git = root.ancestors().any(|folder| folder.join(".git").exists());
-    let mut walker = WalkBuilder::new(root);
-    walker.current_dir(root).hidden(false).ignore(false).require_git(in_git).parents(in_git).git_global(in_git);
-    walker.build_matchers().pop()
-}
-
-/// The files below `root` that git tracks. Without git there are none.
-pub(super) fn tracked(root: &Path) -> HashSet<String> {
-    let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).current_dir(root).stdin(Stdio::null());
-    let listing = git.output().map(|output| output.stdout).unwrap_or_default();
-    listing.split(|byte| *byte == 0).map(OsStr::from_bytes).map(path_text).collect()
+impl Folder {
+    pub(super) fn is_by_product(&self, path: &str) -> bool {
+        // A copy has no repository.
+        let root = self.real().root();
+        let name = path.strip_suffix('/').unwrap_or(path);
+        let mut ignored = self.0.ignored.lock();
+        paths::check(name).is_ok()
+            && ignored.matches(root, name, name != path)
+            && !ignored.tracked.get_or_insert_with(|| git::tracked(root)).contains(name)
+    }
 }

@@ -1,4 +1,4 @@
-//! Which runs started on these very files, and not on another machine's of the same name.
+//! Records which runs started in this folder, so that none resumes in another machine's folder at the same path.
 //!
 //! Marks are never pruned, since a run in a store that the pruner cannot see would be locked out. They are lines
 //! in up to 256 files, so finding one reads little.
@@ -42,7 +42,8 @@ impl Folder {
 impl Store {
     fn mark(&self, mark: &str) -> io::Result<()> {
         self.lock_file("era")?;
-        let (marks, mut file) = (self.part("marks")?, self.lock_file(&file_of(mark))?);
+        let marks = self.part("marks")?;
+        let mut file = self.lock_file(&file_of(mark))?;
         file.lock()?;
         if file.seek(SeekFrom::End(0))? == 0 {
             [&marks, &self.dir].into_iter().try_for_each(|folder| File::open(folder)?.sync_all())?;

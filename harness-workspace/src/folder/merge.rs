@@ -1,6 +1,6 @@
 //! A three-way merge of lines that carries someone else's edit over to the baseline, and leaves the run's behind.
 //!
-//! The usual merge takes edits that only touch for a conflict. Then a line that a person adds below a test would carry
+//! The usual merge treats adjacent edits as a conflict. Then a line that a person adds below a test would carry
 //! the run's change to that test into the baseline.
 
 use std::ops::Range;
@@ -44,7 +44,7 @@ pub(super) fn merge(baseline: &[u8], before: &[u8], after: &[u8]) -> Vec<u8> {
     merged.join(&b'\n')
 }
 
-/// Without their ends, so that a last line is the same once another follows it.
+/// Splits off the line ends, so that the last line still compares equal after another is appended.
 fn lines(text: &[u8]) -> Vec<&[u8]> {
     text.split_inclusive(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line)).collect()
 }

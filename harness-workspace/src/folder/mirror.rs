@@ -87,7 +87,7 @@ impl Folder {
         let mut changes = changes.to_vec();
         for Change { path, before, after } in changes.iter_mut().filter(|change| !change.is_folder()) {
             for name in [before, after].into_iter().flatten() {
-                let Some(source) = self.origin().unwrap_or(self).source_of(Version::hash_in(name)) else { continue };
+                let Some(source) = self.real().source_of(Version::hash_in(name)) else { continue };
                 let bytes = source.saved(name).await?;
                 let path = path.clone();
                 let import = move |folder: &Self| {

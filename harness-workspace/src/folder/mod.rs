@@ -24,6 +24,7 @@ mod tree;
 mod write_lock;
 
 use std::{
+    collections::BTreeSet,
     fmt, io,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
@@ -36,12 +37,14 @@ use harness_core::{
 use parking_lot::Mutex;
 
 pub use {
-    apply::checksum,
+    apply::{checksum, checksum_in},
     build_output::holds_dependencies,
     disk::{directory_of, write_durably},
     settings::FolderSettings,
     tree::with_mode,
 };
+
+use learn::Scope;
 
 use crate::{is_credential, is_private};
 
@@ -85,7 +88,7 @@ const DRY_RUN: &str = " (dry run)";
 /// A change during a check makes the evidence stale unless the check is known to have made it, and the check runs
 /// again. A file that git ignores and does not track, such as a log, is exempt.
 ///
-/// A program can disguise a write as someone else's, so the path rules judge every change. If they would keep the
+/// A program can disguise a write as someone else's, so the path rules apply to every change. If they would keep the
 /// command from what seems to be a person's edit, the edit stays and the run waits for a person to say whether to keep
 /// it. Existing files that the rules close are read-only to the command, so nobody is asked about those. A hook cannot
 /// wait: it takes such an edit back, with a copy in `.harness/refused/`. A check leaves it.
@@ -114,14 +117,17 @@ const DRY_RUN: &str = " (dry run)";
 #[derive(Clone)]
 pub struct Folder(Arc<Inner>);
 
+#[derive(Default)]
 struct Inner {
     root: PathBuf,
     store: Arc<store::Store>,
     counts: Arc<build_output::Counts>,
     limit: u64,
-    known: Mutex<scan::Known>,
+    known: Mutex<scan::ScanCache>,
     ignored: Mutex<ignored::Ignored>,
-    secrets: Mutex<learn::Learned>,
+    secrets: Mutex<learn::SecretCache>,
+    /// The files that were opened since secrets were last searched for.
+    recently_read: Mutex<BTreeSet<String>>,
     /// The real folder, if this is a copy.
     origin: Option<Folder>,
     dry: Option<dry_run::Dry>,
@@ -210,18 +216,6 @@ impl Folder {
         Ok(found.iter().filter_map(pick).collect())
     }
 
-    /// A copy lacks the real folder's credential files and history, so it learns from both.
-    fn learn_secrets(&self) -> io::Result<Vec<String>> {
-        self.origin().map(Self::learn_secrets).transpose()?;
-        let real = self.origin().unwrap_or(self).root();
-        let store = &self.0.store;
-        // Several folders can share a store that lies outside them.
-        let owner =
-            if store.dir.starts_with(real) { "own".into() } else { checksum(real.as_os_str().as_encoded_bytes()) };
-        let state = store.lock_file("era").and_then(|_| store.part(&format!("secrets/{owner}")))?;
-        self.0.secrets.lock().refresh(self, &state).map_err(with_path(state.display()))
-    }
-
     /// Runs file work off the async threads.
     pub async fn blocking<T: Send + 'static, E: From<io::Error> + Send + 'static>(
         &self,
@@ -249,7 +243,7 @@ impl Workspace for Folder {
 
     fn is(&self, id: &str) -> bool {
         let moved_from = match id.strip_suffix(DRY_RUN) {
-            Some(path) if self.0.dry.is_some() => self.origin().unwrap_or(self).was_at(path),
+            Some(path) if self.0.dry.is_some() => self.real().was_at(path),
             None if self.0.dry.is_none() => self.was_at(id),
             _ => false,
         };
@@ -258,7 +252,7 @@ impl Workspace for Folder {
 
     async fn mark(&self, mark: &str) -> io::Result<()> {
         let mark = mark.to_owned();
-        self.blocking(move |folder| folder.origin().unwrap_or(folder).leave_mark(&mark)).await
+        self.blocking(move |folder| folder.real().leave_mark(&mark)).await
     }
 
     fn has_mark(&self, mark: &str) -> io::Result<bool> {
@@ -283,7 +277,9 @@ impl Workspace for Folder {
         from: &Checkpoint,
         to: &Checkpoint,
     ) -> io::Result<Vec<(Change, Author)>> {
-        let (interval, from, to) = (interval.clone(), from.clone(), to.clone());
+        let interval = interval.clone();
+        let from = from.clone();
+        let to = to.clone();
         self.blocking(move |folder| folder.trace(&interval, from, &to)).await
     }
 
@@ -295,7 +291,7 @@ impl Workspace for Folder {
 
     async fn is_ignored(&self, path: &str) -> bool {
         let path = path.to_owned();
-        self.blocking(move |folder| io::Result::Ok(folder.ignores(&path))).await.unwrap_or(false)
+        self.blocking(move |folder| io::Result::Ok(folder.is_by_product(&path))).await.unwrap_or(false)
     }
 
     async fn unsaved(&self, mut versions: Vec<String>) -> io::Result<Vec<String>> {
@@ -308,7 +304,11 @@ impl Workspace for Folder {
     }
 
     async fn secrets(&self) -> io::Result<Vec<String>> {
-        self.blocking(Self::learn_secrets).await
+        self.blocking(|folder| folder.learn_secrets(Scope::Everywhere)).await
+    }
+
+    async fn secrets_after_read(&self) -> io::Result<Vec<String>> {
+        self.blocking(|folder| folder.learn_secrets(Scope::Nearby)).await
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {

@@ -30,7 +30,9 @@ impl Folder {
             let why = format!("`{path}` is outside the workspace. Use a path relative to its root.");
             io::Error::new(io::ErrorKind::PermissionDenied, why)
         };
-        let (mut real, mut rest, mut links) = (PathBuf::new(), PathBuf::from(&*os_path(path)), 0);
+        let mut real = PathBuf::new();
+        let mut rest = PathBuf::from(&*os_path(path));
+        let mut links = 0;
         loop {
             if rest.is_absolute() {
                 let mut roots = [Some(self), self.0.origin.as_ref()].into_iter().flatten();
@@ -44,7 +46,10 @@ impl Folder {
                 Some(Component::ParentDir) if !real.pop() => return Err(outside()),
                 Some(Component::Normal(name)) => match fs::read_link(self.root().join(&real).join(name)) {
                     Ok(_) if links == MAX_LINKS => return Err(invalid(format!("`{path}` is a loop of links."))),
-                    Ok(target) => (link, links) = (target, links + 1),
+                    Ok(target) => {
+                        link = target;
+                        links += 1;
+                    }
                     Err(_) => real.push(name),
                 },
                 Some(_) => {}

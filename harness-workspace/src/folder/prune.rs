@@ -36,7 +36,8 @@ impl Folder {
     ///
     /// Runs that `harness` cannot list, in another scope or store, are protected only by `age`.
     pub async fn prune(&self, harness: &Harness, mut age: Duration) -> io::Result<u64> {
-        let (now, mut needed) = (SystemTime::now(), Needed::default());
+        let now = SystemTime::now();
+        let mut needed = Needed::default();
         for run in harness.runs(Query::default()).await.map_err(io::Error::other)? {
             if run.status == Status::Running {
                 age = age.max(GRACE);
@@ -67,7 +68,7 @@ impl Folder {
         let store = &self.0.store;
         let hold = store.lock_file("era")?;
         hold.lock()?;
-        store::new_era(&hold)?;
+        store::new_generation(&hold)?;
         let objects = store.held(hold)?;
         let is_old = |path: &Path| path.metadata().and_then(|found| found.modified()).is_ok_and(|time| time <= cutoff);
         let inside =
@@ -103,12 +104,12 @@ impl Folder {
             }
         }
         inside(&store.part("staged")?)?.iter().try_for_each(fs::remove_file)?;
-        // They are of an earlier era, and some are of paths that the folder no longer has.
-        let is_memo = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "known");
-        inside(&store.dir)?.iter().filter(is_memo).try_for_each(fs::remove_file)?;
+        // They are of an earlier generation, and some are of paths that the folder no longer has.
+        let is_scan_cache = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "known");
+        inside(&store.dir)?.iter().filter(is_scan_cache).try_for_each(fs::remove_file)?;
         let freed = repack(&objects, &reachable(&objects, needed)?);
         // What was loaded during the sweep is out of date as well.
-        store::new_era(&objects.hold).and(freed)
+        store::new_generation(&objects.hold).and(freed)
     }
 }
 
@@ -139,7 +140,10 @@ fn reachable(objects: &Objects, needed: Needed) -> io::Result<HashSet<Hash>> {
 
 /// Copies what is needed out of the packs that hold anything else, and only then removes them.
 fn repack(objects: &Objects, needed: &HashSet<Hash>) -> io::Result<u64> {
-    let (mut pack, mut kept, mut spent, mut freed) = (objects.pack(), HashSet::new(), Vec::new(), 0);
+    let mut pack = objects.pack();
+    let mut kept = HashSet::new();
+    let mut spent = Vec::new();
+    let mut freed = 0;
     for path in store::packs(&objects.store.dir)? {
         let Ok(rows) = store::rows(&path) else { continue };
         if rows.iter().all(|(hash, _)| needed.contains(hash)) {

@@ -23,9 +23,9 @@ use super::{
     with_path,
 };
 
-const DEEPEST: usize = 200;
-/// After reading this many files or megabytes, it is worth sparing the next process the same.
-const WORTH_REMEMBERING: u64 = 200;
+const MAX_DEPTH: usize = 200;
+/// After reading this many files or megabytes, the scan is cached on disk for the next process.
+const MIN_READS_TO_CACHE: u64 = 200;
 
 static WALKERS: LazyLock<Result<ThreadPool, String>> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
@@ -35,8 +35,8 @@ static WALKERS: LazyLock<Result<ThreadPool, String>> = LazyLock::new(|| {
 
 /// The tree as it was last seen.
 #[derive(Default)]
-pub(super) struct Known {
-    era: String,
+pub(super) struct ScanCache {
+    generation: String,
     root: Node,
 }
 
@@ -46,9 +46,9 @@ struct Node {
     /// Zero for what is gone or does not count.
     mode: u32,
     size: u64,
-    /// A digest of the metadata. Zero if it is so recent that a second change could leave it the same.
+    /// Its [fingerprint].
     stamp: u64,
-    /// `None` when it has to be worked out again.
+    /// `None` when it has to be computed again.
     hash: Option<Hash>,
     children: Vec<Node>,
 }
@@ -66,23 +66,27 @@ impl Folder {
         *self.0.ignored.lock() = Default::default();
         let mut kept = self.0.known.lock();
         let objects = self.0.store.open()?;
-        // On any error it is all forgotten, since it may name objects that were never stored.
+        // On any error the cache is dropped, since it may name objects that were never stored.
         let mut known = std::mem::take(&mut *kept);
-        if known.era != objects.era {
-            known = Known { root: self.recall(&objects).unwrap_or_default(), era: objects.era.clone() };
+        if known.generation != objects.generation {
+            known = ScanCache {
+                root: self.load_cache(&objects).unwrap_or_default(),
+                generation: objects.generation.clone(),
+            };
         }
         let walk = Walk { folder: self, began: now(&objects.hold)?, failure: Mutex::default() };
-        let (walkers, root) =
-            (WALKERS.as_ref().map_err(|why| io::Error::other(why.clone()))?, disk::open_root(self.root())?);
+        let walkers = WALKERS.as_ref().map_err(|why| io::Error::other(why.clone()))?;
+        let root = disk::open_root(self.root())?;
         walk.refresh(&mut known.root, &rustix::fs::fstat(&root)?);
         walkers.install(|| walk.folder(&mut known.root, root.as_fd(), ""))?;
         walk.failure.lock().take().map_or(Ok(()), Err)?;
 
-        let (files, bytes) = known.root.unsaved();
+        let (files, bytes) = known.root.unsaved_size();
         if bytes > self.0.limit {
-            let (megabytes, heaviest) = (bytes >> 20, known.root.heaviest());
+            let megabytes = bytes >> 20;
+            let largest_path = known.root.largest_path();
             return Err(invalid(format!(
-                "there are {megabytes} MB to save for undo, with the most in `{heaviest}`: list it or its folder under \
+                "there are {megabytes} MB to save for undo, with the most in `{largest_path}`: list it or its folder under \
                  the workspace's `skip`, or raise `max_megabytes`"
             )));
         }
@@ -90,30 +94,30 @@ impl Folder {
         let hash = walkers.install(|| known.root.save(root.as_fd(), "", &mut pack))?;
         pack.finish()?;
         objects.touch(&hash, "")?;
-        if files + (bytes >> 20) >= WORTH_REMEMBERING && self.0.origin.is_none() {
-            self.remember(&objects, &known.root)?;
+        if files + (bytes >> 20) >= MIN_READS_TO_CACHE && self.0.origin.is_none() {
+            self.save_cache(&objects, &known.root)?;
         }
         *kept = known;
         Ok(hash)
     }
 
-    fn memo(&self) -> PathBuf {
+    fn cache_path(&self) -> PathBuf {
         self.0.store.dir.join(format!("{}.known", blake3::hash(self.root().as_os_str().as_encoded_bytes())))
     }
 
-    fn remember(&self, objects: &Objects, root: &Node) -> io::Result<()> {
-        let mut bytes = objects.era.clone().into_bytes();
+    fn save_cache(&self, objects: &Objects, root: &Node) -> io::Result<()> {
+        let mut bytes = objects.generation.clone().into_bytes();
         root.write(&mut bytes);
         let mut file = tempfile::NamedTempFile::new_in(objects.store.part("staged")?)?;
         file.write_all(blake3::hash(&bytes).as_bytes())?;
         file.write_all(&bytes)?;
-        Ok(file.persist(self.memo()).map(drop)?)
+        Ok(file.persist(self.cache_path()).map(drop)?)
     }
 
-    fn recall(&self, objects: &Objects) -> Option<Node> {
-        let bytes = std::fs::read(self.memo()).ok()?;
+    fn load_cache(&self, objects: &Objects) -> Option<Node> {
+        let bytes = std::fs::read(self.cache_path()).ok()?;
         let (_, bytes) = bytes.split_first_chunk::<32>().filter(|(hash, bytes)| blake3::hash(bytes) == **hash)?;
-        Node::read(&mut bytes.strip_prefix(objects.era.as_bytes())?)
+        Node::read(&mut bytes.strip_prefix(objects.generation.as_bytes())?)
     }
 }
 
@@ -128,18 +132,28 @@ fn changed_at(stat: &Stat) -> i128 {
     i128::from(stat.st_ctime) * 1_000_000_000 + i128::from(stat.st_ctime_nsec)
 }
 
+/// A digest of a file's metadata. It is zero if the file changed so shortly before `now` that a second change could
+/// leave the metadata the same.
+pub(super) fn fingerprint(stat: &Stat, now: i128) -> u64 {
+    let changed = changed_at(stat);
+    // A file system that keeps only whole seconds may round to two of them.
+    let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { 20_000_000 };
+    let parts = [changed, stat.st_ino.into(), stat.st_size.into(), stat.st_mtime.into(), stat.st_mtime_nsec.into()];
+    let mix = |stamp: u64, part: &i128| (stamp.rotate_left(29) ^ *part as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    if changed + tick < now { parts.iter().fold(0, mix) } else { 0 }
+}
+
 impl Walk<'_> {
     /// Takes in new metadata, and forgets the hash unless the node is surely as it was.
     fn refresh(&self, node: &mut Node, stat: &Stat) {
-        let (changed, mode) = (changed_at(stat), disk::mode_of(stat));
+        let mode = disk::mode_of(stat);
         let mode = if mode & KIND == LINK { LINK } else { mode };
-        // A file system that keeps only whole seconds may round to two of them.
-        let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { 20_000_000 };
-        let parts = [changed, stat.st_ino.into(), stat.st_size.into(), stat.st_mtime.into(), stat.st_mtime_nsec.into()];
-        let mix = |stamp: u64, part: &i128| (stamp.rotate_left(29) ^ *part as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let stamp = if changed + tick < self.began { parts.iter().fold(0, mix) } else { 0 };
-        if stamp == 0 || (stamp, mode) != (node.stamp, node.mode) {
-            (node.mode, node.size, node.stamp, node.hash) = (mode, stat.st_size as u64, stamp, None);
+        let stamp = fingerprint(stat, self.began);
+        if stamp == 0 || stamp != node.stamp || mode != node.mode {
+            node.mode = mode;
+            node.size = stat.st_size as u64;
+            node.stamp = stamp;
+            node.hash = None;
         }
     }
 
@@ -187,7 +201,7 @@ impl Walk<'_> {
 
     fn subfolder(&self, node: &mut Node, stat: &Stat, parent: BorrowedFd, path: &str) -> io::Result<()> {
         let counts = &self.folder.0.counts;
-        if path.matches('/').count() >= DEEPEST || !counts.folder(self.folder.root(), path) {
+        if path.matches('/').count() >= MAX_DEPTH || !counts.folder(self.folder.root(), path) {
             node.leave_out();
             return Ok(());
         }
@@ -198,7 +212,7 @@ impl Walk<'_> {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => node.leave_out(),
             Err(error) => return Err(error.into()),
         }
-        if node.hash.is_none() && !node.children.is_empty() { counts.keep_counting(path) } else { Ok(()) }
+        if node.hash.is_none() && !node.children.is_empty() { counts.mark_counted(path) } else { Ok(()) }
     }
 
     fn fail(&self, path: &str, error: io::Error) {
@@ -212,17 +226,19 @@ impl Node {
     }
 
     /// How many files have to be read, and their size.
-    fn unsaved(&self) -> (u64, u64) {
+    fn unsaved_size(&self) -> (u64, u64) {
         match self.mode & KIND {
             _ if self.hash.is_some() || self.mode == 0 => (0, 0),
-            FOLDER => self.children.iter().map(Self::unsaved).fold((0, 0), |a, b| (a.0 + b.0, a.1.saturating_add(b.1))),
+            FOLDER => {
+                self.children.iter().map(Self::unsaved_size).fold((0, 0), |a, b| (a.0 + b.0, a.1.saturating_add(b.1)))
+            }
             _ => (1, self.size),
         }
     }
 
-    fn heaviest(&self) -> String {
-        let child = self.children.iter().max_by_key(|child| child.unsaved().1);
-        child.map_or_else(|| self.name.clone(), |child| join(&self.name, &child.heaviest()))
+    fn largest_path(&self) -> String {
+        let child = self.children.iter().max_by_key(|child| child.unsaved_size().1);
+        child.map_or_else(|| self.name.clone(), |child| join(&self.name, &child.largest_path()))
     }
 
     /// Saves what is new in this folder.
@@ -243,7 +259,10 @@ impl Node {
     fn save_in(&mut self, parent: BorrowedFd, path: &str, pack: &mut Pack) -> io::Result<()> {
         if self.mode & KIND != FOLDER {
             match disk::version(parent, &self.name, Some(pack)).map_err(with_path(path))? {
-                Some(version) => (self.mode, self.hash) = (version.mode, Some(version.hash)),
+                Some(version) => {
+                    self.mode = version.mode;
+                    self.hash = Some(version.hash);
+                }
                 None => self.leave_out(),
             }
         } else if self.children.is_empty() {
@@ -267,7 +286,10 @@ impl Node {
 
     fn read(from: &mut &[u8]) -> Option<Self> {
         let mut number = || Some(u64::from_le_bytes(from.split_off(..8)?.try_into().ok()?));
-        let (mode, stamp, name, children) = (number()? as u32, number()?, number()? as usize, number()?);
+        let mode = number()? as u32;
+        let stamp = number()?;
+        let name = number()? as usize;
+        let children = number()?;
         let hash = Hash::from_slice(from.split_off(..32)?).ok().filter(|_| mode != 0);
         let name = str::from_utf8(from.split_off(..name)?).ok()?.to_owned();
         let children = (0..children).map(|_| Self::read(from)).collect::<Option<_>>()?;

@@ -5,7 +5,6 @@ use std::{
 };
 
 use harness_core::{document::expand_home, document::names};
-use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::{Folder, Inner, build_output, disk, invalid, store, with_path};
@@ -58,14 +57,8 @@ impl FolderSettings {
             counts: Arc::new(build_output::Counts::new(&root, &snapshots, self)?),
             store: Arc::new(store::Store::new(snapshots)),
             limit: self.max_megabytes.saturating_mul(1 << 20),
-            known: Mutex::default(),
-            ignored: Mutex::default(),
-            secrets: Mutex::default(),
-            origin: None,
-            dry: None,
-            mirrored: None,
-            _scratch: None,
             root,
+            ..Inner::default()
         }))
     }
 }

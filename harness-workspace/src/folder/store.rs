@@ -1,4 +1,4 @@
-//! Bytes by their hash, in packs. A checkpoint adds at most one pack, so it costs one sync however much is new.
+//! A content-addressed store, in pack files. A checkpoint adds at most one pack, so it costs one sync however much is new.
 //!
 //! A pack is its objects, then a row for each (hash, offset, length), then the number of rows. It gets its
 //! name only once it is whole, and never changes.
@@ -20,9 +20,10 @@ use super::with_path;
 
 const ROW: usize = 48;
 /// An object up to this size is hashed in memory, before anything is written.
-const SMALL: u64 = 1 << 20;
-const LARGEST_TEXT: u64 = 16 << 20;
+const MAX_BUFFERED_BYTES: u64 = 1 << 20;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 
+#[derive(Default)]
 pub(super) struct Store {
     pub(super) dir: PathBuf,
     index: Mutex<Index>,
@@ -30,7 +31,7 @@ pub(super) struct Store {
 
 #[derive(Default)]
 struct Index {
-    era: String,
+    generation: String,
     packs: HashSet<Arc<Path>>,
     objects: HashMap<Hash, Place>,
 }
@@ -42,11 +43,11 @@ struct Place {
     length: u64,
 }
 
-/// The store, held against pruning.
+/// The store, with a shared lock that keeps it from being pruned.
 pub(super) struct Objects<'a> {
     pub(super) store: &'a Store,
-    /// Changes whenever objects may have gone, so that nothing remembered from before is trusted.
-    pub(super) era: String,
+    /// Changes whenever objects may have gone, which invalidates every cache.
+    pub(super) generation: String,
     pub(super) hold: File,
 }
 
@@ -61,21 +62,21 @@ impl Store {
         if hold.metadata()?.len() == 0 {
             hold.unlock()?;
             hold.lock()?;
-            new_era(&hold)?;
+            new_generation(&hold)?;
         }
         self.held(hold)
     }
 
     pub(super) fn held(&self, mut hold: File) -> io::Result<Objects<'_>> {
         hold.rewind()?;
-        let era = io::read_to_string(&hold)?;
+        let generation = io::read_to_string(&hold)?;
         let mut index = self.index.lock();
-        if index.era != era {
-            let mut fresh = Index { era: era.clone(), ..Index::default() };
+        if index.generation != generation {
+            let mut fresh = Index { generation: generation.clone(), ..Index::default() };
             fresh.load(&self.dir)?;
             *index = fresh;
         }
-        Ok(Objects { store: self, era, hold })
+        Ok(Objects { store: self, generation, hold })
     }
 
     /// Opens a file to lock, and first makes the store if it is not there.
@@ -96,14 +97,14 @@ impl Store {
         Ok(())
     }
 
-    /// A folder inside the store.
+    /// A subdirectory of the store, which is created if it is missing.
     pub(super) fn part(&self, name: &str) -> io::Result<PathBuf> {
         let part = self.dir.join(name);
         DirBuilder::new().recursive(true).mode(0o700).create(&part).map(|()| part)
     }
 }
 
-pub(super) fn new_era(hold: &File) -> io::Result<()> {
+pub(super) fn new_generation(hold: &File) -> io::Result<()> {
     hold.write_all_at(super::disk::unique()?.as_bytes(), 0)
 }
 
@@ -112,7 +113,7 @@ impl Index {
         for pack in packs(dir)? {
             let pack: Arc<Path> = pack.into();
             if !self.packs.contains(&pack) {
-                // A damaged pack costs the states that need it, and no others.
+                // A damaged pack is skipped, so only the states that need it fail to load.
                 match rows(&pack) {
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
                     rows => self.add(pack, rows?),
@@ -136,7 +137,8 @@ pub(super) fn packs(dir: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 pub(super) fn rows(pack: &Path) -> io::Result<Vec<(Hash, (u64, u64))>> {
-    let (file, mut count) = (File::open(pack)?, [0; 8]);
+    let file = File::open(pack)?;
+    let mut count = [0; 8];
     let end = file.metadata()?.len().checked_sub(8).ok_or(io::ErrorKind::InvalidData)?;
     file.read_exact_at(&mut count, end)?;
     let size = u64::from_le_bytes(count).checked_mul(ROW as u64).filter(|size| *size <= end);
@@ -148,7 +150,8 @@ pub(super) fn rows(pack: &Path) -> io::Result<Vec<(Hash, (u64, u64))>> {
     }
     let row = |row: &[u8]| {
         let (hash, place) = row.split_first_chunk()?;
-        let (offset, length) = (place.first_chunk()?, place.last_chunk()?);
+        let offset = place.first_chunk()?;
+        let length = place.last_chunk()?;
         Some((Hash::from_bytes(*hash), (u64::from_le_bytes(*offset), u64::from_le_bytes(*length))))
     };
     Ok(table.chunks_exact(ROW).filter_map(row).collect())
@@ -162,7 +165,7 @@ impl Objects<'_> {
 
     /// An object's bytes, unless they are binary or too many to compare.
     pub(super) fn text(&self, hash: &Hash) -> io::Result<Option<Vec<u8>>> {
-        if !self.reader(hash).is_ok_and(|all| all.limit() <= LARGEST_TEXT) {
+        if !self.reader(hash).is_ok_and(|all| all.limit() <= MAX_TEXT_BYTES) {
             return Ok(None);
         }
         Ok(Some(self.read(hash)?).filter(|bytes| !bytes.contains(&0)))
@@ -210,7 +213,8 @@ impl Objects<'_> {
 
 /// Copies all that `from` holds, and returns its hash and length.
 pub(super) fn copy_hashed(mut from: impl Read, to: &mut impl Write) -> io::Result<(Hash, u64)> {
-    let (mut hasher, mut buffer) = (blake3::Hasher::new(), Vec::with_capacity(1 << 16));
+    let mut hasher = blake3::Hasher::new();
+    let mut buffer = Vec::with_capacity(1 << 16);
     while from.by_ref().take(1 << 16).read_to_end(&mut buffer)? > 0 {
         hasher.update(&buffer);
         to.write_all(&buffer)?;
@@ -243,9 +247,9 @@ impl Pack<'_> {
 
     pub(super) fn add_file(&mut self, mut file: &File) -> io::Result<Hash> {
         let size = file.metadata()?.len();
-        if size <= SMALL {
+        if size <= MAX_BUFFERED_BYTES {
             let mut bytes = Vec::with_capacity(size as usize + 1);
-            file.take(SMALL * 2).read_to_end(&mut bytes)?;
+            file.take(MAX_BUFFERED_BYTES * 2).read_to_end(&mut bytes)?;
             return self.add(&bytes);
         }
         let (hash, _) = copy_hashed(file.take(size), &mut io::sink())?;

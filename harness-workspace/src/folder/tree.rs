@@ -95,7 +95,8 @@ pub(super) fn entries(objects: &Objects, folder: &Hash) -> io::Result<Vec<(Strin
         Some((name.to_owned(), Version { mode: u32::from_le_bytes(*mode), hash: Hash::from_bytes(*hash) }))
     };
     let listing = objects.read(folder)?;
-    let (mut rest, mut entries) = (listing.as_slice(), Vec::new());
+    let mut rest = listing.as_slice();
+    let mut entries = Vec::new();
     while !rest.is_empty() {
         entries.push(entry(&mut rest).ok_or_else(|| invalid(format!("{folder} is not a saved folder")))?);
     }
@@ -113,20 +114,23 @@ impl Difference {
     pub(super) fn of_folder(&self) -> Option<Change> {
         let folder =
             |version: Option<Version>| Some(Version::of_folder(version.filter(|v| v.is(FOLDER))?.mode).to_string());
-        let (before, after) = (folder(self.before), folder(self.after));
+        let before = folder(self.before);
+        let after = folder(self.after);
         (before != after).then(|| Change { path: format!("{}/", self.path), before, after })
     }
 
     pub(super) fn of_file(&self) -> Option<Change> {
         let file = |version: Option<Version>| version.filter(|version| !version.is(FOLDER)).map(|v| v.to_string());
-        let (before, after) = (file(self.before), file(self.after));
+        let before = file(self.before);
+        let after = file(self.after);
         (before != after).then(|| Change { path: self.path.clone(), before, after })
     }
 }
 
 /// Every difference, with each folder before what it holds.
 pub(super) fn differences(objects: &Objects, from: Option<Hash>, to: Option<Hash>) -> io::Result<Vec<Difference>> {
-    let (mut found, mut open) = (Vec::new(), vec![(String::new(), [from, to])]);
+    let mut found = Vec::new();
+    let mut open = vec![(String::new(), [from, to])];
     while let Some((folder, sides)) = open.pop() {
         let mut names = BTreeMap::<String, [Option<Version>; 2]>::new();
         for (side, hash) in sides.iter().enumerate().filter_map(|(side, hash)| Some((side, hash.as_ref()?))) {

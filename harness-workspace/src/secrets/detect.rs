@@ -1,6 +1,6 @@
 //! Picks the secrets out of a file of settings, whatever its format.
 //!
-//! A value is judged by its name and by its own look. Each value that is picked is masked in everything that the model
+//! A value is classified by its name and by its form. Each value that is picked is masked in everything that the model
 //! reads, so one that could be an ordinary word or name is left alone, even if it is a password.
 
 use std::sync::LazyLock;
@@ -101,9 +101,9 @@ pub fn secrets_in(path: &str, text: &str, holds_credentials: bool) -> Vec<String
     if Name::of(path) >= Name::Key && !text.trim().trim_end_matches('=').contains([' ', '\n', '=', '"']) {
         found.extend(Some(text.trim()).filter(|value| is_password(value)));
     }
-    let mut judged = 0;
+    let mut consumed = 0;
     for name in NAME.find_iter(text).filter(|name| name.len() <= 100) {
-        if name.start() < judged {
+        if name.start() < consumed {
             continue;
         }
         let kind = Name::of(name.as_str());
@@ -126,7 +126,7 @@ pub fn secrets_in(path: &str, text: &str, holds_credentials: bool) -> Vec<String
             ),
         }
         if found.len() > before && !value.contains("://") {
-            judged = end;
+            consumed = end;
         }
     }
     let unescaped = |value: &str| serde_json::from_str::<String>(&format!("\"{value}\"")).ok().filter(|it| it != value);

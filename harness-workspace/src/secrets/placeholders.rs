@@ -1,4 +1,4 @@
-//! The way from a file's bytes to what the model is shown, and back.
+//! Replaces the secrets in a file with placeholders for the model, and restores them in what the model writes.
 //!
 //! A placeholder turns back into its secret only in a file that held that secret, and only where it is masked again.
 //! So writing one can neither move a secret to another file nor reveal it.

@@ -5,12 +5,12 @@ use harness_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Desk, Item};
+use super::{Item, Toolkit};
 use crate::changeset::text::{matches, regex};
 
 const PAGE: usize = 25;
 
-pub(super) struct AuditTool(pub(super) Desk);
+pub(super) struct AuditTool(pub(super) Toolkit);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -5,11 +5,11 @@ use harness_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Desk, diffs};
+use super::{Toolkit, diffs};
 use crate::changeset::{Mode, Report, record::Record};
 
-pub(super) struct ApplyTool(pub(super) Desk);
-pub(super) struct UndoTool(pub(super) Desk);
+pub(super) struct ApplyTool(pub(super) Toolkit);
+pub(super) struct UndoTool(pub(super) Toolkit);
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Apply {
@@ -59,15 +59,19 @@ impl TypedTool for ApplyTool {
     }
 
     async fn preview(&self, apply: Apply, cx: &Context) -> Option<String> {
-        let (plan, file) = (self.0.load(&apply.plan, cx).ok()?, self.0.file(&apply.plan));
-        let (edits, diffs) = (plan.edits.len(), diffs(&plan, 32 * 1024, cx));
+        let plan = self.0.load(&apply.plan, cx).ok()?;
+        let file = self.0.file(&apply.plan);
+        let edits = plan.edits.len();
+        let diffs = diffs(&plan, 32 * 1024, cx);
         Some(format!("{edits} edits to {}. The whole plan is {}.\n{diffs}", plan.resource, file.display()))
     }
 
     async fn call(&self, apply: Apply, cx: &Context) -> Result<Output, ToolError> {
-        let (plan, file) = (self.0.load(&apply.plan, cx)?, self.0.file(&apply.plan));
-        let (set, mode) = (self.0.set(cx)?, if apply.commit { Mode::Commit } else { Mode::Trial });
-        output(set.carry_out(&plan, &file, mode).await, cx)
+        let plan = self.0.load(&apply.plan, cx)?;
+        let file = self.0.file(&apply.plan);
+        let set = self.0.set(cx)?;
+        let mode = if apply.commit { Mode::Commit } else { Mode::Trial };
+        output(set.apply_plan(&plan, &file, mode).await, cx)
     }
 
     async fn undo(&self, apply: Apply, _: &Value, cx: &Context) -> Result<(), ToolError> {

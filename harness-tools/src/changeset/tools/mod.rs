@@ -22,25 +22,25 @@ impl ChangeSet {
     ///
     /// Only a commit and an undo need approval. Undoing the run undoes its commits.
     pub fn tools(&self, name: &str, dir: impl Into<PathBuf>) -> Vec<Arc<dyn Tool>> {
-        let desk = Desk { set: self.clone(), name: name.into(), dir: dir.into() };
+        let toolkit = Toolkit { set: self.clone(), name: name.into(), dir: dir.into() };
         vec![
-            Arc::new(audit::AuditTool(desk.clone())),
-            Arc::new(plan::PlanTool(desk.clone())),
-            Arc::new(commit::ApplyTool(desk.clone())),
-            Arc::new(commit::UndoTool(desk)),
+            Arc::new(audit::AuditTool(toolkit.clone())),
+            Arc::new(plan::PlanTool(toolkit.clone())),
+            Arc::new(commit::ApplyTool(toolkit.clone())),
+            Arc::new(commit::UndoTool(toolkit)),
         ]
     }
 }
 
 /// What the four tools share.
 #[derive(Clone)]
-struct Desk {
+struct Toolkit {
     set: ChangeSet,
     name: String,
     dir: PathBuf,
 }
 
-impl Desk {
+impl Toolkit {
     fn spec<A: JsonSchema>(&self, verb: &str, description: &str) -> ToolSpec {
         ToolSpec::of::<A>(&format!("{verb}_{}", self.name), &description.replace("NAME", &self.name))
             .risk(Risk::Read)
@@ -112,7 +112,8 @@ impl Desk {
 
 /// The diffs of the first edits, up to about `bytes`.
 fn diffs(plan: &Plan, bytes: usize, cx: &Context) -> String {
-    let (mut text, mut edits) = (String::new(), plan.edits.iter());
+    let mut text = String::new();
+    let mut edits = plan.edits.iter();
     while text.len() < bytes
         && let Some(edit) = edits.next()
     {

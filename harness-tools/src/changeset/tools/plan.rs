@@ -5,13 +5,13 @@ use harness_core::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Desk, Item, diffs};
+use super::{Item, Toolkit, diffs};
 use crate::changeset::{
     Replace, Report,
     text::{Change, replace},
 };
 
-pub(super) struct PlanTool(pub(super) Desk);
+pub(super) struct PlanTool(pub(super) Toolkit);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -71,7 +71,7 @@ impl TypedTool for PlanTool {
         if plan.edits.is_empty() {
             return Err(ToolError::not_done(format!("No item would change, so there is no plan.\n{blocked}")));
         }
-        let name = Desk::name_of(&plan, cx);
+        let name = Toolkit::name_of(&plan, cx);
         if self.0.load(&name, cx).is_err() {
             plan.save(&self.0.file(&name))?;
         }

@@ -1,51 +1,61 @@
-//! Refuses the system calls that reach past namespaces: key rings, sockets to a hypervisor, and `io_uring`, which
-//! could open such a socket, or write a file, unseen.
+//! The sandbox's two seccomp filters. A program for another architecture, such as a 32-bit one, is killed.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
-
-use super::namespaces::checked;
-
-/// The kernel's `AUDIT_ARCH_*`. Under another one, the numbers of system calls mean something else.
-const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
-    Some(0xc000_003e)
-} else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
-    Some(0xc000_00b7)
-} else {
-    None
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
-const X32_CALLS: u32 = 0x4000_0000;
+use super::namespaces::syscall_result;
+use crate::shell::supervisor::calls::{self, Operation, WRITE_FLAGS};
 
-pub(super) fn install() -> io::Result<()> {
-    let Some(architecture) = ARCHITECTURE else { return Err(io::ErrorKind::Unsupported.into()) };
-    let (load, equals) = (BPF_LD | BPF_W | BPF_ABS, BPF_JMP | BPF_JEQ);
-    let program = [
-        op(load, 4, 0, 0),
-        op(equals, architecture, 0, 9),
-        op(load, 0, 0, 0),
-        op(BPF_JMP | BPF_JGE, X32_CALLS, 7, 0),
-        op(equals, libc::SYS_keyctl as u32, 6, 0),
-        op(equals, libc::SYS_add_key as u32, 5, 0),
-        op(equals, libc::SYS_request_key as u32, 4, 0),
-        op(equals, libc::SYS_io_uring_setup as u32, 3, 0),
-        op(equals, libc::SYS_socket as u32, 0, 3),
-        op(load, 16, 0, 0),
-        op(equals, libc::AF_VSOCK as u32, 0, 1),
-        op(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0),
-        op(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
-    ];
-    load_program(&program, 0).map(drop)
+/// On x86-64, a call's number with this bit set is the same call in the x32 ABI.
+const X32: i64 = 0x4000_0000;
+
+/// Refuses the system calls that reach past namespaces: key rings, sockets to a hypervisor, and `io_uring`, which could
+/// open such a socket or write a file unseen. Every x32 call that either filter would act on is refused too.
+pub(super) fn refusing() -> Result<BpfProgram, BackendError> {
+    let refused = [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup];
+    let filtered = calls::all().map(|(number, _)| number).chain(refused).chain([libc::SYS_socket]);
+    let numbers = filtered.map(|number| number | X32).chain(refused);
+    let mut rules: BTreeMap<_, _> = numbers.map(|number| (number, Vec::new())).collect();
+    rules.insert(libc::SYS_socket, vec![rule(0, SeccompCmpOp::Eq, libc::AF_VSOCK)?]);
+    compile(rules, SeccompAction::Errno(libc::ENOSYS as u32))
 }
 
-/// A test skips `jt` instructions if it holds, and `jf` if not. Offsets are into `seccomp_data`.
-pub(super) fn op(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { code: code as u16, jt, jf, k }
+/// Stops the command at each call that may change a file, and notifies the supervisor.
+pub(super) fn notifying() -> Result<BpfProgram, BackendError> {
+    let mut rules = BTreeMap::new();
+    for (number, operation) in calls::all() {
+        let any_of = rules.entry(number).or_insert_with(Vec::new);
+        if let Operation::Open(_, argument) = operation {
+            for flag in WRITE_FLAGS {
+                any_of.push(rule(argument, SeccompCmpOp::MaskedEq(flag as u64), flag)?);
+            }
+        }
+    }
+    // The library has no action for a notification, so another stands in for it.
+    let mut program = compile(rules, SeccompAction::Log)?;
+    for instruction in &mut program {
+        if u32::from(instruction.code) == libc::BPF_RET && instruction.k == libc::SECCOMP_RET_LOG {
+            instruction.k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+    }
+    Ok(program)
 }
 
-pub(super) fn load_program(program: &[sock_filter], flags: libc::c_ulong) -> io::Result<i64> {
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-    // SAFETY: the program outlives the call, which only copies it.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+fn rule(argument: usize, operator: SeccompCmpOp, value: i32) -> Result<SeccompRule, BackendError> {
+    SeccompRule::new(vec![SeccompCondition::new(argument as u8, SeccompCmpArgLen::Dword, operator, value as u64)?])
+}
+
+fn compile(rules: BTreeMap<i64, Vec<SeccompRule>>, action: SeccompAction) -> Result<BpfProgram, BackendError> {
+    SeccompFilter::new(rules, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()
+}
+
+/// The library's own function takes no flags, and does not return the listener.
+pub(super) fn install(program: &BpfProgram, flags: libc::c_ulong) -> io::Result<i64> {
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut().cast() };
+    // SAFETY: the library's instructions have the kernel's layout. The program outlives the call, which only copies it.
+    syscall_result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
 }

@@ -1,4 +1,4 @@
-//! What happens between `fork` and `exec`, and the way to hear of a command's calls. This is the only module with
+//! What happens between `fork` and `exec`, and the channel for seccomp notifications. This is the only module with
 //! unsafe code.
 //!
 //! The child of a process with threads may neither allocate nor lock, so everything is prepared beforehand.
@@ -17,7 +17,7 @@ use std::{os::unix::process::CommandExt, process::Command};
 
 #[cfg(target_os = "linux")]
 pub(super) use {
-    listener::{Heard, Listener, Report, read_memory},
+    listener::{Listener, Notification, Notifier, read_memory},
     namespaces::confine,
 };
 

@@ -16,11 +16,11 @@ use rustix::{
     process::{chdir, pivot_root},
 };
 
-use super::namespaces::checked;
+use super::namespaces::syscall_result;
 use crate::shell::sandbox::{Mount, Sandbox};
 
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
-const INERT: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
+const NO_DEV_OR_SUID: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
 
 pub(super) struct Mounts {
     steps: Vec<Step>,
@@ -88,7 +88,8 @@ impl Mounts {
 
 impl Step {
     fn take(&self) -> io::Result<()> {
-        let (source, target) = (self.source.as_c_str(), self.target.as_c_str());
+        let source = self.source.as_c_str();
+        let target = self.target.as_c_str();
         let create = |path| fs::open(path, OFlags::CREATE | OFlags::WRONLY, Mode::RUSR | Mode::WUSR);
         // If any of this fails for another reason than that it is there already, so does the mount.
         if let Some((parents, folder)) = &self.make {
@@ -101,7 +102,8 @@ impl Step {
         }
         let bind = |attributes| {
             // A command of another run may have put a link in the way since the view was planned.
-            let (itself, direct) = (OFlags::PATH | OFlags::NOFOLLOW, ResolveFlags::NO_SYMLINKS);
+            let itself = OFlags::PATH | OFlags::NOFOLLOW;
+            let direct = ResolveFlags::NO_SYMLINKS;
             let source = fs::openat2(fs::CWD, source, itself, Mode::empty(), direct)?;
             let whole = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
             let tree = mount::open_tree(source, c"", whole)?;
@@ -110,12 +112,12 @@ impl Step {
         };
         let plain = MountFlags::NOSUID | MountFlags::NOEXEC;
         match &self.mount {
-            Mount::Read | Mount::HiddenFile | Mount::FixedLink => bind(READ_ONLY | INERT),
-            Mount::Write => bind(INERT),
+            Mount::Read | Mount::HiddenFile | Mount::FixedLink => bind(READ_ONLY | NO_DEV_OR_SUID),
+            Mount::Write => bind(NO_DEV_OR_SUID),
             Mount::Device => bind(READ_ONLY),
             Mount::Content(bytes) => {
                 rustix::io::write(create(source)?, bytes)?;
-                bind(READ_ONLY | INERT)
+                bind(READ_ONLY | NO_DEV_OR_SUID)
             }
             Mount::Empty => memory(target, c"mode=755"),
             Mount::Scratch => memory(target, c"mode=1777"),
@@ -134,7 +136,9 @@ fn memory(target: &CStr, options: &CStr) -> io::Result<()> {
 
 fn restrict(from: BorrowedFd<'_>, target: &CStr, attr_set: u64, flags: i32) -> io::Result<()> {
     let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (path, size) = (target.as_ptr(), size_of_val(&change));
+    let path = target.as_ptr();
+    let size = size_of_val(&change);
     // SAFETY: the path ends in a zero, the size is the structure's own, and both outlive the call.
-    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, from.as_raw_fd(), path, flags, &change, size) }).map(drop)
+    syscall_result(unsafe { libc::syscall(libc::SYS_mount_setattr, from.as_raw_fd(), path, flags, &change, size) })
+        .map(drop)
 }

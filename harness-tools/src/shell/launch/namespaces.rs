@@ -1,6 +1,6 @@
 //! Puts a command in namespaces of its own.
 //!
-//! The harness's child becomes a keeper that stays outside. The keeper's child is the first process inside, and
+//! The harness's child becomes a monitor that stays outside. The monitor's child is the first process inside, and
 //! when that one ends, the kernel ends all the others.
 
 use std::{
@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use super::{
-    Report, filter,
+    Notifier, filter,
     mounts::{Mounts, c_path},
 };
 use crate::{
@@ -29,9 +29,10 @@ use crate::{
 struct Launch {
     mounts: Mounts,
     network: bool,
+    filter: seccompiler::BpfProgram,
     id_maps: [(&'static CStr, String); 3],
     set_aside: Vec<(CString, CString)>,
-    report: Option<Report>,
+    notifier: Option<Notifier>,
 }
 
 /// With a `watch`, the command can change files only while the supervisor that is returned lives.
@@ -40,26 +41,28 @@ pub(in crate::shell) fn confine(
     sandbox: &Sandbox,
     watch: Option<&Watch>,
 ) -> io::Result<Option<Supervisor>> {
-    let (supervisor, report) = watch.map(|watch| Supervisor::start(watch, sandbox)).transpose()?.unzip();
-    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    let (supervisor, notifier) = watch.map(|watch| Supervisor::start(watch, sandbox)).transpose()?.unzip();
+    let user = process::geteuid().as_raw();
+    let group = process::getegid().as_raw();
     let set_aside = sandbox.set_aside.iter().map(|(from, to)| Ok((c_path("", from)?, c_path("", to)?)));
     let launch = Launch {
         mounts: Mounts::prepare(sandbox)?,
         network: sandbox.network,
+        filter: filter::refusing().map_err(io::Error::other)?,
         id_maps: [
             (c"/proc/self/setgroups", "deny".into()),
             (c"/proc/self/uid_map", format!("{user} {user} 1")),
             (c"/proc/self/gid_map", format!("{group} {group} 1")),
         ],
         set_aside: set_aside.collect::<io::Result<_>>()?,
-        report,
+        notifier,
     };
     // SAFETY: `enter` makes only system calls, on data that was prepared above. It neither allocates nor locks.
     unsafe { command.pre_exec(move || launch.enter()) };
     Ok(supervisor)
 }
 
-pub(super) fn checked(result: impl Into<i64>) -> io::Result<i64> {
+pub(super) fn syscall_result(result: impl Into<i64>) -> io::Result<i64> {
     Some(result.into()).filter(|result| *result >= 0).ok_or_else(io::Error::last_os_error)
 }
 
@@ -80,8 +83,8 @@ impl Launch {
             }
         }
         // SAFETY: this process has one thread, and both sides go on to make only system calls.
-        if let Some(first) = Pid::from_raw(checked(unsafe { libc::fork() })? as i32) {
-            self.keep(first);
+        if let Some(init) = Pid::from_raw(syscall_result(unsafe { libc::fork() })? as i32) {
+            self.monitor(init);
         }
         process::setsid()?;
         unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)?;
@@ -91,15 +94,15 @@ impl Launch {
         }
         self.mounts.enter()?;
         // SAFETY: the call takes only numbers, and closes nothing before `exec`.
-        checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
+        syscall_result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
         drop_privileges(as_root)?;
-        filter::install()?;
-        self.report.as_ref().map_or(Ok(()), Report::install)?;
+        filter::install(&self.filter, 0)?;
+        self.notifier.as_ref().map_or(Ok(()), Notifier::install)?;
         Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
     }
 
     /// Waits until the command ends, or the harness closes standard input by ending, dying or letting go.
-    fn keep(&self, first: Pid) -> ! {
+    fn monitor(&self, init: Pid) -> ! {
         // SAFETY: every pointer is to a local. The descriptors that are closed have no further use, since this
         // function never returns, and with signals blocked none of the harness's handlers can run.
         unsafe {
@@ -107,18 +110,18 @@ impl Launch {
             libc::sigfillset(&mut signals);
             libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
             libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0);
-            let ended = libc::syscall(libc::SYS_pidfd_open, first.as_raw_pid(), 0) as i32;
+            let ended = libc::syscall(libc::SYS_pidfd_open, init.as_raw_pid(), 0) as i32;
             let mut watched = [0, ended].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
             if ended >= 0 {
                 libc::poll(watched.as_mut_ptr(), 2, -1);
             }
         }
-        let _ = process::kill_process(first, Signal::KILL);
-        let status = process::waitpid(Some(first), WaitOptions::empty()).ok().flatten();
+        let _ = process::kill_process(init, Signal::KILL);
+        let status = process::waitpid(Some(init), WaitOptions::empty()).ok().flatten();
         for (from, to) in &self.set_aside {
             let _ = rustix::fs::renameat_with(CWD, from.as_c_str(), CWD, to.as_c_str(), RenameFlags::empty());
         }
-        self.report.iter().for_each(Report::note_the_end);
+        self.notifier.iter().for_each(Notifier::log_stop);
         // SAFETY: it ends the process without running any of the harness's exit handlers.
         unsafe { libc::_exit(status.and_then(|(_, status)| status.exit_status()).unwrap_or(128 + libc::SIGKILL)) }
     }
@@ -127,11 +130,11 @@ impl Launch {
 fn raise_loopback() -> io::Result<()> {
     // SAFETY: all zeros is a valid `ifreq`, which outlives the call that reads it. `exec` closes the socket.
     unsafe {
-        let socket = checked(libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0))?;
+        let socket = syscall_result(libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0))?;
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        checked(libc::ioctl(socket as i32, libc::SIOCSIFFLAGS as _, &request)).map(drop)
+        syscall_result(libc::ioctl(socket as i32, libc::SIOCSIFFLAGS as _, &request)).map(drop)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Tells what the sandbox has blocked from what a command said, and names the setting that grants it.
+//! Guesses from a command's output what the sandbox has blocked, and words a hint that names the setting to change.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -28,7 +28,8 @@ fn says(text: &str, signs: &[&str]) -> bool {
 
 impl Sandbox {
     pub(in crate::shell) fn hints(&self, line: &str, output: &str, failed: bool) -> Vec<String> {
-        let (block, mut hints) = (self.block, Vec::new());
+        let block = self.block;
+        let mut hints = Vec::new();
         let lowered = output.to_ascii_lowercase();
         if says(&lowered, &NO_WRITE) {
             let is_named = |path: &Path| {
@@ -73,7 +74,7 @@ impl Sandbox {
         hints
     }
 
-    /// Judged without a look at the disk, which would tell the model what exists there.
+    /// It does not look at the disk, which would tell the model what exists there.
     fn is_hidden(&self, word: &str) -> bool {
         let mut path = PathBuf::new();
         for part in self.root.join(word).components() {

@@ -56,7 +56,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Only a folder that exists can be granted, so this makes the caches that the project's package managers need.
-    pub(super) fn make_room_for_packages(&self, root: &Path, setup: &[String]) {
+    pub(super) fn create_package_caches(&self, root: &Path, setup: &[String]) {
         for (program, manifest, base, folders) in [
             ("cargo", "Cargo.toml", &self.cargo, "registry git"),
             ("go", "go.mod", &self.home, "go/pkg"),

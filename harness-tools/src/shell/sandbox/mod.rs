@@ -2,7 +2,6 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod hints;
-mod index;
 mod machine;
 mod repository;
 mod scrub;
@@ -16,7 +15,7 @@ use std::{
     sync::LazyLock,
 };
 
-use harness_core::Context;
+use harness_core::{Actor, Context};
 use machine::Machine;
 use survey::Survey;
 pub(super) use view::{Mount, View};
@@ -24,6 +23,7 @@ pub(super) use view::{Mount, View};
 use super::{Grants, environment::Environment, launch, process};
 use crate::Folder;
 
+#[derive(Default)]
 pub(super) struct Sandbox {
     pub(super) root: PathBuf,
     pub(super) view: View,
@@ -42,8 +42,7 @@ pub(super) struct Sandbox {
 pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
     let mut view = View::default();
     Machine::new(&Environment::new()).show(&mut view);
-    let (set_aside, frozen, reasons) = Default::default();
-    let sandbox = Sandbox { root: "/".into(), view, network: false, set_aside, frozen, reasons, block: "" };
+    let sandbox = Sandbox { root: "/".into(), view, ..Sandbox::default() };
     let mut command = process::confined(&["/bin/sh", "-c", ":"]);
     let started = launch::confine(&mut command, &sandbox, None).and_then(|_| command.stdout(Stdio::null()).spawn());
     let status = started.and_then(|mut child| {
@@ -66,23 +65,27 @@ impl Sandbox {
         root: &Path,
         cx: Option<&Context>,
     ) -> io::Result<Self> {
-        let (settings, machine, real) = (&grants.settings, Machine::new(environment), root.canonicalize()?);
+        let settings = &grants.settings;
+        let machine = Machine::new(environment);
+        let real = root.canonicalize()?;
         let expand = |paths: &[PathBuf]| paths.iter().map(|path| machine.expand(path, &real)).collect::<Vec<_>>();
-        let (read, mut write) = (expand(&settings.read), expand(&settings.write));
+        let read = expand(&settings.read);
+        let mut write = expand(&settings.write);
         if grants.setting_up {
-            machine.make_room_for_packages(&real, &grants.setup.run);
+            machine.create_package_caches(&real, &grants.setup.run);
             write.extend(machine.packages());
         }
         let own = Folder::of(cx.and_then(Context::workspace));
         let is_own = own.as_ref().is_some_and(|own| own.root() == real);
-        let original = own.as_ref().map(|own| own.origin().unwrap_or(own).root().to_owned());
+        let original = own.as_ref().map(|own| own.real().root().to_owned());
         let folder = own.filter(|_| is_own).map_or_else(|| Folder::open(&real), Ok)?;
         let changeable = write.iter().filter_map(|path| path.canonicalize().ok());
         let mut view = View::new(changeable.chain([real.clone()]).chain(original.clone()).collect());
         machine.show(&mut view);
         view.grant(&std::path::absolute(root)?, Mount::Write);
         view.set(&real, Mount::Write);
-        // Grants are made twice: first so that what lies inside them is covered, then to lift a cover by its name.
+        // Grants are applied twice: now, so that credentials inside them get hidden, and at the end, so that a grant that
+        // names a hidden file reveals it.
         let grant = |view: &mut View| {
             read.iter().for_each(|path| view.grant(path, Mount::Read));
             write.iter().for_each(|path| view.grant(path, Mount::Write));
@@ -102,9 +105,9 @@ impl Sandbox {
         }
         let located = |(path, changes): &(PathBuf, bool)| Some((view.resolve(&machine.expand(path, &real))?, *changes));
         let seen = grants.sees_only.as_ref().map(|paths| paths.iter().filter_map(located).collect::<Vec<_>>());
-        // A check writes reports and lock files that `policy.write` does not name, and anything in a scratch copy.
-        let check = cx.filter(|_| !grants.obeys_write_rules).map(|cx| cx.acting_as(harness_core::Actor::Check));
-        let survey = Survey::of(&folder, check.as_ref().or(cx), |_| grants.obeys_write_rules || is_own);
+        // A check may change anything in a scratch copy.
+        let freezes = is_own || cx.is_some_and(|cx| cx.actor() != Actor::Check);
+        let survey = Survey::of(&folder, cx, freezes);
         // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
         let is_seen =
             |path: &&PathBuf| seen.as_ref().is_none_or(|seen| seen.iter().any(|(it, _)| path.starts_with(it)));
@@ -119,7 +122,7 @@ impl Sandbox {
         repository::show_main_repository(&mut view, &real);
         machine.hide_credentials(&mut view);
         grant(&mut view);
-        repository::excuse_hidden_files(&mut view, &real);
+        repository::mark_hidden_files_unchanged(&mut view, &real)?;
         view.close_paths_through(Path::new("/tmp"));
         let sealed = view.mounts().filter(|(_, mount)| **mount != Mount::Write).map(|(path, _)| path);
         let frozen = sealed.filter(|path| !write.iter().any(|granted| granted.starts_with(path)));

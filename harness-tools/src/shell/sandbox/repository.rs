@@ -1,12 +1,13 @@
 //! Keeps git working inside the sandbox.
 
 use std::{
-    fs,
-    os::unix::ffi::OsStrExt,
+    collections::HashSet,
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use super::{Mount, View, index::mark};
+use super::{Mount, View};
+use crate::folder::{git, os_path};
 
 fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
     let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
@@ -42,16 +43,30 @@ pub(super) fn scrub_settings(view: &mut View, git: &Path) {
 
 /// Shows git an index in which hidden files count as unchanged. Otherwise `git diff` would fail on a hidden file,
 /// and print every file of a hidden folder as deleted.
-pub(super) fn excuse_hidden_files(view: &mut View, root: &Path) {
+pub(super) fn mark_hidden_files_unchanged(view: &mut View, root: &Path) -> io::Result<()> {
     let hidden = view.mounts().filter(|(_, mount)| matches!(mount, Mount::HiddenFile | Mount::Empty));
     let hidden = hidden.filter_map(|(path, _)| path.strip_prefix(root).ok()).filter(|path| !path.ends_with(".harness"));
-    let hidden: Vec<_> = hidden.map(|path| path.as_os_str().as_bytes()).collect();
+    let hidden: HashSet<_> = hidden.collect();
     let index = worktree(root).unwrap_or_else(|| root.join(".git")).join("index");
     if hidden.is_empty() || view.at(&index) != Some(&Mount::Read) || !index.is_file() {
-        return;
+        return Ok(());
     }
-    let is_hidden = |path: &[u8]| hidden.iter().any(|top| matches!(path.strip_prefix(*top), Some([] | [b'/', ..])));
-    if let Some(marked) = fs::read(&index).ok().and_then(|bytes| mark(bytes, is_hidden)) {
-        view.cover(&index, Mount::Content(marked));
+    let mut input = Vec::new();
+    for path in git::tracked(root).iter().map(|path| os_path(path)) {
+        if Path::new(&path).ancestors().any(|above| hidden.contains(above)) {
+            input.extend(path.as_encoded_bytes().iter().chain(&[0]));
+        }
     }
+    if !input.is_empty() {
+        let scratch = tempfile::tempdir()?;
+        let copy = scratch.path().join("index");
+        fs::copy(&index, &copy)?;
+        let mut mark =
+            git::command(root, &["update-index", "--no-split-index", "--assume-unchanged", "-z", "--stdin"])?;
+        // In the real work tree, git would run the filters of files that have just changed.
+        mark.env("GIT_INDEX_FILE", &copy).env("GIT_WORK_TREE", tempfile::tempdir_in(&scratch)?.keep());
+        git::output(mark, input)?;
+        view.cover(&index, Mount::Content(fs::read(copy)?));
+    }
+    Ok(())
 }

@@ -13,13 +13,13 @@ use crate::{
 /// Test runners keep their caches among the packages.
 const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
 
-/// Each costs a mount. What a command does to any more is put back afterwards.
+/// Each read-only path costs a mount. Beyond this many, a forbidden change is rolled back after the command instead.
 const MAX_FROZEN: usize = 2000;
 /// A build folder may have to be made beside one of these.
 const MANIFESTS: [&str; 6] =
     ["Cargo.toml", "package.json", "pyproject.toml", "pom.xml", "build.gradle", "build.gradle.kts"];
 
-/// The paths of a workspace that need a cover.
+/// The paths of a workspace that must be hidden, made read-only or scrubbed.
 #[derive(Default)]
 pub(super) struct Survey {
     secret: Vec<PathBuf>,
@@ -33,13 +33,14 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// `freezes` picks the denials that hold, by their reasons.
-    pub(super) fn of(workspace: &Folder, cx: Option<&Context>, freezes: impl Fn(&str) -> bool) -> Self {
+    /// With `freezes`, what the rules keep `cx`'s actor from changing is made read-only.
+    pub(super) fn of(workspace: &Folder, cx: Option<&Context>, freezes: bool) -> Self {
         let denial = |target: Target| match cx?.judge(&target) {
             Decision::Deny(why) => Some(why),
             _ => None,
         };
-        let (mut survey, mut folders) = (Self::default(), vec![(workspace.root().to_owned(), String::new(), true)]);
+        let mut survey = Self::default();
+        let mut folders = vec![(workspace.root().to_owned(), String::new(), freezes)];
         while let Some((folder, prefix, freeze)) = folders.pop() {
             let Ok(entries) = fs::read_dir(&folder) else {
                 // A command could make it readable again, with whatever it holds.
@@ -47,9 +48,12 @@ impl Survey {
                 continue;
             };
             for entry in entries.flatten() {
-                let (name, path) = (entry.file_name(), entry.path());
-                let (name, kind) = (path_text(&name), entry.file_type().ok());
-                let (relative, is_folder) = (format!("{prefix}{name}"), kind.is_some_and(|kind| kind.is_dir()));
+                let name = entry.file_name();
+                let path = entry.path();
+                let name = path_text(&name);
+                let kind = entry.file_type().ok();
+                let relative = format!("{prefix}{name}");
+                let is_folder = kind.is_some_and(|kind| kind.is_dir());
                 // A folder named `.env` is a virtual environment.
                 let is_key = is_credential(&if is_folder { format!("{name}/-") } else { name.clone() });
                 let is_built = is_folder && !workspace.counts_directory(&relative);
@@ -68,7 +72,6 @@ impl Survey {
                             && !kind.is_some_and(|kind| kind.is_symlink())
                             && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
                         let why = may_freeze.then(|| denial(Target::Append(relative.clone()))).flatten();
-                        let why = why.filter(|why| freezes(why));
                         let frozen = why.is_some();
                         survey.frozen.extend(why.map(|why| (path.clone(), why)));
                         survey.rules.extend(is_protected(&name).then(|| path.clone()));

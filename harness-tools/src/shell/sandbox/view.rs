@@ -62,15 +62,15 @@ impl View {
     /// Where `path` really is, unless the way there takes a link that a command could have made.
     pub(super) fn resolve(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
-        (real == path || !self.is_diverted(path, 40)).then_some(real)
+        (real == path || !self.follows_untrusted_link(path, 40)).then_some(real)
     }
 
-    fn is_diverted(&self, path: &Path, hops: u8) -> bool {
+    fn follows_untrusted_link(&self, path: &Path, hops: u8) -> bool {
         path.ancestors().any(|link| {
             let (Ok(to), Some(Ok(parent))) = (link.read_link(), link.parent().map(Path::canonicalize)) else {
                 return false;
             };
-            hops == 0 || self.is_untrusted(&parent) || self.is_diverted(&parent.join(to), hops - 1)
+            hops == 0 || self.is_untrusted(&parent) || self.follows_untrusted_link(&parent.join(to), hops - 1)
         })
     }
 
@@ -89,7 +89,7 @@ impl View {
         }
     }
 
-    /// Covers something that is seen, and pins the folders above it, so that it cannot be moved from under its cover.
+    /// Mounts over a visible path, and [pins](Self::pin) its parents, so that it cannot be renamed out from under the mount.
     pub(super) fn cover(&mut self, path: &Path, mount: Mount) {
         if path.is_symlink() && self.at(path) == Some(&Mount::Write) {
             self.pin(path.parent().unwrap_or(path));
@@ -100,6 +100,7 @@ impl View {
         self.set(real, mount);
     }
 
+    /// Makes a writable directory and its parents mount points, which cannot be renamed or removed.
     pub(super) fn pin(&mut self, folder: &Path) {
         for folder in folder.ancestors() {
             if self.at(folder) == Some(&Mount::Write) {
@@ -112,7 +113,7 @@ impl View {
         self.cover(path, if path.is_dir() { Mount::Empty } else { Mount::HiddenFile });
     }
 
-    /// Leaves only the paths `seen` of the folder `root`, each with whether it may be changed. Covers in them stay.
+    /// Hides all of `root` but the paths in `seen`, each of which says whether it is writable. Mounts inside them stay.
     pub(super) fn narrow(&mut self, root: &Path, mut seen: Vec<(PathBuf, bool)>) {
         seen.retain(|(path, _)| path.starts_with(root) && self.shows(path));
         for (path, _) in &seen {

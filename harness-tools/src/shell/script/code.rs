@@ -35,7 +35,7 @@ impl Script {
     }
 
     /// A command with no sandbox, or a tool that names no targets, can change what is protected.
-    pub(super) fn check_untouched(&self, root: &Path, cx: &Context) -> Result<(), ToolError> {
+    pub(super) fn require_unchanged_code(&self, root: &Path, cx: &Context) -> Result<(), ToolError> {
         self.check_protect(root, false).map_err(|why| ToolError::denied(format!("Not run: {why}.")))?;
         let root = root.canonicalize().map_err(ToolError::not_done)?;
         let protect: Vec<_> =
@@ -54,7 +54,7 @@ impl Script {
 }
 
 impl Shell {
-    /// What scripts protect, and the setup is there to install.
+    /// The protected paths of scripts that the setup may write, because they are dependencies or do not exist yet.
     pub(in crate::shell) fn packages_of_scripts(&self, root: &Path) -> Vec<PathBuf> {
         let protected = self.0.scripts.iter().flat_map(|(_, script)| script.protect.iter().flatten());
         let is_installed = |path: &Path| holds_dependencies(path) || !path.exists();

@@ -10,18 +10,10 @@ use harness_core::{
 use serde_json::Map;
 
 use super::{Script, arguments_in, names::is_word, text};
-use crate::{
-    folder::authors::Watch,
-    shell::{
-        Ran, Shell,
-        enforce::{self, Ending},
-        quote,
-        tool::GRACE,
-    },
-};
+use crate::shell::{Ran, Shell, consent::Ending, enforce, quote, tool::GRACE};
 
 /// Linux takes no variable of over 128 KiB, its name included.
-const LONGEST_VALUE: usize = 127 << 10;
+const MAX_VALUE_BYTES: usize = 127 << 10;
 
 pub(super) struct ScriptTool {
     script: Script,
@@ -112,10 +104,10 @@ impl ScriptTool {
                 "Not run: it needs the variable `{name}`, which a person must set."
             )));
         }
-        self.script.check_untouched(enforce::workspace(cx)?.root(), cx)
+        self.script.require_unchanged_code(enforce::workspace(cx)?.root(), cx)
     }
 
-    fn told(&self, ran: &Ran) -> String {
+    fn describe(&self, ran: &Ran) -> String {
         let is_limited = !ran.success() && ran.confined && self.script.has_grants();
         let hint = "\n[sandbox] Of the workspace, this tool sees only what its `protect`, `read` and `write` name.";
         let hint = if is_limited { hint } else { "" };
@@ -132,7 +124,7 @@ impl Tool for ScriptTool {
     async fn precondition(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
         for (name, value) in self.completed(args) {
             let why = match text(&value) {
-                text if text.len() > LONGEST_VALUE => "is over 127 KiB",
+                text if text.len() > MAX_VALUE_BYTES => "is over 127 KiB",
                 text if text.contains('\0') => "holds a NUL character",
                 text if text.contains(MASK) && self.spec.risk != Risk::Read => "holds the stand-in for a hidden secret",
                 _ => continue,
@@ -149,27 +141,22 @@ impl Tool for ScriptTool {
     }
 
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
-        if let Some(answered) = enforce::answered(cx).await {
-            return answered;
-        }
         let shell = self.shell.clone().arguments(&self.completed(args).into());
-        let (line, timeout) = (&self.script.run, shell.0.settings.timeout.0);
+        let line = &self.script.run;
+        let timeout = shell.0.settings.timeout.0;
         if self.spec.risk == Risk::Read {
             let ran = shell.checking().run(line, enforce::workspace(cx)?.root(), timeout, cx).await?;
             return match &ran.taken_back {
                 Some(why) => Err(ToolError::denied(why)),
-                None if ran.success() => Ok(Output::text(self.told(&ran))),
-                None => Err(ToolError::not_done(self.told(&ran))),
+                None if ran.success() => Ok(Output::text(self.describe(&ran))),
+                None => Err(ToolError::not_done(self.describe(&ran))),
             };
         }
-        let watch = Watch::begin(cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
-        if let Some(watch) = &watch {
-            watch.folder().intend(&[], cx).await?;
-        }
-        let ended = shell.run_under_rules(line, timeout, cx, watch.as_ref()).await?;
-        let kept = self.script.undo.as_ref().map(|_| shorten(ended.ran.output.trim_end(), 64 << 10).replace('\0', ""));
-        let ending = Ending { failed: !ended.ran.success(), kept: kept.into() };
-        enforce::enforce(self.told(&ended.ran), ending, &ended.frozen, watch, cx).await
+        let describe = |ran: Ran| {
+            let kept = self.script.undo.as_ref().map(|_| shorten(ran.output.trim_end(), 64 << 10).replace('\0', ""));
+            (self.describe(&ran), Ending { failed: !ran.success(), kept: kept.into() })
+        };
+        shell.run_for_model(line, timeout, cx, describe).await
     }
 
     async fn undo(&self, args: &Value, kept: &Value, cx: &Context) -> Result<(), ToolError> {
@@ -178,8 +165,10 @@ impl Tool for ScriptTool {
         let shell = self.shell.clone().arguments(&self.completed(args).into());
         let shell = shell.env("OUTPUT", kept.as_str().ok_or_else(lost)?);
         let line = self.script.undo.as_deref().unwrap_or_default();
-        let ran = shell.run_under_rules(line, shell.0.settings.timeout.0, cx, None).await?.ran;
-        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(self.told(&ran))) }
+        let ended =
+            shell.execute(line, enforce::workspace(cx)?.root(), shell.0.settings.timeout.0, Some(cx), None).await;
+        let ran = ended.map_err(ToolError::not_done)?.ran;
+        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(self.describe(&ran))) }
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use std::{
 use libc::seccomp_notif;
 use rustix::fs::{Mode, OFlags};
 
-use super::calls::Place;
+use super::calls::PathArguments;
 use crate::shell::launch::read_memory;
 
 const MAX_LINKS: usize = 40;
@@ -38,7 +38,11 @@ impl Caller {
     }
 
     /// Where a call will act, as a path with no links in it. `None` if it is bound to fail.
-    pub(super) fn locate(&self, Place(folder, path): Place, follow: bool) -> io::Result<Option<PathBuf>> {
+    pub(super) fn locate(
+        &self,
+        PathArguments(folder, path): PathArguments,
+        follow: bool,
+    ) -> io::Result<Option<PathBuf>> {
         let root = rustix::fs::open(self.own("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let mut rest = PathBuf::from(path.map_or(Ok(OsString::new()), |path| self.text(self.argument(path)))?);
         let start = match folder.map_or(libc::AT_FDCWD, |folder| self.argument(folder) as i32) {
@@ -61,7 +65,8 @@ impl Caller {
             }
         };
         while links <= MAX_LINKS {
-            let (mut parts, mut link) = (rest.components(), PathBuf::new());
+            let mut parts = rest.components();
+            let mut link = PathBuf::new();
             match parts.next() {
                 None => return Ok(Some(real)),
                 Some(Component::RootDir) => real = "/".into(),
@@ -69,7 +74,10 @@ impl Caller {
                 Some(Component::Normal(name)) => {
                     let is_passed = follow || parts.clone().next().is_some();
                     match is_passed.then(|| target(&real.join(name))).flatten() {
-                        Some(target) => (link, links) = (target, links + 1),
+                        Some(target) => {
+                            link = target;
+                            links += 1;
+                        }
                         None => real.push(name),
                     }
                 }

@@ -1,8 +1,8 @@
-//! Hears from the kernel of each call with which a sandboxed command is about to change a file, and has it noted
-//! before the call goes on. See seccomp_unotify(2).
+//! Receives a notification for each system call with which a sandboxed command is about to change a file, and logs
+//! it before the call proceeds. See seccomp_unotify(2).
 //!
 //! It permits and forbids nothing. A program can change an argument after it was read, so the sandbox and the
-//! path rules never rely on what is noted here.
+//! path rules never rely on what is logged here.
 
 mod caller;
 pub(super) mod calls;
@@ -19,19 +19,19 @@ use std::{
 };
 
 use caller::Caller;
-use calls::{Does, WRITING};
+use calls::{Operation, WRITE_FLAGS};
 use repositories::NewRepositories;
 
 use super::{
-    launch::{Heard, Listener, Report},
+    launch::{Listener, Notification, Notifier},
     sandbox::Sandbox,
 };
 use crate::folder::authors::{Watch, WriteLog};
 
 /// How soon it is noticed that a command has finished with a file, when it does nothing else.
-const GLANCE: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Up to this many files are looked at before every call.
-const FEW: usize = 8;
+const MAX_FILES_POLLED_EAGERLY: usize = 8;
 
 /// Stops listening when it is dropped, which must be after the command has ended.
 pub(super) struct Supervisor {
@@ -40,24 +40,25 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(super) fn start(watch: &Watch, sandbox: &Sandbox) -> io::Result<(Self, Report)> {
+    pub(super) fn start(watch: &Watch, sandbox: &Sandbox) -> io::Result<(Self, Notifier)> {
         // The workspace is then not a mount of its own, so files could be moved and linked across its edge.
-        if watch.root().parent().is_some_and(|above| above.starts_with(&sandbox.root)) {
+        if watch.folder().root().parent().is_some_and(|above| above.starts_with(&sandbox.root)) {
             watch.write_log().mark_incomplete();
         }
         let (socket, ours) = UnixStream::pair()?;
-        let report = Report::new(socket.try_clone()?, &watch.log())?;
-        let (watch, set_aside) = (watch.clone(), sandbox.set_aside.clone());
+        let notifier = Notifier::new(socket.try_clone()?, &watch.log())?;
+        let watch = watch.clone();
+        let set_aside = sandbox.set_aside.clone();
         let repositories = NewRepositories::of(sandbox);
         let listen = move || {
             let Some(listener) = Listener::receive(ours) else { return Vec::new() };
             watch.write_log().watched();
-            let mut listening = Listening { listener, set_aside, repositories, callers: HashMap::new() };
+            let mut listening = EventLoop { listener, set_aside, repositories, callers: HashMap::new() };
             listening.serve(&mut watch.write_log());
             listening.repositories.set_aside(watch.folder())
         };
         let thread = thread::Builder::new().name("harness-writes".into()).spawn(listen)?;
-        Ok((Self { socket, thread: Some(thread) }, report))
+        Ok((Self { socket, thread: Some(thread) }, notifier))
     }
 
     /// Stops listening, and gives what the model must be told.
@@ -73,7 +74,7 @@ impl Drop for Supervisor {
     }
 }
 
-struct Listening {
+struct EventLoop {
     listener: Listener,
     set_aside: Vec<(PathBuf, PathBuf)>,
     repositories: NewRepositories,
@@ -81,22 +82,22 @@ struct Listening {
     callers: HashMap<u32, Caller>,
 }
 
-impl Listening {
+impl EventLoop {
     fn serve(&mut self, write_log: &mut WriteLog) {
         let mut due = Instant::now();
         loop {
-            let patience =
-                (write_log.unsettled() > 0).then(|| due.saturating_duration_since(Instant::now()).max(GLANCE));
-            let caller = match self.listener.next(patience) {
-                Heard::Call(call) => Some(Caller(call)),
-                Heard::Nothing => None,
-                Heard::End => return write_log.settle(true),
+            let timeout =
+                (write_log.unsettled() > 0).then(|| due.saturating_duration_since(Instant::now()).max(POLL_INTERVAL));
+            let caller = match self.listener.next(timeout) {
+                Notification::Call(call) => Some(Caller(call)),
+                Notification::Nothing => None,
+                Notification::End => return write_log.settle(true),
             };
             if let Some(earlier) = caller.as_ref().and_then(|caller| self.callers.remove(&caller.0.pid)) {
                 write_log.returned(earlier.0.id);
             }
             let began = Instant::now();
-            if write_log.unsettled() <= FEW || began >= due {
+            if write_log.unsettled() <= MAX_FILES_POLLED_EAGERLY || began >= due {
                 self.callers
                     .extract_if(|_, caller| caller.has_returned())
                     .for_each(|(_, past)| write_log.returned(past.0.id));
@@ -108,7 +109,7 @@ impl Listening {
             if self.note(&caller, write_log).is_err() && self.listener.is_waiting(caller.0.id) {
                 write_log.mark_incomplete();
             }
-            self.listener.let_go(caller.0.id);
+            self.listener.resume(caller.0.id);
             if write_log.awaits(caller.0.id) {
                 self.callers.insert(caller.0.pid, caller);
             }
@@ -116,39 +117,40 @@ impl Listening {
     }
 
     fn note(&mut self, caller: &Caller, write_log: &mut WriteLog) -> io::Result<()> {
-        let (id, unclear) = (caller.0.id, || io::Error::from(io::ErrorKind::Unsupported));
-        let (_, does) =
+        let id = caller.0.id;
+        let unclear = || io::Error::from(io::ErrorKind::Unsupported);
+        let (_, operation) =
             calls::all().find(|(number, _)| *number == libc::c_long::from(caller.0.data.nr)).ok_or_else(unclear)?;
         let mut locate = |place, follow| {
             let path = caller.locate(place, follow)?;
             let moved = self.set_aside.iter().filter(|(from, _)| Some(from) == path.as_ref());
             moved.for_each(|(_, aside)| write_log.claims(aside));
             if let Some(path) = &path {
-                self.repositories.note(path, matches!(does, Does::Move(..)));
+                self.repositories.note(path, matches!(operation, Operation::Move(..)));
             }
             Ok::<_, io::Error>(path)
         };
-        match does {
-            Does::Open(place, _) | Does::Write(place) => {
+        match operation {
+            Operation::Open(place, _) | Operation::Write(place) => {
                 locate(place, true)?.iter().for_each(|at| write_log.writes(at, id))
             }
-            Does::OpenHow(place, how) => {
+            Operation::OpenHow(place, how) => {
                 let how = caller.read(caller.argument(how), 24)?;
                 let ([flags, _, resolve], _) = how.as_chunks::<8>() else { return Err(unclear()) };
-                if u64::from_ne_bytes(*flags) & u64::from(WRITING) != 0 {
+                if WRITE_FLAGS.iter().any(|flag| u64::from_ne_bytes(*flags) & *flag as u64 != 0) {
                     if u64::from_ne_bytes(*resolve) & libc::RESOLVE_IN_ROOT != 0 {
                         return Err(unclear());
                     }
                     locate(place, true)?.iter().for_each(|at| write_log.writes(at, id));
                 }
             }
-            Does::Name(place) => locate(place, false)?.iter().for_each(|at| write_log.names(at, id)),
-            Does::Move(from, to) => {
+            Operation::Name(place) => locate(place, false)?.iter().for_each(|at| write_log.names(at, id)),
+            Operation::Move(from, to) => {
                 if let (Some(from), Some(to)) = (locate(from, false)?, locate(to, false)?) {
                     write_log.moves([&from, &to], id);
                 }
             }
-            Does::Remount => return Err(unclear()),
+            Operation::Remount => return Err(unclear()),
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
 use harness_core::{Contract, Harness, Verdict, check, json, testing::Kit, workspace::Workspace};
-use harness_tools::{Folder, Shell, git};
+use harness_tools::{Folder, Shell, git, plan::Plan};
 
 use super::{SECRET, assert_masked, kit, run, with_shell};
 use crate::scene::{Scene, command, edit, ok, read, write};
@@ -62,6 +62,35 @@ async fn a_file_is_read_once_a_rule_ignores_it() {
     assert!(scene.folder.secrets().await.unwrap().is_empty());
     scene.write("a/.gitignore", "local\n");
     assert_eq!(scene.folder.secrets().await.unwrap(), [SECRET]);
+}
+
+#[tokio::test]
+async fn a_read_searches_only_what_was_read_and_where_secrets_were_found() {
+    let scene = Scene::new(&[(".gitignore", "*.local\n"), ("known/.env", "A=1\n"), ("far/away/a", "")]);
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert!(scene.folder.secrets().await.unwrap().is_empty());
+    scene.write("known/.env", "TOKEN=hunter22\n");
+    scene.write("far/away/a.local", format!("token={SECRET}\n"));
+    assert_eq!(scene.folder.secrets_after_read().await.unwrap(), ["hunter22"]);
+    scene.folder.read("far/away/a.local", 100).await.unwrap();
+    assert_eq!(scene.folder.secrets_after_read().await.unwrap(), ["hunter22", SECRET]);
+}
+
+#[tokio::test]
+async fn an_ignored_file_that_a_person_adds_between_two_reads_is_masked_when_it_is_read() {
+    let scene = Scene::new(&[(".gitignore", "*.local\n"), ("far/away/a", "a")]);
+    let kit = kit(&scene).await;
+    ok(&kit, read("far/away/a")).await;
+    scene.write("far/away/a.local", format!("token={SECRET}\n"));
+    assert_masked(&ok(&kit, read("far/away/a.local")).await);
+}
+
+#[tokio::test]
+async fn a_patch_that_would_hold_a_learned_secret_is_refused() {
+    let scene = scene();
+    let harness = scene.builder(&[command("echo >> notes")]).build().unwrap();
+    let plan = Plan::of(&harness, harness.run("Go").await.unwrap().run()).await.unwrap();
+    assert!(plan.patch(&scene.folder).await.unwrap_err().to_string().contains("a secret from notes"));
 }
 
 #[tokio::test]

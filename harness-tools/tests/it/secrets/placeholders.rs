@@ -71,7 +71,8 @@ async fn a_command_that_writes_back_what_it_was_shown_keeps_the_secret_and_can_b
     let harness = with_shell(&scene, &[heredoc]).build().unwrap();
     let receipt = harness.run("Go").await.unwrap();
     assert_eq!(scene.read("a.py"), format!("KEY = '{KEY}'\nN = 2\n"));
-    assert_eq!(changed(&receipt), ["a.py"]);
+    // With no sandbox the command is external, and is listed after the file.
+    assert_eq!(changed(&receipt)[0], "a.py");
     harness.undo(receipt.run()).await.unwrap();
     assert_eq!(scene.tree(), before);
 }

@@ -1,4 +1,4 @@
-//! Lays a log beside the differences between two states, to say who made each.
+//! Compares the write log with the differences between two states, to attribute each to the command or to someone else.
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
@@ -25,8 +25,10 @@ impl Window {
         to: &Checkpoint,
         interval: &Interval,
     ) -> io::Result<Vec<(Change, Author)>> {
-        let (objects, from) = (folder.0.store.open()?, tree::state(&self.from)?);
-        let (mut found, mut files) = (Vec::new(), BTreeMap::new());
+        let objects = folder.0.store.open()?;
+        let from = tree::state(&self.from)?;
+        let mut found = Vec::new();
+        let mut files = BTreeMap::new();
         for difference in tree::differences(&objects, Some(from), Some(tree::state(to)?))? {
             let is_ours = self.touched.contains_key(&difference.path) || self.claims(&difference.path);
             found.extend(difference.of_folder().map(|change| (change, self.author(is_ours))));

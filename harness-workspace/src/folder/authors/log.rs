@@ -29,7 +29,7 @@ pub(super) enum Entry {
     Started,
     /// Its writes will be seen.
     Watched,
-    /// One may have been missed.
+    /// A write may have been missed.
     Blind,
     /// All its processes have ended.
     Stopped,
@@ -43,9 +43,9 @@ pub(super) enum Entry {
     Again(String),
     /// It has finished with a path.
     Left(String, Stamp),
-    /// Whatever happens at or below this path is its doing.
+    /// Every change at or below this path is attributed to it.
     Claimed(String),
-    /// It is about to change a file that has several names.
+    /// It is about to change a file that has several hard links.
     Linked(Identity),
     Ended {
         to: Checkpoint,
@@ -53,7 +53,7 @@ pub(super) enum Entry {
     },
 }
 
-/// A file's number and, since numbers are used again, its time of birth.
+/// A file's inode and, since inodes are reused, its creation time.
 pub(super) type Identity = (u64, u64);
 
 /// Enough of what is at a path to notice a write. It is all zeros if nothing is there.
@@ -76,7 +76,8 @@ pub(super) struct Touch {
     pub(super) left: Option<Stamp>,
 }
 
-/// What the log says of one watch.
+/// The entries of one watch, folded together.
+#[derive(Default)]
 pub(super) struct Window {
     pub(super) from: Checkpoint,
     pub(super) touched: HashMap<String, Touch>,
@@ -92,22 +93,6 @@ pub(super) struct Window {
 }
 
 impl Window {
-    fn new(from: Checkpoint, last_written: (i64, i64)) -> Self {
-        let (touched, claimed, linked) = Default::default();
-        Self {
-            from,
-            touched,
-            claimed,
-            linked,
-            ended: None,
-            last_written,
-            started: 0,
-            watched: 0,
-            stopped: 0,
-            blind: false,
-        }
-    }
-
     pub(super) fn is_blind(&self) -> bool {
         self.blind || self.watched != self.started
     }
@@ -119,10 +104,13 @@ impl Window {
 
     fn take(&mut self, entry: Entry) {
         match entry {
-            Entry::Started => (self.started, self.ended) = (self.started + 1, None),
+            Entry::Started => {
+                self.started += 1;
+                self.ended = None;
+            }
             Entry::Watched => self.watched += 1,
             Entry::Stopped => self.stopped += 1,
-            // Commands that run side by side would take each other for strangers.
+            // Commands that run in parallel would each take the other's writes for a person's.
             Entry::Began(_) | Entry::Blind => self.blind = true,
             Entry::Touched { path, version, stamp } => {
                 self.touched.insert(path, Touch { version, found: stamp, left: None });
@@ -169,7 +157,7 @@ pub(super) fn windows(lines: &[u8], last_written: (i64, i64)) -> Vec<Window> {
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
         match (serde_json::from_slice(line).unwrap_or(Entry::Blind), windows.last_mut()) {
             (Entry::Began(from), None | Some(Window { ended: Some(_), .. })) => {
-                windows.push(Window::new(from, last_written));
+                windows.push(Window { from, last_written, ..Window::default() });
             }
             (entry, Some(window)) => window.take(entry),
             (_, None) => {}
@@ -178,7 +166,7 @@ pub(super) fn windows(lines: &[u8], last_written: (i64, i64)) -> Vec<Window> {
     windows
 }
 
-/// Just after a crash, the keeper may still be ending the command.
+/// Waits up to two seconds for the log to be complete, since just after a crash the command may still be being killed.
 pub(super) fn read_when_quiet(log: &Path) -> io::Result<Vec<Window>> {
     for _ in 0..40 {
         match read(log)? {
@@ -191,7 +179,8 @@ pub(super) fn read_when_quiet(log: &Path) -> io::Result<Vec<Window>> {
 
 /// The states and the versions of files that a log names.
 pub(in crate::folder) fn needs(log: &Path) -> io::Result<(Vec<Checkpoint>, Vec<String>)> {
-    let (mut states, mut versions) = (Vec::new(), Vec::new());
+    let mut states = Vec::new();
+    let mut versions = Vec::new();
     for window in read(log)? {
         states.extend(window.ended.map(|(to, _)| to).into_iter().chain([window.from]));
         versions.extend(window.touched.into_values().filter_map(|touch| touch.version));

@@ -8,11 +8,7 @@ mod lease;
 pub(super) mod log;
 mod write_log;
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{io, path::PathBuf, sync::Arc};
 
 use harness_core::{
     Context,
@@ -33,21 +29,16 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Starts from the state `from`, or else from the present one. There is nothing to keep track of unless the
-    /// run has a workspace and the harness will look for changes afterwards.
-    pub async fn begin(cx: &Context, from: Option<Checkpoint>) -> io::Result<Option<Self>> {
-        Self::under(cx.interval(), cx, from).await
-    }
-
-    /// Starts where the harness will not look for changes, as before a call. The caller removes the log's folder.
-    pub async fn begin_aside(cx: &Context) -> io::Result<Option<Self>> {
-        let mut interval = Interval::default();
-        interval.nonce = cx.idempotency_key().into();
-        Self::under(Some(interval), cx, None).await
-    }
-
-    async fn under(interval: Option<Interval>, cx: &Context, from: Option<Checkpoint>) -> io::Result<Option<Self>> {
-        let (Some(folder), Some(interval)) = (Folder::of(cx.workspace()), interval) else { return Ok(None) };
+    /// Starts from the state `from`, or else from the present one.
+    ///
+    /// Where the harness will not look for changes afterwards, as before a call or in a read, the context has no
+    /// interval. The caller then [discards](Self::discard) the watch when it is done.
+    pub async fn begin(folder: &Folder, cx: &Context, from: Option<Checkpoint>) -> io::Result<Self> {
+        let interval = cx.interval().unwrap_or_else(|| {
+            let mut unjournaled = Interval::default();
+            unjournaled.nonce = cx.idempotency_key().into();
+            unjournaled
+        });
         let from = match from {
             Some(from) => tree::checkpoint(folder.state(&from).await?),
             None => folder.checkpoint().await?,
@@ -55,19 +46,19 @@ impl Watch {
         let begin = move |folder: &Folder| {
             let mut write_log = WriteLog::new(folder.clone(), log::open(folder, &interval)?);
             write_log.write(&Entry::Began(from))?;
-            Ok(Some(Self { folder: folder.clone(), interval, write_log: Arc::new(Mutex::new(write_log)) }))
+            Ok(Self { folder: folder.clone(), interval, write_log: Arc::new(Mutex::new(write_log)) })
         };
         folder.blocking(begin).await
+    }
+
+    /// Removes the log of a watch that had no interval.
+    pub fn discard(self) {
+        let _ = self.log().parent().map(std::fs::remove_dir_all);
     }
 
     /// The folder that is watched.
     pub fn folder(&self) -> &Folder {
         &self.folder
-    }
-
-    /// The folder's root.
-    pub fn root(&self) -> &Path {
-        self.folder.root()
     }
 
     /// Locks the log, for the sandbox to add to it.
@@ -82,7 +73,8 @@ impl Watch {
 
     /// Ends the watch at the present state, and says who has changed what. A later call moves the end.
     pub async fn end(&self) -> io::Result<Vec<(Change, Author)>> {
-        let (to, watch) = (self.folder.checkpoint().await?, self.clone());
+        let to = self.folder.checkpoint().await?;
+        let watch = self.clone();
         let end = move |folder: &Folder| {
             watch.write_log().record_gap()?;
             let window = log::read(&watch.log())?.pop().ok_or_else(|| super::invalid("a command's log is gone"))?;
@@ -109,7 +101,8 @@ impl Folder {
             let changes = found.iter().flat_map(|found| [found.of_file(), found.of_folder()]).flatten();
             Ok(changes.map(|change| (change, Author::Unknown)).collect())
         };
-        let (mut at, mut all) = (from, Vec::new());
+        let mut at = from;
+        let mut all = Vec::new();
         for mut window in log::read_when_quiet(&log::path(self, interval))? {
             all.extend(unwatched(&at, &window.from)?);
             let (end, found) = match window.ended.take() {

@@ -49,8 +49,17 @@ struct Open {
 
 impl WriteLog {
     pub(super) fn new(folder: Folder, log: File) -> Self {
-        let (open, left, claimed, linked, calls) = Default::default();
-        Self { folder, log, written: 0, open, left, claimed, linked, calls, blind: false }
+        Self {
+            folder,
+            log,
+            written: 0,
+            open: HashMap::new(),
+            left: HashMap::new(),
+            claimed: HashSet::new(),
+            linked: HashSet::new(),
+            calls: HashSet::new(),
+            blind: false,
+        }
     }
 
     pub(super) fn write(&mut self, entry: &Entry) -> io::Result<()> {
@@ -59,7 +68,7 @@ impl WriteLog {
         self.log.write_all(&line)
     }
 
-    /// A full disk must not keep a command from making room.
+    /// Writes an entry, and only marks the log as incomplete if that fails: a command must be able to free a full disk.
     fn note(&mut self, entry: &Entry) {
         self.blind |= self.write(entry).is_err();
         if self.written > MAX_LOG_BYTES {
@@ -94,7 +103,7 @@ impl WriteLog {
         self.within(place).into_iter().for_each(|path| self.touch(&path, call));
     }
 
-    /// It is about to change the file of this name, which may have others.
+    /// The system call is about to change this file, which may have other hard links.
     pub fn writes(&mut self, place: &Path, call: u64) {
         let Some(path) = self.within(place) else { return };
         self.touch(&path, call);
@@ -105,7 +114,7 @@ impl WriteLog {
         }
     }
 
-    /// It is about to give this name to that one, with all that lies below, or to swap the two.
+    /// The system call is about to rename one of these paths to the other, or to exchange them.
     pub fn moves(&mut self, places: [&Path; 2], call: u64) {
         // Nothing can be renamed across the workspace's edge.
         let [Some(a), Some(b)] = places.map(|place| self.within(place)) else { return };
@@ -127,7 +136,7 @@ impl WriteLog {
         }
     }
 
-    /// Whatever happens at or below this place is the command's doing.
+    /// Attributes every change at or below this path to the command.
     pub fn claims(&mut self, place: &Path) {
         self.within(place).into_iter().for_each(|path| self.claim(path));
     }
@@ -251,7 +260,8 @@ mod tests {
 
     #[test]
     fn a_log_that_passes_its_limit_says_so_and_grows_no_more() -> io::Result<()> {
-        let (root, log) = (tempfile::tempdir()?, tempfile::NamedTempFile::new()?);
+        let root = tempfile::tempdir()?;
+        let log = tempfile::NamedTempFile::new()?;
         let folder = Folder::open(root.path())?;
         // A real command would take minutes to write as much.
         let mut write_log = WriteLog { written: MAX_LOG_BYTES, ..WriteLog::new(folder.clone(), log.reopen()?) };

@@ -2,27 +2,18 @@
 //! ever committed. Each commit is searched once.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, Write},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
-    thread,
-    time::{Duration, Instant},
 };
 
-use super::{MAX_FILE_BYTES, Reader, scan::Ignores, stamp::Stamp};
-use crate::{
-    Folder,
-    git::{harden, safe_options},
-    is_credential, os_path,
-};
+use super::{MAX_FILE_BYTES, Store, stamp::Stamp};
+use crate::{Folder, folder::ignored::Ignored, git, is_credential};
 
 const MAX_COMMITS: &str = "--max-count=50000";
 /// How many versions of files are read in one search, those of credential files first.
 const MAX_VERSIONS: usize = 2000;
-/// What git has listed by then is used.
-const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct History {
@@ -31,13 +22,13 @@ pub(super) struct History {
     /// The folder's path from the repository's root.
     prefix: String,
     /// The files and directories of which one changes when commits are added.
-    signs: Vec<(PathBuf, Stamp)>,
+    indicators: Vec<(PathBuf, Stamp)>,
     settings: Vec<(PathBuf, Stamp)>,
 }
 
 impl History {
-    /// Gives `read` each such file that is new. The file `searched` names the commits whose history has been searched.
-    pub(super) fn changed(&mut self, folder: &Folder, searched: &Path, read: Reader) -> io::Result<()> {
+    /// Learns from each such file that is new. The file `searched` names the commits whose history has been searched.
+    pub(super) fn changed(&mut self, folder: &Folder, searched: &Path, store: &mut Store) -> io::Result<()> {
         let root = folder.root();
         let nearest = root.ancestors().map(|above| above.join(".git")).find(|git| git.exists());
         if nearest != self.found_by {
@@ -46,16 +37,16 @@ impl History {
         for (file, stamp) in &mut self.settings {
             if stamp.renew(file) && file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)
             {
-                read("config", &fs::read(file).unwrap_or_default())?;
+                store.learn("config", &fs::read(file).unwrap_or_default())?;
             }
         }
-        if !self.signs.iter_mut().fold(false, |any, (path, stamp)| stamp.renew(path) | any) {
+        if !self.indicators.iter_mut().fold(false, |any, (path, stamp)| stamp.renew(path) | any) {
             return Ok(());
         }
         let tips = io::read_to_string(git(root, &["rev-parse", "--revs-only", "--all", "HEAD"], "")?)?;
         let old_tips = fs::read_to_string(searched).unwrap_or_default();
         let excluded: String = old_tips.lines().map(|tip| format!("^{tip}\n")).collect();
-        read_versions(root, &self.versions(folder, &excluded)?, read)?;
+        read_versions(root, &self.versions(folder, &excluded)?, store)?;
         if tips == old_tips { Ok(()) } else { fs::write(searched, tips) }
     }
 
@@ -64,12 +55,12 @@ impl History {
         git(root, &["rev-parse", "--git-dir", "--git-common-dir", "--show-prefix"], "")?.read_to_end(&mut answer)?;
         let answer = String::from_utf8_lossy(&answer);
         let [own, shared, prefix] = answer.lines().collect::<Vec<_>>()[..] else { return Ok(Self::default()) };
-        let watch = |directory: &str, name: &str| (root.join(directory).join(name), Stamp::Unknown);
-        let signs = ["", "FETCH_HEAD", "logs/HEAD", "logs/refs/stash", "refs/heads", "refs/tags", "objects/pack"];
+        let watch = |directory: &str, name: &str| (root.join(directory).join(name), Stamp::default());
+        let indicators = ["", "FETCH_HEAD", "logs/HEAD", "logs/refs/stash", "refs/heads", "refs/tags", "objects/pack"];
         Ok(Self {
             found_by: None,
             prefix: prefix.into(),
-            signs: signs.iter().flat_map(|name| [watch(own, name), watch(shared, name)]).collect(),
+            indicators: indicators.iter().flat_map(|name| [watch(own, name), watch(shared, name)]).collect(),
             settings: vec![watch(shared, "config"), watch(own, "config.worktree")],
         })
     }
@@ -80,12 +71,9 @@ impl History {
         let commits = [MAX_COMMITS, "--ignore-missing", "--all", "--reflog", "--stdin"];
         let log = git(folder.root(), &form.split(' ').chain(commits).collect::<Vec<_>>(), excluded)?;
         let mut fields = log.split(0).map_while(Result::ok).map(|field| String::from_utf8_lossy(&field).into_owned());
-        let mut ignores = Ignores::of(folder);
-        let mut is_ignored = |path: &str| {
-            let is_safe_to_read = ignores.are_sound(Path::new(&os_path(path)).parent().unwrap_or("".as_ref()));
-            is_safe_to_read && ignores.matches(path, false) && folder.counts_file(path)
-        };
-        let mut wanted = std::collections::HashMap::new();
+        let mut ignored = Ignored::default();
+        let mut is_ignored = |path: &str| ignored.matches(folder.root(), path, false) && folder.counts_file(path);
+        let mut wanted = HashMap::new();
         let mut seen = HashSet::new();
         let mut versions = Vec::new();
         // An entry is its modes, object names and status, and then its path.
@@ -104,7 +92,7 @@ impl History {
     }
 }
 
-fn read_versions(root: &Path, versions: &[(String, String)], read: Reader) -> io::Result<()> {
+fn read_versions(root: &Path, versions: &[(String, String)], store: &mut Store) -> io::Result<()> {
     if versions.is_empty() {
         return Ok(());
     }
@@ -123,32 +111,13 @@ fn read_versions(root: &Path, versions: &[(String, String)], read: Reader) -> io
         let [size, number] = numbers[..] else { return Ok(()) };
         let mut bytes = Vec::new();
         contents.by_ref().take(size as u64 + 1).read_to_end(&mut bytes)?;
-        versions.get(number).map_or(Ok(()), |(_, path)| read(path, &bytes))?;
+        if let Some((_, path)) = versions.get(number) {
+            store.learn(path, &bytes)?;
+        }
     }
 }
 
-/// What git prints. If git is not installed or refuses the repository, no command can show the history either.
+/// If git is not installed or refuses the repository, no command can show the history either.
 fn git(root: &Path, args: &[&str], input: &str) -> io::Result<BufReader<File>> {
-    let mut stdin = tempfile::tempfile()?;
-    stdin.write_all(input.as_bytes())?;
-    stdin.rewind()?;
-    let mut stdout = tempfile::tempfile()?;
-    let mut command = Command::new("git");
-    command.args(safe_options()).args(["-c", "diff.relative=false"]).args(args).env_clear();
-    harden(&mut command, root)?;
-    // An older git would fetch what a partial clone lacks.
-    command.env("GIT_ALLOW_PROTOCOL", "").stdin(stdin).stdout(stdout.try_clone()?).stderr(Stdio::null());
-    let mut child = match command.spawn() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BufReader::new(stdout)),
-        child => child?,
-    };
-    let began = Instant::now();
-    while child.try_wait()?.is_none() {
-        if began.elapsed() > TIME_LIMIT {
-            child.kill()?;
-        }
-        thread::sleep(Duration::from_millis(1));
-    }
-    stdout.rewind()?;
-    Ok(BufReader::new(stdout))
+    git::output(git::command(root, &[&["-c", "diff.relative=false"], args].concat())?, input)
 }

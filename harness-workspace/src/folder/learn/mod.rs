@@ -12,58 +12,75 @@ use std::{
     path::Path,
 };
 
-use crate::{Folder, is_credential, secrets::secrets_in};
+use super::{Folder, checksum, with_path};
+use crate::{is_credential, secrets::secrets_in};
 
 /// A larger file is data, and is not read.
 const MAX_FILE_BYTES: u64 = 256 << 10;
 /// Once this many values are known, only credential files add more, up to twice as many.
 const MAX_VALUES: usize = 5000;
 
-/// What a folder's files and history have been found to hold.
-#[derive(Default)]
-pub(crate) struct Learned {
-    files: scan::Scan,
-    history: history::History,
-    list: List,
+/// Which directories are searched.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Everywhere,
+    /// The root, and those on the way to a file that holds secrets or has been read since the last search.
+    Nearby,
 }
 
-impl Learned {
-    /// Reads what has changed since the last time, and gives every value that the folder is known to have held.
-    /// `state` is the private directory in which they are kept.
-    pub(crate) fn refresh(&mut self, folder: &Folder, state: &Path) -> io::Result<Vec<String>> {
-        // After an error everything is read again, since what was read may not have been kept.
-        let mut learned = std::mem::take(self);
-        learned.list.open(&state.join("values"))?;
-        let list = &mut learned.list;
-        learned.files.changed(folder, &mut |path, bytes| list.learn(path, bytes))?;
-        if folder.origin().is_none() {
-            learned.history.changed(folder, &state.join("commits"), &mut |path, bytes| list.learn(path, bytes))?;
-        }
-        *self = learned;
-        Ok(self.list.values.clone())
+/// What a folder's files and history have been found to hold.
+#[derive(Default)]
+pub(super) struct SecretCache {
+    files: scan::Scan,
+    history: history::History,
+    store: Store,
+}
+
+impl Folder {
+    /// Reads what has changed since the last search, and gives every value that the folder is known to have held.
+    pub(super) fn learn_secrets(&self, scope: Scope) -> io::Result<Vec<String>> {
+        // A copy lacks the real folder's credential files and history, so it learns from both.
+        self.origin().map(|origin| origin.learn_secrets(scope)).transpose()?;
+        let real = self.real().root();
+        let snapshots = &self.0.store;
+        // Several folders can share snapshots that lie outside them.
+        let owner =
+            if snapshots.dir.starts_with(real) { "own".into() } else { checksum(real.as_os_str().as_encoded_bytes()) };
+        let state = snapshots.lock_file("era").and_then(|_| snapshots.part(&format!("secrets/{owner}")))?;
+        let mut kept = self.0.secrets.lock();
+        // After an error everything is read again, since what was read may not have been stored.
+        let mut learned = std::mem::take(&mut *kept);
+        learned.refresh(self, scope, &state).map_err(with_path(state.display()))?;
+        *kept = learned;
+        Ok(kept.store.values.clone())
     }
 }
 
-/// Is given a file's path and bytes.
-type Reader<'a> = &'a mut dyn FnMut(&str, &[u8]) -> io::Result<()>;
+impl SecretCache {
+    fn refresh(&mut self, folder: &Folder, scope: Scope, state: &Path) -> io::Result<()> {
+        self.store.file =
+            Some(File::options().read(true).append(true).create(true).mode(0o600).open(state.join("values"))?);
+        self.store.catch_up()?;
+        self.files.changed(folder, scope, &mut self.store)?;
+        if folder.origin().is_none() {
+            self.history.changed(folder, &state.join("commits"), &mut self.store)?;
+        }
+        Ok(())
+    }
+}
 
-/// The values in the order in which they were found, in a file that all processes share and that only grows.
+/// The values in the order in which they were found, in an append-only file that all processes share.
 ///
 /// So a value keeps its placeholder, and stays masked after the work has renamed it or changed the ignore rules.
 #[derive(Default)]
-struct List {
+struct Store {
     file: Option<File>,
     bytes_read: u64,
     values: Vec<String>,
     known: HashSet<String>,
 }
 
-impl List {
-    fn open(&mut self, path: &Path) -> io::Result<()> {
-        self.file = Some(File::options().read(true).append(true).create(true).mode(0o600).open(path)?);
-        self.catch_up()
-    }
-
+impl Store {
     fn catch_up(&mut self) -> io::Result<()> {
         let Some(file) = &mut self.file else { return Ok(()) };
         let mut bytes = Vec::new();
@@ -77,22 +94,26 @@ impl List {
         Ok(())
     }
 
-    fn learn(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {
+    /// Stores the secrets in a file, and says whether it holds credentials or any secret.
+    fn learn(&mut self, path: &str, bytes: &[u8]) -> io::Result<bool> {
         if bytes.contains(&0) {
-            return Ok(());
+            return Ok(false);
         }
         let holds_credentials = is_credential(path);
         let limit = if holds_credentials { 2 * MAX_VALUES } else { MAX_VALUES };
         let found = secrets_in(path, &String::from_utf8_lossy(bytes), holds_credentials);
-        let new = found.into_iter().filter(|value| !self.known.contains(value));
         let mut lines = String::new();
-        for value in new.take(limit.saturating_sub(self.values.len())) {
+        for value in
+            found.iter().filter(|value| !self.known.contains(*value)).take(limit.saturating_sub(self.values.len()))
+        {
             // The first line end closes a line that a crash has cut short.
-            lines += &format!("\n{}\n", serde_json::Value::from(value));
+            lines += &format!("\n{}\n", serde_json::to_string(value)?);
         }
-        let Some(file) = self.file.as_mut().filter(|_| !lines.is_empty()) else { return Ok(()) };
-        file.write_all(lines.as_bytes())?;
-        file.sync_data()?;
-        self.catch_up()
+        if let Some(file) = self.file.as_mut().filter(|_| !lines.is_empty()) {
+            file.write_all(lines.as_bytes())?;
+            file.sync_data()?;
+            self.catch_up()?;
+        }
+        Ok(holds_credentials || !found.is_empty())
     }
 }

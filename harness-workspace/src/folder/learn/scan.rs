@@ -1,11 +1,12 @@
 //! Finds a folder's credential files and git-ignored files. It lists and reads again only what has changed.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    fs, io,
+};
 
-use ignore::IncrementalIgnore;
-
-use super::{MAX_FILE_BYTES, Reader, stamp::Stamp};
-use crate::{Folder, is_credential, is_private, os_path, path_text, walk};
+use super::{MAX_FILE_BYTES, Scope, Store, stamp::Stamp};
+use crate::{Folder, folder::ignored::Ignored, is_credential, is_private, os_path, path_text};
 
 const MAX_DEPTH: usize = 200;
 /// An ignored directory with more entries holds data, and only its credential files are read.
@@ -20,6 +21,8 @@ pub(super) struct Scan {
     /// Of the ignore files that lie outside the directories which are listed.
     outer_rules: Vec<Stamp>,
     root: Directory,
+    /// The credential files, and the others in which a secret was found.
+    sources: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -33,42 +36,21 @@ struct Directory {
     children: BTreeMap<String, Directory>,
 }
 
-/// Git's ignore rules for a folder, read as they are needed.
-pub(super) struct Ignores<'a> {
-    root: &'a Path,
-    rules: Option<Option<IncrementalIgnore>>,
-}
-
-impl<'a> Ignores<'a> {
-    pub(super) fn of(folder: &'a Folder) -> Self {
-        Self { root: folder.root(), rules: None }
-    }
-
-    /// Whether the ignore files on the way to `directory` can be read to their end.
-    pub(super) fn are_sound(&self, directory: &Path) -> bool {
-        directory.ancestors().all(|above| walk::has_safe_ignore_files(&self.root.join(above)))
-    }
-
-    pub(super) fn matches(&mut self, path: &str, is_directory: bool) -> bool {
-        let read = || walk::walker(self.root, |_| true).current_dir(self.root).ignore(false).build_matchers().pop();
-        let rules = self.rules.get_or_insert_with(read);
-        rules.as_mut().is_some_and(|rules| rules.matched(os_path(path), is_directory).is_ignore())
-    }
-}
-
 impl Scan {
-    /// Gives `read` each such file that is new or has changed.
-    pub(super) fn changed(&mut self, folder: &Folder, read: Reader) -> io::Result<()> {
+    /// Learns from each such file in `scope` that is new or has changed.
+    pub(super) fn changed(&mut self, folder: &Folder, scope: Scope, store: &mut Store) -> io::Result<()> {
         let root = folder.root();
         let outer = root.ancestors().flat_map(|above| [".gitignore", ".git/info/exclude"].map(|name| above.join(name)));
         let mut has_new_rules = false;
-        self.outer_rules.resize(2 * root.ancestors().count(), Stamp::Unknown);
+        self.outer_rules.resize(2 * root.ancestors().count(), Stamp::default());
         for (file, stamp) in outer.zip(&mut self.outer_rules) {
             has_new_rules |= stamp.renew(&file);
         }
-        let mut ignores = Ignores::of(folder);
+        let mut nearby = std::mem::take(&mut *folder.0.recently_read.lock());
+        nearby.extend(self.sources.iter().cloned());
+        let mut ignored = Ignored::default();
         let mut room = MAX_IGNORED;
-        let mut queue = std::collections::VecDeque::from([(String::new(), &mut self.root, has_new_rules)]);
+        let mut queue = VecDeque::from([(String::new(), &mut self.root, has_new_rules)]);
         while let Some((prefix, directory, mut has_new_rules)) = queue.pop_front() {
             if directory.ignored_depth > 0 && !take_one(&mut room) {
                 continue;
@@ -76,20 +58,28 @@ impl Scan {
             let place = root.join(os_path(&prefix));
             let has_changed = directory.stamp.renew(&place);
             if has_changed && directory.rules.is_none() && place.join(".gitignore").exists() {
-                directory.rules = Some(Stamp::Unknown);
+                directory.rules = Some(Stamp::default());
             }
             has_new_rules |= directory.rules.as_mut().is_some_and(|rules| rules.renew(&place.join(".gitignore")));
             if has_changed || has_new_rules {
-                directory.list(folder, &prefix, &mut ignores);
+                directory.list(folder, &prefix, &mut ignored);
             }
             for (path, stamp) in &mut directory.files {
                 if (is_credential(path) || take_one(&mut room)) && stamp.renew(&root.join(os_path(path))) {
                     // A link is followed inside the folder only.
                     let bytes = folder.resolve(path).and_then(|real| folder.read_blocking(&real, MAX_FILE_BYTES));
-                    read(path, &bytes.ok().flatten().unwrap_or_default())?;
+                    if store.learn(path, &bytes.ok().flatten().unwrap_or_default())? {
+                        self.sources.insert(path.clone());
+                    }
                 }
             }
-            queue.extend(directory.children.iter_mut().map(|(path, child)| (format!("{path}/"), child, has_new_rules)));
+            for (path, child) in &mut directory.children {
+                let prefix = format!("{path}/");
+                let is_nearby = || nearby.range(prefix.clone()..).next().is_some_and(|file| file.starts_with(&prefix));
+                if scope == Scope::Everywhere || has_new_rules || is_nearby() {
+                    queue.push_back((prefix, child, has_new_rules));
+                }
+            }
         }
         Ok(())
     }
@@ -102,17 +92,16 @@ fn take_one(room: &mut usize) -> bool {
 }
 
 impl Directory {
-    fn list(&mut self, folder: &Folder, prefix: &str, ignores: &mut Ignores) {
+    fn list(&mut self, folder: &Folder, prefix: &str, ignored: &mut Ignored) {
         let entries: Vec<_> =
             fs::read_dir(folder.root().join(os_path(prefix))).into_iter().flatten().flatten().collect();
         let is_data = self.ignored_depth > 0 && entries.len() > MAX_IGNORED_ENTRIES;
-        let is_safe_to_read = ignores.are_sound(os_path(prefix).as_ref());
         let mut files = std::mem::take(&mut self.files);
         let mut children = std::mem::take(&mut self.children);
         for entry in entries {
             let path = format!("{prefix}{}", path_text(&entry.file_name()));
             let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            let is_ignored = self.ignored_depth > 0 || (is_safe_to_read && ignores.matches(&path, is_directory));
+            let is_ignored = self.ignored_depth > 0 || ignored.matches(folder.root(), &path, is_directory);
             if !is_directory && (is_credential(&path) || (is_ignored && !is_data)) {
                 let stamp = files.remove(&path).unwrap_or_default();
                 self.files.insert(path, stamp);

@@ -1,0 +1,110 @@
+//! Asks a person about a command's changes, without running the command again.
+
+use std::io;
+
+use harness_core::{Answer, CallId, Context, Output, ToolError, Value, text::shorten, tool::Effect, workspace::Change};
+use serde::{Deserialize, Serialize};
+
+use super::enforce::{Objection, changes_of, reasons, roll_back, with_conflicts, workspace};
+use crate::Folder;
+
+const NOTE: &str = "run_command:held";
+
+/// A call whose command has run. It is kept in a note while the call waits for a person.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Outcome {
+    pub(super) call: Option<CallId>,
+    pub(super) text: String,
+    pub(super) denied: bool,
+    #[serde(default)]
+    pub(super) ending: Ending,
+    /// Changes that seem to be someone else's, and stay unless a person refuses them.
+    pub(super) unclaimed: Option<Question>,
+    /// Changes that are rolled back until a person approves them.
+    pub(super) held: Option<Question>,
+}
+
+/// How the command itself ended, whatever becomes of its changes.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Ending {
+    /// Whether the call has failed, and so only may have taken effect.
+    pub(super) failed: bool,
+    /// For its undo.
+    pub(super) kept: Value,
+}
+
+impl Ending {
+    fn mark(self, mut error: ToolError) -> ToolError {
+        error.effect = if self.failed { Effect::Possible } else { Effect::Happened };
+        error.keep_for_undo(self.kept)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Question {
+    text: String,
+    changes: Vec<Change>,
+}
+
+impl Question {
+    /// There is no question if there are no objections.
+    pub(super) async fn about(opening: &str, objections: &[Objection], folder: &Folder) -> io::Result<Option<Self>> {
+        if objections.is_empty() {
+            return Ok(None);
+        }
+        let changes = changes_of(objections);
+        let text = format!("{opening}\n{}\n\n{}", reasons(objections), folder.diff(&changes).await?);
+        Ok(Some(Self { text, changes }))
+    }
+}
+
+impl Outcome {
+    /// Asks the next question, or gives the call's result if there is none.
+    pub(super) fn ask(mut self, cx: &Context) -> Result<Output, ToolError> {
+        let Some(next) = self.unclaimed.as_mut().or(self.held.as_mut()) else { return self.result() };
+        let question = std::mem::take(&mut next.text);
+        self.text = shorten(&self.text, 64 << 10).into();
+        cx.set_note(NOTE, serde_json::to_value(&self)?);
+        Err(self.ending.mark(ToolError::needs_consent(question)))
+    }
+
+    fn result(self) -> Result<Output, ToolError> {
+        if self.denied {
+            Err(self.ending.mark(ToolError::denied(self.text)))
+        } else if self.ending.failed {
+            Err(ToolError::maybe_done(self.text))
+        } else {
+            Ok(Output::text(self.text).keep_for_undo(self.ending.kept))
+        }
+    }
+
+    async fn take_answer(mut self, cx: &Context) -> Result<Output, ToolError> {
+        let is_unclaimed = self.unclaimed.is_some();
+        let approved = cx.answer() == Some(&Answer::Approve);
+        let changes = self.unclaimed.take().or_else(|| self.held.take()).map(|asked| asked.changes).unwrap_or_default();
+        if is_unclaimed {
+            // Whatever the answer, they are not the run's to undo.
+            workspace(cx)?.intend(&[], cx).await?;
+        }
+        if !approved {
+            let why = if let Some(Answer::Reject(why) | Answer::Reply(why)) = cx.answer() { why } else { "" };
+            let paths = changes.iter().map(|change| &*change.path).collect::<Vec<_>>().join(", ");
+            self.text = format!("The command ran, but a person refused its changes to {paths}. {why}\n\n{}", self.text);
+            self.denied = true;
+        }
+        let left = match (is_unclaimed, approved) {
+            (true, false) => roll_back(&changes, cx).await?.1,
+            (false, true) => workspace(cx)?.apply(&changes).await?,
+            _ => Vec::new(),
+        };
+        self.text = with_conflicts(self.text, &left);
+        self.ask(cx)
+    }
+}
+
+/// The result of a call that has run already, and has waited for a person's word on its changes.
+pub(super) async fn answered(cx: &Context) -> Option<Result<Output, ToolError>> {
+    let held = Outcome::deserialize(cx.note(NOTE)?).ok().filter(|held| held.call == cx.call())?;
+    // The note stays, so that a crash from here on cannot make the command run again.
+    Some(held.take_answer(cx).await)
+}
