@@ -26,13 +26,13 @@ impl Project {
     fn build_set(&self, name: &str, folder: Option<Folder>) -> Result<ChangeSet> {
         let sets = &self.settings.change_sets;
         let Some(settings) = sets.get(name) else {
-            let (file, near) = (Self::FILE, suggestion(name, sets.keys().map(String::as_str)));
-            return Err(Error::Invalid(format!("`change_sets` in {file} has no `{}`.{near}", printable(name))));
+            let near = suggestion(name, sets.keys().map(String::as_str));
+            return Err(Error::Invalid(format!("`change_sets` in harness.yaml has no `{}`.{near}", printable(name))));
         };
-        // It becomes part of the names of tools and of files.
+        // The name becomes part of the names of tools and of files.
         if !(1..=50).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
-            return Err(self.mistake("change_sets", format!("`{name}` must be up to 50 of A-Z, a-z, 0-9, _ and -")));
+            return Err(self.error_in("change_sets", format!("`{name}` must be up to 50 of A-Z, a-z, 0-9, _ and -")));
         }
-        settings.build(folder, Page).map_err(|why| self.mistake("change_sets", format!("change_sets.{name}.{why}")))
+        settings.build(folder, Page).map_err(|why| self.error_in("change_sets", format!("change_sets.{name}.{why}")))
     }
 }

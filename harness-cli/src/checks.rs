@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use harness_core::{Builder, Model, Result, Verifier};
+use harness_core::{Builder, Model, Result};
 use harness_models::ModelSettings;
 use harness_tools::Shell;
 use harness_verify::{Kinds, Reviewer, with_groups};
@@ -13,40 +13,34 @@ use crate::Project;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ReviewerSettings {
-    /// In place of the run's own.
+    /// The model that judges, in place of the run's own.
     pub(crate) model: Option<ModelSettings>,
 }
 
 impl Project {
     /// Every built-in verifier for a shell, with the reviewer that the settings describe.
-    pub(crate) fn kinds(&self) -> Result<impl Fn(Shell) -> Kinds + Send + Sync + use<>> {
-        let model = self.reviewers_model()?;
+    pub(crate) fn verifiers(&self) -> Result<impl Fn(Shell) -> Kinds + Send + Sync + use<>> {
+        let model = self.reviewer_model()?;
         Ok(move |shell: Shell| {
             let mut kinds = harness_verify::all(shell.clone());
             let review = kinds.iter_mut().find(|(kind, _)| *kind == "review");
             if let Some(((_, verifier), model)) = review.zip(model.clone()) {
-                *verifier = Arc::new(Reviewer::new(shell).model(model)) as Arc<dyn Verifier>;
+                *verifier = Arc::new(Reviewer::new(shell).model(model));
             }
             with_groups(kinds)
         })
     }
 
-    fn reviewers_model(&self) -> Result<Option<Arc<dyn Model>>> {
+    pub(crate) fn reviewer_model(&self) -> Result<Option<Arc<dyn Model>>> {
         let Some(model) = &self.settings.reviewer.model else { return Ok(None) };
-        Ok(Some(Arc::new(model.build().map_err(|why| self.mistake("reviewer", format!("reviewer.model: {why}")))?)))
+        Ok(Some(Arc::new(model.build().map_err(self.locate("reviewer.model"))?)))
     }
 
-    /// A short key is a local server's stand-in, and masking it would garble ordinary text.
-    pub(crate) fn reviewers_secrets(&self) -> Result<Vec<String>> {
-        let secrets = self.reviewers_model()?.into_iter().flat_map(|model| model.secrets());
-        Ok(secrets.filter(|secret| secret.trim().len() >= 8).collect())
-    }
-
-    pub(crate) fn gated(&self, mut builder: Builder) -> Result<Builder> {
+    pub(crate) fn with_gates(&self, mut builder: Builder) -> Result<Builder> {
         for (index, settings) in self.settings.gates.iter().enumerate() {
-            let wrong = |why| self.mistake("gates", format!("gates[{index}]: {why}"));
-            builder =
-                settings.build(self.shell(), self.kinds()?).map_err(wrong)?.into_iter().fold(builder, Builder::hook);
+            let gates =
+                settings.build(self.shell(), self.verifiers()?).map_err(self.locate(&format!("gates[{index}]")))?;
+            builder = gates.into_iter().fold(builder, Builder::hook);
         }
         Ok(builder)
     }

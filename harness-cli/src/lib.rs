@@ -22,15 +22,16 @@
 mod assembly;
 mod change_sets;
 mod checks;
+mod credentials;
 mod knowledge;
 pub mod lessons;
 mod limits;
 mod notifier;
 pub mod page;
 mod project;
-mod reading;
 mod salvage;
 mod settings;
+mod setup;
 mod store;
 mod sub_agents;
 mod switch;

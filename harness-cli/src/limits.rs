@@ -17,7 +17,7 @@ impl<T: FromStr<Err: Display>> FromStr for Cap<T> {
         }
         let wrong = |why: T::Err| match why.to_string() {
             why if why.starts_with('`') => format!("{why}, or `none` for no limit"),
-            _ => format!("`{text}` is not a whole number; write it in digits alone, or `none` for no limit"),
+            _ => "write a whole number in digits alone, or `none` for no limit".into(),
         };
         text.trim().parse().map(|limit| Self(Some(limit))).map_err(wrong)
     }
@@ -75,10 +75,9 @@ macro_rules! for_each_limit {
                 limits
             }
 
-            /// What was edited since these settings, over `defaults`, came to `before`.
+            /// The limits that the file has changed since it gave `before`, where `defaults` are those that it starts from.
             ///
-            /// A money limit that was only deleted is not among the changes: it takes `none` to lift one.
-            #[doc(hidden)]
+            /// A resumed run applies these over its own limits. Deleting a money limit is no change: only `none` lifts one.
             #[must_use]
             pub fn edited_since(&self, before: Limits, defaults: Limits) -> Self {
                 let now = self.over(defaults);

@@ -2,25 +2,22 @@
 
 use std::{
     fmt::Display,
-    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, OnceLock},
 };
 
-use harness_core::{
-    Error, Model, Result,
-    document::Document,
-    family::{lock, read_text, shown_name, variable_name},
-    text::suggestion,
-};
+use harness_core::{Error, Model, Result, document::Document};
 use harness_memory::{PostgresSettings, PostgresStore};
 use harness_models::ModelSettings;
+use harness_otel::Otel;
 use harness_tools::Folder;
+use parking_lot::Mutex;
 
-use crate::Settings;
+use crate::{Settings, notifier::Deliveries};
 
-const FILES: [&str; 2] = [Project::FILE, "harness.yml"];
+/// Where the settings file holds checks.
+const CHECKS: &[&str] = &["gates.check", "sub_agents.*.done_when", "change_sets.*.verify"];
 
 /// A folder, with its settings and its stored runs.
 ///
@@ -39,15 +36,21 @@ const FILES: [&str; 2] = [Project::FILE, "harness.yml"];
 pub struct Project {
     root: PathBuf,
     pub(crate) document: Document,
-    warnings: Arc<Mutex<Vec<String>>>,
-    pub(crate) server: Arc<Mutex<Option<(PostgresSettings, PostgresStore)>>>,
-    pub(crate) otel: Arc<std::sync::OnceLock<harness_otel::Otel>>,
-    pub(crate) notices: crate::notifier::Notices,
     /// The settings, which may be changed before a harness is built.
     pub settings: Settings,
-    /// What may be secret in the blocks that [`salvage`](Self::salvage) left out.
-    pub(crate) doubtful: Vec<String>,
+    /// The values in the blocks that [`salvage`](Self::salvage) left out.
+    pub(crate) salvaged_values: Vec<String>,
     pub(crate) own_model: Option<Arc<dyn Model>>,
+    pub(crate) shared: Arc<Shared>,
+}
+
+/// What the clones of a project have in common.
+#[derive(Default)]
+pub(crate) struct Shared {
+    warnings: Mutex<Vec<String>>,
+    pub postgres: Mutex<Option<(PostgresSettings, PostgresStore)>>,
+    pub otel: OnceLock<Otel>,
+    pub deliveries: Deliveries,
 }
 
 impl Project {
@@ -61,84 +64,40 @@ impl Project {
         Self::open(Self::root_of(start.as_ref())?)
     }
 
-    /// Like [`find`](Self::find), to read, undo or cancel a run, which a slip in the settings must not prevent.
-    ///
-    /// Blocks with a mistake are left out, and the first mistake is returned too. Only one in `store` or `workspace`
-    /// is an error, since they say where runs and saved files are. Whatever may be a secret of such a block is masked.
-    #[doc(hidden)]
-    pub fn salvage(start: impl AsRef<Path>) -> Result<(Self, Option<Error>)> {
-        let root = Self::root_of(start.as_ref())?;
-        let usable = |project: Self| project.records().map(|_| project);
-        let mistake = match Self::open(&root).and_then(usable) {
-            Err(mistake @ Error::Invalid(_)) => mistake,
-            opened => return Ok((opened?, None)),
-        };
-        let files = FILES.iter().map(|name| root.join(name)).filter(|file| file.symlink_metadata().is_ok());
-        let Ok(texts) = files.map(|file| read_text(file, 16)).collect::<io::Result<Vec<_>>>() else {
-            return Err(mistake);
-        };
-        let lines: Vec<_> = texts.iter().flat_map(|text| text.trim_start_matches('\u{feff}').lines()).collect();
-        let read = |text: &str| Self::with(root.clone(), Document::new(Self::FILE, text));
-        let locates = |line: &&str| {
-            let line = line.split('#').next().unwrap_or_default().replace('"', "");
-            line.starts_with("store")
-                || line.starts_with("workspace")
-                || line.contains("workspace:")
-                || line.contains("snapshots:")
-        };
-        let (mut sound, mut project) = (String::new(), read("{}")?);
-        let mut doubtful = Vec::new();
-        for block in lines.chunk_by(|_, next| !next.starts_with(char::is_alphabetic)) {
-            let more = format!("{sound}{}\n", block.join("\n"));
-            match read(&more).and_then(usable) {
-                Ok(fuller) => (sound, project) = (more, fuller),
-                Err(_) if block.iter().any(locates) => return Err(mistake),
-                Err(_) => doubtful.extend(crate::salvage::secrets_of(block)),
-            }
-        }
-        Ok((Self { doubtful, ..project }, Some(mistake)))
-    }
-
-    fn root_of(start: &Path) -> Result<PathBuf> {
-        let start = real(start)?;
+    pub(crate) fn root_of(start: &Path) -> Result<PathBuf> {
+        let start = canonical(start)?;
         let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
-        let owners = |folder: &Path| FILES.map(|name| owner(&folder.join(name)));
-        let top = start.ancestors().find(|folder| owners(folder) != [None, None] || folder.join(".git").exists());
-        let is_ours = |folder: &&Path| owners(folder).contains(&owner(&start));
+        let top = start.ancestors().find(|folder| settings_files(folder).count() > 0 || folder.join(".git").exists());
+        let is_ours = |folder: &&Path| settings_files(folder).any(|file| owner(&file) == owner(&start));
         Ok(top.filter(is_ours).unwrap_or(&start).into())
     }
 
     /// The project in exactly this folder. Without a settings file it has the defaults, and no model.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
-        let root = real(root.as_ref())?;
+        let root = canonical(root.as_ref())?;
         let here = std::env::current_dir().unwrap_or_default();
-        let files: Vec<_> =
-            FILES.iter().map(|name| root.join(name)).filter(|file| file.symlink_metadata().is_ok()).collect();
-        let document = match &files[..] {
+        let document = match &Vec::from_iter(settings_files(&root))[..] {
             [] => Document::new(Self::FILE, "{}"),
             [file] => Document::read(file.strip_prefix(here).unwrap_or(file))?,
-            _ => return Err(Error::Invalid(format!("{} has both {}; keep one", root.display(), FILES.join(" and ")))),
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "{} has both harness.yaml and harness.yml; keep one",
+                    root.display()
+                )));
+            }
         };
-        Self::with(root, document)
+        Self::new(root, document)
     }
 
     /// Like [`open`](Self::open), with another settings file, in which paths start at the root as usual.
     pub fn open_with(root: impl AsRef<Path>, settings: impl AsRef<Path>) -> Result<Self> {
-        Self::with(real(root.as_ref())?, Document::read(settings)?)
+        Self::new(canonical(root.as_ref())?, Document::read(settings)?)
     }
 
-    fn with(root: PathBuf, document: Document) -> Result<Self> {
-        Ok(Self {
-            settings: document.parse()?,
-            own_model: None,
-            doubtful: Vec::new(),
-            document,
-            root,
-            warnings: Arc::default(),
-            server: Arc::default(),
-            otel: Arc::default(),
-            notices: Default::default(),
-        })
+    pub(crate) fn new(root: PathBuf, document: Document) -> Result<Self> {
+        let document = document.refuse_blank_checks(CHECKS);
+        let settings = document.parse()?;
+        Ok(Self { root, document, settings, salvaged_values: Vec::new(), own_model: None, shared: Arc::default() })
     }
 
     /// The workspace's root.
@@ -146,30 +105,31 @@ impl Project {
         &self.root
     }
 
-    /// Puts another model, as `API:NAME` or a name alone, or another address in place of the settings' own.
+    /// Overrides the settings' model, as `API:NAME` or a name alone, or its address. This is `--model` and `--base-url`.
     ///
-    /// A model of the same API is reached in the same way, but the first one's price and sizes are not its own.
-    #[doc(hidden)]
+    /// A model of the same API keeps the rest of the `model:` block, except its price, window and output limit.
     pub fn choose_model(&mut self, model: Option<&str>, base_url: Option<&str>) -> Result<()> {
         if let Some(model) = model {
             let chosen = model.parse::<ModelSettings>();
-            // No name of these providers' own has a colon, so what stands before one is a misspelt API.
-            let is_slip = |own: &ModelSettings| {
+            // These providers' model names have no colon, so the text before one must be an API.
+            let must_name_api = |own: &ModelSettings| {
                 matches!(&*own.api, "anthropic" | "gemini") && own.base_url.is_none() && model.contains(':')
             };
             match &mut self.settings.model {
-                Some(own) if chosen.is_err() && is_slip(own) => return chosen.map(drop),
-                Some(own) if chosen.as_ref().ok().is_none_or(|chosen| chosen.api == own.api) => {
+                Some(own) if chosen.as_ref().map_or(!must_name_api(own), |chosen| chosen.api == own.api) => {
                     let name = chosen.map_or_else(|_| model.into(), |chosen| chosen.name);
                     if own.name != name {
-                        (own.name, own.price, own.context_window, own.max_output) = (name, None, None, None);
+                        own.name = name;
+                        own.price = None;
+                        own.context_window = None;
+                        own.max_output = None;
                     }
                 }
                 own => *own = Some(chosen?),
             }
         }
         if let (Some(own), Some(base_url)) = (&mut self.settings.model, base_url) {
-            // It is tried alone, so that a mistake in it is not put down to the file.
+            // The address is validated alone, so that an error in it is not blamed on the file.
             let mut alone: ModelSettings = format!("{}:{}", own.api, own.name).parse()?;
             alone.base_url = Some(base_url.into());
             alone.build().map_err(|why| Error::Invalid(format!("--base-url: {why}")))?;
@@ -185,61 +145,50 @@ impl Project {
 
     /// The workspace.
     pub fn folder(&self) -> Result<Folder> {
-        self.settings.workspace.open(&self.root).map_err(|error| self.mistake("workspace", error))
+        self.settings.workspace.open(&self.root).map_err(|error| self.error_in("workspace", error))
     }
 
-    /// What was amiss, though not wrong, in the harnesses that were made since the last call.
+    /// The warnings that have come up since the last call, such as a secret whose variable is not set.
     pub fn take_warnings(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.warnings))
+        std::mem::take(&mut self.shared.warnings.lock())
     }
 
     pub(crate) fn warn(&self, warning: impl Display) {
-        let (mut warnings, warning) = (lock(&self.warnings), warning.to_string());
+        let warning = warning.to_string();
+        let mut warnings = self.shared.warnings.lock();
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
     }
 
-    /// The values of the declared secrets. One that is not set has nothing to mask, which is a warning.
-    pub(crate) fn secrets(&self) -> Result<Vec<String>> {
-        let mut values = Vec::from_iter(self.settings.store.iter().flat_map(PostgresSettings::secrets));
-        for (index, name) in self.settings.secrets.iter().enumerate() {
-            let wrong = |why: &str| self.mistake("secrets", format!("secrets[{index}]: {why}"));
-            let name = variable_name(name).map_err(wrong)?;
-            if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-                return Err(wrong("give the name of an environment variable, and never its value"));
-            }
-            let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
-            match value.trim().len() {
-                0 => {
-                    let set: Vec<_> = std::env::vars_os().filter_map(|(set, _)| set.into_string().ok()).collect();
-                    let near = suggestion(name, set.iter().map(String::as_str).filter(|set| *set != name));
-                    self.warn(wrong(&format!("`{}` is not set, so nothing is masked for it.{near}", shown_name(name))));
-                }
-                1..4 => return Err(wrong(&format!("the value of `{name}` is too short to mask"))),
-                _ => values.push(value),
-            }
-        }
-        Ok(values)
-    }
-
-    /// Gives a mistake in `block` its file and line, from the field that it starts with and the word that it quotes.
-    pub(crate) fn mistake(&self, block: &str, problem: impl Display) -> Error {
+    /// An error in the settings, with its file and line.
+    ///
+    /// `field` is a path such as `hooks[1]`, which `problem` may repeat and extend. The line is that of the first word
+    /// that `problem` quotes in backticks, or else the field's.
+    pub(crate) fn error_in(&self, field: &str, problem: impl Display) -> Error {
         let problem = problem.to_string();
-        let names_field = problem.strip_prefix(block).is_some_and(|rest| rest.starts_with(['.', ':', '[']));
-        let problem = if names_field { problem } else { format!("{block}: {problem}") };
-        let field = problem.split(": ").next().unwrap_or(block).replace('[', ".[");
+        let names_field = problem.strip_prefix(field).is_some_and(|rest| rest.starts_with(['.', ':', '[']));
+        let problem = if names_field { problem } else { format!("{field}: {problem}") };
+        let field = problem.split(": ").next().unwrap_or(field).replace('[', ".[");
         let trail: Vec<_> = field.split('.').chain(problem.split('`').nth(1)).collect();
         self.document.error_at(&trail, &problem)
     }
 
-    /// Like [`mistake`](Self::mistake), leaving a failure that is not the file's fault as it is.
-    pub(crate) fn placed(&self, block: &'static str) -> impl Fn(Error) -> Error {
-        move |error| if let Error::Invalid(problem) = error { self.mistake(block, problem) } else { error }
+    /// Adds the file and line to an [`Error::Invalid`]. Other errors are not the file's fault, and stay as they are.
+    pub(crate) fn locate(&self, field: &str) -> impl Fn(Error) -> Error {
+        move |error| if let Error::Invalid(problem) = error { self.error_in(field, problem) } else { error }
     }
 }
 
-fn real(folder: &Path) -> Result<PathBuf> {
+/// The settings files that exist in `root`.
+pub(crate) fn settings_files(root: &Path) -> impl Iterator<Item = PathBuf> {
+    [Project::FILE, "harness.yml"]
+        .into_iter()
+        .map(|name| root.join(name))
+        .filter(|file| file.symlink_metadata().is_ok())
+}
+
+fn canonical(folder: &Path) -> Result<PathBuf> {
     folder.canonicalize().map_err(|error| Error::Invalid(format!("{}: {error}", folder.display())))
 }
 

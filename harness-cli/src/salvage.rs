@@ -1,57 +1,70 @@
-//! Secrets in settings that cannot be read or used. It errs toward masking too much.
+//! Opens a project whose settings have a mistake, so that its runs can still be read, undone and cancelled.
 
-use harness_core::Value;
+use std::path::Path;
 
-/// Shorter texts that are only suspected would be masked inside ordinary words.
-const SHORTEST: usize = 8;
+use harness_core::{
+    Error, Result,
+    document::{Document, read_text},
+};
 
-/// The credentials that these settings give, whether or not the client that they are for can be made.
-pub(crate) fn credentials(settings: &Value, is_one: bool) -> Vec<String> {
-    let under =
-        |(key, value): (&String, _)| credentials(value, is_one || ["bearer", "password", "headers"].contains(&&**key));
-    match settings {
-        Value::Object(fields) => fields.iter().flat_map(under).collect(),
-        Value::Array(items) => items.iter().flat_map(|item| credentials(item, is_one)).collect(),
-        Value::String(text) if is_one => {
-            let names = text.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').split('}').next());
-            let variables = names.filter_map(|name| std::env::var(name).ok());
-            let literal = [text.as_str(), text.trim_start_matches("Bearer ")].map(String::from);
-            let literal = literal.into_iter().filter(|text| !text.contains("${"));
-            variables.map(|value| value.trim().into()).chain(literal).filter(|it| it.len() >= SHORTEST).collect()
+use crate::{
+    Project,
+    credentials::{text_and_last_word, variables_named_in},
+    project::settings_files,
+};
+
+impl Project {
+    /// Like [`find`](Self::find), but it leaves out each top-level block that has a mistake, and returns the first
+    /// mistake too.
+    ///
+    /// Nothing says which values of such a block are secret, so all are masked, as are the variables that it names.
+    ///
+    /// # Errors
+    /// If the mistake is in `store` or `workspace`, which say where runs and saved files are.
+    pub fn salvage(start: impl AsRef<Path>) -> Result<(Self, Option<Error>)> {
+        let root = Self::root_of(start.as_ref())?;
+        let usable = |project: Self| project.records().map(|_| project);
+        let mistake = match Self::open(&root).and_then(usable) {
+            Err(mistake @ Error::Invalid(_)) => mistake,
+            opened => return Ok((opened?, None)),
+        };
+        let Ok(texts) = settings_files(&root).map(|file| read_text(file, 16)).collect::<Result<Vec<_>, _>>() else {
+            return Err(mistake);
+        };
+        let lines = texts.iter().flat_map(|text| text.trim_start_matches('\u{feff}').lines());
+        let lines: Vec<_> = lines.filter(|line| !line.trim_start().starts_with('#')).collect();
+        let read = |text: &str| Self::new(root.clone(), Document::new(Self::FILE, text));
+        let mut project = read("{}")?;
+        let mut valid_text = String::new();
+        let mut salvaged_values = Vec::new();
+        for block in lines.chunk_by(|_, next| !next.starts_with(char::is_alphabetic)) {
+            let block = block.join("\n") + "\n";
+            match read(&format!("{valid_text}{block}")).and_then(usable) {
+                Ok(with_block) => {
+                    project = with_block;
+                    valid_text += &block;
+                }
+                Err(_) if block.lines().any(locates_runs) => return Err(mistake),
+                Err(_) => salvaged_values.extend(values_in(&block).chain(variables_named_in(&block))),
+            }
         }
-        _ => Vec::new(),
+        project.salvaged_values = salvaged_values;
+        Ok((project, Some(mistake)))
     }
 }
 
-/// The variables that a block names or that look like keys, and its own values if it may hold a credential.
-pub(crate) fn secrets_of(block: &[&str]) -> Vec<String> {
-    let text = block.iter().copied().filter(|line| !line.trim_start().starts_with('#')).collect::<Vec<_>>().join("\n");
-    let words: std::collections::HashSet<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
-    let mut secrets = Vec::new();
-    for (name, value) in std::env::vars_os() {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        // A model's key is in its provider's variable, which the settings need not name.
-        let shortest = if words.contains(&*name) {
-            4
-        } else if name.ends_with("_KEY") {
-            SHORTEST
-        } else {
-            continue;
-        };
-        secrets.extend(Some(value.trim()).filter(|value| value.len() >= shortest).map(String::from));
-    }
-    let lower = text.to_lowercase();
-    if ["cred", "bearer", "password", "headers", "key", "env", "secret"].iter().any(|word| lower.contains(word)) {
-        // A sign may part two values, or be inside one.
-        for part in
-            text.lines().chain(text.split(['\n', ',', '{', '}', '[', ']'])).filter(|it| !it.trim().ends_with(':'))
-        {
-            let part = part.split(" #").next().unwrap_or_default();
-            let value = part.split_once(": ").map_or(part, |(_, value)| value).trim_start_matches([' ', '-']);
-            let value = value.trim().trim_matches(['"', '\'']);
-            let forms = [value, value.rsplit(' ').next().unwrap_or_default()];
-            secrets.extend(forms.into_iter().filter(|form| form.len() >= SHORTEST).map(String::from));
-        }
-    }
-    secrets
+fn locates_runs(line: &str) -> bool {
+    let line = line.split('#').next().unwrap_or_default().replace('"', "");
+    ["store", "workspace"].iter().any(|key| line.starts_with(key))
+        || ["workspace:", "snapshots:"].iter().any(|key| line.contains(key))
+}
+
+/// The values in YAML that may not parse. A comma or bracket may end a value or be part of one, so both readings count.
+fn values_in(block: &str) -> impl Iterator<Item = String> {
+    let parts = block.lines().chain(block.split(['\n', ',', '{', '}', '[', ']']));
+    parts.filter(|part| !part.trim().ends_with(':')).flat_map(|part| {
+        let part = part.split(" #").next().unwrap_or_default();
+        let value = part.split_once(": ").map_or(part, |(_, value)| value);
+        text_and_last_word(value.trim_matches([' ', '-', '"', '\'']))
+    })
 }

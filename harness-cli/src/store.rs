@@ -1,30 +1,27 @@
 //! Where a project's runs are kept: in `.harness/`, or in the database that `store` names.
 
-use std::{fs, io, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc};
+use std::{fs, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc};
 
-use harness_core::{Error, Result, StateStore, family::lock, store::Query};
+use harness_core::{Error, Result, StateStore, store::Query};
 use harness_memory::{PostgresStore, SqliteStore};
 
 use crate::Project;
-
-const STATE: &str = ".harness";
 
 impl Project {
     /// Opens the store that the settings name, or else the one in `.harness/`. That folder is made if need be, and
     /// tells git to ignore it.
     pub fn store(&self) -> Result<Arc<dyn StateStore>> {
-        self.make_state()?;
-        Ok(match self.server()? {
+        self.create_state_dir()?;
+        Ok(match self.postgres()? {
             Some(server) => Arc::new(server),
             None => Arc::new(SqliteStore::open(self.database())?),
         })
     }
 
-    /// Tries the store, and says what was checked.
-    #[doc(hidden)]
+    /// Checks that the store works, and says what was checked. For SQLite, it reads every record.
     pub async fn check_store(&self) -> Result<&'static str> {
-        self.make_state()?;
-        if let Some(server) = self.server()? {
+        self.create_state_dir()?;
+        if let Some(server) = self.postgres()? {
             server.list(&Query::default().limit(1)).await?;
             return Ok("PostgreSQL answered");
         }
@@ -33,34 +30,30 @@ impl Project {
     }
 
     /// The database that `store` names. The first call connects.
-    pub(crate) fn server(&self) -> Result<Option<PostgresStore>> {
+    pub(crate) fn postgres(&self) -> Result<Option<PostgresStore>> {
         let Some(settings) = &self.settings.store else { return Ok(None) };
-        let mut server = lock(&self.server);
+        let mut server = self.shared.postgres.lock();
         if server.as_ref().is_none_or(|(opened, _)| opened != settings) {
-            *server = Some((settings.clone(), settings.open().map_err(self.placed("store"))?));
+            *server = Some((settings.clone(), settings.open().map_err(self.locate("store"))?));
         }
         Ok(server.as_ref().map(|(_, store)| store.clone()))
     }
 
-    pub(crate) fn make_state(&self) -> Result<()> {
-        let state = self.root().join(STATE);
-        let prepare = || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&state)?;
-            match fs::File::create_new(state.join(".gitignore")) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-                file => io::Write::write_all(&mut file?, b"*\n"),
-            }
-        };
-        prepare().map_err(|error| Error::Environment(format!("{}: {error}", state.display())))
+    pub(crate) fn create_state_dir(&self) -> Result<()> {
+        let state = self.root().join(".harness");
+        let ignore = state.join(".gitignore");
+        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&state);
+        let created =
+            created.and_then(|()| if ignore.symlink_metadata().is_ok() { Ok(()) } else { fs::write(ignore, "*\n") });
+        created.map_err(|error| Error::Environment(format!("{}: {error}", state.display())))
     }
 
-    /// Whether any run may have been stored.
-    #[doc(hidden)]
+    /// Whether any run may have been stored. Unlike [`store`](Self::store), it creates nothing.
     pub fn has_store(&self) -> bool {
         self.settings.store.is_some() || self.database().exists()
     }
 
     fn database(&self) -> PathBuf {
-        self.root().join(STATE).join("runs.db")
+        self.root().join(".harness/runs.db")
     }
 }

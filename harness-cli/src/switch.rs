@@ -1,6 +1,6 @@
 //! Blocks of settings that may also be written as `true` or `false`.
 
-use std::{fmt, marker::PhantomData};
+use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Unexpected, Visitor, value::MapAccessDeserializer};
 
@@ -16,11 +16,12 @@ impl<T: Default, const ON: bool> Default for Switch<T, ON> {
 
 impl<'de, T: Default + Deserialize<'de>, const ON: bool> Deserialize<'de> for Switch<T, ON> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Written(PhantomData))
+        deserializer.deserialize_any(Written(Self::default()))
     }
 }
 
-struct Written<T, const ON: bool>(PhantomData<T>);
+/// Reads a switch, and holds the value that a blank stands for.
+struct Written<T, const ON: bool>(Switch<T, ON>);
 
 impl<'de, T: Default + Deserialize<'de>, const ON: bool> Visitor<'de> for Written<T, ON> {
     type Value = Switch<T, ON>;
@@ -30,7 +31,7 @@ impl<'de, T: Default + Deserialize<'de>, const ON: bool> Visitor<'de> for Writte
     }
 
     fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
-        Ok(Switch::default())
+        Ok(self.0)
     }
 
     fn visit_bool<E: Error>(self, on: bool) -> Result<Self::Value, E> {

@@ -1,18 +1,17 @@
-//! The `trace:` block: who watches the project's runs.
+//! The `trace:` block: the tracers of the project's runs.
 
 use std::{io::Write, path::PathBuf};
 
 use harness_core::{
-    Builder, Result,
-    document::one_or_many,
-    family::expand_home,
+    Builder, Error, Result,
+    document::{expand_home, one_or_many},
     text::printable,
     tracer::{Alerts, JsonLines},
 };
 use harness_otel::{Otel, OtelSettings};
 use serde::Deserialize;
 
-use crate::Project;
+use crate::{Project, notifier::Notifier};
 
 /// The `trace:` setting.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,27 +23,30 @@ pub(crate) struct TraceSettings {
     pub(crate) otlp: Option<OtelSettings>,
     /// Shares of a limit, such as 0.8, at which a line goes to stderr.
     #[serde(deserialize_with = "one_or_many")]
-    pub(crate) alerts: Vec<f64>,
+    alerts: Vec<f64>,
     /// A command that is run for each alert, and when a limit stops a run.
-    pub(crate) notify: Option<String>,
+    notify: Option<String>,
 }
 
 impl Project {
     /// Blocks until the telemetry and notices of the runs so far have been sent, and fails if any was lost.
     /// Dropping the last clone of the project sends it too, and ends the sending.
     pub fn flush_traces(&self) -> Result<()> {
-        let noticed = self.notices.finish();
-        self.otel.get().map_or(Ok(()), Otel::flush).and(noticed)
+        let deliveries = std::mem::take(&mut *self.shared.deliveries.lock());
+        let failure =
+            deliveries.into_iter().filter_map(|delivery| delivery.join().ok()?.err()).reduce(|first, _| first);
+        self.shared.otel.get().map_or(Ok(()), Otel::flush)?;
+        failure.map_or(Ok(()), |why| Err(Error::Environment(format!("trace.notify failed: {why}"))))
     }
 
-    pub(crate) fn traced(&self, mut builder: Builder) -> Result<Builder> {
+    pub(crate) fn with_tracers(&self, mut builder: Builder) -> Result<Builder> {
         let TraceSettings { json_lines, otlp, alerts, notify } = &self.settings.trace;
-        let notifier = notify.as_deref().map(|line| self.notices.by(line));
+        let notifier = notify.clone().map(|line| Notifier { line, deliveries: self.shared.deliveries.clone() });
         builder = notifier.iter().cloned().fold(builder, Builder::tracer);
         for share in alerts {
             if !(*share > 0.0 && *share <= 1.0) {
-                let problem = format!("trace.alerts: {share} is not a share above 0 and up to 1; write 80% as 0.8");
-                return Err(self.mistake("trace", problem));
+                let problem = format!("{share} is not a share above 0 and up to 1; write 80% as 0.8");
+                return Err(self.error_in("trace.alerts", problem));
             }
             let notifier = notifier.clone();
             builder = builder.tracer(Alerts::at(*share, move |alert| {
@@ -53,11 +55,11 @@ impl Project {
             }));
         }
         if let Some(settings) = otlp {
-            let otel = settings.build().map_err(|why| self.mistake("trace", format!("trace.otlp: {why}")))?;
-            builder = builder.tracer(self.otel.get_or_init(|| otel).tracer());
+            let otel = settings.build().map_err(|why| self.error_in("trace.otlp", why))?;
+            builder = builder.tracer(self.shared.otel.get_or_init(|| otel).tracer());
         }
         if let Some(path) = json_lines {
-            let wrong = |why: &str| self.mistake("trace", format!("trace.json_lines: {}: {why}", path.display()));
+            let wrong = |why: &str| self.error_in("trace.json_lines", format!("{}: {why}", path.display()));
             let path = self.root().join(expand_home(path));
             let (folder, name) = path.parent().zip(path.file_name()).ok_or_else(|| wrong("it names no file"))?;
             let path = folder.canonicalize().map_err(|why| wrong(&why.to_string()))?.join(name);

@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
 
-use harness_core::{Error, Result, family::read_text};
+use harness_core::{Error, Result, document::read_text};
 
 #[derive(Clone)]
 pub(super) struct Edit {

@@ -35,8 +35,8 @@
 //!   one that worked next.
 
 mod edit;
-mod inert;
 mod ladder;
+mod sanitize;
 mod setting;
 
 use std::fmt;
@@ -52,16 +52,16 @@ use serde::Serialize;
 use crate::Project;
 use edit::Edit;
 pub use ladder::Rung;
-use ladder::{Lesson, Setting};
+use ladder::Setting;
 
 /// Each lesson costs tokens in every run, so the commonest come first and the rest wait.
-const MOST_PROPOSALS: usize = 10;
+const MAX_PROPOSALS: usize = 10;
 
 /// A change to the project's rule or settings files that should prevent a failure. It prints with its diff.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Proposal {
-    /// Names this very change: a different diff has a different id.
+    /// A hash of the diff, so that accepting an id accepts exactly what was shown.
     pub id: String,
     /// The kind of failure.
     pub class: Class,
@@ -79,16 +79,24 @@ impl Project {
     /// A proposal for each failure that recurs. One that has a lesson already must have recurred since, and its
     /// lesson then moves one [`Rung`] down. Nothing is written.
     pub fn proposals(&self, audit: &Audit) -> Result<Vec<Proposal>> {
-        let (mut proposals, harness) = (Vec::<Proposal>::new(), self.records()?);
+        let harness = self.records()?;
+        let mut proposals = Vec::<Proposal>::new();
         for finding in audit.findings.iter().filter(|finding| finding.recurs_after(0)) {
             let (rung, edits) = self.edits(audit, finding)?;
             let diff: String = edits.iter().map(Edit::diff).collect();
-            let (id, diff) = (digest(&diff), harness.mask(&diff).into_owned());
+            let id = digest(&diff);
+            let diff = harness.mask(&diff).into_owned();
             if !diff.is_empty() && proposals.iter().all(|known| known.id != id) {
-                let (class, subject) = (finding.class, finding.subject.clone());
-                proposals.push(Proposal { id, class, subject, rung, diff, edits });
+                proposals.push(Proposal {
+                    id,
+                    class: finding.class,
+                    subject: finding.subject.clone(),
+                    rung,
+                    diff,
+                    edits,
+                });
             }
-            if proposals.len() == MOST_PROPOSALS {
+            if proposals.len() == MAX_PROPOSALS {
                 break;
             }
         }
@@ -116,10 +124,10 @@ impl Project {
         }
         let path = format!(".ai/rules/lesson-{}.md", digest(&json!([finding.class, finding.subject]).to_string()));
         let file = Edit::open(self.root(), path)?;
-        let Some(Lesson { rung, text, setting }) = ladder::next(self, audit, finding, file.before.as_deref()) else {
+        let Some((addition, text)) = ladder::next(self, audit, finding, file.before.as_deref()) else {
             return Ok((None, Vec::new()));
         };
-        Ok((Some(rung), self.setting(setting)?.into_iter().chain([file.to(text)]).collect()))
+        Ok((Some(addition.rung), self.setting(addition.setting)?.into_iter().chain([file.to(text)]).collect()))
     }
 
     fn setting(&self, setting: Option<Setting>) -> Result<Option<Edit>> {
@@ -140,7 +148,8 @@ fn digest(text: &str) -> String {
 
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (failure, what) = (self.class.words().0, self.rung.map_or("more tracing", Rung::name));
+        let failure = self.class.words().0;
+        let what = self.rung.map_or("more tracing", Rung::name);
         write!(f, "Proposal {}: {what}, for {failure}: {}\n{}", self.id, self.subject, printable(&self.diff))
     }
 }

@@ -2,11 +2,11 @@
 
 use harness_core::{Value, document::Document, json};
 
-use super::inert;
+use super::sanitize;
 use crate::Settings;
 
-/// The settings with one value set, and their other lines as they were. There are none unless they read back as
-/// valid, with that one difference.
+/// The text with one value set, and its other lines as they were. It is `None` unless the result parses as valid
+/// settings that differ in only that value.
 pub(super) fn with_setting(text: &str, keys: &[String], value: Value) -> Option<String> {
     let read = |text: &str| Document::new("harness.yaml", text).parse::<Value>().ok();
     let mut wanted = if text.is_empty() { json!({}) } else { read(text)? };
@@ -27,7 +27,7 @@ pub(super) fn with_setting(text: &str, keys: &[String], value: Value) -> Option<
     (is_valid && read(&after)? == wanted).then_some(after)
 }
 
-/// Follows `keys` down the indented blocks, and writes the rest of the way on one line.
+/// Follows `keys` down the indented blocks, and writes what remains as one line of JSON.
 fn set(lines: &mut Vec<String>, keys: &[String], mut wanted: &Value) -> Option<()> {
     let indent = |line: &str| {
         let rest = line.trim_start();
@@ -38,9 +38,9 @@ fn set(lines: &mut Vec<String>, keys: &[String], mut wanted: &Value) -> Option<(
         wanted = wanted.get(key)?;
         let filled: Vec<_> = block.clone().filter_map(|at| Some((at, indent(&lines[at])?))).collect();
         let margin = filled.first().map_or(0, |(_, margin)| *margin);
-        let name = if inert::name(key).is_some() { key.clone() } else { inert::data(&json!(key)) };
+        let name = if sanitize::name(key).is_some() { key.clone() } else { sanitize::data(&json!(key)) };
         let start = format!("{:margin$}{name}:", "");
-        let line = format!("{start} {}", inert::data(wanted));
+        let line = format!("{start} {}", sanitize::data(wanted));
         let Some(found) = filled.iter().position(|(at, _)| lines[*at].starts_with(&start)) else {
             lines.insert(filled.last().map_or(block.end, |(at, _)| at + 1), line);
             break;

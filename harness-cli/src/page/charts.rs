@@ -11,7 +11,7 @@ use super::html::{Html, count, percent, put, time};
 /// Time at work, and a value.
 type Points = Vec<(u64, u64)>;
 
-pub(crate) fn write(page: &mut Html, lines: &[Line], journal: &[Record]) {
+pub(super) fn write(page: &mut Html, lines: &[Line], journal: &[Record]) {
     let Some(total) = lines.last().map(|line| line.spent).filter(|spent| spent.tokens > 0) else { return };
     let series = |value: &dyn Fn(&Line) -> Option<u64>| -> Points {
         lines.iter().filter_map(|line| Some((line.spent.time_ms, value(line)?))).collect()

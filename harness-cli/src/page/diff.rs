@@ -1,15 +1,15 @@
-//! What the run's changes come to, file by file.
+//! The diff of the run's changes, file by file.
 
 use harness_core::text::clip;
 
 use super::html::{Html, Text, count, put};
 
-const MOST_LINES_OF_A_FILE: usize = 2000;
-const MOST_LINES: usize = 20_000;
+const MAX_LINES_PER_FILE: usize = 2000;
+const MAX_LINES: usize = 20_000;
 /// Files are unfolded until they come to this many lines.
 const OPEN_LINES: usize = 300;
 
-pub(crate) fn write(page: &mut Html, diff: std::io::Result<String>) {
+pub(super) fn write(page: &mut Html, diff: std::io::Result<String>) {
     if diff.as_ref().is_ok_and(String::is_empty) {
         return;
     }
@@ -23,7 +23,8 @@ pub(crate) fn write(page: &mut Html, diff: std::io::Result<String>) {
 
 fn files(page: &mut Html, diff: &str) {
     // Every line of a file's text has a sign or a space in front, so none can pass for a header.
-    let (lines, mut shown) = (diff.lines().collect::<Vec<_>>(), 0);
+    let lines: Vec<_> = diff.lines().collect();
+    let mut shown = 0;
     for file in lines.chunk_by(|_, next| !next.starts_with("diff --git ")) {
         let Some(names) = file.first().and_then(|header| header.strip_prefix("diff --git ")) else {
             file.iter().for_each(|note| put!(page, r#"<p class="label">{}</p>"#, Text(note.trim_start_matches("# "))));
@@ -34,7 +35,7 @@ fn files(page: &mut Html, diff: &str) {
         let (head, hunks) = file.split_at(file.iter().position(|line| line.starts_with("@@")).unwrap_or(file.len()));
         let [added, removed] =
             ['+', '-'].map(|sign| count(hunks.iter().filter(|it| it.starts_with(sign)).count() as u64));
-        let room = hunks.len().min(MOST_LINES_OF_A_FILE).min(MOST_LINES.saturating_sub(shown));
+        let room = hunks.len().min(MAX_LINES_PER_FILE).min(MAX_LINES.saturating_sub(shown));
         shown += room;
 
         let open = if shown <= OPEN_LINES { " open" } else { "" };

@@ -1,4 +1,4 @@
-//! Each criterion's latest verdict in full, and the way there.
+//! Each criterion's latest verdict in full, with links to its earlier ones.
 
 use std::collections::BTreeMap;
 
@@ -12,13 +12,13 @@ use harness_core::{
 
 use super::html::{Html, Text, put, word};
 
-const MOST_ATTEMPTS: usize = 20;
+const MAX_ATTEMPTS: usize = 20;
 
 /// The verdicts on each criterion, in order.
-pub(crate) struct Checks<'a>(BTreeMap<usize, Vec<(&'a Line, &'a Evidence)>>);
+pub(super) struct Checks<'a>(BTreeMap<usize, Vec<(&'a Line, &'a Evidence)>>);
 
 impl<'a> Checks<'a> {
-    pub(crate) fn of(journal: &'a [Record], lines: &'a [Line]) -> Self {
+    pub(super) fn of(journal: &'a [Record], lines: &'a [Line]) -> Self {
         let mut checks = BTreeMap::<_, Vec<_>>::new();
         for line in lines {
             if let Some(Record { event: Event::Checked(found), .. }) = journal.get(line.seq as usize) {
@@ -28,11 +28,11 @@ impl<'a> Checks<'a> {
         Self(checks)
     }
 
-    pub(crate) fn is_latest(&self, criterion: usize, seq: u64) -> bool {
+    pub(super) fn is_latest(&self, criterion: usize, seq: u64) -> bool {
         self.0.get(&criterion).and_then(|attempts| attempts.last()).is_some_and(|(line, _)| line.seq == seq)
     }
 
-    pub(crate) fn write(&self, page: &mut Html, receipt: &Receipt) {
+    pub(super) fn write(&self, page: &mut Html, receipt: &Receipt) {
         if self.0.is_empty() {
             return;
         }
@@ -44,8 +44,9 @@ impl<'a> Checks<'a> {
             let outcome = if stale { "stale".into() } else { word(found.verdict.outcome) };
             put!(page, r#"<article class="card"><h3><span class="badge {outcome}">{outcome}</span> "#);
             put!(page, r#"{}</h3><p class="legend">"#, Text(&found.name));
-            for (line, attempt) in attempts.iter().skip(attempts.len().saturating_sub(MOST_ATTEMPTS)) {
-                let (step, outcome) = (line.step, attempt.verdict.outcome);
+            for (line, attempt) in attempts.iter().skip(attempts.len().saturating_sub(MAX_ATTEMPTS)) {
+                let step = line.step;
+                let outcome = attempt.verdict.outcome;
                 let class = if outcome == Outcome::Pass { "check" } else { "failed" };
                 let when = if step == 0 { "before any work".into() } else { format!("at step {step}") };
                 put!(page, r##"<a href="#step-{step}"><i class="{class}"></i>{} {when}</a>"##, word(outcome));

@@ -7,7 +7,7 @@ use harness_core::{
     text::{clip, printable, shorten},
 };
 
-/// What all the blocks of text share, so that a long run still makes a page that opens.
+/// The budget for all blocks of text together, so that a browser can open the page of a long run.
 const TEXT_BYTES: usize = 8 << 20;
 const IMAGE_BYTES: usize = 16 << 20;
 
@@ -18,30 +18,24 @@ macro_rules! put {
 }
 pub(super) use put;
 
-pub(crate) struct Html {
+pub(super) struct Html {
     pub markup: String,
     block_bytes: usize,
     image_bytes: usize,
 }
 
 impl Html {
-    pub(crate) fn new(events: usize) -> Self {
+    pub(super) fn new(events: usize) -> Self {
         let block_bytes = (TEXT_BYTES / events.max(1)).clamp(500, 16_000);
         Self { markup: String::new(), block_bytes, image_bytes: IMAGE_BYTES }
     }
 
-    /// Takes the markup so far, and goes on with the room that is left.
-    pub(crate) fn split(mut self) -> (Self, String) {
-        let markup = std::mem::take(&mut self.markup);
-        (self, markup)
-    }
-
     /// A block of text, shortened to its share of the page.
-    pub(crate) fn block(&mut self, label: &str, text: &str) {
+    pub(super) fn block(&mut self, label: &str, text: &str) {
         self.whole_block(label, &shorten(text, self.block_bytes));
     }
 
-    pub(crate) fn whole_block(&mut self, label: &str, text: &str) {
+    pub(super) fn whole_block(&mut self, label: &str, text: &str) {
         if text.trim().is_empty() {
             return;
         }
@@ -52,14 +46,14 @@ impl Html {
     }
 
     /// Only raster formats are shown, since the others can hold links and text of their own.
-    pub(crate) fn images(&mut self, images: &[Image], about: &str) {
+    pub(super) fn images(&mut self, images: &[Image], about: &str) {
         for Image { media_type, base64, .. } in images {
             let is_raster = matches!(&**media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp");
             match self.image_bytes.checked_sub(base64.len()) {
                 Some(left) if is_raster => {
                     self.image_bytes = left;
-                    let (about, data) = (Text(clip(about, 200)), Text(base64));
-                    put!(self, r#"<img alt="Image from {about}" src="data:{media_type};base64,{data}">"#);
+                    let about = Text(clip(about, 200));
+                    put!(self, r#"<img alt="Image from {about}" src="data:{media_type};base64,{}">"#, Text(base64));
                 }
                 _ => put!(self, r#"<p class="label">An image is left out: {}</p>"#, Text(clip(media_type, 40))),
             }
@@ -67,8 +61,8 @@ impl Html {
     }
 }
 
-/// Text that stays text, between tags or in a quoted attribute.
-pub(crate) struct Text<T>(pub T);
+/// Escapes text for use between tags or in a quoted attribute.
+pub(super) struct Text<T>(pub T);
 
 impl<T: AsRef<str>> Display for Text<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -83,7 +77,7 @@ impl<T: AsRef<str>> Display for Text<T> {
     }
 }
 
-pub(crate) fn time(ms: u64) -> String {
+pub(super) fn time(ms: u64) -> String {
     match ms {
         0..1000 => format!("{ms} ms"),
         1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
@@ -92,15 +86,15 @@ pub(crate) fn time(ms: u64) -> String {
     }
 }
 
-pub(crate) fn count(n: u64) -> String {
+pub(super) fn count(n: u64) -> String {
     if n < 1000 { n.to_string() } else { format!("{},{:03}", count(n / 1000), n % 1000) }
 }
 
-pub(crate) fn percent(part: u64, whole: u64) -> f64 {
+pub(super) fn percent(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
 
 /// An enum's variant as a lower-case word.
-pub(crate) fn word(variant: impl fmt::Debug) -> String {
+pub(super) fn word(variant: impl fmt::Debug) -> String {
     format!("{variant:?}").to_lowercase()
 }

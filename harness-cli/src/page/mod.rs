@@ -36,8 +36,7 @@ use harness_core::{Harness, Result, RunId, inspect::Timeline, text::clip};
 use harness_tools::Folder;
 use html::{Html, Text, put};
 
-/// How every page begins, by which it can be told from any other file.
-#[doc(hidden)]
+/// The text with which every page begins. Look for it before you overwrite a file with a new page.
 pub const OPENING: &str = r#"<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="generator" content="harness show">"#;
 
@@ -46,7 +45,8 @@ pub const OPENING: &str = r#"<!doctype html>
 /// `folder` is the run's workspace, which holds the files for the diffs. Without it, changed files are only named.
 pub async fn render(harness: &Harness, run: impl Into<RunId>, folder: Option<&Folder>) -> Result<String> {
     let run = run.into();
-    let (receipt, journal) = (harness.receipt(&run).await?, harness.journal(&run).await?);
+    let receipt = harness.receipt(&run).await?;
+    let journal = harness.journal(&run).await?;
     let lines = Timeline::of(&journal)?.lines;
     let diff = match folder {
         Some(folder) => match folder.diff(&harness.changes(&run).await?).await {
@@ -57,12 +57,13 @@ pub async fn render(harness: &Harness, run: impl Into<RunId>, folder: Option<&Fo
     };
     let checks = evidence::Checks::of(&journal, &lines);
 
-    // The latest evidence has first claim on the room for images, though the steps come before it.
-    let mut evidence = Html::new(lines.len());
-    checks.write(&mut evidence, &receipt);
-    let (mut page, evidence) = evidence.split();
+    // The evidence comes last on the page. It is rendered first, so that its images get the image budget first.
+    let mut page = Html::new(lines.len());
+    checks.write(&mut page, &receipt);
+    let evidence = std::mem::take(&mut page.markup);
 
-    let (nonce, title) = (RunId::random(), receipt.objective().trim().lines().next().unwrap_or_default());
+    let nonce = RunId::random();
+    let title = receipt.objective().trim().lines().next().unwrap_or_default();
     put!(
         page,
         r#"{OPENING}
@@ -78,5 +79,5 @@ pub async fn render(harness: &Harness, run: impl Into<RunId>, folder: Option<&Fo
     charts::write(&mut page, &lines, &journal);
     diff::write(&mut page, diff);
     put!(page, "{evidence}</main></body></html>\n");
-    Ok(page.split().1)
+    Ok(page.markup)
 }

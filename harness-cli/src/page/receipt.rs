@@ -7,16 +7,18 @@ use harness_core::{
 
 use super::html::{Html, Text, count, percent, put, time};
 
-const MOST_BYTES: usize = 64_000;
+const MAX_BYTES: usize = 64_000;
 
-pub(crate) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
-    let (status, spent, heading) = (receipt.status(), receipt.usage(), clip(title, 200));
+pub(super) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
+    let status = receipt.status();
+    let spent = receipt.usage();
+    let heading = clip(title, 200);
     put!(page, r#"<header id="receipt"><p><span class="badge {status}">{status}</span> "#);
     put!(page, r#"<span class="label">Run <code>{}</code></span></p>"#, Text(receipt.run().as_str()));
     put!(page, "<h1>{}</h1>", Text(&heading));
     if heading != receipt.objective().trim() {
         put!(page, "<details><summary>The whole objective</summary>");
-        page.whole_block("", &shorten(receipt.objective(), MOST_BYTES));
+        page.whole_block("", &shorten(receipt.objective(), MAX_BYTES));
         put!(page, "</details>");
     }
     if let Some(stop) = receipt.stopped() {
@@ -48,13 +50,13 @@ pub(crate) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
         put!(page, r#"<section class="card"><h3 class="{tone}">{title}</h3><ul>"#);
         for (line, detail) in items {
             put!(page, "<li>{}", Text(shorten(&line, 1000)));
-            page.whole_block("", &shorten(&detail, MOST_BYTES));
+            page.whole_block("", &shorten(&detail, MAX_BYTES));
             put!(page, "</li>");
         }
         put!(page, "</ul></section>");
     }
     for (title, text) in receipt.words() {
-        put!(page, r#"<section class="card"><h3>{title}</h3><blockquote>{}"#, Text(shorten(text.trim(), MOST_BYTES)));
+        put!(page, r#"<section class="card"><h3>{title}</h3><blockquote>{}"#, Text(shorten(text.trim(), MAX_BYTES)));
         put!(page, "</blockquote></section>");
     }
     put!(page, "</div></header>");

@@ -15,10 +15,10 @@ use super::{
 /// A longer run is shown in folded groups of this many steps, each on a time scale of its own.
 const GROUP: u64 = 50;
 
-/// From when to when, in time at work.
+/// A start and an end, in milliseconds of time at work.
 type Span = (u64, u64);
 
-pub(crate) fn write(page: &mut Html, lines: &[Line], journal: &[Record], checks: &Checks) {
+pub(super) fn write(page: &mut Html, lines: &[Line], journal: &[Record], checks: &Checks) {
     put!(page, r#"<section id="steps"><div class="heading"><h2>Steps</h2><p class="legend">"#);
     for topic in ["model", "call", "check", "person", "failed"] {
         put!(page, r#"<span><i class="{topic}"></i>{topic}</span>"#);
@@ -117,7 +117,7 @@ fn event(page: &mut Html, line: &Line, journal: &[Record], checks: &Checks) {
     });
     let figures: Vec<_> = line.took_ms.map(time).into_iter().chain(tokens).collect();
     put!(page, r#"<span class="label">{}</span></p>"#, figures.join(" · "));
-    // The line holds all of a short text already.
+    // A short text is already in the line, so only a longer one gets a block.
     let more = |page: &mut Html, text: &str| {
         if !line.text.contains(text.trim()) {
             page.block("", text);

@@ -14,14 +14,17 @@ fn answer(done_when: Value) -> Line {
 fn a_draft_is_repaired_until_it_can_run_and_none_of_its_checks_is_run() {
     let check = "touch ran && grep -q yes done.txt";
     let sound = json!([{"protect": ["tests/**"], "run": check, "name": "it says yes"}, {"run": "! test -e no"}]);
-    let script = [write("done.txt", "yes"), answer(json!([{"rnu": check}])), answer(sound.clone())];
+    let unmatched = json!([{"run": check, "protect": ["spec/**"]}]);
+    let script = [write("done.txt", "yes"), answer(json!([{"rnu": check}])), answer(unmatched), answer(sound.clone())];
     let project = Project::new("setup: [touch set-up]", script);
     project.write("AGENTS.md", "---\ndone_when: [{run: touch ruled}]\n---\nPrices are cents.\n");
+    project.write("tests/a", "");
     let before = project.read("task.yaml");
     let ran = project.harness("draft 'Make it say yes'", 0).says("Wrote task-2.yaml");
     let heard = project.server.heard();
     let told = ["Make it say yes", "Prices are cents.", "project map", "Did you mean `run`?", "delete_file"];
     assert!(told.iter().all(|text| heard.contains(text)), "{heard}");
+    assert!(heard.contains("`protect: spec/**` matches no file"), "{heard}");
     assert!(!["ran", "ruled", "set-up", "done.txt"].iter().any(|file| project.has(file)));
     assert_eq!(project.read("task.yaml"), before);
 
@@ -93,6 +96,7 @@ fn every_form_that_the_model_is_taught_can_be_drafted() {
     let forms: Vec<_> =
         taught.flat_map(|line| line.split(" or ").filter(|it| it.starts_with('{'))).map(first).collect();
     let project = Project::new("", [answer(json!(forms))]);
+    ["tests/a", "db/schema.sql", "src/ui/a"].iter().for_each(|file| project.write(file, ""));
     assert_eq!(project.harness("draft Go --json", 0).json()["contract"]["done_when"], json!(forms));
     assert_eq!(forms.len(), 12);
 }

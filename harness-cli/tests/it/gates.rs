@@ -102,7 +102,7 @@ fn each_gate_that_asks_gets_its_own_answer() {
 
 #[test]
 fn an_edit_withdraws_a_gates_approval() {
-    let settings = "policy: {ask: a.txt}\ngates: [{before: write_file, check: {approval: Legal agrees}}]";
+    let settings = "policy: {ask: [{optional: a.txt}]}\ngates: [{before: write_file, check: {approval: Legal agrees}}]";
     let project = Project::new(settings, [write("a.txt", "a"), say("Done.")]);
     project.harness("run -p Write --id a", 4).says("Legal agrees");
     project.harness("approve a >/dev/null && harness resume a", 4).says("policy.ask");
@@ -174,7 +174,7 @@ fn what_a_person_changes_during_a_check_stays() {
 
 #[test]
 fn a_gate_is_checked_before_a_person_is_asked_and_again_afterwards() {
-    let gate = "policy: {ask: a.txt}\ngates: {before: write_file, check: [{run: test -f one}, {run: test -f two}]}";
+    let gate = "policy: {ask: [{optional: a.txt}]}\ngates: {before: write_file, check: [{run: test -f one}, {run: test -f two}]}";
     let project = Project::new(gate, [write("a.txt", "a"), say("Done.")]);
     project.harness("run -p Write", 3);
     project.server.script([write("a.txt", "a"), say("Done.")]);
@@ -213,7 +213,7 @@ fn the_reviewer_can_be_another_model_whose_key_is_masked() {
     project.write("notes", "fox-in-the-yard");
     project.harness("run task.yaml", 2).says("harness.yaml:7: reviewer.model:");
     project.env.push(("K", "fox-in-the-yard".into()));
-    project.harness("run task.yaml --cost 1", 2).says("reviewer.model: a money limit needs its `price`");
+    project.harness("run task.yaml --cost 1", 2).says("reviewer.model: a money limit needs a price");
     project.harness("run task.yaml", 0);
     assert_eq!((&other.requests()[0]["model"], project.server.requests().len()), (&json!("critic"), 2));
     assert!(project.server.heard().contains("[secret hidden]"));

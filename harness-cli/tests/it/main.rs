@@ -20,6 +20,7 @@ mod drafts;
 mod evaluations;
 mod first_run;
 mod gates;
+mod guarantees;
 mod handover;
 #[cfg(target_os = "linux")]
 mod https;
@@ -37,4 +38,5 @@ mod runs;
 mod scripts;
 mod server;
 mod settings;
+mod setup;
 mod terminal;

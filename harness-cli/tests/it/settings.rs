@@ -290,3 +290,70 @@ fn a_path_may_start_at_the_home_folder() {
     assert!(["m.db", "t.db", "trace.jsonl", "saved"].iter().all(|name| home.path().join(name).exists()));
     assert!(!project.has("~") && !project.has("$HOME"));
 }
+
+#[test]
+fn a_value_that_is_out_of_place_is_never_repeated() {
+    let project = Project::new("", []);
+    for (settings, field) in [
+        ("http: {credentials: hunter2hunter2}", "http.credentials: invalid type: string, expected"),
+        ("http: {credentials: {bearer:hunter2hunter2}}", "http.credentials.bearer: unknown field `bearer`"),
+        ("memory: 'hunter2, expected hunter2'", "memory: invalid value: string, expected `true`"),
+        ("git: hunter2hunter2", "git: unknown variant, expected one of"),
+        ("limits: {tokens: hunter2hunter2}", "limits.tokens: write a whole number"),
+    ] {
+        project.settings(settings);
+        let ran = project.harness("run -p Hi", 2).says(&format!("harness.yaml:6: {field}"));
+        assert!(!ran.err.contains("hunter2"), "{}", ran.err);
+    }
+}
+
+#[test]
+fn a_blank_value_in_any_check_is_refused() {
+    let project = Project::new("", []);
+    for settings in [
+        "gates:\n- before: write_file\n  check:\n    page: x\n    select: #cart",
+        "sub_agents: {a: {description: d, done_when: {page: x, select: }}}",
+        "change_sets: {a: {files: a, verify: {page: x, select: }}}",
+    ] {
+        project.settings(settings);
+        project.harness("run -p Hi", 2).says("`select` is blank");
+    }
+    project.settings("");
+    project.write("task.yaml", "objective: a\ndone_when:\n- page: x\n  select: #cart\n");
+    project.harness("run", 2).says("task.yaml:4: `select` is blank");
+    project.write("AGENTS.md", "---\nchecks: {page: x, select: }\n---\n");
+    project.settings("rules: {strict: true}");
+    project.harness("run -p Hi", 2).says("`select` is blank");
+}
+
+#[test]
+fn a_steering_message_is_stored_without_the_workspaces_secrets() {
+    let project = Project::new("", [say("Hi.")]);
+    project.write(".env", "API_TOKEN=Fake7Hq2LmT4vB2nR8kW0pZs\n");
+    project.harness("run -p Hi --id a", 3);
+    project.harness("steer a 'Use Fake7Hq2LmT4vB2nR8kW0pZs'", 0);
+    project.sh("cat .harness/runs.db* | grep -a 'Use .secret hidden'").exits(0);
+    project.sh("cat .harness/runs.db* | grep -a Fake7Hq2").exits(1);
+}
+
+#[test]
+fn init_chooses_anthropic_for_its_bearer_token() {
+    let mut project = Project::empty();
+    project.env.extend([("OPENAI_API_KEY", "one".into()), ("ANTHROPIC_AUTH_TOKEN", "two".into())]);
+    project.harness("init", 0);
+    assert!(project.read("harness.yaml").contains("api: anthropic "));
+}
+
+#[test]
+fn every_block_may_be_left_blank() {
+    let blocks = "store instructions limits total_limits secrets policy sandbox setup workspace git hooks gates \
+        reviewer tools http mcp change_sets tool_notes map rules memory tasks sub_agents compaction trace";
+    for blank in ["", " null"] {
+        let settings: String = blocks.split(' ').map(|block| format!("{block}:{blank}\n")).collect();
+        let project = Project::new(&settings, [say("Hi.")]);
+        project.harness("run -p Hi", 3).says("limits: 50 steps");
+        let parsed = harness_cli::Project::open(project.path("")).unwrap().settings;
+        assert_eq!(format!("{:?}", parsed.sandbox), format!("{:?}", harness_cli::Settings::default().sandbox));
+        assert_eq!(parsed.compaction, Default::default());
+    }
+}

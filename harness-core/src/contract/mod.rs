@@ -88,6 +88,7 @@ impl Contract {
     }
 
     fn from_document(document: Document) -> Result<Self> {
+        let document = document.refuse_blank_checks(&["done_when"]);
         document.refuse_list()?;
         let contract: Self = document.parse()?;
         Ok(Self { document: Some(document), ..contract })

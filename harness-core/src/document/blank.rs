@@ -4,78 +4,85 @@
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-use crate::document::Fault;
+use super::Fault;
 
-/// A list or a map that has begun and not ended.
+const ADVICE: &str = "Put quotes around text that starts with `#`, which is otherwise a comment. \
+    If no value is meant, remove it or write `null`.";
+
+/// A list or a map that the parser is inside.
 #[derive(Default)]
-struct Open {
+struct Level {
     is_map: bool,
     /// The key whose value is being read.
     key: Option<String>,
-    /// How many keys it has had, but for `name`.
+    /// How many keys it has had so far, not counting `name`.
     keys: usize,
-    /// A blank first key, which is a bare kind unless another key follows.
-    bare: Option<Fault>,
+    /// A blank first key. It names a check with no arguments, unless another key follows.
+    pending: Option<Fault>,
 }
 
-pub(crate) fn blank_in_check(text: &str) -> Option<Fault> {
-    let mut open = Vec::<Open>::new();
+/// The first blank under one of `places`; see [`Document::refuse_blank_checks`](super::Document::refuse_blank_checks).
+pub(super) fn find(text: &str, places: &[&str]) -> Option<Fault> {
+    let mut levels = Vec::<Level>::new();
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         match event {
             Event::MappingStart { .. } | Event::SequenceStart { .. } => {
-                open.push(Open { is_map: matches!(event, Event::MappingStart { .. }), ..Open::default() });
+                levels.push(Level { is_map: matches!(event, Event::MappingStart { .. }), ..Level::default() });
                 continue;
             }
-            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => drop(open.pop()),
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => drop(levels.pop()),
             Event::Scalar { value, style, .. } => {
-                let last = open.last_mut()?;
-                if last.is_map && last.key.is_none() {
-                    last.keys += usize::from(value != "name");
-                    if last.keys > 1 && last.bare.is_some() {
-                        return last.bare.take();
+                let level = levels.last_mut()?;
+                if level.is_map && level.key.is_none() {
+                    level.keys += usize::from(value != "name");
+                    if level.keys > 1 && level.pending.is_some() {
+                        return level.pending.take();
                     }
-                    last.key = Some(value.into_owned());
+                    level.key = Some(value.into_owned());
                     continue;
                 }
+                // The parser reports a blank as a `~` that is not in the text.
                 let written = span.start.byte_offset().zip(span.end.byte_offset()).and_then(|(a, b)| text.get(a..b));
-                if value == "~" && matches!(style, ScalarStyle::Plain { .. }) && written != Some("~") {
-                    let found = refusal(&mut open, span.start.line());
-                    if found.is_some() {
-                        return found;
-                    }
+                if value == "~"
+                    && matches!(style, ScalarStyle::Plain { .. })
+                    && written != Some("~")
+                    && let Some(fault) = classify(&mut levels, places, span.start.line())
+                {
+                    return Some(fault);
                 }
             }
             Event::Alias { .. } => {}
             _ => continue,
         }
-        if let Some(last) = open.last_mut() {
-            last.key = None;
+        if let Some(level) = levels.last_mut() {
+            level.key = None;
         }
     }
     None
 }
 
-/// Judges a blank at the place that `open` leads to.
-fn refusal(open: &mut [Open], line: usize) -> Option<Fault> {
-    let path: Vec<_> = open.iter().filter_map(|open| open.key.as_deref()).collect();
-    let (key, groups) = match &path[..] {
-        ["done_when" | "checks" | "check", within @ ..]
-        | ["gates", "check", within @ ..]
-        | ["sub_agents", _, "done_when", within @ ..]
-        | ["change_sets", _, "verify", within @ ..] => within.split_last()?,
-        _ => return None,
-    };
-    let advice = "Put quotes around text that starts with `#`, which is otherwise a comment. \
-        If no value is meant, remove it or write `null`.";
-    let fault = (line, format!("`{key}` is blank. {advice}"));
-    let is_in_check = groups.iter().all(|key| matches!(*key, "all" | "any"));
-    match (*key, open.last().filter(|last| last.is_map && is_in_check).map(|last| last.keys)) {
-        // These kinds stand bare among their options too.
-        ("name" | "review" | "approval" | "changed", Some(_)) => None,
-        (_, Some(1)) => {
-            open.last_mut()?.bare = Some(fault);
+/// Decides whether the blank value inside `levels` is a mistake.
+fn classify(levels: &mut [Level], places: &[&str], line: usize) -> Option<Fault> {
+    let path: Vec<_> = levels.iter().filter_map(|level| level.key.as_deref()).collect();
+    let (key, groups) = places.iter().find_map(|place| strip_place(&path, place))?.split_last()?;
+    let fault = (line, format!("`{key}` is blank. {ADVICE}"));
+    // These kinds of check may be blank even when options follow them.
+    let may_be_blank = matches!(*key, "name" | "review" | "approval" | "changed");
+    let is_key_of_check = groups.iter().all(|key| matches!(*key, "all" | "any"));
+    match levels.last_mut().filter(|level| level.is_map && is_key_of_check) {
+        Some(_) if may_be_blank => None,
+        Some(level) if level.keys == 1 => {
+            level.pending = Some(fault);
             None
         }
         _ => Some(fault),
     }
+}
+
+/// The keys of `path` after those that `place` matches.
+fn strip_place<'a>(path: &'a [&'a str], place: &str) -> Option<&'a [&'a str]> {
+    place.split('.').try_fold(path, |path, wanted| {
+        let (key, rest) = path.split_first()?;
+        (wanted == "*" || wanted == *key).then_some(rest)
+    })
 }

@@ -1,3 +1,5 @@
+//! Lists that may be written as a single item.
+
 use std::{fmt, marker::PhantomData};
 
 use serde::de::{
@@ -12,7 +14,7 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer:
     deserializer.deserialize_any(Items { are_names: false, of: PhantomData })
 }
 
-/// Like [`one_or_many`], for names and paths. It refuses `a, b`, which as one name would match nothing, in silence.
+/// Like [`one_or_many`], for names and paths. It refuses `a, b`, which would be read as one name and match nothing.
 pub fn names<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_any(Items { are_names: true, of: PhantomData })
 }

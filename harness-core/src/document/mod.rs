@@ -24,12 +24,12 @@ use crate::{
     text::{printable, shorten, suggestion},
 };
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MEBIBYTES: usize = 1;
 
 const QUOTE_COLON: &str = "Text that holds `: ` needs quotes around it, and keys of one level need the same indent.";
 const QUOTE_STAR: &str = "Text that starts with `*`, such as a pattern, needs quotes around it.";
 
-/// Parsers' words for the commonest slips, and the way out of each.
+/// What the parsers say about the commonest mistakes, and how to fix each.
 const HINTS: [(&str, &str); 8] = [
     ("mapping values are not allowed", QUOTE_COLON),
     ("invalid type: map, expected a string", QUOTE_COLON),
@@ -42,31 +42,43 @@ const HINTS: [(&str, &str); 8] = [
 ];
 
 /// A line, or 0 if none is known, and what is wrong there.
-pub(crate) type Fault = (usize, String);
+type Fault = (usize, String);
 
 /// The text of a JSON or YAML file of at most 1 MiB, and its name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     name: Arc<str>,
     text: Arc<str>,
+    checks: &'static [&'static str],
 }
 
 impl Document {
     /// Text that is already in memory. A `name` that ends in `.json` means JSON, and any other YAML.
     pub fn new(name: &str, text: &str) -> Self {
-        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').into() }
+        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').into(), checks: &[] }
+    }
+
+    /// Names the places that hold [criteria](crate::Criterion), so that a blank value in one is an error.
+    ///
+    /// YAML reads `select: #cart` as a blank and a comment, and the check would pass without selecting anything. A place
+    /// is a path of keys, such as `done_when` or `agents.*.done_when`, where `*` is any key. Lists add nothing to it.
+    #[must_use]
+    pub fn refuse_blank_checks(self, places: &'static [&'static str]) -> Self {
+        Self { checks: places, ..self }
     }
 
     /// Reads a UTF-8 file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
-        let text = read_text(path, MAX_BYTES >> 20).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
+        let text = read_text(path, MAX_MEBIBYTES as u64).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
         Ok(Self::new(&name, &text))
     }
 
-    /// Reads the document as a `T`.
+    /// Reads the document as a `T`. An error does not repeat a text that is out of place, since it may be a secret.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        within_limit(&self.name, self.text.len())?;
+        if self.text.len() > MAX_MEBIBYTES << 20 {
+            return Err(self.error(0, "the file is larger than the limit of 1 MiB"));
+        }
         if self.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
             return Err(self.error(0, "the file is empty"));
         }
@@ -77,16 +89,16 @@ impl Document {
         self.feed(PhantomData, &mut track).map_err(|(line, message)| {
             let field = Some(track.path().to_string()).filter(|field| !matches!(field.as_str(), "." | "?"));
             let field = field.map(|field| format!("{}: ", field.trim_end_matches(".?"))).unwrap_or_default();
-            let hint = HINTS.iter().find(|(slip, _)| message.contains(slip));
+            let hint = HINTS.iter().find(|(mistake, _)| message.contains(mistake));
             let message = hint.map_or_else(|| with_suggestion(&message), |(_, hint)| format!("{message}. {hint}"));
-            self.error(line, &format!("{field}{message}"))
+            self.error(line, &without_values(format!("{field}{message}")))
         })
     }
 
     fn feed<T>(&self, seed: impl for<'de> DeserializeSeed<'de, Value = T>, track: &mut Track) -> Result<T, Fault> {
         if !self.name.to_lowercase().ends_with(".json") {
             #[cfg(feature = "yaml")]
-            return yaml::feed(&self.text, seed, track);
+            return yaml::feed(&self.text, self.checks, seed, track);
             #[cfg(not(feature = "yaml"))]
             return Err((0, "reading YAML needs the `yaml` feature of harness-core".into()));
         }
@@ -106,9 +118,10 @@ impl Document {
     /// An error about a value that parsed but is wrong.
     ///
     /// `trail` leads to the value. It starts with a top-level key, and each later word is a key or a text
-    /// somewhere under the one before, or a place in its list, such as `[2]`. A word that leads nowhere is passed over.
+    /// somewhere under the one before, or an index in its list, such as `[2]`. A word that is not found is skipped.
     pub fn error_at(&self, trail: &[&str], message: &str) -> Error {
-        let (mut followed, mut line) = (Vec::new(), 0);
+        let mut followed = Vec::new();
+        let mut line = 0;
         for word in trail {
             followed.push(*word);
             match self.feed(Trail::new(&followed), &mut Track::new()) {
@@ -132,15 +145,19 @@ impl Document {
     }
 }
 
-fn within_limit(name: &str, bytes: usize) -> Result<()> {
-    if bytes as u64 > MAX_BYTES {
-        return Err(Error::Invalid(format!("{name}: the file is larger than the limit of 1 MiB")));
+/// Removes the values that serde quotes. An unknown key keeps its first word, since `bearer:TOKEN` is read as one key.
+fn without_values(message: String) -> String {
+    let between = |start, end| Some(message.split_once(start)?.1.rsplit_once(end)?.0);
+    if let Some(key) = between("unknown field `", "`, expected") {
+        let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        return message.replace(key, key.split(|c| !is_name(c)).find(|word| !word.is_empty()).unwrap_or(key));
     }
-    Ok(())
+    let value = between(": string", ", expected").or_else(|| between("unknown variant", ", expected"));
+    message.replacen(value.unwrap_or_default(), "", 1)
 }
 
 /// Both parsers end their messages with a position, which we put first.
-pub(crate) fn unlocated(message: String) -> String {
+fn unlocated(message: String) -> String {
     message.rsplit_once(" at line ").map_or(message.as_str(), |(before, _)| before).to_owned()
 }
 

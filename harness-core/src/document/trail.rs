@@ -1,59 +1,62 @@
-//! Finds a value's line by reading its document again and failing there, so that the parser says where it is.
+//! Finds a value's line by parsing its document again and failing at that value, so that the parser reports the line.
 
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-/// The message of the error that marks the trail's end.
-pub(crate) const FOUND: &str = "the trail ends here";
+/// The message of the error that marks the value.
+pub(super) const FOUND: &str = "the trail ends here";
 
-#[derive(Clone, Copy)]
-pub(crate) struct Trail<'a> {
-    /// The words still to be found. With none left, the value at hand is the one.
-    words: &'a [&'a str],
+/// A search for the value that some keys, texts and list indexes lead to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Trail<'a> {
+    /// The words still to be found: none at the value itself, and `None` in a branch that cannot hold it.
+    words: Option<&'a [&'a str]>,
     at_top: bool,
 }
 
 impl<'a> Trail<'a> {
-    pub(crate) fn new(words: &'a [&'a str]) -> Self {
-        Self { words, at_top: true }
+    pub(super) fn new(words: &'a [&'a str]) -> Self {
+        Self { words: Some(words), at_top: true }
     }
 
-    /// The trail inside the key or place that is called `name`, unless it cannot lead there.
-    fn inside(self, name: &str) -> Option<Self> {
+    /// The search under the key or index `name`. The first word and an index must match at once, and any other word
+    /// may lie deeper.
+    fn enter(self, name: &str) -> Self {
         match self.words {
-            [word, words @ ..] if *word == name => Some(Self { words, at_top: false }),
-            [word, ..] if self.at_top || is_place(word) => None,
-            _ => Some(self),
+            Some([word, rest @ ..]) if *word == name => Self { words: Some(rest), at_top: false },
+            Some([word, ..]) if self.at_top || is_index(word) => Self::default(),
+            _ => self,
         }
     }
 
-    fn arrive<E: Error>(self) -> Result<(), E> {
-        if self.words.is_empty() { Err(E::custom(FOUND)) } else { Ok(()) }
+    fn fail_if_found<E: Error>(self) -> Result<Self, E> {
+        if let Some([]) = self.words { Err(E::custom(FOUND)) } else { Ok(self) }
     }
 }
 
-fn is_place(word: &str) -> bool {
-    word.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).is_some_and(|place| place.parse::<usize>().is_ok())
+fn is_index(word: &str) -> bool {
+    word.starts_with('[') && word.trim_matches(['[', ']']).parse::<usize>().is_ok()
 }
 
+/// Reading a key gives the search for that key's value.
 impl<'de> DeserializeSeed<'de> for Trail<'_> {
-    type Value = ();
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+    type Value = Self;
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
 macro_rules! scalars {
     ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E: Error>(self, value: $type) -> Result<(), E> {
-            self.inside(&value.to_string()).map_or(Ok(()), Self::arrive)
+        fn $visit<E: Error>(self, value: $type) -> Result<Self, E> {
+            self.enter(&value.to_string()).fail_if_found()
         }
     )*};
 }
 
 impl<'de> Visitor<'de> for Trail<'_> {
-    type Value = ();
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("any value")
@@ -61,52 +64,22 @@ impl<'de> Visitor<'de> for Trail<'_> {
 
     scalars!(visit_str: &str, visit_bool: bool, visit_u64: u64, visit_i64: i64, visit_f64: f64);
 
-    fn visit_unit<E: Error>(self) -> Result<(), E> {
-        self.arrive()
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
+        self.fail_if_found()
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        for place in 0.. {
-            let item = match self.inside(&format!("[{place}]")) {
-                Some(trail) => items.next_element_seed(trail)?,
-                None => items.next_element::<IgnoredAny>()?.map(drop),
-            };
-            if item.is_none() {
-                break;
-            }
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        let mut index = 0;
+        while items.next_element_seed(self.enter(&format!("[{index}]")))?.is_some() {
+            index += 1;
         }
-        self.arrive()
+        self.fail_if_found()
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(inside) = map.next_key_seed(Key(self))? {
-            match inside {
-                Some(trail) => map.next_value_seed(trail)?,
-                None => drop(map.next_value::<IgnoredAny>()?),
-            }
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(under_key) = map.next_key_seed(self)? {
+            map.next_value_seed(under_key)?;
         }
-        self.arrive()
-    }
-}
-
-/// Reads a key, and gives the trail to follow in its value.
-struct Key<'a>(Trail<'a>);
-
-impl<'de, 'a> DeserializeSeed<'de> for Key<'a> {
-    type Value = Option<Trail<'a>>;
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl<'a> Visitor<'_> for Key<'a> {
-    type Value = Option<Trail<'a>>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E: Error>(self, key: &str) -> Result<Self::Value, E> {
-        self.0.inside(key).map(|trail| trail.arrive().map(|()| trail)).transpose()
+        self.fail_if_found()
     }
 }

@@ -7,14 +7,15 @@ use serde_saphyr::{
     granit_parser::{Event, Parser, ScalarStyle},
 };
 
-use crate::document::{Fault, unlocated};
+use super::{Fault, unlocated};
 
-pub(crate) fn feed<T>(
+pub(super) fn feed<T>(
     text: &str,
+    checks: &[&str],
     seed: impl for<'de> DeserializeSeed<'de, Value = T>,
     track: &mut Track,
 ) -> Result<T, Fault> {
-    if let Some(fault) = dropped_text(text).or_else(|| super::blank::blank_in_check(text)) {
+    if let Some(fault) = dropped_text(text).or_else(|| super::blank::find(text, checks)) {
         return Err(fault);
     }
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, emit_comments: false };
@@ -45,7 +46,9 @@ fn dropped_text(text: &str) -> Option<Fault> {
 
 fn in_plain_words(error: &Error) -> String {
     match error {
-        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => "expected a whole number, in digits alone".into(),
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
+            "expected a whole number, in digits alone and without quotes".into()
+        }
         Error::Unexpected { expected: "mapping start", .. } => "expected keys with values, like `key: value`".into(),
         Error::Unexpected { expected: "sequence start", .. } => "expected a list, like `[a, b]`".into(),
         error => unlocated(error.render_with_formatter(&UserMessageFormatter)),

@@ -157,7 +157,9 @@ async fn naming_the_tests_does_not_turn_what_they_expect_into_code() {
 
 #[test]
 fn a_blank_in_a_check_is_refused_and_a_bare_kind_is_not() {
-    let read = |text: &str| Document::new("a.yaml", text).parse::<Value>().map_err(|error| error.to_string());
+    let places = &["done_when", "checks", "gates.check", "sub_agents.*.done_when", "change_sets.*.verify"];
+    let document = |text: &str| Document::new("a.yaml", text).refuse_blank_checks(places);
+    let read = |text: &str| document(text).parse::<Value>().map_err(|error| error.to_string());
     for (text, said) in [
         ("done_when:\n- page: x\n  select: #cart\n\n- review", "a.yaml:3: `select` is blank. Put quotes"),
         ("done_when:\n- page: x\n  absent:\n  - #draft\n", "`absent` is blank"),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use harness_cli::LimitSettings;
-use harness_core::{Status, TimeSpan};
+use harness_core::TimeSpan;
 
 const EXIT_CODES: &str = "RUN is a run's id, or any start of it that no other run shares, or `last`.
 
@@ -16,15 +16,8 @@ Exit codes: 0 verified, 3 unverified, 4 waiting for a person, 5 stopped, 2 bad u
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// Act as if started in this folder.
-    #[arg(short = 'C', long, global = true, help_heading = "Global options")]
-    pub dir: Option<PathBuf>,
-    /// Print one JSON value on stdout.
-    #[arg(long, global = true, help_heading = "Global options")]
-    pub json: bool,
-    /// Show no progress.
-    #[arg(short, long, global = true, help_heading = "Global options")]
-    pub quiet: bool,
+    #[command(flatten)]
+    pub console: crate::console::Console,
 }
 
 #[derive(Subcommand)]
@@ -36,14 +29,7 @@ pub enum Command {
     /// Start a run, and print its receipt.
     Run(Start),
     /// Go on with a run that waits, was stopped or was interrupted.
-    Resume {
-        run: String,
-        /// Go on under the contract in this file, in place of the run's own. The receipt says so.
-        #[arg(long, value_name = "TASK")]
-        amend: Option<PathBuf>,
-        #[command(flatten)]
-        flags: RunFlags,
-    },
+    Resume(Resume),
     /// Say yes to what a run waits for. `resume` acts on it.
     Approve(Approve),
     /// Say no to what a run waits for. `resume` acts on it.
@@ -58,33 +44,19 @@ pub enum Command {
     Steer { run: String, message: String },
     /// Continue a run as a conversation: the message gets a turn of its own.
     Send {
-        run: String,
-        message: String,
-        /// Go on under the contract in this file, in place of the run's own. The receipt says so.
-        #[arg(long, value_name = "TASK")]
-        amend: Option<PathBuf>,
         #[command(flatten)]
-        flags: RunFlags,
+        args: Resume,
+        message: String,
     },
     /// Stop a run that another process drives, at its next step.
     Cancel { run: String },
     /// List runs, the latest first.
-    Runs {
-        /// Only those that are verified, unverified, waiting, stopped or running.
-        #[arg(long)]
-        status: Option<Status>,
-        /// At most this many.
-        #[arg(long, value_name = "N")]
-        limit: Option<usize>,
-        /// Sub-agents' runs too.
-        #[arg(long)]
-        all: bool,
-    },
+    Runs(crate::runs::Args),
     /// Print a run's receipt, timeline, patch or journal, or write it as a page.
     Show(Show),
     /// Start a new run from a step of an old one, paying for nothing before it.
     Fork(Fork),
-    /// Hold a run against today's settings, with no model and no effect, and print the first difference.
+    /// Replay a run under today's settings, with no model and no effect, and print the first difference.
     Replay {
         #[arg(required_unless_present = "journal")]
         run: Option<String>,
@@ -93,15 +65,7 @@ pub enum Command {
         journal: Option<PathBuf>,
     },
     /// Take back what a run changed. Later changes by others are left alone.
-    Undo {
-        run: String,
-        /// Only this step and those after it.
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-        step: Option<u64>,
-        /// Bring back the files that the last undo put back.
-        #[arg(long, conflicts_with = "step")]
-        redo: bool,
-    },
+    Undo(Undo),
     /// Make a dry run's changes in the workspace, unless any of those files has changed since.
     Apply {
         run: String,
@@ -130,7 +94,7 @@ pub enum Command {
     /// List the notes that outlive runs, or add, search, pin and forget them.
     Memory {
         #[command(subcommand)]
-        step: Option<crate::notes::Step>,
+        step: Option<crate::memory::Step>,
     },
     /// Get one reply from the model. No tool runs and nothing is stored.
     Ask(Ask),
@@ -155,7 +119,7 @@ pub enum Command {
     },
 }
 
-#[derive(Args, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Args, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct ModelFlags {
     /// The model, like anthropic:claude-sonnet-5. A name alone keeps the rest of the `model:` block.
     #[arg(long, value_name = "[API:]NAME")]
@@ -163,6 +127,12 @@ pub struct ModelFlags {
     /// The model's address, up to and including the version.
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
+}
+
+impl ModelFlags {
+    pub fn apply(&self, project: &mut harness_cli::Project) -> harness_core::Result<()> {
+        project.choose_model(self.model.as_deref(), self.base_url.as_deref())
+    }
 }
 
 #[derive(Args)]
@@ -201,7 +171,7 @@ pub struct Start {
     /// Start from this run's work state, without its conversation.
     #[arg(long, value_name = "RUN")]
     pub inherit: Option<String>,
-    /// Take this file or folder as an unverified run left it, though it is protected or a test. From the project's root.
+    /// Take this file or folder as an unverified run left it, though a new run would refuse it. From the project's root.
     #[arg(long, value_name = "PATH")]
     pub accept: Vec<PathBuf>,
     /// One more command that must pass.
@@ -210,11 +180,35 @@ pub struct Start {
     /// The run's id. If it is taken, nothing runs.
     #[arg(long)]
     pub id: Option<String>,
+    /// Run `setup` although earlier runs have changed files. It has the network, so review their changes first.
+    #[arg(long)]
+    pub setup: bool,
     /// Work on a copy, and leave the workspace untouched until `apply`.
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
     pub flags: RunFlags,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    pub run: String,
+    /// Go on under the contract in this file, in place of the run's own. The receipt says so.
+    #[arg(long, value_name = "TASK")]
+    pub amend: Option<PathBuf>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Args)]
+pub struct Undo {
+    pub run: String,
+    /// Only this step and those after it.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub step: Option<u64>,
+    /// Bring back the files that the last undo put back.
+    #[arg(long, conflicts_with = "step")]
+    pub redo: bool,
 }
 
 #[derive(Args)]
@@ -278,7 +272,7 @@ pub struct Show {
 #[derive(Args)]
 pub struct Fork {
     pub run: String,
-    /// The first step to take afresh, as `show --trace` counts. The default is the last.
+    /// The first step to take again, as `show --trace` counts. The default is the last.
     #[arg(long, value_name = "N")]
     pub step: Option<u64>,
     /// More instructions for the new run.

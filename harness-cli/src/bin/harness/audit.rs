@@ -1,6 +1,6 @@
 //! `audit`: what runs spent, how they failed, and what would prevent it.
 
-use harness_core::{Error, Result, audit::Audit, json, store::Query};
+use harness_core::{Result, audit::Audit, json, store::Query};
 
 use crate::App;
 
@@ -12,14 +12,13 @@ impl App {
         let command = format!("{} audit{flags}", self.console.program());
         if let Some(id) = accept {
             let Some(proposal) = proposals.iter().find(|proposal| proposal.id == id) else {
-                return Err(Error::Invalid(format!(
+                bail!(
                     "there is no proposal `{id}`: it was accepted, or has changed with the runs or files. \
                      To look again:\n  {command}"
-                )));
+                );
             };
             self.project.accept(proposal)?;
-            self.console.result(&json!({"accepted": proposal}), format!("{proposal}\nAccepted."))?;
-            return Ok(0);
+            return self.console.result(json!({"accepted": proposal}), format!("{proposal}\nAccepted."));
         }
         let mut text = audit.to_string();
         for proposal in &proposals {
@@ -29,6 +28,6 @@ impl App {
             text += "\nNo lesson is proposed while `rules` is off.";
         }
         let value = json!({"audit": audit, "cache_hits": audit.cache_hits(), "proposals": proposals});
-        self.console.result(&value, text).map(|()| 0)
+        self.console.result(value, text)
     }
 }

@@ -1,10 +1,10 @@
-//! `bulk`: a change set in a person's hands. Its doc comments are the help text.
+//! `bulk`: edits to a change set, with no model. Its doc comments are the help text.
 
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use harness_core::{Error, Harness, Result, json};
-use harness_tools::changeset::{ChangeSet, Mode, Replace, Report};
+use harness_tools::changeset::{Mode, Replace};
 
 use crate::{App, console::word};
 
@@ -43,53 +43,51 @@ pub enum Step {
 
 impl App {
     pub async fn bulk(&self, name: &str, step: Step) -> Result<u8> {
-        let (set, harness) = (self.project.change_set(name)?, self.project.records()?);
+        let harness = self.project.records()?;
         // A server's refusal may repeat the credential.
-        self.take(name, step, &set, &harness).await.map_err(|error| match error {
+        self.bulk_step(name, step, &harness).await.map_err(|error| match error {
             Error::Environment(why) => Error::Environment(harness.mask(&why).into()),
             error => error,
         })
     }
 
-    async fn take(&self, name: &str, step: Step, set: &ChangeSet, harness: &Harness) -> Result<u8> {
+    async fn bulk_step(&self, name: &str, step: Step, harness: &Harness) -> Result<u8> {
+        let set = self.project.change_set(name)?;
         let command = |step: &str, plan: &Path| {
             let plan = if plan.to_string_lossy().starts_with('-') { Path::new(".").join(plan) } else { plan.into() };
             format!("{} bulk {name} {step} {}", self.console.program(), word(&plan.to_string_lossy()))
         };
-        match step {
+        let (mut report, next) = match step {
             Step::Audit { pattern, field } => {
                 let found =
                     set.search(&pattern.unwrap_or_default(), field.as_deref(), |text| harness.mask(text)).await?;
                 let rows: String = found.iter().map(|row| format!("{row}\n")).collect();
-                self.console.result(&found, format!("{rows}Items that match: {}", found.len())).map(|()| 0)
+                return self.console.result(&found, format!("{rows}Items that match: {}", found.len()));
             }
             Step::Plan { plan: file, replace, regex, field } => {
                 let step = |[old, new]: &[String; 2]| {
                     let mut step = Replace::new(old, new);
-                    (step.regex, step.field) = (regex, field.clone());
+                    step.regex = regex;
+                    step.field = field.clone();
                     step
                 };
                 let steps: Vec<_> = replace.as_chunks().0.iter().map(step).collect();
                 let plan = set.plan_replacing(&file, &steps, |text| harness.mask(text)).await?;
-                let (diff, edits) = (plan.text(|text| harness.mask(text)), plan.edits.len());
+                let diff = plan.text(|text| harness.mask(text));
+                let edits = plan.edits.len();
                 let text = format!("{diff}Edits planned: {edits}. To try them:\n  {}", command("apply", &file));
                 let value =
                     json!({"plan": file.to_string_lossy(), "edits": edits, "blocked": plan.blocked, "diff": diff});
-                self.console.result(&value, text).map(|()| 0)
+                return self.console.result(value, text);
             }
             Step::Apply { plan, commit: false } => {
-                let next = format!("To write:\n  {} --commit", command("apply", &plan));
-                self.outcome(set.apply(&plan, Mode::Trial).await?, harness, &next)
+                (set.apply(&plan, Mode::Trial).await?, format!("To write:\n  {} --commit", command("apply", &plan)))
             }
             Step::Apply { plan, commit: true } => {
-                let next = format!("To take it back:\n  {}", command("undo", &plan));
-                self.outcome(set.apply(&plan, Mode::Commit).await?, harness, &next)
+                (set.apply(&plan, Mode::Commit).await?, format!("To take it back:\n  {}", command("undo", &plan)))
             }
-            Step::Undo { plan } => self.outcome(set.undo(&plan).await?, harness, ""),
-        }
-    }
-
-    fn outcome(&self, mut report: Report, harness: &Harness, next: &str) -> Result<u8> {
+            Step::Undo { plan } => (set.undo(&plan).await?, String::new()),
+        };
         for note in report.skipped.iter_mut().chain(&mut report.blocked).chain(&mut report.failed) {
             note.reason = harness.mask(&note.reason).into();
         }

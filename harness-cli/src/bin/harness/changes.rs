@@ -5,7 +5,7 @@ use std::{
     io::{IsTerminal, stdout},
 };
 
-use harness_core::{Error, Harness, Result, RunId, Status, TimeSpan, json, workspace::Change};
+use harness_core::{Harness, Result, RunId, Status, TimeSpan, json};
 use harness_tools::{
     Folder,
     plan::{ApplyError, Plan},
@@ -13,145 +13,135 @@ use harness_tools::{
 
 use crate::{
     App,
-    console::{failed, one_line, tell, word, write_out},
+    args::Undo,
+    console::{bullets, one_line, tell, word, write_out},
+    error::Context,
 };
 
 impl App {
-    pub async fn undo(&self, run: &str, step: Option<u64>, redo: bool) -> Result<u8> {
-        let (harness, run) = self.reach(run).await?;
+    pub async fn undo(&self, Undo { run, step, redo }: Undo) -> Result<u8> {
+        let (harness, run) = self.find_run(&run).await?;
         let report = if redo { harness.redo(&run).await } else { harness.undo_from(&run, step.unwrap_or(0)).await }?;
-        let mut told = report.clone();
+        let mut shown = report.clone();
         if self.is_dry(&harness, &run).await? {
             tell(format!(
                 "Run {run} is a dry run that was not applied, so this changes its plan and none of your files."
             ));
         } else {
-            let gone =
-                told.restored.iter_mut().filter(|path| self.project.root().join(path).symlink_metadata().is_err());
-            gone.for_each(|path| *path += " (removed)");
+            for path in shown.restored.iter_mut().filter(|it| self.project.root().join(it).symlink_metadata().is_err())
+            {
+                *path += " (removed)";
+            }
             self.log(&harness.receipt(&run).await?).await;
         }
-        self.console.result(&report, &told)?;
-        if !redo && !report.restored.is_empty() && !self.console.quiet {
-            tell(format!("To bring the run's files back:\n  {}", self.console.command("undo", &run, "--redo")));
+        self.console.result(&report, shown)?;
+        if !redo && !report.restored.is_empty() {
+            self.console
+                .note(format!("To bring the run's files back:\n  {}", self.console.command("undo", &run, "--redo")));
         }
         if !report.not_undone.is_empty() {
-            self.project.take_warnings().iter().for_each(|warning| tell(format!("warning: {warning}")));
+            self.print_warnings();
         }
         Ok((!report.is_complete()).into())
     }
 
     pub async fn apply(&self, run: &str, check: bool, partly: bool) -> Result<u8> {
-        let (harness, run) = self.reach(run).await?;
+        let (harness, run) = self.find_run(run).await?;
+        let command = |verb, flags| self.console.command(verb, &run, flags);
         let status = harness.receipt(&run).await?.status();
         if status == Status::Running {
-            let resume = self.console.command("resume", &run, "");
-            return Err(failed(
-                format!("run `{run}` has not ended"),
-                format!("wait for it, or go on with\n  {resume}"),
-            ));
+            fail!("run `{run}` has not ended: wait for it, or go on with\n  {}", command("resume", ""));
         }
-        let (plan, folder) = (Plan::of(&harness, &run).await?, self.project.folder()?);
-        let applied = if check { plan.check(&folder).await } else { plan.apply(&folder).await };
-        match applied {
+        let plan = Plan::of(&harness, &run).await?;
+        let folder = self.project.folder()?;
+        match if check { plan.check(&folder).await } else { plan.apply(&folder).await } {
             Ok(()) => {}
-            Err(ApplyError::Io(why)) => return Err(failed("the workspace", why)),
+            Err(ApplyError::Io(why)) => fail!("the workspace: {why}"),
             Err(_) if partly => return self.apply_partly(&run, status, &plan, &folder).await,
             Err(why) => {
-                let partly = self.console.command("apply", &run, "--partly");
-                return Err(Error::Environment(format!(
-                    "{why}\nTo apply the rest, and get these to merge by hand:\n  {partly}"
-                )));
+                fail!("{why}\nTo apply the rest, and get these to merge by hand:\n  {}", command("apply", "--partly"))
             }
         }
         if !check {
             self.log(&harness.receipt(&run).await?).await;
         }
         let paths: Vec<_> = plan.files().map(|change| &change.path).collect();
-        let listed = listed(&paths);
+        let list = bullets(paths.clone());
         let text = match check {
             _ if paths.is_empty() => format!("Run {run} has no changes to apply."),
-            true => format!("Run {run} is {status}. These would be applied:{listed}"),
-            false => {
-                let undo = self.console.command("undo", &run, "");
-                format!("Run {run} is {status}. Applied:{listed}\nTo take it back:\n  {undo}")
-            }
+            true => format!("Run {run} is {status}. These would be applied:{list}"),
+            false => format!("Run {run} is {status}. Applied:{list}\nTo take it back:\n  {}", command("undo", "")),
         };
-        self.console.result(&json!({"run": run, "status": status, "applied": !check, "files": paths}), text).map(|()| 0)
+        self.console.result(json!({"run": run, "status": status, "applied": !check, "files": paths}), text)
     }
 
     /// The run is not logged, since its checks never saw this mixture.
     async fn apply_partly(&self, run: &RunId, status: Status, plan: &Plan, folder: &Folder) -> Result<u8> {
-        let aside = folder.root().join(".harness/refused").join(format!("apply-{}", RunId::random()));
-        let left = plan.apply_partly(folder).await.map_err(|why| failed("the workspace", why))?;
-        folder.export(&left, &aside).await.map_err(|why| failed(aside.display(), why))?;
+        let aside = folder.root().join(format!(".harness/refused/apply-{}", RunId::random()));
+        let left = plan.apply_partly(folder).await.context("the workspace")?;
+        folder.export(&left, &aside).await.context(aside.display())?;
         let refused: BTreeSet<_> = left.iter().map(|change| &change.path).collect();
         let paths: Vec<_> = plan.files().map(|change| &change.path).filter(|path| !refused.contains(path)).collect();
-        let way = |change: &Change| {
+        let mut text = format!("Run {run} is {status}, but its checks have not seen this part alone. Applied:");
+        text += &if paths.is_empty() { " nothing".into() } else { bullets(paths.clone()) };
+        for change in &left {
             let [now, before, after] = [folder.root().into(), aside.join("before"), aside.join("after")]
                 .map(|dir| word(&dir.join(&change.path).to_string_lossy()));
-            let way = match (&change.before, &change.after) {
+            let advice = match (&change.before, &change.after) {
                 (_, None) => "the run deleted it".into(),
                 (Some(_), _) if folder.root().join(&change.path).is_file() => {
                     format!("to merge it:\n  git merge-file {now} {before} {after}")
                 }
                 _ => format!("the run's version is {after}"),
             };
-            format!("\nLeft {}; {way}", one_line(&change.path, 4096))
-        };
-        let text = format!(
-            "Run {run} is {status}, but its checks have not seen this part alone. Applied:{}{}\nTo take it back:\n  {}",
-            if paths.is_empty() { " nothing".into() } else { listed(&paths) },
-            left.iter().map(way).collect::<String>(),
-            self.console.command("undo", run, "")
-        );
+            text += &format!("\nLeft {}; {advice}", one_line(&change.path, 4096));
+        }
+        text += &format!("\nTo take it back:\n  {}", self.console.command("undo", run, ""));
         let value =
             json!({"run": run, "status": status, "applied": true, "files": paths, "left": refused, "aside": aside});
-        self.console.result(&value, text).map(|()| u8::from(!left.is_empty()))
+        self.console.result(value, text)?;
+        Ok((!left.is_empty()).into())
     }
 
-    pub async fn patch(&self, harness: &Harness, run: &RunId) -> Result<()> {
-        let plan = Plan::of(harness, run).await?;
-        let patch = plan.patch(&self.project.folder()?).await.map_err(|why| failed("the patch", why))?;
+    pub async fn patch(&self, harness: &Harness, run: &RunId) -> Result<u8> {
+        let patch = Plan::of(harness, run).await?.patch(&self.project.folder()?).await.context("the patch")?;
         // A file or a pipe gets the exact bytes, or the patch would not apply.
         if !self.console.json && !stdout().is_terminal() {
             return write_out(&patch);
         }
-        if self.console.json && std::str::from_utf8(&patch).is_err() {
-            return Err(Error::Invalid("the patch is not UTF-8, so JSON cannot hold it; leave out --json".into()));
-        }
         let text = String::from_utf8_lossy(&patch);
-        self.console.result(&json!({"run": run, "patch": text}), &text)
+        if self.console.json && text.as_bytes() != patch {
+            bail!("the patch is not UTF-8, so JSON cannot hold it; leave out --json");
+        }
+        self.console.result(json!({"run": run, "patch": text}), text)
     }
 
     /// Whether the run's changes are still only in its copy.
     pub async fn is_dry(&self, harness: &Harness, run: &RunId) -> Result<bool> {
         // A fork works where its first run did.
         let first = harness.start_of(run).await?;
-        Ok(self.project.folder()?.for_run(&first.run).map_err(|why| failed("the workspace", why))?.is_dry_run())
+        Ok(self.project.folder()?.for_run(&first.run).context("the workspace")?.is_dry_run())
     }
 
-    pub async fn prune(&self, age: TimeSpan) -> Result<u8> {
-        let (harness, folder) = (self.project.records()?, self.project.folder()?);
-        // A run that is gone could never give back its task.
-        if self.project.has_store()
-            && let Some(tasks) = self.project.tasks()?
-        {
-            tasks.recover(&harness, &self.project.store()?, age.0).await?;
-        }
-        let pruned = harness.prune(age.0).await?;
+    pub async fn prune(&self, TimeSpan(age): TimeSpan) -> Result<u8> {
+        let harness = self.project.records()?;
+        let mut pruned = Vec::new();
         let mut freed = 0;
         if self.project.has_store() {
-            freed = folder.prune(&harness, age.0).await.map_err(|why| failed("the snapshots", why))?;
+            // Tasks are released first, since a run that is gone could never give its task back.
+            if let Some(tasks) = self.project.tasks()? {
+                tasks.recover(&harness, &self.project.store()?, age).await?;
+            }
+            pruned = harness.prune(age).await?;
+            freed = self.project.folder()?.prune(&harness, age).await.context("the snapshots")?;
         }
-        let (count, megabytes) = (pruned.len(), freed as f64 / 1e6);
-        let text =
-            format!("Deleted {count} run{} and {megabytes:.1} MB of snapshots.", if count == 1 { "" } else { "s" });
-        self.console.result(&json!({"pruned": pruned, "freed_bytes": freed}), text).map(|()| 0)
+        let plural = if pruned.len() == 1 { "" } else { "s" };
+        let text = format!("Deleted {} run{plural} and {:.1} MB of snapshots.", pruned.len(), freed as f64 / 1e6);
+        self.console.result(json!({"pruned": pruned, "freed_bytes": freed}), text)
     }
 }
 
-/// Elsewhere a bare number is seconds. Whoever prunes more likely means days, and cannot take it back.
+/// Parses `--older-than`. Elsewhere a bare number is seconds, but here it more likely means days, and a prune is final.
 pub fn age(text: &str) -> Result<TimeSpan, String> {
     match text.trim().parse::<f64>() {
         Ok(number) => Err(format!("give its unit, as in {number}d or {number}h")),
@@ -160,8 +150,4 @@ pub fn age(text: &str) -> Result<TimeSpan, String> {
         }
         Err(_) => text.parse(),
     }
-}
-
-pub fn listed(paths: &[&String]) -> String {
-    paths.iter().map(|path| format!("\n  - {}", one_line(path, 4096))).collect()
 }

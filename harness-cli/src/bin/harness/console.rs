@@ -1,4 +1,4 @@
-//! Everything that the command prints. Text stays text, and a reader that has gone away is no error.
+//! Everything that the command prints. Control characters are escaped, and a closed pipe is not an error.
 
 use std::{
     fmt::Display,
@@ -7,27 +7,54 @@ use std::{
 };
 
 use harness_core::{
-    Error, Result, RunId,
+    Result, RunId,
     text::{clip, printable},
 };
 use harness_tools::shell::quote;
 use serde::Serialize;
 
+use crate::error::Context;
+
+// The flags that every subcommand takes.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
 pub struct Console {
-    pub json: bool,
-    pub quiet: bool,
-    /// The `-C` that was given, which every suggested command needs too.
+    /// Act as if started in this folder.
+    #[arg(short = 'C', long, global = true)]
     pub dir: Option<PathBuf>,
+    /// Print one JSON value on stdout.
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Show no progress.
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
 }
 
 impl Console {
-    /// Prints a command's result on stdout: `value` with `--json`, and otherwise `text`.
-    pub fn result(&self, value: &impl Serialize, text: impl Display) -> Result<()> {
+    /// Prints a command's result on stdout: `value` with `--json`, and otherwise `text`. It returns exit code 0.
+    pub fn result(&self, value: impl Serialize, text: impl Display) -> Result<u8> {
         if self.json {
-            return print_json(value);
+            return print_json(&value);
         }
-        let text = text.to_string();
-        write_out(format!("{}\n", printable(text.trim_end_matches('\n'))).as_bytes())
+        write_out(format!("{}\n", printable(text.to_string().trim_end_matches('\n'))).as_bytes())
+    }
+
+    /// Like [`result`](Self::result), for a value that has a text form.
+    pub fn show(&self, value: impl Serialize + Display) -> Result<u8> {
+        self.result(&value, &value)
+    }
+
+    /// Like [`result`](Self::result), with a line for each item, or `empty` if there are none.
+    pub fn list(&self, items: &[impl Serialize + Display], empty: &str) -> Result<u8> {
+        let lines: String = items.iter().map(|item| format!("{item}\n")).collect();
+        self.result(items, if items.is_empty() { empty } else { &lines })
+    }
+
+    /// Prints a line on stderr, unless `--quiet` was given.
+    pub fn note(&self, text: impl Display) {
+        if !self.quiet {
+            tell(text);
+        }
     }
 
     /// How a suggested command starts.
@@ -37,9 +64,9 @@ impl Console {
 
     /// A command about `run`, ready to paste into a shell.
     pub fn command(&self, verb: &str, run: &RunId, flags: &str) -> String {
-        let (program, id) = (self.program(), word(run.as_str()));
+        let id = word(run.as_str());
         let rest = if run.as_str().starts_with('-') { [flags, "--", &id] } else { [&id, flags, ""] };
-        [&program, verb].into_iter().chain(rest).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+        [&self.program(), verb].into_iter().chain(rest).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -58,24 +85,29 @@ pub fn tell(text: impl Display) {
     write_err(&format!("{}\n", printable(&text.to_string())));
 }
 
+/// Prints a warning on stderr, even with `--quiet`.
+pub fn warn(text: impl Display) {
+    tell(format!("warning: {text}"));
+}
+
 /// Writes to stderr as it is. Only for text of our own, or text that is already printable.
 pub fn write_err(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// Writes to stdout as it is.
-pub fn write_out(bytes: &[u8]) -> Result<()> {
+/// Writes to stdout as it is, and returns exit code 0.
+pub fn write_out(bytes: &[u8]) -> Result<u8> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(failed("stdout", error)),
-        _ => Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => fail!("stdout: {error}"),
+        _ => Ok(0),
     }
 }
 
 /// JSON leaves some characters that steer a terminal unescaped. Escaping them keeps the value the same.
-pub fn print_json(value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string_pretty(value).map_err(|error| failed("the result", error))?;
-    let mut safe = String::with_capacity(json.len() + 1);
+pub fn print_json(value: &impl Serialize) -> Result<u8> {
+    let json = serde_json::to_string_pretty(value).context("the result")?;
+    let mut safe = String::new();
     for c in json.chars() {
         if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
             safe += &format!("\\u{:04x}", u32::from(c));
@@ -86,23 +118,13 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_out((safe + "\n").as_bytes())
 }
 
-/// The start of `text` as one line of at most `most` characters.
-pub fn one_line(text: &str, most: usize) -> String {
+/// The start of `text` as one line of at most `max` characters.
+pub fn one_line(text: &str, max: usize) -> String {
     let chars = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
-    printable(&clip(&chars.take(most + 1).collect::<String>(), most)).into_owned()
+    printable(&clip(&chars.take(max + 1).collect::<String>(), max)).into_owned()
 }
 
-/// Each item on a line of its own, or `none`.
-pub fn lines(items: impl IntoIterator<Item = impl Display>, none: &str) -> String {
-    let lines: String = items.into_iter().map(|item| format!("{item}\n")).collect();
-    if lines.is_empty() { none.into() } else { lines }
-}
-
-pub fn switched_off(setting: &str) -> Error {
-    Error::Invalid(format!("`{setting}` is off; add `{setting}: true` to harness.yaml"))
-}
-
-/// An error that is not the user's mistake.
-pub fn failed(what: impl Display, why: impl Display) -> Error {
-    Error::Environment(format!("{what}: {why}"))
+/// Paths as an indented list, which starts on a new line.
+pub fn bullets<'a>(paths: impl IntoIterator<Item = &'a String>) -> String {
+    paths.into_iter().map(|path| format!("\n  - {}", one_line(path, 4096))).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_core::{Contract, Error, Result};
+use harness_core::{Contract, Result};
 
 use crate::App;
 
@@ -11,8 +11,8 @@ pub const TASK: &str = "task.yaml";
 
 impl App {
     /// The file by this name here, or else in the project's root, so that a command works from any subfolder.
-    pub fn task_file(&self, name: &Path) -> Option<PathBuf> {
-        [name.into(), self.project.root().join(name)].into_iter().find(|file| file.symlink_metadata().is_ok())
+    pub fn task_file(&self, name: impl AsRef<Path>) -> Option<PathBuf> {
+        [name.as_ref().into(), self.project.root().join(name)].into_iter().find(|file| file.symlink_metadata().is_ok())
     }
 
     /// The contract with only this objective, or else the one in the file.
@@ -21,16 +21,20 @@ impl App {
             return Ok(Contract::new(objective));
         }
         let name = name.unwrap_or(TASK.into());
-        let Some(file) = self.task_file(&name) else {
-            let advice = match self.task_file(TASK.as_ref()) {
-                _ if name.to_string_lossy().contains(' ') => "to give an objective, use --prompt".into(),
-                Some(_) => format!("the project's task is {TASK}"),
-                None => {
-                    format!("`{} init` writes a {TASK}, and `run --prompt` takes an objective", self.console.program())
-                }
-            };
-            return Err(Error::Invalid(format!("there is no file `{}`; {advice}", name.display())));
-        };
-        Contract::from_file(file)
+        let missing = format!("there is no file `{}`", name.display());
+        match self.task_file(&name) {
+            Some(file) => Contract::from_file(file),
+            None if name.to_string_lossy().contains(' ') => bail!("{missing}; to give an objective, use --prompt"),
+            None if self.task_file(TASK).is_some() => bail!("{missing}; the project's task is {TASK}"),
+            None => bail!(
+                "{missing}; `{} init` writes a {TASK}, and `run --prompt` takes an objective",
+                self.console.program()
+            ),
+        }
     }
+}
+
+/// Adds a criterion for each `--check`.
+pub fn with_checks(contract: Contract, commands: &[String]) -> Contract {
+    commands.iter().fold(contract, |contract, command| contract.done_when(("run", command)))
 }

@@ -4,10 +4,12 @@ use std::{
     fs::File,
     io::Write,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use harness_cli::Project;
 use harness_core::{
-    Contract, Criterion, Error, Harness, Money, Result, Risk, Spent, Status, Value, Verdict, check_with, json,
+    Contract, Criterion, Harness, Money, Result, Risk, Spent, Status, Value, Verdict, check_with, json,
     text::printable,
     verify::{Candidate, Rung},
 };
@@ -17,13 +19,14 @@ use serde::Deserialize;
 use crate::{
     App,
     args::RunFlags,
-    console::{failed, one_line, word},
-    interrupt::{INTERRUPTED, Interrupt},
+    console::{one_line, word},
+    error::Context,
+    interrupt::{self, INTERRUPTED},
     launch::Launch,
     progress::Progress,
 };
 
-const SOUND: &str = "your answer is a contract that can be run";
+const RUNNABLE: &str = "your answer is a contract that can be run";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,69 +66,99 @@ struct Draft {
 impl App {
     pub async fn draft(mut self, Args { request, out, flags }: Args) -> Result<u8> {
         if request.trim().is_empty() {
-            return Err(Error::Invalid("the request is empty".into()));
+            bail!("the request is empty");
         }
         out.as_deref().map_or(Ok(()), check_free)?;
-        Launch::settle(&mut self.project, &flags, None, &[])?;
-        let interrupt = Interrupt::catch().map_err(|error| failed("signals", error))?;
-        let Some(worker) = interrupt.unless_raised(self.project.for_replay()).await else { return Ok(INTERRUPTED) };
+        Launch::resolve(&mut self.project, &flags, None, &[])?;
+        let interrupt = interrupt::catch()?;
+        let Some(worker) = interrupt.run_until_cancelled(self.project.for_replay()).await else {
+            return Ok(INTERRUPTED);
+        };
         let worker = worker?.build()?;
-        let contract = Contract::new(format!("Write the contract for this request:\n\n{request}")).done_when(SOUND);
+        let contract = Contract::new(format!("Write the contract for this request:\n\n{request}")).done_when(RUNNABLE);
         let run = self.drafter(&worker)?.run(contract).answer_as::<Draft>().spawn().await?;
         let receipt = Progress::new(&self.console, Spent::default()).follow(run, &interrupt).await?;
         if !matches!(receipt.status(), Status::Verified | Status::Unverified) {
-            return Err(failed("nothing was drafted", receipt));
+            fail!("nothing was drafted: {receipt}");
         }
-        let (text, contract, assumptions) = written(receipt.answer().unwrap_or_default(), &worker)?;
+        let (text, contract, assumptions) = to_task_file(receipt.answer().unwrap_or_default(), &worker)?;
         let file = out.unwrap_or_else(first_free);
         let name = file.to_string_lossy();
         let saved = File::create_new(&file).and_then(|mut file| file.write_all(text.as_bytes()));
-        saved.map_err(|why| failed(&name, format!("{why}. The draft was:\n{text}")))?;
-        let (program, Spent { tokens, cost, .. }) = (self.console.program(), *receipt.usage());
+        if let Err(why) = saved {
+            fail!("{name}: {why}. The draft was:\n{text}");
+        }
+        let program = self.console.program();
+        let Spent { tokens, cost, .. } = *receipt.usage();
         let cost = if cost > Money::ZERO { format!(" and {cost}") } else { String::new() };
         let next = format!("Wrote {name}, for {tokens} tokens{cost}. Read it, then:\n  {program} run {}", word(&name));
         let value = json!({"file": name, "contract": contract, "assumptions": assumptions, "usage": receipt.usage()});
-        self.console.result(&value, format!("{text}\n{next}")).map(|()| 0)
+        self.console.result(value, format!("{text}\n{next}"))
     }
 
     /// A harness that reads the project, and sends back a contract that `worker` could not start.
     fn drafter(&self, worker: &Harness) -> Result<Harness> {
-        let (tools, judge) = (worker.describe().tools, worker.clone());
+        let tools = worker.describe().tools;
+        let worker = worker.clone();
         let acting: Vec<_> = tools.iter().filter(|tool| tool.risk != Risk::Read).map(|tool| &*tool.name).collect();
-        let sound = check_with(move |(): (), work: Candidate| {
-            let draft = written(work.answer().unwrap_or_default(), &judge);
-            async { draft.map_or_else(Verdict::fail, |_| Verdict::pass("it can be run")) }
+        let project = self.project.clone();
+        let runnable = check_with(move |(): (), work: Candidate| {
+            let draft = to_task_file(work.answer().unwrap_or_default(), &worker);
+            let project = project.clone();
+            async move {
+                match async { require_paths(&draft?.1, &project).await }.await {
+                    Ok(()) => Verdict::pass("it can be run"),
+                    Err(why) => Verdict::fail(why),
+                }
+            }
         });
         let instructions = format!("{}{}", include_str!("draft.txt"), acting.join(", "));
-        self.project.reader()?.instructions(instructions).verifier(SOUND, sound.rung(Rung::Review)).unattended().build()
+        self.project
+            .reader()?
+            .instructions(instructions)
+            .verifier(RUNNABLE, runnable.rung(Rung::Review))
+            .unattended()
+            .build()
     }
 }
 
 /// The file for a model's answer, and what it says. The very text that a person will read is what is validated.
-fn written(answer: &str, worker: &Harness) -> Result<(String, Contract, Vec<String>)> {
-    let invalid = |why: &dyn std::fmt::Display| Error::Invalid(why.to_string());
-    let draft: Draft = serde_json::from_str(answer).map_err(|why| invalid(&why))?;
+fn to_task_file(answer: &str, worker: &Harness) -> Result<(String, Contract, Vec<String>)> {
+    let draft: Draft = serde_json::from_str(answer).invalid("the answer")?;
     let mut contract = Contract::new(draft.objective);
-    (contract.inputs, contract.constraints) = (draft.inputs, draft.constraints);
-    (contract.deliverable, contract.done_when) = (draft.deliverable, draft.done_when);
+    contract.inputs = draft.inputs;
+    contract.constraints = draft.constraints;
+    contract.deliverable = draft.deliverable;
+    contract.done_when = draft.done_when;
     contract.approval_required = draft.approval_required;
     worker.check(&contract)?;
     let kinds = worker.describe().verifiers;
     for criterion in &mut contract.done_when {
         criterion.find_kind(|key| kinds.iter().any(|kind| kind == key));
         if kinds.iter().all(|kind| kind != criterion.kind()) {
-            return Err(invalid(&format!("nothing checks `{}`; give it one of the forms", criterion.name())));
+            bail!("nothing checks `{}`; give it one of the forms", criterion.name());
         }
     }
     let mut text =
         "# Drafted by a model. None of these checks has been run: read each before you run them.\n".to_owned();
     text.extend(draft.assumptions.iter().map(|it| format!("# Assumed: {}\n", one_line(it, 500))));
-    text += &serde_saphyr::to_string(&contract).map_err(|why| invalid(&why))?;
+    text += &serde_saphyr::to_string(&contract).invalid("the contract")?;
     let hides_text = printable(&text) != text || text.replace('\t', "    ").contains(&" ".repeat(60));
     if hides_text || json!(Contract::from_yaml(&text)?) != json!(contract) {
-        return Err(invalid(&"it would not read as it runs; leave out control characters and long runs of spaces"));
+        bail!("it would not read as it runs; leave out control characters and long runs of spaces");
     }
     Ok((text, contract, draft.assumptions))
+}
+
+/// Refuses a path such as `protect`'s that matches no file, as the run would. It runs no command.
+async fn require_paths(contract: &Contract, project: &Project) -> Result<()> {
+    let workspace = Arc::new(project.folder()?) as _;
+    for (kind, verifier) in harness_verify::all(project.shell()) {
+        for criterion in contract.done_when.iter().filter(|criterion| criterion.kind() == kind) {
+            verifier.prepare(criterion, Some(&workspace)).await.invalid(criterion.name())?;
+        }
+    }
+    Ok(())
 }
 
 /// Finds out before anything is spent that the file cannot be written.
@@ -137,7 +170,7 @@ fn check_free(file: &Path) -> Result<()> {
         _ if !folder.is_dir() => "its folder does not exist",
         _ => return Ok(()),
     };
-    Err(Error::Invalid(format!("{}: {problem}", file.display())))
+    Err(problem).invalid(file.display())
 }
 
 fn first_free() -> PathBuf {

@@ -2,28 +2,28 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
+    fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use harness_cli::{Project, page::render};
 use harness_core::{
-    BoxError, Context, Contract, Decision, Error, Harness, Receipt, Result, Risk, RunId, Status, async_trait,
+    BoxError, Contract, Decision, Harness, Receipt, Result, Risk, RunId, Status, async_trait,
     evaluation::{Evaluation, Score},
-    family::lock,
     policy,
     source::{ContextSource, Excerpt, Opening},
     store::MemoryStore,
 };
 use harness_tools::Folder;
+use parking_lot::Mutex;
 
 use crate::{
     App,
-    console::{failed, tell},
-    interrupt::{INTERRUPTED, Interrupt},
+    console::{tell, warn},
+    error::Context,
+    inspect::write_page,
+    interrupt::{self, INTERRUPTED},
 };
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub struct Args {
     /// The contracts: YAML or JSON files, each with checks.
     #[arg(required = true, value_name = "TASK")]
     tasks: Vec<PathBuf>,
-    /// A file to use in place of harness.yaml. Give two or more: each is held against the first.
+    /// A file to use in place of harness.yaml. Give two or more: each is compared with the first.
     #[arg(short, long, required = true, value_name = "FILE")]
     settings: Vec<PathBuf>,
     /// How often each task runs under each settings file.
@@ -46,43 +46,55 @@ pub struct Args {
     /// Write each trial as a page into this folder, which is outside the project or in .harness.
     #[arg(long, value_name = "DIR")]
     pages: Option<PathBuf>,
+    /// Run `setup` although earlier runs have changed files. It has the network, so review their changes first.
+    #[arg(long)]
+    setup: bool,
 }
 
 impl App {
     pub async fn eval(&self, args: Args) -> Result<u8> {
-        let interrupt = Interrupt::catch().map_err(|error| failed("signals", error))?;
-        interrupt.unless_raised(self.compare(args)).await.map_or(Ok(INTERRUPTED), |done| done.map(|()| 0))
+        interrupt::catch()?.run_until_cancelled(self.compare(args)).await.unwrap_or(Ok(INTERRUPTED))
     }
 
-    async fn compare(&self, args: Args) -> Result<()> {
+    async fn compare(&self, args: Args) -> Result<u8> {
+        if args.setup {
+            self.project.trust_changes()?;
+        }
         let cases = args.tasks.iter().map(|file| read_case(file)).collect::<Result<Vec<_>>>()?;
-        let notes = tempfile::tempdir().map_err(|why| failed("a temporary folder", why))?;
-        let (trials, mut projects) = (Arc::new(Trials::default()), Vec::new());
+        let notes = tempfile::tempdir().context("a temporary folder")?;
+        let trials = Trials::default();
+        let mut projects = Vec::new();
         let mut evaluation = Evaluation::new(cases.clone()).trials(args.trials).concurrency(args.concurrency.into());
         for (number, file) in args.settings.iter().enumerate() {
             let mut project = Project::open_with(self.project.root(), file)?;
             let harness = harness_for(&mut project, notes.path().join(format!("{number}.db"))).await?;
             cases.iter().try_for_each(|(_, contract)| harness.check(contract))?;
-            let unconfined = project.shell().why_unconfined();
-            let unconfined = unconfined.map(|why| format!("commands are denied and checks run unconfined: {why}"));
-            project.take_warnings().into_iter().chain(unconfined).for_each(|it| tell(format!("warning: {it}")));
-            let (trials, folder) = (trials.clone(), project.folder()?);
+            if let Some(why) = project.shell().why_unconfined() {
+                warn(format!(
+                    "there is no sandbox, so commands and checks of the work need a policy that allows them: {why}"
+                ));
+            }
+            project.may_set_up().await?;
+            project.take_warnings().into_iter().for_each(warn);
+            let trials = trials.clone();
+            let folder = project.folder()?;
             evaluation = evaluation.arm_with(versioned_name(file)?, move |_, contract| {
                 let run = RunId::random();
-                lock(&trials.0).insert(run.clone(), (harness.clone(), folder.clone()));
+                trials
+                    .lock()
+                    .insert(run.clone(), Trial { run: run.clone(), harness: harness.clone(), folder: folder.clone() });
                 Ok(harness.run(contract).id(run))
             });
             projects.push(project);
         }
         if let Some(pages) = &args.pages {
-            let invalid = |why| Error::Invalid(format!("{}: {why}", pages.display()));
-            let place = std::path::absolute(pages).map_err(invalid)?;
+            let place = std::path::absolute(pages).invalid(pages.display())?;
             let is_apart = |inside: &Path| inside.starts_with(".harness") || inside.starts_with("..");
             if place.strip_prefix(self.project.root()).is_ok_and(|inside| !is_apart(inside)) {
                 let why = "later trials could read solutions there; use .harness/pages or a folder outside the project";
-                return Err(Error::Invalid(format!("{}: {why}", pages.display())));
+                return Err(why).invalid(pages.display());
             }
-            fs::create_dir_all(pages).map_err(invalid)?;
+            fs::create_dir_all(pages).invalid(pages.display())?;
         }
         if !self.console.quiet {
             let count = cases.len() * projects.len() * args.trials as usize;
@@ -95,26 +107,26 @@ impl App {
         }
         let evaluation = args.log.into_iter().fold(evaluation, Evaluation::log);
         let mut report =
-            evaluation.judge(move |_, receipt| trials.clone().end(receipt, args.pages.clone())).run().await?;
+            evaluation.judge(move |_, receipt| finish(trials.clone(), receipt, args.pages.clone())).run().await?;
         report.arms.iter_mut().for_each(|tally| drop_version(&mut tally.arm));
         report.comparisons.iter_mut().for_each(|comparison| drop_version(&mut comparison.arm));
         report.scores.iter_mut().for_each(drop_versions);
-        projects.iter().filter_map(|it| it.flush_traces().err()).for_each(|why| tell(format!("warning: {why}")));
-        self.console.result(&report, &report)
+        projects.iter().for_each(|project| project.flush_traces().unwrap_or_else(warn));
+        self.console.show(report)
     }
 }
 
 fn read_case(file: &Path) -> Result<(String, Contract)> {
-    let (name, contract) = (file.display().to_string(), Contract::from_file(file)?);
+    let contract = Contract::from_file(file)?;
     if contract.done_when.is_empty() {
-        return Err(Error::Invalid(format!("{name}: it has no `done_when`, so no trial could pass")));
+        bail!("{}: it has no `done_when`, so no trial could pass", file.display());
     }
     Ok((versioned_name(file)?, contract))
 }
 
 /// A file's name with a hash of its content. The log knows trials by name, so those of an edited file run again.
 fn versioned_name(file: &Path) -> Result<String> {
-    let content = fs::read(file).map_err(|why| failed(file.display(), why))?;
+    let content = fs::read(file).context(file.display())?;
     Ok(format!("{}@{:.12}", file.display(), blake3::hash(&content).to_hex()))
 }
 
@@ -156,36 +168,33 @@ impl ContextSource for Setup {
         Ok(self.0.set_up_in(&copy).await?)
     }
 
-    async fn provide(&self, _: &Context) -> Result<Vec<Excerpt>, BoxError> {
+    async fn provide(&self, _: &harness_core::Context) -> Result<Vec<Excerpt>, BoxError> {
         Ok(Vec::new())
     }
 }
 
-/// The trials under way. Their copies go however the evaluation ends.
-#[derive(Default)]
-struct Trials(Mutex<HashMap<RunId, (Harness, Folder)>>);
+/// The trials in progress.
+type Trials = Arc<Mutex<HashMap<RunId, Trial>>>;
 
-impl Trials {
-    /// Whether the trial passed.
-    async fn end(self: Arc<Self>, receipt: Receipt, pages: Option<PathBuf>) -> Result<bool> {
-        let run = receipt.run();
-        let trial = lock(&self.0).get(run).cloned();
-        if let (Some((harness, folder)), Some(pages)) = (trial, pages) {
-            let (file, html) = (pages.join(format!("{run}.html")), render(&harness, run, Some(&folder)).await?);
-            let opened = File::options().write(true).create_new(true).mode(0o600).open(&file);
-            opened.and_then(|mut it| it.write_all(html.as_bytes())).map_err(|why| failed(file.display(), why))?;
-        }
-        lock(&self.0).remove_entry(run).into_iter().for_each(discard);
-        Ok(receipt.status() == Status::Verified)
-    }
+/// Dropping a trial removes its copy, however the evaluation ends.
+struct Trial {
+    run: RunId,
+    harness: Harness,
+    folder: Folder,
 }
 
-impl Drop for Trials {
+impl Drop for Trial {
     fn drop(&mut self) {
-        lock(&self.0).drain().for_each(discard);
+        self.folder.discard_dry_run(&self.run).context("a trial's copy is left").unwrap_or_else(warn);
     }
 }
 
-fn discard((run, (_, folder)): (RunId, (Harness, Folder))) {
-    folder.discard_dry_run(&run).unwrap_or_else(|why| tell(format!("warning: a trial's copy is left: {why}")));
+/// Writes the trial's page, removes its copy, and returns whether it passed.
+async fn finish(trials: Trials, receipt: Receipt, pages: Option<PathBuf>) -> Result<bool> {
+    let trial = trials.lock().remove(receipt.run());
+    if let (Some(Trial { run, harness, folder }), Some(pages)) = (&trial, pages) {
+        let file = pages.join(format!("{run}.html"));
+        write_page(&file, &render(harness, run, Some(folder)).await?).context(file.display())?;
+    }
+    Ok(receipt.status() == Status::Verified)
 }

@@ -1,20 +1,21 @@
 //! What earlier runs hand on to a new one: a work state with `--inherit`, and their changes to files in any case.
 
-use std::{collections::HashMap, io::ErrorKind, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf};
 
 use harness_core::{
-    Contract, Error, Harness, Result, Risk, Run, RunId, Status, WorkState,
+    Contract, Harness, Result, Risk, Run, RunId, Status, WorkState,
     journal::{Event, Record},
     json,
+    store::Query,
     workspace::{Change, Checkpoint, Workspace},
 };
 use serde::Deserialize;
 
 use crate::{
     App,
-    changes::listed,
-    console::{failed, tell},
-    look,
+    console::{bullets, warn},
+    error::Context,
+    runs::top_level,
 };
 
 /// The note in which a run keeps the changes that `--accept` named.
@@ -22,88 +23,94 @@ const ACCEPTED: &str = "harness-cli/accepted";
 /// How many of the latest runs are looked at, at most.
 const MAX_RUNS: usize = 20;
 
-#[derive(Default)]
-pub struct Inheritance {
-    /// The run that `--inherit` names, and its work state.
-    from: Option<(RunId, WorkState)>,
-    accepted: Vec<Change>,
-}
-
 impl App {
-    pub async fn inheritance(&self, run: Option<&str>) -> Result<Inheritance> {
-        let Some(run) = run else { return Ok(Inheritance::default()) };
-        let (records, from) = self.reach(run).await?;
-        let work = records.receipt(&from).await?.work_state().clone();
+    /// The run that `--inherit` names, and its work state.
+    pub async fn inherited_work(&self, run: Option<&str>) -> Result<Option<(RunId, WorkState)>> {
+        let Some(run) = run else { return Ok(None) };
+        let (records, run) = self.find_run(run).await?;
+        let work = records.receipt(&run).await?.work_state().clone();
         if work.is_empty() {
-            let why = "a model keeps one only with `work_state: true` in harness.yaml";
-            return Err(Error::Invalid(format!("run `{from}` has no work state to inherit; {why}")));
+            bail!(
+                "run `{run}` has no work state to inherit; a model keeps one only with `work_state: true` in harness.yaml"
+            );
         }
-        if self.is_dry(&records, &from).await? {
-            tell(format!("warning: run {from} is a dry run that was not applied, so its changes are not here"));
+        if self.is_dry(&records, &run).await? {
+            warn(format!("run {run} is a dry run that was not applied, so its changes are not here"));
         }
-        Ok(Inheritance { from: Some((from, work)), accepted: Vec::new() })
+        Ok(Some((run, work)))
     }
 
-    /// A new run measures from the files as it finds them, so it would vouch for what an unverified run should not have
-    /// changed. A file that anyone has changed since is no obstacle.
-    pub async fn check_inheritance(
+    /// Gives the new run its inherited work state, unless it must not start on the files as earlier runs left them.
+    ///
+    /// A new run takes the files that it finds for a person's. So it would trust tests that an unverified run has
+    /// weakened, and with no sandbox its first checks would run that run's code without approval. A file that anyone
+    /// has changed since, or that `accept` names, is no obstacle.
+    pub async fn inherit(
         &self,
-        inherited: &mut Inheritance,
+        mut new: Run,
         contract: &Contract,
+        inherited: Option<(RunId, WorkState)>,
         accept: &[PathBuf],
-    ) -> Result<()> {
+    ) -> Result<Run> {
+        let from = inherited.as_ref().map(|(run, _)| run);
+        let has_checks = !contract.done_when.is_empty();
+        if !has_checks && from.is_none() {
+            return Ok(new);
+        }
+        let is_unconfined =
+            has_checks && self.project.shell().why_unconfined().is_some() && !self.is_allow_listed("run_command");
         let records = self.project.records()?;
-        let from = inherited.from.as_ref().map(|(run, _)| run);
-        if contract.done_when.is_empty() && from.is_none() {
-            return Ok(());
-        }
-        let mut earlier = Vec::new();
-        let mut accepted = Vec::new();
-        for run in self.unverified_runs(&records, from).await? {
-            let journal = records.journal(&run).await?;
-            accepted.extend(journal.iter().flat_map(accepted_in));
-            if !self.is_dry(&records, &run).await? {
-                let changes = self.changes_of(&records, &run, &journal, earlier.is_empty()).await?;
-                earlier.push((run, changes));
-            }
-        }
-        if earlier.iter().all(|(_, changes)| changes.is_empty()) {
-            return Ok(());
-        }
         let folder = self.project.folder()?;
-        let unreadable = |why| failed("the workspace", why);
-        let now = folder.checkpoint().await.map_err(unreadable)?;
-        let files: HashMap<_, _> = folder.files_at(&now).await.map_err(unreadable)?.into_iter().collect();
+        let now = folder.checkpoint().await.context("the workspace")?;
+        let files: HashMap<_, _> = folder.files_at(&now).await.context("the workspace")?.into_iter().collect();
         let is_named =
             |path: &str| accept.iter().any(|it| folder.root().join(path).starts_with(folder.root().join(it)));
-        for (run, mut changes) in earlier {
-            changes.retain(|change| files.get(&change.path) == change.after.as_ref() && !accepted.contains(change));
-            inherited.accepted.extend(changes.extract_if(.., |change| is_named(&change.path)));
-            let mut criteria = records.start_of(&run).await?.contract.done_when.clone();
-            // Work that goes on from another's is one piece of work, so the new protections reach back.
+        let mut accepted = Vec::new();
+        for (index, run) in self.unverified_runs(&records, from).await?.iter().enumerate() {
+            let journal = records.journal(run).await?;
+            accepted.extend(journal.iter().flat_map(accepted_in));
+            let mut changes = records.changes(run).await?;
+            // The journal lacks what a killed command did, so all that has changed since it began counts.
+            if let Some(before) = state_before_unrecorded_changes(&journal).filter(|_| index == 0) {
+                changes.extend(folder.changes(before, &now).await.unwrap_or_default());
+            }
+            changes.retain(|it| !it.is_folder() && files.get(&it.path) == it.after.as_ref() && !accepted.contains(it));
+            accepted.extend(changes.extract_if(.., |change| is_named(&change.path)));
+            let mut criteria = records.start_of(run).await?.contract.done_when.clone();
+            // Inherited work is one piece of work, so the new contract's protections apply to the earlier runs too.
             criteria.extend(contract.done_when.iter().filter(|_| from.is_some()).cloned());
-            let forbidden = harness_verify::forbidden_changes(&folder, &changes, &criteria, &contract.done_when);
-            let forbidden = forbidden.await.map_err(unreadable)?;
-            if !forbidden.is_empty() {
-                return Err(Error::Invalid(format!(
-                    "run `{run}` did not end verified, and has left protected files or existing tests changed. A new \
-                     run would take them for the originals:{}\n\
+            let problem = if is_unconfined {
+                "files changed. There is no sandbox, so a new run's checks could run its code without approval"
+            } else {
+                let forbidden = harness_verify::forbidden_changes(&folder, &changes, &criteria, &contract.done_when);
+                changes = forbidden.await.context("the workspace")?;
+                "protected files or existing tests changed. A new run would take them for the originals"
+            };
+            if !changes.is_empty() {
+                bail!(
+                    "run `{run}` did not end verified, and has left {problem}:{}\n\
                      For each file or folder that is right as it is, add --accept PATH. Or go on with that run, or take \
                      it back:\n  {}\n  {}",
-                    listed(&forbidden.iter().map(|change| &change.path).collect::<Vec<_>>()),
-                    self.console.command("resume", &run, ""),
-                    self.console.command("undo", &run, "")
-                )));
+                    bullets(changes.iter().map(|change| &change.path)),
+                    self.console.command("resume", run, ""),
+                    self.console.command("undo", run, "")
+                );
             }
         }
-        Ok(())
+        if !accepted.is_empty() {
+            new = new.note(ACCEPTED, json!(accepted));
+        }
+        Ok(inherited.iter().fold(new, |new, (_, work)| new.inherit(work)))
     }
 
-    /// The runs since the last verified one, the latest first, and the `inherited` one unless it is verified.
+    /// The real runs since the last verified one, the latest first, and the `inherited` one unless it is verified.
     async fn unverified_runs(&self, records: &Harness, inherited: Option<&RunId>) -> Result<Vec<RunId>> {
         let mut runs = Vec::new();
-        for summary in look::latest(records, None, Some(MAX_RUNS), false).await? {
-            if summary.status == Status::Verified && !self.is_dry(records, &summary.run).await? {
+        for summary in top_level(records, Query::default().limit(MAX_RUNS)).await? {
+            if self.is_dry(records, &summary.run).await? {
+                continue;
+            }
+            if summary.status == Status::Verified {
                 break;
             }
             runs.push(summary.run);
@@ -115,40 +122,6 @@ impl App {
         }
         Ok(runs)
     }
-
-    /// What a run changed. Its journal lacks what a killed command did, so for the latest run all that has changed
-    /// since such a command began counts.
-    async fn changes_of(
-        &self,
-        records: &Harness,
-        run: &RunId,
-        journal: &[Record],
-        is_latest: bool,
-    ) -> Result<Vec<Change>> {
-        let folder = self.project.folder()?;
-        let unreadable = |why| failed("the workspace", why);
-        let mut files = Files::default();
-        journal.iter().for_each(|record| files.apply(&record.event));
-        let (Some(baseline), Some(mut last)) = (files.baseline, files.last) else { return Ok(Vec::new()) };
-        if files.is_cut_short && is_latest {
-            last = folder.checkpoint().await.map_err(unreadable)?;
-        }
-        match folder.changes(&baseline, &last).await {
-            Err(why) if why.kind() == ErrorKind::NotFound => {
-                Ok(records.changes(run).await?.into_iter().filter(|change| !change.is_folder()).collect())
-            }
-            changes => changes.map_err(unreadable),
-        }
-    }
-}
-
-impl Inheritance {
-    pub fn attach(&self, mut run: Run) -> Run {
-        if !self.accepted.is_empty() {
-            run = run.note(ACCEPTED, json!(self.accepted));
-        }
-        self.from.iter().fold(run, |run, (_, work)| run.inherit(work))
-    }
 }
 
 fn accepted_in(record: &Record) -> Vec<Change> {
@@ -158,27 +131,16 @@ fn accepted_in(record: &Record) -> Vec<Change> {
     }
 }
 
-/// The two states between which a run's own changes lie.
-#[derive(Default)]
-struct Files {
-    baseline: Option<Checkpoint>,
-    last: Option<Checkpoint>,
-    /// Whether it then began a call or a check whose changes it never recorded.
-    is_cut_short: bool,
-}
-
-impl Files {
-    fn apply(&mut self, event: &Event) {
-        match event {
-            Event::Observed(found) | Event::Changed { to: found, .. } => {
-                self.baseline.get_or_insert_with(|| found.clone());
-                self.last = Some(found.clone());
-                self.is_cut_short = false;
-            }
-            Event::Rebased { baseline, .. } => self.baseline = Some(baseline.clone()),
+/// The run's last checkpoint, if it then began a call or a check whose changes it never recorded.
+fn state_before_unrecorded_changes(journal: &[Record]) -> Option<&Checkpoint> {
+    let mut has_begun = false;
+    for record in journal.iter().rev() {
+        match &record.event {
+            Event::Observed(last) | Event::Changed { to: last, .. } => return has_begun.then_some(last),
             Event::CallStarted { risk: Risk::Read, .. } => {}
-            Event::CallStarted { .. } | Event::CheckStarted(_) => self.is_cut_short = true,
+            Event::CallStarted { .. } | Event::CheckStarted(_) => has_begun = true,
             _ => {}
         }
     }
+    None
 }

@@ -1,49 +1,31 @@
 //! Ctrl-C and SIGTERM. The first asks for a clean stop, and the second ends the process.
 
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
+use harness_core::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
-/// What shells report for a program that Ctrl-C ended.
+use crate::error::Context;
+
+/// The exit code that shells report for a program that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
 
-pub struct Interrupt(watch::Receiver<bool>);
-
-impl Interrupt {
-    /// Takes over the signals from now on.
-    pub fn catch() -> std::io::Result<Self> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (raise, raised) = watch::channel(false);
-        tokio::spawn(async move {
-            loop {
-                tokio::select! {
-                    _ = interrupt.recv() => {}
-                    _ = terminate.recv() => {}
-                }
-                if raise.send_replace(true) {
-                    std::process::exit(INTERRUPTED.into());
-                }
+/// Takes over both signals, and returns a token that the first one cancels.
+pub fn catch() -> Result<CancellationToken> {
+    let mut interrupt = signal(SignalKind::interrupt()).context("signals")?;
+    let mut terminate = signal(SignalKind::terminate()).context("signals")?;
+    let token = CancellationToken::new();
+    let returned = token.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
             }
-        });
-        Ok(Self(raised))
-    }
-
-    pub fn is_raised(&self) -> bool {
-        *self.0.borrow()
-    }
-
-    pub async fn raised(&self) {
-        // The sender lives as long as the process.
-        let _ = self.0.clone().wait_for(|raised| *raised).await;
-    }
-
-    /// The result of `work`, or `None` if a signal came first.
-    pub async fn unless_raised<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.raised() => None,
-            value = work => Some(value),
+            if token.is_cancelled() {
+                std::process::exit(INTERRUPTED.into());
+            }
+            token.cancel();
         }
-    }
+    });
+    Ok(returned)
 }

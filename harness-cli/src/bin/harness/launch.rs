@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use harness_cli::{LimitSettings, Project};
+use harness_cli::Project;
 use harness_core::{
     Limits, Result, Run,
     journal::{Event, Record},
@@ -14,7 +14,7 @@ use crate::args::{ModelFlags, RunFlags};
 
 const NOTE: &str = "harness-cli/launch";
 
-/// How the command last set a run going. It is kept in the run's journal.
+/// How the command last started or resumed a run. It is kept in the run's journal.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     model: ModelFlags,
@@ -26,17 +26,14 @@ pub struct Launch {
 }
 
 impl Launch {
-    fn of(journal: &[Record]) -> Option<Self> {
-        journal.iter().rev().find_map(|record| match &record.event {
+    /// Changes the project's settings to those for this run. A new run has an empty journal.
+    pub fn resolve(project: &mut Project, flags: &RunFlags, task: Option<PathBuf>, journal: &[Record]) -> Result<Self> {
+        let in_file = project.limits();
+        let last = journal.iter().rev().find_map(|record| match &record.event {
             Event::Noted { key, value } if key == NOTE => Self::deserialize(value).ok(),
             _ => None,
-        })
-    }
-
-    /// Changes the project's settings to those for this run. A new run has an empty journal.
-    pub fn settle(project: &mut Project, flags: &RunFlags, task: Option<PathBuf>, journal: &[Record]) -> Result<Self> {
-        let in_file = limits_of(project);
-        let last = Self::of(journal).unwrap_or(Self { model: ModelFlags::default(), in_file, task: None });
+        });
+        let last = last.unwrap_or(Self { model: ModelFlags::default(), in_file, task: None });
         let in_project = |file: PathBuf| Some(file.canonicalize().ok()?.strip_prefix(project.root()).ok()?.to_owned());
         let task = task.and_then(in_project).or(last.task);
         let had = journal.iter().rev().find_map(|record| match &record.event {
@@ -51,25 +48,21 @@ impl Launch {
         settings.dry_run &= journal.is_empty();
         let limits = settings.limits.edited_since(last.in_file[0], Limits::default()).over(had[0]);
         let totals = settings.total_limits.edited_since(last.in_file[1], Limits::none()).over(had[1]);
-        (settings.limits, settings.total_limits) = (flags.limits.over(limits).into(), LimitSettings::from(totals));
+        settings.limits = flags.limits.over(limits).into();
+        settings.total_limits = totals.into();
 
-        let model = match flags.model.clone() {
-            ModelFlags { model: None, base_url } => {
-                ModelFlags { base_url: base_url.or(last.model.base_url), model: last.model.model }
-            }
-            chosen => chosen,
-        };
-        project.choose_model(model.model.as_deref(), model.base_url.as_deref())?;
+        let mut model = flags.model.clone();
+        if model.model.is_none() {
+            model.model = last.model.model;
+            model.base_url = model.base_url.or(last.model.base_url);
+        }
+        model.apply(project)?;
         Ok(Self { model, in_file, task })
     }
 
-    /// Gives `run` the settled limits, and this note for next time.
+    /// Gives `run` the resolved limits, and this note for next time.
     pub fn attach(&self, project: &Project, run: Run) -> Run {
-        let [limits, totals] = limits_of(project);
+        let [limits, totals] = project.limits();
         run.limits(limits).total_limits(totals).note(NOTE, json!(self))
     }
-}
-
-pub fn limits_of(project: &Project) -> [Limits; 2] {
-    [project.settings.limits.over(Limits::default()), project.settings.total_limits.over(Limits::none())]
 }

@@ -1,5 +1,8 @@
 //! The `harness` command. It uses only public API, so an application can do all that it does.
 
+#[macro_use]
+mod error;
+
 mod answer;
 mod args;
 mod ask;
@@ -14,38 +17,36 @@ mod drive;
 mod eval;
 mod inherit;
 mod init;
+mod inspect;
 mod interrupt;
 mod launch;
-mod look;
-mod notes;
-mod page;
+mod memory;
 mod progress;
 mod prompt;
 mod report;
+mod runs;
 mod tasks;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use clap::Parser;
-use console::{Console, failed, print_json, tell};
+use console::{Console, print_json, tell, warn};
+use error::Context;
 use harness_cli::Project;
-use harness_core::{
-    Answer, Error, Harness, Result, RunId, json,
-    store::{Query, RunSummary},
-};
+use harness_core::{Answer, Result, json};
 
+/// What every subcommand works with. Each one is a method, and returns its exit code.
 struct App {
     project: Project,
     console: Console,
 }
 
-fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let json = cli.json;
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| failed("the runtime", error));
-    let code = runtime.and_then(|runtime| runtime.block_on(dispatch(cli)));
-    ExitCode::from(code.unwrap_or_else(|error| {
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Cli { command, console } = Cli::parse();
+    let json = console.json;
+    ExitCode::from(dispatch(command, console).await.unwrap_or_else(|error| {
         tell(format!("error: {error}"));
         if json {
             let _ = print_json(&json!({"error": error.to_string()}));
@@ -54,86 +55,47 @@ fn main() -> ExitCode {
     }))
 }
 
-async fn dispatch(Cli { command, dir, json, quiet }: Cli) -> Result<u8> {
-    if let Some(dir) = &dir {
-        std::env::set_current_dir(dir).map_err(|error| Error::Invalid(format!("{}: {error}", dir.display())))?;
+async fn dispatch(command: Command, console: Console) -> Result<u8> {
+    use Command::*;
+
+    if let Some(dir) = &console.dir {
+        std::env::set_current_dir(dir).invalid(dir.display())?;
     }
-    let console = Console { json, quiet, dir };
-    let app = |console| Project::find(".").map(|project| App { project, console });
-    let salvaged = |console| {
-        let (project, mistake) = Project::salvage(".")?;
-        mistake.iter().for_each(|mistake| tell(format!("warning: going on without a setting: {mistake}")));
-        Ok::<_, Error>(App { project, console })
+    let project = match command {
+        Init(args) => return init::init(&console, args),
+        Cancel { .. } | Runs(_) | Show(_) | Undo(_) => {
+            let (project, mistake) = Project::salvage(".")?;
+            mistake.inspect(|mistake| warn(format!("going on without a setting: {mistake}")));
+            project
+        }
+        _ => Project::find(".")?,
     };
+    let app = App { project, console };
     match command {
-        Command::Init(flags) => init::init(&console, flags),
-        Command::Draft(draft) => app(console)?.draft(draft).await,
-        Command::Run(start) => app(console)?.run(start).await,
-        Command::Resume { run, amend, flags } => app(console)?.resume(&run, None, amend, flags).await,
-        Command::Send { run, message, amend, flags } => app(console)?.resume(&run, Some(message), amend, flags).await,
-        Command::Fork(fork) => app(console)?.fork(fork).await,
-        Command::Approve(approve) => app(console)?.approve(approve).await,
-        Command::Reject { to, reason } => app(console)?.answer(to, Answer::Reject(reason)).await,
-        Command::Steer { run, message } => app(console)?.steer(&run, &message).await,
-        Command::Cancel { run } => salvaged(console)?.cancel(&run).await,
-        Command::Runs { status, limit, all } => salvaged(console)?.runs(status, limit, all).await,
-        Command::Show(show) => salvaged(console)?.show(show).await,
-        Command::Replay { run, journal } => app(console)?.replay(run, journal).await,
-        Command::Undo { run, step, redo } => salvaged(console)?.undo(&run, step, redo).await,
-        Command::Apply { run, check, partly } => app(console)?.apply(&run, check, partly).await,
-        Command::Bulk { set, step } => app(console)?.bulk(&set, step).await,
-        Command::Tasks { step, all } => app(console)?.tasks(step, all).await,
-        Command::Memory { step } => app(console)?.memory(step).await,
-        Command::Ask(ask) => app(console)?.ask(ask).await,
-        Command::Audit { limit, accept } => app(console)?.audit(limit, accept).await,
-        Command::Eval(eval) => app(console)?.eval(eval).await,
-        Command::Doctor(doctor) => app(console)?.doctor(doctor).await,
-        Command::Prune { older_than } => app(console)?.prune(older_than).await,
+        Init(_) => unreachable!("`init` needs no project, and has returned"),
+        Draft(args) => app.draft(args).await,
+        Run(args) => app.run(args).await,
+        Resume(args) => app.resume(args, None).await,
+        Send { args, message } => app.resume(args, Some(message)).await,
+        Fork(args) => app.fork(args).await,
+        Approve(args) => app.approve(args).await,
+        Reject { to, reason } => app.answer(to, Answer::Reject(reason)).await,
+        Steer { run, message } => app.steer(&run, &message).await,
+        Cancel { run } => app.cancel(&run).await,
+        Runs(args) => app.runs(args).await,
+        Show(args) => app.show(args).await,
+        Replay { run, journal } => app.replay(run, journal).await,
+        Undo(args) => app.undo(args).await,
+        Apply { run, check, partly } => app.apply(&run, check, partly).await,
+        Bulk { set, step } => app.bulk(&set, step).await,
+        Tasks { step, all } => app.tasks(step, all).await,
+        Memory { step } => app.memory(step).await,
+        Ask(args) => app.ask(args).await,
+        Audit { limit, accept } => app.audit(limit, accept).await,
+        Eval(args) => app.eval(args).await,
+        Doctor(args) => app.doctor(args).await,
+        Prune { older_than } => app.prune(older_than).await,
     }
-}
-
-impl App {
-    /// The run with this id or else the only one that starts with it, and a harness that needs no model.
-    ///
-    /// `last` is the first that `runs` lists, unless a run has that very id.
-    async fn reach(&self, id: &str) -> Result<(Harness, RunId)> {
-        if id.is_empty() {
-            return Err(Error::Invalid("the run's id is empty".into()));
-        }
-        let harness = self.project.records()?;
-        let mut runs = harness.runs(Query::default().prefix(id)).await?;
-        if id == "last" && runs.iter().all(|run| run.run.as_str() != id) {
-            let latest = look::latest(&harness, None, Some(1), false).await?.pop();
-            let none = || Error::Invalid(format!("there are no runs in {}", self.project.root().display()));
-            return Ok((harness, latest.ok_or_else(none)?.run));
-        }
-        if runs.len() > 1 && runs.iter().all(|run| run.run.as_str() != id) {
-            let own = without_sub_agents(&harness, &runs).await?;
-            runs = if own.is_empty() { runs } else { own };
-        }
-        let ids: Vec<_> = runs.iter().map(|run| run.run.as_str()).collect();
-        match ids[..] {
-            [] => Err(Error::NotFound(id.into())),
-            [only] => Ok((harness, only.into())),
-            _ if ids.contains(&id) => Ok((harness, id.into())),
-            _ => {
-                let (count, some) = (ids.len(), ids[..ids.len().min(5)].join(", "));
-                Err(Error::Invalid(format!("{count} runs start with `{id}`, such as {some}; give more of the id")))
-            }
-        }
-    }
-}
-
-/// A sub-agent's id ends with that of its call, such as `-c00000003`, so few runs need to be looked at.
-async fn without_sub_agents(harness: &Harness, runs: &[RunSummary]) -> Result<Vec<RunSummary>> {
-    let mut own = Vec::new();
-    for run in runs {
-        let may_be = run.run.as_str().rsplit_once("-c").is_some_and(|(_, call)| call.parse::<u32>().is_ok());
-        if !(may_be && harness.start_of(&run.run).await?.parent.is_some()) {
-            own.push(run.clone());
-        }
-    }
-    Ok(own)
 }
 
 /// An environment variable that is set and not blank.

@@ -7,21 +7,19 @@ use std::{
 
 use harness_core::{
     Live, Money, Receipt, Result, RunHandle, Spent, Value,
-    journal::CallEnd,
     model::Call,
     verify::{Evidence, Outcome, Pass},
 };
+use tokio_util::sync::CancellationToken;
 
-use crate::{
-    console::{Console, one_line, tell, write_err},
-    interrupt::Interrupt,
-};
+use crate::console::{Console, one_line, write_err};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 const WIDTH: usize = 110;
 
-pub struct Progress {
-    quiet: bool,
+pub struct Progress<'a> {
+    console: &'a Console,
+    /// Whether stderr is a terminal, on which the line of totals is drawn.
     live: bool,
     spent: Spent,
     since: Instant,
@@ -32,17 +30,18 @@ pub struct Progress {
     failure: String,
 }
 
-impl Progress {
+impl<'a> Progress<'a> {
     /// Progress for a run that has already spent this much.
-    pub fn new(console: &Console, spent: Spent) -> Self {
+    pub fn new(console: &'a Console, spent: Spent) -> Self {
         let terminal = stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        let (quiet, since) = (console.quiet, Instant::now());
-        Self { quiet, live: terminal && !quiet, spent, since, words: String::new(), doing: "", failure: String::new() }
+        let live = terminal && !console.quiet;
+        Self { console, live, spent, since: Instant::now(), words: String::new(), doing: "", failure: String::new() }
     }
 
     /// Shows the run until it returns. An interrupt cancels it, which leaves it resumable.
-    pub async fn follow(mut self, mut run: RunHandle, interrupt: &Interrupt) -> Result<Receipt> {
-        let (mut ticks, mut cancelled) = (tokio::time::interval(Duration::from_millis(100)), false);
+    pub async fn follow(mut self, mut run: RunHandle, interrupt: &CancellationToken) -> Result<Receipt> {
+        let mut ticks = tokio::time::interval(Duration::from_millis(100));
+        let mut cancelled = false;
         loop {
             tokio::select! {
                 event = run.next_event() => match event {
@@ -50,7 +49,7 @@ impl Progress {
                     None => break,
                 },
                 _ = ticks.tick(), if self.live => self.draw(),
-                () = interrupt.raised(), if !cancelled => {
+                () = interrupt.cancelled(), if !cancelled => {
                     cancelled = true;
                     self.line("Stopping. A second Ctrl-C ends the process at once.");
                     run.cancel();
@@ -89,7 +88,9 @@ impl Progress {
                 self.failure = reason;
             }
             Live::Call(call) => self.line(&call_line(&call)),
-            Live::Result(end) => failure_line(&end).into_iter().for_each(|line| self.line(&line)),
+            Live::Result(end) if end.failure.is_some() => {
+                self.line(&one_line(&format!("✗ {}: {}", end.tool, end.content.text), 2 * WIDTH));
+            }
             Live::Verdict(evidence) => self.line(&verdict_line(&evidence)),
             Live::AnswerVoided => self.line("! The model's answer was not accepted."),
             Live::FreshStart => self.line("! Starting afresh: the changes of this attempt are undone."),
@@ -97,7 +98,7 @@ impl Progress {
         }
     }
 
-    /// The mark keeps the model's words from passing for ours.
+    /// Prints the model's line with a `>` in front, so that it cannot pass for the command's own output.
     fn end_words(&mut self) {
         let words = std::mem::take(&mut self.words);
         if !words.trim().is_empty() {
@@ -106,10 +107,8 @@ impl Progress {
     }
 
     fn line(&self, text: &str) {
-        if !self.quiet {
-            self.clear();
-            tell(text);
-        }
+        self.clear();
+        self.console.note(text);
     }
 
     fn clear(&self) {
@@ -138,12 +137,9 @@ fn call_line(call: &Call) -> String {
     one_line(&format!("→ {} {}", call.name, subject.unwrap_or(&call.arguments)), WIDTH)
 }
 
-fn failure_line(end: &CallEnd) -> Option<String> {
-    end.failure.map(|_| one_line(&format!("✗ {}: {}", end.tool, end.content.text), 2 * WIDTH))
-}
-
 fn verdict_line(evidence: &Evidence) -> String {
-    let (outcome, at_start) = (evidence.verdict.outcome, evidence.pass == Pass::Start);
+    let outcome = evidence.verdict.outcome;
+    let at_start = evidence.pass == Pass::Start;
     let (mark, lines) = match outcome {
         Outcome::Pass => ("✓ passed", 0),
         Outcome::Fail => ("✗ failed", 1),

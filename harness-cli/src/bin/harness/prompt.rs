@@ -9,7 +9,7 @@ use crate::console::{tell, write_err};
 /// Puts a request to the person. `None` leaves it for later.
 pub async fn ask(request: Pending) -> Option<Answer> {
     on_own_thread(move || {
-        tell(format!("\n{}", described(&request)));
+        tell(format!("\n{}", describe(&request)));
         loop {
             let line = read_line(choices(request.kind))?;
             let (word, reason) = line.split_once(' ').unwrap_or((&line, "no reason was given"));
@@ -45,8 +45,8 @@ pub async fn confirm(question: String) -> bool {
     on_own_thread(move || Some(agrees(&question))).await.unwrap_or(false)
 }
 
-/// A request with every line after its first marked, so that none can pass for a line of ours.
-pub fn described(request: &Pending) -> String {
+/// A request with every line after its first marked, so that none can pass for the command's own output.
+pub fn describe(request: &Pending) -> String {
     request.to_string().trim_end().replace('\n', "\n  | ")
 }
 

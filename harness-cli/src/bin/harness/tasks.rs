@@ -6,11 +6,7 @@ use clap::Subcommand;
 use harness_core::{Contract, Error, Result, RunId, json};
 use harness_memory::{Task, TaskState, Tasks};
 
-use crate::{
-    App,
-    console::{failed, lines, switched_off, tell},
-    drive::with_checks,
-};
+use crate::{App, console::warn, contract::with_checks};
 
 #[derive(Subcommand)]
 pub enum Step {
@@ -46,69 +42,64 @@ impl App {
                 let mut listed = tasks.list().await?;
                 listed.retain(|task| all || !matches!(task.state, TaskState::Done(_)));
                 let none = if all { "There are no tasks." } else { "There are no unfinished tasks." };
-                self.console.result(&listed, lines(&listed, none))
+                self.console.list(&listed, none)
             }
             Some(Step::Add { task, prompt, check }) => {
                 self.add_task(&tasks, with_checks(self.contract(task, prompt)?, &check)).await
             }
             Some(Step::Log { limit }) => {
                 let log = tasks.log(limit).await?;
-                let rows = log.iter().map(|entry| format!("{entry} (run {})", entry.run));
-                self.console.result(&log, lines(rows, "The change log is empty."))
+                let rows: String = log.iter().map(|entry| format!("{entry} (run {})\n", entry.run)).collect();
+                self.console.result(&log, if log.is_empty() { "The change log is empty." } else { &rows })
             }
             Some(Step::Release { number }) => {
                 let task = tasks.list().await?.into_iter().find(|task| task.id == number);
                 let Some(TaskState::Claimed(run)) = task.map(|task| task.state) else {
-                    return Err(Error::Invalid(format!("no run holds a task #{number}")));
+                    bail!("no run holds a task #{number}");
                 };
                 // A run that is still at work keeps its task, or two would do it at once.
                 let _lease = self.project.store()?.claim(&run).await?;
                 let released = tasks.release(&run).await?;
-                self.console.result(&released, lines(&released, "It was settled meanwhile."))
+                self.console
+                    .result(&released, released.as_ref().map_or("It was settled meanwhile.".into(), Task::to_string))
             }
             Some(Step::Remove { number }) => {
                 tasks.remove(number).await?;
-                self.console.result(&json!({"removed": number}), format!("Removed task #{number}."))
+                self.console.result(json!({"removed": number}), format!("Removed task #{number}."))
             }
         }
-        .map(|()| 0)
     }
 
-    async fn add_task(&self, tasks: &Tasks, contract: Contract) -> Result<()> {
+    async fn add_task(&self, tasks: &Tasks, contract: Contract) -> Result<u8> {
         // A contract that cannot start would stand in the way of every later task.
         let harness = self.project.for_replay().await?.build()?;
         harness.check(&contract)?;
-        let written = serde_json::to_string(&contract).map_err(|why| failed("the task", why))?;
         let before = tasks.list().await?;
-        let task = tasks.add(Contract::from_json(&harness.mask(&written))?).await?;
+        let task = tasks.add(Contract::from_json(&harness.mask(&json!(contract).to_string()))?).await?;
         let is_new = before.iter().all(|known| known.id != task.id);
         if is_new && task.contract.done_when.is_empty() {
-            tell(
-                "warning: only a verified run closes a task, and this one has no check; run it with --claim and --check",
-            );
+            warn("only a verified run closes a task, and this one has no check; run it with --claim and --check");
         }
         let lead = if is_new { "Added" } else { "Nothing was added, since this has the same objective:" };
-        self.console.result(&json!({"added": is_new, "task": task}), format!("{lead} {task}"))
+        self.console.result(json!({"added": is_new, "task": task}), format!("{lead} {task}"))
     }
 
     /// Gives `run` the task with this number, or else the next.
     pub async fn claim(&self, number: Option<u32>, run: &RunId) -> Result<Contract> {
         let tasks = self.task_list()?;
         if self.project.settings.dry_run {
-            return Err(Error::Invalid("a dry run cannot hold a task, since its work may never be applied".into()));
+            bail!("a dry run cannot hold a task, since its work may never be applied");
         }
         let task = match number {
             Some(number) => tasks.claim(number, run).await?,
             None => claim_checked(&tasks, run).await?,
         };
-        if !self.console.quiet {
-            tell(format!("Task {task}"));
-        }
+        self.console.note(format!("Task {task}"));
         Ok(task.contract)
     }
 
     fn task_list(&self) -> Result<Tasks> {
-        self.project.tasks()?.ok_or_else(|| switched_off("tasks"))
+        self.project.tasks()?.ok_or(Error::Invalid("`tasks` is off; add `tasks: true` to harness.yaml".into()))
     }
 }
 
@@ -124,5 +115,5 @@ async fn claim_checked(tasks: &Tasks, run: &RunId) -> Result<Task> {
             }
         }
     }
-    Err(Error::Invalid("there is no open task with a check; `harness tasks` lists any others, for --claim".into()))
+    bail!("there is no open task with a check; `harness tasks` lists any others, for --claim")
 }

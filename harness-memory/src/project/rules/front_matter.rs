@@ -63,5 +63,5 @@ pub(super) fn parse<T: DeserializeOwned + Default>(path: &str, front: &str) -> R
     if front.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
         return Ok(T::default());
     }
-    Document::new(path, front).parse().map_err(|error| error.to_string())
+    Document::new(path, front).refuse_blank_checks(&["done_when", "checks"]).parse().map_err(|error| error.to_string())
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use harness_core::{Value, family::read_text};
+use harness_core::{Value, document::read_text};
 
 pub const MANIFESTS: [&str; 2] = ["Cargo.toml", "package.json"];
 
@@ -21,7 +21,7 @@ pub fn has(path: &str) -> bool {
     Path::new(path).exists()
 }
 
-/// A file that cannot be read says nothing.
+/// A file's text, which is empty if it cannot be read.
 pub fn text(path: &str) -> String {
     read_text(path, 1).unwrap_or_default().trim_start_matches('\u{feff}').into()
 }

@@ -9,20 +9,21 @@ use std::{
 };
 
 use harness_cli::Project;
-use harness_core::{Error, Result, json};
+use harness_core::{Result, json};
 use harness_models::ModelSettings;
 use kinds::{Kind, has};
 
 use crate::{
     args::{Init, ModelFlags},
-    console::{Console, failed, word},
+    console::{Console, word},
     contract::TASK,
     variable,
 };
 
 /// The model to write when none is named: the first whose key is set, or else the first of all.
-const MODELS: [(&str, &str); 3] = [
+const MODELS: [(&str, &str); 4] = [
     ("ANTHROPIC_API_KEY", "anthropic:claude-sonnet-5"),
+    ("ANTHROPIC_AUTH_TOKEN", "anthropic:claude-sonnet-5"),
     ("OPENAI_API_KEY", "openai-responses:gpt-5.6"),
     ("GEMINI_API_KEY", "gemini:gemini-3.7-flash"),
 ];
@@ -30,20 +31,21 @@ const MODELS: [(&str, &str); 3] = [
 pub fn init(console: &Console, Init { model, here }: Init) -> Result<u8> {
     let program = console.program();
     if let Some(root) = project_around().filter(|_| !here) {
-        let (shown, root) = (root.display(), word(&root.to_string_lossy()));
-        return Err(Error::Invalid(format!(
-            "this folder is part of the project in {shown}. To set that up:\n  harness -C {root} init\n\
+        let root = word(&root.to_string_lossy());
+        bail!(
+            "this folder is part of the project in {root}. To set that up:\n  harness -C {root} init\n\
              To make this folder a project of its own:\n  {program} init --here"
-        )));
+        );
     }
     let kinds = kinds::found();
     let settings_file = if has("harness.yml") { "harness.yml" } else { Project::FILE };
-    let (mut wrote, mut kept) = (Vec::new(), Vec::new());
+    let mut wrote = Vec::new();
+    let mut kept = Vec::new();
     for (name, text) in [(settings_file, settings(model, &kinds)?), (TASK, task(&kinds))] {
         match fs::File::create_new(name).and_then(|mut file| io::Write::write_all(&mut file, text.as_bytes())) {
             Ok(()) => wrote.push(name),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => kept.push(name),
-            Err(error) => return Err(failed(name, error)),
+            Err(error) => fail!("{name}: {error}"),
         }
     }
     let project = Project::open(".")?;
@@ -56,16 +58,15 @@ pub fn init(console: &Console, Init { model, here }: Init) -> Result<u8> {
     if kinds.is_empty() && wrote.contains(&TASK) {
         lines.push(format!("Found no Rust, Python or Node project, so put your test command in {TASK}."));
     }
-    lines.extend(project.model_alone().err().map(|why| format!("The model is not ready: {why}")));
+    lines.extend(project.model_only().err().map(|why| format!("The model is not ready: {why}")));
     lines.push(format!(
         "Check the model in {settings_file} and the objective in {TASK}, then:\n  {program} doctor\n  {program} run"
     ));
     let found: Vec<_> = kinds.iter().map(|kind| kind.name).collect();
-    console.result(&json!({"found": found, "wrote": wrote, "kept": kept}), lines.join("\n"))?;
-    Ok(0)
+    console.result(json!({"found": found, "wrote": wrote, "kept": kept}), lines.join("\n"))
 }
 
-/// The project that this folder is a mere part of. Settings written here would hide it from every command.
+/// The project that this folder is a subfolder of. Settings written here would hide it from every command.
 fn project_around() -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;
     let is_root = |folder: &&Path| {
@@ -81,10 +82,9 @@ fn project_around() -> Option<PathBuf> {
 }
 
 fn settings(flags: ModelFlags, kinds: &[Kind]) -> Result<String> {
-    let [first, ..] = MODELS;
-    let usual = MODELS.into_iter().find(|(key, _)| variable(key).is_some()).unwrap_or(first).1;
+    let usual = MODELS.into_iter().find(|(key, _)| variable(key).is_some()).unwrap_or(MODELS[0]).1;
     if flags.model.is_none() && flags.base_url.is_some() {
-        return Err(Error::Invalid("--base-url needs --model API:NAME".into()));
+        bail!("--base-url needs --model API:NAME");
     }
     let mut model: ModelSettings = flags.model.as_deref().unwrap_or(usual).parse()?;
     model.base_url = flags.base_url;
@@ -93,11 +93,8 @@ fn settings(flags: ModelFlags, kinds: &[Kind]) -> Result<String> {
         Some(url) => format!("base_url: {}", json!(url)),
         None => "# base_url: http://127.0.0.1:8080/v1".into(),
     };
-    let setup = match kinds.iter().flat_map(|kind| &kind.setup).map(|line| format!("\n  - {line}")).collect::<String>()
-    {
-        lines if lines.is_empty() => "# setup: [make deps]".into(),
-        lines => format!("setup:{lines}"),
-    };
+    let lines: String = kinds.iter().flat_map(|kind| &kind.setup).map(|line| format!("\n  - {line}")).collect();
+    let setup = if lines.is_empty() { "# setup: [make deps]".into() } else { format!("setup:{lines}") };
     Ok(format!(
         include_str!("harness.yaml.in"),
         api = model.api,

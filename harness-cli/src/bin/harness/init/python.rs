@@ -24,7 +24,8 @@ pub fn python() -> Option<Kind> {
         () if holds_tests("tests") && !has("tests/__init__.py") => "-m unittest discover -s tests",
         () => "-m unittest",
     };
-    let (extra, group) = (extra(&manifest), named_in(&manifest["dependency-groups"]));
+    let extra = extra(&manifest);
+    let group = named_in(&manifest["dependency-groups"]);
     let flag = |flag: &str, name: Option<&str>| name.map(|name| format!(" --{flag} {name}")).unwrap_or_default();
 
     let (setup, test) = if has("uv.lock") {

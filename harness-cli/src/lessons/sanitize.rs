@@ -1,4 +1,4 @@
-//! Words from a model or a tool, made fit to stand in a rule file.
+//! Makes text from a model or a tool safe to write into a rule file.
 
 use harness_core::{MASK, Value, json, text::shorten};
 
@@ -17,7 +17,7 @@ pub(super) fn quoted(text: &str) -> String {
     format!("`{}`", data(&json!(shorten(text, 300))))
 }
 
-/// YAML cannot read the pair of escapes that JSON writes for any other character.
+/// Whether one `\u` escape can write it. YAML cannot read the surrogate pairs that JSON uses for other characters.
 fn is_simple(c: char) -> bool {
     c.len_utf16() == 1
 }
@@ -26,7 +26,7 @@ fn is_plain(text: &str, signs: &str) -> bool {
     (1..=120).contains(&text.len()) && text.chars().all(|c| is_simple(c) && (c.is_alphanumeric() || signs.contains(c)))
 }
 
-/// A name that, as a rule, matches only itself.
+/// The text, if it is a literal name with no pattern syntax.
 pub(super) fn name(text: &str) -> Option<&str> {
     is_plain(text, "_-.").then_some(text)
 }
@@ -56,8 +56,8 @@ pub(super) fn shape(arguments: &Value) -> Value {
     }
 }
 
-/// A rule with a masked secret in it is not the rule that ran.
-pub(super) fn is_whole(value: &Value) -> bool {
+/// Whether a rule can be copied as it is. One with a masked secret is not the rule that ran.
+pub(super) fn is_copyable(value: &Value) -> bool {
     let text = value.to_string();
     !text.contains(MASK) && text.len() < 4000 && text.chars().all(is_simple)
 }

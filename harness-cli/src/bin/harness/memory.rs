@@ -1,13 +1,10 @@
-//! `memory`: the project's notes in a person's hands. Its doc comments are the help text.
+//! `memory`: lists and edits the project's notes. Its doc comments are the help text.
 
 use clap::Subcommand;
 use harness_core::{Error, Result, json};
 use harness_memory::{Note, SearchMethod};
 
-use crate::{
-    App,
-    console::{lines, switched_off, tell},
-};
+use crate::{App, console::warn};
 
 #[derive(Subcommand)]
 pub enum Step {
@@ -41,17 +38,15 @@ pub enum Step {
 
 impl App {
     pub async fn memory(&self, step: Option<Step>) -> Result<u8> {
-        let memory = self.project.memory().await?.ok_or_else(|| switched_off("memory"))?;
+        let Some(memory) = self.project.memory().await? else {
+            bail!("`memory` is off; add `memory: true` to harness.yaml")
+        };
         // A note is stored, and both a note and a query may be sent to an embedder.
         let harness = self.project.records()?;
         let mask = |text: &str| harness.mask(text).into_owned();
-        let did =
-            |key: &str, number: u32| self.console.result(&json!({key: number}), format!("Note #{number} is {key}."));
+        let did = |key: &str, number| self.console.result(json!({key: number}), format!("Note #{number} is {key}."));
         match step {
-            None => {
-                let notes = memory.notes().await?;
-                self.console.result(&notes, lines(&notes, "There are no notes."))
-            }
+            None => self.console.list(&memory.notes().await?, "There are no notes."),
             Some(Step::Add { text, because, lesson, pin }) => {
                 let note = match because {
                     Some(reason) => Note::decision(mask(&text), mask(&reason)),
@@ -62,9 +57,9 @@ impl App {
                 let note = memory.remember(if pin { note.pinned() } else { note }).await?;
                 let kept: std::collections::HashSet<_> = memory.notes().await?.iter().map(|note| note.id).collect();
                 for evicted in before.iter().filter(|old| !kept.contains(&old.id)) {
-                    tell(format!("warning: the memory is at its `cap`, so this made room: {evicted}"));
+                    warn(format!("the memory is at its `cap`, so this made room: {evicted}"));
                 }
-                self.console.result(&note, &note)
+                self.console.show(note)
             }
             Some(Step::Search { query, limit }) => {
                 let search = async |method| memory.search(&mask(&query), method, limit.into()).await;
@@ -73,12 +68,11 @@ impl App {
                     Err(Error::Invalid(_)) => search(SearchMethod::Text).await,
                     found => found,
                 }?;
-                self.console.result(&notes, lines(&notes, "No note matches."))
+                self.console.list(&notes, "No note matches.")
             }
             Some(Step::Pin { number }) => memory.pin(number, true).await.and_then(|()| did("pinned", number)),
             Some(Step::Unpin { number }) => memory.pin(number, false).await.and_then(|()| did("unpinned", number)),
             Some(Step::Forget { number }) => memory.forget(number).await.and_then(|()| did("forgotten", number)),
         }
-        .map(|()| 0)
     }
 }
