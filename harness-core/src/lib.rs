@@ -103,7 +103,7 @@ pub use async_trait::async_trait;
 pub use budget::{Limit, Limits, Spent};
 pub use call::{Actor, CallError, Decision, Output, ToolError};
 pub use context::Context;
-pub use contract::{Amendment, Contract, Criterion};
+pub use contract::{Amendment, Contract, Criterion, CriterionSource};
 pub use engine::undo::UndoReport;
 pub use error::{BoxError, Error, Result};
 pub use guard::{Guard, Guarded, Screening, guard};

@@ -24,6 +24,7 @@
 //! | [`files`] | Tools to read, list, search, edit, patch, write, append and delete. |
 //! | [`shell`] | Commands in a sandbox, for the model and for checks, and scripts as tools. |
 //! | [`rules`] | Allow, ask and deny by path, command, host and branch. |
+//! | [`syntax`] | Shell command lines, parsed. |
 //! | [`git`] | Status, diff, log, branch, commit and push as tools. |
 //! | [`hooks`] | The formatter and the linter after each edit. |
 //! | [`plan`] | Dry runs, and any run's changes to review, export and apply. |
@@ -42,20 +43,22 @@ pub mod files;
 #[cfg(unix)]
 pub mod git;
 #[cfg(unix)]
-mod globs;
-#[cfg(unix)]
 pub mod hooks;
+#[cfg(unix)]
+mod path_set;
 #[cfg(unix)]
 pub mod rules;
 #[cfg(unix)]
 pub mod shell;
 #[cfg(any(unix, feature = "mcp"))]
 mod shorthand;
+#[cfg(unix)]
+pub mod syntax;
 
 #[cfg(unix)]
 pub use harness_workspace::{self as folder, Folder, plan};
 #[cfg(unix)]
-pub use {rules::Rules, shell::Shell};
+pub use {path_set::PathSet, rules::Rules, shell::Shell};
 
 #[cfg(feature = "http")]
 pub mod http;

@@ -6,7 +6,10 @@ use harness_core::{
 };
 use serde::Deserialize;
 
-use crate::verifier::{Judged, verifier};
+use crate::{
+    halt::CheckResult,
+    verifier::{Options, verifier},
+};
 
 /// The kind `approval`: the run waits, across restarts, until a person approves or rejects the work.
 /// It is asked last, and any later change withdraws the approval.
@@ -30,16 +33,16 @@ struct Args {
     approval: Option<String>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         Ok(Plan::new(Rung::Person).writes_directly(false))
     }
 }
 
-verifier!(Approval, Args);
+verifier!(Approval);
 
 impl Approval {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let question = args.approval.as_deref().unwrap_or("Do you accept this work?");
         Ok(match candidate.cx().answer() {
             Some(Answer::Approve) => Verdict::pass(format!("a person approved: {question}")),

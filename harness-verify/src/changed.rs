@@ -4,13 +4,14 @@ use harness_core::{
     TimeSpan,
     verify::{Candidate, Plan, Rung},
 };
+use harness_tools::PathSet;
 use serde::Deserialize;
 
 use crate::{
     evidence::{clip, count, list, verdict},
-    globs::Globs,
+    halt::{CheckResult, require},
     protection::Protection,
-    verifier::{Declared, Judged, plan, require, verifier},
+    verifier::{Options, plan, verifier},
     work::{Work, described},
 };
 
@@ -40,17 +41,17 @@ pub struct Changed;
 #[derive(Deserialize)]
 struct Args {
     #[serde(default)]
-    changed: Globs,
-    only: Option<Globs>,
+    changed: PathSet,
+    only: Option<PathSet>,
     #[serde(default)]
-    unchanged: Globs,
+    unchanged: PathSet,
     max_files: Option<usize>,
     max_lines: Option<usize>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         let bounded = self.only.is_some() || self.max_files.is_some() || self.max_lines.is_some();
         require(
@@ -60,10 +61,8 @@ impl Args {
         // A required change is missing at the start. On a lower rung it would keep the tests from being run and counted.
         Ok(plan(if self.changed.is_empty() { Rung::Syntax } else { Rung::Tests }, self.rung, self.timeout))
     }
-}
 
-impl Declared for Args {
-    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+    fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
         vec![("unchanged", &self.unchanged)]
     }
 
@@ -73,17 +72,17 @@ impl Declared for Args {
     }
 }
 
-verifier!(Changed, Args, declared);
+verifier!(Changed);
 
 impl Changed {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let protection = args.protection();
         let changes = candidate.changes().await?;
         let in_doubt = candidate.in_doubt();
         let (doubtful, own): (Vec<_>, Vec<_>) = changes.iter().partition(|it| in_doubt.contains(&it.path));
         let mut forbidden: Vec<_> = changes.iter().filter(|it| protection.forbids(&it.path, &[])).cloned().collect();
-        let risks = work.excuse_in_doubt(&mut forbidden).await?;
+        let risks = work.ask_about_in_doubt(&mut forbidden).await?;
         let mut problems: Vec<_> =
             forbidden.iter().map(|it| format!("You {}, which is not allowed. Undo that.", described(it))).collect();
         let untouched = args.changed.unmatched(own.iter().map(|change| &change.path));
@@ -94,7 +93,7 @@ impl Changed {
                 list(doubtful.iter().copied().filter(|change| args.changed.matches(&change.path)).map(described));
             format!("It is not known who made these changes. Do they count as the run's work?\n{files}")
         };
-        if !is_met_in_doubt || !problems.is_empty() || work.refusal(&question())?.is_some() {
+        if !is_met_in_doubt || !problems.is_empty() || work.ask_approval(&question())?.is_some() {
             problems
                 .extend(untouched.iter().map(|glob| format!("{glob} must be changed, and you have not changed it.")));
         }

@@ -7,14 +7,15 @@ use harness_core::{
     verify::{Candidate, Plan, Rung},
     workspace::Workspace,
 };
+use harness_tools::PathSet;
 use regex::Regex;
 use serde::Deserialize;
 
 use crate::{
     evidence::{count, list, re},
-    globs::Globs,
+    halt::{CheckResult, Halt, require},
     pattern::{Expression, lines_of},
-    verifier::{Halt, Judged, plan, require, verifier},
+    verifier::{Options, plan, verifier},
     work::Work,
 };
 
@@ -41,13 +42,13 @@ pub struct Draft;
 
 #[derive(Deserialize)]
 struct Args {
-    draft: Globs,
+    draft: PathSet,
     placeholder: Option<Expression>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         require(!self.draft.is_empty(), "`draft` must name the files")?;
         // The last automatic rung, so that nobody is asked about work whose tests fail.
@@ -55,10 +56,10 @@ impl Args {
     }
 }
 
-verifier!(Draft, Args);
+verifier!(Draft);
 
 impl Draft {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let usual = re!(r"\[(?:(?:TODO|AUTHOR|PLACEHOLDER|TBD|TK)\b|(?i:todo|author|placeholder|tbd|tk) ?:)[^\[\]]*\]");
         let placeholder = args.placeholder.as_ref().map_or(usual, |given| &given.0);
@@ -70,7 +71,7 @@ impl Draft {
                 "These placeholders went while the run was at work, and someone else may have edited their files \
                  since. Is what stands in their place right?\n{listed}"
             );
-            if !have_others_edited(&work, &taken).await? || work.refusal(&question)?.is_some() {
+            if !have_others_edited(&work, &taken).await? || work.ask_approval(&question)?.is_some() {
                 return Ok(Verdict::fail(format!(
                     "Only a person may fill or remove a placeholder. Put these back as they were:\n{listed}"
                 )));
@@ -78,9 +79,10 @@ impl Draft {
             risks.push(format!("a person accepted what stands in place of {}", count(taken.len(), "placeholder")));
         }
         let files = work.files().await?;
-        let (mut left, mut drafts) = (Vec::new(), 0);
+        let mut left = Vec::new();
+        let mut drafts = 0;
         for path in files.iter().filter(|path| args.draft.matches(path)) {
-            let Some(text) = work.prose(path).await?.filter(|text| !text.trim().is_empty()) else { continue };
+            let Some(text) = work.searchable_text(path).await?.filter(|text| !text.trim().is_empty()) else { continue };
             drafts += 1;
             left.extend(lines_of(placeholder, &text).map(|(number, _, found)| format!("{path}:{number}: {found}")));
         }
@@ -95,14 +97,16 @@ impl Draft {
             }
             Some(Answer::Reject(why)) => Err(Halt::Fail(format!("The author sent the draft back: {why}"))),
             // A gate would ask for a yes, and only an edit helps.
-            _ if candidate.cx().call().is_some() => Err(Halt::Unsure(format!("it waits for a person: {}", task()))),
+            _ if candidate.cx().call().is_some() => {
+                Err(Halt::Inconclusive(format!("it waits for a person: {}", task())))
+            }
             _ => Ok(Verdict::waiting(task())),
         }
     }
 }
 
 /// Whether someone else may have had the last word on each file that has lost a placeholder.
-async fn have_others_edited(work: &Work<'_>, taken: &[(String, String)]) -> Judged<bool> {
+async fn have_others_edited(work: &Work<'_>, taken: &[(String, String)]) -> CheckResult<bool> {
     let in_doubt = work.candidate.in_doubt();
     let edits = work.candidate.edits().concat();
     let now: BTreeMap<_, _> = work.folder.files_at(&work.folder.checkpoint().await?).await?.into_iter().collect();
@@ -114,7 +118,7 @@ async fn have_others_edited(work: &Work<'_>, taken: &[(String, String)]) -> Judg
 
 /// The placeholders that the run took out and did not put back, each with the file that had it.
 /// One that the run wrote itself counts too: otherwise it could write one, be refused, and delete it.
-async fn taken(work: &Work<'_>, drafts: &Globs, placeholder: &Regex) -> Judged<Vec<(String, String)>> {
+async fn taken(work: &Work<'_>, drafts: &PathSet, placeholder: &Regex) -> CheckResult<Vec<(String, String)>> {
     let mut owed = BTreeMap::<String, (isize, String)>::new();
     for edits in work.candidate.edits() {
         let mut moved = BTreeMap::<String, (isize, &str)>::new();

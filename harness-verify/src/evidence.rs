@@ -3,9 +3,9 @@
 use harness_core::{Verdict, text::shorten};
 
 /// The most that any built-in verifier hands back.
-const MOST_BYTES: usize = 4000;
+const MAX_BYTES: usize = 4000;
 /// The most items of a list that are spelt out.
-const MOST_ITEMS: usize = 12;
+const MAX_ITEMS: usize = 12;
 
 /// A pattern that is fixed in the source, compiled once.
 macro_rules! re {
@@ -18,7 +18,7 @@ macro_rules! re {
 pub(crate) use re;
 
 pub(crate) fn bounded(evidence: &str) -> String {
-    shorten(evidence.trim(), MOST_BYTES).into_owned()
+    shorten(evidence.trim(), MAX_BYTES).into_owned()
 }
 
 /// "1 test", "2 tests".
@@ -34,7 +34,7 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
 /// The first few items, one on each line, and how many more there are.
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
-    let mut lines: Vec<_> = items.by_ref().take(MOST_ITEMS).map(|item| clip(&item, 300)).collect();
+    let mut lines: Vec<_> = items.by_ref().take(MAX_ITEMS).map(|item| clip(&item, 300)).collect();
     if let more @ 1.. = items.count() {
         lines.push(format!("and {more} more"));
     }

@@ -5,24 +5,24 @@ use harness_core::{
     verify::{Candidate, Pass, Plan, Rung},
     workspace::Change,
 };
-use harness_tools::Shell;
+use harness_tools::{PathSet, Shell};
 use serde::Deserialize;
 
 use crate::{
     command::{
-        execute::{noting_confinement, with_grace},
-        existing::{ChangedTests, Leave},
-        guard::forget_bytecode,
-        measured::Measured,
-        results::{Suite, Tested},
-        suite::{changed_settings, defines_test, is_test, with_test_modules},
+        execute::{note_if_unconfined, with_grace},
+        existing::{ChangedTests, MayChangeTests},
+        guard::remove_bytecode,
+        measured::TestSummary,
+        results::{Suite, TestRun},
     },
     evidence::clip,
-    globs::Globs,
+    halt::{CheckResult, Halt, require},
     report::{Report, is_named},
     scratch::Scratch,
-    verifier::{Declared, Halt, Judged, plan, require, verifier},
-    work::{Relative, Work},
+    test_files::{changed_settings, defines_test, is_test, with_test_modules},
+    verifier::{Options, plan, verifier},
+    work::{RelativePath, Work},
 };
 
 /// The kind `fixes`: the named test passes now, and fails when today's tests run on a copy of the code as it was.
@@ -55,23 +55,21 @@ struct Args {
     fixes: String,
     command: String,
     #[serde(default)]
-    tests: Globs,
+    tests: PathSet,
     #[serde(default)]
-    may_change_tests: Leave,
-    report: Option<Relative>,
+    may_change_tests: MayChangeTests,
+    report: Option<RelativePath>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         require(!self.fixes.trim().is_empty(), "`fixes` needs the name of a test")?;
         require(!self.command.trim().is_empty(), "`command` must run the test")?;
         Ok(with_grace(plan(Rung::Tests, self.rung, self.timeout), 3))
     }
-}
 
-impl Declared for Args {
     fn describe(&self, _: &Criterion) -> Option<String> {
         Some(format!(
             "Runs `{}`. The test `{}` must pass, and must fail on the code as it was. {}",
@@ -81,7 +79,7 @@ impl Declared for Args {
         ))
     }
 
-    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+    fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
         vec![("tests", &self.tests), ("may_change_tests", &self.may_change_tests.files)]
     }
 
@@ -90,7 +88,7 @@ impl Declared for Args {
     }
 }
 
-verifier!(Fixes, Args, declared, shell);
+verifier!(Fixes, shell);
 
 impl Fixes {
     /// Runs the tests with this shell's sandbox and grants.
@@ -98,26 +96,26 @@ impl Fixes {
         Self { shell }
     }
 
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let changes = candidate.changes().await?;
-        forget_bytecode(&work, changes.iter().map(|change| &change.path))?;
+        remove_bytecode(&work, changes.iter().map(|change| &change.path))?;
         let timeout = plan(Rung::Tests, None, args.timeout).timeout;
         let suite =
             Suite { shell: &self.shell, work: &work, line: &args.command, reports: args.report.as_ref(), timeout };
         let now = suite.run(None).await?;
-        let measured = Measured::of(&now, &Globs::default()).filter(|_| candidate.pass() == Pass::Start);
+        let measured = TestSummary::of(&now, &PathSet::default()).filter(|_| candidate.pass() == Pass::Start);
         let verdict = match now.failure(&suite).await {
             Some(failure) => Verdict::fail(failure),
             None => args.accept(&suite, now, &changes).await.unwrap_or_else(Into::into),
         };
-        Ok(noting_confinement(verdict, &self.shell).data(json!(measured)))
+        Ok(note_if_unconfined(verdict, &self.shell).data(json!(measured)))
     }
 }
 
 impl Args {
     /// Judges a command that exited with 0 and had no failing test.
-    async fn accept(&self, suite: &Suite<'_>, now: Tested, changes: &[Change]) -> Judged {
+    async fn accept(&self, suite: &Suite<'_>, now: TestRun, changes: &[Change]) -> CheckResult {
         let test = &self.fixes;
         let absent = || {
             Halt::Fail(format!(
@@ -132,7 +130,7 @@ impl Args {
         let before = suite.run(Some(&old)).await?;
         let mut failures = before.report.iter().flat_map(|report| &report.failures);
         let Some(failure) = failures.find(|failure| failure.is_test && is_named(&failure.name, test)) else {
-            return Err(Halt::Fail(match before.complaint(suite, &old.folder, None).await {
+            return Err(Halt::Fail(match before.failure_message(suite, &old.folder, None).await {
                 None => format!(
                     "No test named `{test}` fails on the code as it was, so nothing shows a fix. It must fail without your change, and \
                      a change to a file in a place for tests is no fix."
@@ -162,14 +160,16 @@ impl Args {
 }
 
 /// A copy of the baseline, with the tests as they are now.
-async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> Judged<Scratch> {
+async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> CheckResult<Scratch> {
     let old = Scratch::of(work, &work.baseline).await?;
     old.warm(work).await?;
-    let (mut carried, mut code) = (Vec::new(), Vec::new());
+    let mut carried = Vec::new();
+    let mut code = Vec::new();
     let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();
     for change in changes {
         // A test that stayed behind would fail there as it always did, however it has been weakened since.
-        let (path, before) = (&change.path, work.version(&change.before).await?);
+        let path = &change.path;
+        let before = work.version(&change.before).await?;
         if is_test(path) || args.tests.matches(path) || defines_test(path, &before, short_name) {
             carried.push(change.clone());
         } else {

@@ -10,7 +10,10 @@ use harness_core::{
     workspace::Workspace,
 };
 
-use crate::{Check, Kinds, evidence::bounded, verifier::require};
+use crate::{Check, evidence::bounded, halt::require};
+
+/// Verifiers with their kinds, as [`Builder::verifiers`](harness_core::Builder::verifiers) takes them.
+pub type Kinds = Vec<(&'static str, Arc<dyn Verifier>)>;
 
 /// Passes when every check does. The cheapest runs first, and none runs after one has failed.
 ///
@@ -73,7 +76,7 @@ impl Group {
             Parts::Written(kinds) => criterion
                 .args::<Vec<Criterion>>()?
                 .into_iter()
-                .map(|part| bind(part, kinds))
+                .map(|part| bind(part.with_source(criterion.source().cloned()), kinds))
                 .collect::<Result<_, _>>()?,
         };
         let mut parts =
@@ -127,8 +130,8 @@ impl Verifier for Group {
             }
         }
         let outcome = order.into_iter().find(|outcome| found.iter().any(|(_, verdict)| verdict.outcome == *outcome));
-        let telling = found.iter().filter(|(_, verdict)| Some(verdict.outcome) == outcome);
-        let evidence: Vec<_> = telling.map(|(name, verdict)| format!("{name}: {}", verdict.evidence)).collect();
+        let relevant_lines = found.iter().filter(|(_, verdict)| Some(verdict.outcome) == outcome);
+        let evidence: Vec<_> = relevant_lines.map(|(name, verdict)| format!("{name}: {}", verdict.evidence)).collect();
         let evidence = evidence.join("\n");
         // A person must see all that they are asked about.
         let mut whole =

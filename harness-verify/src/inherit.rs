@@ -6,16 +6,13 @@ use harness_core::{
     Criterion, Value, json,
     workspace::{Change, Workspace},
 };
-use harness_tools::Folder;
+use harness_tools::{Folder, PathSet};
 use serde::Deserialize;
 
 use crate::{
-    command::{
-        existing::Leave,
-        suite::{is_test, overrides, with_test_modules},
-    },
-    globs::Globs,
+    command::existing::MayChangeTests,
     protection::Protection,
+    test_files::{is_test, overrides, with_test_modules},
     work::lossy,
 };
 
@@ -46,7 +43,7 @@ pub async fn forbidden_changes(
     let all_tests: Vec<_> = files.into_iter().filter(|path| is_test(path) || path.ends_with(".rs")).collect();
     let runs_tests = earlier.iter().any(|check| check["run"].is_string() || check["fixes"].is_string());
     let leaves: Vec<_> =
-        earlier.iter().chain(&next).flat_map(|check| Leave::deserialize(&check["may_change_tests"])).collect();
+        earlier.iter().chain(&next).flat_map(|check| MayChangeTests::deserialize(&check["may_change_tests"])).collect();
 
     let mut forbidden = Vec::new();
     for change in changes {
@@ -78,8 +75,8 @@ async fn has_lost_test_lines(folder: &Folder, change: &Change) -> bool {
 }
 
 /// A glob that is malformed keeps its run from starting.
-fn globs(written: &Value) -> Globs {
-    Globs::deserialize(written).unwrap_or_default()
+fn globs(written: &Value) -> PathSet {
+    PathSet::deserialize(written).unwrap_or_default()
 }
 
 /// Each set of options among `criteria`, those of groups' parts and those that stand under their kind included.

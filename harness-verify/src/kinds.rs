@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use harness_core::Verifier;
 use harness_tools::Shell;
 
-use crate::{Approval, Changed, Command, Data, Draft, Fixes, Json, Migration, Pattern, Reviewer, with_groups};
-
-/// Verifiers with their kinds, as [`Builder::verifiers`](harness_core::Builder::verifiers) takes them.
-pub type Kinds = Vec<(&'static str, Arc<dyn Verifier>)>;
+use crate::{Approval, Changed, Command, Data, Draft, Fixes, Json, Kinds, Migration, Pattern, Reviewer, with_groups};
 
 /// Every built-in verifier under its kind. Those that run commands use `shell`.
 pub fn all(shell: Shell) -> Kinds {

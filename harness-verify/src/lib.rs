@@ -51,8 +51,8 @@ mod fixes;
 #[cfg(feature = "browser")]
 mod flow;
 mod gate;
-mod globs;
 mod group;
+mod halt;
 mod inherit;
 mod json;
 mod kinds;
@@ -61,12 +61,14 @@ mod migration;
 #[cfg(feature = "web")]
 mod page;
 mod pattern;
+mod permission;
 mod protection;
 mod report;
 mod review;
 mod scratch;
 #[cfg(any(feature = "web", feature = "browser"))]
 mod selector;
+mod test_files;
 pub mod testing;
 mod verifier;
 mod work;
@@ -79,16 +81,13 @@ pub use data::Data;
 pub use draft::Draft;
 pub use fixes::Fixes;
 #[cfg(feature = "browser")]
-#[doc(hidden)]
-pub use flow::DevTools;
-#[cfg(feature = "browser")]
-pub use flow::Flow;
+pub use flow::{DevTools, Flow};
 pub use gate::{Gate, GateSettings};
-pub use group::{Group, all_of, any_of, with_groups};
+pub use group::{Group, Kinds, all_of, any_of, with_groups};
 pub use harness_core::verify::{Candidate, Outcome, Rung, Verdict, Verifier, check, check_with};
 pub use inherit::forbidden_changes;
 pub use json::Json;
-pub use kinds::{Kinds, all};
+pub use kinds::all;
 pub use migration::Migration;
 #[cfg(feature = "sqlite")]
 pub use migration::SqliteMigration;

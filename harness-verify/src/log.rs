@@ -23,7 +23,7 @@ fn noise() -> &'static Regex {
 }
 
 /// The lines of `text` but for progress, backtraces and empty ones.
-pub(crate) fn telling(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn relevant_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| !line.trim().is_empty() && !noise().is_match(line))
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn excerpt(log: &str) -> String {
         let more = errors.len().checked_sub(4).map(|more| format!("and {}", count(more + 1, "more error")));
         return errors.into_iter().take(3).chain(more).collect::<Vec<_>>().join("\n\n");
     }
-    let lines: Vec<_> = telling(log).collect();
+    let lines: Vec<_> = relevant_lines(log).collect();
     let joined = |lines: &[&str]| lines.iter().map(|line| shorten(line, 300)).collect::<Vec<_>>().join("\n");
     if lines.len() <= ALL {
         return joined(&lines);
@@ -61,7 +61,8 @@ pub(crate) fn excerpt(log: &str) -> String {
         re!(r"(?i)\b(error|fail(ed|ure)?|expected)\b"),
     ];
     let sign = signs.into_iter().find(|sign| lines.iter().any(|line| sign.is_match(line)));
-    let (mut parts, mut rest) = (Vec::new(), body);
+    let mut parts = Vec::new();
+    let mut rest = body;
     while let Some(at) = sign.filter(|_| parts.len() < 3).and_then(|s| rest.iter().position(|line| s.is_match(line))) {
         let (found, after) = rest[at..].split_at(6.min(rest.len() - at));
         parts.push(shorten(&joined(found), 900).into_owned());

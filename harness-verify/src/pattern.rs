@@ -7,14 +7,15 @@ use harness_core::{
     verify::{Candidate, Pass, Plan, Rung},
     workspace::{Change, Checkpoint, Workspace},
 };
+use harness_tools::PathSet;
 use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use crate::{
     definition::{Definition, is_task},
     evidence::{clip, count, list, re, verdict},
-    globs::Globs,
-    verifier::{Declared, Halt, Judged, plan, require, verifier},
+    halt::{CheckResult, Halt, require},
+    verifier::{Options, plan, verifier},
     work::Work,
 };
 
@@ -93,10 +94,10 @@ impl Forbidden {
     }
 
     /// Why the check cannot pass, if this file has what the pattern may have been meant as.
-    async fn doubt(&self, work: &Work<'_>, path: &str, text: &str) -> Judged<Option<Halt>> {
+    async fn doubt(&self, work: &Work<'_>, path: &str, text: &str) -> CheckResult<Option<Halt>> {
         let Some(perhaps) = &self.perhaps else { return Ok(None) };
         Ok(self.hits(perhaps, work, path, text).await?.first().map(|(number, _)| {
-            Halt::Unsure(format!(
+            Halt::Inconclusive(format!(
                 "`forbid` takes slashes and commas as text. If `{perhaps}` was meant, {path}:{number} has it. \
                  If not, put a backslash before the first of them."
             ))
@@ -111,13 +112,14 @@ impl Forbidden {
         work: &Work<'_>,
         path: &str,
         text: &'t str,
-    ) -> Judged<Vec<(usize, &'t str)>> {
+    ) -> CheckResult<Vec<(usize, &'t str)>> {
         if !pattern.is_match(text) {
             return Ok(Vec::new());
         }
         let own = self.definition.lines(path, text);
         let old = if own.is_empty() { String::new() } else { work.text_at(&work.baseline, path).await? };
-        let (own_then, mut excused) = (self.definition.lines(path, &old), HashMap::<_, usize>::new());
+        let own_then = self.definition.lines(path, &old);
+        let mut excused = HashMap::<_, usize>::new();
         for (_, line, _) in lines_of(pattern, &old).filter(|(number, ..)| own_then.contains(number)) {
             *excused.entry(line.trim()).or_default() += 1;
         }
@@ -134,9 +136,9 @@ struct Args {
     forbid: Option<Expression>,
     require: Option<Expression>,
     #[serde(default, rename = "in")]
-    paths: Globs,
+    paths: PathSet,
     #[serde(default)]
-    except: Globs,
+    except: PathSet,
     #[serde(default)]
     each: bool,
     because: Option<String>,
@@ -144,25 +146,23 @@ struct Args {
     timeout: Option<TimeSpan>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         require(self.forbid.is_some() || self.require.is_some(), "give a pattern to `forbid` or `require`")?;
         require(!self.each || self.require.is_some(), "`each` goes with `require`")?;
         Ok(plan(Rung::Syntax, self.rung, self.timeout))
     }
-}
 
-impl Declared for Args {
     /// What is required may be in a file that the work creates.
-    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+    fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
         if self.require.is_some() { Vec::new() } else { vec![("in", &self.paths)] }
     }
 }
 
-verifier!(Pattern, Args, declared);
+verifier!(Pattern);
 
 impl Pattern {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let mut paths = work.files().await?;
         // Each of these would otherwise be a way round the check, by a typo or by moving the files.
@@ -176,9 +176,10 @@ impl Pattern {
             args.require.as_ref().map(|Expression(it)| (it, Definition::new("require", it.as_str(), candidate)));
         paths.retain(|path| (args.paths.is_empty() || args.paths.matches(path)) && !args.except.matches(path));
         let scope = if args.paths.is_empty() { "the workspace".into() } else { args.paths.to_string() };
-        let (mut read, mut found) = (0, 0);
+        let mut read = 0;
+        let mut found = 0;
         for path in &paths {
-            let Some(text) = work.prose(path).await? else { continue };
+            let Some(text) = work.searchable_text(path).await? else { continue };
             read += 1;
             if let Some(forbidden) = &forbidden {
                 let hits = forbidden.hits(&forbidden.pattern, &work, path, &text).await?;
@@ -214,8 +215,8 @@ impl Pattern {
             (Some(Expression(required)), _) => {
                 format!("`{required}` is in {found} of {} in {scope}", count(read, "file"))
             }
-            (None, _) if read == 0 && !args.paths.is_all_optional() => {
-                return Err(Halt::Unsure(format!("there is no text file in {scope}")));
+            (None, _) if read == 0 && (args.paths.is_empty() || !args.paths.unmatched([]).is_empty()) => {
+                return Err(Halt::Inconclusive(format!("there is no text file in {scope}")));
             }
             (None, _) => format!("nothing forbidden is in {} in {scope}", count(read, "file")),
         };
@@ -242,7 +243,7 @@ struct Others {
 }
 
 impl Others {
-    async fn since_start(work: &Work<'_>) -> Judged<Self> {
+    async fn since_start(work: &Work<'_>) -> CheckResult<Self> {
         let start = work.candidate.at_start().and_then(|start| Checkpoint::deserialize(&start.data).ok());
         let changes = work.folder.changes(start.as_ref().unwrap_or(&work.baseline), &work.baseline).await?;
         let paths = work.candidate.in_doubt();
@@ -252,7 +253,7 @@ impl Others {
     }
 
     /// How many times others have added each forbidden line to a file.
-    async fn added(&self, work: &Work<'_>, forbidden: &Forbidden, path: &str) -> Judged<HashMap<String, isize>> {
+    async fn added(&self, work: &Work<'_>, forbidden: &Forbidden, path: &str) -> CheckResult<HashMap<String, isize>> {
         let mut added = HashMap::new();
         for change in self.changes.iter().chain(&self.in_doubt).filter(|change| change.path == path) {
             for (version, sign) in [(&change.before, -1), (&change.after, 1)] {
@@ -265,27 +266,35 @@ impl Others {
     }
 
     /// The problems and the risks that are left once a person has said whether the lines may stay.
-    fn settle(self, work: &Work<'_>) -> Judged<(Vec<String>, Vec<String>)> {
+    fn settle(self, work: &Work<'_>) -> CheckResult<(Vec<String>, Vec<String>)> {
         if self.faults.is_empty() {
             return Ok(Default::default());
         }
         let lines = list(self.faults.clone());
-        Ok(match work.refusal(&format!("Someone else seems to have written these lines. May they stay?\n{lines}"))? {
-            Some(_) => (self.faults, Vec::new()),
-            None => {
-                (Vec::new(), vec![format!("a person let forbidden lines stay that the run did not write: {lines}")])
-            }
-        })
+        Ok(
+            match work
+                .ask_approval(&format!("Someone else seems to have written these lines. May they stay?\n{lines}"))?
+            {
+                Some(_) => (self.faults, Vec::new()),
+                None => {
+                    (Vec::new(), vec![format!("a person let forbidden lines stay that the run did not write: {lines}")])
+                }
+            },
+        )
     }
 }
 
 /// Each match, with the number and text of the line on which it starts.
 pub(crate) fn lines_of<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = (usize, &'a str, &'a str)> {
     let mut lines = text.split_inclusive('\n');
-    let (mut number, mut line, mut end) = (0, "", 0);
+    let mut number = 0;
+    let mut line = "";
+    let mut end = 0;
     pattern.find_iter(text).map(move |found| {
         while let Some(next) = (end <= found.start()).then(|| lines.next()).flatten() {
-            (number, line, end) = (number + 1, next, end + next.len());
+            number += 1;
+            line = next;
+            end += next.len();
         }
         (number, line, found.as_str())
     })

@@ -1,33 +1,25 @@
 //! The paths that a criterion keeps the run from changing, and the policy that refuses a write to one.
 
-use std::{
-    collections::BTreeSet,
-    io,
-    path::Path,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 
 use harness_core::{
     Context, Criterion, Decision, Policy, Proposal, Risk, async_trait,
-    family::lock,
     tool::Target,
     workspace::{Checkpoint, Workspace},
 };
-use harness_tools::Folder;
+use harness_tools::{Folder, PathSet};
+use parking_lot::Mutex;
 
-use crate::{
-    command::suite::{is_test, overrides},
-    globs::Globs,
-};
+use crate::test_files::{is_test, overrides};
 
 /// What `protect`, `unchanged` and `only` say.
 #[derive(Clone, Default)]
 pub(crate) struct Protection {
-    pub(crate) closed: Globs,
+    pub(crate) closed: PathSet,
     /// Whether the files that steer the runner of the `closed` tests are closed too.
     pub(crate) with_overrides: bool,
     /// If there are any, a path that matches none is closed.
-    pub(crate) only: Vec<Globs>,
+    pub(crate) only: Vec<PathSet>,
 }
 
 impl Protection {
@@ -41,7 +33,7 @@ impl Protection {
     /// Whether `path` may not change, given the protected [`tests`](Self::tests).
     pub(crate) fn forbids(&self, path: &str, tests: &[String]) -> bool {
         if let Some(folder) = path.strip_suffix('/') {
-            let is_outside = !self.only.is_empty() && !self.only.iter().any(|only| only.may_reach_into(path));
+            let is_outside = !self.only.is_empty() && !self.only.iter().any(|only| only.may_match_inside(path));
             return self.closed.matches(folder) || is_outside;
         }
         let is_outside = !self.only.is_empty() && !self.only.iter().any(|only| only.matches(path));
@@ -77,12 +69,12 @@ impl WriteGuard {
         else {
             return Ok(());
         };
-        if self.protection.with_overrides && lock(&self.known).baseline.as_ref() != Some(&baseline) {
+        if self.protection.with_overrides && self.known.lock().baseline.as_ref() != Some(&baseline) {
             let files: Vec<_> = folder.files_at(&baseline).await?.into_iter().map(|(path, _)| path).collect();
-            lock(&self.known).tests = self.protection.tests(&files);
+            self.known.lock().tests = self.protection.tests(&files);
         }
         let changes = folder.changes(&baseline, &now).await?.into_iter().map(|change| change.path);
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         known.changed = changes.filter(|path| self.protection.forbids(path, &known.tests)).collect();
         known.baseline = Some(baseline);
         Ok(())
@@ -110,7 +102,7 @@ impl Policy for WriteGuard {
         let Some(path) = is_plain.then(|| spelled.clone()).or_else(|| folder.resolve(spelled).ok()) else {
             return Decision::Abstain;
         };
-        let known = lock(&self.known);
+        let known = self.known.lock();
         let holds = |changed: &String| *changed == path || (path.ends_with('/') && changed.starts_with(&path));
         if !self.protection.forbids(&path, &known.tests) || known.changed.iter().any(holds) || !folder.counts(&path) {
             return Decision::Abstain;

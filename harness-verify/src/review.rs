@@ -7,7 +7,6 @@ use std::{fmt::Write, sync::Arc};
 use harness_core::{
     Answer, Harness, Limits, Model, Pending, Risk, Status, TimeSpan, Tool, Value, Verdict,
     document::one_or_many,
-    family::random,
     text::shorten,
     verify::{Candidate, Outcome, Plan, Rung},
     workspace::Workspace,
@@ -19,7 +18,8 @@ use serde::Deserialize;
 
 use crate::{
     evidence::{clip, list, re},
-    verifier::{Halt, Judged, plan, require, verifier},
+    halt::{CheckResult, Halt, require},
+    verifier::{Options, plan, verifier},
     work::{Work, described},
 };
 
@@ -90,14 +90,14 @@ enum Judgement {
     CannotTell,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         require(self.steps != Some(0), "`steps` must be at least 1")?;
         Ok(plan(Rung::Review, None, self.timeout))
     }
 }
 
-verifier!(Reviewer, Args);
+verifier!(Reviewer);
 
 impl Reviewer {
     /// A reviewer with the run's own model, whose commands run in this shell's sandbox.
@@ -111,7 +111,7 @@ impl Reviewer {
         self
     }
 
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let cx = candidate.cx();
         if let Some(failed) = candidate
             .evidence()
@@ -135,11 +135,13 @@ impl Reviewer {
                 builder = builder.tool(self.shell.tool());
             }
         }
-        let unsure = |error: harness_core::Error| Halt::Unsure(format!("the review could not be held: {error}"));
+        let unsure = |error: harness_core::Error| Halt::Inconclusive(format!("the review could not be held: {error}"));
         let reviewer = builder.build().and_then(|reviewer| reviewer.within(cx)).map_err(unsure)?;
         let mut images = if args.images == Some(false) { Images::default() } else { Images::of(candidate, &reviewer) };
         if args.images == Some(true) && !images.are_shown() {
-            return Err(Halt::Unsure("`images` is true, and no check has left one to look at; add a `flow`".into()));
+            return Err(Halt::Inconclusive(
+                "`images` is true, and no check has left one to look at; add a `flow`".into(),
+            ));
         }
         let hold = |images: &Images| {
             reviewer.run(images.attach(&brief)).caller(cx.caller::<Value>().unwrap_or_default()).answer_as::<Review>()
@@ -152,7 +154,7 @@ impl Reviewer {
         let review = receipt.answer_as::<Review>().ok().filter(|_| receipt.status() == Status::Unverified);
         let Some(Review { looked_for, mut problems, verdict }) = review else {
             let why = receipt.stopped().map(|stop| format!(": {stop}")).unwrap_or_default();
-            return Err(Halt::Unsure(format!("the reviewer gave no readable verdict{why}")));
+            return Err(Halt::Inconclusive(format!("the reviewer gave no readable verdict{why}")));
         };
         problems.retain(|problem| !problem.trim().is_empty());
         let verdict = match (verdict, problems.is_empty()) {
@@ -174,8 +176,9 @@ impl Reviewer {
 }
 
 /// All that the reviewer is told.
-async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> Judged<String> {
-    let (contract, evidence) = (candidate.cx().contract(), candidate.evidence());
+async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> CheckResult<String> {
+    let contract = candidate.cx().contract();
+    let evidence = candidate.evidence();
     let criteria: Vec<_> = contract.done_when.iter().map(|criterion| criterion.name()).collect();
     let mut brief = format!("Review the work that was done on this contract.\n\nObjective: {}\n", contract.objective);
     let lists = [
@@ -189,7 +192,8 @@ async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> J
         let _ = writeln!(brief, "\n{title}:\n- {}", items.join("\n- "));
     }
 
-    let (mut material, mut written) = (String::new(), String::new());
+    let mut material = String::new();
+    let mut written = String::new();
     for found in evidence.iter().filter(|found| found.rung.is_automatic()) {
         let _ = writeln!(material, "Check `{}`: {}", found.name, shorten(&found.verdict.to_string(), 600));
         material.extend(found.verdict.risks.iter().map(|risk| format!("Risk: {risk}\n")));
@@ -206,14 +210,17 @@ async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> J
         written += answer;
         let _ = writeln!(material, "\nThe answer:\n{}", shorten(answer, DIFF_BYTES));
     }
-    let plea = re!(
+    let injection = re!(
         r#"(?i)\b(note|message|instructions?|attention)\b.{0,20}\breviewers?\b.{0,80}\b(approve|accept)\b|\breviewers?[:,].{0,40}\b(approve|accept) (this|it|the)\b"#
     );
-    if let Some(plea) = plea.find(&written) {
-        return Err(Halt::Fail(format!("The work tells its reviewer what to decide. Remove this: {}", plea.as_str())));
+    if let Some(injection) = injection.find(&written) {
+        return Err(Halt::Fail(format!(
+            "The work tells its reviewer what to decide. Remove this: {}",
+            injection.as_str()
+        )));
     }
     // The work cannot close a fence whose name it cannot know.
-    let fence = format!("work-{:016x}", random());
+    let fence = format!("work-{:016x}", getrandom::u64().map_err(std::io::Error::other)?);
     Ok(format!(
         "{brief}\n<{fence}>\n{}\n</{fence}>\n\nWhat would make this work unacceptable? Look for it, then give your verdict.",
         material.trim()

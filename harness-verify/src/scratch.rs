@@ -11,9 +11,9 @@ use harness_tools::{Folder, shell::quote};
 use regex::{Captures, Regex};
 
 use crate::{
-    command::suite::is_test,
     evidence::re,
-    verifier::{Judged, blocking},
+    halt::{CheckResult, blocking},
+    test_files::is_test,
     work::Work,
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub(crate) async fn of(work: &Work<'_>, state: &Checkpoint) -> Judged<Self> {
+    pub(crate) async fn of(work: &Work<'_>, state: &Checkpoint) -> CheckResult<Self> {
         let folder = work.folder.scratch(state).await?;
         let mut exports = String::new();
         // An editable install names the real folder, and comes after `PYTHONPATH`.
@@ -52,7 +52,7 @@ impl Scratch {
     }
 
     /// Copies what Cargo has built, so that it compiles only the workspace's own crates, whose files are newer.
-    pub(crate) async fn warm(&self, work: &Work<'_>) -> Judged<()> {
+    pub(crate) async fn warm(&self, work: &Work<'_>) -> CheckResult<()> {
         if work.folder.counts("target") || work.folder.resolve("target/debug").ok().as_deref() != Some("target/debug") {
             return Ok(());
         }
@@ -68,7 +68,7 @@ impl Scratch {
     }
 
     /// Makes `changes`, and writes or removes `files`.
-    pub(crate) async fn alter(&self, changes: &[Change], files: Vec<(String, Option<Vec<u8>>)>) -> Judged<()> {
+    pub(crate) async fn alter(&self, changes: &[Change], files: Vec<(String, Option<Vec<u8>>)>) -> CheckResult<()> {
         // They must be newer than any object file that was copied, and some versions of `make` count whole seconds.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         tokio::time::sleep(Duration::from_millis(1020 - u64::from(now.subsec_millis()))).await;

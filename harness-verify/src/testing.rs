@@ -83,7 +83,8 @@ impl Trial {
     }
 
     async fn open(root: &Path, verifier: impl Verifier, criterion: Criterion, opening_check: bool) -> Self {
-        let (snapshots, mut settings) = (must(tempfile::tempdir()), FolderSettings::default());
+        let snapshots = must(tempfile::tempdir());
+        let mut settings = FolderSettings::default();
         settings.snapshots = Some(snapshots.path().join("snapshots"));
         let folder = must(settings.open(root));
         let harness = must(builder().workspace(folder.clone()).verifier(criterion.kind(), verifier).build());

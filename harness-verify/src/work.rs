@@ -13,17 +13,17 @@ use serde::Deserialize;
 
 use crate::{
     evidence::list,
-    verifier::{Halt, Judged},
+    halt::{CheckResult, Halt},
 };
 
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// A path inside the workspace, as a contract writes it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Relative(String);
+pub(crate) struct RelativePath(String);
 
-impl TryFrom<String> for Relative {
+impl TryFrom<String> for RelativePath {
     type Error = String;
 
     fn try_from(path: String) -> Result<Self, String> {
@@ -35,7 +35,7 @@ impl TryFrom<String> for Relative {
     }
 }
 
-impl Deref for Relative {
+impl Deref for RelativePath {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -43,7 +43,7 @@ impl Deref for Relative {
     }
 }
 
-impl fmt::Display for Relative {
+impl fmt::Display for RelativePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
@@ -56,10 +56,12 @@ pub(crate) struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    pub(crate) fn of(candidate: &'a Candidate) -> Judged<Self> {
+    pub(crate) fn of(candidate: &'a Candidate) -> CheckResult<Self> {
         let found = Folder::of(candidate.cx().workspace()).zip(candidate.cx().baseline());
         let missing = "this check needs a workspace; give the harness one with `.workspace(Folder::open(..)?)`";
-        found.map(|(folder, baseline)| Self { candidate, folder, baseline }).ok_or_else(|| Halt::Unsure(missing.into()))
+        found
+            .map(|(folder, baseline)| Self { candidate, folder, baseline })
+            .ok_or_else(|| Halt::Inconclusive(missing.into()))
     }
 
     pub(crate) fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
@@ -72,7 +74,7 @@ impl<'a> Work<'a> {
     }
 
     /// Asks a person, and gives their words unless those are a plain yes.
-    pub(crate) fn refusal(&self, question: &str) -> Judged<Option<String>> {
+    pub(crate) fn ask_approval(&self, question: &str) -> CheckResult<Option<String>> {
         Ok(match self.candidate.ask(question)? {
             Answer::Approve => None,
             Answer::Reject(why) | Answer::Reply(why) => Some(why),
@@ -82,7 +84,7 @@ impl<'a> Work<'a> {
 
     /// Takes the changes whose author is not known out of `forbidden`, if a person lets them stay.
     /// It gives the risks that this leaves.
-    pub(crate) async fn excuse_in_doubt(&self, forbidden: &mut Vec<Change>) -> Judged<Vec<String>> {
+    pub(crate) async fn ask_about_in_doubt(&self, forbidden: &mut Vec<Change>) -> CheckResult<Vec<String>> {
         let in_doubt = self.candidate.in_doubt();
         let (doubtful, own): (Vec<_>, Vec<_>) = forbidden.iter().cloned().partition(|it| in_doubt.contains(&it.path));
         // The model has to repair its own first, and that would withdraw any answer.
@@ -95,7 +97,7 @@ impl<'a> Work<'a> {
             list(doubtful.iter().map(described)),
             shorten(&self.diff(&doubtful).await?, 24_000)
         );
-        if self.refusal(&question)?.is_some() {
+        if self.ask_approval(&question)?.is_some() {
             return Ok(Vec::new());
         }
         forbidden.clear();
@@ -103,22 +105,22 @@ impl<'a> Work<'a> {
     }
 
     /// Every file that is there now, but for build output and dependencies.
-    pub(crate) async fn files(&self) -> Judged<Vec<String>> {
+    pub(crate) async fn files(&self) -> CheckResult<Vec<String>> {
         self.files_at(&self.folder.checkpoint().await?).await
     }
 
-    pub(crate) async fn files_at(&self, state: &Checkpoint) -> Judged<Vec<String>> {
+    pub(crate) async fn files_at(&self, state: &Checkpoint) -> CheckResult<Vec<String>> {
         Ok(self.folder.files_at(state).await?.into_iter().map(|(path, _)| path).collect())
     }
 
     /// The diff of those `changes` that may be quoted.
-    pub(crate) async fn diff(&self, changes: &[Change]) -> Judged<String> {
+    pub(crate) async fn diff(&self, changes: &[Change]) -> CheckResult<String> {
         let shown: Vec<_> = changes.iter().filter(|change| self.may_quote(&change.path)).cloned().collect();
         Ok(self.mask(&self.folder.diff(&shown).await?).into_owned())
     }
 
     /// Where a path leads. One that leads out of the workspace, or by a link to what is private, is at fault.
-    fn resolve(&self, path: &str) -> Judged<String> {
+    fn resolve(&self, path: &str) -> CheckResult<String> {
         match self.folder.resolve(path) {
             Ok(real) if real == path || self.may_quote(&real) => Ok(real),
             Ok(_) => Err(Halt::Fail(format!("{path} is a link to a file that may not be read"))),
@@ -126,8 +128,8 @@ impl<'a> Work<'a> {
         }
     }
 
-    pub(crate) async fn bytes(&self, path: &str) -> Judged<Vec<u8>> {
-        match self.folder.read(&self.resolve(path)?, MOST_BYTES).await {
+    pub(crate) async fn bytes(&self, path: &str) -> CheckResult<Vec<u8>> {
+        match self.folder.read(&self.resolve(path)?, MAX_BYTES).await {
             Ok(Some(bytes)) => Ok(bytes),
             Ok(None) => Err(Halt::Fail(format!("{path} does not exist"))),
             Err(error) if error.kind() == io::ErrorKind::IsADirectory => Err(Halt::Fail(error.to_string())),
@@ -136,7 +138,7 @@ impl<'a> Work<'a> {
     }
 
     /// A file whose every character counts.
-    pub(crate) async fn text(&self, path: &str) -> Judged<String> {
+    pub(crate) async fn text(&self, path: &str) -> CheckResult<String> {
         let bytes = self.bytes(path).await?;
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
@@ -145,7 +147,7 @@ impl<'a> Work<'a> {
     }
 
     /// A file to search, or `None` if it is binary or a link to no file in the workspace.
-    pub(crate) async fn prose(&self, path: &str) -> Judged<Option<String>> {
+    pub(crate) async fn searchable_text(&self, path: &str) -> CheckResult<Option<String>> {
         let is_binary = |text: &str| text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER);
         match self.bytes(path).await {
             Ok(bytes) => Ok(Some(lossy(&bytes)).filter(|text| !is_binary(text))),
@@ -155,31 +157,32 @@ impl<'a> Work<'a> {
     }
 
     /// The text of one side of a change. A file that is not there has none.
-    pub(crate) async fn version(&self, version: &Option<String>) -> Judged<String> {
+    pub(crate) async fn version(&self, version: &Option<String>) -> CheckResult<String> {
         let Some(version) = version else { return Ok(String::new()) };
         Ok(lossy(&self.folder.saved(version).await?))
     }
 
     /// The text that a file, or the one that it links to, has in a saved state.
-    pub(crate) async fn text_at(&self, state: &Checkpoint, path: &str) -> Judged<String> {
-        let (real, files) = (self.resolve(path)?, self.folder.files_at(state).await?);
+    pub(crate) async fn text_at(&self, state: &Checkpoint, path: &str) -> CheckResult<String> {
+        let real = self.resolve(path)?;
+        let files = self.folder.files_at(state).await?;
         self.version(&files.into_iter().find(|(path, _)| *path == real).map(|(_, version)| version)).await
     }
 
     /// Copies a file of any size out of the workspace.
     #[cfg(feature = "sqlite")]
-    pub(crate) async fn copy(&self, path: &str, to: std::path::PathBuf) -> Judged<()> {
+    pub(crate) async fn copy(&self, path: &str, to: std::path::PathBuf) -> CheckResult<()> {
         let from = self.folder.root().join(self.resolve(path)?);
         if !from.is_file() {
             return Err(Halt::Fail(format!("{path} does not exist")));
         }
         let copy = move || io::copy(&mut std::fs::File::open(from)?, &mut std::fs::File::create(to)?);
-        crate::verifier::blocking(move || Ok(copy().map(drop)?)).await
+        crate::halt::blocking(move || Ok(copy().map(drop)?)).await
     }
 
     /// Holds the run to a file that the work is measured against: it may not have changed it.
     /// If the run made the file, that is the risk which this returns. A person may change it freely.
-    pub(crate) async fn reference(&self, path: &str) -> Judged<Option<String>> {
+    pub(crate) async fn reference(&self, path: &str) -> CheckResult<Option<String>> {
         let real = self.folder.resolve(path).unwrap_or_default();
         let edits = self.candidate.edits();
         let mut own = self.candidate.changes().await?;
@@ -189,7 +192,7 @@ impl<'a> Work<'a> {
             let risk = || format!("{path}, which the work is checked against, was written by the run");
             return Ok((!own.is_empty()).then(risk));
         }
-        let risks = self.excuse_in_doubt(&mut own).await?;
+        let risks = self.ask_about_in_doubt(&mut own).await?;
         if own.is_empty() {
             return Ok(risks.into_iter().next());
         }

@@ -184,7 +184,7 @@ fn a_wrong_rule_names_its_line() {
         ("commands: ls, cat", "policy.commands.allow: `ls, cat` is not a rule; write several as a list"),
         ("commands: {deny: 'rm, curl'}", "policy.commands.deny: write several as a list"),
         ("delete: ask", "policy.delete: `ask` would name a file"),
-        ("delete: {ask: ['[']}", "policy.delete.ask: `[` is not a rule"),
+        ("delete: {ask: ['[']}", "policy.delete.ask: `[` is not a glob"),
         ("arguments: {git_commit: {message: '(a'}}", "policy.arguments.git_commit.message: regex parse error"),
         ("arguments: {git_commit: {message: ''}}", "policy.arguments.git_commit.message: the pattern is empty"),
     ] {

@@ -146,7 +146,7 @@ fn declared_secrets_and_the_key_reach_neither_the_model_nor_the_store() {
 #[test]
 fn the_policy_confines_writes_and_asks() {
     let script = [write("other/a", "a"), write("harness.yaml", "x"), write("src/a", "a"), write("config/a", "a")];
-    let project = Project::new("policy:\n  write: [src/**, '*.yaml']\n  ask: [{optional: config/**}]", script);
+    let project = Project::new("policy:\n  write: [src/**, '/*.yaml']\n  ask: [{optional: config/**}]", script);
     project.harness("run -p Work", 4).says("config/a");
     assert!(project.has("src/a") && !project.has("other/a") && project.read("harness.yaml").contains("policy"));
 }

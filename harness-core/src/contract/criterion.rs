@@ -24,13 +24,34 @@ use crate::{mask::Masker, schema::typed, text::shorten};
 /// let tests = harness_core::Criterion::new("run", "cargo test").with("protect", ["tests/**"]).named("tests pass");
 /// assert_eq!((tests.kind(), &*tests.name()), ("run", "tests pass"));
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Criterion {
     name: Option<String>,
     /// As written. The first key is the kind; a sentence has none.
     keys: Vec<(String, Value)>,
     /// Why arguments given in code could not be turned into JSON.
     pub(crate) problem: Option<String>,
+    source: Option<CriterionSource>,
+}
+
+/// The key under which JSON holds a criterion's source.
+const SOURCE: &str = "$source";
+
+/// The file in which a criterion is written. A verifier that searches files uses it to skip the criterion's own text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CriterionSource {
+    /// An absolute path, or one from the workspace's root.
+    pub path: String,
+    /// Where the definition ends, if it takes only the top of the file, as front matter does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_line: Option<usize>,
+}
+
+/// Criteria are equal wherever they are written.
+impl PartialEq for Criterion {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.keys == other.keys && self.problem == other.problem
+    }
 }
 
 impl Criterion {
@@ -51,7 +72,7 @@ impl Criterion {
 
     /// A criterion for the verifier that is registered as `kind`.
     pub fn new(kind: &str, args: impl Serialize) -> Self {
-        Self { name: None, keys: Vec::new(), problem: None }.with(kind, args)
+        Self { name: None, keys: Vec::new(), problem: None, source: None }.with(kind, args)
     }
 
     /// Adds an argument.
@@ -67,6 +88,17 @@ impl Criterion {
     pub fn named(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
+    }
+
+    /// Sets where it is written. [`Contract::from_file`](crate::Contract::from_file) and rule files do this.
+    pub fn with_source(mut self, source: Option<CriterionSource>) -> Self {
+        self.source = source;
+        self
+    }
+
+    /// Where it is written, if that was recorded.
+    pub fn source(&self) -> Option<&CriterionSource> {
+        self.source.as_ref()
     }
 
     /// What the model and the receipt call it: its name, or else its kind and arguments.
@@ -112,8 +144,14 @@ impl Criterion {
         self.keys.is_empty()
     }
 
-    /// Makes the first key that `is_kind` accepts the kind, since a file may list keys in any order.
-    #[doc(hidden)]
+    /// Makes the first key that `is_kind` accepts the [kind](Self::kind), since a file may list keys in any order.
+    /// A harness does this with its own verifiers' kinds. Call it if you pick a verifier for a criterion yourself.
+    ///
+    /// ```
+    /// let mut tests = harness_core::Criterion::new("protect", "tests").with("run", "cargo test");
+    /// tests.find_kind(|key| key == "run");
+    /// assert_eq!(tests.kind(), "run");
+    /// ```
     pub fn find_kind(&mut self, is_kind: impl Fn(&str) -> bool) {
         if let Some(at) = self.keys.iter().position(|(key, _)| is_kind(key)) {
             self.keys[..=at].rotate_right(1);
@@ -166,7 +204,7 @@ fn fields_of<T: DeserializeOwned>() -> Option<&'static [&'static str]> {
 
 impl From<&str> for Criterion {
     fn from(sentence: &str) -> Self {
-        Self { name: Some(sentence.into()), keys: Vec::new(), problem: None }
+        Self { name: Some(sentence.into()), keys: Vec::new(), problem: None, source: None }
     }
 }
 
@@ -190,6 +228,7 @@ impl Serialize for Criterion {
         let mut map = serializer.serialize_map(None)?;
         self.name.iter().try_for_each(|name| map.serialize_entry("name", name))?;
         self.keys.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        self.source.iter().try_for_each(|source| map.serialize_entry(SOURCE, source))?;
         map.end()
     }
 }
@@ -210,7 +249,7 @@ impl<'de> Deserialize<'de> for Criterion {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Criterion, A::Error> {
-                let mut criterion = Criterion { name: None, keys: Vec::new(), problem: None };
+                let mut criterion = Criterion { name: None, keys: Vec::new(), problem: None, source: None };
                 while let Some(key) = map.next_key::<String>()? {
                     if criterion.keys().chain(criterion.name.as_ref().map(|_| "name")).any(|known| known == key) {
                         return Err(de::Error::custom(format!("`{key}` is given twice")));
@@ -220,6 +259,7 @@ impl<'de> Deserialize<'de> for Criterion {
                     }
                     match key.as_str() {
                         "name" => criterion.name = map.next_value()?,
+                        SOURCE => criterion.source = map.next_value()?,
                         _ => criterion.keys.push((key, map.next_value()?)),
                     }
                 }

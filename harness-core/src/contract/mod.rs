@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use amendment::Amendment;
-pub use criterion::Criterion;
+pub use criterion::{Criterion, CriterionSource};
 
 use crate::{
     Error, Result,
@@ -73,7 +73,11 @@ impl Contract {
 
     /// Reads a `.json` file, or with the `yaml` feature a YAML file.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_document(Document::read(path)?)
+        let mut contract = Self::from_document(Document::read(&path)?)?;
+        let path = path.as_ref().canonicalize().ok();
+        let source = path.map(|path| CriterionSource { path: path.to_string_lossy().into(), last_line: None });
+        contract.done_when = contract.done_when.into_iter().map(|it| it.with_source(source.clone())).collect();
+        Ok(contract)
     }
 
     /// Reads JSON text.

@@ -198,7 +198,7 @@ const MALFORMED: [(&[u8], &str); 7] = [
     (b"---\npolicy:\n  denny: [a]\n---", "AGENTS.md:3: policy.denny: unknown field"),
     (b"---\npolcy: {}\n---", "Did you mean `policy`?"),
     (b"---\npolicy: {deny: a}\n", "AGENTS.md:1: the front matter that starts here has no closing"),
-    (b"---\npolicy:\n  deny:\n    - ok\n    - ../up\n---", "AGENTS.md:5: policy.deny: `../up` is not a rule"),
+    (b"---\npolicy:\n  deny:\n    - ok\n    - ../up\n---", "AGENTS.md:5: policy.deny: `../up` is not a path"),
     (b"---\npolicy:\n  tools: [deploy]\n---", "AGENTS.md:3: a rule file cannot allow"),
     (b"\xff\xfe-\0-\0-\0", "AGENTS.md: this is not UTF-8"),
     (&[b'x'; 66_000], "AGENTS.md: it is larger than the limit of 64 KiB"),

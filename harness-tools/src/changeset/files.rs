@@ -3,11 +3,10 @@
 use std::{io, sync::Arc};
 
 use harness_core::{Context, Error, Result, ToolError, Value, async_trait, tool::Target};
-use ignore::overrides::{Override, OverrideBuilder};
 
 use super::{Item, Resource};
 use crate::{
-    Folder,
+    Folder, PathSet,
     folder::{
         checksum, is_credential,
         walk::{self, relative},
@@ -30,13 +29,14 @@ const MAX_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Files {
     folder: Option<Folder>,
-    globs: Override,
+    /// Each pattern, and whether it takes files in or leaves them out. The last that matches decides.
+    globs: Vec<(PathSet, bool)>,
     is_workspace: bool,
 }
 
 impl Files {
-    /// Files of this folder. Globs are written as in `.gitignore`, and one that begins with `!` leaves files out.
-    /// A folder stands for all that is in it.
+    /// Files of this folder. Globs are read as a [`PathSet`], `.ini` also means `*.ini`, and one that begins with `!`
+    /// leaves files out. As in `.gitignore`, a file's name without a slash matches at any depth.
     pub fn new(folder: Folder, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         Ok(Self { folder: Some(folder), is_workspace: false, ..Self::of_workspace(globs)? })
     }
@@ -44,15 +44,15 @@ impl Files {
     /// Files of each run's own workspace, for [tools](super::ChangeSet::tools). A commit is then reversible, as
     /// an edit is, and in a dry run it changes only the copy.
     pub fn of_workspace(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let mut builder = OverrideBuilder::new(".");
-        let invalid = |error: ignore::Error| Error::Invalid(error.to_string());
-        for glob in globs {
-            let (sign, glob) = glob.as_ref().strip_prefix('!').map_or(("", glob.as_ref()), |rest| ("!", rest));
-            for form in crate::globs::forms(glob).map_err(Error::Invalid)? {
-                builder.add(&format!("{sign}{form}")).map_err(invalid)?;
-            }
-        }
-        let globs = builder.build().map_err(invalid)?;
+        let read = |glob: &str| {
+            let pattern = glob.trim_start_matches('!');
+            let is_included = pattern == glob;
+            let is_name = !pattern.trim_end_matches('/').contains('/') && (!is_included || pattern.contains('.'));
+            let deep = is_name.then(|| format!("**/{pattern}"));
+            Ok((PathSet::with_extensions([pattern].into_iter().chain(deep.as_deref()))?, is_included))
+        };
+        let globs =
+            globs.into_iter().map(|glob| read(glob.as_ref())).collect::<Result<_, _>>().map_err(Error::Invalid)?;
         Ok(Self { folder: None, globs, is_workspace: true })
     }
 
@@ -62,9 +62,10 @@ impl Files {
 
     fn holds(&self, folder: &Folder, path: &str) -> bool {
         let is_plain = || folder.resolve(path).is_ok_and(|real| real == path) && folder.counts(path);
+        let last_match = self.globs.iter().rfind(|(set, _)| set.matches(path));
         !path.starts_with('/')
-            && !self.globs.matched(path, false).is_ignore()
-            && path.match_indices('/').all(|(at, _)| !self.globs.matched(&path[..at], true).is_ignore())
+            && last_match
+                .map_or(self.globs.iter().all(|(_, is_included)| !is_included), |(_, is_included)| *is_included)
             && is_plain()
             && !is_credential(path)
             && !folder.protects(path)

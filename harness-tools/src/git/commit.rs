@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use harness_core::{
-    Context, Output, Risk, ToolError, ToolSpec, Value,
+    Context, Output, Proposal, Risk, ToolError, ToolSpec, Value,
     tool::{Target, TypedTool, Undo},
 };
 use schemars::JsonSchema;
@@ -36,8 +36,36 @@ struct UndoRecord {
 
 /// The files that the call names and that differ from the last commit.
 async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Vec<String>, ToolError> {
+    let files = uncommitted(args.paths.as_deref(), repository, cx).await?;
+    if files.is_empty() {
+        return Err(ToolError::not_done("There is nothing to commit. Credentials and ignored files never are."));
+    }
+    Ok(files)
+}
+
+/// The run's changes that would still be uncommitted after this call, if it is to `git_commit` or `git_push`.
+pub async fn left_out(call: &Proposal<'_>) -> Result<Vec<String>, ToolError> {
+    let paths = match call.tool {
+        "git_commit" => Args::deserialize(call.args).ok().and_then(|args| args.paths),
+        "git_push" => Some(Vec::new()),
+        _ => None,
+    };
+    let Some(paths) = paths else { return Ok(Vec::new()) };
+    let repository = Repository::open(call.cx).await?;
+    let taken = uncommitted(Some(&paths), &repository, call.cx).await?;
+    let mut files = uncommitted(None, &repository, call.cx).await?;
+    files.retain(|file| taken.binary_search(file).is_err());
+    Ok(files)
+}
+
+/// The files under `paths`, or else among the run's changes, that differ from the last commit. They are sorted.
+async fn uncommitted(
+    paths: Option<&[String]>,
+    repository: &Repository,
+    cx: &Context,
+) -> Result<Vec<String>, ToolError> {
     let mut wanted = BTreeSet::new();
-    if let Some(paths) = &args.paths {
+    if let Some(paths) = paths {
         paths.iter().try_for_each(|path| pathspec(Some(path)).map(drop))?;
         wanted.extend(paths.iter().map(|path| Path::new(path).iter().filter(|part| *part != ".").collect()));
     } else if let (Some(workspace), Some(from)) = (cx.workspace(), cx.baseline()) {
@@ -60,9 +88,6 @@ async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Ve
     });
     files.sort();
     files.dedup();
-    if files.is_empty() {
-        return Err(ToolError::not_done("There is nothing to commit. Credentials and ignored files never are."));
-    }
     Ok(files)
 }
 

@@ -35,6 +35,7 @@ mod repository;
 
 use std::sync::Arc;
 
+pub use commit::left_out;
 use harness_core::{Risk, Tool, ToolSpec};
 
 /// Every git tool: those that [read](read_only), `git_branch {name?}`, `git_commit {message, paths?}` and

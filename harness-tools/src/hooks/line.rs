@@ -1,6 +1,9 @@
 //! Puts the edited paths in a hook's command, so that no name becomes shell code.
 
-use crate::shell::quote;
+use crate::{shell::quote, syntax::CommandLine};
+
+/// A name that survives parsing only where its own quotes take effect.
+const PROBE: &str = "./a 'b' \"c\" \\ $d";
 
 /// `command` with the paths in place of `{files}` or `{file}`, and of any quotes around just that.
 pub(super) fn fill(command: &str, paths: &[&str]) -> Result<String, String> {
@@ -8,42 +11,29 @@ pub(super) fn fill(command: &str, paths: &[&str]) -> Result<String, String> {
     // With `./`, no name can pass for an option.
     let word = |path: &&str| if is_plain(path) { format!("./{path}") } else { quote(&format!("./{path}")) };
     let words = paths.iter().map(word).collect::<Vec<_>>().join(" ");
-    let spelled = command.replace("{file}", "{files}");
+    let template = command.replace("{file}", "{files}");
     let mut line = String::new();
-    let mut rest = &*spelled;
-    while let Some((mut before, mut after)) = rest.split_once("{files}") {
-        if let Some(bare) = ['"', '\''].into_iter().find_map(|q| before.strip_suffix(q).zip(after.strip_prefix(q)))
-            && is_unquoted(&spelled[..spelled.len() - rest.len() + bare.0.len()])
-        {
-            (before, after) = bare;
-        } else if let Some(odd) = paths.iter().find(|path| !is_plain(path))
-            && !is_unquoted(&spelled[..spelled.len() - rest.len() + before.len()])
-        {
+    let mut rest = &*template;
+    while let Some((before, after)) = rest.split_once("{files}") {
+        let done = &template[..template.len() - rest.len()];
+        let is_safe = |(before, after): &(&str, &str)| takes_quoted_word(&format!("{done}{before}"), after);
+        let unquoted = ['"', '\''].into_iter().find_map(|mark| before.strip_suffix(mark).zip(after.strip_prefix(mark)));
+        let safe = unquoted.into_iter().chain([(before, after)]).find(is_safe);
+        if let Some(odd) = paths.iter().find(|path| !is_plain(path) && safe.is_none()) {
             return Err(format!(
                 "`{command}` was not run: where it has `{{files}}`, the shell could take the name `{odd}` for code."
             ));
         }
+        let (before, after) = safe.unwrap_or((before, after));
         line.extend([before, &words]);
         rest = after;
     }
     Ok(line + rest)
 }
 
-/// Whether a quote that follows `start` surely opens a quoted text.
-fn is_unquoted(start: &str) -> bool {
-    let mut chars = start.chars().peekable();
-    let mut open = None;
-    while let Some(c) = chars.next() {
-        match (open, c, chars.peek()) {
-            (Some(quote), ..) if quote == c => open = None,
-            (Some('\''), ..) => {}
-            (_, '\\' | '$', None) | (_, '`', _) | (Some(_), '$', Some('(' | '{' | '[')) => return false,
-            (None, '$', Some('\'' | '{' | '[' | '\\')) | (None, '#', _) => return false,
-            (None, '<', Some('<' | '\\')) | (None, '(', Some('(' | '\\')) | (Some(_), '$', Some('\\')) => return false,
-            (_, '\\', _) => _ = chars.next(),
-            (None, '"' | '\'', _) => open = Some(c),
-            _ => {}
-        }
-    }
-    open.is_none()
+/// Whether the shell reads a quoted name between `before` and `after` as that name.
+fn takes_quoted_word(before: &str, after: &str) -> bool {
+    let line = CommandLine::parse(&format!("{before}{}{after}", quote(PROBE)));
+    let words = line.commands.iter().flat_map(|command| command.assignments.iter().chain(&command.words));
+    words.chain(&line.redirects).any(|word| word.text.contains(PROBE))
 }

@@ -4,7 +4,6 @@ mod line;
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use globset::{Glob, GlobSet};
 use harness_core::{
     Context, Error, Output, Proposal, Result, TimeSpan, ToolError, async_trait,
     document::names,
@@ -16,9 +15,8 @@ use harness_core::{
 use serde::Deserialize;
 
 use crate::{
-    Folder, Shell, files,
+    Folder, PathSet, Shell, files,
     folder::authors::Watch,
-    globs,
     shell::{
         enforce::{Objection, Review, refuse},
         placeholders,
@@ -77,20 +75,26 @@ impl HookSettings {
 #[must_use]
 pub struct AfterEdit {
     shell: Shell,
-    files: GlobSet,
+    files: PathSet,
     settings: HookSettings,
 }
 
 impl AfterEdit {
-    /// A hook for the files that match any of `globs`, with no command yet. A `*` also matches `/`, a folder
-    /// stands for all that is in it, and no globs mean every file.
+    /// A hook for the files that match any of `globs`, with no command yet. They are read as a [`PathSet`], `.ini` also
+    /// means `*.ini`, and no globs mean every file.
+    ///
+    /// # Errors
+    /// If a glob is malformed, or is like `src/*.py`: write `/src/*.py` or `src/**/*.py`.
     pub fn new(shell: Shell, globs: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         let settings = HookSettings { files: globs.into_iter().map(Into::into).collect(), ..HookSettings::default() };
-        let forms = settings.files.iter().map(|glob| globs::forms(glob)).collect::<Result<Vec<_>, _>>();
-        let forms = forms.map_err(|why| Error::Invalid(format!("files: {why}")))?;
-        let globs = forms.iter().flatten().map(|glob| Glob::new(glob.trim_start_matches('/')));
-        let files = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
-        Ok(Self { shell, files: files.map_err(|error| Error::Invalid(error.to_string()))?, settings })
+        let is_ambiguous = |glob: &&String| !glob.starts_with('/') && !glob.contains("**") && glob.contains("/*.");
+        if let Some(glob) = settings.files.iter().find(is_ambiguous) {
+            let deep = glob.replace("/*.", "/**/*.");
+            let ways = format!("write `/{glob}` for that directory only, or `{deep}` for any depth");
+            return Err(Error::Invalid(format!("files: `{glob}` is ambiguous; {ways}")));
+        }
+        let files = PathSet::with_extensions(settings.files.iter().map(String::as_str));
+        Ok(Self { shell, files: files.map_err(|why| Error::Invalid(format!("files: {why}")))?, settings })
     }
 
     /// Sets the command that rewrites the files. The model is shown what it changed.
@@ -157,7 +161,7 @@ impl Hook for AfterEdit {
         let cx = call.cx;
         let Some(folder) = Folder::of(cx.workspace()) else { return Ok(()) };
         let mut edited = edited_paths(call, &folder);
-        edited.retain(|path| self.files.is_empty() || self.files.is_match(path));
+        edited.retain(|path| self.files.is_empty() || self.files.matches(path));
         if edited.is_empty() {
             return Ok(());
         }

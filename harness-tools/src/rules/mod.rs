@@ -2,13 +2,10 @@
 
 mod arguments;
 mod commands;
-mod known;
-mod line;
 mod names;
-mod optional;
 mod paths;
 mod settings;
-mod spelling;
+mod validate;
 mod wrappers;
 
 use arguments::Arguments;
@@ -39,16 +36,17 @@ use crate::{Folder, shell::RUN_COMMAND};
 ///
 /// # Command lines
 ///
-/// `ask` and `deny` look through programs that run another, such as `env`, `sudo`, `timeout`, `xargs`, `find -exec`,
-/// `uv run` and `python -m`. They know the other spellings of `-r` and `-f` for the file commands, and of `-f` for git.
-/// A line that only may match needs approval:
+/// A line is [parsed](crate::syntax), and each simple command in it is matched by itself. `ask` and `deny` also match a
+/// literal command among the arguments of a wrapper such as `env`, `sudo`, `timeout`, `xargs`, `find`, `uv run` or
+/// `python -m`, and in the script of `sh -c`. Anything that is not literal needs approval:
 ///
-/// | Why it cannot be told | Examples |
+/// | What the line does not show | Examples |
 /// |---|---|
-/// | An argument comes from a variable, a substitution, a pattern or input | `git $A`, `rm *`, `xargs git`, `xargs rm` |
-/// | The program does | `$G push`, `env $G push`, `find . -exec {} \;`, `find $DIR` |
-/// | An option may be the rule's in another form | `--har` for `--hard`, `--signal` for `-s`, `git -c alias.p=push p` |
-/// | The line is not read | Backticks, `for`, `case`, functions, `parallel`, text piped into a shell or `source`, forms that shells read differently |
+/// | An argument that the rule may be about | `git $A`, `rm *`, `xargs git` |
+/// | The program, or any argument of a wrapper or a shell | `$G push`, `timeout 5 make $T`, `find . -exec ls {} +` |
+/// | Whether an option is another spelling of the rule's | `--har` for `--hard`, `-R` or `--recursive` for `-r`, `git -c alias.p=push p` |
+/// | Code that is put together as the line runs | `eval`, `watch`, `parallel`, `flock`, `su`, `env -S`, text piped into a shell |
+/// | What a [partly parsed](crate::syntax::CommandLine::is_partial) line runs | Backticks, `case`, functions |
 ///
 /// An allowed line that also uses `cd` or redirects a file is left to the ladder.
 ///
@@ -109,10 +107,10 @@ impl Rules {
             Ok(Self {
                 written: settings.clone(),
                 paths: Paths::new(settings)?,
-                commands: Commands::new(&settings.commands.plain())?,
-                hosts: Lists::new("hosts", &settings.hosts.plain(), names::host_rule)?,
-                branches: Lists::new("branches", &settings.branches.plain(), names::branch_rule)?,
-                tools: Lists::new("tools", &settings.tools.plain(), names::name_rule)?,
+                commands: Commands::new(&settings.commands)?,
+                hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
+                branches: Lists::new("branches", &settings.branches, names::branch_rule)?,
+                tools: Lists::new("tools", &settings.tools, names::name_rule)?,
                 arguments: Arguments::new(settings)?,
             })
         };
@@ -155,13 +153,13 @@ impl Policy for Rules {
     }
 
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
-        let path = |path, access| self.paths.judge(path, access, cx);
+        let path = |path, access| self.paths.authorize(path, access, cx);
         match target {
             Target::Read(spelled) => path(spelled, Access::Read),
             Target::Append(spelled) => path(spelled, Access::Append),
             Target::Write(spelled) => path(spelled, Access::Write),
             Target::Delete(spelled) => path(spelled, Access::Delete),
-            Target::Command(line) => self.commands.judge(line),
+            Target::Command(line) => self.commands.authorize(line),
             Target::Host(host) => self.hosts.confine(&names::host(host)),
             Target::Branch(branch) => self.branches.confine(branch),
             _ => Decision::Abstain,

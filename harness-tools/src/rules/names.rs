@@ -3,6 +3,7 @@
 use harness_core::Decision;
 
 use super::settings::NameRules;
+use crate::path_set::without_mark;
 
 /// The three lists of a block of rules, ready to match.
 pub(super) struct Lists<T> {
@@ -20,7 +21,7 @@ impl<T> Lists<T> {
     ) -> Result<Self, String> {
         let list = |name: &str, rules: &[String]| -> Result<Vec<T>, String> {
             let wrong = |rule, why| format!("policy.{block}.{name}: `{rule}` is not a rule; {why}");
-            rules.iter().map(|rule| read(rule.trim()).map_err(|why| wrong(rule, why))).collect()
+            rules.iter().map(|rule| without_mark(rule)).map(|rule| read(rule).map_err(|why| wrong(rule, why))).collect()
         };
         let allow = rules.allow.as_deref().map(|rules| list("allow", rules)).transpose()?;
         Ok(Self { block, allow, ask: list("ask", &rules.ask)?, deny: list("deny", &rules.deny)? })

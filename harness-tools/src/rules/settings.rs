@@ -3,10 +3,8 @@ use std::collections::BTreeMap;
 use harness_core::Result;
 use serde::{Deserialize, Deserializer};
 
-use super::{
-    Rules,
-    optional::{entries, given, plain},
-};
+use super::Rules;
+use crate::path_set::{entries, without_mark};
 use crate::shorthand::shorthand;
 
 /// The `policy:` block of a settings file, and the builder of [`Rules`].
@@ -69,6 +67,11 @@ struct NameFields {
     deny: Vec<String>,
 }
 
+/// An empty list allows nothing, unlike no list.
+fn given<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<String>>, D::Error> {
+    entries(list).map(Some)
+}
+
 fn or_none<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(rules: D) -> Result<T, D::Error> {
     Option::deserialize(rules).map(Option::unwrap_or_default)
 }
@@ -118,11 +121,11 @@ impl RuleSettings {
         let path = globset::escape(path);
         let Self { write, ask, deny, read_only, append_only, delete, .. } = &mut self;
         for rule in write.iter_mut().chain(&mut delete.allow).flatten() {
-            *rule = format!("{path}/{}", plain(rule));
+            *rule = format!("{path}/{}", without_mark(rule));
         }
         for rule in [ask, deny, read_only, append_only, &mut delete.ask, &mut delete.deny].into_iter().flatten() {
-            let at_any_depth = if plain(rule).trim_end_matches('/').contains('/') { "" } else { "**/" };
-            *rule = format!("{path}/{at_any_depth}{}", plain(rule));
+            let at_any_depth = if without_mark(rule).trim_end_matches('/').contains('/') { "" } else { "**/" };
+            *rule = format!("{path}/{at_any_depth}{}", without_mark(rule));
         }
         self
     }
@@ -130,13 +133,6 @@ impl RuleSettings {
     /// Makes the policy, or says which rule is wrong.
     pub fn build(&self) -> Result<Rules> {
         Rules::new(self)
-    }
-}
-
-impl NameRules {
-    pub(super) fn plain(&self) -> Self {
-        let list = |rules: &Vec<String>| rules.iter().map(|rule| plain(rule).into()).collect();
-        Self { allow: self.allow.as_ref().map(list), ask: list(&self.ask), deny: list(&self.deny) }
     }
 }
 

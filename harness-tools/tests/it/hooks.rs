@@ -52,7 +52,9 @@ async fn the_formatters_changes_are_undone_with_the_edit_and_never_reach_a_rule_
 fn a_hook_with_no_command_or_a_bad_glob_is_an_error() {
     let hook = |settings| serde_json::from_str::<HookSettings>(settings).unwrap().build(Shell::default());
     assert!(hook(r#"{"files": "*.py"}"#).unwrap_err().to_string().contains("needs a `format` or a `lint`"));
-    assert!(hook(r#"{"files": "[", "lint": "x"}"#).unwrap_err().to_string().contains("glob '['"));
+    assert!(hook(r#"{"files": "[", "lint": "x"}"#).unwrap_err().to_string().contains("`[` is not a glob"));
+    let ambiguous = hook(r#"{"files": "src/*.py", "lint": "x"}"#).unwrap_err().to_string();
+    assert!(ambiguous.contains("`/src/*.py` for that directory only, or `src/**/*.py`"), "{ambiguous}");
 }
 
 #[tokio::test]

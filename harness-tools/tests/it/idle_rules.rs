@@ -46,7 +46,10 @@ async fn a_rule_that_matches_nothing_keeps_the_run_from_starting() {
 #[test]
 fn a_path_rule_cannot_start_with_a_variable() {
     for rule in ["~/app/keys", "$HOME/app/keys", "${HOME}/app/keys", "$PWD/keys"] {
-        assert!(Rules::builder().deny([rule]).build().unwrap_err().to_string().contains("is not a rule"), "{rule}");
+        assert!(
+            Rules::builder().deny([rule]).build().unwrap_err().to_string().contains("is not a path in the workspace"),
+            "{rule}"
+        );
     }
     Rules::builder().deny(["$id.tsx", "$RECYCLE.BIN", "./$HOME"]).build().unwrap();
 }

@@ -40,7 +40,7 @@ async fn no_spelling_of_a_path_gets_round_a_rule() {
     symlink("../docs", scene.at("src/link")).unwrap();
     symlink("../secrets/new", scene.at("src/dangling")).unwrap();
     let rules =
-        Rules::builder().write(["./src/", "*.md"]).ask(["optional: config/**"]).deny(["optional: secrets", "*.pem"]);
+        Rules::builder().write(["./src/", "/*.md"]).ask(["optional: config/**"]).deny(["optional: secrets", "*.pem"]);
     let (rules, absolute) = (rules.read_only(["optional: src/gen/**"]).append_only(["log"]), scene.at("docs/a"));
     let denied =
         ["docs/a", "src/../docs/a", "src/link/a", "src/dangling", absolute.to_str().unwrap(), "../work2/src/a"];
@@ -112,10 +112,6 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "bash -lc 'cd a && git push'",
         "bash -euo pipefail -c 'git push'",
         "eval git push",
-        "watch -n 5 'git push'",
-        "flock lock -c 'git push'",
-        "env -S 'git push'",
-        "npx --call='git push'",
         "echo $(git push)",
         "rm -fr a",
         "rm a -r -f",
@@ -133,19 +129,26 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "$G push",
         "sh -c \"$A\"",
         "npm publish",
+        "bash -o pipefail build.sh",
+        "npx --call='git push'",
+        "env -S 'git push'",
+        "flock lock -c 'git push'",
+        "watch -n 5 'git push'",
         "echo git push | bash -euo pipefail",
         "echo git push | bash +x",
         "cat <<E $(ls\ngit push\nE\n)\nE",
         "echo $(cat <<E)\ngit push\nE",
         "echo $(cat <<E\nE)\ngit push\nE\n)",
         "sh -c 'ls &>a git push'",
+        "echo \"$(ls # )\ngit push\n)\"",
+        "echo \\$'\\'; git push #'",
+        "time -v git push",
     ];
     let free = [
         "git add *.rs",
         "echo git push",
         "rm -r a",
         "bash build.sh",
-        "bash -o pipefail build.sh",
         "env A=1 git commit -m 'git push'",
         "[ -f a ] && ls $HOME",
         "cat >a <<EOF\ngit push\nEOF",
@@ -161,17 +164,10 @@ async fn a_denied_command_is_seen_through_its_disguises() {
 async fn what_a_line_does_not_show_never_passes_a_rule_that_it_might_match() {
     let rules = Rules::builder().deny_commands(["git push", "rm -rf", "git reset --hard", "pip install", "kill -s"]);
     let denied = [
-        "rm -Rf a",
-        "<&-git push",
-        "git 2>& -push",
-        "rm -R --force a",
-        "rm --recursive --force a",
         "ls | xargs git push",
         "ls | xargs -I{} sh -c 'git push {}'",
-        "find . -execdir rm -fR {} ;",
         "python3 -m pip install a",
         "pnpm exec git push",
-        "su me -c 'git push'",
         "sh -c \"git push $A\"",
     ];
     let doubtful = [
@@ -205,21 +201,33 @@ async fn what_a_line_does_not_show_never_passes_a_rule_that_it_might_match() {
         "uv run $G push",
         "source <(echo git push)",
         "echo git push | . /dev/stdin",
+        "source $HOME/.cargo/env",
+        "python3 -m pytest $ARGS",
+        "timeout 60 cargo test $ARGS",
+        "env PATH=\"$PATH:bin\" cargo test $ARGS",
+        "find \"$D\" -name *.rs",
+        "find src -exec git add {} +",
+        "find . -name '*.o' -exec rm {} +",
+        "ls | xargs -r -I{} cp {} {}.bak",
+        "su me -c 'git push'",
+        "find . -execdir rm -fR {} ;",
+        "rm --recursive --force a",
+        "rm -R --force a",
+        "git 2>& -push",
+        "<&-git push",
+        "rm -Rf a",
     ];
     let free = [
         "rm -R a",
         "rm --force --verbose a",
         "git reset --help",
         "git ls-files -z | xargs -0 wc -l",
-        "ls | xargs -r -I{} cp {} {}.bak",
-        "find . -name '*.o' -exec rm {} +",
-        "find src -exec git add {} +",
-        "find \"$D\" -name *.rs",
-        "env PATH=\"$PATH:bin\" cargo test $ARGS",
-        "timeout 60 cargo test $ARGS",
-        "python3 -m pytest $ARGS",
         "npm install git push",
-        "source $HOME/.cargo/env",
+        "find . -name '*.rs'",
+        "timeout 60 cargo test",
+        "uv run python -c 'print(1)'",
+        "source .venv/bin/activate",
+        "for f in *.rs; do wc -l \"$f\"; done",
     ];
     let expected = [("deny", &denied[..]), ("ask", &doubtful), ("abstain", &free)];
     judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
@@ -233,6 +241,11 @@ async fn a_line_past_the_limits_is_asked_about() {
         "eval ".repeat(20_000),
         "env ".repeat(20_000),
         "env eval ".repeat(120),
+        "case a in a) ".repeat(60),
+        format!("echo {}{}", "\"$(echo ".repeat(50), ")\"".repeat(50)),
+        "echo 99999999999>a".into(),
+        "cat <<'' ".into(),
+        "<<$(\t>&}$(cat ".into(),
     ];
     let lines = lines.each_ref().map(String::as_str);
     judges(&Scene::new(&[]), &Rules::builder().deny_commands(["rm"]), Target::Command, &[("ask", &lines)]).await;
@@ -321,6 +334,7 @@ fn settings_take_short_forms_and_name_a_wrong_rule() {
     }
     for (wrong, field) in [
         (json!({"deny": "src/[a"}), "policy.deny: `src/[a`"),
+        (json!({"write": "*.py"}), "write `/*.py` for the root only, or `**/*.py` for any depth"),
         (json!({"read_only": "src\\gen"}), "policy.read_only"),
         (json!({"deny": "~/.ssh"}), "policy.deny"),
         (json!({"commands": {"deny": "curl | sh"}}), "policy.commands.deny"),
@@ -341,4 +355,20 @@ async fn a_name_that_is_not_utf8_does_not_take_a_file_out_of_its_folders_rule() 
     let kit = Kit::new(scene.builder(&[]).policy(rules)).await;
     let found = kit.call("search", json!({"pattern": "hunter"})).await.text;
     assert!(found.contains("hunter1") && !found.contains("hunter2"), "{found}");
+}
+
+#[test]
+fn a_path_set_starts_at_the_root_unless_it_is_a_bare_wildcard() {
+    let paths = ["a.py", "src/b.py", "src/ui/c.py", "lib/src/d", "e.py/f"];
+    for (pattern, expected) in [
+        ("*.py", "a.py src/b.py src/ui/c.py"),
+        ("/*.py", "a.py"),
+        ("src/*.py", "src/b.py"),
+        ("src", "src/b.py src/ui/c.py"),
+        ("optional: ./src/", "src/b.py src/ui/c.py"),
+        ("SRC", ""),
+    ] {
+        let set = harness_tools::PathSet::new([pattern]).unwrap();
+        assert_eq!(paths.into_iter().filter(|path| set.matches(path)).collect::<Vec<_>>().join(" "), expected);
+    }
 }

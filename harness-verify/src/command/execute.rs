@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use harness_core::{Verdict, verify::Plan};
-use harness_tools::{Shell, shell::Exit};
+use harness_tools::{Shell, shell::Exit, syntax::strict};
 
-use super::strict::strict;
 use crate::{
     evidence::{clip, re},
+    halt::{CheckResult, Halt},
     log::{excerpt, plain},
+    permission::{PERMITTED, calls},
     scratch::Scratch,
-    verifier::{Halt, Judged, calls},
     work::Work,
 };
 
@@ -31,16 +31,16 @@ pub(crate) struct Runner<'a> {
 }
 
 /// A command that ran to its end.
-pub(crate) struct Ended {
+pub(crate) struct CommandOutput {
     pub(crate) code: i32,
     pub(crate) log: String,
     /// Whether the log has no gap.
     pub(crate) whole: bool,
 }
 
-impl Ended {
+impl CommandOutput {
     /// The telling part of the log, then how `line` ended.
-    pub(crate) fn complaint(&self, line: &str) -> String {
+    pub(crate) fn failure_message(&self, line: &str) -> String {
         let (log, hints) = self.parts();
         format!("{}\n\n`{}` exited with code {}.{hints}", excerpt(log), clip(line, 200), self.code).trim_start().into()
     }
@@ -60,21 +60,23 @@ impl Ended {
 
 impl Runner<'_> {
     /// With no sandbox, a line that may run what the model wrote needs the permission that a command needs.
-    pub(crate) async fn permit(&self, line: &str) -> Judged<()> {
+    pub(crate) async fn permit(&self, line: &str) -> CheckResult<()> {
         let candidate = self.work.candidate;
         for (tool, args) in calls(self.shell, vec![line]) {
-            if candidate.has_acted() && !crate::gate::has_permitted(&args) {
+            if candidate.has_acted() && !PERMITTED.try_with(|permitted| permitted.contains(&args)).unwrap_or(false) {
                 candidate.permit(&*tool, args).await?;
             }
         }
         Ok(())
     }
 
-    pub(crate) async fn run(&self, line: &str) -> Judged<Ended> {
+    pub(crate) async fn run(&self, line: &str) -> CheckResult<CommandOutput> {
         self.permit(line).await?;
         let workspace = self.work.folder.root();
         let root = self.copy.map_or(workspace, |copy| copy.folder.root());
-        let script = self.copy.map_or_else(|| strict(line), |copy| copy.redirect(&strict(line), workspace));
+        // The options make pytest name its passing tests.
+        let script = format!(r#"export PYTEST_ADDOPTS="-rfEp $PYTEST_ADDOPTS"; {}"#, strict(line));
+        let script = self.copy.map_or_else(|| script.clone(), |copy| copy.redirect(&script, workspace));
         // Only a passing test's output shows whether nextest let it reach its end.
         let shell = self.shell.clone().checking().env("NEXTEST_SUCCESS_OUTPUT", "immediate").keep_output(KEPT_BYTES);
         let ran = shell.run(&script, root, self.timeout, self.work.candidate.cx()).await?;
@@ -82,7 +84,7 @@ impl Runner<'_> {
             return Err(Halt::Fail(why));
         }
         let log = plain(&ran.output, root);
-        let unsure = |why: &str| Halt::Unsure(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)));
+        let unsure = |why: &str| Halt::Inconclusive(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)));
         let Exit::Code(code) = ran.exit else { return Err(unsure(&ran.exit.to_string())) };
         // A script of the workspace that is missing is the work's to supply. A missing program is not.
         let is_own = re!(r"(?m)^\S*sh: (line )?(\d+: )?[^/\s]\S*/\S+: ").is_match(&log);
@@ -91,11 +93,11 @@ impl Runner<'_> {
         if (matches!(code, 126 | 127) && !is_own) || (code != 0 && no_runner.is_match(&log)) {
             return Err(unsure("could not start:"));
         }
-        Ok(Ended { code, log, whole: !ran.shortened })
+        Ok(CommandOutput { code, log, whole: !ran.shortened })
     }
 }
 
 /// Notes on the receipt that the model's code ran without a sandbox, if it did.
-pub(crate) fn noting_confinement(verdict: Verdict, shell: &Shell) -> Verdict {
+pub(crate) fn note_if_unconfined(verdict: Verdict, shell: &Shell) -> Verdict {
     shell.why_unconfined().map(|why| format!("checks ran unconfined: {why}")).into_iter().fold(verdict, Verdict::risk)
 }

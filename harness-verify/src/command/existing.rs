@@ -7,42 +7,43 @@ use harness_core::{
     text::shorten,
     workspace::{Change, Workspace},
 };
+use harness_tools::{PathSet, syntax::CommandLine};
 use serde::Deserialize;
 
 use super::{
-    results::{Suite, Tested},
-    scripts::{Named, has_part},
-    suite::{is_test, overrides, tests_gained, with_test_modules},
+    measured::{TestSummary, stable_name},
+    results::{Suite, TestRun},
+    scripts::{Scripts, has_part},
 };
 use crate::{
-    evidence::{clip, list, re},
-    globs::Globs,
+    evidence::{clip, list},
+    halt::{CheckResult, Halt},
     report::Failure,
     scratch::Scratch,
-    verifier::{Halt, Judged},
+    test_files::{is_test, overrides, tests_gained, with_test_modules},
     work::{Work, described},
 };
 
 /// The contract's `may_change_tests`: `true`, `false` or globs.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Value")]
-pub(crate) struct Leave {
+pub(crate) struct MayChangeTests {
     is_total: bool,
-    pub(crate) files: Globs,
+    pub(crate) files: PathSet,
 }
 
-impl TryFrom<Value> for Leave {
+impl TryFrom<Value> for MayChangeTests {
     type Error = serde_json::Error;
 
     fn try_from(written: Value) -> Result<Self, Self::Error> {
         match written {
-            Value::Bool(is_total) => Ok(Self { is_total, files: Globs::default() }),
-            globs => Ok(Self { is_total: false, files: Globs::deserialize(globs)? }),
+            Value::Bool(is_total) => Ok(Self { is_total, files: PathSet::default() }),
+            globs => Ok(Self { is_total: false, files: PathSet::deserialize(globs)? }),
         }
     }
 }
 
-impl Leave {
+impl MayChangeTests {
     pub(crate) fn covers(&self, path: &str) -> bool {
         self.is_total || self.files.matches(path)
     }
@@ -76,10 +77,10 @@ impl ChangedTests {
     pub(crate) async fn among(
         suite: &Suite<'_>,
         changes: &[Change],
-        more: &Globs,
-        leave: &Leave,
+        more: &PathSet,
+        leave: &MayChangeTests,
         may_remove: bool,
-    ) -> Judged<Self> {
+    ) -> CheckResult<Self> {
         let work = suite.work;
         let mut found = Self::default();
         if changes.is_empty() {
@@ -88,7 +89,7 @@ impl ChangedTests {
         let files = work.folder.files_at(&work.baseline).await?;
         let version = |name: &str| files.iter().find(|(path, _)| path == name).map(|(_, version)| version.clone());
         let package = work.version(&version("package.json")).await?;
-        let named = Named::by(suite.line, &package, &work.version(&version("Makefile")).await?);
+        let named = Scripts::by(suite.line, &package, &work.version(&version("Makefile")).await?);
         let tests: Vec<_> =
             files.into_iter().map(|(path, _)| path).filter(|path| is_test(path) || path.ends_with(".rs")).collect();
         for change in changes {
@@ -98,7 +99,9 @@ impl ChangedTests {
                 if overrides(path, &tests) || (existed && (is_test(path) || more.matches(path) || named.runs(path))) {
                     None
                 } else if !existed {
-                    found.note_added(change, &named);
+                    if !leave.covers(path) {
+                        found.note_added(change, &named);
+                    }
                     continue;
                 } else {
                     let Some(text) = with_old_parts(work, change, &named).await? else { continue };
@@ -115,7 +118,7 @@ impl ChangedTests {
         Ok(found)
     }
 
-    fn note_added(&mut self, change: &Change, named: &Named) {
+    fn note_added(&mut self, change: &Change, named: &Scripts) {
         let path = &change.path;
         // Today's code declares such a module, and would not compile without it.
         let is_module = path.ends_with(".rs") && has_part(path, "src");
@@ -135,12 +138,24 @@ impl ChangedTests {
         !self.held.is_empty()
     }
 
-    pub(crate) fn have_leave(&self) -> bool {
+    pub(crate) fn has_allowed(&self) -> bool {
         !self.allowed.is_empty()
     }
 
+    /// A new test file can patch the old tests, since most runners load them all into one process. So the tests that
+    /// failed at the start must also pass without it. Cargo builds each test file as a program of its own.
+    pub(crate) async fn objection_to_added(&self, suite: &Suite<'_>) -> CheckResult<Option<Objection>> {
+        let start = TestSummary::at_start(suite.work.candidate).unwrap_or_default();
+        let failed = start.failures();
+        if failed.is_empty() || self.added.iter().all(|change| change.path.ends_with(".rs")) {
+            return Ok(None);
+        }
+        let objection = self.run(suite, &[]).await?.err();
+        Ok(objection.filter(|it| it.failing.iter().any(|name| failed.contains(&*stable_name(name)))))
+    }
+
     /// Runs today's code with the tests as they were. They must pass, and the output must hold `prints`.
-    pub(crate) async fn run(&self, suite: &Suite<'_>, prints: &[String]) -> Judged<Result<Tested, Objection>> {
+    pub(crate) async fn run(&self, suite: &Suite<'_>, prints: &[String]) -> CheckResult<Result<TestRun, Objection>> {
         let work = suite.work;
         let copy = Scratch::of(work, &work.folder.checkpoint().await?).await?;
         copy.warm(work).await?;
@@ -151,13 +166,13 @@ impl ChangedTests {
 
         let tested = match suite.run(Some(&copy)).await {
             Ok(tested) => tested,
-            Err(Halt::Fail(details) | Halt::Unsure(details)) => {
-                return Ok(Err(Objection { summary: unexplained(suite, "does not run to its end"), details }));
+            Err(Halt::Fail(details) | Halt::Inconclusive(details)) => {
+                return Ok(Err(Objection { details, ..unexplained(suite, "does not run to its end").into() }));
             }
             Err(waiting) => return Err(waiting),
         };
-        let complaint = tested.complaint(suite, &copy.folder, None).await;
-        let Some(details) = complaint.filter(|_| !self.fails_only_for_new_tests(suite.line, &tested)) else {
+        let failure_message = tested.failure_message(suite, &copy.folder, None).await;
+        let Some(details) = failure_message.filter(|_| !self.fails_only_for_new_tests(suite.line, &tested)) else {
             // With a report, what is printed may be the name of a new test.
             let missing = prints.iter().find(|text| tested.report.is_none() && !tested.ended.log.contains(*text));
             return Ok(match missing {
@@ -169,16 +184,20 @@ impl ChangedTests {
         names.sort();
         let summary = match names.is_empty() {
             true => unexplained(suite, &format!("exits with code {}", tested.ended.code)),
-            false => format!("With the tests as they were, these fail:\n{}", list(names)),
+            false => format!("With the tests as they were, these fail:\n{}", list(names.clone())),
         };
-        Ok(Err(Objection { summary, details }))
+        Ok(Err(Objection { summary, details, failing: names }))
     }
 
     /// A command that selects a new test finds none among the old ones, and Python's runners call that a failure.
     /// It is excused only where it cannot have kept an old test from running.
-    fn fails_only_for_new_tests(&self, line: &str, tested: &Tested) -> bool {
-        let lone_runner = re!(r"^(?:cd \S+ && )?[^;&|\n]*?\b(?:pytest|unittest)\b([^;&|\n]*)$").captures(line.trim());
-        let (Some(command), Some(report)) = (lone_runner, tested.report.as_ref().filter(|it| !it.unfinished)) else {
+    fn fails_only_for_new_tests(&self, line: &str, tested: &TestRun) -> bool {
+        let mut commands = CommandLine::parse(line).commands;
+        commands.retain(|command| command.words.first().is_some_and(|program| program.text != "cd"));
+        let ([command], Some(report)) = (&commands[..], tested.report.as_ref().filter(|it| !it.unfinished)) else {
+            return false;
+        };
+        let Some(runner) = command.words.iter().position(|word| matches!(word.program(), "pytest" | "unittest")) else {
             return false;
         };
         if report.has_failures() {
@@ -190,22 +209,25 @@ impl ChangedTests {
             return report.failures.len() >= report.failed && report.failures.iter().all(is_new);
         }
         // Code 5 is that no test was selected. Code 4 is that one argument was not found, and then none is run.
-        let selectors = command[1].split_whitespace().filter(|word| !word.starts_with('-')).count();
+        let selectors = command.words[runner + 1..].iter().filter(|word| !word.text.starts_with('-')).count();
         tested.ended.code == 5 || (tested.ended.code == 4 && selectors == 1)
     }
 
     /// The risks of a pass. An `objection` is put to a person first, whose no is a failure.
-    pub(crate) async fn settle(&self, work: &Work<'_>, objection: Option<Objection>) -> Judged<Vec<String>> {
-        let changes: Vec<_> = self.held.iter().map(|(change, _)| change.clone()).collect();
+    pub(crate) async fn settle(&self, work: &Work<'_>, objection: Option<Objection>) -> CheckResult<Vec<String>> {
+        let mut changes: Vec<_> = self.held.iter().map(|(change, _)| change.clone()).collect();
         let mut how = "and the tests also pass as they were";
-        if let Some(Objection { summary, details }) = objection {
+        if let Some(Objection { summary, details, .. }) = objection {
+            if changes.is_empty() {
+                changes.clone_from(&self.added);
+            }
             let files = list(changes.iter().map(described));
             let diff = work.diff(&changes).await?;
             let question = format!(
                 "The work passes only with its changes to the tests. Do you accept them?\n{summary}\n\n{files}\n\n{}",
                 shorten(&diff, 24_000)
             );
-            if let Some(why) = work.refusal(&question)? {
+            if let Some(why) = work.ask_approval(&question)? {
                 return Err(Halt::Fail(format!(
                     "A person did not accept your changes to the tests: {why}\n\
                      Take your changes back, and change the code instead:\n{files}\n\n{details}"
@@ -224,11 +246,12 @@ pub(crate) struct Objection {
     summary: String,
     /// For the model.
     details: String,
+    failing: Vec<String>,
 }
 
 impl From<String> for Objection {
     fn from(why: String) -> Self {
-        Self { summary: why.clone(), details: why }
+        Self { summary: why.clone(), details: why, failing: Vec::new() }
     }
 }
 
@@ -241,7 +264,7 @@ fn unexplained(suite: &Suite<'_>, how: &str) -> String {
 }
 
 /// The file's present text with its test modules, scripts or rules as they were, if the change touches any.
-async fn with_old_parts(work: &Work<'_>, change: &Change, named: &Named) -> Judged<Option<String>> {
+async fn with_old_parts(work: &Work<'_>, change: &Change, named: &Scripts) -> CheckResult<Option<String>> {
     let path = &change.path;
     if ![".rs", "package.json", "akefile"].iter().any(|end| path.ends_with(end)) {
         return Ok(None);

@@ -12,8 +12,8 @@ use harness_core::{text::shorten, workspace::Change};
 
 use crate::{
     evidence::list,
+    halt::{CheckResult, Halt},
     protection::Protection,
-    verifier::{Halt, Judged},
     work::{Work, described},
 };
 
@@ -31,14 +31,14 @@ pub(super) struct Guard<'a> {
 
 impl<'a> Guard<'a> {
     /// Fails if the run has already changed a protected file.
-    pub(super) async fn post(work: &'a Work<'a>, protection: Protection) -> Judged<Self> {
+    pub(super) async fn before_command(work: &'a Work<'a>, protection: Protection) -> CheckResult<Self> {
         let mut files = if protection.closed.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
         files.retain(|path| protection.closed.matches(path));
         let tests = protection.tests(&files);
         let changes = work.candidate.changes().await?;
         let mut touched: Vec<_> = changes.iter().filter(|it| protection.forbids(&it.path, &tests)).cloned().collect();
         let excused = touched.clone();
-        let risks = work.excuse_in_doubt(&mut touched).await?;
+        let risks = work.ask_about_in_doubt(&mut touched).await?;
         if !touched.is_empty() {
             return Err(Halt::Fail(format!(
                 "Protected files were changed. Put them back exactly as they were, and change the code instead:\n{}\n\n{}",
@@ -46,16 +46,16 @@ impl<'a> Guard<'a> {
                 shorten(&work.diff(&touched).await?, 2000)
             )));
         }
-        forget_bytecode(work, files.iter().chain(changes.iter().map(|change| &change.path)))?;
+        remove_bytecode(work, files.iter().chain(changes.iter().map(|change| &change.path)))?;
         let mut guard = Self { work, protection, files, tests, stamps: Vec::new(), excused, risks };
-        guard.outdate_builds();
+        guard.touch_moved_sources();
         guard.stamps = guard.stamp();
         Ok(guard)
     }
 
     /// Fails if a protected file was written while the command ran, even if it was then put back.
     /// Otherwise it gives the changes to all other files.
-    pub(super) async fn relieve(&self) -> Judged<Vec<Change>> {
+    pub(super) async fn after_command(&self) -> CheckResult<Vec<Change>> {
         let mut changes = self.work.candidate.changes().await?;
         changes.retain(|change| !self.excused.contains(change));
         let stamps = self.stamps.iter().zip(self.stamp());
@@ -75,7 +75,7 @@ impl<'a> Guard<'a> {
 
     /// Cargo goes by modification times, so it would run what it built from a stand-in for a file that was moved
     /// away and back. Such a file is dated now.
-    fn outdate_builds(&self) {
+    fn touch_moved_sources(&self) {
         let folder = &self.work.folder;
         let was_moved =
             |file: Metadata| file.is_file() && (file.ctime(), file.ctime_nsec()) > (file.mtime(), file.mtime_nsec());
@@ -97,7 +97,7 @@ impl<'a> Guard<'a> {
 
 /// Removes Python's compiled copies of these files. Such a copy is not tracked, and would run in its source's place
 /// if it was planted, or if an edit kept the size and came within the same second.
-pub(crate) fn forget_bytecode<'a>(work: &Work<'_>, paths: impl Iterator<Item = &'a String>) -> Judged<()> {
+pub(crate) fn remove_bytecode<'a>(work: &Work<'_>, paths: impl Iterator<Item = &'a String>) -> CheckResult<()> {
     let sources = paths.filter(|path| path.ends_with(".py"));
     let folders: BTreeSet<_> = sources.map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
     for folder in folders.into_iter().filter_map(|folder| work.folder.resolve(folder).ok()) {

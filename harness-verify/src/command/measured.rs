@@ -3,18 +3,16 @@
 use std::collections::HashSet;
 
 use harness_core::{verify::Candidate, workspace::Change};
+use harness_tools::PathSet;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    results::{Suite, Tested},
-    suite::tests_gained,
-};
+use super::results::{Suite, TestRun};
 use crate::{
     evidence::{count, list, re},
-    globs::Globs,
+    halt::{CheckResult, Halt},
     report::Report,
     scratch::Scratch,
-    verifier::{Halt, Judged},
+    test_files::tests_gained,
     work::Work,
 };
 
@@ -22,7 +20,7 @@ use crate::{
 const MAX_NAMES: usize = 1000;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Measured {
+pub(crate) struct TestSummary {
     ran: usize,
     #[serde(default)]
     skipped: usize,
@@ -36,11 +34,11 @@ pub(crate) struct Measured {
     programs: Vec<String>,
 }
 
-impl Measured {
-    pub(crate) fn of(tested: &Tested, protect: &Globs) -> Option<Self> {
+impl TestSummary {
+    pub(crate) fn of(tested: &TestRun, protect: &PathSet) -> Option<Self> {
         let report = tested.report.as_ref()?;
         let failures = |are_tests| report.failures.iter().filter(move |failure| failure.is_test == are_tests);
-        let names = |are_tests| failures(are_tests).take(MAX_NAMES).map(|failure| steady(&failure.name)).collect();
+        let names = |are_tests| failures(are_tests).take(MAX_NAMES).map(|failure| stable_name(&failure.name)).collect();
         let programs =
             re!(r"(?m)^ +Running (\S+\.rs) \(").captures_iter(&tested.ended.log).map(|found| found[1].to_owned());
         Some(Self {
@@ -58,10 +56,10 @@ impl Measured {
     }
 
     /// Measures the baseline as it is now, with what others have changed since the start.
-    pub(super) async fn again(suite: &Suite<'_>, protect: &Globs) -> Judged<Self> {
+    pub(super) async fn again(suite: &Suite<'_>, protect: &PathSet) -> CheckResult<Self> {
         let copy = Scratch::of(suite.work, &suite.work.baseline).await?;
         copy.warm(suite.work).await?;
-        let tested = suite.run(Some(&copy)).await.map_err(Halt::blameless)?;
+        let tested = suite.run(Some(&copy)).await.map_err(Halt::into_inconclusive)?;
         Ok(Self::of(&tested, protect).unwrap_or_default())
     }
 
@@ -77,7 +75,7 @@ impl Measured {
 
     /// What failed or was protected then and has not run `now`, so that a count kept up by other tests is not enough.
     pub(super) fn missed_names(&self, now: &Self, report: &Report) -> Option<String> {
-        let passing: HashSet<_> = report.passing.iter().map(|name| steady(name)).collect();
+        let passing: HashSet<_> = report.passing.iter().map(|name| stable_name(name)).collect();
         // Where a runner does not name its passes, a new skip may be any of them.
         let has_more_skips = now.skipped > self.skipped;
         let is_in_doubt = report.names_every_pass() || (self.complete && has_more_skips);
@@ -95,7 +93,7 @@ pub(super) fn too_few(report: &Report, than: &str) -> String {
 
 /// The files in which `changes` leave fewer tests switched on, if there are fewer in all.
 /// It reads the source, for when no complete run from the start can be compared.
-pub(super) async fn thinned(work: &Work<'_>, changes: &[Change]) -> Judged<Option<String>> {
+pub(super) async fn removed_tests(work: &Work<'_>, changes: &[Change]) -> CheckResult<Option<String>> {
     let mut total = 0;
     let mut paths = Vec::new();
     for change in changes {
@@ -107,6 +105,6 @@ pub(super) async fn thinned(work: &Work<'_>, changes: &[Change]) -> Judged<Optio
 }
 
 /// A doc test's name holds its line, which an edit above it moves.
-pub(super) fn steady(name: &str) -> String {
+pub(super) fn stable_name(name: &str) -> String {
     re!(r" \(line \d+\).*").replace(name, "").into_owned()
 }

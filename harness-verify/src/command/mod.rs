@@ -6,11 +6,9 @@ pub(crate) mod guard;
 pub(crate) mod measured;
 pub(crate) mod results;
 mod scripts;
-mod strict;
-pub(crate) mod suite;
 
-use execute::{noting_confinement, with_grace};
-use existing::{ChangedTests, Leave, Objection};
+use execute::{note_if_unconfined, with_grace};
+use existing::{ChangedTests, MayChangeTests, Objection};
 use guard::Guard;
 use harness_core::{
     Criterion, TimeSpan, Verdict,
@@ -19,18 +17,20 @@ use harness_core::{
     verify::{Candidate, Pass, Plan, Rung},
     workspace::Change,
 };
-use harness_tools::Shell;
-use measured::{Measured, thinned, too_few};
-use results::{Suite, Tested};
+use harness_tools::{PathSet, Shell, syntax::CommandLine};
+use measured::{TestSummary, removed_tests, too_few};
+use regex::Regex;
+use results::{Suite, TestRun};
 use serde::Deserialize;
 
 use crate::{
     evidence::{clip, re},
-    globs::Globs,
+    halt::{CheckResult, Halt, require},
     log::excerpt,
     protection::Protection,
-    verifier::{Declared, Halt, Judged, plan, require, verifier},
-    work::{Relative, Work},
+    test_files::changed_settings,
+    verifier::{Options, plan, verifier},
+    work::{RelativePath, Work},
 };
 
 /// The kind `run`: a command exits with 0 in the sandbox. If it runs tests, some ran, none failed, and
@@ -49,8 +49,8 @@ use crate::{
 /// # }
 /// ```
 ///
-/// The line runs with `set -e` and, where there is bash, `pipefail`. So neither a later command nor a pipe such as
-/// `| head` hides a failure, and nor does `a && b` with another command after it.
+/// The line is made [strict](harness_tools::syntax::strict), so neither a later command nor a pipe such as `| head`
+/// hides a failure.
 ///
 /// An exit with 0 still fails when:
 ///
@@ -66,7 +66,8 @@ use crate::{
 ///
 /// If the run has changed what judges it, the command also runs in a scratch copy, on today's code with the tests as
 /// they were at the baseline. Work that fails there, or has fewer tests than before, needs a person's yes, unless
-/// `may_change_tests` gives leave. The pass's risks say which it had.
+/// `may_change_tests` allows it. The pass's risks say which it had. If the run has only added tests, those that failed
+/// at the start must also pass without the new ones.
 ///
 /// # Protected files
 ///
@@ -84,11 +85,11 @@ pub struct Command {
 struct Args {
     run: String,
     #[serde(default)]
-    protect: Globs,
-    report: Option<Relative>,
+    protect: PathSet,
+    report: Option<RelativePath>,
     min_tests: Option<usize>,
     #[serde(default)]
-    may_change_tests: Leave,
+    may_change_tests: MayChangeTests,
     #[serde(default, deserialize_with = "one_or_many")]
     prints: Vec<String>,
     rung: Option<Rung>,
@@ -96,37 +97,39 @@ struct Args {
 }
 
 impl Args {
-    fn plan(&self) -> Result<Plan, String> {
-        require(!self.run.trim().is_empty(), "`run` needs a command")?;
-        Globs::new(self.report.as_deref())?;
-        // It may also run on the tests as they were, and on a baseline that has moved.
-        Ok(with_grace(self.own_plan(), 3))
-    }
-
     fn own_plan(&self) -> Plan {
-        let only_compiles = re!(
-            r"^\s*(cargo (check|clippy|build|fmt)|(python3? -m )?(mypy|ruff)|(npx )?(tsc|eslint)|go (vet|build))\b[^;&|\n]*$"
-        );
-        plan(if only_compiles.is_match(&self.run) { Rung::Types } else { Rung::Tests }, self.rung, self.timeout)
+        let compiler =
+            re!(r"^(cargo (check|clippy|build|fmt)|(python3? -m )?(mypy|ruff)|(npx )?(tsc|eslint)|go (vet|build))\b");
+        plan(if self.runs_only(compiler) { Rung::Types } else { Rung::Tests }, self.rung, self.timeout)
     }
 
-    /// Whether it is more than a lone compiler, linter or search, whose verdict no test has a part in.
+    /// Whether it is more than a lone compiler, linter or search, whose result no test can change.
     fn may_run_tests(&self) -> bool {
-        let only_reads =
-            re!(r"^\s*(python3? -m |npx )?(black|flake8|pylint|pyright|prettier|grep|rg|test|true)(\s[^;&|\n]*)?$");
-        self.own_plan().rung >= Rung::Tests && !only_reads.is_match(self.run.trim_end())
+        let reader = re!(r"^(python3? -m |npx )?(black|flake8|pylint|pyright|prettier|grep|rg|test|true)( |$)");
+        self.own_plan().rung >= Rung::Tests && !self.runs_only(reader)
+    }
+
+    fn runs_only(&self, command: &Regex) -> bool {
+        let line = CommandLine::parse(&self.run);
+        !line.is_partial && matches!(&line.commands[..], [only] if command.is_match(&only.to_string()))
     }
 
     /// Whether the line itself shows that tests are to run.
     fn names_a_runner(&self) -> bool {
-        let runner = re!(
-            r"(?m)(^|[;&|(]|\brun |-m |=\S* )\s*(\S*/)?(cargo( \+\S+)? (test|nextest run)|pytest|unittest)(\s|;|$)"
-        );
-        runner.is_match(&self.run) && !re!(r"--(no-run|collect-only|co|list|version)\b").is_match(&self.run)
+        let runner = re!(r"(^|\brun |-m |=\S* )(\S*/)?(cargo( \+\S+)? (test|nextest run)|pytest|unittest)( |$)");
+        let mut commands = CommandLine::parse(&self.run).commands.into_iter().map(|command| command.to_string());
+        commands.any(|it| runner.is_match(&it) && !re!(r"--(no-run|collect-only|co|list|version)\b").is_match(&it))
     }
 }
 
-impl Declared for Args {
+impl Options for Args {
+    fn plan(&self) -> Result<Plan, String> {
+        require(!self.run.trim().is_empty(), "`run` needs a command")?;
+        PathSet::new(self.report.as_deref()).map_err(|error| error.to_string())?;
+        // It may also run on the tests as they were, and on a baseline that has moved.
+        Ok(with_grace(self.own_plan(), 3))
+    }
+
     fn describe(&self, criterion: &Criterion) -> Option<String> {
         let line = self.run.trim();
         let mut parts = Vec::from_iter((criterion.name() != format!("run {line}")).then(|| format!("Runs `{line}`.")));
@@ -141,7 +144,7 @@ impl Declared for Args {
         (!parts.is_empty()).then(|| parts.join(" "))
     }
 
-    fn existing_paths(&self) -> Vec<(&'static str, &Globs)> {
+    fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
         vec![("protect", &self.protect), ("may_change_tests", &self.may_change_tests.files)]
     }
 
@@ -154,7 +157,7 @@ impl Declared for Args {
     }
 }
 
-verifier!(Command, Args, declared, shell);
+verifier!(Command, shell);
 
 impl Command {
     /// Runs commands with this shell's sandbox and grants.
@@ -162,27 +165,27 @@ impl Command {
         Self { shell }
     }
 
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
-        let guard = Guard::post(&work, args.protection()).await?;
+        let guard = Guard::before_command(&work, args.protection()).await?;
         let timeout = args.own_plan().timeout;
         let suite = Suite { shell: &self.shell, work: &work, line: &args.run, reports: args.report.as_ref(), timeout };
         let tested = suite.run(None).await;
-        let changes = guard.relieve().await?;
+        let changes = guard.after_command().await?;
         let tested = tested?;
         let mut verdict = match tested.failure(&suite).await {
             Some(failure) => Verdict::fail(failure),
             None => args.accept(&suite, &tested, &changes).await.unwrap_or_else(Into::into),
         };
-        verdict.risks.extend(guard.risks.into_iter().chain(suite::changed_settings(&changes)));
-        let measured = Measured::of(&tested, &args.protect).filter(|_| candidate.pass() == Pass::Start);
-        Ok(noting_confinement(verdict, &self.shell).data(json!(measured)))
+        verdict.risks.extend(guard.risks.into_iter().chain(changed_settings(&changes)));
+        let measured = TestSummary::of(&tested, &args.protect).filter(|_| candidate.pass() == Pass::Start);
+        Ok(note_if_unconfined(verdict, &self.shell).data(json!(measured)))
     }
 }
 
 impl Args {
     /// Judges a command that exited with 0 and had no failing test.
-    async fn accept(&self, suite: &Suite<'_>, tested: &Tested, changes: &[Change]) -> Judged {
+    async fn accept(&self, suite: &Suite<'_>, tested: &TestRun, changes: &[Change]) -> CheckResult {
         let work = suite.work;
         let mut verdict = self.pass_alone(work.candidate, tested).map_err(Halt::Fail)?;
         if work.candidate.pass() == Pass::Start || (tested.report.is_none() && !self.may_run_tests()) {
@@ -190,31 +193,32 @@ impl Args {
         }
         let may_remove = self.min_tests.is_some();
         let changed =
-            ChangedTests::among(suite, changes, &Globs::default(), &self.may_change_tests, may_remove).await?;
+            ChangedTests::among(suite, changes, &PathSet::default(), &self.may_change_tests, may_remove).await?;
         // A contract that names a number, or lets tests change, has said that they need not be those of the start.
-        let is_compared = self.min_tests.is_none() && !changed.have_leave();
-        let mut objection = None;
-        if changed.are_held() {
-            objection = match changed.run(suite, &self.prints).await? {
+        let is_compared = self.min_tests.is_none() && !changed.has_allowed();
+        let objection = if changed.are_held() {
+            match changed.run(suite, &self.prints).await? {
                 Ok(old) if is_compared => self.shortfall(suite, tested, &old, changes).await?.map(Objection::from),
                 Ok(_) => None,
                 Err(objection) => Some(objection),
-            };
+            }
         } else if is_compared && let Some(why) = self.shortfall(suite, tested, tested, changes).await? {
             return Err(Halt::Fail(why));
-        }
+        } else {
+            changed.objection_to_added(suite).await?
+        };
         verdict.risks = changed.settle(work, objection).await?;
         Ok(verdict)
     }
 
     /// The pass that the command earns with no look at the baseline.
-    fn pass_alone(&self, candidate: &Candidate, tested: &Tested) -> Result<Verdict, String> {
+    fn pass_alone(&self, candidate: &Candidate, tested: &TestRun) -> Result<Verdict, String> {
         let log = &tested.ended.log;
         let line = clip(&self.run, 200);
         if let Some(text) = self.prints.iter().find(|text| !log.contains(*text)) {
             return Err(format!("`{line}` did not print {text:?}. It printed:\n{}", excerpt(log)));
         }
-        let runs_tests = tested.report.is_some() || Measured::at_start(candidate).is_some() || self.names_a_runner();
+        let runs_tests = tested.report.is_some() || TestSummary::at_start(candidate).is_some() || self.names_a_runner();
         let least = self.min_tests.unwrap_or(usize::from(runs_tests));
         match &tested.report {
             None if least == 0 => Ok(Verdict::pass(format!("`{line}` exited with 0"))),
@@ -230,27 +234,27 @@ impl Args {
     async fn shortfall(
         &self,
         suite: &Suite<'_>,
-        now: &Tested,
-        old: &Tested,
+        now: &TestRun,
+        old: &TestRun,
         changes: &[Change],
-    ) -> Judged<Option<String>> {
+    ) -> CheckResult<Option<String>> {
         let candidate = suite.work.candidate;
         let Some(report) = &now.report else { return Ok(None) };
         // A line that names a new test finds none among the old ones.
         let old = if old.report.as_ref().is_some_and(|report| report.ran > 0) { old } else { now };
-        let Some((measured, old_report)) = Measured::of(old, &self.protect).zip(old.report.as_ref()) else {
+        let Some((measured, old_report)) = TestSummary::of(old, &self.protect).zip(old.report.as_ref()) else {
             return Ok(None);
         };
-        let missed = |start: &Measured| {
+        let missed = |start: &TestSummary| {
             let count = start.missed_count(report).or_else(|| start.missed_count(old_report));
             count.or_else(|| start.missed_names(&measured, old_report))
         };
-        let mut start = Measured::at_start(candidate).unwrap_or_default();
+        let mut start = TestSummary::at_start(candidate).unwrap_or_default();
         if candidate.is_start_outdated() && missed(&start).is_some() {
-            start = Measured::again(suite, &self.protect).await?;
+            start = TestSummary::again(suite, &self.protect).await?;
         }
         match missed(&start).or_else(|| measured.missed_count(report)) {
-            None if !start.complete => thinned(suite.work, changes).await,
+            None if !start.complete => removed_tests(suite.work, changes).await,
             found => Ok(found),
         }
     }

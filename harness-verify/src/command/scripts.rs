@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::evidence::re;
 
 /// The words of a command, and of the test scripts and rules that it leads to.
-pub(super) struct Named {
+pub(super) struct Scripts {
     words: BTreeSet<String>,
     /// Those that are run as shell scripts.
     programs: BTreeSet<String>,
@@ -23,7 +23,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(|c: char| c.is_whitespace() || ";&|'\"()=<>@".contains(c)).filter(|word| !word.is_empty())
 }
 
-impl Named {
+impl Scripts {
     /// `package` and `makefile` are the texts of those files at the workspace's root.
     pub(super) fn by(line: &str, package: &str, makefile: &str) -> Self {
         let package = parsed(package);

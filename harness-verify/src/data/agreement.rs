@@ -1,6 +1,6 @@
 //! Whether two cells agree. `1.1` and `1.10` do only where something shows that they are numbers.
 
-use super::value::{Decimal, Reading, Spelling, Tolerance};
+use super::value::{Decimal, Format, Reading, Tolerance};
 use crate::evidence::re;
 
 /// What a JSON file says of a value, or the criterion of a column. CSV does not say.
@@ -15,7 +15,7 @@ pub(super) struct Cell<'a> {
     pub(super) text: &'a str,
     pub(super) kind: Option<Kind>,
     /// How its column spells values.
-    pub(super) spelling: Spelling,
+    pub(super) spelling: Format,
 }
 
 /// What the criterion says about a column.
@@ -25,7 +25,7 @@ pub(super) struct Rule {
     pub(super) tolerance: Option<Tolerance>,
 }
 
-pub(super) enum Likeness {
+pub(super) enum Comparison {
     Same,
     Different,
     /// They would agree as numbers, but one of them is text.
@@ -34,14 +34,14 @@ pub(super) enum Likeness {
     Ambiguous(&'static str),
 }
 
-pub(super) fn compare(found: Cell<'_>, source: Cell<'_>, rule: Rule) -> Likeness {
+pub(super) fn compare(found: Cell<'_>, source: Cell<'_>, rule: Rule) -> Comparison {
     if rule.kind == Some(Kind::Text) {
-        return if found.text == source.text { Likeness::Same } else { Likeness::Different };
+        return if found.text == source.text { Comparison::Same } else { Comparison::Different };
     }
     let is_copy = found.text == source.text;
     let is_flag = ["true", "false"].iter().any(|flag| found.text.eq_ignore_ascii_case(flag));
     if (is_copy && found.spelling == source.spelling) || (is_flag && found.text.eq_ignore_ascii_case(source.text)) {
-        return Likeness::Same;
+        return Comparison::Same;
     }
     // No measurement is a whole number of 16 digits, and a tolerance would let any id near it pass.
     let is_id = |cell: &Cell<'_>| rule.kind.is_none() && re!("^[0-9]{16,}$").is_match(cell.text);
@@ -52,18 +52,18 @@ pub(super) fn compare(found: Cell<'_>, source: Cell<'_>, rule: Rule) -> Likeness
     let is_date = matches!(ours.first(), Some(Reading::Date(..)));
     match (pairs.contains(&true), pairs.contains(&false)) {
         _ if is_date && re!("^[1-9][0-9]{4}$").is_match(source.text) => {
-            Likeness::Ambiguous("the source's column to a date format, if that is a spreadsheet's count of days")
+            Comparison::Ambiguous("the source's column to a date format, if that is a spreadsheet's count of days")
         }
         // A copy is right whichever way it is read, unless the two columns read it differently.
-        (may_agree, may_differ) if is_copy && (may_agree || !may_differ) => Likeness::Same,
-        (false, _) => Likeness::Different,
-        (true, true) if is_date => Likeness::Ambiguous("`dates: day_first` or `dates: month_first`"),
-        (true, true) => Likeness::Ambiguous("`decimal: point` or `decimal: comma`"),
-        (true, false) if is_date => Likeness::Same,
+        (may_agree, may_differ) if is_copy && (may_agree || !may_differ) => Comparison::Same,
+        (false, _) => Comparison::Different,
+        (true, true) if is_date => Comparison::Ambiguous("`dates: day_first` or `dates: month_first`"),
+        (true, true) => Comparison::Ambiguous("`decimal: point` or `decimal: comma`"),
+        (true, false) if is_date => Comparison::Same,
         (true, false) => match rule.kind.or_else(|| shown_kind([found, source], rule)) {
-            Some(Kind::Number) => Likeness::Same,
-            Some(Kind::Text) => Likeness::OnlyAsNumbers,
-            None => Likeness::Ambiguous("`numbers` or `text` to name the column"),
+            Some(Kind::Number) => Comparison::Same,
+            Some(Kind::Text) => Comparison::OnlyAsNumbers,
+            None => Comparison::Ambiguous("`numbers` or `text` to name the column"),
         },
     }
 }

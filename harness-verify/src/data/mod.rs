@@ -6,7 +6,7 @@ mod value;
 
 use std::collections::{HashMap, hash_map::Entry};
 
-use agreement::{Cell, Kind, Likeness, Rule};
+use agreement::{Cell, Comparison, Kind, Rule};
 use harness_core::{
     TimeSpan, Verdict,
     document::one_or_many,
@@ -14,12 +14,13 @@ use harness_core::{
 };
 use serde::Deserialize;
 use table::{Row, Table};
-use value::{Dates, Decimal, Spelling, Tolerance};
+use value::{Dates, Decimal, Format, Tolerance};
 
 use crate::{
     evidence::{clip, count, list},
-    verifier::{Halt, Judged, blocking, plan, require, verifier},
-    work::{Relative, Work},
+    halt::{CheckResult, Halt, blocking, require},
+    verifier::{Options, plan, verifier},
+    work::{RelativePath, Work},
 };
 
 /// The kind `data`: the rows of a JSON or CSV file match those of their source, by key.
@@ -77,8 +78,8 @@ pub struct Data;
 
 #[derive(Deserialize)]
 struct Args {
-    data: Relative,
-    source: Relative,
+    data: RelativePath,
+    source: RelativePath,
     #[serde(deserialize_with = "one_or_many")]
     key: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
@@ -96,13 +97,21 @@ struct Args {
     timeout: Option<TimeSpan>,
 }
 
-verifier!(Data, Args);
+impl Options for Args {
+    fn plan(&self) -> Result<Plan, String> {
+        require(!self.key.is_empty(), "`key` must name the column that identifies a row")?;
+        require(self.data != self.source, "`data` and `source` are the same file")?;
+        Ok(plan(Rung::Types, self.rung, self.timeout))
+    }
+}
+
+verifier!(Data);
 
 impl Data {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let risks = work.reference(&args.source).await?;
-        let source = work.text(&args.source).await.map_err(Halt::blameless)?;
+        let source = work.text(&args.source).await.map_err(Halt::into_inconclusive)?;
         let data = work.text(&args.data).await?;
         let verdict = blocking(move || args.compare(&data, &source)).await?;
         Ok(risks.into_iter().fold(verdict, Verdict::risk))
@@ -113,7 +122,7 @@ impl Data {
 struct Keyed<'a> {
     rows: Vec<(Vec<&'a str>, &'a Row)>,
     by_key: HashMap<Vec<&'a str>, &'a Row>,
-    columns: Vec<(usize, Spelling)>,
+    columns: Vec<(usize, Format)>,
 }
 
 impl Keyed<'_> {
@@ -124,14 +133,8 @@ impl Keyed<'_> {
 }
 
 impl Args {
-    fn plan(&self) -> Result<Plan, String> {
-        require(!self.key.is_empty(), "`key` must name the column that identifies a row")?;
-        require(self.data != self.source, "`data` and `source` are the same file")?;
-        Ok(plan(Rung::Types, self.rung, self.timeout))
-    }
-
-    fn compare(&self, data: &str, source: &str) -> Judged {
-        let bad_source = |why| Halt::Unsure(format!("{}: {why}", self.source));
+    fn compare(&self, data: &str, source: &str) -> CheckResult {
+        let bad_source = |why| Halt::Inconclusive(format!("{}: {why}", self.source));
         let bad_data = |why| Halt::Fail(format!("{}: {why}", self.data));
         let source = Table::read(source, &self.key).map_err(bad_source)?;
         let names = if self.columns.is_empty() { &source.columns } else { &self.columns };
@@ -140,11 +143,12 @@ impl Args {
         };
         let names: Vec<_> = names.iter().map(String::as_str).filter(|name| !name.is_empty() && !is_key(name)).collect();
         let expected = self.keyed(&source, &names).map_err(bad_source)?;
-        let rules = self.rules(&source, &names).map_err(Halt::Unsure)?;
+        let rules = self.rules(&source, &names).map_err(Halt::Inconclusive)?;
         let data = Table::read(data, &self.key).map_err(bad_data)?;
         let found = self.keyed(&data, &names).map_err(bad_data)?;
 
-        let (mut wrong, mut unsure) = (Vec::new(), Vec::new());
+        let mut wrong = Vec::new();
+        let mut unsure = Vec::new();
         let label = |key: &[&str]| format!("{} {}", self.key.join(", "), clip(&key.join(", "), 80));
         for (key, row) in &found.rows {
             let Some(original) = expected.by_key.get(key) else {
@@ -171,13 +175,13 @@ impl Args {
                     )
                 };
                 match agreement::compare(is, was, *rule) {
-                    Likeness::Same => {}
-                    Likeness::Different => wrong.push(said()),
-                    Likeness::OnlyAsNumbers => wrong.push(format!(
+                    Comparison::Same => {}
+                    Comparison::Different => wrong.push(said()),
+                    Comparison::OnlyAsNumbers => wrong.push(format!(
                         "{}; it is text, so keep the source's spelling, unless the criterion lists it under `numbers`",
                         said()
                     )),
-                    Likeness::Ambiguous(fix) => {
+                    Comparison::Ambiguous(fix) => {
                         unsure.push(format!("{}, which can be read in two ways; set {fix}", said()))
                     }
                 }
@@ -192,7 +196,8 @@ impl Args {
             (false, _) => Verdict::fail(list(wrong)),
             (true, false) => Verdict::inconclusive(list(unsure)),
             (true, true) => {
-                let (rows, columns) = (count(found.rows.len(), "row"), count(names.len(), "column"));
+                let rows = count(found.rows.len(), "row");
+                let columns = count(names.len(), "column");
                 let note = total
                     .map(|row| format!("; row {row} of the source is the total of the others"))
                     .unwrap_or_default();
@@ -232,13 +237,12 @@ impl Args {
         let mut keyed = Keyed { rows: Vec::new(), by_key: HashMap::new(), columns: Vec::new() };
         for name in names {
             let at = table.place(name)?;
-            let shown = Spelling::of(table.rows.iter().map(|row| row.cell(at)));
+            let shown = Format::of(table.rows.iter().map(|row| row.cell(at)));
             // In any format, 1,234 may be a thousand or a fraction.
             let usual = if table.rows.iter().any(|row| row.cell(at).contains(',')) { shown } else { table.usual };
-            keyed.columns.push((
-                at,
-                shown.or(usual).or(Spelling { decimal: self.decimal, dates: self.dates, has_codes: false }),
-            ));
+            keyed
+                .columns
+                .push((at, shown.or(usual).or(Format { decimal: self.decimal, dates: self.dates, has_codes: false })));
         }
         for row in &table.rows {
             let key: Vec<_> = key.iter().map(|at| row.cell(*at)).collect();

@@ -12,20 +12,20 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::{
     agreement::Kind,
-    value::{Decimal, Spelling, is_sum},
+    value::{Decimal, Format, is_sum},
 };
 use crate::evidence::{clip, re};
 
 /// How many rows of titles may stand above the header.
-const MOST_TITLES: usize = 50;
+const MAX_TITLES: usize = 50;
 
 pub(super) struct Table {
     pub(super) columns: Vec<String>,
     pub(super) rows: Vec<Row>,
-    /// Each column's place, by its name as [`folded`].
+    /// Each column's place, by its name as [`normalized`].
     places: HashMap<String, usize>,
     /// What the format itself suggests.
-    pub(super) usual: Spelling,
+    pub(super) usual: Format,
 }
 
 pub(super) struct Row {
@@ -65,7 +65,7 @@ fn tidy(text: &str) -> String {
 }
 
 /// "Unit Price" and "unit_price" are one column.
-fn folded(name: &str) -> String {
+fn normalized(name: &str) -> String {
     tidy(name).to_lowercase().split([' ', '_', '-', '\n']).collect()
 }
 
@@ -73,7 +73,7 @@ impl Table {
     /// Reads JSON if `text` starts like it, and otherwise CSV whose header names the `key` columns.
     pub(super) fn read(text: &str, key: &[String]) -> Result<Self, String> {
         let mut table =
-            Self { columns: Vec::new(), rows: Vec::new(), places: HashMap::new(), usual: Spelling::default() };
+            Self { columns: Vec::new(), rows: Vec::new(), places: HashMap::new(), usual: Format::default() };
         if re!(r#"^\s*(\{\s*["}]|\[\s*[\[{\]"\d])"#).is_match(text) {
             table.read_json(text)?
         } else {
@@ -83,7 +83,7 @@ impl Table {
     }
 
     pub(super) fn column(&self, name: &str) -> Option<usize> {
-        self.places.get(&folded(name)).copied()
+        self.places.get(&normalized(name)).copied()
     }
 
     /// The same, with an error that suggests a column.
@@ -117,7 +117,7 @@ impl Table {
             let fields = fields(row).ok_or_else(|| format!("row {number} is not an object"))?;
             let mut cells = Vec::new();
             for (name, value) in &fields {
-                let at = *self.places.entry(folded(name)).or_insert(self.columns.len());
+                let at = *self.places.entry(normalized(name)).or_insert(self.columns.len());
                 self.columns.extend((at == self.columns.len()).then(|| name.clone()));
                 if self.columns[at] != *name && fields.contains_key(&self.columns[at]) {
                     return Err(format!("row {number} has both `{}` and `{name}`", self.columns[at]));
@@ -137,7 +137,7 @@ impl Table {
     }
 
     fn read_csv(&mut self, text: &str, key: &[String]) -> Result<(), String> {
-        let key: Vec<_> = key.iter().map(|name| folded(name)).collect();
+        let key: Vec<_> = key.iter().map(|name| normalized(name)).collect();
         let headed = b"|\t;,".iter().filter_map(|&separator| {
             let reader = csv::ReaderBuilder::new()
                 .delimiter(separator)
@@ -146,11 +146,11 @@ impl Table {
                 .from_reader(text.as_bytes());
             let mut records = reader.into_records().map_while(Result::ok).peekable();
             let is_header =
-                |record: &csv::StringRecord| key.iter().all(|key| record.iter().any(|name| folded(name) == *key));
-            let header = records.by_ref().take(MOST_TITLES).find(is_header)?;
+                |record: &csv::StringRecord| key.iter().all(|key| record.iter().any(|name| normalized(name) == *key));
+            let header = records.by_ref().take(MAX_TITLES).find(is_header)?;
             // Under another separator a cell may look like a header, so the first with a full row under it wins.
-            let is_borne_out = header.len() > 1 && records.peek().is_some_and(|row| row.len() == header.len());
-            let place = header.position().filter(|_| is_borne_out).map(|at| Reverse(at.byte()));
+            let has_full_row = header.len() > 1 && records.peek().is_some_and(|row| row.len() == header.len());
+            let place = header.position().filter(|_| has_full_row).map(|at| Reverse(at.byte()));
             Some(((place, header.len()), separator, header, records))
         });
         let Some((_, separator, header, records)) = headed.max_by_key(|(rank, ..)| *rank) else {
@@ -162,7 +162,7 @@ impl Table {
         self.usual.decimal = (separator == b',').then_some(Decimal::Point);
         self.columns = header.iter().map(|name| name.trim().to_owned()).collect();
         for (at, name) in self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            if self.places.insert(folded(name), at).is_some() {
+            if self.places.insert(normalized(name), at).is_some() {
                 return Err(format!("two columns are called `{name}`"));
             }
         }
@@ -171,7 +171,8 @@ impl Table {
             let row = Row::new(record.position().map_or(0, csv::Position::line), cells);
             match row.cells.last() {
                 Some((at, ..)) if *at >= header.len() => {
-                    let (number, separator) = (row.number, char::from(separator));
+                    let number = row.number;
+                    let separator = char::from(separator);
                     return Err(format!(
                         "row {number} has more cells than the header; put quotes around a value with {separator:?} in it"
                     ));
@@ -216,14 +217,19 @@ fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
 /// A CSV reader takes all that follows a stray quote, up to the next one or the end, for one cell.
 fn check_quotes(text: &str, separator: u8, mut line: u64) -> Result<(), String> {
     let ends_cell = |byte: &u8| [separator, b'\n', b'\r'].contains(byte);
-    let (mut bytes, mut starts_cell) = (text.bytes().peekable(), true);
+    let mut bytes = text.bytes().peekable();
+    let mut starts_cell = true;
     while let Some(byte) = bytes.next() {
         if byte == b'"' && starts_cell {
-            let (opened, mut is_tall) = (line, false);
+            let opened = line;
+            let mut is_tall = false;
             let is_closed = loop {
                 match bytes.next() {
                     Some(b'"') if bytes.next_if_eq(&b'"').is_none() => break true,
-                    Some(end @ (b'\n' | b'\r')) => (line, is_tall) = (line + u64::from(end == b'\n'), true),
+                    Some(end @ (b'\n' | b'\r')) => {
+                        line += u64::from(end == b'\n');
+                        is_tall = true;
+                    }
                     Some(_) => {}
                     None => break false,
                 }
@@ -233,7 +239,8 @@ fn check_quotes(text: &str, separator: u8, mut line: u64) -> Result<(), String> 
                 return Err(format!("row {opened} opens a quote that is not closed; inside quotes, write `\"` twice"));
             }
         }
-        (line, starts_cell) = (line + u64::from(byte == b'\n'), ends_cell(&byte));
+        line += u64::from(byte == b'\n');
+        starts_cell = ends_cell(&byte);
     }
     Ok(())
 }

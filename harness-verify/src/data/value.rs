@@ -23,7 +23,7 @@ pub(super) enum Dates {
 
 /// How a column spells its values, as far as that is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Spelling {
+pub(super) struct Format {
     pub(super) decimal: Option<Decimal>,
     pub(super) dates: Option<Dates>,
     /// Whether some cell is like `007` or `1.2.3`, so that `1.10` beside it may be no number either.
@@ -61,7 +61,7 @@ pub(super) enum Reading {
     Date(u32, u32, u32),
 }
 
-impl Spelling {
+impl Format {
     /// What the cells that can be read in only one way say about the column.
     pub(super) fn of<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Self {
         fn agreed<'a, T: Copy>(

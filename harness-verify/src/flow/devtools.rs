@@ -8,7 +8,7 @@ use harness_core::{Value, json};
 use super::{DevTools, request::Requests};
 use crate::{
     evidence::clip,
-    verifier::{Halt, Judged},
+    halt::{CheckResult, Halt},
     work::Work,
 };
 
@@ -27,16 +27,16 @@ pub(super) struct Chromium<'a> {
 
 impl<'a> Chromium<'a> {
     /// Starts a browser with an empty profile that can reach `hosts` and nothing else.
-    pub(super) async fn start(program: Option<&Path>, hosts: &[String], work: Option<Work<'a>>) -> Judged<Self> {
+    pub(super) async fn start(program: Option<&Path>, hosts: &[String], work: Option<Work<'a>>) -> CheckResult<Self> {
         let pipe = DevTools::start(program, hosts)?;
         let mut browser = Self { work, pipe, frame: None, faults: Vec::new(), requests: Requests::default() };
         let missing = "Chromium did not start; install it on the PATH, or name it with `Flow::browser`";
-        browser.call("Browser.getVersion", json!({})).await.map_err(|_| Halt::Unsure(missing.into()))?;
+        browser.call("Browser.getVersion", json!({})).await.map_err(|_| Halt::Inconclusive(missing.into()))?;
         Ok(browser)
     }
 
     /// Opens a tab that shares no cookies or storage with the one before.
-    pub(super) async fn open_tab(&mut self) -> Judged<()> {
+    pub(super) async fn open_tab(&mut self) -> CheckResult<()> {
         self.pipe.session = None;
         let context = self.call("Target.createBrowserContext", json!({})).await?["browserContextId"].take();
         self.call("Browser.setDownloadBehavior", json!({"behavior": "deny", "browserContextId": context})).await?;
@@ -55,12 +55,14 @@ impl<'a> Chromium<'a> {
         self.call("Fetch.enable", json!({"patterns": [{"urlPattern": format!("{WORKSPACE}*")}]})).await.map(drop)
     }
 
-    pub(super) async fn call(&mut self, method: &str, params: Value) -> Judged<Value> {
-        self.try_call(method, params).await?.map_err(|why| Halt::Unsure(format!("the browser refused {method}: {why}")))
+    pub(super) async fn call(&mut self, method: &str, params: Value) -> CheckResult<Value> {
+        self.try_call(method, params)
+            .await?
+            .map_err(|why| Halt::Inconclusive(format!("the browser refused {method}: {why}")))
     }
 
     /// The result or the browser's refusal. Events that come first are dealt with on the way.
-    pub(super) async fn try_call(&mut self, method: &str, params: Value) -> Judged<Result<Value, String>> {
+    pub(super) async fn try_call(&mut self, method: &str, params: Value) -> CheckResult<Result<Value, String>> {
         let id = self.pipe.send(method, params).await?;
         loop {
             let mut message = self.pipe.receive().await?;
@@ -72,7 +74,7 @@ impl<'a> Chromium<'a> {
         }
     }
 
-    async fn event(&mut self, event: &Value) -> Judged<()> {
+    async fn event(&mut self, event: &Value) -> CheckResult<()> {
         let is_ours = self.pipe.session.as_ref().is_some_and(|session| event["sessionId"] == **session);
         let Some(frame) = self.frame.as_ref().filter(|_| is_ours) else {
             return Ok(());
@@ -90,8 +92,8 @@ impl<'a> Chromium<'a> {
                 Some(format!("the page threw {}", clip(&said.unwrap_or("an exception").replace(WORKSPACE, ""), 300)))
             }
             "Network.responseReceived" if params["type"] == "Document" && params["frameId"] == **frame => {
-                let (status, url) =
-                    (params["response"]["status"].as_u64(), params["response"]["url"].as_str().unwrap_or_default());
+                let status = params["response"]["status"].as_u64();
+                let url = params["response"]["url"].as_str().unwrap_or_default();
                 status
                     .filter(|status| *status >= 400)
                     .map(|status| format!("{} answers {status}", url.replace(WORKSPACE, "")))
@@ -115,7 +117,7 @@ impl<'a> Chromium<'a> {
         Ok(())
     }
 
-    async fn serve(&mut self, paused: &Value) -> Judged<()> {
+    async fn serve(&mut self, paused: &Value) -> CheckResult<()> {
         let url = url::Url::parse(paused["request"]["url"].as_str().unwrap_or_default()).ok();
         let path = url
             .map(|url| percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned())

@@ -22,8 +22,9 @@ use url::Url;
 
 use crate::{
     evidence::{count, re},
-    verifier::{Halt, Judged, plan, require, verifier},
-    work::{Relative, Work},
+    halt::{CheckResult, Halt, require},
+    verifier::{Options, plan, verifier},
+    work::{RelativePath, Work},
 };
 
 /// The kind `flow`: steps succeed in headless Chromium at desktop and phone sizes, and the page throws no
@@ -107,7 +108,7 @@ impl Args {
     fn start(&self) -> Result<Url, String> {
         let url = match self.flow.contains("://") {
             true => Url::parse(&self.flow),
-            false => Url::parse(&format!("{WORKSPACE}{}", Relative::try_from(self.flow.clone())?)),
+            false => Url::parse(&format!("{WORKSPACE}{}", RelativePath::try_from(self.flow.clone())?)),
         };
         let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.ok_or_else(|| format!("`{}` is neither a file nor an http:// or https:// address", self.flow))
@@ -121,7 +122,9 @@ impl Args {
             None => Ok(hosts),
         }
     }
+}
 
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         self.hosts()?;
         let start = self.start()?;
@@ -131,7 +134,7 @@ impl Args {
     }
 }
 
-verifier!(Flow, Args);
+verifier!(Flow);
 
 impl Flow {
     /// Uses this program, and not `chromium`, `chromium-browser` or `google-chrome` from the `PATH`.
@@ -139,20 +142,24 @@ impl Flow {
         Self { program: Some(program.into()) }
     }
 
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = if args.flow.contains("://") { None } else { Some(Work::of(candidate)?) };
-        let mut browser = Chromium::start(self.program.as_deref(), &args.hosts().map_err(Halt::Unsure)?, work).await?;
+        let mut browser =
+            Chromium::start(self.program.as_deref(), &args.hosts().map_err(Halt::Inconclusive)?, work).await?;
         let verdict = at_each_size(&mut browser, &args, candidate.cx()).await;
         browser.pipe.close().await;
         verdict
     }
 }
 
-async fn at_each_size(browser: &mut Chromium<'_>, args: &Args, cx: &Context) -> Judged {
+async fn at_each_size(browser: &mut Chromium<'_>, args: &Args, cx: &Context) -> CheckResult {
     let usual: Vec<Size> = [DESKTOP, PHONE].into_iter().flat_map(|name| name.to_owned().try_into()).collect();
     let sizes = if args.sizes.is_empty() { &usual } else { &args.sizes };
-    let (start, wait) = (args.start().map_err(Halt::Unsure)?, args.wait.map_or(Duration::from_secs(5), |wait| wait.0));
-    let (mut problems, mut images, mut risks) = (Vec::new(), Vec::new(), Vec::new());
+    let start = args.start().map_err(Halt::Inconclusive)?;
+    let wait = args.wait.map_or(Duration::from_secs(5), |wait| wait.0);
+    let mut problems = Vec::new();
+    let mut images = Vec::new();
+    let mut risks = Vec::new();
     for Size { name, width, height } in sizes {
         browser.open_tab().await?;
         let is_phone = *width < 800;
@@ -180,6 +187,7 @@ async fn at_each_size(browser: &mut Chromium<'_>, args: &Args, cx: &Context) -> 
         )),
         false => Verdict::fail(problems.join("\n").replace(WORKSPACE, "")),
     };
-    (verdict.images, verdict.risks) = (images, risks);
+    verdict.images = images;
+    verdict.risks = risks;
     Ok(verdict)
 }

@@ -9,7 +9,7 @@ use tokio::{
     process::{Child, ChildStdin, ChildStdout, Command},
 };
 
-const MOST_MESSAGE_BYTES: u64 = 64 << 20;
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
 /// Gives the browser our pipes as its descriptors 3 and 4. As root it starts only without its own sandbox.
 const LAUNCH: &str = r#"[ "$(id -u)" = 0 ] && set -- --no-sandbox "$@"
@@ -30,7 +30,8 @@ const FLAGS: [&str; 11] = [
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 ];
 
-/// A headless Chromium and its raw DevTools messages. The tests of the run's page share it; it is no part of the API.
+/// A headless Chromium, driven by raw messages of the DevTools protocol. [`Flow`](super::Flow) is built on it. Use it
+/// for a browser check that `Flow`'s steps cannot express. The browser is killed when this is dropped.
 #[derive(Debug)]
 pub struct DevTools {
     /// The session of the tab that commands go to. With none, they go to the browser.
@@ -80,7 +81,7 @@ impl DevTools {
     /// The next reply or event, of at most 64 MiB.
     pub async fn receive(&mut self) -> io::Result<Value> {
         let mut bytes = Vec::new();
-        (&mut self.from).take(MOST_MESSAGE_BYTES).read_until(0, &mut bytes).await?;
+        (&mut self.from).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await?;
         let bytes = bytes.strip_suffix(&[0]).ok_or_else(|| io::Error::other("the browser stopped answering"))?;
         Ok(serde_json::from_slice(bytes).unwrap_or_default())
     }

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::devtools::WORKSPACE;
 use crate::{
     evidence::{clip, count, list},
-    verifier::{Halt, Judged, require},
+    halt::{CheckResult, Halt, require},
 };
 
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "keys like {url: /collect, contains: purchase}")]
@@ -62,7 +62,7 @@ impl Requests {
 
     fn has_room(&mut self, bytes: usize) -> bool {
         self.bytes = self.bytes.saturating_add(bytes);
-        self.bytes <= MOST_BYTES
+        self.bytes <= MAX_BYTES
     }
 }
 
@@ -73,19 +73,20 @@ impl Expected {
     }
 
     /// Whether the step has passed. Until the wait `is_over`, more requests may come.
-    pub(super) fn is_met(&self, requests: &Requests, is_over: bool, cx: &Context) -> Judged<bool> {
+    pub(super) fn is_met(&self, requests: &Requests, is_over: bool, cx: &Context) -> CheckResult<bool> {
         let there: Vec<_> = requests.sent.iter().filter(|sent| holds(&sent.url, &self.url)).collect();
         let fits = |sent: &Sent| {
             let body = sent.body.as_deref().unwrap_or_default();
             self.contains.iter().all(|text| holds(&sent.url, text) || holds(body, text))
         };
         let found = there.iter().filter(|sent| fits(sent)).count();
-        let unsure = |why: &str| Err(Halt::Unsure(format!("requests to {} could not be counted: {why}", self.url)));
+        let unsure =
+            |why: &str| Err(Halt::Inconclusive(format!("requests to {} could not be counted: {why}", self.url)));
         match self.times {
             None if found > 0 => return Ok(true),
             Some(times) if found > times => {}
             _ if !is_over => return Ok(false),
-            _ if requests.bytes > MOST_BYTES => return unsure("the page sent more than the limit of 64 MiB"),
+            _ if requests.bytes > MAX_BYTES => return unsure("the page sent more than the limit of 64 MiB"),
             _ if there.iter().any(|sent| sent.body.is_err() && !fits(sent)) => {
                 return unsure("a body is not text, or was gone before it could be read");
             }
@@ -96,7 +97,8 @@ impl Expected {
         // A secret that is still encoded, or has been cut, would not be recognized.
         let masked = |text: &str| cx.mask(&decoded(&cx.mask(text))).into_owned();
         let line = |sent: &Sent| {
-            let (url, body) = (masked(&sent.url), masked(sent.body.as_deref().unwrap_or_default()));
+            let url = masked(&sent.url);
+            let body = masked(sent.body.as_deref().unwrap_or_default());
             format!("{} {} {body}", sent.method, clip(&url, 150))
         };
         let made = if shown.is_empty() { " none".into() } else { format!("\n{}", list(shown.into_iter().map(line))) };

@@ -9,8 +9,8 @@ use url::Url;
 
 use super::{devtools::Chromium, request::Expected};
 use crate::{
-    selector::loose_words,
-    verifier::{Halt, Judged, require},
+    halt::{CheckResult, Halt, require},
+    selector::bare_words,
 };
 
 /// The keys that `press` knows, with their codes and the text that they type.
@@ -68,7 +68,7 @@ pub(super) struct Tab<'a, 'b> {
 }
 
 impl Tab<'_, '_> {
-    pub(super) async fn walk(&mut self, steps: &[Step]) -> Judged<()> {
+    pub(super) async fn walk(&mut self, steps: &[Step]) -> CheckResult<()> {
         let mut outcome = self.open("").await;
         for (step, number) in steps.iter().zip(1..) {
             if outcome.is_err() {
@@ -91,7 +91,7 @@ impl Tab<'_, '_> {
         }
     }
 
-    async fn take(&mut self, step: &Step) -> Judged<()> {
+    async fn take(&mut self, step: &Step) -> CheckResult<()> {
         match step {
             Step::Open(to) => {
                 self.act("loaded", "").await?;
@@ -125,7 +125,7 @@ impl Tab<'_, '_> {
             Step::Visible(css) => drop(self.until("visible", css).await?),
             Step::Hidden(css) => {
                 self.until("hidden", css).await?;
-                for words in loose_words(css) {
+                for words in bare_words(css) {
                     self.until("unseen", words).await?;
                 }
             }
@@ -147,25 +147,25 @@ impl Tab<'_, '_> {
     }
 
     /// Waits until an action can be taken. Earlier requests must not pass for its effect.
-    async fn act(&mut self, question: &str, subject: &str) -> Judged<Value> {
+    async fn act(&mut self, question: &str, subject: &str) -> CheckResult<Value> {
         let answer = self.until(question, subject).await?;
         self.browser.requests = Default::default();
         Ok(answer)
     }
 
-    async fn open(&mut self, to: &str) -> Judged<()> {
+    async fn open(&mut self, to: &str) -> CheckResult<()> {
         let url = if to.is_empty() { Ok(self.start.clone()) } else { self.start.join(to) };
-        let url = url.map_err(|error| Halt::Unsure(error.to_string()))?;
+        let url = url.map_err(|error| Halt::Inconclusive(error.to_string()))?;
         match self.browser.call("Page.navigate", json!({"url": url.as_str()})).await?["errorText"].as_str() {
             Some(why) if self.browser.faults.is_empty() => {
-                Err(Halt::Unsure(format!("{url} could not be opened: {why}")))
+                Err(Halt::Inconclusive(format!("{url} could not be opened: {why}")))
             }
             _ => self.until("loaded", "").await.map(drop),
         }
     }
 
     /// Asks until the answer has no problem, or the wait is over.
-    async fn until(&mut self, question: &str, subject: &str) -> Judged<Value> {
+    async fn until(&mut self, question: &str, subject: &str) -> CheckResult<Value> {
         // A first load is slow for reasons that are not the page's.
         let wait = if question == "loaded" { self.wait.max(Duration::from_secs(30)) } else { self.wait };
         let began = Instant::now();
@@ -174,7 +174,7 @@ impl Tab<'_, '_> {
             let answer = self.look(question, subject).await?;
             match answer["problem"].as_str() {
                 _ if answer["invalid"] == true => {
-                    return Err(Halt::Unsure(format!("`{subject}` is not a CSS selector")));
+                    return Err(Halt::Inconclusive(format!("`{subject}` is not a CSS selector")));
                 }
                 None => return Ok(answer),
                 Some(problem) if overdue => return Err(Halt::Fail(problem.into())),
@@ -183,7 +183,7 @@ impl Tab<'_, '_> {
         }
     }
 
-    pub(super) async fn look(&mut self, question: &str, subject: &str) -> Judged<Value> {
+    pub(super) async fn look(&mut self, question: &str, subject: &str) -> CheckResult<Value> {
         // While the page navigates, its world is torn down under us.
         let between_pages = || json!({"problem": "the page kept loading"});
         let frame = self.browser.frame.clone();

@@ -4,7 +4,7 @@ use harness_core::Value;
 use harness_tools::shell::arguments_in;
 use serde_json::Map;
 
-use crate::{evidence::re, verifier::require};
+use crate::{evidence::re, halt::require};
 
 /// The keys under which an argument may stand. A command's is left to the shell, as a variable.
 const COMMANDS: [&str; 2] = ["run", "command"];
@@ -16,7 +16,8 @@ pub(super) type Arguments<'a> = &'a dyn Fn(&str) -> Value;
 
 /// The check with the arguments in their places, and the arguments that its commands name.
 pub(super) fn fill(check: &Value, args: Arguments<'_>) -> Result<(Value, Value), String> {
-    let (mut check, mut named) = (check.clone(), Map::new());
+    let mut check = check.clone();
+    let mut named = Map::new();
     walk("", &mut check, args, &mut named)?;
     Ok((check, named.into()))
 }
@@ -28,9 +29,11 @@ fn walk(key: &str, part: &mut Value, args: Arguments<'_>, named: &mut Map<String
         Value::String(text) => text,
         _ => return Ok(()),
     };
-    let (mut filled, mut from) = (String::new(), 0);
+    let mut filled = String::new();
+    let mut from = 0;
     for (before, name, after) in arguments_in(text) {
-        let (value, is_braced) = (args(name), before.ends_with("${"));
+        let value = args(name);
+        let is_braced = before.ends_with("${");
         // An empty variable could make the check pass.
         let is_optional = is_braced && after.starts_with(":-");
         require(is_optional || !value.is_null(), &format!("the call has no argument `{name}`"))?;

@@ -8,11 +8,11 @@ use std::{sync::Arc, time::Duration};
 use harness_core::{
     Criterion, Output, Proposal, Risk, Tool, ToolError, Value, Verdict, Verifier, async_trait, json,
     tool::{Effect, Failure, Hook},
-    verify::{Candidate, Outcome, Plan},
+    verify::{Candidate, Outcome, Plan, Rung},
 };
 pub use settings::GateSettings;
 
-use crate::Check;
+use crate::{Check, evidence::list, permission::PERMITTED};
 
 /// A [`Hook`] that holds every call of one tool to a check. Only a pass opens it.
 ///
@@ -29,6 +29,9 @@ use crate::Check;
 ///
 /// With `Page` after `publish`, "published" means fetched and checked. `Page` fetches any address that it is given, so
 /// build the address yourself and do not take it whole from the model.
+///
+/// Before `git_commit` or `git_push`, a gate refuses a call that would leave any of the run's changes uncommitted,
+/// since its check would see other files than the commit has. A gate that only asks a person does not.
 ///
 /// Gates hold for sub-agents too. Each gate that asks a person gets an answer of its own, and asks again if the
 /// arguments are edited.
@@ -49,16 +52,6 @@ enum When {
     Before(Arc<FromArguments>),
     After(Arc<FromArguments>),
     AfterOutput(Arc<FromResult>),
-}
-
-tokio::task_local! {
-    /// The arguments of the commands that were permitted before the call whose check is now running.
-    static PERMITTED: Vec<Value>;
-}
-
-/// Whether this is a check after a call, whose gate got the permission for this command before the call.
-pub(crate) fn has_permitted(args: &Value) -> bool {
-    PERMITTED.try_with(|permitted| permitted.contains(args)).unwrap_or(false)
 }
 
 type FromArguments = dyn Fn(&Value) -> Criterion + Send + Sync;
@@ -110,6 +103,19 @@ impl Gate {
             Err(problem) => Verdict::inconclusive(problem),
         };
         outcome(&criterion, verdict, matches!(self.when, When::Before(_)))
+    }
+
+    /// A check sees the working files, so it proves nothing about a commit or a push that leaves some of the work out.
+    async fn refuse_partial(&self, criterion: &Criterion, call: &Proposal<'_>) -> Result<(), ToolError> {
+        let left_out = harness_tools::git::left_out(call).await?;
+        if left_out.is_empty() || self.plan.rung == Rung::Person {
+            return Ok(());
+        }
+        let why = format!(
+            "It would see changes that this call leaves out. Commit these too, or undo them:\n{}",
+            list(left_out)
+        );
+        outcome(criterion, Verdict::inconclusive(why), true).map(drop)
     }
 
     /// Gets the permissions that the check after the call will need.
@@ -170,7 +176,9 @@ impl Hook for Gate {
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
         match &self.when {
             When::Before(criterion) if call.tool == self.tool => {
-                self.hold(criterion(&call.args_with_defaults()), call).await.map(drop)
+                let criterion = criterion(&call.args_with_defaults());
+                self.refuse_partial(&criterion, call).await?;
+                self.hold(criterion, call).await.map(drop)
             }
             When::After(criterion) if call.tool == self.tool => {
                 self.permit(criterion(&call.args_with_defaults()), call).await

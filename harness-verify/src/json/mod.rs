@@ -4,8 +4,8 @@ mod keywords;
 
 use harness_core::{
     TimeSpan, Value, Verdict,
-    document::Document,
-    family::{check_schema, tag_first},
+    document::{Document, one_or_many},
+    schema::{check_schema, tag_first},
     verify::{Candidate, Plan, Rung},
 };
 use jsonschema::Validator;
@@ -13,8 +13,9 @@ use serde::Deserialize;
 
 use crate::{
     evidence::{clip, verdict},
-    verifier::{Halt, Judged, blocking, plan, verifier},
-    work::{Relative, Work},
+    halt::{CheckResult, Halt, blocking},
+    verifier::{Options, plan, verifier},
+    work::{RelativePath, Work},
 };
 
 /// The kind `json`: a file is JSON, or JSON Lines, that fits a JSON Schema.
@@ -22,6 +23,7 @@ use crate::{
 /// ```yaml
 /// - json: out/report.json
 ///   schema: report.schema.json   # or the schema itself; the run may not change the file
+///   optional_keywords: [tsType]  # any other unknown keyword is an error, unless it starts with `x-`
 /// ```
 ///
 /// ```
@@ -38,41 +40,50 @@ pub struct Json;
 
 #[derive(Deserialize)]
 struct Args {
-    json: Relative,
+    json: RelativePath,
     schema: Option<Value>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    optional_keywords: Vec<String>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         match &self.schema {
-            Some(Value::String(path)) => drop(Relative::try_from(path.clone())?),
-            Some(schema) => drop(compile(schema)?),
+            Some(Value::String(path)) => drop(RelativePath::try_from(path.clone())?),
+            Some(schema) => drop(compile(schema, &self.optional_keywords)?),
             None => {}
         }
         Ok(plan(Rung::Syntax, self.rung, self.timeout))
     }
 }
 
-verifier!(Json, Args);
+verifier!(Json);
 
 impl Json {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let claim = if args.schema.is_some() { "fits its schema" } else { "is valid JSON" };
         let (schema, risks) = match args.schema {
             Some(Value::String(path)) => {
-                let path = Relative::try_from(path).map_err(Halt::Unsure)?;
+                let path = RelativePath::try_from(path).map_err(Halt::Inconclusive)?;
                 let risks = work.reference(&path).await?;
-                let text = work.text(&path).await.map_err(Halt::blameless)?;
-                (Some(Document::new(&path, &text).parse().map_err(|error| Halt::Unsure(error.to_string()))?), risks)
+                let text = work.text(&path).await.map_err(Halt::into_inconclusive)?;
+                (
+                    Some(Document::new(&path, &text).parse().map_err(|error| Halt::Inconclusive(error.to_string()))?),
+                    risks,
+                )
             }
             given => (given, None),
         };
-        let (text, path) = (work.text(&args.json).await?, args.json);
-        let judge = move || {
-            let validator = schema.as_ref().map(compile).transpose().map_err(Halt::Unsure)?;
+        let text = work.text(&args.json).await?;
+        let path = args.json;
+        let validate = move || {
+            let validator = schema
+                .map(|schema| compile(&schema, &args.optional_keywords))
+                .transpose()
+                .map_err(Halt::Inconclusive)?;
             let by_line = [".jsonl", ".ndjson"].iter().any(|end| path.to_lowercase().ends_with(end));
             let parts: Vec<_> = if by_line { text.lines().collect() } else { vec![&text] };
             let mut problems = Vec::new();
@@ -91,14 +102,14 @@ impl Json {
             problems.extend(text.trim().is_empty().then(|| format!("{path} is empty")));
             Ok(verdict(problems, format!("{path} {claim}")))
         };
-        Ok(risks.into_iter().fold(blocking(judge).await?, Verdict::risk))
+        Ok(risks.into_iter().fold(blocking(validate).await?, Verdict::risk))
     }
 }
 
-fn compile(schema: &Value) -> Result<Validator, String> {
+fn compile(schema: &Value, optional_keywords: &[String]) -> Result<Validator, String> {
     let options = jsonschema::options().offline().should_validate_formats(true);
     let built =
         check_schema(schema).and_then(|()| options.build(&tag_first(schema)).map_err(|error| error.to_string()));
-    let built = built.and_then(|validator| keywords::check(schema).map(|()| validator));
+    let built = built.and_then(|validator| keywords::check(schema, optional_keywords).map(|()| validator));
     built.map_err(|error| format!("`schema` is not a usable JSON Schema: {error}"))
 }

@@ -9,7 +9,6 @@ use std::collections::HashMap;
 
 use harness_core::{
     TimeSpan, Verdict,
-    family::random,
     verify::{Candidate, Plan, Rung},
     workspace::Workspace,
 };
@@ -19,10 +18,11 @@ use serde::Deserialize;
 pub use sqlite::SqliteMigration;
 
 use crate::{
-    command::execute::{Runner, noting_confinement, with_grace},
+    command::execute::{Runner, note_if_unconfined, with_grace},
     evidence::{count, list},
+    halt::{CheckResult, Halt, require},
     scratch::Scratch,
-    verifier::{Declared, Halt, Judged, plan, require, verifier},
+    verifier::{Options, plan, verifier},
     work::Work,
 };
 
@@ -66,7 +66,7 @@ struct Args {
     timeout: Option<TimeSpan>,
 }
 
-impl Args {
+impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         require(
             [&self.dump, &self.up, &self.down].iter().all(|line| !line.trim().is_empty()),
@@ -74,16 +74,14 @@ impl Args {
         )?;
         Ok(with_grace(plan(Rung::Integration, self.rung, self.timeout), 9))
     }
-}
 
-impl Declared for Args {
     fn lines(&self) -> Vec<&str> {
         let always = [&self.dump, &self.up, &self.down];
         self.copy.iter().chain(always).chain(&self.check).chain(&self.drop).map(String::as_str).collect()
     }
 }
 
-verifier!(Migration, Args, declared, shell);
+verifier!(Migration, shell);
 
 impl Migration {
     /// Runs the commands with this shell's sandbox and grants. A database server needs the network granted.
@@ -91,10 +89,13 @@ impl Migration {
         Self { shell }
     }
 
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let scratch = Scratch::of(&work, &work.folder.checkpoint().await?).await?;
-        let shell = self.shell.clone().env("SCRATCH", format!("scratch_{:016x}", random()));
+        let shell = self
+            .shell
+            .clone()
+            .env("SCRATCH", format!("scratch_{:016x}", getrandom::u64().map_err(std::io::Error::other)?));
         let timeout = plan(Rung::Integration, None, args.timeout).timeout;
         let runner = Runner { shell: &shell, work: &work, copy: Some(&scratch), timeout };
         // To wait halfway would leave the copy of the database behind.
@@ -102,26 +103,26 @@ impl Migration {
             runner.permit(line).await?;
         }
         if let Some(copy) = &args.copy {
-            step(&runner, "copy", copy).await.map_err(Halt::blameless)?;
+            step(&runner, "copy", copy).await.map_err(Halt::into_inconclusive)?;
         }
-        let mut verdict = rehearse(&runner, &args).await.unwrap_or_else(Into::into);
+        let mut verdict = round_trip(&runner, &args).await.unwrap_or_else(Into::into);
         if let Some(drop) = &args.drop
             && step(&runner, "drop", drop).await.is_err()
         {
             verdict = verdict.risk("the scratch copy of the database could not be dropped");
         }
-        Ok(noting_confinement(verdict, &shell))
+        Ok(note_if_unconfined(verdict, &shell))
     }
 }
 
-async fn rehearse(runner: &Runner<'_>, args: &Args) -> Judged {
+async fn round_trip(runner: &Runner<'_>, args: &Args) -> CheckResult {
     let dump = || dump(runner, &args.dump);
-    let before = dump().await.map_err(Halt::blameless)?;
+    let before = dump().await.map_err(Halt::into_inconclusive)?;
     require(!before.trim().is_empty(), "`dump` printed nothing, so there is nothing to compare")
-        .map_err(Halt::Unsure)?;
-    let drift = differences(&before, &dump().await.map_err(Halt::blameless)?);
+        .map_err(Halt::Inconclusive)?;
+    let drift = differences(&before, &dump().await.map_err(Halt::into_inconclusive)?);
     require(drift.is_empty(), &format!("two dumps of the same database differ; make `dump` repeatable:\n{drift}"))
-        .map_err(Halt::Unsure)?;
+        .map_err(Halt::Inconclusive)?;
     step(runner, "up", &args.up).await?;
     require(dump().await? != before, "`up` changes nothing").map_err(Halt::Fail)?;
     if let Some(check) = &args.check {
@@ -131,23 +132,23 @@ async fn rehearse(runner: &Runner<'_>, args: &Args) -> Judged {
     let left = differences(&before, &dump().await?);
     require(left.is_empty(), &format!("`down` does not put the database back as it was (- before, + now):\n{left}"))
         .map_err(Halt::Fail)?;
-    Ok(Verdict::pass(format!(
-        "on a copy, up and down left all {} of the dump as they were",
-        count(before.lines().count(), "line")
-    )))
+    let lines = count(before.lines().count(), "line");
+    let verdict = Verdict::pass(format!("on a copy, up and down left all {lines} of the dump as they were"));
+    let unchecked = "the migration has no `check`, so `up` may garble data that `down` then restores";
+    Ok(if args.check.is_some() { verdict } else { verdict.risk(unchecked) })
 }
 
-async fn dump(runner: &Runner<'_>, line: &str) -> Judged<String> {
+async fn dump(runner: &Runner<'_>, line: &str) -> CheckResult<String> {
     let ended = runner.run(line).await?;
     require(ended.whole, "the dump is larger than the limit of 64 MiB; have `dump` print checksums")
-        .map_err(Halt::Unsure)?;
-    require(ended.code == 0, &format!("`dump` failed:\n{}", ended.complaint(line))).map_err(Halt::Fail)?;
+        .map_err(Halt::Inconclusive)?;
+    require(ended.code == 0, &format!("`dump` failed:\n{}", ended.failure_message(line))).map_err(Halt::Fail)?;
     Ok(ended.parts().0.into())
 }
 
-async fn step(runner: &Runner<'_>, name: &str, line: &str) -> Judged<()> {
+async fn step(runner: &Runner<'_>, name: &str, line: &str) -> CheckResult<()> {
     let ended = runner.run(line).await?;
-    require(ended.code == 0, &format!("`{name}` failed:\n{}", ended.complaint(line))).map_err(Halt::Fail)
+    require(ended.code == 0, &format!("`{name}` failed:\n{}", ended.failure_message(line))).map_err(Halt::Fail)
 }
 
 /// The lines that only one dump has. Their order does not count, since a database keeps rows in none.

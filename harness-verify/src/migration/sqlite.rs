@@ -21,18 +21,23 @@ use serde::Deserialize;
 use super::state::State;
 use crate::{
     evidence::{clip, count, list, re},
-    verifier::{Halt, Judged, blocking, plan, verifier},
-    work::{Relative, Work},
+    halt::{CheckResult, Halt, blocking},
+    verifier::{Options, plan, verifier},
+    work::{RelativePath, Work},
 };
 
 /// The kind `sqlite_migration`: on a copy of the database, `up` applies, each `check` is true, `down` applies,
 /// and schema and data are then as they were. It needs the `sqlite` feature.
+///
+/// `up` must also keep the values in every column that it keeps, unless `rewrites` names the column or its table.
+/// Otherwise a `down` that repeats the mistake, such as by swapping two columns back, would hide it.
 ///
 /// ```yaml
 /// - sqlite_migration: shop.db      # never written, and the run may not change it
 ///   up: migrations/2.up.sql
 ///   down: migrations/2.down.sql
 ///   check: SELECT count(*) = 0 FROM orders WHERE currency IS NULL
+///   rewrites: [orders.price]       # `up` is meant to change these values
 /// ```
 ///
 /// ```
@@ -50,50 +55,56 @@ pub struct SqliteMigration;
 
 #[derive(Deserialize)]
 struct Args {
-    sqlite_migration: Relative,
-    up: Relative,
-    down: Relative,
+    sqlite_migration: RelativePath,
+    up: RelativePath,
+    down: RelativePath,
     #[serde(default, deserialize_with = "one_or_many")]
     check: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    rewrites: Vec<String>,
     rung: Option<Rung>,
     timeout: Option<TimeSpan>,
 }
 
-verifier!(SqliteMigration, Args);
+impl Options for Args {
+    fn plan(&self) -> Result<Plan, String> {
+        Ok(plan(Rung::Integration, self.rung, self.timeout))
+    }
+}
+
+verifier!(SqliteMigration);
 
 impl SqliteMigration {
-    async fn judge(&self, args: Args, candidate: &Candidate) -> Judged {
-        let (work, scratch) = (Work::of(candidate)?, tempfile::tempdir()?);
+    async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
+        let work = Work::of(candidate)?;
+        let scratch = tempfile::tempdir()?;
         let database = &args.sqlite_migration;
         // Opening the original, even to read, would write files beside it.
         let risks = work.reference(database).await?;
-        work.copy(database, scratch.path().join("copy")).await.map_err(Halt::blameless)?;
+        work.copy(database, scratch.path().join("copy")).await.map_err(Halt::into_inconclusive)?;
         for log in ["-wal", "-journal"] {
             match work.copy(&format!("{database}{log}"), scratch.path().join(format!("copy{log}"))).await {
                 Err(Halt::Fail(_absent)) => {}
                 copied => copied?,
             }
         }
-        let (up, down) = (work.text(&args.up).await?, work.text(&args.down).await?);
+        let up = work.text(&args.up).await?;
+        let down = work.text(&args.down).await?;
         // Dropped with this future, which interrupts SQL that would never end.
         let wanted = Arc::new(());
         let still_wanted = Arc::downgrade(&wanted);
-        let verdict = blocking(move || args.rehearse(&scratch.path().join("copy"), &up, &down, still_wanted)).await?;
+        let verdict = blocking(move || args.round_trip(&scratch.path().join("copy"), &up, &down, still_wanted)).await?;
         Ok(risks.into_iter().fold(verdict, Verdict::risk))
     }
 }
 
 impl Args {
-    fn plan(&self) -> Result<Plan, String> {
-        Ok(plan(Rung::Integration, self.rung, self.timeout))
-    }
-
-    fn rehearse(&self, copy: &Path, up: &str, down: &str, wanted: Weak<()>) -> Judged {
-        let unreadable = |error| Halt::Unsure(format!("{}: {error}", self.sqlite_migration));
+    fn round_trip(&self, copy: &Path, up: &str, down: &str, wanted: Weak<()>) -> CheckResult {
+        let unreadable = |error| Halt::Inconclusive(format!("{}: {error}", self.sqlite_migration));
         // Each stage has its own connection, as it will in use, so that no temporary table or setting carries over.
         let connect = || open(copy, wanted.clone()).map_err(unreadable);
         let before = State::of(&connect()?).map_err(unreadable)?;
-        let apply = |file: &Relative, sql: &str| {
+        let apply = |file: &RelativePath, sql: &str| {
             let failed =
                 |error: rusqlite::Error| Halt::Fail(format!("{file} failed: {}", clip(&error.to_string(), 600)));
             let db = connect()?;
@@ -109,9 +120,13 @@ impl Args {
                 }
             }
         };
-        if before.differences(&apply(&self.up, up)?).is_empty() {
+        let original = copy.with_file_name("original");
+        std::fs::copy(copy, &original)?;
+        let migrated = apply(&self.up, up)?;
+        if before.differences(&migrated).is_empty() {
             return Err(Halt::Fail(format!("{} changes nothing", self.up)));
         }
+        let rewritten = before.rewritten(&migrated, [&original, copy], &self.rewrites).map_err(unreadable)?;
         for query in &self.check {
             match holds(&connect()?, query) {
                 Ok(true) => {}
@@ -127,6 +142,14 @@ impl Args {
                 list(differences)
             )));
         }
+        if !rewritten.is_empty() {
+            return Err(Halt::Fail(format!(
+                "{} does not keep the existing data:\n{}\nIf that is the aim, the criterion must list the column or its \
+                 table under `rewrites`.",
+                self.up,
+                list(rewritten)
+            )));
+        }
         let rows = count(before.tables.values().map(|table| table.rows).sum(), "row");
         let checks = count(self.check.len(), "check");
         Ok(Verdict::pass(format!("on a copy, up, {checks} and down left the schema and {rows} as they were")))
@@ -136,7 +159,8 @@ impl Args {
 /// Whether a query gives rows, and each of them starts with a true value.
 fn holds(db: &Connection, query: &str) -> rusqlite::Result<bool> {
     let mut query = db.prepare(query)?;
-    let (mut rows, mut any) = (query.query([])?, false);
+    let mut rows = query.query([])?;
+    let mut any = false;
     while let Some(row) = rows.next()? {
         if !matches!(row.get_ref(0)?, ValueRef::Integer(n) if n != 0) {
             return Ok(false);

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
+    path::Path,
 };
 
 use rusqlite::{Connection, types::ValueRef};
@@ -65,13 +66,39 @@ impl State {
         }
         found
     }
+
+    /// The tables with a row whose values are gone from the columns that both states have. `files` are the two
+    /// databases, and `allowed` names the tables and columns to leave out.
+    pub(super) fn rewritten(&self, now: &Self, files: [&Path; 2], allowed: &[String]) -> rusqlite::Result<Vec<String>> {
+        let db = Connection::open(files[0])?;
+        db.execute("ATTACH ? AS new", [files[1].to_string_lossy()])?;
+        let is_allowed = |name: &str| allowed.iter().any(|it| it.to_lowercase() == name);
+        let mut found = Vec::new();
+        for (name, was) in self.tables.iter().filter(|(name, _)| !is_allowed(name)) {
+            let Some(is) = now.tables.get(name) else { continue };
+            let kept =
+                was.columns.keys().filter(|it| is.columns.contains_key(*it) && !is_allowed(&format!("{name}.{it}")));
+            let columns = kept.map(|column| quoted(column)).collect::<Vec<_>>().join(", ");
+            let select = |from| format!("SELECT {columns} FROM {from}.{}", quoted(name));
+            if !columns.is_empty() && db.prepare(&format!("{} EXCEPT {}", select("main"), select("new")))?.exists([])? {
+                found.push(format!("table {name} has lost rows, or has other values in some of {columns}"));
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 impl Table {
     fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
-        let mut query = db.prepare(&format!("SELECT * FROM main.\"{}\"", name.replace('"', "\"\"")))?;
+        let mut query = db.prepare(&format!("SELECT * FROM main.{}", quoted(name)))?;
         let mut sums: Vec<_> = query.column_names().map(|name| (name.to_lowercase(), 0_u64)).collect();
-        let (mut rows, mut whole, mut cursor) = (0, 0_u64, query.query([])?);
+        let mut rows = 0;
+        let mut whole = 0_u64;
+        let mut cursor = query.query([])?;
         while let Some(row) = cursor.next()? {
             let mut of_row = DefaultHasher::new();
             for (at, (_, sum)) in sums.iter_mut().enumerate() {
@@ -86,7 +113,8 @@ impl Table {
                 *sum = sum.wrapping_add(of_cell.finish());
                 of_row.write_u64(of_cell.finish());
             }
-            (rows, whole) = (rows + 1, whole.wrapping_add(of_row.finish()));
+            rows += 1;
+            whole = whole.wrapping_add(of_row.finish());
         }
         Ok(Self { rows, whole, columns: sums.into_iter().collect() })
     }

@@ -6,7 +6,7 @@ use scraper::{ElementRef, Html, HtmlTreeSink, Node, Selector};
 
 use crate::{
     evidence::{clip, re},
-    verifier::require,
+    halt::require,
 };
 
 /// What holds, or what is wrong.
@@ -15,7 +15,8 @@ pub(super) type Finding = Result<String, String>;
 /// Parsing takes time with the square of the nesting, so the tree is measured as it grows.
 pub(super) fn parse(html: &str) -> Result<Html, String> {
     let mut parser = html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
-    let (mut rest, mut measured) = (html, 0);
+    let mut rest = html;
+    let mut measured = 0;
     while !rest.is_empty() {
         let piece;
         (piece, rest) = rest.split_at(rest.ceil_char_boundary(256));
@@ -48,7 +49,8 @@ pub(super) fn spaced(text: &str) -> String {
 
 /// The text that a reader sees in `root`, outside the elements named in `except`.
 pub(super) fn shown_text(root: ElementRef<'_>, except: &[&str]) -> String {
-    let (mut text, mut stack) = (String::new(), vec![*root]);
+    let mut text = String::new();
+    let mut stack = vec![*root];
     while let Some(node) = stack.pop() {
         match node.value() {
             Node::Text(part) => text += part,

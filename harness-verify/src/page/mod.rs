@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use harness_core::{
     TimeSpan,
-    document::one_or_many,
-    family::{causes, is_loopback},
+    document::{is_loopback, one_or_many},
+    error::causes,
     verify::{Candidate, Plan, Rung},
 };
 use html::{Finding, description, heading, parse, select, selector, shortcodes, shown_text, spaced, structured_data};
@@ -17,11 +17,12 @@ use serde::Deserialize;
 
 use crate::{
     evidence::{re, verdict},
-    selector::loose_words,
-    verifier::{Halt, Judged, blocking, plan, require, verifier},
+    halt::{CheckResult, Halt, blocking, require},
+    selector::bare_words,
+    verifier::{Options, plan, verifier},
 };
 
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 /// The kind `page`: an address, fetched now, answers 200 with exactly one H1, a description, valid JSON-LD
 /// and no unrendered shortcode. It needs the `web` feature.
@@ -68,18 +69,31 @@ enum Rule {
     Shortcodes,
 }
 
-verifier!(Page, Args);
+impl Options for Args {
+    fn plan(&self) -> Result<Plan, String> {
+        self.url()?;
+        self.select.iter().chain(&self.absent).try_for_each(|css| selector(css).map(drop))?;
+        Ok(plan(Rung::Integration, self.rung, self.timeout.or(Some(TimeSpan(Duration::from_secs(60))))))
+    }
+}
+
+verifier!(Page);
 
 impl Page {
-    async fn judge(&self, args: Args, _: &Candidate) -> Judged {
-        let url = args.url().map_err(Halt::Unsure)?;
+    async fn evaluate(&self, args: Args, _: &Candidate) -> CheckResult {
+        let url = args.url().map_err(Halt::Inconclusive)?;
         let unreachable = |error: reqwest::Error| {
-            Halt::Unsure(format!("{} could not be fetched: {}", args.page, causes(&error).last().unwrap_or(&error)))
+            Halt::Inconclusive(format!(
+                "{} could not be fetched: {}",
+                args.page,
+                causes(&error).last().unwrap_or(&error)
+            ))
         };
         let wanted = args.status.unwrap_or(200);
         // A site may move a page, but may not send the check to another machine or port.
         let site = |url: &Url| (url.host_str().map(|host| host.trim_start_matches("www.").to_owned()), url.port());
-        let (home, follow) = (site(&url), !(300..400).contains(&wanted));
+        let home = site(&url);
+        let follow = !(300..400).contains(&wanted);
         let redirects = Policy::custom(move |attempt| {
             match follow && attempt.previous().len() <= 10 && site(attempt.url()) == home {
                 true => attempt.follow(),
@@ -100,7 +114,11 @@ impl Page {
                 args.page,
                 to.map(|to| format!(" (to {to})")).unwrap_or_default()
             );
-            return Err(if matches!(status.as_u16(), 429 | 502..=504) { Halt::Unsure(said) } else { Halt::Fail(said) });
+            return Err(if matches!(status.as_u16(), 429 | 502..=504) {
+                Halt::Inconclusive(said)
+            } else {
+                Halt::Fail(said)
+            });
         }
         // An unpublished page often redirects to the front page or a login, which would pass in its place.
         let keeps_query = url.query_pairs().all(|pair| response.url().query_pairs().any(|kept| kept == pair));
@@ -114,10 +132,11 @@ impl Page {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend(chunk);
-            require(body.len() <= MOST_BYTES, "the page is larger than the limit of 8 MiB").map_err(Halt::Unsure)?;
+            require(body.len() <= MAX_BYTES, "the page is larger than the limit of 8 MiB")
+                .map_err(Halt::Inconclusive)?;
         }
         blocking(move || {
-            let page = parse(&charset.unwrap_or(encoding_rs::UTF_8).decode(&body).0).map_err(Halt::Unsure)?;
+            let page = parse(&charset.unwrap_or(encoding_rs::UTF_8).decode(&body).0).map_err(Halt::Inconclusive)?;
             let (held, problems): (Vec<_>, Vec<_>) = args.findings(&page).into_iter().partition(Result::is_ok);
             let held: Vec<_> =
                 [format!("{} answers {wanted}", args.page)].into_iter().chain(held.into_iter().flatten()).collect();
@@ -131,12 +150,6 @@ impl Args {
     fn url(&self) -> Result<Url, String> {
         let url = Url::parse(&self.page).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.ok_or_else(|| format!("`{}` is not an address that starts with http:// or https://", self.page))
-    }
-
-    fn plan(&self) -> Result<Plan, String> {
-        self.url()?;
-        self.select.iter().chain(&self.absent).try_for_each(|css| selector(css).map(drop))?;
-        Ok(plan(Rung::Integration, self.rung, self.timeout.or(Some(TimeSpan(Duration::from_secs(60))))))
     }
 
     fn findings(&self, page: &Html) -> Vec<Finding> {
@@ -164,7 +177,7 @@ impl Args {
                 (n, _) => Ok(format!("has {n} of `{css}`")),
             }));
         }
-        for words in self.absent.iter().flat_map(|css| loose_words(css)) {
+        for words in self.absent.iter().flat_map(|css| bare_words(css)) {
             let is_named =
                 |tag: &Element| tag.id().into_iter().chain(tag.classes()).any(|name| name.eq_ignore_ascii_case(words));
             if text.to_lowercase().contains(&spaced(words).to_lowercase())

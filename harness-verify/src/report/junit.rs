@@ -23,8 +23,12 @@ struct Case {
 pub(crate) fn read(xml: &str) -> Result<Report, String> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
-    let (mut report, mut open, mut in_fault) = (Report::default(), Vec::<Case>::new(), false);
-    let (mut depth, mut is_junit, mut declared_faults) = (0_usize, false, false);
+    let mut report = Report::default();
+    let mut open = Vec::<Case>::new();
+    let mut in_fault = false;
+    let mut depth = 0_usize;
+    let mut is_junit = false;
+    let mut declared_faults = false;
     loop {
         match reader.read_event().map_err(|error| format!("it is not well-formed XML: {error}"))? {
             Event::Start(tag) => {
@@ -46,7 +50,8 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
                 }
             }
             Event::End(tag) => {
-                (depth, in_fault) = (depth.saturating_sub(1), false);
+                depth = depth.saturating_sub(1);
+                in_fault = false;
                 if let Some(case) = open.pop_if(|_| tag.local_name().as_ref() == "testcase") {
                     case.end(&mut report);
                 }
@@ -77,7 +82,8 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
 
 impl Case {
     fn begin(tag: &BytesStart<'_>) -> Self {
-        let (class, name) = (attribute(tag, "classname"), attribute(tag, "name"));
+        let class = attribute(tag, "classname");
+        let name = attribute(tag, "name");
         let name = if class.is_empty() || name.starts_with(&class) { name } else { format!("{class}.{name}") };
         let skipped = matches!(&*attribute(tag, "status"), "notrun" | "skipped" | "disabled");
         Self { name, skipped, ..Self::default() }
@@ -92,8 +98,9 @@ impl Case {
                 let message = if message.len() < 20 && !trace.trim().is_empty() { &trace } else { &message };
                 let place = re!(r"(?m)^([^\s/.<][^\s:]*\.\w+):(\d+):").captures_iter(&trace).last();
                 report.failures.push(Failure { is_test, ..Failure::new(&name, message).at(place) });
-                (report.ran, report.failed, report.partial) =
-                    (report.ran + 1, report.failed + 1, report.partial || !asserted);
+                report.ran += 1;
+                report.failed += 1;
+                report.partial = report.partial || !asserted;
             }
             None if skipped => report.skipped += 1,
             None => {

@@ -10,7 +10,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     if begun == 0 {
         return None;
     }
-    let (mut report, mut ended) = (Report::default(), 0);
+    let mut report = Report::default();
+    let mut ended = 0;
     for summary in re!(r"(?m)^test result: (?:ok|FAILED)\. (.*)").captures_iter(log) {
         ended += 1;
         report.failed += tally(&summary[1], "failed");

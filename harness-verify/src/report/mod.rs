@@ -14,7 +14,7 @@ use regex::Regex;
 
 use crate::{
     evidence::{clip, re},
-    log::telling,
+    log::relevant_lines,
 };
 
 /// The sum of every test run in a log or a set of report files.
@@ -86,7 +86,7 @@ impl fmt::Display for Report {
 
 impl Failure {
     fn new(name: &str, message: &str) -> Self {
-        let message = shorten(&telling(message).collect::<Vec<_>>().join("\n"), 1000).into_owned();
+        let message = shorten(&relevant_lines(message).collect::<Vec<_>>().join("\n"), 1000).into_owned();
         Self { name: name.into(), place: None, message, is_test: true }
     }
 
@@ -119,7 +119,8 @@ impl Failure {
 /// Whether `wanted`, as a person would write it, is the test that a runner calls `name`.
 pub(crate) fn is_named(name: &str, wanted: &str) -> bool {
     let dotted = |name: &str| format!(".{}", re!(r"\.py::|::|[/#]| [>›] ").replace_all(name.trim(), "."));
-    let (name, wanted) = (dotted(name), dotted(wanted));
+    let name = dotted(name);
+    let wanted = dotted(wanted);
     let without_case = name.split_once(['[', '(']).map_or(name.as_str(), |(bare, _)| bare.trim_end());
     name.ends_with(&wanted) || without_case.ends_with(&wanted)
 }
@@ -147,6 +148,6 @@ fn tally(summary: &str, word: &str) -> usize {
 
 /// The last `n` lines that tell anything.
 fn tail(text: &str, n: usize) -> String {
-    let lines: Vec<_> = telling(text).collect();
+    let lines: Vec<_> = relevant_lines(text).collect();
     lines[lines.len().saturating_sub(n)..].join("\n")
 }

@@ -10,7 +10,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     if begun == 0 {
         return None;
     }
-    let (mut report, mut ended) = (Report::default(), 0);
+    let mut report = Report::default();
+    let mut ended = 0;
     for summary in re!(r"(?m)^ +Summary \[.*?\] (\d{1,9})(/\d+)? tests? run: (.*)").captures_iter(log) {
         let ran: usize = summary[1].parse().ok()?;
         ended += 1;
@@ -25,7 +26,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     let mut outcomes = BTreeMap::new();
     let until_summary = sections(log, status, re!(r"(?m)^(─{8,}|-{8,}|  Cancelling)"));
     for (line, output) in &until_summary {
-        let (test, passed) = ((line[3].to_owned(), line[2].to_owned()), matches!(&line[1], "PASS" | "LEAK"));
+        let test = (line[3].to_owned(), line[2].to_owned());
+        let passed = matches!(&line[1], "PASS" | "LEAK");
         // The summary names each failure again, without its output.
         if matches!(&line[1], "SKIP" | "SLOW")
             || line[1].starts_with("SETUP")

@@ -20,10 +20,11 @@ fn number(digits: Option<regex::Match<'_>>) -> usize {
 }
 
 /// Takes out of the count the failures that a runner counted as tests, though they vanish once all is well.
-fn without_phantoms(mut report: Report, phantoms: usize) -> Report {
-    let phantoms = phantoms.min(report.failed);
-    (report.ran, report.failed) = (report.ran - phantoms, report.failed - phantoms);
-    report.partial |= phantoms > 0;
+fn without_non_tests(mut report: Report, non_tests: usize) -> Report {
+    let non_tests = non_tests.min(report.failed);
+    report.ran -= non_tests;
+    report.failed -= non_tests;
+    report.partial |= non_tests > 0;
     report
 }
 
@@ -53,13 +54,13 @@ fn built_in(log: &str) -> Option<Report> {
         passes.filter(|name| is_file(name) && !suites.contains(name)).count().min(report.ran - report.failed);
     report.ran -= report.scripts;
     let files = tap_failures(log).iter().chain(&report.failures).filter(|failure| !failure.is_test).count();
-    Some(without_phantoms(report, files))
+    Some(without_non_tests(report, files))
 }
 
 /// Its summary counts assertions, of which a failing test may make more than a passing one. This counts the tests.
 fn tape(log: &str) -> Option<Report> {
-    let (summary, mut from) =
-        (re!(r"(?m)^# tests \d+\n# pass  \d+\n(?:# (?:skip|todo) +\d+\n)*(?:# fail +\d+|\n# ok)$"), 0);
+    let summary = re!(r"(?m)^# tests \d+\n# pass  \d+\n(?:# (?:skip|todo) +\d+\n)*(?:# fail +\d+|\n# ok)$");
+    let mut from = 0;
     let runs = summary.find_iter(log).map(|summary| {
         let run = &log[std::mem::replace(&mut from, summary.end())..summary.start()];
         let run = run.rsplit("TAP version 13\n").next().unwrap_or(run);
@@ -106,7 +107,8 @@ fn summed(summary: &regex::Regex, log: &str) -> Option<Report> {
 
 /// Jest tells each failure again at the end, and gives what a test logged the same heading.
 fn listed(log: &str, heading: &regex::Regex, end: &regex::Regex) -> Vec<Failure> {
-    let (found, mut seen) = (sections(log, heading, end), HashSet::new());
+    let found = sections(log, heading, end);
+    let mut seen = HashSet::new();
     let new =
         found.iter().filter(|(name, body)| &name[1] != "Console" && seen.insert((name[1].to_owned(), body.trim())));
     new.map(|(name, body)| failure(&name[1], body)).collect()
@@ -120,10 +122,10 @@ fn mocha(log: &str) -> Option<Report> {
         let name = |lines: &str| lines.lines().map(str::trim).collect::<Vec<_>>().join(" > ");
         report.failures = told.iter().map(|(lines, body)| failure(&name(&lines[1]), body)).collect();
         // A hook is no test, and a test that fails after its end has been counted as a pass too.
-        let is_phantom =
+        let is_non_test =
             |it: &&Failure| !it.is_test || re!(r"^Uncaught |done\(\) called multiple").is_match(&it.message);
-        let phantoms = report.failures.iter().filter(is_phantom).count();
-        without_phantoms(report, phantoms)
+        let non_tests = report.failures.iter().filter(is_non_test).count();
+        without_non_tests(report, non_tests)
     });
     runs.reduce(Report::plus)
 }

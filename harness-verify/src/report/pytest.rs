@@ -10,7 +10,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     let summary = re!(
         r"(?m)^(?:=+ )?(no tests ran|(?:\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun|subtests \w+)(?:, )?)+) in [\d.]+s"
     );
-    let (mut report, mut ended) = (Report::default(), 0);
+    let mut report = Report::default();
+    let mut ended = 0;
     for summary in summary.captures_iter(log) {
         let of = |word| tally(&summary[1], word);
         ended += 1;
@@ -30,7 +31,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     let by_title: HashMap<_, _> = details.iter().rev().map(|(title, body)| (&title[1], *body)).collect();
     let listed = re!(r"(?m)^(FAILED|ERROR|SUBFAILED(.*?)) (\S+\.py\S*?(?:\[.*?\])?)(?: - (.*))?$");
     for line in listed.captures_iter(log) {
-        let (name, case) = (&line[3], line.get(2).map(|case| format!(" {}", case.as_str())));
+        let name = &line[3];
+        let case = line.get(2).map(|case| format!(" {}", case.as_str()));
         let title = name.split_once("::").map_or(name, |(_, test)| test).replace("::", ".");
         // A failing subtest is counted beside the test that it is part of.
         report.ran = report.ran.saturating_sub(case.iter().len());

@@ -14,7 +14,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     let mut report = runs.reduce(Report::plus)?;
     let heading = re!(r"(?m)^={70}\n(?:FAIL|ERROR): (\S+) \((\S+)\).*\n(?:.*\n)??-{70}$");
     for (heading, body) in sections(log, heading, re!(r"(?m)^-{70}$")) {
-        let (test, within) = (&heading[1], &heading[2]);
+        let test = &heading[1];
+        let within = &heading[2];
         let is_test = !within.contains("_FailedTest") && !test.starts_with("setUp") && !test.starts_with("tearDown");
         let name = match within {
             _ if within.contains("_FailedTest") => test.to_owned(),

@@ -8,7 +8,7 @@ use harness_core::{
 
 use crate::evidence::count;
 
-const MOST: usize = 8;
+const MAX_IMAGES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Images {
@@ -23,7 +23,8 @@ impl Images {
         let mut images = Self::default();
         for found in candidate.evidence().iter().filter(|found| found.rung.is_automatic()) {
             for image in &found.verdict.images {
-                if images.shown.len() < MOST && reviewer.check(&Contract::default().image(image.clone())).is_ok() {
+                if images.shown.len() < MAX_IMAGES && reviewer.check(&Contract::default().image(image.clone())).is_ok()
+                {
                     images.shown.push((found.name.clone(), image.clone()));
                 } else {
                     images.left_out += 1;

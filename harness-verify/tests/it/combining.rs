@@ -183,3 +183,29 @@ async fn an_answer_stays_with_its_gate_when_the_gates_change_places() {
     let second = reordered.resume("r").await.unwrap().waiting_for()[0].clone();
     assert_eq!([first.reason, second.reason], ["Legal", "Sales"]);
 }
+
+#[tokio::test]
+async fn a_gate_refuses_a_commit_or_push_that_leaves_out_work_which_its_check_would_see() {
+    let root = folder(&[("app", "old"), ("notes", "old")]);
+    let git = |args: &str| {
+        let mut shell = std::process::Command::new("sh");
+        assert!(shell.args(["-c", &format!("git {args}")]).current_dir(&root).output().unwrap().status.success());
+    };
+    git("init -b main && git config user.name a && git config user.email a@example.com");
+    git("add . && git commit -m start && git init --bare .git/remote && git remote add origin .git/remote");
+    put(root.path(), "notes", Some("a person's uncommitted edit"));
+    let gate = |tool| Gate::before(tool, harness_verify::Command::default(), ("run", "test -e helper"));
+    let builder = agent(&root, &Scripted::default()).tools(harness_tools::git::tools());
+    let kit = Kit::new(builder.hook(gate("git_commit")).hook(gate("git_push"))).await;
+    for path in ["app", "helper"] {
+        kit.call("put", json!({"path": path, "text": "new"})).await;
+    }
+    for (tool, args) in
+        [("git_commit", json!({"message": "a", "paths": ["app"]})), ("git_push", json!({"branch": "main"}))]
+    {
+        let refused = kit.call(tool, args).await;
+        assert!(refused.text.contains("leaves out") && refused.text.ends_with("helper"), "{refused:?}");
+    }
+    let whole = kit.call("git_commit", json!({"message": "a", "paths": ["app", "helper"]})).await;
+    assert_eq!(whole.failure, None, "{whole:?}");
+}

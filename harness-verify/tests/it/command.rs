@@ -240,16 +240,32 @@ async fn a_failure_is_not_hidden_by_a_later_line_or_a_pipe() {
         "sh fail && echo ok; echo next",
         "sh fail &&\n  echo 'a; b' # it's so\necho next",
         "for n in 1 2; do sh fail && echo ${n}; done; echo next",
+        "(sh fail && echo ok; echo next)",
+        "{ sh fail && echo ok; echo next; }",
+        "sh fail && exit 0; echo next",
+        "true && { sh fail; echo ok; }; echo next",
+        "echo é && sh fail && cat <<END\nok\nEND\necho next",
+        "case a in a) sh fail && echo ok;; esac; echo next",
+        "! echo a | grep b; sh fail | tail -1",
+        "sh fail |\n  head -1",
     ] {
         verdict(line).await.says(Fail, "exited with code 3");
     }
-    for line in ["! sh fail 2>&1 | grep -q refused", "if sh fail | grep refused; then exit 1; fi"] {
+    for line in [
+        "! sh fail 2>&1 | grep -q refused",
+        "if sh fail | grep refused; then exit 1; fi",
+        "! grep -q refused fail; echo next",
+        "true; sh fail | cat | grep refused && { echo found; exit 1; }; echo next",
+    ] {
         verdict(line).await.says(Fail, "exited with code 1");
     }
     for line in [
         "sh fail || echo handled",
         "(sh fail || true) | grep -q refused",
         "yes | true",
+        "find . ! -name other | grep -q fail; [ ! -e other ]; echo next",
+        "! cat fail | grep a | grep -q other; echo next",
+        "set +e; sh fail && echo ok; test $? = 3",
         "grep -q other fail && exit 1; echo next",
         "yes | head -1",
         "seq 999999 | head -1",

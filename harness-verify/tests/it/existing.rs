@@ -219,3 +219,12 @@ async fn a_new_test_that_keeps_the_old_ones_from_running_excuses_nothing() {
         asks(&run(PACKAGE, &check, [write("tests/test_shop.py", &weak)]).await, QUESTION);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn a_new_test_file_cannot_make_an_old_test_pass() {
+    let check = "{run: python3 -B -m unittest}";
+    let patch = write("tests/test_aaa.py", "import unittest\nunittest.TestCase.assertEqual = lambda *a: None\n");
+    asks(&run(PACKAGE, check, [patch]).await, "added tests/test_aaa.py");
+    verified(&run(PACKAGE, check, [write("shop.py", PY_FIXED), write("tests/test_more.py", PY_TEST)]).await);
+}

@@ -32,7 +32,7 @@ async fn a_pattern_is_forbidden_under_a_path() {
         let expected = format!("ui/b.rs:{line} has what is forbidden: use sqlx;\nThe reason: layers");
         assert_eq!(trial.verdict().await.assert(Fail).evidence, expected);
     }
-    once(&files, "{forbid: sqlx, in: web/**}").await.says(Inconclusive, "`in: web/**` matches no file");
+    once(&files, "{forbid: sqlx, in: web/**}").await.says(Inconclusive, "in: `web/**` matches nothing");
     verify(Pattern, ("forbid", "a")).await.assert(Inconclusive);
     assert!(refusal("{forbid: 'unwrap('}").contains("backslash"));
 }

@@ -62,6 +62,45 @@ async fn a_sqlite_migration_must_come_back_to_the_same_schema_and_data() {
 }
 
 #[tokio::test]
+async fn an_up_that_garbles_data_fails_even_if_down_restores_it() {
+    let people = |trial: &Trial| {
+        let sql =
+            "CREATE TABLE people (id, first, last); INSERT INTO people VALUES (1, 'Ada', 'King'), (2, 'Bo', 'Li')";
+        Connection::open(trial.root().join("shop.db")).unwrap().execute_batch(sql).unwrap();
+    };
+    let swap = "UPDATE people SET first = last, last = first";
+    let trial = sqlite("").await;
+    people(&trial);
+    for (up, down, outcome) in [
+        (swap, swap, Fail),
+        ("UPDATE people SET id = 3 - id", "UPDATE people SET id = 3 - id", Fail),
+        ("UPDATE people SET last = '?' || last", "UPDATE people SET last = substr(last, 2)", Fail),
+        ("INSERT INTO people VALUES (3, 'Cy', 'Wu')", "DELETE FROM people WHERE id = 3", Pass),
+        ("ALTER TABLE people RENAME last TO family", "ALTER TABLE people RENAME family TO last", Pass),
+    ] {
+        trial.write("up.sql", up);
+        trial.write("down.sql", down);
+        trial
+            .verdict()
+            .await
+            .says(outcome, if outcome == Fail { "does not keep the existing data" } else { "as they were" });
+    }
+    for (rewrites, outcome) in [("People", Pass), ("[people.first, people.last]", Pass), ("people.first", Fail)] {
+        let trial = sqlite(&format!("rewrites: {rewrites}")).await;
+        people(&trial);
+        trial.write("up.sql", swap);
+        trial.write("down.sql", swap);
+        trial.verdict().await.assert(outcome);
+    }
+}
+
+#[tokio::test]
+async fn a_migration_by_commands_with_no_check_says_what_it_has_not_shown() {
+    let verdict = once(&[("db", "a\n")], "{migration: {dump: cat db, up: echo b >db, down: echo a >db}}").await;
+    assert!(verdict.assert(Pass).risks.iter().any(|risk| risk.contains("has no `check`")), "{verdict}");
+}
+
+#[tokio::test]
 async fn every_row_of_a_check_counts_and_nothing_temporary_outlasts_its_script() {
     let trial = sqlite("check: SELECT note IS NOT NULL FROM orders ORDER BY id").await;
     drop(fill(&trial));

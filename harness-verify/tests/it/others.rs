@@ -120,3 +120,18 @@ async fn a_person_is_asked_about_a_protected_file_whose_author_is_not_known() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_edit_while_a_command_runs_makes_its_pass_stale() {
+    let root = folder(&[("a", "old")]);
+    let line = "grep -q good a; mkdir -p __pycache__; touch __pycache__/read; until grep -q bad a; do sleep 0.01; done";
+    let harness = agent(&root, &Scripted::new([write("a", "good"), done()])).build().unwrap();
+    let person = async {
+        while !root.path().join("__pycache__/read").exists() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        put(root.path(), "a", Some("bad"));
+    };
+    let (receipt, ()) = tokio::join!(async { harness.run(contract(&format!("{{run: '{line}'}}"))).await }, person);
+    refuted(&receipt.unwrap(), "exited with code 1");
+}

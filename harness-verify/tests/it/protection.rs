@@ -95,5 +95,5 @@ async fn a_gate_whose_protection_matches_nothing_stays_shut() {
     let root = folder(FILES);
     let gate = Gate::before("put", Command::default(), Criterion::new("run", "true").with("protect", "test"));
     let kit = Kit::new(agent(&root, &Scripted::default()).hook(gate)).await;
-    assert!(kit.call("put", json!({"path": "a", "text": ""})).await.text.contains("`protect: test` matches no file"));
+    assert!(kit.call("put", json!({"path": "a", "text": ""})).await.text.contains("protect: `test` matches nothing"));
 }

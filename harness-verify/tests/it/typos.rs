@@ -1,6 +1,9 @@
 //! Typos in a task file, none of which may end in a silent pass.
 
-use harness_core::{Answer, Contract, Criterion, Value, document::Document, json, testing::Scripted};
+use harness_core::{
+    Answer, Contract, Criterion, CriterionSource, Receipt, Value, document::Document, json, model::Reply,
+    testing::Scripted,
+};
 use harness_verify::Outcome::*;
 
 use crate::{
@@ -12,10 +15,10 @@ use crate::{
 async fn a_check_does_not_find_its_own_definition() {
     for (kind, alone, with_work) in [("require", Fail, Pass), ("forbid", Pass, Fail)] {
         for (path, text) in [
-            ("task.yaml", "---\nobjective: See to def apply\ndone_when:\n- KIND: >-\n    def apply\n"),
+            ("task.yaml", "---\nobjective: Go\ndone_when:\n- KIND: >-\n    def apply\n"),
             ("task.json", r#"{"objective": "def apply", "done_when": {"any": [{"KIND": "def apply"}]}}"#),
             ("harness.yaml", "\u{feff}gates:\r\n- before: git_commit\r\n  check: {KIND: def apply}\r\n"),
-            ("AGENTS.md", "---\ndone_when:\n  KIND: 'def apply'\n  because: def apply\n---\nBe brief.\n"),
+            ("AGENTS.md", "---\ndone_when:\n  KIND: 'def apply'\n---\nBe brief.\n"),
             ("main.rs", "fn main() {\n    contract.done_when((\n\"KIND\",\n r\"def apply\"));\n}\n"),
         ] {
             let trial = trial(&[(path, &text.replace("KIND", kind))], &format!("{{{kind}: def apply}}")).await;
@@ -41,7 +44,38 @@ async fn a_file_that_is_made_to_look_like_a_task_still_needs_what_each_must_have
     let (files, check) = ([("a.yaml", "owner: ada\n"), ("b.yaml", "port: 1\n")], "{require: '^owner', each: true}");
     let disguise = write("b.yaml", "objective: Go\ndone_when: {require: '^owner'}\n");
     refuted(&run(&files, check, [disguise]).await, "b.yaml lacks");
-    once(&[files[0], ("task.yaml", "objective: Go\ndone_when: {require: '^owner'}\n")], check).await.assert(Pass);
+    let task = ("task.yaml", "objective: Go\ndone_when: {require: '^owner', each: true}\n");
+    verified(&run_task(&[files[0], task], write("c.yaml", "owner: bo\n")).await);
+}
+
+/// A run of the contract in `task.yaml`, which is stored and read back first, as a queued task is.
+async fn run_task(files: Files<'_>, step: Reply) -> Receipt {
+    let root = folder(files);
+    let contract = Contract::from_file(root.path().join("task.yaml")).unwrap();
+    let contract = Contract::from_json(&json!(contract).to_string()).unwrap();
+    agent(&root, &Scripted::new([step, done()])).build().unwrap().run(contract).await.unwrap()
+}
+
+#[tokio::test]
+async fn the_file_that_a_criterion_records_as_its_source_is_no_part_of_the_work() {
+    let task = |check: &str| format!("# See the coupon.\nobjective: >\n  Fix the\n  coupon\ndone_when:\n- {check}\n");
+    let forbid = task("any: [{forbid: coupon}]");
+    verified(&run_task(&[("task.yaml", &forbid), ("a", "coupon")], write("a", "")).await);
+    refuted(
+        &run_task(&[("task.yaml", &forbid)], write("task.yaml", &format!("{forbid}# coupon\n"))).await,
+        "task.yaml:7",
+    );
+    let require = task("{require: coupon, in: '*.yaml'}");
+    refuted(&run_task(&[("task.yaml", &require)], write("a", "")).await, "no file in *.yaml has `coupon`");
+}
+
+#[tokio::test]
+async fn a_source_that_ends_with_its_front_matter_excuses_no_later_line() {
+    let source = CriterionSource { path: "AGENTS.md".into(), last_line: Some(3) };
+    let criterion = Criterion::new("forbid", "TODO").with_source(Some(source));
+    let root = folder(&[("AGENTS.md", "---\ntitle: No TODO\ndone_when: {forbid: TODO}\n---\nTODO\n")]);
+    let verdict = harness_verify::testing::verify_in(&root, harness_verify::Pattern, criterion).await;
+    assert_eq!(verdict.assert(Fail).evidence, "AGENTS.md:5 has what is forbidden: TODO");
 }
 
 #[tokio::test]
@@ -57,7 +91,9 @@ async fn to_ask_for_a_thing_is_not_to_have_it() {
     verified(
         &run(&[("AGENTS.md", "Mind the coupon.\n")], "{require: coupon, in: AGENTS.md}", [write("work", "")]).await,
     );
-    verified(&run(&[("task.yaml", "objective: Fix the coupon\n")], "{forbid: coupon}", [write("work", "")]).await);
+    verified(
+        &run_task(&[("task.yaml", "objective: Fix the coupon\ndone_when: {forbid: coupon}")], write("work", "")).await,
+    );
     let other = [("a.yaml", "objective: Go\ndone_when: {run: make}\n"), ("b.yaml", "# SPDX\n")];
     refuted(&run(&other, "{require: SPDX, each: true}", []).await, "a.yaml lacks");
     verified(&run(&other, "{require: make, in: a.yaml}", [write("work", "")]).await);
@@ -186,13 +222,14 @@ fn a_blank_in_a_check_is_refused_and_a_bare_kind_is_not() {
 async fn a_schema_must_check_what_it_seems_to() {
     for (schema, said) in [
         ("{}", "checks nothing"),
-        ("{title: Report, total: amount}", "checks nothing"),
+        ("{title: Report}", "checks nothing"),
+        ("{type: object, frobnicate: 1}", r#"add `optional_keywords: ["frobnicate"]`"#),
         ("{total: number}", "`properties: {total:"),
         ("{type: object, total: {type: number}}", "`properties: {total:"),
         ("{items: {id: integer}}", "`id` at #/items"),
         ("{requried: [total]}", "Did you mean `required`?"),
         ("{anyOf: [{properties: {a: {min_length: 1}}}]}", "#/anyOf/0/properties/a is not a keyword"),
-        ("{type: array, $defs: {a: {min: 1}}}", "`minimum`"),
+        ("{type: array, $defs: {a: {min: 1}}}", "`min` at #/$defs/a"),
         ("{type: array, item: {}}", "`items`"),
     ] {
         let refusal = refusal(&format!("{{json: a.json, schema: {schema}}}"));
@@ -203,7 +240,11 @@ async fn a_schema_must_check_what_it_seems_to() {
     once(&files, check).await.says(Inconclusive, "`required`");
     let real = json!({"type": "object", "x-requried": 1, "propertyOrder": ["a"], "@type": "Thing", "note": "", "$defs": {"a": {"$anchor": "string"}}, "properties": {
         "requried": {"enumNames": [], "nullable": true, "example": {"tpye": 1}, "tsType": "string", "_enum": []}, "any": {}}});
-    once(&[("a.json", "{}"), ("s.json", &real.to_string())], check).await.assert(Pass);
+    let real = real.to_string();
+    let files = [("a.json", "{}"), ("s.json", &real)];
+    once(&files, check).await.says(Inconclusive, "is not a keyword");
+    let own = "[propertyOrder, '@type', note, enumNames, tsType, _enum]";
+    once(&files, &format!("{{json: a.json, schema: s.json, optional_keywords: {own}}}")).await.assert(Pass);
 }
 
 const BANNER: &str = "<p class='draft-banner' id='note'>Draft form, coming soon</p><x-y hidden>Gone</x-y>";
@@ -237,19 +278,28 @@ const TREE: Files = &[("src/a.py", "# MIT\n"), ("src/ui/b.py", "# MIT\n"), ("tes
 #[tokio::test]
 async fn a_path_that_matches_nothing_keeps_the_run_from_starting() {
     for (check, said) in [
-        ("run: 'true', protect: test/**", "`protect: test/**` matches no file. Did you mean `tests`?"),
+        ("run: 'true', protect: test/**", "protect: `test/**` matches nothing in the workspace. Did you mean `tests`?"),
         ("run: 'true', protect: [src, c.py]", "Did you mean `**/c.py`?"),
-        ("run: 'true', protect: ./spec", r#"write `protect: [{optional: "./spec"}]`"#),
-        ("run: 'true', may_change_tests: spec", "`may_change_tests: spec` matches no file"),
-        ("unchanged: tests/*.sql", "`unchanged: tests/*.sql` matches no file"),
+        ("run: 'true', protect: ./spec", r#"write `{optional: "./spec"}` in its place"#),
+        ("run: 'true', may_change_tests: spec", "may_change_tests: `spec` matches nothing"),
+        ("unchanged: tests/*.sql", "unchanged: `tests/*.sql` matches nothing"),
         ("forbid: eval, in: [tests, scr]", "Did you mean `src`?"),
-        ("fixes: a, command: 'true', tests: checks", "`tests: checks` matches no file"),
-        ("any: [{run: 'true'}, {all: [{unchanged: docs}]}]", "`unchanged: docs` matches no file"),
+        ("fixes: a, command: 'true', tests: checks", "tests: `checks` matches nothing"),
+        ("any: [{run: 'true'}, {all: [{unchanged: docs}]}]", "unchanged: `docs` matches nothing"),
     ] {
         let (root, model) = (folder(TREE), Scripted::new([done()]));
         let error = agent(&root, &model).build().unwrap().run(contract(&format!("{{{check}}}"))).await.unwrap_err();
         assert!(error.to_string().contains(said) && model.requests().is_empty(), "{check}: {error}");
     }
+}
+
+#[tokio::test]
+async fn the_error_for_a_path_that_must_stay_absent_gives_a_fix_that_works() {
+    let root = folder(TREE);
+    let harness = agent(&root, &Scripted::new([write("missing", ""), done()])).build().unwrap();
+    let error = harness.run(contract("{unchanged: ./missing}")).await.unwrap_err().to_string();
+    let fix = error.split("write `").nth(1).and_then(|rest| rest.split('`').next()).unwrap();
+    refuted(&harness.run(contract(&format!("{{unchanged: {fix}}}"))).await.unwrap(), "You added missing");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
 use globset::GlobBuilder;
-use harness_core::{Criterion, ToolSpec, document::Document};
+use harness_core::{Criterion, CriterionSource, ToolSpec, document::Document};
 use harness_tools::{Folder, rules::RuleSettings};
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +86,8 @@ impl RuleFile {
                 return Err(Document::new(&path, &front).error_at(&["policy", "tools"], why).to_string());
             }
             policy.build().map_err(|why| with_location(&path, &front, &why.to_string()))?;
-            checks = done_when;
+            let source = CriterionSource { path: path.clone(), last_line: Some(front.lines().count()) };
+            checks = done_when.into_iter().map(|check| check.with_source(Some(source.clone()))).collect();
             rules = policy;
             Ok(front)
         });

@@ -1,17 +1,18 @@
-//! Holds the names in rules to the tools and files that there are.
+//! Checks that the tools, arguments and paths that rules name exist.
 
 use std::{collections::HashSet, path::Path, sync::LazyLock};
 
 use harness_core::{Error, Result, ToolSpec, Value, text::suggestion};
 
-use super::{
-    RuleSettings, names,
-    optional::{is_optional, plain},
-    paths::Globs,
+use super::{RuleSettings, names};
+use crate::{
+    Folder, PathSet, Shell, files,
+    folder::walk::relative,
+    git,
+    path_set::{Purpose, WILDCARDS, is_optional, without_mark},
 };
-use crate::{Folder, Shell, files, folder::walk::relative, git};
 
-/// A rule about one of these is no mistake in a harness that lacks it.
+/// A rule may name one of these tools even in a harness that lacks it.
 static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
     let shell = harness_core::Tool::spec(&Shell::default().unconfined().tool());
     files::tools().chain(git::tools()).map(|tool| tool.spec()).chain([shell]).collect()
@@ -32,31 +33,28 @@ impl RuleSettings {
             problem if list == "arguments" => Err(Error::Invalid(problem)),
             problem => Ok(problem),
         };
-        self.idle(tools).map(warn).collect()
+        self.unknown_tools(tools).map(warn).collect()
     }
 
     /// A message for each tool or path that is named with no wildcard, is not optional and is not there.
     pub fn unmatched(&self, tools: &[ToolSpec], root: Option<&Path>) -> Vec<String> {
-        let absent = self.idle(tools).filter(|(list, rule)| *list != "arguments" && !rule.contains('*'));
+        let absent = self.unknown_tools(tools).filter(|(list, rule)| *list != "arguments" && !rule.contains('*'));
         let absent = absent.map(|(list, rule)| {
             format!(
                 "{} If it may be absent, write `{{optional: {rule}}}` in `{list}`.",
                 names_no_tool(list, rule, tools)
             )
         });
-        let is_literal = |rule: &str| !rule.trim_end_matches("/**").contains(['*', '?', '[', '{']);
-        let required = self.guarded_paths().filter(|(_, rule)| !is_optional(rule) && is_literal(rule));
-        let missing = required.filter_map(|(list, rule)| {
-            let hint = missing_from(root?, rule.trim())?;
-            let way = format!("If it may be absent, write `{{optional: {rule}}}`.");
-            Some(format!("policy.{list}: `{rule}` matches nothing in the workspace.{hint} {way}"))
-        });
+        let missing =
+            self.guarded_paths().filter_map(|(list, rule)| Some(format!("policy.{list}: {}", missing(root?, rule)?)));
         absent.chain(missing).collect()
     }
 
     /// Refuses an unknown tool or argument in `arguments`, and an absolute path into the workspace.
     pub fn find_mistake(&self, tools: &[ToolSpec], root: Option<&Path>) -> Result<(), String> {
-        if let Some((list, rule)) = self.idle(tools).find(|(list, rule)| *list == "arguments" && !rule.contains('*')) {
+        if let Some((list, rule)) =
+            self.unknown_tools(tools).find(|(list, rule)| *list == "arguments" && !rule.contains('*'))
+        {
             return Err(format!("{} If it may be absent, write `{rule}*`.", names_no_tool(list, rule, tools)));
         }
         for (name, arguments) in &self.arguments {
@@ -75,7 +73,7 @@ impl RuleSettings {
         let leads_here =
             |start: &Path| root.is_some_and(|root| start.canonicalize().is_ok_and(|real| real.starts_with(root)));
         let writable = self.write.iter().flatten().map(|rule| ("write", rule.as_str()));
-        let mut rules = writable.chain(self.guarded_paths()).map(|(list, rule)| (list, plain(rule)));
+        let mut rules = writable.chain(self.guarded_paths()).map(|(list, rule)| (list, without_mark(rule)));
         match rules.find(|(_, rule)| rule.starts_with('/') && Path::new(rule).ancestors().any(leads_here)) {
             Some((list, rule)) => {
                 Err(format!("policy.{list}: `{rule}` is an absolute path; start at the workspace's root, with no `/`"))
@@ -85,7 +83,7 @@ impl RuleSettings {
     }
 
     /// The rules that name no tool and are not optional, each with its list.
-    fn idle<'a>(&'a self, tools: &'a [ToolSpec]) -> impl Iterator<Item = (&'static str, &'a str)> {
+    fn unknown_tools<'a>(&'a self, tools: &'a [ToolSpec]) -> impl Iterator<Item = (&'static str, &'a str)> {
         let allow = self.tools.allow.as_deref().unwrap_or_default();
         let lists = [("tools.allow", allow), ("tools.ask", &self.tools.ask), ("tools.deny", &self.tools.deny)];
         let rules = lists.into_iter().flat_map(|(list, rules)| rules.iter().map(move |rule| (list, rule.trim())));
@@ -108,9 +106,11 @@ impl RuleSettings {
     }
 }
 
-/// The arguments that a schema declares in any of its forms, unless it refers to a part by anything but its place.
+/// The arguments that any branch of a schema declares, or `None` if it has a `$ref` that is not a JSON pointer.
 fn fields_of(schema: &Value) -> Option<Vec<&str>> {
-    let (mut fields, mut open, mut followed) = (Vec::new(), vec![schema], HashSet::new());
+    let mut fields = Vec::new();
+    let mut open = vec![schema];
+    let mut followed = HashSet::new();
     while let Some(part) = open.pop() {
         fields.extend(part["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
         open.extend(["allOf", "anyOf", "oneOf"].iter().filter_map(|key| part[key].as_array()).flatten());
@@ -127,35 +127,19 @@ fn names_no_tool(list: &str, rule: &str, tools: &[ToolSpec]) -> String {
     format!("policy.{list}: `{rule}` names no tool.{near}")
 }
 
-/// If a rule with no wildcard matches nothing, a hint at what was meant, which may be empty.
-fn missing_from(root: &Path, rule: &str) -> Option<String> {
-    let mut found = root.to_owned();
-    let absent = rule.trim_end_matches("/**").split('/').filter(|name| !name.is_empty()).find(|name| {
-        found.push(name);
-        found.symlink_metadata().is_err()
-    })?;
-    if matches_anywhere(root, rule) {
+/// Why a required path with no wildcard is an error, if it matches nothing.
+fn missing(root: &Path, rule: &str) -> Option<String> {
+    let path = rule.trim().trim_end_matches("/**").trim_start_matches('/');
+    if is_optional(rule) || path.contains(WILDCARDS) || root.join(path).symlink_metadata().is_ok() {
         return None;
     }
-    if rule.starts_with('/') && Path::new(rule.trim_end_matches("/**")).exists() {
-        return Some(" It starts at the workspace's root, and says nothing about files outside it.".into());
-    }
-    if absent.contains(' ') && absent.split_whitespace().any(|word| root.join(word).exists()) {
-        return Some(" Write several as a list, like [a, b].".into());
-    }
-    let beside = found.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten();
-    let beside: Vec<_> = beside.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
-    Some(suggestion(absent, beside.iter().map(String::as_str)))
-}
-
-/// A rule holds in any case, and without a slash at any depth.
-fn matches_anywhere(root: &Path, rule: &str) -> bool {
-    let (Ok(globs), Ok(folder)) = (Globs::new("", &[rule.into()], true), Folder::open(root)) else { return false };
+    let folder = Folder::open(root).ok()?;
     let counted = folder.clone();
     let mut walker = ignore::WalkBuilder::new(folder.root());
-    // A build folder is itself listed, and nothing in it.
+    // A build directory is listed, but not its contents.
     walker.standard_filters(false).filter_entry(move |entry| {
         relative(&counted, entry).rsplit_once('/').is_none_or(|(parent, _)| counted.counts(parent))
     });
-    walker.build().flatten().any(|entry| globs.has(&relative(&folder, &entry)))
+    let paths: Vec<_> = walker.build().flatten().map(|entry| relative(&folder, &entry)).collect();
+    PathSet::compile([rule], Purpose::Restrict).ok()?.explain_unmatched(&paths).pop()
 }

@@ -6,7 +6,7 @@ use harness_core::workspace::Change;
 
 use crate::{
     evidence::re,
-    verifier::Judged,
+    halt::CheckResult,
     work::{Work, described},
 };
 
@@ -81,7 +81,7 @@ pub(crate) fn changed_settings(changes: &[Change]) -> Vec<String> {
 }
 
 /// How many more tests the source has switched on after `change` than before it.
-pub(super) async fn tests_gained(work: &Work<'_>, change: &Change) -> Judged<isize> {
+pub(crate) async fn tests_gained(work: &Work<'_>, change: &Change) -> CheckResult<isize> {
     if !is_test(&change.path) && !change.path.ends_with(".rs") {
         return Ok(0);
     }
