@@ -63,8 +63,6 @@ pub mod document;
 mod engine;
 pub mod error;
 pub mod evaluation;
-#[doc(hidden)]
-pub mod family;
 mod guard;
 mod harness;
 mod ids;

@@ -23,7 +23,7 @@ impl Act {
                 let harness = plan::dry_run(project.builder().await?, &project.folder()?).build()?;
                 harness.run(contract).id(scene.next_run()).await?.to_string()
             }
-            Self::Ask => project.model_alone()?.build()?.run(MESSAGE).await?.answer().unwrap_or_default().into(),
+            Self::Ask => project.model_only()?.build()?.run(MESSAGE).await?.answer().unwrap_or_default().into(),
             Self::Resume => harness.resume(run).await?.to_string(),
             Self::Send => harness.send(run, MESSAGE).await?.to_string(),
             Self::Steer => harness.steer(run, MESSAGE).await.map(|()| String::new())?,

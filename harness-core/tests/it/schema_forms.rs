@@ -1,9 +1,8 @@
 //! A schema is rewritten to be quick to apply. It must still accept just what it says.
 
 use harness_core::{
-    Decision, ToolSpec, Value,
-    family::tag_first,
-    json,
+    Decision, ToolSpec, Value, json,
+    schema::tag_first,
     testing::{self, Kit},
 };
 use proptest::{
