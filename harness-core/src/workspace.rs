@@ -113,19 +113,12 @@ pub trait Workspace: Any + Send + Sync {
     }
 
     /// The secret values that the workspace holds, for the run to mask. It is asked when a run starts or resumes, and
-    /// after anything that may have changed files, so it should read only what has changed.
+    /// before and after every call and check, so it should read only what has changed.
     ///
     /// Add new values at the end of the list: a password's placeholder is made from its position, not from its value.
     async fn secrets(&self) -> io::Result<Vec<String>> {
         let Some(inner) = self.inner() else { return Ok(Vec::new()) };
         inner.secrets().await
-    }
-
-    /// Like [`secrets`](Self::secrets), when the run has only read since it last asked. To keep a read's cost from
-    /// growing with the workspace, this may look only at what was read and where it has found secrets before.
-    async fn secrets_after_read(&self) -> io::Result<Vec<String>> {
-        let Some(inner) = self.inner() else { return self.secrets().await };
-        inner.secrets_after_read().await
     }
 
     /// Those of these versions that [`restore`](Self::restore) could not bring back, as for a file that was unreadable.

@@ -35,7 +35,7 @@ pub struct Report {
     pub already: Vec<String>,
     /// Left alone because someone else changed or removed them.
     pub skipped: Vec<Note>,
-    /// UndoRecord out by a rule.
+    /// Kept out by a rule.
     pub blocked: Vec<Note>,
     /// Could not be read or written, or failed a check. The next attempt tries them again.
     pub failed: Vec<Note>,

@@ -160,7 +160,7 @@ impl Shell {
         self.with(|grants| grants.settings.network = granted)
     }
 
-    /// Operation without the sandbox. The model's commands are then external, and need approval.
+    /// Runs commands without the sandbox. The model's commands are then external, and need approval.
     pub fn unconfined(self) -> Self {
         self.with(|grants| grants.settings.enabled = false)
     }

@@ -65,7 +65,7 @@ impl Folder {
     /// Opens an ordinary file for reading, or gives `None` if there is none. It follows no link.
     pub fn open_file(&self, path: &str) -> io::Result<Option<File>> {
         paths::check(path)?;
-        self.0.recently_read.lock().insert(path.into());
+
         let Some((parent, name)) = disk::parent(self.root(), path, false).map_err(with_path(path))? else {
             return Ok(None);
         };

@@ -24,7 +24,6 @@ mod tree;
 mod write_lock;
 
 use std::{
-    collections::BTreeSet,
     fmt, io,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
@@ -43,8 +42,6 @@ pub use {
     settings::FolderSettings,
     tree::with_mode,
 };
-
-use learn::Scope;
 
 use crate::{is_credential, is_private};
 
@@ -126,8 +123,7 @@ struct Inner {
     known: Mutex<scan::ScanCache>,
     ignored: Mutex<ignored::Ignored>,
     secrets: Mutex<learn::SecretCache>,
-    /// The files that were opened since secrets were last searched for.
-    recently_read: Mutex<BTreeSet<String>>,
+
     /// The real folder, if this is a copy.
     origin: Option<Folder>,
     dry: Option<dry_run::Dry>,
@@ -304,11 +300,7 @@ impl Workspace for Folder {
     }
 
     async fn secrets(&self) -> io::Result<Vec<String>> {
-        self.blocking(|folder| folder.learn_secrets(Scope::Everywhere)).await
-    }
-
-    async fn secrets_after_read(&self) -> io::Result<Vec<String>> {
-        self.blocking(|folder| folder.learn_secrets(Scope::Nearby)).await
+        self.blocking(Self::learn_secrets).await
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {

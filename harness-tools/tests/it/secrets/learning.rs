@@ -65,15 +65,14 @@ async fn a_file_is_read_once_a_rule_ignores_it() {
 }
 
 #[tokio::test]
-async fn a_read_searches_only_what_was_read_and_where_secrets_were_found() {
-    let scene = Scene::new(&[(".gitignore", "*.local\n"), ("known/.env", "A=1\n"), ("far/away/a", "")]);
+async fn a_secret_that_a_person_adds_anywhere_is_masked_in_a_read_that_bypasses_the_folder() {
+    let scene = Scene::new(&[(".gitignore", "*.local\n"), ("far/away/a", "")]);
+    let peek = harness_core::tool("peek", "", |(): ()| async { SECRET }).risk(harness_core::Risk::Read);
     std::thread::sleep(std::time::Duration::from_millis(50));
-    assert!(scene.folder.secrets().await.unwrap().is_empty());
-    scene.write("known/.env", "TOKEN=hunter22\n");
+    let kit = Kit::new(scene.builder(&[]).tool(peek)).await;
+    assert_eq!(ok(&kit, ("peek", json!({}))).await, SECRET);
     scene.write("far/away/a.local", format!("token={SECRET}\n"));
-    assert_eq!(scene.folder.secrets_after_read().await.unwrap(), ["hunter22"]);
-    scene.folder.read("far/away/a.local", 100).await.unwrap();
-    assert_eq!(scene.folder.secrets_after_read().await.unwrap(), ["hunter22", SECRET]);
+    assert_masked(&ok(&kit, ("peek", json!({}))).await);
 }
 
 #[tokio::test]

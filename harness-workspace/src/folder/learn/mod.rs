@@ -20,14 +20,6 @@ const MAX_FILE_BYTES: u64 = 256 << 10;
 /// Once this many values are known, only credential files add more, up to twice as many.
 const MAX_VALUES: usize = 5000;
 
-/// Which directories are searched.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
-    Everywhere,
-    /// The root, and those on the way to a file that holds secrets or has been read since the last search.
-    Nearby,
-}
-
 /// What a folder's files and history have been found to hold.
 #[derive(Default)]
 pub(super) struct SecretCache {
@@ -38,9 +30,12 @@ pub(super) struct SecretCache {
 
 impl Folder {
     /// Reads what has changed since the last search, and gives every value that the folder is known to have held.
-    pub(super) fn learn_secrets(&self, scope: Scope) -> io::Result<Vec<String>> {
+    ///
+    /// It looks at the metadata of every directory, even for a call that only reads: a person may have put a secret
+    /// anywhere since the last search, and a tool may read it by any means.
+    pub(super) fn learn_secrets(&self) -> io::Result<Vec<String>> {
         // A copy lacks the real folder's credential files and history, so it learns from both.
-        self.origin().map(|origin| origin.learn_secrets(scope)).transpose()?;
+        self.origin().map(Self::learn_secrets).transpose()?;
         let real = self.real().root();
         let snapshots = &self.0.store;
         // Several folders can share snapshots that lie outside them.
@@ -50,18 +45,18 @@ impl Folder {
         let mut kept = self.0.secrets.lock();
         // After an error everything is read again, since what was read may not have been stored.
         let mut learned = std::mem::take(&mut *kept);
-        learned.refresh(self, scope, &state).map_err(with_path(state.display()))?;
+        learned.refresh(self, &state).map_err(with_path(state.display()))?;
         *kept = learned;
         Ok(kept.store.values.clone())
     }
 }
 
 impl SecretCache {
-    fn refresh(&mut self, folder: &Folder, scope: Scope, state: &Path) -> io::Result<()> {
+    fn refresh(&mut self, folder: &Folder, state: &Path) -> io::Result<()> {
         self.store.file =
             Some(File::options().read(true).append(true).create(true).mode(0o600).open(state.join("values"))?);
         self.store.catch_up()?;
-        self.files.changed(folder, scope, &mut self.store)?;
+        self.files.changed(folder, &mut self.store)?;
         if folder.origin().is_none() {
             self.history.changed(folder, &state.join("commits"), &mut self.store)?;
         }
@@ -94,10 +89,10 @@ impl Store {
         Ok(())
     }
 
-    /// Stores the secrets in a file, and says whether it holds credentials or any secret.
-    fn learn(&mut self, path: &str, bytes: &[u8]) -> io::Result<bool> {
+    /// Stores the secrets that a file holds.
+    fn learn(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {
         if bytes.contains(&0) {
-            return Ok(false);
+            return Ok(());
         }
         let holds_credentials = is_credential(path);
         let limit = if holds_credentials { 2 * MAX_VALUES } else { MAX_VALUES };
@@ -114,6 +109,6 @@ impl Store {
             file.sync_data()?;
             self.catch_up()?;
         }
-        Ok(holds_credentials || !found.is_empty())
+        Ok(())
     }
 }

@@ -1,11 +1,11 @@
 //! Finds a folder's credential files and git-ignored files. It lists and reads again only what has changed.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     fs, io,
 };
 
-use super::{MAX_FILE_BYTES, Scope, Store, stamp::Stamp};
+use super::{MAX_FILE_BYTES, Store, stamp::Stamp};
 use crate::{Folder, folder::ignored::Ignored, is_credential, is_private, os_path, path_text};
 
 const MAX_DEPTH: usize = 200;
@@ -21,8 +21,6 @@ pub(super) struct Scan {
     /// Of the ignore files that lie outside the directories which are listed.
     outer_rules: Vec<Stamp>,
     root: Directory,
-    /// The credential files, and the others in which a secret was found.
-    sources: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -37,8 +35,8 @@ struct Directory {
 }
 
 impl Scan {
-    /// Learns from each such file in `scope` that is new or has changed.
-    pub(super) fn changed(&mut self, folder: &Folder, scope: Scope, store: &mut Store) -> io::Result<()> {
+    /// Learns from each such file that is new or has changed.
+    pub(super) fn changed(&mut self, folder: &Folder, store: &mut Store) -> io::Result<()> {
         let root = folder.root();
         let outer = root.ancestors().flat_map(|above| [".gitignore", ".git/info/exclude"].map(|name| above.join(name)));
         let mut has_new_rules = false;
@@ -46,8 +44,7 @@ impl Scan {
         for (file, stamp) in outer.zip(&mut self.outer_rules) {
             has_new_rules |= stamp.renew(&file);
         }
-        let mut nearby = std::mem::take(&mut *folder.0.recently_read.lock());
-        nearby.extend(self.sources.iter().cloned());
+
         let mut ignored = Ignored::default();
         let mut room = MAX_IGNORED;
         let mut queue = VecDeque::from([(String::new(), &mut self.root, has_new_rules)]);
@@ -68,18 +65,10 @@ impl Scan {
                 if (is_credential(path) || take_one(&mut room)) && stamp.renew(&root.join(os_path(path))) {
                     // A link is followed inside the folder only.
                     let bytes = folder.resolve(path).and_then(|real| folder.read_blocking(&real, MAX_FILE_BYTES));
-                    if store.learn(path, &bytes.ok().flatten().unwrap_or_default())? {
-                        self.sources.insert(path.clone());
-                    }
+                    store.learn(path, &bytes.ok().flatten().unwrap_or_default())?;
                 }
             }
-            for (path, child) in &mut directory.children {
-                let prefix = format!("{path}/");
-                let is_nearby = || nearby.range(prefix.clone()..).next().is_some_and(|file| file.starts_with(&prefix));
-                if scope == Scope::Everywhere || has_new_rules || is_nearby() {
-                    queue.push_back((prefix, child, has_new_rules));
-                }
-            }
+            queue.extend(directory.children.iter_mut().map(|(path, child)| (format!("{path}/"), child, has_new_rules)));
         }
         Ok(())
     }
