@@ -130,3 +130,17 @@ async fn npm_installs_in_the_setup_and_tests_with_its_own_server() {
     shell.set_up(scene.folder.root()).await.unwrap();
     passes(&shell, &scene, "npm test", "got seven").await;
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs python3"]
+async fn the_sandbox_refuses_key_rings_and_io_uring() {
+    needs_sandbox!();
+    let scene = Scene::new(&[]);
+    for number in [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup] {
+        // The arguments are invalid, so without the filter the call fails with another error.
+        let call = format!("ctypes.CDLL(None, use_errno=True).syscall({number}, 0, 0, 0, 0, 0)");
+        let line = format!("python3 -c 'import ctypes; {call}; print(ctypes.get_errno())'");
+        assert_eq!(run(&Shell::default(), &scene, &line).await.output.trim(), libc::ENOSYS.to_string(), "{number}");
+    }
+}

@@ -38,24 +38,3 @@ async fn the_lines_on_which_it_was_tuned_are_all_judged_rightly() {
 async fn lines_that_were_held_out_have_the_documented_errors() {
     assert_eq!(errors(include_str!("held_out.txt")).await, (5, 3));
 }
-
-#[test]
-#[ignore]
-fn corpus() {
-    for root in std::env::var("CORPUS").unwrap().split(':') {
-        let (mut files, mut all) = (0, 0);
-        for entry in ignore::WalkBuilder::new(root).standard_filters(false).build().flatten() {
-            if !entry.metadata().is_ok_and(|m| m.is_file() && m.len() < 64 << 10) {
-                continue;
-            }
-            let Ok(text) = std::fs::read_to_string(entry.path()) else { continue };
-            files += 1;
-            let name = entry.file_name().to_string_lossy();
-            for v in harness_tools::folder::secrets::secrets_in(&name, &text, false) {
-                all += 1;
-                println!("FA {name} {:.60}", v.replace('\n', " "));
-            }
-        }
-        println!("TOTAL {root} {files} {all}");
-    }
-}

@@ -107,7 +107,8 @@ async fn a_private_key_survives_being_written_back() {
 async fn a_hook_writes_no_placeholder() {
     let (scene, placeholder) = scene();
     let hook = AfterEdit::new(Shell::default(), ["b.py"]).unwrap().format(format!("echo '{placeholder}' >> b.py"));
-    let kit = Kit::new(scene.builder(&[]).hook(hook)).await;
+    // With no sandbox, a hook runs only if a policy allows it.
+    let kit = Kit::new(with_shell(&scene, &[]).hook(hook)).await;
     assert!(ok(&kit, edit("b.py", "1", "2")).await.contains("taken back"));
     assert_eq!(scene.read("b.py"), "N = 2\n");
 }
