@@ -50,7 +50,7 @@ mod path_set;
 pub mod rules;
 #[cfg(unix)]
 pub mod shell;
-#[cfg(any(unix, feature = "mcp"))]
+#[cfg(unix)]
 mod shorthand;
 #[cfg(unix)]
 pub mod syntax;
@@ -64,3 +64,26 @@ pub use {path_set::PathSet, rules::Rules, shell::Shell};
 pub mod http;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+
+/// The run's folder, for a tool that cannot work without one.
+#[cfg(unix)]
+fn workspace(cx: &harness_core::Context) -> Result<Folder, harness_core::ToolError> {
+    let missing = "This tool needs a workspace: add `.workspace(Folder::open(..)?)`.";
+    Folder::of(cx.workspace()).ok_or(harness_core::ToolError::not_done(missing))
+}
+
+/// A string as it is, and any other value as JSON.
+#[cfg(unix)]
+fn plain_text(value: &harness_core::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// Whether a variable's name suggests a secret.
+///
+/// Masking every value would hide words such as "production" from all that the model reads.
+#[cfg(any(unix, feature = "mcp"))]
+fn is_secret_name(name: &str) -> bool {
+    let words = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE", "DSN"];
+    let name = name.to_uppercase().replace("AUTHOR_", "");
+    (name != "PWD" && words.iter().any(|word| name.contains(word))) || name.ends_with("_PAT")
+}

@@ -21,6 +21,11 @@ const KEY_FILES: [&str; 13] = [
     "id_ed25519",
 ];
 
+/// The directories that lead to a relative path, outermost first: `a` and `a/b` for `a/b/c`.
+pub fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(at, _)| &path[..at])
+}
+
 /// Case is ignored, because some file systems ignore it.
 fn has_part(path: &str, names: &[&str]) -> bool {
     path.split('/').any(|part| names.iter().any(|name| part.eq_ignore_ascii_case(name)))

@@ -141,7 +141,6 @@ impl Resource for Files {
         if !self.is_workspace {
             return Ok(None);
         }
-        let folder = Folder::of(cx.workspace()).ok_or_else(|| ToolError::not_done("this run has no workspace"))?;
-        Ok(Some(Arc::new(Self { folder: Some(folder), ..self.clone() })))
+        Ok(Some(Arc::new(Self { folder: Some(crate::workspace(cx)?), ..self.clone() })))
     }
 }

@@ -1,32 +1,27 @@
-//! Reads a `Link` header.
+//! Reads a `Link` header, as RFC 8288 defines it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Matches an address, or one of the parameters that follow it. A quoted value is taken whole, so nothing in it can pass
+/// for either.
+static PART: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"<(?<address>[^>]*)>|;(?<name>[^=;,]*)=\s*(?<value>"(?:\\.|[^"\\])*"?|[^;,]*)"#;
+    Regex::new(pattern).expect("the pattern is fixed")
+});
 
 /// The address whose relation is `next`.
-pub(super) fn next(mut header: &str) -> Option<&str> {
-    loop {
-        let address;
-        (address, header) = header.split_once('<')?.1.split_once('>')?;
-        while let Some(parameter) = header.trim_start().strip_prefix(';') {
-            let (name, rest) = parameter.split_at(parameter.find(['=', ';', ',']).unwrap_or(parameter.len()));
-            let given;
-            (given, header) = rest.strip_prefix('=').map_or(("", rest), |rest| value(rest.trim_start()));
-            let is_next = |relation: &str| relation.eq_ignore_ascii_case("next");
-            if name.trim().eq_ignore_ascii_case("rel") && given.split([' ', '\t', ',']).any(is_next) {
-                return Some(address);
-            }
+pub(super) fn next(header: &str) -> Option<&str> {
+    let mut address = None;
+    for part in PART.captures_iter(header) {
+        if let Some(found) = part.name("address") {
+            address = Some(found.as_str());
+        } else if part["name"].trim().eq_ignore_ascii_case("rel")
+            && part["value"].split([' ', '\t', ',', '"']).any(|relation| relation.eq_ignore_ascii_case("next"))
+        {
+            return address;
         }
     }
-}
-
-/// A word or a quoted text, and what follows it.
-fn value(text: &str) -> (&str, &str) {
-    let Some(quoted) = text.strip_prefix('"') else {
-        return text.split_at(text.find([';', ',']).unwrap_or(text.len()));
-    };
-    let mut is_escaped = false;
-    let closes = |c| {
-        let closes = c == '"' && !is_escaped;
-        is_escaped = c == '\\' && !is_escaped;
-        closes
-    };
-    quoted.split_once(closes).unwrap_or((quoted, ""))
+    None
 }

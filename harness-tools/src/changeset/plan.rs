@@ -11,7 +11,7 @@ use std::{
 use harness_core::{Error, Result, Value, document::read_text, text::printable};
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Note, Report, record::Record};
+use super::{Item, Note, record::Record};
 use crate::folder::{diff::hunks, directory_of, write_durably};
 
 const MAX_BYTES: u64 = 512 << 20;
@@ -113,7 +113,7 @@ impl Plan {
 
     /// The plan as it prints, with what `mask` hides left out.
     pub fn text(&self, mask: impl Fn(&str) -> Cow<'_, str>) -> String {
-        let blocked = Report { blocked: self.blocked.clone(), ..Report::default() }.notes(&mask);
+        let blocked = Note::list("Blocked", &self.blocked, &mask);
         printable(&self.edits.iter().map(|edit| edit.diff(&mask)).collect::<String>()).into_owned() + &blocked
     }
 

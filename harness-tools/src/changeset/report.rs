@@ -21,6 +21,22 @@ impl Note {
     pub(super) fn new(id: &str, reason: impl fmt::Display) -> Self {
         Self { id: id.into(), reason: reason.to_string() }
     }
+
+    /// The first few notes under a title, or nothing if there are none.
+    pub(super) fn list(title: &str, notes: &[Self], mask: impl Fn(&str) -> Cow<'_, str>) -> String {
+        if notes.is_empty() {
+            return String::new();
+        }
+        let mut text = format!("{title}: {}\n", notes.len());
+        for Self { id, reason } in notes.iter().take(MAX_SHOWN) {
+            let line = format!("{id}: {}", shorten(&mask(reason), 400));
+            text += &format!("  - {}\n", printable(&line).replace('\n', " "));
+        }
+        if notes.len() > MAX_SHOWN {
+            text += &format!("  and {} more\n", notes.len() - MAX_SHOWN);
+        }
+        text
+    }
 }
 
 /// Where each item ended up. Every item is in exactly one list.
@@ -58,18 +74,8 @@ impl Report {
         for (title, ids) in [("Already so", &self.already), ("Not tried, since a batch failed", &self.untried)] {
             text.extend((!ids.is_empty()).then(|| format!("{title}: {}\n", ids.len())));
         }
-        text + &self.notes(mask)
-    }
-
-    pub(super) fn notes(&self, mask: impl Fn(&str) -> Cow<'_, str>) -> String {
-        let mut text = String::new();
         for (title, notes) in [("Skipped", &self.skipped), ("Blocked", &self.blocked), ("Failed", &self.failed)] {
-            text.extend((!notes.is_empty()).then(|| format!("{title}: {}\n", notes.len())));
-            for Note { id, reason } in notes.iter().take(MAX_SHOWN) {
-                let line = format!("{id}: {}", shorten(&mask(reason), 400));
-                text += &format!("  - {}\n", printable(&line).replace('\n', " "));
-            }
-            text.extend((notes.len() > MAX_SHOWN).then(|| format!("  and {} more\n", notes.len() - MAX_SHOWN)));
+            text += &Note::list(title, notes, &mask);
         }
         text
     }

@@ -124,10 +124,7 @@ impl Rest {
         }
         let id = at(&self.id)?;
         let fields = self.fields.iter().map(|(name, pointer)| Ok((name.clone(), at(pointer)?.clone())));
-        Ok(Item::new(
-            id.as_str().map_or_else(|| id.to_string(), String::from),
-            fields.collect::<Result<Value, ToolError>>()?,
-        ))
+        Ok(Item::new(crate::plain_text(id), fields.collect::<Result<Value, ToolError>>()?))
     }
 }
 

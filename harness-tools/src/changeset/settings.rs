@@ -9,6 +9,7 @@ use super::{ChangeSet, Files, Item, Rest, text::regex};
 use crate::{
     Folder,
     http::{CredentialSettings, Http, parse_url},
+    plain_text,
     shorthand::shorthand,
 };
 
@@ -120,9 +121,7 @@ impl ChangeSetSettings {
     fn rest(&self, url: &str) -> Result<Rest> {
         let mut scope = parse_url(url).map_err(|why| wrong("url", why))?;
         scope.set_query(None);
-        let port = scope.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let host = format!("{}{port}", scope.host_str().unwrap_or_default());
-        let mut http = Http::new([host]).map_err(|why| wrong("url", why))?;
+        let mut http = Http::new([scope.authority()]).map_err(|why| wrong("url", why))?;
         if let Some(mut credential) = self.credential.clone() {
             credential.url.get_or_insert(scope.into());
             let signed = credential.build().and_then(|all| all.into_iter().try_fold(http, Http::credential));
@@ -165,17 +164,13 @@ fn pointer<'a>(key: &str, text: &'a str) -> Result<&'a str> {
 }
 
 /// `status: 1` and `status: "1"` mean the same to the person who wrote them.
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 fn holds(when: &When, item: &Item) -> bool {
-    when.iter().all(|(name, value)| plain(&item.content[name]) == plain(value))
+    when.iter().all(|(name, value)| plain_text(&item.content[name]) == plain_text(value))
 }
 
 /// An item's id or field, which stays text in a URL's path or query.
 fn in_url(item: &Item, name: &str) -> String {
-    let text = if name == "id" { item.id.clone() } else { plain(&item.content[name]) };
+    let text = if name == "id" { item.id.clone() } else { plain_text(&item.content[name]) };
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte);
     text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
 }

@@ -8,6 +8,7 @@ use super::list;
 use crate::{
     Folder,
     folder::{checksum, is_credential, is_private, is_protected},
+    workspace,
 };
 
 /// The largest file that a tool holds in memory.
@@ -59,8 +60,7 @@ pub(crate) fn validate_target(target: &Target, cx: &Context) -> Result<(), ToolE
 
 impl Access {
     pub(super) fn of(cx: &Context) -> Result<Self, ToolError> {
-        let missing = || ToolError::not_done("The file tools need a workspace: add `.workspace(Folder::open(..)?)`.");
-        Ok(Self { folder: Folder::of(cx.workspace()).ok_or_else(missing)?, cx: cx.clone() })
+        Ok(Self { folder: workspace(cx)?, cx: cx.clone() })
     }
 
     pub(super) async fn with<T: Send + 'static>(

@@ -14,7 +14,10 @@ use super::{
     access::{Access, MAX_BYTES, refusal, stale},
     text::Text,
 };
-use crate::folder::{checksum, checksum_in, diff::hunks, may_show, with_mode};
+use crate::{
+    folder::{checksum, checksum_in, diff::hunks, may_show, parents, with_mode},
+    workspace,
+};
 
 /// The model wrote the change itself, so a long diff would tell it little.
 const MAX_DIFF_BYTES: usize = 2000;
@@ -80,8 +83,7 @@ fn validate(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolE
         if access.folder.root().join(path).symlink_metadata().is_ok_and(|found| found.permissions().readonly()) {
             return Err(ToolError::denied(format!("`{path}` is marked read-only.")));
         }
-        let mut parents = path.match_indices('/').map(|(at, _)| &path[..at]);
-        if let Some(file) = parents.find(|parent| access.folder.root().join(parent).is_file()) {
+        if let Some(file) = parents(path).find(|parent| access.folder.root().join(parent).is_file()) {
             return Err(ToolError::invalid(format!("`{file}` is a file, so it cannot hold `{path}`.")));
         }
     }
@@ -120,19 +122,19 @@ impl<R: Request> TypedTool for ChangeTool<R> {
     }
 
     async fn call(&self, request: R, cx: &Context) -> Result<Output, ToolError> {
-        Access::of(cx)?.folder.intend(&[], cx).await?;
+        workspace(cx)?.intend(&[], cx).await?;
         let drafts = Access::with(cx, move |access| validate(&request, access)).await?;
         commit(&drafts, cx).await?;
         report_all(drafts, cx).await.map(Output::text)
     }
 
     async fn settle(&self, _: R, cx: &Context) -> Settled {
-        let Some(access) = Access::of(cx).ok().filter(|access| !access.folder.is_mirror()) else {
+        let Some(folder) = workspace(cx).ok().filter(|folder| !folder.is_mirror()) else {
             return Settled::Unknown;
         };
         let changes = cx.intended();
         // This waits for a write that is still under way.
-        let Ok(unclear) = access.folder.conflicts(&changes).await else { return Settled::Unknown };
+        let Ok(unclear) = folder.conflicts(&changes).await else { return Settled::Unknown };
         let mut made = Vec::new();
         let mut text = String::new();
         for change in changes {
@@ -141,7 +143,7 @@ impl<R: Request> TypedTool for ChangeTool<R> {
                     "Someone else has changed {}. Read it to see whether your change is in it.\n",
                     change.path
                 );
-            } else if access.folder.version(&change.path).await.is_ok_and(|now| now == change.after) {
+            } else if folder.version(&change.path).await.is_ok_and(|now| now == change.after) {
                 made.push(change);
             } else {
                 text += &format!("The call was interrupted before it changed {}.\n", change.path);
@@ -156,7 +158,7 @@ impl<R: Request> TypedTool for ChangeTool<R> {
 
 /// Makes all of the changes, or none.
 async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
-    let folder = Access::of(cx)?.folder;
+    let folder = workspace(cx)?;
     let files = drafts.iter().map(|draft| (draft.path.clone(), draft.after.clone())).collect();
     let mut changes = folder.stage(files).await.map_err(refusal)?;
     for (draft, change) in drafts.iter().zip(&changes) {
@@ -192,11 +194,11 @@ fn report(draft: &Draft, access: &Access) -> String {
 
 /// Like the result of a file tool, for changes that were made on the model's behalf.
 pub(crate) async fn report_changes(changes: &[Change], cx: &Context) -> Result<String, ToolError> {
-    let access = Access::of(cx)?;
+    let folder = workspace(cx)?;
     let mut drafts = Vec::new();
     for change in changes.iter().filter(|change| may_show(cx, &change.path)).take(MAX_REPORTED) {
         let saved = async |version: &Option<String>| match version {
-            Some(version) => access.folder.saved(version).await.map(Some),
+            Some(version) => folder.saved(version).await.map(Some),
             None => Ok(None),
         };
         drafts.push(Draft::new(change.path.clone(), saved(&change.before).await?, saved(&change.after).await?));

@@ -1,3 +1,5 @@
+//! The `edit_file` tool.
+
 use harness_core::{Context, ToolError, ToolSpec, tool::Target};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,3 +1,5 @@
+//! Shows the model the contract's input files.
+
 use harness_core::{
     BoxError, Context, async_trait,
     source::{ContextSource, Excerpt},

@@ -1,3 +1,5 @@
+//! The `list_files` tool, and the walk that `search` shares with it.
+
 use std::{collections::BTreeMap, path::Path};
 
 use harness_core::{

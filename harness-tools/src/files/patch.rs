@@ -1,3 +1,5 @@
+//! The `apply_patch` tool, which finds where each hunk belongs.
+
 use std::collections::{BTreeMap, HashMap};
 
 use harness_core::{Context, ToolError, ToolSpec, tool::Target};

@@ -1,3 +1,5 @@
+//! The `read_file` tool.
+
 use harness_core::{
     Context, Output, Risk, ToolError, ToolSpec,
     tool::{Target, TypedTool},

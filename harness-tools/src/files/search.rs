@@ -1,7 +1,7 @@
 //! Searches in two passes: every file at ripgrep's speed, to find those that match, and then only as many of
 //! those as can be shown, with their secrets masked. What a secret holds therefore never decides what is shown.
 
-use std::{fmt::Write, sync::mpsc};
+use std::{fmt::Write, fs::File, io, sync::mpsc};
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
@@ -50,9 +50,8 @@ impl TypedTool for SearchFiles {
     }
 }
 
-fn searcher(numbered: bool) -> Searcher {
-    let mut builder = SearcherBuilder::new();
-    builder.line_number(numbered).binary_detection(BinaryDetection::quit(0)).heap_limit(Some(64 << 20)).build()
+fn searcher() -> Searcher {
+    SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(64 << 20)).build()
 }
 
 impl Search {
@@ -63,13 +62,13 @@ impl Search {
         walker(&access.folder, &from, self.glob.as_deref())?.build_parallel().run(|| {
             let found = found.clone();
             let matcher = matcher.clone();
-            let mut searcher = searcher(false);
+            let mut searcher = searcher();
             Box::new(move |entry| {
-                if let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
-                    let mut any = Any(false);
-                    if searcher.search_path(&matcher, entry.path(), &mut any).is_ok() && any.0 {
-                        let _ = found.send(relative(&access.folder, &entry));
-                    }
+                if let Ok(entry) = entry
+                    && entry.file_type().is_some_and(|kind| kind.is_file())
+                    && File::open(entry.path()).is_ok_and(|file| has_match(&mut searcher, &matcher, file))
+                {
+                    let _ = found.send(relative(&access.folder, &entry));
                 }
                 WalkState::Continue
             })
@@ -114,35 +113,33 @@ impl Search {
     }
 }
 
-/// Notes that there is a match, and stops there.
-struct Any(bool);
-
-impl grep_searcher::Sink for Any {
-    type Error = std::io::Error;
-
-    fn matched(&mut self, _: &Searcher, _: &grep_searcher::SinkMatch<'_>) -> std::io::Result<bool> {
-        self.0 = true;
+/// Whether any line matches. It stops at the first.
+fn has_match(searcher: &mut Searcher, matcher: &RegexMatcher, bytes: impl io::Read) -> bool {
+    let mut found = false;
+    let stop = sinks::Bytes(|_, _| {
+        found = true;
         Ok(false)
-    }
+    });
+    searcher.search_reader(matcher, bytes, stop).is_ok() && found
 }
 
 /// The first lines that match, as the model may see them.
 fn matches(access: &Access, path: &str, matcher: &RegexMatcher) -> Vec<(u64, String)> {
     let mut lines = Vec::new();
-    let mut again = searcher(false);
+    let mut again = searcher();
     let sink = sinks::Lossy(|number, line| {
         let line = access.cx.mask(line);
-        let mut any = Any(false);
-        again.search_slice(matcher, line.as_bytes(), &mut any)?;
-        lines.extend(any.0.then(|| (number, line.into_owned())));
+        if has_match(&mut again, matcher, line.as_bytes()) {
+            lines.push((number, line.into_owned()));
+        }
         Ok(lines.len() <= MAX_LINES)
     });
     if let Ok(bytes) = access.bytes(path) {
         if let Ok(text) = Text::new(path, &bytes.unwrap_or_default(), &access.cx) {
-            let _ = searcher(true).search_slice(matcher, text.shown.as_bytes(), sink);
+            let _ = searcher().search_slice(matcher, text.shown.as_bytes(), sink);
         }
     } else if let Ok(Some(too_large)) = access.folder.open_file(path) {
-        let _ = searcher(true).search_file(matcher, &too_large, sink);
+        let _ = searcher().search_file(matcher, &too_large, sink);
     }
     lines
 }

@@ -62,20 +62,17 @@ impl<'a> Text<'a> {
         let has_invalid_bytes = str::from_utf8(&self.body).is_err();
         for splice in splices {
             out.extend(raw[kept..splice.lines.start].concat());
-            kept = splice.lines.start;
+            kept = splice.lines.end;
             let new = lines(&splice.new);
-            let mut taken = 0;
+
             let hiding: Vec<_> = splice.lines.clone().filter(|at| shown[*at].contains(UNREADABLE)).collect();
             for step in compare(&shown[splice.lines.clone()], &new) {
-                let old = kept..kept + step.old_range().len();
-                let added = &new[taken..taken + step.new_range().len()];
-                kept = old.end;
-                taken = taken + added.len();
+                let old = splice.lines.start + step.old_range().start..splice.lines.start + step.old_range().end;
                 if step.tag() == DiffTag::Equal {
                     out.extend(raw[old].concat());
                     continue;
                 }
-                for (line, at) in added.iter().zip(old.start..) {
+                for (line, at) in new[step.new_range()].iter().zip(old.start..) {
                     let bare = line.strip_suffix('\n').unwrap_or(line);
                     if has_invalid_bytes && bare.contains(UNREADABLE) {
                         out.extend(restore_invalid_bytes(bare, &hiding, &shown, &raw)?);

@@ -1,3 +1,5 @@
+//! The `git_branch` tool.
+
 use harness_core::{
     Context, Output, Risk, ToolError, ToolSpec, Value,
     tool::{Target, TypedTool, Undo},

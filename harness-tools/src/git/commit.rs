@@ -75,15 +75,15 @@ async fn uncommitted(
     let mut files = repository.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
     let staged = ["diff", "--cached", "--name-only", "-z", "--no-renames", "--relative", "--ignore-submodules=all"];
     files.extend(repository.paths(&staged).await?);
-    let folder = crate::Folder::of(cx.workspace());
+    let folder = crate::workspace(cx)?;
     files.retain(|file| {
         // Git lists a repository inside this one as a folder.
         let is_folder =
             repository.root.join(crate::folder::os_path(file)).symlink_metadata().is_ok_and(|found| found.is_dir());
-        let counts = || folder.as_ref().is_none_or(|folder| folder.counts(file));
+
         Path::new(file).ancestors().any(|path| wanted.contains(path))
             && !is_folder
-            && counts()
+            && folder.counts(file)
             && !repository.is_closed(file)
     });
     files.sort();
@@ -103,14 +103,32 @@ const STAGE: [&str; 4] = ["update-index", "--add", "--remove", "--replace"];
 
 const HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
 
-/// The tree that is `parent`'s with these files as they are now.
-async fn tree_with(files: &[String], parent: Option<&str>, repository: &Repository) -> Result<String, ToolError> {
-    let scratch = tempfile::tempdir()?;
-    let mut apart = repository.clone();
-    apart.index = Some(scratch.path().join("index"));
-    apart.git(&["read-tree", parent.unwrap_or("--empty")]).await?;
-    with_paths(&apart, &STAGE, files).await?;
-    apart.git(&["write-tree"]).await
+/// A commit that is ready to be made. A preview shows it, so an approval covers exactly this.
+struct Draft {
+    repository: Repository,
+    branch: String,
+    files: Vec<String>,
+    parent: Option<String>,
+    /// The parent's tree, with the files as they are now.
+    tree: String,
+    skipped_hooks: String,
+}
+
+impl Draft {
+    async fn of(args: &Args, cx: &Context) -> Result<Self, ToolError> {
+        let repository = Repository::open(cx).await?;
+        let branch = repository.branch().await?;
+        let files = chosen(args, &repository, cx).await?;
+        let parent = repository.commit_of("HEAD").await;
+        let scratch = tempfile::tempdir()?;
+        let mut apart = repository.clone();
+        apart.index = Some(scratch.path().join("index"));
+        apart.git(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
+        with_paths(&apart, &STAGE, &files).await?;
+        let tree = apart.git(&["write-tree"]).await?;
+        let skipped_hooks = hooks::skipped(&repository, &HOOKS).await?;
+        Ok(Self { repository, branch, files, parent, tree, skipped_hooks })
+    }
 }
 
 impl TypedTool for Commit {
@@ -138,27 +156,17 @@ impl TypedTool for Commit {
     }
 
     async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
-        let repository = Repository::open(cx).await.ok()?;
-        let branch = repository.branch().await.ok()?;
-        let files = chosen(&args, &repository, cx).await.ok()?;
-        let parent = repository.commit_of("HEAD").await;
-        let tree = tree_with(&files, parent.as_deref(), &repository).await.ok()?;
+        let Draft { branch, files, parent, tree, skipped_hooks, .. } = Draft::of(&args, cx).await.ok()?;
         let parent = parent.as_deref().unwrap_or("none");
-        let skipped = hooks::skipped(&repository, &HOOKS).await.ok()?;
         let files = files.join("\n");
         Some(format!(
-            "Commit to `{branch}`: {}\n{files}\nParent: {parent:.12}, tree: {tree:.12}{skipped}",
+            "Commit to `{branch}`: {}\n{files}\nParent: {parent:.12}, tree: {tree:.12}{skipped_hooks}",
             args.message
         ))
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
-        let repository = Repository::open(cx).await?;
-        let branch = repository.branch().await?;
-        let files = chosen(&args, &repository, cx).await?;
-        let parent = repository.commit_of("HEAD").await;
-        let tree = tree_with(&files, parent.as_deref(), &repository).await?;
-        let skipped = hooks::skipped(&repository, &HOOKS).await?;
+        let Draft { repository, branch, files, parent, tree, skipped_hooks } = Draft::of(&args, cx).await?;
         if repository.git(&["rev-parse", "-q", "--verify", "HEAD^{tree}"]).await.is_ok_and(|last| last == tree) {
             return Err(ToolError::not_done("There is nothing to commit."));
         }
@@ -171,7 +179,7 @@ impl TypedTool for Commit {
         let reference = format!("refs/heads/{branch}");
         let old = parent.as_deref().unwrap_or_default();
         repository.git(&["update-ref", "-m", "git_commit", &reference, &commit, old]).await?;
-        let text = format!("Committed {commit:.10} to `{branch}`:\n{}{skipped}", files.join("\n"));
+        let text = format!("Committed {commit:.10} to `{branch}`:\n{}{skipped_hooks}", files.join("\n"));
         Ok(Output::text(text).keep_for_undo(serde_json::to_value(UndoRecord { branch, parent, commit })?))
     }
 

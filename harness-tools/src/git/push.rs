@@ -1,3 +1,5 @@
+//! The `git_push` tool.
+
 use harness_core::{
     Context, Output, Risk, ToolError, ToolSpec,
     tool::{Effect, Settled, Target, TypedTool},

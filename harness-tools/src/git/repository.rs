@@ -16,12 +16,12 @@ use harness_core::{
 };
 
 use crate::{
-    Folder,
     folder::{
         git::{harden, safe_options},
         is_private, may_show, os_path, path_text,
     },
     shell::{Captured, DEFAULT_OUTPUT_BYTES, Exit, process},
+    workspace,
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
@@ -37,12 +37,11 @@ pub(super) struct Repository {
 
 impl Repository {
     fn at(cx: &Context) -> Result<Self, ToolError> {
-        let workspace = cx.workspace().ok_or(ToolError::not_done("The git tools need a workspace."))?;
-        if Folder::of(cx.workspace()).is_some_and(|folder| folder.origin().is_some()) {
+        let folder = workspace(cx)?;
+        if folder.origin().is_some() {
             return Err(ToolError::not_done("This is a dry run, in a copy that has no git repository."));
         }
-        let root = workspace.root().canonicalize().map_err(ToolError::not_done)?;
-        Ok(Self { root, index: None, filters: Vec::new(), cx: cx.clone() })
+        Ok(Self { root: folder.root().into(), index: None, filters: Vec::new(), cx: cx.clone() })
     }
 
     pub(super) async fn open(cx: &Context) -> Result<Self, ToolError> {

@@ -106,7 +106,8 @@ fn is_public(address: IpAddr) -> bool {
 pub(super) struct PublicOnly;
 
 /// A name that leads to this machine or its own network.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` leads to a private address, so `http.hosts` must name it in full, with no wildcard")]
 pub(super) struct Private(String);
 
 impl Resolve for PublicOnly {
@@ -121,14 +122,6 @@ impl Resolve for PublicOnly {
         })
     }
 }
-
-impl std::fmt::Display for Private {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "`{}` leads to a private address, so `http.hosts` must name it in full, with no wildcard", self.0)
-    }
-}
-
-impl std::error::Error for Private {}
 
 #[cfg(test)]
 mod tests {

@@ -6,18 +6,21 @@ use std::{
     time::Duration,
 };
 
-use harness_core::{Risk, TimeSpan, document::expand_home, document::one_or_many, tool::Target};
+use harness_core::{
+    Risk, TimeSpan,
+    document::{expand_home, names, one_or_many},
+    tool::Target,
+};
 use reqwest::Url;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{child::Program, connection::Address, targets::Declared};
-use crate::shell::is_secret_name;
 use crate::{
     http::{
         parse_url, secret_header,
         variables::{expand, expand_value},
     },
-    shorthand::given,
+    is_secret_name,
 };
 
 /// One MCP server. In its arguments, environment and headers, `${NAME}` is an environment variable, and is masked.
@@ -111,8 +114,8 @@ impl Server {
     /// use harness_tools::mcp::Server;
     ///
     /// let files = Server::command("mcp-files", ["."]).target("write_*", "path", Target::Write);
-    /// let written = "{command: mcp-files, args: ['.'], targets: {write_*: {write: path}}}";
-    /// assert_eq!(files, Document::new("files.yaml", written).parse()?);
+    /// let written = r#"{"command": "mcp-files", "args": ["."], "targets": {"write_*": {"write": "path"}}}"#;
+    /// assert_eq!(files, Document::new("files.json", written).parse()?);
     /// # harness_core::Result::<()>::Ok(())
     /// ```
     pub fn target(mut self, tools: &str, argument: &str, kind: fn(String) -> Target) -> Self {
@@ -181,6 +184,11 @@ impl Server {
         secrets.extend(urls.flat_map(|url| secrets_of(&url)));
         Ok(Program { command, args, env, dir })
     }
+}
+
+/// An empty list allows nothing, unlike no list.
+fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    names(deserializer).map(Some)
 }
 
 /// The keys that a URL may carry, as it spells them and as a server reads them.

@@ -41,15 +41,9 @@ impl From<Written> for Declared {
     }
 }
 
-enum Form {
-    Path,
-    Host,
-    Branch,
-}
-
 /// Those of one tool.
 pub(super) struct Targets {
-    arguments: Vec<(String, Kind, Form)>,
+    arguments: Vec<(String, Kind)>,
     /// Where the server's relative paths start.
     dir: PathBuf,
 }
@@ -62,19 +56,19 @@ impl Targets {
     ) -> Result<Self, String> {
         let fields = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
         let argument = |target: &Target| {
-            let (name, kind, form): (_, Kind, _) = match target {
-                Target::Read(name) => (name, Target::Read, Form::Path),
-                Target::Write(name) => (name, Target::Write, Form::Path),
-                Target::Append(name) => (name, Target::Append, Form::Path),
-                Target::Delete(name) => (name, Target::Delete, Form::Path),
-                Target::Host(name) => (name, Target::Host, Form::Host),
-                Target::Branch(name) => (name, Target::Branch, Form::Branch),
+            let (name, kind): (_, Kind) = match target {
+                Target::Read(name) => (name, Target::Read),
+                Target::Write(name) => (name, Target::Write),
+                Target::Append(name) => (name, Target::Append),
+                Target::Delete(name) => (name, Target::Delete),
+                Target::Host(name) => (name, Target::Host),
+                Target::Branch(name) => (name, Target::Branch),
                 _ => return Err("can name only paths, hosts and branches".to_owned()),
             };
             if fields().all(|field| field != name) {
                 return Err(format!("has no argument `{name}`.{}", suggestion(name, fields())));
             }
-            Ok((name.clone(), kind, form))
+            Ok((name.clone(), kind))
         };
         Ok(Self { arguments: declared.map(argument).collect::<Result<_, _>>()?, dir: dir.unwrap_or_default() })
     }
@@ -82,21 +76,21 @@ impl Targets {
     /// An argument that is left out is an error, since the server's default for it would escape the rules.
     pub(super) fn of(&self, args: &Value) -> Result<Vec<Target>, ToolError> {
         let mut targets = Vec::new();
-        for (name, kind, form) in &self.arguments {
+        for (name, kind) in &self.arguments {
             let list = args[name].as_array().filter(|items| !items.is_empty());
             for value in list.map_or(slice::from_ref(&args[name]), Vec::as_slice) {
-                let text = value.as_str().filter(|text| is_plain(text));
-                let (parsed, how) = match form {
-                    Form::Path => (text.and_then(|text| path(&self.dir, text)), "a path with no `..`"),
-                    Form::Host => (text.and_then(host), "host[:port] or an http(s) URL with no user name"),
-                    Form::Branch => (text.and_then(branch), "one branch's name"),
+                let text = value.as_str().unwrap_or_default();
+                let (parsed, how) = match kind(String::new()) {
+                    Target::Host(_) => (host(text), "host[:port] or an http(s) URL with no user name"),
+                    Target::Branch(_) => (branch(text), "one branch's name"),
+                    _ => (path(&self.dir, text), "a path with no `..`"),
                 };
                 let unclear = || {
                     format!(
                         "the rules need `{name}`: give it in full, as {how}, with no `~`, quotes or spaces around it"
                     )
                 };
-                targets.push(kind(parsed.ok_or_else(|| ToolError::invalid(unclear()))?));
+                targets.push(kind(parsed.filter(|_| is_plain(text)).ok_or_else(|| ToolError::invalid(unclear()))?));
             }
         }
         Ok(targets)

@@ -5,8 +5,8 @@ use std::io;
 use harness_core::{Answer, CallId, Context, Output, ToolError, Value, text::shorten, tool::Effect, workspace::Change};
 use serde::{Deserialize, Serialize};
 
-use super::enforce::{Objection, changes_of, reasons, roll_back, with_conflicts, workspace};
-use crate::Folder;
+use super::enforce::{Objection, changes_of, reasons, roll_back, with_conflicts};
+use crate::{Folder, workspace};
 
 const NOTE: &str = "run_command:held";
 

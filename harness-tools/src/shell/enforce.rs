@@ -1,9 +1,7 @@
 //! Applies the path rules to what a command has changed, and rolls back what they forbid.
 
 use std::{
-    fs::{self, DirBuilder},
-    io,
-    os::unix::fs::DirBuilderExt,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -16,7 +14,8 @@ use harness_core::{
 
 use crate::{
     Folder,
-    folder::{authors::Watch, is_protected, os_path},
+    folder::{authors::Watch, create_private_dir, directory_of, is_protected, os_path},
+    workspace,
 };
 
 pub(super) const REFUSED: &str = "The command ran, but these changes were taken back";
@@ -53,11 +52,6 @@ impl Review {
         }
         Ok(review)
     }
-}
-
-pub(super) fn workspace(cx: &Context) -> Result<Folder, ToolError> {
-    let missing = || ToolError::not_done("Commands need a workspace: add `.workspace(Folder::open(..)?)`.");
-    Folder::of(cx.workspace()).ok_or_else(missing)
 }
 
 pub(super) async fn authorize(change: &Change, cx: &Context) -> Result<Decision, ToolError> {
@@ -126,7 +120,7 @@ pub(super) async fn roll_back(changes: &[Change], cx: &Context) -> Result<(PathB
             let from = folder.root().join(&path);
             let to = folder.root().join(&copies).join(path);
             if from.symlink_metadata().is_ok_and(|file| file.is_file()) {
-                DirBuilder::new().recursive(true).mode(0o700).create(to.parent().unwrap_or(&to))?;
+                create_private_dir(directory_of(&to))?;
                 fs::copy(from, to)?;
             }
         }

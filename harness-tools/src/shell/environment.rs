@@ -40,10 +40,3 @@ pub(super) fn of(grants: &Grants, confined: bool) -> Environment {
     let offline = OFFLINE.into_iter().filter(|_| is_offline).map(|(name, value)| (name.into(), value.into()));
     fixed.chain(offline).chain(passed).chain(grants.values.iter().cloned()).collect()
 }
-
-/// Masking every value would hide words such as "production" from all that the model reads.
-pub(crate) fn is_secret_name(name: &str) -> bool {
-    let words = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE", "DSN"];
-    let name = name.to_uppercase().replace("AUTHOR_", "");
-    (name != "PWD" && words.iter().any(|word| name.contains(word))) || name.ends_with("_PAT")
-}

@@ -26,7 +26,6 @@ use std::{
 
 use harness_core::TimeSpan;
 
-pub(crate) use environment::is_secret_name;
 pub(crate) use output::{Captured, DEFAULT_OUTPUT_BYTES};
 pub use output::{Exit, Ran};
 pub use script::{Script, arguments_in};

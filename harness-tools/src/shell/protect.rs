@@ -1,3 +1,5 @@
+//! A shell as a policy, which keeps other tools from the paths that it protects.
+
 use std::path::Path;
 
 use harness_core::{Decision, Policy, Proposal, async_trait, document::expand_home, source::Opening, tool::Target};

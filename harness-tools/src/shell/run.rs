@@ -15,7 +15,7 @@ use super::{
     environment, launch, placeholders, process,
     sandbox::Sandbox,
 };
-use crate::{Folder, folder::authors::Watch};
+use crate::{Folder, folder::authors::Watch, workspace};
 
 pub(crate) struct Ended {
     pub(crate) ran: Ran,
@@ -77,7 +77,7 @@ impl Shell {
         if let Some(answered) = super::consent::answered(cx).await {
             return answered;
         }
-        let folder = enforce::workspace(cx)?;
+        let folder = workspace(cx)?;
         let watch = Watch::begin(&folder, cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
         // The call changes nothing but through its command.
         folder.intend(&[], cx).await?;

@@ -1,3 +1,5 @@
+//! The `sandbox:` and `setup:` blocks of a settings file.
+
 use std::{
     path::{Path, PathBuf},
     time::Duration,

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Exit, Ran, Shell, consent::Ending, enforce};
-use crate::folder::secrets;
+use crate::{folder::secrets, is_secret_name, workspace};
 
 pub(crate) const RUN_COMMAND: &str = "run_command";
 
@@ -63,7 +63,7 @@ impl TypedTool for RunCommand {
     }
 
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
-        enforce::workspace(cx)?;
+        workspace(cx)?;
         match args.command {
             line if line.trim().is_empty() => Err(ToolError::invalid("`command` is empty")),
             line if line.contains('\0') => Err(ToolError::invalid("`command` holds a NUL character")),
@@ -112,7 +112,7 @@ impl TypedTool for RunCommand {
         let mut secrets = Vec::new();
         for (name, value) in names.filter_map(|name| Some((name, env::var(name).ok()?))) {
             secrets.extend(secrets::secrets_in("", &format!("{name}={value}"), false));
-            secrets.extend((super::is_secret_name(name) && value.trim().len() >= 8).then_some(value));
+            secrets.extend((is_secret_name(name) && value.trim().len() >= 8).then_some(value));
         }
         secrets
     }

@@ -42,21 +42,21 @@ struct Swap<'a> {
 impl Folder {
     /// The bytes of a file, or `None` if there is none. The path is relative, with [no links](Self::resolve) in it.
     ///
-    /// A file of more than `most` bytes is an error of kind `FileTooLarge`.
-    pub async fn read(&self, path: &str, most: u64) -> io::Result<Option<Vec<u8>>> {
+    /// A file of more than `max_bytes` bytes is an error of kind `FileTooLarge`.
+    pub async fn read(&self, path: &str, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         let path = path.to_owned();
-        self.blocking(move |folder| folder.read_blocking(&path, most)).await
+        self.blocking(move |folder| folder.read_blocking(&path, max_bytes)).await
     }
 
     /// Like [`read`](Self::read), for use inside [`blocking`](Self::blocking).
-    pub fn read_blocking(&self, path: &str, most: u64) -> io::Result<Option<Vec<u8>>> {
+    pub fn read_blocking(&self, path: &str, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         let Some(file) = self.open_file(path)? else { return Ok(None) };
         let size = file.metadata()?.len();
         let mut bytes = Vec::new();
-        if size > most || file.take(most.saturating_add(1)).read_to_end(&mut bytes)? as u64 > most {
+        if size > max_bytes || file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)? as u64 > max_bytes {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
-                format!("`{path}` is over the limit of {most} bytes"),
+                format!("`{path}` is over the limit of {max_bytes} bytes"),
             ));
         }
         Ok(Some(bytes))
@@ -236,8 +236,7 @@ fn by_path(changes: &[Change]) -> io::Result<BTreeMap<&str, Steps>> {
     let mut by_path = BTreeMap::<_, Steps>::new();
     for change in changes {
         paths::check(change.path.strip_suffix('/').unwrap_or(&change.path))?;
-        let step = [Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?];
-        by_path.entry(change.path.as_str()).or_default().push(step);
+        by_path.entry(change.path.as_str()).or_default().push(Version::sides(change)?);
     }
     Ok(by_path)
 }

@@ -66,7 +66,7 @@ impl Folder {
         let root = self.place_in(parent);
         fs::create_dir(&root)?;
         self.copy_dependencies("", &root)?;
-        let entries = tree::differences(&objects, None, Some(state))?;
+        let entries = tree::differences(&objects, None, state)?;
         for entry in &entries {
             paths::check(&entry.path)?;
             let Some(version) = entry.after else { continue };

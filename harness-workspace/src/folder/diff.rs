@@ -1,9 +1,7 @@
 //! Changes as a unified diff, in git's format.
 
 use std::{
-    fs::{DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
 };
 
@@ -41,12 +39,9 @@ impl Folder {
             let objects = folder.0.store.open()?;
             for change in &changes {
                 paths::check(&change.path)?;
-                for (side, version) in [("before", &change.before), ("after", &change.after)] {
-                    let Some(version) = Version::named(version.as_ref())? else { continue };
-                    let copy = dir.join(side).join(&*os_path(&change.path));
-                    DirBuilder::new().recursive(true).mode(0o700).create(copy.parent().unwrap_or(&dir))?;
-                    let mut copy = File::options().write(true).create_new(true).mode(0o600).open(copy)?;
-                    objects.copy(&version.hash, &mut copy)?;
+                for (side, version) in ["before", "after"].iter().zip(Version::sides(change)?) {
+                    let Some(version) = version else { continue };
+                    objects.export(&version.hash, &dir.join(side).join(os_path(&change.path)))?;
                 }
             }
             Ok(())
@@ -72,12 +67,12 @@ impl Folder {
                 )?;
             }
             for change in open {
-                let sides = match (Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?) {
+                let sides = match Version::sides(change)? {
                     // Git has no way to turn a file into a link but to remove one and add the other.
-                    (Some(old), Some(new)) if old.mode & KIND != new.mode & KIND => {
+                    [Some(old), Some(new)] if old.mode & KIND != new.mode & KIND => {
                         vec![[Some(old), None], [None, Some(new)]]
                     }
-                    (old, new) => vec![[old, new]],
+                    sides => vec![sides],
                 };
                 sides.into_iter().try_for_each(|sides| file(&objects, &change.path, sides, exact, &mut out))?;
             }

@@ -2,13 +2,13 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{DirBuilder, File},
     io,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::ffi::OsStrExt,
+        unix::{ffi::OsStrExt, fs::DirBuilderExt},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use blake3::Hash;
@@ -123,6 +123,16 @@ pub(super) fn names(folder: impl AsFd) -> io::Result<Vec<String>> {
     }
     names.sort_unstable();
     Ok(names)
+}
+
+/// Creates a directory and its missing parents, which only their owner can enter.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The paths of what a directory holds.
+pub(super) fn children(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    directory.read_dir()?.map(|entry| Ok(entry?.path())).collect()
 }
 
 /// A random name.

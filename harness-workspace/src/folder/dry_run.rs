@@ -14,11 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Folder, Inner, checksum, disk, invalid, tree, with_path};
 
-/// Marks a folder as a dry run's: its copy, or the real folder once the plan was applied.
-pub(super) struct Dry {
-    pub(super) run: RunId,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     pub(super) run: RunId,
@@ -42,7 +37,7 @@ impl Folder {
                 self.place_in(&std::env::temp_dir().canonicalize()?.join(format!("harness-dry-{}", disk::unique()?)))
             }
         };
-        Ok(Inner { dry: Some(Dry { run: run.clone() }), ..self.copy_at(root) }.into())
+        Ok(Inner { dry: Some(run.clone()), ..self.copy_at(root) }.into())
     }
 
     /// Where a run works: in its copy if it is a dry run whose plan has not been applied, and otherwise here.
@@ -51,10 +46,7 @@ impl Folder {
         match self.record(run)? {
             None => Ok(self.clone()),
             Some(Record { applied: false, .. }) => self.dry_run(run),
-            Some(_) => {
-                Ok(Inner { dry: Some(Dry { run: run.clone() }), origin: None, ..self.copy_at(self.root().into()) }
-                    .into())
-            }
+            Some(_) => Ok(Inner { dry: Some(run.clone()), origin: None, ..self.copy_at(self.root().into()) }.into()),
         }
     }
 
@@ -97,7 +89,7 @@ impl Folder {
 
     /// Takes a checkpoint. For a dry run, it first creates the copy if that is missing, and then records the new state.
     pub(super) fn save(&self) -> io::Result<Hash> {
-        let (Some(Dry { run }), Some(origin), Some(place)) = (&self.0.dry, self.origin(), self.root().parent()) else {
+        let (Some(run), Some(origin), Some(place)) = (&self.0.dry, self.origin(), self.root().parent()) else {
             return self.save_state();
         };
         let record = self.record(run)?;

@@ -38,12 +38,12 @@ use parking_lot::Mutex;
 pub use {
     apply::{checksum, checksum_in},
     build_output::holds_dependencies,
-    disk::{directory_of, write_durably},
+    disk::{create_private_dir, directory_of, write_durably},
     settings::FolderSettings,
     tree::with_mode,
 };
 
-use crate::{is_credential, is_private};
+use crate::{is_credential, is_private, parents};
 
 /// Ends the id of a dry run's workspace.
 const DRY_RUN: &str = " (dry run)";
@@ -126,7 +126,8 @@ struct Inner {
 
     /// The real folder, if this is a copy.
     origin: Option<Folder>,
-    dry: Option<dry_run::Dry>,
+    /// The dry run whose folder this is: its copy, or the real folder once its plan was applied.
+    dry: Option<harness_core::RunId>,
     /// The workspace with checkpoints of its own that this folder [mirrors](mirror).
     mirrored: Option<Weak<dyn Workspace>>,
     /// Removes a scratch copy when its last clone is dropped.
@@ -173,8 +174,7 @@ impl Folder {
 
     /// Like [`counts`](Self::counts), for a path that is a file or would become one.
     pub fn counts_file(&self, path: &str) -> bool {
-        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
-        !is_private(path) && !self.0.counts.skips("", path) && folders.all(|folder| self.counts_directory(folder))
+        !is_private(path) && !self.0.counts.skips("", path) && parents(path).all(|folder| self.counts_directory(folder))
     }
 
     /// Whether a folder counts, given that its parent does.
@@ -208,7 +208,7 @@ impl Folder {
             None => None,
         };
         let to = self.state(to).await?;
-        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, from, Some(to))).await?;
+        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, from, to)).await?;
         Ok(found.iter().filter_map(pick).collect())
     }
 
@@ -233,8 +233,10 @@ impl Workspace for Folder {
     }
 
     fn id(&self) -> String {
-        let real = self.origin().filter(|_| self.0.dry.is_some()).unwrap_or(self).root().display();
-        if self.0.dry.is_some() { format!("{real}{DRY_RUN}") } else { real.to_string() }
+        match self.0.dry {
+            Some(_) => format!("{}{DRY_RUN}", self.real().root().display()),
+            None => self.root().display().to_string(),
+        }
     }
 
     fn is(&self, id: &str) -> bool {

@@ -13,6 +13,7 @@ use harness_core::{Harness, RunId, Status, journal::Event, store::Query, workspa
 use super::{
     Folder,
     authors::log,
+    disk::children,
     dry_run::Record,
     store::{self, Objects},
     tree::{self, FOLDER, Version},
@@ -71,9 +72,8 @@ impl Folder {
         store::new_generation(&hold)?;
         let objects = store.held(hold)?;
         let is_old = |path: &Path| path.metadata().and_then(|found| found.modified()).is_ok_and(|time| time <= cutoff);
-        let inside =
-            |part: &Path| fs::read_dir(part)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<PathBuf>>>();
-        for path in inside(&store.part("dry")?)? {
+
+        for path in children(&store.part("dry")?)? {
             match Record::read(&path)? {
                 record if is_old(&path) && !needed.runs.contains(&record.run) => {
                     record.remove_copy()?;
@@ -82,20 +82,20 @@ impl Folder {
                 record => needed.states.extend(tree::hash(&record.state).ok()),
             }
         }
-        for logs in inside(&store.part(log::LOGS)?)? {
+        for logs in children(&store.part(log::LOGS)?)? {
             if is_old(&logs)
                 && !logs.file_name().and_then(|name| name.to_str()).is_some_and(|name| needed.logs.contains(name))
             {
                 fs::remove_dir_all(logs)?;
                 continue;
             }
-            for path in inside(&logs)? {
+            for path in children(&logs)? {
                 let (states, versions) = log::needs(&path)?;
                 needed.states.extend(states.iter().filter_map(|state| tree::state(state).ok()));
                 needed.files.extend(versions.iter().filter_map(|name| Version::hash_in(name)));
             }
         }
-        for mark in inside(&store.part("taken")?)? {
+        for mark in children(&store.part("taken")?)? {
             let hash = mark.file_stem().and_then(|name| tree::hash(name.to_str()?).ok());
             match mark.extension() {
                 _ if is_old(&mark) => fs::remove_file(mark)?,
@@ -103,10 +103,10 @@ impl Folder {
                 None => needed.states.extend(hash),
             }
         }
-        inside(&store.part("staged")?)?.iter().try_for_each(fs::remove_file)?;
+        children(&store.part("staged")?)?.iter().try_for_each(fs::remove_file)?;
         // They are of an earlier generation, and some are of paths that the folder no longer has.
         let is_scan_cache = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "known");
-        inside(&store.dir)?.iter().filter(is_scan_cache).try_for_each(fs::remove_file)?;
+        children(&store.dir)?.iter().filter(is_scan_cache).try_for_each(fs::remove_file)?;
         let freed = repack(&objects, &reachable(&objects, needed)?);
         // What was loaded during the sweep is out of date as well.
         store::new_generation(&objects.hold).and(freed)

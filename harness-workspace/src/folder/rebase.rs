@@ -37,7 +37,7 @@ impl Folder {
             paths::check(path)?;
             let edits = path.split('/').fold(&mut root, |edits, name| edits.below.entry(name).or_default());
             let steps = if change.is_folder() { &mut edits.folder } else { &mut edits.file };
-            steps.push([Version::named(change.before.as_ref())?, Version::named(change.after.as_ref())?]);
+            steps.push(Version::sides(change)?);
         }
         let objects = self.0.store.open()?;
         let mut rebase = Rebase { objects: &objects, pack: objects.pack() };

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io,
     os::fd::{AsFd, BorrowedFd},
     path::PathBuf,
     sync::LazyLock,
@@ -69,10 +69,8 @@ impl Folder {
         // On any error the cache is dropped, since it may name objects that were never stored.
         let mut known = std::mem::take(&mut *kept);
         if known.generation != objects.generation {
-            known = ScanCache {
-                root: self.load_cache(&objects).unwrap_or_default(),
-                generation: objects.generation.clone(),
-            };
+            known.root = self.load_cache(&objects).unwrap_or_default();
+            known.generation.clone_from(&objects.generation);
         }
         let walk = Walk { folder: self, began: now(&objects.hold)?, failure: Mutex::default() };
         let walkers = WALKERS.as_ref().map_err(|why| io::Error::other(why.clone()))?;
@@ -108,10 +106,8 @@ impl Folder {
     fn save_cache(&self, objects: &Objects, root: &Node) -> io::Result<()> {
         let mut bytes = objects.generation.clone().into_bytes();
         root.write(&mut bytes);
-        let mut file = tempfile::NamedTempFile::new_in(objects.store.part("staged")?)?;
-        file.write_all(blake3::hash(&bytes).as_bytes())?;
-        file.write_all(&bytes)?;
-        Ok(file.persist(self.cache_path()).map(drop)?)
+        let sealed = [blake3::hash(&bytes).as_bytes(), &bytes[..]].concat();
+        disk::write_durably(&sealed, &objects.store.part("staged")?, &self.cache_path())
     }
 
     fn load_cache(&self, objects: &Objects) -> Option<Node> {

@@ -1,3 +1,5 @@
+//! The `workspace:` block of a settings file.
+
 use std::{
     io,
     path::{Path, PathBuf},

@@ -5,9 +5,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, BufWriter, Read, Seek, SeekFrom, Write},
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,7 +16,7 @@ use blake3::Hash;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::with_path;
+use super::{disk, with_path};
 
 const ROW: usize = 48;
 /// An object up to this size is hashed in memory, before anything is written.
@@ -88,7 +88,7 @@ impl Store {
     }
 
     fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+        disk::create_private_dir(&self.dir)?;
         let state = self.dir.parent().filter(|parent| parent.ends_with(".harness")).unwrap_or(&self.dir);
         if !state.join(".gitignore").exists() {
             fs::write(state.join(".gitignore"), "*\n")?;
@@ -100,12 +100,12 @@ impl Store {
     /// A subdirectory of the store, which is created if it is missing.
     pub(super) fn part(&self, name: &str) -> io::Result<PathBuf> {
         let part = self.dir.join(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(&part).map(|()| part)
+        disk::create_private_dir(&part).map(|()| part)
     }
 }
 
 pub(super) fn new_generation(hold: &File) -> io::Result<()> {
-    hold.write_all_at(super::disk::unique()?.as_bytes(), 0)
+    hold.write_all_at(disk::unique()?.as_bytes(), 0)
 }
 
 impl Index {
@@ -131,7 +131,7 @@ impl Index {
 }
 
 pub(super) fn packs(dir: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(dir)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = disk::children(dir)?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "pack"));
     Ok(paths)
 }
@@ -180,6 +180,12 @@ impl Objects<'_> {
             io::ErrorKind::InvalidData,
             format!("a snapshot in {} is damaged", self.store.dir.display()),
         ))
+    }
+
+    /// Writes an object to a new file that only its owner can read.
+    pub(super) fn export(&self, hash: &Hash, file: &Path) -> io::Result<()> {
+        disk::create_private_dir(disk::directory_of(file))?;
+        self.copy(hash, &mut File::options().write(true).create_new(true).mode(0o600).open(file)?)
     }
 
     pub(super) fn reader(&self, hash: &Hash) -> io::Result<io::Take<File>> {

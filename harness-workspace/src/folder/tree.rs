@@ -30,8 +30,10 @@ impl Version {
         Self { mode, hash: Hash::from_bytes([0; 32]) }
     }
 
-    pub(super) fn named(name: Option<&String>) -> io::Result<Option<Self>> {
-        name.map(|name| name.parse()).transpose()
+    /// A change's versions before and after.
+    pub(super) fn sides(change: &Change) -> io::Result<[Option<Self>; 2]> {
+        let [before, after] = [&change.before, &change.after].map(|name| name.as_deref().map(str::parse).transpose());
+        Ok([before?, after?])
     }
 
     /// The hash of the content, if `name` is a version's.
@@ -69,7 +71,7 @@ impl FromStr for Version {
 /// The name of `version` with the permissions of `like`, made executable or not.
 pub fn with_mode(version: &str, like: Option<String>, executable: Option<bool>) -> io::Result<String> {
     let version: Version = version.parse()?;
-    let mode = Version::named(like.as_ref())?.unwrap_or(version).mode;
+    let mode = like.map_or(Ok(version), |like| like.parse())?.mode;
     let mode = executable.map_or(mode, |yes| if yes { mode | (mode & 0o444) >> 2 } else { mode & !0o111 });
     Ok(Version { mode, ..version }.to_string())
 }
@@ -128,9 +130,9 @@ impl Difference {
 }
 
 /// Every difference, with each folder before what it holds.
-pub(super) fn differences(objects: &Objects, from: Option<Hash>, to: Option<Hash>) -> io::Result<Vec<Difference>> {
+pub(super) fn differences(objects: &Objects, from: Option<Hash>, to: Hash) -> io::Result<Vec<Difference>> {
     let mut found = Vec::new();
-    let mut open = vec![(String::new(), [from, to])];
+    let mut open = vec![(String::new(), [from, Some(to)])];
     while let Some((folder, sides)) = open.pop() {
         let mut names = BTreeMap::<String, [Option<Version>; 2]>::new();
         for (side, hash) in sides.iter().enumerate().filter_map(|(side, hash)| Some((side, hash.as_ref()?))) {

@@ -1,3 +1,5 @@
+//! The tool that finds and reads a change set's items.
+
 use harness_core::{
     Context, Output, ToolError, ToolSpec,
     tool::{Target, TypedTool},
@@ -45,7 +47,7 @@ impl TypedTool for AuditTool {
         let items = self.0.items(&audit.ids, cx).await?;
         if !audit.ids.is_empty() {
             let whole = |item: &Item| {
-                let content = item.content.as_str().map_or_else(|| item.content.to_string(), String::from);
+                let content = crate::plain_text(&item.content);
                 format!("--- {} (checksum {:.12})\n{content}\n", item.id, item.checksum())
             };
             return Ok(Output::text(items.iter().map(whole).collect::<String>()));

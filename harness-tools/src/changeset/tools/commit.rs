@@ -1,3 +1,5 @@
+//! The tools that apply and undo a plan.
+
 use harness_core::{
     Context, Error, Output, Result, Risk, ToolError, ToolSpec, Value,
     tool::{Effect, Failure, Target, TypedTool, Undo},

@@ -1,3 +1,5 @@
+//! The tool that saves a plan.
+
 use harness_core::{
     Context, Output, ToolError, ToolSpec, Value,
     tool::{Target, TypedTool},
@@ -7,7 +9,7 @@ use serde::Deserialize;
 
 use super::{Item, Toolkit, diffs};
 use crate::changeset::{
-    Replace, Report,
+    Note, Replace,
     text::{Change, replace},
 };
 
@@ -67,7 +69,7 @@ impl TypedTool for PlanTool {
     async fn call(&self, draft: Draft, cx: &Context) -> Result<Output, ToolError> {
         let changes = self.changes(draft, cx).await?;
         let plan = self.0.set(cx)?.draft_changes(&changes).map_err(ToolError::invalid)?;
-        let blocked = Report { blocked: plan.blocked.clone(), ..Report::default() }.notes(|text| cx.mask(text));
+        let blocked = Note::list("Blocked", &plan.blocked, |text| cx.mask(text));
         if plan.edits.is_empty() {
             return Err(ToolError::not_done(format!("No item would change, so there is no plan.\n{blocked}")));
         }

@@ -175,10 +175,6 @@ impl Shell {
     /// Sets a variable `ARG_name` for each field of `args` that is not null: text as it is, and anything else as JSON.
     pub fn arguments(self, args: &Value) -> Self {
         let fields = args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        fields.fold(self, |shell, (name, value)| shell.env(format!("ARG_{name}"), text(value)))
+        fields.fold(self, |shell, (name, value)| shell.env(format!("ARG_{name}"), crate::plain_text(value)))
     }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }

@@ -9,8 +9,12 @@ use harness_core::{
 };
 use serde_json::Map;
 
-use super::{Script, arguments_in, names::is_word, text};
-use crate::shell::{Ran, Shell, consent::Ending, enforce, quote, tool::GRACE};
+use super::{Script, arguments_in, names::is_word};
+use crate::{
+    plain_text,
+    shell::{Ran, Shell, consent::Ending, quote, tool::GRACE},
+    workspace,
+};
 
 /// Linux takes no variable of over 128 KiB, its name included.
 const MAX_VALUE_BYTES: usize = 127 << 10;
@@ -104,7 +108,7 @@ impl ScriptTool {
                 "Not run: it needs the variable `{name}`, which a person must set."
             )));
         }
-        self.script.require_unchanged_code(enforce::workspace(cx)?.root(), cx)
+        self.script.require_unchanged_code(workspace(cx)?.root(), cx)
     }
 
     fn describe(&self, ran: &Ran) -> String {
@@ -123,7 +127,7 @@ impl Tool for ScriptTool {
 
     async fn precondition(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
         for (name, value) in self.completed(args) {
-            let why = match text(&value) {
+            let why = match plain_text(&value) {
                 text if text.len() > MAX_VALUE_BYTES => "is over 127 KiB",
                 text if text.contains('\0') => "holds a NUL character",
                 text if text.contains(MASK) && self.spec.risk != Risk::Read => "holds the stand-in for a hidden secret",
@@ -136,7 +140,8 @@ impl Tool for ScriptTool {
 
     async fn preview(&self, args: &Value, _: &Context) -> Option<String> {
         let given = self.completed(args).into_iter().filter(|(_, value)| !value.is_null());
-        let variables: String = given.map(|(name, value)| format!("ARG_{name}={}\n", quote(&text(&value)))).collect();
+        let variables: String =
+            given.map(|(name, value)| format!("ARG_{name}={}\n", quote(&plain_text(&value)))).collect();
         Some(format!("{variables}$ {}\n{}", self.script.run, self.shell.reach().unwrap_or_default()).trim_end().into())
     }
 
@@ -145,7 +150,7 @@ impl Tool for ScriptTool {
         let line = &self.script.run;
         let timeout = shell.0.settings.timeout.0;
         if self.spec.risk == Risk::Read {
-            let ran = shell.checking().run(line, enforce::workspace(cx)?.root(), timeout, cx).await?;
+            let ran = shell.checking().run(line, workspace(cx)?.root(), timeout, cx).await?;
             return match &ran.taken_back {
                 Some(why) => Err(ToolError::denied(why)),
                 None if ran.success() => Ok(Output::text(self.describe(&ran))),
@@ -165,8 +170,7 @@ impl Tool for ScriptTool {
         let shell = self.shell.clone().arguments(&self.completed(args).into());
         let shell = shell.env("OUTPUT", kept.as_str().ok_or_else(lost)?);
         let line = self.script.undo.as_deref().unwrap_or_default();
-        let ended =
-            shell.execute(line, enforce::workspace(cx)?.root(), shell.0.settings.timeout.0, Some(cx), None).await;
+        let ended = shell.execute(line, workspace(cx)?.root(), shell.0.settings.timeout.0, Some(cx), None).await;
         let ran = ended.map_err(ToolError::not_done)?.ran;
         if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(self.describe(&ran))) }
     }

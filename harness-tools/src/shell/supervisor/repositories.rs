@@ -3,12 +3,15 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
+    fs,
     path::{Path, PathBuf},
 };
 
-use crate::{Folder, folder::path_text, shell::sandbox::Sandbox};
+use crate::{
+    Folder,
+    folder::{create_private_dir, path_text},
+    shell::sandbox::Sandbox,
+};
 
 pub(super) struct NewRepositories {
     /// What the command cannot change, which includes every repository that was there before.
@@ -50,8 +53,7 @@ impl NewRepositories {
                 open.extend(fs::read_dir(&place).into_iter().flatten().flatten().map(|entry| entry.path()));
             } else if parent != Path::new("") {
                 let to = folder.root().join(&refused).join(parent);
-                let made = DirBuilder::new().recursive(true).mode(0o700).create(&to);
-                notes.push(match made.and_then(|()| fs::rename(&place, to.join("git"))) {
+                notes.push(match create_private_dir(&to).and_then(|()| fs::rename(&place, to.join("git"))) {
                     Ok(()) => format!(
                         "A command may not create `{}`, so it was moved to {}. Make repositories in /tmp.",
                         inside.display(),

@@ -2,9 +2,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
-    fs::{self, DirBuilder},
-    io,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    fs, io,
+    os::unix::fs::MetadataExt,
 };
 
 use blake3::Hash;
@@ -14,6 +13,7 @@ use super::log::{Stamp, Touch, Window};
 use crate::folder::{
     Folder,
     disk::os_path,
+    parents,
     store::Objects,
     tree::{self, FOLDER, Version},
 };
@@ -29,7 +29,7 @@ impl Window {
         let from = tree::state(&self.from)?;
         let mut found = Vec::new();
         let mut files = BTreeMap::new();
-        for difference in tree::differences(&objects, Some(from), Some(tree::state(to)?))? {
+        for difference in tree::differences(&objects, Some(from), tree::state(to)?)? {
             let is_ours = self.touched.contains_key(&difference.path) || self.claims(&difference.path);
             found.extend(difference.of_folder().map(|change| (change, self.author(is_ours))));
             files.extend(difference.of_file().map(|change| (change.path, (change.before, change.after))));
@@ -68,7 +68,7 @@ impl Window {
     }
 
     fn claims(&self, path: &str) -> bool {
-        path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]).any(|path| self.claimed.contains(path))
+        parents(path).chain([path]).any(|path| self.claimed.contains(path))
     }
 
     fn author(&self, is_ours: bool) -> Author {
@@ -113,9 +113,10 @@ fn find(
 
 /// Puts someone else's version where they can get it without undoing the run.
 fn keep_replaced(folder: &Folder, objects: &Objects, change: &Change, interval: &Interval) -> io::Result<()> {
-    let Some(version) = Version::named(change.before.as_ref())? else { return Ok(()) };
+    let [Some(version), _] = Version::sides(change)? else { return Ok(()) };
     let copies = folder.root().join(".harness/replaced").join(format!("{}-{}", interval.nonce, interval.number));
     let copy = copies.join(os_path(&change.path));
-    DirBuilder::new().recursive(true).mode(0o700).create(copy.parent().unwrap_or(&copies))?;
-    objects.copy(&version.hash, &mut fs::File::create(copy)?)
+    // An earlier end of the same watch may have made one.
+    let _ = fs::remove_file(&copy);
+    objects.export(&version.hash, &copy)
 }

@@ -97,7 +97,7 @@ impl Folder {
             if from == to {
                 return Ok(Vec::new());
             }
-            let found = tree::differences(&self.0.store.open()?, Some(tree::state(from)?), Some(tree::state(to)?))?;
+            let found = tree::differences(&self.0.store.open()?, Some(tree::state(from)?), tree::state(to)?)?;
             let changes = found.iter().flat_map(|found| [found.of_file(), found.of_folder()]).flatten();
             Ok(changes.map(|change| (change, Author::Unknown)).collect())
         };

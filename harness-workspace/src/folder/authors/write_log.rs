@@ -12,7 +12,7 @@ use super::log::{Entry, Identity, Stamp};
 use crate::folder::{
     Folder,
     disk::{self, os_path, path_text},
-    is_private, join,
+    is_private, join, parents,
     tree::Version,
 };
 
@@ -220,8 +220,7 @@ impl WriteLog {
 
     /// A build folder is claimed as a whole, in case it counts by the time that the command ends.
     fn is_followed(&mut self, path: &str) -> bool {
-        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
-        match folders.find(|folder| self.claimed.contains(*folder) || !self.folder.counts_directory(folder)) {
+        match parents(path).find(|folder| self.claimed.contains(*folder) || !self.folder.counts_directory(folder)) {
             Some(folder) => {
                 self.claim(folder.into());
                 false
