@@ -8,7 +8,8 @@ use temporalio_sdk::{
     ApplicationFailure,
     activities::{ActivityContext, ActivityError},
 };
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::workflow::{Job, Location, Outcome};
 
@@ -22,7 +23,7 @@ pub(crate) struct Driver {
     pub(crate) machine: Option<String>,
     /// Shared by the common task queue and this machine's own.
     pub(crate) slots: Arc<Semaphore>,
-    pub(crate) stopping: watch::Receiver<bool>,
+    pub(crate) stopping: CancellationToken,
     pub(crate) grace: Duration,
 }
 
@@ -31,7 +32,7 @@ impl Driver {
     #[activity(name = "harness-advance")]
     pub(crate) async fn advance(self: Arc<Self>, ctx: ActivityContext, job: Job) -> Result<Outcome, ActivityError> {
         let out_of_grace = async {
-            self.stopped().await;
+            self.stopping.cancelled().await;
             tokio::time::sleep(self.grace).await;
         };
         let outcome = tokio::select! {
@@ -60,10 +61,6 @@ impl Driver {
 }
 
 impl Driver {
-    async fn stopped(&self) {
-        let _ = self.stopping.clone().wait_for(|stopping| *stopping).await;
-    }
-
     async fn drive(&self, ctx: &ActivityContext, job: &Job) -> Result<Outcome> {
         if job.cancel {
             self.harness.cancel(&job.run).await?;
@@ -77,12 +74,12 @@ impl Driver {
         }
         let _slot = tokio::select! {
             biased;
-            () = self.stopped() => return Ok(Outcome::Paused(Status::Running)),
+            () = self.stopping.cancelled() => return Ok(Outcome::Paused(Status::Running)),
             slot = self.slots.acquire() => slot,
         };
         let ctx = ctx.clone();
         let stopping = self.stopping.clone();
-        let mut run = self.harness.advance(&job.run).pause_when(move || *stopping.borrow() || ctx.is_cancelled());
+        let mut run = self.harness.advance(&job.run).pause_when(move || stopping.is_cancelled() || ctx.is_cancelled());
         if let Some(machine) = &self.machine {
             run = run.note(MACHINE, json!(machine));
         }

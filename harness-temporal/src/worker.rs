@@ -8,7 +8,8 @@ use temporalio_sdk::{
     Runtime, WorkerOptions,
     runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder},
 };
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Queue,
@@ -68,19 +69,19 @@ impl Worker {
         if !(1..=200).contains(&self.machine.len()) {
             return Err(Error::Invalid(format!("{:?} cannot name a machine: use 1 to 200 bytes", self.machine)));
         }
-        let stopping = Stopping(watch::Sender::new(false));
+        let stopping = CancellationToken::new();
+        let stop_on_drop = stopping.clone().drop_guard();
         let runtime = tokio::runtime::Handle::current();
         // The SDK's worker must stay on one thread. Its activities are ordinary tasks.
-        let stop_signal = stopping.0.subscribe();
-        let mut serving = tokio::task::spawn_blocking(move || runtime.block_on(self.serve(stop_signal)));
+        let mut serving = tokio::task::spawn_blocking(move || runtime.block_on(self.serve(stopping)));
         tokio::select! {
             ended = &mut serving => return ended.map_err(failed)?,
-            _ = stop => drop(stopping),
+            _ = stop => drop(stop_on_drop),
         }
         serving.await.map_err(failed)?
     }
 
-    async fn serve(self, stopping: watch::Receiver<bool>) -> Result<()> {
+    async fn serve(self, stopping: CancellationToken) -> Result<()> {
         let Self { queue, runs_at_once, grace, machine } = self;
         let machine = queue.harness.describe().workspace.then_some(machine);
         let own_queue = machine.as_ref().map(|machine| machine_queue(&queue.name, machine));
@@ -95,13 +96,11 @@ impl Worker {
         let poll = async |options| {
             let mut worker = temporalio_sdk::Worker::new(&runtime, queue.client.clone(), options).map_err(failed)?;
             let shut_down = worker.shutdown_handle();
-            let mut stopping = stopping.clone();
             let mut running = std::pin::pin!(worker.run());
             tokio::select! {
                 ended = &mut running => return ended.map_err(failed),
-                _ = stopping.wait_for(|stopping| *stopping) => {}
+                () = stopping.cancelled() => shut_down(),
             }
-            shut_down();
             running.await.map_err(failed)
         };
         futures::future::try_join_all(all.map(poll)).await.map(drop)
@@ -124,13 +123,4 @@ fn options(task_queue: &str, runs_at_once: usize, driver: &Driver) -> WorkerOpti
         .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned()))
         .register_activities(driver.clone())
         .build()
-}
-
-/// Tells the worker to stop when it is dropped.
-struct Stopping(watch::Sender<bool>);
-
-impl Drop for Stopping {
-    fn drop(&mut self) {
-        self.0.send_replace(true);
-    }
 }
