@@ -19,7 +19,7 @@ use crate::{OtelSettings, pipeline::Pipeline, runs::Runs};
 /// ```
 #[derive(derive_more::Debug)]
 #[must_use = "nothing is sent once this is dropped"]
-/// The addresses and headers are left out, since they may hold a key.
+// `Debug` leaves out the addresses and headers, since they may hold a key.
 #[debug("Otel(content: {})", pipeline.config.content)]
 pub struct Otel {
     pub(crate) pipeline: Arc<Pipeline>,

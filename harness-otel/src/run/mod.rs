@@ -257,6 +257,7 @@ fn error_type(stop: &Stop) -> String {
         Stop::Limit(limit) => format!("limit_{limit:?}").to_lowercase(),
         Stop::Loop => "loop".into(),
         Stop::Blocked(_) => "blocked".into(),
+        Stop::Strategy(_) => "strategy".into(),
         Stop::Cancelled => "cancelled".into(),
         Stop::Model(_) => "model".into(),
         _ => "_OTHER".into(),

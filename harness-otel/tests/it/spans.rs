@@ -2,6 +2,7 @@ use harness_core::{
     Answer, Contract, Harness, Limits, Risk, Status, SubAgent, Value, check, json,
     model::{ModelError, ModelErrorKind, Reply},
     store::MemoryStore,
+    strategy::{Move, strategy},
     testing::Scripted,
 };
 
@@ -110,6 +111,18 @@ async fn a_failed_request_is_a_span_of_its_own() {
     otel.flush().unwrap();
     assert_eq!(receiver.tree(), "invoke_agent\n  chat scripted !rate_limit\n  chat scripted\n");
     assert_eq!(receiver.spans()[0]["status"], json!({"code": 2, "message": ""}));
+}
+
+#[tokio::test]
+async fn a_turn_that_a_strategy_stops_names_that_cause_and_not_its_words() {
+    let receiver = Receiver::start();
+    let otel = receiver.otel(&[]);
+    let model = Scripted::new([Reply::call("missing", json!({})), Reply::text("Hi")]);
+    let builder = Harness::builder(model).strategy(strategy(|_| Move::stop("private reason")));
+    builder.tracer(otel.tracer()).build().unwrap().run("Go").await.unwrap();
+    otel.flush().unwrap();
+    assert_eq!(attribute(&receiver.span("invoke_agent"), "error.type"), "strategy");
+    assert!(!format!("{:?}", receiver.requests()).contains("private reason"));
 }
 
 #[tokio::test]
