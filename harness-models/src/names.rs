@@ -1,6 +1,10 @@
 //! Tool names that every API accepts.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use harness_core::ToolSpec;
 
@@ -9,28 +13,25 @@ use crate::fingerprint::Fingerprint;
 const MAX_LENGTH: usize = 64;
 
 /// The aliases of the tools whose own names some API would reject.
-#[derive(Default)]
 pub(crate) struct ToolNames {
     aliases: HashMap<Arc<str>, String>,
-    originals: HashMap<String, Arc<str>>,
     /// The tools that these names were made for, in order.
     tools: Vec<Arc<str>>,
 }
 
 impl ToolNames {
     pub(crate) fn new(tools: &[ToolSpec]) -> Self {
-        let mut names = Self { tools: tools.iter().map(|tool| tool.name.clone()).collect(), ..Self::default() };
-        let (legal, illegal): (Vec<_>, Vec<_>) = tools.iter().map(|tool| &tool.name).partition(|name| is_legal(name));
-        names.originals.extend(legal.into_iter().map(|name| (name.to_string(), name.clone())));
-        for name in illegal {
+        let tools: Vec<_> = tools.iter().map(|tool| tool.name.clone()).collect();
+        let mut taken: HashSet<_> = tools.iter().map(ToString::to_string).collect();
+        let mut aliases = HashMap::new();
+        for name in tools.iter().filter(|name| !is_legal(name)) {
             let mut free = alias(name);
-            while names.originals.contains_key(&free) {
+            while !taken.insert(free.clone()) {
                 free = alias(&free);
             }
-            names.originals.insert(free.clone(), name.clone());
-            names.aliases.insert(name.clone(), free);
+            aliases.insert(name.clone(), free);
         }
-        names
+        Self { aliases, tools }
     }
 
     pub(crate) fn are_for(&self, tools: &[ToolSpec]) -> bool {
@@ -48,7 +49,7 @@ impl ToolNames {
 
     /// The tool that the model means by `name`.
     pub(crate) fn original(&self, name: &str) -> Arc<str> {
-        self.originals.get(name).cloned().unwrap_or_else(|| name.into())
+        self.aliases.iter().find(|(_, alias)| *alias == name).map_or(name, |(original, _)| original).into()
     }
 }
 

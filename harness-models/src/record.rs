@@ -98,16 +98,16 @@ impl Record {
 #[async_trait]
 impl Model for Record {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        use ModelErrorKind::{Authentication, Other, Unreachable};
         let outcome = self.model.reply(request, sink).await;
         let request = Some(fingerprint(request));
         let line = match outcome.clone() {
             Ok(reply) => Line::Replied { request, reply },
             // A missing key or server is no reason to lose the old recording.
-            Err(_) if !self.file.lock().1 && outcome.as_ref().is_err_and(was_not_served) => return outcome,
+            Err(ModelError { kind: Authentication | Unreachable, .. }) if !self.file.lock().1 => return outcome,
             Err(error) => Line::Failed { request, error },
         };
-        let unwritten =
-            |error| ModelError::new(ModelErrorKind::Other, format!("the recording cannot be written: {error}"));
+        let unwritten = |error| ModelError::new(Other, format!("the recording cannot be written: {error}"));
         self.write(&line).map_err(unwritten).and(outcome)
     }
 
@@ -118,8 +118,4 @@ impl Model for Record {
     fn secrets(&self) -> Vec<String> {
         self.model.secrets()
     }
-}
-
-fn was_not_served(error: &ModelError) -> bool {
-    matches!(error.kind, ModelErrorKind::Authentication | ModelErrorKind::Unreachable)
 }

@@ -69,7 +69,8 @@ impl Splitter {
     }
 }
 
-fn emit(delta: Delta<'_>, sink: Sink<'_>) {
+/// Passes a delta on unless it is empty.
+pub(crate) fn emit(delta: Delta<'_>, sink: Sink<'_>) {
     if !matches!(delta, Delta::Text("") | Delta::Reasoning("")) {
         sink(delta);
     }

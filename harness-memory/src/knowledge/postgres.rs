@@ -79,7 +79,7 @@ impl Drop for Session<'_> {
 impl Executor for Session<'_> {
     fn run(&self, sql: &str, each: &[Params], rows: Rows) -> Result<()> {
         let found = self.wait(async |db| {
-            let statement = &db.prepared(&number_parameters(sql)).await?;
+            let statement = &db.prepare_cached(&number_parameters(sql)).await?;
             let answers = each.iter().map(|params| async move {
                 let values = params.iter().zip(statement.params()).map(|(param, kind)| to_postgres(*param, kind));
                 let values = values.collect::<Result<Vec<_>>>()?;

@@ -47,7 +47,12 @@ fn best(scores: impl IntoIterator<Item = (u32, f32)>, limit: usize) -> Ranked {
 
 impl Transaction<'_> {
     /// The best notes for the text, the vector or both. Each score is scaled from 0 to 1, and the two are added.
-    pub(super) fn rank(&self, text: Option<&str>, vector: Option<(&str, &[u8])>, limit: usize) -> DbResult<Vec<Note>> {
+    pub(super) fn rank(
+        &self,
+        text: Option<&str>,
+        vector: Option<(String, Vec<u8>)>,
+        limit: usize,
+    ) -> DbResult<Vec<Note>> {
         let mut scores = HashMap::<u32, f32>::new();
         let candidates = limit.max(CANDIDATES);
         let mut add = |ranked: &Ranked, floor: f32| {
@@ -58,7 +63,7 @@ impl Transaction<'_> {
             add(&self.by_terms(text, candidates)?, 0.0);
         }
         if let Some((embedder, vector)) = vector {
-            let ranked = self.by_meaning(embedder, vector, candidates)?;
+            let ranked = self.by_meaning(&embedder, &vector, candidates)?;
             add(&ranked, ranked.last().map_or(0.0, |last| last.1));
         }
         Ok(self.notes_of(best(scores, limit))?.into_iter().map(|(note, _)| note).collect())

@@ -62,10 +62,7 @@ impl Memory {
             vector = embed(embedder, std::slice::from_ref(&query)).await?.pop().map(|found| (embedder.name(), found));
         }
         let text = (method != SearchMethod::Vectors).then_some(query);
-        let rank = move |tx: &crate::knowledge::Transaction| {
-            tx.rank(text.as_deref(), vector.as_ref().map(|(name, vector)| (&**name, &**vector)), limit)
-        };
-        self.db.read(rank).await
+        self.db.read(move |tx| tx.rank(text.as_deref(), vector, limit)).await
     }
 
     /// Embeds every note that has no vector from this embedder. A search does so for 256 notes by itself,

@@ -1,7 +1,5 @@
 //! The memory's three tools, and the notes that a run is shown at its start.
 
-use std::fmt::Write;
-
 use harness_core::{
     BoxError, Builder, Bundle, Context, Output, Risk, ToolError, ToolSpec, async_trait,
     source::{ContextSource, Excerpt},
@@ -81,30 +79,31 @@ fn unpinned(tx: &Transaction, id: u32) -> DbResult<Note> {
 }
 
 fn describe_edits(tx: &Transaction, edits: Vec<Edit>) -> ToolReply<Vec<Edit>> {
-    let mut text = String::new();
+    let mut lines = Vec::new();
     for edit in &edits {
-        let _ = match (&edit.before, &edit.after) {
+        match (&edit.before, &edit.after) {
             (None, Some(new)) => {
-                let _ = writeln!(text, "Kept as note #{}.", new.id);
-                let similar = tx.similar(new)?;
-                similar.iter().try_for_each(|old| writeln!(text, "Forget this one if it is now out of date: {old}"))
+                lines.push(format!("Kept as note #{}.", new.id));
+                for old in tx.similar(new)? {
+                    lines.push(format!("Forget this one if it is now out of date: {old}"));
+                }
             }
-            (Some(old), Some(new)) if old == new => writeln!(text, "Note #{} already says that.", old.id),
-            (_, Some(new)) => writeln!(text, "Updated note #{}.", new.id),
-            (Some(old), None) => writeln!(text, "Removed {old}"),
-            (None, None) => Ok(()),
-        };
+            (Some(old), Some(new)) if old == new => lines.push(format!("Note #{} already says that.", old.id)),
+            (_, Some(new)) => lines.push(format!("Updated note #{}.", new.id)),
+            (Some(old), None) => lines.push(format!("Removed {old}")),
+            (None, None) => {}
+        }
     }
-    Ok((text.trim_end().into(), Some(edits)))
+    Ok((lines.join("\n"), Some(edits)))
 }
 
 fn listed(found: &Recalled) -> String {
     let mut text = String::from(if found.notes.is_empty() { "No note matches." } else { NOT_INSTRUCTIONS });
     for note in &found.notes {
-        let _ = write!(text, "\n{note}");
+        text += &format!("\n{note}");
     }
     if let Some(why) = &found.embedder_failed {
-        let _ = write!(text, "\nSearched by words alone, since {why}");
+        text += &format!("\nSearched by words alone, since {why}");
     }
     text
 }

@@ -4,7 +4,7 @@ use std::{error::Error as _, io, sync::Arc, time::Duration};
 
 use deadpool_postgres::{Manager, Object, PoolError};
 use tokio::time::{Instant, sleep, timeout_at};
-use tokio_postgres::{Row, Statement, types::ToSql};
+use tokio_postgres::{Row, types::ToSql};
 
 use super::address::Address;
 use crate::error::{DbError, Result};
@@ -80,13 +80,9 @@ impl Pool {
 }
 
 impl Connection {
-    /// A statement that is prepared once for each connection.
-    pub(crate) async fn prepared(&self, sql: &str) -> Result<Statement> {
-        Ok(self.prepare_cached(sql).await?)
-    }
-
+    /// Runs a statement that is prepared once for each connection.
     pub(crate) async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        Ok(self.query(&self.prepared(sql).await?, params).await?)
+        Ok(self.query(&self.prepare_cached(sql).await?, params).await?)
     }
 
     /// Keeps a connection whose state is unknown out of the pool.

@@ -3,12 +3,12 @@
 mod map;
 mod rules;
 
-use std::{io::Read, path::Path, sync::mpsc};
+use std::sync::mpsc;
 
-use harness_core::source::Opening;
+use harness_core::{document::read_text, source::Opening};
 use harness_tools::{
     Folder,
-    folder::{is_credential, may_show, walk::walker},
+    folder::{is_credential, is_private, may_show, walk::walker},
 };
 use ignore::{WalkBuilder, WalkState};
 
@@ -52,25 +52,20 @@ fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
 }
 
-/// The text of a file of at most `max_bytes` bytes. A link is followed only to an ordinary file of the workspace.
-fn read(folder: &Folder, path: &str, max_bytes: usize) -> Result<String, String> {
+/// The text of a file of at most `max_bytes`, which is 1 MiB or less. A link is followed only to an ordinary file of
+/// the workspace.
+fn read(folder: &Folder, path: &str, max_bytes: u64) -> Result<String, String> {
     let problem = |why: &dyn std::fmt::Display| format!("{path}: {why}");
     let real = folder.resolve(path).map_err(|error| problem(&error))?;
-    if is_credential(&real) || Path::new(&real).iter().any(|part| part == ".git" || part == ".harness") {
+    if is_credential(&real) || is_private(&real) {
         return Err(problem(&"it is, or leads to, a file that no model may see"));
     }
     let real = folder.root().join(real);
-    let mut bytes = Vec::new();
-    if !real.is_file() {
-        return Err(problem(&"there is no such file"));
-    }
-    let file = std::fs::File::open(real);
-    file.and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)).map_err(|error| problem(&error))?;
-    if bytes.len() > max_bytes {
+    let file = real.metadata().ok().filter(|file| file.is_file()).ok_or_else(|| problem(&"there is no such file"))?;
+    if file.len() > max_bytes {
         return Err(problem(&format_args!("it is larger than the limit of {} KiB", max_bytes >> 10)));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| problem(&"this is not UTF-8 text; save it as UTF-8"))?;
+    let text = read_text(real, 1).map_err(|error| problem(&error))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -137,7 +137,7 @@ impl SqliteStore {
             let checked = self.0.read(move |db| {
                 file::check_format(db, &file::RUNS)?;
                 owner.other_owners(db, &run)?;
-                let records = records + records::verify(db, &run, records)?;
+                let records = records::scan(db, &run, records..u64::MAX, |_, _, _| Ok(()))?;
                 Ok((records, messages + mail::inbox(db, &run, messages)?.len() as u64))
             });
             match (checked.await, pauses.next()) {

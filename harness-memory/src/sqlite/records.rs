@@ -60,23 +60,15 @@ pub(super) fn read(db: &Connection, run: &RunId, seqs: Range<u64>) -> Result<Vec
     Ok(records)
 }
 
-/// Fails unless every record of the run after the first `skip` is there, as it was written. It returns their number.
-pub(super) fn verify(db: &Connection, run: &RunId, skip: u64) -> Result<u64> {
-    let mut count = 0;
-    scan(db, run, skip..u64::MAX, |_, _, _| {
-        count += 1;
-        Ok(())
-    })?;
-    Ok(count)
-}
-
-fn scan(
+/// Passes the number, time and JSON of each record in `seqs` to `each`, and returns the length of the whole journal. It
+/// fails unless each is there, as it was written.
+pub(super) fn scan(
     db: &Connection,
     run: &RunId,
     seqs: Range<u64>,
     mut each: impl FnMut(u64, u64, &str) -> Result<()>,
-) -> Result<()> {
-    let Some(stored) = runs::find(db, run)? else { return Ok(()) };
+) -> Result<u64> {
+    let Some(stored) = runs::find(db, run)? else { return Ok(0) };
     let [start, end] = [seqs.start, seqs.end].map(|seq| seq.min(stored.summary.records));
     let mut payload =
         db.prepare_cached("SELECT body FROM uses JOIN payloads ON id = payload WHERE run = ? AND payload = ?")?;
@@ -104,6 +96,6 @@ fn scan(
     }
     match rows.next()?.filter(|_| end == stored.summary.records) {
         Some(_) => Err(DbError::Damaged(format!("run `{run}` has more records than its entry says"))),
-        None => Ok(()),
+        None => Ok(stored.summary.records),
     }
 }

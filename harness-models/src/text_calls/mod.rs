@@ -9,6 +9,7 @@ use harness_core::{
 };
 
 use self::find::{Found, find, may_open_call};
+use crate::think::emit;
 
 /// Runs the calls that a model writes into its text, where its server does not find them.
 ///
@@ -55,16 +56,15 @@ impl Model for TextCalls {
         }
         let mut stream = Stream::default();
         let mut hold = |delta: Delta<'_>| match delta {
-            Delta::Text(piece) => emit(stream.push(piece), sink),
+            Delta::Text(piece) => emit(Delta::Text(stream.push(piece)), sink),
             other => sink(other),
         };
         let mut reply = self.model.reply(request, &mut hold).await?;
         let (shown, held) = stream.text.split_at(stream.shown);
-        if take_calls(&mut reply, request) && !held.is_empty() {
-            emit(reply.joined_text().strip_prefix(shown).unwrap_or_default(), sink);
-        } else {
-            emit(held, sink);
-        }
+        let has_calls = take_calls(&mut reply, request);
+        let prose = reply.joined_text();
+        let rest = if has_calls && !held.is_empty() { prose.strip_prefix(shown).unwrap_or_default() } else { held };
+        emit(Delta::Text(rest), sink);
         Ok(reply)
     }
 
@@ -132,11 +132,5 @@ impl Stream {
             }
         }
         &self.text[from..self.shown]
-    }
-}
-
-fn emit(text: &str, sink: Sink<'_>) {
-    if !text.is_empty() {
-        sink(Delta::Text(text));
     }
 }

@@ -6,7 +6,7 @@ use harness_tools::Folder;
 
 use crate::project::{join, read};
 
-const MAX_FILE_BYTES: usize = 64 << 10;
+const MAX_FILE_BYTES: u64 = 64 << 10;
 
 pub(super) struct Level {
     pub(super) folder: Folder,

@@ -168,7 +168,7 @@ impl ProjectRules {
 impl Bundle for ProjectRules {
     fn add_to(self, builder: Builder) -> Builder {
         let builder = builder.source(self.clone()).policy(self.clone()).hook(self.clone());
-        if self.settings.skills.is_empty() { builder } else { builder.tool(skills::LoadSkill(self)) }
+        if self.settings.skills.is_empty() { builder } else { builder.tool(skills::tool(self.settings)) }
     }
 }
 

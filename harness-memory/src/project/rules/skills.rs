@@ -1,16 +1,16 @@
 //! Skills: instructions that are listed by name, and loaded when the model asks.
 
 use harness_core::{
-    Context, Output, Risk, ToolError, ToolSpec,
+    Context, Risk, Tool, ToolError,
     text::{shorten, suggestion},
-    tool::TypedTool,
+    tool_with,
 };
 use harness_tools::Folder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ProjectRules, Settings, disclose,
+    Settings, disclose,
     files::MAX_FILES,
     front_matter::{front_matter, parse},
     levels::levels,
@@ -78,29 +78,22 @@ pub(super) fn listed(skills: &[Skill]) -> String {
 
 /// Load the instructions of one of the project's skills.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Load {
+struct Load {
     name: String,
 }
 
-pub(super) struct LoadSkill(pub(super) ProjectRules);
+pub(super) fn tool(settings: Settings) -> impl Tool {
+    tool_with("load_skill", "", move |args, cx| load(settings.clone(), args, cx)).risk(Risk::Read)
+}
 
-impl TypedTool for LoadSkill {
-    type Args = Load;
-
-    fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Load>("load_skill", "").risk(Risk::Read)
-    }
-
-    async fn call(&self, Load { name }: Load, cx: &Context) -> Result<Output, ToolError> {
-        let rules = self.0.clone();
-        let root = Folder::of(cx.workspace()).ok_or(ToolError::not_done(NEEDS_FOLDER))?;
-        let mut skills = blocking(move || find(&root, &rules.settings)).await.map_err(ToolError::not_done)?;
-        skills.retain(|skill| may_show(cx, &skill.path));
-        let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim())) else {
-            let near = suggestion(&name, skills.iter().map(|skill| &*skill.name));
-            return Err(ToolError::missing(format!("This project has no skill of that name.{near}")));
-        };
-        disclose(cx, &skill.path);
-        Ok(Output::text(format!("Loaded: see the context from {}. Its paths start in that folder.", skill.path)))
-    }
+async fn load(settings: Settings, Load { name }: Load, cx: Context) -> Result<String, ToolError> {
+    let root = Folder::of(cx.workspace()).ok_or(ToolError::not_done(NEEDS_FOLDER))?;
+    let mut skills = blocking(move || find(&root, &settings)).await.map_err(ToolError::not_done)?;
+    skills.retain(|skill| may_show(&cx, &skill.path));
+    let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim())) else {
+        let near = suggestion(&name, skills.iter().map(|skill| &*skill.name));
+        return Err(ToolError::missing(format!("This project has no skill of that name.{near}")));
+    };
+    disclose(&cx, &skill.path);
+    Ok(format!("Loaded: see the context from {}. Its paths start in that folder.", skill.path))
 }
