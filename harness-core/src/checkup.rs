@@ -136,7 +136,8 @@ impl Checkup {
     /// Replaces an answer with a no, for an application that knows more than a [`Description`] shows.
     pub fn deny(&mut self, question: Question, why: impl Into<String>) {
         if let Some(item) = self.items.iter_mut().find(|item| item.question == question) {
-            (item.yes, item.why) = (false, why.into());
+            item.yes = false;
+            item.why = why.into();
         }
     }
 
@@ -156,7 +157,8 @@ fn answer(question: Question, parts: &Description, contract: &Contract) -> Resul
     let is_final = |tool: &ToolSpec| {
         tool.risk != Risk::Read && (tool.undo == Undo::None || (tool.undo == Undo::Workspace && !parts.workspace))
     };
-    let (criteria, in_memory) = (contract.done_when.len(), "runs are kept only in memory; give the harness a store");
+    let criteria = contract.done_when.len();
+    let in_memory = "runs are kept only in memory; give the harness a store";
     match question {
         Question::Success => {
             either(criteria > 0, format!("criteria in `done_when`: {criteria}"), "the contract has no `done_when`")
@@ -205,7 +207,8 @@ fn answer(question: Question, parts: &Description, contract: &Contract) -> Resul
 impl fmt::Display for Checkup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (Item { question, yes, why }, number) in self.items.iter().zip(1..) {
-            let (answer, why) = (if *yes { "yes" } else { "no" }, printable(why).replace('\n', " "));
+            let answer = if *yes { "yes" } else { "no" };
+            let why = printable(why).replace('\n', " ");
             writeln!(f, "{number:>2}. {answer:<3}  {}\n         {why}", question.text())?;
         }
         let level = self.level();

@@ -90,6 +90,7 @@ pub mod text;
 pub mod tool;
 pub mod tracer;
 pub mod trajectory;
+mod unwind;
 mod update_state;
 mod verdict;
 pub mod verify;

@@ -107,9 +107,10 @@ impl Live {
                     send(Self::AnswerVoided);
                 }
             }
-            Event::FeedbackSent { prompt: Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText, .. } => {
-                send(Self::AnswerVoided);
-            }
+            Event::FeedbackSent {
+                prompt: Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText | Prompt::CallRequired,
+                ..
+            } => send(Self::AnswerVoided),
             Event::FeedbackSent { prompt: Prompt::FreshStart, .. } => send(Self::FreshStart),
             Event::Asked { request, .. } => send(Self::Asked(request.clone())),
             Event::Ended(status) => send(Self::Ended(*status)),

@@ -78,6 +78,8 @@ prompts! {
     UnknownTool = "Not run. There is no such tool. {}";
     /// The result of a call to a tool that is not on offer. The detail lists those that are.
     NotOnOffer = "Not run. That tool is not available now. {}";
+    /// The request forced a call, and the reply had none. `{}` lists the tools that it may call.
+    CallRequired = "You must call a tool before you answer. {}";
     /// The result of a call that policy denies. The detail is the reason.
     Denied = "Not run. This call is denied: {}\nThat is final, so do not try it again by another route.";
     /// The result of a call that a person rejected. The detail is the reason.

@@ -114,7 +114,9 @@ impl fmt::Display for Audit {
         let sum = |of: fn(&Calls) -> u64| tools.values().map(of).sum::<u64>();
         writeln!(f, "Runs    {}: {}\nSteps   {steps}", runs.values().sum::<u64>(), statuses.join(", "))?;
         writeln!(f, "Calls   {}, of which {} failed", sum(|tool| tool.calls), sum(|tool| tool.failed))?;
-        let (input, output, hits) = (usage.all_input(), usage.output, self.cache_hits() * 100.0);
+        let input = usage.all_input();
+        let output = usage.output;
+        let hits = self.cache_hits() * 100.0;
         writeln!(f, "Tokens  {input} in, {hits:.0}% of them from the cache; {output} out\nCost    {cost}")?;
         findings.iter().take(MAX_SHOWN).try_for_each(|finding| write!(f, "\n{finding}"))?;
         match findings.len().saturating_sub(MAX_SHOWN) {

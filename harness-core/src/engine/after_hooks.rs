@@ -7,7 +7,6 @@ use crate::{
     Proposal, Risk,
     journal::{Event, Interruption, Record, Stage},
     model::Image,
-    text::shorten,
     tool::{Effect, Failure, Output},
 };
 
@@ -64,7 +63,7 @@ impl Session {
     fn for_journal(&self, output: &Output) -> Output {
         let masker = &self.shared.masker;
         let mut stored = Output {
-            text: shorten(&masker.text(&output.text), super::results::KEPT_BYTES).into_owned(),
+            text: masker.within(&output.text, super::results::KEPT_BYTES),
             images: output.images.iter().filter(|image| image.is_sendable()).take(Image::MAX_COUNT).cloned().collect(),
             kept: output.kept.clone(),
             reveals: output.reveals.clone(),

@@ -1,11 +1,9 @@
 //! An approval covers exactly what its approver was shown: the arguments, the preview and the tool's definition.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use serde_json::{Value, json};
 
 use super::{registry::Installed, session::Session, validate::ValidCall};
-use crate::{Decision, Proposal, Risk, ToolError, schema::digest, spec::BUILT_IN, state::State, text::shorten};
+use crate::{Decision, Proposal, Risk, ToolError, schema::digest, spec::BUILT_IN, state::State, unwind::catch_panic};
 
 /// How many approvals of one call may be outdated before we accept that its preview will not hold still.
 const MAX_OUTDATED: usize = 3;
@@ -14,9 +12,8 @@ impl ValidCall {
     /// A fingerprint of what gives `args` their meaning, besides the preview.
     pub(super) fn definition(&self, args: &Value) -> u64 {
         let Installed { tool, spec, .. } = &*self.tool;
-        let declared =
-            catch_unwind(AssertUnwindSafe(|| format!("{:?}", (tool.risk_of(args), tool.targets(args, &self.cx)))));
-        digest(&spec.name, &json!([spec.description, spec.schema, spec.risk, spec.undo, declared.ok()]))
+        let declared = catch_panic(|| format!("{:?}", (tool.risk_of(args), tool.targets(args, &self.cx))));
+        digest(&spec.name, &json!([spec.description, spec.schema, spec.risk, spec.undo, declared]))
     }
 }
 
@@ -24,7 +21,7 @@ impl Session {
     /// What a person is shown of the call with these arguments.
     pub(super) async fn preview(&self, call: &ValidCall, args: &Value) -> Option<String> {
         let preview = self.supervise(call.tool.spec.timeout, call.tool.tool.preview(args, &call.cx)).await.ok()??;
-        Some(shorten(&self.shared.masker.text(&preview), 1 << 20).into_owned())
+        Some(self.shared.masker.within(&preview, 1 << 20))
     }
 
     /// Why a person must be asked about a call that needs approval for `reason`, or `None` if their approval holds.

@@ -1,10 +1,6 @@
 //! Every request to a model: reserve the worst case, ask, settle, and retry what may pass.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tracing::Instrument;
@@ -15,7 +11,7 @@ use crate::{
     journal::Event,
     mask::Masker,
     model::{Delta, Meter, Model, ModelError, ModelErrorKind, ModelInfo, Part, Reply, Request, Reserved, Sink, Usage},
-    text::shorten,
+    unwind::catch_panic,
 };
 
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -130,7 +126,8 @@ impl Session {
         mut request: Request<'_>,
         mut aside: Option<Sink<'_>>,
     ) -> Result<(u64, Reply), NoReply> {
-        let (input, wanted) = (request.input_bound(), request.max_output.min(info.max_output));
+        let input = request.input_bound();
+        let wanted = request.max_output.min(info.max_output);
         for retry in 0.. {
             let reserved = self.record_if(|state| {
                 if retry == 0 && state.ledger.left(Limit::Steps) == 0 {
@@ -151,7 +148,7 @@ impl Session {
                 }
                 Err(_) => break,
             };
-            error.message = shorten(&self.shared.masker.text(&error.message), 2000).into_owned();
+            error.message = self.shared.masker.within(&error.message, 2000);
             let cost = price(info, error.usage);
             self.record(Event::ModelFailed { request: id, error: Box::new(error.clone()), cost });
             let Some(delay) = self.retry_delay(&error, retry) else { return Err(NoReply::Failed(error)) };
@@ -168,7 +165,7 @@ impl Session {
         if matches!(error.kind, ModelErrorKind::ContextOverflow | ModelErrorKind::Stopped) {
             return None;
         }
-        catch_unwind(AssertUnwindSafe(|| self.shared.retry_policy.model(error, retries))).ok()?
+        catch_panic(|| self.shared.retry_policy.model(error, retries))?
     }
 
     async fn attempt(
@@ -178,7 +175,8 @@ impl Session {
         request: &Request<'_>,
         aside: Option<&mut (dyn FnMut(Delta<'_>) + Send + '_)>,
     ) -> Result<Result<Reply, ModelError>, Interrupted> {
-        let (masker, mut held) = (&self.shared.masker, [String::new(), String::new()]);
+        let masker = &self.shared.masker;
+        let mut held = [String::new(), String::new()];
         let send = |kind: usize, piece: String| {
             if let Some(live) = self.live.as_ref().filter(|_| !piece.is_empty()) {
                 let _ = live.unbounded_send(if kind == 0 { Live::Text(piece) } else { Live::Reasoning(piece) });
@@ -238,7 +236,7 @@ impl Meter for Session {
                 Ok(reply)
             }
             Err(NoReply::Limit(limit)) => {
-                self.stop_at(limit);
+                self.stop(Stop::Limit(limit));
                 Err(stopped(&limit))
             }
             Err(NoReply::Failed(error)) => Err(ModelError { retry: false, ..error }),

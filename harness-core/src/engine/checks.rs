@@ -9,7 +9,6 @@ use crate::{
     Actor, Context, Criterion, Error, Policy, Result,
     journal::{Event, Start},
     state::next::Action,
-    text::shorten,
     verify::{Candidate, Evidence, Outcome, Pass, Plan, Verdict, Verifier},
 };
 
@@ -125,7 +124,7 @@ impl Session {
             };
         self.learn_or_withhold(&mut verdict.evidence).await;
         let masker = &self.shared.masker;
-        verdict.evidence = shorten(&masker.text(&verdict.evidence), EVIDENCE_BYTES).into_owned();
+        verdict.evidence = masker.within(&verdict.evidence, EVIDENCE_BYTES);
         verdict.risks = masker.all(verdict.risks);
         masker.json(&mut verdict.data);
         Some(verdict)

@@ -1,6 +1,6 @@
 //! Binds a child run to its parent, and carries what the child did back to the call that started it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
@@ -23,7 +23,7 @@ const MAX_DEPTH: usize = 8;
 #[derive(Default)]
 pub(super) struct Children {
     reports: Vec<Report>,
-    pub(super) nested: Vec<(CallId, Arc<futures::lock::Mutex<Option<Nested>>>)>,
+    pub(super) nested: BTreeMap<CallId, Arc<futures::lock::Mutex<Option<Nested>>>>,
 }
 
 /// What one child run has done.
@@ -132,7 +132,7 @@ impl Session {
     pub(crate) fn drop_children(&self, call: Option<CallId>) {
         let mut children = self.children.lock();
         children.reports.retain(|report| call.is_some_and(|call| report.call != call));
-        children.nested.retain(|(owner, _)| call.is_some_and(|call| *owner != call));
+        children.nested.retain(|owner, _| call.is_some_and(|call| *owner != call));
     }
 
     /// Makes what the call's children did part of its outcome, so that no tool can leave it out of the receipt.

@@ -9,7 +9,6 @@ use crate::{
     journal::Event,
     model::ModelInfo,
     state::State,
-    text::shorten,
 };
 
 const ASSUMED_WINDOW: u32 = 128_000;
@@ -62,7 +61,7 @@ impl Session {
             Err(cut) => Err(format!("the compactor {}", cut.describe(SUMMARY_TIMEOUT))),
             Ok(summary) => summary.map_err(|error| crate::error::explain(&*error)),
         };
-        let clean = |text: &str| shorten(&self.shared.masker.text(text.trim()), dropped.most_bytes).into_owned();
+        let clean = |text: &str| self.shared.masker.within(text.trim(), dropped.most_bytes);
         match summary {
             Ok(summary) => plan.summary = Some(clean(&summary).into()),
             Err(error) => plan.error = Some(clean(&error)),

@@ -1,16 +1,12 @@
 //! Runs admitted calls, and settles those whose outcome is unknown.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use tracing::Instrument;
 
 use super::{session::Session, supervise::Interrupted, validate::ValidCall};
 use crate::{
-    Limit, Prompt, Result, Risk, TimeSpan, ToolError,
+    Limit, Prompt, Result, Risk, Stop, TimeSpan, ToolError,
     approval::Need,
     journal::{Event, Interruption, Stage},
     state::{
@@ -18,8 +14,8 @@ use crate::{
         calls::{Progress, Slot},
         next::Action,
     },
-    text::shorten,
     tool::{Effect, Failure, Output, Settled},
+    unwind::catch_panic,
 };
 
 impl Session {
@@ -70,7 +66,7 @@ impl Session {
                 (state.ledger.left(Limit::Destructive) > 0).then_some((Event::ChildDestructive, ())).ok_or(())
             };
             if parent.record_if(room).is_err() {
-                parent.stop_at(Limit::Destructive);
+                parent.stop(Stop::Limit(Limit::Destructive));
                 return Ok(false);
             }
             parent.flush().await?;
@@ -130,15 +126,15 @@ impl Session {
     /// The retry policy is asked only about a call that is safe to run again.
     async fn retry_or_fail(&self, call: &ValidCall, error: ToolError, retries: u32) {
         let is_safe = error.effect == Effect::None || call.tool.spec.repeatable;
-        let ask = AssertUnwindSafe(|| self.shared.retry_policy.tool(&call.tool.spec, &error, retries));
-        match (is_safe && !call.slot.superseded).then(|| catch_unwind(ask).ok()).flatten().flatten() {
+        let ask = || catch_panic(|| self.shared.retry_policy.tool(&call.tool.spec, &error, retries))?;
+        match (is_safe && !call.slot.superseded).then(ask).flatten() {
             Some(delay) => self.retry(call, error.effect, &error.message, Some(delay)).await,
             None => self.finish(&call.slot, call.digest, Stage::Execution, Err(error)),
         }
     }
 
     async fn retry(&self, call: &ValidCall, effect: Effect, reason: &str, delay: Option<Duration>) {
-        let reason = shorten(&self.shared.masker.text(reason), 500).into_owned();
+        let reason = self.shared.masker.within(reason, 500);
         self.record(Event::CallRetried { call: call.slot.call().id, effect, reason });
         // A failure to write is kept, and stops the run before the call starts again.
         if let Some(delay) = delay

@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::session::{Owner, Session};
 use crate::{
     CallId, Context, Contract, Limits, Money, Output, Result, Risk, RunId, Status, ToolError,
-    ids::nonce,
     journal::{Event, Mail, RunOptions, Start},
     model::{Call, Message, Part, Reply},
     state::{State, next::Action},
@@ -86,14 +85,7 @@ impl Session {
         args: &Value,
     ) -> Result<Output, ToolError> {
         let (call, risk) = self.running_call(cx)?;
-        let nested = {
-            let all = &mut self.children.lock().nested;
-            let place = all.iter().position(|(owner, _)| *owner == call).unwrap_or_else(|| {
-                all.push((call, Arc::default()));
-                all.len() - 1
-            });
-            all[place].1.clone()
-        };
+        let nested = self.children.lock().nested.entry(call).or_default().clone();
         let mut nested = nested.lock().await;
         let nested = match &mut *nested {
             Some(nested) => nested,
@@ -124,13 +116,11 @@ impl Session {
         let run = self.child_id(cx, ID_SUFFIX);
         let lease = parts.store.claim(&run).await?;
         let records = parts.store.read(&run).await?;
-        let state = match records.is_empty() {
-            true => State::new(self.read(|state| nested_start(state, run.clone())).into()),
-            false => State::fold(&run, &records)?,
-        };
-        let first = match records.is_empty() {
-            true => Event::Started(state.start.clone()),
-            false => Event::Resumed { terms: None },
+        let (state, first) = if records.is_empty() {
+            let start = Arc::new(self.read(|state| nested_start(state, run)));
+            (State::new(start.clone()), Event::Started(start))
+        } else {
+            (State::fold(&run, &records)?, Event::Resumed { terms: None })
         };
         let mut child = Session::new(parts.into(), state, Some(lease));
         child.workspace.clone_from(&self.workspace);
@@ -165,10 +155,8 @@ impl Session {
 
     /// Ends the call's child run once its tool has returned, and journals a summary of its calls.
     pub(super) async fn close_nested(&self, call: CallId) -> Result<()> {
-        let nested = self.children.lock().nested.extract_if(.., |(owner, _)| *owner == call).next();
-        let Some(Nested { owner, .. }) = nested.and_then(|(_, nested)| nested.try_lock()?.take()) else {
-            return Ok(());
-        };
+        let nested = self.children.lock().nested.remove(&call);
+        let Some(Nested { owner, .. }) = nested.and_then(|nested| nested.try_lock()?.take()) else { return Ok(()) };
         let child = &owner.0;
         if child.read(|state| state.calls.open_from(0).is_none()) {
             child.observe().await?;
@@ -201,26 +189,12 @@ impl Session {
 }
 
 fn nested_start(parent: &State, run: RunId) -> Start {
-    let no_limits = Limits::none();
+    let contract = Contract::new(format!("Make the nested calls of a tool in run {}", parent.run));
     Start {
-        run,
-        nonce: nonce(),
-        contract: Contract::new(format!("Make the nested calls of a tool in run {}", parent.run)),
-        rungs: Vec::new(),
-        added_criteria: 0,
-        marked: false,
-        submitted: false,
-        terms: RunOptions {
-            limits: no_limits,
-            totals: no_limits,
-            instructions: None,
-            answer_schema: None,
-            request: None,
-        },
         parent: Some(parent.run.clone()),
-        work: Default::default(),
         scope: parent.start.scope.clone(),
         caller: parent.start.caller.clone(),
         workspace: parent.start.workspace.clone(),
+        ..Start::new(run, contract, RunOptions::new(Limits::none(), Limits::none()))
     }
 }

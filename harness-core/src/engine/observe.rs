@@ -36,7 +36,10 @@ impl Session {
             return Ok(differs);
         };
         let found = workspace.authors(&interval, from, &to).await.map_err(Error::workspace)?;
-        let (mut folders, mut files, mut foreign, mut others) = (Vec::new(), Vec::new(), Vec::new(), false);
+        let mut folders = Vec::new();
+        let mut files = Vec::new();
+        let mut foreign = Vec::new();
+        let mut others = false;
         for (change, mut author) in self.settle_authors(found, cause, seen) {
             let is_ignored = author != Author::Run && workspace.is_ignored(&change.path).await;
             if cause.is_check() && seen {
@@ -139,18 +142,19 @@ type Attribution = (bool, Option<Overlap>);
 
 /// Groups changes into as few records as keep each path's in order. There is always one.
 fn batches(files: Vec<(Change, Author)>, seen: bool) -> Vec<(Attribution, Vec<Change>)> {
-    let (mut turns, mut batches) = (HashMap::new(), BTreeMap::<(usize, Attribution), Vec<_>>::new());
+    let mut turns = HashMap::new();
+    let mut batches = BTreeMap::<(usize, Attribution), Vec<_>>::new();
     for (change, author) in files {
-        let doubts = match author {
+        let attribution = match author {
             Author::Run => (false, None),
             Author::Both(overlap) => (false, Some(overlap)),
             _ => (!seen, None),
         };
         let turn = *turns.entry(change.path.clone()).and_modify(|turn| *turn += 1).or_insert(0);
-        batches.entry((turn, doubts)).or_default().push(change);
+        batches.entry((turn, attribution)).or_default().push(change);
     }
     if batches.is_empty() {
         return vec![((!seen, None), Vec::new())];
     }
-    batches.into_iter().map(|((_, doubts), changes)| (doubts, changes)).collect()
+    batches.into_iter().map(|((_, attribution), changes)| (attribution, changes)).collect()
 }

@@ -1,10 +1,6 @@
 //! Works out what the next request offers: its options, its model and its tools.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     registry::{Installed, Tools},
@@ -18,6 +14,7 @@ use crate::{
     model::Request,
     spec::ESCALATE,
     text::{listed, suggestion},
+    unwind::catch_panic,
 };
 
 const TOOL_SET_TIMEOUT: Duration = Duration::from_secs(120);
@@ -129,8 +126,7 @@ impl Session {
         let mut options = self.read(|state| state.terms.request.as_deref().cloned()).unwrap_or_default();
         let cx = Context::new(self);
         for hook in &self.shared.ext.request_hooks {
-            let outcome = catch_unwind(AssertUnwindSafe(|| hook(&mut options, &cx)));
-            let outcome = outcome.unwrap_or_else(|_| Err("it panicked".into()));
+            let outcome = catch_panic(|| hook(&mut options, &cx)).unwrap_or_else(|| Err("it panicked".into()));
             outcome.map_err(|error| self.failure_of("a request hook failed", &explain(&*error)))?;
         }
         self.validate_options(&options).map_err(|why| Error::Invalid(format!("the request's options: {why}")))?;

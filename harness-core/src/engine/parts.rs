@@ -14,6 +14,7 @@ use crate::{
     Approver, BoxError, Context, Error, Guard, Limits, Model, Policy, RequestOptions, Result, RetryPolicy, Risk, RunId,
     StateStore, Strategy,
     compaction::{Compaction, Compactor},
+    journal::Start,
     mask::Masker,
     model::ModelInfo,
     prompts::Prompts,
@@ -91,6 +92,19 @@ impl Shared {
             }
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn open_workspace(&self, start: &Start) -> Result<Option<Arc<dyn Workspace>>> {
+        self.ext.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()
+    }
+
+    /// The parts for one run, with the secrets of its workspace learned.
+    pub(crate) async fn for_run_in(self: &Arc<Self>, workspace: Option<&Arc<dyn Workspace>>) -> Result<Arc<Self>> {
+        let shared = self.for_run(workspace.is_some());
+        if let Some(workspace) = workspace {
+            shared.learn_secrets(&**workspace).await?;
+        }
+        Ok(shared)
     }
 
     /// The parts for one run. What its masker learns from its workspace or its tool sets, no other run's does.

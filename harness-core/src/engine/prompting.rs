@@ -104,6 +104,10 @@ impl Session {
         if reply.finish == Finish::CutOff {
             return self.feedback(Prompt::CutOff, "");
         }
+        // Some servers ignore a request's tool choice.
+        if self.read(|state| state.options.forced_tool.is_some() || state.options.requires_call) {
+            return self.feedback(Prompt::CallRequired, &self.list_tools(""));
+        }
         if text.is_empty() {
             return self.feedback(Prompt::EmptyReply, "");
         }

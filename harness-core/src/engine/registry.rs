@@ -104,7 +104,8 @@ impl Verifiers {
             let bound = self.bind(criterion).map_err(|problem| contract.criterion_error(index, &problem))?;
             // One word is no sentence for a person to read, so it was meant to name a verifier.
             if bound.is_none() && criterion.is_sentence() && !criterion.kind().trim().contains(char::is_whitespace) {
-                let (word, kinds) = (criterion.kind(), || self.0.keys().map(String::as_str));
+                let word = criterion.kind();
+                let kinds = || self.0.keys().map(String::as_str);
                 let problem = format!(
                     "`{word}` names no verifier (the kinds are: {}).{} To have it listed as not verified, write \
                      `optional: {word}`.",

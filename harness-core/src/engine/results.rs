@@ -18,14 +18,17 @@ pub(super) const KEPT_BYTES: usize = 64 << 20;
 
 impl Session {
     pub(super) fn finish(&self, slot: &Slot, digest: u64, stage: Stage, outcome: Result<(Output, Effect), ToolError>) {
-        let (call, masker, prompts) = (slot.call(), &self.shared.masker, &self.shared.prompts);
+        let call = slot.call();
+        let masker = &self.shared.masker;
+        let prompts = &self.shared.prompts;
         let (mut output, mut effect) = outcome.unwrap_or_else(|error| {
             let kept = error.kept.map(|kept| *kept).unwrap_or_default();
             (Output { failure: Some(error.failure), kept, ..Output::text(error.message) }, error.effect)
         });
         if let Some((earlier, kept)) = slot.acted.as_deref() {
             if effect == Effect::None {
-                (effect, output.text) = (*earlier, format!("The call ran, and then asked a person. {}", output.text));
+                effect = *earlier;
+                output.text = format!("The call ran, and then asked a person. {}", output.text);
             }
             if output.kept.is_null() {
                 output.kept = kept.clone();
@@ -46,7 +49,7 @@ impl Session {
         if let left_out @ 1.. = images - output.images.len() {
             output.text += &format!("\n[{left_out} image(s) left out: {}]", Image::RULE);
         }
-        // Masking comes first, so that a cut can never leave half of a secret.
+        // Masking comes first, so that a cut never leaves half of a secret.
         let (text, whole) = self.fit(call.id, &masker.text(&output.text));
         output.reveals.extend(whole.is_some().then(|| READ_RESULT.to_owned()));
         masker.json(&mut output.kept);
@@ -71,7 +74,9 @@ impl Session {
         }
         let whole = shorten(text, KEPT_BYTES);
         let (head, tail) = ends(&whole, self.shared.result_bytes - 200);
-        let (missing, result, offset) = (whole.len() - head.len() - tail.len(), call.0, head.len());
+        let missing = whole.len() - head.len() - tail.len();
+        let result = call.0;
+        let offset = head.len();
         let detail = format!(
             r#"{missing} bytes left out; to read on, call {READ_RESULT} {{"result": {result}, "offset": {offset}}}"#
         );

@@ -6,12 +6,12 @@ use std::sync::{
 };
 
 use futures::{FutureExt, channel::mpsc::UnboundedSender, future::BoxFuture};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Shared, checks::Checks, children::Children, offer::Offer};
 use crate::{
-    Cancel, Error, Limit, Live, Result, RunId, Stop,
+    Cancel, Error, Live, Result, RunId, Stop,
     context::Question,
     journal::{self, Event, Record},
     model::Memo,
@@ -109,7 +109,7 @@ impl Session {
 
     /// Keeps the turns before that of the message at `position`, which are other callers', from this caller's handle.
     pub(crate) fn await_turn(&mut self, position: u64, ticket: Box<dyn Send>) {
-        self.locked().ticket = Some(ticket);
+        self.locked.lock().ticket = Some(ticket);
         if self.read(|state| state.inbox.taken < position) {
             self.turn = (position, AtomicU64::new(u64::MAX));
         }
@@ -119,12 +119,8 @@ impl Session {
         self.turn.1.load(Relaxed) != u64::MAX
     }
 
-    fn locked(&self) -> MutexGuard<'_, SessionState> {
-        self.locked.lock()
-    }
-
     pub(crate) fn read<R>(&self, look: impl FnOnce(&State) -> R) -> R {
-        look(&self.locked().state)
+        look(&self.locked.lock().state)
     }
 
     pub(crate) fn into_state(self) -> State {
@@ -136,7 +132,7 @@ impl Session {
     }
 
     pub(crate) fn is_contested(&self) -> bool {
-        self.lineage().any(|run| run.locked().lease.as_ref().is_none_or(|lease| lease.is_contested()))
+        self.lineage().any(|run| run.locked.lock().lease.as_ref().is_none_or(|lease| lease.is_contested()))
     }
 
     pub(crate) fn record(&self, event: Event) {
@@ -145,7 +141,7 @@ impl Session {
 
     /// Decides and records in one move, so that two requests made together cannot both take the last of a budget.
     pub(crate) fn record_if<T, E>(&self, decide: impl FnOnce(&State) -> Result<(Event, T), E>) -> Result<T, E> {
-        let mut locked = self.locked();
+        let mut locked = self.locked.lock();
         let (event, value) = decide(&locked.state)?;
         let reserves_money = matches!(event, Event::Requested { .. }) && locked.state.ledger.limits_money();
         locked.needs_sync |= reserves_money || event.must_be_durable();
@@ -166,11 +162,6 @@ impl Session {
             }
         }
         Ok(value)
-    }
-
-    /// Stops the run at a limit that one of its tools, checks or sub-agents has met.
-    pub(crate) fn stop_at(&self, limit: Limit) {
-        self.stop(Stop::Limit(limit));
     }
 
     /// Stops the run, unless it is stopping already.
@@ -195,7 +186,7 @@ impl Session {
 
     /// Takes in a record that another owner made: for a fork, which writes it, and a replay, which never writes.
     pub(crate) fn adopt(&self, record: Record) {
-        let mut locked = self.locked();
+        let mut locked = self.locked.lock();
         locked.state.apply(&record);
         locked.unwritten.push(record);
     }
@@ -212,7 +203,7 @@ impl Session {
 
     /// Makes the next flush wait for the disk.
     pub(crate) fn require_sync(&self) {
-        self.locked().needs_sync = true;
+        self.locked.lock().needs_sync = true;
     }
 
     async fn write(&self, may_sync: bool) -> Result<()> {
@@ -238,7 +229,7 @@ impl Session {
     }
 
     fn begin_append(&self, may_sync: bool) -> Option<Append> {
-        let mut locked = self.locked();
+        let mut locked = self.locked.lock();
         let Some(lease) = locked.lease.clone() else {
             return Some(std::future::ready(Err(StoreError::Conflict(self.run.clone()))).boxed());
         };
@@ -250,8 +241,8 @@ impl Session {
         drop(locked);
         let watched = self.live.is_some() || !self.shared.tracers.is_empty();
         let views = records.iter().take(if watched { usize::MAX } else { 0 }).map(|r| self.shared.traced(r)).collect();
-        let (store, durability) =
-            (self.shared.store.clone(), if sync { Durability::Synced } else { Durability::Queued });
+        let store = self.shared.store.clone();
+        let durability = if sync { Durability::Synced } else { Durability::Queued };
         Some(async move { store.append(&lease, records, durability).await.map(|()| views) }.boxed())
     }
 
@@ -270,12 +261,12 @@ impl Drop for Owner {
     fn drop(&mut self) {
         // Open child runs hold this session, so they must go for it to be freed.
         drop(std::mem::take(&mut *self.0.children.lock()));
-        let lease = self.0.locked().lease.take();
+        let lease = self.0.locked.lock().lease.take();
         if let Some(mut writing) = self.0.writing.try_lock() {
             *writing = None;
         }
         drop(lease);
-        self.0.locked().ticket = None;
+        self.0.locked.lock().ticket = None;
         self.0.live.iter().for_each(UnboundedSender::close_channel);
     }
 }

@@ -1,14 +1,12 @@
 //! Asks the strategies how a run goes on, and carries out a rollback.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use super::{session::Session, undo::UndoReport};
 use crate::{
     Limit, Prompt, Result, Stop,
     journal::Event,
     state::{State, gate::Next, next::Action},
     strategy::{Move, RunView},
-    text::shorten,
+    unwind::catch_panic,
     verify::Pass,
 };
 
@@ -22,9 +20,10 @@ impl Session {
             _ => false,
         };
         let Some(run) = is_between_steps.then(|| state.view()).flatten() else { return action };
-        let mut moves = self.shared.ext.strategies.iter().map(|strategy| {
-            catch_unwind(AssertUnwindSafe(|| strategy.next(&run))).unwrap_or_else(|_| Move::stop("a strategy panicked"))
-        });
+        let mut moves =
+            self.shared.ext.strategies.iter().map(|strategy| {
+                catch_panic(|| strategy.next(&run)).unwrap_or_else(|| Move::stop("a strategy panicked"))
+            });
         moves.find_map(|wanted| self.action_for(wanted, &run, state)).unwrap_or(action)
     }
 
@@ -46,7 +45,7 @@ impl Session {
     /// The feedback with which the fold rolls the conversation back.
     pub(crate) fn rollback(&self, tried: &str) -> Event {
         let tried = if tried.is_empty() { self.shared.prompts.get(Prompt::NothingChanged) } else { tried };
-        self.feedback(Prompt::FreshStart, &shorten(&self.shared.masker.text(tried), 8000))
+        self.feedback(Prompt::FreshStart, &self.shared.masker.within(tried, 8000))
     }
 
     /// The model has been told already, so the record has no text.

@@ -11,7 +11,6 @@ use crate::{
     call::Suspend,
     context::Question,
     journal::{Event, Interruption},
-    text::shorten,
     tool::Effect,
 };
 
@@ -68,7 +67,7 @@ impl Session {
 
     fn request(&self, kind: Need, subject: Arc<str>, mut arguments: Value, reason: &str) -> Pending {
         self.shared.masker.json(&mut arguments);
-        let reason = shorten(&self.shared.masker.text(reason), 1 << 16).into_owned();
+        let reason = self.shared.masker.within(reason, 1 << 16);
         let id = self.next_request();
         Pending { run: self.run.clone(), id, kind, subject, call: None, arguments, reason, preview: None, origin: None }
     }

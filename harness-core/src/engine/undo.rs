@@ -9,7 +9,7 @@ use crate::{
     Context, Error, Prompt, Result, ToolError,
     journal::Event,
     state::effects::CallEffect,
-    text::{printable, shorten},
+    text::printable,
     tool::{Effect, Undo},
     workspace::Change,
 };
@@ -67,7 +67,7 @@ impl Session {
         };
         let effects: Vec<_> = self.read(|state| state.effects.calls.iter().rev().filter(stands).cloned().collect());
         for entry in effects.iter().filter(|entry| entry.undo != Undo::Workspace || self.workspace.is_none()) {
-            let call = format!("{} {}", entry.tool, shorten(&self.shared.masker.text(&entry.arguments), 300));
+            let call = format!("{} {}", entry.tool, self.shared.masker.within(&entry.arguments, 300));
             match self.undo_call(entry).await? {
                 Ok(()) => report.undone.push(call),
                 Err(why) => report.not_undone.push(format!("{call}: {why}")),
@@ -152,7 +152,7 @@ impl Session {
                 Ok(Err(error)) => (error.effect, Some(error.message)),
                 Err(cut) => (Effect::Possible, Some(format!("its undo {}", cut.describe(tool.spec.timeout)))),
             };
-        let error = error.map(|error| shorten(&self.shared.masker.text(&error), 2000).into_owned());
+        let error = error.map(|error| self.shared.masker.within(&error, 2000));
         self.record(Event::UndoFinished { call: entry.call, effect, error: error.clone() });
         Ok(error.map_or(Ok(()), Err))
     }

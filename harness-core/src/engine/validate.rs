@@ -1,9 +1,6 @@
 //! The first stage of the gateway: the tool is on offer, and the arguments fit its schema.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -20,6 +17,7 @@ use crate::{
     },
     text::{listed, shorten, suggestion},
     tool::{Effect, Failure, Hook},
+    unwind::catch_panic,
 };
 
 /// Without this, one step could make any number of calls.
@@ -98,7 +96,7 @@ impl Session {
             }
         };
         // A tool that panics over its own risk is taken at its worst.
-        let risk = catch_unwind(AssertUnwindSafe(|| tool.tool.risk_of(&args)));
+        let risk = catch_panic(|| tool.tool.risk_of(&args));
         let risk = risk.map_or(Risk::Irreversible, |risk| risk.unwrap_or(tool.spec.risk));
         let cx = resumed(Context { call: Some(slot.call().id), ..Context::new(self) }, &slot, Asker::Tool);
         Ok(ValidCall { digest: digest(&tool.spec.name, &args), slot, tool, args, risk, cx, misread: OnceLock::new() })
@@ -129,7 +127,7 @@ impl Session {
         Ok((tool, args.map_err(invalid)?))
     }
 
-    fn list_tools(&self, asked_for: &str) -> String {
+    pub(super) fn list_tools(&self, asked_for: &str) -> String {
         let setup = self.setup();
         self.read(|state| {
             let names = callable(&setup, &state.options).filter(|name| *name != asked_for);

@@ -89,7 +89,9 @@ pub struct Score {
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { trial: Trial { arm, case, number }, status, passed, steps, tokens, .. } = self;
-        let (case, arm, outcome) = (printable(case), printable(arm), if *passed { "passed" } else { "failed" });
+        let case = printable(case);
+        let arm = printable(arm);
+        let outcome = if *passed { "passed" } else { "failed" };
         write!(f, "{case}, {arm}, trial {number}: {outcome} ({status}, {steps} steps, {tokens} tokens)")
     }
 }
@@ -156,7 +158,8 @@ impl Evaluation {
     /// A model's outage is an error and is not scored, since it says nothing about the arm.
     /// After an error no run starts, and those under way are still scored.
     pub async fn run(self) -> Result<Report> {
-        let (cases, arms) = (self.cases.iter().map(|(name, _)| name), self.arms.iter().map(|(name, _)| name));
+        let cases = self.cases.iter().map(|(name, _)| name);
+        let arms = self.arms.iter().map(|(name, _)| name);
         if let Some(name) = repeated(cases).or(repeated(arms)) {
             return Err(Error::Invalid(format!("two cases or two arms are named `{name}`")));
         }
@@ -164,7 +167,9 @@ impl Evaluation {
         let mut scored: HashMap<_, _> = logged.into_iter().map(|score| (score.trial.clone(), score)).collect();
         let trials = self.schedule();
         let left: Vec<_> = trials.iter().filter(|(trial, ..)| !scored.contains_key(trial)).cloned().collect();
-        let (mut left, mut running, mut failure) = (left.into_iter(), stream::FuturesUnordered::new(), None);
+        let mut left = left.into_iter();
+        let mut running = stream::FuturesUnordered::new();
+        let mut failure = None;
         loop {
             let room = if failure.is_none() { self.concurrency - running.len() } else { 0 };
             for (trial, case, arm) in left.by_ref().take(room) {
@@ -209,7 +214,9 @@ impl Evaluation {
         {
             return Err(Error::Environment(format!("case `{}`, arm `{}`: {error}", trial.case, trial.arm)));
         }
-        let (run, status, spent) = (receipt.run().clone(), receipt.status(), *receipt.usage());
+        let run = receipt.run().clone();
+        let status = receipt.status();
+        let spent = *receipt.usage();
         let passed = (self.judge)(trial.clone(), receipt).await?;
         Ok(Score { trial, run, status, passed, steps: spent.steps, tokens: spent.tokens, cost: spent.cost })
     }

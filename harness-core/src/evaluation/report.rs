@@ -72,7 +72,8 @@ impl Comparison {
         let [better, worse] = [1, -1].map(|sign| leads.values().filter(|lead| lead.signum() == sign).count());
         // The terms are kept as logarithms, since 2 to the power of a thousand cases is out of range.
         let n = (better + worse) as f64;
-        let (mut term, mut tail) = (-n * std::f64::consts::LN_2, 0.0);
+        let mut term = -n * std::f64::consts::LN_2;
+        let mut tail = 0.0;
         for k in (0..=better.min(worse)).map(|k| k as f64) {
             tail += term.exp();
             term += ((n - k) / (k + 1.0)).ln();
@@ -84,10 +85,13 @@ impl Comparison {
 impl Tally {
     fn of(arm: &str, scores: &[Score]) -> Self {
         let scores: Vec<_> = scores.iter().filter(|score| score.trial.arm == arm).collect();
-        let (runs, passed) = (scores.len(), scores.iter().filter(|score| score.passed).count());
+        let runs = scores.len();
+        let passed = scores.iter().filter(|score| score.passed).count();
         let n = runs.max(1) as f64;
-        let (rate, damping) = (passed as f64 / n, Z * Z / n);
-        let (centre, spread) = (rate + damping / 2.0, Z * ((rate * (1.0 - rate) + damping / 4.0) / n).sqrt());
+        let rate = passed as f64 / n;
+        let damping = Z * Z / n;
+        let centre = rate + damping / 2.0;
+        let spread = Z * ((rate * (1.0 - rate) + damping / 4.0) / n).sqrt();
         let mean = |of: fn(&Score) -> u64| {
             let mean = scores.iter().map(|score| of(score) as f64).sum::<f64>() / n;
             let squares: f64 = scores.iter().map(|score| (of(score) as f64 - mean).powi(2)).sum();
@@ -114,13 +118,16 @@ impl fmt::Display for Report {
             "| Arm | Passed | 95% interval | False claims | Steps | Tokens | Cost |\n|---|---|---|---|---|---|---|"
         )?;
         for Tally { arm, runs, passed, interval, false_claims, steps, tokens, cost } in &self.arms {
-            let (arm, low, high) = (printable(arm), interval.0 * 100.0, interval.1 * 100.0);
+            let arm = printable(arm);
+            let low = interval.0 * 100.0;
+            let high = interval.1 * 100.0;
             write!(f, "| {arm} | {passed} of {runs} | {low:.0}% to {high:.0}% | {false_claims} ")?;
             writeln!(f, "| {:.1} ± {:.1} | {:.0} ± {:.0} | {cost} |", steps.0, steps.1, tokens.0, tokens.1)?;
         }
         let first = self.arms.first().map(|tally| printable(&tally.arm)).unwrap_or_default();
         for Comparison { arm, better, worse, p } in &self.comparisons {
-            let (arm, p) = (printable(arm), if *p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") });
+            let arm = printable(arm);
+            let p = if *p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") };
             writeln!(f, "\nCases where {arm} did better than {first}: {better}; worse: {worse} (sign test, {p}).")?;
         }
         Ok(())

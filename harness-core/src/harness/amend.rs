@@ -6,10 +6,7 @@ use crate::{Amendment, Result, journal::Mail, state::State};
 impl Harness {
     pub(super) async fn prepare_amendment(&self, amendment: &mut Amendment, state: &State) -> Result<()> {
         let workspace = self.workspace_of(state)?;
-        let shared = self.shared.for_run(workspace.is_some());
-        if let Some(workspace) = &workspace {
-            shared.learn_secrets(&**workspace).await?;
-        }
+        let shared = self.shared.for_run_in(workspace.as_ref()).await?;
         shared.prepare_amendment(amendment, &state.start, workspace.as_ref()).await
     }
 

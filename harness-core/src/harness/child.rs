@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::Harness;
 use crate::{
     Context, Contract, Error, Receipt, Result, Risk, RunId, ToolError, engine::session::Session, journal::Mail,
-    state::State,
 };
 
 /// A run that belongs to a tool's call. It comes from [`Context::child`].
@@ -64,7 +63,7 @@ impl Child {
         parent.expect_report(call, &id);
         let ran = async {
             let receipt = self.drive(&parent, &harness, &id, contract.into()).await?;
-            Ok((receipt, State::fold(&id, &harness.read(&id).await?)?))
+            Ok((receipt, harness.state(&id).await?))
         };
         match ran.await {
             Ok((receipt, state)) => parent.report(call, &state).map(|()| receipt),

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use parking_lot::Mutex;
+
 use super::{
     Harness,
     open::{Notes, Opened},
@@ -15,7 +17,6 @@ use crate::{
     state::State,
     store::Mail,
 };
-use parking_lot::{Mutex, MutexGuard};
 
 const MAX_KEPT: usize = 256;
 /// Roughly what one step adds to the trajectory.
@@ -28,12 +29,8 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 pub(crate) struct Conversations(Mutex<VecDeque<(Box<State>, usize)>>);
 
 impl Conversations {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<(Box<State>, usize)>> {
-        self.0.lock()
-    }
-
     pub(super) fn take(&self, run: &RunId) -> Option<State> {
-        let mut kept = self.lock();
+        let mut kept = self.0.lock();
         let at = kept.iter().rposition(|(state, _)| state.run == *run)?;
         kept.remove(at).map(|(state, _)| *state)
     }
@@ -43,7 +40,7 @@ impl Conversations {
         let calls = state.effects.calls.iter().map(|entry| size_of_val(entry) + entry.arguments.len());
         let steps = state.trajectory.steps.len() * STEP_BYTES;
         let bytes = state.history.size() as usize + steps + results.chain(calls).sum::<usize>();
-        let mut kept = self.lock();
+        let mut kept = self.0.lock();
         kept.retain(|(older, _)| older.run != state.run);
         kept.push_back((Box::new(state), bytes));
         let mut total: usize = kept.iter().map(|(_, bytes)| bytes).sum();

@@ -26,7 +26,8 @@ impl Harness {
     /// [`resume`](Self::resume) acts on it. Of several answers to one request the first counts, and the others
     /// are [`Error::NotOpen`].
     pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {
-        let (run, mut signed) = (run.into(), answer.into());
+        let run = run.into();
+        let mut signed = answer.into();
         let state = self.with_unread_mail(&run).await?;
         self.require_parent(&state)?;
         let invalid = |why: &str| Error::Invalid(format!("request {request} of run `{run}` {why}"));
@@ -78,7 +79,7 @@ impl Harness {
         self.post(run.clone(), Mail::Cancel).await?;
         // A run that waits has no owner to read its mail.
         let waits = |state: &State| state.status == Status::Waiting && state.start.parent.is_none();
-        if !waits(&State::fold(&run, &self.read(&run).await?)?) {
+        if !waits(&self.state(&run).await?) {
             return Ok(());
         }
         let lease = match self.claim_within(&run, RELEASE_WAIT).await {
@@ -121,12 +122,7 @@ impl Harness {
 
     /// The parts, with the secrets of the run's workspace if it is within reach. The owner masks mail again anyway.
     async fn knowing_secrets(&self, start: &Start) -> Arc<Shared> {
-        let open = self.shared.ext.workspaces.as_ref().filter(|_| start.workspace.is_some());
-        let workspace = open.and_then(|open| open(&start.run, &start.caller).ok());
-        let shared = self.shared.for_run(workspace.is_some());
-        if let Some(workspace) = workspace {
-            let _ = shared.learn_secrets(&*workspace).await;
-        }
-        shared
+        let workspace = start.workspace.as_ref().and_then(|_| self.shared.open_workspace(start).ok()?);
+        self.shared.for_run_in(workspace.as_ref()).await.unwrap_or_else(|_| self.shared.clone())
     }
 }

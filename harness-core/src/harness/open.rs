@@ -93,7 +93,8 @@ impl Harness {
             return Ok(Opened::Owned(self.start_submitted(lease, state, options, notes).await?, until));
         }
         let terms = self.terms(&state.terms, &options)?;
-        let (no_mail, reopens) = (!self.has_mail(lease.run(), &state).await?, !options.leaves_stopped);
+        let no_mail = !self.has_mail(lease.run(), &state).await?;
+        let reopens = !options.leaves_stopped;
         // A check that waits may be settled by a change to the files, so it is always looked at again.
         // An undo may even have withdrawn its request.
         let could_move =
@@ -112,9 +113,7 @@ impl Harness {
         let amendments = state.amendments.len();
         let owner = own(self.session(state, Some(lease), &options)?, &terms, options)?;
         owner.0.record(Event::Resumed { terms: changed });
-        if let Some(workspace) = &owner.0.workspace {
-            owner.0.shared.learn_secrets(&**workspace).await?;
-        }
+        owner.0.learn_secrets().await?;
         if !unstarted {
             owner.0.receive().await?;
         }

@@ -17,7 +17,8 @@ impl Harness {
     pub async fn prune(&self, age: Duration) -> Result<Vec<RunId>> {
         let until = journal::now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
         let mut ended = self.runs(Query { updated_until: Some(until), ..Query::default() }).await?;
-        let (mut pruned, mut gone) = (Vec::new(), HashSet::new());
+        let mut pruned = Vec::new();
+        let mut gone = HashSet::new();
         // A sub-agent's run goes only once its parent has, which may take another pass.
         loop {
             let before = pruned.len();

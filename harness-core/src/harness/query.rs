@@ -20,7 +20,7 @@ impl Harness {
 
     /// The run's state as its next owner will find it, with its unread mail taken in.
     pub(super) async fn with_unread_mail(&self, run: &RunId) -> Result<State> {
-        let mut state = State::fold(run, &self.read(run).await?)?;
+        let mut state = self.state(run).await?;
         for mail in self.shared.store.inbox(run, state.inbox.cursor).await? {
             state.receive(state.inbox.cursor + 1, &mail.masked(&self.shared.masker));
         }
@@ -56,7 +56,7 @@ impl Harness {
     /// or has mail. A sub-agent's run never has, since its parent drives it.
     pub async fn is_due(&self, run: impl Into<RunId>) -> Result<bool> {
         let run = run.into();
-        let state = State::fold(&run, &self.read(&run).await?)?;
+        let state = self.state(&run).await?;
         Ok(state.start.parent.is_none() && (state.status == Status::Running || self.has_mail(&run, &state).await?))
     }
 
@@ -96,8 +96,7 @@ impl Harness {
     /// What the run's changes to files and [folders](Change::is_folder) come to, whatever its status.
     /// Those that were undone are left out.
     pub async fn changes(&self, run: impl Into<RunId>) -> Result<Vec<Change>> {
-        let run = run.into();
-        let state = State::fold(&run, &self.read(&run).await?)?;
+        let state = self.state(&run.into()).await?;
         Ok(Change::net(state.effects.edits.iter().map(|edit| &edit.change)))
     }
 }

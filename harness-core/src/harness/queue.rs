@@ -13,7 +13,7 @@ pub(crate) struct Queues(Mutex<HashMap<RunId, oneshot::Receiver<()>>>);
 
 /// A sender's place. Dropping it lets the next one go.
 pub(crate) struct Ticket {
-    lines: Arc<Queues>,
+    queues: Arc<Queues>,
     run: RunId,
     ahead: Option<oneshot::Receiver<()>>,
     end: oneshot::Sender<()>,
@@ -22,7 +22,7 @@ pub(crate) struct Ticket {
 impl Queues {
     pub(super) fn join(self: &Arc<Self>, run: &RunId) -> Ticket {
         let (end, ended) = oneshot::channel();
-        Ticket { lines: self.clone(), run: run.clone(), ahead: self.0.lock().insert(run.clone(), ended), end }
+        Ticket { queues: self.clone(), run: run.clone(), ahead: self.0.lock().insert(run.clone(), ended), end }
     }
 }
 
@@ -36,9 +36,9 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut lines = self.lines.0.lock();
-        if lines.get(&self.run).is_some_and(|last| self.end.is_connected_to(last)) {
-            lines.remove(&self.run);
+        let mut queues = self.queues.0.lock();
+        if queues.get(&self.run).is_some_and(|last| self.end.is_connected_to(last)) {
+            queues.remove(&self.run);
         }
     }
 }

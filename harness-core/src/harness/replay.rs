@@ -68,11 +68,9 @@ impl Harness {
             // A policy may read the workspace or keep a context, so new terms get a new session.
             if let Event::Started(_) | Event::Resumed { terms: Some(_) } = record.event {
                 let state = State::fold(&replay, &journal[..=at])?;
-                let (schema, start) = (answer_schema(&state.terms)?, state.start.clone());
                 let mut next = Session::new(self.shared.clone(), state, None);
-                next.workspace =
-                    self.shared.ext.workspaces.as_ref().and_then(|open| open(&start.run, &start.caller).ok());
-                next.answer_schema = schema;
+                next.workspace = next.read(|state| self.shared.open_workspace(&state.start)).unwrap_or_default();
+                next.answer_schema = next.read(|state| answer_schema(&state.terms))?;
                 next.timed = false;
                 session = Arc::new(next);
             }

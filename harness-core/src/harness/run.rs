@@ -235,7 +235,8 @@ impl Run {
         options.live = Some(live);
         options.check(&task)?;
         let (run, task) = if let Task::Send(run, message) = task {
-            let (id, posted) = (run.clone(), harness.post_message(&run, message, &options).await?);
+            let id = run.clone();
+            let posted = harness.post_message(&run, message, &options).await?;
             let turn = async move {
                 let mut notes = options.notes.clone();
                 finish(&harness, harness.serve(&id, posted, options, &mut notes).await?.noting(notes)).await
@@ -262,7 +263,8 @@ pub(super) async fn finish(harness: &Harness, opened: Opened) -> Result<Receipt>
         // Whatever went wrong, what is known so far is worth keeping.
         Err(_) => drop(owner.0.flush().await),
     }
-    let (shared, session) = (owner.0.shared.clone(), owner.0.clone());
+    let shared = owner.0.shared.clone();
+    let session = owner.0.clone();
     drop(owner);
     let was_sent_to = receipt.is_ok() && until > Some(0);
     if let Some(session) = Arc::into_inner(session).filter(|_| was_sent_to) {
@@ -280,7 +282,9 @@ impl Future for Run {
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         let Self { harness, task, options, future } = self.get_mut();
         let start = || {
-            let (harness, task, options) = (harness.clone(), task.clone(), std::mem::take(options));
+            let harness = harness.clone();
+            let task = task.clone();
+            let options = std::mem::take(options);
             async move { finish(&harness, Box::pin(harness.open(task, options)).await?).await }.boxed()
         };
         future.get_or_insert_with(start).poll_unpin(cx)

@@ -13,7 +13,6 @@ use crate::{
         checks::{Bound, Checks},
         session::{Owner, Session},
     },
-    ids::nonce,
     journal::{Event, RunOptions, Start},
     state::State,
     store::Lease,
@@ -41,30 +40,16 @@ impl Harness {
         shared.masker.json(&mut caller);
         shared.screen_message(&mut contract.objective, &caller).await?;
         let checks = shared.bind(&mut contract)?;
-        let defaults = RunOptions {
-            limits: shared.limits,
-            totals: shared.totals,
-            instructions: None,
-            answer_schema: None,
-            request: None,
-        };
-        let terms = self.terms(&defaults, &options)?;
+        let terms = self.terms(&RunOptions::new(shared.limits, shared.totals), &options)?;
 
         let lease = self.claim_new(options.id.take()).await?;
         let start = Start {
-            run: lease.run().clone(),
-            nonce: nonce(),
-            contract,
-            rungs: Vec::new(),
-            added_criteria: 0,
             scope: self.scope.clone(),
             parent: shared.parent.as_ref().map(|parent| parent.run.clone()),
             caller,
-            workspace: None,
-            marked: false,
             submitted: options.submits,
-            terms,
             work: options.work.take().map(|work| shared.masker.all(*work)).unwrap_or_default(),
+            ..Start::new(lease.run().clone(), contract, terms)
         };
         Ok(Opened::Owned(self.begin(lease, start, checks, 0, options, notes).await?, Some(0)))
     }
@@ -98,12 +83,12 @@ impl Harness {
         options: OpenOptions,
         notes: &mut Notes,
     ) -> Result<Owner> {
-        let (mut shared, mut workspace) = (self.shared.clone(), None);
+        let mut shared = self.shared.clone();
+        let mut workspace = None;
         if !start.submitted {
-            workspace = shared.ext.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
-            shared = shared.for_run(workspace.is_some());
-            if let Some(workspace) = &workspace {
-                shared.learn_secrets(&**workspace).await?;
+            workspace = shared.open_workspace(&start)?;
+            shared = shared.for_run_in(workspace.as_ref()).await?;
+            if workspace.is_some() {
                 start.contract.mask(&shared.masker);
             }
             let given = checks.len();

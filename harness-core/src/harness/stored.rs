@@ -54,7 +54,7 @@ impl Harness {
         let State { start, run, .. } = state;
         let Some(expected) = &start.workspace else { return Ok(None) };
         // A fork works where the run that it came from did.
-        let workspace = self.shared.ext.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()?;
+        let workspace = self.shared.open_workspace(start)?;
         let found = workspace.as_ref().map_or_else(|| "none".into(), |workspace| workspace.id());
         // Only its mark shows that a workspace of another name is the run's own, moved. A sub-agent has its parent's.
         let may_have_moved = start.marked || start.parent.is_some();
@@ -97,7 +97,8 @@ impl Harness {
 
     /// Waits this long for the run's present owner to give it up.
     pub(super) async fn claim_within(&self, run: &RunId, patience: Duration) -> Result<Lease> {
-        let (began, mut pause) = (tokio::time::Instant::now(), Duration::from_millis(1));
+        let began = tokio::time::Instant::now();
+        let mut pause = Duration::from_millis(1);
         loop {
             match self.shared.store.claim(run).await {
                 Err(StoreError::Busy(_)) if began.elapsed() < patience => tokio::time::sleep(pause).await,
@@ -111,6 +112,10 @@ impl Harness {
     pub(super) async fn read(&self, run: &RunId) -> Result<Vec<Record>> {
         let records = self.shared.store.read(run).await?;
         self.within_scope(run, &records).map(|_| records)
+    }
+
+    pub(super) async fn state(&self, run: &RunId) -> Result<State> {
+        State::fold(run, &self.read(run).await?)
     }
 
     /// A run's first record, with its contract, caller and parent. A fork has that of the run that it came from, and

@@ -21,7 +21,8 @@ impl Harness {
     /// Other effects stand. It is an undo like any other: it leaves later work alone, and can be redone.
     pub async fn rewind(&self, run: impl Into<RunId>, step: u64) -> Result<UndoReport> {
         let owner = self.own_idle(run.into()).await?;
-        let (run, steps) = (&owner.0.run, owner.0.read(|state| state.step));
+        let run = &owner.0.run;
+        let steps = owner.0.read(|state| state.step);
         if !(1..=steps).contains(&step) {
             return Err(Error::Invalid(format!("run `{run}` has no step {step}; its steps are 1 to {steps}")));
         }

@@ -31,12 +31,14 @@ pub struct StepView {
 impl StepView {
     /// Rebuilds one step of a whole journal.
     pub fn of(journal: &[Record], step: u64) -> Result<Self> {
-        let (mut state, mut view) = (super::before(journal)?, None);
+        let mut state = super::before(journal)?;
+        let mut view = None;
         for record in journal {
             match (&record.event, &mut view) {
                 // A later attempt at the step may have followed a compaction, and is the one that counts.
                 (Event::Requested { aside: false, .. }, _) if state.step + 1 == step => {
-                    let (setup, messages) = (state.setup.clone(), state.history.messages.to_vec());
+                    let setup = state.setup.clone();
+                    let messages = state.history.messages.to_vec();
                     view = Some(Self { step, setup, messages, reply: None, results: Vec::new(), checks: Vec::new() });
                 }
                 (Event::Requested { aside: false, .. }, Some(_)) => break,

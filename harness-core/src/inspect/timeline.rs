@@ -75,8 +75,11 @@ enum Open {
 impl Timeline {
     /// The timeline of a whole journal.
     pub fn of(journal: &[Record]) -> Result<Self> {
-        let (mut state, mut lines, mut open) = (super::before(journal)?, Vec::new(), HashMap::new());
-        let (began, mut step) = (journal.first().map_or(0, |record| record.at), 0);
+        let mut state = super::before(journal)?;
+        let mut lines = Vec::new();
+        let mut open = HashMap::new();
+        let began = journal.first().map_or(0, |record| record.at);
+        let mut step = 0;
         for record in journal {
             let (starts, ends) = spans(record);
             let took_ms = ends.and_then(|ends| open.remove(&ends)).map(|since| record.at.saturating_sub(since));
@@ -96,7 +99,9 @@ impl Timeline {
                 event => (None, matches!(event, Event::Stopping(_))),
             };
             let text = shorten(&text, 240).split_whitespace().collect::<Vec<_>>().join(" ");
-            let (seq, at_ms, spent) = (record.seq, record.at.saturating_sub(began), state.ledger.total);
+            let seq = record.seq;
+            let at_ms = record.at.saturating_sub(began);
+            let spent = state.ledger.total;
             lines.push(Line { seq, at_ms, step, topic, text, failed, took_ms, usage, spent });
         }
         Ok(Self { lines })
@@ -125,7 +130,8 @@ fn spans(record: &Record) -> (Option<Open>, Option<Open>) {
 
 impl fmt::Display for Timeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seconds, mut cost) = (|ms: u64| format!("{:.2}s", ms as f64 / 1000.0), Money::ZERO);
+        let seconds = |ms: u64| format!("{:.2}s", ms as f64 / 1000.0);
+        let mut cost = Money::ZERO;
         writeln!(f, "{:>9} {:>5}  event", "time", "step")?;
         for line in &self.lines {
             let topic = format!("{:?}", line.topic).to_lowercase();

@@ -11,7 +11,9 @@ use crate::{
 ///
 /// It has no calls, and no answer that a check refuted. Compaction takes nothing from it.
 pub fn transcript(journal: &[Record]) -> Vec<Message> {
-    let (mut said, mut ids, mut claim) = (Vec::new(), HashSet::new(), None);
+    let mut said = Vec::new();
+    let mut ids = HashSet::new();
+    let mut claim = None;
     for record in journal {
         match &record.event {
             Event::Started(start) if said.is_empty() => {

@@ -49,6 +49,25 @@ pub struct Start {
 }
 
 impl Start {
+    /// The start of a run that has no checks, workspace, caller or parent yet.
+    pub(crate) fn new(run: RunId, contract: Contract, terms: RunOptions) -> Self {
+        Self {
+            run,
+            nonce: crate::ids::nonce(),
+            contract,
+            rungs: Vec::new(),
+            added_criteria: 0,
+            scope: None,
+            caller: Value::Null,
+            workspace: None,
+            marked: false,
+            submitted: false,
+            terms,
+            parent: None,
+            work: WorkState::default(),
+        }
+    }
+
     /// The start that counts, if `journal` begins with one.
     pub(crate) fn of(journal: &[Record]) -> Option<&Arc<Self>> {
         let Event::Started(first) = &journal.first()?.event else { return None };
@@ -75,6 +94,12 @@ pub struct RunOptions {
     /// The options of its requests, before any request hook.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Arc<RequestOptions>>,
+}
+
+impl RunOptions {
+    pub(crate) fn new(limits: Limits, totals: Limits) -> Self {
+        Self { limits, totals, instructions: None, answer_schema: None, request: None }
+    }
 }
 
 /// What opens every request, until the next such record.

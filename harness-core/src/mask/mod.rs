@@ -130,6 +130,11 @@ impl Masker {
         (masked + &text[from..]).into()
     }
 
+    /// The masked text, shortened to `limit` bytes. Masking comes first, so that a cut never leaves half of a secret.
+    pub(crate) fn within(&self, text: &str, limit: usize) -> String {
+        crate::text::shorten(&self.text(text), limit).into_owned()
+    }
+
     /// Masks every string and key inside `value`, and says whether there was anything to mask.
     pub(crate) fn json(&self, value: &mut Value) -> bool {
         match value {

@@ -17,8 +17,11 @@ pub(super) fn slices(text: &str) -> Vec<Range<usize>> {
     if !has_full_line(text.as_bytes()) && !text.contains("PRIVATE KEY-----") {
         return Vec::new();
     }
-    let (mut found, mut block) = (Vec::new(), Vec::new());
-    let (mut start, mut in_public, mut after_full) = (0, false, false);
+    let mut found = Vec::new();
+    let mut block = Vec::new();
+    let mut start = 0;
+    let mut in_public = false;
+    let mut after_full = false;
     for whole in text.split_inclusive('\n').flat_map(escaped_lines) {
         let line = whole.trim_end().trim_end_matches("\\n").trim_end_matches("\\r");
         let body = &line[line.trim_end_matches(|c: char| c.is_ascii() && is_base64(c as u8)).len()..];
@@ -36,14 +39,16 @@ pub(super) fn slices(text: &str) -> Vec<Range<usize>> {
             after_full = is_full;
             continue;
         }
-        let (ends, is_private) = (line.contains("-----END "), line.contains("PRIVATE KEY"));
+        let ends = line.contains("-----END ");
+        let is_private = line.contains("PRIVATE KEY");
         if ends && is_private {
             block.last_mut().into_iter().for_each(|(_, is_key)| *is_key = true);
         } else if ends || in_public {
             block.clear();
         }
         found.append(&mut block);
-        (in_public, after_full) = (line.contains("-----BEGIN ") && !is_private, false);
+        in_public = line.contains("-----BEGIN ") && !is_private;
+        after_full = false;
     }
     found.extend(block.into_iter().filter(|_| !in_public));
     found.into_iter().filter_map(|(range, is_key)| is_key.then_some(range)).collect()

@@ -3,11 +3,11 @@
 use std::{
     hash::{BuildHasher, RandomState},
     ops::Range,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, LazyLock},
 };
 
 use super::{Found, Tag, shapes};
+use crate::unwind::catch_panic;
 
 type Rule = dyn Fn(&str) -> Vec<Range<usize>> + Send + Sync;
 
@@ -64,7 +64,7 @@ impl Masking {
         }
         for rule in &self.rules {
             let whole = 0..text.len();
-            for range in catch_unwind(AssertUnwindSafe(|| rule(text))).unwrap_or_else(|_| vec![whole]) {
+            for range in catch_panic(|| rule(text)).unwrap_or_else(|| vec![whole]) {
                 let range = text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end);
                 if !range.is_empty() {
                     found.push((range.clone(), Tag::of("rule").and(SALT.hash_one(&text[range]))));

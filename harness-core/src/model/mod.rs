@@ -46,6 +46,7 @@ pub use usage::{Price, Usage};
 /// }
 /// ```
 #[async_trait]
+#[auto_impl::auto_impl(Arc, Box)]
 pub trait Model: Send + Sync + 'static {
     /// Produces the whole reply, passing pieces of it to `sink` as they arrive.
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
@@ -109,22 +110,3 @@ impl Model for NoModel {
         ModelInfo::new("none")
     }
 }
-
-macro_rules! forward {
-    ($pointer:ident) => {
-        #[async_trait]
-        impl<M: Model + ?Sized> Model for $pointer<M> {
-            async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-                (**self).reply(request, sink).await
-            }
-            fn info(&self) -> ModelInfo {
-                (**self).info()
-            }
-            fn secrets(&self) -> Vec<String> {
-                (**self).secrets()
-            }
-        }
-    };
-}
-forward!(Arc);
-forward!(Box);

@@ -25,9 +25,9 @@ pub struct RequestOptions {
     pub only_tools: Option<Vec<String>>,
     /// Takes these tools off offer.
     pub hidden_tools: Vec<String>,
-    /// The tool that the model must call. A call to any other is refused.
+    /// The tool that the model must call. A call to any other is refused, and so is an answer.
     pub forced_tool: Option<String>,
-    /// Whether the model must call some tool.
+    /// Whether the model must call some tool. An answer is refused while this is set.
     pub requires_call: bool,
     /// How hard the model should think.
     pub effort: Option<Effort>,

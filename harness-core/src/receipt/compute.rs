@@ -68,7 +68,7 @@ impl Receipt {
             let paths = listed(state.files.changed_by_others.iter().map(String::as_str));
             self.risks.push(format!(
                 "someone else changed {} during the run, and the checks saw their changes too, so a pass may be their doing",
-                shorten(&masker.text(&paths), 600)
+                masker.within(&paths, 600)
             ));
         }
         if let earlier @ 1.. = state.attempt.earlier {
@@ -111,7 +111,8 @@ impl Receipt {
             } else {
                 How::Modified
             };
-            let (what, undoable) = (masker.text(&path).into_owned(), !doubtful.contains(&path));
+            let what = masker.text(&path).into_owned();
+            let undoable = !doubtful.contains(&path);
             if !undoable && !overlaps.contains_key(&path) {
                 self.risks.push(format!("{what} changed while the run was interrupted, perhaps by someone else"));
             }
@@ -123,7 +124,7 @@ impl Receipt {
         }
         let calls = state.effects.calls.iter().filter(|entry| entry.step >= step);
         for entry in calls.filter(|entry| entry.stands_outside_files(state.start.workspace.is_some())) {
-            let what = format!("{} {}", entry.tool, shorten(&masker.text(&entry.arguments), 300));
+            let what = format!("{} {}", entry.tool, masker.within(&entry.arguments, 300));
             if entry.undo == Undo::Run {
                 match Vec::deserialize(&entry.kept) {
                     Ok(effects) => self.changed.extend::<Vec<Changed>>(effects),
@@ -145,7 +146,8 @@ impl Receipt {
     fn add_evidence(&mut self, state: &State) {
         let criteria = state.start.contract.done_when.iter().zip(&state.start.rungs).zip(&state.gate.checks);
         for (index, ((criterion, rung), check)) in criteria.enumerate() {
-            let (name, fresh) = (criterion.name(), state.gate.fresh_for(index));
+            let name = criterion.name();
+            let fresh = state.gate.fresh_for(index);
             let evidence = fresh.map(|found| shorten(&found.verdict.evidence, 4000).into_owned());
             let data = fresh.map(|found| found.verdict.data.clone()).unwrap_or_default();
             for risk in fresh.iter().flat_map(|found| &found.verdict.risks) {

@@ -16,7 +16,7 @@ use crate::{
     workspace::{Change, Overlap},
 };
 
-/// The key of the note in which a run takes over a sub-agent's [doubts](Effects::in_doubt).
+/// The key of the note in which a run takes over a sub-agent's calls that are [in doubt](Effects::in_doubt).
 pub(crate) const CHILD_IN_DOUBT: &str = "sub-agent.doubts";
 
 #[derive(Default)]

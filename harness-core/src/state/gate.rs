@@ -83,7 +83,8 @@ impl Gate {
     /// Something changed. A person's word was about the work as it was, so that goes too.
     pub(crate) fn invalidate(&mut self) {
         self.version += 1;
-        (self.waiting, self.answered) = (None, None);
+        self.waiting = None;
+        self.answered = None;
         self.answers.clear();
         self.checks.iter_mut().for_each(|check| check.outputs.clear());
     }
@@ -206,7 +207,8 @@ impl Gate {
     }
 
     pub(crate) fn next(&self, pass: Pass) -> Next {
-        let (mut failed, writers) = (None, self.checks.iter().filter(|check| !check.outputs.is_empty()).count());
+        let mut failed = None;
+        let writers = self.checks.iter().filter(|check| !check.outputs.is_empty()).count();
         for &(rung, index) in &self.order {
             if failed.is_some_and(|failed| rung > failed) || (pass != Pass::Done && !rung.is_automatic()) {
                 break;

@@ -71,7 +71,8 @@ impl History {
 
     /// New instructions or tools: the last report no longer describes the start of the next request.
     pub(crate) fn set_prefix(&mut self, prefix: u64) {
-        (self.prefix, self.known) = (prefix, None);
+        self.prefix = prefix;
+        self.known = None;
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -112,7 +113,8 @@ impl History {
             }
         }
         let mut old = messages.into_iter().zip(std::mem::take(&mut self.roles)).enumerate();
-        (self.bound, self.turns) = (0, 0);
+        self.bound = 0;
+        self.turns = 0;
         for (at, (message, role)) in old.by_ref().take(plan.cut) {
             match message {
                 _ if plan.kept.binary_search(&at).is_ok() => self.push(message, role),

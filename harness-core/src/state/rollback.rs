@@ -60,8 +60,9 @@ impl State {
             }
             Event::Noted { key, .. } => key.starts_with(SEEN),
             Event::Observed(found) => self.files.current.as_ref() == Some(found),
-            Event::Changed { cause, after_crash, overlap, .. } => {
-                (!after_crash || *cause == Cause::Restore) && matches!(overlap, None | Some(Overlap::RunLast))
+            Event::Changed { cause, changes, after_crash, overlap, .. } => {
+                let is_runs_own = !after_crash || changes.is_empty() || *cause == Cause::Restore;
+                is_runs_own && matches!(overlap, None | Some(Overlap::RunLast))
             }
             Event::Rebased { paths, .. } => paths.is_empty(),
             Event::Checked(found) => found.pass != Pass::Done || found.rung.is_automatic(),

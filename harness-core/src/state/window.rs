@@ -28,7 +28,8 @@ impl History {
         if !settings.enabled || (self.size() <= high && keep_turns.is_none()) {
             return None;
         }
-        let (low, end) = (high / 2, self.messages.len());
+        let low = high / 2;
+        let end = self.messages.len();
         let starts: Vec<_> = (0..end).filter(|at| matches!(self.messages[*at], Message::Assistant(_))).collect();
         let last = *starts.last()?;
         let least_cut = keep_turns.map_or(0, |keep| starts[starts.len().saturating_sub(keep.max(1))]);
@@ -72,7 +73,9 @@ impl History {
 
     /// What must outlive a cut. So do earlier turns' messages, newest first, for as long as `spare` lasts.
     fn kept_before(&self, cut: usize, mut spare: u64) -> Vec<usize> {
-        let (mut sources, mut evidence_seen, mut turn_seen) = (HashSet::new(), false, false);
+        let mut sources = HashSet::new();
+        let mut evidence_seen = false;
+        let mut turn_seen = false;
         let mut kept = Vec::new();
         for (at, role) in self.roles.iter().enumerate().rev() {
             let keep = match role {

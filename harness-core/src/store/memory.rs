@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use foldhash::HashMap;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::{Durability, Lease, Mail, Query, RunSummary, StateStore, StoreError};
 use crate::{
@@ -53,10 +53,6 @@ impl MemoryStore {
     pub fn keeping(runs: usize, bytes: usize) -> Self {
         Self(Arc::new(Mutex::new(Runs { max_runs: runs, max_bytes: bytes, ..Runs::default() })))
     }
-
-    fn lock(&self) -> MutexGuard<'_, Runs> {
-        self.0.lock()
-    }
 }
 
 impl Runs {
@@ -97,7 +93,7 @@ struct Owner(MemoryStore, RunId);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let mut runs = self.0.lock();
+        let mut runs = self.0.0.lock();
         match runs.all.get_mut(&self.1) {
             Some(stored) if !stored.records.is_empty() => {
                 stored.owned = false;
@@ -132,7 +128,7 @@ impl StateStore for MemoryStore {
     }
 
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
-        let mut runs = self.lock();
+        let mut runs = self.0.lock();
         let stored = runs.all.entry(run.clone()).or_insert_with(|| Stored::new(run));
         if std::mem::replace(&mut stored.owned, true) {
             return Err(StoreError::Busy(run.clone()));
@@ -142,11 +138,12 @@ impl StateStore for MemoryStore {
     }
 
     async fn append(&self, lease: &Lease, records: Vec<Record>, _: Durability) -> Result<(), StoreError> {
-        let mut runs = self.lock();
+        let mut runs = self.0.lock();
         let stored = runs.all.get_mut(lease.run());
         let at_end = |stored: &&mut Stored| records.first().is_none_or(|first| first.seq == stored.summary.records);
         let stored = stored.filter(at_end).ok_or_else(|| StoreError::Conflict(lease.run().clone()))?;
-        let (mut bytes, mut above) = (0, stored.parent.clone());
+        let mut bytes = 0;
+        let mut above = stored.parent.clone();
         for record in &records {
             stored.summary.apply(record);
             bytes += size_of::<Record>() + record.event.weight();
@@ -169,18 +166,18 @@ impl StateStore for MemoryStore {
     }
 
     async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
-        Ok(self.lock().all.get(run).map(|stored| stored.records.clone()).unwrap_or_default())
+        Ok(self.0.lock().all.get(run).map(|stored| stored.records.clone()).unwrap_or_default())
     }
 
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
-        let runs = self.lock();
+        let runs = self.0.lock();
         let records = runs.all.get(run).map_or(&[][..], |stored| &stored.records);
         let [start, end] = [seqs.start, seqs.end].map(|seq| seq.min(records.len() as u64) as usize);
         Ok(records.get(start..end).unwrap_or_default().to_vec())
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
-        let runs = self.lock();
+        let runs = self.0.lock();
         let mut found: Vec<_> =
             runs.all.values().filter(|s| !s.records.is_empty() && query.matches(&s.summary)).collect();
         found.sort_by_key(|stored| std::cmp::Reverse((stored.summary.updated, stored.used)));
@@ -188,7 +185,7 @@ impl StateStore for MemoryStore {
     }
 
     async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
-        let mut runs = self.lock();
+        let mut runs = self.0.lock();
         let stored = runs.all.get_mut(run).filter(|stored| !stored.records.is_empty());
         let stored = stored.ok_or_else(|| StoreError::NotFound(run.clone()))?;
         stored.bytes += size_of::<Mail>() + mail.weight();
@@ -199,12 +196,12 @@ impl StateStore for MemoryStore {
     }
 
     async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
-        let runs = self.lock();
+        let runs = self.0.lock();
         Ok(runs.all.get(run).and_then(|stored| stored.inbox.get(skip as usize..)).unwrap_or_default().to_vec())
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        let mut runs = self.lock();
+        let mut runs = self.0.lock();
         let removed = runs.all.insert(lease.run().clone(), Stored { owned: true, ..Stored::new(lease.run()) });
         for child in removed.into_iter().flat_map(|stored| stored.children) {
             runs.all.entry(child.clone()).and_modify(|stored| stored.parent = None);

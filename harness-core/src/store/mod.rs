@@ -3,7 +3,7 @@
 mod listing;
 mod memory;
 
-use std::{any::Any, ops::Range, sync::Arc};
+use std::{any::Any, ops::Range};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -41,6 +41,7 @@ pub use memory::MemoryStore;
 /// - `read_range` has a default that reads the whole journal. `send` calls it four times, so give it a query of its
 ///   own.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 pub trait StateStore: Send + Sync + 'static {
     /// Makes the caller the run's only owner until the lease is dropped, whether or not the run exists yet.
     ///
@@ -81,38 +82,6 @@ pub trait StateStore: Send + Sync + 'static {
     /// Whether runs outlive the process. Only a [`Description`](crate::inspect::Description) asks.
     fn is_durable(&self) -> bool {
         true
-    }
-}
-
-#[async_trait]
-impl<S: StateStore + ?Sized> StateStore for Arc<S> {
-    async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
-        (**self).claim(run).await
-    }
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
-        (**self).append(lease, records, durability).await
-    }
-    async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
-        (**self).read(run).await
-    }
-
-    async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
-        (**self).read_range(run, seqs).await
-    }
-    async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
-        (**self).list(query).await
-    }
-    async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
-        (**self).post(run, mail).await
-    }
-    async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
-        (**self).inbox(run, skip).await
-    }
-    async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        (**self).remove(lease).await
-    }
-    fn is_durable(&self) -> bool {
-        (**self).is_durable()
     }
 }
 

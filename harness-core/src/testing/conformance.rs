@@ -36,7 +36,7 @@ use crate::{
 };
 
 /// How long one rule may take.
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
+const RULE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Tries every rule, given two handles on the same storage: two connections if the store has them, or else clones.
 ///
@@ -59,7 +59,7 @@ pub async fn check<S: StateStore>(first: S, second: S) -> Report {
 }
 
 async fn guarded(work: BoxFuture<'_, Outcome>) -> Outcome {
-    match tokio::time::timeout(CATCH_UP_TIMEOUT, AssertUnwindSafe(work).catch_unwind()).await {
+    match tokio::time::timeout(RULE_TIMEOUT, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(Problem("the store panicked".into())),
         Err(_) => Err(Problem("the store did not answer within a minute".into())),

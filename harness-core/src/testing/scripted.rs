@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
@@ -95,11 +95,7 @@ impl Scripted {
 
     /// Every request so far.
     pub fn requests(&self) -> Vec<Seen> {
-        self.seen().clone()
-    }
-
-    fn seen(&self) -> MutexGuard<'_, Vec<Seen>> {
-        self.seen.lock()
+        self.seen.lock().clone()
     }
 }
 
@@ -123,7 +119,7 @@ impl Model for Scripted {
 impl Scripted {
     fn next_reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         let index = {
-            let mut seen = self.seen();
+            let mut seen = self.seen.lock();
             seen.push(Seen {
                 instructions: request.instructions.into(),
                 messages: request.messages.to_vec(),

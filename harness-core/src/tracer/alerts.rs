@@ -28,7 +28,8 @@ impl fmt::Display for Alert {
             Limit::Time => format!("{}s", n / 1000),
             _ => n.to_string(),
         };
-        let (run, limit) = (&self.run, format!("{:?}", self.limit).to_lowercase());
+        let run = &self.run;
+        let limit = format!("{:?}", self.limit).to_lowercase();
         let total = if self.total { "total " } else { "" };
         write!(f, "run {run} has used {} of its {total}limit on {limit}, {}", amount(self.used), amount(self.most))
     }

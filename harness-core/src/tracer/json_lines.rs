@@ -4,9 +4,10 @@ use std::{
     path::Path,
 };
 
+use parking_lot::Mutex;
+
 use super::Tracer;
 use crate::{RunId, journal::Record};
-use parking_lot::Mutex;
 
 /// Writes each record as one line of JSON: `{"run": …, "seq": …, "at": …, "event": …}`.
 ///

@@ -4,7 +4,6 @@ mod alerts;
 mod json_lines;
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -16,7 +15,7 @@ use std::{
 pub use alerts::{Alert, Alerts};
 pub use json_lines::JsonLines;
 
-use crate::{Error, Result, RunId, journal::Record};
+use crate::{Error, Result, RunId, journal::Record, unwind::catch_panic};
 
 const BACKLOG: usize = 65_536;
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -79,18 +78,19 @@ impl Feed {
     pub(crate) fn start(tracer: Box<dyn Tracer>) -> Result<Self> {
         let (jobs, queue) = mpsc::sync_channel(BACKLOG);
         let behind = Arc::new(AtomicBool::new(false));
-        let (flag, alert_share) = (behind.clone(), tracer.alert_share());
+        let flag = behind.clone();
+        let alert_share = tracer.alert_share();
         let serve = move || {
             for job in queue {
-                match job {
-                    Job::Observe(run, record) => drop(catch_unwind(AssertUnwindSafe(|| tracer.observe(&run, &record)))),
-                    Job::Recall(run, past) => drop(catch_unwind(AssertUnwindSafe(|| tracer.recall(&run, &past)))),
-                    Job::Alert(alert) => drop(catch_unwind(AssertUnwindSafe(|| tracer.alert(&alert)))),
+                catch_panic(|| match job {
+                    Job::Observe(run, record) => tracer.observe(&run, &record),
+                    Job::Recall(run, past) => tracer.recall(&run, &past),
+                    Job::Alert(alert) => tracer.alert(&alert),
                     Job::CatchUp(done) => {
                         flag.store(false, Relaxed);
                         let _ = done.send(());
                     }
-                }
+                });
             }
         };
         let thread = std::thread::Builder::new().name("harness-tracer".into()).spawn(serve);

@@ -45,6 +45,7 @@ use crate::{Criterion, Policy, Tool, Value, workspace::Workspace};
 /// What a check writes makes the others run again, unless it only rewrites paths that it has already written for this
 /// claim, as a report does. For one claim a check runs at most three times, and once more for each check that writes.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a verifier",
     note = "wrap a closure in `check(closure)`, or implement `Verifier` under `#[async_trait]`"
@@ -79,33 +80,6 @@ pub trait Verifier: Send + Sync + 'static {
     /// not at the end. It binds sub-agents too, and can only tighten the other policies.
     fn policy(&self, _criterion: &Criterion) -> Option<Arc<dyn Policy>> {
         None
-    }
-}
-
-#[async_trait]
-impl<V: Verifier + ?Sized> Verifier for Arc<V> {
-    async fn verify(&self, candidate: &Candidate) -> Verdict {
-        (**self).verify(candidate).await
-    }
-
-    fn plan(&self, criterion: &Criterion) -> Result<Plan, String> {
-        (**self).plan(criterion)
-    }
-
-    async fn prepare(&self, criterion: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
-        (**self).prepare(criterion, workspace).await
-    }
-
-    fn describe(&self, criterion: &Criterion) -> Option<String> {
-        (**self).describe(criterion)
-    }
-
-    fn calls(&self, criterion: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
-        (**self).calls(criterion)
-    }
-
-    fn policy(&self, criterion: &Criterion) -> Option<Arc<dyn Policy>> {
-        (**self).policy(criterion)
     }
 }
 

@@ -23,7 +23,8 @@ impl State {
             let worked = record.at.saturating_sub(self.at);
             self.ledger.spend(|spent| spent.time_ms += worked);
         }
-        (self.seq, self.at) = (record.seq + 1, record.at);
+        self.seq = record.seq + 1;
+        self.at = record.at;
         self.apply_to_attempt(&record.event);
         self.apply_to_trajectory(&record.event);
         self.apply_to_run(&record.event);
@@ -50,7 +51,8 @@ impl State {
                 }
             }
             Event::Forked { run, nonce, since, .. } => {
-                (self.run, self.nonce) = (run.clone(), nonce.clone());
+                self.run = run.clone();
+                self.nonce = nonce.clone();
                 self.ledger = Ledger::new(self.terms.limits, self.terms.totals);
                 self.inbox = Default::default();
                 // Those effects are the first run's to undo, and no effect is undone twice.
@@ -70,7 +72,8 @@ impl State {
             Event::TurnStarted => {
                 self.take_queued(1);
                 let cancelled = self.inbox.taken < self.inbox.cancelled;
-                (self.stop, self.answer) = (cancelled.then_some(Stop::Cancelled), None);
+                self.stop = cancelled.then_some(Stop::Cancelled);
+                self.answer = None;
                 self.ledger.new_turn();
                 self.gate.new_round();
                 self.calls.iter_mut().for_each(Slot::supersede);

@@ -38,7 +38,8 @@ impl State {
                 if self.files.current.replace(to.clone()).as_ref() != Some(to) {
                     self.outdate_answers();
                 }
-                (self.files.unrecorded, self.files.seen) = (None, true);
+                self.files.unrecorded = None;
+                self.files.seen = true;
                 let doubtful = *after_crash || matches!(overlap, Some(Overlap::OtherLast | Overlap::Unknown));
                 self.take_changes(*cause, changes, doubtful, *overlap);
                 if *others {
@@ -58,7 +59,8 @@ impl State {
                 cause => self.effects.take_edits(self.step, folders, cause.is_some_and(Cause::is_check), false, None),
             },
             Event::Claimed { answer } => {
-                (self.answer, self.phase) = (Some(answer.clone()), Phase::Checking);
+                self.answer = Some(answer.clone());
+                self.phase = Phase::Checking;
                 self.is_answer_void = false;
                 self.gate.new_round();
             }

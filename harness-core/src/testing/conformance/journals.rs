@@ -59,7 +59,8 @@ async fn ranges(t: &Trial) -> Outcome {
     same("a range of an unknown run", t.one.read_range(&run, 0..1).await?, vec![])?;
     let harness = Harness::builder(Scripted::new([Reply::text(AWKWARD.repeat(100))])).build()?;
     let records = harness.journal(harness.run(AWKWARD).id(&run).await?.run()).await?;
-    let (_lease, end) = (t.write(&run, &records).await?, records.len() as u64);
+    let _lease = t.write(&run, &records).await?;
+    let end = records.len() as u64;
     for seqs in [0..1, 1..3, 2..2, 2..u64::MAX, end - 1..end + 1, end..u64::MAX, u64::MAX..u64::MAX] {
         let wanted: Vec<_> = records.iter().filter(|record| seqs.contains(&record.seq)).cloned().collect();
         same_records(&format!("records {seqs:?}"), &t.other.read_range(&run, seqs).await?, &wanted)?;
@@ -92,7 +93,8 @@ async fn position(t: &Trial) -> Outcome {
 async fn queued(t: &Trial) -> Outcome {
     let one_run = |name| async move {
         let run = t.id(name);
-        let (lease, records) = (t.one.claim(&run).await?, journal(&run, "", 40).await?);
+        let lease = t.one.claim(&run).await?;
+        let records = journal(&run, "", 40).await?;
         for record in &records[..39] {
             t.one.append(&lease, vec![record.clone()], Queued).await?;
         }
@@ -106,7 +108,8 @@ async fn queued(t: &Trial) -> Outcome {
 
 async fn empty_sync(t: &Trial) -> Outcome {
     let run = t.id("a");
-    let (lease, records) = (t.one.claim(&run).await?, journal(&run, "", 5).await?);
+    let lease = t.one.claim(&run).await?;
+    let records = journal(&run, "", 5).await?;
     t.one.append(&lease, records.clone(), Queued).await?;
     t.one.append(&lease, Vec::new(), Synced).await?;
     same_records("records on the second handle", &t.other.read(&run).await?, &records)
@@ -128,10 +131,12 @@ async fn ids(t: &Trial) -> Outcome {
 }
 
 async fn removal(t: &Trial) -> Outcome {
-    let (gone, kept) = (t.id("a"), t.id("ab"));
+    let gone = t.id("a");
+    let kept = t.id("ab");
     let mut records = journal(&gone, "", 3).await?;
     records[2].event = Event::Noted { key: "shared".into(), value: json!("the same in both ".repeat(1000)) };
-    let (lease, _kept) = (t.write(&gone, &records).await?, t.write(&kept, &records).await?);
+    let lease = t.write(&gone, &records).await?;
+    let _kept = t.write(&kept, &records).await?;
     t.one.post(&gone, Mail::Cancel).await?;
     t.one.post(&kept, Mail::Cancel).await?;
     t.one.remove(&lease).await?;

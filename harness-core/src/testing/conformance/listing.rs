@@ -23,7 +23,8 @@ async fn queries(t: &Trial) -> Outcome {
         ("a*", "red", Unverified, 60),
         ("a\u{10ffff}z", "red", Waiting, 40),
     ];
-    let (mut all, mut base) = (Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut base = 0;
     for (name, scope, status, later) in runs {
         let run = t.id(name);
         let mut records = journal(&run, scope, 3).await?;

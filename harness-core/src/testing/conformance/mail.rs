@@ -15,7 +15,8 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 async fn order(t: &Trial) -> Outcome {
-    let (run, neighbour) = (t.id("a"), t.id("b"));
+    let run = t.id("a");
+    let neighbour = t.id("b");
     let _owner = t.write(&run, &journal(&run, "", 1).await?).await?;
     t.write(&neighbour, &journal(&neighbour, "", 1).await?).await?;
     let answer = Mail::Answer(RequestId(1), Answer::ApproveWith(json!({"amount": 0.1})).by(AWKWARD));

@@ -99,7 +99,8 @@ async fn abandoned(t: &Trial) -> Outcome {
 }
 
 async fn approval(t: &Trial) -> Outcome {
-    let (run, sent) = (t.id("a"), Arc::new(AtomicU32::new(0)));
+    let run = t.id("a");
+    let sent = Arc::new(AtomicU32::new(0));
     let harness = |store: &Arc<dyn StateStore>, reply: Reply| {
         let sent = sent.clone();
         let send = tool("send", "Send it", move |(): ()| std::future::ready(sent.fetch_add(1, SeqCst)));
