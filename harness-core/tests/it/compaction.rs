@@ -1,8 +1,8 @@
 use std::sync::{Arc, Mutex};
 
 use harness_core::{
-    BoxError, Builder, Context, Contract, Harness, Limits, Model, Money, Risk, Status, Stop, Verdict, async_trait,
-    check,
+    BoxError, Builder, Candidate, Context, Contract, Harness, Limits, Model, Money, Risk, Status, Stop, Verdict,
+    async_trait, check_with,
     compaction::{Compaction, Compactor, Dropped},
     journal::Event,
     json,
@@ -117,9 +117,15 @@ async fn two_thousand_steps_fit_a_small_window_and_lose_nothing_that_matters() {
         step => reading(2000)(step),
     });
     let tries = Log::default();
-    let flaky = check(move |(): ()| {
+    let flaky = check_with(move |(): (), work: Candidate| {
         let count = tries.push(0);
-        async move { if count < 3 { Verdict::fail(format!("failure {count}")) } else { Verdict::pass("ok") } }
+        async move {
+            if count < 3 || work.answer().is_none() {
+                Verdict::fail(format!("failure {count}"))
+            } else {
+                Verdict::pass("ok")
+            }
+        }
     });
     let harness = reader(model.clone(), 1500).work_state().source(Rules).verifier("tests", flaky).build().unwrap();
     let run = harness

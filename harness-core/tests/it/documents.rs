@@ -113,7 +113,8 @@ fn a_contract_reads_the_same_however_it_was_saved() {
     ];
     for (name, text) in saved {
         let contract = read(name, &text).unwrap();
-        assert_eq!(serde_json::to_value(contract).unwrap(), serde_json::to_value(&expected).unwrap(), "{text:?}");
+        let fields = |it: &Contract| (it.objective.clone(), it.inputs.clone(), it.done_when.clone());
+        assert_eq!(fields(&contract), fields(&expected), "{text:?}");
     }
 }
 

@@ -68,7 +68,8 @@ async fn a_persons_fix_does_not_earn_the_run_a_pass() {
     let model = meddling(vec![done()], 0, move || theirs.set("main", "right"));
     let harness = editor(&model, &files).build().unwrap();
     let receipt = harness.run(main_says("right")).id("r").await.unwrap();
-    assert_eq!((receipt.status(), receipt.verified()[0].passed_before), (Status::Unverified, true));
+    assert_eq!(receipt.status(), Status::Unverified);
+    assert_has(receipt.risks().join("\n"), "the run changed nothing");
     assert_eq!(harness.replay(&harness.journal("r").await.unwrap()).await.unwrap(), None);
 }
 
@@ -145,4 +146,12 @@ async fn an_optional_criterion_is_checked_where_there_is_a_verifier() {
     let contract = Contract::from_json(r#"{"objective": "Go", "done_when": [{"optional": "never"}]}"#).unwrap();
     let receipt = builder.build().unwrap().run(contract).await.unwrap();
     assert_eq!(receipt.not_verified()[0].reason, Unproved::Failed);
+}
+
+#[tokio::test]
+async fn a_flaky_check_earns_nothing_for_a_run_that_changed_nothing() {
+    let runs = Log::default();
+    let flaky = check(move |(): ()| ready(runs.push(0) > 1));
+    let harness = Harness::builder(Scripted::new([done()])).verifier("flaky", flaky).build().unwrap();
+    assert_eq!(harness.run(Contract::new("Fix it").done_when("flaky")).await.unwrap().status(), Status::Unverified);
 }

@@ -187,7 +187,11 @@ async fn nobody_is_kept_waiting_over_work_that_another_check_has_failed() {
 async fn a_check_cannot_ask_before_the_claim_and_is_told_what_it_found_then() {
     let verdict = |(): (), work: Candidate| async move {
         let before = work.at_start().map(|found| found.outcome);
-        if before == Some(Outcome::Inconclusive) { Verdict::pass("ok") } else { Verdict::waiting("Well?") }
+        if before == Some(Outcome::Inconclusive) && work.answer().is_some() {
+            Verdict::pass("ok")
+        } else {
+            Verdict::waiting("Well?")
+        }
     };
     let harness = Harness::builder(Scripted::new([done()])).verifier("k", check_with(verdict)).build().unwrap();
     assert_eq!(harness.run(contract(&["k"])).await.unwrap().status(), Status::Verified);

@@ -1,5 +1,5 @@
 use harness_core::{
-    Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop, SubAgent,
+    Answer, Builder, Contract, Decision, Harness, Limit, Limits, Proposal, Risk, Status, Stop,
     journal::Event,
     json,
     model::{Message, Reply},
@@ -10,6 +10,7 @@ use harness_core::{
 };
 use tokio::time::{Instant, timeout};
 
+use super::SubAgent;
 use crate::{disk::Disk, support::*};
 
 fn delegate(orders: &[&str]) -> Reply {
