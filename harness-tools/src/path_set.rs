@@ -36,7 +36,8 @@ const OPTIONAL: &str = "optional: ";
 /// ```
 ///
 /// [`Rules`](crate::Rules) reads the same patterns on the safe side. A rule that restricts ignores case, and matches a
-/// name without a slash at any depth. A rule that allows refuses a bare `*.py`, and its `src/*` leaves subdirectories out.
+/// name without a slash at any depth. A rule that allows refuses a bare `*.py`. In such a rule, a hook or
+/// a change set, `src/*` leaves subdirectories out.
 #[derive(Clone, Debug, Default)]
 pub struct PathSet {
     patterns: Vec<Pattern>,
@@ -55,9 +56,18 @@ struct Pattern {
 /// What a match leads to, which decides on which side to err.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
+    /// The files that a criterion is about.
     Select,
+    /// The files that a hook or a change set works on.
+    Edit,
     Allow,
     Restrict,
+}
+
+impl Purpose {
+    fn is_rule(self) -> bool {
+        matches!(self, Self::Allow | Self::Restrict)
+    }
 }
 
 impl PathSet {
@@ -76,11 +86,16 @@ impl PathSet {
         for entry in entries {
             let written = without_mark(entry.as_ref());
             let glob = from_root(written, purpose)?;
-            let itself = glob.strip_suffix("/**").filter(|_| purpose != Purpose::Select).unwrap_or(&glob);
+            let itself = glob.strip_suffix("/**").filter(|_| purpose.is_rule()).unwrap_or(&glob);
             let name = glob.rsplit('/').next().unwrap_or_default();
-            // `*.js` means files, and not the contents of a directory such as `chart.js`.
-            let is_for_files = name.starts_with("*.") || (purpose == Purpose::Allow && name.ends_with('*'));
-            let inside = if is_for_files && purpose != Purpose::Restrict { &glob } else { &format!("{itself}/**") };
+            // Where a match lets a file change, `src/*` leaves out the contents of `src/ui`. A hook for `*.js` is not
+            // for the contents of `chart.js` either.
+            let is_for_files = match purpose {
+                Purpose::Edit => name.ends_with('*') || name.starts_with("*."),
+                Purpose::Allow => name.ends_with('*'),
+                Purpose::Select | Purpose::Restrict => false,
+            };
+            let inside = if is_for_files { &glob } else { &format!("{itself}/**") };
             for form in [itself, inside] {
                 let built = GlobBuilder::new(form)
                     .literal_separator(true)
@@ -100,7 +115,7 @@ impl PathSet {
             let is_extension = pattern.strip_prefix('.').is_some_and(|rest| rest.chars().all(char::is_alphanumeric));
             is_extension.then(|| format!("*{pattern}")).into_iter().chain([pattern.into()])
         });
-        Self::compile(forms, Purpose::Select)
+        Self::compile(forms, Purpose::Edit)
     }
 
     /// Whether there are no patterns, so that nothing matches.
@@ -146,16 +161,18 @@ fn from_root(written: &str, purpose: Purpose) -> Result<String, String> {
     // `/docs` starts at the workspace's root, unless it goes on like a path of this machine. Rules know the root, and
     // check this exactly.
     let start: PathBuf = Path::new(written).iter().take(3).collect();
-    let is_absolute = purpose == Purpose::Select && start.is_absolute() && parts.len() > 1 && start.exists();
+    let is_absolute = !purpose.is_rule() && start.is_absolute() && parts.len() > 1 && start.exists();
     if written.is_empty()
         || is_absolute
         || written.starts_with('!')
-        || (written.starts_with('~') && purpose != Purpose::Select)
+        || (written.starts_with('~') && purpose.is_rule())
         || written.contains('\\')
         || needs_expanding(written)
         || parts.contains(&"..")
     {
-        return Err(format!("`{written}` is not a path in the workspace; write it like docs or src/**/*.rs"));
+        return Err(format!(
+            "`{written}` is not a path in the workspace; write it from the workspace's root, like docs or src/**/*.rs"
+        ));
     }
     let is_bare_wildcard = written.contains('*') && !written.contains('/') && written != "**";
     if is_bare_wildcard && purpose == Purpose::Allow {

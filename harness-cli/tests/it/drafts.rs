@@ -24,7 +24,7 @@ fn a_draft_is_repaired_until_it_can_run_and_none_of_its_checks_is_run() {
     let heard = project.server.heard();
     let told = ["Make it say yes", "Prices are cents.", "project map", "Did you mean `run`?", "delete_file"];
     assert!(told.iter().all(|text| heard.contains(text)), "{heard}");
-    assert!(heard.contains("`protect: spec/**` matches no file"), "{heard}");
+    assert!(heard.contains("protect: `spec/**` matches nothing"), "{heard}");
     assert!(!["ran", "ruled", "set-up", "done.txt"].iter().any(|file| project.has(file)));
     assert_eq!(project.read("task.yaml"), before);
 

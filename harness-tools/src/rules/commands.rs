@@ -131,7 +131,8 @@ fn compare(wanted: &str, word: &Word) -> Match {
         Expansion::Glob => fits(&word.text, wanted),
         Expansion::Unknown => true,
     };
-    if fits(wanted, &word.text) || name == wanted || flag.is_some_and(|flag| wrappers::has_flag(word, flag)) {
+    let has_flag = word.expansion == Expansion::Literal && flag.is_some_and(|flag| wrappers::has_flag(word, flag));
+    if fits(wanted, &word.text) || name == wanted || has_flag {
         Match::Literal
     } else if may_expand_to_it || may_be_same_option(wanted, name) || name.starts_with("alias.") {
         // `git -c alias.p=push p` is a push.

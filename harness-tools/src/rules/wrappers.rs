@@ -32,12 +32,12 @@ pub(super) fn hides_command(words: &[Word]) -> bool {
         word.expansion != Expansion::Literal || ["{}", "/dev/stdin", "/fd/"].iter().any(|it| word.text.contains(it))
     };
     let has_script_file = arguments.first().is_some_and(|first| !first.text.starts_with(['-', '+']));
-    // `env -S 'a b'` and `npx -c 'a b'` split a text into a command.
-    let splits_text = runs_any(words, "env npx npm")
-        && arguments.iter().any(|word| word.text.contains(char::is_whitespace))
-        && arguments
-            .iter()
-            .any(|word| has_flag(word, "S") || ["-c", "--c", "--s"].iter().any(|it| word.text.starts_with(it)));
+    // `env -S 'a b'`, `npx -c 'a b'` and `yarn exec 'a b'` split a text into a command.
+    let asks_to_split =
+        |word: &Word| has_flag(word, "S") || ["-c", "--c", "--s"].iter().any(|it| word.text.starts_with(it));
+    let may_split =
+        runs_any(words, PACKAGE_MANAGERS) || (runs_any(words, "env npx") && arguments.iter().any(asks_to_split));
+    let splits_text = may_split && arguments.iter().any(|word| word.text.contains(char::is_whitespace));
     runs_any(words, EVALUATORS)
         || (is_shell && !has_script_file && inline_scripts(words).is_none())
         || ((is_shell || is_wrapper(words)) && (splits_text || arguments.iter().any(is_opaque)))

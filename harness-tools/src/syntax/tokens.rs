@@ -33,8 +33,16 @@ fn has_odd_delimiter(text: &str, has_expansions: bool) -> bool {
         let name = brush_parser::unquote_str(word);
         let is_plain =
             !name.contains(['$', '`', '}', ']']) && ["", "'", "\""].iter().any(|q| word == format!("{q}{name}{q}"));
-        name.trim().is_empty() || (has_expansions && !is_plain)
+        let line = rest.lines().next().unwrap_or_default();
+        let may_nest = has_expansions || line.contains("<(") || line.contains(">(");
+        name.trim().is_empty() || (may_nest && !(is_plain && is_self_contained(line)))
     })
+}
+
+/// Whether the rest of a here-document's line has no bracket and no open quote. Otherwise bash and the parser may
+/// disagree on where the document starts.
+fn is_self_contained(line: &str) -> bool {
+    !line.contains(['(', ')']) && brush_parser::uncached_tokenize_str(line, &OPTIONS.tokenizer_options()).is_ok()
 }
 
 pub(super) fn parse(tokens: &[Token]) -> Option<Program> {

@@ -27,11 +27,14 @@ fn word(decision: Decision) -> &'static str {
 
 async fn judges(scene: &Scene, rules: &RuleSettings, target: fn(String) -> Target, expected: &[(&str, &[&str])]) {
     let kit = Kit::new(scene.builder(&[]).policy(rules.build().unwrap())).await;
+    let mut wrong = Vec::new();
     for (answer, cases) in expected {
         for case in *cases {
-            assert_eq!(word(kit.context().judge(&target(case.to_string()))), *answer, "{case}");
+            let given = word(kit.context().judge(&target(case.to_string())));
+            wrong.extend((given != *answer).then(|| format!("{given} instead of {answer}: {case}")));
         }
     }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[tokio::test]
@@ -53,6 +56,13 @@ async fn no_spelling_of_a_path_gets_round_a_rule() {
     let expected =
         [("deny", &["secrets", "a/secrets/b", "src/dangling"][..]), ("abstain", &["", "docs/a", "config/a"])];
     judges(&scene, &rules, Target::Read, &expected).await;
+}
+
+#[tokio::test]
+async fn a_directory_that_write_matches_stands_for_its_contents_unless_the_pattern_ends_in_a_star() {
+    let rules = Rules::builder().write(["ios/*.xcodeproj", "src/*"]);
+    let expected = [("abstain", &["ios/app.xcodeproj/project", "src/a"][..]), ("deny", &["src/ui/a"])];
+    judges(&Scene::new(&[]), &rules, Target::Write, &expected).await;
 }
 
 #[tokio::test]
@@ -119,6 +129,11 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "for a in b; do git push; done",
         "2>&1 git push",
         "{ git push; }",
+        "git pu\\\nsh",
+        "git \"pu\\\nsh\"",
+        "! time git push",
+        "echo \"$(ls # )\ngit push\n)\"",
+        "a=($(git push))",
         "find . -exec sh -c ls {} + -exec git push {} +",
     ];
     let doubtful = [
@@ -132,17 +147,21 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "bash -o pipefail build.sh",
         "npx --call='git push'",
         "env -S 'git push'",
+        "yarn exec 'git push'",
+        "pnpm exec -c 'git push'",
         "flock lock -c 'git push'",
         "watch -n 5 'git push'",
         "echo git push | bash -euo pipefail",
         "echo git push | bash +x",
         "cat <<E $(ls\ngit push\nE\n)\nE",
+        "cat <<E <(ls\ngit push\nE\n)\nE",
         "echo $(cat <<E)\ngit push\nE",
         "echo $(cat <<E\nE)\ngit push\nE\n)",
         "sh -c 'ls &>a git push'",
-        "echo \"$(ls # )\ngit push\n)\"",
         "echo \\$'\\'; git push #'",
         "time -v git push",
+        "echo \"$(cat <<'EOF'\ngit push (later)\nEOF\n)\"",
+        "cat <<EOF >$(mktemp)\ngit push\nEOF",
     ];
     let free = [
         "git add *.rs",
@@ -152,8 +171,6 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "env A=1 git commit -m 'git push'",
         "[ -f a ] && ls $HOME",
         "cat >a <<EOF\ngit push\nEOF",
-        "echo \"$(cat <<'EOF'\ngit push (later)\nEOF\n)\"",
-        "cat <<EOF >$(mktemp)\ngit push\nEOF",
         "ls &>a 2>&- && ls",
     ];
     let expected = [("deny", &denied[..]), ("ask", &doubtful), ("abstain", &free)];
@@ -361,8 +378,9 @@ async fn a_name_that_is_not_utf8_does_not_take_a_file_out_of_its_folders_rule() 
 fn a_path_set_starts_at_the_root_unless_it_is_a_bare_wildcard() {
     let paths = ["a.py", "src/b.py", "src/ui/c.py", "lib/src/d", "e.py/f"];
     for (pattern, expected) in [
-        ("*.py", "a.py src/b.py src/ui/c.py"),
-        ("/*.py", "a.py"),
+        ("*.py", "a.py src/b.py src/ui/c.py e.py/f"),
+        ("src/*", "src/b.py src/ui/c.py"),
+        ("/*.py", "a.py e.py/f"),
         ("src/*.py", "src/b.py"),
         ("src", "src/b.py src/ui/c.py"),
         ("optional: ./src/", "src/b.py src/ui/c.py"),
