@@ -124,14 +124,20 @@ impl Criterion {
     /// The arguments as `T`. A key that `T` does not have is an error, whatever `T`'s serde attributes.
     pub fn args<T: DeserializeOwned>(&self) -> Result<T, String> {
         let all = || self.keys.iter().cloned();
+        let declared = fields_of::<T>();
+        // In `unchanged: {optional: vendor}`, the map is the value of `unchanged` and not a set of arguments.
+        let is_marked = |kind: &str, fields: &Map<_, _>| {
+            let has_field = |name: &str| declared.is_some_and(|declared| declared.contains(&name));
+            fields.contains_key(Self::OPTIONAL) && has_field(kind) && !has_field(Self::OPTIONAL)
+        };
         let args = match self.keys.as_slice() {
+            [(kind, Value::Object(fields)), ..] if is_marked(kind, fields) => all().collect(),
             [] | [(_, Value::Null)] => Value::Object(Map::new()),
             [(_, Value::Object(fields)), ..] => fields.clone().into_iter().chain(all().skip(1)).collect(),
             // A lone value stands for itself unless `T` is a struct, which finds it under the kind.
-            [(_, value)] if fields_of::<T>().is_none() => value.clone(),
+            [(_, value)] if declared.is_none() => value.clone(),
             _ => all().collect(),
         };
-        let declared = fields_of::<T>();
         let mut given = args.as_object().into_iter().flat_map(Map::keys);
         if let Some((fields, key)) = declared.and_then(|f| Some((f, given.find(|key| !f.contains(&key.as_str()))?))) {
             let error: de::value::Error = de::Error::unknown_field(key, fields);

@@ -78,8 +78,11 @@ impl State {
             let Some(is) = now.tables.get(name) else { continue };
             let kept =
                 was.columns.keys().filter(|it| is.columns.contains_key(*it) && !is_allowed(&format!("{name}.{it}")));
-            let columns = kept.map(|column| quoted(column)).collect::<Vec<_>>().join(", ");
-            let select = |from| format!("SELECT {columns} FROM {from}.{}", quoted(name));
+            let kept: Vec<_> = kept.map(|column| quoted(column)).collect();
+            let columns = kept.join(", ");
+            // A column's own collation may ignore case.
+            let exact = kept.join(" COLLATE BINARY, ") + " COLLATE BINARY";
+            let select = |from| format!("SELECT {exact} FROM {from}.{}", quoted(name));
             if !columns.is_empty() && db.prepare(&format!("{} EXCEPT {}", select("main"), select("new")))?.exists([])? {
                 found.push(format!("table {name} has lost rows, or has other values in some of {columns}"));
             }

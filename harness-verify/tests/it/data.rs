@@ -278,3 +278,23 @@ async fn quotes_that_swallow_no_row_are_read() {
     let data = r#"[{"sku": "A", "v": "a \"b\"\nc"}, {"sku": "B", "v": "5\" nail"}]"#;
     compare(data, "\"sku\",v\r\nA,\"a \"\"b\"\"\r\nc\"\r\nB,5\" nail", "").await.assert(Pass);
 }
+
+#[tokio::test]
+async fn two_spellings_of_a_number_agree_only_as_the_manual_says() {
+    for (data, source, options, outcome) in [
+        (r#"[{"id": "a", "v": 1.1}]"#, "a,1.10", "", Pass),
+        (r#"[{"id": "a", "v": "1.1"}]"#, "a,1.10", "tolerance: 0.01", Fail),
+        (r#"[{"id": "a", "v": "1.1"}]"#, "a,1.10", "numbers: v", Pass),
+        (r#"[{"id": "a", "v": "1.1"}]"#, "a,$1.10", "", Pass),
+        (r#"[{"id": "a", "v": 1.1}, {"id": "b", "v": "1.2.3"}]"#, "a,1.10\nb,1.2.3", "", Inconclusive),
+        (r#"[{"id": "a", "v": 7}]"#, "a,007", "numbers: v", Fail),
+        (r#"[{"id": "a", "v": 49}]"#, "a,+49", "", Fail),
+        ("id,v\na,1.1", "a,1.10", "", Inconclusive),
+        ("id,v\na,1.1", "a,1.10", "tolerance: 0.01", Pass),
+        ("id,v\na,1.1", "a,1.10", "tolerance: 0.01, text: v", Fail),
+    ] {
+        let files = [("out", data), ("source", &format!("id,v\n{source}"))];
+        let verdict = once(&files, &format!("{{data: out, source: source, key: id, {options}}}")).await;
+        assert_eq!(verdict.outcome, outcome, "{data} and {source} with {options}: {verdict}");
+    }
+}

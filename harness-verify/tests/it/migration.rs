@@ -64,15 +64,18 @@ async fn a_sqlite_migration_must_come_back_to_the_same_schema_and_data() {
 #[tokio::test]
 async fn an_up_that_garbles_data_fails_even_if_down_restores_it() {
     let people = |trial: &Trial| {
-        let sql =
-            "CREATE TABLE people (id, first, last); INSERT INTO people VALUES (1, 'Ada', 'King'), (2, 'Bo', 'Li')";
+        let sql = "CREATE TABLE people (id, first COLLATE NOCASE, last); INSERT INTO people VALUES (1, 'Ada', 'King'), (2, 'Bo', 'Li')";
         Connection::open(trial.root().join("shop.db")).unwrap().execute_batch(sql).unwrap();
     };
     let swap = "UPDATE people SET first = last, last = first";
+    let rename = "ALTER TABLE people RENAME first TO t; ALTER TABLE people RENAME last TO first;
+        ALTER TABLE people RENAME t TO last";
     let trial = sqlite("").await;
     people(&trial);
     for (up, down, outcome) in [
         (swap, swap, Fail),
+        (rename, rename, Fail),
+        ("UPDATE people SET first = 'ADA' WHERE id = 1", "UPDATE people SET first = 'Ada' WHERE id = 1", Fail),
         ("UPDATE people SET id = 3 - id", "UPDATE people SET id = 3 - id", Fail),
         ("UPDATE people SET last = '?' || last", "UPDATE people SET last = substr(last, 2)", Fail),
         ("INSERT INTO people VALUES (3, 'Cy', 'Wu')", "DELETE FROM people WHERE id = 3", Pass),

@@ -15,7 +15,7 @@ use crate::{
 async fn a_check_does_not_find_its_own_definition() {
     for (kind, alone, with_work) in [("require", Fail, Pass), ("forbid", Pass, Fail)] {
         for (path, text) in [
-            ("task.yaml", "---\nobjective: Go\ndone_when:\n- KIND: >-\n    def apply\n"),
+            ("task.yaml", "---\nobjective: See to def apply\ndone_when:\n- KIND: >-\n    def apply\n"),
             ("task.json", r#"{"objective": "def apply", "done_when": {"any": [{"KIND": "def apply"}]}}"#),
             ("harness.yaml", "\u{feff}gates:\r\n- before: git_commit\r\n  check: {KIND: def apply}\r\n"),
             ("AGENTS.md", "---\ndone_when:\n  KIND: 'def apply'\n---\nBe brief.\n"),
@@ -70,6 +70,14 @@ async fn the_file_that_a_criterion_records_as_its_source_is_no_part_of_the_work(
 }
 
 #[tokio::test]
+async fn a_source_excuses_no_other_file_of_the_same_name() {
+    let source = CriterionSource { path: "../AGENTS.md".into(), last_line: Some(3) };
+    let criterion = Criterion::new("forbid", "TODO").with_source(Some(source));
+    let root = folder(&[("AGENTS.md", "TODO: forbid floats\n")]);
+    harness_verify::testing::verify_in(&root, harness_verify::Pattern, criterion).await.says(Fail, "AGENTS.md:1");
+}
+
+#[tokio::test]
 async fn a_source_that_ends_with_its_front_matter_excuses_no_later_line() {
     let source = CriterionSource { path: "AGENTS.md".into(), last_line: Some(3) };
     let criterion = Criterion::new("forbid", "TODO").with_source(Some(source));
@@ -91,9 +99,7 @@ async fn to_ask_for_a_thing_is_not_to_have_it() {
     verified(
         &run(&[("AGENTS.md", "Mind the coupon.\n")], "{require: coupon, in: AGENTS.md}", [write("work", "")]).await,
     );
-    verified(
-        &run_task(&[("task.yaml", "objective: Fix the coupon\ndone_when: {forbid: coupon}")], write("work", "")).await,
-    );
+    verified(&run(&[("task.yaml", "objective: Fix the coupon\n")], "{forbid: coupon}", [write("work", "")]).await);
     let other = [("a.yaml", "objective: Go\ndone_when: {run: make}\n"), ("b.yaml", "# SPDX\n")];
     refuted(&run(&other, "{require: SPDX, each: true}", []).await, "a.yaml lacks");
     verified(&run(&other, "{require: make, in: a.yaml}", [write("work", "")]).await);
@@ -211,9 +217,12 @@ fn a_blank_in_a_check_is_refused_and_a_bare_kind_is_not() {
     let bare = "- approval:\n- name: x\n  mine:\n- steps: 3\n  review: # how\n- any:\n  - mine:\n- changed:\n  only: a\n\
         - only: a\n  changed:\n";
     read(&format!("inputs:\ndone_when:\n{bare}- run: make\n  protect: null\n  report: ~\nconstraints:")).unwrap();
-    for (check, key) in
-        [("data: a, source: b, key: c, columns: ''", "columns"), ("run: make, prints: [a, '']", "prints")]
-    {
+    for (check, key) in [
+        ("data: a, source: b, key: c, columns: ''", "columns"),
+        ("run: make, prints: [a, '']", "prints"),
+        ("fixes: a, command: ' '", "command"),
+        ("migration: {dump: a, up: '', down: b}", "up"),
+    ] {
         assert!(refusal(&format!("{{{check}}}")).contains(&format!("`{key}` has an empty value")));
     }
 }
