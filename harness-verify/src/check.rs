@@ -17,7 +17,8 @@ use harness_core::{
 /// let builder = harness_core::testing::builder();
 /// builder.verifier("tests pass", Check::new(Command::default(), ("run", "cargo test")));
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Check({criterion:?})")]
 pub struct Check {
     pub(crate) verifier: Arc<dyn Verifier>,
     pub(crate) criterion: Criterion,
@@ -70,11 +71,5 @@ impl Verifier for Check {
 
     fn calls(&self, _: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
         self.verifier.calls(&self.criterion)
-    }
-}
-
-impl std::fmt::Debug for Check {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Check").field(&self.criterion).finish()
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     halt::{CheckResult, Halt, require},
     pattern::{Expression, lines_of},
     verifier::{Options, plan, verifier},
-    work::Work,
+    work::{Work, paths_now},
 };
 
 /// The kind `draft`: no placeholder is left. While one is, the run waits for a person to edit the file.
@@ -78,7 +78,7 @@ impl Draft {
             }
             risks.push(format!("a person accepted what stands in place of {}", count(taken.len(), "placeholder")));
         }
-        let files = work.files().await?;
+        let files = paths_now(&work.folder).await?;
         let mut left = Vec::new();
         let mut drafts = 0;
         for path in files.iter().filter(|path| args.draft.matches(path)) {

@@ -66,7 +66,6 @@ struct Args {
 impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         require(!self.fixes.trim().is_empty(), "`fixes` needs the name of a test")?;
-        require(!self.command.trim().is_empty(), "`command` must run the test")?;
         Ok(with_grace(plan(Rung::Tests, self.rung, self.timeout), 3))
     }
 
@@ -161,8 +160,7 @@ impl Args {
 
 /// A copy of the baseline, with the tests as they are now.
 async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> CheckResult<Scratch> {
-    let old = Scratch::of(work, &work.baseline).await?;
-    old.warm(work).await?;
+    let old = Scratch::for_tests(work, &work.baseline).await?;
     let mut carried = Vec::new();
     let mut code = Vec::new();
     let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();

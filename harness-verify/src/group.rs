@@ -36,15 +36,14 @@ pub fn any_of(checks: impl IntoIterator<Item = Check>) -> Group {
 ///
 /// [`all`](crate::all) has done this for the built-in kinds. Call it again to let groups hold your own.
 pub fn with_groups(mut kinds: Kinds) -> Kinds {
-    kinds.retain(|(kind, _)| Need::of(kind).is_none());
-    let known = Arc::new(kinds.clone());
-    let group = |need| Arc::new(Group { need, parts: Parts::Written(known.clone()) }) as Arc<dyn Verifier>;
-    kinds.extend([("all", group(Need::All)), ("any", group(Need::Any))]);
+    kinds.retain(|(kind, _)| !matches!(*kind, "all" | "any"));
+    kinds.extend(groups_of(&Arc::new(kinds.clone())));
     kinds
 }
 
 /// A verifier made by [`all_of`] or [`any_of`]. Its rung is that of its costliest part.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Group({need:?})")]
 pub struct Group {
     need: Need,
     parts: Parts,
@@ -62,10 +61,10 @@ enum Parts {
     Written(Arc<Kinds>),
 }
 
-impl Need {
-    fn of(kind: &str) -> Option<Self> {
-        [("all", Self::All), ("any", Self::Any)].into_iter().find(|(name, _)| *name == kind).map(|(_, need)| need)
-    }
+/// The kinds `all` and `any`, whose parts are of these `kinds` or are groups themselves.
+fn groups_of(kinds: &Arc<Kinds>) -> Kinds {
+    let group = |need| Arc::new(Group { need, parts: Parts::Written(kinds.clone()) });
+    vec![("all", group(Need::All)), ("any", group(Need::Any))]
 }
 
 impl Group {
@@ -96,10 +95,8 @@ impl Group {
 }
 
 pub(crate) fn bind(mut criterion: Criterion, kinds: &Arc<Kinds>) -> Result<Check, String> {
-    let find = |name: &str| match Need::of(name) {
-        Some(need) => Some(Arc::new(Group { need, parts: Parts::Written(kinds.clone()) }) as Arc<dyn Verifier>),
-        None => kinds.iter().find(|(kind, _)| *kind == name).map(|(_, verifier)| verifier.clone()),
-    };
+    let groups = groups_of(kinds);
+    let find = |name: &str| groups.iter().chain(&**kinds).find(|(kind, _)| *kind == name).map(|(_, it)| it.clone());
     criterion.find_kind(|key| find(key).is_some());
     let kind = criterion.kind();
     let unknown =
@@ -130,8 +127,8 @@ impl Verifier for Group {
             }
         }
         let outcome = order.into_iter().find(|outcome| found.iter().any(|(_, verdict)| verdict.outcome == *outcome));
-        let relevant_lines = found.iter().filter(|(_, verdict)| Some(verdict.outcome) == outcome);
-        let evidence: Vec<_> = relevant_lines.map(|(name, verdict)| format!("{name}: {}", verdict.evidence)).collect();
+        let deciding = found.iter().filter(|(_, verdict)| Some(verdict.outcome) == outcome);
+        let evidence: Vec<_> = deciding.map(|(name, verdict)| format!("{name}: {}", verdict.evidence)).collect();
         let evidence = evidence.join("\n");
         // A person must see all that they are asked about.
         let mut whole =
@@ -205,11 +202,5 @@ impl Policy for Policies {
 
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
         self.combine(self.parts.iter().map(|part| part.judge(target, cx)).collect())
-    }
-}
-
-impl std::fmt::Debug for Group {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Group").field("need", &self.need).finish_non_exhaustive()
     }
 }

@@ -5,13 +5,14 @@ use std::io;
 use harness_core::Verdict;
 
 /// Why a check ends early.
-#[derive(Debug)]
+#[derive(Debug, derive_more::From)]
 pub(crate) enum Halt {
     /// The work is at fault.
     Fail(String),
     /// The check cannot tell.
     Inconclusive(String),
     /// The check needs a person's answer or a permission that it does not have, as the engine's verdict says.
+    #[from(Verdict)]
     Held(Box<Verdict>),
 }
 
@@ -28,12 +29,6 @@ impl Halt {
 impl From<io::Error> for Halt {
     fn from(error: io::Error) -> Self {
         Self::Inconclusive(error.to_string())
-    }
-}
-
-impl From<Verdict> for Halt {
-    fn from(verdict: Verdict) -> Self {
-        Self::Held(Box::new(verdict))
     }
 }
 

@@ -2,10 +2,7 @@
 
 use std::io;
 
-use harness_core::{
-    Criterion, Value, json,
-    workspace::{Change, Workspace},
-};
+use harness_core::{Criterion, Value, json, workspace::Change};
 use harness_tools::{Folder, PathSet};
 use serde::Deserialize;
 
@@ -13,7 +10,7 @@ use crate::{
     command::existing::MayChangeTests,
     protection::Protection,
     test_files::{is_test, overrides, with_test_modules},
-    work::lossy,
+    work::{lossy, paths_now},
 };
 
 /// Those of an unverified run's `changes` that a new run should not take for its baseline, as it would.
@@ -29,7 +26,7 @@ pub async fn forbidden_changes(
     if changes.is_empty() {
         return Ok(Vec::new());
     }
-    let files: Vec<_> = folder.files_at(&folder.checkpoint().await?).await?.into_iter().map(|(path, _)| path).collect();
+    let files = paths_now(folder).await?;
     let earlier = checks(&json!(earlier));
     let next = checks(&json!(next));
     let mut protections = Vec::new();

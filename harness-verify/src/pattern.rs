@@ -16,7 +16,7 @@ use crate::{
     evidence::{clip, count, list, re, verdict},
     halt::{CheckResult, Halt, require},
     verifier::{Options, plan, verifier},
-    work::Work,
+    work::{Work, paths_now},
 };
 
 /// The kinds `forbid` and `require`: a regular expression matches nowhere, or somewhere, under some paths.
@@ -164,12 +164,14 @@ verifier!(Pattern);
 impl Pattern {
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
-        let mut paths = work.files().await?;
+        let mut paths = paths_now(&work.folder).await?;
         // Each of these would otherwise be a way round the check, by a typo or by moving the files.
         let is_strict = args.each || args.forbid.is_some();
         let missing = args.paths.unmatched(&paths).into_iter().filter(|_| is_strict && args.require.is_some());
         let mut problems: Vec<_> = missing.map(|glob| format!("there is no file in {glob}")).collect();
-        let mut others = Others::since_start(&work).await?;
+        let by_others = changes_by_others(&work).await?;
+        // The model is not told to remove the forbidden lines that someone else has written.
+        let mut foreign_faults = Vec::new();
         let mut doubt = None;
         let forbidden = args.forbid.as_ref().map(|pattern| Forbidden::new(pattern, candidate));
         let required =
@@ -183,13 +185,13 @@ impl Pattern {
             read += 1;
             if let Some(forbidden) = &forbidden {
                 let hits = forbidden.hits(&forbidden.pattern, &work, path, &text).await?;
-                let mut foreign =
-                    if hits.is_empty() { HashMap::new() } else { others.added(&work, forbidden, path).await? };
+                let theirs = by_others.iter().filter(|change| change.path == *path && !hits.is_empty());
+                let mut foreign = lines_added(&work, &forbidden.pattern, theirs.collect()).await?;
                 let quote = |line| if work.may_quote(path) { clip(&work.mask(line), 160) } else { "(hidden)".into() };
                 for (number, line) in hits {
                     let fault = format!("{path}:{number} has what is forbidden: {}", quote(line));
                     let left = foreign.entry(line.trim().into()).or_default();
-                    if *left > 0 { &mut others.faults } else { &mut problems }.push(fault);
+                    if *left > 0 { &mut foreign_faults } else { &mut problems }.push(fault);
                     *left -= 1;
                 }
                 if doubt.is_none() {
@@ -223,7 +225,14 @@ impl Pattern {
         let mut risks = Vec::new();
         if problems.is_empty() {
             doubt.map_or(Ok(()), Err)?;
-            (problems, risks) = others.settle(&work)?;
+        }
+        if problems.is_empty() && !foreign_faults.is_empty() {
+            let lines = list(foreign_faults.clone());
+            let question = format!("Someone else seems to have written these lines. May they stay?\n{lines}");
+            match work.ask_approval(&question)? {
+                Some(_) => problems = foreign_faults,
+                None => risks.push(format!("a person let forbidden lines stay that the run did not write: {lines}")),
+            }
         }
         let because = args.because.filter(|_| !problems.is_empty());
         let mut verdict = verdict(problems, observed);
@@ -233,55 +242,28 @@ impl Pattern {
     }
 }
 
-/// The forbidden lines that someone else has written since the start. The model is not told to remove those.
-struct Others {
-    /// The files that others have changed, as they were at the start and as they are in the baseline.
-    changes: Vec<Change>,
-    /// The files whose author is not known, as they are in the baseline and now.
-    in_doubt: Vec<Change>,
-    faults: Vec<String>,
+/// What others have changed since the start, and the changes whose author is not known.
+async fn changes_by_others(work: &Work<'_>) -> CheckResult<Vec<Change>> {
+    let start = work.candidate.at_start().and_then(|start| Checkpoint::deserialize(&start.data).ok());
+    let mut changes = work.folder.changes(start.as_ref().unwrap_or(&work.baseline), &work.baseline).await?;
+    let in_doubt = work.candidate.in_doubt();
+    if !in_doubt.is_empty() {
+        changes.extend(work.candidate.changes().await?.into_iter().filter(|change| in_doubt.contains(&change.path)));
+    }
+    Ok(changes)
 }
 
-impl Others {
-    async fn since_start(work: &Work<'_>) -> CheckResult<Self> {
-        let start = work.candidate.at_start().and_then(|start| Checkpoint::deserialize(&start.data).ok());
-        let changes = work.folder.changes(start.as_ref().unwrap_or(&work.baseline), &work.baseline).await?;
-        let paths = work.candidate.in_doubt();
-        let mut in_doubt = if paths.is_empty() { Vec::new() } else { work.candidate.changes().await? };
-        in_doubt.retain(|change| paths.contains(&change.path));
-        Ok(Self { changes, in_doubt, faults: Vec::new() })
-    }
-
-    /// How many times others have added each forbidden line to a file.
-    async fn added(&self, work: &Work<'_>, forbidden: &Forbidden, path: &str) -> CheckResult<HashMap<String, isize>> {
-        let mut added = HashMap::new();
-        for change in self.changes.iter().chain(&self.in_doubt).filter(|change| change.path == path) {
-            for (version, sign) in [(&change.before, -1), (&change.after, 1)] {
-                let text = work.version(version).await?;
-                lines_of(&forbidden.pattern, &text)
-                    .for_each(|(_, line, _)| *added.entry(line.trim().into()).or_default() += sign);
+/// How many times `changes` add each line on which `pattern` matches.
+async fn lines_added(work: &Work<'_>, pattern: &Regex, changes: Vec<&Change>) -> CheckResult<HashMap<String, isize>> {
+    let mut added = HashMap::new();
+    for change in changes {
+        for (version, sign) in [(&change.before, -1), (&change.after, 1)] {
+            for (_, line, _) in lines_of(pattern, &work.version(version).await?) {
+                *added.entry(line.trim().into()).or_default() += sign;
             }
         }
-        Ok(added)
     }
-
-    /// The problems and the risks that are left once a person has said whether the lines may stay.
-    fn settle(self, work: &Work<'_>) -> CheckResult<(Vec<String>, Vec<String>)> {
-        if self.faults.is_empty() {
-            return Ok(Default::default());
-        }
-        let lines = list(self.faults.clone());
-        Ok(
-            match work
-                .ask_approval(&format!("Someone else seems to have written these lines. May they stay?\n{lines}"))?
-            {
-                Some(_) => (self.faults, Vec::new()),
-                None => {
-                    (Vec::new(), vec![format!("a person let forbidden lines stay that the run did not write: {lines}")])
-                }
-            },
-        )
-    }
+    Ok(added)
 }
 
 /// Each match, with the number and text of the line on which it starts.

@@ -10,7 +10,10 @@ use harness_core::{
 use harness_tools::{Folder, PathSet};
 use parking_lot::Mutex;
 
-use crate::test_files::{is_test, overrides};
+use crate::{
+    test_files::{is_test, overrides},
+    work::paths_at,
+};
 
 /// What `protect`, `unchanged` and `only` say.
 #[derive(Clone, Default)]
@@ -70,7 +73,7 @@ impl WriteGuard {
             return Ok(());
         };
         if self.protection.with_overrides && self.known.lock().baseline.as_ref() != Some(&baseline) {
-            let files: Vec<_> = folder.files_at(&baseline).await?.into_iter().map(|(path, _)| path).collect();
+            let files = paths_at(&folder, &baseline).await?;
             self.known.lock().tests = self.protection.tests(&files);
         }
         let changes = folder.changes(&baseline, &now).await?.into_iter().map(|change| change.path);

@@ -53,10 +53,11 @@ const DIFF_BYTES: usize = 24_000;
 /// It sees the first eight images that the automatic checks left, such as a `flow`'s screenshots, which show the screen
 /// after its last step. Images that it did not see are a risk on the receipt. It sees none from a check in its own
 /// group. A server that drops images without an error cannot be told from one that shows them.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
 #[must_use]
 pub struct Reviewer {
     shell: Shell,
+    #[debug(skip)]
     model: Option<Arc<dyn Model>>,
 }
 
@@ -225,13 +226,4 @@ async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> C
         "{brief}\n<{fence}>\n{}\n</{fence}>\n\nWhat would make this work unacceptable? Look for it, then give your verdict.",
         material.trim()
     ))
-}
-
-impl std::fmt::Debug for Reviewer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Reviewer")
-            .field("shell", &self.shell)
-            .field("model", &self.model.as_ref().map(|model| model.info().name))
-            .finish()
-    }
 }

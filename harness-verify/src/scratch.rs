@@ -14,7 +14,7 @@ use crate::{
     evidence::re,
     halt::{CheckResult, blocking},
     test_files::is_test,
-    work::Work,
+    work::{Work, paths_at},
 };
 
 /// Past this, copying Cargo's output would save little over building afresh.
@@ -31,7 +31,7 @@ impl Scratch {
         let folder = work.folder.scratch(state).await?;
         let mut exports = String::new();
         // An editable install names the real folder, and comes after `PYTHONPATH`.
-        let roots = python_roots(folder.root(), &work.files_at(state).await?);
+        let roots = python_roots(folder.root(), &paths_at(&work.folder, state).await?);
         if !roots.is_empty() {
             exports += &format!("export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}; ", quote(&roots.join(":")));
         }
@@ -51,18 +51,19 @@ impl Scratch {
         format!("{}{moved}", self.exports)
     }
 
-    /// Copies what Cargo has built, so that it compiles only the workspace's own crates, whose files are newer.
-    pub(crate) async fn warm(&self, work: &Work<'_>) -> CheckResult<()> {
+    /// A copy that also has what Cargo has built, so that it compiles only the workspace's own crates.
+    pub(crate) async fn for_tests(work: &Work<'_>, state: &Checkpoint) -> CheckResult<Self> {
+        let copy = Self::of(work, state).await?;
         if work.folder.counts("target") || work.folder.resolve("target/debug").ok().as_deref() != Some("target/debug") {
-            return Ok(());
+            return Ok(copy);
         }
         let from = work.folder.root().join("target/debug");
-        let to = self.folder.root().join("target/debug");
+        let to = copy.folder.root().join("target/debug");
         blocking(move || {
             if copy_build(&from, &to).is_err() && to.exists() {
                 fs::remove_dir_all(to)?;
             }
-            Ok(())
+            Ok(copy)
         })
         .await
     }

@@ -51,6 +51,8 @@ pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criter
 ///
 /// # Panics
 /// Its methods do if a file cannot be written, or if the verifier does not take the criterion's arguments.
+#[derive(derive_more::Debug)]
+#[debug("Trial({:?}, {criterion:?})", folder.root())]
 pub struct Trial {
     kit: Kit,
     folder: Folder,
@@ -114,10 +116,4 @@ impl Trial {
 #[track_caller]
 fn write(path: &Path, content: &[u8]) {
     must(path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content)));
-}
-
-impl std::fmt::Debug for Trial {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Trial").field("root", &self.root()).field("criterion", &self.criterion).finish_non_exhaustive()
-    }
 }

@@ -11,7 +11,7 @@ use harness_core::{
 use harness_tools::{Folder, PathSet};
 use serde::de::DeserializeOwned;
 
-use crate::protection::Protection;
+use crate::{protection::Protection, work::paths_now};
 
 /// The arguments of a built-in criterion, and what is known from them before the check runs.
 pub(crate) trait Options: DeserializeOwned {
@@ -68,9 +68,7 @@ pub(crate) async fn prepare(options: impl Options, workspace: Option<&Arc<dyn Wo
     let options = options.existing_paths();
     let has_patterns = options.iter().any(|(_, patterns)| !patterns.is_empty());
     let Some(folder) = Folder::of(workspace).filter(|_| has_patterns) else { return Ok(()) };
-    let files = async { folder.files_at(&folder.checkpoint().await?).await };
-    let files = files.await.map_err(|error| format!("the workspace cannot be read: {error}"))?;
-    let files: Vec<_> = files.into_iter().map(|(path, _)| path).collect();
+    let files = paths_now(&folder).await.map_err(|error| format!("the workspace cannot be read: {error}"))?;
     let problem =
         options.iter().find_map(|(key, set)| Some(format!("{key}: {}", set.explain_unmatched(&files).first()?)));
     problem.map_or(Ok(()), Err)

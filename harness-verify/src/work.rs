@@ -1,7 +1,8 @@
 //! The files that a check looks at. Nothing outside the workspace is read, whatever a link says.
 
-use std::{borrow::Cow, fmt, io, ops::Deref};
+use std::{borrow::Cow, io};
 
+use derive_more::{Deref, Display};
 use harness_core::{
     Answer,
     text::shorten,
@@ -19,7 +20,8 @@ use crate::{
 const MAX_BYTES: u64 = 64 << 20;
 
 /// A path inside the workspace, as a contract writes it.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Deref, Display)]
+#[deref(forward)]
 #[serde(try_from = "String")]
 pub(crate) struct RelativePath(String);
 
@@ -32,20 +34,6 @@ impl TryFrom<String> for RelativePath {
             return Err(format!("`{path}` is not a path in the workspace; write it like data/prices.csv"));
         }
         Ok(Self(parts.join("/")))
-    }
-}
-
-impl Deref for RelativePath {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for RelativePath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 
@@ -102,15 +90,6 @@ impl<'a> Work<'a> {
         }
         forbidden.clear();
         Ok(doubtful.iter().map(|it| format!("someone unknown {}, and a person let that stay", described(it))).collect())
-    }
-
-    /// Every file that is there now, but for build output and dependencies.
-    pub(crate) async fn files(&self) -> CheckResult<Vec<String>> {
-        self.files_at(&self.folder.checkpoint().await?).await
-    }
-
-    pub(crate) async fn files_at(&self, state: &Checkpoint) -> CheckResult<Vec<String>> {
-        Ok(self.folder.files_at(state).await?.into_iter().map(|(path, _)| path).collect())
     }
 
     /// The diff of those `changes` that may be quoted.
@@ -200,6 +179,15 @@ impl<'a> Work<'a> {
             "{path} is what the work is checked against, and you changed it. Put it back as it was."
         )))
     }
+}
+
+/// Every file in a saved state, which leaves out build output and dependencies.
+pub(crate) async fn paths_at(folder: &Folder, state: &Checkpoint) -> io::Result<Vec<String>> {
+    Ok(folder.files_at(state).await?.into_iter().map(|(path, _)| path).collect())
+}
+
+pub(crate) async fn paths_now(folder: &Folder) -> io::Result<Vec<String>> {
+    paths_at(folder, &folder.checkpoint().await?).await
 }
 
 pub(crate) fn lossy(bytes: &[u8]) -> String {

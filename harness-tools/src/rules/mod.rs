@@ -10,9 +10,7 @@ mod wrappers;
 
 use arguments::Arguments;
 use commands::Commands;
-use harness_core::{
-    Context, Decision, Error, Policy, Proposal, Result, Risk, async_trait, source::Opening, tool::Target,
-};
+use harness_core::{Context, Decision, Policy, Proposal, Risk, async_trait, source::Opening, tool::Target};
 use names::Lists;
 use paths::{Access, Paths};
 pub use settings::{NameRules, RuleSettings};
@@ -46,7 +44,7 @@ use crate::{Folder, shell::RUN_COMMAND};
 /// | The program, or any argument of a wrapper or a shell | `$G push`, `timeout 5 make $T`, `find . -exec ls {} +` |
 /// | Whether an option is another spelling of the rule's | `--har` for `--hard`, `-R` or `--recursive` for `-r`, `git -c alias.p=push p` |
 /// | Code that is put together as the line runs | `eval`, `watch`, `parallel`, `flock`, `su`, `env -S`, text piped into a shell |
-/// | What a [partly parsed](crate::syntax::CommandLine::is_partial) line runs | Backticks, `case`, functions |
+/// | What a [partly parsed](crate::syntax::CommandLine::is_partial) line runs | Backticks, `case`, functions, most here-documents in or beside `$( )` |
 ///
 /// An allowed line that also uses `cd` or redirects a file is left to the ladder.
 ///
@@ -102,19 +100,16 @@ impl Rules {
         self
     }
 
-    fn new(settings: &RuleSettings) -> Result<Self> {
-        let read = || {
-            Ok(Self {
-                written: settings.clone(),
-                paths: Paths::new(settings)?,
-                commands: Commands::new(&settings.commands)?,
-                hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
-                branches: Lists::new("branches", &settings.branches, names::branch_rule)?,
-                tools: Lists::new("tools", &settings.tools, names::name_rule)?,
-                arguments: Arguments::new(settings)?,
-            })
-        };
-        read().map_err(Error::Invalid)
+    fn new(settings: &RuleSettings) -> Result<Self, String> {
+        Ok(Self {
+            written: settings.clone(),
+            paths: Paths::new(settings)?,
+            commands: Commands::new(&settings.commands)?,
+            hosts: Lists::new("hosts", &settings.hosts, names::host_rule)?,
+            branches: Lists::new("branches", &settings.branches, names::branch_rule)?,
+            tools: Lists::new("tools", &settings.tools, names::name_rule)?,
+            arguments: Arguments::new(settings)?,
+        })
     }
 }
 

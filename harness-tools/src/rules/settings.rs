@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use harness_core::Result;
+use harness_core::{Error, Result};
 use serde::{Deserialize, Deserializer};
 
 use super::Rules;
@@ -132,7 +132,7 @@ impl RuleSettings {
 
     /// Makes the policy, or says which rule is wrong.
     pub fn build(&self) -> Result<Rules> {
-        Rules::new(self)
+        Rules::new(self).map_err(Error::Invalid)
     }
 }
 

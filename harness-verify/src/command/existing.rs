@@ -157,8 +157,7 @@ impl ChangedTests {
     /// Runs today's code with the tests as they were. They must pass, and the output must hold `prints`.
     pub(crate) async fn run(&self, suite: &Suite<'_>, prints: &[String]) -> CheckResult<Result<TestRun, Objection>> {
         let work = suite.work;
-        let copy = Scratch::of(work, &work.folder.checkpoint().await?).await?;
-        copy.warm(work).await?;
+        let copy = Scratch::for_tests(work, &work.folder.checkpoint().await?).await?;
         let back = |it: &Change| Change { path: it.path.clone(), before: it.after.clone(), after: it.before.clone() };
         let whole = self.held.iter().filter(|(_, part)| part.is_none()).map(|(change, _)| change);
         let parts = self.held.iter().filter_map(|(it, part)| Some((it.path.clone(), Some(part.clone()?.into_bytes()))));

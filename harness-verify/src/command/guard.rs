@@ -14,7 +14,7 @@ use crate::{
     evidence::list,
     halt::{CheckResult, Halt},
     protection::Protection,
-    work::{Work, described},
+    work::{Work, described, paths_at},
 };
 
 /// The protected files as they were just before a command ran.
@@ -32,7 +32,8 @@ pub(super) struct Guard<'a> {
 impl<'a> Guard<'a> {
     /// Fails if the run has already changed a protected file.
     pub(super) async fn before_command(work: &'a Work<'a>, protection: Protection) -> CheckResult<Self> {
-        let mut files = if protection.closed.is_empty() { Vec::new() } else { work.files_at(&work.baseline).await? };
+        let mut files =
+            if protection.closed.is_empty() { Vec::new() } else { paths_at(&work.folder, &work.baseline).await? };
         files.retain(|path| protection.closed.matches(path));
         let tests = protection.tests(&files);
         let changes = work.candidate.changes().await?;

@@ -57,8 +57,7 @@ impl TestSummary {
 
     /// Measures the baseline as it is now, with what others have changed since the start.
     pub(super) async fn again(suite: &Suite<'_>, protect: &PathSet) -> CheckResult<Self> {
-        let copy = Scratch::of(suite.work, &suite.work.baseline).await?;
-        copy.warm(suite.work).await?;
+        let copy = Scratch::for_tests(suite.work, &suite.work.baseline).await?;
         let tested = suite.run(Some(&copy)).await.map_err(Halt::into_inconclusive)?;
         Ok(Self::of(&tested, protect).unwrap_or_default())
     }

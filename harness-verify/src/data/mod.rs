@@ -4,7 +4,7 @@ mod agreement;
 mod table;
 mod value;
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::collections::HashMap;
 
 use agreement::{Cell, Comparison, Kind, Rule};
 use harness_core::{
@@ -253,16 +253,9 @@ impl Args {
                     self.key.join("`, `")
                 ));
             }
-            match keyed.by_key.entry(key.clone()) {
-                Entry::Vacant(free) => _ = free.insert(row),
-                Entry::Occupied(first) => {
-                    return Err(format!(
-                        "rows {} and {} have the same key, {}",
-                        first.get().number,
-                        row.number,
-                        clip(&key.join(", "), 80)
-                    ));
-                }
+            if let Some(first) = keyed.by_key.insert(key.clone(), row) {
+                let key = clip(&key.join(", "), 80);
+                return Err(format!("rows {} and {} have the same key, {key}", first.number, row.number));
             }
             keyed.rows.push((key, row));
         }

@@ -19,6 +19,7 @@ use crate::evidence::{clip, re};
 /// How many rows of titles may stand above the header.
 const MAX_TITLES: usize = 50;
 
+#[derive(Default)]
 pub(super) struct Table {
     pub(super) columns: Vec<String>,
     pub(super) rows: Vec<Row>,
@@ -72,8 +73,7 @@ fn normalized(name: &str) -> String {
 impl Table {
     /// Reads JSON if `text` starts like it, and otherwise CSV whose header names the `key` columns.
     pub(super) fn read(text: &str, key: &[String]) -> Result<Self, String> {
-        let mut table =
-            Self { columns: Vec::new(), rows: Vec::new(), places: HashMap::new(), usual: Format::default() };
+        let mut table = Self::default();
         if re!(r#"^\s*(\{\s*["}]|\[\s*[\[{\]"\d])"#).is_match(text) {
             table.read_json(text)?
         } else {

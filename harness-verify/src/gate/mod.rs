@@ -38,31 +38,34 @@ use crate::{Check, evidence::list, permission::PERMITTED};
 ///
 /// With no sandbox, a check's command needs the approval that the model's commands need. A gate cannot wait after a
 /// call, so `after` asks before it. `after_with` does not know its command by then, and needs a policy that allows it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Gate({when:?} {tool})")]
 pub struct Gate {
     tool: String,
-    verifier: Arc<dyn Verifier>,
     when: When,
+    criterion: Arc<MakeCriterion>,
+    bind: Arc<Bind>,
     /// That of the check, where it is known before a call.
     plan: Plan,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum When {
-    Before(Arc<FromArguments>),
-    After(Arc<FromArguments>),
-    AfterOutput(Arc<FromResult>),
+    Before,
+    After,
+    /// After the call, with a criterion that is not known until then.
+    AfterOutput,
 }
 
-type FromArguments = dyn Fn(&Value) -> Criterion + Send + Sync;
-type FromResult = dyn Fn(&Value, &Output) -> Criterion + Send + Sync;
+/// Makes the criterion from a call's arguments and its output, which is empty before the call.
+type MakeCriterion = dyn Fn(&Value, &Output) -> Criterion + Send + Sync;
+/// Gives the check that proves such a criterion.
+type Bind = dyn Fn(&Criterion) -> Result<Check, String> + Send + Sync;
 
 impl Gate {
     /// Refuses a call to `tool`, before anyone is asked to approve it, unless `criterion` holds.
     pub fn before(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
-        let criterion = criterion.into();
-        let plan = verifier.plan(&criterion).unwrap_or_default();
-        Self { plan, ..Self::before_with(tool, verifier, move |_| criterion.clone()) }
+        Self::fixed(tool, verifier, When::Before, criterion.into())
     }
 
     /// Like [`before`](Self::before), with a criterion made from the call's arguments, which the model wrote.
@@ -72,14 +75,12 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self::new(tool, verifier, When::Before(Arc::new(criterion)))
+        Self::new(tool, verifier, When::Before, Arc::new(move |args, _| criterion(args)))
     }
 
     /// Reports a call to `tool` as failed, though it took effect, unless `criterion` holds afterwards.
     pub fn after(tool: &str, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
-        let criterion = criterion.into();
-        let plan = verifier.plan(&criterion).unwrap_or_default();
-        Self { plan, ..Self::new(tool, verifier, When::After(Arc::new(move |_| criterion.clone()))) }
+        Self::fixed(tool, verifier, When::After, criterion.into())
     }
 
     /// Like [`after`](Self::after), with a criterion made from the call's arguments and its output.
@@ -88,21 +89,35 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value, &Output) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self::new(tool, verifier, When::AfterOutput(Arc::new(criterion)))
+        Self::new(tool, verifier, When::AfterOutput, Arc::new(criterion))
     }
 
-    fn new(tool: &str, verifier: impl Verifier, when: When) -> Self {
-        Self { tool: tool.into(), verifier: Arc::new(verifier), when, plan: Plan::default() }
+    fn fixed(tool: &str, verifier: impl Verifier, when: When, criterion: Criterion) -> Self {
+        let plan = verifier.plan(&criterion).unwrap_or_default();
+        Self { plan, ..Self::new(tool, verifier, when, Arc::new(move |_, _| criterion.clone())) }
+    }
+
+    fn new(tool: &str, verifier: impl Verifier, when: When, criterion: Arc<MakeCriterion>) -> Self {
+        let verifier = Arc::new(verifier);
+        let bind = move |criterion: &Criterion| Ok(Check::new(verifier.clone(), criterion.clone()));
+        Self { tool: tool.into(), when, criterion, bind: Arc::new(bind), plan: Plan::default() }
+    }
+
+    /// The criterion for a call that has not run, if the gate holds that call at this time.
+    fn criterion_for(&self, when: When, call: &Proposal<'_>) -> Option<Criterion> {
+        let is_held = self.when == when && call.tool == self.tool;
+        is_held.then(|| (self.criterion)(&call.args_with_defaults(), &Output::default()))
     }
 
     /// The evidence of a pass.
     async fn hold(&self, criterion: Criterion, call: &Proposal<'_>) -> Result<String, ToolError> {
-        let check = Check { verifier: self.verifier.clone(), criterion: criterion.clone() };
-        let verdict = match check.prepare(&criterion, call.cx.workspace()).await {
-            Ok(()) => check.on(&Candidate::new(criterion.clone(), call.cx), None).await,
-            Err(problem) => Verdict::inconclusive(problem),
+        let checked = async {
+            let check = (self.bind)(&criterion)?;
+            check.prepare(&criterion, call.cx.workspace()).await?;
+            Ok(check.on(&Candidate::new(criterion.clone(), call.cx), None).await)
         };
-        outcome(&criterion, verdict, matches!(self.when, When::Before(_)))
+        let verdict = checked.await.unwrap_or_else(|problem: String| Verdict::inconclusive(problem));
+        outcome(&criterion, verdict, self.when == When::Before)
     }
 
     /// A check sees the working files, so it proves nothing about a commit or a push that leaves some of the work out.
@@ -132,7 +147,10 @@ impl Gate {
     /// A check needs no permission while neither the run nor this call has changed anything.
     fn calls(&self, criterion: &Criterion, call: &Proposal<'_>) -> Vec<(Arc<dyn Tool>, Value)> {
         let acts = call.risk != Risk::Read || Candidate::new(criterion.clone(), call.cx).has_acted();
-        if acts { self.verifier.calls(criterion) } else { Vec::new() }
+        match (self.bind)(criterion) {
+            Ok(check) if acts => check.calls(criterion),
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -157,55 +175,36 @@ impl Hook for Gate {
     }
 
     fn writes_directly(&self) -> bool {
-        !matches!(self.when, When::Before(_)) && self.plan.writes_directly
+        self.when != When::Before && self.plan.writes_directly
     }
 
     fn time_before(&self) -> Duration {
-        if matches!(self.when, When::Before(_)) { self.plan.timeout } else { Duration::ZERO }
+        if self.when == When::Before { self.plan.timeout } else { Duration::ZERO }
     }
 
     fn identity(&self, call: &Proposal<'_>) -> String {
-        match &self.when {
-            When::Before(criterion) if call.tool == self.tool => {
-                json!(criterion(&call.args_with_defaults())).to_string()
-            }
-            _ => String::new(),
-        }
+        self.criterion_for(When::Before, call).map(|criterion| json!(criterion).to_string()).unwrap_or_default()
     }
 
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
-        match &self.when {
-            When::Before(criterion) if call.tool == self.tool => {
-                let criterion = criterion(&call.args_with_defaults());
-                self.refuse_partial(&criterion, call).await?;
-                self.hold(criterion, call).await.map(drop)
-            }
-            When::After(criterion) if call.tool == self.tool => {
-                self.permit(criterion(&call.args_with_defaults()), call).await
-            }
-            _ => Ok(()),
+        if let Some(criterion) = self.criterion_for(When::Before, call) {
+            self.refuse_partial(&criterion, call).await?;
+            self.hold(criterion, call).await?;
+        } else if let Some(criterion) = self.criterion_for(When::After, call) {
+            self.permit(criterion, call).await?;
         }
+        Ok(())
     }
 
     async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
-        let evidence = match &self.when {
-            When::After(criterion) if call.tool == self.tool => {
-                let criterion = criterion(&call.args_with_defaults());
-                let permitted = self.calls(&criterion, call).into_iter().map(|(_, args)| args).collect();
-                PERMITTED.scope(permitted, self.hold(criterion, call)).await?
-            }
-            When::AfterOutput(criterion) if call.tool == self.tool => {
-                self.hold(criterion(&call.args_with_defaults(), output), call).await?
-            }
-            _ => return Ok(()),
-        };
+        if self.when == When::Before || call.tool != self.tool {
+            return Ok(());
+        }
+        let criterion = (self.criterion)(&call.args_with_defaults(), output);
+        let asked = if self.when == When::After { self.calls(&criterion, call) } else { Vec::new() };
+        let permitted = asked.into_iter().map(|(_, args)| args).collect();
+        let evidence = PERMITTED.scope(permitted, self.hold(criterion, call)).await?;
         output.text += &format!("\nChecked: {evidence}");
         Ok(())
-    }
-}
-
-impl std::fmt::Debug for Gate {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Gate").field("tool", &self.tool).finish_non_exhaustive()
     }
 }

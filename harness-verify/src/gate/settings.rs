@@ -2,18 +2,12 @@
 
 use std::sync::Arc;
 
-use harness_core::{
-    Criterion, Error, Result, Tool, Value, Verdict, Verifier, async_trait,
-    document::one_or_many,
-    json,
-    verify::{Candidate, Plan, Rung},
-    workspace::Workspace,
-};
+use harness_core::{Criterion, Error, Output, Result, Value, document::one_or_many, json, verify::Rung};
 use harness_tools::Shell;
 use serde::Deserialize;
 
 use super::{Gate, When, arguments};
-use crate::{Check, Kinds, group::bind};
+use crate::{Kinds, group::bind};
 
 /// An entry of `gates:` in a settings file: a criterion that calls must meet `before` or `after` they run.
 ///
@@ -55,60 +49,24 @@ impl GateSettings {
             [one] => (one.name(), json!(one)),
             many => (many.iter().map(Criterion::name).collect::<Vec<_>>().join(", "), json!({"all": many})),
         };
-        let mut written = Written { shell, kinds: Box::new(kinds), plan: Plan::default() };
-        let sample = written.bound(&check, &|_| "a".into());
-        let plan = sample.and_then(|check| check.planned()).map_err(Error::Invalid)?;
+        let bind_with = move |check: &Value, args: arguments::Arguments<'_>| {
+            let (check, variables) = arguments::fill(check, args)?;
+            let criterion = Criterion::deserialize(check).map_err(|why| why.to_string())?;
+            bind(criterion, &Arc::new(kinds(shell.clone().arguments(&variables))))
+        };
+        let plan = bind_with(&check, &|_| "a".into()).and_then(|check| check.planned()).map_err(Error::Invalid)?;
         if plan.rung == Rung::Person && !self.after.is_empty() {
             return Err(Error::Invalid("a person can be asked only `before` a call".into()));
         }
-        written.plan = plan;
-        let written = Arc::new(written);
-        let carrier = move |args: &Value| Criterion::new("call", [&check, args]).named(&name);
-        let before = self.before.iter().map(|tool| Gate::before_with(tool, written.clone(), carrier.clone()));
-        let after =
-            self.after.iter().map(|tool| Gate::new(tool, written.clone(), When::After(Arc::new(carrier.clone()))));
-        Ok(before.chain(after).map(|gate| Gate { plan, ..gate }).collect())
-    }
-}
-
-/// Its criterion carries a check as it was written, and the call's arguments to fill it with.
-struct Written {
-    shell: Shell,
-    kinds: Box<dyn Fn(Shell) -> Kinds + Send + Sync>,
-    plan: Plan,
-}
-
-impl Written {
-    fn carried_by(&self, criterion: &Criterion) -> Result<Check, String> {
-        let [check, args] = criterion.args::<[Value; 2]>()?;
-        self.bound(&check, &|name| args[name].clone())
-    }
-
-    fn bound(&self, check: &Value, args: arguments::Arguments<'_>) -> Result<Check, String> {
-        let (check, variables) = arguments::fill(check, args)?;
-        let criterion = Criterion::deserialize(check).map_err(|why| why.to_string())?;
-        bind(criterion, &Arc::new((self.kinds)(self.shell.clone().arguments(&variables))))
-    }
-}
-
-#[async_trait]
-impl Verifier for Written {
-    async fn verify(&self, work: &Candidate) -> Verdict {
-        match self.carried_by(work.criterion()) {
-            Ok(check) => check.on(work, None).await,
-            Err(why) => Verdict::inconclusive(why),
-        }
-    }
-
-    async fn prepare(&self, criterion: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
-        self.carried_by(criterion)?.prepare(criterion, workspace).await
-    }
-
-    fn calls(&self, criterion: &Criterion) -> Vec<(Arc<dyn Tool>, Value)> {
-        self.carried_by(criterion).map(|check| check.calls(criterion)).unwrap_or_default()
-    }
-
-    fn plan(&self, _: &Criterion) -> Result<Plan, String> {
-        Ok(self.plan)
+        // The gate's criterion carries the check as it was written, and the call's arguments to fill it with.
+        let carrier = Arc::new(move |args: &Value, _: &Output| Criterion::new("call", [&check, args]).named(&name));
+        let unpack = Arc::new(move |carrier: &Criterion| {
+            let [check, args] = carrier.args::<[Value; 2]>()?;
+            bind_with(&check, &|name| args[name].clone())
+        });
+        let gate =
+            |tool: &str, when| Gate { tool: tool.into(), when, criterion: carrier.clone(), bind: unpack.clone(), plan };
+        let before = self.before.iter().map(|tool| gate(tool, When::Before));
+        Ok(before.chain(self.after.iter().map(|tool| gate(tool, When::After))).collect())
     }
 }

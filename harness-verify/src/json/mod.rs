@@ -65,18 +65,14 @@ impl Json {
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let claim = if args.schema.is_some() { "fits its schema" } else { "is valid JSON" };
-        let (schema, risks) = match args.schema {
-            Some(Value::String(path)) => {
-                let path = RelativePath::try_from(path).map_err(Halt::Inconclusive)?;
-                let risks = work.reference(&path).await?;
-                let text = work.text(&path).await.map_err(Halt::into_inconclusive)?;
-                (
-                    Some(Document::new(&path, &text).parse().map_err(|error| Halt::Inconclusive(error.to_string()))?),
-                    risks,
-                )
-            }
-            given => (given, None),
-        };
+        let mut schema = args.schema;
+        let mut risk = None;
+        if let Some(Value::String(path)) = &schema {
+            let path = RelativePath::try_from(path.clone()).map_err(Halt::Inconclusive)?;
+            risk = work.reference(&path).await?;
+            let text = work.text(&path).await.map_err(Halt::into_inconclusive)?;
+            schema = Some(Document::new(&path, &text).parse().map_err(|error| Halt::Inconclusive(error.to_string()))?);
+        }
         let text = work.text(&args.json).await?;
         let path = args.json;
         let validate = move || {
@@ -102,7 +98,7 @@ impl Json {
             problems.extend(text.trim().is_empty().then(|| format!("{path} is empty")));
             Ok(verdict(problems, format!("{path} {claim}")))
         };
-        Ok(risks.into_iter().fold(blocking(validate).await?, Verdict::risk))
+        Ok(risk.into_iter().fold(blocking(validate).await?, Verdict::risk))
     }
 }
 

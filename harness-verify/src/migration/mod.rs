@@ -18,7 +18,7 @@ use serde::Deserialize;
 pub use sqlite::SqliteMigration;
 
 use crate::{
-    command::execute::{Runner, note_if_unconfined, with_grace},
+    command::execute::{CommandOutput, Runner, note_if_unconfined, with_grace},
     evidence::{count, list},
     halt::{CheckResult, Halt, require},
     scratch::Scratch,
@@ -68,10 +68,6 @@ struct Args {
 
 impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
-        require(
-            [&self.dump, &self.up, &self.down].iter().all(|line| !line.trim().is_empty()),
-            "`dump`, `up` and `down` each need a command",
-        )?;
         Ok(with_grace(plan(Rung::Integration, self.rung, self.timeout), 9))
     }
 
@@ -139,16 +135,18 @@ async fn round_trip(runner: &Runner<'_>, args: &Args) -> CheckResult {
 }
 
 async fn dump(runner: &Runner<'_>, line: &str) -> CheckResult<String> {
-    let ended = runner.run(line).await?;
+    let ended = step(runner, "dump", line).await?;
     require(ended.whole, "the dump is larger than the limit of 64 MiB; have `dump` print checksums")
         .map_err(Halt::Inconclusive)?;
-    require(ended.code == 0, &format!("`dump` failed:\n{}", ended.failure_message(line))).map_err(Halt::Fail)?;
     Ok(ended.parts().0.into())
 }
 
-async fn step(runner: &Runner<'_>, name: &str, line: &str) -> CheckResult<()> {
+async fn step(runner: &Runner<'_>, name: &str, line: &str) -> CheckResult<CommandOutput> {
     let ended = runner.run(line).await?;
-    require(ended.code == 0, &format!("`{name}` failed:\n{}", ended.failure_message(line))).map_err(Halt::Fail)
+    if ended.code != 0 {
+        return Err(Halt::Fail(format!("`{name}` failed:\n{}", ended.failure_message(line))));
+    }
+    Ok(ended)
 }
 
 /// The lines that only one dump has. Their order does not count, since a database keeps rows in none.

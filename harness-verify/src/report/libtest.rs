@@ -31,12 +31,7 @@ pub(super) fn read(log: &str) -> Option<Report> {
         for name in list[1].lines().map(str::trim) {
             let failure = match (outputs.get(name), loose.get(name)) {
                 (Some(output), _) => failure(name, output),
-                (None, Some(panic)) => Failure {
-                    name: name.into(),
-                    place: panic.place.clone(),
-                    message: panic.message.clone(),
-                    is_test: true,
-                },
+                (None, Some(panic)) => Failure { name: name.into(), ..panic.clone() },
                 (None, None) => Failure::new(name, ""),
             };
             failures.insert(name.to_owned(), failure);

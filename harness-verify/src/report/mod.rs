@@ -35,7 +35,7 @@ pub(crate) struct Report {
     pub(crate) partial: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) name: String,
     /// The file and line.
@@ -55,10 +55,10 @@ impl Report {
     }
 
     pub(crate) fn plus(mut self, other: Self) -> Self {
-        self.ran = self.ran.saturating_add(other.ran);
-        self.failed = self.failed.saturating_add(other.failed);
-        self.skipped = self.skipped.saturating_add(other.skipped);
-        self.scripts = self.scripts.saturating_add(other.scripts);
+        self.ran += other.ran;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
+        self.scripts += other.scripts;
         self.passing.extend(other.passing);
         self.failures.extend(other.failures);
         self.unfinished |= other.unfinished;
