@@ -69,6 +69,7 @@ fn serve(mut stream: &TcpStream, handler: &Mutex<Handler>) -> io::Result<()> {
     let request = io::read_to_string(reader.take(length.unwrap_or(0)))?;
     let Response { status, headers, body } = handler.lock()(head.split(' ').nth(1).unwrap_or_default(), &request);
     let length = body.len();
-    let response = format!("HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {length}\r\n\r\n{body}");
+    let response =
+        format!("HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {length}\r\n\r\n{body}");
     stream.write_all(response.as_bytes())
 }

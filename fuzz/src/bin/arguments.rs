@@ -74,10 +74,13 @@ static TOOLS: LazyLock<Vec<Arc<dyn Tool>>> = LazyLock::new(|| {
         let tools = ["write", "branch", "host"].map(|name| json!({"name": name, "inputSchema": schema}));
         let info = json!({"name": "fuzz", "version": "1"});
         let result = match request["method"].as_str() {
-            Some("initialize") => json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}),
+            Some("initialize") => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info})
+            }
             _ => json!({"tools": tools}),
         };
-        let mut response = Response::new("application/json", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+        let mut response =
+            Response::new("application/json", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
         response.status = if request["id"].is_null() { 202 } else { 200 };
         response
     });
@@ -100,10 +103,16 @@ fn mcp(value: &str) {
             }
             // Another parser of addresses finds the same host, where that is a plain name.
             Target::Host(host) => {
-                let uri = value.parse::<http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+                let uri =
+                    value.parse::<http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
                 let other = uri.as_ref().and_then(|uri| uri.authority()).map(|authority| authority.as_str());
                 let is_plain = |name: &&str| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'.');
-                assert!(other.filter(is_plain).is_none_or(|other| host.trim_end_matches('.') == other.trim_end_matches('.')), "{value:?}");
+                assert!(
+                    other
+                        .filter(is_plain)
+                        .is_none_or(|other| host.trim_end_matches('.') == other.trim_end_matches('.')),
+                    "{value:?}"
+                );
             }
             _ => {}
         }

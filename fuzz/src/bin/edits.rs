@@ -82,8 +82,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                 patch += &format!("{sign}{line}{end}");
             }
         }
-        old_line = old_line + removed;
-        new_line = new_line + added;
+        old_line += removed;
+        new_line += added;
     }
     assert_eq!(
         text(after("apply_patch", json!({"patch": patch}))).as_ref().unwrap_or(&shown),

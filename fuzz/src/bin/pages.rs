@@ -31,7 +31,8 @@ fn page(html: &str, css: &str) {
     verdict(json!({"select": css}));
 
     // A page within the limits has the elements that it has when it is parsed in one piece.
-    let counted = verdict(json!({"select": "*", "skip": ["h1", "description", "structured_data", "shortcodes"]})).unwrap();
+    let counted =
+        verdict(json!({"select": "*", "skip": ["h1", "description", "structured_data", "shortcodes"]})).unwrap();
     if counted.outcome == Outcome::Pass && !html.to_lowercase().contains("template") {
         let elements = Html::parse_document(&html).select(&Selector::parse("*").unwrap()).count();
         assert!(counted.evidence.contains(&format!("has {elements} of")), "{html:?}: {}", counted.evidence);

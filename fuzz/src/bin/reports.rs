@@ -53,7 +53,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // A failure that opens anywhere in a report is never lost.
     let mut reader = quick_xml::Reader::from_str(&text);
     let mut events = std::iter::from_fn(|| reader.read_event().ok().filter(|it| *it != Event::Eof));
-    let has_failure =
-        events.any(|event| matches!(event, Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "failure"));
+    let has_failure = events
+        .any(|event| matches!(event, Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "failure"));
     assert!(of_junit(&text).outcome != Outcome::Pass || !has_failure, "{text:?}");
 });

@@ -15,7 +15,9 @@ fn decide(text: &str) -> Option<Decision> {
     let harness = project.builder().tools(files::tools()).with(rules.clone()).build().unwrap();
     // A rule that is certainly wrong keeps a run from starting.
     rules.check_names(&project.folder, &harness.describe().tools).ok()?;
-    Some(block_on(async { Kit::of(harness.run("Go")).await.decide("write_file", json!({"path": "a", "content": ""})).await }))
+    Some(block_on(async {
+        Kit::of(harness.run("Go")).await.decide("write_file", json!({"path": "a", "content": ""})).await
+    }))
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -12,7 +12,9 @@ use harness_tools::{
 /// No message holds the password, whatever signs are in it.
 fn postgres(text: &str, rest: &str) {
     const MARK: &str = "hunter2-hunter2";
-    for url in [format!("postgres://u:{MARK}{text}{MARK}@h/{rest}?"), format!("postgres://u@h/d?password={MARK}&{text}")] {
+    for url in
+        [format!("postgres://u:{MARK}{text}{MARK}@h/{rest}?"), format!("postgres://u@h/d?password={MARK}&{text}")]
+    {
         // The last option is checked last and is always refused, so the whole URL is parsed and nothing is connected to.
         let settings: PostgresSettings = serde_json::from_value(json!(format!("{url}&sslmode=never"))).unwrap();
         let Err(Error::Invalid(why)) = settings.open() else { panic!("{url:?} was accepted") };
@@ -33,7 +35,8 @@ fn hosts(text: &str, pattern: &str) {
         drop(Http::new([pattern]).map(|http| Rest::new(http, &address)));
     }
     let credentials = json!({"url": "https://a.test/", "headers": {"x-key": text}});
-    let settings: HttpSettings = serde_json::from_value(json!({"hosts": "a.test", "credentials": credentials})).unwrap();
+    let settings: HttpSettings =
+        serde_json::from_value(json!({"hosts": "a.test", "credentials": credentials})).unwrap();
     drop(settings.build());
 }
 

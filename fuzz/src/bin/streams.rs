@@ -104,7 +104,8 @@ fn any_cuts(text: &str, sizes: &[u8]) {
 /// However text is cut up, the stream sorts it into the same reasoning and answer.
 fn any_thoughts(text: &str, sizes: &[u8]) {
     let split = |pieces: Vec<&str>| {
-        let mut events: Vec<_> = pieces.iter().map(|piece| json!({"choices": [{"delta": {"content": piece}}]})).collect();
+        let mut events: Vec<_> =
+            pieces.iter().map(|piece| json!({"choices": [{"delta": {"content": piece}}]})).collect();
         events.push(json!({"choices": [{"finish_reason": "stop"}]}));
         decode(&CLIENTS[0], &events).unwrap()
     };
