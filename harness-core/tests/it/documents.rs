@@ -146,6 +146,23 @@ fn a_message_shows_no_key_and_steers_no_terminal() {
 }
 
 #[test]
+fn each_unit_of_time_is_read_in_each_of_its_spellings() {
+    for (units, length) in [
+        ("ms", Duration::from_millis(3)),
+        ("s sec secs second seconds", Duration::from_secs(3)),
+        ("m min mins minute minutes", Duration::from_mins(3)),
+        ("h hr hrs hour hours", Duration::from_hours(3)),
+        ("d day days", Duration::from_hours(3 * 24)),
+        ("w week weeks", Duration::from_hours(3 * 24 * 7)),
+    ] {
+        for text in units.split(' ').flat_map(|unit| [format!("3{unit}"), format!("3 {unit}")]) {
+            assert_eq!(text.parse(), Ok(TimeSpan(length)), "{text}");
+        }
+    }
+    assert_eq!("1d12h30m".parse(), Ok(TimeSpan(Duration::from_mins(36 * 60 + 30))));
+}
+
+#[test]
 fn lengths_of_time_are_read_as_people_write_them() {
     for (text, seconds) in
         [("90", 90), ("90s", 90), ("1.5 min", 90), ("1H 30M", 5400), ("2 days", 172_800), ("1w", 604_800)]
