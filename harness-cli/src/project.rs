@@ -170,8 +170,13 @@ impl Project {
         let names_field = problem.strip_prefix(field).is_some_and(|rest| rest.starts_with(['.', ':', '[']));
         let problem = if names_field { problem } else { format!("{field}: {problem}") };
         let field = problem.split(": ").next().unwrap_or(field).replace('[', ".[");
-        let trail: Vec<_> = field.split('.').chain(problem.split('`').nth(1)).collect();
-        self.document.error_at(&trail, &problem)
+        let quoted = problem.split('`').nth(1);
+        let trail: Vec<_> = field.split('.').chain(quoted).collect();
+        match quoted.filter(|text| text.contains(['@', '=']) || text.contains(": ")) {
+            // It is written like a login, a query or a header, so it may hold a credential.
+            Some(text) => self.document.error_at(&trail, &problem.replacen(&format!("`{text}`"), "the value", 1)),
+            None => self.document.error_at(&trail, &problem),
+        }
     }
 
     /// Adds the file and line to an [`Error::Invalid`]. Other errors are not the file's fault, and stay as they are.

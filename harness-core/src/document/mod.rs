@@ -87,8 +87,12 @@ impl Document {
         }
         let mut track = Track::new();
         self.feed(PhantomData, &mut track).map_err(|(line, message)| {
-            let field = Some(track.path().to_string()).filter(|field| !matches!(field.as_str(), "." | "?"));
-            let field = field.map(|field| format!("{}: ", field.trim_end_matches(".?"))).unwrap_or_default();
+            let path = track.path().to_string();
+            // YAML reads `{TOKEN=value}` as one key.
+            let field = match path.split('=').next().unwrap_or_default().trim_end_matches(['.', '?']) {
+                "" => String::new(),
+                field => format!("{field}: "),
+            };
             let hint = HINTS.iter().find(|(mistake, _)| message.contains(mistake));
             let message = hint.map_or_else(|| with_suggestion(&message), |(_, hint)| format!("{message}. {hint}"));
             self.error(line, &without_values(format!("{field}{message}")))
@@ -152,7 +156,7 @@ fn without_values(message: String) -> String {
         let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
         return message.replace(key, key.split(|c| !is_name(c)).find(|word| !word.is_empty()).unwrap_or(key));
     }
-    let value = between(": string", ", expected").or_else(|| between("unknown variant", ", expected"));
+    let value = [": string", ": integer", "unknown variant"].into_iter().find_map(|start| between(start, ", expected"));
     message.replacen(value.unwrap_or_default(), "", 1)
 }
 
