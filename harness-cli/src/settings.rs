@@ -47,20 +47,25 @@ pub struct Settings {
     #[serde(deserialize_with = "one_or_many")]
     pub instructions: Vec<String>,
     /// Changes to the default limits of each turn.
+    #[serde(deserialize_with = "or_default")]
     pub limits: LimitSettings,
     /// The limits of all a conversation's turns together.
+    #[serde(deserialize_with = "or_default")]
     pub total_limits: LimitSettings,
     /// Names of environment variables whose values are masked.
     #[serde(deserialize_with = "names")]
     pub secrets: Vec<String>,
     /// Which paths, commands, hosts, branches and tools are allowed, asked about and denied.
+    #[serde(deserialize_with = "or_default")]
     pub policy: RuleSettings,
     /// What commands may reach.
+    #[serde(deserialize_with = "or_default")]
     pub sandbox: SandboxSettings,
     /// What installs the project's dependencies.
     #[serde(deserialize_with = "or_default")]
     pub setup: SetupSettings,
     /// Which files are saved for undo, and where.
+    #[serde(deserialize_with = "or_default")]
     pub workspace: FolderSettings,
     /// Which git tools are offered.
     #[serde(deserialize_with = "or_default")]
@@ -72,16 +77,21 @@ pub struct Settings {
     #[serde(deserialize_with = "one_or_many")]
     pub gates: Vec<GateSettings>,
     /// Who judges `review` criteria.
+    #[serde(deserialize_with = "or_default")]
     pub(crate) reviewer: crate::checks::ReviewerSettings,
     /// Scripts as tools, by name.
+    #[serde(deserialize_with = "or_default")]
     pub tools: BTreeMap<String, Script>,
     /// The HTTP tool, which is offered only if this is set.
     pub http: Option<HttpSettings>,
     /// MCP servers, by name.
+    #[serde(deserialize_with = "or_default")]
     pub mcp: McpSettings,
     /// Bulk edits to files or to a REST collection, by name.
+    #[serde(deserialize_with = "or_default")]
     pub change_sets: BTreeMap<String, ChangeSetSettings>,
     /// What is added to tools' descriptions, by the tools' names.
+    #[serde(deserialize_with = "or_default")]
     pub(crate) tool_notes: BTreeMap<String, Notes>,
     /// Whether every new run is a dry run.
     pub dry_run: bool,
@@ -94,10 +104,13 @@ pub struct Settings {
     /// The task list and the change log.
     pub tasks: Switch<TaskSettings, false>,
     /// Sub-agents, by the names of their tools.
+    #[serde(deserialize_with = "or_default")]
     pub(crate) sub_agents: BTreeMap<String, SubAgentSettings>,
     /// When the conversation is made shorter.
+    #[serde(deserialize_with = "or_default")]
     pub compaction: Compaction,
     /// Who watches the runs.
+    #[serde(deserialize_with = "or_default")]
     pub(crate) trace: TraceSettings,
     /// Whether the model summarizes the turns that compaction drops.
     pub summarize: bool,
@@ -125,7 +138,7 @@ pub(crate) enum GitAccess {
     Write,
 }
 
-/// Reads a blank as the default. The YAML parser does that by itself only for a block of keys.
+/// Reads a blank or `null` as the default.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(block: D) -> Result<T, D::Error> {
     Option::deserialize(block).map(Option::unwrap_or_default)
 }

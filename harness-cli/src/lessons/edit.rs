@@ -1,8 +1,9 @@
 //! Changing a rule or settings file, and showing the change.
 
-use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use harness_core::{Error, Result, document::read_text};
+use harness_tools::folder::write_durably;
 
 #[derive(Clone)]
 pub(super) struct Edit {
@@ -41,12 +42,9 @@ impl Edit {
             let file = file.canonicalize().unwrap_or(file);
             let folder = file.parent().unwrap_or(root);
             fs::create_dir_all(folder)?;
-            let mut new = tempfile::NamedTempFile::new_in(folder)?;
-            new.write_all(self.after.as_bytes())?;
             let mode = file.metadata().map_or(fs::Permissions::from_mode(0o644), |old| old.permissions());
-            new.as_file().set_permissions(mode)?;
-            new.as_file().sync_all()?;
-            new.persist(file).map(drop).map_err(|error| error.error)
+            write_durably(self.after.as_bytes(), folder, &file)?;
+            fs::set_permissions(&file, mode)
         };
         write().map_err(|error| Error::Environment(format!("{}: {error}", self.path)))
     }

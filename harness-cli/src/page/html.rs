@@ -66,14 +66,8 @@ pub(super) struct Text<T>(pub T);
 
 impl<T: AsRef<str>> Display for Text<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        printable(self.0.as_ref()).chars().try_for_each(|c| match c {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            c => fmt::Write::write_char(f, c),
-        })
+        let text = printable(self.0.as_ref()).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        f.write_str(&text.replace('"', "&quot;").replace('\'', "&#39;"))
     }
 }
 

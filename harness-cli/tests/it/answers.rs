@@ -54,7 +54,8 @@ fn a_person_rejects_with_a_reason_and_approves_with_other_arguments() {
 #[test]
 fn a_question_takes_a_reply() {
     let project = Project::new("", [call("escalate", json!({"question": "Which one?"})), say("Done.")]);
-    project.harness("run -p Choose --id a", 4).says("Which one?").says("--reply");
+    project.write("task.yaml", "objective: Choose\nconstraints: [Ask first]\n");
+    project.harness("run --id a", 4).says("Which one?").says("--reply");
     project.harness("approve a --reply 'The blue one' && harness resume a", 3);
     assert!(project.server.heard().contains("The blue one"));
 }
@@ -67,7 +68,7 @@ fn an_unknown_outcome_is_settled_only_in_so_many_words() {
         project.harness("run -p Work --id a", 4);
         project.harness("approve a", 0);
         let child = project.spawn("resume a");
-        eventually(|| project.has("log"));
+        eventually(|| project.has("log") && project.read("log") == "x\n");
         signal(&child, Signal::KILL);
         Ran::of(child);
         project.write("go", "");
@@ -97,6 +98,6 @@ fn a_reply_is_not_taken_for_the_rejection_of_a_review() {
     let project = Project::new("", [say("Done.")]);
     project.write("task.yaml", "objective: Finish\ndone_when:\n  - approval: Does it read well?\n");
     project.harness("run", 4);
-    project.harness("approve last --reply 'looks good'", 2).says("`approve` or `reject --reason TEXT`");
+    project.harness("approve last --reply 'looks good'", 2).says("nothing was recorded").says("To reject [1]");
     project.harness("approve last && harness resume last", 0);
 }

@@ -28,7 +28,8 @@ fn a_draft_is_repaired_until_it_can_run_and_none_of_its_checks_is_run() {
     assert!(!["ran", "ruled", "set-up", "done.txt"].iter().any(|file| project.has(file)));
     assert_eq!(project.read("task.yaml"), before);
 
-    let (text, contract) = (project.read("task-2.yaml"), Contract::from_file(project.path("task-2.yaml")).unwrap());
+    let text = project.read("task-2.yaml");
+    let contract = Contract::from_yaml(&text).unwrap();
     assert!(text.contains("# Assumed: yes means yes") && text.find("run: ") < text.find("protect:"), "{text}");
     assert_eq!(json!(contract), json!({"objective": "Fix issue #12: say yes", "done_when": sound}));
     project.server.script([write("done.txt", "yes"), say("Done.")]);

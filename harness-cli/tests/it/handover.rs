@@ -275,3 +275,23 @@ fn a_weakened_test_stands_once_a_person_accepts_it_or_the_next_contract_gives_le
         project.harness(&format!("run {flags}"), 0);
     }
 }
+
+#[test]
+fn a_weakened_test_is_remembered_however_many_runs_follow() {
+    let project = after_a_weakened_test();
+    for _ in 0..21 {
+        project.server.script([say("Hello.")]);
+        project.harness("run -p Hi", 3);
+    }
+    project.harness("run", 2).says("\n  - tests/a\n");
+}
+
+#[test]
+fn notes_and_tasks_are_stored_without_the_workspaces_secrets() {
+    let project = Project::new("memory: true\ntasks: true", []);
+    project.write(".env", "API_TOKEN=Fake7Hq2LmT4vB2nR8kW0pZs\n");
+    project.harness("memory add 'Use Fake7Hq2LmT4vB2nR8kW0pZs' --because 'Fake7Hq2LmT4vB2nR8kW0pZs works'", 0);
+    project.harness("tasks add -p 'Rotate Fake7Hq2LmT4vB2nR8kW0pZs'", 0).says("Rotate [secret hidden]");
+    project.sh("cat .harness/memory.db* | grep -a 'Use .secret hidden'").exits(0);
+    project.sh("cat .harness/memory.db* | grep -a Fake7Hq2").exits(1);
+}

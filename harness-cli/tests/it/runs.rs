@@ -43,7 +43,7 @@ fn the_exit_code_is_the_status() {
     project.harness("run task.yaml", 5).says("bad key");
     project.harness("run nothing.yaml", 2).says("nothing.yaml");
     project.harness("run 'fix the bug'", 2).says("--prompt");
-    project.harness("run task.yaml --steps many", 2).says("not a whole number");
+    project.harness("run task.yaml --steps many", 2).says("write a whole number");
     assert_eq!(project.harness("show zz --json", 2).json(), json!({"error": "there is no run `zz`"}));
 }
 

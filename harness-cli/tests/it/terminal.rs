@@ -148,7 +148,8 @@ fn approve_without_a_number_shows_a_later_request_before_it_answers() {
 #[test]
 fn a_question_is_answered_in_place() {
     let project = Project::new("", [call("escalate", json!({"question": "Which one?"})), say("Done.")]);
-    let mut terminal = Terminal::open(&project, "run -p Choose");
+    project.write("task.yaml", "objective: Choose\nconstraints: [Ask first]\n");
+    let mut terminal = Terminal::open(&project, "run");
     terminal.shows("Which one?").shows("[l]ater: ").types("no, the blue one\n").shows("Status: unverified").exits(3);
     assert!(project.server.heard().contains("answered: no, the blue one"));
 }

@@ -50,8 +50,8 @@ impl App {
         }
         let by = to.by.unwrap_or_else(login_name);
         let mut signed = answer.clone().by(&by);
-        if to.amend.is_some() {
-            signed = signed.amending(self.contract(to.amend, None)?);
+        if let Some(file) = to.amend {
+            signed = signed.amending(self.read_contract(&file)?);
             // Validating a contract needs the project's tools and verifiers.
             harness = self.project.for_replay().await?.store(self.project.store()?).build()?;
         }
@@ -100,8 +100,7 @@ impl App {
 
     pub async fn steer(&self, run: &str, message: &str) -> Result<u8> {
         let (harness, run) = self.find_run(run).await?;
-        // The store must not hold a secret from the workspace's files, which only a run in progress has learned.
-        harness.steer(&run, harness.mask_in(&self.project.folder()?, message).await.context("the workspace")?).await?;
+        harness.steer(&run, self.mask(message).await?).await?;
         let status = harness.receipt(&run).await?.status();
         let text = match status {
             Status::Running => format!("Run {run} gets the message at its next step."),

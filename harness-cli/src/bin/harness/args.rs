@@ -156,12 +156,21 @@ pub struct RunFlags {
 }
 
 #[derive(Args)]
-pub struct Start {
+pub struct ContractArgs {
     /// The contract: a YAML or JSON file. The default is the project's task.yaml.
     pub task: Option<PathBuf>,
     /// The objective, in place of a file.
     #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
     pub prompt: Option<String>,
+    /// One more command that must pass.
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    pub contract: ContractArgs,
     /// Take the oldest open task that has a check from the list, in place of a file.
     #[arg(long, conflicts_with_all = ["task", "prompt"])]
     pub next: bool,
@@ -174,9 +183,6 @@ pub struct Start {
     /// Take this file or folder as an unverified run left it, though a new run would refuse it. From the project's root.
     #[arg(long, value_name = "PATH")]
     pub accept: Vec<PathBuf>,
-    /// One more command that must pass.
-    #[arg(long, value_name = "COMMAND")]
-    pub check: Vec<String>,
     /// The run's id. If it is taken, nothing runs.
     #[arg(long)]
     pub id: Option<String>,

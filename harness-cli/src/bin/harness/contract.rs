@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use harness_core::{Contract, Result};
 
-use crate::App;
+use crate::{App, args::ContractArgs};
 
 /// The task that `init` writes, and that is meant when none is named.
 pub const TASK: &str = "task.yaml";
@@ -15,14 +15,18 @@ impl App {
         [name.as_ref().into(), self.project.root().join(name)].into_iter().find(|file| file.symlink_metadata().is_ok())
     }
 
-    /// The contract with only this objective, or else the one in the file.
-    pub fn contract(&self, name: Option<PathBuf>, objective: Option<String>) -> Result<Contract> {
-        if let Some(objective) = objective {
-            return Ok(Contract::new(objective));
-        }
-        let name = name.unwrap_or(TASK.into());
+    /// The contract that the arguments give, or the `claimed` task's, with a criterion for each `--check`.
+    pub fn contract(&self, args: ContractArgs, claimed: Option<Contract>) -> Result<Contract> {
+        let contract = match claimed.or(args.prompt.map(Contract::new)) {
+            Some(contract) => contract,
+            None => self.read_contract(&args.task.unwrap_or(TASK.into()))?,
+        };
+        Ok(args.check.iter().fold(contract, |contract, command| contract.done_when(("run", command))))
+    }
+
+    pub fn read_contract(&self, name: &Path) -> Result<Contract> {
         let missing = format!("there is no file `{}`", name.display());
-        match self.task_file(&name) {
+        match self.task_file(name) {
             Some(file) => Contract::from_file(file),
             None if name.to_string_lossy().contains(' ') => bail!("{missing}; to give an objective, use --prompt"),
             None if self.task_file(TASK).is_some() => bail!("{missing}; the project's task is {TASK}"),
@@ -32,9 +36,4 @@ impl App {
             ),
         }
     }
-}
-
-/// Adds a criterion for each `--check`.
-pub fn with_checks(contract: Contract, commands: &[String]) -> Contract {
-    commands.iter().fold(contract, |contract, command| contract.done_when(("run", command)))
 }

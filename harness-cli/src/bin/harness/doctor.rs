@@ -16,7 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 impl App {
     pub async fn doctor(mut self, doctor: Doctor) -> Result<u8> {
         let task = doctor.task.or_else(|| self.task_file(TASK));
-        let contract = self.contract(task.clone(), task.is_none().then(|| "An objective alone".into()))?;
+        let contract =
+            task.as_ref().map_or(Ok(Contract::new("An objective alone")), |file| self.read_contract(file))?;
         doctor.model.apply(&mut self.project)?;
         let mut tools = Vec::new();
         let probes = [
@@ -130,7 +131,8 @@ impl App {
             async move {
                 match project.shell().run(&line, project.root(), TIMEOUT, work.cx()).await {
                     Ok(ran) if ran.success() => Verdict::pass("it succeeded"),
-                    Ok(ran) => Verdict::fail(format!("{} ({})", ran.output.trim(), ran.exit)),
+                    Ok(ran) if ran.output.trim().is_empty() => Verdict::fail(ran.exit.to_string()),
+                    Ok(ran) => Verdict::fail(ran.output),
                     Err(why) => Verdict::fail(why.to_string()),
                 }
             }

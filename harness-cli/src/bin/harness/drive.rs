@@ -8,7 +8,7 @@ use crate::{
     answer::login_name,
     args::{Fork, Resume, RunFlags, Start},
     console::{is_interactive, tell, warn},
-    contract::{TASK, with_checks},
+    contract::TASK,
     error::Context,
     interrupt::{self, INTERRUPTED},
     launch::Launch,
@@ -18,15 +18,14 @@ use crate::{
 
 impl App {
     pub async fn run(mut self, start: Start) -> Result<u8> {
-        let task = self.task_file(start.task.as_deref().unwrap_or(TASK.as_ref()));
+        let task = self.task_file(start.contract.task.as_deref().unwrap_or(TASK.as_ref()));
         let launch = Launch::resolve(&mut self.project, &start.flags, task, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.new_id(start.id).await?;
         let inherited = self.inherited_work(start.inherit.as_deref()).await?;
         let is_listed = start.next || start.claim.is_some();
-        let contract =
-            if is_listed { self.claim(start.claim, &id).await? } else { self.contract(start.task, start.prompt)? };
-        let contract = with_checks(contract, &start.check);
+        let claimed = if is_listed { Some(self.claim(start.claim, &id).await?) } else { None };
+        let contract = self.contract(start.contract, claimed)?;
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
             let run = self.inherit(harness.run(contract.clone()).id(&id), &contract, inherited, &start.accept).await?;
@@ -70,7 +69,7 @@ impl App {
         let (records, run) = self.find_run(&run).await?;
         let task = amend.as_ref().and_then(|name| self.task_file(name));
         let launch = Launch::resolve(&mut self.project, &flags, task, &records.journal(&run).await?)?;
-        let amended = amend.map(|file| self.contract(Some(file), None)).transpose()?;
+        let amended = amend.map(|file| self.read_contract(&file)).transpose()?;
         let amendment = amended.map(|contract| Amendment::from(contract).by(login_name()));
         let spent = *records.receipt(&run).await?.usage();
         let prepare = async |harness: &Harness| {

@@ -15,7 +15,7 @@ use harness_core::{
     source::{ContextSource, Excerpt, Opening},
     store::MemoryStore,
 };
-use harness_tools::Folder;
+use harness_tools::{Folder, folder::checksum};
 use parking_lot::Mutex;
 
 use crate::{
@@ -127,7 +127,7 @@ fn read_case(file: &Path) -> Result<(String, Contract)> {
 /// A file's name with a hash of its content. The log knows trials by name, so those of an edited file run again.
 fn versioned_name(file: &Path) -> Result<String> {
     let content = fs::read(file).context(file.display())?;
-    Ok(format!("{}@{:.12}", file.display(), blake3::hash(&content).to_hex()))
+    Ok(format!("{}@{:.12}", file.display(), checksum(&content)))
 }
 
 fn drop_version(name: &mut String) {

@@ -20,8 +20,6 @@ use crate::{
 
 /// The note in which a run keeps the changes that `--accept` named.
 const ACCEPTED: &str = "harness-cli/accepted";
-/// How many of the latest runs are looked at, at most.
-const MAX_RUNS: usize = 20;
 
 impl App {
     /// The run that `--inherit` names, and its work state.
@@ -47,7 +45,7 @@ impl App {
     /// has changed since, or that `accept` names, is no obstacle.
     pub async fn inherit(
         &self,
-        mut new: Run,
+        new: Run,
         contract: &Contract,
         inherited: Option<(RunId, WorkState)>,
         accept: &[PathBuf],
@@ -57,16 +55,21 @@ impl App {
         if !has_checks && from.is_none() {
             return Ok(new);
         }
+        let records = self.project.records()?;
+        let runs = self.unverified_runs(&records, from).await?;
+        let new = inherited.iter().fold(new, |new, (_, work)| new.inherit(work));
+        if runs.is_empty() {
+            return Ok(new);
+        }
         let is_unconfined =
             has_checks && self.project.shell().why_unconfined().is_some() && !self.is_allow_listed("run_command");
-        let records = self.project.records()?;
         let folder = self.project.folder()?;
         let now = folder.checkpoint().await.context("the workspace")?;
         let files: HashMap<_, _> = folder.files_at(&now).await.context("the workspace")?.into_iter().collect();
         let is_named =
             |path: &str| accept.iter().any(|it| folder.root().join(path).starts_with(folder.root().join(it)));
         let mut accepted = Vec::new();
-        for (index, run) in self.unverified_runs(&records, from).await?.iter().enumerate() {
+        for (index, run) in runs.iter().enumerate() {
             let journal = records.journal(run).await?;
             accepted.extend(journal.iter().flat_map(accepted_in));
             let mut changes = records.changes(run).await?;
@@ -97,16 +100,13 @@ impl App {
                 );
             }
         }
-        if !accepted.is_empty() {
-            new = new.note(ACCEPTED, json!(accepted));
-        }
-        Ok(inherited.iter().fold(new, |new, (_, work)| new.inherit(work)))
+        Ok(if accepted.is_empty() { new } else { new.note(ACCEPTED, json!(accepted)) })
     }
 
     /// The real runs since the last verified one, the latest first, and the `inherited` one unless it is verified.
     async fn unverified_runs(&self, records: &Harness, inherited: Option<&RunId>) -> Result<Vec<RunId>> {
         let mut runs = Vec::new();
-        for summary in top_level(records, Query::default().limit(MAX_RUNS)).await? {
+        for summary in top_level(records, Query::default()).await? {
             if self.is_dry(records, &summary.run).await? {
                 continue;
             }

@@ -42,6 +42,13 @@ struct App {
     console: Console,
 }
 
+impl App {
+    /// Masks the declared secrets and those in the workspace's files, in text that is to be stored or sent.
+    async fn mask(&self, text: &str) -> Result<String> {
+        self.project.records()?.mask_in(&self.project.folder()?, text).await.context("the workspace")
+    }
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let Cli { command, console } = Cli::parse();

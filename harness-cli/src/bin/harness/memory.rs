@@ -41,17 +41,15 @@ impl App {
         let Some(memory) = self.project.memory().await? else {
             bail!("`memory` is off; add `memory: true` to harness.yaml")
         };
-        // A note is stored, and both a note and a query may be sent to an embedder.
-        let harness = self.project.records()?;
-        let mask = |text: &str| harness.mask(text).into_owned();
         let did = |key: &str, number| self.console.result(json!({key: number}), format!("Note #{number} is {key}."));
         match step {
             None => self.console.list(&memory.notes().await?, "There are no notes."),
             Some(Step::Add { text, because, lesson, pin }) => {
+                let text = self.mask(&text).await?;
                 let note = match because {
-                    Some(reason) => Note::decision(mask(&text), mask(&reason)),
-                    None if lesson => Note::lesson(mask(&text)),
-                    None => Note::fact(mask(&text)),
+                    Some(reason) => Note::decision(text, self.mask(&reason).await?),
+                    None if lesson => Note::lesson(text),
+                    None => Note::fact(text),
                 };
                 let before = memory.notes().await?;
                 let note = memory.remember(if pin { note.pinned() } else { note }).await?;
@@ -62,7 +60,9 @@ impl App {
                 self.console.show(note)
             }
             Some(Step::Search { query, limit }) => {
-                let search = async |method| memory.search(&mask(&query), method, limit.into()).await;
+                // The query may be sent to an embedder.
+                let query = self.mask(&query).await?;
+                let search = async |method| memory.search(&query, method, limit.into()).await;
                 let notes = match search(SearchMethod::Hybrid).await {
                     // There is no embedder.
                     Err(Error::Invalid(_)) => search(SearchMethod::Text).await,

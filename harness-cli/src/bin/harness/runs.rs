@@ -65,24 +65,19 @@ impl App {
 
 /// The runs that match, the latest first, without those of sub-agents.
 pub async fn top_level(harness: &Harness, mut query: Query) -> Result<Vec<RunSummary>> {
-    let limit = query.limit.unwrap_or(usize::MAX);
-    loop {
-        let listed = harness.runs(query.clone()).await?;
-        let is_complete = query.limit.is_none_or(|asked| listed.len() < asked);
-        let mut runs = Vec::new();
-        for run in listed {
-            // A sub-agent's id ends with that of its call, such as `-c00000003`, so few journals need to be read.
-            let is_sub_agent = run.run.as_str().contains("-c") && harness.start_of(&run.run).await?.parent.is_some();
-            if !is_sub_agent && runs.len() < limit {
-                runs.push(run);
-            }
+    // The store would count sub-agents' runs against the limit.
+    let limit = query.limit.take().unwrap_or(usize::MAX);
+    let mut runs = Vec::new();
+    for run in harness.runs(query).await? {
+        if runs.len() == limit {
+            break;
         }
-        if is_complete || runs.len() == limit {
-            return Ok(runs);
+        // A sub-agent's id holds that of its call, such as `-c00000003`, so few journals need to be read.
+        if !run.run.as_str().contains("-c") || harness.start_of(&run.run).await?.parent.is_none() {
+            runs.push(run);
         }
-        // Sub-agents' runs took up some of the limit.
-        query.limit = query.limit.map(|asked| asked.saturating_mul(4));
     }
+    Ok(runs)
 }
 
 fn age(at: u64) -> String {

@@ -1,27 +1,15 @@
 //! `tasks`, and the task that `run` takes from the list. Its doc comments are the help text.
 
-use std::path::PathBuf;
-
 use clap::Subcommand;
 use harness_core::{Contract, Error, Result, RunId, json};
 use harness_memory::{Task, TaskState, Tasks};
 
-use crate::{App, console::warn, contract::with_checks};
+use crate::{App, args::ContractArgs, console::warn};
 
 #[derive(Subcommand)]
 pub enum Step {
     /// Put a contract on the list, for `run --next`.
-    Add {
-        /// The contract: a YAML or JSON file.
-        #[arg(required_unless_present = "prompt")]
-        task: Option<PathBuf>,
-        /// The objective, in place of a file.
-        #[arg(short, long, value_name = "TEXT", conflicts_with = "task")]
-        prompt: Option<String>,
-        /// One more command that must pass.
-        #[arg(long, value_name = "COMMAND")]
-        check: Vec<String>,
-    },
+    Add(ContractArgs),
     /// Print what the latest runs changed, newest first.
     Log {
         /// At most this many.
@@ -44,9 +32,7 @@ impl App {
                 let none = if all { "There are no tasks." } else { "There are no unfinished tasks." };
                 self.console.list(&listed, none)
             }
-            Some(Step::Add { task, prompt, check }) => {
-                self.add_task(&tasks, with_checks(self.contract(task, prompt)?, &check)).await
-            }
+            Some(Step::Add(args)) => self.add_task(&tasks, self.contract(args, None)?).await,
             Some(Step::Log { limit }) => {
                 let log = tasks.log(limit).await?;
                 let rows: String = log.iter().map(|entry| format!("{entry} (run {})\n", entry.run)).collect();
@@ -72,10 +58,9 @@ impl App {
 
     async fn add_task(&self, tasks: &Tasks, contract: Contract) -> Result<u8> {
         // A contract that cannot start would stand in the way of every later task.
-        let harness = self.project.for_replay().await?.build()?;
-        harness.check(&contract)?;
+        self.project.for_replay().await?.build()?.check(&contract)?;
         let before = tasks.list().await?;
-        let task = tasks.add(Contract::from_json(&harness.mask(&json!(contract).to_string()))?).await?;
+        let task = tasks.add(Contract::from_json(&self.mask(&json!(contract).to_string()).await?)?).await?;
         let is_new = before.iter().all(|known| known.id != task.id);
         if is_new && task.contract.done_when.is_empty() {
             warn("only a verified run closes a task, and this one has no check; run it with --claim and --check");
