@@ -77,7 +77,8 @@ pub struct ToolSpec {
     pub long_results: bool,
     /// Whether the model is told of the tool only once some result [reveals](crate::Output::reveal) it.
     pub on_demand: bool,
-    /// Whether calls that are not reads may run in parallel with other such calls.
+    /// Whether calls that are not reads may run in parallel with other such calls. Calls that count against the
+    /// [destructive limit](crate::Limits::destructive) still run one at a time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub side_by_side: bool,
     /// Whether the model is meant to call it again and again until the result changes, which is then no loop.

@@ -198,7 +198,8 @@ impl Context {
     /// Calls another of the run's tools from within a tool's call, through the gateway and on the run's budget.
     ///
     /// The nested call is validated, authorized, journaled and masked as the model's own would be. It can reach the
-    /// tools that are on offer, and on-demand ones. A read can only make reads.
+    /// tools that are on offer, and on-demand ones. Only a [delegating](crate::ToolSpec::delegating) tool can make
+    /// calls that are not reads. Arguments that hold a secret are refused, since they would be journaled.
     ///
     /// Return an error that [is suspended](ToolError::is_suspended), as `?` does: the run then waits for the approval
     /// or answer, and calls your tool again. The nested calls that were made before get their journaled results and do

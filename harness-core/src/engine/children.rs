@@ -1,10 +1,10 @@
 //! Binds a child run to its parent, and carries what the child did back to the call that started it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Shared, nested::Nested, session::Session};
+use super::{Shared, nested::Nested, session::Session, validate::ValidCall};
 use crate::{
     CallId, Context, Error, Limits, Receipt, Result, Risk, RunId, Status, ToolError,
     call::Suspend,
@@ -12,23 +12,29 @@ use crate::{
     model::Metered,
     receipt::{Changed, How},
     state::{State, calls::Progress, effects::CHILD_IN_DOUBT},
-    tool::{Effect, Output, ToolSpec, Undo},
+    text::shorten,
+    tool::{Effect, Output, Undo},
+    trajectory::{Invocation, Step},
     workspace::Change,
 };
 
 /// Runs that nest deeper than this are most likely a tool that calls itself.
 const MAX_DEPTH: usize = 8;
 
-/// The child runs of the calls that are under way.
+/// How much of each nested call's result the parent's trajectory has.
+const SUMMARY_BYTES: usize = 1000;
+
+/// The nested calls and child runs of one attempt at a call.
 #[derive(Default)]
 pub(super) struct Children {
     reports: Vec<Report>,
-    pub(super) nested: BTreeMap<CallId, Arc<futures::lock::Mutex<Option<Nested>>>>,
+    /// The calls that they have made, in order.
+    calls: Vec<Invocation>,
+    pub(super) nested: Arc<futures::lock::Mutex<Option<Nested>>>,
 }
 
 /// What one child run has done.
 struct Report {
-    call: CallId,
     run: RunId,
     /// Its effects outside files, or `None` while it has not finished.
     effects: Option<Vec<Changed>>,
@@ -39,12 +45,15 @@ impl Session {
     /// The parts of `own`, or this run's own, bound to this run's budget, permissions, store and workspace.
     pub(crate) fn child_parts(self: &Arc<Self>, own: Option<&Shared>, call: Option<Risk>) -> Result<Shared> {
         let above = &*self.shared;
-        let mut parts = own.unwrap_or(above).clone();
+        // A run of nested calls has no model's steps and so lacks some parts. Its children get those of the run above.
+        let agent = self.lineage().find(|run| !run.is_scripted || run.shared.parent.is_none()).unwrap_or(self);
+        let mut parts = own.unwrap_or(&agent.shared).clone();
         if own.is_some() {
             parts.ext.hooks.extend(above.ext.hooks.iter().cloned());
             parts.ext.states = above.ext.states.clone().into_iter().chain(parts.ext.states).collect();
             parts.masker = Arc::new(above.masker.merged(&parts.masker)?);
         } else {
+            parts.models.clone_from(&above.models);
             // The parent's policies are asked about every call anyway, and its guards are for its own user.
             parts.ext.policies.clear();
             parts.ext.message_guards.clear();
@@ -65,7 +74,9 @@ impl Session {
         Ok(parts)
     }
 
-    /// The call that `cx` belongs to and its risk, if its tool is running and so may start a child run.
+    /// The call that `cx` belongs to, if its tool is running and so may start a child run, and that run's risk.
+    ///
+    /// Only a delegating call has its children's effects listed and undone, so the children of any other can only read.
     pub(crate) fn running_call(&self, cx: &Context) -> Result<(CallId, Risk), ToolError> {
         if self.lineage().count() > MAX_DEPTH {
             return Err(ToolError::denied(format!("Nested calls and child runs go {MAX_DEPTH} levels deep at most.")));
@@ -73,7 +84,8 @@ impl Session {
         let running = self.read(|state| {
             let call = cx.call.filter(|_| !cx.undoing)?;
             let Progress::Unknown { .. } = state.calls.get(call)?.progress else { return None };
-            Some((call, state.effects.get(call).map_or(Risk::Read, |entry| entry.risk)))
+            let delegating = state.effects.get(call).filter(|entry| entry.undo == Undo::Run);
+            Some((call, delegating.map_or(Risk::Read, |entry| entry.risk)))
         });
         running.ok_or_else(|| ToolError::not_done("Only a tool that is running can make nested calls or start a run."))
     }
@@ -108,64 +120,66 @@ impl Session {
         let mut changed = Receipt::of(child, &self.shared.masker).changed().to_vec();
         changed.retain(|changed| matches!(changed.how, How::Called | How::MaybeCalled));
         let effects = outcome.is_ok().then_some(changed);
-        let report = Report { call, run: child.run.clone(), effects, changes: child.effects.own_changes() };
-        self.forget_child(&child.run);
-        self.children.lock().reports.push(report);
+        self.set_report(call, Report { run: child.run.clone(), effects, changes: child.effects.own_changes() });
         outcome
     }
 
-    /// Marks a child run as under way, in case the tool drops it.
-    pub(crate) fn expect_report(&self, call: CallId, run: &RunId) {
-        self.children.lock().reports.push(Report { call, run: run.clone(), effects: None, changes: Vec::new() });
+    /// Records that a child run has no effect to report if `is_over`, or else that it is under way. The latter is what
+    /// counts if the tool drops the run.
+    pub(crate) fn report_empty(&self, call: CallId, run: &RunId, is_over: bool) {
+        self.set_report(call, Report { run: run.clone(), effects: is_over.then(Vec::new), changes: Vec::new() });
     }
 
-    pub(crate) fn forget_child(&self, run: &RunId) {
-        self.children.lock().reports.retain(|report| report.run != *run);
-    }
-
-    pub(super) fn has_children(&self) -> bool {
-        let children = self.children.lock();
-        !children.reports.is_empty() || !children.nested.is_empty()
-    }
-
-    /// Gives up the child runs of an attempt that was interrupted. The next attempt finds them in the store.
-    pub(crate) fn drop_children(&self, call: Option<CallId>) {
+    fn set_report(&self, call: CallId, report: Report) {
         let mut children = self.children.lock();
-        children.reports.retain(|report| call.is_some_and(|call| report.call != call));
-        children.nested.retain(|owner, _| call.is_some_and(|call| *owner != call));
+        let reports = &mut children.entry(call).or_default().reports;
+        reports.retain(|earlier| earlier.run != report.run);
+        reports.push(report);
+    }
+
+    /// Adds the calls in a child run's `steps` to those that the trajectory lists under `call`.
+    pub(crate) fn report_calls(&self, call: CallId, steps: &[Step]) {
+        let summaries = steps.iter().flat_map(|step| &step.calls).map(|made| Invocation {
+            arguments: self.shared.masker.text(&made.arguments).into_owned(),
+            result: shorten(&made.result, SUMMARY_BYTES).into(),
+            ..made.clone()
+        });
+        self.children.lock().entry(call).or_default().calls.extend(summaries);
+    }
+
+    /// Gives up the child runs of interrupted attempts. The next attempts find them in the store.
+    pub(crate) fn drop_children(&self) {
+        self.children.lock().clear();
     }
 
     /// Makes what the call's children did part of its outcome, so that no tool can leave it out of the receipt.
-    pub(super) async fn collect_children(
-        &self,
-        call: CallId,
-        spec: &ToolSpec,
-        outcome: &mut Result<Output, ToolError>,
-    ) {
+    pub(super) async fn collect_children(&self, parent: &ValidCall, outcome: &mut Result<Output, ToolError>) {
+        let call = parent.slot.call().id;
+        let spec = &parent.tool.spec;
         if let Err(error) = self.close_nested(call).await {
             *outcome = Err(self.abort(error));
         }
-        let reports: Vec<_> = self.children.lock().reports.extract_if(.., |report| report.call == call).collect();
-        if reports.is_empty() {
+        let Children { reports, calls, .. } = self.children.lock().remove(&call).unwrap_or_default();
+        if !calls.is_empty() {
+            self.record(Event::NestedCalls { call, calls: calls.into() });
+        }
+        // A later attempt that reached no child says nothing about what the children of an earlier one did.
+        if spec.undo != Undo::Run || (reports.is_empty() && parent.slot.starts > 0) {
             return;
         }
         let effects: Option<Vec<_>> = reports.iter().map(|report| report.effects.clone()).collect();
         let effects = effects.map(|effects| effects.concat());
-        let is_delegating = spec.undo == Undo::Run;
-        let kept = effects.as_ref().filter(|_| is_delegating).map(|effects| json!(effects));
-        // The children know which changes to files are theirs, so the rest need not be put down to this call. Calls
-        // that run in parallel share one look at the workspace, and cannot each speak for it.
-        if kept.is_some() && !spec.side_by_side && self.read(|state| state.interval().is_some()) {
+        // The children know which changes to files are theirs, so any others are someone else's. Calls that run in
+        // parallel share one scan of the workspace, so none of them can say that of the rest.
+        let is_known = effects.is_some() && !reports.is_empty() && !spec.side_by_side;
+        if is_known && self.read(|state| state.interval().is_some()) {
             let changes = Change::net(reports.iter().flat_map(|report| &report.changes));
             self.record(Event::Intended { call, changes: changes.into() });
         }
         match outcome {
-            Ok(output) if is_delegating => output.kept = kept.unwrap_or_default(),
-            Ok(_) => {}
+            Ok(output) => output.kept = json!(effects),
             Err(error) => {
-                if is_delegating {
-                    error.kept = kept.map(Box::new);
-                }
+                error.kept = Some(json!(effects).into());
                 match effects {
                     None => error.effect = Effect::Possible,
                     Some(effects) if !effects.is_empty() && error.effect == Effect::None => {

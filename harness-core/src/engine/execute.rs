@@ -14,7 +14,7 @@ use crate::{
         calls::{Progress, Slot},
         next::Action,
     },
-    tool::{Effect, Failure, Output, Settled},
+    tool::{Effect, Failure, Output, Settled, Undo},
     unwind::catch_panic,
 };
 
@@ -25,8 +25,13 @@ impl Session {
         if effectful {
             // What others changed before now must not be put down to this call.
             Box::pin(self.observe()).await?;
-            // A cancel may have come while the model or an earlier call was at work.
-            self.receive_all().await?;
+            // A cancel or an amendment may have come while the model or an earlier call was at work. After an
+            // amendment, the calls go through the gateway again.
+            let amendments = || self.lineage().map(|run| run.read(|state| state.amendments.len())).sum::<usize>();
+            let before = amendments();
+            if self.receive_all().await? && amendments() > before {
+                return Ok(());
+            }
             if first.slot.hooks_answers() > 0 && self.hold_back_if_outdated(&first.slot) {
                 return Ok(());
             }
@@ -84,14 +89,14 @@ impl Session {
                 Err(ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}")))
             }
             Err(why) => {
-                self.drop_children(Some(id));
+                self.children.lock().remove(&id);
                 let cause =
                     if matches!(why, Interrupted::Timeout) { Interruption::Timeout } else { Interruption::Stopped };
                 return self.record(Event::CallInterrupted { call: id, cause });
             }
         };
-        if self.has_children() {
-            Box::pin(self.collect_children(id, &tool.spec, &mut outcome)).await;
+        if tool.spec.undo == Undo::Run || self.children.lock().contains_key(&id) {
+            Box::pin(self.collect_children(call, &mut outcome)).await;
         }
         match outcome {
             Ok(mut output) => {
@@ -105,7 +110,7 @@ impl Session {
         }
     }
 
-    /// The recovery table, for a call that returned an error.
+    /// Suspends, retries or fails a call that returned an error.
     async fn recover(&self, call: &ValidCall, mut error: ToolError) {
         if call.risk == Risk::Read {
             error.effect = Effect::None;
@@ -146,7 +151,7 @@ impl Session {
 
     async fn find_out(&self, call: &ValidCall) -> Settled {
         let settled = self.supervise(call.tool.spec.timeout, call.tool.tool.settle(&call.args, &call.cx)).await;
-        self.drop_children(call.cx.call);
+        self.children.lock().remove(&call.slot.call().id);
         settled.unwrap_or(Settled::Unknown)
     }
 
@@ -197,7 +202,7 @@ impl Session {
         };
         let effect = match if read { Settled::DidNotHappen } else { self.find_out(call).await } {
             Settled::Happened(output) => return self.succeed(call, output).await,
-            // An owner that is only stalled may yet do what has not happened so far.
+            // If the last owner is stalled and not dead, its call may still take effect.
             Settled::DidNotHappen if read || cause != Interruption::Crash || !self.is_contested() => Effect::None,
             _ if repeatable => Effect::Possible,
             _ => return self.ask_with_preview(call, Need::Outcome, &reason).await,

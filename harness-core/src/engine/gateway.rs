@@ -156,7 +156,8 @@ impl Session {
     /// The strictest answer, or `None` if the run stopped before there was one.
     pub(crate) async fn authorize(&self, call: &Proposal<'_>, digest: u64) -> Option<Decision> {
         if call.risk != Risk::Read && self.shared.parent_risk == Some(Risk::Read) {
-            return Some(Decision::deny("the call that started this run is a read, so this run may only read"));
+            let why = "the call that started this run is a read or is not `delegating`, so this run may only read";
+            return Some(Decision::deny(why));
         }
         let mut decision = Decision::Abstain;
         let mut floor = Decision::Abstain;
@@ -178,7 +179,7 @@ impl Session {
         } else if decision == Decision::Abstain {
             decision = Decision::for_risk(call.risk);
         }
-        // These come after the ladder, so they can tighten its answer but never loosen it.
+        // Policies that only tighten are applied last, so that their `Allow` cannot override the tool's risk.
         let decision = floor.strictest(decision);
         Some(self.read(|state| self.tighten(state, call, digest, decision)))
     }

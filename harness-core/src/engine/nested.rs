@@ -11,12 +11,9 @@ use crate::{
     journal::{Event, Mail, RunOptions, Start},
     model::{Call, Message, Part, Reply},
     state::{State, next::Action},
-    text::shorten,
 };
 
 const ID_SUFFIX: &str = "-calls";
-/// How much of each nested call's result the parent's trajectory has.
-const SUMMARY_BYTES: usize = 1000;
 
 /// The child run of one attempt at a call.
 pub(super) struct Nested {
@@ -85,7 +82,13 @@ impl Session {
         args: &Value,
     ) -> Result<Output, ToolError> {
         let (call, risk) = self.running_call(cx)?;
-        let nested = self.children.lock().nested.entry(call).or_default().clone();
+        // Arguments are journaled as they are, and masked ones would make another call.
+        if self.shared.masker.json(&mut args.clone()) {
+            return Err(ToolError::invalid(format!(
+                "The arguments for `{tool}` hold a secret. Give it to that tool directly, or with `Builder::state`."
+            )));
+        }
+        let nested = self.children.lock().entry(call).or_default().nested.clone();
         let mut nested = nested.lock().await;
         let nested = match &mut *nested {
             Some(nested) => nested,
@@ -96,7 +99,10 @@ impl Session {
             return Err(ToolError::maybe_done(format!("This nested call is not the one made before. {advice}")));
         }
         match nested.call(tool, args).await.map_err(|error| self.abort(error))? {
-            Some(result) => result,
+            Some(result) => {
+                nested.owner.0.read(|state| self.report_calls(call, &state.trajectory.steps[nested.made - 1..][..1]));
+                result
+            }
             None => {
                 nested.owner.0.read(|state| self.report(call, state))?;
                 Err(ToolError::maybe_done("The nested call has no result."))
@@ -153,10 +159,10 @@ impl Session {
         answer.into_iter().chain(answered.withdrawn.map(|_| Mail::Cancel)).collect()
     }
 
-    /// Ends the call's child run once its tool has returned, and journals a summary of its calls.
+    /// Ends the run of a call's nested calls, once its tool has returned.
     pub(super) async fn close_nested(&self, call: CallId) -> Result<()> {
-        let nested = self.children.lock().nested.remove(&call);
-        let Some(Nested { owner, .. }) = nested.and_then(|nested| nested.try_lock()?.take()) else { return Ok(()) };
+        let nested = self.children.lock().get(&call).and_then(|children| children.nested.try_lock()?.take());
+        let Some(Nested { owner, made, .. }) = nested else { return Ok(()) };
         let child = &owner.0;
         if child.read(|state| state.calls.open_from(0).is_none()) {
             child.observe().await?;
@@ -164,12 +170,7 @@ impl Session {
         }
         child.flush().await?;
         child.read(|state| {
-            let mut calls: Vec<_> = state.trajectory.steps.iter().flat_map(|step| &step.calls).cloned().collect();
-            for nested in &mut calls {
-                nested.arguments = self.shared.masker.text(&nested.arguments).into_owned();
-                nested.result = shorten(&nested.result, SUMMARY_BYTES).into();
-            }
-            self.record(Event::NestedCalls { call, calls: calls.into() });
+            self.report_calls(call, &state.trajectory.steps[made..]);
             // If the child has not finished, the tool has been told so already.
             let _ = self.report(call, state);
         });
@@ -189,7 +190,8 @@ impl Session {
 }
 
 fn nested_start(parent: &State, run: RunId) -> Start {
-    let contract = Contract::new(format!("Make the nested calls of a tool in run {}", parent.run));
+    let mut contract = Contract::new(format!("Make the nested calls of a tool in run {}", parent.run));
+    contract.constraints.clone_from(&parent.start.contract.constraints);
     Start {
         parent: Some(parent.run.clone()),
         scope: parent.start.scope.clone(),

@@ -1,8 +1,11 @@
-//! One owner's hold on a run: its state, and the way from a new record to the store.
+//! A run in the hands of its one owner: its state in memory, and the path that takes new records to the store.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use futures::{FutureExt, channel::mpsc::UnboundedSender, future::BoxFuture};
@@ -11,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{Shared, checks::Checks, children::Children, offer::Offer};
 use crate::{
-    Cancel, Error, Live, Result, RunId, Stop,
+    CallId, Cancel, Error, Live, Result, RunId, Stop,
     context::Question,
     journal::{self, Event, Record},
     model::Memo,
@@ -25,7 +28,7 @@ use crate::{
 pub(crate) type Fits = fn(&serde_json::Value) -> Result<(), String>;
 pub(crate) type PauseWhen = Arc<dyn Fn() -> bool + Send + Sync>;
 
-/// Gives the masked views of the records that it stored.
+/// A write to the store. It returns the records as tracers and the stream may see them.
 type Append = BoxFuture<'static, Result<Vec<Record>, StoreError>>;
 
 pub(crate) struct Session {
@@ -50,8 +53,8 @@ pub(crate) struct Session {
     /// Whether code makes the calls in place of a model, so that on-demand tools need not be revealed.
     pub(crate) is_scripted: bool,
     pub(super) offer: Mutex<Offer>,
-    pub(super) children: Mutex<Children>,
-    /// The position of the message that this owner came for, and the record from which the turn is that message's.
+    pub(super) children: Mutex<BTreeMap<CallId, Children>>,
+    /// The inbox position of the caller's message, and the record at which its turn began, or `u64::MAX` until then.
     turn: (u64, AtomicU64),
     locked: Mutex<SessionState>,
     /// The append in progress. It is kept here so that dropping one waiter cannot lose or repeat it.
@@ -107,7 +110,7 @@ impl Session {
         }
     }
 
-    /// Keeps the turns before that of the message at `position`, which are other callers', from this caller's handle.
+    /// Messages before `position` are other callers'. This caller's handle neither streams nor cancels their turns.
     pub(crate) fn await_turn(&mut self, position: u64, ticket: Box<dyn Send>) {
         self.locked.lock().ticket = Some(ticket);
         if self.read(|state| state.inbox.taken < position) {
@@ -260,7 +263,7 @@ pub(crate) struct Owner(pub(crate) Arc<Session>);
 impl Drop for Owner {
     fn drop(&mut self) {
         // Open child runs hold this session, so they must go for it to be freed.
-        drop(std::mem::take(&mut *self.0.children.lock()));
+        self.0.drop_children();
         let lease = self.0.locked.lock().lease.take();
         if let Some(mut writing) = self.0.writing.try_lock() {
             *writing = None;

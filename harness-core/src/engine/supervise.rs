@@ -78,13 +78,15 @@ impl Session {
         }
     }
 
+    /// Waits before a retry, and fails if the run has been cancelled or has run out of time by then.
     pub(crate) async fn sleep(&self, delay: Duration) -> Result<(), Interrupted> {
-        // A retry policy that never waits must not starve the other tasks, or outlast the run's time.
+        // A retry policy that never waits must not starve the other tasks.
         tokio::task::yield_now().await;
-        if self.is_cancelled() || self.read(|state| state.time_left(self.now())) == 0 {
-            return Err(Interrupted::Stopped);
-        }
-        self.supervise(Duration::MAX, Box::pin(tokio::time::sleep(delay))).await
+        self.supervise(Duration::MAX, Box::pin(tokio::time::sleep(delay))).await?;
+        // Another process cancels by mail. If the store fails here, the next write reports it.
+        let _ = self.receive_all().await;
+        let is_over = self.read(|state| state.stop == Some(crate::Stop::Cancelled) || state.time_left(self.now()) == 0);
+        if is_over || self.is_cancelled() { Err(Interrupted::Stopped) } else { Ok(()) }
     }
 }
 

@@ -49,7 +49,8 @@ impl ValidCall {
         }
     }
 
-    /// Names a hook in the journal. If one of several alike comes or goes, nobody knows which, so all ask again.
+    /// Identifies a hook in the journal. If a deploy adds or removes one of several hooks with the same identity, all
+    /// their fingerprints change, so each asks again.
     pub(super) fn fingerprint(&self, hooks: &[Arc<dyn Hook>], place: usize) -> u64 {
         let all: Vec<_> = hooks.iter().map(|hook| hook.identity(&self.proposal())).collect();
         let alike = |among: &[String]| among.iter().filter(|other| **other == all[place]).count();
@@ -57,8 +58,10 @@ impl ValidCall {
     }
 
     /// Calls in the same concurrency group run in parallel. A call with no group runs alone.
+    ///
+    /// A destructive call has none, since the limit is checked for one call at a time.
     pub(super) fn concurrency_group(&self) -> Option<Risk> {
-        (self.risk == Risk::Read || self.tool.spec.side_by_side).then_some(self.risk)
+        (self.risk == Risk::Read || (self.tool.spec.side_by_side && !self.is_destructive())).then_some(self.risk)
     }
 
     /// Whether starting it counts against the limit. A call counts once, however often it is tried.

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use super::Harness;
 use crate::{
-    Context, Contract, Error, Receipt, Result, Risk, RunId, ToolError, engine::session::Session, journal::Mail,
+    Context, Contract, Error, Receipt, Result, Risk, RunId, Stop, ToolError, engine::session::Session, journal::Mail,
 };
 
 /// A run that belongs to a tool's call. It comes from [`Context::child`].
 ///
 /// It draws on its parent's budget, works in its workspace and keeps its journal in the same store. Its calls need the
 /// parent's permission as well as its own, and the parent's hooks run for them too. It has the parent's scope and
-/// caller, and a limit that it meets stops the parent. The child of a read can only read.
+/// caller, and a limit that it meets stops the parent.
 ///
 /// Declare the tool as [`delegating`](crate::ToolSpec::delegating), so that it goes on after a crash and the receipt
-/// lists the child's effects.
+/// lists the child's effects. The child of a read, or of a tool that is not delegating, can only read.
 ///
 /// ```
 /// use harness_core::{Context, ToolError, ToolSpec, tool_with};
@@ -60,18 +60,21 @@ impl Child {
         let parent = Session::of(&self.cx);
         let (call, risk) = parent.running_call(&self.cx)?;
         let (harness, id) = self.bind(&parent, risk)?;
-        parent.expect_report(call, &id);
+        parent.report_empty(call, &id, false);
         let ran = async {
             let receipt = self.drive(&parent, &harness, &id, contract.into()).await?;
             Ok((receipt, harness.state(&id).await?))
         };
         match ran.await {
-            Ok((receipt, state)) => parent.report(call, &state).map(|()| receipt),
+            Ok((receipt, state)) => {
+                parent.report_calls(call, &state.trajectory.steps);
+                parent.report(call, &state).map(|()| receipt)
+            }
             // A contract that the child refuses is the tool's mistake, and nothing has run.
             Err(error @ (Error::Invalid(_) | Error::Blocked(_)))
                 if matches!(harness.start_of(&id).await, Err(Error::NotFound(_))) =>
             {
-                parent.forget_child(&id);
+                parent.report_empty(call, &id, true);
                 Err(ToolError::not_done(error))
             }
             Err(error) => Err(parent.abort(error)),
@@ -106,9 +109,13 @@ impl Child {
                 harness.advance(id).await?;
             }
         }
-        match harness.resume(id).await {
+        match harness.receipt(id).await {
             Err(Error::NotFound(_)) => harness.run(contract).id(id).caller(self.cx.caller::<crate::Value>()?).await,
-            resumed => resumed,
+            // The tool has had this outcome already. Only a child that was stopped from outside goes on.
+            Ok(receipt) if matches!(receipt.stopped(), Some(Stop::Loop | Stop::Blocked(_) | Stop::Strategy(_))) => {
+                Ok(receipt)
+            }
+            _ => harness.resume(id).await,
         }
     }
 }

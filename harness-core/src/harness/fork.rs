@@ -10,8 +10,9 @@ use crate::{
     ids::nonce,
     journal::{Event, SinceFork},
     schema::digest,
-    state::State,
+    state::{State, effects::CallEffect},
     text::shorten,
+    tool::Undo,
 };
 
 /// How much of the list of earlier effects the model is shown.
@@ -52,7 +53,9 @@ impl Harness {
         let list = format!("- {}", effects.join("\n- "));
         let text = self.shared.prompts.with(Prompt::Forked, &shorten(&list, MAX_LIST_BYTES)).into();
         let edits = state.effects.edits.iter().filter(|edit| edit.step >= step);
-        let calls = state.effects.calls.iter().filter(|entry| entry.step >= step && entry.risk >= Risk::External);
+        // A delegating call stands for the external calls that were made under it.
+        let is_external = |entry: &&CallEffect| entry.risk >= Risk::External || entry.undo == Undo::Run;
+        let calls = state.effects.calls.iter().filter(|entry| entry.step >= step).filter(is_external);
         let calls = calls.filter(|entry| entry.stands_outside_files(state.start.workspace.is_some()));
         Some(Box::new(SinceFork {
             effects,

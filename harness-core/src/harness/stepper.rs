@@ -82,7 +82,7 @@ impl Stepper {
         if let Opened::Owned(owner, _) = &self.opened
             && owner.0.read(|state| state.status == Status::Running)
         {
-            owner.0.drop_children(None);
+            owner.0.drop_children();
             owner.0.record(Event::Resumed { terms: None });
         }
     }

@@ -137,7 +137,7 @@ pub enum Event {
     /// Tracers are not shown the output, since a hook may withhold it.
     #[non_exhaustive]
     CallReturned { call: CallId, output: Arc<Output> },
-    /// A call has made these nested calls, whose records are in a journal of their own.
+    /// A call's tool and its child runs have made these calls, whose records are in journals of their own.
     #[non_exhaustive]
     NestedCalls { call: CallId, calls: Arc<[Invocation]> },
     /// A call has its result, or was refused.

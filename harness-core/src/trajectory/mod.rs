@@ -68,7 +68,8 @@ pub struct Invocation {
     pub failure: Option<Failure>,
     /// Whether it changed anything.
     pub effect: Effect,
-    /// The calls that its tool [made in turn](crate::Context::call_tool), with results of up to 1,000 bytes.
+    /// The calls that its tool [made in turn](crate::Context::call_tool) and those of its
+    /// [child runs](crate::Context::child), with results of up to 1,000 bytes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nested: Vec<Invocation>,
     /// Equal, within one process, for calls that were the same and came out the same. Failures of one class count as

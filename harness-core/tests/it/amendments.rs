@@ -1,7 +1,7 @@
 //! A person can amend the contract, on the record.
 
 use harness_core::{
-    Amendment, Answer, BoxError, Context, Contract, Harness, Pending, Status, async_trait, json,
+    Amendment, Answer, BoxError, Context, Contract, Harness, Pending, Risk, Status, async_trait, json,
     model::Reply,
     source::{ContextSource, Excerpt, Opening},
     store::MemoryStore,
@@ -118,4 +118,19 @@ async fn an_amendment_frees_a_run_whose_verifier_is_gone() {
     let later = Harness::builder(Scripted::new([done()])).workspace(files).store(store).build().unwrap();
     assert_has(later.send("r", "Go on").await.unwrap_err(), "needs the verifier `says`");
     assert_eq!(later.resume("r").amend(Contract::new("Finish")).await.unwrap().answer(), Some("Done."));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_amendment_that_arrives_during_a_step_binds_the_calls_that_have_not_started() {
+    let log = Log::default();
+    let two = Reply::new([call("slow", 1).parts, call("t", 2).parts].concat());
+    let builder = allowing(&Scripted::new([two, done(), done()]), log.slow_tool("slow", Risk::Read, secs(10)));
+    let harness = builder.tool(log.tool("t", Risk::External)).build().unwrap();
+    let running = harness.run("Go").id("r").spawn().await.unwrap();
+    tokio::time::sleep(secs(1)).await;
+    let mut stricter = Contract::new("Go");
+    stricter.approval_required.push("t".into());
+    harness.send("r", "Ask me first.").amend(stricter).submit().await.unwrap();
+    assert_eq!(running.await.unwrap().status(), Status::Waiting);
+    assert_eq!(log.all(), [1]);
 }

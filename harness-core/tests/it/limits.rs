@@ -184,3 +184,17 @@ async fn no_request_follows_a_summary_that_ran_out_of_time() {
     let receipt = harness.run("Go").await.unwrap();
     assert_eq!((receipt.stopped().cloned(), model.requests().len()), (stopped_by(Limit::Time), 4));
 }
+
+#[tokio::test]
+async fn calls_that_run_side_by_side_do_not_pass_the_destructive_limit() {
+    let log = Log::default();
+    let parallel = harness_core::tool::Adapter::new(log.tool("t", Risk::External)).with_spec(|mut spec| {
+        spec.side_by_side = true;
+        spec
+    });
+    let three = Reply::new((1..=3).flat_map(|id| call("t", id).parts).collect());
+    let harness = allowing(&Scripted::new([three, done()]), parallel).build().unwrap();
+    let receipt = harness.run("Go").limits(Limits::default().destructive(2)).await.unwrap();
+    assert_eq!(log.all(), [1, 2]);
+    assert_eq!(receipt.stopped(), Some(&Stop::Limit(Limit::Destructive)));
+}

@@ -6,12 +6,14 @@ use std::{
 };
 
 use harness_core::{
-    Answer, Builder, Context, Decision, Harness, Limit, Limits, Risk, Status, Stop, Tool, ToolError, ToolSpec, json,
+    Answer, Builder, Context, Contract, Decision, Harness, Limit, Limits, Risk, StateStore, Status, Stop, SubAgent,
+    Tool, ToolError, ToolSpec, check, json,
     model::Reply,
     policy,
+    store::{MemoryStore, Query},
     testing::Scripted,
     tool,
-    tool::{Adapter, Failure},
+    tool::{Adapter, Failure, Undo},
     tool_with,
 };
 
@@ -182,4 +184,90 @@ async fn a_call_can_have_several_children_that_each_wait_and_go_on() {
     assert_eq!(log.all(), [1, 2]);
     assert_eq!(receipt.changed().len(), 2);
     assert_eq!(receipt.usage().steps, 6);
+}
+
+#[tokio::test]
+async fn a_tool_that_is_not_delegating_cannot_keep_an_effect_out_of_the_receipt() {
+    let log = Log::default();
+    let only_files = Adapter::new(batch()).with_spec(|spec| spec.undo(Undo::Workspace));
+    let builder = allow_all(calling(only_files)).workspace(Files::default());
+    let harness = builder.tool(log.tool("t", Risk::External)).build().unwrap();
+    assert_has(harness.run("Go").await.unwrap().answer().unwrap(), "may only read");
+    assert!(log.all().is_empty());
+}
+
+#[tokio::test]
+async fn a_delegating_call_that_delegates_nothing_earns_no_pass() {
+    let idle = tool("batch", "", |(): ()| async { "Nothing to do." }).with_spec(ToolSpec::delegating);
+    let harness = calling(idle).verifier("fine", check(|(): ()| async { true })).build().unwrap();
+    let receipt = harness.run(Contract::new("Go").done_when("fine")).await.unwrap();
+    assert_eq!(receipt.status(), Status::Unverified, "{receipt}");
+    assert!(!receipt.to_string().contains("did not finish"), "{receipt}");
+}
+
+#[tokio::test]
+async fn a_secret_in_a_nested_calls_arguments_reaches_no_journal() {
+    let log_in = |(): (), cx: Context| async move { cx.call_tool("t", json!({"key": "hunter2!"})).await };
+    let builder = calling(tool_with("batch", "", log_in).with_spec(ToolSpec::delegating));
+    let store = MemoryStore::default();
+    let harness = builder.secret("hunter2!").store(store.clone()).build().unwrap();
+    let receipt = harness.run("Go").await.unwrap();
+    for listed in harness.runs(Query::default()).await.unwrap() {
+        assert!(!json!(store.read(&listed.run).await.unwrap()).to_string().contains("hunter2!"));
+    }
+    assert_has(receipt.answer().unwrap(), "hold a secret");
+}
+
+#[tokio::test]
+async fn a_fork_asks_before_it_repeats_nested_effects() {
+    let log = Log::default();
+    let model = Scripted::new([Reply::call("batch", "{}"), done(), Reply::call("batch", "{}"), done()]);
+    let harness = allowing(&model, batch()).tool(log.tool("t", Risk::External)).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    assert_eq!(harness.fork("r", 1).await.unwrap().status(), Status::Waiting);
+    assert_eq!(log.all(), [1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_sub_agent_that_a_nested_call_starts_has_the_runs_strategies_and_constraints() {
+    let model = Scripted::from_fn(|index, request| match index {
+        0 => Ok(Reply::call("batch", "{}")),
+        _ if request.messages[0].text().starts_with("Dig") => Ok(call("t", 1)),
+        _ => Ok(done()),
+    });
+    let relay = |(): (), cx: Context| async move { cx.call_tool("helper", json!({"objective": "Dig"})).await };
+    let builder = allowing(&model, tool_with("batch", "", relay).with_spec(ToolSpec::delegating));
+    let log = Log::default();
+    let harness = builder.tool(SubAgent::new("helper", "Help")).tool(log.tool("t", Risk::Read)).build().unwrap();
+    harness.run(Contract::new("Go").constraint("Be careful")).await.unwrap();
+    assert_eq!(log.all().len(), 5, "the loop detector stops the fifth repeat");
+    assert_has(told(&model, 1), "Be careful");
+}
+
+#[tokio::test]
+async fn a_sub_agents_calls_are_in_its_parents_trajectory() {
+    let model = Scripted::new([Reply::call("helper", json!({"objective": "Dig"})), call("t", 1), done(), done()]);
+    let builder = allowing(&model, SubAgent::new("helper", "Help"));
+    let harness = builder.tool(Log::default().tool("t", Risk::External)).build().unwrap();
+    harness.run("Go").id("r").await.unwrap();
+    harness.trajectory("r").await.unwrap().assert_calls(["helper", "t"]);
+}
+
+#[tokio::test]
+async fn a_child_that_was_stopped_as_a_loop_stays_stopped_when_its_tool_runs_again() {
+    let looped = Log::default();
+    let stuck = Harness::builder(Scripted::from_fn(|_, _| Ok(call("t", 1))));
+    let stuck = stuck.tool(looped.tool("t", Risk::Read)).build().unwrap();
+    let both = tool_with("batch", "", move |(): (), cx: Context| {
+        let child = cx.child().harness(stuck.clone());
+        async move {
+            child.run("Dig").await?;
+            cx.call_tool("t", json!({"id": 2})).await
+        }
+    });
+    let builder = calling(both.with_spec(ToolSpec::delegating));
+    let harness = builder.tool(Log::default().tool("t", Risk::External)).build().unwrap();
+    let receipt = answer(&harness, &harness.run("Go").await.unwrap(), Answer::Approve).await;
+    assert_eq!(receipt.answer(), Some("did 2"));
+    assert_eq!(looped.all().len(), 5);
 }

@@ -93,3 +93,20 @@ async fn a_policy_that_panics_has_said_no() {
     let receipt = Harness::builder(model).retry_policy(Panics).build().unwrap().run("Go").await.unwrap();
     assert!(matches!(receipt.stopped(), Some(Stop::Model(_))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_from_another_process_ends_the_retries() {
+    struct Forever;
+    impl RetryPolicy for Forever {
+        fn model(&self, _: &ModelError, _: u32) -> Option<Duration> {
+            Some(secs(10))
+        }
+    }
+    let model = Scripted::from_fn(|_, _| Err(ModelError::new(ModelErrorKind::Overloaded, "down")));
+    let harness = Harness::builder(model.clone()).retry_policy(Forever).build().unwrap();
+    let running = harness.run("Go").id("r").spawn().await.unwrap();
+    tokio::time::sleep(secs(15)).await;
+    harness.cancel("r").await.unwrap();
+    assert_eq!(running.await.unwrap().stopped(), Some(&Stop::Cancelled));
+    assert_eq!(model.requests().len(), 2);
+}

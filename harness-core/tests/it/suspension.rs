@@ -41,3 +41,20 @@ async fn an_approver_is_not_asked_about_an_event() {
     let harness = builder.approver(|_| async { Some(Answer::reply("made up")) }).build().unwrap();
     assert_eq!(harness.run("Go").await.unwrap().status(), Status::Waiting);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_acted_before_it_waited_stays_in_the_receipt_while_it_is_retried() {
+    let deploy = tool_with("deploy", "", |_: Order, cx: Context| async move {
+        if cx.answer().is_some() {
+            return Err::<(), _>(ToolError::transient("the status page is down"));
+        }
+        let mut waiting = ToolError::awaiting_event("the deploy's webhook");
+        waiting.effect = harness_core::tool::Effect::Happened;
+        Err(waiting)
+    });
+    let builder = allowing(&Scripted::new([call("deploy", 7)]), deploy);
+    let harness = builder.limits(harness_core::Limits::default().time(secs(1) / 4)).build().unwrap();
+    let stopped = answer(&harness, &harness.run("Go").await.unwrap(), Answer::reply("live")).await;
+    assert_eq!(stopped.status(), Status::Stopped);
+    assert_eq!(stopped.changed().len(), 1, "{stopped}");
+}

@@ -42,7 +42,8 @@ impl State {
                 slot.progress = Progress::Ready;
                 slot.retries += 1;
                 slot.maybe_done |= effect != Effect::None;
-                self.effects.set_effect(call, if slot.maybe_done { Effect::Possible } else { Effect::None });
+                let doubt = if slot.maybe_done { Effect::Possible } else { Effect::None };
+                self.effects.set_effect(call, slot.acted.as_ref().map_or(doubt, |acted| acted.0));
             }
             Event::CallReturned { call, ref output } => {
                 let Some(slot) = self.calls.get_mut(call) else { return };
