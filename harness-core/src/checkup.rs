@@ -119,7 +119,7 @@ impl Checkup {
             let found = match question {
                 Question::Tools if !harness.shared.has_own_tools => Err("there are no tools".into()),
                 Question::Evidence if !unchecked.is_empty() => {
-                    Err(format!("no verifier checks {}", listed(unchecked.iter().map(String::as_str))))
+                    Err(format!("no verifier checks {}", listed(&unchecked)))
                 }
                 _ => answer(question, &parts, contract),
             };
@@ -164,7 +164,7 @@ fn answer(question: Question, parts: &Description, contract: &Contract) -> Resul
             either(criteria > 0, format!("criteria in `done_when`: {criteria}"), "the contract has no `done_when`")
         }
         Question::Context => {
-            let sources = format!("it is shown {}", listed(parts.sources.iter().map(String::as_str)));
+            let sources = format!("it is shown {}", listed(&parts.sources));
             either(!parts.sources.is_empty(), sources, "there is no project map or other source of context")
         }
         Question::Tools => match tools(&|tool| tool.description.trim().is_empty()) {

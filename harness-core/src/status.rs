@@ -55,8 +55,7 @@ impl std::str::FromStr for Status {
     fn from_str(name: &str) -> Result<Self, String> {
         let all = [Self::Verified, Self::Unverified, Self::Waiting, Self::Stopped, Self::Running];
         let found = all.into_iter().find(|status| status.as_str().eq_ignore_ascii_case(name));
-        found
-            .ok_or_else(|| format!("`{name}` is not a status; they are {}", crate::text::listed(all.map(Self::as_str))))
+        found.ok_or_else(|| format!("`{name}` is not a status; they are {}", crate::text::listed(all)))
     }
 }
 

@@ -75,7 +75,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// The names in backticks, separated by commas.
-pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn listed(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }

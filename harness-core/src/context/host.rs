@@ -28,6 +28,8 @@ pub(crate) trait Host: Meter + Any {
     fn model(&self) -> Arc<dyn Model>;
     fn state(&self, kind: TypeId) -> Option<Arc<dyn Any + Send + Sync>>;
     fn look(&self, look: &mut dyn FnMut(Facts<'_>));
+    /// Whether the run, or one above it, has made a call that is not a read.
+    fn has_acted(&self) -> bool;
     fn evidence(&self) -> Vec<Arc<Evidence>>;
     fn intended(&self, call: CallId) -> Vec<Change>;
     fn keep(&self, entry: Entry);
@@ -64,8 +66,6 @@ pub(crate) struct Facts<'a> {
     pub(crate) checkpoint: Option<&'a Checkpoint>,
     pub(crate) interval: Option<Interval>,
     pub(crate) edits: &'a [Edit],
-    /// Whether the run has made a call that is not a read.
-    pub(crate) has_acted: bool,
 }
 
 /// Something for the run to remember.

@@ -160,7 +160,7 @@ impl Session {
         Err(NoReply::Stopped)
     }
 
-    /// A request that is too long is compacted instead, and one that a run has stopped stays stopped.
+    /// The retry policy is not asked about a request that is too long, which is compacted, or that a parent run stopped.
     fn retry_delay(&self, error: &ModelError, retries: u32) -> Option<Duration> {
         if matches!(error.kind, ModelErrorKind::ContextOverflow | ModelErrorKind::Stopped) {
             return None;

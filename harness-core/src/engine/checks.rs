@@ -107,9 +107,15 @@ impl Session {
     ) -> Candidate {
         self.read(|state| {
             let check = index.and_then(|index| state.gate.checks.get(index));
-            let at_start = check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
-            let is_outdated = check.is_some_and(|check| check.is_start_outdated);
-            Candidate::new(bound.criterion.clone(), cx).during(pass, answer, at_start, is_outdated)
+            let mut candidate = Candidate::new(bound.criterion.clone(), cx);
+            candidate.pass = pass;
+            // A measurement of the baseline sees nothing of the run.
+            if pass != Pass::Start {
+                candidate.answer = answer;
+                candidate.at_start = check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
+                candidate.is_start_outdated = check.is_some_and(|check| check.is_start_outdated);
+            }
+            candidate
         })
     }
 

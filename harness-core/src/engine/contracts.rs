@@ -88,7 +88,7 @@ impl Shared {
         Ok(())
     }
 
-    /// Has the verifier of the criterion at `index` hold it against the workspace.
+    /// Lets the verifier of the criterion at `index` validate it against the workspace.
     async fn prepare_check(
         &self,
         contract: &Contract,

@@ -1,4 +1,5 @@
-//! Holds what the hooks before a call found, and what a person told them, to the workspace as it is.
+//! A gate is a hook that checks the workspace before a call. If the workspace changes before the call starts, what the
+//! gate found and what a person told it no longer count.
 
 use super::session::Session;
 use crate::{
@@ -41,8 +42,8 @@ impl Session {
         Ok(is_stale)
     }
 
-    /// A change made while the hooks ran withdraws what a person told them, so they are asked again. A second time,
-    /// it is most likely a hook's own doing, and asking would never end.
+    /// Whether a change made while the hooks ran has withdrawn a person's answer, so that the call must ask again.
+    /// The second time, the call is refused: a hook most likely makes the change itself, and asking would never end.
     pub(super) fn hold_back_if_outdated(&self, admitted: &Slot) -> bool {
         let left = self.read(|state| {
             let slot = state.calls.get(admitted.call().id).filter(|slot| matches!(slot.progress, Progress::Ready));

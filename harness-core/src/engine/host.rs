@@ -65,9 +65,12 @@ impl Host for Session {
                 checkpoint: state.files.current.as_ref(),
                 interval: state.interval().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Gate(_)))),
                 edits: &state.effects.edits,
-                has_acted: !state.effects.calls.is_empty(),
             });
         });
+    }
+
+    fn has_acted(&self) -> bool {
+        self.lineage().any(|run| run.read(|state| !state.effects.calls.is_empty()))
     }
 
     fn evidence(&self) -> Vec<Arc<Evidence>> {

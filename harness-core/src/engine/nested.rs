@@ -178,14 +178,8 @@ impl Session {
     }
 
     pub(super) async fn undo_nested(self: &Arc<Self>, cx: &Context) -> Result<(), ToolError> {
-        let undone = async {
-            let owner = self.claim_nested(cx, Risk::Reversible).await?;
-            match owner.0.read(|state| state.step) {
-                0 => Ok(Default::default()),
-                _ => owner.0.undo_calls(0).await,
-            }
-        };
-        undone.await.map_err(ToolError::not_done)?.into_result()
+        let owner = self.claim_nested(cx, Risk::Reversible).await.map_err(ToolError::not_done)?;
+        if owner.0.read(|state| state.step) == 0 { Ok(()) } else { owner.0.undo_as_child().await }
     }
 }
 

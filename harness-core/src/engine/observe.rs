@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::session::Session;
 use crate::{
     Error, Result,
+    context::Host,
     journal::{Cause, Event},
     state::State,
     workspace::{Author, Change, Checkpoint, Overlap, Workspace},
@@ -93,20 +94,20 @@ impl Session {
         Ok(())
     }
 
-    /// A check's writes are known or they are not: nothing is put down to it on a mere presumption.
+    /// A change during a check counts as the check's only if the workspace or the check says so, or the file is ignored.
     fn author_during_check(&self, change: &Change, author: Author, is_ignored: bool, declared: &[String]) -> Author {
         match author {
             Author::Run | Author::Both(_) => author,
             _ if declared.contains(&change.path) => Author::Run,
             Author::Other => author,
             _ if is_ignored || change.is_folder() => Author::Run,
-            // No code of the model's can have done it.
+            // The model has written no code yet, so none of its code can have made the change.
             _ if !self.has_acted() => Author::Other,
             _ => Author::Both(Overlap::Unknown),
         }
     }
 
-    /// Goes by what the call or check has declared, where the workspace cannot tell who made a change.
+    /// Attributes the changes whose author the workspace does not know, by what the call or check said it would write.
     fn settle_authors(&self, found: Vec<(Change, Author)>, cause: Cause, seen: bool) -> Vec<(Change, Author)> {
         let intent = if let Cause::Call(call) = cause { self.read(|state| state.effects.intent(call)) } else { None };
         // After a crash the workspace's own notes may be lost, so a hook or check is not taken at its word.

@@ -26,7 +26,7 @@ pub(super) struct Offer {
     tools: Arc<Tools>,
     /// Whether this owner has asked the tool sets.
     is_loaded: bool,
-    /// The count of revealed tools and amendments when the setup was last journaled, unless it has changed otherwise.
+    /// The number of revealed tools and amendments when the setup was last worked out. `None` forces that again.
     configured_at: Option<usize>,
 }
 

@@ -75,6 +75,10 @@ impl Tools {
 pub(crate) struct Verifiers(pub(crate) BTreeMap<String, Arc<dyn Verifier>>);
 
 impl Verifiers {
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     /// Finds a criterion's verifier and has it check the arguments. Only a sentence may have none.
     pub(crate) fn bind(&self, criterion: &Criterion) -> Result<Option<Bound>, String> {
         if let Some(kind) = criterion.optional_kind().filter(|_| !self.0.contains_key(Criterion::OPTIONAL)) {
@@ -89,11 +93,16 @@ impl Verifiers {
             return Err("it is empty".into());
         }
         let Some(verifier) = self.0.get(criterion.kind()).cloned() else {
-            let kinds = || self.0.keys().map(String::as_str);
-            let near =
-                criterion.keys().map(|key| suggestion(key, kinds())).find(|near| !near.is_empty()).unwrap_or_default();
-            let unknown =
-                format!("there is no kind of check `{}` (the kinds are: {}).{near}", criterion.kind(), listed(kinds()));
+            let near = criterion
+                .keys()
+                .map(|key| suggestion(key, self.kinds()))
+                .find(|near| !near.is_empty())
+                .unwrap_or_default();
+            let unknown = format!(
+                "there is no kind of check `{}` (the kinds are: {}).{near}",
+                criterion.kind(),
+                listed(self.kinds())
+            );
             return if criterion.is_sentence() { Ok(None) } else { Err(unknown) };
         };
         Ok(Some(Bound { plan: verifier.plan(&criterion)?, policy: verifier.policy(&criterion), criterion, verifier }))
@@ -105,12 +114,11 @@ impl Verifiers {
             // One word is no sentence for a person to read, so it was meant to name a verifier.
             if bound.is_none() && criterion.is_sentence() && !criterion.kind().trim().contains(char::is_whitespace) {
                 let word = criterion.kind();
-                let kinds = || self.0.keys().map(String::as_str);
                 let problem = format!(
                     "`{word}` names no verifier (the kinds are: {}).{} To have it listed as not verified, write \
                      `optional: {word}`.",
-                    listed(kinds()),
-                    suggestion(word, kinds())
+                    listed(self.kinds()),
+                    suggestion(word, self.kinds())
                 );
                 return Err(contract.criterion_error(index, &problem));
             }

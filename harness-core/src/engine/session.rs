@@ -178,11 +178,6 @@ impl Session {
         std::iter::successors(Some(self), |run| run.shared.parent.as_deref())
     }
 
-    /// Whether this run, or one above it, has made a call that is not a read.
-    pub(crate) fn has_acted(&self) -> bool {
-        self.lineage().any(|run| run.read(|state| !state.effects.calls.is_empty()))
-    }
-
     pub(crate) fn check_aborted(&self) -> Result<()> {
         self.aborted.lock().take().map_or(Ok(()), Err)
     }

@@ -33,12 +33,6 @@ impl UndoReport {
     pub fn is_complete(&self) -> bool {
         self.left.is_empty() && self.not_undone.is_empty()
     }
-
-    /// The outcome of the undo of a call whose child run this reports on. The child's journal keeps each of its undos
-    /// from running twice, so that call's can always be tried again.
-    pub(crate) fn into_result(self) -> Result<(), ToolError> {
-        if self.not_undone.is_empty() { Ok(()) } else { Err(ToolError::not_done(self.not_undone.join("; "))) }
-    }
 }
 
 impl fmt::Display for UndoReport {
@@ -58,8 +52,15 @@ impl fmt::Display for UndoReport {
 }
 
 impl Session {
+    /// Takes back a child run's effects for the undo of its parent's call. The child's journal keeps each undo from
+    /// running twice, so the parent's undo can always be tried again.
+    pub(crate) async fn undo_as_child(self: &Arc<Self>) -> Result<(), ToolError> {
+        let not_undone = self.undo_calls(0).await.map_err(ToolError::not_done)?.not_undone;
+        if not_undone.is_empty() { Ok(()) } else { Err(ToolError::not_done(not_undone.join("; "))) }
+    }
+
     /// Takes back the effects that are not in files.
-    pub(crate) async fn undo_calls(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
+    async fn undo_calls(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
         self.load_tools().await?;
         let mut report = UndoReport::default();
         let stands = |entry: &&CallEffect| {

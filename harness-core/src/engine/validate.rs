@@ -98,7 +98,7 @@ impl Session {
                 return Err(Box::new((slot, error)));
             }
         };
-        // A tool that panics over its own risk is taken at its worst.
+        // If `risk_of` panics, the call gets the highest risk.
         let risk = catch_panic(|| tool.tool.risk_of(&args));
         let risk = risk.map_or(Risk::Irreversible, |risk| risk.unwrap_or(tool.spec.risk));
         let cx = resumed(Context { call: Some(slot.call().id), ..Context::new(self) }, &slot, Asker::Tool);

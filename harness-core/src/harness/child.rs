@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Harness;
+use super::{Harness, query::unless_gone};
 use crate::{
     Context, Contract, Error, Receipt, Result, Risk, RunId, Stop, ToolError, engine::session::Session, journal::Mail,
 };
@@ -85,10 +85,8 @@ impl Child {
     /// restores the files.
     pub async fn undo(&self) -> Result<(), ToolError> {
         let (harness, id) = self.bind(&Session::of(&self.cx), Risk::Reversible)?;
-        match harness.undo_calls(id).await {
-            Err(Error::NotFound(_)) => Ok(()),
-            report => report.map_err(ToolError::not_done)?.into_result(),
-        }
+        let Some(owner) = unless_gone(harness.own_idle(id).await).map_err(ToolError::not_done)? else { return Ok(()) };
+        owner.0.undo_as_child().await
     }
 
     fn bind(&self, parent: &Arc<Session>, risk: Risk) -> Result<(Harness, RunId), ToolError> {

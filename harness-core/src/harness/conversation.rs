@@ -101,7 +101,7 @@ impl Harness {
             return Err(Error::Invalid(format!("run `{run}` has a different message with the id `{id}`")));
         }
         if state.inbox.taken >= position && !options.submits {
-            // Its turn has begun, and is told again from there.
+            // Its turn has begun, so the journal is replayed to stream that turn from its start.
             state = State::before(run, &self.read(run).await?)?;
         }
         Ok(Posted { state, position, place: self.queues.join(run) })

@@ -2,10 +2,9 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use super::Harness;
+use super::{Harness, query::unless_gone};
 use crate::{
-    Result, RunId, Status,
-    journal::{self, Event},
+    Result, RunId, Status, journal,
     state::State,
     store::{Query, RunSummary, StoreError},
 };
@@ -42,9 +41,8 @@ impl Harness {
         if parents.is_empty() {
             return Ok(false);
         }
-        let records = self.shared.store.read_range(run, 0..1).await?;
-        let Some(Event::Started(start)) = records.first().map(|record| &record.event) else { return Ok(false) };
-        Ok(start.parent.as_ref().is_some_and(|parent| parents.contains(parent)))
+        let start = unless_gone(self.start_of(run).await)?;
+        Ok(start.is_some_and(|start| start.parent.as_ref().is_some_and(|parent| parents.contains(parent))))
     }
 
     async fn remove(&self, listed: &RunSummary) -> Result<bool> {

@@ -102,7 +102,7 @@ impl Harness {
 }
 
 /// A run may be pruned between being listed and being read.
-fn unless_gone<T>(found: Result<T>) -> Result<Option<T>> {
+pub(super) fn unless_gone<T>(found: Result<T>) -> Result<Option<T>> {
     match found {
         Err(Error::NotFound(_)) => Ok(None),
         found => found.map(Some),

@@ -1,4 +1,4 @@
-//! Holds a stored run against today's code: at each decision, would this harness have made the same one?
+//! Compares a stored run with today's code: at each decision, would this harness have made the same one?
 
 use std::{fmt, sync::Arc};
 

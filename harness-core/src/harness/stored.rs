@@ -20,7 +20,7 @@ impl Harness {
             self.require_parent(&state)?;
             return Ok(Session::new(self.shared.clone(), state, lease));
         }
-        // An amendment was held against this harness's verifiers, and may drop one that it lacks.
+        // An amendment was validated against this harness's verifiers, and may drop one that it lacks.
         if options.amendment.is_none() {
             self.require_verifiers(&state.run, &state.start)?;
         }

@@ -34,12 +34,8 @@ impl Harness {
         self.own_idle(run.into()).await?.0.redo().await
     }
 
-    pub(crate) async fn undo_calls(&self, run: RunId) -> Result<UndoReport> {
-        self.own_idle(run).await?.0.undo_calls(0).await
-    }
-
     /// Owns a run without setting it going.
-    async fn own_idle(&self, run: RunId) -> Result<Owner> {
+    pub(super) async fn own_idle(&self, run: RunId) -> Result<Owner> {
         let (lease, records) = self.claim(&run, false).await?;
         let owner = Owner(Arc::new(self.bare_session(State::fold(&run, &records)?, Some(lease))?));
         let was = owner.0.read(|state| state.status);

@@ -22,13 +22,11 @@ pub use timeline::{Line, Timeline, Topic};
 pub use transcript::transcript;
 
 use crate::{
-    Result, RunId,
-    journal::{Event, Record},
+    Result,
+    journal::{Record, Start},
     state::State,
 };
 
 fn before(journal: &[Record]) -> Result<State> {
-    let started =
-        journal.iter().find_map(|record| if let Event::Started(start) = &record.event { Some(start) } else { None });
-    State::before(&started.map_or_else(|| RunId::from("unknown"), |start| start.run.clone()), journal)
+    State::before(&Start::of(journal).map_or_else(|| "unknown".into(), |start| start.run.clone()), journal)
 }

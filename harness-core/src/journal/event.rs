@@ -8,7 +8,7 @@ use crate::{
     CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
     budget::Reservation,
     compaction::Compacted,
-    model::{Content, ModelError, Reply, RequestOptions, Usage},
+    model::{Content, Image, ModelError, Reply, RequestOptions, Usage},
     source::Excerpt,
     tool::{Effect, Output, Undo},
     trajectory::Invocation,
@@ -230,16 +230,12 @@ impl Event {
             Self::Replied { reply, .. } => reply.token_bound() as usize + 256,
             Self::FeedbackSent { text, .. } | Self::Claimed { answer: text } => text.len(),
             Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
-            Self::CallReturned { output, .. } => {
-                output.text.len() + output.images.iter().map(|image| image.base64.len()).sum::<usize>()
-            }
+            Self::CallReturned { output, .. } => output.text.len() + Image::bytes(&output.images),
             Self::Changed { changes, .. } | Self::Rearranged(changes) => changes.len() * 256,
             Self::Intended { changes, .. } => changes.len() * 256,
             Self::NestedCalls { calls, .. } => calls.iter().map(|call| call.arguments.len() + call.result.len()).sum(),
             Self::Rebased { paths, .. } => paths.len() * 64,
-            Self::Checked(found) => {
-                found.verdict.evidence.len() + found.verdict.images.iter().map(|i| i.base64.len()).sum::<usize>()
-            }
+            Self::Checked(found) => found.verdict.evidence.len() + Image::bytes(&found.verdict.images),
             _ => 0,
         }
     }

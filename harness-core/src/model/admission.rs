@@ -1,4 +1,4 @@
-//! Holds a wrapper around a model to the request that the harness has masked and reserved money for.
+//! Keeps a wrapper around a model from changing a request after the harness has masked it and reserved its cost.
 
 use std::{ptr, sync::Arc};
 

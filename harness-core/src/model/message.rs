@@ -95,7 +95,7 @@ impl Content {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.text.len() + self.images.iter().map(|image| image.base64.len()).sum::<usize>()
+        self.text.len() + Image::bytes(&self.images)
     }
 }
 
@@ -123,6 +123,10 @@ impl Image {
     pub(crate) fn is_sendable(&self) -> bool {
         matches!(&*self.media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
             && (1..=5 << 20).contains(&self.base64.len())
+    }
+
+    pub(crate) fn bytes(images: &[Self]) -> usize {
+        images.iter().map(|image| image.base64.len()).sum()
     }
 
     pub(crate) fn all_sendable(images: &[Self]) -> bool {

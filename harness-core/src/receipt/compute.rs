@@ -65,7 +65,7 @@ impl Receipt {
             self.risks.push("every check passes without the run's work, and the run changed nothing".into());
         }
         if !state.files.changed_by_others.is_empty() && !contract.done_when.is_empty() {
-            let paths = listed(state.files.changed_by_others.iter().map(String::as_str));
+            let paths = listed(&state.files.changed_by_others);
             self.risks.push(format!(
                 "someone else changed {} during the run, and the checks saw their changes too, so a pass may be their doing",
                 masker.within(&paths, 600)

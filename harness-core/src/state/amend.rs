@@ -82,7 +82,7 @@ fn differences(old: &Contract, new: &Contract) -> String {
     let mut text = String::new();
     for (verb, names) in [("dropped", dropped), ("changed", changed), ("added", added)] {
         if !names.is_empty() {
-            let _ = write!(text, "; {verb}: {}", shorten(&listed(names.iter().map(String::as_str)), 600));
+            let _ = write!(text, "; {verb}: {}", shorten(&listed(names), 600));
         }
     }
     text

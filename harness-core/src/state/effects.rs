@@ -107,7 +107,7 @@ impl Effects {
         self.calls.get(self.calls.binary_search_by_key(&call, |entry| entry.call).ok()?)
     }
 
-    fn get_mut(&mut self, call: CallId) -> Option<&mut CallEffect> {
+    pub(super) fn get_mut(&mut self, call: CallId) -> Option<&mut CallEffect> {
         let at = self.calls.binary_search_by_key(&call, |entry| entry.call).ok()?;
         self.calls.get_mut(at)
     }
@@ -126,12 +126,6 @@ impl Effects {
             self.in_doubt.insert(end.digest);
         } else if end.effect == Effect::Happened {
             self.in_doubt.remove(&end.digest);
-        }
-    }
-
-    pub(crate) fn intend(&mut self, call: CallId, changes: &Arc<[Change]>) {
-        if let Some(entry) = self.get_mut(call) {
-            entry.intent = Some(changes.clone());
         }
     }
 
@@ -164,17 +158,11 @@ impl Effects {
         own.into_values().filter(|change| change.before != change.after).collect()
     }
 
-    /// A restore only brings back old versions. Anything else that was found is someone else's, and no redo's business.
+    /// A restore only brings back old versions. Any other change that was found is someone else's, so a redo leaves it.
     pub(crate) fn take_restored(&mut self, changes: &[Change]) {
         let known = self.edits.iter().map(|edit| &edit.change).chain(&self.last_undo.0);
         let old: HashSet<_> = known.map(|change| (&change.path, &change.before)).collect();
         self.restored.extend(changes.iter().filter(|change| old.contains(&(&change.path, &change.after))).cloned());
-    }
-
-    pub(crate) fn set_undone(&mut self, call: CallId, undone: Effect) {
-        if let Some(entry) = self.get_mut(call) {
-            entry.undone = undone;
-        }
     }
 
     pub(crate) fn undone(&mut self, step: u64, left: &[String]) {

@@ -80,7 +80,7 @@ impl Gate {
         Self { checks, order, version: 0, refuted: false, waiting: None, answered: None, answers: HashMap::new() }
     }
 
-    /// Something changed. A person's word was about the work as it was, so that goes too.
+    /// Makes all evidence stale after a change. People's answers were about the old work, so they are dropped too.
     pub(crate) fn invalidate(&mut self) {
         self.version += 1;
         self.waiting = None;

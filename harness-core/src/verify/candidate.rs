@@ -15,11 +15,11 @@ use crate::{Context, Criterion, context::Entry, trajectory::Trajectory, workspac
 pub struct Candidate {
     criterion: Criterion,
     cx: Context,
-    pass: Pass,
-    answer: Option<Arc<str>>,
+    pub(crate) pass: Pass,
+    pub(crate) answer: Option<Arc<str>>,
     read_answer: Arc<AtomicBool>,
-    at_start: Option<Verdict>,
-    is_start_outdated: bool,
+    pub(crate) at_start: Option<Verdict>,
+    pub(crate) is_start_outdated: bool,
 }
 
 impl Candidate {
@@ -41,20 +41,6 @@ impl Candidate {
     /// The same work against a part of the criterion, for a verifier that is made of others.
     pub fn part(&self, criterion: impl Into<Criterion>, at_start: Option<Verdict>) -> Self {
         Self { criterion: criterion.into(), at_start, ..self.clone() }
-    }
-
-    /// The same work on this occasion, with what the check found at the start.
-    pub(crate) fn during(
-        self,
-        pass: Pass,
-        answer: Option<Arc<str>>,
-        at_start: Option<Verdict>,
-        is_start_outdated: bool,
-    ) -> Self {
-        match pass {
-            Pass::Start => Self { pass, ..self },
-            _ => Self { pass, answer, at_start, is_start_outdated, ..self },
-        }
     }
 
     pub(crate) fn has_read_answer(&self) -> bool {
@@ -102,7 +88,7 @@ impl Candidate {
     /// Whether the run, or a run above it, has made a call that is not a read. Until then, the workspace holds no code
     /// that the model wrote.
     pub fn has_acted(&self) -> bool {
-        std::iter::successors(Some(self.cx.clone()), Context::parent).any(|cx| cx.read(|run| run.has_acted))
+        self.cx.host.has_acted()
     }
 
     /// The paths that changed while a check ran or the run was interrupted, and that either the run or someone else

@@ -53,7 +53,9 @@ impl State {
             }
             Event::GatesStarted(call) => self.about_to_change(Cause::Gate(*call)),
             Event::Unsaved(versions) => self.files.unsaved.extend(versions.iter().cloned()),
-            Event::Intended { call, changes } => self.effects.intend(*call, changes),
+            Event::Intended { call, changes } if let Some(entry) = self.effects.get_mut(*call) => {
+                entry.intent = Some(changes.clone())
+            }
             Event::Rearranged(folders) => match self.files.unrecorded {
                 Some(Cause::Restore) => self.effects.take_restored(folders),
                 cause => self.effects.take_edits(self.step, folders, cause.is_some_and(Cause::is_check), false, None),
@@ -79,11 +81,13 @@ impl State {
             Event::FeedbackSent { prompt: Prompt::ChecksFailed, .. } => self.refuted_claim = self.answer.clone(),
             // The checks have run again since, and none fails.
             Event::Ended(Status::Verified | Status::Unverified) => self.is_answer_void = false,
-            Event::UndoStarted(call) => {
-                self.effects.set_undone(*call, Effect::Possible);
+            Event::UndoStarted(call) if let Some(entry) = self.effects.get_mut(*call) => {
+                entry.undone = Effect::Possible;
                 self.gate.invalidate();
             }
-            Event::UndoFinished { call, effect, .. } => self.effects.set_undone(*call, *effect),
+            Event::UndoFinished { call, effect, .. } if let Some(entry) = self.effects.get_mut(*call) => {
+                entry.undone = *effect
+            }
             Event::Restoring => {
                 self.gate.invalidate();
                 self.about_to_change(Cause::Restore);
