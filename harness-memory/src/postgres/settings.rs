@@ -32,8 +32,12 @@ impl PostgresSettings {
     fn url(&self) -> Result<String> {
         let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         match self.0.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).filter(is_name) {
-            Some(name) => (std::env::var(name).ok().filter(|url| !url.trim().is_empty()))
-                .ok_or_else(|| Error::Invalid(format!("the environment variable `{name}` is not set"))),
+            Some(name) => (std::env::var(name).ok().filter(|url| !url.trim().is_empty())).ok_or_else(|| {
+                Error::Invalid(format!(
+                    "the environment variable `{}` is not set",
+                    harness_core::document::shown_name(name)
+                ))
+            }),
             None if self.0.contains("${") || !self.0.contains("://") => Err(Error::Invalid(
                 "give a URL such as postgres://HOST/DATABASE, or ${NAME} for a variable that holds all of it".into(),
             )),

@@ -31,7 +31,9 @@ pub(crate) fn expand(template: &str, secrets: &mut Vec<String>) -> Result<String
         let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name)))
             .ok_or("write a variable as `${NAME}`, and `$${` for a plain `${`")?;
         let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let value = value.ok_or_else(|| format!("the environment variable `{name}` is not set"))?;
+        let value = value.ok_or_else(|| {
+            format!("the environment variable `{}` is not set", harness_core::document::shown_name(name))
+        })?;
         // A token that was read from a file often ends with a line break.
         text += value.trim();
         if !ORDINARY.contains(&name) {

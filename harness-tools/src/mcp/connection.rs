@@ -74,7 +74,11 @@ impl Connection {
         });
         let (child, started) = match &self.address {
             Address::Program(program) => {
-                let cannot = |error| silent(format!("`{}` cannot be started: {error}", program.command.display()));
+                // Arguments that were put in the command by mistake may hold a key.
+                let command = program.command.to_string_lossy();
+                let name = command.split_whitespace().next().unwrap_or_default();
+                let hint = if name == command { "" } else { ". If it has arguments, put them in `args`" };
+                let cannot = |error| silent(format!("`{name}` cannot be started: {error}{hint}"));
                 let (child, pipes) = program.start().map_err(cannot)?;
                 (Some(child), timeout(self.deadline, Box::pin(serve_client_with_lifecycle(us, pipes, mode))).await)
             }

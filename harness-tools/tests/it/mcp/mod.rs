@@ -112,6 +112,8 @@ async fn a_server_that_cannot_be_used_is_an_error_that_says_why() {
         (Server::url(format!("http://{closed}/mcp")), "refused"),
         (Server::default(), "give either `command`"),
         (stub::server("plain").env("A", "${NO_SUCH_NAME}"), "`NO_SUCH_NAME` is not set"),
+        (stub::server("plain").env("A", "${pastedKey1}"), "a name that is not shown"),
+        (Server::command("no-such-program --token hunter2", [""; 0]), "`no-such-program` cannot be started"),
     ] {
         let error = connect(server).await.unwrap_err().to_string();
         assert!(error.starts_with("mcp.s: ") && error.contains(message), "{error}");
