@@ -3,19 +3,10 @@
 use std::sync::Arc;
 
 use harness_core::{Builder, Model, Result};
-use harness_models::ModelSettings;
 use harness_tools::Shell;
 use harness_verify::{Kinds, Reviewer, with_groups};
-use serde::Deserialize;
 
 use crate::Project;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct ReviewerSettings {
-    /// The model that judges, in place of the run's own.
-    pub(crate) model: Option<ModelSettings>,
-}
 
 impl Project {
     /// Every built-in verifier for a shell, with the reviewer that the settings describe.

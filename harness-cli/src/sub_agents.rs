@@ -1,36 +1,9 @@
 //! The `sub_agents:` block.
 
-use harness_core::{Builder, Criterion, Harness, Limits, Result, SubAgent, document::one_or_many};
-use harness_models::ModelSettings;
+use harness_core::{Builder, Harness, Limits, Result, SubAgent};
 use harness_tools::files;
-use serde::Deserialize;
 
-use crate::Project;
-
-/// One entry of `sub_agents:`. Its key is the name of its tool.
-///
-/// With a `model`, `instructions` or `read_only` it has only the file, shell and git tools, and otherwise all
-/// that its parent has.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SubAgentSettings {
-    /// What the parent is told that it is for.
-    description: String,
-    /// Its model, in place of the parent's.
-    pub(crate) model: Option<ModelSettings>,
-    /// What it is told, after the project's instructions.
-    #[serde(default, deserialize_with = "one_or_many")]
-    instructions: Vec<String>,
-    /// Whether it can only read, list and search files. Such sub-agents run in parallel.
-    #[serde(default)]
-    read_only: bool,
-    /// Criteria for every task that it is given.
-    #[serde(default, deserialize_with = "one_or_many")]
-    done_when: Vec<Criterion>,
-    /// See [`SubAgent::side_by_side`].
-    #[serde(default)]
-    side_by_side: bool,
-}
+use crate::{Project, settings::SubAgentSettings};
 
 impl Project {
     pub(crate) fn with_sub_agents(&self, mut builder: Builder) -> Result<Builder> {

@@ -1,32 +1,16 @@
 //! The `trace:` block: the tracers of the project's runs.
 
-use std::{io::Write, path::PathBuf};
+use std::io::Write;
 
 use harness_core::{
     Builder, Error, Result,
-    document::{expand_home, one_or_many},
+    document::expand_home,
     text::printable,
     tracer::{Alerts, JsonLines},
 };
-use harness_otel::{Otel, OtelSettings};
-use serde::Deserialize;
+use harness_otel::Otel;
 
-use crate::{Project, notifier::Notifier};
-
-/// The `trace:` setting.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct TraceSettings {
-    /// A file that gets every record as a line of JSON, relative to the project's root.
-    pub(crate) json_lines: Option<PathBuf>,
-    /// OpenTelemetry, which is sent only if this is set.
-    pub(crate) otlp: Option<OtelSettings>,
-    /// Shares of a limit, such as 0.8, at which a line goes to stderr.
-    #[serde(deserialize_with = "one_or_many")]
-    alerts: Vec<f64>,
-    /// A command that is run for each alert, and when a limit stops a run.
-    notify: Option<String>,
-}
+use crate::{Project, notifier::Notifier, settings::TraceSettings};
 
 impl Project {
     /// Blocks until the telemetry and notices of the runs so far have been sent, and fails if any was lost.

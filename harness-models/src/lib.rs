@@ -41,6 +41,7 @@ mod think;
 mod throttle;
 mod transcript;
 mod transport;
+mod vendor;
 
 pub use client::Client;
 pub use fallback::Fallback;

@@ -5,7 +5,7 @@ use harness_core::{
     model::{Price, Usage},
 };
 
-use crate::provider::Vendor;
+use crate::vendor::Vendor;
 
 const TABLE: &str = include_str!("prices.csv");
 

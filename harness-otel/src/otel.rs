@@ -5,7 +5,7 @@ use std::sync::Arc;
 use harness_core::{Result, RunId, Tracer, journal::Record};
 use parking_lot::Mutex;
 
-use crate::{OtelSettings, pipeline::Pipeline, runs::Runs};
+use crate::{OtelSettings, config::Config, pipeline::Pipeline, runs::Runs};
 
 /// Sends what its [tracers](Self::tracer) observe, from threads of its own.
 ///
@@ -22,7 +22,22 @@ use crate::{OtelSettings, pipeline::Pipeline, runs::Runs};
 // `Debug` leaves out the addresses and headers, since they may hold a key.
 #[debug("Otel(content: {})", pipeline.config.content)]
 pub struct Otel {
-    pub(crate) pipeline: Arc<Pipeline>,
+    pipeline: Arc<Pipeline>,
+}
+
+impl OtelSettings {
+    /// Starts the exporter.
+    ///
+    /// # Errors
+    /// If a setting or a variable cannot be used. A receiver that is away is reported by [`Otel::flush`].
+    pub fn build(&self) -> Result<Otel> {
+        self.build_with(|name| std::env::var(name).ok())
+    }
+
+    /// Like [`build`](Self::build), with variables from somewhere other than the environment, such as a vault.
+    pub fn build_with(&self, variables: impl Fn(&str) -> Option<String>) -> Result<Otel> {
+        Ok(Otel { pipeline: Pipeline::start(Config::new(self, &variables)?)?.into() })
+    }
 }
 
 impl Otel {

@@ -1,7 +1,4 @@
-use harness_core::Result;
 use serde::Deserialize;
-
-use crate::{Otel, config::Config, pipeline::Pipeline};
 
 /// Where telemetry goes and what it holds. What is left out comes from the `OTEL_*` variables.
 ///
@@ -25,19 +22,4 @@ pub struct OtelSettings {
     pub service: Option<String>,
     /// Whether prompts, replies, arguments, results, evidence and error messages are sent. The default is no.
     pub content: Option<bool>,
-}
-
-impl OtelSettings {
-    /// Starts the exporter.
-    ///
-    /// # Errors
-    /// If a setting or a variable cannot be used. A receiver that is away is reported by [`Otel::flush`].
-    pub fn build(&self) -> Result<Otel> {
-        self.build_with(|name| std::env::var(name).ok())
-    }
-
-    /// Like [`build`](Self::build), with variables from somewhere other than the environment, such as a vault.
-    pub fn build_with(&self, variables: impl Fn(&str) -> Option<String>) -> Result<Otel> {
-        Ok(Otel { pipeline: Pipeline::start(Config::new(self, &variables)?)?.into() })
-    }
 }

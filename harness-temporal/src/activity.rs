@@ -11,7 +11,7 @@ use temporalio_sdk::{
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::workflow::{Job, Location, Outcome};
+use crate::job::{Job, Location, Outcome};
 
 /// The note in a run's journal that names the machine which last had its files.
 const MACHINE: &str = "temporal.machine";

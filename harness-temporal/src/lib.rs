@@ -21,6 +21,7 @@
 //! The crate has no features. [`Queue::new`] takes a type of [`temporalio_client`], so it follows that crate's version.
 
 mod activity;
+mod job;
 mod queue;
 mod worker;
 mod workflow;

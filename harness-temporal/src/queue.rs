@@ -9,8 +9,8 @@ use harness_core::{
 use temporalio_client::{Client, ClientOptions, WorkflowStartOptions, errors::WorkflowGetResultError};
 
 use crate::{
-    Worker,
-    workflow::{Job, Location, Reason, RunWorkflow},
+    job::{Job, Location, Reason},
+    workflow::RunWorkflow,
 };
 
 /// A Temporal task queue whose workers all have the same harness, on the same store. Cheap to clone.
@@ -82,11 +82,6 @@ impl Queue {
     /// Its harness, for making the runs to submit and for reading receipts and journals.
     pub fn harness(&self) -> &Harness {
         &self.harness
-    }
-
-    /// A worker for this queue.
-    pub fn worker(&self) -> Worker {
-        Worker::new(self.clone())
     }
 
     /// Gives the workers a new run, a message, a resume or a fork, with its options.

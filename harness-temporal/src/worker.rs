@@ -34,12 +34,15 @@ pub struct Worker {
     machine: String,
 }
 
-impl Worker {
-    pub(crate) fn new(queue: Queue) -> Self {
+impl Queue {
+    /// A worker for this queue.
+    pub fn worker(&self) -> Worker {
         let machine = gethostname::gethostname().to_string_lossy().into_owned();
-        Self { queue, runs_at_once: 100, grace: Duration::from_secs(25), machine }
+        Worker { queue: self.clone(), runs_at_once: 100, grace: Duration::from_secs(25), machine }
     }
+}
 
+impl Worker {
     /// The most runs that it drives at once. The default is 100. A run that waits for a person is not one of them.
     pub fn runs_at_once(mut self, max: usize) -> Self {
         self.runs_at_once = max;

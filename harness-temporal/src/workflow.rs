@@ -4,8 +4,7 @@
 
 use std::time::Duration;
 
-use harness_core::{RunId, Status};
-use serde::{Deserialize, Serialize};
+use harness_core::Status;
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{
@@ -13,7 +12,10 @@ use temporalio_sdk::{
     WorkflowContext, WorkflowResult, workflows::select,
 };
 
-use crate::activity::Driver;
+use crate::{
+    activity::Driver,
+    job::{Job, Location, Outcome, Reason},
+};
 
 /// An execution is continued as a new one after this many signals, or this many activities.
 const MAX_EVENTS: u32 = 50;
@@ -21,50 +23,6 @@ const MAX_EVENTS: u32 = 50;
 const MAX_ACTIVITY_TIME: Duration = Duration::from_secs(24 * 3600);
 /// The first failure is usually that the submitting client has not yet released the run.
 const FIRST_RETRY: Duration = Duration::from_millis(200);
-
-/// All that Temporal is told about a run.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Job {
-    pub(crate) run: RunId,
-    pub(crate) takeover: Duration,
-    pub(crate) place: Location,
-    /// Whether the workflow was cancelled, and the run has yet to be told.
-    pub(crate) cancel: bool,
-}
-
-/// Where a run's files are.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Location {
-    /// The run has no workspace, or its journal has not been read yet.
-    Unknown,
-    Machine(String),
-    /// The machine with the run's files did not answer. Another may have the same volume mounted.
-    Sought,
-}
-
-/// Why a workflow is signalled, for those who read its history. The request itself is in the store.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Reason {
-    Submit,
-    Answer,
-    Steer,
-    Cancel,
-    Recover,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Outcome {
-    // Workflow histories hold the serialized names.
-    #[serde(rename = "rests")]
-    Paused(Status),
-    /// The run's files are on this machine.
-    Pinned(String),
-    /// Trying again would not help, for this reason.
-    Refused(String),
-}
 
 /// The task queue that only one machine's workers poll.
 pub(crate) fn machine_queue(queue: &str, machine: &str) -> String {

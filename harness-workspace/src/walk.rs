@@ -6,8 +6,6 @@ use std::{path::Path, sync::mpsc};
 
 use ignore::{DirEntry, WalkBuilder, WalkState, gitignore::Gitignore};
 
-use crate::{Folder, path_text};
-
 const MAX_BYTES: u64 = 16 << 20;
 
 /// Whether an ignore file is absent, or is a regular file of bounded size. Files under /proc claim to be empty, and some never end.
@@ -55,9 +53,4 @@ pub fn entries(walker: &WalkBuilder) -> impl Iterator<Item = Result<DirEntry, ig
         .build_parallel()
         .run(|| Box::new(|entry| found.send(entry).map_or(WalkState::Quit, |()| WalkState::Continue)));
     entries.into_iter()
-}
-
-/// An entry's path from the folder's root.
-pub fn relative(folder: &Folder, entry: &DirEntry) -> String {
-    path_text(entry.path().strip_prefix(folder.root()).unwrap_or(entry.path()).as_os_str())
 }

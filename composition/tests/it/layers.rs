@@ -112,7 +112,6 @@ fn the_imports_of_harness_core_point_down() {
 }
 
 #[test]
-#[ignore = "five crates have a cycle through a re-export"]
 fn no_crate_has_a_cycle_among_its_modules() {
     let cycles = source_directories().into_iter().map(|source| (cyclic(imports(&source)), source));
     let cycles: Vec<_> = cycles.filter(|(cycle, _)| !cycle.is_empty()).collect();

@@ -1,5 +1,7 @@
 //! The keys of `harness.yaml`.
 
+mod blocks;
+
 use std::collections::BTreeMap;
 
 use harness_core::{
@@ -20,7 +22,8 @@ use harness_tools::{
 use harness_verify::GateSettings;
 use serde::{Deserialize, Deserializer};
 
-use crate::{LimitSettings, Switch, sub_agents::SubAgentSettings, trace::TraceSettings};
+pub(crate) use self::blocks::{GitAccess, Notes, ReviewerSettings, SubAgentSettings, TraceSettings};
+use crate::{LimitSettings, Switch};
 
 /// What `harness.yaml` says. Each block is the settings type of the part that it configures.
 ///
@@ -78,7 +81,7 @@ pub struct Settings {
     pub gates: Vec<GateSettings>,
     /// Who judges `review` criteria.
     #[serde(deserialize_with = "or_default")]
-    pub(crate) reviewer: crate::checks::ReviewerSettings,
+    pub(crate) reviewer: ReviewerSettings,
     /// Scripts as tools, by name.
     #[serde(deserialize_with = "or_default")]
     pub tools: BTreeMap<String, Script>,
@@ -116,26 +119,6 @@ pub struct Settings {
     pub summarize: bool,
     /// Whether the model keeps a work state.
     pub work_state: bool,
-}
-
-/// One entry of `tool_notes:`, which is a text or a list of texts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Notes(#[serde(deserialize_with = "one_or_many")] pub(crate) Vec<String>);
-
-/// The `git:` setting.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum GitAccess {
-    /// No git tools.
-    #[default]
-    #[serde(alias = "false")]
-    Off,
-    /// Status, diff and log.
-    Read,
-    /// Also branch, commit and push.
-    #[serde(alias = "true")]
-    Write,
 }
 
 /// Reads a blank or `null` as the default.

@@ -17,7 +17,7 @@ use super::{
     turn::{Piece, arguments_text, content, data_url},
     without_empty,
 };
-use crate::{failure::midstream, names::ToolNames, provider::Vendor};
+use crate::{failure::midstream, names::ToolNames, vendor::Vendor};
 
 pub(crate) struct Chat;
 

@@ -26,7 +26,7 @@ pub(crate) use self::{
     step::Choice,
     turn::{AssistantTurn, UserTurn},
 };
-use crate::{fingerprint::Fingerprint, names::ToolNames, provider::Vendor, schema};
+use crate::{fingerprint::Fingerprint, names::ToolNames, schema, vendor::Vendor};
 
 pub(crate) trait Api: Sync {
     /// The path after the base URL, and the query string.

@@ -2,7 +2,7 @@
 
 use reqwest::Url;
 
-use crate::provider::{Provider, Vendor};
+use crate::{provider::Provider, vendor::Vendor};
 
 /// The variable's name and the base URL that it stands for, if it is set.
 ///

@@ -18,10 +18,10 @@ use crate::{
     failure::{broken, midstream},
     fingerprint::Fingerprint,
     prices::Pricing,
-    provider::Vendor,
     think::{self, Splitter},
     transcript::Transcript,
     transport::Transport,
+    vendor::Vendor,
 };
 
 const NO_KEY: &str = " (No key was sent. A provider's usual key does not go to a `base_url` of your own; \

@@ -12,8 +12,9 @@ use serde_json::{Map, Value};
 use crate::{
     api::Target,
     prices::{self, Pricing},
-    provider::{BEARER_TOKEN, Provider, Vendor},
+    provider::Provider,
     settings::ModelSettings,
+    vendor::{BEARER_TOKEN, Vendor},
 };
 
 /// Fields that the history, the gateway or the limits depend on.

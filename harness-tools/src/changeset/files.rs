@@ -7,10 +7,7 @@ use harness_core::{Context, Error, Result, ToolError, Value, async_trait, tool::
 use super::{Item, Resource};
 use crate::{
     Folder, PathSet,
-    folder::{
-        checksum, is_credential,
-        walk::{self, relative},
-    },
+    folder::{checksum, is_credential, walk},
 };
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -95,12 +92,12 @@ impl Resource for Files {
             let own = folder.clone();
             let mut items = Vec::new();
             let mut walker =
-                walk::walker(folder.root(), move |entry| !entry.path().is_dir() || own.counts(&relative(&own, entry)));
+                walk::walker(folder.root(), move |entry| !entry.path().is_dir() || own.counts(&own.relative(entry)));
             let entries = walk::entries(walker.git_global(false).parents(false)).collect::<Result<Vec<_>, _>>();
             let mut entries = entries.map_err(io::Error::other)?;
             entries.sort_by(|a, b| a.path().cmp(b.path()));
             for entry in entries {
-                let path = relative(folder, &entry);
+                let path = folder.relative(&entry);
                 if entry.file_type().is_some_and(|kind| kind.is_file()) && files.holds(folder, &path) {
                     items.extend(folder.read_blocking(&path, MAX_BYTES)?.map_or(Ok(None), |bytes| item(&path, bytes))?);
                 }

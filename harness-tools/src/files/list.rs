@@ -15,7 +15,7 @@ use crate::{
     Folder,
     folder::{
         is_private,
-        walk::{self, is_directory, relative},
+        walk::{self, is_directory},
     },
 };
 
@@ -68,7 +68,7 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
     let is_ignored = walk::gitignore_above(folder.root(), &start);
     let mut walker = walk::walker(&start, move |entry| match is_directory(entry) {
         kind if entry.file_name().to_str().is_some_and(is_private) || is_ignored(entry.path(), kind) => false,
-        true => folder.counts_directory(&relative(&folder, entry)),
+        true => folder.counts_directory(&folder.relative(entry)),
         false => !only.matched(entry.path(), false).is_ignore(),
     });
     // Rules from above the root are not the workspace's own, and could hide all of it.
@@ -78,7 +78,7 @@ pub(super) fn walker(folder: &Folder, from: &str, glob: Option<&str>) -> Result<
 
 fn files<'a>(folder: &'a Folder, walker: &WalkBuilder) -> impl Iterator<Item = String> + use<'a> {
     let files = walk::entries(walker).flatten().filter(|entry| !is_directory(entry));
-    files.map(|entry| relative(folder, &entry))
+    files.map(|entry| folder.relative(&entry))
 }
 
 /// Every file, or for a large tree as many levels as fit, with a count for each folder below them.

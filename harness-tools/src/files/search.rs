@@ -18,7 +18,7 @@ use super::{
     list::{start, walker},
     text::Text,
 };
-use crate::folder::{may_show, walk::relative};
+use crate::folder::may_show;
 
 const MAX_LINES: usize = 100;
 const MAX_LINE_BYTES: usize = 300;
@@ -68,7 +68,7 @@ impl Search {
                     && entry.file_type().is_some_and(|kind| kind.is_file())
                     && File::open(entry.path()).is_ok_and(|file| has_match(&mut searcher, &matcher, file))
                 {
-                    let _ = found.send(relative(&access.folder, &entry));
+                    let _ = found.send(access.folder.relative(&entry));
                 }
                 WalkState::Continue
             })

@@ -6,9 +6,7 @@ use harness_core::{Error, Result, ToolSpec, Value, text::suggestion};
 
 use super::{RuleSettings, names};
 use crate::{
-    Folder, PathSet, Shell, files,
-    folder::walk::relative,
-    git,
+    Folder, PathSet, Shell, files, git,
     path_set::{Purpose, WILDCARDS, is_optional, without_mark},
 };
 
@@ -138,8 +136,8 @@ fn missing(root: &Path, rule: &str) -> Option<String> {
     let mut walker = ignore::WalkBuilder::new(folder.root());
     // A build directory is listed, but not its contents.
     walker.standard_filters(false).filter_entry(move |entry| {
-        relative(&counted, entry).rsplit_once('/').is_none_or(|(parent, _)| counted.counts(parent))
+        counted.relative(entry).rsplit_once('/').is_none_or(|(parent, _)| counted.counts(parent))
     });
-    let paths: Vec<_> = walker.build().flatten().map(|entry| relative(&folder, &entry)).collect();
+    let paths: Vec<_> = walker.build().flatten().map(|entry| folder.relative(&entry)).collect();
     PathSet::compile([rule], Purpose::Restrict).ok()?.explain_unmatched(&paths).pop()
 }

@@ -132,8 +132,8 @@ impl CommandLine {
     }
 
     fn add_simple(&mut self, parsed: &ast::SimpleCommand) {
-        let mut command = SimpleCommand::default();
-        command.assignments = parsed.prefix.as_ref().map(|prefix| self.words(&prefix.0)).unwrap_or_default();
+        let assignments = parsed.prefix.as_ref().map(|prefix| self.words(&prefix.0)).unwrap_or_default();
+        let mut command = SimpleCommand { assignments, words: Vec::new() };
         command.words.extend(parsed.word_or_name.as_ref().map(|name| self.word(name)));
         let suffix = parsed.suffix.as_ref().map_or(&[][..], |suffix| &suffix.0);
         command.words.extend(self.words(suffix));

@@ -19,6 +19,11 @@ pub(super) fn check(path: &str) -> io::Result<()> {
 }
 
 impl Folder {
+    /// The path from the folder's root to an entry that a [walk](crate::walk) has found.
+    pub fn relative(&self, entry: &ignore::DirEntry) -> String {
+        path_text(entry.path().strip_prefix(self.root()).unwrap_or(entry.path()).as_os_str())
+    }
+
     /// Where a path leads, relative to the root and with every link followed. The root itself is `""`.
     ///
     /// The path need not exist. One that leads outside is an error of kind `PermissionDenied`.
