@@ -159,9 +159,13 @@ impl Session {
     pub(crate) fn setup(&self) -> Setup {
         // A child that has its parent's tools must not reach those that the parent has taken off offer.
         let with_same_tools = self.lineage().filter(|run| Arc::ptr_eq(&run.shared.tools, &self.shared.tools));
-        let options: Vec<_> = with_same_tools.map(|run| run.read(|state| state.options.clone())).collect();
+        let offers: Vec<_> =
+            with_same_tools.map(|run| (run.tools(), run.read(|state| state.options.clone()))).collect();
         let all = self.tools();
-        let is_allowed = |name: &str| options.iter().all(|options| options.offers(name)) && !self.is_denied(name);
+        let is_allowed = |name: &str| {
+            offers.iter().all(|(tools, options)| tools.get(name).is_some() && options.offers(name))
+                && !self.is_denied(name)
+        };
         let mut offered: Vec<_> = all.iter().filter(|tool| is_allowed(&tool.spec.name)).collect();
         self.read(|state| {
             let contract = &state.start.contract;

@@ -11,7 +11,7 @@ use super::{
     run::OpenOptions,
 };
 use crate::{
-    Error, Live, Receipt, Result, RunId, Status,
+    Error, Live, Result, RunId, Status,
     journal::{Event, Record},
     model::Content,
     state::State,
@@ -127,7 +127,7 @@ impl Harness {
         notes: &mut Notes,
     ) -> Result<Opened> {
         if options.submits {
-            return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
+            return Ok(self.idle(&state));
         }
         place.reach_front().await;
         let lease = self.claim_within(run, Duration::MAX).await?;
@@ -148,7 +148,7 @@ impl Harness {
             }
         }
         if state.has_served(position) && state.status != Status::Waiting {
-            return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
+            return Ok(self.idle(&state));
         }
         if !self.shared.tracers.is_empty() {
             self.replay_to_tracers(run, &self.read(run).await?);

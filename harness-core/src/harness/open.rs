@@ -74,6 +74,10 @@ impl Harness {
         Ok(opened.noting(notes))
     }
 
+    pub(super) fn idle(&self, state: &State) -> Opened {
+        Opened::Idle(Box::new(Receipt::of(state, &self.shared.masker)))
+    }
+
     pub(super) fn replay_to_tracers(&self, run: &RunId, records: &[Record]) {
         if !self.shared.tracers.is_empty() {
             let views = records.iter().map(|record| self.shared.traced(record)).collect();
@@ -106,7 +110,7 @@ impl Harness {
             Status::Running => false,
         };
         if idle {
-            return Ok(Opened::Idle(Box::new(Receipt::of(&state, &self.shared.masker))));
+            return Ok(self.idle(&state));
         }
         let changed = (terms != state.terms).then(|| Box::new(terms.clone()));
         let unstarted = state.start.submitted;

@@ -65,7 +65,7 @@ enum Job {
     CatchUp(mpsc::Sender<()>),
 }
 
-/// The way to one tracer's thread, which ends when this is dropped.
+/// Sends jobs to one tracer's thread. The thread ends when the last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Feed {
     jobs: SyncSender<Job>,

@@ -271,3 +271,16 @@ async fn a_child_that_was_stopped_as_a_loop_stays_stopped_when_its_tool_runs_aga
     assert_eq!(receipt.answer(), Some("did 2"));
     assert_eq!(looped.all().len(), 5);
 }
+
+#[tokio::test]
+async fn a_sub_agent_cannot_reach_a_tool_that_its_parents_tool_set_has_withdrawn() {
+    let log = Log::default();
+    let t: std::sync::Arc<dyn Tool> = std::sync::Arc::new(log.tool("t", Risk::External));
+    let first_step_only =
+        harness_core::tool::tool_set(move |cx| Ok(Vec::from_iter((cx.step() == 0).then(|| t.clone()))));
+    let delegate = Reply::call("helper", json!({"objective": "Dig"}));
+    let model = Scripted::new([call("t", 1), delegate, call("t", 2), done(), done()]);
+    let harness = allowing(&model, SubAgent::new("helper", "Help")).tool_set(first_step_only).build().unwrap();
+    harness.run("Go").await.unwrap();
+    assert_eq!(log.all(), [1]);
+}
