@@ -27,12 +27,13 @@ pub(super) struct Nested {
 impl Nested {
     /// Whether an earlier attempt made another call at this point.
     fn is_made_differently(&self, tool: &str, args: &Value) -> bool {
+        let written = args.to_string();
         self.owner.0.read(|state| {
             let earlier = state.history.messages[self.cursor..].iter().find_map(|message| match message {
                 Message::Assistant(reply) => reply.calls().next(),
                 _ => None,
             });
-            earlier.is_some_and(|call| *call.name != *tool || call.arguments != args.to_string())
+            earlier.is_some_and(|call| *call.name != *tool || call.arguments != written)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use data_encoding::BASE64_NOPAD;
 use serde_json::Value;
 
@@ -17,8 +17,16 @@ pub(super) struct Known {
     secrets: BTreeMap<String, Tag>,
     /// Sorted, and in the order of the searcher's patterns.
     forms: Vec<(String, Tag)>,
-    searcher: Option<AhoCorasick>,
+    searcher: Option<Searcher>,
     longest: usize,
+}
+
+/// Most text holds no secret. Only a leftmost search can use SIMD to find that out, and only a standard one can then
+/// report the forms that overlap.
+#[derive(Clone)]
+struct Searcher {
+    leftmost: AhoCorasick,
+    standard: AhoCorasick,
 }
 
 impl Known {
@@ -49,17 +57,21 @@ impl Known {
         known.forms.sort_by(|a, b| a.0.cmp(&b.0));
         known.forms.dedup_by(|a, b| a.0 == b.0);
         known.longest = known.forms.iter().map(|(form, _)| form.len()).max().unwrap_or(0);
-        let searcher = (!known.forms.is_empty()).then(|| AhoCorasick::new(known.forms.iter().map(|(form, _)| form)));
-        known.searcher =
-            searcher.transpose().map_err(|_| Error::Invalid("the secrets are too large to mask".into()))?;
+        let build = |kind| {
+            let built = AhoCorasick::builder().match_kind(kind).build(known.forms.iter().map(|(form, _)| form));
+            built.map_err(|_| Error::Invalid("the secrets are too large to mask".into()))
+        };
+        let searcher = Searcher { leftmost: build(MatchKind::LeftmostFirst)?, standard: build(MatchKind::Standard)? };
+        known.searcher = Some(searcher);
         Ok(known)
     }
 
     pub(super) fn find(&self, text: &str) -> Vec<Found> {
-        let Some(searcher) = self.searcher.as_ref().filter(|searcher| searcher.is_match(text)) else {
+        let Some(searcher) = self.searcher.as_ref().filter(|searcher| searcher.leftmost.is_match(text)) else {
             return Vec::new();
         };
         searcher
+            .standard
             .find_overlapping_iter(text)
             .map(|found| (found.range(), self.forms[found.pattern().as_usize()].1))
             .collect()

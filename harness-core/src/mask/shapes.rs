@@ -19,10 +19,14 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
 /// Every shape has 20 or more of a key's characters in a row, or a PEM marker. Most text has neither, and this
 /// finds that out by looking at only a few bytes in each 20.
 fn may_hold_a_key(text: &str) -> bool {
-    let in_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=".contains(byte);
+    // A table, since branches on each byte are hard to predict.
+    static IN_KEY: LazyLock<[bool; 256]> = LazyLock::new(|| {
+        std::array::from_fn(|byte| (byte as u8).is_ascii_alphanumeric() || b"_-+/=".contains(&(byte as u8)))
+    });
+    let in_key = &*IN_KEY;
     let mut start = 0;
     while let Some(window) = text.as_bytes().get(start..start + 20) {
-        let Some(gap) = window.iter().rposition(|byte| !in_key(byte)) else { return true };
+        let Some(gap) = window.iter().rposition(|byte| !in_key[usize::from(*byte)]) else { return true };
         start += gap + 1;
     }
     text.contains("PRIVATE KEY-----")

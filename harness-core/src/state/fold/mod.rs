@@ -46,7 +46,8 @@ impl State {
             }
             Event::Reopened => {
                 // Failing evidence is kept, so that a higher limit buys a repair and not another look.
-                if !matches!(self.stop.take(), Some(Stop::Limit(Limit::Verifications) | Stop::Blocked(_))) {
+                let stop = self.stop.take();
+                if !matches!(stop, Some(Stop::Limit(Limit::Verifications) | Stop::Blocked(_))) {
                     self.gate.new_round();
                 }
             }
