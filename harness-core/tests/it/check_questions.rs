@@ -95,7 +95,8 @@ impl Hook for Gate {
 
 #[tokio::test]
 async fn an_edit_while_a_gate_runs_makes_it_run_again_a_few_times_at_most() {
-    let cases: [(fn(usize) -> String, _, _); 3] = [
+    type Edit = fn(usize) -> String;
+    let cases: [(Edit, _, _); 3] = [
         (|_| "broken".into(), 2, "main is broken"),
         (|_| "harmless".into(), 2, "did 7"),
         (|run| run.to_string(), 3, "the workspace changed again"),
