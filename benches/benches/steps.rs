@@ -12,7 +12,10 @@ async fn sample(steps: usize) -> f64 {
     let (harness, calls) = harness(steps, Duration::ZERO);
     let start = cpu_time();
     for _ in 0..STEPS_A_SAMPLE / steps {
-        let receipt = harness.run("Check the orders").await.expect("the run goes through");
+        let receipt = harness
+            .run("Check the orders")
+            .await
+            .expect("the run goes through");
         assert_eq!(receipt.answer(), Some("Done."), "{receipt}");
     }
     drop(harness);
@@ -31,9 +34,17 @@ async fn main() {
         }
     }
     println!("CPU µs a step (scripted model, 1 KiB results, every guard on, {SAMPLES} samples)");
-    println!("{:>14} {:>8} {:>8} {:>8}", "steps in a run", "median", "least", "most");
+    println!(
+        "{:>14} {:>8} {:>8} {:>8}",
+        "steps in a run", "median", "least", "most"
+    );
     for (steps, mut samples) in rows {
         samples.sort_by(f64::total_cmp);
-        println!("{steps:>14} {:>8.2} {:>8.2} {:>8.2}", samples[SAMPLES / 2], samples[0], samples[SAMPLES - 1]);
+        println!(
+            "{steps:>14} {:>8.2} {:>8.2} {:>8.2}",
+            samples[SAMPLES / 2],
+            samples[0],
+            samples[SAMPLES - 1]
+        );
     }
 }

@@ -34,9 +34,17 @@ impl Model for Script {
             tokio::time::sleep(self.latency).await;
         }
         let step = request.messages.len() / 2;
-        let reply =
-            if step < self.steps { Reply::call("lookup", format_args!(r#"{{"id":{step}}}"#)) } else { "Done.".into() };
-        Ok(reply.with_usage(Usage { input: 300, cache_read: 300 * step as u64, cache_write: 0, output: 20 }))
+        let reply = if step < self.steps {
+            Reply::call("lookup", format_args!(r#"{{"id":{step}}}"#))
+        } else {
+            "Done.".into()
+        };
+        Ok(reply.with_usage(Usage {
+            input: 300,
+            cache_read: 300 * step as u64,
+            cache_write: 0,
+            output: 20,
+        }))
     }
 
     fn info(&self) -> ModelInfo {
@@ -61,7 +69,9 @@ pub fn harness(steps: usize, latency: Duration) -> (Harness, Arc<AtomicU64>) {
 /// The same before it is built, with any model and a tool of any risk.
 pub fn builder(model: impl Model, risk: Risk) -> (Builder, Arc<AtomicU64>) {
     let calls = Arc::new(AtomicU64::new(0));
-    let text = "The task was to check each order against its invoice, and to ask when they differ. ".repeat(14);
+    let text =
+        "The task was to check each order against its invoice, and to ask when they differ. "
+            .repeat(14);
     let counter = calls.clone();
     let lookup = tool("lookup", "Look a record up", move |lookup: Lookup| {
         counter.fetch_add(1, Relaxed);
@@ -69,10 +79,21 @@ pub fn builder(model: impl Model, risk: Risk) -> (Builder, Arc<AtomicU64>) {
     });
     let builder = Harness::builder(model)
         .tool(lookup.risk(risk))
-        .policy(policy(|call| if call.tool == "lookup" { Decision::Abstain } else { Decision::deny("no") }))
+        .policy(policy(|call| {
+            if call.tool == "lookup" {
+                Decision::Abstain
+            } else {
+                Decision::deny("no")
+            }
+        }))
         .secret("correct-horse-battery-staple")
         .compaction(Compaction::off())
-        .limits(Limits::default().steps(1 << 20).tokens(1 << 50).cost(Money::dollars(1e9)));
+        .limits(
+            Limits::default()
+                .steps(1 << 20)
+                .tokens(1 << 50)
+                .cost(Money::dollars(1e9)),
+        );
     (builder, calls)
 }
 

@@ -1,4 +1,6 @@
-use harness_core::{Child, Context, Contract, Harness, Output, Risk, ToolError, ToolSpec, Value, tool::TypedTool};
+use harness_core::{
+    Child, Context, Contract, Harness, Output, Risk, ToolError, ToolSpec, Value, tool::TypedTool,
+};
 
 /// A tool that gives a task to a child run, and returns its receipt.
 #[derive(Debug)]
@@ -16,12 +18,20 @@ pub struct Task {
 impl Delegate {
     /// A delegate with its parent's model and tools.
     pub fn new(name: &str, description: &str) -> Self {
-        Self { spec: ToolSpec::of::<Task>(name, description).delegating(), worker: None }
+        Self {
+            spec: ToolSpec::of::<Task>(name, description).delegating(),
+            worker: None,
+        }
     }
 
     /// Gives the tasks to `worker`. If it only has reads, the delegate is a read.
     pub fn harness(mut self, worker: Harness) -> Self {
-        if worker.describe().tools.iter().all(|tool| tool.risk == Risk::Read) {
+        if worker
+            .describe()
+            .tools
+            .iter()
+            .all(|tool| tool.risk == Risk::Read)
+        {
             self.spec.risk = Risk::Read;
         }
         self.worker = Some(worker);
@@ -50,10 +60,17 @@ impl TypedTool for Delegate {
     }
 
     async fn call(&self, task: Task, cx: &Context) -> Result<Output, ToolError> {
-        if std::iter::successors(cx.parent(), Context::parent).nth(2).is_some() {
+        if std::iter::successors(cx.parent(), Context::parent)
+            .nth(2)
+            .is_some()
+        {
             return Err(ToolError::denied("Tasks are handed on three deep at most."));
         }
-        let contract = cx.contract().constraints.into_iter().fold(Contract::new(task.objective), Contract::constraint);
+        let contract = cx
+            .contract()
+            .constraints
+            .into_iter()
+            .fold(Contract::new(task.objective), Contract::constraint);
         let receipt = self.child(cx).run(contract).await?;
         Ok(Output::text(receipt.to_string()))
     }

@@ -10,9 +10,18 @@ pub struct StopRepeats;
 
 impl Strategy for StopRepeats {
     fn next(&self, run: &RunView<'_>) -> Move {
-        let calls = |step: &Step| step.calls.iter().map(|call| call.signature).collect::<Vec<_>>();
+        let calls = |step: &Step| {
+            step.calls
+                .iter()
+                .map(|call| call.signature)
+                .collect::<Vec<_>>()
+        };
         let latest: Vec<_> = run.recent.iter().rev().take(5).map(calls).collect();
-        match latest.iter().take_while(|calls| !calls.is_empty() && **calls == latest[0]).count() {
+        match latest
+            .iter()
+            .take_while(|calls| !calls.is_empty() && **calls == latest[0])
+            .count()
+        {
             3 => Move::Feedback("You are repeating yourself. Try something else.".into()),
             5 => Move::Stop(Stop::Loop),
             _ => Move::Continue,

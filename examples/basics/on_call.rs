@@ -2,8 +2,8 @@
 //! data, and a verifier that checks the order of calls.
 
 use harness_core::{
-    Answer, Candidate, Context, Contract, Guard, Harness, Model, Risk, Screening, Verdict, Verifier, check_with, guard,
-    json, model::Reply, testing::Scripted, tool,
+    Answer, Candidate, Context, Contract, Guard, Harness, Model, Risk, Screening, Verdict,
+    Verifier, check_with, guard, json, model::Reply, testing::Scripted, tool,
 };
 use harness_examples::{Models, Result, watch};
 use regex::Regex;
@@ -27,7 +27,9 @@ fn is_engineer(cx: &Context) -> bool {
 
 fn without_emails() -> Result<impl Guard> {
     let email = Regex::new(r"[\w.+-]+@[\w-]+(\.[\w-]+)+")?;
-    Ok(guard(move |text| Screening::Rewrite(email.replace_all(text, "[email]").into())))
+    Ok(guard(move |text| {
+        Screening::Rewrite(email.replace_all(text, "[email]").into())
+    }))
 }
 
 /// A service is restarted only after its logs have been read, and its health is checked afterwards.
@@ -52,15 +54,26 @@ fn follows_runbook() -> impl Verifier {
 }
 
 fn assistant(model: impl Model) -> Result<Harness> {
-    let read_alert = tool("read_alert", "Read the open alert", |(): ()| async { "checkout: 40% of requests fail" });
-    let read_logs = tool("read_logs", "Read a service's logs", |Service { service }| async move {
-        format!("{service}: out of connections, first for customer@shop.example")
+    let read_alert = tool("read_alert", "Read the open alert", |(): ()| async {
+        "checkout: 40% of requests fail"
     });
-    let check_health = tool("check_health", "Check a service's health", |Service { service }| async move {
-        format!("{service} is healthy")
-    });
-    let restart =
-        tool("restart", "Restart a service", |Service { service }| async move { format!("{service} restarted") });
+    let read_logs = tool(
+        "read_logs",
+        "Read a service's logs",
+        |Service { service }| async move {
+            format!("{service}: out of connections, first for customer@shop.example")
+        },
+    );
+    let check_health = tool(
+        "check_health",
+        "Check a service's health",
+        |Service { service }| async move { format!("{service} is healthy") },
+    );
+    let restart = tool(
+        "restart",
+        "Restart a service",
+        |Service { service }| async move { format!("{service} restarted") },
+    );
 
     let builder = Harness::builder(model)
         .instructions("You are the on-call assistant. Read the logs before you act, and check health afterwards.")
@@ -94,7 +107,9 @@ fn script() -> Scripted {
         checkout("restart"),
         Reply::text("Checkout ran out of connections, first for customer@shop.example."),
         checkout("check_health"),
-        Reply::text("Checkout ran out of connections, first for customer@shop.example. It is healthy again."),
+        Reply::text(
+            "Checkout ran out of connections, first for customer@shop.example. It is healthy again.",
+        ),
     ])
 }
 
@@ -102,7 +117,10 @@ fn script() -> Scripted {
 async fn main() -> Result {
     let assistant = assistant(Models::from_args().or(script())?)?;
     let receipt = watch(assistant.run(incident()).caller(Role::Engineer)).await?;
-    println!("\n{receipt}\n\n{}", assistant.trajectory(receipt.run()).await?);
+    println!(
+        "\n{receipt}\n\n{}",
+        assistant.trajectory(receipt.run()).await?
+    );
     Ok(())
 }
 
@@ -128,18 +146,27 @@ mod tests {
         let assistant = assistant(script())?;
         let receipt = assistant.run(incident()).caller(Role::Support).await?;
         let trajectory = assistant.trajectory(receipt.run()).await?;
-        trajectory.assert_calls(["read_alert", "read_logs"]).assert_failed("restart", Failure::UnknownTool);
+        trajectory
+            .assert_calls(["read_alert", "read_logs"])
+            .assert_failed("restart", Failure::UnknownTool);
         Ok(())
     }
 
     #[tokio::test]
     async fn the_alert_is_read_first_and_no_address_comes_in_or_goes_out() -> Result {
         let model = script();
-        let receipt = assistant(model.clone())?.run(incident()).caller(Role::Engineer).await?;
+        let receipt = assistant(model.clone())?
+            .run(incident())
+            .caller(Role::Engineer)
+            .await?;
         let first = &model.requests()[0];
         assert_eq!(first.forced_tool.as_deref(), Some("read_alert"));
         assert!(first.last_text().starts_with("[email] cannot pay"));
-        assert!(receipt.answer().is_some_and(|answer| answer.contains("first for [email].")));
+        assert!(
+            receipt
+                .answer()
+                .is_some_and(|answer| answer.contains("first for [email]."))
+        );
         Ok(())
     }
 }

@@ -34,8 +34,9 @@ struct Ask {
 
 fn service(model: impl Model) -> Result<Router> {
     // A tool that declares no risk is external, so each call waits for a person.
-    let refund =
-        tool("refund", "Refund an order", |Refund { order }| async move { format!("Order {order} is refunded.") });
+    let refund = tool("refund", "Refund an order", |Refund { order }| async move {
+        format!("Order {order} is refunded.")
+    });
     Ok(Router::new()
         .route("/runs", post(start))
         .route("/runs/{run}", get(receipt))
@@ -58,7 +59,10 @@ async fn answer(
     Path((run, request)): Path<(RunId, RequestId)>,
     Json(answer): Json<Signed>,
 ) -> Handled<Response> {
-    harness.answer(&run, request, answer).await.map_err(refusal)?;
+    harness
+        .answer(&run, request, answer)
+        .await
+        .map_err(refusal)?;
     stream(harness.advance(run).when_free()).await
 }
 
@@ -66,7 +70,11 @@ async fn answer(
 async fn stream(run: Run) -> Handled<Response> {
     let run = run.spawn().await.map_err(refusal)?;
     let location = [(LOCATION, format!("/runs/{}", run.id()))];
-    Ok((location, Sse::new(run.map(|event| Event::default().json_data(event)))).into_response())
+    Ok((
+        location,
+        Sse::new(run.map(|event| Event::default().json_data(event))),
+    )
+        .into_response())
 }
 
 fn refusal(error: Error) -> (StatusCode, String) {
@@ -97,7 +105,12 @@ async fn main() -> Result {
 
     let (run, _) = post_json(&host, "/runs", json!({"message": "Refund order 7"})).await?;
     for request in open_requests(&host, &run).await? {
-        post_json(&host, &request, json!({"answer": "approve", "by": "the example"})).await?;
+        post_json(
+            &host,
+            &request,
+            json!({"answer": "approve", "by": "the example"}),
+        )
+        .await?;
     }
     if args.serve {
         println!("Try: curl -N http://{host}/runs --json '{{\"message\": \"Refund order 7\"}}'");
@@ -113,12 +126,30 @@ fn client() -> reqwest::Result<reqwest::Client> {
 /// Prints the events as they come. Returns the run's address and all of the events.
 async fn post_json(host: &str, path: &str, body: Value) -> Result<(String, String)> {
     println!("\n== POST {path} {body}");
-    let request = client()?.post(format!("http://{host}{path}")).header("content-type", "application/json");
-    let mut response = request.body(body.to_string()).send().await?.error_for_status()?;
-    let run = response.headers().get(LOCATION).ok_or("no run was named")?.to_str()?.to_owned();
+    let request = client()?
+        .post(format!("http://{host}{path}"))
+        .header("content-type", "application/json");
+    let mut response = request
+        .body(body.to_string())
+        .send()
+        .await?
+        .error_for_status()?;
+    let run = response
+        .headers()
+        .get(LOCATION)
+        .ok_or("no run was named")?
+        .to_str()?
+        .to_owned();
     let mut events = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        println!("{}", printable(String::from_utf8_lossy(&chunk).replace("\n\n", "\n").trim_end()));
+        println!(
+            "{}",
+            printable(
+                String::from_utf8_lossy(&chunk)
+                    .replace("\n\n", "\n")
+                    .trim_end()
+            )
+        );
         events.extend(chunk);
     }
     Ok((run, String::from_utf8(events)?))
@@ -126,10 +157,16 @@ async fn post_json(host: &str, path: &str, body: Value) -> Result<(String, Strin
 
 /// The addresses at which the run's requests are answered.
 async fn open_requests(host: &str, run: &str) -> Result<Vec<String>> {
-    let response = client()?.get(format!("http://{host}{run}")).send().await?.error_for_status()?;
+    let response = client()?
+        .get(format!("http://{host}{run}"))
+        .send()
+        .await?
+        .error_for_status()?;
     let receipt: Value = response.text().await?.parse()?;
     let requests = receipt["waiting_for"].as_array().into_iter().flatten();
-    Ok(requests.map(|request| format!("{run}/requests/{}", request["id"])).collect())
+    Ok(requests
+        .map(|request| format!("{run}/requests/{}", request["id"]))
+        .collect())
 }
 
 /// Asks to refund order 7, whatever it is told, and then repeats the result.

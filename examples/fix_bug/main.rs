@@ -40,7 +40,10 @@ async fn main() -> ExitCode {
         }
         Err(error) => {
             eprintln!("error: {error}");
-            error.downcast_ref().map_or(1, harness_core::Error::exit_code).into()
+            error
+                .downcast_ref()
+                .map_or(1, harness_core::Error::exit_code)
+                .into()
         }
     }
 }
@@ -65,7 +68,10 @@ async fn fix_bug(args: Args) -> Result<Receipt, Box<dyn Error>> {
         .approver(move |request| approve(request, is_recorded))
         .build()?;
 
-    let mut run = harness.run(Contract::from_yaml(include_str!("task.yaml"))?).spawn().await?;
+    let mut run = harness
+        .run(Contract::from_yaml(include_str!("task.yaml"))?)
+        .spawn()
+        .await?;
     while let Some(event) = run.next_event().await {
         event.summary().inspect(|line| println!("{line}"));
     }
@@ -80,31 +86,58 @@ async fn approve(request: Pending, is_recorded: bool) -> Option<Answer> {
         return Some(Answer::Approve);
     }
     println!("Approve? [y/n]");
-    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await.ok()??.ok()?;
-    Some(if line.trim() == "y" { Answer::Approve } else { Answer::reject(line) })
+    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next())
+        .await
+        .ok()??
+        .ok()?;
+    Some(if line.trim() == "y" {
+        Answer::Approve
+    } else {
+        Answer::reject(line)
+    })
 }
 
 fn model(args: Args) -> harness_core::Result<Box<dyn Model>> {
     let Some(name) = args.model else {
-        println!("The model's replies are a recording of a real run of SmolLM3-3B. Tools, tests and journal are live.");
+        println!(
+            "The model's replies are a recording of a real run of SmolLM3-3B. Tools, tests and journal are live."
+        );
         println!("For a live model, add: -- --model API:NAME [--base-url URL]\n");
         // That small model writes its calls as text.
-        return Ok(Box::new(TextCalls::new(Replay::parse(include_str!("recording.jsonl"))?)));
+        return Ok(Box::new(TextCalls::new(Replay::parse(include_str!(
+            "recording.jsonl"
+        ))?)));
     };
-    let client = args.base_url.into_iter().fold(Client::new(&name)?, Client::base_url);
+    let client = args
+        .base_url
+        .into_iter()
+        .fold(Client::new(&name)?, Client::base_url);
     client.check()?;
     println!("The model is live: {name}\n");
     let model: Box<dyn Model> = match args.record {
         Some(path) => Box::new(Record::new(client, path)?),
         None => Box::new(client),
     };
-    Ok(if args.text_calls { Box::new(TextCalls::new(model)) } else { model })
+    Ok(if args.text_calls {
+        Box::new(TextCalls::new(model))
+    } else {
+        model
+    })
 }
 
 #[tokio::test]
 async fn the_recorded_run_fixes_the_bug_and_proves_it() {
     let receipt = fix_bug(Args::default()).await.unwrap();
-    assert_eq!(receipt.status(), harness_core::Status::Verified, "{receipt}");
-    assert!(receipt.changed().iter().any(|changed| changed.what == "src/lib.rs"));
+    assert_eq!(
+        receipt.status(),
+        harness_core::Status::Verified,
+        "{receipt}"
+    );
+    assert!(
+        receipt
+            .changed()
+            .iter()
+            .any(|changed| changed.what == "src/lib.rs")
+    );
     assert!(!receipt.verified()[0].passed_before);
 }

@@ -28,9 +28,21 @@ impl Forge {
     pub async fn start(clone: &Path) -> Result<(Arc<Self>, String)> {
         let repository = tempfile::tempdir()?;
         git(repository.path(), &["init", "--bare"])?;
-        git(clone, &["remote", "add", "origin", &repository.path().to_string_lossy()])?;
+        git(
+            clone,
+            &[
+                "remote",
+                "add",
+                "origin",
+                &repository.path().to_string_lossy(),
+            ],
+        )?;
         git(clone, &["push", "origin", "main"])?;
-        let forge = Arc::new(Self { repository, pulls: Mutex::default(), deployments: Mutex::default() });
+        let forge = Arc::new(Self {
+            repository,
+            pulls: Mutex::default(),
+            deployments: Mutex::default(),
+        });
         let router = Router::new()
             .route("/repos/acme/shop/pulls", post(open_pull))
             .route("/repos/acme/shop/deployments", post(deploy));
@@ -40,15 +52,31 @@ impl Forge {
 
     /// The commit at the tip of a branch that has been pushed.
     pub fn tip(&self, branch: &str) -> Option<String> {
-        git(self.repository.path(), &["rev-parse", "--verify", &format!("refs/heads/{branch}")]).ok()
+        git(
+            self.repository.path(),
+            &["rev-parse", "--verify", &format!("refs/heads/{branch}")],
+        )
+        .ok()
     }
 
-    async fn create(&self, list: &Mutex<Vec<Value>>, headers: HeaderMap, mut item: Value, branch: &str) -> Created {
-        if headers.get(AUTHORIZATION).is_none_or(|given| *given != format!("Bearer {TOKEN}")) {
+    async fn create(
+        &self,
+        list: &Mutex<Vec<Value>>,
+        headers: HeaderMap,
+        mut item: Value,
+        branch: &str,
+    ) -> Created {
+        if headers
+            .get(AUTHORIZATION)
+            .is_none_or(|given| *given != format!("Bearer {TOKEN}"))
+        {
             return Err((StatusCode::UNAUTHORIZED, "Bad credentials"));
         }
         let sha = item[branch].as_str().and_then(|branch| self.tip(branch));
-        let sha = sha.ok_or((StatusCode::UNPROCESSABLE_ENTITY, "The branch has not been pushed"))?;
+        let sha = sha.ok_or((
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "The branch has not been pushed",
+        ))?;
         let mut list = list.lock().await;
         (item["number"], item["sha"]) = (json!(list.len() + 1), json!(sha));
         list.push(item.clone());
@@ -56,10 +84,20 @@ impl Forge {
     }
 }
 
-async fn open_pull(State(forge): State<Arc<Forge>>, headers: HeaderMap, Json(pull): Json<Value>) -> Created {
+async fn open_pull(
+    State(forge): State<Arc<Forge>>,
+    headers: HeaderMap,
+    Json(pull): Json<Value>,
+) -> Created {
     forge.create(&forge.pulls, headers, pull, "head").await
 }
 
-async fn deploy(State(forge): State<Arc<Forge>>, headers: HeaderMap, Json(deployment): Json<Value>) -> Created {
-    forge.create(&forge.deployments, headers, deployment, "ref").await
+async fn deploy(
+    State(forge): State<Arc<Forge>>,
+    headers: HeaderMap,
+    Json(deployment): Json<Value>,
+) -> Created {
+    forge
+        .create(&forge.deployments, headers, deployment, "ref")
+        .await
 }

@@ -42,11 +42,21 @@ async fn main() -> Result {
     let from_another_process = async |store: &Path| -> Result {
         if args.wait {
             println!("Run this in another terminal, then press Enter here:");
-            println!("  cargo run --example pull_request -- --approve {}", store.display());
-            tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
+            println!(
+                "  cargo run --example pull_request -- --approve {}",
+                store.display()
+            );
+            tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new()))
+                .await??;
         } else {
-            println!("A second process stands in for the person who approves. To be that person, add --wait.");
-            tokio::process::Command::new(std::env::current_exe()?).arg("--approve").arg(store).status().await?;
+            println!(
+                "A second process stands in for the person who approves. To be that person, add --wait."
+            );
+            tokio::process::Command::new(std::env::current_exe()?)
+                .arg("--approve")
+                .arg(store)
+                .status()
+                .await?;
         }
         Ok(())
     };
@@ -54,7 +64,10 @@ async fn main() -> Result {
 }
 
 fn shop() -> Result<TempDir> {
-    Ok(scratch(SHOP.into_iter().chain([("tests/shipping.rs", include_str!("shipping.rs"))]))?)
+    Ok(scratch(SHOP.into_iter().chain([(
+        "tests/shipping.rs",
+        include_str!("shipping.rs"),
+    )]))?)
 }
 
 async fn build_feature(models: &Models, root: &Path) -> Result<Receipt> {
@@ -69,7 +82,10 @@ async fn build_feature(models: &Models, root: &Path) -> Result<Receipt> {
     watch(harness.run(Contract::from_yaml(include_str!("task.yaml"))?)).await
 }
 
-async fn ship(models: &Models, get_approval: impl AsyncFnOnce(&Path) -> Result) -> Result<Arc<Forge>> {
+async fn ship(
+    models: &Models,
+    get_approval: impl AsyncFnOnce(&Path) -> Result,
+) -> Result<Arc<Forge>> {
     let (shop, state) = (shop()?, tempfile::tempdir()?);
     repository(shop.path())?;
     let (forge, host) = Forge::start(shop.path()).await?;
@@ -80,16 +96,29 @@ async fn ship(models: &Models, get_approval: impl AsyncFnOnce(&Path) -> Result) 
 
     println!("\n== The pull request");
     let store = state.path().join("runs.db");
-    let harness = release::builder(models.or(script::release())?, shop.path(), &forge, &host, &work)?
-        .store(SqliteStore::open(&store)?)
-        .build()?;
-    conclude(&watch(harness.run(release::contract(&work)).id(RELEASE)).await?, Status::Waiting)?;
+    let harness = release::builder(
+        models.or(script::release())?,
+        shop.path(),
+        &forge,
+        &host,
+        &work,
+    )?
+    .store(SqliteStore::open(&store)?)
+    .build()?;
+    conclude(
+        &watch(harness.run(release::contract(&work)).id(RELEASE)).await?,
+        Status::Waiting,
+    )?;
     for pull in forge.pulls.lock().await.iter() {
-        let [title, body] = ["title", "body"].map(|field| printable(pull[field].as_str().unwrap_or_default()));
+        let [title, body] =
+            ["title", "body"].map(|field| printable(pull[field].as_str().unwrap_or_default()));
         println!("\n== On the forge: {title}\n{body}");
     }
 
-    println!("\n== The deploy, of which the forge has {} so far", forge.deployments.lock().await.len());
+    println!(
+        "\n== The deploy, of which the forge has {} so far",
+        forge.deployments.lock().await.len()
+    );
     get_approval(&store).await?;
     conclude(&watch(harness.resume(RELEASE)).await?, Status::Verified)?;
     Ok(forge)
@@ -100,10 +129,14 @@ async fn approve(store: &Path) -> Result {
     if !store.is_file() {
         return Err(format!("there is no store at {}", store.display()).into());
     }
-    let records = Harness::without_model().store(SqliteStore::open(store)?).build()?;
+    let records = Harness::without_model()
+        .store(SqliteStore::open(store)?)
+        .build()?;
     for request in records.receipt(RELEASE).await?.waiting_for() {
         let process = format!("process {}", std::process::id());
-        records.answer(RELEASE, request.id, Answer::Approve.by(&process)).await?;
+        records
+            .answer(RELEASE, request.id, Answer::Approve.by(&process))
+            .await?;
         println!("Approved by {process}: {request}");
     }
     Ok(())
@@ -114,8 +147,17 @@ async fn the_feature_is_repaired_tested_and_reviewed() -> Result {
     let shop = shop()?;
     let receipt = build_feature(&Models::default(), shop.path()).await?;
     conclude(&receipt, Status::Verified)?;
-    assert_eq!(receipt.usage().verifications, 1, "the first claim is refuted");
-    assert!(receipt.verified().iter().any(|proof| proof.name == "review" && proof.judgement));
+    assert_eq!(
+        receipt.usage().verifications,
+        1,
+        "the first claim is refuted"
+    );
+    assert!(
+        receipt
+            .verified()
+            .iter()
+            .any(|proof| proof.name == "review" && proof.judgement)
+    );
     assert!(std::fs::read_to_string(shop.path().join("src/lib.rs"))?.contains(">= 5000"));
     Ok(())
 }
@@ -128,13 +170,21 @@ async fn the_pull_request_carries_the_receipt_and_the_deploy_happens_once() -> R
     assert_eq!((pulls.len(), deployments.len()), (1, 1));
     assert!(pulls[0]["body"].as_str().unwrap().contains("tests pass"));
     let deployed = format!("{}:src/lib.rs", deployments[0]["sha"].as_str().unwrap());
-    assert!(harness_examples::git(forge.repository.path(), &["show", &deployed])?.contains(">= 5000"));
+    assert!(
+        harness_examples::git(forge.repository.path(), &["show", &deployed])?.contains(">= 5000")
+    );
     Ok(())
 }
 
 #[tokio::test]
 #[ignore = "needs git"]
 async fn without_approval_the_deploy_keeps_waiting() {
-    let failure = ship(&Models::default(), async |_: &Path| Ok(())).await.err().unwrap();
-    assert!(format!("{failure:?}").contains("the run is waiting"), "{failure:?}");
+    let failure = ship(&Models::default(), async |_: &Path| Ok(()))
+        .await
+        .err()
+        .unwrap();
+    assert!(
+        format!("{failure:?}").contains("the run is waiting"),
+        "{failure:?}"
+    );
 }

@@ -6,8 +6,14 @@ use crate::release::BRANCH;
 
 /// Gets the boundary wrong, claims to be done, and repairs it. The last two replies are the reviewer's.
 pub fn feature() -> Scripted {
-    let edit = |old: &str, new: &str| Reply::call("edit_file", json!({"path": "src/lib.rs", "old": old, "new": new}));
-    let review = json!({"looked_for": "a wrong boundary, and floats", "problems": [], "verdict": "accept"});
+    let edit = |old: &str, new: &str| {
+        Reply::call(
+            "edit_file",
+            json!({"path": "src/lib.rs", "old": old, "new": new}),
+        )
+    };
+    let review =
+        json!({"looked_for": "a wrong boundary, and floats", "problems": [], "verdict": "accept"});
     Scripted::new([
         edit("subtotal == 0", "subtotal == 0 || subtotal > 5000"),
         Reply::text("Shipping is now free from $50."),

@@ -3,7 +3,9 @@
 use std::{fs, io, path::Path, process::Command};
 
 use axum::Router;
-use harness_core::{Model, Money, Receipt, Run, Status, model::Price, testing::Scripted, text::printable};
+use harness_core::{
+    Model, Money, Receipt, Run, Status, model::Price, testing::Scripted, text::printable,
+};
 use harness_models::Client;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -32,7 +34,10 @@ pub const SHOP: [(&str, &str); 5] = [
     ("Cargo.lock", include_str!("../shop/Cargo.lock")),
     ("Cargo.toml", include_str!("../shop/Cargo.toml")),
     ("src/lib.rs", include_str!("../shop/src/lib.rs")),
-    ("tests/checkout.rs", include_str!("../shop/tests/checkout.rs")),
+    (
+        "tests/checkout.rs",
+        include_str!("../shop/tests/checkout.rs"),
+    ),
 ];
 
 /// Runs an example in a scratch folder.
@@ -70,8 +75,14 @@ impl Models {
 
     /// The live model if one was named, or else `script`.
     pub fn or(&self, script: Scripted) -> Result<Box<dyn Model>> {
-        let Some(name) = &self.model else { return Ok(Box::new(script)) };
-        let mut client = self.base_url.iter().cloned().fold(Client::new(name)?, Client::base_url);
+        let Some(name) = &self.model else {
+            return Ok(Box::new(script));
+        };
+        let mut client = self
+            .base_url
+            .iter()
+            .cloned()
+            .fold(Client::new(name)?, Client::base_url);
         if let [input, output] = self.price[..] {
             client = client.price(Price::per_million(input.as_dollars(), output.as_dollars()));
         }
@@ -95,13 +106,24 @@ pub fn scratch<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> io::R
 pub fn git(folder: &Path, args: &[&str]) -> Result<String> {
     let mut git = Command::new("git");
     // Under a git hook, these would point at the user's repository.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GIT_")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GIT_"))
+    {
         git.env_remove(name);
     }
-    let output = git.args(args).current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null").output();
+    let output = git
+        .args(args)
+        .current_dir(folder)
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .output();
     let output = output.map_err(|error| format!("this example needs git: {error}"))?;
     if !output.status.success() {
-        return Err(format!("git {}: {}", args.join(" "), String::from_utf8_lossy(&output.stderr)).into());
+        return Err(format!(
+            "git {}: {}",
+            args.join(" "),
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into());
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
@@ -137,6 +159,11 @@ pub fn conclude(receipt: &Receipt, wanted: Status) -> Result {
     println!("\n{receipt}");
     match receipt.status() {
         status if status == wanted => Ok(()),
-        status => Err(format!("the run is {}, and the example needs it {}", status.as_str(), wanted.as_str()).into()),
+        status => Err(format!(
+            "the run is {}, and the example needs it {}",
+            status.as_str(),
+            wanted.as_str()
+        )
+        .into()),
     }
 }

@@ -39,8 +39,12 @@ pub fn pick<'a>(from: &[&'a str], choices: &[u8], at: usize) -> &'a str {
 }
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    static RUNTIME: LazyLock<Runtime> =
-        LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    });
     RUNTIME.block_on(work)
 }
 
@@ -58,14 +62,23 @@ pub struct Project {
 impl Project {
     pub fn empty() -> Self {
         let directory = tempfile::tempdir().unwrap();
-        Self { folder: Folder::open(&directory).unwrap(), _directory: directory }
+        Self {
+            folder: Folder::open(&directory).unwrap(),
+            _directory: directory,
+        }
     }
 
     /// Returns false if the file system refuses the name, or the path would lead out of the folder.
     pub fn write(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> bool {
-        let is_inside = path.as_ref().components().all(|part| matches!(part, std::path::Component::Normal(_)));
+        let is_inside = path
+            .as_ref()
+            .components()
+            .all(|part| matches!(part, std::path::Component::Normal(_)));
         let path = self.folder.root().join(path);
-        is_inside && fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).is_ok()
+        is_inside
+            && fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| fs::write(path, bytes))
+                .is_ok()
     }
 
     pub fn builder(&self) -> Builder {

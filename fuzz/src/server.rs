@@ -18,7 +18,12 @@ pub struct Response {
 
 impl Response {
     pub fn new(media_type: &str, body: impl ToString) -> Self {
-        Self { status: 200, headers: String::new(), body: body.to_string() }.header("content-type", media_type)
+        Self {
+            status: 200,
+            headers: String::new(),
+            body: body.to_string(),
+        }
+        .header("content-type", media_type)
     }
 
     /// Adds a header, without the characters that no header can hold.
@@ -41,9 +46,17 @@ impl Server {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let host = listener.local_addr().unwrap().to_string();
-        let handler = Arc::new(Mutex::new(Box::new(|_: &str, _: &str| Response::new("text/plain", "")) as Handler));
+        let handler =
+            Arc::new(Mutex::new(
+                Box::new(|_: &str, _: &str| Response::new("text/plain", "")) as Handler,
+            ));
         let shared = handler.clone();
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(serve(&stream, &shared))));
+        std::thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|stream| drop(serve(&stream, &shared)))
+        });
         Self { host, handler }
     }
 
@@ -65,11 +78,18 @@ fn serve(mut stream: &TcpStream, handler: &Mutex<Handler>) -> io::Result<()> {
     let mut reader = BufReader::new(stream);
     let mut head = String::new();
     while reader.read_line(&mut head)? > 2 {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let request = io::read_to_string(reader.take(length.unwrap_or(0)))?;
-    let Response { status, headers, body } = handler.lock()(head.split(' ').nth(1).unwrap_or_default(), &request);
+    let Response {
+        status,
+        headers,
+        body,
+    } = handler.lock()(head.split(' ').nth(1).unwrap_or_default(), &request);
     let length = body.len();
-    let response =
-        format!("HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {length}\r\n\r\n{body}");
+    let response = format!(
+        "HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+    );
     stream.write_all(response.as_bytes())
 }

@@ -23,14 +23,19 @@ impl Project {
     }
 
     pub(crate) fn reviewer_model(&self) -> Result<Option<Arc<dyn Model>>> {
-        let Some(model) = &self.settings.reviewer.model else { return Ok(None) };
-        Ok(Some(Arc::new(model.build().map_err(self.locate("reviewer.model"))?)))
+        let Some(model) = &self.settings.reviewer.model else {
+            return Ok(None);
+        };
+        Ok(Some(Arc::new(
+            model.build().map_err(self.locate("reviewer.model"))?,
+        )))
     }
 
     pub(crate) fn with_gates(&self, mut builder: Builder) -> Result<Builder> {
         for (index, settings) in self.settings.gates.iter().enumerate() {
-            let gates =
-                settings.build(self.shell(), self.verifiers()?).map_err(self.locate(&format!("gates[{index}]")))?;
+            let gates = settings
+                .build(self.shell(), self.verifiers()?)
+                .map_err(self.locate(&format!("gates[{index}]")))?;
             builder = gates.into_iter().fold(builder, Builder::hook);
         }
         Ok(builder)

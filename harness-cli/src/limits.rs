@@ -19,14 +19,20 @@ impl<T: FromStr<Err: Display>> FromStr for Cap<T> {
             why if why.starts_with('`') => format!("{why}, or `none` for no limit"),
             _ => "write a whole number in digits alone, or `none` for no limit".into(),
         };
-        text.trim().parse().map(|limit| Self(Some(limit))).map_err(wrong)
+        text.trim()
+            .parse()
+            .map(|limit| Self(Some(limit)))
+            .map_err(wrong)
     }
 }
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Cap<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(de::Error::custom)
+        value
+            .as_str()
+            .map_or_else(|| value.to_string().parse(), str::parse)
+            .map_err(de::Error::custom)
     }
 }
 

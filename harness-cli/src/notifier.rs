@@ -31,8 +31,15 @@ impl Notifier {
     pub(crate) fn send(&self, run: &RunId, alert: &str) {
         let mut command = Command::new("/bin/sh");
         // The command has no sandbox, so it starts outside the workspace, whose files the model could have written.
-        command.args(["-c", &self.line]).current_dir("/").env("ALERT", alert).env("ALERT_RUN", run.as_str());
-        command.stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
+        command
+            .args(["-c", &self.line])
+            .current_dir("/")
+            .env("ALERT", alert)
+            .env("ALERT_RUN", run.as_str());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .process_group(0);
         let mut deliveries = self.deliveries.lock();
         // An application may never flush.
         if deliveries.len() >= 100 {
@@ -53,7 +60,9 @@ fn deliver(mut command: Command) -> io::Result<()> {
         }
     }
     kill_process_group(Pid::from_child(&child), Signal::KILL)?;
-    child.wait().and(Err(io::Error::other("it did not finish within 30s")))
+    child
+        .wait()
+        .and(Err(io::Error::other("it did not finish within 30s")))
 }
 
 /// Limits are checked before the spend, so a run can stop at one without having reached any alert's threshold.

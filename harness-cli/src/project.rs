@@ -17,7 +17,11 @@ use parking_lot::Mutex;
 use crate::{Settings, notifier::Deliveries};
 
 /// Where the settings file holds checks.
-const CHECKS: &[&str] = &["gates.check", "sub_agents.*.done_when", "change_sets.*.verify"];
+const CHECKS: &[&str] = &[
+    "gates.check",
+    "sub_agents.*.done_when",
+    "change_sets.*.verify",
+];
 
 /// A folder, with its settings and its stored runs.
 ///
@@ -67,8 +71,11 @@ impl Project {
     pub(crate) fn root_of(start: &Path) -> Result<PathBuf> {
         let start = canonical(start)?;
         let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
-        let top = start.ancestors().find(|folder| settings_files(folder).count() > 0 || folder.join(".git").exists());
-        let is_ours = |folder: &&Path| settings_files(folder).any(|file| owner(&file) == owner(&start));
+        let top = start
+            .ancestors()
+            .find(|folder| settings_files(folder).count() > 0 || folder.join(".git").exists());
+        let is_ours =
+            |folder: &&Path| settings_files(folder).any(|file| owner(&file) == owner(&start));
         Ok(top.filter(is_ours).unwrap_or(&start).into())
     }
 
@@ -97,7 +104,14 @@ impl Project {
     pub(crate) fn new(root: PathBuf, document: Document) -> Result<Self> {
         let document = document.refuse_blank_checks(CHECKS);
         let settings = document.parse()?;
-        Ok(Self { root, document, settings, salvaged_values: Vec::new(), own_model: None, shared: Arc::default() })
+        Ok(Self {
+            root,
+            document,
+            settings,
+            salvaged_values: Vec::new(),
+            own_model: None,
+            shared: Arc::default(),
+        })
     }
 
     /// The workspace's root.
@@ -113,10 +127,16 @@ impl Project {
             let chosen = model.parse::<ModelSettings>();
             // These providers' model names have no colon, so the text before one must be an API.
             let must_name_api = |own: &ModelSettings| {
-                matches!(&*own.api, "anthropic" | "gemini") && own.base_url.is_none() && model.contains(':')
+                matches!(&*own.api, "anthropic" | "gemini")
+                    && own.base_url.is_none()
+                    && model.contains(':')
             };
             match &mut self.settings.model {
-                Some(own) if chosen.as_ref().map_or(!must_name_api(own), |chosen| chosen.api == own.api) => {
+                Some(own)
+                    if chosen
+                        .as_ref()
+                        .map_or(!must_name_api(own), |chosen| chosen.api == own.api) =>
+                {
                     let name = chosen.map_or_else(|_| model.into(), |chosen| chosen.name);
                     if own.name != name {
                         own.name = name;
@@ -132,7 +152,9 @@ impl Project {
             // The address is validated alone, so that an error in it is not blamed on the file.
             let mut alone: ModelSettings = format!("{}:{}", own.api, own.name).parse()?;
             alone.base_url = Some(base_url.into());
-            alone.build().map_err(|why| Error::Invalid(format!("--base-url: {why}")))?;
+            alone
+                .build()
+                .map_err(|why| Error::Invalid(format!("--base-url: {why}")))?;
             own.base_url = alone.base_url;
         }
         Ok(())
@@ -145,7 +167,10 @@ impl Project {
 
     /// The workspace.
     pub fn folder(&self) -> Result<Folder> {
-        self.settings.workspace.open(&self.root).map_err(|error| self.error_in("workspace", error))
+        self.settings
+            .workspace
+            .open(&self.root)
+            .map_err(|error| self.error_in("workspace", error))
     }
 
     /// The warnings that have come up since the last call, such as a secret whose variable is not set.
@@ -167,21 +192,40 @@ impl Project {
     /// that `problem` quotes in backticks, or else the field's.
     pub(crate) fn error_in(&self, field: &str, problem: impl Display) -> Error {
         let problem = problem.to_string();
-        let names_field = problem.strip_prefix(field).is_some_and(|rest| rest.starts_with(['.', ':', '[']));
-        let problem = if names_field { problem } else { format!("{field}: {problem}") };
-        let field = problem.split(": ").next().unwrap_or(field).replace('[', ".[");
+        let names_field = problem
+            .strip_prefix(field)
+            .is_some_and(|rest| rest.starts_with(['.', ':', '[']));
+        let problem = if names_field {
+            problem
+        } else {
+            format!("{field}: {problem}")
+        };
+        let field = problem
+            .split(": ")
+            .next()
+            .unwrap_or(field)
+            .replace('[', ".[");
         let quoted = problem.split('`').nth(1);
         let trail: Vec<_> = field.split('.').chain(quoted).collect();
         match quoted.filter(|text| text.contains(['@', '=']) || text.contains(": ")) {
             // It is written like a login, a query or a header, so it may hold a credential.
-            Some(text) => self.document.error_at(&trail, &problem.replacen(&format!("`{text}`"), "the value", 1)),
+            Some(text) => self.document.error_at(
+                &trail,
+                &problem.replacen(&format!("`{text}`"), "the value", 1),
+            ),
             None => self.document.error_at(&trail, &problem),
         }
     }
 
     /// Adds the file and line to an [`Error::Invalid`]. Other errors are not the file's fault, and stay as they are.
     pub(crate) fn locate(&self, field: &str) -> impl Fn(Error) -> Error {
-        move |error| if let Error::Invalid(problem) = error { self.error_in(field, problem) } else { error }
+        move |error| {
+            if let Error::Invalid(problem) = error {
+                self.error_in(field, problem)
+            } else {
+                error
+            }
+        }
     }
 }
 
@@ -194,12 +238,16 @@ pub(crate) fn settings_files(root: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 fn canonical(folder: &Path) -> Result<PathBuf> {
-    folder.canonicalize().map_err(|error| Error::Invalid(format!("{}: {error}", folder.display())))
+    folder
+        .canonicalize()
+        .map_err(|error| Error::Invalid(format!("{}: {error}", folder.display())))
 }
 
 /// The file's text is left out, since it may hold a key.
 impl std::fmt::Debug for Project {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Project").field("root", &self.root).finish_non_exhaustive()
+        f.debug_struct("Project")
+            .field("root", &self.root)
+            .finish_non_exhaustive()
     }
 }

@@ -28,11 +28,18 @@ impl Project {
             Err(mistake @ Error::Invalid(_)) => mistake,
             opened => return Ok((opened?, None)),
         };
-        let Ok(texts) = settings_files(&root).map(|file| read_text(file, 16)).collect::<Result<Vec<_>, _>>() else {
+        let Ok(texts) = settings_files(&root)
+            .map(|file| read_text(file, 16))
+            .collect::<Result<Vec<_>, _>>()
+        else {
             return Err(mistake);
         };
-        let lines = texts.iter().flat_map(|text| text.trim_start_matches('\u{feff}').lines());
-        let lines: Vec<_> = lines.filter(|line| !line.trim_start().starts_with('#')).collect();
+        let lines = texts
+            .iter()
+            .flat_map(|text| text.trim_start_matches('\u{feff}').lines());
+        let lines: Vec<_> = lines
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .collect();
         let read = |text: &str| Self::new(root.clone(), Document::new(Self::FILE, text));
         let mut project = read("{}")?;
         let mut valid_text = String::new();
@@ -45,7 +52,9 @@ impl Project {
                     valid_text += &block;
                 }
                 Err(_) if block.lines().any(locates_runs) => return Err(mistake),
-                Err(_) => salvaged_values.extend(values_in(&block).chain(variables_named_in(&block))),
+                Err(_) => {
+                    salvaged_values.extend(values_in(&block).chain(variables_named_in(&block)))
+                }
             }
         }
         project.salvaged_values = salvaged_values;
@@ -55,16 +64,24 @@ impl Project {
 
 fn locates_runs(line: &str) -> bool {
     let line = line.split('#').next().unwrap_or_default().replace('"', "");
-    ["store", "workspace"].iter().any(|key| line.starts_with(key))
-        || ["workspace:", "snapshots:"].iter().any(|key| line.contains(key))
+    ["store", "workspace"]
+        .iter()
+        .any(|key| line.starts_with(key))
+        || ["workspace:", "snapshots:"]
+            .iter()
+            .any(|key| line.contains(key))
 }
 
 /// The values in YAML that may not parse. A comma or bracket may end a value or be part of one, so both readings count.
 fn values_in(block: &str) -> impl Iterator<Item = String> {
-    let parts = block.lines().chain(block.split(['\n', ',', '{', '}', '[', ']']));
-    parts.filter(|part| !part.trim().ends_with(':')).flat_map(|part| {
-        let part = part.split(" #").next().unwrap_or_default();
-        let value = part.split_once(": ").map_or(part, |(_, value)| value);
-        text_and_last_word(value.trim_matches([' ', '-', '"', '\'']))
-    })
+    let parts = block
+        .lines()
+        .chain(block.split(['\n', ',', '{', '}', '[', ']']));
+    parts
+        .filter(|part| !part.trim().ends_with(':'))
+        .flat_map(|part| {
+            let part = part.split(" #").next().unwrap_or_default();
+            let value = part.split_once(": ").map_or(part, |(_, value)| value);
+            text_and_last_word(value.trim_matches([' ', '-', '"', '\'']))
+        })
 }

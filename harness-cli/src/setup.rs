@@ -40,8 +40,15 @@ impl Project {
             // The first checkpoint makes the copy.
             workspace.checkpoint().await.map_err(environment)?;
         }
-        let Err(why) = self.shell().set_up(workspace.root()).await else { return Ok(()) };
-        Err(Error::Environment(self.records()?.mask_in(workspace, &why.to_string()).await.map_err(environment)?))
+        let Err(why) = self.shell().set_up(workspace.root()).await else {
+            return Ok(());
+        };
+        Err(Error::Environment(
+            self.records()?
+                .mask_in(workspace, &why.to_string())
+                .await
+                .map_err(environment)?,
+        ))
     }
 
     /// Whether there are `setup` commands, and no file holds a stored run's changes that a person has not
@@ -52,7 +59,9 @@ impl Project {
         if self.settings.setup.run.is_empty() {
             return Ok(false);
         }
-        let Some(run) = self.run_with_untrusted_changes().await? else { return Ok(true) };
+        let Some(run) = self.run_with_untrusted_changes().await? else {
+            return Ok(true);
+        };
         self.warn(format!(
             "`setup` is skipped, because it could run code that run `{run}` has changed. \
              If dependencies need installing, review the changes and give --setup"
@@ -68,22 +77,39 @@ impl Project {
     }
 
     async fn run_with_untrusted_changes(&self) -> Result<Option<RunId>> {
-        let trusted_at = fs::read_to_string(self.root().join(TRUSTED_AT)).unwrap_or_default().parse().unwrap_or(0);
+        let trusted_at = fs::read_to_string(self.root().join(TRUSTED_AT))
+            .unwrap_or_default()
+            .parse()
+            .unwrap_or(0);
         let records = self.records()?;
         let folder = self.folder()?;
         let files = async { folder.files_at(&folder.checkpoint().await?).await };
         let files: HashMap<_, _> = files.await.map_err(environment)?.into_iter().collect();
-        for run in records.runs(Query::default()).await?.into_iter().filter(|run| run.updated >= trusted_at) {
+        for run in records
+            .runs(Query::default())
+            .await?
+            .into_iter()
+            .filter(|run| run.updated >= trusted_at)
+        {
             let start = records.start_of(&run.run).await?;
             // A shared database also lists the runs of other machines.
-            let is_elsewhere = start.marked && !folder.has_mark(&start.nonce).map_err(environment)?;
-            if is_elsewhere || start.parent.is_some() || folder.for_run(&start.run).map_err(environment)?.is_dry_run() {
+            let is_elsewhere =
+                start.marked && !folder.has_mark(&start.nonce).map_err(environment)?;
+            if is_elsewhere
+                || start.parent.is_some()
+                || folder
+                    .for_run(&start.run)
+                    .map_err(environment)?
+                    .is_dry_run()
+            {
                 continue;
             }
             let changes = records.changes(&run.run).await?;
             let mut changed_files = changes.iter().filter(|change| !change.is_folder());
             // The journal of a run that is at work, or was killed, does not list all that it has changed.
-            if run.status == Status::Running || changed_files.any(|it| files.get(&it.path) != it.before.as_ref()) {
+            if run.status == Status::Running
+                || changed_files.any(|it| files.get(&it.path) != it.before.as_ref())
+            {
                 return Ok(Some(run.run));
             }
         }

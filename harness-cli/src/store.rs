@@ -31,10 +31,15 @@ impl Project {
 
     /// The database that `store` names. The first call connects.
     pub(crate) fn postgres(&self) -> Result<Option<PostgresStore>> {
-        let Some(settings) = &self.settings.store else { return Ok(None) };
+        let Some(settings) = &self.settings.store else {
+            return Ok(None);
+        };
         let mut server = self.shared.postgres.lock();
         if server.as_ref().is_none_or(|(opened, _)| opened != settings) {
-            *server = Some((settings.clone(), settings.open().map_err(self.locate("store"))?));
+            *server = Some((
+                settings.clone(),
+                settings.open().map_err(self.locate("store"))?,
+            ));
         }
         Ok(server.as_ref().map(|(_, store)| store.clone()))
     }
@@ -42,9 +47,17 @@ impl Project {
     pub(crate) fn create_state_dir(&self) -> Result<()> {
         let state = self.root().join(".harness");
         let ignore = state.join(".gitignore");
-        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(&state);
-        let created =
-            created.and_then(|()| if ignore.symlink_metadata().is_ok() { Ok(()) } else { fs::write(ignore, "*\n") });
+        let created = fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&state);
+        let created = created.and_then(|()| {
+            if ignore.symlink_metadata().is_ok() {
+                Ok(())
+            } else {
+                fs::write(ignore, "*\n")
+            }
+        });
         created.map_err(|error| Error::Environment(format!("{}: {error}", state.display())))
     }
 

@@ -10,10 +10,21 @@ impl Project {
         for (name, settings) in &self.settings.sub_agents {
             let mut agent = SubAgent::new(name, &settings.description);
             if settings.model.is_some() || settings.read_only || !settings.instructions.is_empty() {
-                agent = agent.harness(self.own_harness(settings).map_err(self.locate(&format!("sub_agents.{name}")))?);
+                agent = agent.harness(
+                    self.own_harness(settings)
+                        .map_err(self.locate(&format!("sub_agents.{name}")))?,
+                );
             }
-            let agent = settings.done_when.iter().cloned().fold(agent, SubAgent::done_when);
-            builder = builder.tool(if settings.side_by_side { agent.side_by_side() } else { agent });
+            let agent = settings
+                .done_when
+                .iter()
+                .cloned()
+                .fold(agent, SubAgent::done_when);
+            builder = builder.tool(if settings.side_by_side {
+                agent.side_by_side()
+            } else {
+                agent
+            });
         }
         Ok(builder)
     }
@@ -24,10 +35,22 @@ impl Project {
         if let Some(model) = &own.model {
             project.use_model(model.build()?);
         }
-        project.settings.instructions.extend(own.instructions.clone());
+        project
+            .settings
+            .instructions
+            .extend(own.instructions.clone());
         let builder = project.keyless()?.limits(Limits::none().verifications(5));
-        let builder = if own.read_only { builder.tools(files::read_only()) } else { builder.tools(self.local_tools()) };
-        let builder = self.with_context(builder).source(files::Inputs::default()).compaction(self.settings.compaction);
-        self.with_tool_notes(builder).verifiers(self.verifiers()?(self.shell())).build()
+        let builder = if own.read_only {
+            builder.tools(files::read_only())
+        } else {
+            builder.tools(self.local_tools())
+        };
+        let builder = self
+            .with_context(builder)
+            .source(files::Inputs::default())
+            .compaction(self.settings.compaction);
+        self.with_tool_notes(builder)
+            .verifiers(self.verifiers()?(self.shell()))
+            .build()
     }
 }

@@ -47,7 +47,11 @@ fn builder(model: impl Model) -> Builder {
         .store(MemoryStore::keeping(100, 1 << 20))
         .tool(tool("quick", "Returns", |(): ()| async { "x".repeat(1000) }).risk(Risk::Reversible))
         .tool(tool("hang", "Never returns", |(): ()| pending::<()>()).risk(Risk::Read))
-        .tool(tool("slow", "Times out", |(): ()| pending::<()>()).risk(Risk::Read).timeout(MOMENT))
+        .tool(
+            tool("slow", "Times out", |(): ()| pending::<()>())
+                .risk(Risk::Read)
+                .timeout(MOMENT),
+        )
 }
 
 /// Reads requests and never answers. It holds a connection for as long as the client does.
@@ -65,8 +69,18 @@ async fn silent_server() -> String {
 /// Starts work that would never end, and ends it in one of three ways.
 async fn interrupt(harness: &Harness, task: &str, way: usize, after: Duration) -> String {
     let receipt = match way % 3 {
-        0 => return time::timeout(after, harness.run(task)).await.expect_err("it cannot end").to_string(),
-        1 => harness.run(task).limits(Limits::default().time(after)).await,
+        0 => {
+            return time::timeout(after, harness.run(task))
+                .await
+                .expect_err("it cannot end")
+                .to_string();
+        }
+        1 => {
+            harness
+                .run(task)
+                .limits(Limits::default().time(after))
+                .await
+        }
         _ => {
             let run = harness.run(task).spawn().await.unwrap();
             time::sleep(after).await;
@@ -80,14 +94,29 @@ async fn interrupt(harness: &Harness, task: &str, way: usize, after: Duration) -
 /// Tasks, open files and child processes.
 fn held() -> [usize; 3] {
     let threads = fs::read_dir("/proc/self/task").unwrap().flatten();
-    let children = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect::<String>();
+    let children = threads
+        .flat_map(|thread| fs::read_to_string(thread.path().join("children")))
+        .collect::<String>();
     let files = fs::read_dir("/proc/self/fd").unwrap().count();
-    [Handle::current().metrics().num_alive_tasks(), files, children.split_whitespace().count()]
+    [
+        Handle::current().metrics().num_alive_tasks(),
+        files,
+        children.split_whitespace().count(),
+    ]
 }
 
 fn resident_kib() -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+    status
+        .lines()
+        .find_map(|line| {
+            line.strip_prefix("RssAnon:")?
+                .trim_end_matches("kB")
+                .trim()
+                .parse()
+                .ok()
+        })
+        .unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -96,9 +125,21 @@ async fn memory_tasks_files_and_children_return_to_their_baseline() {
     let (state, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let plain = builder(Obedient).build().unwrap();
     let store = SqliteStore::open(state.path().join("runs.db")).unwrap();
-    let durable = builder(Obedient).store(store).tracer(tracer(|_, _| {})).build().unwrap();
-    let remote = builder(Client::new("vllm:silent").unwrap().base_url(silent_server().await)).build().unwrap();
-    let commands = builder(Obedient).workspace(Folder::open(project.path()).unwrap()).tool(Shell::default().tool());
+    let durable = builder(Obedient)
+        .store(store)
+        .tracer(tracer(|_, _| {}))
+        .build()
+        .unwrap();
+    let remote = builder(
+        Client::new("vllm:silent")
+            .unwrap()
+            .base_url(silent_server().await),
+    )
+    .build()
+    .unwrap();
+    let commands = builder(Obedient)
+        .workspace(Folder::open(project.path()).unwrap())
+        .tool(Shell::default().tool());
     let harnesses = Arc::new([plain, durable, remote, commands.build().unwrap()]);
     let endings = Arc::new(Mutex::new(BTreeMap::<String, usize>::new()));
 
@@ -111,7 +152,10 @@ async fn memory_tasks_files_and_children_return_to_their_baseline() {
                 for run in 0..runs / AT_ONCE {
                     let harness = if worker % 10 == 1 { durable } else { plain };
                     let ending = match (worker, run % 50) {
-                        (0, _) => interrupt(commands, "run_command", run, MOMENT * (1 + run as u32 % 40)).await,
+                        (0, _) => {
+                            interrupt(commands, "run_command", run, MOMENT * (1 + run as u32 % 40))
+                                .await
+                        }
                         (_, 0) => interrupt(remote, "think", worker, MOMENT * 4).await,
                         (_, 1) => harness.run("slow").await.unwrap().status().to_string(),
                         (_, 2..15) => interrupt(harness, "hang", run, MOMENT).await,
@@ -132,9 +176,14 @@ async fn memory_tasks_files_and_children_return_to_their_baseline() {
     let (before, memory_before) = soak(RUNS / 5).await;
     let (after, memory_after) = soak(RUNS).await;
     let endings = endings.lock().unwrap();
-    println!("tasks, files and children: {before:?}, then {after:?}; {memory_before} KiB, then {memory_after}");
+    println!(
+        "tasks, files and children: {before:?}, then {after:?}; {memory_before} KiB, then {memory_after}"
+    );
     println!("{endings:#?}");
-    assert_eq!((endings.len(), endings.values().sum::<usize>()), (4, RUNS + RUNS / 5));
+    assert_eq!(
+        (endings.len(), endings.values().sum::<usize>()),
+        (4, RUNS + RUNS / 5)
+    );
     assert!(after[0] == 1 && after[1] <= before[1] && after[2] == 0);
     // A leak of 80 bytes a run would be more than this.
     assert!(memory_after < memory_before + 7800);

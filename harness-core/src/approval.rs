@@ -101,7 +101,10 @@ impl Answer {
 
     /// Names who answered, for the journal.
     pub fn by(self, who: impl Into<String>) -> Signed {
-        Signed { by: Some(who.into()), ..self.into() }
+        Signed {
+            by: Some(who.into()),
+            ..self.into()
+        }
     }
 
     /// Amends the run's contract along with this answer, such as when the model has escalated a check that is wrong.
@@ -127,13 +130,20 @@ pub struct Signed {
 impl Signed {
     /// Amends the run's contract along with this answer.
     pub fn amending(self, amendment: impl Into<Amendment>) -> Self {
-        Self { amendment: Some(Box::new(amendment.into())), ..self }
+        Self {
+            amendment: Some(Box::new(amendment.into())),
+            ..self
+        }
     }
 }
 
 impl From<Answer> for Signed {
     fn from(answer: Answer) -> Self {
-        Self { answer, by: None, amendment: None }
+        Self {
+            answer,
+            by: None,
+            amendment: None,
+        }
     }
 }
 
@@ -162,9 +172,17 @@ impl Need {
 
 impl fmt::Display for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { id, subject, arguments, reason, .. } = self;
+        let Self {
+            id,
+            subject,
+            arguments,
+            reason,
+            ..
+        } = self;
         let mut text = match self.kind {
-            Need::Approval | Need::Consent => format!("[{id}] approve {subject} {arguments}: {reason}"),
+            Need::Approval | Need::Consent => {
+                format!("[{id}] approve {subject} {arguments}: {reason}")
+            }
             Need::Question => format!("[{id}] answer {subject}: {reason}"),
             Need::Outcome => format!("[{id}] say whether {subject} {arguments} happened: {reason}"),
             Need::Event => format!("[{id}] report an event to {subject}: {reason}"),

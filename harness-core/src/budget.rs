@@ -42,7 +42,12 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self::none().steps(50).time(Duration::from_secs(30 * 60)).tokens(2_000_000).verifications(5).destructive(20)
+        Self::none()
+            .steps(50)
+            .time(Duration::from_secs(30 * 60))
+            .tokens(2_000_000)
+            .verifications(5)
+            .destructive(20)
     }
 }
 
@@ -59,7 +64,14 @@ macro_rules! setters {
 impl Limits {
     /// No limit at all: the starting point for a conversation's totals.
     pub fn none() -> Self {
-        Self { steps: None, time: None, tokens: None, cost: None, verifications: None, destructive: None }
+        Self {
+            steps: None,
+            time: None,
+            tokens: None,
+            cost: None,
+            verifications: None,
+            destructive: None,
+        }
     }
 
     setters!(steps: u64, time: Duration, tokens: u64, cost: Money, verifications: u64, destructive: u64);
@@ -75,7 +87,10 @@ impl From<Duration> for TimeSpan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each is the field of `Limits` with the same name")]
+#[allow(
+    missing_docs,
+    reason = "each is the field of `Limits` with the same name"
+)]
 pub enum Limit {
     Steps,
     Time,
@@ -152,7 +167,10 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn new(turn: Limits, total: Limits) -> Self {
-        Self { limits: [turn, total], ..Self::default() }
+        Self {
+            limits: [turn, total],
+            ..Self::default()
+        }
     }
 
     pub(crate) fn spend(&mut self, change: impl Fn(&mut Spent)) {
@@ -176,13 +194,17 @@ impl Ledger {
             Limit::Verifications => (limits.verifications, spent.verifications),
             Limit::Destructive => (limits.destructive, spent.destructive),
         };
-        [account(&self.limits[0], &self.turn), account(&self.limits[1], &self.total)]
+        [
+            account(&self.limits[0], &self.turn),
+            account(&self.limits[1], &self.total),
+        ]
     }
 
     /// How much of `limit` is left under the tighter of the two accounts; `u64::MAX` if it has none.
     pub(crate) fn left(&self, limit: Limit) -> u64 {
-        let [turn, total] =
-            self.accounts(limit).map(|(most, used)| most.map_or(u64::MAX, |most| most.saturating_sub(used)));
+        let [turn, total] = self
+            .accounts(limit)
+            .map(|(most, used)| most.map_or(u64::MAX, |most| most.saturating_sub(used)));
         turn.min(total)
     }
 
@@ -196,7 +218,11 @@ impl Ledger {
                 _ => 0,
             });
             let held = held.fold(0, u64::saturating_add);
-            (limit, self.accounts(limit).map(|(most, used)| (most, used.saturating_sub(held))))
+            (
+                limit,
+                self.accounts(limit)
+                    .map(|(most, used)| (most, used.saturating_sub(held))),
+            )
         })
     }
 
@@ -205,18 +231,38 @@ impl Ledger {
     }
 
     /// The worst case of a request, with the reply's allowance shortened if that makes it fit.
-    pub(crate) fn reserve(&self, model: &ModelInfo, input: u64, output: u32) -> Result<Reservation, Limit> {
+    pub(crate) fn reserve(
+        &self,
+        model: &ModelInfo,
+        input: u64,
+        output: u32,
+    ) -> Result<Reservation, Limit> {
         let least = MIN_OUTPUT.min(output.into()).max(1);
         let fit = |room: Option<u64>, limit| room.filter(|room| *room >= least).ok_or(limit);
-        let mut output = fit(self.left(Limit::Tokens).checked_sub(input), Limit::Tokens)?.min(output.into());
-        let price = model.price.or((!self.limits_money()).then(Default::default)).ok_or(Limit::Cost)?;
+        let mut output =
+            fit(self.left(Limit::Tokens).checked_sub(input), Limit::Tokens)?.min(output.into());
+        let price = model
+            .price
+            .or((!self.limits_money()).then(Default::default))
+            .ok_or(Limit::Cost)?;
         let input_cost = price.worst_input(input);
         if self.limits_money() {
             let left = self.left(Limit::Cost).checked_sub(input_cost.as_nanos());
-            output = output.min(fit(left.map(|left| price.output_for(Money::nanos(left))), Limit::Cost)?);
+            output = output.min(fit(
+                left.map(|left| price.output_for(Money::nanos(left))),
+                Limit::Cost,
+            )?);
         }
-        let cost = input_cost + price.cost(&Usage { output, ..Usage::default() });
-        Ok(Reservation { input, output: output as u32, cost })
+        let cost = input_cost
+            + price.cost(&Usage {
+                output,
+                ..Usage::default()
+            });
+        Ok(Reservation {
+            input,
+            output: output as u32,
+            cost,
+        })
     }
 
     pub(crate) fn hold(&mut self, request: u64, worst: Reservation) {
@@ -229,10 +275,19 @@ impl Ledger {
 
     /// Replaces a reservation with what was really used. With no usage, the reservation stands.
     pub(crate) fn settle(&mut self, request: u64, usage: Option<Usage>, cost: Money) {
-        let held = self.held.iter().rposition(|(id, _)| *id == request).map(|at| self.held.swap_remove(at));
-        let (Some((_, worst)), Some(usage)) = (held, usage) else { return };
+        let held = self
+            .held
+            .iter()
+            .rposition(|(id, _)| *id == request)
+            .map(|at| self.held.swap_remove(at));
+        let (Some((_, worst)), Some(usage)) = (held, usage) else {
+            return;
+        };
         self.spend(|spent| {
-            spent.tokens = spent.tokens.saturating_sub(worst.tokens()).saturating_add(usage.total());
+            spent.tokens = spent
+                .tokens
+                .saturating_sub(worst.tokens())
+                .saturating_add(usage.total());
             spent.cost = spent.cost.saturating_sub(worst.cost) + cost;
             spent.usage += usage;
         });

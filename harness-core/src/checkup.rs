@@ -112,25 +112,39 @@ impl Checkup {
     pub fn of(harness: &Harness, contract: &Contract) -> Result<Self> {
         harness.check(contract)?;
         let bound = harness.shared.verifiers.bind_all(contract)?;
-        let unchecked = contract.done_when.iter().zip(bound).filter(|(_, bound)| bound.is_none());
+        let unchecked = contract
+            .done_when
+            .iter()
+            .zip(bound)
+            .filter(|(_, bound)| bound.is_none());
         let unchecked: Vec<_> = unchecked.map(|(criterion, _)| criterion.name()).collect();
         let parts = harness.describe();
         let item = |question| {
             let found = match question {
-                Question::Tools if !harness.shared.has_own_tools => Err("there are no tools".into()),
+                Question::Tools if !harness.shared.has_own_tools => {
+                    Err("there are no tools".into())
+                }
                 Question::Evidence if !unchecked.is_empty() => {
                     Err(format!("no verifier checks {}", listed(&unchecked)))
                 }
                 _ => answer(question, &parts, contract),
             };
-            Item { question, yes: found.is_ok(), why: found.unwrap_or_else(|why| why) }
+            Item {
+                question,
+                yes: found.is_ok(),
+                why: found.unwrap_or_else(|why| why),
+            }
         };
-        Ok(Self { items: Question::ALL.map(item).into() })
+        Ok(Self {
+            items: Question::ALL.map(item).into(),
+        })
     }
 
     /// Whether the answer to this question is yes.
     pub fn is_met(&self, question: Question) -> bool {
-        self.items.iter().any(|item| item.question == question && item.yes)
+        self.items
+            .iter()
+            .any(|item| item.question == question && item.yes)
     }
 
     /// Replaces an answer with a no, for an application that knows more than a [`Description`] shows.
@@ -143,60 +157,112 @@ impl Checkup {
 
     /// The highest level, from 0 to 3, that has a yes to all its questions and to those of the levels below.
     pub fn level(&self) -> u8 {
-        let unmet = self.items.iter().filter(|item| !item.yes).filter_map(|item| item.question.level());
+        let unmet = self
+            .items
+            .iter()
+            .filter(|item| !item.yes)
+            .filter_map(|item| item.question.level());
         unmet.min().map_or(3, |level| level - 1)
     }
 }
 
 fn answer(question: Question, parts: &Description, contract: &Contract) -> Result<String, String> {
-    let either = |holds: bool, yes: String, no: &str| if holds { Ok(yes) } else { Err(no.to_owned()) };
+    let either =
+        |holds: bool, yes: String, no: &str| if holds { Ok(yes) } else { Err(no.to_owned()) };
     let tools = |pick: &dyn Fn(&ToolSpec) -> bool| {
-        let names: Vec<_> = parts.tools.iter().filter(|tool| pick(tool)).map(|tool| &*tool.name).collect();
+        let names: Vec<_> = parts
+            .tools
+            .iter()
+            .filter(|tool| pick(tool))
+            .map(|tool| &*tool.name)
+            .collect();
         (!names.is_empty()).then(|| listed(names))
     };
     let is_final = |tool: &ToolSpec| {
-        tool.risk != Risk::Read && (tool.undo == Undo::None || (tool.undo == Undo::Workspace && !parts.workspace))
+        tool.risk != Risk::Read
+            && (tool.undo == Undo::None || (tool.undo == Undo::Workspace && !parts.workspace))
     };
     let criteria = contract.done_when.len();
     let in_memory = "runs are kept only in memory; give the harness a store";
     match question {
-        Question::Success => {
-            either(criteria > 0, format!("criteria in `done_when`: {criteria}"), "the contract has no `done_when`")
-        }
+        Question::Success => either(
+            criteria > 0,
+            format!("criteria in `done_when`: {criteria}"),
+            "the contract has no `done_when`",
+        ),
         Question::Context => {
             let sources = format!("it is shown {}", listed(&parts.sources));
-            either(!parts.sources.is_empty(), sources, "there is no project map or other source of context")
+            either(
+                !parts.sources.is_empty(),
+                sources,
+                "there is no project map or other source of context",
+            )
         }
         Question::Tools => match tools(&|tool| tool.description.trim().is_empty()) {
             Some(names) => Err(format!("there is no description of {names}")),
-            None => Ok(format!("all {} are described, and their calls are validated", parts.tools.len())),
+            None => Ok(format!(
+                "all {} are described, and their calls are validated",
+                parts.tools.len()
+            )),
         },
-        Question::Decisions => match tools(&|tool| matches!(&*tool.name, UPDATE_STATE | "remember")) {
-            Some(names) => Ok(format!("the agent records them with {names}")),
-            None => Err("neither `work_state` nor `memory` is on".into()),
-        },
-        Question::Evidence => either(criteria > 0, "every criterion has a verifier".into(), "nothing is checked"),
+        Question::Decisions => {
+            match tools(&|tool| matches!(&*tool.name, UPDATE_STATE | "remember")) {
+                Some(names) => Ok(format!("the agent records them with {names}")),
+                None => Err("neither `work_state` nor `memory` is on".into()),
+            }
+        }
+        Question::Evidence => either(
+            criteria > 0,
+            "every criterion has a verifier".into(),
+            "nothing is checked",
+        ),
         Question::Permissions => {
-            let unasked = |tool: &ToolSpec| !contract.approval_required.iter().any(|name| **name == *tool.name);
-            let loose = tools(&|tool| tool.risk == Risk::Reversible && is_final(tool) && unasked(tool));
-            match (loose.filter(|_| parts.policies == 0), tools(&|tool| tool.risk >= Risk::External)) {
-                (Some(names), _) => Err(format!("there is no approval, policy or undo for {names}")),
+            let unasked = |tool: &ToolSpec| {
+                !contract
+                    .approval_required
+                    .iter()
+                    .any(|name| **name == *tool.name)
+            };
+            let loose =
+                tools(&|tool| tool.risk == Risk::Reversible && is_final(tool) && unasked(tool));
+            match (
+                loose.filter(|_| parts.policies == 0),
+                tools(&|tool| tool.risk >= Risk::External),
+            ) {
+                (Some(names), _) => {
+                    Err(format!("there is no approval, policy or undo for {names}"))
+                }
                 (None, Some(names)) => Ok(format!("it takes a person or a policy to run {names}")),
                 (None, None) => Ok("no tool declares an external or irreversible effect".into()),
             }
         }
         Question::Bounds => {
-            let limit = |of: fn(&Limits) -> Option<u64>| of(&parts.limits).into_iter().chain(of(&parts.totals)).min();
-            match (limit(|limits| limits.steps), limit(|limits| limits.verifications)) {
-                (Some(steps), Some(claims)) => Ok(format!("{steps} steps and {claims} refuted claims at most")),
+            let limit = |of: fn(&Limits) -> Option<u64>| {
+                of(&parts.limits).into_iter().chain(of(&parts.totals)).min()
+            };
+            match (
+                limit(|limits| limits.steps),
+                limit(|limits| limits.verifications),
+            ) {
+                (Some(steps), Some(claims)) => {
+                    Ok(format!("{steps} steps and {claims} refuted claims at most"))
+                }
                 (None, _) => Err("there is no limit on `steps`".into()),
                 (_, None) => Err("there is no limit on `verifications`".into()),
             }
         }
         Question::Resume => either(parts.durable, "the store is durable".into(), in_memory),
         Question::Trace if parts.tracers > 0 => Ok("a tracer gets every record".into()),
-        Question::Trace => either(parts.durable, "the journal keeps every request and call".into(), in_memory),
-        Question::Learning => either(parts.durable, "stored runs can be audited".into(), in_memory),
+        Question::Trace => either(
+            parts.durable,
+            "the journal keeps every request and call".into(),
+            in_memory,
+        ),
+        Question::Learning => either(
+            parts.durable,
+            "stored runs can be audited".into(),
+            in_memory,
+        ),
         Question::Undo => match tools(&is_final) {
             Some(names) => Err(format!("there is no undo for {names}")),
             None => Ok("every tool that changes something has an undo".into()),
@@ -209,7 +275,11 @@ impl fmt::Display for Checkup {
         for (Item { question, yes, why }, number) in self.items.iter().zip(1..) {
             let answer = if *yes { "yes" } else { "no" };
             let why = printable(why).replace('\n', " ");
-            writeln!(f, "{number:>2}. {answer:<3}  {}\n         {why}", question.text())?;
+            writeln!(
+                f,
+                "{number:>2}. {answer:<3}  {}\n         {why}",
+                question.text()
+            )?;
         }
         let level = self.level();
         let name = match level {
@@ -219,8 +289,17 @@ impl fmt::Display for Checkup {
             _ => "permissions, traces, recovery and human gates",
         };
         write!(f, "\nLevel {level}: {name}.")?;
-        let wanted = self.items.iter().zip(1..).filter(|(it, _)| !it.yes && it.question.level() == Some(level + 1));
-        match wanted.map(|(_, number): (_, u8)| number.to_string()).collect::<Vec<_>>().join(", ").as_str() {
+        let wanted = self
+            .items
+            .iter()
+            .zip(1..)
+            .filter(|(it, _)| !it.yes && it.question.level() == Some(level + 1));
+        match wanted
+            .map(|(_, number): (_, u8)| number.to_string())
+            .collect::<Vec<_>>()
+            .join(", ")
+            .as_str()
+        {
             "" => writeln!(f),
             numbers => writeln!(f, " Level {} needs a yes to {numbers}.", level + 1),
         }

@@ -41,29 +41,46 @@ pub struct Compaction {
 
 impl Default for Compaction {
     fn default() -> Self {
-        Self { enabled: true, window: None, turns: None, every: None }
+        Self {
+            enabled: true,
+            window: None,
+            turns: None,
+            every: None,
+        }
     }
 }
 
 impl Compaction {
     /// Never compacts. A conversation that outgrows the window stops the run.
     pub fn off() -> Self {
-        Self { enabled: false, ..Self::default() }
+        Self {
+            enabled: false,
+            ..Self::default()
+        }
     }
 
     /// Sets [`window`](field@Self::window).
     pub fn window(self, tokens: u32) -> Self {
-        Self { window: Some(tokens), ..self }
+        Self {
+            window: Some(tokens),
+            ..self
+        }
     }
 
     /// Sets [`turns`](field@Self::turns). A turn is one reply with its results.
     pub fn turns(self, turns: usize) -> Self {
-        Self { turns: Some(turns), ..self }
+        Self {
+            turns: Some(turns),
+            ..self
+        }
     }
 
     /// Sets [`every`](field@Self::every), which suits a harness with a [`Compactor`].
     pub fn every(self, steps: usize) -> Self {
-        Self { every: Some(steps), ..self }
+        Self {
+            every: Some(steps),
+            ..self
+        }
     }
 }
 
@@ -106,7 +123,11 @@ pub struct Dropped<'a> {
 impl<'a> Dropped<'a> {
     /// These messages, with no earlier summary and room for 4,000 bytes.
     pub fn new(messages: &'a [Message]) -> Self {
-        Self { messages, earlier: None, most_bytes: 4000 }
+        Self {
+            messages,
+            earlier: None,
+            most_bytes: 4000,
+        }
     }
 }
 

@@ -25,7 +25,9 @@ pub enum Error {
     #[error("run `{0}` is in progress in another task or process")]
     Busy(RunId),
     /// The request was answered or withdrawn, or was never made.
-    #[error("request {1} of run `{0}` is not open: it was answered or withdrawn, or was never made")]
+    #[error(
+        "request {1} of run `{0}` is not open: it was answered or withdrawn, or was never made"
+    )]
     NotOpen(RunId, RequestId),
     /// The run works on files that this harness does not have, such as another machine's. Nothing was done.
     #[error("{0}")]
@@ -121,8 +123,12 @@ pub fn causes<'a>(
 
 /// An error's message, followed by each cause that it does not already give.
 pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    causes(error).map(ToString::to_string).fold(error.to_string(), |message, cause| match message.contains(&cause) {
-        true => message,
-        false => format!("{message}: {cause}"),
-    })
+    causes(error)
+        .map(ToString::to_string)
+        .fold(error.to_string(), |message, cause| {
+            match message.contains(&cause) {
+                true => message,
+                false => format!("{message}: {cause}"),
+            }
+        })
 }

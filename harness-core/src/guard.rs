@@ -15,7 +15,10 @@ use crate::{BoxError, Context};
 /// Guards run in the order in which they were added, and secrets are masked before they see a text. If one fails,
 /// panics or takes over 30 seconds, the text does not pass and the caller gets the error.
 #[async_trait]
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a guard", note = "wrap a closure in `guard(closure)`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a guard",
+    note = "wrap a closure in `guard(closure)`"
+)]
 pub trait Guard: Send + Sync + 'static {
     /// Decides what becomes of the text.
     async fn screen(&self, guarded: &Guarded<'_>) -> Result<Screening, BoxError>;

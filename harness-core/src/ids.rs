@@ -51,7 +51,9 @@ impl fmt::Display for RunId {
 /// Names a tool call within its run. The harness counts from 1, since providers omit and reuse their ids.
 ///
 /// It displays as nine letters and digits, a form that every provider accepts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct CallId(pub u32);
 

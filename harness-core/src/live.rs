@@ -68,7 +68,8 @@ impl Live {
             Self::Verdict(check) => format!("check  {}: {}", check.name, check.verdict),
             Self::Failed { reason, .. } => format!("failed {reason}"),
             Self::FreshStart => {
-                "undo   the attempt failed, so its changes are undone and the model starts afresh".into()
+                "undo   the attempt failed, so its changes are undone and the model starts afresh"
+                    .into()
             }
             _ => return None,
         };
@@ -92,14 +93,32 @@ impl Live {
         match event {
             Event::Claimed { answer } if is_guarded => send(Self::Text(answer.to_string())),
             Event::Replied { reply, cost, .. } => {
-                send(Self::Spent { usage: reply.usage.unwrap_or_default(), cost: *cost });
-                reply.calls().for_each(|call| send(Self::Call(call.clone())));
+                send(Self::Spent {
+                    usage: reply.usage.unwrap_or_default(),
+                    cost: *cost,
+                });
+                reply
+                    .calls()
+                    .for_each(|call| send(Self::Call(call.clone())));
             }
-            Event::Consulted { usage, cost, .. } => send(Self::Spent { usage: usage.unwrap_or_default(), cost: *cost }),
-            Event::ModelFailed { error, .. } => send(Self::Failed { call: None, reason: error.to_string() }),
-            Event::CallRetried { call, reason, .. } => send(Self::Failed { call: Some(*call), reason: reason.clone() }),
+            Event::Consulted { usage, cost, .. } => send(Self::Spent {
+                usage: usage.unwrap_or_default(),
+                cost: *cost,
+            }),
+            Event::ModelFailed { error, .. } => send(Self::Failed {
+                call: None,
+                reason: error.to_string(),
+            }),
+            Event::CallRetried { call, reason, .. } => send(Self::Failed {
+                call: Some(*call),
+                reason: reason.clone(),
+            }),
             Event::CallFinished(end) => {
-                send(Self::Result(Box::new(CallEnd { whole: None, kept: Default::default(), ..(**end).clone() })));
+                send(Self::Result(Box::new(CallEnd {
+                    whole: None,
+                    kept: Default::default(),
+                    ..(**end).clone()
+                })));
             }
             Event::Checked(evidence) => {
                 send(Self::Verdict(evidence.clone()));
@@ -108,10 +127,14 @@ impl Live {
                 }
             }
             Event::FeedbackSent {
-                prompt: Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText | Prompt::CallRequired,
+                prompt:
+                    Prompt::InvalidAnswer | Prompt::CutOff | Prompt::CallAsText | Prompt::CallRequired,
                 ..
             } => send(Self::AnswerVoided),
-            Event::FeedbackSent { prompt: Prompt::FreshStart, .. } => send(Self::FreshStart),
+            Event::FeedbackSent {
+                prompt: Prompt::FreshStart,
+                ..
+            } => send(Self::FreshStart),
             Event::Asked { request, .. } => send(Self::Asked(request.clone())),
             Event::Ended(status) => send(Self::Ended(*status)),
             _ => {}
@@ -178,8 +201,14 @@ impl IntoFuture for RunHandle {
     type Output = Result<Receipt>;
     type IntoFuture = BoxFuture<'static, Result<Receipt>>;
     fn into_future(self) -> Self::IntoFuture {
-        let lost = |error| Err(Error::Environment(format!("the run's task ended early: {error}")));
-        self.task.map(move |joined| joined.unwrap_or_else(lost)).boxed()
+        let lost = |error| {
+            Err(Error::Environment(format!(
+                "the run's task ended early: {error}"
+            )))
+        };
+        self.task
+            .map(move |joined| joined.unwrap_or_else(lost))
+            .boxed()
     }
 }
 

@@ -68,7 +68,11 @@ impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let micros = self.0.div_ceil(1000);
         let fraction = format!("{:06}", micros % 1_000_000);
-        f.pad(&format!("${}.{:0<2}", micros / 1_000_000, fraction.trim_end_matches('0')))
+        f.pad(&format!(
+            "${}.{:0<2}",
+            micros / 1_000_000,
+            fraction.trim_end_matches('0')
+        ))
     }
 }
 
@@ -77,7 +81,9 @@ impl FromStr for Money {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().trim_start_matches('$').trim().parse::<f64>() {
             Ok(dollars) if dollars.is_finite() && dollars >= 0.0 => Ok(Self::dollars(dollars)),
-            _ => Err(format!("`{text}` is not an amount of dollars; write it like 0.05")),
+            _ => Err(format!(
+                "`{text}` is not an amount of dollars; write it like 0.05"
+            )),
         }
     }
 }
@@ -107,7 +113,11 @@ impl<'de> Deserialize<'de> for Money {
             }
             fn visit_f64<E: de::Error>(self, dollars: f64) -> Result<Money, E> {
                 let fits = dollars.is_finite() && dollars >= 0.0;
-                if fits { Ok(Money::dollars(dollars)) } else { self.visit_str(&dollars.to_string()) }
+                if fits {
+                    Ok(Money::dollars(dollars))
+                } else {
+                    self.visit_str(&dollars.to_string())
+                }
             }
         }
         deserializer.deserialize_any(Dollars)

@@ -125,7 +125,9 @@ pub(crate) struct Prompts(pub(crate) HashMap<Prompt, String>);
 
 impl Prompts {
     pub(crate) fn get(&self, prompt: Prompt) -> &str {
-        self.0.get(&prompt).map_or(prompt.default_text(), String::as_str)
+        self.0
+            .get(&prompt)
+            .map_or(prompt.default_text(), String::as_str)
     }
 
     pub(crate) fn with(&self, prompt: Prompt, detail: &str) -> String {

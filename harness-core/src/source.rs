@@ -36,7 +36,10 @@ pub trait ContextSource: Send + Sync + 'static {
 
     /// What a [`Description`](crate::inspect::Description) calls it. The default is the name of its type.
     fn label(&self) -> &str {
-        let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
+        let path = std::any::type_name::<Self>()
+            .split('<')
+            .next()
+            .unwrap_or_default();
         path.rsplit("::").next().unwrap_or(path)
     }
 }
@@ -112,11 +115,18 @@ pub struct Excerpt {
 impl Excerpt {
     /// An excerpt of `source`.
     pub fn new(source: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
-        Self { source: source.into(), text: text.into(), pinned: false }
+        Self {
+            source: source.into(),
+            text: text.into(),
+            pinned: false,
+        }
     }
 
     /// Keeps the excerpt through compaction, until a later one from the same source takes its place.
     pub fn pinned(self) -> Self {
-        Self { pinned: true, ..self }
+        Self {
+            pinned: true,
+            ..self
+        }
     }
 }

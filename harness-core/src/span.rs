@@ -17,9 +17,9 @@ pub struct TimeSpan(pub Duration);
 impl FromStr for TimeSpan {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        parse(&text.trim().to_lowercase())
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a length of time; write it like 90s, 10m or 1h30m"))
+        parse(&text.trim().to_lowercase()).map(Self).ok_or_else(|| {
+            format!("`{text}` is not a length of time; write it like 90s, 10m or 1h30m")
+        })
     }
 }
 
@@ -32,8 +32,15 @@ fn parse(text: &str) -> Option<Duration> {
         return None;
     }
     // A `SignedDuration` has no days or weeks, and a `Span` ends at 20,000 years, short of what stands for no limit.
-    let with_days = |_| text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours());
-    text.parse::<SignedDuration>().or_else(with_days).ok()?.try_into().ok()
+    let with_days = |_| {
+        text.parse::<Span>()?
+            .to_duration(SpanRelativeTo::days_are_24_hours())
+    };
+    text.parse::<SignedDuration>()
+        .or_else(with_days)
+        .ok()?
+        .try_into()
+        .ok()
 }
 
 impl fmt::Display for TimeSpan {

@@ -12,7 +12,9 @@ pub(crate) const ESCALATE: &str = "escalate";
 pub(crate) const BUILT_IN: [&str; 2] = [READ_RESULT, ESCALATE];
 
 /// How much harm a call can do. When no policy has a view, this decides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Risk {
     /// Changes nothing. Runs at once, beside other reads, and is safe to repeat.
@@ -114,11 +116,20 @@ impl ToolSpec {
         let mut description = description.to_owned();
         if let Some(root) = schema.as_object_mut() {
             if description.is_empty() {
-                description = root.remove("description").as_ref().and_then(Value::as_str).unwrap_or_default().into();
+                description = root
+                    .remove("description")
+                    .as_ref()
+                    .and_then(Value::as_str)
+                    .unwrap_or_default()
+                    .into();
             }
             // A struct with no fields takes none; without this it would take any.
-            if ["additionalProperties", "oneOf", "anyOf"].iter().all(|key| !root.contains_key(*key)) {
-                root.entry("properties").or_insert_with(|| Value::Object(Default::default()));
+            if ["additionalProperties", "oneOf", "anyOf"]
+                .iter()
+                .all(|key| !root.contains_key(*key))
+            {
+                root.entry("properties")
+                    .or_insert_with(|| Value::Object(Default::default()));
             }
         }
         Self::new(name, &description, schema)
@@ -178,7 +189,10 @@ impl ToolSpec {
     /// Those have their own journals and pass the gateway one by one. So the call itself needs no approval, is safe to
     /// repeat after a crash, and may take a week, and the receipt lists their effects in its place.
     pub fn delegating(self) -> Self {
-        self.risk(Risk::Reversible).repeatable().undo(Undo::Run).timeout(Duration::from_secs(7 * 24 * 3600))
+        self.risk(Risk::Reversible)
+            .repeatable()
+            .undo(Undo::Run)
+            .timeout(Duration::from_secs(7 * 24 * 3600))
     }
 
     /// Says why a harness would refuse this contract. Use it to leave out a bad tool that came from elsewhere.
@@ -193,7 +207,8 @@ impl ToolSpec {
         if self.schema.get("type").is_some_and(|kind| kind != "object") {
             return Err("its arguments must be an object; use a struct with named fields".into());
         }
-        crate::schema::Schema::new(&self.schema).map_err(|problem| format!("its schema is wrong: {problem}"))
+        crate::schema::Schema::new(&self.schema)
+            .map_err(|problem| format!("its schema is wrong: {problem}"))
     }
 
     pub(crate) fn token_bound(&self) -> u64 {

@@ -53,9 +53,22 @@ impl fmt::Display for Status {
 impl std::str::FromStr for Status {
     type Err = String;
     fn from_str(name: &str) -> Result<Self, String> {
-        let all = [Self::Verified, Self::Unverified, Self::Waiting, Self::Stopped, Self::Running];
-        let found = all.into_iter().find(|status| status.as_str().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| format!("`{name}` is not a status; they are {}", crate::text::listed(all)))
+        let all = [
+            Self::Verified,
+            Self::Unverified,
+            Self::Waiting,
+            Self::Stopped,
+            Self::Running,
+        ];
+        let found = all
+            .into_iter()
+            .find(|status| status.as_str().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            format!(
+                "`{name}` is not a status; they are {}",
+                crate::text::listed(all)
+            )
+        })
     }
 }
 
@@ -83,8 +96,14 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Limit(limit) => limit.fmt(f),
-            Self::Loop => f.write_str("the model kept repeating the same steps with the same results"),
-            Self::Blocked(why) => write!(f, "the model is blocked, and says: {}", crate::text::shorten(why, 4000)),
+            Self::Loop => {
+                f.write_str("the model kept repeating the same steps with the same results")
+            }
+            Self::Blocked(why) => write!(
+                f,
+                "the model is blocked, and says: {}",
+                crate::text::shorten(why, 4000)
+            ),
             Self::Strategy(why) => f.write_str(&crate::text::shorten(why, 4000)),
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::Model(error) => error.fmt(f),

@@ -2,7 +2,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Child, Context, Contract, Criterion, Harness, Output, Risk, Status, ToolError, ToolSpec, Value, tool::TypedTool,
+    Child, Context, Contract, Criterion, Harness, Output, Risk, Status, ToolError, ToolSpec, Value,
+    tool::TypedTool,
 };
 
 const MAX_DEPTH: usize = 3;
@@ -47,7 +48,11 @@ pub struct Delegation {
 impl SubAgent {
     /// A sub-agent with its parent's model, instructions and tools.
     pub fn new(name: &str, description: &str) -> Self {
-        Self { spec: ToolSpec::of::<Delegation>(name, description).delegating(), harness: None, criteria: Vec::new() }
+        Self {
+            spec: ToolSpec::of::<Delegation>(name, description).delegating(),
+            harness: None,
+            criteria: Vec::new(),
+        }
     }
 
     /// Gives it this harness's model, instructions, tools and verifiers in place of its parent's.
@@ -70,7 +75,10 @@ impl SubAgent {
     }
 
     fn child(&self, cx: &Context) -> Child {
-        self.harness.iter().cloned().fold(cx.child(), Child::harness)
+        self.harness
+            .iter()
+            .cloned()
+            .fold(cx.child(), Child::harness)
     }
 }
 
@@ -83,12 +91,18 @@ impl TypedTool for SubAgent {
             parts.tool_sets == 0 && parts.tools.iter().all(|tool| tool.risk == Risk::Read)
         };
         let reads = self.criteria.is_empty() && self.harness.as_ref().is_some_and(only_reads);
-        if reads { self.spec.clone().risk(Risk::Read) } else { self.spec.clone() }
+        if reads {
+            self.spec.clone().risk(Risk::Read)
+        } else {
+            self.spec.clone()
+        }
     }
 
     async fn precondition(&self, _: Delegation, cx: &Context) -> Result<(), ToolError> {
         if std::iter::successors(cx.parent(), Context::parent).count() >= MAX_DEPTH {
-            return Err(ToolError::denied("Sub-agents nest three deep at most. Do this task yourself."));
+            return Err(ToolError::denied(
+                "Sub-agents nest three deep at most. Do this task yourself.",
+            ));
         }
         Ok(())
     }
@@ -100,7 +114,11 @@ impl TypedTool for SubAgent {
         contract.done_when = self.criteria.clone();
         let receipt = self.child(cx).run(contract).await?;
         let output = Output::text(receipt.to_string());
-        Ok(if receipt.status() == Status::Stopped { output.failed() } else { output })
+        Ok(if receipt.status() == Status::Stopped {
+            output.failed()
+        } else {
+            output
+        })
     }
 
     async fn undo(&self, _: Delegation, _: &Value, cx: &Context) -> Result<(), ToolError> {

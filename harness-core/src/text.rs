@@ -17,7 +17,11 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
         return text[..text.floor_char_boundary(limit)].into();
     };
     let (head, tail) = ends(text, room);
-    format!("{head}\n[{} bytes left out]\n{tail}", text.len() - head.len() - tail.len()).into()
+    format!(
+        "{head}\n[{} bytes left out]\n{tail}",
+        text.len() - head.len() - tail.len()
+    )
+    .into()
 }
 
 /// The first `most` characters of `text`, and an ellipsis if there are more.
@@ -26,17 +30,25 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
 /// assert_eq!(harness_core::text::clip("שלום עולם", 4), "שלום…");
 /// ```
 pub fn clip(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+    text.char_indices()
+        .nth(most)
+        .map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// The first and last part of a text that is longer than `room`, cut between characters.
 pub(crate) fn ends(text: &str, room: usize) -> (&str, &str) {
     let half = room / 2;
-    (&text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len().saturating_sub(half))..])
+    (
+        &text[..text.floor_char_boundary(half)],
+        &text[text.ceil_char_boundary(text.len().saturating_sub(half))..],
+    )
 }
 
 /// The option that `word` is most likely a misspelling of, if any is close.
-pub(crate) fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(
+    word: &str,
+    options: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     if word.len() > 256 {
         return None;
     }
@@ -46,13 +58,20 @@ pub(crate) fn nearest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>
         let one_slip = word.len() > 2 && strsim::osa_distance(&word, option) == 1;
         strsim::jaro_winkler(&word, option).max(if one_slip { 0.85 } else { 0.0 })
     };
-    let scored = options.into_iter().map(|option| (score(&option.to_lowercase()), option));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, option)| option)
+    let scored = options
+        .into_iter()
+        .map(|option| (score(&option.to_lowercase()), option));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, option)| option)
 }
 
 /// " Did you mean `x`?" when an option is close to `word`, and otherwise nothing.
 pub fn suggestion<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(word, options).map(|near| format!(" Did you mean `{near}`?")).unwrap_or_default()
+    nearest(word, options)
+        .map(|near| format!(" Did you mean `{near}`?"))
+        .unwrap_or_default()
 }
 
 /// Spells out the characters that would steer a terminal or reorder a line. Newlines and tabs stay.
@@ -62,14 +81,19 @@ pub fn suggestion<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) ->
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     if !text.contains(steers) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if steers(c) {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
     }
     safe.into()
 }
@@ -77,5 +101,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// The names in backticks, separated by commas.
 pub(crate) fn listed(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
+    if names.is_empty() {
+        "none".into()
+    } else {
+        names.join(", ")
+    }
 }

@@ -50,7 +50,13 @@ pub enum Outcome {
 
 impl Verdict {
     fn new(outcome: Outcome, evidence: impl fmt::Display) -> Self {
-        Self { outcome, evidence: evidence.to_string(), images: Vec::new(), risks: Vec::new(), data: Value::Null }
+        Self {
+            outcome,
+            evidence: evidence.to_string(),
+            images: Vec::new(),
+            risks: Vec::new(),
+            data: Value::Null,
+        }
     }
 
     /// The criterion holds, on this evidence.
@@ -95,14 +101,22 @@ impl Verdict {
     /// Panics, showing the evidence, unless the outcome is `expected`. For tests.
     #[track_caller]
     pub fn assert(&self, expected: Outcome) -> &Self {
-        assert!(self.outcome == expected, "expected {expected:?}, but the verdict was {self}");
+        assert!(
+            self.outcome == expected,
+            "expected {expected:?}, but the verdict was {self}"
+        );
         self
     }
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.outcome, crate::text::printable(&self.evidence))
+        write!(
+            f,
+            "{:?}: {}",
+            self.outcome,
+            crate::text::printable(&self.evidence)
+        )
     }
 }
 

@@ -74,7 +74,11 @@ impl WorkState {
 
 impl fmt::Display for WorkState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let decisions: Vec<_> = self.decisions.iter().map(|c| format!("{} ({})", c.decision, c.reason)).collect();
+        let decisions: Vec<_> = self
+            .decisions
+            .iter()
+            .map(|c| format!("{} ({})", c.decision, c.reason))
+            .collect();
         let rows = [
             ("Stage", self.status.as_slice()),
             ("Current step", self.current_step.as_slice()),

@@ -38,13 +38,18 @@ pub trait Workspace: Any + Send + Sync {
 
     /// The bytes of a version that a [`Change`] names. Diffs need this, and so do checks that look at the baseline.
     async fn saved(&self, version: &str) -> io::Result<Vec<u8>> {
-        let why = "the workspace cannot read earlier versions of its files; implement `Workspace::saved`";
-        self.inner().ok_or_else(|| io::Error::new(io::ErrorKind::Unsupported, why))?.saved(version).await
+        let why =
+            "the workspace cannot read earlier versions of its files; implement `Workspace::saved`";
+        self.inner()
+            .ok_or_else(|| io::Error::new(io::ErrorKind::Unsupported, why))?
+            .saved(version)
+            .await
     }
 
     /// Names this workspace in the journal.
     fn id(&self) -> String {
-        self.inner().map_or_else(|| self.root().display().to_string(), Workspace::id)
+        self.inner()
+            .map_or_else(|| self.root().display().to_string(), Workspace::id)
     }
 
     /// Whether this can be the workspace that a run knew as `id`. A run is not resumed against any other.
@@ -60,7 +65,9 @@ pub trait Workspace: Any + Send + Sync {
     /// Two machines can each have a directory of the same name. A workspace that is not the same from everywhere
     /// implements this and [`has_mark`](Self::has_mark), or names the machine in its [`id`](Self::id).
     async fn mark(&self, mark: &str) -> io::Result<()> {
-        let Some(inner) = self.inner() else { return Ok(()) };
+        let Some(inner) = self.inner() else {
+            return Ok(());
+        };
         inner.mark(mark).await
     }
 
@@ -72,7 +79,9 @@ pub trait Workspace: Any + Send + Sync {
     /// The directories that were added, removed or given other permissions, each with a `/` at the end of its path.
     /// They are passed to [`restore`](Self::restore) along with the other changes, and are never reported.
     async fn folder_changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
-        let Some(inner) = self.inner() else { return Ok(Vec::new()) };
+        let Some(inner) = self.inner() else {
+            return Ok(Vec::new());
+        };
         inner.folder_changes(from, to).await
     }
 
@@ -91,7 +100,11 @@ pub trait Workspace: Any + Send + Sync {
         if from == to {
             return Ok(Vec::new());
         }
-        let changes = self.changes(from, to).await?.into_iter().chain(self.folder_changes(from, to).await?);
+        let changes = self
+            .changes(from, to)
+            .await?
+            .into_iter()
+            .chain(self.folder_changes(from, to).await?);
         Ok(changes.map(|change| (change, Author::Unknown)).collect())
     }
 
@@ -101,14 +114,18 @@ pub trait Workspace: Any + Send + Sync {
     /// Where the run changed a file first, the result has the other's edit and not the run's. The default keeps the
     /// baseline, which then moves only while the run has changed nothing.
     async fn rebase(&self, baseline: &Checkpoint, changes: &[Change]) -> io::Result<Checkpoint> {
-        let Some(inner) = self.inner() else { return Ok(baseline.clone()) };
+        let Some(inner) = self.inner() else {
+            return Ok(baseline.clone());
+        };
         inner.rebase(baseline, changes).await
     }
 
     /// Whether the project declares this file a by-product, as `.gitignore` does with logs and coverage reports.
     /// A change to such a file during a check leaves the check's evidence fresh.
     async fn is_ignored(&self, path: &str) -> bool {
-        let Some(inner) = self.inner() else { return false };
+        let Some(inner) = self.inner() else {
+            return false;
+        };
         inner.is_ignored(path).await
     }
 
@@ -117,13 +134,17 @@ pub trait Workspace: Any + Send + Sync {
     ///
     /// Add new values at the end of the list: a password's placeholder is made from its position, not from its value.
     async fn secrets(&self) -> io::Result<Vec<String>> {
-        let Some(inner) = self.inner() else { return Ok(Vec::new()) };
+        let Some(inner) = self.inner() else {
+            return Ok(Vec::new());
+        };
         inner.secrets().await
     }
 
     /// Those of these versions that [`restore`](Self::restore) could not bring back, as for a file that was unreadable.
     async fn unsaved(&self, versions: Vec<String>) -> io::Result<Vec<String>> {
-        let Some(inner) = self.inner() else { return Ok(Vec::new()) };
+        let Some(inner) = self.inner() else {
+            return Ok(Vec::new());
+        };
         inner.unsaved(versions).await
     }
 }
@@ -191,15 +212,24 @@ impl Change {
 
     /// The change that takes this one back.
     pub fn reversed(&self) -> Self {
-        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+        Self {
+            path: self.path.clone(),
+            before: self.after.clone(),
+            after: self.before.clone(),
+        }
     }
 
     /// What a series of changes comes to, by path. A path that ends as it began is left out.
     pub fn net<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Change> {
         let mut net = BTreeMap::<&str, Change>::new();
         for change in changes {
-            net.entry(&change.path).or_insert_with(|| change.clone()).after.clone_from(&change.after);
+            net.entry(&change.path)
+                .or_insert_with(|| change.clone())
+                .after
+                .clone_from(&change.after);
         }
-        net.into_values().filter(|change| change.before != change.after).collect()
+        net.into_values()
+            .filter(|change| change.before != change.after)
+            .collect()
     }
 }

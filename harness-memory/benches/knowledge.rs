@@ -22,7 +22,10 @@ impl Embedder for Noise {
     }
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
-        Ok(texts.iter().map(|_| (0..384).map(|_| fastrand::f32() - 0.5).collect()).collect())
+        Ok(texts
+            .iter()
+            .map(|_| (0..384).map(|_| fastrand::f32() - 0.5).collect())
+            .collect())
     }
 }
 
@@ -35,15 +38,29 @@ fn median(mut times: Vec<Duration>) -> Duration {
 /// So few words make every indexed term common, which is hard on a search by text.
 async fn recall(entries: u32) {
     let rows = || {
-        include_str!("../tests/data/recall.txt").lines().filter_map(|row| row.strip_prefix("en | ")?.split_once(" | "))
+        include_str!("../tests/data/recall.txt")
+            .lines()
+            .filter_map(|row| row.strip_prefix("en | ")?.split_once(" | "))
     };
     let words: Vec<_> = rows().flat_map(|(note, _)| note.split(' ')).collect();
     let folder = tempfile::tempdir().unwrap();
-    let memory = Memory::open(folder.path().join("memory.db")).unwrap().cap(entries).embedder(Noise);
-    let note = |_| [(); 12].map(|()| words[fastrand::usize(..words.len())]).join(" ");
+    let memory = Memory::open(folder.path().join("memory.db"))
+        .unwrap()
+        .cap(entries)
+        .embedder(Noise);
+    let note = |_| {
+        [(); 12]
+            .map(|()| words[fastrand::usize(..words.len())])
+            .join(" ")
+    };
     memory.remember_all((0..entries).map(note)).await.unwrap();
     memory.embed_all().await.unwrap();
-    for method in [Some(SearchMethod::Text), Some(SearchMethod::Vectors), Some(SearchMethod::Hybrid), None] {
+    for method in [
+        Some(SearchMethod::Text),
+        Some(SearchMethod::Vectors),
+        Some(SearchMethod::Hybrid),
+        None,
+    ] {
         let mut times = Vec::new();
         for (_, query) in rows() {
             let began = Instant::now();
@@ -53,7 +70,9 @@ async fn recall(entries: u32) {
             }
             times.push(began.elapsed());
         }
-        let what = method.map_or("recall, with its write".into(), |method| format!("{method:?}"));
+        let what = method.map_or("recall, with its write".into(), |method| {
+            format!("{method:?}")
+        });
         println!("{entries} notes, {what}: {:.2?}", median(times));
     }
 }
@@ -64,11 +83,25 @@ fn map(root: &Path) {
         work();
         began.elapsed()
     };
-    let draw = || ProjectMap::default().render(&Folder::open(root).unwrap()).unwrap();
-    let list = || {
-        assert!(Command::new("rg").arg("--files").current_dir(root).stdout(Stdio::null()).status().unwrap().success())
+    let draw = || {
+        ProjectMap::default()
+            .render(&Folder::open(root).unwrap())
+            .unwrap()
     };
-    let (ours, theirs) = (0..21).map(|_| (timed(&|| drop(draw())), timed(&list))).unzip();
+    let list = || {
+        assert!(
+            Command::new("rg")
+                .arg("--files")
+                .current_dir(root)
+                .stdout(Stdio::null())
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    let (ours, theirs) = (0..21)
+        .map(|_| (timed(&|| drop(draw())), timed(&list)))
+        .unzip();
     let ours = median(ours);
     let theirs = median(theirs);
     eprintln!("{}", draw());
@@ -78,12 +111,17 @@ fn map(root: &Path) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    if let Some(root) = std::env::args().nth(1).filter(|argument| argument != "--bench") {
+    if let Some(root) = std::env::args()
+        .nth(1)
+        .filter(|argument| argument != "--bench")
+    {
         return map(root.as_ref());
     }
     let root = tempfile::tempdir().unwrap();
     for n in 0..20_000 {
-        let folder = root.path().join(format!("package{}/src/module{}", n % 40, n % 2000));
+        let folder = root
+            .path()
+            .join(format!("package{}/src/module{}", n % 40, n % 2000));
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(folder.join(format!("file{n}.rs")), "").unwrap();
     }

@@ -32,7 +32,10 @@ struct Server {
 
 impl Server {
     async fn empty(&self) {
-        self.sql.batch_execute("TRUNCATE runs, records").await.unwrap();
+        self.sql
+            .batch_execute("TRUNCATE runs, records")
+            .await
+            .unwrap();
     }
 
     /// The commits, records, stored bytes and bytes of log so far.
@@ -53,7 +56,8 @@ impl Server {
         // The last release is written a moment later.
         tokio::time::sleep(Duration::from_millis(50)).await;
         let after = self.totals().await;
-        let [commits, records, stored, log] = [0, 1, 2, 3].map(|at| (after[at] - before[at]) / units as f64);
+        let [commits, records, stored, log] =
+            [0, 1, 2, 3].map(|at| (after[at] - before[at]) / units as f64);
         println!("| {name} | {commits:.2} | {records:.1} | {stored:.0} | {log:.0} |");
     }
 
@@ -66,27 +70,59 @@ impl Server {
         let step = steps.nth(2).unwrap();
         let mut pgbench = Command::new("pgbench");
         let mut script = String::new();
-        for commit in step.split_inclusive(|it| risk != Risk::Read && matches!(it.event, Event::CallStarted { .. })) {
+        for commit in step.split_inclusive(|it| {
+            risk != Risk::Read && matches!(it.event, Event::CallStarted { .. })
+        }) {
             let rows = commit.iter().map(|record| {
-                pgbench.arg(format!("--define=event{}={}", record.seq, serde_json::to_string(&record.event).unwrap()));
-                format!("(:client_id, :seq::bigint + {0}, {1}, :event{0})", record.seq, record.at)
+                pgbench.arg(format!(
+                    "--define=event{}={}",
+                    record.seq,
+                    serde_json::to_string(&record.event).unwrap()
+                ));
+                format!(
+                    "(:client_id, :seq::bigint + {0}, {1}, :event{0})",
+                    record.seq, record.at
+                )
             });
-            script += &format!("INSERT INTO {SCHEMA}.records VALUES {};\n", Vec::from_iter(rows).join(", "));
+            script += &format!(
+                "INSERT INTO {SCHEMA}.records VALUES {};\n",
+                Vec::from_iter(rows).join(", ")
+            );
         }
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("{script}\\set seq :seq + {}\n", step.len())).unwrap();
         let waits = if risk == Risk::Read { "off" } else { "on" };
         pgbench.env("PGOPTIONS", format!("-c synchronous_commit={waits}"));
-        pgbench.args(["--no-vacuum", "--protocol=prepared", "--jobs=2", "--define=seq=0"]);
-        let each = if clients == 1 { LOADS[0].1 as u32 } else { 10_000 / clients };
+        pgbench.args([
+            "--no-vacuum",
+            "--protocol=prepared",
+            "--jobs=2",
+            "--define=seq=0",
+        ]);
+        let each = if clients == 1 {
+            LOADS[0].1 as u32
+        } else {
+            10_000 / clients
+        };
         pgbench.arg(format!("--transactions={each}"));
-        pgbench.arg(format!("--client={clients}")).arg("--file").arg(file.path()).arg(&self.url);
+        pgbench
+            .arg(format!("--client={clients}"))
+            .arg("--file")
+            .arg(file.path())
+            .arg(&self.url);
 
         self.empty().await;
         let output = pgbench.output().expect("pgbench is needed");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         let said = String::from_utf8_lossy(&output.stdout);
-        said.split("tps = ").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok()).unwrap()
+        said.split("tps = ")
+            .nth(1)
+            .and_then(|rest| rest.split(' ').next()?.parse().ok())
+            .unwrap()
     }
 
     /// Steps a second, with the start and end of each run included.
@@ -107,7 +143,16 @@ async fn together(harness: &Harness, runs: u64, each: u64) {
 
 async fn writes(server: &Server) {
     println!("| Each | Commits | Records | Stored bytes | WAL bytes |\n|---|---|---|---|---|");
-    let on = |risk, latency| harness(Tireless { latency, ..Tireless::default() }, server.store.clone(), risk);
+    let on = |risk, latency| {
+        harness(
+            Tireless {
+                latency,
+                ..Tireless::default()
+            },
+            server.store.clone(),
+            risk,
+        )
+    };
     let quick = Duration::ZERO;
     let slow = Duration::from_millis(10);
     let one_by_one = async {
@@ -115,10 +160,24 @@ async fn writes(server: &Server) {
             together(&on(Risk::Read, quick), 1, 0).await;
         }
     };
-    server.writes("Run, apart from its steps", 200, one_by_one).await;
+    server
+        .writes("Run, apart from its steps", 200, one_by_one)
+        .await;
     for (name, risk) in [("Read", Risk::Read), ("Effectful", Risk::Reversible)] {
-        server.writes(&format!("{name} step, alone, 10 ms model"), 150, together(&on(risk, slow), 1, 150)).await;
-        server.writes(&format!("{name} step, 100 runs at once"), 5000, together(&on(risk, quick), 100, 50)).await;
+        server
+            .writes(
+                &format!("{name} step, alone, 10 ms model"),
+                150,
+                together(&on(risk, slow), 1, 150),
+            )
+            .await;
+        server
+            .writes(
+                &format!("{name} step, 100 runs at once"),
+                5000,
+                together(&on(risk, quick), 100, 50),
+            )
+            .await;
     }
 }
 
@@ -144,9 +203,17 @@ async fn rates(server: &Server) -> bool {
         }
         for ((runs, _), mut rounds) in LOADS.into_iter().zip(rounds) {
             rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-            let all = Vec::from_iter(rounds.iter().map(|round| format!("{:.2}", round.0 / round.1))).join(", ");
+            let all = Vec::from_iter(
+                rounds
+                    .iter()
+                    .map(|round| format!("{:.2}", round.0 / round.1)),
+            )
+            .join(", ");
             let (ours, theirs, clients) = rounds[ROUNDS / 2];
-            println!("| {name} | {runs} | {ours:.0} | {theirs:.0} | {clients} | {:.2} | {all} |", ours / theirs);
+            println!(
+                "| {name} | {runs} | {ours:.0} | {theirs:.0} | {clients} | {:.2} | {all} |",
+                ours / theirs
+            );
             enough &= ours / theirs >= 0.5;
         }
     }
@@ -159,11 +226,16 @@ async fn main() {
     if !std::env::args().any(|argument| argument == "--bench") {
         return;
     }
-    let url = std::env::var("HARNESS_TEST_POSTGRES").expect("run this through .ci/cluster, which starts a server");
+    let url = std::env::var("HARNESS_TEST_POSTGRES")
+        .expect("run this through .ci/cluster, which starts a server");
     let (sql, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
     tokio::spawn(connection);
-    sql.batch_execute(&format!("SET search_path = {SCHEMA}")).await.unwrap();
-    let store = PostgresStore::connect(format!("{url}&schema={SCHEMA}")).await.unwrap();
+    sql.batch_execute(&format!("SET search_path = {SCHEMA}"))
+        .await
+        .unwrap();
+    let store = PostgresStore::connect(format!("{url}&schema={SCHEMA}"))
+        .await
+        .unwrap();
     let server = Server { url, sql, store };
     writes(&server).await;
     if !cfg!(debug_assertions) {

@@ -33,21 +33,32 @@ pub struct Summarizer {
 impl Summarizer {
     /// Uses this model, often a cheaper one, in place of the run's own.
     pub fn model(self, model: impl Model) -> Self {
-        Self { model: Some(Arc::new(model)) }
+        Self {
+            model: Some(Arc::new(model)),
+        }
     }
 }
 
 #[async_trait]
 impl Compactor for Summarizer {
     async fn summarize(&self, dropped: &Dropped<'_>, cx: &Context) -> Result<String, BoxError> {
-        let model = self.model.clone().map_or_else(|| cx.model(), |model| cx.meter(model));
+        let model = self
+            .model
+            .clone()
+            .map_or_else(|| cx.model(), |model| cx.meter(model));
         // Two bytes for each token of the window leave room for the instructions and the reply.
-        let room = model.info().context_window.map_or(usize::MAX, |window| window as usize * 2);
+        let room = model
+            .info()
+            .context_window
+            .map_or(usize::MAX, |window| window as usize * 2);
         let prompt = format!(
             "The task: {}\n\nEarlier notes:\n{}\n\nTranscript:\n{}\nWrite the notes now, in at most {} words.",
             shorten(&cx.contract().objective, 1000),
             dropped.earlier.unwrap_or("none"),
-            shorten(&cx.mask(&transcript(dropped.messages)), room.saturating_sub(dropped.most_bytes)),
+            shorten(
+                &cx.mask(&transcript(dropped.messages)),
+                room.saturating_sub(dropped.most_bytes)
+            ),
             dropped.most_bytes / 8,
         );
         let messages = [Message::user(prompt)];
@@ -73,10 +84,15 @@ fn transcript(messages: &[Message]) -> String {
     for message in messages {
         match message {
             Message::User(content) => line("user", &content.text),
-            Message::Tool(result) => line(if result.is_error { "error" } else { "result" }, &result.content.text),
+            Message::Tool(result) => line(
+                if result.is_error { "error" } else { "result" },
+                &result.content.text,
+            ),
             Message::Assistant(reply) => {
                 line("agent", &reply.joined_text());
-                reply.calls().for_each(|call| line("call", &format!("{} {}", call.name, call.arguments)));
+                reply
+                    .calls()
+                    .for_each(|call| line("call", &format!("{} {}", call.name, call.arguments)));
             }
         }
     }

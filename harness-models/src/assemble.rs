@@ -29,8 +29,14 @@ impl ModelSettings {
 
     /// The client alone.
     pub fn client(&self) -> Result<Client> {
-        if self.api_key_env.as_ref().is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
-            return Err(Error::Invalid("`api_key_env` takes the name of an environment variable, not a key".into()));
+        if self
+            .api_key_env
+            .as_ref()
+            .is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        {
+            return Err(Error::Invalid(
+                "`api_key_env` takes the name of an environment variable, not a key".into(),
+            ));
         }
         let client = Client::with_settings(&format!("{}:{}", self.api, self.name), self.clone())?;
         client.check_options()?;

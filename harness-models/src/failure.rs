@@ -38,8 +38,14 @@ const OVERFLOW: &[&str] = &[
     "input token count",
     "reduce the length of the messages",
 ];
-const RATE: &[&str] =
-    &["rate_limit", "rate limit", "resource_exhausted", "slow_down", "ramp_limit", "too_many_requests"];
+const RATE: &[&str] = &[
+    "rate_limit",
+    "rate limit",
+    "resource_exhausted",
+    "slow_down",
+    "ramp_limit",
+    "too_many_requests",
+];
 const KEY: &[&str] = &[
     "authentication_error",
     "permission_error",
@@ -58,8 +64,18 @@ const REFUSAL: &[&str] = &[
     "requires moderation",
 ];
 /// The model wrote a call that the server could not parse. A retry usually succeeds.
-const MALFORMED_CALL: &[&str] = &["tool_use_failed", "output_parse_failed", "json_validate_failed"];
-const BAD_REQUEST: &[&str] = &["invalid_", "not_found", "image_", "_image", "data_residency"];
+const MALFORMED_CALL: &[&str] = &[
+    "tool_use_failed",
+    "output_parse_failed",
+    "json_validate_failed",
+];
+const BAD_REQUEST: &[&str] = &[
+    "invalid_",
+    "not_found",
+    "image_",
+    "_image",
+    "data_residency",
+];
 
 pub(crate) fn broken(message: impl Into<String>) -> ModelError {
     ModelError::new(Kind::BrokenStream, message)
@@ -81,11 +97,19 @@ pub(crate) fn rejected(status: u16, headers: &HeaderMap, body: &str) -> ModelErr
     if let Some(id) = header("request-id").or_else(|| header("x-request-id")) {
         error.message += &format!(" (request {id})");
     }
-    let until =
-        |date| Some(httpdate::parse_http_date(date).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    error.retry_after = (header("retry-after-ms").and_then(seconds).map(|delay| delay / 1000))
-        .or_else(|| header("retry-after").and_then(|delay| seconds(delay).or_else(|| until(delay))))
-        .or(error.retry_after);
+    let until = |date| {
+        Some(
+            httpdate::parse_http_date(date)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        )
+    };
+    error.retry_after = (header("retry-after-ms")
+        .and_then(seconds)
+        .map(|delay| delay / 1000))
+    .or_else(|| header("retry-after").and_then(|delay| seconds(delay).or_else(|| until(delay))))
+    .or(error.retry_after);
     if let Some(retry) = header("x-should-retry").and_then(|advice| advice.parse::<bool>().ok()) {
         error.retry = retry && error.kind != Kind::Quota;
     }
@@ -98,14 +122,23 @@ pub(crate) fn rejected(status: u16, headers: &HeaderMap, body: &str) -> ModelErr
 
 /// An error event in a stream that began with a success status. The provider may charge for the request.
 pub(crate) fn midstream(event: &Value) -> ModelError {
-    let code = [&event["error"]["code"], &event["code"]].into_iter().find_map(Value::as_u64);
-    let mut error = classify(code.filter(|code| (400..600).contains(code)).map(|code| code as u16), event);
+    let code = [&event["error"]["code"], &event["code"]]
+        .into_iter()
+        .find_map(Value::as_u64);
+    let mut error = classify(
+        code.filter(|code| (400..600).contains(code))
+            .map(|code| code as u16),
+        event,
+    );
     error.usage = None;
     error
 }
 
 fn classify(status: Option<u16>, body: &Value) -> ModelError {
-    let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+    let error = body
+        .get("error")
+        .filter(|error| !error.is_null())
+        .unwrap_or(body);
     let whole = error.to_string();
     let lower = whole.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
@@ -126,13 +159,18 @@ fn classify(status: Option<u16>, body: &Value) -> ModelError {
         None if says(BAD_REQUEST) => Kind::BadRequest,
         None => Kind::Overloaded,
     };
-    let mut message = error.as_str().or(error["message"].as_str()).unwrap_or(&whole).to_owned();
+    let mut message = error
+        .as_str()
+        .or(error["message"].as_str())
+        .unwrap_or(&whole)
+        .to_owned();
     // OpenRouter's own message says only that the provider behind it failed.
     if let Some(upstream) = error["metadata"]["raw"].as_str() {
         message += &format!(": {upstream}");
     }
     let mut details = error["details"].as_array().into_iter().flatten();
-    let delay = details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
+    let delay =
+        details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
     let mut error = ModelError::new(kind, message);
     error.retry_after = delay;
     error

@@ -47,7 +47,10 @@ struct Outage {
 impl Fallback {
     /// Starts with the model to prefer.
     pub fn new(model: impl Model) -> Self {
-        Self { candidates: Vec::new() }.or(model)
+        Self {
+            candidates: Vec::new(),
+        }
+        .or(model)
     }
 
     /// Adds a model to use while those before it are down.
@@ -61,8 +64,13 @@ impl Fallback {
     }
 
     fn best(&self, now: Instant) -> (&Candidate, Option<Outage>) {
-        let states = self.candidates.iter().map(|it| (&**it, it.outage.lock().filter(|outage| outage.until > now)));
-        states.min_by_key(|(_, outage)| *outage).expect("`new` takes a model")
+        let states = self
+            .candidates
+            .iter()
+            .map(|it| (&**it, it.outage.lock().filter(|outage| outage.until > now)));
+        states
+            .min_by_key(|(_, outage)| *outage)
+            .expect("`new` takes a model")
     }
 }
 
@@ -76,18 +84,28 @@ impl Model for Fallback {
         let mut error = match candidate.model.reply(&request, sink).await {
             Ok(mut reply) => {
                 *candidate.outage.lock() = None;
-                reply.cost =
-                    reply.cost.or(candidate.info.price.zip(reply.usage).map(|(price, usage)| price.cost(&usage)));
+                reply.cost = reply.cost.or(candidate
+                    .info
+                    .price
+                    .zip(reply.usage)
+                    .map(|(price, usage)| price.cost(&usage)));
                 return Ok(reply);
             }
             Err(error) => error,
         };
         error.message = format!("{}: {}", candidate.info.name, error.message);
         // Any other failure is about this request, and must not move other runs.
-        if matches!(error.kind, RateLimit | Quota | Authentication | Overloaded | Unreachable | BrokenStream) {
+        if matches!(
+            error.kind,
+            RateLimit | Quota | Authentication | Overloaded | Unreachable | BrokenStream
+        ) {
             let now = Instant::now();
             let asked = error.retry_after.unwrap_or_default().min(MAX_COOLDOWN);
-            let outage = Outage { is_permanent: !error.retry, retry_at: now + asked, until: now + asked.max(COOLDOWN) };
+            let outage = Outage {
+                is_permanent: !error.retry,
+                retry_at: now + asked,
+                until: now + asked.max(COOLDOWN),
+            };
             *candidate.outage.lock() = Some(outage);
             let (_, next) = self.best(now);
             error.retry = next.is_none_or(|outage| !outage.is_permanent);
@@ -101,10 +119,17 @@ impl Model for Fallback {
 
     /// The first model's name, the highest price and the smallest context window.
     fn info(&self) -> ModelInfo {
-        let infos = self.candidates.iter().map(|candidate| candidate.info.clone());
+        let infos = self
+            .candidates
+            .iter()
+            .map(|candidate| candidate.info.clone());
         let merged = infos.reduce(|mut all, next| {
             all.price = all.price.zip(next.price).map(|(a, b)| max_price(a, b));
-            all.context_window = all.context_window.into_iter().chain(next.context_window).min();
+            all.context_window = all
+                .context_window
+                .into_iter()
+                .chain(next.context_window)
+                .min();
             all.max_output = all.max_output.min(next.max_output);
             all.may_switch = true;
             all
@@ -113,6 +138,9 @@ impl Model for Fallback {
     }
 
     fn secrets(&self) -> Vec<String> {
-        self.candidates.iter().flat_map(|candidate| candidate.model.secrets()).collect()
+        self.candidates
+            .iter()
+            .flat_map(|candidate| candidate.model.secrets())
+            .collect()
     }
 }

@@ -12,6 +12,8 @@ impl Fingerprint {
     }
 
     pub(crate) fn and(self, bytes: impl AsRef<[u8]>) -> Self {
-        Self(bytes.as_ref().iter().fold(self.0, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)))
+        Self(bytes.as_ref().iter().fold(self.0, |hash, byte| {
+            (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
+        }))
     }
 }

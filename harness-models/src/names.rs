@@ -49,7 +49,11 @@ impl ToolNames {
 
     /// The tool that the model means by `name`.
     pub(crate) fn original(&self, name: &str) -> Arc<str> {
-        self.aliases.iter().find(|(_, alias)| *alias == name).map_or(name, |(original, _)| original).into()
+        self.aliases
+            .iter()
+            .find(|(_, alias)| *alias == name)
+            .map_or(name, |(original, _)| original)
+            .into()
     }
 }
 
@@ -67,7 +71,11 @@ fn is_legal(name: &str) -> bool {
 
 fn alias(name: &str) -> String {
     let letters = name.chars().map(|c| if is_legal_char(c) { c } else { '_' });
-    let stem: String =
-        (!has_legal_start(name)).then_some('_').into_iter().chain(letters).take(MAX_LENGTH - 9).collect();
+    let stem: String = (!has_legal_start(name))
+        .then_some('_')
+        .into_iter()
+        .chain(letters)
+        .take(MAX_LENGTH - 9)
+        .collect();
     format!("{stem}_{:08x}", Fingerprint::of(name).0 as u32)
 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 /// `value` as JSON, with the required properties of every schema in it first and as declared.
 pub(crate) fn in_order(value: &Value) -> String {
-    serde_json::to_string(&Ordered { value, first: &[] }).expect("a JSON value can be written to memory")
+    serde_json::to_string(&Ordered { value, first: &[] })
+        .expect("a JSON value can be written to memory")
 }
 
 struct Ordered<'a> {
@@ -17,18 +18,28 @@ struct Ordered<'a> {
 impl Serialize for Ordered<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.value {
-            Value::Array(items) => serializer.collect_seq(items.iter().map(|value| Ordered { value, first: &[] })),
+            Value::Array(items) => {
+                serializer.collect_seq(items.iter().map(|value| Ordered { value, first: &[] }))
+            }
             Value::Object(fields) => {
                 let mut sorted: Vec<_> = fields.iter().collect();
                 sorted.sort_by_cached_key(|(key, _)| {
-                    self.first.iter().position(|name| name == *key).unwrap_or(usize::MAX)
+                    self.first
+                        .iter()
+                        .position(|name| name == *key)
+                        .unwrap_or(usize::MAX)
                 });
-                let required = self.value["required"].as_array().map_or(&[][..], Vec::as_slice);
+                let required = self.value["required"]
+                    .as_array()
+                    .map_or(&[][..], Vec::as_slice);
                 let mut map = serializer.serialize_map(Some(fields.len()))?;
                 for (key, value) in sorted {
                     map.serialize_entry(
                         key,
-                        &Ordered { value, first: if key == "properties" { required } else { &[] } },
+                        &Ordered {
+                            value,
+                            first: if key == "properties" { required } else { &[] },
+                        },
                     )?;
                 }
                 map.end()
@@ -41,5 +52,8 @@ impl Serialize for Ordered<'_> {
 #[test]
 fn required_properties_come_first_as_declared() {
     let schema = serde_json::json!([{"properties": {"all": 1, "new": 2, "old": 3}, "required": ["old", "new"]}]);
-    assert_eq!(in_order(&schema), r#"[{"properties":{"old":3,"new":2,"all":1},"required":["old","new"]}]"#);
+    assert_eq!(
+        in_order(&schema),
+        r#"[{"properties":{"old":3,"new":2,"all":1},"required":["old","new"]}]"#
+    );
 }

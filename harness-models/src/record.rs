@@ -19,16 +19,35 @@ use crate::fingerprint::Fingerprint;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Line {
-    Model { name: Arc<str>, price: Option<Price>, max_output: u32, context_window: Option<u32> },
-    Replied { request: Option<String>, reply: Reply },
-    Failed { request: Option<String>, error: ModelError },
+    Model {
+        name: Arc<str>,
+        price: Option<Price>,
+        max_output: u32,
+        context_window: Option<u32>,
+    },
+    Replied {
+        request: Option<String>,
+        reply: Reply,
+    },
+    Failed {
+        request: Option<String>,
+        error: ModelError,
+    },
 }
 
 /// A hash that identifies a request, so that a recording need not hold the request's text.
 pub(crate) fn fingerprint(request: &Request<'_>) -> String {
-    let tools: Vec<_> = request.tools.iter().map(|tool| (&tool.name, &tool.description, &tool.schema)).collect();
-    let mut parts =
-        vec![json!(request.instructions), json!(tools), json!(request.answer_schema), json!(request.messages)];
+    let tools: Vec<_> = request
+        .tools
+        .iter()
+        .map(|tool| (&tool.name, &tool.description, &tool.schema))
+        .collect();
+    let mut parts = vec![
+        json!(request.instructions),
+        json!(tools),
+        json!(request.answer_schema),
+        json!(request.messages),
+    ];
     // Options count only where they are set, so a recording that has none of them keeps its fingerprints.
     let choice = match request.tool_choice {
         ToolChoice::Auto => None,
@@ -36,9 +55,25 @@ pub(crate) fn fingerprint(request: &Request<'_>) -> String {
         ToolChoice::Required => Some(json!("required")),
         ToolChoice::Tool(name) => Some(json!({"tool": name})),
     };
-    let is_withdrawn = |tool: &&ToolSpec| request.tools.iter().all(|offered| offered.name != tool.name);
-    let withdrawn: Vec<_> = request.declared_tools.iter().filter(is_withdrawn).map(|tool| &tool.name).collect();
-    let options = json!([choice, request.effort, request.temperature, request.top_p, withdrawn]);
+    let is_withdrawn = |tool: &&ToolSpec| {
+        request
+            .tools
+            .iter()
+            .all(|offered| offered.name != tool.name)
+    };
+    let withdrawn: Vec<_> = request
+        .declared_tools
+        .iter()
+        .filter(is_withdrawn)
+        .map(|tool| &tool.name)
+        .collect();
+    let options = json!([
+        choice,
+        request.effort,
+        request.temperature,
+        request.top_p,
+        withdrawn
+    ]);
     parts.extend((options != json!([null, null, null, null, []])).then_some(options));
     let mut whole = Value::from(parts);
     whole.sort_all_objects();
@@ -76,22 +111,51 @@ impl Record {
     pub fn new(model: impl Model, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-        let file = folder.and_then(|()| File::options().create(true).write(true).truncate(false).open(path));
+        let file = folder.and_then(|()| {
+            File::options()
+                .create(true)
+                .write(true)
+                .truncate(false)
+                .open(path)
+        });
         let file = file.map_err(|error| Error::Invalid(format!("{}: {error}", path.display())))?;
-        Ok(Self { model: Box::new(model), file: Mutex::new((file, false)) })
+        Ok(Self {
+            model: Box::new(model),
+            file: Mutex::new((file, false)),
+        })
     }
 
     fn write(&self, line: &Line) -> io::Result<()> {
         let (file, has_begun) = &mut *self.file.lock();
         let mut text = serde_json::to_string(line)? + "\n";
         if !*has_begun {
-            let ModelInfo { name, price, max_output, context_window, .. } = self.model.info();
-            text = serde_json::to_string(&Line::Model { name, price, max_output, context_window })? + "\n" + &text;
+            let ModelInfo {
+                name,
+                price,
+                max_output,
+                context_window,
+                ..
+            } = self.model.info();
+            text = serde_json::to_string(&Line::Model {
+                name,
+                price,
+                max_output,
+                context_window,
+            })? + "\n"
+                + &text;
             file.set_len(0)?;
             *has_begun = true;
         }
-        let secrets = self.model.secrets().into_iter().filter(|secret| !secret.is_empty());
-        file.write_all(secrets.fold(text, |text, secret| text.replace(&secret, MASK)).as_bytes())
+        let secrets = self
+            .model
+            .secrets()
+            .into_iter()
+            .filter(|secret| !secret.is_empty());
+        file.write_all(
+            secrets
+                .fold(text, |text, secret| text.replace(&secret, MASK))
+                .as_bytes(),
+        )
     }
 }
 
@@ -104,10 +168,14 @@ impl Model for Record {
         let line = match outcome.clone() {
             Ok(reply) => Line::Replied { request, reply },
             // A missing key or server is no reason to lose the old recording.
-            Err(ModelError { kind: Authentication | Unreachable, .. }) if !self.file.lock().1 => return outcome,
+            Err(ModelError {
+                kind: Authentication | Unreachable,
+                ..
+            }) if !self.file.lock().1 => return outcome,
             Err(error) => Line::Failed { request, error },
         };
-        let unwritten = |error| ModelError::new(Other, format!("the recording cannot be written: {error}"));
+        let unwritten =
+            |error| ModelError::new(Other, format!("the recording cannot be written: {error}"));
         self.write(&line).map_err(unwritten).and(outcome)
     }
 

@@ -40,7 +40,10 @@ impl Replay {
     /// Reads a recording from a file of at most 512 MiB.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
-        Self::read(&name, &read_text(path, 512).map_err(|error| Error::Invalid(format!("{name}: {error}")))?)
+        Self::read(
+            &name,
+            &read_text(path, 512).map_err(|error| Error::Invalid(format!("{name}: {error}")))?,
+        )
     }
 
     /// Reads a recording from its text.
@@ -50,7 +53,10 @@ impl Replay {
 
     /// Fails when a request is not the recorded one. This suits runs whose tools always say the same.
     pub fn strict(self) -> Self {
-        Self { is_strict: true, ..self }
+        Self {
+            is_strict: true,
+            ..self
+        }
     }
 
     /// How many replies and failures are still to be played.
@@ -61,9 +67,18 @@ impl Replay {
     fn read(file: &str, text: &str) -> Result<Self> {
         let mut info = ModelInfo::new("recording");
         let mut attempts = Vec::new();
-        for line in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter() {
-            match line.map_err(|error| Error::Invalid(format!("{file}: this is not a recording: {error}")))? {
-                Line::Model { name, price, max_output, context_window } => {
+        for line in
+            serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter()
+        {
+            match line.map_err(|error| {
+                Error::Invalid(format!("{file}: this is not a recording: {error}"))
+            })? {
+                Line::Model {
+                    name,
+                    price,
+                    max_output,
+                    context_window,
+                } => {
                     info.name = format!("recording of {name}").into();
                     info.price = price;
                     info.max_output = max_output;
@@ -73,7 +88,12 @@ impl Replay {
                 Line::Failed { request, error } => attempts.push((request, Err(error))),
             }
         }
-        Ok(Self { info, attempts: attempts.into(), next: Arc::default(), is_strict: false })
+        Ok(Self {
+            info,
+            attempts: attempts.into(),
+            next: Arc::default(),
+            is_strict: false,
+        })
     }
 }
 
@@ -82,14 +102,26 @@ impl Model for Replay {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         let at = self.next.fetch_add(1, Relaxed);
         let stale = |why: &str| {
-            ModelError::new(ModelErrorKind::BadRequest, format!("request {} {why}; record the run again", at + 1))
+            ModelError::new(
+                ModelErrorKind::BadRequest,
+                format!("request {} {why}; record the run again", at + 1),
+            )
         };
-        let (recorded, outcome) = self.attempts.get(at).ok_or_else(|| stale("is past the end of the recording"))?;
-        if self.is_strict && recorded.as_ref().is_some_and(|recorded| *recorded != fingerprint(request)) {
+        let (recorded, outcome) = self
+            .attempts
+            .get(at)
+            .ok_or_else(|| stale("is past the end of the recording"))?;
+        if self.is_strict
+            && recorded
+                .as_ref()
+                .is_some_and(|recorded| *recorded != fingerprint(request))
+        {
             return Err(stale("is not the one that was recorded"));
         }
         // There is no server to wait for.
-        let reply = outcome.clone().map_err(|error| error.retry_after(Duration::ZERO))?;
+        let reply = outcome
+            .clone()
+            .map_err(|error| error.retry_after(Duration::ZERO))?;
         for part in &reply.parts {
             match part {
                 Part::Text { text, .. } => sink(Delta::Text(text)),

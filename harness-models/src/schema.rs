@@ -12,7 +12,9 @@ pub(crate) fn for_tool(original: &Value) -> Value {
     let mut properties = Map::new();
     let mut branches = vec![original];
     for at in 0..MAX_BRANCHES {
-        let Some(&branch) = branches.get(at) else { break };
+        let Some(&branch) = branches.get(at) else {
+            break;
+        };
         for (name, schema) in branch["properties"].as_object().into_iter().flatten() {
             let known = properties.entry(name).or_insert_with(|| schema.clone());
             if known != schema {
@@ -23,13 +25,20 @@ pub(crate) fn for_tool(original: &Value) -> Value {
             }
         }
         branches.extend(
-            COMBINERS.iter().filter_map(|key| branch[key].as_array()).flatten().chain(target(original, branch)),
+            COMBINERS
+                .iter()
+                .filter_map(|key| branch[key].as_array())
+                .flatten()
+                .chain(target(original, branch)),
         );
     }
     // Keywords that providers reject at the root are moved into the description.
-    let banned = COMBINERS.into_iter().chain(["$ref", "enum", "const", "not"]);
+    let banned = COMBINERS
+        .into_iter()
+        .chain(["$ref", "enum", "const", "not"]);
     let mut rules: Map<_, _> = banned.filter_map(|key| root.remove_entry(key)).collect();
-    let (properties, odd): (Map<_, _>, Map<_, _>) = properties.into_iter().partition(|(name, _)| is_plain(name));
+    let (properties, odd): (Map<_, _>, Map<_, _>) =
+        properties.into_iter().partition(|(name, _)| is_plain(name));
     if !odd.is_empty() {
         root.remove("additionalProperties");
         if let Some(Value::Array(required)) = root.get_mut("required") {
@@ -74,11 +83,17 @@ pub(crate) fn closed(original: &Value) -> Option<Value> {
         if let Some(choices) = node.remove("oneOf") {
             fits &= node.insert("anyOf".into(), choices).is_none();
         }
-        fits &= ["type", "anyOf", "$ref"].iter().any(|key| node.contains_key(*key));
-        fits &= ["allOf", "prefixItems", "patternProperties", "definitions"].iter().all(|key| !node.contains_key(*key));
+        fits &= ["type", "anyOf", "$ref"]
+            .iter()
+            .any(|key| node.contains_key(*key));
+        fits &= ["allOf", "prefixItems", "patternProperties", "definitions"]
+            .iter()
+            .all(|key| !node.contains_key(*key));
         fits &= !has_type(node, "array") || node.contains_key("items");
         if has_type(node, "object") {
-            let open = node.insert("additionalProperties".into(), false.into()).is_some_and(|more| more != false);
+            let open = node
+                .insert("additionalProperties".into(), false.into())
+                .is_some_and(|more| more != false);
             fits &= !open && node.contains_key("properties") && !node.contains_key("anyOf");
         }
         // The instructions hold the whole schema, so the model still knows the rest.
@@ -97,12 +112,19 @@ pub(crate) fn for_openai(original: &Value) -> Option<Value> {
     let strict = closed(original).and_then(|mut schema| {
         let mut all_required = true;
         visit(&mut schema, &mut |node| {
-            let required = node.get("required").and_then(Value::as_array).map_or(0, Vec::len);
-            all_required &= node.get("properties").and_then(Value::as_object).is_none_or(|all| all.len() == required);
+            let required = node
+                .get("required")
+                .and_then(Value::as_array)
+                .map_or(0, Vec::len);
+            all_required &= node
+                .get("properties")
+                .and_then(Value::as_object)
+                .is_none_or(|all| all.len() == required);
         });
         all_required.then_some(schema)
     });
-    let plain = original["type"] == "object" && COMBINERS.iter().all(|key| original.get(key).is_none());
+    let plain =
+        original["type"] == "object" && COMBINERS.iter().all(|key| original.get(key).is_none());
     let is_strict = strict.is_some();
     let schema = strict.unwrap_or_else(|| for_tool(original));
     plain.then(|| json!({"name": "answer", "strict": is_strict, "schema": schema}))
@@ -114,16 +136,30 @@ fn target<'a>(root: &'a Value, node: &Value) -> Option<&'a Value> {
 
 /// Anthropic rejects any other name for an argument.
 fn is_plain(name: &str) -> bool {
-    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    (1..=64).contains(&name.len())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
 fn has_type(node: &Map<String, Value>, name: &str) -> bool {
-    node.get("type").is_some_and(|is| is == name || is.as_array().is_some_and(|any| any.iter().any(|is| is == name)))
+    node.get("type").is_some_and(|is| {
+        is == name
+            || is
+                .as_array()
+                .is_some_and(|any| any.iter().any(|is| is == name))
+    })
 }
 
 fn describe(node: &mut Map<String, Value>, rules: Map<String, Value>) {
-    let before = node.get("description").and_then(Value::as_str).unwrap_or_default();
-    let text = format!("{before}\nThe arguments must also match: {}", Value::Object(rules));
+    let before = node
+        .get("description")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    let text = format!(
+        "{before}\nThe arguments must also match: {}",
+        Value::Object(rules)
+    );
     node.insert("description".into(), text.trim_start().into());
 }
 
@@ -136,13 +172,18 @@ fn visit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String, Value>)) {
     change(node);
     for (key, inner) in node {
         match (key.as_str(), inner) {
-            ("properties" | "$defs" | "definitions" | "patternProperties", Value::Object(named)) => {
+            (
+                "properties" | "$defs" | "definitions" | "patternProperties",
+                Value::Object(named),
+            ) => {
                 named.values_mut().for_each(|inner| visit(inner, change));
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(listed)) => {
                 listed.iter_mut().for_each(|inner| visit(inner, change));
             }
-            ("items", inner) | ("additionalProperties", inner @ Value::Object(_)) => visit(inner, change),
+            ("items", inner) | ("additionalProperties", inner @ Value::Object(_)) => {
+                visit(inner, change)
+            }
             _ => {}
         }
     }

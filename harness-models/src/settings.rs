@@ -81,7 +81,10 @@ struct Fields {
 }
 
 fn known_api<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Ok(Provider::named(&String::deserialize(deserializer)?).map_err(de::Error::custom)?.name.into())
+    Ok(Provider::named(&String::deserialize(deserializer)?)
+        .map_err(de::Error::custom)?
+        .name
+        .into())
 }
 
 impl FromStr for ModelSettings {
@@ -89,7 +92,11 @@ impl FromStr for ModelSettings {
 
     fn from_str(model: &str) -> Result<Self> {
         let (provider, name) = Provider::parse(model)?;
-        Ok(Self { api: provider.name.into(), name: name.into(), ..Self::default() })
+        Ok(Self {
+            api: provider.name.into(),
+            name: name.into(),
+            ..Self::default()
+        })
     }
 }
 

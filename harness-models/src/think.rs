@@ -64,7 +64,14 @@ impl Splitter {
     /// Emits the buffered text. A block that was never closed is reasoning to its end.
     pub(crate) fn flush(&mut self, sink: Sink<'_>) {
         let rest = std::mem::take(&mut self.space) + &std::mem::take(&mut self.held);
-        emit(if self.state == State::InBlock { Delta::Reasoning(&rest) } else { Delta::Text(&rest) }, sink);
+        emit(
+            if self.state == State::InBlock {
+                Delta::Reasoning(&rest)
+            } else {
+                Delta::Text(&rest)
+            },
+            sink,
+        );
         self.state = State::Answer;
     }
 }
@@ -80,9 +87,19 @@ pub(crate) fn emit(delta: Delta<'_>, sink: Sink<'_>) {
 pub(crate) fn separate(reply: &mut Reply) {
     let text = reply.joined_text();
     // A server that sends reasoning apart has already dealt with its template's tags.
-    let has_reasoning = reply.parts.iter().any(|part| matches!(part, Part::Reasoning { .. }));
-    let state = if !has_reasoning && begins_in_block(&text) { State::InBlock } else { State::Start };
-    let mut splitter = Splitter { state, ..Splitter::default() };
+    let has_reasoning = reply
+        .parts
+        .iter()
+        .any(|part| matches!(part, Part::Reasoning { .. }));
+    let state = if !has_reasoning && begins_in_block(&text) {
+        State::InBlock
+    } else {
+        State::Start
+    };
+    let mut splitter = Splitter {
+        state,
+        ..Splitter::default()
+    };
     let mut thought = String::new();
     let mut excess = text.len();
     let mut sink = |delta: Delta<'_>| match delta {
@@ -100,9 +117,17 @@ pub(crate) fn separate(reply: &mut Reply) {
             excess -= length;
         }
     }
-    reply.parts.retain(|part| !matches!(part, Part::Text { text, opaque: None } if text.is_empty()));
+    reply
+        .parts
+        .retain(|part| !matches!(part, Part::Text { text, opaque: None } if text.is_empty()));
     if !thought.trim().is_empty() {
-        reply.parts.insert(0, Part::Reasoning { text: thought, opaque: None });
+        reply.parts.insert(
+            0,
+            Part::Reasoning {
+                text: thought,
+                opaque: None,
+            },
+        );
     }
 }
 
@@ -110,15 +135,23 @@ pub(crate) fn separate(reply: &mut Reply) {
 ///
 /// Such a tag begins a line or touches the end of a sentence. One in code, in quotes or among words is a mention.
 fn begins_in_block(text: &str) -> bool {
-    let Some((before, _)) = text.split_once(CLOSE) else { return false };
+    let Some((before, _)) = text.split_once(CLOSE) else {
+        return false;
+    };
     let line = before.rsplit('\n').next().unwrap_or_default();
-    let is_quoted = ['`', '"'].iter().any(|quote| line.matches(*quote).count() % 2 == 1);
+    let is_quoted = ['`', '"']
+        .iter()
+        .any(|quote| line.matches(*quote).count() % 2 == 1);
     let ends_thought = line.is_empty() || line.ends_with(['.', '!', '?', '。']);
     ends_thought && !is_quoted && !ends_in_fence(before) && !before.contains(OPEN)
 }
 
 /// Whether `text` opens a fenced block of code and does not close it.
 pub(crate) fn ends_in_fence(text: &str) -> bool {
-    let is_fence = |line: &&str| ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
+    let is_fence = |line: &&str| {
+        ["```", "~~~"]
+            .iter()
+            .any(|fence| line.trim_start().starts_with(fence))
+    };
     text.lines().filter(is_fence).count() % 2 == 1
 }

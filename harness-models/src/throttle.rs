@@ -31,17 +31,26 @@ pub struct Rates {
 impl Rates {
     /// Sets how many requests may start in any 60 seconds.
     pub fn requests_per_minute(self, max: u32) -> Self {
-        Self { requests_per_minute: NonZeroU32::new(max.max(1)), ..self }
+        Self {
+            requests_per_minute: NonZeroU32::new(max.max(1)),
+            ..self
+        }
     }
 
     /// Sets how many tokens those requests may use. Each counts at its worst case until its usage is known.
     pub fn tokens_per_minute(self, max: u64) -> Self {
-        Self { tokens_per_minute: NonZeroU64::new(max.max(1)), ..self }
+        Self {
+            tokens_per_minute: NonZeroU64::new(max.max(1)),
+            ..self
+        }
     }
 
     /// Sets how many requests may be under way at once.
     pub fn concurrency(self, max: u32) -> Self {
-        Self { concurrency: NonZeroU32::new(max.max(1)), ..self }
+        Self {
+            concurrency: NonZeroU32::new(max.max(1)),
+            ..self
+        }
     }
 }
 
@@ -86,7 +95,10 @@ struct Window {
 impl Throttle {
     /// Limits `model` to `rates`.
     pub fn new(model: impl Model, rates: Rates) -> Self {
-        let slots = rates.concurrency.map_or(usize::MAX, |max| max.get() as usize).min(Semaphore::MAX_PERMITS);
+        let slots = rates
+            .concurrency
+            .map_or(usize::MAX, |max| max.get() as usize)
+            .min(Semaphore::MAX_PERMITS);
         let limiter = Limiter {
             rates,
             slots: Semaphore::new(slots),
@@ -94,12 +106,18 @@ impl Throttle {
             window: Mutex::default(),
             settled: Notify::new(),
         };
-        Self { model: Arc::new(model), limiter: Arc::new(limiter) }
+        Self {
+            model: Arc::new(model),
+            limiter: Arc::new(limiter),
+        }
     }
 
     /// Wraps another model, which shares these rates and this queue.
     pub fn share(&self, model: impl Model) -> Self {
-        Self { model: Arc::new(model), limiter: self.limiter.clone() }
+        Self {
+            model: Arc::new(model),
+            limiter: self.limiter.clone(),
+        }
     }
 }
 
@@ -110,9 +128,17 @@ impl Window {
             self.tokens -= u128::from(used);
             self.expired += 1;
         }
-        let is_full = rates.requests_per_minute.is_some_and(|max| self.started.len() >= max.get() as usize)
-            || rates.tokens_per_minute.is_some_and(|max| self.tokens + u128::from(tokens) > max.get().into());
-        let room_at = self.started.front().filter(|_| is_full).map(|(at, _)| *at + MINUTE);
+        let is_full = rates
+            .requests_per_minute
+            .is_some_and(|max| self.started.len() >= max.get() as usize)
+            || rates
+                .tokens_per_minute
+                .is_some_and(|max| self.tokens + u128::from(tokens) > max.get().into());
+        let room_at = self
+            .started
+            .front()
+            .filter(|_| is_full)
+            .map(|(at, _)| *at + MINUTE);
         if let Some(later) = room_at.max(self.paused_until).filter(|later| *later > now) {
             return Err(later);
         }
@@ -122,8 +148,12 @@ impl Window {
     }
 
     fn settle(&mut self, number: usize, used: u64) {
-        if let Some((_, held)) = number.checked_sub(self.expired).and_then(|at| self.started.get_mut(at)) {
-            self.tokens = self.tokens - u128::from(std::mem::replace(held, used)) + u128::from(used);
+        if let Some((_, held)) = number
+            .checked_sub(self.expired)
+            .and_then(|at| self.started.get_mut(at))
+        {
+            self.tokens =
+                self.tokens - u128::from(std::mem::replace(held, used)) + u128::from(used);
         }
     }
 }
@@ -132,11 +162,16 @@ impl Window {
 impl Model for Throttle {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         let limiter = &self.limiter;
-        let worst = request.input_bound().saturating_add(request.max_output.into());
+        let worst = request
+            .input_bound()
+            .saturating_add(request.max_output.into());
         let _slot = limiter.slots.acquire().await;
         let turn = limiter.queue.lock().await;
         let number = loop {
-            let admitted = limiter.window.lock().admit(&limiter.rates, worst, Instant::now());
+            let admitted = limiter
+                .window
+                .lock()
+                .admit(&limiter.rates, worst, Instant::now());
             match admitted {
                 Ok(number) => break number,
                 Err(later) => drop(timeout_at(later, limiter.settled.notified()).await),
@@ -146,11 +181,21 @@ impl Model for Throttle {
 
         let outcome = self.model.reply(request, sink).await;
         let mut window = limiter.window.lock();
-        if let Some(usage) = outcome.as_ref().map_or_else(|error| error.usage, |reply| reply.usage) {
+        if let Some(usage) = outcome
+            .as_ref()
+            .map_or_else(|error| error.usage, |reply| reply.usage)
+        {
             window.settle(number, usage.total());
         }
-        if let Err(ModelError { kind: ModelErrorKind::RateLimit, retry_after: Some(delay), .. }) = &outcome {
-            window.paused_until = window.paused_until.max(Some(Instant::now() + MINUTE.min(*delay)));
+        if let Err(ModelError {
+            kind: ModelErrorKind::RateLimit,
+            retry_after: Some(delay),
+            ..
+        }) = &outcome
+        {
+            window.paused_until = window
+                .paused_until
+                .max(Some(Instant::now() + MINUTE.min(*delay)));
         }
         limiter.settled.notify_one();
         outcome

@@ -44,8 +44,19 @@ impl Transcript {
         let comma = if recent.len() > 1 { "," } else { "" };
         recent.extend(format!("{comma}\"{}\":[", preamble.list).bytes());
         let prefix = Fingerprint::of(&*target.id).and(&recent);
-        let end = Position { messages: 0, items: 0, recent: recent.len(), prefix };
-        let mut transcript = Self { names, blocks: Vec::new(), recent, end, open: None };
+        let end = Position {
+            messages: 0,
+            items: 0,
+            recent: recent.len(),
+            prefix,
+        };
+        let mut transcript = Self {
+            names,
+            blocks: Vec::new(),
+            recent,
+            end,
+            open: None,
+        };
         transcript.push(preamble.first);
         transcript
     }
@@ -53,21 +64,26 @@ impl Transcript {
     /// Encodes those of `messages` that are new.
     pub(crate) fn extend(&mut self, api: &dyn Api, target: &Target, messages: &[Message]) {
         let is_user_side = |message: &Message| !matches!(message, Message::Assistant(_));
-        if let Some(open) = self.open.filter(|_| messages.get(self.end.messages).is_some_and(is_user_side)) {
+        if let Some(open) = self
+            .open
+            .filter(|_| messages.get(self.end.messages).is_some_and(is_user_side))
+        {
             self.recent.truncate(open.recent);
             self.end = open;
         }
         let new = messages.get(self.end.messages..).unwrap_or_default();
         for turn in new.chunk_by(|a, b| is_user_side(a) && is_user_side(b)) {
             if self.recent.len() >= BLOCK_BYTES {
-                self.blocks.push(std::mem::take(&mut self.recent).into_boxed_slice().into());
+                self.blocks
+                    .push(std::mem::take(&mut self.recent).into_boxed_slice().into());
                 self.end.recent = 0;
             }
             self.open = is_user_side(&turn[0]).then_some(self.end);
             let items = match turn {
-                [Message::Assistant(reply)] => {
-                    api.encode_assistant(target, &AssistantTurn::new(reply, target, &self.names, self.end.prefix))
-                }
+                [Message::Assistant(reply)] => api.encode_assistant(
+                    target,
+                    &AssistantTurn::new(reply, target, &self.names, self.end.prefix),
+                ),
                 _ => api.encode_user(target, &UserTurn::new(turn, &self.names, api)),
             };
             self.push(items);
@@ -85,7 +101,11 @@ impl Transcript {
         let options = in_order(options);
         let fields = options.strip_prefix('{').unwrap_or("}");
         let close: &[u8] = if fields == "}" { b"]" } else { b"]," };
-        self.blocks.iter().cloned().chain([[&self.recent, close, fields.as_bytes()].concat().into()]).collect()
+        self.blocks
+            .iter()
+            .cloned()
+            .chain([[&self.recent, close, fields.as_bytes()].concat().into()])
+            .collect()
     }
 
     fn push(&mut self, items: impl IntoIterator<Item = Value>) {
@@ -93,7 +113,8 @@ impl Transcript {
             if self.end.items > 0 {
                 self.recent.push(b',');
             }
-            serde_json::to_writer(&mut self.recent, &item).expect("a JSON value can be written to memory");
+            serde_json::to_writer(&mut self.recent, &item)
+                .expect("a JSON value can be written to memory");
             self.end.items += 1;
         }
         self.end.prefix = self.end.prefix.and(&self.recent[self.end.recent..]);

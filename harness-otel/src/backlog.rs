@@ -20,7 +20,12 @@ pub(crate) struct Backlog {
 }
 
 pub(crate) fn size_of(span: &SpanData) -> usize {
-    SPAN_BYTES + span.attributes.iter().map(|attribute| attribute.value.as_str().len()).sum::<usize>()
+    SPAN_BYTES
+        + span
+            .attributes
+            .iter()
+            .map(|attribute| attribute.value.as_str().len())
+            .sum::<usize>()
 }
 
 impl Backlog {
@@ -52,7 +57,9 @@ impl Backlog {
 
     /// Fails if anything was lost since the last report.
     pub(crate) fn report(&mut self) -> Result<()> {
-        let Some(why) = self.problem.take() else { return Ok(()) };
+        let Some(why) = self.problem.take() else {
+            return Ok(());
+        };
         let lost = match std::mem::take(&mut self.lost) {
             0 => "telemetry was".into(),
             1 => "1 span was".into(),

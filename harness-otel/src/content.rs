@@ -23,10 +23,16 @@ pub(crate) struct NewMessages {
 impl NewMessages {
     pub(crate) fn observe(&mut self, event: &Event) {
         match event {
-            Event::Configured(setup) => self.instructions = Some(json!([text(&setup.instructions)]).to_string()),
-            Event::Shown(excerpts) => excerpts.iter().for_each(|excerpt| self.add("user", text(&excerpt.text))),
+            Event::Configured(setup) => {
+                self.instructions = Some(json!([text(&setup.instructions)]).to_string())
+            }
+            Event::Shown(excerpts) => excerpts
+                .iter()
+                .for_each(|excerpt| self.add("user", text(&excerpt.text))),
             Event::TaskSent(content) => self.add("user", text(&content.text)),
-            Event::FeedbackSent { text: said, .. } | Event::Undone { text: said, .. } => self.add("user", text(said)),
+            Event::FeedbackSent { text: said, .. } | Event::Undone { text: said, .. } => {
+                self.add("user", text(said))
+            }
             Event::Received { mail, .. } => {
                 if let Some(message) = mail.message() {
                     self.add("user", text(&message.text));
@@ -35,7 +41,10 @@ impl NewMessages {
             Event::CallFinished(end) => {
                 let id = end.call.to_string();
                 let response = clip(&end.content.text);
-                self.add("tool", json!({"type": "tool_call_response", "id": id, "response": response}));
+                self.add(
+                    "tool",
+                    json!({"type": "tool_call_response", "id": id, "response": response}),
+                );
             }
             Event::Replied { .. } => *self = Self::default(),
             _ => {}
@@ -46,7 +55,8 @@ impl NewMessages {
         if self.messages.len() == MAX_MESSAGES {
             self.messages.pop_front();
         }
-        self.messages.push_back(json!({"role": role, "parts": [part]}));
+        self.messages
+            .push_back(json!({"role": role, "parts": [part]}));
     }
 
     pub(crate) fn messages(&self) -> String {

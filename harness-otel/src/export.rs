@@ -61,7 +61,12 @@ impl<E> Exporter<E> {
             .with_timeout(endpoint.timeout)
             .with_retry_policy(RetryPolicy::default().with_max_retries(MAX_RETRIES));
         let otlp = build(builder).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(Self { otlp, endpoint: endpoint.clone(), shared: shared.clone(), is_unwanted: false.into() })
+        Ok(Self {
+            otlp,
+            endpoint: endpoint.clone(),
+            shared: shared.clone(),
+            is_unwanted: false.into(),
+        })
     }
 
     /// Runs an export of `spans` spans, or of metrics if that is 0, and records what it lost.
@@ -76,7 +81,9 @@ impl<E> Exporter<E> {
             (Some(failure), _) if failure.is_not_found && !self.endpoint.explicit && spans == 0 => {
                 self.is_unwanted.store(true, Relaxed);
             }
-            (Some(failure), _) => backlog.lose(failure.rejected.unwrap_or(spans).min(spans), failure.why),
+            (Some(failure), _) => {
+                backlog.lose(failure.rejected.unwrap_or(spans).min(spans), failure.why)
+            }
             (None, Err(error)) => backlog.lose(spans, error.to_string()),
             (None, Ok(())) => {}
         }

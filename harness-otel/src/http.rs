@@ -64,26 +64,50 @@ impl Endpoint {
     }
 
     fn post(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let client = self.client.get_or_init(|| self.build_client()).as_ref().map_err(ToString::to_string)?;
-        let mut post = client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        let client = self
+            .client
+            .get_or_init(|| self.build_client())
+            .as_ref()
+            .map_err(ToString::to_string)?;
+        let mut post = client
+            .post(self.url.clone())
+            .header(CONTENT_TYPE, "application/json");
         if let Some(encoding) = request.headers().get(CONTENT_ENCODING) {
             post = post.header(CONTENT_ENCODING, encoding);
         }
-        let reply = post.body(request.into_body()).send().map_err(reqwest::Error::without_url)?;
+        let reply = post
+            .body(request.into_body())
+            .send()
+            .map_err(reqwest::Error::without_url)?;
         let status = reply.status();
         let mut response = Response::new(Bytes::new());
         *response.status_mut() = status;
         *response.headers_mut() = reply.headers().clone();
 
         let body: Value =
-            serde_json::from_reader(std::io::BufReader::new(reply.take(MAX_REPLY_BYTES))).unwrap_or_default();
+            serde_json::from_reader(std::io::BufReader::new(reply.take(MAX_REPLY_BYTES)))
+                .unwrap_or_default();
         let partial = &body["partialSuccess"];
         // OTLP/JSON writes a 64-bit number with or without quotes.
-        let rejected = partial["rejectedSpans"].to_string().trim_matches('"').parse().ok();
+        let rejected = partial["rejectedSpans"]
+            .to_string()
+            .trim_matches('"')
+            .parse()
+            .ok();
         if !status.is_success() {
-            self.fail(&format!("HTTP {status}"), status == StatusCode::NOT_FOUND, None);
+            self.fail(
+                &format!("HTTP {status}"),
+                status == StatusCode::NOT_FOUND,
+                None,
+            );
         } else if let Some(1..) = rejected {
-            self.fail(partial["errorMessage"].as_str().unwrap_or("it rejected them"), false, rejected);
+            self.fail(
+                partial["errorMessage"]
+                    .as_str()
+                    .unwrap_or("it rejected them"),
+                false,
+                rejected,
+            );
         }
         Ok(response)
     }
@@ -95,7 +119,11 @@ impl Endpoint {
             self.url.path(),
             printable(&shorten(why, 300))
         );
-        *self.failure.lock() = Some(Failure { why, is_not_found, rejected });
+        *self.failure.lock() = Some(Failure {
+            why,
+            is_not_found,
+            rejected,
+        });
     }
 }
 
@@ -103,7 +131,12 @@ impl Endpoint {
 impl HttpClient for Endpoint {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         self.failure.lock().take();
-        self.post(request)
-            .inspect_err(|error| self.fail(&causes(&**error).last().unwrap_or(&**error).to_string(), false, None))
+        self.post(request).inspect_err(|error| {
+            self.fail(
+                &causes(&**error).last().unwrap_or(&**error).to_string(),
+                false,
+                None,
+            )
+        })
     }
 }

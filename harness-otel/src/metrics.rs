@@ -19,18 +19,34 @@ pub(crate) struct Metrics(HashMap<&'static str, Histogram<f64>>);
 
 impl Metrics {
     pub(crate) fn new(meter: &Meter) -> Self {
-        let histogram = |Instrument { name, unit, buckets: (first, factor), .. }| {
+        let histogram = |Instrument {
+                             name,
+                             unit,
+                             buckets: (first, factor),
+                             ..
+                         }| {
             let bounds = successors(Some(first), |bound| Some(bound * factor)).take(BUCKET_BOUNDS);
-            (name, meter.f64_histogram(name).with_unit(unit).with_boundaries(bounds.collect()).build())
+            (
+                name,
+                meter
+                    .f64_histogram(name)
+                    .with_unit(unit)
+                    .with_boundaries(bounds.collect())
+                    .build(),
+            )
         };
         Self(names::INSTRUMENTS.map(histogram).into())
     }
 
     pub(crate) fn record(&self, span: &Span) {
         let record = |instrument: Instrument, token_type: Option<&'static str>, value| {
-            let labels =
-                instrument.by.iter().filter_map(|name| Some(KeyValue::new(*name, span.attributes.get(name)?.clone())));
-            let labels: Vec<_> = labels.chain(token_type.map(|kind| KeyValue::new(names::TOKEN_TYPE, kind))).collect();
+            let labels = instrument
+                .by
+                .iter()
+                .filter_map(|name| Some(KeyValue::new(*name, span.attributes.get(name)?.clone())));
+            let labels: Vec<_> = labels
+                .chain(token_type.map(|kind| KeyValue::new(names::TOKEN_TYPE, kind)))
+                .collect();
             self.0[instrument.name].record(value, &labels);
         };
         let duration = match span.kind {
@@ -40,8 +56,15 @@ impl Metrics {
             Kind::Check => names::CHECK_DURATION,
             Kind::Wait => return,
         };
-        record(duration, None, span.end.saturating_sub(span.start) as f64 / 1000.0);
-        for (attribute, token_type) in [(names::INPUT_TOKENS, "input"), (names::OUTPUT_TOKENS, "output")] {
+        record(
+            duration,
+            None,
+            span.end.saturating_sub(span.start) as f64 / 1000.0,
+        );
+        for (attribute, token_type) in [
+            (names::INPUT_TOKENS, "input"),
+            (names::OUTPUT_TOKENS, "output"),
+        ] {
             if let Some(Value::I64(tokens)) = span.attributes.get(attribute) {
                 record(names::TOKEN_USAGE, Some(token_type), *tokens as f64);
             }

@@ -54,21 +54,43 @@ pub(crate) struct Instrument {
 }
 
 const fn seconds(name: &'static str, by: &'static [&'static str]) -> Instrument {
-    Instrument { name, unit: "s", buckets: (0.01, 2.0), by }
+    Instrument {
+        name,
+        unit: "s",
+        buckets: (0.01, 2.0),
+        by,
+    }
 }
 
 const MODEL: &[&str] = &[OPERATION, PROVIDER, REQUEST_MODEL, RESPONSE_MODEL, ERROR];
-pub(crate) const TOKEN_USAGE: Instrument =
-    Instrument { name: "gen_ai.client.token.usage", unit: "{token}", buckets: (1.0, 4.0), by: MODEL };
+pub(crate) const TOKEN_USAGE: Instrument = Instrument {
+    name: "gen_ai.client.token.usage",
+    unit: "{token}",
+    buckets: (1.0, 4.0),
+    by: MODEL,
+};
 pub(crate) const REQUEST_DURATION: Instrument = seconds("gen_ai.client.operation.duration", MODEL);
-pub(crate) const REQUEST_COST: Instrument =
-    Instrument { name: "harness.request.cost", unit: "{USD}", buckets: (0.000_5, 2.0), by: MODEL };
-pub(crate) const TURN_DURATION: Instrument =
-    Instrument { buckets: (1.0, 2.0), ..seconds("harness.turn.duration", &[STATUS, ERROR]) };
+pub(crate) const REQUEST_COST: Instrument = Instrument {
+    name: "harness.request.cost",
+    unit: "{USD}",
+    buckets: (0.000_5, 2.0),
+    by: MODEL,
+};
+pub(crate) const TURN_DURATION: Instrument = Instrument {
+    buckets: (1.0, 2.0),
+    ..seconds("harness.turn.duration", &[STATUS, ERROR])
+};
 pub(crate) const TOOL_DURATION: Instrument = seconds("harness.tool.duration", &[TOOL, ERROR]);
-pub(crate) const CHECK_DURATION: Instrument = seconds("harness.check.duration", &[CHECK_NAME, CHECK_OUTCOME]);
-pub(crate) const INSTRUMENTS: [Instrument; 6] =
-    [TOKEN_USAGE, REQUEST_DURATION, REQUEST_COST, TURN_DURATION, TOOL_DURATION, CHECK_DURATION];
+pub(crate) const CHECK_DURATION: Instrument =
+    seconds("harness.check.duration", &[CHECK_NAME, CHECK_OUTCOME]);
+pub(crate) const INSTRUMENTS: [Instrument; 6] = [
+    TOKEN_USAGE,
+    REQUEST_DURATION,
+    REQUEST_COST,
+    TURN_DURATION,
+    TOOL_DURATION,
+    CHECK_DURATION,
+];
 
 /// The provider, as the conventions spell it, and the model, from a name like `anthropic:claude-sonnet-5`.
 pub(crate) fn provider_and_model(name: &str) -> (&str, &str) {

@@ -36,7 +36,9 @@ impl OtelSettings {
 
     /// Like [`build`](Self::build), with variables from somewhere other than the environment, such as a vault.
     pub fn build_with(&self, variables: impl Fn(&str) -> Option<String>) -> Result<Otel> {
-        Ok(Otel { pipeline: Pipeline::start(Config::new(self, &variables)?)?.into() })
+        Ok(Otel {
+            pipeline: Pipeline::start(Config::new(self, &variables)?)?.into(),
+        })
     }
 }
 
@@ -48,7 +50,10 @@ impl Otel {
 
     /// A tracer to give to [`Builder::tracer`](harness_core::Builder::tracer).
     pub fn tracer(&self) -> impl Tracer + use<> {
-        Observer { runs: Mutex::new(Runs::new(self.pipeline.config.content)), pipeline: self.pipeline.clone() }
+        Observer {
+            runs: Mutex::new(Runs::new(self.pipeline.config.content)),
+            pipeline: self.pipeline.clone(),
+        }
     }
 
     /// Blocks until everything observed so far has been sent, for at most the export timeout.
@@ -71,11 +76,17 @@ struct Observer {
 
 impl Tracer for Observer {
     fn observe(&self, run: &RunId, record: &Record) {
-        self.runs.lock().observe(run, record).into_iter().for_each(|span| self.pipeline.push(span));
+        self.runs
+            .lock()
+            .observe(run, record)
+            .into_iter()
+            .for_each(|span| self.pipeline.push(span));
     }
 
     fn recall(&self, run: &RunId, journal: &[Record]) {
         let mut runs = self.runs.lock();
-        journal.iter().for_each(|record| drop(runs.observe(run, record)));
+        journal
+            .iter()
+            .for_each(|record| drop(runs.observe(run, record)));
     }
 }

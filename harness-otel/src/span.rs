@@ -43,7 +43,10 @@ impl ParentContext {
             let part = parts.next().filter(|part| part.len() == digits)?;
             u128::from_str_radix(part, 16).ok().filter(|id| *id != 0)
         };
-        Some(Self { trace: hex(32)?, parent: Some(hex(16)? as u64) })
+        Some(Self {
+            trace: hex(32)?,
+            parent: Some(hex(16)? as u64),
+        })
     }
 }
 
@@ -67,7 +70,13 @@ pub(crate) struct Span {
 
 impl Span {
     /// Spans with equal keys have equal ids, in any process.
-    pub(crate) fn new(kind: Kind, context: ParentContext, key: &str, name: String, start: u64) -> Self {
+    pub(crate) fn new(
+        kind: Kind,
+        context: ParentContext,
+        key: &str,
+        name: String,
+        start: u64,
+    ) -> Self {
         Self {
             kind,
             context,
@@ -87,9 +96,16 @@ impl Span {
     pub(crate) fn set(&mut self, name: &'static str, value: impl Serialize) -> &mut Self {
         let value = match serde_json::to_value(value).unwrap_or_default() {
             Json::String(text) => Some(text.into()),
-            Json::Number(number) => number.as_i64().map(Value::I64).or(number.as_f64().map(Value::F64)),
+            Json::Number(number) => number
+                .as_i64()
+                .map(Value::I64)
+                .or(number.as_f64().map(Value::F64)),
             Json::Array(items) => Some(Value::Array(Array::String(
-                items.iter().filter_map(Json::as_str).map(|it| it.to_owned().into()).collect(),
+                items
+                    .iter()
+                    .filter_map(Json::as_str)
+                    .map(|it| it.to_owned().into())
+                    .collect(),
             ))),
             Json::Null => None,
             other => Some(other.to_string().into()),
@@ -101,36 +117,61 @@ impl Span {
     /// Marks the span as failed. The message counts as content, so callers pass one only if content is on.
     pub(crate) fn fail(&mut self, class: impl Serialize, message: Option<impl Display>) {
         self.set(names::ERROR, class);
-        self.error_message = message.map(|message| shorten(&message.to_string(), 1000).into()).unwrap_or_default();
+        self.error_message = message
+            .map(|message| shorten(&message.to_string(), 1000).into())
+            .unwrap_or_default();
     }
 
     pub(crate) fn event(&mut self, at: u64, name: &'static str) {
         if self.events.len() < MAX_EVENTS {
-            self.events.events.push(Event::new(name, time(at), Vec::new(), 0));
+            self.events
+                .events
+                .push(Event::new(name, time(at), Vec::new(), 0));
         }
     }
 
     /// The context for this span's children.
     pub(crate) fn child_context(&self) -> ParentContext {
-        ParentContext { parent: Some(self.id), ..self.context }
+        ParentContext {
+            parent: Some(self.id),
+            ..self.context
+        }
     }
 
     pub(crate) fn into_data(self, instrumentation_scope: InstrumentationScope) -> SpanData {
         let has_failed = self.attributes.contains_key(names::ERROR);
         let trace = self.context.trace.into();
         SpanData {
-            span_context: SpanContext::new(trace, self.id.into(), TraceFlags::SAMPLED, false, Default::default()),
+            span_context: SpanContext::new(
+                trace,
+                self.id.into(),
+                TraceFlags::SAMPLED,
+                false,
+                Default::default(),
+            ),
             parent_span_id: self.context.parent.unwrap_or_default().into(),
             parent_span_is_remote: false,
-            span_kind: if self.kind == Kind::Request { SpanKind::Client } else { SpanKind::Internal },
+            span_kind: if self.kind == Kind::Request {
+                SpanKind::Client
+            } else {
+                SpanKind::Internal
+            },
             name: self.name.into(),
             start_time: time(self.start),
             end_time: time(self.end),
-            attributes: self.attributes.into_iter().map(|(name, value)| KeyValue::new(name, value)).collect(),
+            attributes: self
+                .attributes
+                .into_iter()
+                .map(|(name, value)| KeyValue::new(name, value))
+                .collect(),
             dropped_attributes_count: 0,
             events: self.events,
             links: Default::default(),
-            status: if has_failed { Status::error(self.error_message) } else { Status::Unset },
+            status: if has_failed {
+                Status::error(self.error_message)
+            } else {
+                Status::Unset
+            },
             instrumentation_scope,
         }
     }
@@ -139,7 +180,9 @@ impl Span {
 /// 128-bit FNV-1a, which unlike the standard library's hashers is the same in every build.
 pub(crate) fn trace_id(key: &str) -> u128 {
     let step = |hash: u128, byte: u8| (hash ^ u128::from(byte)).wrapping_mul((1 << 88) + 0x13b);
-    key.bytes().fold(0x6c62272e07bb014262b821756295c58d, step).max(1)
+    key.bytes()
+        .fold(0x6c62272e07bb014262b821756295c58d, step)
+        .max(1)
 }
 
 pub(crate) fn span_id(key: &str) -> u64 {

@@ -34,14 +34,20 @@ async fn shop(url: Arc<str>, sql: &str, order: Order) -> Result<u64> {
     let (shop, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await?;
     tokio::spawn(connection);
     // Without the lock, two workers could both find the table missing.
-    shop.batch_execute("SELECT pg_advisory_xact_lock(7); CREATE TABLE IF NOT EXISTS refunds (id bigint)").await?;
+    shop.batch_execute(
+        "SELECT pg_advisory_xact_lock(7); CREATE TABLE IF NOT EXISTS refunds (id bigint)",
+    )
+    .await?;
     Ok(shop.execute(sql, &[&order.id]).await?)
 }
 
 /// Clients and workers build the same harness: a client checks requests with it, and a worker runs them.
 async fn harness(url: Arc<str>) -> Result<Harness> {
     let model = Scripted::from_fn(|_, request| {
-        let id = |text: &str| text.split_whitespace().find_map(|word| word.parse::<i64>().ok());
+        let id = |text: &str| {
+            text.split_whitespace()
+                .find_map(|word| word.parse::<i64>().ok())
+        };
         Ok(match request.messages {
             [Message::User(task)] => Reply::call("refund", json!({ "id": id(&task.text) })),
             _ => Reply::text("Refunded."),
@@ -51,7 +57,11 @@ async fn harness(url: Arc<str>) -> Result<Harness> {
     let for_check = url.clone();
     let refund = move |order| shop(url.clone(), "INSERT INTO refunds VALUES ($1)", order);
     let refunded = move |order| {
-        let refunds = shop(for_check.clone(), "SELECT FROM refunds WHERE id = $1", order);
+        let refunds = shop(
+            for_check.clone(),
+            "SELECT FROM refunds WHERE id = $1",
+            order,
+        );
         async { refunds.await.map(|count| count == 1) }
     };
     Ok(Harness::builder(model)
@@ -65,7 +75,8 @@ async fn harness(url: Arc<str>) -> Result<Harness> {
 async fn told_to_stop() -> std::io::Result<()> {
     #[cfg(unix)]
     {
-        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        let mut terminate =
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
         tokio::select! {
             _ = terminate.recv() => Ok(()),
             interrupted = tokio::signal::ctrl_c() => interrupted,
@@ -89,9 +100,13 @@ async fn main() -> Result<ExitCode> {
         }
         ["submit", order] => {
             let id = order.parse().map_err(|_| USAGE)?;
-            let contract = Contract::new(format!("Refund order {id}")).done_when(("refunded", Order { id }));
+            let contract =
+                Contract::new(format!("Refund order {id}")).done_when(("refunded", Order { id }));
             // The order names its run, so asking twice refunds once.
-            match queue.submit(harness.run(contract).id(format!("refund-{id}"))).await {
+            match queue
+                .submit(harness.run(contract).id(format!("refund-{id}")))
+                .await
+            {
                 Ok(run) | Err(Error::Exists(run)) => run,
                 Err(error) => return Err(error.into()),
             }
@@ -99,7 +114,9 @@ async fn main() -> Result<ExitCode> {
         ["approve", order, request] => {
             let run = format!("refund-{order}");
             let request = RequestId(request.parse().map_err(|_| USAGE)?);
-            queue.answer(&run, request, Answer::Approve.by("the refund desk")).await?;
+            queue
+                .answer(&run, request, Answer::Approve.by("the refund desk"))
+                .await?;
             run.into()
         }
         _ => return Err(USAGE.into()),

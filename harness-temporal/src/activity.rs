@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use harness_core::{Error, Harness, Result, RunId, Status, journal::Event, json, store::StoreError, text::shorten};
+use harness_core::{
+    Error, Harness, Result, RunId, Status, journal::Event, json, store::StoreError, text::shorten,
+};
 use temporalio_macros::activities;
 use temporalio_sdk::{
     ApplicationFailure,
@@ -30,7 +32,11 @@ pub(crate) struct Driver {
 #[activities]
 impl Driver {
     #[activity(name = "harness-advance")]
-    pub(crate) async fn advance(self: Arc<Self>, ctx: ActivityContext, job: Job) -> Result<Outcome, ActivityError> {
+    pub(crate) async fn advance(
+        self: Arc<Self>,
+        ctx: ActivityContext,
+        job: Job,
+    ) -> Result<Outcome, ActivityError> {
         let out_of_grace = async {
             self.stopping.cancelled().await;
             tokio::time::sleep(self.grace).await;
@@ -42,7 +48,8 @@ impl Driver {
         };
         let error = match outcome {
             Ok(Outcome::Paused(Status::Running)) => {
-                let handover = ApplicationFailure::builder("handed over").next_retry_delay(Duration::from_millis(1));
+                let handover = ApplicationFailure::builder("handed over")
+                    .next_retry_delay(Duration::from_millis(1));
                 return Err(ActivityError::application(handover.build()));
             }
             Ok(outcome) => return Ok(outcome),
@@ -79,24 +86,35 @@ impl Driver {
         };
         let ctx = ctx.clone();
         let stopping = self.stopping.clone();
-        let mut run = self.harness.advance(&job.run).pause_when(move || stopping.is_cancelled() || ctx.is_cancelled());
+        let mut run = self
+            .harness
+            .advance(&job.run)
+            .pause_when(move || stopping.is_cancelled() || ctx.is_cancelled());
         if let Some(machine) = &self.machine {
             run = run.note(MACHINE, json!(machine));
         }
         match run.await {
-            Err(error @ (Error::Elsewhere(_) | Error::Environment(_))) => {
-                self.pinned_elsewhere(&job.run).await?.map(Outcome::Pinned).ok_or(error)
-            }
+            Err(error @ (Error::Elsewhere(_) | Error::Environment(_))) => self
+                .pinned_elsewhere(&job.run)
+                .await?
+                .map(Outcome::Pinned)
+                .ok_or(error),
             receipt => Ok(Outcome::Paused(receipt?.status())),
         }
     }
 
     /// The machine that last had the run's files, unless it is this one.
     async fn pinned_elsewhere(&self, run: &RunId) -> Result<Option<String>> {
-        let machine_name = self.harness.journal(run).await?.iter().rev().find_map(|record| match &record.event {
-            Event::Noted { key, value } if key == MACHINE => value.as_str().map(String::from),
-            _ => None,
-        });
+        let machine_name = self
+            .harness
+            .journal(run)
+            .await?
+            .iter()
+            .rev()
+            .find_map(|record| match &record.event {
+                Event::Noted { key, value } if key == MACHINE => value.as_str().map(String::from),
+                _ => None,
+            });
         Ok(machine_name.filter(|machine_name| Some(machine_name) != self.machine.as_ref()))
     }
 }

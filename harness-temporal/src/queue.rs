@@ -3,10 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Error, Harness, Receipt, RequestId, Result, Run, RunId, approval::Signed, error::explain, model::Content,
-    store::Query,
+    Error, Harness, Receipt, RequestId, Result, Run, RunId, approval::Signed, error::explain,
+    model::Content, store::Query,
 };
-use temporalio_client::{Client, ClientOptions, WorkflowStartOptions, errors::WorkflowGetResultError};
+use temporalio_client::{
+    Client, ClientOptions, WorkflowStartOptions, errors::WorkflowGetResultError,
+};
 
 use crate::{
     job::{Job, Location, Reason},
@@ -45,7 +47,11 @@ impl Queue {
     pub async fn connect(harness: Harness, name: &str) -> Result<Self> {
         let (connection, options) = ClientOptions::load_from_config(Default::default())
             .map_err(|why| Error::Invalid(format!("Temporal's settings are wrong: {why}")))?;
-        Self::new(harness, Client::connect(connection, options).await.map_err(failed)?, name)
+        Self::new(
+            harness,
+            Client::connect(connection, options).await.map_err(failed)?,
+            name,
+        )
     }
 
     /// A queue on a client of your own. Its name is 1 to 50 letters, digits, `-`, `_` and `.`.
@@ -53,7 +59,11 @@ impl Queue {
     /// # Errors
     /// If the name is not of that form, or the harness keeps its runs in memory.
     pub fn new(harness: Harness, client: Client, name: &str) -> Result<Self> {
-        if !(1..=50).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+        if !(1..=50).contains(&name.len())
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        {
             return Err(Error::Invalid(format!(
                 "{name:?} cannot name a queue: use 1 to 50 letters, digits, -, _ and ."
             )));
@@ -62,7 +72,12 @@ impl Queue {
             let why = "this harness keeps runs in memory, where no worker can reach them: give it a shared `store`";
             return Err(Error::Invalid(why.into()));
         }
-        Ok(Self { harness, client, name: name.into(), takeover: Duration::from_secs(30) })
+        Ok(Self {
+            harness,
+            client,
+            name: name.into(),
+            takeover: Duration::from_secs(30),
+        })
     }
 
     /// How long a worker may be silent before the runs that this client set going are offered to another.
@@ -76,7 +91,10 @@ impl Queue {
     /// The same queue, [confined](Harness::scoped) to one tenant's runs. Workers use the unconfined one.
     #[must_use]
     pub fn scoped(&self, scope: impl Into<Arc<str>>) -> Self {
-        Self { harness: self.harness.scoped(scope), ..self.clone() }
+        Self {
+            harness: self.harness.scoped(scope),
+            ..self.clone()
+        }
     }
 
     /// Its harness, for making the runs to submit and for reading receipts and journals.
@@ -97,7 +115,12 @@ impl Queue {
     }
 
     /// [Answers](Harness::answer) one of the run's requests. It is acted on once, when a worker is there to do so.
-    pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {
+    pub async fn answer(
+        &self,
+        run: impl Into<RunId>,
+        request: RequestId,
+        answer: impl Into<Signed>,
+    ) -> Result<()> {
         let run = run.into();
         match self.harness.answer(&run, request, answer).await {
             Ok(()) => self.wake(&run, Reason::Answer).await,
@@ -129,16 +152,22 @@ impl Queue {
         let mut woken = false;
         let mut due = self.harness.is_due(&run).await?;
         while due {
-            let workflow = self.client.get_workflow_handle::<RunWorkflow>(self.workflow_id(&run));
+            let workflow = self
+                .client
+                .get_workflow_handle::<RunWorkflow>(self.workflow_id(&run));
             let ended = workflow.get_result(Default::default()).await;
             due = self.harness.is_due(&run).await?;
             match ended {
                 _ if !due => {}
                 // An earlier refusal may no longer hold.
                 Err(WorkflowGetResultError::Failed(refusal)) if woken => {
-                    return Err(Error::Invalid(format!("a worker refused the run: {}", refusal.failure().message)));
+                    return Err(Error::Invalid(format!(
+                        "a worker refused the run: {}",
+                        refusal.failure().message
+                    )));
                 }
-                Ok(_) | Err(WorkflowGetResultError::NotFound(_) | WorkflowGetResultError::Failed(_)) => {
+                Ok(_)
+                | Err(WorkflowGetResultError::NotFound(_) | WorkflowGetResultError::Failed(_)) => {
                     self.wake(&run, Reason::Recover).await?;
                     woken = true;
                 }
@@ -177,12 +206,22 @@ impl Queue {
     }
 
     async fn wake(&self, run: &RunId, reason: Reason) -> Result<()> {
-        let job = Job { run: run.clone(), takeover: self.takeover, place: Location::Unknown, cancel: false };
+        let job = Job {
+            run: run.clone(),
+            takeover: self.takeover,
+            place: Location::Unknown,
+            cancel: false,
+        };
         let options = WorkflowStartOptions::new(self.name.to_string(), self.workflow_id(run))
             .task_timeout(self.takeover.min(Duration::from_secs(10)))
             .build();
-        let signalled =
-            self.client.signal_with_start_workflow(RunWorkflow::run, job, RunWorkflow::wake, reason, options);
+        let signalled = self.client.signal_with_start_workflow(
+            RunWorkflow::run,
+            job,
+            RunWorkflow::wake,
+            reason,
+            options,
+        );
         signalled.await.map(drop).map_err(|error| {
             let error = failed(error);
             Error::Environment(format!(

@@ -38,7 +38,12 @@ impl Queue {
     /// A worker for this queue.
     pub fn worker(&self) -> Worker {
         let machine = gethostname::gethostname().to_string_lossy().into_owned();
-        Worker { queue: self.clone(), runs_at_once: 100, grace: Duration::from_secs(25), machine }
+        Worker {
+            queue: self.clone(),
+            runs_at_once: 100,
+            grace: Duration::from_secs(25),
+            machine,
+        }
     }
 }
 
@@ -67,16 +72,23 @@ impl Worker {
     /// If the future is dropped, the handover goes on in the background.
     pub async fn run_until(self, stop: impl Future) -> Result<()> {
         if !(1..=1_000_000).contains(&self.runs_at_once) {
-            return Err(Error::Invalid(format!("`runs_at_once` is {}; use 1 to 1,000,000", self.runs_at_once)));
+            return Err(Error::Invalid(format!(
+                "`runs_at_once` is {}; use 1 to 1,000,000",
+                self.runs_at_once
+            )));
         }
         if !(1..=200).contains(&self.machine.len()) {
-            return Err(Error::Invalid(format!("{:?} cannot name a machine: use 1 to 200 bytes", self.machine)));
+            return Err(Error::Invalid(format!(
+                "{:?} cannot name a machine: use 1 to 200 bytes",
+                self.machine
+            )));
         }
         let stopping = CancellationToken::new();
         let stop_on_drop = stopping.clone().drop_guard();
         let runtime = tokio::runtime::Handle::current();
         // The SDK's worker must stay on one thread. Its activities are ordinary tasks.
-        let mut serving = tokio::task::spawn_blocking(move || runtime.block_on(self.serve(stopping)));
+        let mut serving =
+            tokio::task::spawn_blocking(move || runtime.block_on(self.serve(stopping)));
         tokio::select! {
             ended = &mut serving => return ended.map_err(failed)?,
             _ = stop => drop(stop_on_drop),
@@ -85,19 +97,34 @@ impl Worker {
     }
 
     async fn serve(self, stopping: CancellationToken) -> Result<()> {
-        let Self { queue, runs_at_once, grace, machine } = self;
+        let Self {
+            queue,
+            runs_at_once,
+            grace,
+            machine,
+        } = self;
         let machine = queue.harness.describe().workspace.then_some(machine);
-        let own_queue = machine.as_ref().map(|machine| machine_queue(&queue.name, machine));
+        let own_queue = machine
+            .as_ref()
+            .map(|machine| machine_queue(&queue.name, machine));
         let harness = queue.harness.clone();
         let slots = Arc::new(Semaphore::new(runs_at_once));
-        let driver = Driver { harness, machine, slots, stopping: stopping.clone(), grace };
+        let driver = Driver {
+            harness,
+            machine,
+            slots,
+            stopping: stopping.clone(),
+            grace,
+        };
 
         let mut common = options(&queue.name, runs_at_once, &driver);
         common.register_workflow::<RunWorkflow>().map_err(failed)?;
-        let all = std::iter::once(common).chain(own_queue.map(|name| options(&name, runs_at_once, &driver)));
+        let all = std::iter::once(common)
+            .chain(own_queue.map(|name| options(&name, runs_at_once, &driver)));
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(failed)?;
         let poll = async |options| {
-            let mut worker = temporalio_sdk::Worker::new(&runtime, queue.client.clone(), options).map_err(failed)?;
+            let mut worker = temporalio_sdk::Worker::new(&runtime, queue.client.clone(), options)
+                .map_err(failed)?;
             let shut_down = worker.shutdown_handle();
             let mut running = std::pin::pin!(worker.run());
             tokio::select! {
@@ -123,7 +150,9 @@ fn options(task_queue: &str, runs_at_once: usize, driver: &Driver) -> WorkerOpti
         // By default a heartbeat is held back for four fifths of the timeout, which leaves little room for delay.
         .max_heartbeat_throttle_interval(Duration::from_secs(10))
         // The default reads the whole executable to hash it.
-        .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned()))
+        .deployment_options(WorkerDeploymentOptions::from_build_id(
+            env!("CARGO_PKG_VERSION").to_owned(),
+        ))
         .register_activities(driver.clone())
         .build()
 }

@@ -8,8 +8,8 @@ use harness_core::Status;
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{
-    ActivityCancellationType, ActivityOptions, ApplicationFailure, ContinueAsNewOptions, SyncWorkflowContext,
-    WorkflowContext, WorkflowResult, workflows::select,
+    ActivityCancellationType, ActivityOptions, ApplicationFailure, ContinueAsNewOptions,
+    SyncWorkflowContext, WorkflowContext, WorkflowResult, workflows::select,
 };
 
 use crate::{
@@ -57,7 +57,9 @@ impl RunWorkflow {
                 // The activity may have last read the inbox before the signal's mail arrived.
                 Ok(_) if ctx.state(|state| state.signals) != seen => {}
                 Ok(Outcome::Paused(status)) => return Ok(status),
-                Ok(Outcome::Refused(why)) => return Err(ApplicationFailure::non_retryable(why).into()),
+                Ok(Outcome::Refused(why)) => {
+                    return Err(ApplicationFailure::non_retryable(why).into());
+                }
                 Err(_) if matches!(job.place, Location::Machine(_)) => job.place = Location::Sought,
                 Err(error) => return Err(error.into()),
             }
@@ -72,8 +74,15 @@ impl RunWorkflow {
 }
 
 fn options(job: &Job, queue: &str) -> ActivityOptions {
-    let pinned = if let Location::Machine(machine) = &job.place { Some(machine_queue(queue, machine)) } else { None };
-    let retries = RetryPolicy::builder().initial_interval(FIRST_RETRY).maximum_interval(job.takeover / 3).build();
+    let pinned = if let Location::Machine(machine) = &job.place {
+        Some(machine_queue(queue, machine))
+    } else {
+        None
+    };
+    let retries = RetryPolicy::builder()
+        .initial_interval(FIRST_RETRY)
+        .maximum_interval(job.takeover / 3)
+        .build();
     ActivityOptions::with_start_to_close_timeout(MAX_ACTIVITY_TIME)
         .heartbeat_timeout(job.takeover)
         .maybe_schedule_to_start_timeout(pinned.is_some().then_some(job.takeover))

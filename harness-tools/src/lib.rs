@@ -75,7 +75,9 @@ fn workspace(cx: &harness_core::Context) -> Result<Folder, harness_core::ToolErr
 /// A string as it is, and any other value as JSON.
 #[cfg(unix)]
 fn plain_text(value: &harness_core::Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from)
 }
 
 /// Whether a variable's name suggests a secret.
@@ -83,7 +85,17 @@ fn plain_text(value: &harness_core::Value) -> String {
 /// Masking every value would hide words such as "production" from all that the model reads.
 #[cfg(any(unix, feature = "mcp"))]
 fn is_secret_name(name: &str) -> bool {
-    let words = ["KEY", "TOKEN", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL", "COOKIE", "DSN"];
+    let words = [
+        "KEY",
+        "TOKEN",
+        "SECRET",
+        "PASS",
+        "PWD",
+        "AUTH",
+        "CREDENTIAL",
+        "COOKIE",
+        "DSN",
+    ];
     let name = name.to_uppercase().replace("AUTHOR_", "");
     (name != "PWD" && words.iter().any(|word| name.contains(word))) || name.ends_with("_PAT")
 }

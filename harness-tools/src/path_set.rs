@@ -86,7 +86,10 @@ impl PathSet {
         for entry in entries {
             let written = without_mark(entry.as_ref());
             let glob = from_root(written, purpose)?;
-            let itself = glob.strip_suffix("/**").filter(|_| purpose.is_rule()).unwrap_or(&glob);
+            let itself = glob
+                .strip_suffix("/**")
+                .filter(|_| purpose.is_rule())
+                .unwrap_or(&glob);
             let name = glob.rsplit('/').next().unwrap_or_default();
             // Where a match lets a file change, `src/*` leaves out the contents of `src/ui`. A hook for `*.js` is not
             // for the contents of `chart.js` either.
@@ -95,25 +98,50 @@ impl PathSet {
                 Purpose::Allow => name.ends_with('*'),
                 Purpose::Select | Purpose::Restrict => false,
             };
-            let inside = if is_for_files { &glob } else { &format!("{itself}/**") };
+            let inside = if is_for_files {
+                &glob
+            } else {
+                &format!("{itself}/**")
+            };
             for form in [itself, inside] {
                 let built = GlobBuilder::new(form)
                     .literal_separator(true)
                     .case_insensitive(purpose == Purpose::Restrict)
                     .build();
-                globs.add(built.map_err(|error| format!("`{written}` is not a glob: {}", error.kind()))?);
+                globs.add(
+                    built
+                        .map_err(|error| format!("`{written}` is not a glob: {}", error.kind()))?,
+                );
             }
-            let prefix = glob.split(WILDCARDS).next().unwrap_or_default().to_lowercase();
-            patterns.push(Pattern { written: written.into(), prefix, is_optional: is_optional(entry.as_ref()) });
+            let prefix = glob
+                .split(WILDCARDS)
+                .next()
+                .unwrap_or_default()
+                .to_lowercase();
+            patterns.push(Pattern {
+                written: written.into(),
+                prefix,
+                is_optional: is_optional(entry.as_ref()),
+            });
         }
-        Ok(Self { patterns, globs: globs.build().map_err(|error| error.to_string())? })
+        Ok(Self {
+            patterns,
+            globs: globs.build().map_err(|error| error.to_string())?,
+        })
     }
 
     /// For hooks and change sets, in which `.ini` also means `*.ini`.
-    pub(crate) fn with_extensions<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+    pub(crate) fn with_extensions<'a>(
+        patterns: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Self, String> {
         let forms = patterns.into_iter().flat_map(|pattern| {
-            let is_extension = pattern.strip_prefix('.').is_some_and(|rest| rest.chars().all(char::is_alphanumeric));
-            is_extension.then(|| format!("*{pattern}")).into_iter().chain([pattern.into()])
+            let is_extension = pattern
+                .strip_prefix('.')
+                .is_some_and(|rest| rest.chars().all(char::is_alphanumeric));
+            is_extension
+                .then(|| format!("*{pattern}"))
+                .into_iter()
+                .chain([pattern.into()])
         });
         Self::compile(forms, Purpose::Edit)
     }
@@ -131,15 +159,23 @@ impl PathSet {
     /// Whether something inside `directory` could match.
     pub fn may_match_inside(&self, directory: &str) -> bool {
         let directory = format!("{}/", directory.trim_end_matches('/').to_lowercase());
-        self.patterns.iter().any(|it| it.prefix.starts_with(&directory) || directory.starts_with(&it.prefix))
+        self.patterns
+            .iter()
+            .any(|it| it.prefix.starts_with(&directory) || directory.starts_with(&it.prefix))
     }
 
     /// The patterns that match none of `paths`, and are not optional.
     pub fn unmatched<'a>(&self, paths: impl IntoIterator<Item = &'a String>) -> Vec<&str> {
-        let matched: BTreeSet<_> =
-            paths.into_iter().flat_map(|path| self.globs.matches(path)).map(|at| at / 2).collect();
+        let matched: BTreeSet<_> = paths
+            .into_iter()
+            .flat_map(|path| self.globs.matches(path))
+            .map(|at| at / 2)
+            .collect();
         let patterns = self.patterns.iter().enumerate();
-        patterns.filter(|(at, it)| !it.is_optional && !matched.contains(at)).map(|(_, it)| &*it.written).collect()
+        patterns
+            .filter(|(at, it)| !it.is_optional && !matched.contains(at))
+            .map(|(_, it)| &*it.written)
+            .collect()
     }
 
     /// For each [unmatched](Self::unmatched) pattern, an error message with a hint and the way to make it optional.
@@ -157,11 +193,15 @@ impl PathSet {
 
 /// The glob that a pattern stands for, starting at the workspace's root.
 fn from_root(written: &str, purpose: Purpose) -> Result<String, String> {
-    let mut parts: Vec<_> = written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let mut parts: Vec<_> = written
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
     // `/docs` starts at the workspace's root, unless it goes on like a path of this machine. Rules know the root, and
     // check this exactly.
     let start: PathBuf = Path::new(written).iter().take(3).collect();
-    let is_absolute = !purpose.is_rule() && start.is_absolute() && parts.len() > 1 && start.exists();
+    let is_absolute =
+        !purpose.is_rule() && start.is_absolute() && parts.len() > 1 && start.exists();
     if written.is_empty()
         || is_absolute
         || written.starts_with('!')
@@ -191,7 +231,9 @@ fn from_root(written: &str, purpose: Purpose) -> Result<String, String> {
 fn hint(pattern: &str, paths: &[String]) -> String {
     let deeper = format!("**/{pattern}");
     let names: BTreeSet<_> = paths.iter().flat_map(|path| path.split('/')).collect();
-    let is_unknown = |part: &&str| !matches!(*part, "" | ".") && !part.contains(WILDCARDS) && !names.contains(part);
+    let is_unknown = |part: &&str| {
+        !matches!(*part, "" | ".") && !part.contains(WILDCARDS) && !names.contains(part)
+    };
     match pattern.split('/').find(is_unknown) {
         _ if pattern.starts_with('/') && Path::new(pattern.trim_end_matches("/**")).exists() => {
             " It starts at the workspace's root, and says nothing about files outside it.".into()
@@ -221,15 +263,26 @@ pub(crate) fn entries<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>,
     let read = |entry: Value| match (&entry, &entry["optional"]) {
         (Value::String(text), _) => Ok(text.clone()),
         (Value::Number(_) | Value::Bool(_), _) => Ok(entry.to_string()),
-        (Value::Object(keys), Value::String(text)) if keys.len() == 1 => Ok(format!("{OPTIONAL}{text}")),
-        _ => Err(de::Error::custom(format!("`{entry}` is not text, which may need quotes, or {{optional: text}}"))),
+        (Value::Object(keys), Value::String(text)) if keys.len() == 1 => {
+            Ok(format!("{OPTIONAL}{text}"))
+        }
+        _ => Err(de::Error::custom(format!(
+            "`{entry}` is not text, which may need quotes, or {{optional: text}}"
+        ))),
     };
     names(list)?.into_iter().map(read).collect()
 }
 
 impl fmt::Display for PathSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.patterns.iter().map(|pattern| &*pattern.written).collect::<Vec<_>>().join(", "))
+        f.write_str(
+            &self
+                .patterns
+                .iter()
+                .map(|pattern| &*pattern.written)
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
     }
 }
 

@@ -20,7 +20,10 @@ macro_rules! shorthand {
                     }
 
                     fn visit_unit<E: Error>(self) -> Result<$block, E> {
-                        <$fields>::deserialize(value::MapDeserializer::new(std::iter::empty::<((), ())>()))
+                        <$fields>::deserialize(value::MapDeserializer::new(std::iter::empty::<(
+                            (),
+                            (),
+                        )>()))
                     }
 
                     fn visit_str<E: Error>(self, item: &str) -> Result<$block, E> {

@@ -43,7 +43,10 @@ verifier!(Approval);
 
 impl Approval {
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
-        let question = args.approval.as_deref().unwrap_or("Do you accept this work?");
+        let question = args
+            .approval
+            .as_deref()
+            .unwrap_or("Do you accept this work?");
         Ok(match candidate.cx().answer() {
             Some(Answer::Approve) => Verdict::pass(format!("a person approved: {question}")),
             // Words that are not a plain yes are a request for changes.

@@ -59,7 +59,15 @@ impl Options for Args {
             "name the paths that must be `changed` or `unchanged`",
         )?;
         // A required change is missing at the start. On a lower rung it would keep the tests from being run and counted.
-        Ok(plan(if self.changed.is_empty() { Rung::Syntax } else { Rung::Tests }, self.rung, self.timeout))
+        Ok(plan(
+            if self.changed.is_empty() {
+                Rung::Syntax
+            } else {
+                Rung::Tests
+            },
+            self.rung,
+            self.timeout,
+        ))
     }
 
     fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
@@ -67,8 +75,16 @@ impl Options for Args {
     }
 
     fn protection(&self) -> Protection {
-        let only = self.only.iter().flat_map(|only| [only.clone(), self.changed.clone()]).collect();
-        Protection { closed: self.unchanged.clone(), with_overrides: false, only }
+        let only = self
+            .only
+            .iter()
+            .flat_map(|only| [only.clone(), self.changed.clone()])
+            .collect();
+        Protection {
+            closed: self.unchanged.clone(),
+            with_overrides: false,
+            only,
+        }
     }
 }
 
@@ -80,25 +96,50 @@ impl Changed {
         let protection = args.protection();
         let changes = candidate.changes().await?;
         let in_doubt = candidate.in_doubt();
-        let (doubtful, own): (Vec<_>, Vec<_>) = changes.iter().partition(|it| in_doubt.contains(&it.path));
-        let mut forbidden: Vec<_> = changes.iter().filter(|it| protection.forbids(&it.path, &[])).cloned().collect();
+        let (doubtful, own): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|it| in_doubt.contains(&it.path));
+        let mut forbidden: Vec<_> = changes
+            .iter()
+            .filter(|it| protection.forbids(&it.path, &[]))
+            .cloned()
+            .collect();
         let risks = work.ask_about_in_doubt(&mut forbidden).await?;
-        let mut problems: Vec<_> =
-            forbidden.iter().map(|it| format!("You {}, which is not allowed. Undo that.", described(it))).collect();
-        let untouched = args.changed.unmatched(own.iter().map(|change| &change.path));
-        let is_met_in_doubt =
-            !untouched.is_empty() && args.changed.unmatched(changes.iter().map(|it| &it.path)).is_empty();
+        let mut problems: Vec<_> = forbidden
+            .iter()
+            .map(|it| format!("You {}, which is not allowed. Undo that.", described(it)))
+            .collect();
+        let untouched = args
+            .changed
+            .unmatched(own.iter().map(|change| &change.path));
+        let is_met_in_doubt = !untouched.is_empty()
+            && args
+                .changed
+                .unmatched(changes.iter().map(|it| &it.path))
+                .is_empty();
         let question = || {
-            let files =
-                list(doubtful.iter().copied().filter(|change| args.changed.matches(&change.path)).map(described));
-            format!("It is not known who made these changes. Do they count as the run's work?\n{files}")
+            let files = list(
+                doubtful
+                    .iter()
+                    .copied()
+                    .filter(|change| args.changed.matches(&change.path))
+                    .map(described),
+            );
+            format!(
+                "It is not known who made these changes. Do they count as the run's work?\n{files}"
+            )
         };
         if !is_met_in_doubt || !problems.is_empty() || work.ask_approval(&question())?.is_some() {
-            problems
-                .extend(untouched.iter().map(|glob| format!("{glob} must be changed, and you have not changed it.")));
+            problems.extend(
+                untouched
+                    .iter()
+                    .map(|glob| format!("{glob} must be changed, and you have not changed it.")),
+            );
         }
         if let Some(most) = args.max_files.filter(|most| changes.len() > *most) {
-            problems.push(format!("{} changed, and the limit is {most}.", count(changes.len(), "file")));
+            problems.push(format!(
+                "{} changed, and the limit is {most}.",
+                count(changes.len(), "file")
+            ));
         }
         let mut size = count(changes.len(), "file");
         if let Some(most) = args.max_lines {
@@ -108,7 +149,10 @@ impl Changed {
                 let hunks = diff.lines().skip_while(|line| !line.starts_with("@@"));
                 lines += match hunks.filter(|line| line.starts_with(['+', '-'])).count() {
                     // A huge or binary file has no diff, and would otherwise be free.
-                    0 => match (work.version(&change.before).await?, work.version(&change.after).await?) {
+                    0 => match (
+                        work.version(&change.before).await?,
+                        work.version(&change.after).await?,
+                    ) {
                         (old, new) if old == new => 0,
                         (old, new) => old.lines().count() + new.lines().count(),
                     },
@@ -117,11 +161,15 @@ impl Changed {
             }
             size += &format!(" and {}", count(lines, "line"));
             problems
-                .extend((lines > most).then(|| format!("{} changed, and the limit is {most}.", count(lines, "line"))));
+                .extend((lines > most).then(|| {
+                    format!("{} changed, and the limit is {most}.", count(lines, "line"))
+                }));
         }
         let which: Vec<_> = changes.iter().take(20).map(described).collect();
-        let mut verdict =
-            verdict(problems, format!("{size} changed: {}", clip(&which.join(", "), 600)).trim_end_matches(": "));
+        let mut verdict = verdict(
+            problems,
+            format!("{size} changed: {}", clip(&which.join(", "), 600)).trim_end_matches(": "),
+        );
         verdict.risks = risks;
         Ok(verdict)
     }

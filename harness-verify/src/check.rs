@@ -27,7 +27,10 @@ pub struct Check {
 impl Check {
     /// Binds `verifier` to `criterion`.
     pub fn new(verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
-        Self { verifier: Arc::new(verifier), criterion: criterion.into() }
+        Self {
+            verifier: Arc::new(verifier),
+            criterion: criterion.into(),
+        }
     }
 
     pub(crate) fn planned(&self) -> Result<Plan, String> {
@@ -41,8 +44,15 @@ impl Check {
             Err(problem) => return Verdict::inconclusive(problem),
         };
         let part = work.part(self.criterion.clone(), at_start);
-        let late = |_| Verdict::inconclusive(format!("the check did not finish within {}", TimeSpan(limit)));
-        tokio::time::timeout(limit, self.verifier.verify(&part)).await.unwrap_or_else(late)
+        let late = |_| {
+            Verdict::inconclusive(format!(
+                "the check did not finish within {}",
+                TimeSpan(limit)
+            ))
+        };
+        tokio::time::timeout(limit, self.verifier.verify(&part))
+            .await
+            .unwrap_or_else(late)
     }
 }
 
@@ -53,15 +63,25 @@ impl Verifier for Check {
     }
 
     fn plan(&self, criterion: &Criterion) -> Result<Plan, String> {
-        criterion.args::<()>().map_err(|_| "this check takes no arguments".to_owned()).and_then(|()| self.planned())
+        criterion
+            .args::<()>()
+            .map_err(|_| "this check takes no arguments".to_owned())
+            .and_then(|()| self.planned())
     }
 
-    async fn prepare(&self, _: &Criterion, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+    async fn prepare(
+        &self,
+        _: &Criterion,
+        workspace: Option<&Arc<dyn Workspace>>,
+    ) -> Result<(), String> {
         self.verifier.prepare(&self.criterion, workspace).await
     }
 
     fn describe(&self, _: &Criterion) -> Option<String> {
-        let how = self.verifier.describe(&self.criterion).map(|how| format!(": {how}"));
+        let how = self
+            .verifier
+            .describe(&self.criterion)
+            .map(|how| format!(": {how}"));
         Some(self.criterion.name() + &how.unwrap_or_default())
     }
 

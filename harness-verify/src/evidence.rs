@@ -34,7 +34,11 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
 /// The first few items, one on each line, and how many more there are.
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
-    let mut lines: Vec<_> = items.by_ref().take(MAX_ITEMS).map(|item| clip(&item, 300)).collect();
+    let mut lines: Vec<_> = items
+        .by_ref()
+        .take(MAX_ITEMS)
+        .map(|item| clip(&item, 300))
+        .collect();
     if let more @ 1.. = items.count() {
         lines.push(format!("and {more} more"));
     }
@@ -42,7 +46,14 @@ pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
 }
 
 /// A failure that lists `problems`, or with none a pass on what was `observed`.
-pub(crate) fn verdict(problems: impl IntoIterator<Item = String>, observed: impl std::fmt::Display) -> Verdict {
+pub(crate) fn verdict(
+    problems: impl IntoIterator<Item = String>,
+    observed: impl std::fmt::Display,
+) -> Verdict {
     let problems = list(problems);
-    if problems.is_empty() { Verdict::pass(observed) } else { Verdict::fail(problems) }
+    if problems.is_empty() {
+        Verdict::pass(observed)
+    } else {
+        Verdict::fail(problems)
+    }
 }

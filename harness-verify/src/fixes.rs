@@ -65,7 +65,10 @@ struct Args {
 
 impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
-        require(!self.fixes.trim().is_empty(), "`fixes` needs the name of a test")?;
+        require(
+            !self.fixes.trim().is_empty(),
+            "`fixes` needs the name of a test",
+        )?;
         Ok(with_grace(plan(Rung::Tests, self.rung, self.timeout), 3))
     }
 
@@ -79,7 +82,10 @@ impl Options for Args {
     }
 
     fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
-        vec![("tests", &self.tests), ("may_change_tests", &self.may_change_tests.files)]
+        vec![
+            ("tests", &self.tests),
+            ("may_change_tests", &self.may_change_tests.files),
+        ]
     }
 
     fn lines(&self) -> Vec<&str> {
@@ -100,13 +106,22 @@ impl Fixes {
         let changes = candidate.changes().await?;
         remove_bytecode(&work, changes.iter().map(|change| &change.path))?;
         let timeout = plan(Rung::Tests, None, args.timeout).timeout;
-        let suite =
-            Suite { shell: &self.shell, work: &work, line: &args.command, reports: args.report.as_ref(), timeout };
+        let suite = Suite {
+            shell: &self.shell,
+            work: &work,
+            line: &args.command,
+            reports: args.report.as_ref(),
+            timeout,
+        };
         let now = suite.run(None).await?;
-        let measured = TestSummary::of(&now, &PathSet::default()).filter(|_| candidate.pass() == Pass::Start);
+        let measured =
+            TestSummary::of(&now, &PathSet::default()).filter(|_| candidate.pass() == Pass::Start);
         let verdict = match now.failure(&suite).await {
             Some(failure) => Verdict::fail(failure),
-            None => args.accept(&suite, now, &changes).await.unwrap_or_else(Into::into),
+            None => args
+                .accept(&suite, now, &changes)
+                .await
+                .unwrap_or_else(Into::into),
         };
         Ok(note_if_unconfined(verdict, &self.shell).data(json!(measured)))
     }
@@ -121,23 +136,31 @@ impl Args {
                 "No test named `{test}` ran. Write it so that it fails without the fix, and do not skip it."
             ))
         };
-        let has_test =
-            |report: &Report| !report.names_every_pass() || report.passing.iter().any(|name| is_named(name, test));
-        let now = now.report.filter(|report| report.ran > 0 && has_test(report)).ok_or_else(absent)?;
+        let has_test = |report: &Report| {
+            !report.names_every_pass() || report.passing.iter().any(|name| is_named(name, test))
+        };
+        let now = now
+            .report
+            .filter(|report| report.ran > 0 && has_test(report))
+            .ok_or_else(absent)?;
 
         let old = old_code_with_new_tests(suite.work, changes, self).await?;
         let before = suite.run(Some(&old)).await?;
         let mut failures = before.report.iter().flat_map(|report| &report.failures);
-        let Some(failure) = failures.find(|failure| failure.is_test && is_named(&failure.name, test)) else {
-            return Err(Halt::Fail(match before.failure_message(suite, &old.folder, None).await {
-                None => format!(
-                    "No test named `{test}` fails on the code as it was, so nothing shows a fix. It must fail without your change, and \
+        let Some(failure) =
+            failures.find(|failure| failure.is_test && is_named(&failure.name, test))
+        else {
+            return Err(Halt::Fail(
+                match before.failure_message(suite, &old.folder, None).await {
+                    None => format!(
+                        "No test named `{test}` fails on the code as it was, so nothing shows a fix. It must fail without your change, and \
                      a change to a file in a place for tests is no fix."
-                ),
-                Some(why) => format!(
-                    "`{test}` must run and fail on the code as it was, using only what that code has. There, this happens instead:\n{why}"
-                ),
-            }));
+                    ),
+                    Some(why) => format!(
+                        "`{test}` must run and fail on the code as it was, using only what that code has. There, this happens instead:\n{why}"
+                    ),
+                },
+            ));
         };
         // Where a runner does not name its passes, only the counts show that the test was not skipped.
         if !now.names_every_pass()
@@ -148,10 +171,17 @@ impl Args {
         {
             return Err(absent());
         }
-        let mut verdict =
-            Verdict::pass(format!("`{test}` passes, and fails on the code as it was: {}", clip(&failure.message, 300)));
-        let changed = ChangedTests::among(suite, changes, &self.tests, &self.may_change_tests, false).await?;
-        let objection = if changed.are_held() { changed.run(suite, &[]).await?.err() } else { None };
+        let mut verdict = Verdict::pass(format!(
+            "`{test}` passes, and fails on the code as it was: {}",
+            clip(&failure.message, 300)
+        ));
+        let changed =
+            ChangedTests::among(suite, changes, &self.tests, &self.may_change_tests, false).await?;
+        let objection = if changed.are_held() {
+            changed.run(suite, &[]).await?.err()
+        } else {
+            None
+        };
         verdict.risks = changed.settle(suite.work, objection).await?;
         verdict.risks.extend(changed_settings(changes));
         Ok(verdict)
@@ -159,11 +189,20 @@ impl Args {
 }
 
 /// A copy of the baseline, with the tests as they are now.
-async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Args) -> CheckResult<Scratch> {
+async fn old_code_with_new_tests(
+    work: &Work<'_>,
+    changes: &[Change],
+    args: &Args,
+) -> CheckResult<Scratch> {
     let old = Scratch::for_tests(work, &work.baseline).await?;
     let mut carried = Vec::new();
     let mut code = Vec::new();
-    let short_name = args.fixes.rsplit([':', '.', '>']).next().unwrap_or_default().trim();
+    let short_name = args
+        .fixes
+        .rsplit([':', '.', '>'])
+        .next()
+        .unwrap_or_default()
+        .trim();
     for change in changes {
         // A test that stayed behind would fail there as it always did, however it has been weakened since.
         let path = &change.path;
@@ -175,8 +214,14 @@ async fn old_code_with_new_tests(work: &Work<'_>, changes: &[Change], args: &Arg
         }
     }
     let mut spliced = Vec::new();
-    for change in code.iter().filter(|change| change.path.ends_with(".rs") && change.before.is_some()) {
-        let source = with_test_modules(&work.version(&change.before).await?, &work.version(&change.after).await?);
+    for change in code
+        .iter()
+        .filter(|change| change.path.ends_with(".rs") && change.before.is_some())
+    {
+        let source = with_test_modules(
+            &work.version(&change.before).await?,
+            &work.version(&change.after).await?,
+        );
         spliced.push((change.path.clone(), Some(source.into_bytes())));
     }
     old.alter(&carried, spliced).await?;

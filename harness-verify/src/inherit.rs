@@ -31,23 +31,48 @@ pub async fn forbidden_changes(
     let next = checks(&json!(next));
     let mut protections = Vec::new();
     for check in &earlier {
-        let only =
-            if check["only"].is_null() { Vec::new() } else { vec![globs(&check["only"]), globs(&check["changed"])] };
-        protections.push(Protection { closed: globs(&check["protect"]), with_overrides: true, only: Vec::new() });
-        protections.push(Protection { closed: globs(&check["unchanged"]), with_overrides: false, only });
+        let only = if check["only"].is_null() {
+            Vec::new()
+        } else {
+            vec![globs(&check["only"]), globs(&check["changed"])]
+        };
+        protections.push(Protection {
+            closed: globs(&check["protect"]),
+            with_overrides: true,
+            only: Vec::new(),
+        });
+        protections.push(Protection {
+            closed: globs(&check["unchanged"]),
+            with_overrides: false,
+            only,
+        });
     }
-    let tests: Vec<_> = protections.iter().flat_map(|protection| protection.tests(&files)).collect();
-    let all_tests: Vec<_> = files.into_iter().filter(|path| is_test(path) || path.ends_with(".rs")).collect();
-    let runs_tests = earlier.iter().any(|check| check["run"].is_string() || check["fixes"].is_string());
-    let leaves: Vec<_> =
-        earlier.iter().chain(&next).flat_map(|check| MayChangeTests::deserialize(&check["may_change_tests"])).collect();
+    let tests: Vec<_> = protections
+        .iter()
+        .flat_map(|protection| protection.tests(&files))
+        .collect();
+    let all_tests: Vec<_> = files
+        .into_iter()
+        .filter(|path| is_test(path) || path.ends_with(".rs"))
+        .collect();
+    let runs_tests = earlier
+        .iter()
+        .any(|check| check["run"].is_string() || check["fixes"].is_string());
+    let leaves: Vec<_> = earlier
+        .iter()
+        .chain(&next)
+        .flat_map(|check| MayChangeTests::deserialize(&check["may_change_tests"]))
+        .collect();
 
     let mut forbidden = Vec::new();
     for change in changes {
         let path = &change.path;
         let is_held = runs_tests && !leaves.iter().any(|leave| leave.covers(path));
-        if protections.iter().any(|protection| protection.forbids(path, &tests))
-            || (is_held && (overrides(path, &all_tests) || has_lost_test_lines(folder, change).await))
+        if protections
+            .iter()
+            .any(|protection| protection.forbids(path, &tests))
+            || (is_held
+                && (overrides(path, &all_tests) || has_lost_test_lines(folder, change).await))
         {
             forbidden.push(change.clone());
         }
@@ -62,13 +87,23 @@ async fn has_lost_test_lines(folder: &Folder, change: &Change) -> bool {
         return false;
     }
     let tests = async |version: &Option<String>| {
-        let Some(version) = version else { return Some(String::new()) };
+        let Some(version) = version else {
+            return Some(String::new());
+        };
         let text = lossy(&folder.saved(version).await.ok()?);
-        Some(if is_whole { text } else { with_test_modules("", &text) })
+        Some(if is_whole {
+            text
+        } else {
+            with_test_modules("", &text)
+        })
     };
-    let Some((before, after)) = tests(&change.before).await.zip(tests(&change.after).await) else { return is_whole };
+    let Some((before, after)) = tests(&change.before).await.zip(tests(&change.after).await) else {
+        return is_whole;
+    };
     let mut remaining = after.lines();
-    !before.lines().all(|line| remaining.any(|kept| kept == line))
+    !before
+        .lines()
+        .all(|line| remaining.any(|kept| kept == line))
 }
 
 /// A glob that is malformed keeps its run from starting.
@@ -81,8 +116,13 @@ fn checks(criteria: &Value) -> Vec<Value> {
     match criteria {
         Value::Array(items) => items.iter().flat_map(checks).collect(),
         Value::Object(_) => {
-            let inner = ["run", "fixes", "changed", "unchanged", "all", "any"].map(|kind| checks(&criteria[kind]));
-            inner.into_iter().flatten().chain([criteria.clone()]).collect()
+            let inner = ["run", "fixes", "changed", "unchanged", "all", "any"]
+                .map(|kind| checks(&criteria[kind]));
+            inner
+                .into_iter()
+                .flatten()
+                .chain([criteria.clone()])
+                .collect()
         }
         _ => Vec::new(),
     }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use harness_tools::Shell;
 
-use crate::{Approval, Changed, Command, Data, Draft, Fixes, Json, Kinds, Migration, Pattern, Reviewer, with_groups};
+use crate::{
+    Approval, Changed, Command, Data, Draft, Fixes, Json, Kinds, Migration, Pattern, Reviewer,
+    with_groups,
+};
 
 /// Every built-in verifier under its kind. Those that run commands use `shell`.
 pub fn all(shell: Shell) -> Kinds {

@@ -12,6 +12,15 @@ tokio::task_local! {
 
 /// The calls that must be permitted before `shell` may run these command lines.
 pub(crate) fn calls(shell: &Shell, lines: Vec<&str>) -> Vec<(Arc<dyn Tool>, Value)> {
-    let lines = lines.into_iter().filter(|_| shell.why_unconfined().is_some());
-    lines.map(|line| (Arc::new(shell.tool()) as Arc<dyn Tool>, json!({"command": line}))).collect()
+    let lines = lines
+        .into_iter()
+        .filter(|_| shell.why_unconfined().is_some());
+    lines
+        .map(|line| {
+            (
+                Arc::new(shell.tool()) as Arc<dyn Tool>,
+                json!({"command": line}),
+            )
+        })
+        .collect()
 }

@@ -119,58 +119,101 @@ impl Reviewer {
             .iter()
             .find(|found| found.rung.is_automatic() && found.verdict.outcome == Outcome::Fail)
         {
-            return Err(Halt::Fail(format!("`{}` fails, and no review can overrule that", failed.name)));
+            return Err(Halt::Fail(format!(
+                "`{}` fails, and no review can overrule that",
+                failed.name
+            )));
         }
         let work = cx.workspace().map(|_| Work::of(candidate)).transpose()?;
         let brief = brief(&args, candidate, work.as_ref()).await?;
-        let mut builder = Harness::builder(self.model.clone().map_or_else(|| cx.model(), |model| cx.meter(model)))
-            .instructions(INSTRUCTIONS.trim_end())
-            .limits(Limits::none().steps(args.steps.unwrap_or(15)))
-            .approver(|_: Pending| async { Some(Answer::reject("nobody is asked during a review")) });
+        let mut builder = Harness::builder(
+            self.model
+                .clone()
+                .map_or_else(|| cx.model(), |model| cx.meter(model)),
+        )
+        .instructions(INSTRUCTIONS.trim_end())
+        .limits(Limits::none().steps(args.steps.unwrap_or(15)))
+        .approver(|_: Pending| async { Some(Answer::reject("nobody is asked during a review")) });
         if let Some(work) = &work {
             builder = builder
-                .workspace(work.folder.scratch(&work.folder.checkpoint().await?).await?)
+                .workspace(
+                    work.folder
+                        .scratch(&work.folder.checkpoint().await?)
+                        .await?,
+                )
                 .tools(files::read_only());
             // A command that could reach beyond the copy would need a person.
             if self.shell.tool().spec().risk <= Risk::Reversible {
                 builder = builder.tool(self.shell.tool());
             }
         }
-        let unsure = |error: harness_core::Error| Halt::Inconclusive(format!("the review could not be held: {error}"));
-        let reviewer = builder.build().and_then(|reviewer| reviewer.within(cx)).map_err(unsure)?;
-        let mut images = if args.images == Some(false) { Images::default() } else { Images::of(candidate, &reviewer) };
+        let unsure = |error: harness_core::Error| {
+            Halt::Inconclusive(format!("the review could not be held: {error}"))
+        };
+        let reviewer = builder
+            .build()
+            .and_then(|reviewer| reviewer.within(cx))
+            .map_err(unsure)?;
+        let mut images = if args.images == Some(false) {
+            Images::default()
+        } else {
+            Images::of(candidate, &reviewer)
+        };
         if args.images == Some(true) && !images.are_shown() {
             return Err(Halt::Inconclusive(
                 "`images` is true, and no check has left one to look at; add a `flow`".into(),
             ));
         }
         let hold = |images: &Images| {
-            reviewer.run(images.attach(&brief)).caller(cx.caller::<Value>().unwrap_or_default()).answer_as::<Review>()
+            reviewer
+                .run(images.attach(&brief))
+                .caller(cx.caller::<Value>().unwrap_or_default())
+                .answer_as::<Review>()
         };
         let mut receipt = hold(&images).await.map_err(unsure)?;
         if images.are_shown() && args.images.is_none() && images::may_be_refused(&receipt) {
             images.withhold();
             receipt = hold(&images).await.map_err(unsure)?;
         }
-        let review = receipt.answer_as::<Review>().ok().filter(|_| receipt.status() == Status::Unverified);
-        let Some(Review { looked_for, mut problems, verdict }) = review else {
-            let why = receipt.stopped().map(|stop| format!(": {stop}")).unwrap_or_default();
-            return Err(Halt::Inconclusive(format!("the reviewer gave no readable verdict{why}")));
+        let review = receipt
+            .answer_as::<Review>()
+            .ok()
+            .filter(|_| receipt.status() == Status::Unverified);
+        let Some(Review {
+            looked_for,
+            mut problems,
+            verdict,
+        }) = review
+        else {
+            let why = receipt
+                .stopped()
+                .map(|stop| format!(": {stop}"))
+                .unwrap_or_default();
+            return Err(Halt::Inconclusive(format!(
+                "the reviewer gave no readable verdict{why}"
+            )));
         };
         problems.retain(|problem| !problem.trim().is_empty());
         let verdict = match (verdict, problems.is_empty()) {
-            (Judgement::Accept, true) => {
-                Verdict::pass(format!("the reviewer accepts it, having looked for: {}", clip(&looked_for, 1000)))
+            (Judgement::Accept, true) => Verdict::pass(format!(
+                "the reviewer accepts it, having looked for: {}",
+                clip(&looked_for, 1000)
+            )),
+            (Judgement::Reject, true) => {
+                Verdict::fail(format!("The reviewer rejects the work: {looked_for}"))
             }
-            (Judgement::Reject, true) => Verdict::fail(format!("The reviewer rejects the work: {looked_for}")),
-            (Judgement::Reject, false) => Verdict::fail(format!("The reviewer rejects the work:\n{}", list(problems))),
+            (Judgement::Reject, false) => Verdict::fail(format!(
+                "The reviewer rejects the work:\n{}",
+                list(problems)
+            )),
             (Judgement::Accept, false) => Verdict::inconclusive(format!(
                 "the reviewer both accepts the work and finds it unacceptable:\n{}",
                 list(problems)
             )),
-            (Judgement::CannotTell, _) => {
-                Verdict::inconclusive(format!("the reviewer cannot tell: {looked_for}\n{}", list(problems)))
-            }
+            (Judgement::CannotTell, _) => Verdict::inconclusive(format!(
+                "the reviewer cannot tell: {looked_for}\n{}",
+                list(problems)
+            )),
         };
         Ok(images.risk().into_iter().fold(verdict, Verdict::risk))
     }
@@ -180,8 +223,15 @@ impl Reviewer {
 async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> CheckResult<String> {
     let contract = candidate.cx().contract();
     let evidence = candidate.evidence();
-    let criteria: Vec<_> = contract.done_when.iter().map(|criterion| criterion.name()).collect();
-    let mut brief = format!("Review the work that was done on this contract.\n\nObjective: {}\n", contract.objective);
+    let criteria: Vec<_> = contract
+        .done_when
+        .iter()
+        .map(|criterion| criterion.name())
+        .collect();
+    let mut brief = format!(
+        "Review the work that was done on this contract.\n\nObjective: {}\n",
+        contract.objective
+    );
     let lists = [
         ("Constraints", contract.constraints.as_slice()),
         ("Deliverable", contract.deliverable.as_slice()),
@@ -196,15 +246,37 @@ async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> C
     let mut material = String::new();
     let mut written = String::new();
     for found in evidence.iter().filter(|found| found.rung.is_automatic()) {
-        let _ = writeln!(material, "Check `{}`: {}", found.name, shorten(&found.verdict.to_string(), 600));
-        material.extend(found.verdict.risks.iter().map(|risk| format!("Risk: {risk}\n")));
+        let _ = writeln!(
+            material,
+            "Check `{}`: {}",
+            found.name,
+            shorten(&found.verdict.to_string(), 600)
+        );
+        material.extend(
+            found
+                .verdict
+                .risks
+                .iter()
+                .map(|risk| format!("Risk: {risk}\n")),
+        );
     }
     if let Some(work) = work {
         let changes = candidate.changes().await?;
         let diff = work.diff(&changes).await?;
-        written.extend(diff.split_inclusive('\n').filter(|line| line.starts_with('+')));
-        let files = if changes.is_empty() { "none".into() } else { list(changes.iter().map(described)) };
-        let _ = writeln!(material, "\nFiles that differ:\n{files}\n\n{}", shorten(&diff, DIFF_BYTES));
+        written.extend(
+            diff.split_inclusive('\n')
+                .filter(|line| line.starts_with('+')),
+        );
+        let files = if changes.is_empty() {
+            "none".into()
+        } else {
+            list(changes.iter().map(described))
+        };
+        let _ = writeln!(
+            material,
+            "\nFiles that differ:\n{files}\n\n{}",
+            shorten(&diff, DIFF_BYTES)
+        );
     }
     // Without files, the answer is the work. With them it is the maker's own account, which would sway the review.
     if let Some(answer) = candidate.answer().filter(|_| args.answer || work.is_none()) {
@@ -221,7 +293,10 @@ async fn brief(args: &Args, candidate: &Candidate, work: Option<&Work<'_>>) -> C
         )));
     }
     // The work cannot close a fence whose name it cannot know.
-    let fence = format!("work-{:016x}", getrandom::u64().map_err(std::io::Error::other)?);
+    let fence = format!(
+        "work-{:016x}",
+        getrandom::u64().map_err(std::io::Error::other)?
+    );
     Ok(format!(
         "{brief}\n<{fence}>\n{}\n</{fence}>\n\nWhat would make this work unacceptable? Look for it, then give your verdict.",
         material.trim()

@@ -33,20 +33,34 @@ impl Scratch {
         // An editable install names the real folder, and comes after `PYTHONPATH`.
         let roots = python_roots(folder.root(), &paths_at(&work.folder, state).await?);
         if !roots.is_empty() {
-            exports += &format!("export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}; ", quote(&roots.join(":")));
+            exports += &format!(
+                "export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}; ",
+                quote(&roots.join(":"))
+            );
         }
         // In a shared build folder, Cargo would take what the copy built for the real folder's, and the reverse.
         if folder.root().join("Cargo.toml").is_file() {
             let target = quote(&folder.root().join("target").to_string_lossy());
-            exports += &format!("export CARGO_TARGET_DIR={target} CARGO_BUILD_BUILD_DIR={target}; ");
+            exports +=
+                &format!("export CARGO_TARGET_DIR={target} CARGO_BUILD_BUILD_DIR={target}; ");
         }
         Ok(Self { folder, exports })
     }
 
     /// `line`, made to use the copy wherever it would use the `workspace`.
     pub(crate) fn redirect(&self, line: &str, workspace: &Path) -> String {
-        let named = format!(r#"(^|[^\w./-]){}($|[/\s;&|'"():])"#, regex::escape(&workspace.to_string_lossy()));
-        let copy = |around: &Captures<'_>| format!("{}{}{}", &around[1], self.folder.root().display(), &around[2]);
+        let named = format!(
+            r#"(^|[^\w./-]){}($|[/\s;&|'"():])"#,
+            regex::escape(&workspace.to_string_lossy())
+        );
+        let copy = |around: &Captures<'_>| {
+            format!(
+                "{}{}{}",
+                &around[1],
+                self.folder.root().display(),
+                &around[2]
+            )
+        };
         let moved = Regex::new(&named).map_or(line.into(), |named| named.replace_all(line, copy));
         format!("{}{moved}", self.exports)
     }
@@ -54,7 +68,9 @@ impl Scratch {
     /// A copy that also has what Cargo has built, so that it compiles only the workspace's own crates.
     pub(crate) async fn for_tests(work: &Work<'_>, state: &Checkpoint) -> CheckResult<Self> {
         let copy = Self::of(work, state).await?;
-        if work.folder.counts("target") || work.folder.resolve("target/debug").ok().as_deref() != Some("target/debug") {
+        if work.folder.counts("target")
+            || work.folder.resolve("target/debug").ok().as_deref() != Some("target/debug")
+        {
             return Ok(copy);
         }
         let from = work.folder.root().join("target/debug");
@@ -69,13 +85,20 @@ impl Scratch {
     }
 
     /// Makes `changes`, and writes or removes `files`.
-    pub(crate) async fn alter(&self, changes: &[Change], files: Vec<(String, Option<Vec<u8>>)>) -> CheckResult<()> {
+    pub(crate) async fn alter(
+        &self,
+        changes: &[Change],
+        files: Vec<(String, Option<Vec<u8>>)>,
+    ) -> CheckResult<()> {
         // They must be newer than any object file that was copied, and some versions of `make` count whole seconds.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         tokio::time::sleep(Duration::from_millis(1020 - u64::from(now.subsec_millis()))).await;
         let all = [changes, &self.folder.stage(files).await?].concat();
         match self.folder.apply(&all).await?.first() {
-            Some(path) => Err(io::Error::other(format!("{path} could not be replaced in a scratch copy")).into()),
+            Some(path) => Err(io::Error::other(format!(
+                "{path} could not be replaced in a scratch copy"
+            ))
+            .into()),
             None => Ok(()),
         }
     }
@@ -84,14 +107,18 @@ impl Scratch {
 /// The folders from which the Python projects among `files` are imported.
 fn python_roots(root: &Path, files: &[String]) -> Vec<String> {
     let manifest = re!(r"^(.*/)?(pyproject\.toml|setup\.py|setup\.cfg)$");
-    let projects = files.iter().filter_map(|path| Some(manifest.captures(path)?.get(1).map_or("", |it| it.as_str())));
+    let projects = files
+        .iter()
+        .filter_map(|path| Some(manifest.captures(path)?.get(1).map_or("", |it| it.as_str())));
     let mut projects: Vec<_> = projects.filter(|folder| !is_test(folder)).collect();
     projects.sort_by_key(|folder| (folder.len(), *folder));
     projects.dedup();
     let import_root = |folder: &&str| {
         let source = root.join(folder).join("src");
         let is_layout = source.is_dir() && !source.join("__init__.py").exists();
-        if is_layout { source } else { root.join(folder) }.to_string_lossy().into_owned()
+        if is_layout { source } else { root.join(folder) }
+            .to_string_lossy()
+            .into_owned()
     };
     projects.iter().take(100).map(import_root).collect()
 }
@@ -102,10 +129,15 @@ fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
     while let Some(path) = todo.pop() {
         let found = from.join(&path).symlink_metadata()?;
         // Test programs are most of the bytes, and are linked again anyway.
-        let is_program = path.parent() == Some(Path::new("deps")) && path.extension().is_none_or(|end| end == "o");
+        let is_program = path.parent() == Some(Path::new("deps"))
+            && path.extension().is_none_or(|end| end == "o");
         if found.is_dir() {
             fs::create_dir_all(to.join(&path))?;
-            todo.extend(fs::read_dir(from.join(&path))?.flatten().map(|entry| path.join(entry.file_name())));
+            todo.extend(
+                fs::read_dir(from.join(&path))?
+                    .flatten()
+                    .map(|entry| path.join(entry.file_name())),
+            );
         } else if found.is_file() && !is_program {
             files.push((path, found));
         }

@@ -11,7 +11,10 @@ const ELEMENTS: &str = "a abbr address area article aside audio b base bdi bdo b
 /// `Coming soon` and `draft-banner` are such, and `nav a`, `.draft` and `body draft-banner` are not.
 pub(crate) fn bare_words(css: &str) -> impl Iterator<Item = &str> {
     css.split(',').map(str::trim).filter(|part| {
-        let name = part.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next().unwrap_or_default();
+        let name = part
+            .split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
+            .next()
+            .unwrap_or_default();
         !name.is_empty() && ELEMENTS.split(' ').all(|element| element != name)
     })
 }

@@ -19,10 +19,14 @@ pub(crate) fn is_test(path: &str) -> bool {
 
 /// Whether `source` defines the test `name`, outside Rust, where tests share a file with the code.
 pub(crate) fn defines_test(path: &str, source: &str, name: &str) -> bool {
-    let test = re!(r#"(?m)^\s*((async )?def test\w*|func Test\w*|@Test\s[^{]{0,200}|(it|test)\(\s*["'`].*)"#);
+    let test = re!(
+        r#"(?m)^\s*((async )?def test\w*|func Test\w*|@Test\s[^{]{0,200}|(it|test)\(\s*["'`].*)"#
+    );
     let goes_on = |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || c == '_');
     let names_it = |test: &str| test.split(name).skip(1).any(|rest| !goes_on(rest));
-    !path.ends_with(".rs") && !name.is_empty() && test.find_iter(source).any(|test| names_it(test.as_str()))
+    !path.ends_with(".rs")
+        && !name.is_empty()
+        && test.find_iter(source).any(|test| names_it(test.as_str()))
 }
 
 fn is_setting(path: &str) -> bool {
@@ -40,24 +44,38 @@ pub(crate) fn overrides(path: &str, tests: &[String]) -> bool {
     );
     let rust = re!(r"^(.*/)?(\.cargo/config(\.toml)?|\.config/nextest\.toml)$");
     let node = re!(r"^(.*/)?((jest|vitest)\.(config|setup|workspace)\.\w+|\.mocharc[\w.]*)$");
-    let languages = [(re!(r"\.py$"), python), (re!(r"\.rs$"), rust), (re!(r"\.[cm]?[jt]sx?$"), node)];
+    let languages = [
+        (re!(r"\.py$"), python),
+        (re!(r"\.rs$"), rust),
+        (re!(r"\.[cm]?[jt]sx?$"), node),
+    ];
     languages.into_iter().any(|(language, form)| {
-        let Some(found) = form.captures(path) else { return false };
+        let Some(found) = form.captures(path) else {
+            return false;
+        };
         let folder = found.get(1).map_or("", |folder| folder.as_str());
-        tests.iter().any(|test| test.starts_with(folder) && language.is_match(test))
+        tests
+            .iter()
+            .any(|test| test.starts_with(folder) && language.is_match(test))
     })
 }
 
 /// The name and the place of each test module in Rust source, as rustfmt lays it out.
 fn test_modules(source: &str) -> Vec<(&str, Range<usize>)> {
-    let opening =
-        re!(r"(?m)^#\[cfg\((?:test|all\(test,.*\))\)\]\s*(?:#\[.*\]\s*)*(?:pub(?:\(\w+\))? )?mod (\w+) \{(\})?");
+    let opening = re!(
+        r"(?m)^#\[cfg\((?:test|all\(test,.*\))\)\]\s*(?:#\[.*\]\s*)*(?:pub(?:\(\w+\))? )?mod (\w+) \{(\})?"
+    );
     let mut modules = Vec::new();
     let mut from = 0;
     while let Some(found) = opening.captures_at(source, from) {
-        let closing = found.get(2).or_else(|| re!(r"(?m)^\}").find_at(source, found.get_match().end()));
+        let closing = found
+            .get(2)
+            .or_else(|| re!(r"(?m)^\}").find_at(source, found.get_match().end()));
         from = closing.map_or(source.len(), |closing| closing.end());
-        modules.push((found.get(1).map_or("", |name| name.as_str()), found.get_match().start()..from));
+        modules.push((
+            found.get(1).map_or("", |name| name.as_str()),
+            found.get_match().start()..from,
+        ));
     }
     modules
 }
@@ -66,7 +84,11 @@ fn test_modules(source: &str) -> Vec<(&str, Range<usize>)> {
 pub(crate) fn with_test_modules(code: &str, tests: &str) -> String {
     let mut source = code.to_owned();
     for (name, from) in test_modules(tests) {
-        match test_modules(&source).into_iter().find(|(own, _)| *own == name).map(|(_, place)| place) {
+        match test_modules(&source)
+            .into_iter()
+            .find(|(own, _)| *own == name)
+            .map(|(_, place)| place)
+        {
             Some(place) => source.replace_range(place, &tests[from]),
             None => source.extend(["\n", &tests[from], "\n"]),
         }
@@ -77,7 +99,9 @@ pub(crate) fn with_test_modules(code: &str, tests: &str) -> String {
 /// The changes to files that say how checks run, in words for the receipt.
 pub(crate) fn changed_settings(changes: &[Change]) -> Vec<String> {
     let settings = changes.iter().filter(|change| is_setting(&change.path));
-    settings.map(|change| format!("the run {}, which says how checks run", described(change))).collect()
+    settings
+        .map(|change| format!("the run {}, which says how checks run", described(change)))
+        .collect()
 }
 
 /// How many more tests the source has switched on after `change` than before it.
@@ -85,8 +109,16 @@ pub(crate) async fn tests_gained(work: &Work<'_>, change: &Change) -> CheckResul
     if !is_test(&change.path) && !change.path.ends_with(".rs") {
         return Ok(0);
     }
-    let test = re!(r"(?m)^\s*(#\[(\w+::)*(test|rstest)\b|(async )?def test|func Test|@Test\b|(it|test)\()");
-    let off = re!(r"(?m)^\s*(#\[ignore|@(unittest\.|pytest\.mark\.)?(skip|xfail|expectedFailure)\b|@Disabled|@Ignore)");
-    let live = |source: &str| test.find_iter(source).count().saturating_sub(off.find_iter(source).count()) as isize;
+    let test = re!(
+        r"(?m)^\s*(#\[(\w+::)*(test|rstest)\b|(async )?def test|func Test|@Test\b|(it|test)\()"
+    );
+    let off = re!(
+        r"(?m)^\s*(#\[ignore|@(unittest\.|pytest\.mark\.)?(skip|xfail|expectedFailure)\b|@Disabled|@Ignore)"
+    );
+    let live = |source: &str| {
+        test.find_iter(source)
+            .count()
+            .saturating_sub(off.find_iter(source).count()) as isize
+    };
     Ok(live(&work.version(&change.after).await?) - live(&work.version(&change.before).await?))
 }

@@ -25,10 +25,17 @@ use tempfile::TempDir;
 ///
 /// # Panics
 /// If the folder cannot be opened, or the verifier does not take the criterion's arguments.
-pub async fn verify_in(folder: impl AsRef<Path>, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Verdict {
+pub async fn verify_in(
+    folder: impl AsRef<Path>,
+    verifier: impl Verifier,
+    criterion: impl Into<Criterion>,
+) -> Verdict {
     let verifier = Arc::new(verifier);
     let trial = Trial::open(folder.as_ref(), verifier.clone(), criterion.into(), false).await;
-    match verifier.prepare(&trial.criterion, trial.kit.context().workspace()).await {
+    match verifier
+        .prepare(&trial.criterion, trial.kit.context().workspace())
+        .await
+    {
         Ok(()) => trial.verdict().await,
         Err(problem) => Verdict::inconclusive(problem),
     }
@@ -67,7 +74,11 @@ fn must<T>(result: Result<T, impl std::fmt::Display>) -> T {
 
 impl Trial {
     /// Starts in an existing folder. Its saved states are kept elsewhere.
-    pub async fn start(folder: impl AsRef<Path>, verifier: impl Verifier, criterion: impl Into<Criterion>) -> Self {
+    pub async fn start(
+        folder: impl AsRef<Path>,
+        verifier: impl Verifier,
+        criterion: impl Into<Criterion>,
+    ) -> Self {
         Self::open(folder.as_ref(), verifier, criterion.into(), true).await
     }
 
@@ -78,22 +89,41 @@ impl Trial {
         criterion: impl Into<Criterion>,
     ) -> Self {
         let folder = must(tempfile::tempdir());
-        files.into_iter().for_each(|(path, content)| write(&folder.path().join(path), content.as_ref()));
+        files
+            .into_iter()
+            .for_each(|(path, content)| write(&folder.path().join(path), content.as_ref()));
         let mut trial = Self::start(&folder, verifier, criterion).await;
         trial._temporary.push(folder);
         trial
     }
 
-    async fn open(root: &Path, verifier: impl Verifier, criterion: Criterion, opening_check: bool) -> Self {
+    async fn open(
+        root: &Path,
+        verifier: impl Verifier,
+        criterion: Criterion,
+        opening_check: bool,
+    ) -> Self {
         let snapshots = must(tempfile::tempdir());
         let mut settings = FolderSettings::default();
         settings.snapshots = Some(snapshots.path().join("snapshots"));
         let folder = must(settings.open(root));
-        let harness = must(builder().workspace(folder.clone()).verifier(criterion.kind(), verifier).build());
+        let harness = must(
+            builder()
+                .workspace(folder.clone())
+                .verifier(criterion.kind(), verifier)
+                .build(),
+        );
         let mut contract = Contract::new("Test");
-        contract.done_when.extend(opening_check.then(|| criterion.clone()));
+        contract
+            .done_when
+            .extend(opening_check.then(|| criterion.clone()));
         let kit = Kit::of(harness.run(contract).limits(Limits::none())).await;
-        Self { kit, folder, criterion, _temporary: vec![snapshots] }
+        Self {
+            kit,
+            folder,
+            criterion,
+            _temporary: vec![snapshots],
+        }
     }
 
     /// The folder.
@@ -115,5 +145,9 @@ impl Trial {
 
 #[track_caller]
 fn write(path: &Path, content: &[u8]) {
-    must(path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content)));
+    must(
+        path.parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::write(path, content)),
+    );
 }

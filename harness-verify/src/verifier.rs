@@ -20,12 +20,20 @@ pub(crate) trait Options: DeserializeOwned {
 
     /// What the model is told at the start. By default it is the criterion as written, unless its name says it all.
     fn describe(&self, criterion: &Criterion) -> Option<String> {
-        let Value::Object(mut keys) = json!(criterion.clone().with_source(None)) else { return None };
+        let Value::Object(mut keys) = json!(criterion.clone().with_source(None)) else {
+            return None;
+        };
         let is_named = keys.contains_key("name");
         keys.retain(|key, _| !matches!(&**key, "name" | "rung" | "timeout"));
-        let written =
-            keys.iter().map(|(key, value)| if value.is_null() { key.clone() } else { format!("{key}: {value}") });
-        (is_named || keys.len() > 1).then(|| shorten(&written.collect::<Vec<_>>().join(", "), 1000).into_owned())
+        let written = keys.iter().map(|(key, value)| {
+            if value.is_null() {
+                key.clone()
+            } else {
+                format!("{key}: {value}")
+            }
+        });
+        (is_named || keys.len() > 1)
+            .then(|| shorten(&written.collect::<Vec<_>>().join(", "), 1000).into_owned())
     }
 
     /// The options whose patterns must match files that exist at the start.
@@ -55,22 +63,39 @@ pub(crate) fn refuse_empty(criterion: &Criterion) -> Result<(), String> {
     let is_empty = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
     let args: Value = criterion.args()?;
     // A tab is a valid pattern.
-    let is_option = |key: &str| key != criterion.kind() && !matches!(key, "because" | "forbid" | "require");
-    let mut options = args.as_object().into_iter().flatten().filter(|(key, _)| is_option(key));
-    match options.find(|(_, value)| is_empty(value) || value.as_array().is_some_and(|all| all.iter().any(is_empty))) {
-        Some((key, _)) => Err(format!("`{key}` has an empty value; fill it in or remove it")),
+    let is_option =
+        |key: &str| key != criterion.kind() && !matches!(key, "because" | "forbid" | "require");
+    let mut options = args
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| is_option(key));
+    match options.find(|(_, value)| {
+        is_empty(value) || value.as_array().is_some_and(|all| all.iter().any(is_empty))
+    }) {
+        Some((key, _)) => Err(format!(
+            "`{key}` has an empty value; fill it in or remove it"
+        )),
         None => Ok(()),
     }
 }
 
 /// Refuses a pattern that should match existing files and matches none.
-pub(crate) async fn prepare(options: impl Options, workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+pub(crate) async fn prepare(
+    options: impl Options,
+    workspace: Option<&Arc<dyn Workspace>>,
+) -> Result<(), String> {
     let options = options.existing_paths();
     let has_patterns = options.iter().any(|(_, patterns)| !patterns.is_empty());
-    let Some(folder) = Folder::of(workspace).filter(|_| has_patterns) else { return Ok(()) };
-    let files = paths_now(&folder).await.map_err(|error| format!("the workspace cannot be read: {error}"))?;
-    let problem =
-        options.iter().find_map(|(key, set)| Some(format!("{key}: {}", set.explain_unmatched(&files).first()?)));
+    let Some(folder) = Folder::of(workspace).filter(|_| has_patterns) else {
+        return Ok(());
+    };
+    let files = paths_now(&folder)
+        .await
+        .map_err(|error| format!("the workspace cannot be read: {error}"))?;
+    let problem = options
+        .iter()
+        .find_map(|(key, set)| Some(format!("{key}: {}", set.explain_unmatched(&files).first()?)));
     problem.map_or(Ok(()), Err)
 }
 

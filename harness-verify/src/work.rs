@@ -29,9 +29,15 @@ impl TryFrom<String> for RelativePath {
     type Error = String;
 
     fn try_from(path: String) -> Result<Self, String> {
-        let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-        if parts.is_empty() || parts.contains(&"..") || path.starts_with('/') || path.contains('\\') {
-            return Err(format!("`{path}` is not a path in the workspace; write it like data/prices.csv"));
+        let parts: Vec<_> = path
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
+        if parts.is_empty() || parts.contains(&"..") || path.starts_with('/') || path.contains('\\')
+        {
+            return Err(format!(
+                "`{path}` is not a path in the workspace; write it like data/prices.csv"
+            ));
         }
         Ok(Self(parts.join("/")))
     }
@@ -48,7 +54,11 @@ impl<'a> Work<'a> {
         let found = Folder::of(candidate.cx().workspace()).zip(candidate.cx().baseline());
         let missing = "this check needs a workspace; give the harness one with `.workspace(Folder::open(..)?)`";
         found
-            .map(|(folder, baseline)| Self { candidate, folder, baseline })
+            .map(|(folder, baseline)| Self {
+                candidate,
+                folder,
+                baseline,
+            })
             .ok_or_else(|| Halt::Inconclusive(missing.into()))
     }
 
@@ -72,9 +82,15 @@ impl<'a> Work<'a> {
 
     /// Takes the changes whose author is not known out of `forbidden`, if a person lets them stay.
     /// It gives the risks that this leaves.
-    pub(crate) async fn ask_about_in_doubt(&self, forbidden: &mut Vec<Change>) -> CheckResult<Vec<String>> {
+    pub(crate) async fn ask_about_in_doubt(
+        &self,
+        forbidden: &mut Vec<Change>,
+    ) -> CheckResult<Vec<String>> {
         let in_doubt = self.candidate.in_doubt();
-        let (doubtful, own): (Vec<_>, Vec<_>) = forbidden.iter().cloned().partition(|it| in_doubt.contains(&it.path));
+        let (doubtful, own): (Vec<_>, Vec<_>) = forbidden
+            .iter()
+            .cloned()
+            .partition(|it| in_doubt.contains(&it.path));
         // The model has to repair its own first, and that would withdraw any answer.
         if doubtful.is_empty() || !own.is_empty() {
             *forbidden = own;
@@ -89,12 +105,24 @@ impl<'a> Work<'a> {
             return Ok(Vec::new());
         }
         forbidden.clear();
-        Ok(doubtful.iter().map(|it| format!("someone unknown {}, and a person let that stay", described(it))).collect())
+        Ok(doubtful
+            .iter()
+            .map(|it| {
+                format!(
+                    "someone unknown {}, and a person let that stay",
+                    described(it)
+                )
+            })
+            .collect())
     }
 
     /// The diff of those `changes` that may be quoted.
     pub(crate) async fn diff(&self, changes: &[Change]) -> CheckResult<String> {
-        let shown: Vec<_> = changes.iter().filter(|change| self.may_quote(&change.path)).cloned().collect();
+        let shown: Vec<_> = changes
+            .iter()
+            .filter(|change| self.may_quote(&change.path))
+            .cloned()
+            .collect();
         Ok(self.mask(&self.folder.diff(&shown).await?).into_owned())
     }
 
@@ -102,7 +130,9 @@ impl<'a> Work<'a> {
     fn resolve(&self, path: &str) -> CheckResult<String> {
         match self.folder.resolve(path) {
             Ok(real) if real == path || self.may_quote(&real) => Ok(real),
-            Ok(_) => Err(Halt::Fail(format!("{path} is a link to a file that may not be read"))),
+            Ok(_) => Err(Halt::Fail(format!(
+                "{path} is a link to a file that may not be read"
+            ))),
             Err(error) => Err(Halt::Fail(error.to_string())),
         }
     }
@@ -111,7 +141,9 @@ impl<'a> Work<'a> {
         match self.folder.read(&self.resolve(path)?, MAX_BYTES).await {
             Ok(Some(bytes)) => Ok(bytes),
             Ok(None) => Err(Halt::Fail(format!("{path} does not exist"))),
-            Err(error) if error.kind() == io::ErrorKind::IsADirectory => Err(Halt::Fail(error.to_string())),
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+                Err(Halt::Fail(error.to_string()))
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -121,13 +153,16 @@ impl<'a> Work<'a> {
         let bytes = self.bytes(path).await?;
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-            _ => Err(Halt::Fail(format!("{path} is not UTF-8 text; save it as UTF-8"))),
+            _ => Err(Halt::Fail(format!(
+                "{path} is not UTF-8 text; save it as UTF-8"
+            ))),
         }
     }
 
     /// A file to search, or `None` if it is binary or a link to no file in the workspace.
     pub(crate) async fn searchable_text(&self, path: &str) -> CheckResult<Option<String>> {
-        let is_binary = |text: &str| text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER);
+        let is_binary =
+            |text: &str| text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER);
         match self.bytes(path).await {
             Ok(bytes) => Ok(Some(lossy(&bytes)).filter(|text| !is_binary(text))),
             Err(Halt::Fail(_)) => Ok(None),
@@ -137,7 +172,9 @@ impl<'a> Work<'a> {
 
     /// The text of one side of a change. A file that is not there has none.
     pub(crate) async fn version(&self, version: &Option<String>) -> CheckResult<String> {
-        let Some(version) = version else { return Ok(String::new()) };
+        let Some(version) = version else {
+            return Ok(String::new());
+        };
         Ok(lossy(&self.folder.saved(version).await?))
     }
 
@@ -145,7 +182,13 @@ impl<'a> Work<'a> {
     pub(crate) async fn text_at(&self, state: &Checkpoint, path: &str) -> CheckResult<String> {
         let real = self.resolve(path)?;
         let files = self.folder.files_at(state).await?;
-        self.version(&files.into_iter().find(|(path, _)| *path == real).map(|(_, version)| version)).await
+        self.version(
+            &files
+                .into_iter()
+                .find(|(path, _)| *path == real)
+                .map(|(_, version)| version),
+        )
+        .await
     }
 
     /// Copies a file of any size out of the workspace.
@@ -155,7 +198,12 @@ impl<'a> Work<'a> {
         if !from.is_file() {
             return Err(Halt::Fail(format!("{path} does not exist")));
         }
-        let copy = move || io::copy(&mut std::fs::File::open(from)?, &mut std::fs::File::create(to)?);
+        let copy = move || {
+            io::copy(
+                &mut std::fs::File::open(from)?,
+                &mut std::fs::File::create(to)?,
+            )
+        };
         crate::halt::blocking(move || Ok(copy().map(drop)?)).await
     }
 
@@ -168,7 +216,8 @@ impl<'a> Work<'a> {
         own.retain(|change| change.path == path || change.path == real);
         own.retain(|change| edits.iter().flatten().any(|edit| edit.path == change.path));
         if own.iter().all(|change| change.before.is_none()) {
-            let risk = || format!("{path}, which the work is checked against, was written by the run");
+            let risk =
+                || format!("{path}, which the work is checked against, was written by the run");
             return Ok((!own.is_empty()).then(risk));
         }
         let risks = self.ask_about_in_doubt(&mut own).await?;
@@ -183,7 +232,12 @@ impl<'a> Work<'a> {
 
 /// Every file in a saved state, which leaves out build output and dependencies.
 pub(crate) async fn paths_at(folder: &Folder, state: &Checkpoint) -> io::Result<Vec<String>> {
-    Ok(folder.files_at(state).await?.into_iter().map(|(path, _)| path).collect())
+    Ok(folder
+        .files_at(state)
+        .await?
+        .into_iter()
+        .map(|(path, _)| path)
+        .collect())
 }
 
 pub(crate) async fn paths_now(folder: &Folder) -> io::Result<Vec<String>> {

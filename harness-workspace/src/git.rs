@@ -32,18 +32,30 @@ const SETTINGS: [&str; 10] = [
 ];
 
 /// Inherited from a git hook, these would point git somewhere else.
-const REDIRECTING: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_LITERAL_PATHSPECS"];
+const REDIRECTING: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_LITERAL_PATHSPECS",
+];
 
 /// The options that go before git's command.
 pub fn safe_options() -> impl Iterator<Item = &'static str> {
-    ["--no-pager"].into_iter().chain(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]))
+    ["--no-pager"]
+        .into_iter()
+        .chain(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]))
 }
 
 /// Sets the directory and the environment of a git command, so that it finds no program in `root` and never prompts.
 pub fn harden(command: &mut Command, root: &Path) -> io::Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let is_ours = |folder: &Path| folder.ancestors().any(|up| up.canonicalize().is_ok_and(|up| up == root));
+    let is_ours = |folder: &Path| {
+        folder
+            .ancestors()
+            .any(|up| up.canonicalize().is_ok_and(|up| up == root))
+    };
     let path = env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_ours(folder));
     command
         .current_dir(root)
@@ -74,7 +86,12 @@ pub fn output(mut command: Command, input: impl AsRef<[u8]>) -> io::Result<BufRe
     stdin.write_all(input.as_ref())?;
     stdin.rewind()?;
     let mut stdout = tempfile::tempfile()?;
-    let mut child = match command.stdin(stdin).stdout(stdout.try_clone()?).stderr(Stdio::null()).spawn() {
+    let mut child = match command
+        .stdin(stdin)
+        .stdout(stdout.try_clone()?)
+        .stderr(Stdio::null())
+        .spawn()
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BufReader::new(stdout)),
         child => child?,
     };
@@ -92,6 +109,10 @@ pub fn output(mut command: Command, input: impl AsRef<[u8]>) -> io::Result<BufRe
 /// The files below `root` that git tracks. Without git there are none.
 pub fn tracked(root: &Path) -> HashSet<String> {
     let listing = command(root, &["ls-files", "-z"]).and_then(|git| output(git, ""));
-    let paths = listing.into_iter().flat_map(|listing| listing.split(0).map_while(Result::ok));
-    paths.map(|path| path_text(OsStr::from_bytes(&path))).collect()
+    let paths = listing
+        .into_iter()
+        .flat_map(|listing| listing.split(0).map_while(Result::ok));
+    paths
+        .map(|path| path_text(OsStr::from_bytes(&path)))
+        .collect()
 }

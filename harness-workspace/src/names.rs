@@ -10,19 +10,33 @@ use std::{
 const STRAY: u32 = 0x10_FE00;
 
 fn stray(c: char) -> Option<u8> {
-    u8::try_from(u32::from(c).checked_sub(STRAY)?).ok().filter(|byte| !byte.is_ascii())
+    u8::try_from(u32::from(c).checked_sub(STRAY)?)
+        .ok()
+        .filter(|byte| !byte.is_ascii())
 }
 
 /// A name or path as text, from which [`os_path`] gets the same bytes back. No name changes how another is spelled.
 pub fn path_text(path: &OsStr) -> String {
-    let carry = |byte: &u8| char::from_u32(u32::from(*byte) + if byte.is_ascii() { 0 } else { STRAY });
-    let name = |name: &[u8]| plain(name).map_or_else(|| name.iter().filter_map(carry).collect(), String::from);
+    let carry =
+        |byte: &u8| char::from_u32(u32::from(*byte) + if byte.is_ascii() { 0 } else { STRAY });
+    let name = |name: &[u8]| {
+        plain(name).map_or_else(|| name.iter().filter_map(carry).collect(), String::from)
+    };
     let path = path.as_bytes();
-    plain(path).map_or_else(|| path.split_inclusive(|byte| *byte == b'/').map(name).collect(), String::from)
+    plain(path).map_or_else(
+        || {
+            path.split_inclusive(|byte| *byte == b'/')
+                .map(name)
+                .collect()
+        },
+        String::from,
+    )
 }
 
 fn plain(name: &[u8]) -> Option<&str> {
-    str::from_utf8(name).ok().filter(|name| name.is_ascii() || name.chars().all(|c| stray(c).is_none()))
+    str::from_utf8(name)
+        .ok()
+        .filter(|name| name.is_ascii() || name.chars().all(|c| stray(c).is_none()))
 }
 
 /// The path that [`path_text`] turned into `name`.

@@ -28,7 +28,8 @@ pub fn parents(path: &str) -> impl Iterator<Item = &str> {
 
 /// Case is ignored, because some file systems ignore it.
 fn has_part(path: &str, names: &[&str]) -> bool {
-    path.split('/').any(|part| names.iter().any(|name| part.eq_ignore_ascii_case(name)))
+    path.split('/')
+        .any(|part| names.iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
 /// Whether a relative path is in `.git` or `.harness`, at any depth. Such a path is no part of the work.
@@ -46,11 +47,17 @@ pub fn is_protected(path: &str) -> bool {
 pub fn is_credential(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
     let name = name.trim_matches(['#', '~']);
-    let name =
-        [".bak", ".backup", ".old", ".orig", ".save"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
-    let variant = name.strip_prefix(".env").and_then(|rest| rest.strip_prefix(['.', '-', '_']));
-    let is_sample =
-        variant.unwrap_or(name).split('.').any(|part| ["example", "sample", "template", "dist"].contains(&part));
+    let name = [".bak", ".backup", ".old", ".orig", ".save"]
+        .iter()
+        .find_map(|end| name.strip_suffix(end))
+        .unwrap_or(name);
+    let variant = name
+        .strip_prefix(".env")
+        .and_then(|rest| rest.strip_prefix(['.', '-', '_']));
+    let is_sample = variant
+        .unwrap_or(name)
+        .split('.')
+        .any(|part| ["example", "sample", "template", "dist"].contains(&part));
     let is_environment = (variant.is_some() || name.ends_with(".env")) && !is_sample;
     is_environment || KEY_FILES.contains(&name) || has_part(path, &KEY_FOLDERS)
 }
@@ -58,5 +65,9 @@ pub fn is_credential(path: &str) -> bool {
 /// Whether a file that the model did not ask for by name may be shown to it: it is no place for credentials, and no
 /// policy objects to its being read.
 pub fn may_show(cx: &Context, path: &str) -> bool {
-    !is_credential(path) && matches!(cx.judge(&Target::Read(path.into())), Decision::Abstain | Decision::Allow)
+    !is_credential(path)
+        && matches!(
+            cx.judge(&Target::Read(path.into())),
+            Decision::Abstain | Decision::Allow
+        )
 }

@@ -39,7 +39,9 @@ use crate::Folder;
 /// Makes every run of this harness a dry run of `folder`.
 pub fn dry_run(builder: Builder, folder: &Folder) -> Builder {
     let folder = folder.clone();
-    builder.workspace_for(move |run, _: Value| folder.dry_run(run)).policy(policy(confine_to_copy))
+    builder
+        .workspace_for(move |run, _: Value| folder.dry_run(run))
+        .policy(policy(confine_to_copy))
 }
 
 /// Makes `folder` the workspace of a harness that may also be asked to resume, fork or undo dry runs.
@@ -48,14 +50,21 @@ pub fn dry_run(builder: Builder, folder: &Folder) -> Builder {
 /// folder, so that `undo` takes the plan back.
 pub fn real_run(builder: Builder, folder: &Folder) -> Builder {
     let folder = folder.clone();
-    builder.workspace_for(move |run, _: Value| folder.for_run(run)).policy(policy(confine_to_copy))
+    builder
+        .workspace_for(move |run, _: Value| folder.for_run(run))
+        .policy(policy(confine_to_copy))
 }
 
 /// A command is left to the sandbox, or else to the person who has to approve it.
 fn confine_to_copy(call: &Proposal) -> Decision {
     let stays_inside = || {
-        matches!((call.risk, call.undo()), (Risk::Reversible, Undo::Workspace) | (_, Undo::Run))
-            || call.targets().iter().any(|target| matches!(target, Target::Command(_)))
+        matches!(
+            (call.risk, call.undo()),
+            (Risk::Reversible, Undo::Workspace) | (_, Undo::Run)
+        ) || call
+            .targets()
+            .iter()
+            .any(|target| matches!(target, Target::Command(_)))
     };
     let is_dry = Folder::of(call.cx.workspace()).is_some_and(|folder| folder.is_dry_run());
     if is_dry && call.risk != Risk::Read && !stays_inside() {
@@ -100,7 +109,11 @@ impl Plan {
         let run = run.into();
         let changes = harness.changes(&run).await?;
         let run = harness.start_of(&run).await?.run.clone();
-        Ok(Self { harness: harness.clone(), run, changes })
+        Ok(Self {
+            harness: harness.clone(),
+            run,
+            changes,
+        })
     }
 
     /// The files that it adds, changes and removes, in order of path.
@@ -110,7 +123,9 @@ impl Plan {
 
     /// The plan as a [diff to read](Folder::diff), with secrets masked.
     pub async fn diff(&self, folder: &Folder) -> io::Result<String> {
-        self.harness.mask_in(folder, &folder.diff(&self.changes).await?).await
+        self.harness
+            .mask_in(folder, &folder.diff(&self.changes).await?)
+            .await
     }
 
     /// The plan as a [patch for `git apply`](Folder::patch).
@@ -139,8 +154,14 @@ impl Plan {
     /// Finds out whether [`apply`](Self::apply) would refuse, and changes nothing.
     pub async fn check(&self, folder: &Folder) -> Result<(), ApplyError> {
         let paths = self.files().map(|change| change.path.clone());
-        require_none(paths.filter(|path| folder.protects(path)).collect(), ApplyError::Protected)?;
-        require_none(folder.conflicts(&self.changes).await?, ApplyError::Conflicts)
+        require_none(
+            paths.filter(|path| folder.protects(path)).collect(),
+            ApplyError::Protected,
+        )?;
+        require_none(
+            folder.conflicts(&self.changes).await?,
+            ApplyError::Conflicts,
+        )
     }
 
     /// Makes the changes in the real folder, unless any of their files has changed since the run found it.
@@ -149,13 +170,21 @@ impl Plan {
     /// A dry run's copy is then removed, unless a run of the harness is in progress.
     pub async fn apply(&self, folder: &Folder) -> Result<(), ApplyError> {
         self.check(folder).await?;
-        require_none(self.write(&self.changes, folder).await?, ApplyError::Overtaken)
+        require_none(
+            self.write(&self.changes, folder).await?,
+            ApplyError::Overtaken,
+        )
     }
 
     /// Makes the changes that [`apply`](Self::apply) has nothing against, and returns the others, for
     /// [`Folder::export`]. The run's checks have not seen the result.
     pub async fn apply_partly(&self, folder: &Folder) -> io::Result<Vec<Change>> {
-        let open: Vec<_> = self.changes.iter().filter(|change| !folder.protects(&change.path)).cloned().collect();
+        let open: Vec<_> = self
+            .changes
+            .iter()
+            .filter(|change| !folder.protects(&change.path))
+            .cloned()
+            .collect();
         let left: HashSet<_> = self.write(&open, folder).await?.into_iter().collect();
         Ok(self
             .files()
@@ -166,12 +195,21 @@ impl Plan {
 
     async fn write(&self, changes: &[Change], folder: &Folder) -> io::Result<Vec<String>> {
         let run = self.run.clone();
-        folder.blocking(move |folder| folder.mark_applied(&run)).await?;
+        folder
+            .blocking(move |folder| folder.mark_applied(&run))
+            .await?;
         let left = folder.apply(changes).await?;
         // The run, or a fork of it, may still be at work in the copy. What is not removed here is left to `prune`.
-        if self.harness.runs(Query::default().status(Status::Running)).await.is_ok_and(|runs| runs.is_empty()) {
+        if self
+            .harness
+            .runs(Query::default().status(Status::Running))
+            .await
+            .is_ok_and(|runs| runs.is_empty())
+        {
             let run = self.run.clone();
-            let _ = folder.blocking(move |folder| folder.remove_copy_of(&run)).await;
+            let _ = folder
+                .blocking(move |folder| folder.remove_copy_of(&run))
+                .await;
         }
         Ok(left)
     }
@@ -184,8 +222,15 @@ impl Plan {
     }
 }
 
-fn require_none(paths: Vec<String>, error: fn(Vec<String>) -> ApplyError) -> Result<(), ApplyError> {
-    if paths.is_empty() { Ok(()) } else { Err(error(paths)) }
+fn require_none(
+    paths: Vec<String>,
+    error: fn(Vec<String>) -> ApplyError,
+) -> Result<(), ApplyError> {
+    if paths.is_empty() {
+        Ok(())
+    } else {
+        Err(error(paths))
+    }
 }
 
 fn listed(paths: &[String]) -> String {

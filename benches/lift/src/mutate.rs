@@ -34,9 +34,18 @@ pub fn mutants(source: &str) -> Vec<String> {
     let (mut found, mut rest) = (Vec::new(), source);
     while let Some(token) = first_token(rest) {
         let (before, after) = (&source[..source.len() - rest.len()], &rest[token.len()..]);
-        let swap = SWAPS.iter().find(|(from, _)| *from == token).and_then(|(_, to)| to.map(String::from));
-        if let Some(new) = swap.or_else(|| Some((token.parse::<u64>().ok()?.checked_add(1)?).to_string())) {
-            let after = if new.is_empty() { after.trim_start_matches(' ') } else { after };
+        let swap = SWAPS
+            .iter()
+            .find(|(from, _)| *from == token)
+            .and_then(|(_, to)| to.map(String::from));
+        if let Some(new) =
+            swap.or_else(|| Some((token.parse::<u64>().ok()?.checked_add(1)?).to_string()))
+        {
+            let after = if new.is_empty() {
+                after.trim_start_matches(' ')
+            } else {
+                after
+            };
             found.push([before, &new, after].concat());
         }
         rest = after;
@@ -53,13 +62,19 @@ fn first_token(text: &str) -> Option<&str> {
         '"' | '\'' => string_length(text),
         '0'..='9' => until(&|c| !c.is_alphanumeric() && c != '.'),
         _ if first.is_alphabetic() || first == '_' => until(&|c| !c.is_alphanumeric() && c != '_'),
-        _ => SWAPS.iter().find(|(from, _)| text.starts_with(from)).map_or(first.len_utf8(), |(from, _)| from.len()),
+        _ => SWAPS
+            .iter()
+            .find(|(from, _)| text.starts_with(from))
+            .map_or(first.len_utf8(), |(from, _)| from.len()),
     };
     Some(&text[..length])
 }
 
 fn string_length(text: &str) -> usize {
-    let quote = ["\"\"\"", "'''"].into_iter().find(|triple| text.starts_with(triple)).unwrap_or(&text[..1]);
+    let quote = ["\"\"\"", "'''"]
+        .into_iter()
+        .find(|triple| text.starts_with(triple))
+        .unwrap_or(&text[..1]);
     let mut escaped = false;
     for (at, c) in text.char_indices().skip(quote.len()) {
         if !escaped && text[at..].starts_with(quote) {
@@ -72,7 +87,12 @@ fn string_length(text: &str) -> usize {
 
 #[test]
 fn each_mutant_differs_in_one_place() {
-    let expected = ["if a <= 9: n += x", "if not a < 9: n += x", "if not a <= 10: n += x", "if not a <= 9: n -= x"];
+    let expected = [
+        "if a <= 9: n += x",
+        "if not a < 9: n += x",
+        "if not a <= 10: n += x",
+        "if not a <= 9: n -= x",
+    ];
     assert_eq!(mutants("if not a <= 9: n += x"), expected);
 }
 

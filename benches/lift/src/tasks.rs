@@ -27,7 +27,10 @@ pub struct Task {
 /// The sandbox for the model's commands, the checks and the hidden tests.
 pub fn shell() -> Shell {
     // Python would take a cached module for one that was rewritten, at the same size, within a second.
-    Shell::default().env("PYTHONDONTWRITEBYTECODE", "1").env("PATH", "/usr/bin:/bin").timeout(Duration::from_secs(20))
+    Shell::default()
+        .env("PYTHONDONTWRITEBYTECODE", "1")
+        .env("PATH", "/usr/bin:/bin")
+        .timeout(Duration::from_secs(20))
 }
 
 /// The first `count` tasks in the seed's order, or as many as there are.
@@ -46,17 +49,32 @@ impl Task {
     /// The first mutant that compiles, ends, and fails both the visible and the hidden tests.
     async fn of(problem: &Problem, random: &mut fastrand::Rng) -> io::Result<Option<Self>> {
         let reference = problem.source(&problem.canonical_solution);
-        let Some(visible) = problem.visible_tests().filter(|_| reference.len() <= MOST_BYTES) else { return Ok(None) };
+        let Some(visible) = problem
+            .visible_tests()
+            .filter(|_| reference.len() <= MOST_BYTES)
+        else {
+            return Ok(None);
+        };
         let name = problem.task_id.replace('/', "-");
-        let mut task = Self { name, buggy: String::new(), visible, hidden: problem.hidden_tests() };
-        if !task.run(&reference, RUN_TESTS).await?.success() || !task.passes_hidden_tests(&reference).await? {
+        let mut task = Self {
+            name,
+            buggy: String::new(),
+            visible,
+            hidden: problem.hidden_tests(),
+        };
+        if !task.run(&reference, RUN_TESTS).await?.success()
+            || !task.passes_hidden_tests(&reference).await?
+        {
             return Ok(None);
         }
         let mut bodies = mutants(&problem.canonical_solution);
         random.shuffle(&mut bodies);
         for body in bodies {
             task.buggy = problem.source(&body);
-            let log = task.run(&task.buggy, &format!("python3 {SOLUTION} && {RUN_TESTS}")).await?.output;
+            let log = task
+                .run(&task.buggy, &format!("python3 {SOLUTION} && {RUN_TESTS}"))
+                .await?
+                .output;
             if log.contains("\nFAILED (")
                 && !log.contains("MemoryError")
                 && !task.passes_hidden_tests(&task.buggy).await?
@@ -69,12 +87,17 @@ impl Task {
 
     /// What both arms are asked. It has no criterion.
     pub fn request() -> Contract {
-        let objective = format!("Fix the bug in {SOLUTION}, so that `{RUN_TESTS}` passes. Do not change the tests.");
+        let objective = format!(
+            "Fix the bug in {SOLUTION}, so that `{RUN_TESTS}` passes. Do not change the tests."
+        );
         Contract::new(objective).input(SOLUTION).input(TESTS)
     }
 
     pub fn criterion() -> Criterion {
-        Criterion::new("run", RUN_TESTS).with("protect", [TESTS]).with("timeout", "20s").named("tests pass")
+        Criterion::new("run", RUN_TESTS)
+            .with("protect", [TESTS])
+            .with("timeout", "20s")
+            .named("tests pass")
     }
 
     /// Makes `folder` hold the task's two files and nothing else.
@@ -92,12 +115,16 @@ impl Task {
     }
 
     pub async fn is_solved(&self, folder: &Path) -> io::Result<bool> {
-        self.passes_hidden_tests(&fs::read_to_string(folder.join(SOLUTION)).unwrap_or_default()).await
+        self.passes_hidden_tests(&fs::read_to_string(folder.join(SOLUTION)).unwrap_or_default())
+            .await
     }
 
     async fn passes_hidden_tests(&self, solution: &str) -> io::Result<bool> {
         // A solution that exits early has not passed.
-        let program = harness_tools::shell::quote(&format!("{}print('All hidden tests passed')", self.hidden));
+        let program = harness_tools::shell::quote(&format!(
+            "{}print('All hidden tests passed')",
+            self.hidden
+        ));
         let ran = self.run(solution, &format!("python3 -c {program}")).await?;
         Ok(ran.success() && ran.output.trim_end().ends_with("All hidden tests passed"))
     }
@@ -108,6 +135,8 @@ impl Task {
         fs::write(folder.path().join(SOLUTION), solution)?;
         fs::write(folder.path().join(TESTS), &self.visible)?;
         let line = format!("ulimit -t 3; ulimit -v 1000000; {line}");
-        shell().run(&line, &folder, Duration::from_secs(300), &kit.context()).await
+        shell()
+            .run(&line, &folder, Duration::from_secs(300), &kit.context())
+            .await
     }
 }

@@ -14,42 +14,99 @@ use crate::{
 const MESSAGE: &str = "And the next order?";
 
 impl Act {
-    pub async fn call(self, scene: &mut Scene, harness: &Harness, contract: Contract) -> Outcome<String> {
+    pub async fn call(
+        self,
+        scene: &mut Scene,
+        harness: &Harness,
+        contract: Contract,
+    ) -> Outcome<String> {
         let (project, run) = (scene.project.clone(), scene.run());
         Ok(match self {
-            Self::Run => harness.run(contract).id(scene.next_run()).await?.to_string(),
-            Self::Start => project.builder().await?.build()?.run(contract).id(scene.next_run()).await?.to_string(),
+            Self::Run => harness
+                .run(contract)
+                .id(scene.next_run())
+                .await?
+                .to_string(),
+            Self::Start => project
+                .builder()
+                .await?
+                .build()?
+                .run(contract)
+                .id(scene.next_run())
+                .await?
+                .to_string(),
             Self::DryRun => {
-                let harness = plan::dry_run(project.builder().await?, &project.folder()?).build()?;
-                harness.run(contract).id(scene.next_run()).await?.to_string()
+                let harness =
+                    plan::dry_run(project.builder().await?, &project.folder()?).build()?;
+                harness
+                    .run(contract)
+                    .id(scene.next_run())
+                    .await?
+                    .to_string()
             }
-            Self::Ask => project.model_only()?.build()?.run(MESSAGE).await?.answer().unwrap_or_default().into(),
+            Self::Ask => project
+                .model_only()?
+                .build()?
+                .run(MESSAGE)
+                .await?
+                .answer()
+                .unwrap_or_default()
+                .into(),
             Self::Resume => harness.resume(run).await?.to_string(),
             Self::Send => harness.send(run, MESSAGE).await?.to_string(),
             Self::Steer => harness.steer(run, MESSAGE).await.map(|()| String::new())?,
             Self::Approve => {
-                let request = harness.receipt(&*run).await?.waiting_for().first().ok_or("nothing waits")?.id;
-                harness.answer(run, request, Answer::Approve).await.map(|()| String::new())?
+                let request = harness
+                    .receipt(&*run)
+                    .await?
+                    .waiting_for()
+                    .first()
+                    .ok_or("nothing waits")?
+                    .id;
+                harness
+                    .answer(run, request, Answer::Approve)
+                    .await
+                    .map(|()| String::new())?
             }
-            Self::Fork(step) => harness.fork(run, step as u64).id(scene.next_run()).await?.to_string(),
+            Self::Fork(step) => harness
+                .fork(run, step as u64)
+                .id(scene.next_run())
+                .await?
+                .to_string(),
             Self::Show => harness.receipt(run).await?.to_string(),
             Self::Trace => Timeline::of(&harness.journal(run).await?)?.to_string(),
             Self::Replay => {
                 let difference = harness.replay(&harness.journal(run).await?).await?;
                 difference.map_or("No difference".into(), |difference| difference.to_string())
             }
-            Self::Patch => String::from_utf8(Plan::of(harness, run).await?.patch(&project.folder()?).await?)?,
+            Self::Patch => String::from_utf8(
+                Plan::of(harness, run)
+                    .await?
+                    .patch(&project.folder()?)
+                    .await?,
+            )?,
             Self::Page => page::render(harness, run, Some(&project.folder()?)).await?,
-            Self::Apply => Plan::of(harness, run).await?.apply(&project.folder()?).await.map(|()| String::new())?,
+            Self::Apply => Plan::of(harness, run)
+                .await?
+                .apply(&project.folder()?)
+                .await
+                .map(|()| String::new())?,
             Self::Undo => harness.undo(run).await?.to_string(),
             Self::Redo => harness.redo(run).await?.to_string(),
             Self::Runs(limit) => {
-                let runs = harness.runs(limit.into_iter().fold(Query::default(), Query::limit)).await?;
-                runs.iter().flat_map(|listed| [listed.run.as_str(), "\n"]).collect()
+                let runs = harness
+                    .runs(limit.into_iter().fold(Query::default(), Query::limit))
+                    .await?;
+                runs.iter()
+                    .flat_map(|listed| [listed.run.as_str(), "\n"])
+                    .collect()
             }
             Self::Audit => {
                 let audit = Audit::of(harness, Query::default()).await?;
-                project.proposals(&audit)?.iter().fold(audit.to_string(), |text, it| text + &it.to_string())
+                project
+                    .proposals(&audit)?
+                    .iter()
+                    .fold(audit.to_string(), |text, it| text + &it.to_string())
             }
             Self::Prune => {
                 let pruned = harness.prune(Duration::ZERO).await?.len();
@@ -72,7 +129,14 @@ impl Act {
             Self::Send => words(&["send", &run, MESSAGE]),
             Self::Steer => words(&["steer", &run, MESSAGE]),
             Self::Approve => words(&["approve", &run]),
-            Self::Fork(step) => words(&["fork", &run, "--step", &step.to_string(), "--id", &scene.next_run()]),
+            Self::Fork(step) => words(&[
+                "fork",
+                &run,
+                "--step",
+                &step.to_string(),
+                "--id",
+                &scene.next_run(),
+            ]),
             Self::Show => words(&["show", &run]),
             Self::Trace => words(&["show", &run, "--trace"]),
             Self::Replay => words(&["replay", &run]),

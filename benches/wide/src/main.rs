@@ -42,7 +42,10 @@ struct Row {
 
 impl Row {
     fn grows_too_fast(&self) -> bool {
-        self.ways.iter().flatten().any(|[usual, large]| large.div_duration_f64(*usual) > MOST_GROWTH)
+        self.ways
+            .iter()
+            .flatten()
+            .any(|[usual, large]| large.div_duration_f64(*usual) > MOST_GROWTH)
     }
 }
 
@@ -50,8 +53,16 @@ impl Row {
 async fn measure(story: &Series, wanted: impl Fn(&str) -> bool) -> Outcome<Vec<Row>> {
     let steps = (story.tell)(story.usual).steps.into_iter().enumerate();
     let steps = steps.filter(|(_, step)| wanted(&step.name));
-    let mut rows: Vec<_> = steps.map(|(step, it)| Row { step, name: it.name, ways: [None; 2] }).collect();
-    let Some(last) = rows.last().map(|row| row.step) else { return Ok(rows) };
+    let mut rows: Vec<_> = steps
+        .map(|(step, it)| Row {
+            step,
+            name: it.name,
+            ways: [None; 2],
+        })
+        .collect();
+    let Some(last) = rows.last().map(|row| row.step) else {
+        return Ok(rows);
+    };
     let began = Instant::now();
     for round in 1..=ROUNDS {
         for way in [Way::Library, Way::Command] {
@@ -65,10 +76,16 @@ async fn measure(story: &Series, wanted: impl Fn(&str) -> bool) -> Outcome<Vec<R
                     let row = rows.iter_mut().find(|row| row.step == at);
                     let row = row.filter(|_| step.goes(way));
                     let way = if row.is_some() { way } else { step.usual_way() };
-                    let failed = |why| format!("step {at} ({}) at {n}, through the {way:?}: {why}", step.name);
+                    let failed = |why| {
+                        format!(
+                            "step {at} ({}) at {n}, through the {way:?}: {why}",
+                            step.name
+                        )
+                    };
                     let spent = scene.take(step, way).await.map_err(failed)?;
                     if let Some(row) = row {
-                        let least = &mut row.ways[way as usize].get_or_insert([Duration::MAX; 2])[size];
+                        let least =
+                            &mut row.ways[way as usize].get_or_insert([Duration::MAX; 2])[size];
                         *least = spent.min(*least);
                     }
                 }
@@ -82,7 +99,9 @@ async fn measure(story: &Series, wanted: impl Fn(&str) -> bool) -> Outcome<Vec<R
 }
 
 fn cells(times: Times) -> String {
-    let Some([usual, large]) = times else { return "| |".into() };
+    let Some([usual, large]) = times else {
+        return "| |".into();
+    };
     let [usual_ms, large_ms] = [usual, large].map(|time| match time.as_secs_f64() * 1e3 {
         short @ ..10.0 => format!("{short:.1}"),
         long => grouped(long.round() as usize),
@@ -93,31 +112,64 @@ fn cells(times: Times) -> String {
 }
 
 fn grouped(n: usize) -> String {
-    if n < 1000 { n.to_string() } else { format!("{},{:03}", grouped(n / 1000), n % 1000) }
+    if n < 1000 {
+        n.to_string()
+    } else {
+        format!("{},{:03}", grouped(n / 1000), n % 1000)
+    }
 }
 
 /// Prints the rows of one story, and says whether all is well.
 async fn report(series: &Series, wanted: impl Fn(&str) -> bool) -> Outcome<bool> {
-    let input = format!("{} → {} {}", grouped(series.usual), grouped(series.usual * GROWTH), series.unit);
+    let input = format!(
+        "{} → {} {}",
+        grouped(series.usual),
+        grouped(series.usual * GROWTH),
+        series.unit
+    );
     let rows = measure(series, wanted).await?;
-    for Row { name, ways: [library, command], .. } in &rows {
-        println!("| {name} | {input} | {} {}", cells(*library), cells(*command));
+    for Row {
+        name,
+        ways: [library, command],
+        ..
+    } in &rows
+    {
+        println!(
+            "| {name} | {input} | {} {}",
+            cells(*library),
+            cells(*command)
+        );
     }
     Ok(!rows.iter().any(Row::grows_too_fast))
 }
 
 /// Each story has a process to itself, since a large heap makes every later command dearer to start.
 fn report_all(parts: &[&str]) -> Outcome<bool> {
-    let is_wanted =
-        |(_, series): &(_, &Series)| (series.tell)(series.usual).steps.iter().any(|it| picks(parts, &it.name));
-    let chosen: Vec<_> = stories::all().enumerate().filter(is_wanted).map(|(at, _)| at.to_string()).collect();
+    let is_wanted = |(_, series): &(_, &Series)| {
+        (series.tell)(series.usual)
+            .steps
+            .iter()
+            .any(|it| picks(parts, &it.name))
+    };
+    let chosen: Vec<_> = stories::all()
+        .enumerate()
+        .filter(is_wanted)
+        .map(|(at, _)| at.to_string())
+        .collect();
     if chosen.is_empty() {
         return Err(format!("no row's name holds any of {parts:?}").into());
     }
-    println!("| Work | Input | Library, CPU ms | Growth | Command, CPU ms | Growth |\n{}|", "|---".repeat(6));
+    println!(
+        "| Work | Input | Library, CPU ms | Growth | Command, CPU ms | Growth |\n{}|",
+        "|---".repeat(6)
+    );
     let mut is_well = true;
     for at in &chosen {
-        is_well &= Command::new(std::env::current_exe()?).args([STORY, at]).args(parts).status()?.success();
+        is_well &= Command::new(std::env::current_exe()?)
+            .args([STORY, at])
+            .args(parts)
+            .status()?
+            .success();
     }
     if !is_well {
         eprintln!("A step failed, or a row in bold grows more than {MOST_GROWTH} times.");
@@ -137,10 +189,19 @@ async fn main() -> ExitCode {
             [servers::MODEL, folder] => servers::model(folder.as_ref()).map(|()| true),
             [servers::MCP, tools] => servers::mcp(tools.parse()?).map(|()| true),
             [STORY, at, ref parts @ ..] => {
-                report(stories::all().nth(at.parse()?).ok_or("no such story")?, |name| picks(parts, name)).await
+                report(
+                    stories::all().nth(at.parse()?).ok_or("no such story")?,
+                    |name| picks(parts, name),
+                )
+                .await
             }
             ref parts => report_all(parts),
         }
     };
-    ExitCode::from(!outcome.await.inspect_err(|why| eprintln!("error: {why}")).unwrap_or(false) as u8)
+    ExitCode::from(
+        !outcome
+            .await
+            .inspect_err(|why| eprintln!("error: {why}"))
+            .unwrap_or(false) as u8,
+    )
 }

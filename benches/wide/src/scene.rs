@@ -66,7 +66,8 @@ fn cpu_time() -> Duration {
         libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
         [usage.ru_utime, usage.ru_stime]
     };
-    let children = children.map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
+    let children =
+        children.map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
     harness_benches::cpu_time() + children[0] + children[1]
 }
 
@@ -80,8 +81,15 @@ impl Scene {
             "model": {"api": api, "name": "scripted", "base_url": server.url},
             "limits": {"steps": "none", "tokens": "none", "verifications": 1},
         });
-        story.settings.iter().for_each(|(block, value)| settings[block] = value.clone());
-        for (path, text) in story.files.iter().chain([&(Project::FILE.into(), settings.to_string())]) {
+        story
+            .settings
+            .iter()
+            .for_each(|(block, value)| settings[block] = value.clone());
+        for (path, text) in story
+            .files
+            .iter()
+            .chain([&(Project::FILE.into(), settings.to_string())])
+        {
             let path = root.join(path);
             fs::create_dir_all(path.parent().unwrap_or(&root))?;
             fs::write(path, text)?;
@@ -90,7 +98,16 @@ impl Scene {
         if story.wire.is_none() {
             project.use_model(script.clone());
         }
-        Ok(Self { project, size, runs: 0, harness: None, script, wire: story.wire, server, place })
+        Ok(Self {
+            project,
+            size,
+            runs: 0,
+            harness: None,
+            script,
+            wire: story.wire,
+            server,
+            place,
+        })
     }
 
     pub fn run(&self) -> String {
@@ -105,9 +122,19 @@ impl Scene {
     /// Takes a step, checks that its work was done, and returns the CPU time of that work.
     pub async fn take(&mut self, step: &Step, way: Way) -> Outcome<Duration> {
         let replies = std::iter::repeat_n(&step.replies, step.times).flatten();
-        match self.wire.or((way == Way::Command).then_some(("openai-chat", usize::MAX))) {
-            Some((api, bytes)) => self.server.queue(replies.map(|reply| wire::events(api, reply, bytes)))?,
-            None => self.script.0.lock().expect("nothing panics here").extend(replies.cloned()),
+        match self
+            .wire
+            .or((way == Way::Command).then_some(("openai-chat", usize::MAX)))
+        {
+            Some((api, bytes)) => self
+                .server
+                .queue(replies.map(|reply| wire::events(api, reply, bytes)))?,
+            None => self
+                .script
+                .0
+                .lock()
+                .expect("nothing panics here")
+                .extend(replies.cloned()),
         }
         let task = json!({"objective": "Check each order against its invoice", "done_when": step.done_when});
         let task = task.to_string().replace(Server::URL, &self.server.url);
@@ -116,19 +143,31 @@ impl Scene {
             Way::Command => self.through_command(step.act, &task)?,
         };
         let wrong = |what: String| format!("{what}. Its output:\n{}", shorten(&output, 2000));
-        if !self.server.is_idle()? || !self.script.0.lock().expect("nothing panics here").is_empty() {
+        if !self.server.is_idle()?
+            || !self
+                .script
+                .0
+                .lock()
+                .expect("nothing panics here")
+                .is_empty()
+        {
             return Err(wrong("some replies were never asked for".into()).into());
         }
         for proof in &step.proofs {
             let (holds, wanted) = match proof {
                 Proof::Says(text) => (output.contains(text), text),
-                Proof::Leaves(path, text) => (fs::read(self.project.root().join(path))? == text.as_bytes(), path),
+                Proof::Leaves(path, text) => (
+                    fs::read(self.project.root().join(path))? == text.as_bytes(),
+                    path,
+                ),
                 Proof::Journals(text) => {
                     let journal = self.project.records()?.journal(self.run()).await?;
                     (serde_json::to_string(&journal)?.contains(text), text)
                 }
             };
-            holds.then_some(()).ok_or_else(|| wrong(format!("no proof of `{}`", shorten(wanted, 200))))?;
+            holds
+                .then_some(())
+                .ok_or_else(|| wrong(format!("no proof of `{}`", shorten(wanted, 200))))?;
         }
         Ok(spent)
     }
@@ -152,9 +191,14 @@ impl Scene {
         let file = self.place.path().join("task.json");
         fs::write(&file, task)?;
         let mut command = Command::new(std::env::current_exe()?.with_file_name("harness"));
-        command.current_dir(self.project.root()).stdin(Stdio::null()).args(act.arguments(self, &file));
+        command
+            .current_dir(self.project.root())
+            .stdin(Stdio::null())
+            .args(act.arguments(self, &file));
         let began = cpu_time();
-        let ended = command.output().map_err(|why| format!("{}: {why}", command.get_program().display()))?;
+        let ended = command
+            .output()
+            .map_err(|why| format!("{}: {why}", command.get_program().display()))?;
         let spent = cpu_time() - began;
         match ended.status.code() {
             Some(0 | 3..=5) => Ok((spent, String::from_utf8(ended.stdout)?)),
@@ -166,6 +210,9 @@ impl Scene {
 impl Drop for Scene {
     fn drop(&mut self) {
         // A dry run's copy lies outside the project.
-        let _ = self.project.folder().map(|folder| folder.discard_dry_run(&self.run().into()));
+        let _ = self
+            .project
+            .folder()
+            .map(|folder| folder.discard_dry_run(&self.run().into()));
     }
 }

@@ -33,15 +33,29 @@ impl Server {
     pub fn start(place: &Path) -> Outcome<Self> {
         let replies = place.join("replies");
         fs::create_dir(&replies)?;
-        let mut process =
-            Command::new(std::env::current_exe()?).arg(MODEL).arg(place).stdout(Stdio::piped()).spawn()?;
-        let url = process.stdout.take().and_then(|said| BufReader::new(said).lines().next());
-        Ok(Self { url: url.ok_or("the server did not start")??, process, replies, queued: 0 })
+        let mut process = Command::new(std::env::current_exe()?)
+            .arg(MODEL)
+            .arg(place)
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let url = process
+            .stdout
+            .take()
+            .and_then(|said| BufReader::new(said).lines().next());
+        Ok(Self {
+            url: url.ok_or("the server did not start")??,
+            process,
+            replies,
+            queued: 0,
+        })
     }
 
     pub fn queue(&mut self, replies: impl Iterator<Item = Vec<Value>>) -> io::Result<()> {
         for events in replies {
-            let body: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+            let body: String = events
+                .iter()
+                .map(|event| format!("data: {event}\n\n"))
+                .collect();
             fs::write(self.replies.join(self.queued.to_string()), body)?;
             self.queued += 1;
         }
@@ -71,19 +85,31 @@ pub fn model(place: &Path) -> Outcome {
 
 fn answer(socket: &TcpStream, place: &Path, served: &mut usize) -> io::Result<()> {
     let mut request = BufReader::with_capacity(1 << 16, socket);
-    let head = request.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let (status, body) = match head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last() {
+    let head = request
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty());
+    let (status, body) = match head
+        .filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+        .last()
+    {
         None => ("200 OK", fs::read(place.join("project/page.html"))?),
         Some(size) => {
             io::copy(&mut request.take(size), &mut io::sink())?;
             let file = place.join("replies").join(served.to_string());
             let reply = fs::read(&file).and_then(|reply| fs::remove_file(file).map(|()| reply));
             *served += usize::from(reply.is_ok());
-            reply.map_or(("400 Bad Request", "the script is over".into()), |reply| ("200 OK", reply))
+            reply.map_or(("400 Bad Request", "the script is over".into()), |reply| {
+                ("200 OK", reply)
+            })
         }
     };
     let mut out = BufWriter::with_capacity(1 << 16, socket);
-    write!(out, "HTTP/1.1 {status}\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n")?;
+    write!(
+        out,
+        "HTTP/1.1 {status}\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
+    )?;
     for piece in body.chunks(PACKET).chain([&[][..]]) {
         write!(out, "{:x}\r\n", piece.len())?;
         out.write_all(piece)?;
@@ -95,7 +121,10 @@ fn answer(socket: &TcpStream, place: &Path, served: &mut usize) -> io::Result<()
 /// An MCP server over stdio with this many tools, each of which says that it was called.
 pub fn mcp(tools: usize) -> Outcome {
     let tool = |at: usize| {
-        let (id, note) = (json!({"type": "integer", "minimum": at}), json!({"type": "string", "maxLength": 200}));
+        let (id, note) = (
+            json!({"type": "integer", "minimum": at}),
+            json!({"type": "string", "maxLength": 200}),
+        );
         json!({
             "name": format!("orders_{at}"),
             "description": format!("Looks an order up in region {at}, with its invoice and its payments."),
@@ -105,18 +134,32 @@ pub fn mcp(tools: usize) -> Outcome {
     };
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line?)?;
-        let (Some(id), params) = (request.get("id"), &request["params"]) else { continue };
+        let (Some(id), params) = (request.get("id"), &request["params"]) else {
+            continue;
+        };
         let (field, answer) = match request["method"].as_str().unwrap_or_default() {
             "initialize" => {
                 let info = json!({"name": "shop", "version": "1"});
-                ("result", json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}))
+                (
+                    "result",
+                    json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}),
+                )
             }
-            "tools/list" => ("result", json!({"tools": Value::from_iter((0..tools).map(tool))})),
+            "tools/list" => (
+                "result",
+                json!({"tools": Value::from_iter((0..tools).map(tool))}),
+            ),
             "tools/call" => {
                 let text = format!("served order {}", params["arguments"]["id"]);
-                ("result", json!({"content": [{"type": "text", "text": text}]}))
+                (
+                    "result",
+                    json!({"content": [{"type": "text", "text": text}]}),
+                )
             }
-            _ => ("error", json!({"code": -32601, "message": "no such method"})),
+            _ => (
+                "error",
+                json!({"code": -32601, "message": "no such method"}),
+            ),
         };
         println!("{}", json!({"jsonrpc": "2.0", "id": id, field: answer}));
     }

@@ -8,7 +8,8 @@ use crate::scene::Way;
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Work that no command does. It returns what it has to say.
-pub type Own = for<'a> fn(&'a Project, usize) -> std::pin::Pin<Box<dyn Future<Output = Outcome<String>> + 'a>>;
+pub type Own =
+    for<'a> fn(&'a Project, usize) -> std::pin::Pin<Box<dyn Future<Output = Outcome<String>> + 'a>>;
 
 /// One story, for any size of input.
 pub struct Series {
@@ -97,7 +98,10 @@ impl Story {
     }
 
     pub fn wire(self, api: &'static str, event_bytes: usize) -> Self {
-        Self { wire: Some((api, event_bytes)), ..self }
+        Self {
+            wire: Some((api, event_bytes)),
+            ..self
+        }
     }
 
     pub fn then(mut self, step: Step) -> Self {
@@ -111,7 +115,14 @@ pub fn story() -> Story {
 }
 
 pub fn time(name: impl Into<String>, act: Act) -> Step {
-    Step { name: name.into(), act, times: 1, done_when: Vec::new(), replies: Vec::new(), proofs: Vec::new() }
+    Step {
+        name: name.into(),
+        act,
+        times: 1,
+        done_when: Vec::new(),
+        replies: Vec::new(),
+        proofs: Vec::new(),
+    }
 }
 
 /// A run of one call.
@@ -187,6 +198,10 @@ impl Step {
 
     /// How it is taken when it only prepares another.
     pub fn usual_way(&self) -> Way {
-        if self.goes(Way::Library) { Way::Library } else { Way::Command }
+        if self.goes(Way::Library) {
+            Way::Library
+        } else {
+            Way::Command
+        }
     }
 }

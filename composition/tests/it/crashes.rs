@@ -12,7 +12,9 @@ use harness_core::{
     tool,
 };
 
-use crate::{disk::Disk, fresh_starts::FreshStarts, loops::LoopDetector, subagent, support::*, update_state};
+use crate::{
+    disk::Disk, fresh_starts::FreshStarts, loops::LoopDetector, subagent, support::*, update_state,
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Parts {
@@ -22,12 +24,18 @@ enum Parts {
 
 impl Parts {
     fn around(self, model: Scripted) -> Builder {
-        let builder = Harness::builder(model).without_default_strategies().policy(policy(|_| Decision::Allow));
+        let builder = Harness::builder(model)
+            .without_default_strategies()
+            .policy(policy(|_| Decision::Allow));
         match self {
-            Self::BuiltIn => {
-                builder.tool(subagent::SubAgent::new("helper", "")).strategy(FreshStarts).strategy(LoopDetector)
-            }
-            Self::Own => builder.tool(Delegate::new("helper", "")).strategy(StopRepeats).retry_policy(Steady),
+            Self::BuiltIn => builder
+                .tool(subagent::SubAgent::new("helper", ""))
+                .strategy(FreshStarts)
+                .strategy(LoopDetector),
+            Self::Own => builder
+                .tool(Delegate::new("helper", ""))
+                .strategy(StopRepeats)
+                .retry_policy(Steady),
         }
     }
 }
@@ -41,7 +49,11 @@ enum Crash {
 /// Crashes run `r`, and then takes it to its end. `None` means that it ended before the crash.
 ///
 /// Each tool here takes effect before it awaits anything, so a call with an unknown outcome has happened.
-async fn survive(builder: Builder, run: impl Fn(&Harness) -> harness_core::Run, crash: Crash) -> Option<Harness> {
+async fn survive(
+    builder: Builder,
+    run: impl Fn(&Harness) -> harness_core::Run,
+    crash: Crash,
+) -> Option<Harness> {
     let disk = Disk::default();
     let harness = builder.store(disk.clone()).build().unwrap();
     match crash {
@@ -51,7 +63,9 @@ async fn survive(builder: Builder, run: impl Fn(&Harness) -> harness_core::Run, 
             disk.gauges().appends_left = None;
         }
         Crash::AfterMillis(millis) => {
-            tokio::time::timeout(Duration::from_millis(millis), run(&harness).id("r")).await.err()?;
+            tokio::time::timeout(Duration::from_millis(millis), run(&harness).id("r"))
+                .await
+                .err()?;
         }
     }
     let mut receipt = harness.resume("r").await.unwrap();
@@ -63,7 +77,9 @@ async fn survive(builder: Builder, run: impl Fn(&Harness) -> harness_core::Run, 
 
 /// Calls `case` for both sets of parts with ever later crashes, until the run ends before the crash.
 async fn sweep(case: impl AsyncFn(Parts, Crash) -> Option<()>) {
-    let kinds: [fn(usize) -> Crash; 2] = [Crash::AfterAppends, |nth| Crash::AfterMillis(nth as u64 * 300 - 50)];
+    let kinds: [fn(usize) -> Crash; 2] = [Crash::AfterAppends, |nth| {
+        Crash::AfterMillis(nth as u64 * 300 - 50)
+    }];
     for parts in [Parts::BuiltIn, Parts::Own] {
         for kind in kinds {
             let mut nth = 1;
@@ -88,12 +104,21 @@ async fn receipt(harness: &Harness) -> Receipt {
 async fn a_sub_agents_effects_each_happen_once_and_are_in_the_receipt() {
     sweep(async |parts, crash| {
         let log = Log::default();
-        let model = Scripted::from_fn(|_, request| match (&*request.messages[0].text(), request.messages.len()) {
-            ("Go", 1) => Ok(Reply::call("helper", json!({"objective": "Work"}))),
-            ("Work", length @ ..=5) => Ok(call("t", length.div_ceil(2) as u64)),
-            _ => Ok(done()),
+        let model = Scripted::from_fn(|_, request| {
+            match (&*request.messages[0].text(), request.messages.len()) {
+                ("Go", 1) => Ok(Reply::call("helper", json!({"objective": "Work"}))),
+                ("Work", length @ ..=5) => Ok(call("t", length.div_ceil(2) as u64)),
+                _ => Ok(done()),
+            }
         });
-        let harness = survive(parts.around(model).tool(log.slow_tool("t", Risk::External, secs(1))), go, crash).await?;
+        let harness = survive(
+            parts
+                .around(model)
+                .tool(log.slow_tool("t", Risk::External, secs(1))),
+            go,
+            crash,
+        )
+        .await?;
         assert_eq!(log.all(), [1, 2, 3]);
         assert_eq!(receipt(&harness).await.changed().len(), 3);
         Some(())
@@ -105,11 +130,19 @@ async fn a_sub_agents_effects_each_happen_once_and_are_in_the_receipt() {
 async fn a_loop_gets_one_warning_and_is_stopped_at_its_fifth_step() {
     sweep(async |parts, crash| {
         let model = Scripted::from_fn(|_, _| Ok(call("t", 1)));
-        let builder = parts.around(model).tool(Log::default().slow_tool("t", Risk::Read, secs(1)));
+        let builder = parts
+            .around(model)
+            .tool(Log::default().slow_tool("t", Risk::Read, secs(1)));
         let harness = survive(builder, go, crash).await?;
         assert_eq!(receipt(&harness).await.stopped(), Some(&Stop::Loop));
         let steps = harness.trajectory("r").await.unwrap().steps;
-        assert_eq!(steps.iter().map(|step| step.feedback.len()).collect::<Vec<_>>(), [0, 0, 1, 0, 0]);
+        assert_eq!(
+            steps
+                .iter()
+                .map(|step| step.feedback.len())
+                .collect::<Vec<_>>(),
+            [0, 0, 1, 0, 0]
+        );
         Some(())
     })
     .await;
@@ -152,27 +185,41 @@ async fn a_fresh_start_happens_once_and_the_work_state_is_kept() {
     loop {
         let files = Files::default();
         let model = Scripted::from_fn(|_, request| {
-            let is_afresh = request.messages.iter().any(|message| message.text().contains("An earlier attempt"));
+            let is_afresh = request
+                .messages
+                .iter()
+                .any(|message| message.text().contains("An earlier attempt"));
             Ok(match (is_afresh, request.messages.len()) {
                 (false, 1) => write("wrong", "x"),
-                (true, 2) => write("main", "right").and_call(update_state::UPDATE_STATE, json!({"status": "fixed"})),
+                (true, 2) => write("main", "right")
+                    .and_call(update_state::UPDATE_STATE, json!({"status": "fixed"})),
                 _ => done(),
             })
         });
-        let builder = editor(&model, &files).without_default_strategies().strategy(FreshStarts);
+        let builder = editor(&model, &files)
+            .without_default_strategies()
+            .strategy(FreshStarts);
         let builder = builder.tool(update_state::update_state("Keep notes"));
         let run = |harness: &Harness| harness.run(main_says("right").fresh_starts(1));
-        let Some(harness) = survive(builder, run, Crash::AfterAppends(appends)).await else { break };
+        let Some(harness) = survive(builder, run, Crash::AfterAppends(appends)).await else {
+            break;
+        };
         let receipt = receipt(&harness).await;
         let steps = harness.trajectory("r").await.unwrap().steps;
-        let restarts = steps.iter().flat_map(|step| &step.feedback).filter(|(prompt, _)| *prompt == Prompt::FreshStart);
+        let restarts = steps
+            .iter()
+            .flat_map(|step| &step.feedback)
+            .filter(|(prompt, _)| *prompt == Prompt::FreshStart);
         if restarts.count() == 1 {
             assert_eq!(receipt.status(), Status::Verified, "{receipt}");
             assert_eq!(receipt.work_state().status.as_deref(), Some("fixed"));
             assert_eq!(files.get("wrong"), None);
         } else {
             // A file that changed around the crash may be someone else's, so it is not rolled back.
-            assert_has(receipt.risks().join("\n"), "wrong changed while the run was interrupted");
+            assert_has(
+                receipt.risks().join("\n"),
+                "wrong changed while the run was interrupted",
+            );
             assert_eq!(files.get("wrong").unwrap(), "x");
         }
         appends += 1;

@@ -34,9 +34,18 @@ const PUSHES: &[&str] = &[
 ];
 
 static CX: LazyLock<Context> = LazyLock::new(|| context(testing::builder()));
-static DENY: LazyLock<Rules> = LazyLock::new(|| Rules::builder().deny_commands(["git push"]).build().unwrap());
+static DENY: LazyLock<Rules> = LazyLock::new(|| {
+    Rules::builder()
+        .deny_commands(["git push"])
+        .build()
+        .unwrap()
+});
 static BOTH: LazyLock<Rules> = LazyLock::new(|| {
-    Rules::builder().deny_commands(["git push"]).allow_commands(["ls", "echo", "cat", "git"]).build().unwrap()
+    Rules::builder()
+        .deny_commands(["git push"])
+        .allow_commands(["ls", "echo", "cat", "git"])
+        .build()
+        .unwrap()
 });
 
 fn decide(rules: &Rules, line: &str) -> Decision {
@@ -45,18 +54,26 @@ fn decide(rules: &Rules, line: &str) -> Decision {
 
 /// A line that surely holds a push.
 fn pushing(choices: &[u8]) -> String {
-    let mut line = format!("{} {}", pick(BEFORE, choices, 0), pick(PUSHES, choices, 1)).replace("<&- ", "<&-");
+    let mut line =
+        format!("{} {}", pick(BEFORE, choices, 0), pick(PUSHES, choices, 1)).replace("<&- ", "<&-");
     for at in 2..choices.len().min(6) {
-        let double = line.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$");
+        let double = line
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('$', "\\$");
         line = match pick(AROUND, choices, at) {
             // A second line would be the document's.
             "cat <<E; @\nE\nls" if line.contains('\n') => continue,
             around if around.contains('@') => around.replace('@', &line),
-            around if around.contains('%') => around.replace('%', &format!("'{}'", line.replace('\'', "'\\''"))),
+            around if around.contains('%') => {
+                around.replace('%', &format!("'{}'", line.replace('\'', "'\\''")))
+            }
             around => around.replace('^', &format!("\"{double}\"")),
         };
         // One here-document would end another of the same name.
-        line = line.replace("<<E", &format!("<<X{at}")).replace("\nE", &format!("\nX{at}"));
+        line = line
+            .replace("<<E", &format!("<<X{at}"))
+            .replace("\nE", &format!("\nX{at}"));
     }
     line
 }
@@ -66,16 +83,26 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = String::from_utf8_lossy(text);
     let objects = |line: &str| {
         for rules in [&DENY, &BOTH] {
-            assert!(matches!(decide(rules, line), Decision::Deny(_) | Decision::Ask(_)), "a push passes in {line:?}");
+            assert!(
+                matches!(decide(rules, line), Decision::Deny(_) | Decision::Ask(_)),
+                "a push passes in {line:?}"
+            );
         }
     };
     objects(&pushing(choices));
     objects(&format!("git push\n{text}"));
 
     // An allow list never lifts a denial, and quoted text is only text.
-    assert_eq!(matches!(decide(&DENY, &text), Decision::Deny(_)), matches!(decide(&BOTH, &text), Decision::Deny(_)));
+    assert_eq!(
+        matches!(decide(&DENY, &text), Decision::Deny(_)),
+        matches!(decide(&BOTH, &text), Decision::Deny(_))
+    );
     let quoted = format!("'{}'", text.replace('\'', "'\\''"));
-    assert_eq!(decide(&BOTH, &format!("echo {quoted}")), Decision::Allow, "{quoted:?}");
+    assert_eq!(
+        decide(&BOTH, &format!("echo {quoted}")),
+        Decision::Allow,
+        "{quoted:?}"
+    );
     objects(&format!("echo {quoted}; git push"));
 
     if let Ok(rules) = Rules::builder().deny_commands([&*text]).build() {

@@ -31,11 +31,19 @@ fn page(html: &str, css: &str) {
     verdict(json!({"select": css}));
 
     // A page within the limits has the elements that it has when it is parsed in one piece.
-    let counted =
-        verdict(json!({"select": "*", "skip": ["h1", "description", "structured_data", "shortcodes"]})).unwrap();
+    let counted = verdict(
+        json!({"select": "*", "skip": ["h1", "description", "structured_data", "shortcodes"]}),
+    )
+    .unwrap();
     if counted.outcome == Outcome::Pass && !html.to_lowercase().contains("template") {
-        let elements = Html::parse_document(&html).select(&Selector::parse("*").unwrap()).count();
-        assert!(counted.evidence.contains(&format!("has {elements} of")), "{html:?}: {}", counted.evidence);
+        let elements = Html::parse_document(&html)
+            .select(&Selector::parse("*").unwrap())
+            .count();
+        assert!(
+            counted.evidence.contains(&format!("has {elements} of")),
+            "{html:?}: {}",
+            counted.evidence
+        );
     }
     // However a page comes to nest, checking it overflows no stack.
     if (1..40).contains(&css.len()) && html.is_empty() {
@@ -61,12 +69,18 @@ fn followed(link: String) -> Vec<String> {
 /// No quoted text passes for a link or hides one.
 fn links(text: &str) {
     let text = text.replace(|c: char| !c.is_ascii() || c.is_control(), "");
-    assert!(followed(text.clone()).is_empty() || text.contains('<'), "{text:?}");
+    assert!(
+        followed(text.clone()).is_empty() || text.contains('<'),
+        "{text:?}"
+    );
     let title = text.replace('\\', "\\\\").replace('"', "\\\"");
     let first = format!("</1>; title=\"{title}\"; rel=prev");
     let relation = ["rel=next", "REL = \"Next\"", "a; rel=\"last next\""][text.len() % 3];
     assert!(followed(first.clone()).is_empty(), "{first:?}");
-    assert_eq!(followed(format!("{first}, </2> ; title=\"{title}\" ;{relation}")), ["/2"]);
+    assert_eq!(
+        followed(format!("{first}, </2> ; title=\"{title}\" ;{relation}")),
+        ["/2"]
+    );
 }
 
 /// Whether `text` matches `pattern`, by keeping every length of it that the pattern so far can take.
@@ -75,7 +89,11 @@ fn matches(pattern: &str, text: &str) -> bool {
     for sign in pattern.bytes() {
         let first = taken.iter().position(|it| *it).unwrap_or(usize::MAX);
         let takes = |to: usize| {
-            if sign == b'*' { to >= first } else { to > 0 && taken[to - 1] && text.as_bytes()[to - 1] == sign }
+            if sign == b'*' {
+                to >= first
+            } else {
+                to > 0 && taken[to - 1] && text.as_bytes()[to - 1] == sign
+            }
         };
         taken = (0..=text.len()).map(takes).collect();
     }
@@ -84,19 +102,34 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 /// Names are only compared, never resolved.
 fn names(text: &str, pattern: &str) {
-    let is_simple = |text: &str| text.len() < 100 && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'*');
+    let is_simple = |text: &str| {
+        text.len() < 100
+            && text
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte == b'*')
+    };
     if let Ok(rules) = Rules::builder().deny_tools([pattern]).build()
         && is_simple(pattern)
         && is_simple(text)
     {
-        assert_eq!(rules.hides(text), matches(pattern, text), "{pattern:?} and {text:?}");
+        assert_eq!(
+            rules.hides(text),
+            matches(pattern, text),
+            "{pattern:?} and {text:?}"
+        );
     }
     // A rule catches its own host, on any port.
     if let Ok(rules) = Rules::builder().deny_hosts([text]).build()
         && let Ok(url) = url::Url::parse(&format!("https://{text}:1"))
         && url.host_str() == Some(&text.to_lowercase())
     {
-        assert!(matches!(rules.judge(&Target::Host(url.authority().into()), &CX), Decision::Deny(_)), "{text:?}");
+        assert!(
+            matches!(
+                rules.judge(&Target::Host(url.authority().into()), &CX),
+                Decision::Deny(_)
+            ),
+            "{text:?}"
+        );
     }
 }
 

@@ -11,7 +11,11 @@ fn verdict(text: &str, criterion: Value) -> Verdict {
     let project = Project::empty();
     project.write("given", text);
     let criterion: Criterion = serde_json::from_value(criterion).unwrap();
-    let verdict = block_on(verify_in(project.folder.root(), Command::new(Shell::default()), criterion));
+    let verdict = block_on(verify_in(
+        project.folder.root(),
+        Command::new(Shell::default()),
+        criterion,
+    ));
     assert!(verdict.evidence.len() <= 4000, "{text:?}");
     verdict
 }
@@ -21,12 +25,18 @@ fn of_log(text: &str) -> Verdict {
 }
 
 fn of_junit(text: &str) -> Verdict {
-    verdict(text, json!({"run": "cp given report.xml", "report": "report.xml"}))
+    verdict(
+        text,
+        json!({"run": "cp given report.xml", "report": "report.xml"}),
+    )
 }
 
 fn escaped(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -35,10 +45,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     // Nothing that a test prints hides a runner's own count of failures.
     let (start, end) = [
-        ("running 1 test", "test result: FAILED. 0 passed; 1 failed; 0 ignored"),
+        (
+            "running 1 test",
+            "test result: FAILED. 0 passed; 1 failed; 0 ignored",
+        ),
         ("=== test session starts ===", "=== 1 failed in 0.1s ==="),
         ("F", "Ran 1 test in 0.1s\n\nFAILED (failures=1)"),
-        ("  Starting 1 test across 1 binary", "  Summary [ 0.1s] 1 test run: 0 passed, 1 failed"),
+        (
+            "  Starting 1 test across 1 binary",
+            "  Summary [ 0.1s] 1 test run: 0 passed, 1 failed",
+        ),
     ][input.len() % 4];
     let failed = format!("{start}\n{text}\n{end}\n");
     assert_ne!(of_log(&failed).outcome, Outcome::Pass, "{failed:?}");
@@ -46,7 +62,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // In XML, names and messages are only text.
     let message = escaped(&text);
     let name = escaped(&name);
-    let case = format!("<testcase name=\"{name}\"><failure message=\"{message}\">{message}</failure></testcase>");
+    let case = format!(
+        "<testcase name=\"{name}\"><failure message=\"{message}\">{message}</failure></testcase>"
+    );
     let report = format!("<testsuite>{case}<testcase name=\"{name}\"/></testsuite>");
     assert_eq!(of_junit(&report).outcome, Outcome::Fail, "{report:?}");
 
@@ -55,5 +73,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut events = std::iter::from_fn(|| reader.read_event().ok().filter(|it| *it != Event::Eof));
     let has_failure = events
         .any(|event| matches!(event, Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "failure"));
-    assert!(of_junit(&text).outcome != Outcome::Pass || !has_failure, "{text:?}");
+    assert!(
+        of_junit(&text).outcome != Outcome::Pass || !has_failure,
+        "{text:?}"
+    );
 });

@@ -8,7 +8,11 @@ use harness_fuzz::{Project, block_on, fields, pick};
 use harness_tools::{Shell, git};
 
 fn run_git(project: &Project, args: &[&str]) -> bool {
-    Command::new("git").args(args).current_dir(project.folder.root()).output().is_ok_and(|ran| ran.status.success())
+    Command::new("git")
+        .args(args)
+        .current_dir(project.folder.root())
+        .output()
+        .is_ok_and(|ran| ran.status.success())
 }
 
 /// Each `$` is a host, which no user's name or path displaces.
@@ -21,13 +25,21 @@ const ADDRESSES: &[&str] = &[
 fn address(project: &Project, cx: &Context, text: &str, choices: &[u8]) {
     // Git refuses a path with `://` in the short form, and lists addresses one to a line.
     let path = text.replace(['\n', '\r', '\0'], "");
-    let address = format!("{}a{path}", pick(ADDRESSES, choices, 0).replace('$', "a.test"));
+    let address = format!(
+        "{}a{path}",
+        pick(ADDRESSES, choices, 0).replace('$', "a.test")
+    );
     if path.contains("://") || !run_git(project, &["config", "remote.origin.url", &address]) {
         return;
     }
-    let push = git::tools().find(|tool| &*tool.spec().name == "git_push").unwrap();
+    let push = git::tools()
+        .find(|tool| &*tool.spec().name == "git_push")
+        .unwrap();
     let targets = push.targets(&json!({"branch": "main"}), cx);
-    assert!(matches!(&targets[0], Target::Host(host) if host == "a.test" || host == "a.test:1"), "{address:?}");
+    assert!(
+        matches!(&targets[0], Target::Host(host) if host == "a.test" || host == "a.test:1"),
+        "{address:?}"
+    );
 }
 
 /// Each `%` is a secret.
@@ -48,13 +60,21 @@ fn settings(project: &Project, cx: &Context, text: &[u8], choices: &[u8]) {
     if shell.why_unconfined().is_some() || has(SECRET) || has("'''") || has("\"\"\"") {
         return;
     }
-    let line = pick(SETTINGS, choices, 1).replace('%', SECRET).replace('\n', pick(&["\n", "\r\n"], choices, 2));
+    let line = pick(SETTINGS, choices, 1)
+        .replace('%', SECRET)
+        .replace('\n', pick(&["\n", "\r\n"], choices, 2));
     let file = [text, b"\n\n", line.as_bytes(), b"\n", text].concat();
     project.write(".git/config.worktree", &file);
     // The output is masked too, so the command only counts.
     let count = "grep -c hunter2-'hunter2' .git/config.worktree";
-    let ran = block_on(shell.run(count, project.folder.root(), Duration::from_secs(4), cx)).unwrap();
-    assert_eq!(ran.output.trim(), "0", "{:?}", String::from_utf8_lossy(&file));
+    let ran =
+        block_on(shell.run(count, project.folder.root(), Duration::from_secs(4), cx)).unwrap();
+    assert_eq!(
+        ran.output.trim(),
+        "0",
+        "{:?}",
+        String::from_utf8_lossy(&file)
+    );
 }
 
 /// A file with any name is seen as a change, and can be taken back.
@@ -70,7 +90,10 @@ fn name(name: &[u8]) {
         let after = project.folder.checkpoint().await.unwrap();
         let changes = project.folder.changes(&before, &after).await.unwrap();
         project.folder.restore(&changes).await.unwrap();
-        assert!(!path.exists() || !project.folder.counts(&String::from_utf8_lossy(&name)), "{path:?}");
+        assert!(
+            !path.exists() || !project.folder.counts(&String::from_utf8_lossy(&name)),
+            "{path:?}"
+        );
     });
 }
 
@@ -81,7 +104,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // A run learns the secrets in this file as it starts.
     project.write(".env", bytes);
     let kit = block_on(Kit::new(project.builder()));
-    address(&project, &kit.context(), &String::from_utf8_lossy(bytes), choices);
+    address(
+        &project,
+        &kit.context(),
+        &String::from_utf8_lossy(bytes),
+        choices,
+    );
     settings(&project, &kit.context(), bytes, choices);
     name(bytes);
 });

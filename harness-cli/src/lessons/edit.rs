@@ -18,7 +18,11 @@ impl Edit {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
             read => Some(read.map_err(|error| Error::Invalid(format!("{path}: {error}")))?),
         };
-        Ok(Self { path, before, after: String::new() })
+        Ok(Self {
+            path,
+            before,
+            after: String::new(),
+        })
     }
 
     pub(super) fn to(self, after: String) -> Self {
@@ -30,9 +34,16 @@ impl Edit {
     }
 
     pub(super) fn diff(&self) -> String {
-        let old = self.before.as_ref().map_or("/dev/null".into(), |_| format!("a/{}", self.path));
-        let diff = similar::TextDiff::from_lines(self.before.as_deref().unwrap_or_default(), &self.after);
-        diff.unified_diff().context_radius(1).header(&old, &format!("b/{}", self.path)).to_string()
+        let old = self
+            .before
+            .as_ref()
+            .map_or("/dev/null".into(), |_| format!("a/{}", self.path));
+        let diff =
+            similar::TextDiff::from_lines(self.before.as_deref().unwrap_or_default(), &self.after);
+        diff.unified_diff()
+            .context_radius(1)
+            .header(&old, &format!("b/{}", self.path))
+            .to_string()
     }
 
     /// Replaces the file in one step, and keeps its permissions and any link to it.
@@ -42,7 +53,9 @@ impl Edit {
             let file = file.canonicalize().unwrap_or(file);
             let folder = file.parent().unwrap_or(root);
             fs::create_dir_all(folder)?;
-            let mode = file.metadata().map_or(fs::Permissions::from_mode(0o644), |old| old.permissions());
+            let mode = file
+                .metadata()
+                .map_or(fs::Permissions::from_mode(0o644), |old| old.permissions());
             write_durably(self.after.as_bytes(), folder, &file)?;
             fs::set_permissions(&file, mode)
         };

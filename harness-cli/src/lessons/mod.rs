@@ -81,7 +81,11 @@ impl Project {
     pub fn proposals(&self, audit: &Audit) -> Result<Vec<Proposal>> {
         let harness = self.records()?;
         let mut proposals = Vec::<Proposal>::new();
-        for finding in audit.findings.iter().filter(|finding| finding.recurs_after(0)) {
+        for finding in audit
+            .findings
+            .iter()
+            .filter(|finding| finding.recurs_after(0))
+        {
             let (rung, edits) = self.edits(audit, finding)?;
             let diff: String = edits.iter().map(Edit::diff).collect();
             let id = digest(&diff);
@@ -105,44 +109,78 @@ impl Project {
 
     /// Writes a proposal's files, unless one has changed since it was made. Call it only on a person's word.
     pub fn accept(&self, proposal: &Proposal) -> Result<()> {
-        if let Some(edit) = proposal.edits.iter().find(|edit| !edit.is_current(self.root())) {
-            return Err(Error::Invalid(format!("{} has changed since the audit; nothing was written", edit.path)));
+        if let Some(edit) = proposal
+            .edits
+            .iter()
+            .find(|edit| !edit.is_current(self.root()))
+        {
+            return Err(Error::Invalid(format!(
+                "{} has changed since the audit; nothing was written",
+                edit.path
+            )));
         }
-        proposal.edits.iter().try_for_each(|edit| edit.write(self.root()))
+        proposal
+            .edits
+            .iter()
+            .try_for_each(|edit| edit.write(self.root()))
     }
 
     fn edits(&self, audit: &Audit, finding: &Finding) -> Result<(Option<Rung>, Vec<Edit>)> {
         if finding.class == Class::Unknown {
             let trace = &self.settings.trace;
             let untraced = trace.json_lines.is_none() && trace.otlp.is_none();
-            let setting = untraced.then(|| (vec!["trace".into(), "json_lines".into()], json!(".harness/trace.jsonl")));
+            let setting = untraced.then(|| {
+                (
+                    vec!["trace".into(), "json_lines".into()],
+                    json!(".harness/trace.jsonl"),
+                )
+            });
             return Ok((None, self.setting(setting)?.into_iter().collect()));
         }
         // With no rule files, a lesson would be neither shown nor enforced.
         if self.settings.rules.0.is_none() {
             return Ok((None, Vec::new()));
         }
-        let path = format!(".ai/rules/lesson-{}.md", digest(&json!([finding.class, finding.subject]).to_string()));
+        let path = format!(
+            ".ai/rules/lesson-{}.md",
+            digest(&json!([finding.class, finding.subject]).to_string())
+        );
         let file = Edit::open(self.root(), path)?;
-        let Some((addition, text)) = ladder::next(self, audit, finding, file.before.as_deref()) else {
+        let Some((addition, text)) = ladder::next(self, audit, finding, file.before.as_deref())
+        else {
             return Ok((None, Vec::new()));
         };
-        Ok((Some(addition.rung), self.setting(addition.setting)?.into_iter().chain([file.to(text)]).collect()))
+        Ok((
+            Some(addition.rung),
+            self.setting(addition.setting)?
+                .into_iter()
+                .chain([file.to(text)])
+                .collect(),
+        ))
     }
 
     fn setting(&self, setting: Option<Setting>) -> Result<Option<Edit>> {
-        let Some((keys, value)) = setting else { return Ok(None) };
-        let name = if self.root().join("harness.yml").exists() { "harness.yml" } else { Self::FILE };
+        let Some((keys, value)) = setting else {
+            return Ok(None);
+        };
+        let name = if self.root().join("harness.yml").exists() {
+            "harness.yml"
+        } else {
+            Self::FILE
+        };
         let file = Edit::open(self.root(), name.into())?;
-        Ok(setting::with_setting(file.before.as_deref().unwrap_or_default(), &keys, value).map(|text| file.to(text)))
+        Ok(
+            setting::with_setting(file.before.as_deref().unwrap_or_default(), &keys, value)
+                .map(|text| file.to(text)),
+        )
     }
 }
 
 /// FNV-1a. A lesson's file is named by it, so it must be the same in every build.
 fn digest(text: &str) -> String {
-    let hash = text
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3));
+    let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    });
     format!("{:012x}", (hash ^ (hash >> 48)) & 0xffff_ffff_ffff)
 }
 
@@ -150,6 +188,12 @@ impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let failure = self.class.words().0;
         let what = self.rung.map_or("more tracing", Rung::name);
-        write!(f, "Proposal {}: {what}, for {failure}: {}\n{}", self.id, self.subject, printable(&self.diff))
+        write!(
+            f,
+            "Proposal {}: {what}, for {failure}: {}\n{}",
+            self.id,
+            self.subject,
+            printable(&self.diff)
+        )
     }
 }

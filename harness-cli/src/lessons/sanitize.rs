@@ -6,10 +6,21 @@ use harness_core::{MASK, Value, json, text::shorten};
 pub(super) fn data(value: &Value) -> String {
     let shown = |c: char| match c {
         '`' | '<' => false,
-        _ => c == ' ' || c.is_ascii_graphic() || (c.is_alphanumeric() && c.escape_debug().len() == 1),
+        _ => {
+            c == ' ' || c.is_ascii_graphic() || (c.is_alphanumeric() && c.escape_debug().len() == 1)
+        }
     };
-    let escaped = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    value.to_string().chars().map(|c| if shown(c) { c.to_string() } else { escaped(c) }).collect()
+    let escaped = |c: char| {
+        c.encode_utf16(&mut [0; 2])
+            .iter()
+            .map(|unit| format!("\\u{unit:04x}"))
+            .collect()
+    };
+    value
+        .to_string()
+        .chars()
+        .map(|c| if shown(c) { c.to_string() } else { escaped(c) })
+        .collect()
 }
 
 /// Text as a short JSON string in a code span.
@@ -23,7 +34,10 @@ fn is_simple(c: char) -> bool {
 }
 
 fn is_plain(text: &str, signs: &str) -> bool {
-    (1..=120).contains(&text.len()) && text.chars().all(|c| is_simple(c) && (c.is_alphanumeric() || signs.contains(c)))
+    (1..=120).contains(&text.len())
+        && text
+            .chars()
+            .all(|c| is_simple(c) && (c.is_alphanumeric() || signs.contains(c)))
 }
 
 /// The text, if it is a literal name with no pattern syntax.
@@ -33,7 +47,8 @@ pub(super) fn name(text: &str) -> Option<&str> {
 
 /// A path in the workspace that is no pattern.
 pub(super) fn path(text: &str) -> Option<&str> {
-    (is_plain(text, "_-./") && text.split('/').all(|part| !matches!(part, "" | "." | ".."))).then_some(text)
+    (is_plain(text, "_-./") && text.split('/').all(|part| !matches!(part, "" | "." | "..")))
+        .then_some(text)
 }
 
 /// A program with at least one argument, and no syntax of the shell or of rules.
@@ -46,8 +61,22 @@ pub(super) fn command(text: &str) -> Option<&str> {
 pub(super) fn shape(arguments: &Value) -> Value {
     match arguments {
         Value::Object(fields) => {
-            let fields = fields.iter().filter(|(key, _)| name(key).is_some()).take(12);
-            fields.map(|(key, value)| (key.clone(), if value.is_object() { json!({}) } else { shape(value) })).collect()
+            let fields = fields
+                .iter()
+                .filter(|(key, _)| name(key).is_some())
+                .take(12);
+            fields
+                .map(|(key, value)| {
+                    (
+                        key.clone(),
+                        if value.is_object() {
+                            json!({})
+                        } else {
+                            shape(value)
+                        },
+                    )
+                })
+                .collect()
         }
         Value::Array(_) => json!([]),
         Value::String(_) => json!("TEXT"),

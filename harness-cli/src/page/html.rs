@@ -27,7 +27,11 @@ pub(super) struct Html {
 impl Html {
     pub(super) fn new(events: usize) -> Self {
         let block_bytes = (TEXT_BYTES / events.max(1)).clamp(500, 16_000);
-        Self { markup: String::new(), block_bytes, image_bytes: IMAGE_BYTES }
+        Self {
+            markup: String::new(),
+            block_bytes,
+            image_bytes: IMAGE_BYTES,
+        }
     }
 
     /// A block of text, shortened to its share of the page.
@@ -47,15 +51,29 @@ impl Html {
 
     /// Only raster formats are shown, since the others can hold links and text of their own.
     pub(super) fn images(&mut self, images: &[Image], about: &str) {
-        for Image { media_type, base64, .. } in images {
-            let is_raster = matches!(&**media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp");
+        for Image {
+            media_type, base64, ..
+        } in images
+        {
+            let is_raster = matches!(
+                &**media_type,
+                "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+            );
             match self.image_bytes.checked_sub(base64.len()) {
                 Some(left) if is_raster => {
                     self.image_bytes = left;
                     let about = Text(clip(about, 200));
-                    put!(self, r#"<img alt="Image from {about}" src="data:{media_type};base64,{}">"#, Text(base64));
+                    put!(
+                        self,
+                        r#"<img alt="Image from {about}" src="data:{media_type};base64,{}">"#,
+                        Text(base64)
+                    );
                 }
-                _ => put!(self, r#"<p class="label">An image is left out: {}</p>"#, Text(clip(media_type, 40))),
+                _ => put!(
+                    self,
+                    r#"<p class="label">An image is left out: {}</p>"#,
+                    Text(clip(media_type, 40))
+                ),
             }
         }
     }
@@ -66,7 +84,10 @@ pub(super) struct Text<T>(pub T);
 
 impl<T: AsRef<str>> Display for Text<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = printable(self.0.as_ref()).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let text = printable(self.0.as_ref())
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
         f.write_str(&text.replace('"', "&quot;").replace('\'', "&#39;"))
     }
 }
@@ -81,7 +102,11 @@ pub(super) fn time(ms: u64) -> String {
 }
 
 pub(super) fn count(n: u64) -> String {
-    if n < 1000 { n.to_string() } else { format!("{},{:03}", count(n / 1000), n % 1000) }
+    if n < 1000 {
+        n.to_string()
+    } else {
+        format!("{},{:03}", count(n / 1000), n % 1000)
+    }
 }
 
 pub(super) fn percent(part: u64, whole: u64) -> f64 {

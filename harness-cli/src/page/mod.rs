@@ -43,7 +43,11 @@ pub const OPENING: &str = r#"<!doctype html>
 /// The page of a stored run, with the harness's secrets masked.
 ///
 /// `folder` is the run's workspace, which holds the files for the diffs. Without it, changed files are only named.
-pub async fn render(harness: &Harness, run: impl Into<RunId>, folder: Option<&Folder>) -> Result<String> {
+pub async fn render(
+    harness: &Harness,
+    run: impl Into<RunId>,
+    folder: Option<&Folder>,
+) -> Result<String> {
     let run = run.into();
     let receipt = harness.receipt(&run).await?;
     let journal = harness.journal(&run).await?;
@@ -63,7 +67,12 @@ pub async fn render(harness: &Harness, run: impl Into<RunId>, folder: Option<&Fo
     let evidence = std::mem::take(&mut page.markup);
 
     let nonce = RunId::random();
-    let title = receipt.objective().trim().lines().next().unwrap_or_default();
+    let title = receipt
+        .objective()
+        .trim()
+        .lines()
+        .next()
+        .unwrap_or_default();
     put!(
         page,
         r#"{OPENING}

@@ -13,8 +13,15 @@ pub(super) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
     let status = receipt.status();
     let spent = receipt.usage();
     let heading = clip(title, 200);
-    put!(page, r#"<header id="receipt"><p><span class="badge {status}">{status}</span> "#);
-    put!(page, r#"<span class="label">Run <code>{}</code></span></p>"#, Text(receipt.run().as_str()));
+    put!(
+        page,
+        r#"<header id="receipt"><p><span class="badge {status}">{status}</span> "#
+    );
+    put!(
+        page,
+        r#"<span class="label">Run <code>{}</code></span></p>"#,
+        Text(receipt.run().as_str())
+    );
     put!(page, "<h1>{}</h1>", Text(&heading));
     if heading != receipt.objective().trim() {
         put!(page, "<details><summary>The whole objective</summary>");
@@ -22,16 +29,40 @@ pub(super) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
         put!(page, "</details>");
     }
     if let Some(stop) = receipt.stopped() {
-        put!(page, r#"<p class="bad">Stopped because: {}</p>"#, Text(stop.to_string()));
+        put!(
+            page,
+            r#"<p class="bad">Stopped because: {}</p>"#,
+            Text(stop.to_string())
+        );
     }
 
     let estimated = spent.tokens > spent.usage.total();
     let figures = [
         ("Model requests", count(spent.steps)),
         ("Tool calls", count(spent.calls)),
-        (if estimated { "Tokens (some estimated)" } else { "Tokens" }, count(spent.tokens)),
-        ("Input cached", format!("{:.0}%", percent(spent.usage.cache_read, spent.usage.all_input()))),
-        ("Cost", if spent.cost > Money::ZERO { spent.cost.to_string() } else { "–".into() }),
+        (
+            if estimated {
+                "Tokens (some estimated)"
+            } else {
+                "Tokens"
+            },
+            count(spent.tokens),
+        ),
+        (
+            "Input cached",
+            format!(
+                "{:.0}%",
+                percent(spent.usage.cache_read, spent.usage.all_input())
+            ),
+        ),
+        (
+            "Cost",
+            if spent.cost > Money::ZERO {
+                spent.cost.to_string()
+            } else {
+                "–".into()
+            },
+        ),
         ("Time at work", time(spent.time_ms)),
     ];
     put!(page, "<dl>");
@@ -47,7 +78,10 @@ pub(super) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
             "Changed" => "plain",
             _ => "wary",
         };
-        put!(page, r#"<section class="card"><h3 class="{tone}">{title}</h3><ul>"#);
+        put!(
+            page,
+            r#"<section class="card"><h3 class="{tone}">{title}</h3><ul>"#
+        );
         for (line, detail) in items {
             put!(page, "<li>{}", Text(shorten(&line, 1000)));
             page.whole_block("", &shorten(&detail, MAX_BYTES));
@@ -56,7 +90,11 @@ pub(super) fn write(page: &mut Html, receipt: &Receipt, title: &str) {
         put!(page, "</ul></section>");
     }
     for (title, text) in receipt.words() {
-        put!(page, r#"<section class="card"><h3>{title}</h3><blockquote>{}"#, Text(shorten(text.trim(), MAX_BYTES)));
+        put!(
+            page,
+            r#"<section class="card"><h3>{title}</h3><blockquote>{}"#,
+            Text(shorten(text.trim(), MAX_BYTES))
+        );
         put!(page, "</blockquote></section>");
     }
     put!(page, "</div></header>");

@@ -22,7 +22,9 @@ use harness_tools::{
 use harness_verify::GateSettings;
 use serde::{Deserialize, Deserializer};
 
-pub(crate) use self::blocks::{GitAccess, Notes, ReviewerSettings, SubAgentSettings, TraceSettings};
+pub(crate) use self::blocks::{
+    GitAccess, Notes, ReviewerSettings, SubAgentSettings, TraceSettings,
+};
 use crate::{LimitSettings, Switch};
 
 /// What `harness.yaml` says. Each block is the settings type of the part that it configures.
@@ -122,6 +124,8 @@ pub struct Settings {
 }
 
 /// Reads a blank or `null` as the default.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(block: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    block: D,
+) -> Result<T, D::Error> {
     Option::deserialize(block).map(Option::unwrap_or_default)
 }

@@ -11,27 +11,43 @@ use crate::{
 fn project(script: impl IntoIterator<Item = Line>) -> Project {
     let project = Project::new("", script);
     project.write("done.txt", "");
-    project.write("task.yaml", "objective: Finish\ndone_when: [{name: it is done, require: 'yes', in: done.txt}]\n");
+    project.write(
+        "task.yaml",
+        "objective: Finish\ndone_when: [{name: it is done, require: 'yes', in: done.txt}]\n",
+    );
     project
 }
 
 fn says_okay() -> [Line; 2] {
-    [call("read_file", json!({"path": "done.txt"})), write("done.txt", "okay\n")]
+    [
+        call("read_file", json!({"path": "done.txt"})),
+        write("done.txt", "okay\n"),
+    ]
 }
 
 fn accept_okay(project: &Project) {
-    project.write("task.yaml", &project.read("task.yaml").replace("yes", "okay"));
+    project.write(
+        "task.yaml",
+        &project.read("task.yaml").replace("yes", "okay"),
+    );
 }
 
 #[test]
 fn a_blocked_run_keeps_its_work_shows_why_and_goes_on_under_an_amended_task() {
-    let project =
-        project(says_okay().into_iter().chain([say("Done."), say("The check is out of date."), say("Done.")]));
-    let blocked = project.harness("run", 5).says("the model is blocked, and says: The check is out of date.");
+    let project = project(says_okay().into_iter().chain([
+        say("Done."),
+        say("The check is out of date."),
+        say("Done."),
+    ]));
+    let blocked = project
+        .harness("run", 5)
+        .says("the model is blocked, and says: The check is out of date.");
     assert_eq!(project.read("done.txt"), "okay\n");
 
     accept_okay(&project);
-    let amended = project.sh(&blocked.says("answer was not accepted").suggested("--amend")).exits(0);
+    let amended = project
+        .sh(&blocked.says("answer was not accepted").suggested("--amend"))
+        .exits(0);
     amended.says("ada amended the contract; changed: `it is done`");
 }
 
@@ -43,7 +59,12 @@ fn an_answer_or_a_message_can_amend_the_task() {
         ["reject last", "send last Yes --amend task.yaml"],
     ];
     for [answer, go_on] in ways {
-        let project = project(says_okay().into_iter().chain([escalate(), say("Done."), say("Done.")]));
+        let project =
+            project(
+                says_okay()
+                    .into_iter()
+                    .chain([escalate(), say("Done."), say("Done.")]),
+            );
         project.harness("run", 4);
         accept_okay(&project);
         project.harness(answer, 0);
@@ -56,12 +77,19 @@ fn a_mistake_in_an_amendment_names_its_line() {
     let project = project([say("Done."), say("Done.")]);
     project.harness("run", 5);
     project.write("new.yaml", "objective: Finish\ndone_when:\n  - reveiw\n");
-    project.harness("resume last --amend new.yaml", 2).says("new.yaml:3").says("Did you mean `review`?");
+    project
+        .harness("resume last --amend new.yaml", 2)
+        .says("new.yaml:3")
+        .says("Did you mean `review`?");
 }
 
 #[test]
 fn a_run_cannot_rewrite_its_task_file() {
-    let project = project([call("delete_file", json!({"path": "task.yaml"})), say("Done."), say("Done.")]);
+    let project = project([
+        call("delete_file", json!({"path": "task.yaml"})),
+        say("Done."),
+        say("Done."),
+    ]);
     let task = project.read("task.yaml");
     project.harness("run", 5).says("denied");
     assert_eq!(project.read("task.yaml"), task);
@@ -70,7 +98,13 @@ fn a_run_cannot_rewrite_its_task_file() {
 #[test]
 fn a_fresh_start_shows_in_the_progress_and_the_receipt() {
     let project = project(says_okay().into_iter().chain(["Done."; 4].map(say)));
-    project.write("task.yaml", &(project.read("task.yaml") + "fresh_starts: 1\n"));
+    project.write(
+        "task.yaml",
+        &(project.read("task.yaml") + "fresh_starts: 1\n"),
+    );
     let ran = project.harness("run", 5);
-    assert!(ran.err.contains("Starting afresh") && ran.out.contains("started afresh 1 time(s)"), "{ran:?}");
+    assert!(
+        ran.err.contains("Starting afresh") && ran.out.contains("started afresh 1 time(s)"),
+        "{ran:?}"
+    );
 }

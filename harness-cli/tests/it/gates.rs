@@ -24,15 +24,35 @@ fn work_that_fails_its_check_is_not_committed_and_a_message_of_the_wrong_form_ca
     let settings = "git: write\npolicy:\n  arguments: {git_commit: {message: '^#\\d+ '}}\n\
         gates:\n  - before: [git_commit, git_push]\n    check: {name: tidy, run: 'test -z \"$(grep ugly a.txt)\"'}";
     let commit = |message: &str| call("git_commit", json!({"message": message}));
-    let script = [write("a.txt", "ugly"), commit("#1 Ugly"), write("a.txt", "neat"), commit("Neat"), commit("#1 Neat")];
+    let script = [
+        write("a.txt", "ugly"),
+        commit("#1 Ugly"),
+        write("a.txt", "neat"),
+        commit("Neat"),
+        commit("#1 Neat"),
+    ];
     let mut project = Project::new(settings, script.into_iter().chain([say("Done.")]));
-    let bot = [("GIT_AUTHOR_NAME", "Bot"), ("GIT_COMMITTER_NAME", "Bot"), ("EMAIL", "bot@example.com")];
-    project.env.extend(bot.map(|(name, value)| (name, value.into())));
+    let bot = [
+        ("GIT_AUTHOR_NAME", "Bot"),
+        ("GIT_COMMITTER_NAME", "Bot"),
+        ("EMAIL", "bot@example.com"),
+    ];
+    project
+        .env
+        .extend(bot.map(|(name, value)| (name, value.into())));
     project.sh("git init -q").exits(0);
     project.harness("run -p Commit", 3);
-    assert_eq!(project.sh("git log --format='%an: %s' && git show HEAD:a.txt").out, "Bot: #1 Neat\nneat");
+    assert_eq!(
+        project
+            .sh("git log --format='%an: %s' && git show HEAD:a.txt")
+            .out,
+        "Bot: #1 Neat\nneat"
+    );
     let heard = project.server.heard();
-    assert!(heard.contains("Not run: `tidy` fails") && heard.contains("`message` must match"), "{heard}");
+    assert!(
+        heard.contains("Not run: `tidy` fails") && heard.contains("`message` must match"),
+        "{heard}"
+    );
 }
 
 #[test]
@@ -40,16 +60,26 @@ fn a_check_gets_arguments_as_variables_and_never_as_code() {
     needs_sandbox!();
     let gate = r#"gates: {before: publish, check: {run: 'grep -qxF -- "$ARG_slug" ready'}}"#;
     let odd = "it's \"$(echo x)\" `echo y`; true";
-    let project = Project::new(&format!("{PUBLISH}{gate}"), [publish("a\"; true \""), publish(odd), say("Done.")]);
+    let project = Project::new(
+        &format!("{PUBLISH}{gate}"),
+        [publish("a\"; true \""), publish(odd), say("Done.")],
+    );
     project.write("ready", &format!("{odd}\n"));
     project.harness("run -p Publish", 3);
     assert_eq!(project.read("published"), format!("{odd}\n"));
 
-    project.settings(&format!("{PUBLISH}{}", gate.replace("ARG_slug", "ARG_SLUG").replace("grep", "! grep")));
+    project.settings(&format!(
+        "{PUBLISH}{}",
+        gate.replace("ARG_slug", "ARG_SLUG")
+            .replace("grep", "! grep")
+    ));
     project.server.script([publish("b"), say("Done.")]);
     project.harness("run -p Publish", 3);
     assert!(
-        project.server.heard().contains("the call has no argument `SLUG`")
+        project
+            .server
+            .heard()
+            .contains("the call has no argument `SLUG`")
             && !project.read("published").ends_with("b\n")
     );
 }
@@ -68,7 +98,12 @@ fn a_check_gets_the_value_that_the_tool_gets_or_stays_shut() {
         let settings = format!("{tool}\ngates: {{before: t, check: {{run: '{line}'}}}}");
         let project = Project::new(&settings, [call("t", json!({})), say("Done.")]);
         project.harness("run -p Do", 3);
-        assert_eq!(project.has("ran"), runs, "{line}: {}", project.server.heard());
+        assert_eq!(
+            project.has("ran"),
+            runs,
+            "{line}: {}",
+            project.server.heard()
+        );
     }
 }
 
@@ -77,12 +112,24 @@ fn a_check_before_a_call_removes_no_report_that_is_part_of_the_work() {
     needs_sandbox!();
     let report = "<testsuite><testcase name='a'/></testsuite>";
     for (path, runs) in [("kept/r.xml", false), (".tox/r.xml", true)] {
-        let gate = format!("gates: {{before: publish, check: {{run: cp made {path}, report: {path}}}}}");
+        let gate =
+            format!("gates: {{before: publish, check: {{run: cp made {path}, report: {path}}}}}");
         let project = Project::new(&format!("{PUBLISH}{gate}"), [publish("a"), say("Done.")]);
-        ["made", path].iter().for_each(|name| project.write(name, report));
+        ["made", path]
+            .iter()
+            .for_each(|name| project.write(name, report));
         project.harness("run -p Publish", 3);
-        assert_eq!((project.has("published"), &*project.read(path)), (runs, report));
-        assert_eq!(project.server.heard().contains("put reports in a build folder"), !runs);
+        assert_eq!(
+            (project.has("published"), &*project.read(path)),
+            (runs, report)
+        );
+        assert_eq!(
+            project
+                .server
+                .heard()
+                .contains("put reports in a build folder"),
+            !runs
+        );
     }
 }
 
@@ -92,9 +139,16 @@ fn each_gate_that_asks_gets_its_own_answer() {
         - {before: write_file, check: {approval: Sales agrees}}";
     for (second, is_written) in [("approve", true), ("reject", false)] {
         let project = Project::new(gates, [write("a.txt", "a"), say("Done.")]);
-        project.harness("run -p Write --id a", 4).says("Legal agrees").says("To approve [1]");
-        project.harness("approve a --reply yes", 2).says("cannot take that answer");
-        project.harness("approve a >/dev/null && harness resume a", 4).says("Sales agrees");
+        project
+            .harness("run -p Write --id a", 4)
+            .says("Legal agrees")
+            .says("To approve [1]");
+        project
+            .harness("approve a --reply yes", 2)
+            .says("cannot take that answer");
+        project
+            .harness("approve a >/dev/null && harness resume a", 4)
+            .says("Sales agrees");
         project.harness(&format!("{second} a --request 2 && harness resume a"), 3);
         assert_eq!(project.has("a.txt"), is_written);
     }
@@ -104,10 +158,16 @@ fn each_gate_that_asks_gets_its_own_answer() {
 fn an_edit_withdraws_a_gates_approval() {
     let settings = "policy: {ask: [{optional: a.txt}]}\ngates: [{before: write_file, check: {approval: Legal agrees}}]";
     let project = Project::new(settings, [write("a.txt", "a"), say("Done.")]);
-    project.harness("run -p Write --id a", 4).says("Legal agrees");
-    project.harness("approve a >/dev/null && harness resume a", 4).says("policy.ask");
+    project
+        .harness("run -p Write --id a", 4)
+        .says("Legal agrees");
+    project
+        .harness("approve a >/dev/null && harness resume a", 4)
+        .says("policy.ask");
     project.write("post.md", "Edited since.");
-    project.harness("approve a --request 2 >/dev/null && harness resume a", 4).says("Legal agrees");
+    project
+        .harness("approve a --request 2 >/dev/null && harness resume a", 4)
+        .says("Legal agrees");
     project.harness("approve a --request 3 && harness resume a", 3);
     assert!(project.has("a.txt"));
 }
@@ -117,23 +177,41 @@ fn a_draft_with_placeholders_is_not_published_and_a_published_page_is_checked_li
     needs_sandbox!();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let site = listener.local_addr().unwrap();
-    serve(listener, |request| match request["head"].as_str().unwrap().starts_with("GET /posts/live ") {
-        true => (200, "text/html", "<h1>live</h1>".into()),
-        false => (404, "text/html", String::new()),
+    serve(listener, |request| {
+        match request["head"]
+            .as_str()
+            .unwrap()
+            .starts_with("GET /posts/live ")
+        {
+            true => (200, "text/html", "<h1>live</h1>".into()),
+            false => (404, "text/html", String::new()),
+        }
     });
     let gates = format!(
         "gates:\n  - before: publish\n    check:\n      draft: posts/${{ARG_slug}}.md\n  - after: publish\n    check:\n      \
          page: http://{site}/posts/${{ARG_slug}}\n      contains: ${{ARG_slug}}\n      skip: [description, structured_data]"
     );
-    let script = ["open", "l*", "lost", "live"].map(publish).into_iter().chain([say("Done.")]);
+    let script = ["open", "l*", "lost", "live"]
+        .map(publish)
+        .into_iter()
+        .chain([say("Done.")]);
     let project = Project::new(&format!("{PUBLISH}{gates}"), script);
-    for (slug, text) in [("open", "[TODO: my own test]"), ("lost", "Whole."), ("live", "Whole.")] {
+    for (slug, text) in [
+        ("open", "[TODO: my own test]"),
+        ("lost", "Whole."),
+        ("live", "Whole."),
+    ] {
         project.write(&format!("posts/{slug}.md"), text);
     }
     project.harness("run -p Publish", 3);
     assert_eq!(project.read("published"), "lost\nlive\n");
     let heard = project.server.heard();
-    for said in ["posts/open.md:1: [TODO", "must be a plain name", "posts/lost answers 404", "posts/live answers 200"] {
+    for said in [
+        "posts/open.md:1: [TODO",
+        "must be a plain name",
+        "posts/lost answers 404",
+        "posts/live answers 200",
+    ] {
         assert!(heard.contains(said), "no {said} in {heard}");
     }
 }
@@ -147,20 +225,32 @@ fn a_check_before_a_call_leaves_nothing_and_one_after_it_is_held_to_the_rules() 
         ("after", "echo new > kept", true, "were taken back"),
     ];
     for (when, line, runs, said) in cases {
-        let settings = format!("{PUBLISH}policy: {{ask: kept}}\ngates: {{{when}: publish, check: {{run: '{line}'}}}}");
+        let settings = format!(
+            "{PUBLISH}policy: {{ask: kept}}\ngates: {{{when}: publish, check: {{run: '{line}'}}}}"
+        );
         let project = Project::new(&settings, [publish("a"), say("Done.")]);
         project.write("kept", "old");
         project.harness("run -p Publish", 3);
-        assert_eq!((project.has("published"), project.has("made"), &*project.read("kept")), (runs, false, "old"));
-        assert!(project.server.heard().contains(said), "{}", project.server.heard());
+        assert_eq!(
+            (
+                project.has("published"),
+                project.has("made"),
+                &*project.read("kept")
+            ),
+            (runs, false, "old")
+        );
+        assert!(
+            project.server.heard().contains(said),
+            "{}",
+            project.server.heard()
+        );
     }
 }
 
 #[test]
 fn what_a_person_changes_during_a_check_stays() {
     needs_sandbox!();
-    let gate =
-        "gates: {before: write_file, check: {run: 'touch started; until grep -q mine notes; do sleep 0.1; done'}}";
+    let gate = "gates: {before: write_file, check: {run: 'touch started; until grep -q mine notes; do sleep 0.1; done'}}";
     let project = Project::new(gate, [write("a.txt", "a"), say("Done.")]);
     project.write("notes", "old");
     let run = project.spawn("run -p Write --id a");
@@ -178,7 +268,9 @@ fn a_gate_is_checked_before_a_person_is_asked_and_again_afterwards() {
     let project = Project::new(gate, [write("a.txt", "a"), say("Done.")]);
     project.harness("run -p Write", 3);
     project.server.script([write("a.txt", "a"), say("Done.")]);
-    project.sh("touch one two && harness run -p Write --id a").exits(4);
+    project
+        .sh("touch one two && harness run -p Write --id a")
+        .exits(4);
     project.harness("approve a && rm two && harness resume a", 3);
     assert!(!project.has("a.txt") && project.server.heard().contains("test -f two"));
 }
@@ -187,14 +279,32 @@ fn a_gate_is_checked_before_a_person_is_asked_and_again_afterwards() {
 fn a_wrong_gate_is_refused_before_the_run() {
     let project = Project::new("", []);
     for (gate, problem) in [
-        ("{check: {run: make}}", "harness.yaml:7: gates[0]: a gate needs a tool"),
+        (
+            "{check: {run: make}}",
+            "harness.yaml:7: gates[0]: a gate needs a tool",
+        ),
         ("{before: write_file}", "missing field `check`"),
-        ("{before: write_file, check: {rnu: make}}", "Did you mean `run`?"),
-        ("{before: write_file, check: make test}", "no kind of check `make test`"),
-        ("{before: wirte_file, check: {run: make}}", "Did you mean `write_file`?"),
+        (
+            "{before: write_file, check: {rnu: make}}",
+            "Did you mean `run`?",
+        ),
+        (
+            "{before: write_file, check: make test}",
+            "no kind of check `make test`",
+        ),
+        (
+            "{before: wirte_file, check: {run: make}}",
+            "Did you mean `write_file`?",
+        ),
         ("{after: write_file, check: approval}", "only `before`"),
-        ("{before: write_file, check: {forbid: '${ARG_path}'}}", "`forbid` cannot take"),
-        ("{after: write_file, check: {page: 'http://localhost${ARG_path}'}}", "could choose the host"),
+        (
+            "{before: write_file, check: {forbid: '${ARG_path}'}}",
+            "`forbid` cannot take",
+        ),
+        (
+            "{after: write_file, check: {page: 'http://localhost${ARG_path}'}}",
+            "could choose the host",
+        ),
     ] {
         project.settings(&format!("gates:\n  - {gate}"));
         project.harness("run task.yaml", 2).says(problem);
@@ -205,41 +315,94 @@ fn a_wrong_gate_is_refused_before_the_run() {
 #[test]
 fn the_reviewer_can_be_another_model_whose_key_is_masked() {
     let other = Server::start();
-    other.script([say(&json!({"looked_for": "slips", "problems": [], "verdict": "accept"}).to_string())]);
-    let reviewer =
-        format!("reviewer:\n  model: {{api: openai-chat, name: critic, base_url: '{}', api_key_env: K}}", other.url);
-    let mut project = Project::new(&reviewer, [call("read_file", json!({"path": "notes"})), say("Done.")]);
-    project.write("task.yaml", "objective: Finish\ndone_when:\n  - all: [review]\n");
+    other.script([say(
+        &json!({"looked_for": "slips", "problems": [], "verdict": "accept"}).to_string(),
+    )]);
+    let reviewer = format!(
+        "reviewer:\n  model: {{api: openai-chat, name: critic, base_url: '{}', api_key_env: K}}",
+        other.url
+    );
+    let mut project = Project::new(
+        &reviewer,
+        [call("read_file", json!({"path": "notes"})), say("Done.")],
+    );
+    project.write(
+        "task.yaml",
+        "objective: Finish\ndone_when:\n  - all: [review]\n",
+    );
     project.write("notes", "fox-in-the-yard");
-    project.harness("run task.yaml", 2).says("harness.yaml:7: reviewer.model:");
+    project
+        .harness("run task.yaml", 2)
+        .says("harness.yaml:7: reviewer.model:");
     project.env.push(("K", "fox-in-the-yard".into()));
-    project.harness("run task.yaml --cost 1", 2).says("reviewer.model: a money limit needs a price");
+    project
+        .harness("run task.yaml --cost 1", 2)
+        .says("reviewer.model: a money limit needs a price");
     project.harness("run task.yaml", 0);
-    assert_eq!((&other.requests()[0]["model"], project.server.requests().len()), (&json!("critic"), 2));
+    assert_eq!(
+        (
+            &other.requests()[0]["model"],
+            project.server.requests().len()
+        ),
+        (&json!("critic"), 2)
+    );
     assert!(project.server.heard().contains("[secret hidden]"));
 }
 
 #[test]
 fn a_notifier_hears_of_alerts_and_of_a_stop_at_a_limit_before_the_command_ends() {
-    let (inbox, script) = (tempfile::NamedTempFile::new().unwrap(), || [write("a", "a"), write("b", "b")]);
-    let settings = |line: &str| format!("limits: {{steps: 2}}\ntrace:\n  alerts: 0.5\n  notify: {line}");
-    let mut project = Project::new(&settings(r#"sleep 2; echo "$ALERT_RUN in $PWD, $ALERT" >> "$INBOX""#), script());
-    project.env.push(("INBOX", inbox.path().display().to_string()));
+    let (inbox, script) = (tempfile::NamedTempFile::new().unwrap(), || {
+        [write("a", "a"), write("b", "b")]
+    });
+    let settings =
+        |line: &str| format!("limits: {{steps: 2}}\ntrace:\n  alerts: 0.5\n  notify: {line}");
+    let mut project = Project::new(
+        &settings(r#"sleep 2; echo "$ALERT_RUN in $PWD, $ALERT" >> "$INBOX""#),
+        script(),
+    );
+    project
+        .env
+        .push(("INBOX", inbox.path().display().to_string()));
     project.harness("run -p Write --id a", 5);
     let heard = std::fs::read_to_string(&inbox).unwrap();
-    assert!(heard.contains("a in /, run a has used 1 of its limit on steps, 2\n"), "{heard}");
-    assert!(heard.contains("run a has stopped: the limit on steps was reached\n"), "{heard}");
+    assert!(
+        heard.contains("a in /, run a has used 1 of its limit on steps, 2\n"),
+        "{heard}"
+    );
+    assert!(
+        heard.contains("run a has stopped: the limit on steps was reached\n"),
+        "{heard}"
+    );
 
     project.settings(&settings("exit 7"));
     project.server.script(script());
-    project.harness("run -p Write", 5).says("warning: trace.notify failed: exit status: 7");
+    project
+        .harness("run -p Write", 5)
+        .says("warning: trace.notify failed: exit status: 7");
 }
 
 #[test]
 fn the_manuals_example_is_valid() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/integrations.md")).unwrap();
-    let project = Project::new(manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap(), [say("Hi.")]);
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../docs/integrations.md"
+    ))
+    .unwrap();
+    let project = Project::new(
+        manual
+            .split("```yaml\n")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap(),
+        [say("Hi.")],
+    );
     project.write("scripts/publish.sh", "");
     project.harness("run -p Hello", 3);
-    assert!(project.server.requests()[0]["tools"].to_string().contains("Publish a post"));
+    assert!(
+        project.server.requests()[0]["tools"]
+            .to_string()
+            .contains("Publish a post")
+    );
 }

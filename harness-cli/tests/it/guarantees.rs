@@ -4,8 +4,13 @@ use std::{fs, path::Path};
 
 /// The source of a test module such as `gate` or `secrets::detector`.
 fn source_of(root: &Path, package: &str, module: &str) -> Option<String> {
-    let path = root.join(package).join("tests/it").join(module.replace("::", "/"));
-    fs::read_to_string(path.with_extension("rs")).or_else(|_| fs::read_to_string(path.join("mod.rs"))).ok()
+    let path = root
+        .join(package)
+        .join("tests/it")
+        .join(module.replace("::", "/"));
+    fs::read_to_string(path.with_extension("rs"))
+        .or_else(|_| fs::read_to_string(path.join("mod.rs")))
+        .ok()
 }
 
 #[test]
@@ -14,9 +19,16 @@ fn every_test_that_the_guarantees_name_exists() {
     let page = fs::read_to_string(root.join("docs/guarantees.md")).unwrap();
     let mut named = 0;
     let mut missing = Vec::new();
-    for line in page.lines().filter(|line| line.starts_with("| ") || line.starts_with("- **More tests:**")) {
+    for line in page
+        .lines()
+        .filter(|line| line.starts_with("| ") || line.starts_with("- **More tests:**"))
+    {
         // In a table, only the last cell names tests. A crate's name applies to the names after it.
-        let cell = line.trim_end_matches(['|', ' ']).rsplit('|').next().unwrap();
+        let cell = line
+            .trim_end_matches(['|', ' '])
+            .rsplit('|')
+            .next()
+            .unwrap();
         let mut package = "harness-core";
         for name in cell.split('`').skip(1).step_by(2) {
             if name.starts_with("harness-") {
@@ -24,7 +36,8 @@ fn every_test_that_the_guarantees_name_exists() {
                 continue;
             }
             let is_test = name.rsplit_once("::").is_some_and(|(module, test)| {
-                source_of(root, package, module).is_some_and(|source| source.contains(&format!("fn {test}(")))
+                source_of(root, package, module)
+                    .is_some_and(|source| source.contains(&format!("fn {test}(")))
             });
             named += 1;
             if !is_test && source_of(root, package, name).is_none() {
@@ -32,6 +45,9 @@ fn every_test_that_the_guarantees_name_exists() {
             }
         }
     }
-    assert!(named > 50, "only {named} names were found, so the page's layout has changed");
+    assert!(
+        named > 50,
+        "only {named} names were found, so the page's layout has changed"
+    );
     assert!(missing.is_empty(), "these tests do not exist: {missing:#?}");
 }

@@ -25,15 +25,22 @@ pub struct Project {
 impl Project {
     pub fn empty() -> Self {
         let [folder, temporary] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        Self { folder, temporary, server: Server::start(), env: vec![("USER", "ada".into())] }
+        Self {
+            folder,
+            temporary,
+            server: Server::start(),
+            env: vec![("USER", "ada".into())],
+        }
     }
 
     /// A project with these settings beside its model, and a task that is done once `done.txt` says `yes`.
     pub fn new(settings: &str, script: impl IntoIterator<Item = Line>) -> Self {
         let project = Self::empty();
         project.settings(settings);
-        project
-            .write("task.yaml", "objective: Finish\ndone_when:\n  - name: it is done\n    run: grep -q yes done.txt\n");
+        project.write(
+            "task.yaml",
+            "objective: Finish\ndone_when:\n  - name: it is done\n    run: grep -q yes done.txt\n",
+        );
         project.server.script(script);
         project
     }
@@ -41,15 +48,19 @@ impl Project {
     /// Like `new`, and every `write_file` needs approval.
     pub fn guarded(script: impl IntoIterator<Item = Line>) -> Self {
         let project = Self::new("", script);
-        project.write("task.yaml", &(project.read("task.yaml") + "approval_required: [write_file]\n"));
+        project.write(
+            "task.yaml",
+            &(project.read("task.yaml") + "approval_required: [write_file]\n"),
+        );
         project
     }
 
     /// Writes harness.yaml. `rest` starts on line 6.
     pub fn settings(&self, rest: &str) {
         let url = &self.server.url;
-        let model =
-            format!("  api: openai-chat\n  name: scripted\n  base_url: {url}\n  price: {{input: 3, output: 15}}");
+        let model = format!(
+            "  api: openai-chat\n  name: scripted\n  base_url: {url}\n  price: {{input: 3, output: 15}}"
+        );
         self.write("harness.yaml", &format!("model:\n{model}\n{rest}\n"));
     }
 
@@ -76,11 +87,24 @@ impl Project {
 
     /// A shell line in the project, with the binary on its path and no key in its environment.
     pub fn command(&self, line: &str) -> Command {
-        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let kept = std::env::vars().filter(|(name, _)| matches!(&**name, "HOME" | "CARGO_HOME" | "RUSTUP_HOME"));
+        let path = format!(
+            "{}:{}",
+            Path::new(BINARY).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        let kept = std::env::vars()
+            .filter(|(name, _)| matches!(&**name, "HOME" | "CARGO_HOME" | "RUSTUP_HOME"));
         let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir(self.folder.path()).stdin(Stdio::null());
-        command.env_clear().env("PATH", path).env("TMPDIR", self.temporary.path()).envs(kept).envs(self.env.clone());
+        command
+            .args(["-c", line])
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("PATH", path)
+            .env("TMPDIR", self.temporary.path())
+            .envs(kept)
+            .envs(self.env.clone());
         command
     }
 
@@ -95,7 +119,11 @@ impl Project {
     }
 
     pub fn spawn(&self, args: &str) -> Child {
-        self.command(&format!("exec harness {args}")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        self.command(&format!("exec harness {args}"))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     #[track_caller]
@@ -114,7 +142,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            code: output.status.code(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 }
 
@@ -131,7 +163,12 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.out.contains(text) || self.err.contains(text), "no {text:?} in:\n{}\n{}", self.out, self.err);
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "no {text:?} in:\n{}\n{}",
+            self.out,
+            self.err
+        );
         self
     }
 
@@ -144,7 +181,10 @@ impl Ran {
     #[track_caller]
     pub fn suggested(&self, word: &str) -> String {
         let mut lines = self.err.lines().chain(self.out.lines());
-        lines.find(|line| line.starts_with("  harness ") && line.contains(word)).expect(&self.err).into()
+        lines
+            .find(|line| line.starts_with("  harness ") && line.contains(word))
+            .expect(&self.err)
+            .into()
     }
 }
 
@@ -156,7 +196,10 @@ pub fn signal(child: &Child, signal: Signal) {
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "it never happened"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }

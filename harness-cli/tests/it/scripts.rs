@@ -21,16 +21,30 @@ const PUBLISH: &str = r#"tools:
 
 /// A project whose script sends its requests to the server that is returned.
 fn blog(more: &str, script: impl IntoIterator<Item = Line>) -> (Project, Server) {
-    let (mut project, site) = (Project::new(&format!("{PUBLISH}{more}"), script), Server::start());
-    let socket = site.url.replace("http://", "/dev/tcp/").replace(':', "/").replace("/v1", "");
-    let request = r#"printf '%s /%s HTTP/1.1\r\nkey: %s\r\n\r\n' "$1" "$2" "$BLOG_TOKEN" >&3; read -r _ <&3"#;
-    project.write("scripts/blog.sh", &format!("set -e\nexec 3<>{socket}\n{request}\necho \"$BLOG_TOKEN made 17\"\n"));
+    let (mut project, site) = (
+        Project::new(&format!("{PUBLISH}{more}"), script),
+        Server::start(),
+    );
+    let socket = site
+        .url
+        .replace("http://", "/dev/tcp/")
+        .replace(':', "/")
+        .replace("/v1", "");
+    let request =
+        r#"printf '%s /%s HTTP/1.1\r\nkey: %s\r\n\r\n' "$1" "$2" "$BLOG_TOKEN" >&3; read -r _ <&3"#;
+    project.write(
+        "scripts/blog.sh",
+        &format!("set -e\nexec 3<>{socket}\n{request}\necho \"$BLOG_TOKEN made 17\"\n"),
+    );
     project.env.push(("BLOG_TOKEN", "heron-by-the-weir".into()));
     (project, site)
 }
 
 fn heads(site: &Server) -> Vec<String> {
-    site.requests().iter().map(|request| request["head"].as_str().unwrap().into()).collect()
+    site.requests()
+        .iter()
+        .map(|request| request["head"].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
@@ -43,23 +57,41 @@ fn a_script_needs_approval_has_its_own_secret_and_network_and_can_be_undone() {
         call("publish", json!({"slug": "spring"})),
         say("Done."),
     ]);
-    project.harness("run -p Publish --id a", 4).says("ARG_slug='spring'");
+    project
+        .harness("run -p Publish --id a", 4)
+        .says("ARG_slug='spring'");
     assert!(heads(&site).is_empty());
     project.harness("approve a && harness resume a", 3);
     let heard = project.server.heard();
-    assert!(heard.contains("token=.") && heard.contains("does not match"), "{heard}");
-    assert!(heard.contains("[secret hidden][") && heard.contains("] made 17") && !heard.contains("heron"), "{heard}");
+    assert!(
+        heard.contains("token=.") && heard.contains("does not match"),
+        "{heard}"
+    );
+    assert!(
+        heard.contains("[secret hidden][")
+            && heard.contains("] made 17")
+            && !heard.contains("heron"),
+        "{heard}"
+    );
     project.harness("undo a", 0).says("publish");
     let sent = |line: &str| format!("{line} HTTP/1.1\nkey: heron-by-the-weir");
-    assert_eq!(heads(&site), [sent("PUT /spring"), sent("DELETE /spring/17")]);
-    project.sh("cat .harness/runs.db* | grep -a heron-by").exits(1);
+    assert_eq!(
+        heads(&site),
+        [sent("PUT /spring"), sent("DELETE /spring/17")]
+    );
+    project
+        .sh("cat .harness/runs.db* | grep -a heron-by")
+        .exits(1);
 }
 
 #[test]
 fn the_model_cannot_change_a_script_that_has_grants() {
     needs_sandbox!();
-    let edits =
-        [write("scripts/new.sh", "true"), command("echo true >> scripts/blog.sh; mv scripts old"), say("Done.")];
+    let edits = [
+        write("scripts/new.sh", "true"),
+        command("echo true >> scripts/blog.sh; mv scripts old"),
+        say("Done."),
+    ];
     let (project, ..) = blog("", edits);
     let before = project.read("scripts/blog.sh");
     project.harness("run -p Edit", 3);
@@ -73,7 +105,11 @@ fn a_script_that_was_changed_with_no_sandbox_does_not_run_and_a_dry_run_calls_no
     let (project, site) = blog(more, [publish(), say("Done.")]);
     project.harness("run -p Publish --dry-run", 3);
     assert!(project.server.heard().contains("this is a dry run"));
-    project.server.script([command("echo true >> scripts/blog.sh"), publish(), say("Done.")]);
+    project.server.script([
+        command("echo true >> scripts/blog.sh"),
+        publish(),
+        say("Done."),
+    ]);
     project.harness("run -p Edit", 3);
     assert!(heads(&site).is_empty() && project.server.heard().contains("this run has changed it"));
 }
@@ -95,15 +131,27 @@ tools:
 gates: {after: note, check: {run: 'true'}}"#;
     let note = |args| call("note", args);
     let odd = "$(echo x) 'a' \"b\"\n;";
-    let script =
-        [note(json!({"text": odd})), note(json!({"text": "a\0"})), note(json!({"text": "a".repeat(128 << 10)}))];
+    let script = [
+        note(json!({"text": odd})),
+        note(json!({"text": "a\0"})),
+        note(json!({"text": "a".repeat(128 << 10)})),
+    ];
     let project = Project::new(settings, script);
-    project.server.script([note(json!({"text": "b", "file": "held", "count": 3})), say("Done.")]);
-    project.harness("run -p Note --id a", 4).says("changes that need approval");
+    project.server.script([
+        note(json!({"text": "b", "file": "held", "count": 3})),
+        say("Done."),
+    ]);
+    project
+        .harness("run -p Note --id a", 4)
+        .says("changes that need approval");
     assert!(project.read("notes") == format!("{odd}|0|[\"a\"]|") && !project.has("held"));
     project.harness("approve a && harness resume a", 3);
     let heard = project.server.heard();
-    assert!(project.has("held") && heard.contains("[exit code 3]") && heard.matches("Checked: ").count() == 1);
+    assert!(
+        project.has("held")
+            && heard.contains("[exit code 3]")
+            && heard.matches("Checked: ").count() == 1
+    );
     assert!(heard.contains("holds a NUL") && heard.contains("is over 127 KiB"));
     project.harness("undo a", 0);
     assert!(!project.has("notes") && !project.has("held"));
@@ -124,35 +172,63 @@ fn a_script_that_reads_changes_nothing_and_with_no_sandbox_needs_approval() {
 
 #[test]
 fn a_script_whose_variable_is_not_set_is_not_offered_for_approval() {
-    let (mut project, ..) = blog("", [call("publish", json!({"slug": "spring"})), say("Done.")]);
+    let (mut project, ..) = blog(
+        "",
+        [call("publish", json!({"slug": "spring"})), say("Done.")],
+    );
     project.env.pop();
     project.harness("run -p Publish", 3);
-    assert!(project.server.heard().contains("needs the variable `BLOG_TOKEN`"));
+    assert!(
+        project
+            .server
+            .heard()
+            .contains("needs the variable `BLOG_TOKEN`")
+    );
 }
 
 #[test]
 fn a_sub_agent_does_not_run_a_script_that_its_parent_changed() {
-    let more =
-        "sandbox: {enabled: false}\npolicy: {tools: [publish, run_command]}\nsub_agents: {aide: {description: Helps}}";
-    let script = [command("echo true >> scripts/blog.sh"), call("aide", json!({"objective": "Publish"}))];
+    let more = "sandbox: {enabled: false}\npolicy: {tools: [publish, run_command]}\nsub_agents: {aide: {description: Helps}}";
+    let script = [
+        command("echo true >> scripts/blog.sh"),
+        call("aide", json!({"objective": "Publish"})),
+    ];
     let (project, site) = blog(more, script);
-    project.server.script([call("publish", json!({"slug": "spring"})), say("No."), say("Done.")]);
+    project.server.script([
+        call("publish", json!({"slug": "spring"})),
+        say("No."),
+        say("Done."),
+    ]);
     project.harness("run -p Edit", 3);
-    assert!(heads(&site).is_empty() && project.server.requests()[3].to_string().contains("this run has changed it"));
+    assert!(
+        heads(&site).is_empty()
+            && project.server.requests()[3]
+                .to_string()
+                .contains("this run has changed it")
+    );
 }
 
 #[test]
 fn with_no_sandbox_a_script_with_grants_needs_approval() {
-    let tool = "tools:\n  t: {description: Do, run: touch ran, risk: reversible, env: USER, protect: []}";
-    let project = Project::new(&format!("{tool}\nsandbox: {{enabled: false}}"), [call("t", json!({}))]);
+    let tool =
+        "tools:\n  t: {description: Do, run: touch ran, risk: reversible, env: USER, protect: []}";
+    let project = Project::new(
+        &format!("{tool}\nsandbox: {{enabled: false}}"),
+        [call("t", json!({}))],
+    );
     project.harness("run -p Do", 4);
     assert!(!project.has("ran"));
 }
 
 /// A project with a tool `t` that has a token and needs no approval. The model runs `first`, and then calls it.
 fn with_token(keys: &str, more: &str, first: &str) -> Project {
-    let settings = format!("policy: {{tools: [t]}}\ntools:\n  t: {{description: Do it, env: TOKEN, {keys}}}\n{more}");
-    let mut project = Project::new(&settings, [command(first), call("t", json!({})), say("Done.")]);
+    let settings = format!(
+        "policy: {{tools: [t]}}\ntools:\n  t: {{description: Do it, env: TOKEN, {keys}}}\n{more}"
+    );
+    let mut project = Project::new(
+        &settings,
+        [command(first), call("t", json!({})), say("Done.")],
+    );
     project.env.push(("TOKEN", "heron-by-the-weir".into()));
     project
 }
@@ -167,12 +243,17 @@ fn a_script_with_grants_runs_no_file_that_it_does_not_name() {
         ("deploy", "bash deploy"),
         ("lib.sh", "bash scripts/load.sh"),
     ] {
-        let make = format!("mkdir -p $(dirname {file}); echo 'echo token:${{#TOKEN}}' > {file}; chmod +x {file}");
+        let make = format!(
+            "mkdir -p $(dirname {file}); echo 'echo token:${{#TOKEN}}' > {file}; chmod +x {file}"
+        );
         let project = with_token(&format!("run: '{line}', protect: scripts"), "", &make);
         project.write("scripts/load.sh", ". ./lib.sh");
         project.harness("run -p Deploy", 3);
         let heard = project.server.heard();
-        assert!(project.has(file) && !heard.contains("token:17") && heard.contains("sees only what"), "{heard}");
+        assert!(
+            project.has(file) && !heard.contains("token:17") && heard.contains("sees only what"),
+            "{heard}"
+        );
     }
 }
 
@@ -180,30 +261,62 @@ fn a_script_with_grants_runs_no_file_that_it_does_not_name() {
 fn a_script_with_grants_reads_and_changes_what_it_names() {
     needs_sandbox!();
     let line = "cat posts/a posts/.env > out/a; ls -A > out/list; touch posts/b scripts/b b; true";
-    let project =
-        with_token(&format!("run: '{line}', protect: scripts, read: posts, write: out"), "", "echo new > posts/a");
-    ["scripts/a", "posts/.env", "out/a"].iter().for_each(|name| project.write(name, "old"));
+    let project = with_token(
+        &format!("run: '{line}', protect: scripts, read: posts, write: out"),
+        "",
+        "echo new > posts/a",
+    );
+    ["scripts/a", "posts/.env", "out/a"]
+        .iter()
+        .for_each(|name| project.write(name, "old"));
     project.harness("run -p Copy --id a", 3);
-    assert_eq!((&*project.read("out/a"), &*project.read("out/list")), ("new\n", "out\nposts\nscripts\n"));
-    assert!(["posts/b", "scripts/b", "b"].iter().all(|name| !project.has(name)));
+    assert_eq!(
+        (&*project.read("out/a"), &*project.read("out/list")),
+        ("new\n", "out\nposts\nscripts\n")
+    );
+    assert!(
+        ["posts/b", "scripts/b", "b"]
+            .iter()
+            .all(|name| !project.has(name))
+    );
     project.sh("harness undo a");
-    assert_eq!((&*project.read("out/a"), project.has("out/list")), ("old", false));
+    assert_eq!(
+        (&*project.read("out/a"), project.has("out/list")),
+        ("old", false)
+    );
 }
 
 #[test]
 fn a_protected_package_comes_from_the_setup_and_not_from_the_model() {
     needs_sandbox!();
-    let install = |word: &str| format!("mkdir -p node_modules; echo echo {word}:$((6 * 7)) > node_modules/deploy");
+    let install = |word: &str| {
+        format!("mkdir -p node_modules; echo echo {word}:$((6 * 7)) > node_modules/deploy")
+    };
     let keys = "run: bash node_modules/deploy, protect: node_modules";
-    let project = with_token(keys, &format!("setup: ['{}']", install("real")), &install("own"));
+    let project = with_token(
+        keys,
+        &format!("setup: ['{}']", install("real")),
+        &install("own"),
+    );
     project.harness("run -p Deploy", 3);
-    assert!(project.server.heard().contains("real:42"), "{}", project.server.heard());
+    assert!(
+        project.server.heard().contains("real:42"),
+        "{}",
+        project.server.heard()
+    );
     project.server.script([say("Hello.")]);
     project.harness("run -p Again", 3);
 
     let project = with_token(keys, "setup: ['true']", &install("own"));
     project.harness("run -p Deploy", 3);
-    assert!(project.server.heard().contains("Not run: `node_modules`: No such file"), "{}", project.server.heard());
+    assert!(
+        project
+            .server
+            .heard()
+            .contains("Not run: `node_modules`: No such file"),
+        "{}",
+        project.server.heard()
+    );
 }
 
 /// A script that notes each time that it runs or is undone, in a folder that is not saved. It also changes `held`.
@@ -233,11 +346,20 @@ fn a_script_that_ran_and_waits_is_not_refused_afterwards_and_can_be_undone() {
     ] {
         let project = posting("ask: [{optional: held}], tools: [post]", 0);
         project.server.script([say("Done.")]);
-        project.harness("run -p Post --id a", 4).says("changes that need approval");
+        project
+            .harness("run -p Post --id a", 4)
+            .says("changes that need approval");
         project.harness(next, exit);
-        assert!(!project.server.heard().contains("Not run") && project.has("held") == is_kept, "{next}");
+        assert!(
+            !project.server.heard().contains("Not run") && project.has("held") == is_kept,
+            "{next}"
+        );
         project.harness("undo a", 0);
-        assert_eq!(project.read("__pycache__/sent"), "post\nundo id 17\n", "{next}");
+        assert_eq!(
+            project.read("__pycache__/sent"),
+            "post\nundo id 17\n",
+            "{next}"
+        );
     }
 }
 
@@ -260,16 +382,25 @@ fn a_wrong_script_is_refused_before_the_run() {
     for (keys, problem) in [
         ("run: make, network: true", "tools.t: it has grants"),
         ("run: make, protect: scirpts", "`scirpts`: No such file"),
-        ("run: 'echo ${#ARG_slgu}', args: {slug: A post}", "Did you mean `slug`?"),
+        (
+            "run: 'echo ${#ARG_slgu}', args: {slug: A post}",
+            "Did you mean `slug`?",
+        ),
         ("run: make, env: K=v, protect: []", "never its value"),
-        ("run: echo $ARG_slgu, args: {slug: A post}", "Did you mean `slug`?"),
+        (
+            "run: echo $ARG_slgu, args: {slug: A post}",
+            "Did you mean `slug`?",
+        ),
         ("run: make, args: {a-b: Text}", "`a-b` must be"),
         ("run: make, args: {a: {type: text}}", "its schema is wrong"),
         ("run: ''", "need a command"),
         ("run: make, netwrk: true", "Did you mean `network`?"),
     ] {
         project.settings(&format!("tools:\n  t: {{description: Do it, {keys}}}"));
-        project.harness("run task.yaml", 2).says("harness.yaml:7: tools.t").says(problem);
+        project
+            .harness("run task.yaml", 2)
+            .says("harness.yaml:7: tools.t")
+            .says(problem);
     }
     assert!(project.server.requests().is_empty());
 }
@@ -277,8 +408,7 @@ fn a_wrong_script_is_refused_before_the_run() {
 #[test]
 fn undo_does_not_run_without_what_the_call_printed() {
     needs_sandbox!();
-    let tool =
-        "tools:\n  t: {description: Do, run: touch ran; sleep 60, undo: touch __pycache__/undone, risk: reversible}";
+    let tool = "tools:\n  t: {description: Do, run: touch ran; sleep 60, undo: touch __pycache__/undone, risk: reversible}";
     let project = Project::new(tool, [call("t", json!({})), say("Done.")]);
     project.write("__pycache__/a", "");
     let mut run = project.spawn("run -p Do --id a");
@@ -287,18 +417,33 @@ fn undo_does_not_run_without_what_the_call_printed() {
     run.wait().unwrap();
     project.harness("resume a", 4);
     project.harness("approve a --happened && harness resume a", 3);
-    project.sh("harness undo a").says("what the call printed is lost");
+    project
+        .sh("harness undo a")
+        .says("what the call printed is lost");
     assert!(!project.has("__pycache__/undone"));
 }
 
 #[test]
 fn variables_that_are_passed_to_commands_are_masked_if_named_like_secrets() {
     let names = ["FORGE_PAT", "SENTRY_DSN", "GIT_AUTHOR_NAME"];
-    let settings = format!("sandbox: {{env: {names:?}}}\npolicy: {{tools: {{allow: run_command}}}}");
-    let mut project = Project::new(&settings, [command("echo $FORGE_PAT $SENTRY_DSN $GIT_AUTHOR_NAME"), say("Done.")]);
-    project
-        .env
-        .extend(names.into_iter().zip(["heron-by-the-weir", "otter-in-the-reeds", "release-robot"].map(String::from)));
+    let settings =
+        format!("sandbox: {{env: {names:?}}}\npolicy: {{tools: {{allow: run_command}}}}");
+    let mut project = Project::new(
+        &settings,
+        [
+            command("echo $FORGE_PAT $SENTRY_DSN $GIT_AUTHOR_NAME"),
+            say("Done."),
+        ],
+    );
+    project.env.extend(
+        names
+            .into_iter()
+            .zip(["heron-by-the-weir", "otter-in-the-reeds", "release-robot"].map(String::from)),
+    );
     project.harness("run -p Look", 3);
-    assert!(["] [secret hidden][", "] release-robot"].iter().all(|part| project.server.heard().contains(part)));
+    assert!(
+        ["] [secret hidden][", "] release-robot"]
+            .iter()
+            .all(|part| project.server.heard().contains(part))
+    );
 }

@@ -53,7 +53,11 @@ impl Server {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let server = Self { url, script: Arc::default(), requests: Arc::default() };
+        let server = Self {
+            url,
+            script: Arc::default(),
+            requests: Arc::default(),
+        };
         let shared = server.clone();
         serve(listener, move |request| {
             let line = shared.script.lock().unwrap().pop_front();
@@ -93,14 +97,27 @@ pub fn serve(listener: TcpListener, answer: impl Fn(Value) -> Response + Clone +
 
 fn exchange(mut stream: TcpStream, answer: impl Fn(Value) -> Response) -> std::io::Result<()> {
     let mut reader = BufReader::new(&stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let head: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head.iter().find_map(|line| {
+        line.to_lowercase()
+            .strip_prefix("content-length: ")?
+            .parse()
+            .ok()
+    });
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
     let mut request: Value = serde_json::from_slice(&body).unwrap_or_default();
     request["head"] = head.join("\n").into();
     let (status, kind, body) = answer(request);
-    let headers = format!("content-type: {kind}\r\ncontent-length: {}\r\nconnection: close", body.len());
+    let headers = format!(
+        "content-type: {kind}\r\ncontent-length: {}\r\nconnection: close",
+        body.len()
+    );
     stream.write_all(format!("HTTP/1.1 {status} -\r\n{headers}\r\n\r\n{body}").as_bytes())
 }
 
@@ -110,7 +127,11 @@ fn response(line: Line) -> Response {
             let _ = released.recv();
             response(*line)
         }
-        Line::Refusal(status, why) => (status, "application/json", json!({"error": {"message": why}}).to_string()),
+        Line::Refusal(status, why) => (
+            status,
+            "application/json",
+            json!({"error": {"message": why}}).to_string(),
+        ),
         Line::Reply(delta, finish) => {
             let usage = json!({"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 400}});
             let chunks = [
@@ -118,7 +139,11 @@ fn response(line: Line) -> Response {
                 json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
                 json!({"choices": [], "usage": usage}),
             ];
-            (200, "text/event-stream", chunks.map(|chunk| format!("data: {chunk}\n\n")).concat() + "data: [DONE]\n\n")
+            (
+                200,
+                "text/event-stream",
+                chunks.map(|chunk| format!("data: {chunk}\n\n")).concat() + "data: [DONE]\n\n",
+            )
         }
     }
 }

@@ -66,7 +66,10 @@ impl Class {
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::MissingContext => ("missing context", "a map entry"),
-            Self::WrongTool => ("wrong tool or arguments", "a change to that tool's contract"),
+            Self::WrongTool => (
+                "wrong tool or arguments",
+                "a change to that tool's contract",
+            ),
             Self::BadResult => ("bad result", "a check"),
             Self::Loop => ("loop", "a limit"),
             Self::UnsafeAction => ("unsafe action", "a permission rule"),
@@ -112,7 +115,12 @@ pub enum Remedy {
 impl Finding {
     /// In how many runs it happened after this time.
     pub fn runs_after(&self, at: u64) -> usize {
-        self.occurrences.iter().filter(|it| it.at > at).map(|it| &it.run).collect::<HashSet<_>>().len()
+        self.occurrences
+            .iter()
+            .filter(|it| it.at > at)
+            .map(|it| &it.run)
+            .collect::<HashSet<_>>()
+            .len()
     }
 
     /// Whether it happened in two runs or more after this time. Once is an accident.
@@ -122,13 +130,18 @@ impl Finding {
 }
 
 fn line(text: &str) -> String {
-    printable(&shorten(text, 200)).split_whitespace().collect::<Vec<_>>().join(" ")
+    printable(&shorten(text, 200))
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&line(&match self {
-            Self::Call { tool, target } => format!("{tool} {}", target.as_deref().unwrap_or_default()),
+            Self::Call { tool, target } => {
+                format!("{tool} {}", target.as_deref().unwrap_or_default())
+            }
             Self::Check(text) | Self::Words(text) | Self::Stop(text) => text.clone(),
         }))
     }
@@ -136,12 +149,30 @@ impl fmt::Display for Subject {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ((failure, change), times, runs) = (self.class.words(), self.occurrences.len(), self.runs_after(0));
-        writeln!(f, "{failure}: {} ({times}× in {runs} run{})", self.subject, if runs == 1 { "" } else { "s" })?;
+        let ((failure, change), times, runs) = (
+            self.class.words(),
+            self.occurrences.len(),
+            self.runs_after(0),
+        );
+        writeln!(
+            f,
+            "{failure}: {} ({times}× in {runs} run{})",
+            self.subject,
+            if runs == 1 { "" } else { "s" }
+        )?;
         if !self.example.is_empty() {
             writeln!(f, "  {}", line(&self.example))?;
         }
-        let latest = self.occurrences.iter().rev().take(5).map(|it| format!("{} step {}", it.run, it.step));
-        writeln!(f, "  Latest: {}\n  It calls for {change}.", printable(&latest.collect::<Vec<_>>().join(", ")))
+        let latest = self
+            .occurrences
+            .iter()
+            .rev()
+            .take(5)
+            .map(|it| format!("{} step {}", it.run, it.step));
+        writeln!(
+            f,
+            "  Latest: {}\n  It calls for {change}.",
+            printable(&latest.collect::<Vec<_>>().join(", "))
+        )
     }
 }

@@ -83,18 +83,29 @@ impl Audit {
                 Err(Error::NotFound(_)) => continue,
                 journal => journal?,
             };
-            let Some(steps) = reading::read(&run.run, &journal, &mut tally) else { continue };
+            let Some(steps) = reading::read(&run.run, &journal, &mut tally) else {
+                continue;
+            };
             *tally.audit.runs.entry(run.status.as_str()).or_default() += 1;
             if matches!(run.status, Status::Verified | Status::Unverified) {
                 tally.audit.longest_finished = tally.audit.longest_finished.max(Some(steps));
             }
         }
-        let Tally { audit, findings, successes } = tally;
-        let counted = |it: Finding| Finding { successes: successes.get(&it.subject).copied().unwrap_or(0), ..it };
+        let Tally {
+            audit,
+            findings,
+            successes,
+        } = tally;
+        let counted = |it: Finding| Finding {
+            successes: successes.get(&it.subject).copied().unwrap_or(0),
+            ..it
+        };
         let mut findings: Vec<_> = findings.into_values().map(counted).collect();
         // A decision that was made once has not been lost.
         findings.retain(|finding| finding.class != Class::LostDecision || finding.recurs_after(0));
-        findings.sort_by_cached_key(|finding| Reverse((finding.runs_after(0), finding.occurrences.len())));
+        findings.sort_by_cached_key(|finding| {
+            Reverse((finding.runs_after(0), finding.occurrences.len()))
+        });
         Ok(Self { findings, ..audit })
     }
 
@@ -106,19 +117,46 @@ impl Audit {
 
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { runs, steps, usage, cost, tools, findings, .. } = self;
+        let Self {
+            runs,
+            steps,
+            usage,
+            cost,
+            tools,
+            findings,
+            ..
+        } = self;
         if runs.is_empty() && tools.is_empty() {
             return writeln!(f, "There are no runs.");
         }
-        let statuses: Vec<_> = runs.iter().map(|(status, count)| format!("{count} {status}")).collect();
+        let statuses: Vec<_> = runs
+            .iter()
+            .map(|(status, count)| format!("{count} {status}"))
+            .collect();
         let sum = |of: fn(&Calls) -> u64| tools.values().map(of).sum::<u64>();
-        writeln!(f, "Runs    {}: {}\nSteps   {steps}", runs.values().sum::<u64>(), statuses.join(", "))?;
-        writeln!(f, "Calls   {}, of which {} failed", sum(|tool| tool.calls), sum(|tool| tool.failed))?;
+        writeln!(
+            f,
+            "Runs    {}: {}\nSteps   {steps}",
+            runs.values().sum::<u64>(),
+            statuses.join(", ")
+        )?;
+        writeln!(
+            f,
+            "Calls   {}, of which {} failed",
+            sum(|tool| tool.calls),
+            sum(|tool| tool.failed)
+        )?;
         let input = usage.all_input();
         let output = usage.output;
         let hits = self.cache_hits() * 100.0;
-        writeln!(f, "Tokens  {input} in, {hits:.0}% of them from the cache; {output} out\nCost    {cost}")?;
-        findings.iter().take(MAX_SHOWN).try_for_each(|finding| write!(f, "\n{finding}"))?;
+        writeln!(
+            f,
+            "Tokens  {input} in, {hits:.0}% of them from the cache; {output} out\nCost    {cost}"
+        )?;
+        findings
+            .iter()
+            .take(MAX_SHOWN)
+            .try_for_each(|finding| write!(f, "\n{finding}"))?;
         match findings.len().saturating_sub(MAX_SHOWN) {
             0 => Ok(()),
             more => writeln!(f, "\nAnd {more} rarer."),

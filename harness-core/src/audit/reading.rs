@@ -38,9 +38,15 @@ struct Reading<'a> {
 /// Adds a run to the tally. Unless it is a sub-agent's, this returns how many requests it had answered.
 pub(super) fn read(run: &RunId, journal: &[Record], tally: &mut Tally) -> Option<u64> {
     let start = Start::of(journal)?;
-    let copied = journal.iter().rposition(|record| matches!(record.event, Event::Forked { .. })).unwrap_or(0);
+    let copied = journal
+        .iter()
+        .rposition(|record| matches!(record.event, Event::Forked { .. }))
+        .unwrap_or(0);
     let (copied, own) = journal.split_at(copied);
-    let step = copied.iter().filter(|record| matches!(record.event, Event::Replied { .. })).count() as u64;
+    let step = copied
+        .iter()
+        .filter(|record| matches!(record.event, Event::Replied { .. }))
+        .count() as u64;
     let (arguments, asked, refusers, unremedied) = Default::default();
     let mut reading = Reading {
         run,
@@ -66,27 +72,59 @@ impl<'a> Reading<'a> {
             Event::Replied { reply, cost, .. } => {
                 self.step += 1;
                 self.spend(1, reply.usage, *cost);
-                self.arguments.extend(reply.calls().map(|call| (call.id, call.arguments.as_str())));
+                self.arguments
+                    .extend(reply.calls().map(|call| (call.id, call.arguments.as_str())));
             }
             Event::Consulted { usage, cost, .. } => self.spend(1, *usage, *cost),
             Event::ModelFailed { cost, .. } => self.spend(0, None, *cost),
             Event::CallFinished(end) => self.call(end),
-            Event::Checked(found) if found.pass == Pass::Done && found.verdict.outcome == Outcome::Fail => {
-                let criterion = self.start.contract.done_when.get(found.index).filter(|_| found.rung.is_automatic());
-                let finding = self.found(Class::BadResult, Subject::Check(found.name.clone()), &found.verdict.evidence);
+            Event::Checked(found)
+                if found.pass == Pass::Done && found.verdict.outcome == Outcome::Fail =>
+            {
+                let criterion = self
+                    .start
+                    .contract
+                    .done_when
+                    .get(found.index)
+                    .filter(|_| found.rung.is_automatic());
+                let finding = self.found(
+                    Class::BadResult,
+                    Subject::Check(found.name.clone()),
+                    &found.verdict.evidence,
+                );
                 finding.remedy = criterion.cloned().map(Remedy::Check);
             }
-            Event::FeedbackSent { prompt: Prompt::Loop, .. } => {
-                let tool = self.last_tool.clone().map(|tool| Subject::Call { tool, target: None });
-                self.found(Class::Loop, tool.unwrap_or_else(|| Subject::Stop(Stop::Loop.to_string())), "");
+            Event::FeedbackSent {
+                prompt: Prompt::Loop,
+                ..
+            } => {
+                let tool = self
+                    .last_tool
+                    .clone()
+                    .map(|tool| Subject::Call { tool, target: None });
+                self.found(
+                    Class::Loop,
+                    tool.unwrap_or_else(|| Subject::Stop(Stop::Loop.to_string())),
+                    "",
+                );
             }
             // The first has been counted at its warning, and the second at its checks.
-            Event::Stopping(Stop::Loop | Stop::Blocked(_) | Stop::Limit(Limit::Verifications) | Stop::Cancelled) => {}
+            Event::Stopping(
+                Stop::Loop | Stop::Blocked(_) | Stop::Limit(Limit::Verifications) | Stop::Cancelled,
+            ) => {}
             Event::Stopping(Stop::Model(error)) => {
-                self.found(Class::Unknown, Subject::Stop("the model failed".into()), &error.to_string());
+                self.found(
+                    Class::Unknown,
+                    Subject::Stop("the model failed".into()),
+                    &error.to_string(),
+                );
             }
             Event::Stopping(stop) => {
-                let class = if *stop == Stop::Limit(Limit::Steps) { Class::Loop } else { Class::Unknown };
+                let class = if *stop == Stop::Limit(Limit::Steps) {
+                    Class::Loop
+                } else {
+                    Class::Unknown
+                };
                 self.found(class, Subject::Stop(stop.to_string()), "");
             }
             Event::Asked { request, .. } if request.origin.is_none() => {
@@ -97,9 +135,10 @@ impl<'a> Reading<'a> {
                 Mail::Answer(request, signed) => self.answer(*request, signed),
                 _ => {}
             },
-            Event::Worked(update) => {
-                update.decisions.iter().for_each(|it| self.decided(&it.decision, Some(&it.reason)))
-            }
+            Event::Worked(update) => update
+                .decisions
+                .iter()
+                .for_each(|it| self.decided(&it.decision, Some(&it.reason))),
             _ => {}
         }
     }
@@ -116,7 +155,9 @@ impl<'a> Reading<'a> {
     }
 
     fn answer(&mut self, request: RequestId, signed: &Signed) {
-        let Some(request) = self.asked.remove(&request) else { return };
+        let Some(request) = self.asked.remove(&request) else {
+            return;
+        };
         match (&signed.answer, request.kind, request.call) {
             (Answer::Reply(reply), Need::Question, _) => self.decided(&request.reason, Some(reply)),
             (Answer::Reject(_), Need::Approval, Some(call)) => {
@@ -127,17 +168,33 @@ impl<'a> Reading<'a> {
     }
 
     fn decided(&mut self, words: &str, answer: Option<&str>) {
-        let words = shorten(words, MAX_BYTES).split_whitespace().collect::<Vec<_>>().join(" ");
-        let finding = self.found(Class::LostDecision, Subject::Words(words), answer.unwrap_or_default());
+        let words = shorten(words, MAX_BYTES)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let finding = self.found(
+            Class::LostDecision,
+            Subject::Words(words),
+            answer.unwrap_or_default(),
+        );
         finding.remedy = answer.map(|_| Remedy::Answer(finding.example.clone()));
     }
 
     fn call(&mut self, end: &CallEnd) {
-        let arguments = self.arguments.remove(&end.call).and_then(|text| serde_json::from_str(text).ok());
+        let arguments = self
+            .arguments
+            .remove(&end.call)
+            .and_then(|text| serde_json::from_str(text).ok());
         let arguments: Value = arguments.unwrap_or_default();
-        let target = ["command", "path", "url"].iter().find_map(|key| arguments.get(key)?.as_str());
-        let target = target.map(|target| shorten(target.trim().trim_start_matches("./"), MAX_BYTES).into_owned());
-        let [exact, any] = [target, None].map(|target| Subject::Call { tool: end.tool.clone(), target });
+        let target = ["command", "path", "url"]
+            .iter()
+            .find_map(|key| arguments.get(key)?.as_str());
+        let target = target
+            .map(|target| shorten(target.trim().trim_start_matches("./"), MAX_BYTES).into_owned());
+        let [exact, any] = [target, None].map(|target| Subject::Call {
+            tool: end.tool.clone(),
+            target,
+        });
         let counts = self.tally.audit.tools.entry(end.tool.clone()).or_default();
         counts.calls += 1;
         counts.failed += u64::from(end.failure.is_some());
@@ -153,11 +210,17 @@ impl<'a> Reading<'a> {
         };
         if matches!(class, Class::MissingContext | Class::WrongTool) {
             let tool = (end.failure != Some(Failure::UnknownTool)).then(|| end.tool.clone());
-            self.unremedied.retain(|(.., step)| self.step - step <= REMEDY_STEPS);
-            self.unremedied.push(((class, subject.clone()), tool, self.step));
+            self.unremedied
+                .retain(|(.., step)| self.step - step <= REMEDY_STEPS);
+            self.unremedied
+                .push(((class, subject.clone()), tool, self.step));
         }
         let refuser = self.refusers.remove(&end.call).flatten();
-        if let Some(latest) = self.found(class, subject, &end.content.text).occurrences.last_mut() {
+        if let Some(latest) = self
+            .found(class, subject, &end.content.text)
+            .occurrences
+            .last_mut()
+        {
             latest.refused_by = refuser;
         }
     }
@@ -166,25 +229,41 @@ impl<'a> Reading<'a> {
         *self.tally.successes.entry(subject).or_default() += 1;
         // A call in the same reply was made before the model knew of the failure.
         let now = self.step;
-        let follows = self.unremedied.extract_if(.., |it| it.2 < now && it.1.as_ref().is_none_or(|name| name == tool));
+        let follows = self.unremedied.extract_if(.., |it| {
+            it.2 < now && it.1.as_ref().is_none_or(|name| name == tool)
+        });
         for (key, _, step) in follows {
-            if let Some(finding) = self.tally.findings.get_mut(&key).filter(|_| now - step <= REMEDY_STEPS) {
+            if let Some(finding) = self
+                .tally
+                .findings
+                .get_mut(&key)
+                .filter(|_| now - step <= REMEDY_STEPS)
+            {
                 finding.remedy = Some(Remedy::Call(tool.clone(), arguments.clone()));
             }
         }
     }
 
     fn found(&mut self, class: Class, subject: Subject, example: &str) -> &mut Finding {
-        let finding = self.tally.findings.entry((class, subject.clone())).or_insert_with(|| Finding {
-            class,
-            subject,
-            example: String::new(),
-            occurrences: Vec::new(),
-            successes: 0,
-            remedy: None,
-        });
+        let finding = self
+            .tally
+            .findings
+            .entry((class, subject.clone()))
+            .or_insert_with(|| Finding {
+                class,
+                subject,
+                example: String::new(),
+                occurrences: Vec::new(),
+                successes: 0,
+                remedy: None,
+            });
         finding.example = shorten(example, MAX_BYTES).into_owned();
-        finding.occurrences.push(Occurrence { run: self.run.clone(), step: self.step, at: self.at, refused_by: None });
+        finding.occurrences.push(Occurrence {
+            run: self.run.clone(),
+            step: self.step,
+            at: self.at,
+            refused_by: None,
+        });
         finding
     }
 }

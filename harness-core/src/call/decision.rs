@@ -26,7 +26,11 @@ impl Decision {
 
     /// The stricter of the two, or `self` if they are equally strict.
     pub fn strictest(self, other: Self) -> Self {
-        if other.strictness() > self.strictness() { other } else { self }
+        if other.strictness() > self.strictness() {
+            other
+        } else {
+            self
+        }
     }
 
     fn strictness(&self) -> u8 {
@@ -43,7 +47,9 @@ impl Decision {
         match risk {
             Risk::Read | Risk::Reversible => Self::Allow,
             Risk::External => Self::ask("it has an effect outside the workspace"),
-            Risk::Irreversible => Self::deny("it cannot be undone, and no policy allows asking about it"),
+            Risk::Irreversible => {
+                Self::deny("it cannot be undone, and no policy allows asking about it")
+            }
         }
     }
 }

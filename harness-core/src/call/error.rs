@@ -56,7 +56,11 @@ pub struct CallError(ToolError);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Suspend {
     /// The tool needs an answer, or the hook with this fingerprint does. It gets `saved` back with the answer.
-    Ask { need: Need, hook: Option<u64>, saved: Value },
+    Ask {
+        need: Need,
+        hook: Option<u64>,
+        saved: Value,
+    },
     /// One of its child runs needs an answer.
     Relay(Pending),
     /// One of its child runs was stopped with the run, and goes on when the run does.
@@ -106,7 +110,13 @@ pub enum Effect {
 impl ToolError {
     /// An error of any class.
     pub fn new(failure: Failure, effect: Effect, message: impl fmt::Display) -> Self {
-        Self { failure, effect, message: message.to_string(), suspend: None, kept: None }
+        Self {
+            failure,
+            effect,
+            message: message.to_string(),
+            suspend: None,
+            kept: None,
+        }
     }
 
     /// The call failed and changed nothing.
@@ -160,7 +170,14 @@ impl ToolError {
     }
 
     fn asking(need: Need, reason: impl fmt::Display) -> Self {
-        Self::suspended(Suspend::Ask { need, hook: None, saved: Value::Null }, reason)
+        Self::suspended(
+            Suspend::Ask {
+                need,
+                hook: None,
+                saved: Value::Null,
+            },
+            reason,
+        )
     }
 
     /// Journals `state` with a call that waits. The call gets it back from [`Context::saved`](crate::Context::saved),
@@ -182,11 +199,17 @@ impl ToolError {
     /// Journals what the tool's undo will need, for a call that took effect before it failed or asked.
     #[must_use]
     pub fn keep_for_undo(self, kept: Value) -> Self {
-        Self { kept: Some(kept.into()), ..self }
+        Self {
+            kept: Some(kept.into()),
+            ..self
+        }
     }
 
     pub(crate) fn suspended(suspend: Suspend, reason: impl fmt::Display) -> Self {
-        Self { suspend: Some(Box::new(suspend)), ..Self::not_done(reason) }
+        Self {
+            suspend: Some(Box::new(suspend)),
+            ..Self::not_done(reason)
+        }
     }
 }
 

@@ -22,14 +22,23 @@ pub struct Output {
 impl Output {
     /// Plain text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// A value, which the model reads as JSON.
     pub fn json(value: &impl Serialize) -> Result<Self, ToolError> {
-        serde_json::to_string(value).map(Self::text).map_err(|error| {
-            ToolError::new(Failure::Other, Effect::Happened, format!("the result is not JSON: {error}"))
-        })
+        serde_json::to_string(value)
+            .map(Self::text)
+            .map_err(|error| {
+                ToolError::new(
+                    Failure::Other,
+                    Effect::Happened,
+                    format!("the result is not JSON: {error}"),
+                )
+            })
     }
 
     /// Adds an image.
@@ -91,7 +100,20 @@ macro_rules! plain {
         }
     )*};
 }
-plain!(Output, String, &'static str, Value, (), bool, i32, i64, u32, u64, usize, f64);
+plain!(
+    Output,
+    String,
+    &'static str,
+    Value,
+    (),
+    bool,
+    i32,
+    i64,
+    u32,
+    u64,
+    usize,
+    f64
+);
 
 /// Text stays text, without JSON's quotes. Telling the types apart here keeps one trait bound for users.
 fn convert<T: Serialize + 'static>(mut value: T) -> Result<Output, ToolError> {

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::Context;
 use crate::{
-    Answer, CallId, Contract, Decision, Output, Result, Risk, RunId, Spent, ToolError, ToolSpec, WorkState,
+    Answer, CallId, Contract, Decision, Output, Result, Risk, RunId, Spent, ToolError, ToolSpec,
+    WorkState,
     approval::Need,
     call::Target,
     model::{Meter, Model},
@@ -47,7 +48,12 @@ pub(crate) trait Host: Meter + Any {
     ) -> Option<Decision>;
     /// With no answer yet, the question is left for the engine to ask.
     fn answer_to(&self, question: Question) -> Option<Answer>;
-    async fn call_tool(self: Arc<Self>, cx: &Context, tool: &str, args: Value) -> Result<Output, ToolError>;
+    async fn call_tool(
+        self: Arc<Self>,
+        cx: &Context,
+        tool: &str,
+        args: Value,
+    ) -> Result<Output, ToolError>;
     async fn undo_calls(self: Arc<Self>, cx: &Context) -> Result<(), ToolError>;
 }
 

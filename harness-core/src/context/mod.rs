@@ -15,7 +15,8 @@ use serde_json::Value;
 pub(crate) use host::{Edit, Entry, Facts, Host, Question};
 
 use crate::{
-    Actor, Answer, CallId, Contract, Decision, Error, Output, Result, RunId, Spent, ToolError, WorkState,
+    Actor, Answer, CallId, Contract, Decision, Error, Output, Result, RunId, Spent, ToolError,
+    WorkState,
     call::Target,
     model::{Metered, Model},
     trajectory::Trajectory,
@@ -46,7 +47,14 @@ pub struct Context {
 
 impl Context {
     pub(crate) fn new(host: &Arc<impl Host>) -> Self {
-        Self { host: host.clone(), call: None, answer: None, saved: None, undoing: false, actor: Actor::Model }
+        Self {
+            host: host.clone(),
+            call: None,
+            answer: None,
+            saved: None,
+            undoing: false,
+            actor: Actor::Model,
+        }
     }
 
     pub(crate) fn read<R>(&self, mut look: impl FnMut(Facts<'_>) -> R) -> R {
@@ -89,10 +97,22 @@ impl Context {
 
     /// The value of this type that the application gave to [`Builder::state`](crate::Builder::state).
     pub fn state<T: Any + Send + Sync>(&self) -> Result<Arc<T>> {
-        let shared = || self.host.state(TypeId::of::<Arc<T>>())?.downcast_ref().cloned();
-        let found = self.host.state(TypeId::of::<T>()).and_then(|state| state.downcast().ok()).or_else(shared);
+        let shared = || {
+            self.host
+                .state(TypeId::of::<Arc<T>>())?
+                .downcast_ref()
+                .cloned()
+        };
+        let found = self
+            .host
+            .state(TypeId::of::<T>())
+            .and_then(|state| state.downcast().ok())
+            .or_else(shared);
         found.ok_or_else(|| {
-            Error::Invalid(format!("the harness has no `{}`; add it with `.state(..)`", type_name::<T>()))
+            Error::Invalid(format!(
+                "the harness has no `{}`; add it with `.state(..)`",
+                type_name::<T>()
+            ))
         })
     }
 
@@ -141,22 +161,34 @@ impl Context {
         if let Some(call) = self.call {
             self.host.keep(Entry::Intent(call, changes.into()));
         }
-        if changes.is_empty() { Ok(()) } else { self.host.flush().await }
+        if changes.is_empty() {
+            Ok(())
+        } else {
+            self.host.flush().await
+        }
     }
 
     /// What the latest attempt at this call [said it would change](Self::intend).
     pub fn intended(&self) -> Vec<Change> {
-        self.call.map(|call| self.host.intended(call)).unwrap_or_default()
+        self.call
+            .map(|call| self.host.intended(call))
+            .unwrap_or_default()
     }
 
     /// The run's model, drawing on the run's budget.
     pub fn model(&self) -> Metered {
-        Metered { meter: self.host.clone(), model: self.host.model() }
+        Metered {
+            meter: self.host.clone(),
+            model: self.host.model(),
+        }
     }
 
     /// Another model, drawing on the run's budget.
     pub fn meter(&self, model: impl Model) -> Metered {
-        Metered { meter: self.host.clone(), model: Arc::new(model) }
+        Metered {
+            meter: self.host.clone(),
+            model: Arc::new(model),
+        }
     }
 
     /// What the run has spent, over all its turns.
@@ -184,7 +216,9 @@ impl Context {
         let mut merged = self.work_state();
         merged.merge(&update);
         if merged.to_string().len() > WorkState::MAX_BYTES {
-            return Err(ToolError::invalid("The work state would pass 32 KB. Record less, in fewer words."));
+            return Err(ToolError::invalid(
+                "The work state would pass 32 KB. Record less, in fewer words.",
+            ));
         }
         self.host.keep(Entry::Work(Box::new(update)));
         Ok(())
@@ -244,7 +278,10 @@ impl Context {
 
     /// This context, for judging the changes that `actor` makes.
     pub fn acting_as(&self, actor: Actor) -> Self {
-        Self { actor, ..self.clone() }
+        Self {
+            actor,
+            ..self.clone()
+        }
     }
 
     /// The strictest answer of the policies about something that a tool could not name before it ran.
@@ -274,12 +311,18 @@ impl Context {
 
 pub(crate) fn caller<T: DeserializeOwned>(value: &Value) -> Result<T> {
     T::deserialize(value).map_err(|error| {
-        Error::Invalid(format!("the run's caller is not a `{}` ({error}); set it with `.caller(..)`", type_name::<T>()))
+        Error::Invalid(format!(
+            "the run's caller is not a `{}` ({error}); set it with `.caller(..)`",
+            type_name::<T>()
+        ))
     })
 }
 
 impl std::fmt::Debug for Context {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context").field("run", self.run()).field("call", &self.call).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("run", self.run())
+            .field("call", &self.call)
+            .finish_non_exhaustive()
     }
 }

@@ -33,6 +33,11 @@ impl Amendment {
 
 impl From<Contract> for Amendment {
     fn from(contract: Contract) -> Self {
-        Self { text: contract.objective.as_str().into(), contract, by: None, rungs: Vec::new() }
+        Self {
+            text: contract.objective.as_str().into(),
+            contract,
+            by: None,
+            rungs: Vec::new(),
+        }
     }
 }

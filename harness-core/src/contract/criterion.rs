@@ -72,7 +72,13 @@ impl Criterion {
 
     /// A criterion for the verifier that is registered as `kind`.
     pub fn new(kind: &str, args: impl Serialize) -> Self {
-        Self { name: None, keys: Vec::new(), problem: None, source: None }.with(kind, args)
+        Self {
+            name: None,
+            keys: Vec::new(),
+            problem: None,
+            source: None,
+        }
+        .with(kind, args)
     }
 
     /// Adds an argument.
@@ -118,7 +124,11 @@ impl Criterion {
 
     /// The kind of verifier that it needs. For a bare sentence, the sentence.
     pub fn kind(&self) -> &str {
-        self.keys.first().map(|(kind, _)| kind).or(self.name.as_ref()).map_or("", String::as_str)
+        self.keys
+            .first()
+            .map(|(kind, _)| kind)
+            .or(self.name.as_ref())
+            .map_or("", String::as_str)
     }
 
     /// The arguments as `T`. A key that `T` does not have is an error, whatever `T`'s serde attributes.
@@ -133,13 +143,17 @@ impl Criterion {
         let args = match self.keys.as_slice() {
             [(kind, Value::Object(fields)), ..] if is_marked(kind, fields) => all().collect(),
             [] | [(_, Value::Null)] => Value::Object(Map::new()),
-            [(_, Value::Object(fields)), ..] => fields.clone().into_iter().chain(all().skip(1)).collect(),
+            [(_, Value::Object(fields)), ..] => {
+                fields.clone().into_iter().chain(all().skip(1)).collect()
+            }
             // A lone value stands for itself unless `T` is a struct, which finds it under the kind.
             [(_, value)] if declared.is_none() => value.clone(),
             _ => all().collect(),
         };
         let mut given = args.as_object().into_iter().flat_map(Map::keys);
-        if let Some((fields, key)) = declared.and_then(|f| Some((f, given.find(|key| !f.contains(&key.as_str()))?))) {
+        if let Some((fields, key)) =
+            declared.and_then(|f| Some((f, given.find(|key| !f.contains(&key.as_str()))?)))
+        {
             let error: de::value::Error = de::Error::unknown_field(key, fields);
             return Err(crate::document::with_suggestion(&error.to_string()));
         }
@@ -169,7 +183,10 @@ impl Criterion {
     }
 
     pub(crate) fn mask(&mut self, masker: &Masker) {
-        self.name = self.name.as_deref().map(|name| masker.text(name).into_owned());
+        self.name = self
+            .name
+            .as_deref()
+            .map(|name| masker.text(name).into_owned());
         for (_, value) in &mut self.keys {
             masker.json(value);
         }
@@ -210,7 +227,12 @@ fn fields_of<T: DeserializeOwned>() -> Option<&'static [&'static str]> {
 
 impl From<&str> for Criterion {
     fn from(sentence: &str) -> Self {
-        Self { name: Some(sentence.into()), keys: Vec::new(), problem: None, source: None }
+        Self {
+            name: Some(sentence.into()),
+            keys: Vec::new(),
+            problem: None,
+            source: None,
+        }
     }
 }
 
@@ -232,9 +254,15 @@ impl Serialize for Criterion {
             return serializer.serialize_str(self.kind());
         }
         let mut map = serializer.serialize_map(None)?;
-        self.name.iter().try_for_each(|name| map.serialize_entry("name", name))?;
-        self.keys.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
-        self.source.iter().try_for_each(|source| map.serialize_entry(SOURCE, source))?;
+        self.name
+            .iter()
+            .try_for_each(|name| map.serialize_entry("name", name))?;
+        self.keys
+            .iter()
+            .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        self.source
+            .iter()
+            .try_for_each(|source| map.serialize_entry(SOURCE, source))?;
         map.end()
     }
 }
@@ -255,9 +283,18 @@ impl<'de> Deserialize<'de> for Criterion {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Criterion, A::Error> {
-                let mut criterion = Criterion { name: None, keys: Vec::new(), problem: None, source: None };
+                let mut criterion = Criterion {
+                    name: None,
+                    keys: Vec::new(),
+                    problem: None,
+                    source: None,
+                };
                 while let Some(key) = map.next_key::<String>()? {
-                    if criterion.keys().chain(criterion.name.as_ref().map(|_| "name")).any(|known| known == key) {
+                    if criterion
+                        .keys()
+                        .chain(criterion.name.as_ref().map(|_| "name"))
+                        .any(|known| known == key)
+                    {
                         return Err(de::Error::custom(format!("`{key}` is given twice")));
                     }
                     if criterion.keys.len() >= 100 {

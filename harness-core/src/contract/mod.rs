@@ -38,19 +38,35 @@ pub struct Contract {
     /// What to achieve.
     pub objective: String,
     /// Where to start: paths, addresses or names.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "one_or_many"
+    )]
     pub inputs: Vec<String>,
     /// What must stay true. A constraint is checked only by a criterion of the same name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "one_or_many"
+    )]
     pub constraints: Vec<String>,
     /// What to hand over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deliverable: Option<String>,
     /// What must be proved for the run to end `verified`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "one_or_many"
+    )]
     pub done_when: Vec<Criterion>,
     /// Tools whose every call needs approval. This can only tighten the harness's policy.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "one_or_many"
+    )]
     pub approval_required: Vec<String>,
     /// Whether to end `verified` with no model call if every check passes at the start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -68,15 +84,25 @@ pub struct Contract {
 impl Contract {
     /// A contract with only an objective.
     pub fn new(objective: impl Into<String>) -> Self {
-        Self { objective: objective.into(), ..Self::default() }
+        Self {
+            objective: objective.into(),
+            ..Self::default()
+        }
     }
 
     /// Reads a `.json` file, or with the `yaml` feature a YAML file.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let mut contract = Self::from_document(Document::read(&path)?)?;
         let path = path.as_ref().canonicalize().ok();
-        let source = path.map(|path| CriterionSource { path: path.to_string_lossy().into(), last_line: None });
-        contract.done_when = contract.done_when.into_iter().map(|it| it.with_source(source.clone())).collect();
+        let source = path.map(|path| CriterionSource {
+            path: path.to_string_lossy().into(),
+            last_line: None,
+        });
+        contract.done_when = contract
+            .done_when
+            .into_iter()
+            .map(|it| it.with_source(source.clone()))
+            .collect();
         Ok(contract)
     }
 
@@ -95,7 +121,10 @@ impl Contract {
         let document = document.refuse_blank_checks(&["done_when"]);
         document.refuse_list()?;
         let contract: Self = document.parse()?;
-        Ok(Self { document: Some(document), ..contract })
+        Ok(Self {
+            document: Some(document),
+            ..contract
+        })
     }
 
     /// Adds a place to start.
@@ -161,13 +190,23 @@ impl Contract {
     /// An error in the criterion at `index`, which points at the word in the problem's first backticks.
     pub(crate) fn criterion_error(&self, index: usize, problem: &str) -> Error {
         let culprit = problem.split('`').nth(1).filter(|word| !word.is_empty());
-        let culprit = culprit.or(self.done_when.get(index).map(Criterion::kind)).unwrap_or_default();
+        let culprit = culprit
+            .or(self.done_when.get(index).map(Criterion::kind))
+            .unwrap_or_default();
         let place = format!("[{index}]");
-        self.error_at(&["done_when", &place, culprit], &format!("done_when{place}: {problem}"))
+        self.error_at(
+            &["done_when", &place, culprit],
+            &format!("done_when{place}: {problem}"),
+        )
     }
 
     pub(crate) fn check_size(&self) -> Result<()> {
-        let texts = self.inputs.iter().chain(&self.constraints).chain(&self.deliverable).chain([&self.objective]);
+        let texts = self
+            .inputs
+            .iter()
+            .chain(&self.constraints)
+            .chain(&self.deliverable)
+            .chain([&self.objective]);
         if texts.map(String::len).sum::<usize>() > MAX_BYTES {
             return Err(self.error_at(&[], "text is over the limit of 32 MiB"));
         }
@@ -177,21 +216,28 @@ impl Contract {
             ("constraints", self.constraints.len()),
         ];
         match lists.into_iter().find(|(_, items)| *items > MAX_ITEMS) {
-            Some((list, _)) => {
-                Err(self.error_at(&[list], &format!("{list}: it passes the limit of {MAX_ITEMS} items")))
-            }
+            Some((list, _)) => Err(self.error_at(
+                &[list],
+                &format!("{list}: it passes the limit of {MAX_ITEMS} items"),
+            )),
             None => Ok(()),
         }
     }
 
     pub(crate) fn mask(&mut self, masker: &Masker) {
-        let lists = self.inputs.iter_mut().chain(&mut self.constraints).chain(&mut self.deliverable);
+        let lists = self
+            .inputs
+            .iter_mut()
+            .chain(&mut self.constraints)
+            .chain(&mut self.deliverable);
         for text in lists.chain([&mut self.objective]) {
             if let std::borrow::Cow::Owned(masked) = masker.text(text) {
                 *text = masked;
             }
         }
-        self.done_when.iter_mut().for_each(|criterion| criterion.mask(masker));
+        self.done_when
+            .iter_mut()
+            .for_each(|criterion| criterion.mask(masker));
     }
 }
 

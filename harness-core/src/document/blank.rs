@@ -27,7 +27,10 @@ pub(super) fn find(text: &str, places: &[&str]) -> Option<Fault> {
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         match event {
             Event::MappingStart { .. } | Event::SequenceStart { .. } => {
-                levels.push(Level { is_map: matches!(event, Event::MappingStart { .. }), ..Level::default() });
+                levels.push(Level {
+                    is_map: matches!(event, Event::MappingStart { .. }),
+                    ..Level::default()
+                });
                 continue;
             }
             Event::MappingEnd { .. } | Event::SequenceEnd { .. } => drop(levels.pop()),
@@ -42,7 +45,11 @@ pub(super) fn find(text: &str, places: &[&str]) -> Option<Fault> {
                     continue;
                 }
                 // The parser reports a blank as a `~` that is not in the text.
-                let written = span.start.byte_offset().zip(span.end.byte_offset()).and_then(|(a, b)| text.get(a..b));
+                let written = span
+                    .start
+                    .byte_offset()
+                    .zip(span.end.byte_offset())
+                    .and_then(|(a, b)| text.get(a..b));
                 if value == "~"
                     && matches!(style, ScalarStyle::Plain { .. })
                     && written != Some("~")
@@ -63,13 +70,22 @@ pub(super) fn find(text: &str, places: &[&str]) -> Option<Fault> {
 
 /// Decides whether the blank value inside `levels` is a mistake.
 fn classify(levels: &mut [Level], places: &[&str], line: usize) -> Option<Fault> {
-    let path: Vec<_> = levels.iter().filter_map(|level| level.key.as_deref()).collect();
-    let (key, groups) = places.iter().find_map(|place| strip_place(&path, place))?.split_last()?;
+    let path: Vec<_> = levels
+        .iter()
+        .filter_map(|level| level.key.as_deref())
+        .collect();
+    let (key, groups) = places
+        .iter()
+        .find_map(|place| strip_place(&path, place))?
+        .split_last()?;
     let fault = (line, format!("`{key}` is blank. {ADVICE}"));
     // These kinds of check may be blank even when options follow them.
     let may_be_blank = matches!(*key, "name" | "review" | "approval" | "changed");
     let is_key_of_check = groups.iter().all(|key| matches!(*key, "all" | "any"));
-    match levels.last_mut().filter(|level| level.is_map && is_key_of_check) {
+    match levels
+        .last_mut()
+        .filter(|level| level.is_map && is_key_of_check)
+    {
         Some(_) if may_be_blank => None,
         Some(level) if level.keys == 1 => {
             level.pending = Some(fault);

@@ -10,13 +10,23 @@ use serde::de::{
 /// Reads a list, or one item written without the list around it, or nothing at all.
 ///
 /// Use it as `#[serde(default, deserialize_with = "one_or_many")]`.
-pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    deserializer.deserialize_any(Items { are_names: false, of: PhantomData })
+pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_any(Items {
+        are_names: false,
+        of: PhantomData,
+    })
 }
 
 /// Like [`one_or_many`], for names and paths. It refuses `a, b`, which would be read as one name and match nothing.
-pub fn names<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    deserializer.deserialize_any(Items { are_names: true, of: PhantomData })
+pub fn names<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_any(Items {
+        are_names: true,
+        of: PhantomData,
+    })
 }
 
 struct Items<T> {
@@ -37,7 +47,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
 
     fn visit_str<E: Error>(self, item: &str) -> Result<Vec<T>, E> {
         if self.are_names && item.contains(',') && !item.contains('{') {
-            return Err(E::custom(r#"write several as a list, like [a, b], and one with a comma like ["a,b"]"#));
+            return Err(E::custom(
+                r#"write several as a list, like [a, b], and one with a comma like ["a,b"]"#,
+            ));
         }
         T::deserialize(item.into_deserializer()).map(|item| vec![item])
     }

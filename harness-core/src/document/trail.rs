@@ -17,21 +17,31 @@ pub(super) struct Trail<'a> {
 
 impl<'a> Trail<'a> {
     pub(super) fn new(words: &'a [&'a str]) -> Self {
-        Self { words: Some(words), at_top: true }
+        Self {
+            words: Some(words),
+            at_top: true,
+        }
     }
 
     /// The search under the key or index `name`. The first word and an index must match at once, and any other word
     /// may lie deeper.
     fn enter(self, name: &str) -> Self {
         match self.words {
-            Some([word, rest @ ..]) if *word == name => Self { words: Some(rest), at_top: false },
+            Some([word, rest @ ..]) if *word == name => Self {
+                words: Some(rest),
+                at_top: false,
+            },
             Some([word, ..]) if self.at_top || is_index(word) => Self::default(),
             _ => self,
         }
     }
 
     fn fail_if_found<E: Error>(self) -> Result<Self, E> {
-        if let Some([]) = self.words { Err(E::custom(FOUND)) } else { Ok(self) }
+        if let Some([]) = self.words {
+            Err(E::custom(FOUND))
+        } else {
+            Ok(self)
+        }
     }
 }
 
@@ -70,7 +80,10 @@ impl<'de> Visitor<'de> for Trail<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
         let mut index = 0;
-        while items.next_element_seed(self.enter(&format!("[{index}]")))?.is_some() {
+        while items
+            .next_element_seed(self.enter(&format!("[{index}]")))?
+            .is_some()
+        {
             index += 1;
         }
         self.fail_if_found()

@@ -18,11 +18,17 @@ pub(super) fn feed<T>(
     if let Some(fault) = dropped_text(text).or_else(|| super::blank::find(text, checks)) {
         return Err(fault);
     }
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, emit_comments: false };
+    let options =
+        serde_saphyr::options! { strict_booleans: true, with_snippet: false, emit_comments: false };
     serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
         seed.deserialize(Tracked::new(yaml, track))
     })
-    .map_err(|error| (error.location().map_or(0, |at| at.line() as usize), in_plain_words(&error)))
+    .map_err(|error| {
+        (
+            error.location().map_or(0, |at| at.line() as usize),
+            in_plain_words(&error),
+        )
+    })
 }
 
 /// `run: ! grep x` would lose its `!`, and so mean the opposite. `Fix issue #12` would lose its number.
@@ -49,8 +55,14 @@ fn in_plain_words(error: &Error) -> String {
         Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
             "expected a whole number, in digits alone and without quotes".into()
         }
-        Error::Unexpected { expected: "mapping start", .. } => "expected keys with values, like `key: value`".into(),
-        Error::Unexpected { expected: "sequence start", .. } => "expected a list, like `[a, b]`".into(),
+        Error::Unexpected {
+            expected: "mapping start",
+            ..
+        } => "expected keys with values, like `key: value`".into(),
+        Error::Unexpected {
+            expected: "sequence start",
+            ..
+        } => "expected a list, like `[a, b]`".into(),
         error => unlocated(error.render_with_formatter(&UserMessageFormatter)),
     }
 }

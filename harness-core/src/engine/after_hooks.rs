@@ -13,11 +13,21 @@ use crate::{
 impl Session {
     /// Ends a call that succeeded.
     pub(super) async fn succeed(&self, call: &ValidCall, mut output: Output) {
-        if !self.shared.ext.hooks.is_empty() && !Box::pin(self.pass_hooks(call, &mut output)).await {
+        if !self.shared.ext.hooks.is_empty() && !Box::pin(self.pass_hooks(call, &mut output)).await
+        {
             return;
         }
-        let effect = if call.risk == Risk::Read { Effect::None } else { Effect::Happened };
-        self.finish(&call.slot, call.digest, Stage::Execution, Ok((output, effect)));
+        let effect = if call.risk == Risk::Read {
+            Effect::None
+        } else {
+            Effect::Happened
+        };
+        self.finish(
+            &call.slot,
+            call.digest,
+            Stage::Execution,
+            Ok((output, effect)),
+        );
     }
 
     /// `false` means that the run stopped first. The hooks then run when it goes on.
@@ -25,7 +35,10 @@ impl Session {
         let id = call.slot.call().id;
         // A read can simply run again, which is cheaper than storing each result twice.
         if call.risk != Risk::Read {
-            self.record(Event::CallReturned { call: id, output: Arc::new(self.for_journal(output)) });
+            self.record(Event::CallReturned {
+                call: id,
+                output: Arc::new(self.for_journal(output)),
+            });
             if self.flush().await.is_err() {
                 return false;
             }
@@ -35,7 +48,10 @@ impl Session {
             Ok(()) => {}
             Err(Interrupted::Stopped) => {
                 if call.risk == Risk::Read {
-                    self.record(Event::CallInterrupted { call: id, cause: Interruption::Stopped });
+                    self.record(Event::CallInterrupted {
+                        call: id,
+                        cause: Interruption::Stopped,
+                    });
                 }
                 return false;
             }
@@ -50,10 +66,15 @@ impl Session {
     async fn run_hooks(&self, call: &ValidCall, output: &mut Output) {
         let hooks = &self.shared.ext.hooks;
         for (place, hook) in hooks.iter().enumerate() {
-            let proposal = Proposal { cx: &call.context_of(hooks, place), ..call.proposal() };
+            let proposal = Proposal {
+                cx: &call.context_of(hooks, place),
+                ..call.proposal()
+            };
             if let Err(error) = hook.after(&proposal, output).await {
-                output.text =
-                    format!("The call itself took effect, but a check after it failed: {error}\n\n{}", output.text);
+                output.text = format!(
+                    "The call itself took effect, but a check after it failed: {error}\n\n{}",
+                    output.text
+                );
                 output.failure = Some(Failure::CheckFailed);
             }
         }
@@ -64,7 +85,13 @@ impl Session {
         let masker = &self.shared.masker;
         let mut stored = Output {
             text: masker.within(&output.text, super::results::KEPT_BYTES),
-            images: output.images.iter().filter(|image| image.is_sendable()).take(Image::MAX_COUNT).cloned().collect(),
+            images: output
+                .images
+                .iter()
+                .filter(|image| image.is_sendable())
+                .take(Image::MAX_COUNT)
+                .cloned()
+                .collect(),
             kept: output.kept.clone(),
             reveals: output.reveals.clone(),
             failure: output.failure,

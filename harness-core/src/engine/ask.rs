@@ -10,7 +10,10 @@ use crate::{
     CallId, Context, Error, Limit, Live, Money, Result, Stop,
     journal::Event,
     mask::Masker,
-    model::{Delta, Meter, Model, ModelError, ModelErrorKind, ModelInfo, Part, Reply, Request, Reserved, Sink, Usage},
+    model::{
+        Delta, Meter, Model, ModelError, ModelErrorKind, ModelInfo, Part, Reply, Request, Reserved,
+        Sink, Usage,
+    },
     unwind::catch_panic,
 };
 
@@ -61,7 +64,11 @@ impl Session {
         request.run = Some(&self.run);
         request.memo = Some(&self.memo);
         let mut issued = self.read(|state| {
-            let floor = if info.may_switch { state.history.size() } else { 0 };
+            let floor = if info.may_switch {
+                state.history.size()
+            } else {
+                0
+            };
             request.known_bound = Some(state.history.input_bound().max(floor));
             request.max_output = allowance(info, state.history.estimate());
             state.calls.issued
@@ -79,13 +86,20 @@ impl Session {
                     }
                 }
                 let cost = cost_of(info, &reply);
-                self.record(Event::Replied { request, reply: Arc::new(reply), cost });
+                self.record(Event::Replied {
+                    request,
+                    reply: Arc::new(reply),
+                    cost,
+                });
             }
             Err(NoReply::Limit(limit)) => self.record(Event::Stopping(Stop::Limit(limit))),
             // The fold has taken note of the size, so the next try is compacted first.
             Err(NoReply::Failed(error))
-                if error.kind == ModelErrorKind::ContextOverflow && self.compaction_due().is_some() => {}
-            Err(NoReply::Failed(error)) => self.record(Event::Stopping(Stop::Model(Box::new(error)))),
+                if error.kind == ModelErrorKind::ContextOverflow
+                    && self.compaction_due().is_some() => {}
+            Err(NoReply::Failed(error)) => {
+                self.record(Event::Stopping(Stop::Model(Box::new(error))))
+            }
             Err(NoReply::Stopped) => {}
             Err(NoReply::Store(error)) => return Err(error),
         }
@@ -134,13 +148,23 @@ impl Session {
                     return Err(Limit::Steps);
                 }
                 let worst = state.ledger.reserve(info, input, wanted)?;
-                Ok((Event::Requested { worst, retry, aside: aside.is_some() }, (state.seq, worst.output)))
+                Ok((
+                    Event::Requested {
+                        worst,
+                        retry,
+                        aside: aside.is_some(),
+                    },
+                    (state.seq, worst.output),
+                ))
             });
             let id;
             (id, request.max_output) = reserved.map_err(NoReply::Limit)?;
             self.flush().await.map_err(NoReply::Store)?;
 
-            let mut error = match self.attempt(model, info, &request, aside.as_deref_mut()).await {
+            let mut error = match self
+                .attempt(model, info, &request, aside.as_deref_mut())
+                .await
+            {
                 Ok(Ok(reply)) => return Ok((id, reply)),
                 Ok(Err(error)) => error,
                 Err(Interrupted::Panic(message)) => {
@@ -150,8 +174,14 @@ impl Session {
             };
             error.message = self.shared.masker.within(&error.message, 2000);
             let cost = price(info, error.usage);
-            self.record(Event::ModelFailed { request: id, error: Box::new(error.clone()), cost });
-            let Some(delay) = self.retry_delay(&error, retry) else { return Err(NoReply::Failed(error)) };
+            self.record(Event::ModelFailed {
+                request: id,
+                error: Box::new(error.clone()),
+                cost,
+            });
+            let Some(delay) = self.retry_delay(&error, retry) else {
+                return Err(NoReply::Failed(error));
+            };
             self.queue().await.map_err(NoReply::Store)?;
             if self.sleep(delay).await.is_err() {
                 break;
@@ -162,7 +192,10 @@ impl Session {
 
     /// The retry policy is not asked about a request that is too long, which is compacted, or that a parent run stopped.
     fn retry_delay(&self, error: &ModelError, retries: u32) -> Option<Duration> {
-        if matches!(error.kind, ModelErrorKind::ContextOverflow | ModelErrorKind::Stopped) {
+        if matches!(
+            error.kind,
+            ModelErrorKind::ContextOverflow | ModelErrorKind::Stopped
+        ) {
             return None;
         }
         catch_panic(|| self.shared.retry_policy.model(error, retries))?
@@ -179,13 +212,18 @@ impl Session {
         let mut held = [String::new(), String::new()];
         let send = |kind: usize, piece: String| {
             if let Some(live) = self.live.as_ref().filter(|_| !piece.is_empty()) {
-                let _ = live.unbounded_send(if kind == 0 { Live::Text(piece) } else { Live::Reasoning(piece) });
+                let _ = live.unbounded_send(if kind == 0 {
+                    Live::Text(piece)
+                } else {
+                    Live::Reasoning(piece)
+                });
             }
         };
         let mut to_live = |delta: Delta<'_>| {
             let (Delta::Text(piece) | Delta::Reasoning(piece)) = delta;
             let kind = usize::from(matches!(delta, Delta::Reasoning(_)));
-            let is_watched = self.live.as_ref().is_some_and(|live| !live.is_closed()) && self.is_callers_turn();
+            let is_watched =
+                self.live.as_ref().is_some_and(|live| !live.is_closed()) && self.is_callers_turn();
             if is_watched && !self.shared.guards_answers() {
                 send(kind, masker.stream(&mut held[kind], piece));
             }
@@ -194,13 +232,23 @@ impl Session {
             Some(sink) => model.reply(request, sink),
             None => model.reply(request, &mut to_live),
         };
-        let price = info.price.filter(|_| self.read(|state| state.ledger.limits_money()));
+        let price = info
+            .price
+            .filter(|_| self.read(|state| state.ledger.limits_money()));
         let reply = Reserved::new(request, price, masker.clone()).enforce(reply);
-        let outcome =
-            self.supervise(Duration::MAX, reply.instrument(tracing::info_span!("model", name = &*info.name))).await;
+        let outcome = self
+            .supervise(
+                Duration::MAX,
+                reply.instrument(tracing::info_span!("model", name = &*info.name)),
+            )
+            .await;
         // What was held back from a reply that broke off could be half of a secret.
         if matches!(outcome, Ok(Ok(_))) {
-            let rests = held.iter().enumerate().rev().filter(|(_, rest)| !rest.is_empty());
+            let rests = held
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, rest)| !rest.is_empty());
             rests.for_each(|(kind, rest)| send(kind, masker.text(rest).into_owned()));
         }
         outcome
@@ -213,11 +261,20 @@ impl Meter for Session {
         &self.shared.masker
     }
 
-    async fn consult(&self, model: &dyn Model, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+    async fn consult(
+        &self,
+        model: &dyn Model,
+        request: &Request<'_>,
+        sink: Sink<'_>,
+    ) -> Result<Reply, ModelError> {
         let info = model.info();
-        let stopped = |why: &dyn std::fmt::Display| ModelError::new(ModelErrorKind::Stopped, why.to_string());
+        let stopped =
+            |why: &dyn std::fmt::Display| ModelError::new(ModelErrorKind::Stopped, why.to_string());
         if info.price.is_none() && self.read(|state| state.ledger.limits_money()) {
-            return Err(stopped(&format_args!("the run has a money limit, and `{}` has no known price", info.name)));
+            return Err(stopped(&format_args!(
+                "the run has a money limit, and `{}` has no known price",
+                info.name
+            )));
         }
         // A child run has masked its request as the text entered. One that a tool put together has not been.
         let mut request = *request;
@@ -225,21 +282,33 @@ impl Meter for Session {
         let messages: Vec<_>;
         if request.known_bound.is_none() {
             instructions = self.masker().text(request.instructions);
-            messages = request.messages.iter().map(|message| message.masked(self.masker())).collect();
+            messages = request
+                .messages
+                .iter()
+                .map(|message| message.masked(self.masker()))
+                .collect();
             request.instructions = &instructions;
             request.messages = &messages;
         }
         match self.ask(model, &info, request, Some(sink)).await {
             Ok((request, reply)) => {
                 let cost = cost_of(&info, &reply);
-                self.record(Event::Consulted { request, model: info.name, usage: reply.usage, cost });
+                self.record(Event::Consulted {
+                    request,
+                    model: info.name,
+                    usage: reply.usage,
+                    cost,
+                });
                 Ok(reply)
             }
             Err(NoReply::Limit(limit)) => {
                 self.stop(Stop::Limit(limit));
                 Err(stopped(&limit))
             }
-            Err(NoReply::Failed(error)) => Err(ModelError { retry: false, ..error }),
+            Err(NoReply::Failed(error)) => Err(ModelError {
+                retry: false,
+                ..error
+            }),
             Err(NoReply::Stopped) => Err(stopped(&"it was cancelled or ran out of time")),
             Err(NoReply::Store(error)) => Err(stopped(&error)),
         }
@@ -247,7 +316,10 @@ impl Meter for Session {
 }
 
 fn price(info: &ModelInfo, usage: Option<Usage>) -> Money {
-    info.price.zip(usage).map(|(price, usage)| price.cost(&usage)).unwrap_or_default()
+    info.price
+        .zip(usage)
+        .map(|(price, usage)| price.cost(&usage))
+        .unwrap_or_default()
 }
 
 fn cost_of(info: &ModelInfo, reply: &Reply) -> Money {

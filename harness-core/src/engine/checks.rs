@@ -44,8 +44,12 @@ impl Session {
         known.take_if(|known| !Arc::ptr_eq(&known.start, &start));
         let bind = || {
             let criteria = start.contract.done_when.iter().zip(&start.rungs);
-            let bound = criteria.map(|(criterion, rung)| rung.and(self.shared.verifiers.bind(criterion).ok()?));
-            Arc::new(Checks { bound: bound.collect(), start: start.clone() })
+            let bound = criteria
+                .map(|(criterion, rung)| rung.and(self.shared.verifiers.bind(criterion).ok()?));
+            Arc::new(Checks {
+                bound: bound.collect(),
+                start: start.clone(),
+            })
         };
         known.get_or_insert_with(bind).clone()
     }
@@ -56,7 +60,12 @@ impl Session {
         if !is_models_call || self.read(|state| state.start.rungs.is_empty()) {
             return Vec::new();
         }
-        self.checks().bound.iter().flatten().filter_map(|bound| bound.policy.clone()).collect()
+        self.checks()
+            .bound
+            .iter()
+            .flatten()
+            .filter_map(|bound| bound.policy.clone())
+            .collect()
     }
 
     pub(super) async fn check(self: &Arc<Self>, index: usize, pass: Pass) -> Result<()> {
@@ -66,20 +75,36 @@ impl Session {
         }
         let checks = self.checks();
         let Some(bound) = checks.get(index) else {
-            return Err(Error::Invalid(format!("criterion {} of run `{}` has no verifier", index + 1, self.run)));
+            return Err(Error::Invalid(format!(
+                "criterion {} of run `{}` has no verifier",
+                index + 1,
+                self.run
+            )));
         };
         self.record(Event::CheckStarted(index));
         self.flush().await?;
         let (given, answer, against, was_stopping) = self.read(|state| {
-            (state.gate.answer_for(index), state.answer.clone(), state.files.current.clone(), state.stop.is_some())
+            (
+                state.gate.answer_for(index),
+                state.answer.clone(),
+                state.files.current.clone(),
+                state.stop.is_some(),
+            )
         });
-        let cx = Context { answer: given, ..Context::new(self) };
+        let cx = Context {
+            answer: given,
+            ..Context::new(self)
+        };
         let candidate = self.candidate(bound, &cx, pass, answer, Some(index));
         let verdict = self.verdict(bound, &candidate).await;
         let question = self.question.lock().take();
-        let Some(mut verdict) = verdict else { return Ok(()) };
+        let Some(mut verdict) = verdict else {
+            return Ok(());
+        };
         // If the run began to stop meanwhile, the check's metered model met a limit and it had no chance to judge.
-        if self.read(|state| (state.stop.is_some() && !was_stopping) || !Arc::ptr_eq(&state.start, &checks.start)) {
+        if self.read(|state| {
+            (state.stop.is_some() && !was_stopping) || !Arc::ptr_eq(&state.start, &checks.start)
+        }) {
             return Ok(());
         }
         let name = bound.criterion.name();
@@ -89,9 +114,20 @@ impl Session {
         } else if verdict.outcome == Outcome::Waiting {
             verdict.outcome = Outcome::Inconclusive;
         }
-        let refutes = pass == Pass::Done && verdict.outcome == Outcome::Fail && !self.read(|state| state.gate.refuted);
+        let refutes = pass == Pass::Done
+            && verdict.outcome == Outcome::Fail
+            && !self.read(|state| state.gate.refuted);
         let read_answer = candidate.has_read_answer();
-        let evidence = Evidence { index, name, rung: bound.plan.rung, pass, against, verdict, read_answer, refutes };
+        let evidence = Evidence {
+            index,
+            name,
+            rung: bound.plan.rung,
+            pass,
+            against,
+            verdict,
+            read_answer,
+            refutes,
+        };
         self.record(Event::Checked(Arc::new(evidence)));
         self.queue().await
     }
@@ -112,7 +148,8 @@ impl Session {
             // A measurement of the baseline sees nothing of the run.
             if pass != Pass::Start {
                 candidate.answer = answer;
-                candidate.at_start = check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
+                candidate.at_start =
+                    check.and_then(|check| Some(check.at_start.as_ref()?.verdict.clone()));
                 candidate.is_start_outdated = check.is_some_and(|check| check.is_start_outdated);
             }
             candidate
@@ -122,12 +159,19 @@ impl Session {
     /// The verifier's verdict, masked and bounded, or `None` if the run stopped first.
     pub(crate) async fn verdict(&self, bound: &Bound, candidate: &Candidate) -> Option<Verdict> {
         let span = tracing::info_span!("check", kind = bound.criterion.kind());
-        let mut verdict =
-            match self.supervise(bound.plan.timeout, bound.verifier.verify(candidate).instrument(span)).await {
-                Ok(verdict) => verdict,
-                Err(Interrupted::Stopped) => return None,
-                Err(cut) => Verdict::inconclusive(format!("the check {}", cut.describe(bound.plan.timeout))),
-            };
+        let mut verdict = match self
+            .supervise(
+                bound.plan.timeout,
+                bound.verifier.verify(candidate).instrument(span),
+            )
+            .await
+        {
+            Ok(verdict) => verdict,
+            Err(Interrupted::Stopped) => return None,
+            Err(cut) => {
+                Verdict::inconclusive(format!("the check {}", cut.describe(bound.plan.timeout)))
+            }
+        };
         self.learn_or_withhold(&mut verdict.evidence).await;
         let masker = &self.shared.masker;
         verdict.evidence = masker.within(&verdict.evidence, EVIDENCE_BYTES);

@@ -8,8 +8,8 @@ use super::{
     prompting::{described, task_text},
 };
 use crate::{
-    Amendment, Contract, Criterion, Error, Prompt, Result, Value, error::explain, journal::Start, model::Image,
-    source::Opening, workspace::Workspace,
+    Amendment, Contract, Criterion, Error, Prompt, Result, Value, error::explain, journal::Start,
+    model::Image, source::Opening, workspace::Workspace,
 };
 
 impl Shared {
@@ -29,7 +29,10 @@ impl Shared {
         }
         let checks = self.verifiers.bind_all(contract)?;
         for (criterion, bound) in contract.done_when.iter_mut().zip(&checks) {
-            *criterion = bound.as_ref().map_or(&*criterion, |bound| &bound.criterion).clone();
+            *criterion = bound
+                .as_ref()
+                .map_or(&*criterion, |bound| &bound.criterion)
+                .clone();
         }
         Ok(checks)
     }
@@ -45,22 +48,35 @@ impl Shared {
         let invalid = |why: &str| Error::Invalid(self.masker.text(why).into_owned());
         let validate = |mut criterion: Criterion| {
             criterion.mask(&self.masker);
-            Ok(self.verifiers.bind(&criterion)?.map_or(criterion, |bound| bound.criterion))
+            Ok(self
+                .verifiers
+                .bind(&criterion)?
+                .map_or(criterion, |bound| bound.criterion))
         };
         let tools = self.tools.iter().map(|tool| &tool.spec).collect();
-        let mut run =
-            Opening { tools, is_sub_agent: self.parent.is_some(), workspace, contract, validate: &validate, notes };
+        let mut run = Opening {
+            tools,
+            is_sub_agent: self.parent.is_some(),
+            workspace,
+            contract,
+            validate: &validate,
+            notes,
+        };
         for policy in &self.ext.policies {
             policy.check_rules(&run).map_err(|why| invalid(&why))?;
         }
         for source in &self.ext.sources {
-            source.prepare(&mut run).await.map_err(|why| invalid(&explain(&*why)))?;
+            source
+                .prepare(&mut run)
+                .await
+                .map_err(|why| invalid(&explain(&*why)))?;
         }
         for added in &contract.done_when[checks.len()..] {
             checks.push(self.verifiers.bind(added).map_err(|why| invalid(&why))?);
         }
         for (index, bound) in checks.iter().enumerate() {
-            self.prepare_check(contract, index, bound.as_ref(), workspace).await?;
+            self.prepare_check(contract, index, bound.as_ref(), workspace)
+                .await?;
         }
         Ok(())
     }
@@ -73,18 +89,26 @@ impl Shared {
     ) -> Result<()> {
         let contract = &mut amendment.contract;
         if contract.objective != start.contract.objective {
-            self.screen_message(&mut contract.objective, &start.caller).await?;
+            self.screen_message(&mut contract.objective, &start.caller)
+                .await?;
         }
         let checks = self.bind(contract)?;
         for (index, criterion) in contract.done_when.iter().enumerate() {
             if !start.contract.done_when.contains(criterion) {
-                self.prepare_check(contract, index, checks[index].as_ref(), workspace).await?;
+                self.prepare_check(contract, index, checks[index].as_ref(), workspace)
+                    .await?;
             }
         }
         contract.document = None;
         let task = task_text(contract, &contract.inputs, &described(contract, &checks));
-        amendment.text = self.masker.text(&self.prompts.with(Prompt::Amended, &task)).into();
-        amendment.rungs = checks.iter().map(|bound| Some(bound.as_ref()?.plan.rung)).collect();
+        amendment.text = self
+            .masker
+            .text(&self.prompts.with(Prompt::Amended, &task))
+            .into();
+        amendment.rungs = checks
+            .iter()
+            .map(|bound| Some(bound.as_ref()?.plan.rung))
+            .collect();
         Ok(())
     }
 
@@ -96,7 +120,14 @@ impl Shared {
         bound: Option<&Bound>,
         workspace: Option<&Arc<dyn Workspace>>,
     ) -> Result<()> {
-        let Some(Bound { verifier, criterion, .. }) = bound else { return Ok(()) };
+        let Some(Bound {
+            verifier,
+            criterion,
+            ..
+        }) = bound
+        else {
+            return Ok(());
+        };
         let prepared = verifier.prepare(criterion, workspace).await;
         prepared.map_err(|why| contract.criterion_error(index, &self.masker.text(&why)))
     }

@@ -20,14 +20,20 @@ use crate::{
 
 impl Session {
     pub(super) async fn execute(&self, batch: Vec<ValidCall>) -> Result<()> {
-        let Some(first) = batch.first() else { return Ok(()) };
+        let Some(first) = batch.first() else {
+            return Ok(());
+        };
         let effectful = first.risk != Risk::Read;
         if effectful {
             // What others changed before now must not be put down to this call.
             Box::pin(self.observe()).await?;
             // A cancel or an amendment may have come while the model or an earlier call was at work. After an
             // amendment, the calls go through the gateway again.
-            let amendments = || self.lineage().map(|run| run.read(|state| state.amendments.len())).sum::<usize>();
+            let amendments = || {
+                self.lineage()
+                    .map(|run| run.read(|state| state.amendments.len()))
+                    .sum::<usize>()
+            };
             let before = amendments();
             if self.receive_all().await? && amendments() > before {
                 return Ok(());
@@ -35,7 +41,9 @@ impl Session {
             if first.slot.hooks_answers() > 0 && self.hold_back_if_outdated(&first.slot) {
                 return Ok(());
             }
-            if self.next() != Action::Calls || (first.is_destructive() && !Box::pin(self.charge_parents()).await?) {
+            if self.next() != Action::Calls
+                || (first.is_destructive() && !Box::pin(self.charge_parents()).await?)
+            {
                 return Ok(());
             }
         }
@@ -55,7 +63,9 @@ impl Session {
         }
         match &batch[..] {
             [only] => self.run_call(only).await,
-            _ => drop(futures::future::join_all(batch.iter().map(|call| self.run_call(call))).await),
+            _ => {
+                drop(futures::future::join_all(batch.iter().map(|call| self.run_call(call))).await)
+            }
         }
         if effectful {
             // The sync is shared with the next request or intent, before which nothing more can happen.
@@ -68,7 +78,9 @@ impl Session {
     async fn charge_parents(&self) -> Result<bool> {
         for parent in self.lineage().skip(1) {
             let room = |state: &State| {
-                (state.ledger.left(Limit::Destructive) > 0).then_some((Event::ChildDestructive, ())).ok_or(())
+                (state.ledger.left(Limit::Destructive) > 0)
+                    .then_some((Event::ChildDestructive, ()))
+                    .ok_or(())
             };
             if parent.record_if(room).is_err() {
                 parent.stop(Stop::Limit(Limit::Destructive));
@@ -83,15 +95,23 @@ impl Session {
         let id = call.slot.call().id;
         let span = tracing::info_span!("tool", name = &*call.tool.spec.name, call = id.0);
         let ValidCall { tool, args, cx, .. } = call;
-        let mut outcome = match self.supervise(tool.spec.timeout, tool.tool.call(args, cx).instrument(span)).await {
+        let mut outcome = match self
+            .supervise(tool.spec.timeout, tool.tool.call(args, cx).instrument(span))
+            .await
+        {
             Ok(outcome) => outcome,
-            Err(Interrupted::Panic(message)) => {
-                Err(ToolError::new(Failure::Panic, Effect::Possible, format!("The tool panicked: {message}")))
-            }
+            Err(Interrupted::Panic(message)) => Err(ToolError::new(
+                Failure::Panic,
+                Effect::Possible,
+                format!("The tool panicked: {message}"),
+            )),
             Err(why) => {
                 self.children.lock().remove(&id);
-                let cause =
-                    if matches!(why, Interrupted::Timeout) { Interruption::Timeout } else { Interruption::Stopped };
+                let cause = if matches!(why, Interrupted::Timeout) {
+                    Interruption::Timeout
+                } else {
+                    Interruption::Stopped
+                };
                 return self.record(Event::CallInterrupted { call: id, cause });
             }
         };
@@ -131,16 +151,29 @@ impl Session {
     /// The retry policy is asked only about a call that is safe to run again.
     async fn retry_or_fail(&self, call: &ValidCall, error: ToolError, retries: u32) {
         let is_safe = error.effect == Effect::None || call.tool.spec.repeatable;
-        let ask = || catch_panic(|| self.shared.retry_policy.tool(&call.tool.spec, &error, retries))?;
+        let ask = || {
+            catch_panic(|| {
+                self.shared
+                    .retry_policy
+                    .tool(&call.tool.spec, &error, retries)
+            })?
+        };
         match (is_safe && !call.slot.superseded).then(ask).flatten() {
-            Some(delay) => self.retry(call, error.effect, &error.message, Some(delay)).await,
+            Some(delay) => {
+                self.retry(call, error.effect, &error.message, Some(delay))
+                    .await
+            }
             None => self.finish(&call.slot, call.digest, Stage::Execution, Err(error)),
         }
     }
 
     async fn retry(&self, call: &ValidCall, effect: Effect, reason: &str, delay: Option<Duration>) {
         let reason = self.shared.masker.within(reason, 500);
-        self.record(Event::CallRetried { call: call.slot.call().id, effect, reason });
+        self.record(Event::CallRetried {
+            call: call.slot.call().id,
+            effect,
+            reason,
+        });
         // A failure to write is kept, and stops the run before the call starts again.
         if let Some(delay) = delay
             && self.queue().await.is_ok()
@@ -150,7 +183,12 @@ impl Session {
     }
 
     async fn find_out(&self, call: &ValidCall) -> Settled {
-        let settled = self.supervise(call.tool.spec.timeout, call.tool.tool.settle(&call.args, &call.cx)).await;
+        let settled = self
+            .supervise(
+                call.tool.spec.timeout,
+                call.tool.tool.settle(&call.args, &call.cx),
+            )
+            .await;
         self.children.lock().remove(&call.slot.call().id);
         settled.unwrap_or(Settled::Unknown)
     }
@@ -170,9 +208,16 @@ impl Session {
                 let error = ToolError::denied(prompts.with(Prompt::Rejected, reason));
                 self.finish(&call.slot, call.digest, Stage::Person, Err(error));
             }
-            Progress::Confirmed => self.succeed(&call, Output::text(prompts.get(Prompt::Happened))).await,
+            Progress::Confirmed => {
+                self.succeed(&call, Output::text(prompts.get(Prompt::Happened)))
+                    .await
+            }
             Progress::Returned(output) => self.succeed(&call, Output::clone(output)).await,
-            &Progress::Unknown { repeatable, read, cause } => self.settle_unknown(&call, repeatable, read, cause).await,
+            &Progress::Unknown {
+                repeatable,
+                read,
+                cause,
+            } => self.settle_unknown(&call, repeatable, read, cause).await,
             _ => {}
         }
         Ok(())
@@ -181,7 +226,11 @@ impl Session {
     /// Ends a call whose tool has been removed or changed since, so that neither it nor a hook can look at the call.
     fn settle_without_tool(&self, slot: &Slot, refusal: ToolError) {
         let ended = |effect, what| {
-            ToolError::new(refusal.failure, effect, format!("{what}, and its tool has been removed or changed since."))
+            ToolError::new(
+                refusal.failure,
+                effect,
+                format!("{what}, and its tool has been removed or changed since."),
+            )
         };
         let error = match &slot.progress {
             Progress::Rejected(_) | Progress::Unknown { read: true, .. } => refusal,
@@ -194,16 +243,33 @@ impl Session {
         self.refuse(slot, Stage::Schema, error);
     }
 
-    async fn settle_unknown(&self, call: &ValidCall, repeatable: bool, read: bool, cause: Interruption) {
+    async fn settle_unknown(
+        &self,
+        call: &ValidCall,
+        repeatable: bool,
+        read: bool,
+        cause: Interruption,
+    ) {
         let reason = match cause {
-            Interruption::Timeout => format!("it did not finish within {}", TimeSpan(call.tool.spec.timeout)),
+            Interruption::Timeout => format!(
+                "it did not finish within {}",
+                TimeSpan(call.tool.spec.timeout)
+            ),
             Interruption::Stopped => "the run was stopped while it ran".into(),
             Interruption::Crash => "the run was interrupted while it ran".into(),
         };
-        let effect = match if read { Settled::DidNotHappen } else { self.find_out(call).await } {
+        let effect = match if read {
+            Settled::DidNotHappen
+        } else {
+            self.find_out(call).await
+        } {
             Settled::Happened(output) => return self.succeed(call, output).await,
             // If the last owner is stalled and not dead, its call may still take effect.
-            Settled::DidNotHappen if read || cause != Interruption::Crash || !self.is_contested() => Effect::None,
+            Settled::DidNotHappen
+                if read || cause != Interruption::Crash || !self.is_contested() =>
+            {
+                Effect::None
+            }
             _ if repeatable => Effect::Possible,
             _ => return self.ask_with_preview(call, Need::Outcome, &reason).await,
         };
@@ -211,7 +277,12 @@ impl Session {
         if cause != Interruption::Timeout && !call.slot.superseded {
             return self.retry(call, effect, &reason, None).await;
         }
-        let error = ToolError::new(Failure::Timeout, effect, format!("The call has no result: {reason}."));
-        self.retry_or_fail(call, error, call.slot.timeouts.saturating_sub(1)).await;
+        let error = ToolError::new(
+            Failure::Timeout,
+            effect,
+            format!("The call has no result: {reason}."),
+        );
+        self.retry_or_fail(call, error, call.slot.timeouts.saturating_sub(1))
+            .await;
     }
 }

@@ -18,7 +18,9 @@ const KEPT_CHANGING: &str = "Not run: the workspace changed again while the chec
 impl Session {
     /// Whether a hook that guards this call's tool, such as a gate, will look at the workspace before it runs.
     pub(super) fn is_gated(&self, slot: &Slot) -> bool {
-        let guards = |hook: &std::sync::Arc<dyn crate::tool::Hook>| hook.guards() == Some(&*slot.call().name);
+        let guards = |hook: &std::sync::Arc<dyn crate::tool::Hook>| {
+            hook.guards() == Some(&*slot.call().name)
+        };
         self.workspace.is_some() && slot.acted.is_none() && self.shared.ext.hooks.iter().any(guards)
     }
 
@@ -28,13 +30,20 @@ impl Session {
         self.observe().await?;
         self.record(Event::GatesStarted(call));
         self.flush().await?;
-        Ok(self.read(|state| state.calls.get(call).cloned()).unwrap_or(slot))
+        Ok(self
+            .read(|state| state.calls.get(call).cloned())
+            .unwrap_or(slot))
     }
 
     /// Whether someone changed the workspace while the gates ran. They then run again, or the call is refused.
     pub(super) async fn are_gates_stale(&self, admitted: &Slot) -> Result<bool> {
         self.observe().await?;
-        let stale_runs = self.read(|state| state.calls.get(admitted.call().id).map_or(0, |slot| slot.stale_gates));
+        let stale_runs = self.read(|state| {
+            state
+                .calls
+                .get(admitted.call().id)
+                .map_or(0, |slot| slot.stale_gates)
+        });
         let is_stale = stale_runs > admitted.stale_gates;
         if is_stale && stale_runs >= MAX_RUNS {
             self.refuse_as_unstable(admitted);
@@ -46,7 +55,10 @@ impl Session {
     /// The second time, the call is refused: a hook most likely makes the change itself, and asking would never end.
     pub(super) fn hold_back_if_outdated(&self, admitted: &Slot) -> bool {
         let left = self.read(|state| {
-            let slot = state.calls.get(admitted.call().id).filter(|slot| matches!(slot.progress, Progress::Ready));
+            let slot = state
+                .calls
+                .get(admitted.call().id)
+                .filter(|slot| matches!(slot.progress, Progress::Ready));
             slot.map(Slot::hooks_answers)
         });
         let has_lost = left.is_some_and(|left| left < admitted.hooks_answers());
@@ -57,6 +69,10 @@ impl Session {
     }
 
     fn refuse_as_unstable(&self, slot: &Slot) {
-        self.refuse(slot, Stage::Precondition, ToolError::new(Failure::CheckFailed, Effect::None, KEPT_CHANGING));
+        self.refuse(
+            slot,
+            Stage::Precondition,
+            ToolError::new(Failure::CheckFailed, Effect::None, KEPT_CHANGING),
+        );
     }
 }

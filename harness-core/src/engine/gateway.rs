@@ -52,11 +52,17 @@ impl Session {
             };
             let concurrency_group = call.concurrency_group();
             let alone = concurrency_group.is_none();
-            if batch.first().is_some_and(|first: &ValidCall| alone || first.concurrency_group() != concurrency_group) {
+            if batch.first().is_some_and(|first: &ValidCall| {
+                alone || first.concurrency_group() != concurrency_group
+            }) {
                 break;
             }
             match self.admit(&call).await {
-                Admission::Run if is_gated && Box::pin(self.are_gates_stale(&call.slot)).await? => break,
+                Admission::Run
+                    if is_gated && Box::pin(self.are_gates_stale(&call.slot)).await? =>
+                {
+                    break;
+                }
                 Admission::Run => batch.push(call),
                 Admission::Refused => continue,
                 Admission::Held => break,
@@ -74,7 +80,11 @@ impl Session {
             if !call.slot.superseded {
                 return Admission::Run;
             }
-            let error = ToolError::new(Failure::Skipped, Effect::None, "The run was stopped before it had an answer.");
+            let error = ToolError::new(
+                Failure::Skipped,
+                Effect::None,
+                "The run was stopped before it had an answer.",
+            );
             self.finish(&call.slot, call.digest, Stage::Execution, Err(error));
             return Admission::Refused;
         }
@@ -93,56 +103,93 @@ impl Session {
     }
 
     async fn clear_to_run(&self, call: &ValidCall) -> Result<Admission, (Stage, ToolError)> {
-        let gates = self.shared.ext.hooks.iter().filter(|hook| hook.guards() == Some(&*call.tool.spec.name));
-        let timeout = gates.map(|hook| hook.time_before()).fold(call.tool.spec.timeout, Duration::saturating_add);
+        let gates = self
+            .shared
+            .ext
+            .hooks
+            .iter()
+            .filter(|hook| hook.guards() == Some(&*call.tool.spec.name));
+        let timeout = gates
+            .map(|hook| hook.time_before())
+            .fold(call.tool.spec.timeout, Duration::saturating_add);
         match self.supervise(timeout, self.preconditions(call)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) if error.is_suspended() => {
-                self.suspend(call, ToolError { effect: Effect::None, ..error });
+                self.suspend(
+                    call,
+                    ToolError {
+                        effect: Effect::None,
+                        ..error
+                    },
+                );
                 return Ok(Admission::Held);
             }
             Ok(Err(mut error)) => {
                 if error.failure == Failure::InvalidArguments {
-                    error.message = self.shared.prompts.with(Prompt::InvalidArguments, &error.message);
+                    error.message = self
+                        .shared
+                        .prompts
+                        .with(Prompt::InvalidArguments, &error.message);
                 }
-                return Err((Stage::Precondition, ToolError { effect: Effect::None, ..error }));
+                return Err((
+                    Stage::Precondition,
+                    ToolError {
+                        effect: Effect::None,
+                        ..error
+                    },
+                ));
             }
             Err(Interrupted::Stopped) => return Ok(Admission::Held),
             Err(cut) => {
                 return Err((
                     Stage::Precondition,
-                    ToolError::not_done(format!("Not run: its precondition {}", cut.describe(timeout))),
+                    ToolError::not_done(format!(
+                        "Not run: its precondition {}",
+                        cut.describe(timeout)
+                    )),
                 ));
             }
         }
         let reason = match self.authorize(&call.proposal(), call.digest).await {
             None => return Ok(Admission::Held),
             Some(Decision::Deny(why)) => {
-                return Err((Stage::Policy, ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why))));
+                return Err((
+                    Stage::Policy,
+                    ToolError::denied(self.shared.prompts.with(Prompt::Denied, &why)),
+                ));
             }
-            Some(Decision::Ask(why)) => {
-                Box::pin(self.reason_to_ask(call, why)).await.map_err(|error| (Stage::Person, error))?
-            }
+            Some(Decision::Ask(why)) => Box::pin(self.reason_to_ask(call, why))
+                .await
+                .map_err(|error| (Stage::Person, error))?,
             Some(_) => None,
         };
         if call.is_destructive() && self.read(|state| state.ledger.left(Limit::Destructive)) == 0 {
             self.record(Event::Stopping(Stop::Limit(Limit::Destructive)));
             return Ok(Admission::Held);
         }
-        let Some(reason) = reason else { return Ok(Admission::Run) };
+        let Some(reason) = reason else {
+            return Ok(Admission::Run);
+        };
         Box::pin(self.ask_with_preview(call, Need::Approval, &reason)).await;
         Ok(Admission::Held)
     }
 
     async fn preconditions(&self, call: &ValidCall) -> Result<(), ToolError> {
         for policy in self.lineage().flat_map(|run| &run.shared.ext.policies) {
-            policy.validate(&call.proposal()).map_err(ToolError::invalid)?;
+            policy
+                .validate(&call.proposal())
+                .map_err(ToolError::invalid)?;
         }
         call.tool.tool.precondition(&call.args, &call.cx).await?;
         let hooks = &self.shared.ext.hooks;
         for (place, hook) in hooks.iter().enumerate() {
             self.question.lock().take();
-            let checked = hook.before(&Proposal { cx: &call.context_of(hooks, place), ..call.proposal() }).await;
+            let checked = hook
+                .before(&Proposal {
+                    cx: &call.context_of(hooks, place),
+                    ..call.proposal()
+                })
+                .await;
             checked.map_err(|mut error| {
                 if let Some(Suspend::Ask { hook: asker, .. }) = error.suspend.as_deref_mut() {
                     *asker = Some(call.fingerprint(hooks, place));
@@ -162,20 +209,35 @@ impl Session {
         let mut decision = Decision::Abstain;
         let mut floor = Decision::Abstain;
         let of_contract = self.contract_policies(call.cx);
-        let own = self.shared.ext.policies.iter().map(|policy| (policy, policy.only_tightens()));
+        let own = self
+            .shared
+            .ext
+            .policies
+            .iter()
+            .map(|policy| (policy, policy.only_tightens()));
         for (policy, only_tightens) in own.chain(of_contract.iter().map(|policy| (policy, true))) {
-            let so_far = if only_tightens { &mut floor } else { &mut decision };
-            *so_far = so_far.clone().strictest(match self.supervise(POLICY_TIMEOUT, policy.decide(call)).await {
-                Ok(decision) => decision,
-                Err(Interrupted::Stopped) => return None,
-                Err(cut) => Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT))),
-            });
+            let so_far = if only_tightens {
+                &mut floor
+            } else {
+                &mut decision
+            };
+            *so_far = so_far.clone().strictest(
+                match self.supervise(POLICY_TIMEOUT, policy.decide(call)).await {
+                    Ok(decision) => decision,
+                    Err(Interrupted::Stopped) => return None,
+                    Err(cut) => {
+                        Decision::deny(format!("a policy {}", cut.describe(POLICY_TIMEOUT)))
+                    }
+                },
+            );
         }
         if let Some(why) = call.misread.get() {
             return Some(Decision::deny(why));
         }
         if let Some(parent) = &self.shared.parent {
-            decision = Box::pin(parent.authorize(call, digest)).await?.strictest(decision);
+            decision = Box::pin(parent.authorize(call, digest))
+                .await?
+                .strictest(decision);
         } else if decision == Decision::Abstain {
             decision = Decision::for_risk(call.risk);
         }
@@ -187,6 +249,11 @@ impl Session {
     /// Ends a call that has no valid arguments to identify it by.
     pub(super) fn refuse(&self, slot: &Slot, stage: Stage, error: ToolError) {
         let call = slot.call();
-        self.finish(slot, quick_hash((&call.name, &call.arguments)) >> 11, stage, Err(error));
+        self.finish(
+            slot,
+            quick_hash((&call.name, &call.arguments)) >> 11,
+            stage,
+            Err(error),
+        );
     }
 }

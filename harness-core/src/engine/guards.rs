@@ -10,7 +10,10 @@ use super::{
     session::Session,
     supervise::{Interrupted, panic_message},
 };
-use crate::{Context, Error, Guard, Guarded, Prompt, Result, Screening, error::explain, journal::Mail, state::Phase};
+use crate::{
+    Context, Error, Guard, Guarded, Prompt, Result, Screening, error::explain, journal::Mail,
+    state::Phase,
+};
 
 const GUARD_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -30,20 +33,32 @@ impl Shared {
     ) -> Result<String> {
         let mut text = self.masker.text(text).into_owned();
         for guard in guards {
-            let guarded = Guarded { text: &text, caller, cx };
-            let outcome = tokio::time::timeout(GUARD_TIMEOUT, AssertUnwindSafe(guard.screen(&guarded)).catch_unwind());
+            let guarded = Guarded {
+                text: &text,
+                caller,
+                cx,
+            };
+            let outcome = tokio::time::timeout(
+                GUARD_TIMEOUT,
+                AssertUnwindSafe(guard.screen(&guarded)).catch_unwind(),
+            );
             let failure = match outcome.await {
                 Ok(Ok(Ok(Screening::Pass))) => continue,
                 Ok(Ok(Ok(Screening::Rewrite(new)))) => {
                     text = self.masker.text(&new).into_owned();
                     continue;
                 }
-                Ok(Ok(Ok(Screening::Block(why)))) => return Err(Error::Blocked(self.masker.text(&why).into_owned())),
+                Ok(Ok(Ok(Screening::Block(why)))) => {
+                    return Err(Error::Blocked(self.masker.text(&why).into_owned()));
+                }
                 Ok(Ok(Err(error))) => format!("failed: {}", explain(&*error)),
                 Ok(Err(panic)) => panic_message(panic).describe(GUARD_TIMEOUT),
                 Err(_) => Interrupted::Timeout.describe(GUARD_TIMEOUT),
             };
-            return Err(Error::Environment(format!("a guard {}", self.masker.text(&failure))));
+            return Err(Error::Environment(format!(
+                "a guard {}",
+                self.masker.text(&failure)
+            )));
         }
         Ok(text)
     }
@@ -69,12 +84,19 @@ impl Shared {
 impl Session {
     /// Classifies a reply with no call once the guards have cleared its text.
     pub(super) async fn screen_reply(self: &Arc<Self>) -> Result<()> {
-        let (Phase::Replied(reply), start) = self.read(|state| (state.phase.clone(), state.start.clone())) else {
+        let (Phase::Replied(reply), start) =
+            self.read(|state| (state.phase.clone(), state.start.clone()))
+        else {
             return Ok(());
         };
         let cx = Context::new(self);
         let text = reply.joined_text();
-        let screened = self.shared.screen(&self.shared.ext.answer_guards, text.trim(), &start.caller, Some(&cx));
+        let screened = self.shared.screen(
+            &self.shared.ext.answer_guards,
+            text.trim(),
+            &start.caller,
+            Some(&cx),
+        );
         match self.supervise(Duration::MAX, screened).await {
             Ok(Ok(text)) => self.record(self.classify_reply(Some(&text))),
             Ok(Err(Error::Blocked(why))) => self.record(self.feedback(Prompt::AnswerBlocked, &why)),

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::session::Session;
 use crate::{
-    Answer, CallId, Context, Decision, Model, Output, Proposal, Result, Risk, RunId, ToolError, ToolSpec,
+    Answer, CallId, Context, Decision, Model, Output, Proposal, Result, Risk, RunId, ToolError,
+    ToolSpec,
     context::{Entry, Facts, Host, Question},
     journal::{Cause, Event},
     schema::digest,
@@ -63,14 +64,17 @@ impl Host for Session {
                 trajectory: &state.trajectory,
                 baseline: state.files.baseline.as_ref(),
                 checkpoint: state.files.current.as_ref(),
-                interval: state.interval().filter(|_| !matches!(state.files.unrecorded, Some(Cause::Gate(_)))),
+                interval: state
+                    .interval()
+                    .filter(|_| !matches!(state.files.unrecorded, Some(Cause::Gate(_)))),
                 edits: &state.effects.edits,
             });
         });
     }
 
     fn has_acted(&self) -> bool {
-        self.lineage().any(|run| run.read(|state| !state.effects.calls.is_empty()))
+        self.lineage()
+            .any(|run| run.read(|state| !state.effects.calls.is_empty()))
     }
 
     fn evidence(&self) -> Vec<Arc<Evidence>> {
@@ -78,7 +82,9 @@ impl Host for Session {
     }
 
     fn intended(&self, call: CallId) -> Vec<Change> {
-        self.read(|state| state.effects.intent(call)).map(|(changes, _)| changes.to_vec()).unwrap_or_default()
+        self.read(|state| state.effects.intent(call))
+            .map(|(changes, _)| changes.to_vec())
+            .unwrap_or_default()
     }
 
     fn keep(&self, entry: Entry) {
@@ -106,7 +112,13 @@ impl Host for Session {
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
         let mut decision = Decision::Abstain;
         for run in self.lineage() {
-            for policy in run.shared.ext.policies.iter().chain(&run.contract_policies(cx)) {
+            for policy in run
+                .shared
+                .ext
+                .policies
+                .iter()
+                .chain(&run.contract_policies(cx))
+            {
                 decision = decision.strictest(policy.judge(target, cx));
             }
         }
@@ -121,7 +133,15 @@ impl Host for Session {
         targets: Vec<Target>,
         cx: &Context,
     ) -> Option<Decision> {
-        let call = Proposal { tool: &spec.name, args, risk, cx, misread: &OnceLock::new(), spec, targets: &targets };
+        let call = Proposal {
+            tool: &spec.name,
+            args,
+            risk,
+            cx,
+            misread: &OnceLock::new(),
+            spec,
+            targets: &targets,
+        };
         self.authorize(&call, digest(&spec.name, args)).await
     }
 
@@ -133,7 +153,12 @@ impl Host for Session {
         answer
     }
 
-    async fn call_tool(self: Arc<Self>, cx: &Context, tool: &str, args: Value) -> Result<Output, ToolError> {
+    async fn call_tool(
+        self: Arc<Self>,
+        cx: &Context,
+        tool: &str,
+        args: Value,
+    ) -> Result<Output, ToolError> {
         self.call_nested(cx, tool, &args).await
     }
 

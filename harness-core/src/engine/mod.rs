@@ -44,13 +44,28 @@ impl Session {
     /// Runs until the follow-up at position `until` has had its turn, or with `None` until nothing is left.
     ///
     /// With `last_step`, it also returns when the run has taken that step and would ask the model for another.
-    pub(crate) async fn advance(self: &Arc<Self>, until: Option<u64>, last_step: Option<u64>) -> Result<()> {
+    pub(crate) async fn advance(
+        self: &Arc<Self>,
+        until: Option<u64>,
+        last_step: Option<u64>,
+    ) -> Result<()> {
         loop {
             match self.next() {
-                Action::NewTurn if until.is_some_and(|position| self.read(|state| state.has_served(position))) => break,
+                Action::NewTurn
+                    if until
+                        .is_some_and(|position| self.read(|state| state.has_served(position))) =>
+                {
+                    break;
+                }
                 Action::Idle => break,
-                Action::Ask if last_step.is_some_and(|last| self.read(|state| state.step >= last)) => break,
-                Action::Check(..) | Action::SendTask | Action::Ask | Action::Calls if self.should_pause() => {
+                Action::Ask
+                    if last_step.is_some_and(|last| self.read(|state| state.step >= last)) =>
+                {
+                    break;
+                }
+                Action::Check(..) | Action::SendTask | Action::Ask | Action::Calls
+                    if self.should_pause() =>
+                {
                     self.require_sync();
                     break;
                 }
@@ -66,13 +81,20 @@ impl Session {
 
     /// A run that a call has started pauses with its parent.
     fn should_pause(&self) -> bool {
-        let parent = self.shared.parent.as_ref().filter(|_| self.shared.parent_risk.is_some());
-        self.pause.as_ref().is_some_and(|wanted| wanted()) || parent.is_some_and(|parent| parent.should_pause())
+        let parent = self
+            .shared
+            .parent
+            .as_ref()
+            .filter(|_| self.shared.parent_risk.is_some());
+        self.pause.as_ref().is_some_and(|wanted| wanted())
+            || parent.is_some_and(|parent| parent.should_pause())
     }
 
     pub(crate) async fn act(self: &Arc<Self>, action: Action) -> Result<()> {
         // Mail can change the plan, so the state is asked again after any has come.
-        if matches!(action, Action::Ask | Action::Wait | Action::End(_)) && self.receive_all().await? {
+        if matches!(action, Action::Ask | Action::Wait | Action::End(_))
+            && self.receive_all().await?
+        {
             return Ok(());
         }
         if matches!(action, Action::Calls | Action::Check(..)) {
@@ -86,7 +108,9 @@ impl Session {
             Action::Check(index, pass) => Box::pin(self.check(index, pass)).await?,
             Action::SendTask => Box::pin(self.send_task()).await?,
             Action::Wait => Box::pin(self.wait()).await?,
-            Action::ClassifyReply if self.shared.guards_answers() => Box::pin(self.screen_reply()).await?,
+            Action::ClassifyReply if self.shared.guards_answers() => {
+                Box::pin(self.screen_reply()).await?
+            }
             Action::ClassifyReply => self.record(self.classify_reply(None)),
             Action::Repair => self.record(self.repair()),
             Action::WarnOfLoop => self.record(self.loop_warning()),
@@ -110,7 +134,12 @@ impl Session {
     pub(crate) fn next(&self) -> Action {
         let now = self.now();
         self.read(|state| match self.plan(state, now) {
-            Action::Check(..) | Action::SendTask | Action::Ask | Action::Calls | Action::Wait | Action::RollBack(_)
+            Action::Check(..)
+            | Action::SendTask
+            | Action::Ask
+            | Action::Calls
+            | Action::Wait
+            | Action::RollBack(_)
                 if self.is_cancelled() && state.stop != Some(Stop::Cancelled) =>
             {
                 Action::Stop(Stop::Cancelled)
@@ -140,16 +169,28 @@ impl Session {
         let mail = self.shared.store.inbox(&self.run, cursor).await?;
         let any = !mail.is_empty();
         for (mail, position) in mail.into_iter().zip(cursor + 1..) {
-            let received = Event::Received { position, mail: Box::new(mail.masked(&self.shared.masker)) };
+            let received = Event::Received {
+                position,
+                mail: Box::new(mail.masked(&self.shared.masker)),
+            };
             // Sub-agents that run side by side may have read the same mail.
-            let _ = self.record_if(|state| (state.inbox.cursor < position).then_some((received, ())).ok_or(()));
+            let _ = self.record_if(|state| {
+                (state.inbox.cursor < position)
+                    .then_some((received, ()))
+                    .ok_or(())
+            });
         }
         Ok(any)
     }
 
     /// Puts the first open request to the approver. With no approver or no answer, the run waits.
     async fn wait(&self) -> Result<()> {
-        let request = self.read(|state| state.pending().find(|on| on.kind != Need::Event).map(|on| Pending::clone(on)));
+        let request = self.read(|state| {
+            state
+                .pending()
+                .find(|on| on.kind != Need::Event)
+                .map(|on| Pending::clone(on))
+        });
         self.record(Event::Ended(Status::Waiting));
         self.flush().await?;
         if let Some(request) = request {
@@ -164,15 +205,31 @@ impl Session {
     }
 
     async fn ask_approver(&self, request: Pending) -> Result<()> {
-        let Some(approver) = &self.shared.ext.approver else { return Ok(()) };
+        let Some(approver) = &self.shared.ext.approver else {
+            return Ok(());
+        };
         let Pending { id, kind, .. } = request;
-        let answer = self.supervise_untimed(self.shared.approver_timeout, approver.answer(request)).await;
-        let Some(mut signed) = answer.ok().flatten().filter(|signed| kind.takes(&signed.answer)) else { return Ok(()) };
+        let answer = self
+            .supervise_untimed(self.shared.approver_timeout, approver.answer(request))
+            .await;
+        let Some(mut signed) = answer
+            .ok()
+            .flatten()
+            .filter(|signed| kind.takes(&signed.answer))
+        else {
+            return Ok(());
+        };
         let start = self.read(|state| state.start.clone());
         if let Some(amendment) = &mut signed.amendment {
-            self.shared.prepare_amendment(amendment, &start, self.workspace.as_ref()).await?;
+            self.shared
+                .prepare_amendment(amendment, &start, self.workspace.as_ref())
+                .await?;
         }
-        match self.shared.screen_mail(Mail::Answer(id, signed), &start.caller).await {
+        match self
+            .shared
+            .screen_mail(Mail::Answer(id, signed), &start.caller)
+            .await
+        {
             Err(Error::Blocked(_)) => Ok(()),
             // It goes through the inbox, so that of two answers from anywhere the first one counts.
             mail => Ok(self.shared.store.post(&self.run, mail?).await.map(drop)?),

@@ -29,16 +29,22 @@ impl Nested {
     fn is_made_differently(&self, tool: &str, args: &Value) -> bool {
         let written = args.to_string();
         self.owner.0.read(|state| {
-            let earlier = state.history.messages[self.cursor..].iter().find_map(|message| match message {
-                Message::Assistant(reply) => reply.calls().next(),
-                _ => None,
-            });
+            let earlier = state.history.messages[self.cursor..]
+                .iter()
+                .find_map(|message| match message {
+                    Message::Assistant(reply) => reply.calls().next(),
+                    _ => None,
+                });
             earlier.is_some_and(|call| *call.name != *tool || call.arguments != written)
         })
     }
 
     /// The result of the next call, from the journal if it is there. `None` means that the child waits or was stopped.
-    async fn call(&mut self, tool: &str, args: &Value) -> Result<Option<Result<Output, ToolError>>> {
+    async fn call(
+        &mut self,
+        tool: &str,
+        args: &Value,
+    ) -> Result<Option<Result<Output, ToolError>>> {
         let child = self.owner.0.clone();
         if let Some(result) = child.read(|state| self.take_result(state)) {
             return Ok(Some(result));
@@ -62,7 +68,10 @@ impl Nested {
         self.cursor = at + 1;
         Some(match call.failure {
             Some(failure) => Err(ToolError::new(failure, call.effect, &call.result)),
-            None => Ok(Output { images, ..Output::text(&*call.result) }),
+            None => Ok(Output {
+                images,
+                ..Output::text(&*call.result)
+            }),
         })
     }
 }
@@ -71,8 +80,15 @@ impl Session {
     /// Journals a reply that makes this one call, as if a model had given it.
     pub(crate) fn propose(&self, tool: &str, args: impl ToString) -> CallId {
         let id = CallId(self.read(|state| state.calls.issued) + 1);
-        let reply = Reply::new(vec![Part::Call(Call { id, ..Call::new(tool, args) })]);
-        self.record(Event::Replied { request: 0, reply: reply.into(), cost: Money::ZERO });
+        let reply = Reply::new(vec![Part::Call(Call {
+            id,
+            ..Call::new(tool, args)
+        })]);
+        self.record(Event::Replied {
+            request: 0,
+            reply: reply.into(),
+            cost: Money::ZERO,
+        });
         id
     }
 
@@ -93,15 +109,28 @@ impl Session {
         let mut nested = nested.lock().await;
         let nested = match &mut *nested {
             Some(nested) => nested,
-            None => nested.insert(self.open_nested(cx, risk).await.map_err(|error| self.abort(error))?),
+            None => nested.insert(
+                self.open_nested(cx, risk)
+                    .await
+                    .map_err(|error| self.abort(error))?,
+            ),
         };
         if nested.is_made_differently(tool, args) {
-            let advice = "A tool must make the same nested calls in the same order each time it runs.";
-            return Err(ToolError::maybe_done(format!("This nested call is not the one made before. {advice}")));
+            let advice =
+                "A tool must make the same nested calls in the same order each time it runs.";
+            return Err(ToolError::maybe_done(format!(
+                "This nested call is not the one made before. {advice}"
+            )));
         }
-        match nested.call(tool, args).await.map_err(|error| self.abort(error))? {
+        match nested
+            .call(tool, args)
+            .await
+            .map_err(|error| self.abort(error))?
+        {
             Some(result) => {
-                nested.owner.0.read(|state| self.report_calls(call, &state.trajectory.steps[nested.made - 1..][..1]));
+                nested.owner.0.read(|state| {
+                    self.report_calls(call, &state.trajectory.steps[nested.made - 1..][..1])
+                });
                 result
             }
             None => {
@@ -148,22 +177,38 @@ impl Session {
             child.record(Event::Reopened);
         }
         child.configure()?;
-        Ok(Nested { owner, made: 0, cursor: 0 })
+        Ok(Nested {
+            owner,
+            made: 0,
+            cursor: 0,
+        })
     }
 
     /// The answer that this run has for a child's request, and a cancel if the run has withdrawn it since.
     pub(crate) fn mail_for_child(&self, cx: &Context, child: &RunId) -> Vec<Mail> {
         let answered = self.read(|state| state.calls.get(cx.call?)?.answered_for(child).cloned());
-        let Some(answered) = answered else { return Vec::new() };
+        let Some(answered) = answered else {
+            return Vec::new();
+        };
         let answer = answered.request.origin.as_ref().zip(answered.answer);
-        let answer = answer.map(|((_, request), signed)| Mail::Answer(*request, Arc::unwrap_or_clone(signed)));
-        answer.into_iter().chain(answered.withdrawn.map(|_| Mail::Cancel)).collect()
+        let answer = answer
+            .map(|((_, request), signed)| Mail::Answer(*request, Arc::unwrap_or_clone(signed)));
+        answer
+            .into_iter()
+            .chain(answered.withdrawn.map(|_| Mail::Cancel))
+            .collect()
     }
 
     /// Ends the run of a call's nested calls, once its tool has returned.
     pub(super) async fn close_nested(&self, call: CallId) -> Result<()> {
-        let nested = self.children.lock().get(&call).and_then(|children| children.nested.try_lock()?.take());
-        let Some(Nested { owner, made, .. }) = nested else { return Ok(()) };
+        let nested = self
+            .children
+            .lock()
+            .get(&call)
+            .and_then(|children| children.nested.try_lock()?.take());
+        let Some(Nested { owner, made, .. }) = nested else {
+            return Ok(());
+        };
         let child = &owner.0;
         if child.read(|state| state.calls.open_from(0).is_none()) {
             child.observe().await?;
@@ -179,19 +224,35 @@ impl Session {
     }
 
     pub(super) async fn undo_nested(self: &Arc<Self>, cx: &Context) -> Result<(), ToolError> {
-        let owner = self.claim_nested(cx, Risk::Reversible).await.map_err(ToolError::not_done)?;
-        if owner.0.read(|state| state.step) == 0 { Ok(()) } else { owner.0.undo_as_child().await }
+        let owner = self
+            .claim_nested(cx, Risk::Reversible)
+            .await
+            .map_err(ToolError::not_done)?;
+        if owner.0.read(|state| state.step) == 0 {
+            Ok(())
+        } else {
+            owner.0.undo_as_child().await
+        }
     }
 }
 
 fn nested_start(parent: &State, run: RunId) -> Start {
-    let mut contract = Contract::new(format!("Make the nested calls of a tool in run {}", parent.run));
-    contract.constraints.clone_from(&parent.start.contract.constraints);
+    let mut contract = Contract::new(format!(
+        "Make the nested calls of a tool in run {}",
+        parent.run
+    ));
+    contract
+        .constraints
+        .clone_from(&parent.start.contract.constraints);
     Start {
         parent: Some(parent.run.clone()),
         scope: parent.start.scope.clone(),
         caller: parent.start.caller.clone(),
         workspace: parent.start.workspace.clone(),
-        ..Start::new(run, contract, RunOptions::new(Limits::none(), Limits::none()))
+        ..Start::new(
+            run,
+            contract,
+            RunOptions::new(Limits::none(), Limits::none()),
+        )
     }
 }

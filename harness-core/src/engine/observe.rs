@@ -14,10 +14,16 @@ use crate::{
 impl Session {
     /// Records how the workspace differs from its last known state, and says whether it does.
     pub(crate) async fn observe(&self) -> Result<bool> {
-        let Some(workspace) = self.workspace.as_deref() else { return Ok(false) };
+        let Some(workspace) = self.workspace.as_deref() else {
+            return Ok(false);
+        };
         let to = workspace.checkpoint().await.map_err(Error::workspace)?;
         let look = |state: &State| {
-            (state.files.current.clone(), state.files.unrecorded.zip(state.interval()), state.files.seen)
+            (
+                state.files.current.clone(),
+                state.files.unrecorded.zip(state.interval()),
+                state.files.seen,
+            )
         };
         let (from, unrecorded, seen) = self.read(look);
         let declared = std::mem::take(&mut *self.declared_writes.lock());
@@ -27,8 +33,16 @@ impl Session {
         }
         let (Some(from), Some((cause, interval))) = (&from, unrecorded) else {
             if let Some(from) = from.filter(|_| differs) {
-                let mut changes = workspace.changes(&from, &to).await.map_err(Error::workspace)?;
-                changes.extend(workspace.folder_changes(&from, &to).await.map_err(Error::workspace)?);
+                let mut changes = workspace
+                    .changes(&from, &to)
+                    .await
+                    .map_err(Error::workspace)?;
+                changes.extend(
+                    workspace
+                        .folder_changes(&from, &to)
+                        .await
+                        .map_err(Error::workspace)?,
+                );
                 self.rebase(workspace, changes, Some((&from, &to))).await?;
             }
             if differs || !seen {
@@ -36,7 +50,10 @@ impl Session {
             }
             return Ok(differs);
         };
-        let found = workspace.authors(&interval, from, &to).await.map_err(Error::workspace)?;
+        let found = workspace
+            .authors(&interval, from, &to)
+            .await
+            .map_err(Error::workspace)?;
         let mut folders = Vec::new();
         let mut files = Vec::new();
         let mut foreign = Vec::new();
@@ -46,19 +63,30 @@ impl Session {
             if cause.is_check() && seen {
                 author = self.author_during_check(&change, author, is_ignored, &declared);
             }
-            others |= matches!(author, Author::Other | Author::Both(_)) && !is_ignored && !change.is_folder();
+            others |= matches!(author, Author::Other | Author::Both(_))
+                && !is_ignored
+                && !change.is_folder();
             match author {
                 Author::Other => foreign.push(change),
                 _ if !change.is_folder() => files.push((change, author)),
-                _ if seen || author == Author::Run || cause == Cause::Restore => folders.push(change),
+                _ if seen || author == Author::Run || cause == Cause::Restore => {
+                    folders.push(change)
+                }
                 _ => {}
             }
         }
         let is_all_foreign = files.is_empty() && folders.is_empty();
-        self.rebase(workspace, foreign, is_all_foreign.then_some((from, &to))).await?;
-        let replaced: Vec<_> = files.iter().filter_map(|(change, _)| change.before.clone()).collect();
+        self.rebase(workspace, foreign, is_all_foreign.then_some((from, &to)))
+            .await?;
+        let replaced: Vec<_> = files
+            .iter()
+            .filter_map(|(change, _)| change.before.clone())
+            .collect();
         if !replaced.is_empty() {
-            let unsaved = workspace.unsaved(replaced).await.map_err(Error::workspace)?;
+            let unsaved = workspace
+                .unsaved(replaced)
+                .await
+                .map_err(Error::workspace)?;
             if !unsaved.is_empty() {
                 self.record(Event::Unsaved(unsaved));
             }
@@ -67,7 +95,14 @@ impl Session {
             self.record(Event::Rearranged(folders));
         }
         for ((after_crash, overlap), changes) in batches(files, seen) {
-            self.record(Event::Changed { cause, to: to.clone(), changes, after_crash, overlap, others });
+            self.record(Event::Changed {
+                cause,
+                to: to.clone(),
+                changes,
+                after_crash,
+                overlap,
+                others,
+            });
         }
         Ok(differs)
     }
@@ -84,18 +119,33 @@ impl Session {
             changes.retain(|change| !state.files.changed_by_origin.contains(&change.path));
             state.files.baseline.clone()
         });
-        let Some(baseline) = baseline.filter(|_| !changes.is_empty()) else { return Ok(()) };
+        let Some(baseline) = baseline.filter(|_| !changes.is_empty()) else {
+            return Ok(());
+        };
         let baseline = match whole {
             Some((from, to)) if *from == baseline && changes.len() == found => to.clone(),
-            _ => workspace.rebase(&baseline, &changes).await.map_err(Error::workspace)?,
+            _ => workspace
+                .rebase(&baseline, &changes)
+                .await
+                .map_err(Error::workspace)?,
         };
-        let paths = changes.into_iter().filter(|change| !change.is_folder()).map(|change| change.path).collect();
+        let paths = changes
+            .into_iter()
+            .filter(|change| !change.is_folder())
+            .map(|change| change.path)
+            .collect();
         self.record(Event::Rebased { baseline, paths });
         Ok(())
     }
 
     /// A change during a check counts as the check's only if the workspace or the check says so, or the file is ignored.
-    fn author_during_check(&self, change: &Change, author: Author, is_ignored: bool, declared: &[String]) -> Author {
+    fn author_during_check(
+        &self,
+        change: &Change,
+        author: Author,
+        is_ignored: bool,
+        declared: &[String],
+    ) -> Author {
         match author {
             Author::Run | Author::Both(_) => author,
             _ if declared.contains(&change.path) => Author::Run,
@@ -108,12 +158,34 @@ impl Session {
     }
 
     /// Attributes the changes whose author the workspace does not know, by what the call or check said it would write.
-    fn settle_authors(&self, found: Vec<(Change, Author)>, cause: Cause, seen: bool) -> Vec<(Change, Author)> {
-        let intent = if let Cause::Call(call) = cause { self.read(|state| state.effects.intent(call)) } else { None };
+    fn settle_authors(
+        &self,
+        found: Vec<(Change, Author)>,
+        cause: Cause,
+        seen: bool,
+    ) -> Vec<(Change, Author)> {
+        let intent = if let Cause::Call(call) = cause {
+            self.read(|state| state.effects.intent(call))
+        } else {
+            None
+        };
         // After a crash the workspace's own notes may be lost, so a hook or check is not taken at its word.
         let is_all_declared = match cause {
-            Cause::Check(index) => seen && self.checks().get(index).is_some_and(|check| !check.plan.writes_directly),
-            _ => intent.is_some() && self.shared.ext.hooks.iter().all(|hook| seen && !hook.writes_directly()),
+            Cause::Check(index) => {
+                seen && self
+                    .checks()
+                    .get(index)
+                    .is_some_and(|check| !check.plan.writes_directly)
+            }
+            _ => {
+                intent.is_some()
+                    && self
+                        .shared
+                        .ext
+                        .hooks
+                        .iter()
+                        .all(|hook| seen && !hook.writes_directly())
+            }
         };
         let (intent, happened) = intent.unwrap_or_default();
         let mut open: HashMap<_, _> = intent.iter().map(|change| (&change.path, change)).collect();
@@ -151,11 +223,17 @@ fn batches(files: Vec<(Change, Author)>, seen: bool) -> Vec<(Attribution, Vec<Ch
             Author::Both(overlap) => (false, Some(overlap)),
             _ => (!seen, None),
         };
-        let turn = *turns.entry(change.path.clone()).and_modify(|turn| *turn += 1).or_insert(0);
+        let turn = *turns
+            .entry(change.path.clone())
+            .and_modify(|turn| *turn += 1)
+            .or_insert(0);
         batches.entry((turn, attribution)).or_default().push(change);
     }
     if batches.is_empty() {
         return vec![((!seen, None), Vec::new())];
     }
-    batches.into_iter().map(|((_, attribution), changes)| (attribution, changes)).collect()
+    batches
+        .into_iter()
+        .map(|((_, attribution), changes)| (attribution, changes))
+        .collect()
 }

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::{registry, session::Session};
 use crate::{
-    Approver, BoxError, Context, Error, Guard, Limits, Model, Policy, RequestOptions, Result, RetryPolicy, Risk, RunId,
-    StateStore, Strategy,
+    Approver, BoxError, Context, Error, Guard, Limits, Model, Policy, RequestOptions, Result,
+    RetryPolicy, Risk, RunId, StateStore, Strategy,
     compaction::{Compaction, Compactor},
     journal::Start,
     mask::Masker,
@@ -24,8 +24,10 @@ use crate::{
     workspace::Workspace,
 };
 
-pub(crate) type Workspaces = Arc<dyn Fn(&RunId, &Value) -> Result<Arc<dyn Workspace>> + Send + Sync>;
-pub(crate) type RequestHook = Arc<dyn Fn(&mut RequestOptions, &Context) -> Result<(), BoxError> + Send + Sync>;
+pub(crate) type Workspaces =
+    Arc<dyn Fn(&RunId, &Value) -> Result<Arc<dyn Workspace>> + Send + Sync>;
+pub(crate) type RequestHook =
+    Arc<dyn Fn(&mut RequestOptions, &Context) -> Result<(), BoxError> + Send + Sync>;
 
 /// The parts that the builder collects, and that need no checking.
 #[derive(Clone, Default)]
@@ -79,7 +81,10 @@ pub(crate) struct NamedModel {
 impl Shared {
     /// The model that `options` choose. A name that a deploy has removed means the main model until they are set again.
     pub(crate) fn model(&self, options: &RequestOptions) -> &NamedModel {
-        self.models.iter().find(|model| model.name == options.model).unwrap_or(&self.models[0])
+        self.models
+            .iter()
+            .find(|model| model.name == options.model)
+            .unwrap_or(&self.models[0])
     }
 
     pub(crate) fn check_price(&self, limits: &[Limits]) -> Result<()> {
@@ -95,11 +100,18 @@ impl Shared {
     }
 
     pub(crate) fn open_workspace(&self, start: &Start) -> Result<Option<Arc<dyn Workspace>>> {
-        self.ext.workspaces.as_ref().map(|open| open(&start.run, &start.caller)).transpose()
+        self.ext
+            .workspaces
+            .as_ref()
+            .map(|open| open(&start.run, &start.caller))
+            .transpose()
     }
 
     /// The parts for one run, with the secrets of its workspace learned.
-    pub(crate) async fn for_run_in(self: &Arc<Self>, workspace: Option<&Arc<dyn Workspace>>) -> Result<Arc<Self>> {
+    pub(crate) async fn for_run_in(
+        self: &Arc<Self>,
+        workspace: Option<&Arc<dyn Workspace>>,
+    ) -> Result<Arc<Self>> {
         let shared = self.for_run(workspace.is_some());
         if let Some(workspace) = workspace {
             shared.learn_secrets(&**workspace).await?;
@@ -112,6 +124,9 @@ impl Shared {
         if !has_workspace && self.ext.tool_sets.is_empty() {
             return self.clone();
         }
-        Arc::new(Self { masker: Arc::new(self.masker.fork()), ..Self::clone(self) })
+        Arc::new(Self {
+            masker: Arc::new(self.masker.fork()),
+            ..Self::clone(self)
+        })
     }
 }

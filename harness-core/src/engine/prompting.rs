@@ -20,15 +20,30 @@ impl Session {
     /// The system prompt.
     pub(super) fn instructions(&self, state: &State) -> String {
         let prompts = &self.shared.prompts;
-        let answer = self.answer_schema.as_ref().map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
+        let answer = self
+            .answer_schema
+            .as_ref()
+            .map(|s| prompts.with(Prompt::AnswerFormat, &s.json.to_string()));
         let parts = [
-            self.shared.has_own_tools.then(|| prompts.get(Prompt::Tools)),
-            state.start.rungs.iter().any(Option::is_some).then(|| prompts.get(Prompt::Checks)),
+            self.shared
+                .has_own_tools
+                .then(|| prompts.get(Prompt::Tools)),
+            state
+                .start
+                .rungs
+                .iter()
+                .any(Option::is_some)
+                .then(|| prompts.get(Prompt::Checks)),
             Some(self.shared.instructions.as_str()),
             state.terms.instructions.as_deref(),
             answer.as_deref(),
         ];
-        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+        parts
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     pub(super) async fn send_task(self: &Arc<Self>) -> Result<()> {
@@ -42,25 +57,43 @@ impl Session {
     pub(crate) fn task_message(&self) -> Event {
         let prompts = &self.shared.prompts;
         let checks = self.checks();
-        let criteria = self.shared.masker.all(described(&checks.start.contract, &checks.bound));
+        let criteria = self
+            .shared
+            .masker
+            .all(described(&checks.start.contract, &checks.bound));
         self.read(|state| {
             let contract = &state.start.contract;
             let is_shown = |input: &str| {
                 let tag = format!("<context source={input:?}>");
-                state.history.messages.iter().any(|message| message.text().starts_with(&tag))
+                state
+                    .history
+                    .messages
+                    .iter()
+                    .any(|message| message.text().starts_with(&tag))
             };
-            let marked =
-                |input: &String| if is_shown(input) { prompts.with(Prompt::InputShown, input) } else { input.clone() };
+            let marked = |input: &String| {
+                if is_shown(input) {
+                    prompts.with(Prompt::InputShown, input)
+                } else {
+                    input.clone()
+                }
+            };
             let inputs: Vec<_> = contract.inputs.iter().map(marked).collect();
             let mut text = task_text(contract, &inputs, &criteria);
-            let known = [(Prompt::InheritedWork, state.work.to_string()), (Prompt::FailingAtStart, failures(state))];
+            let known = [
+                (Prompt::InheritedWork, state.work.to_string()),
+                (Prompt::FailingAtStart, failures(state)),
+            ];
             for (prompt, detail) in known.into_iter().filter(|(_, detail)| !detail.is_empty()) {
                 let _ = write!(text, "\n\n{}", prompts.with(prompt, detail.trim_end()));
             }
             if self.can_act() && !failures(state).is_empty() {
                 let _ = write!(text, "\n\n{}", prompts.get(Prompt::Diagnose));
             }
-            Event::TaskSent(Content { text: text.into(), images: contract.images.clone() })
+            Event::TaskSent(Content {
+                text: text.into(),
+                images: contract.images.clone(),
+            })
         })
     }
 
@@ -69,26 +102,49 @@ impl Session {
     }
 
     pub(crate) fn feedback(&self, prompt: Prompt, detail: &str) -> Event {
-        Event::FeedbackSent { prompt, text: self.shared.masker.text(&self.shared.prompts.with(prompt, detail)).into() }
+        Event::FeedbackSent {
+            prompt,
+            text: self
+                .shared
+                .masker
+                .text(&self.shared.prompts.with(prompt, detail))
+                .into(),
+        }
     }
 
     pub(crate) fn repair(&self) -> Event {
         let prompts = &self.shared.prompts;
         let mut text = prompts.with(Prompt::ChecksFailed, &self.read(failures));
         let is_idle = |state: &State| {
-            state.effects.calls.iter().all(|entry| entry.effect == Effect::None || entry.step <= state.attempt.began)
+            state
+                .effects
+                .calls
+                .iter()
+                .all(|entry| entry.effect == Effect::None || entry.step <= state.attempt.began)
         };
         if self.can_act() {
-            let advice = if self.read(is_idle) { Prompt::NothingChanged } else { Prompt::Diagnose };
+            let advice = if self.read(is_idle) {
+                Prompt::NothingChanged
+            } else {
+                Prompt::Diagnose
+            };
             text = format!("{text} {}", prompts.get(advice));
         }
-        Event::FeedbackSent { prompt: Prompt::ChecksFailed, text: text.into() }
+        Event::FeedbackSent {
+            prompt: Prompt::ChecksFailed,
+            text: text.into(),
+        }
     }
 
     pub(crate) fn loop_warning(&self) -> Event {
         let prompts = &self.shared.prompts;
-        let passing = self.read(|state| state.gate.proved()).then(|| prompts.get(Prompt::ChecksPass));
-        Event::FeedbackSent { prompt: Prompt::Loop, text: passing.unwrap_or(prompts.get(Prompt::Loop)).into() }
+        let passing = self
+            .read(|state| state.gate.proved())
+            .then(|| prompts.get(Prompt::ChecksPass));
+        Event::FeedbackSent {
+            prompt: Prompt::Loop,
+            text: passing.unwrap_or(prompts.get(Prompt::Loop)).into(),
+        }
     }
 
     /// Takes a reply with no call as a claim to be done, or says why it is not an answer.
@@ -100,7 +156,9 @@ impl Session {
         };
         let text = reply.joined_text();
         let text = screened.unwrap_or(&text).trim();
-        let claim = |answer: &str| Event::Claimed { answer: self.shared.masker.text(answer).into() };
+        let claim = |answer: &str| Event::Claimed {
+            answer: self.shared.masker.text(answer).into(),
+        };
         if reply.finish == Finish::CutOff {
             return self.feedback(Prompt::CutOff, "");
         }
@@ -142,22 +200,42 @@ pub(crate) fn task_text(contract: &Contract, inputs: &[String], criteria: &[Stri
 /// Each criterion's name, with what its verifier says about it.
 pub(crate) fn described(contract: &Contract, checks: &[Option<Bound>]) -> Vec<String> {
     let describe = |(criterion, bound): (&Criterion, &Option<Bound>)| {
-        let how = bound.as_ref().and_then(|bound| bound.verifier.describe(&bound.criterion));
-        how.map_or_else(|| criterion.name(), |how| format!("{}: {how}", criterion.name()))
+        let how = bound
+            .as_ref()
+            .and_then(|bound| bound.verifier.describe(&bound.criterion));
+        how.map_or_else(
+            || criterion.name(),
+            |how| format!("{}: {how}", criterion.name()),
+        )
     };
-    contract.done_when.iter().zip(checks).map(describe).collect()
+    contract
+        .done_when
+        .iter()
+        .zip(checks)
+        .map(describe)
+        .collect()
 }
 
 /// The fresh failing evidence, cheapest check first.
 fn failures(state: &State) -> String {
-    let failed = state.gate.fresh().filter(|found| found.verdict.outcome == Outcome::Fail);
-    let shown = failed
-        .map(|found| format!("Not met: {}\n{}", found.name, shorten(found.verdict.evidence.trim(), EVIDENCE_BYTES)));
+    let failed = state
+        .gate
+        .fresh()
+        .filter(|found| found.verdict.outcome == Outcome::Fail);
+    let shown = failed.map(|found| {
+        format!(
+            "Not met: {}\n{}",
+            found.name,
+            shorten(found.verdict.evidence.trim(), EVIDENCE_BYTES)
+        )
+    });
     shown.collect::<Vec<_>>().join("\n\n")
 }
 
 /// The inside of a reply that is one fenced block of code.
 fn unfenced(text: &str) -> &str {
-    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    let inside = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
     inside.map_or(text, |(_language, code)| code.trim())
 }

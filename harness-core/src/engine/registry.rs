@@ -21,18 +21,34 @@ pub(crate) struct Installed {
 }
 
 impl Installed {
-    pub(crate) fn new(tool: Arc<dyn Tool>, mut spec: ToolSpec, masker: &Masker) -> Result<Arc<Self>> {
-        let schema = spec.compile().map_err(|problem| Error::Invalid(format!("tool `{}`: {problem}", spec.name)))?;
+    pub(crate) fn new(
+        tool: Arc<dyn Tool>,
+        mut spec: ToolSpec,
+        masker: &Masker,
+    ) -> Result<Arc<Self>> {
+        let schema = spec
+            .compile()
+            .map_err(|problem| Error::Invalid(format!("tool `{}`: {problem}", spec.name)))?;
         let mut shown = schema.json.clone();
         masker.json(&mut shown);
         spec.schema = shown.into();
         spec.description = masker.text(&spec.description).into();
-        Ok(Arc::new(Self { tool, token_bound: spec.token_bound(), spec, schema }))
+        Ok(Arc::new(Self {
+            tool,
+            token_bound: spec.token_bound(),
+            spec,
+            schema,
+        }))
     }
 
     /// A model's arguments, if they fit the schema.
     pub(crate) fn parse(&self, arguments: &str) -> Result<Value, String> {
-        self.schema.parse(if matches!(arguments.trim(), "" | "null") { "{}" } else { arguments })
+        self.schema
+            .parse(if matches!(arguments.trim(), "" | "null") {
+                "{}"
+            } else {
+                arguments
+            })
     }
 }
 
@@ -44,8 +60,15 @@ pub(crate) struct Tools {
 
 impl Tools {
     pub(crate) fn add(&mut self, tool: Arc<Installed>) -> Result<()> {
-        if self.by_name.insert(tool.spec.name.clone(), self.in_order.len()).is_some() {
-            return Err(Error::Invalid(format!("tool `{}`: another tool has this name", tool.spec.name)));
+        if self
+            .by_name
+            .insert(tool.spec.name.clone(), self.in_order.len())
+            .is_some()
+        {
+            return Err(Error::Invalid(format!(
+                "tool `{}`: another tool has this name",
+                tool.spec.name
+            )));
         }
         self.in_order.push(tool);
         Ok(())
@@ -60,8 +83,18 @@ impl Tools {
     }
 
     pub(crate) fn check_approvals(&self, contract: &Contract) -> Result<()> {
-        let Some(name) = contract.approval_required.iter().find(|name| self.get(name).is_none()) else { return Ok(()) };
-        let names = || self.iter().filter(|tool| !tool.spec.on_demand).map(|tool| &*tool.spec.name);
+        let Some(name) = contract
+            .approval_required
+            .iter()
+            .find(|name| self.get(name).is_none())
+        else {
+            return Ok(());
+        };
+        let names = || {
+            self.iter()
+                .filter(|tool| !tool.spec.on_demand)
+                .map(|tool| &*tool.spec.name)
+        };
         let message = format!(
             "approval_required: `{name}` names no tool (the tools are: {}).{}",
             listed(names()),
@@ -81,7 +114,10 @@ impl Verifiers {
 
     /// Finds a criterion's verifier and has it check the arguments. Only a sentence may have none.
     pub(crate) fn bind(&self, criterion: &Criterion) -> Result<Option<Bound>, String> {
-        if let Some(kind) = criterion.optional_kind().filter(|_| !self.0.contains_key(Criterion::OPTIONAL)) {
+        if let Some(kind) = criterion
+            .optional_kind()
+            .filter(|_| !self.0.contains_key(Criterion::OPTIONAL))
+        {
             return self.bind(&kind.into());
         }
         let mut criterion = criterion.clone();
@@ -103,16 +139,30 @@ impl Verifiers {
                 criterion.kind(),
                 listed(self.kinds())
             );
-            return if criterion.is_sentence() { Ok(None) } else { Err(unknown) };
+            return if criterion.is_sentence() {
+                Ok(None)
+            } else {
+                Err(unknown)
+            };
         };
-        Ok(Some(Bound { plan: verifier.plan(&criterion)?, policy: verifier.policy(&criterion), criterion, verifier }))
+        Ok(Some(Bound {
+            plan: verifier.plan(&criterion)?,
+            policy: verifier.policy(&criterion),
+            criterion,
+            verifier,
+        }))
     }
 
     pub(crate) fn bind_all(&self, contract: &Contract) -> Result<Vec<Option<Bound>>> {
         let bind = |(index, criterion): (usize, &Criterion)| {
-            let bound = self.bind(criterion).map_err(|problem| contract.criterion_error(index, &problem))?;
+            let bound = self
+                .bind(criterion)
+                .map_err(|problem| contract.criterion_error(index, &problem))?;
             // One word is no sentence for a person to read, so it was meant to name a verifier.
-            if bound.is_none() && criterion.is_sentence() && !criterion.kind().trim().contains(char::is_whitespace) {
+            if bound.is_none()
+                && criterion.is_sentence()
+                && !criterion.kind().trim().contains(char::is_whitespace)
+            {
                 let word = criterion.kind();
                 let problem = format!(
                     "`{word}` names no verifier (the kinds are: {}).{} To have it listed as not verified, write \

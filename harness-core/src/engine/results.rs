@@ -17,13 +17,26 @@ use crate::{
 pub(super) const KEPT_BYTES: usize = 64 << 20;
 
 impl Session {
-    pub(super) fn finish(&self, slot: &Slot, digest: u64, stage: Stage, outcome: Result<(Output, Effect), ToolError>) {
+    pub(super) fn finish(
+        &self,
+        slot: &Slot,
+        digest: u64,
+        stage: Stage,
+        outcome: Result<(Output, Effect), ToolError>,
+    ) {
         let call = slot.call();
         let masker = &self.shared.masker;
         let prompts = &self.shared.prompts;
         let (mut output, mut effect) = outcome.unwrap_or_else(|error| {
             let kept = error.kept.map(|kept| *kept).unwrap_or_default();
-            (Output { failure: Some(error.failure), kept, ..Output::text(error.message) }, error.effect)
+            (
+                Output {
+                    failure: Some(error.failure),
+                    kept,
+                    ..Output::text(error.message)
+                },
+                error.effect,
+            )
         });
         if let Some((earlier, kept)) = slot.acted.as_deref() {
             if effect == Effect::None {
@@ -41,7 +54,11 @@ impl Session {
             output.text = format!("{}\n{}", output.text, prompts.get(Prompt::MaybeDone));
         }
         if let Some(edited) = &slot.edited {
-            output.text = format!("{}\n{}", prompts.with(Prompt::Edited, &edited.to_string()), output.text);
+            output.text = format!(
+                "{}\n{}",
+                prompts.with(Prompt::Edited, &edited.to_string()),
+                output.text
+            );
         }
         let images = output.images.len();
         output.images.retain(Image::is_sendable);
@@ -51,13 +68,22 @@ impl Session {
         }
         // Masking comes first, so that a cut never leaves half of a secret.
         let (text, whole) = self.fit(call.id, &masker.text(&output.text));
-        output.reveals.extend(whole.is_some().then(|| READ_RESULT.to_owned()));
+        output
+            .reveals
+            .extend(whole.is_some().then(|| READ_RESULT.to_owned()));
         masker.json(&mut output.kept);
         self.record(Event::CallFinished(Box::new(CallEnd {
             call: call.id,
-            tool: if stage == Stage::Schema { masker.text(&call.name).into() } else { call.name.clone() },
+            tool: if stage == Stage::Schema {
+                masker.text(&call.name).into()
+            } else {
+                call.name.clone()
+            },
             digest,
-            content: Content { text, images: output.images },
+            content: Content {
+                text,
+                images: output.images,
+            },
             stage,
             failure: output.failure,
             effect,
@@ -80,7 +106,10 @@ impl Session {
         let detail = format!(
             r#"{missing} bytes left out; to read on, call {READ_RESULT} {{"result": {result}, "offset": {offset}}}"#
         );
-        let shown = format!("{head}{}{tail}", self.shared.prompts.with(Prompt::Shortened, &detail));
+        let shown = format!(
+            "{head}{}{tail}",
+            self.shared.prompts.with(Prompt::Shortened, &detail)
+        );
         (shown.into(), Some(whole.into()))
     }
 }

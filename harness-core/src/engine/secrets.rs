@@ -6,13 +6,18 @@ use crate::{Error, Result, workspace::Workspace};
 impl Shared {
     /// Has the run's masker learn the secrets that the workspace holds now.
     pub(crate) async fn learn_secrets(&self, workspace: &dyn Workspace) -> Result<()> {
-        self.masker.learn("workspace", &workspace.secrets().await.map_err(Error::workspace)?)
+        self.masker.learn(
+            "workspace",
+            &workspace.secrets().await.map_err(Error::workspace)?,
+        )
     }
 }
 
 impl Session {
     pub(crate) async fn learn_secrets(&self) -> Result<()> {
-        let Some(workspace) = &self.workspace else { return Ok(()) };
+        let Some(workspace) = &self.workspace else {
+            return Ok(());
+        };
         Box::pin(self.shared.learn_secrets(&**workspace)).await
     }
 
@@ -20,7 +25,9 @@ impl Session {
     /// `text` is withheld.
     pub(super) async fn learn_or_withhold(&self, text: &mut String) {
         if let Err(error) = self.learn_secrets().await {
-            *text = format!("The output is withheld, since it could not be searched for secrets: {error}");
+            *text = format!(
+                "The output is withheld, since it could not be searched for secrets: {error}"
+            );
         }
     }
 }

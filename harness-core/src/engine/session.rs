@@ -135,7 +135,13 @@ impl Session {
     }
 
     pub(crate) fn is_contested(&self) -> bool {
-        self.lineage().any(|run| run.locked.lock().lease.as_ref().is_none_or(|lease| lease.is_contested()))
+        self.lineage().any(|run| {
+            run.locked
+                .lock()
+                .lease
+                .as_ref()
+                .is_none_or(|lease| lease.is_contested())
+        })
     }
 
     pub(crate) fn record(&self, event: Event) {
@@ -143,24 +149,51 @@ impl Session {
     }
 
     /// Decides and records in one move, so that two requests made together cannot both take the last of a budget.
-    pub(crate) fn record_if<T, E>(&self, decide: impl FnOnce(&State) -> Result<(Event, T), E>) -> Result<T, E> {
+    pub(crate) fn record_if<T, E>(
+        &self,
+        decide: impl FnOnce(&State) -> Result<(Event, T), E>,
+    ) -> Result<T, E> {
         let mut locked = self.locked.lock();
         let (event, value) = decide(&locked.state)?;
-        let reserves_money = matches!(event, Event::Requested { .. }) && locked.state.ledger.limits_money();
+        let reserves_money =
+            matches!(event, Event::Requested { .. }) && locked.state.ledger.limits_money();
         locked.needs_sync |= reserves_money || event.must_be_durable();
-        let record = Record { seq: locked.state.seq, at: self.now(), event };
-        let before = self.shared.tracers.iter().any(Feed::takes_alerts).then(|| locked.state.ledger.gauges());
+        let record = Record {
+            seq: locked.state.seq,
+            at: self.now(),
+            event,
+        };
+        let before = self
+            .shared
+            .tracers
+            .iter()
+            .any(Feed::takes_alerts)
+            .then(|| locked.state.ledger.gauges());
         locked.state.apply(&record);
         if !self.is_callers_turn() && locked.state.inbox.taken >= self.turn.0 {
             self.turn.1.store(record.seq, Relaxed);
         }
         locked.unwritten.push(record);
         if let Some(before) = before {
-            for ((limit, now), (_, before)) in locked.state.ledger.gauges().into_iter().zip(before) {
-                for (((most, used), (_, before)), total) in now.into_iter().zip(before).zip([false, true]) {
-                    let Some(most) = most.filter(|_| used > before) else { continue };
-                    let alert = Alert { run: self.run.clone(), limit, total, used, most };
-                    self.shared.tracers.iter().for_each(|tracer| tracer.spent(before, &alert));
+            for ((limit, now), (_, before)) in locked.state.ledger.gauges().into_iter().zip(before)
+            {
+                for (((most, used), (_, before)), total) in
+                    now.into_iter().zip(before).zip([false, true])
+                {
+                    let Some(most) = most.filter(|_| used > before) else {
+                        continue;
+                    };
+                    let alert = Alert {
+                        run: self.run.clone(),
+                        limit,
+                        total,
+                        used,
+                        most,
+                    };
+                    self.shared
+                        .tracers
+                        .iter()
+                        .for_each(|tracer| tracer.spent(before, &alert));
                 }
             }
         }
@@ -238,17 +271,42 @@ impl Session {
         let records = std::mem::take(&mut locked.unwritten);
         drop(locked);
         let watched = self.live.is_some() || !self.shared.tracers.is_empty();
-        let views = records.iter().take(if watched { usize::MAX } else { 0 }).map(|r| self.shared.traced(r)).collect();
+        let views = records
+            .iter()
+            .take(if watched { usize::MAX } else { 0 })
+            .map(|r| self.shared.traced(r))
+            .collect();
         let store = self.shared.store.clone();
-        let durability = if sync { Durability::Synced } else { Durability::Queued };
-        Some(async move { store.append(&lease, records, durability).await.map(|()| views) }.boxed())
+        let durability = if sync {
+            Durability::Synced
+        } else {
+            Durability::Queued
+        };
+        Some(
+            async move {
+                store
+                    .append(&lease, records, durability)
+                    .await
+                    .map(|()| views)
+            }
+            .boxed(),
+        )
     }
 
     fn publish(&self, view: Record) {
-        if let Some(live) = self.live.as_ref().filter(|_| view.seq >= self.turn.1.load(Relaxed)) {
-            Live::of(&view.event, self.shared.guards_answers(), |event| drop(live.unbounded_send(event)));
+        if let Some(live) = self
+            .live
+            .as_ref()
+            .filter(|_| view.seq >= self.turn.1.load(Relaxed))
+        {
+            Live::of(&view.event, self.shared.guards_answers(), |event| {
+                drop(live.unbounded_send(event))
+            });
         }
-        self.shared.tracers.iter().for_each(|tracer| tracer.offer(&self.run, &view));
+        self.shared
+            .tracers
+            .iter()
+            .for_each(|tracer| tracer.offer(&self.run, &view));
     }
 }
 

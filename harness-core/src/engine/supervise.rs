@@ -26,8 +26,14 @@ impl Interrupted {
 
 impl Session {
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancel.as_ref().is_some_and(|cancel| cancel.0.is_cancelled() && self.is_callers_turn())
-            || self.shared.parent.as_ref().is_some_and(|parent| parent.is_stopping())
+        self.cancel
+            .as_ref()
+            .is_some_and(|cancel| cancel.0.is_cancelled() && self.is_callers_turn())
+            || self
+                .shared
+                .parent
+                .as_ref()
+                .is_some_and(|parent| parent.is_stopping())
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -53,14 +59,27 @@ impl Session {
         self.bound(limit, false, work)
     }
 
-    async fn bound<F: Future>(&self, limit: Duration, timed: bool, work: F) -> Result<F::Output, Interrupted> {
-        let mut work = pin!(AssertUnwindSafe(work).catch_unwind().map(|outcome| outcome.map_err(panic_message)));
+    async fn bound<F: Future>(
+        &self,
+        limit: Duration,
+        timed: bool,
+        work: F,
+    ) -> Result<F::Output, Interrupted> {
+        let mut work = pin!(
+            AssertUnwindSafe(work)
+                .catch_unwind()
+                .map(|outcome| outcome.map_err(panic_message))
+        );
         // Work that is ready at once never pays for a timer.
         if let Poll::Ready(outcome) = poll!(&mut work) {
             return outcome;
         }
         let now = self.now();
-        let left = if timed { Duration::from_millis(self.read(|state| state.time_left(now))) } else { Duration::MAX };
+        let left = if timed {
+            Duration::from_millis(self.read(|state| state.time_left(now)))
+        } else {
+            Duration::MAX
+        };
         let cut = Box::pin(async {
             let cancelled = async {
                 let Some(cancel) = self.cancel.as_ref().filter(|_| self.is_callers_turn()) else {
@@ -68,8 +87,14 @@ impl Session {
                 };
                 cancel.0.cancelled().await
             };
-            let timed_out = tokio::time::timeout(limit.min(left), cancelled).await.is_err();
-            if timed_out && limit < left { Interrupted::Timeout } else { Interrupted::Stopped }
+            let timed_out = tokio::time::timeout(limit.min(left), cancelled)
+                .await
+                .is_err();
+            if timed_out && limit < left {
+                Interrupted::Timeout
+            } else {
+                Interrupted::Stopped
+            }
         });
         tokio::select! {
             biased;
@@ -82,15 +107,25 @@ impl Session {
     pub(crate) async fn sleep(&self, delay: Duration) -> Result<(), Interrupted> {
         // A retry policy that never waits must not starve the other tasks.
         tokio::task::yield_now().await;
-        self.supervise(Duration::MAX, Box::pin(tokio::time::sleep(delay))).await?;
+        self.supervise(Duration::MAX, Box::pin(tokio::time::sleep(delay)))
+            .await?;
         // Another process cancels by mail. If the store fails here, the next write reports it.
         let _ = self.receive_all().await;
-        let is_over = self.read(|state| state.stop == Some(crate::Stop::Cancelled) || state.time_left(self.now()) == 0);
-        if is_over || self.is_cancelled() { Err(Interrupted::Stopped) } else { Ok(()) }
+        let is_over = self.read(|state| {
+            state.stop == Some(crate::Stop::Cancelled) || state.time_left(self.now()) == 0
+        });
+        if is_over || self.is_cancelled() {
+            Err(Interrupted::Stopped)
+        } else {
+            Ok(())
+        }
     }
 }
 
 pub(super) fn panic_message(payload: Box<dyn std::any::Any + Send>) -> Interrupted {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref::<&str>().copied());
     Interrupted::Panic(text.unwrap_or("no message").into())
 }

@@ -39,15 +39,24 @@ impl fmt::Display for UndoReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = [
             ("Restored", &self.restored),
-            ("Left alone, since someone else may have changed them", &self.left),
+            (
+                "Left alone, since someone else may have changed them",
+                &self.left,
+            ),
             ("Undone", &self.undone),
             ("Not undone", &self.not_undone),
         ];
         for (title, items) in rows.into_iter().filter(|(_, items)| !items.is_empty()) {
             writeln!(f, "{title}:")?;
-            items.iter().try_for_each(|item| writeln!(f, "  - {}", printable(item).replace('\n', "\\n")))?;
+            items
+                .iter()
+                .try_for_each(|item| writeln!(f, "  - {}", printable(item).replace('\n', "\\n")))?;
         }
-        if *self == Self::default() { writeln!(f, "There was nothing to put back.") } else { Ok(()) }
+        if *self == Self::default() {
+            writeln!(f, "There was nothing to put back.")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -55,8 +64,16 @@ impl Session {
     /// Takes back a child run's effects for the undo of its parent's call. The child's journal keeps each undo from
     /// running twice, so the parent's undo can always be tried again.
     pub(crate) async fn undo_as_child(self: &Arc<Self>) -> Result<(), ToolError> {
-        let not_undone = self.undo_calls(0).await.map_err(ToolError::not_done)?.not_undone;
-        if not_undone.is_empty() { Ok(()) } else { Err(ToolError::not_done(not_undone.join("; "))) }
+        let not_undone = self
+            .undo_calls(0)
+            .await
+            .map_err(ToolError::not_done)?
+            .not_undone;
+        if not_undone.is_empty() {
+            Ok(())
+        } else {
+            Err(ToolError::not_done(not_undone.join("; ")))
+        }
     }
 
     /// Takes back the effects that are not in files.
@@ -66,9 +83,25 @@ impl Session {
         let stands = |entry: &&CallEffect| {
             entry.step >= step && entry.effect != Effect::None && entry.undone != Effect::Happened
         };
-        let effects: Vec<_> = self.read(|state| state.effects.calls.iter().rev().filter(stands).cloned().collect());
-        for entry in effects.iter().filter(|entry| entry.undo != Undo::Workspace || self.workspace.is_none()) {
-            let call = format!("{} {}", entry.tool, self.shared.masker.within(&entry.arguments, 300));
+        let effects: Vec<_> = self.read(|state| {
+            state
+                .effects
+                .calls
+                .iter()
+                .rev()
+                .filter(stands)
+                .cloned()
+                .collect()
+        });
+        for entry in effects
+            .iter()
+            .filter(|entry| entry.undo != Undo::Workspace || self.workspace.is_none())
+        {
+            let call = format!(
+                "{} {}",
+                entry.tool,
+                self.shared.masker.within(&entry.arguments, 300)
+            );
             match self.undo_call(entry).await? {
                 Ok(()) => report.undone.push(call),
                 Err(why) => report.not_undone.push(format!("{call}: {why}")),
@@ -88,18 +121,41 @@ impl Session {
         self.observe().await?;
         let had_edits = self.restore_from(step, &mut report).await?;
         if !report.undone.is_empty() || had_edits {
-            let text = self.shared.prompts.with(Prompt::Undone, &step.max(1).to_string()).into();
-            self.record(Event::Undone { step, left: report.left.clone(), text });
+            let text = self
+                .shared
+                .prompts
+                .with(Prompt::Undone, &step.max(1).to_string())
+                .into();
+            self.record(Event::Undone {
+                step,
+                left: report.left.clone(),
+                text,
+            });
         }
         self.flush().await.map(|()| report)
     }
 
     /// Takes back the edits from `step` on that are surely the run's, and says whether there were any.
     pub(super) async fn restore_from(&self, step: u64, report: &mut UndoReport) -> Result<bool> {
-        let edits: Vec<_> =
-            self.read(|state| state.effects.edits.iter().filter(|edit| edit.step >= step).cloned().collect());
-        let doubtful = edits.iter().filter(|edit| edit.doubtful).map(|edit| edit.change.path.clone()).collect();
-        let changes: Vec<_> = edits.into_iter().filter(|edit| !edit.doubtful).map(|edit| edit.change).collect();
+        let edits: Vec<_> = self.read(|state| {
+            state
+                .effects
+                .edits
+                .iter()
+                .filter(|edit| edit.step >= step)
+                .cloned()
+                .collect()
+        });
+        let doubtful = edits
+            .iter()
+            .filter(|edit| edit.doubtful)
+            .map(|edit| edit.change.path.clone())
+            .collect();
+        let changes: Vec<_> = edits
+            .into_iter()
+            .filter(|edit| !edit.doubtful)
+            .map(|edit| edit.change)
+            .collect();
         self.restore(&changes, doubtful, report).await?;
         Ok(!changes.is_empty())
     }
@@ -110,11 +166,19 @@ impl Session {
         let changes = self.read(|state| state.effects.last_undo.0.clone());
         self.restore(&changes, BTreeSet::new(), &mut report).await?;
         let text = (!changes.is_empty()).then(|| self.shared.prompts.get(Prompt::Redone).into());
-        self.record(Event::Redone { left: report.left.clone(), text });
+        self.record(Event::Redone {
+            left: report.left.clone(),
+            text,
+        });
         self.flush().await.map(|()| report)
     }
 
-    async fn restore(&self, changes: &[Change], mut left: BTreeSet<String>, report: &mut UndoReport) -> Result<()> {
+    async fn restore(
+        &self,
+        changes: &[Change],
+        mut left: BTreeSet<String>,
+        report: &mut UndoReport,
+    ) -> Result<()> {
         if let Some(workspace) = self.workspace.as_ref().filter(|_| !changes.is_empty()) {
             self.observe().await?;
             self.record(Event::Restoring);
@@ -122,8 +186,11 @@ impl Session {
             left.extend(workspace.restore(changes).await.map_err(Error::workspace)?);
             self.observe().await?;
             let restored = self.read(|state| Change::net(&state.effects.restored));
-            report.restored =
-                restored.into_iter().filter(|change| !change.is_folder()).map(|change| change.path).collect();
+            report.restored = restored
+                .into_iter()
+                .filter(|change| !change.is_folder())
+                .map(|change| change.path)
+                .collect();
         }
         report.left = left.into_iter().collect();
         Ok(())
@@ -133,10 +200,14 @@ impl Session {
     async fn undo_call(self: &Arc<Self>, entry: &CallEffect) -> Result<Result<(), String>> {
         let tool = match self.tool(&entry.tool) {
             _ if entry.undo == Undo::None => return Ok(Err("it has no undo".into())),
-            _ if entry.undo == Undo::Workspace => return Ok(Err("the run has no workspace to restore".into())),
+            _ if entry.undo == Undo::Workspace => {
+                return Ok(Err("the run has no workspace to restore".into()));
+            }
             // The child runs' own journals know what is safe.
             Some(tool) if entry.undo == Undo::Run => tool,
-            _ if entry.effect == Effect::Possible => return Ok(Err("nobody knows whether it took effect".into())),
+            _ if entry.effect == Effect::Possible => {
+                return Ok(Err("nobody knows whether it took effect".into()));
+            }
             _ if entry.undone == Effect::Possible => {
                 return Ok(Err("an earlier undo of it may have taken effect".into()));
             }
@@ -144,17 +215,30 @@ impl Session {
             Some(tool) => tool,
         };
         let args = entry.args();
-        let cx = Context { call: Some(entry.call), undoing: true, ..Context::new(self) };
+        let cx = Context {
+            call: Some(entry.call),
+            undoing: true,
+            ..Context::new(self)
+        };
         self.record(Event::UndoStarted(entry.call));
         self.flush().await?;
-        let (effect, error) =
-            match self.supervise_untimed(tool.spec.timeout, tool.tool.undo(&args, &entry.kept, &cx)).await {
-                Ok(Ok(())) => (Effect::Happened, None),
-                Ok(Err(error)) => (error.effect, Some(error.message)),
-                Err(cut) => (Effect::Possible, Some(format!("its undo {}", cut.describe(tool.spec.timeout)))),
-            };
+        let (effect, error) = match self
+            .supervise_untimed(tool.spec.timeout, tool.tool.undo(&args, &entry.kept, &cx))
+            .await
+        {
+            Ok(Ok(())) => (Effect::Happened, None),
+            Ok(Err(error)) => (error.effect, Some(error.message)),
+            Err(cut) => (
+                Effect::Possible,
+                Some(format!("its undo {}", cut.describe(tool.spec.timeout))),
+            ),
+        };
         let error = error.map(|error| self.shared.masker.within(&error, 2000));
-        self.record(Event::UndoFinished { call: entry.call, effect, error: error.clone() });
+        self.record(Event::UndoFinished {
+            call: entry.call,
+            effect,
+            error: error.clone(),
+        });
         Ok(error.map_or(Ok(()), Err))
     }
 }

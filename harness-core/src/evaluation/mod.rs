@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 
 pub use report::{Comparison, Report, Tally};
 
-use crate::{Contract, Error, Harness, Money, Receipt, Result, Run, RunId, Status, text::printable};
+use crate::{
+    Contract, Error, Harness, Money, Receipt, Result, Run, RunId, Status, text::printable,
+};
 
 type Arm = Box<dyn Fn(&Trial, Contract) -> Result<Run> + Send + Sync>;
 type Judge = Box<dyn Fn(Trial, Receipt) -> BoxFuture<'static, Result<bool>> + Send + Sync>;
@@ -88,20 +90,43 @@ pub struct Score {
 
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { trial: Trial { arm, case, number }, status, passed, steps, tokens, .. } = self;
+        let Self {
+            trial: Trial { arm, case, number },
+            status,
+            passed,
+            steps,
+            tokens,
+            ..
+        } = self;
         let case = printable(case);
         let arm = printable(arm);
         let outcome = if *passed { "passed" } else { "failed" };
-        write!(f, "{case}, {arm}, trial {number}: {outcome} ({status}, {steps} steps, {tokens} tokens)")
+        write!(
+            f,
+            "{case}, {arm}, trial {number}: {outcome} ({status}, {steps} steps, {tokens} tokens)"
+        )
     }
 }
 
 impl Evaluation {
     /// An evaluation of these named contracts, three times each. A run passes if it ends `verified`.
     pub fn new(cases: impl IntoIterator<Item = (impl Into<String>, impl Into<Contract>)>) -> Self {
-        let cases = cases.into_iter().map(|(name, contract)| (name.into(), contract.into())).collect();
-        let judge = Box::new(|_, receipt: Receipt| async move { Ok(receipt.status() == Status::Verified) }.boxed());
-        Self { cases, arms: Vec::new(), judge, trials: 3, concurrency: 1, on_score: Box::new(|_| ()), log: None }
+        let cases = cases
+            .into_iter()
+            .map(|(name, contract)| (name.into(), contract.into()))
+            .collect();
+        let judge = Box::new(|_, receipt: Receipt| {
+            async move { Ok(receipt.status() == Status::Verified) }.boxed()
+        });
+        Self {
+            cases,
+            arms: Vec::new(),
+            judge,
+            trials: 3,
+            concurrency: 1,
+            on_score: Box::new(|_| ()),
+            log: None,
+        }
     }
 
     /// Adds a harness to compare.
@@ -121,7 +146,10 @@ impl Evaluation {
 
     /// Decides whether a run passed, by something that the agent could not see, such as hidden tests.
     /// An error ends the evaluation, and the trial is not scored.
-    pub fn judge<Fut>(mut self, judge: impl Fn(Trial, Receipt) -> Fut + Send + Sync + 'static) -> Self
+    pub fn judge<Fut>(
+        mut self,
+        judge: impl Fn(Trial, Receipt) -> Fut + Send + Sync + 'static,
+    ) -> Self
     where
         Fut: Future<Output = Result<bool>> + Send + 'static,
     {
@@ -161,24 +189,38 @@ impl Evaluation {
         let cases = self.cases.iter().map(|(name, _)| name);
         let arms = self.arms.iter().map(|(name, _)| name);
         if let Some(name) = repeated(cases).or(repeated(arms)) {
-            return Err(Error::Invalid(format!("two cases or two arms are named `{name}`")));
+            return Err(Error::Invalid(format!(
+                "two cases or two arms are named `{name}`"
+            )));
         }
         let (logged, mut log) = self.open_log().map_err(|error| self.log_error(&error))?;
-        let mut scored: HashMap<_, _> = logged.into_iter().map(|score| (score.trial.clone(), score)).collect();
+        let mut scored: HashMap<_, _> = logged
+            .into_iter()
+            .map(|score| (score.trial.clone(), score))
+            .collect();
         let trials = self.schedule();
-        let left: Vec<_> = trials.iter().filter(|(trial, ..)| !scored.contains_key(trial)).cloned().collect();
+        let left: Vec<_> = trials
+            .iter()
+            .filter(|(trial, ..)| !scored.contains_key(trial))
+            .cloned()
+            .collect();
         let mut left = left.into_iter();
         let mut running = stream::FuturesUnordered::new();
         let mut failure = None;
         loop {
-            let room = if failure.is_none() { self.concurrency - running.len() } else { 0 };
+            let room = if failure.is_none() {
+                self.concurrency - running.len()
+            } else {
+                0
+            };
             for (trial, case, arm) in left.by_ref().take(room) {
                 running.push(self.score(trial, case, arm));
             }
             match running.next().await {
                 Some(Ok(score)) => {
                     if let Some(log) = &mut log {
-                        writeln!(log, "{}", serde_json::json!(score)).map_err(|error| self.log_error(&error))?;
+                        writeln!(log, "{}", serde_json::json!(score))
+                            .map_err(|error| self.log_error(&error))?;
                     }
                     (self.on_score)(&score);
                     scored.insert(score.trial.clone(), score);
@@ -187,8 +229,19 @@ impl Evaluation {
                 None => break,
             }
         }
-        let scores = trials.iter().filter_map(|(trial, ..)| scored.remove(trial)).collect();
-        failure.map_or_else(|| Ok(Report::of(self.arms.iter().map(|(name, _)| name.as_str()), scores)), Err)
+        let scores = trials
+            .iter()
+            .filter_map(|(trial, ..)| scored.remove(trial))
+            .collect();
+        failure.map_or_else(
+            || {
+                Ok(Report::of(
+                    self.arms.iter().map(|(name, _)| name.as_str()),
+                    scores,
+                ))
+            },
+            Err,
+        )
     }
 
     /// Every trial in its turn, with the places of its case and its arm.
@@ -196,8 +249,17 @@ impl Evaluation {
         let mut trials = Vec::new();
         for number in 1..=self.trials {
             for (case, (name, _)) in self.cases.iter().enumerate() {
-                let trial = |arm: &String| Trial { arm: arm.clone(), case: name.clone(), number };
-                trials.extend(self.arms.iter().zip(0..).map(|((name, _), arm)| (trial(name), case, arm)));
+                let trial = |arm: &String| Trial {
+                    arm: arm.clone(),
+                    case: name.clone(),
+                    number,
+                };
+                trials.extend(
+                    self.arms
+                        .iter()
+                        .zip(0..)
+                        .map(|((name, _), arm)| (trial(name), case, arm)),
+                );
             }
         }
         trials
@@ -212,32 +274,65 @@ impl Evaluation {
         if let Some(crate::Stop::Model(error)) = receipt.stopped()
             && error.kind.is_outage()
         {
-            return Err(Error::Environment(format!("case `{}`, arm `{}`: {error}", trial.case, trial.arm)));
+            return Err(Error::Environment(format!(
+                "case `{}`, arm `{}`: {error}",
+                trial.case, trial.arm
+            )));
         }
         let run = receipt.run().clone();
         let status = receipt.status();
         let spent = *receipt.usage();
         let passed = (self.judge)(trial.clone(), receipt).await?;
-        Ok(Score { trial, run, status, passed, steps: spent.steps, tokens: spent.tokens, cost: spent.cost })
+        Ok(Score {
+            trial,
+            run,
+            status,
+            passed,
+            steps: spent.steps,
+            tokens: spent.tokens,
+            cost: spent.cost,
+        })
     }
 
     fn open_log(&self) -> io::Result<(Vec<Score>, Option<File>)> {
-        let Some(path) = &self.log else { return Ok((Vec::new(), None)) };
-        let file = File::options().create(true).read(true).append(true).open(path)?;
+        let Some(path) = &self.log else {
+            return Ok((Vec::new(), None));
+        };
+        let file = File::options()
+            .create(true)
+            .read(true)
+            .append(true)
+            .open(path)?;
         let text = crate::document::read_text(path, 512)?;
         // A kill can leave the last line half written. Anything else that is not a score is not ours to cut.
         let (whole, rest) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
-        let scores = serde_json::Deserializer::from_str(whole).into_iter().collect::<Result<_, _>>()?;
-        if !rest.bytes().zip(r#"{"trial":{"arm":"#.bytes()).all(|(found, ours)| found == ours) {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a log of scores"));
+        let scores = serde_json::Deserializer::from_str(whole)
+            .into_iter()
+            .collect::<Result<_, _>>()?;
+        if !rest
+            .bytes()
+            .zip(r#"{"trial":{"arm":"#.bytes())
+            .all(|(found, ours)| found == ours)
+        {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "it is not a log of scores",
+            ));
         }
         file.set_len(whole.len() as u64)?;
         Ok((scores, Some(file)))
     }
 
     fn log_error(&self, error: &io::Error) -> Error {
-        let problem = format!("{}: {error}", self.log.clone().unwrap_or_default().display());
-        if error.kind() == io::ErrorKind::InvalidData { Error::Invalid(problem) } else { Error::Environment(problem) }
+        let problem = format!(
+            "{}: {error}",
+            self.log.clone().unwrap_or_default().display()
+        );
+        if error.kind() == io::ErrorKind::InvalidData {
+            Error::Invalid(problem)
+        } else {
+            Error::Environment(problem)
+        }
     }
 }
 

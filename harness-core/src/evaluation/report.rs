@@ -58,8 +58,16 @@ const Z: f64 = 1.96;
 impl Report {
     pub(super) fn of<'a>(arms: impl Iterator<Item = &'a str>, scores: Vec<Score>) -> Self {
         let arms: Vec<_> = arms.map(|arm| Tally::of(arm, &scores)).collect();
-        let comparisons = arms.iter().skip(1).map(|later| Comparison::of(&later.arm, &arms[0].arm, &scores)).collect();
-        Self { arms, comparisons, scores }
+        let comparisons = arms
+            .iter()
+            .skip(1)
+            .map(|later| Comparison::of(&later.arm, &arms[0].arm, &scores))
+            .collect();
+        Self {
+            arms,
+            comparisons,
+            scores,
+        }
     }
 }
 
@@ -67,9 +75,11 @@ impl Comparison {
     fn of(arm: &str, first: &str, scores: &[Score]) -> Self {
         let mut leads = HashMap::<_, i64>::new();
         for Score { trial, .. } in scores.iter().filter(|score| score.passed) {
-            *leads.entry(&trial.case).or_default() += i64::from(trial.arm == arm) - i64::from(trial.arm == first);
+            *leads.entry(&trial.case).or_default() +=
+                i64::from(trial.arm == arm) - i64::from(trial.arm == first);
         }
-        let [better, worse] = [1, -1].map(|sign| leads.values().filter(|lead| lead.signum() == sign).count());
+        let [better, worse] =
+            [1, -1].map(|sign| leads.values().filter(|lead| lead.signum() == sign).count());
         // The terms are kept as logarithms, since 2 to the power of a thousand cases is out of range.
         let n = (better + worse) as f64;
         let mut term = -n * std::f64::consts::LN_2;
@@ -78,13 +88,21 @@ impl Comparison {
             tail += term.exp();
             term += ((n - k) / (k + 1.0)).ln();
         }
-        Self { arm: arm.into(), better, worse, p: f64::min(2.0 * tail, 1.0) }
+        Self {
+            arm: arm.into(),
+            better,
+            worse,
+            p: f64::min(2.0 * tail, 1.0),
+        }
     }
 }
 
 impl Tally {
     fn of(arm: &str, scores: &[Score]) -> Self {
-        let scores: Vec<_> = scores.iter().filter(|score| score.trial.arm == arm).collect();
+        let scores: Vec<_> = scores
+            .iter()
+            .filter(|score| score.trial.arm == arm)
+            .collect();
         let runs = scores.len();
         let passed = scores.iter().filter(|score| score.passed).count();
         let n = runs.max(1) as f64;
@@ -94,7 +112,10 @@ impl Tally {
         let spread = Z * ((rate * (1.0 - rate) + damping / 4.0) / n).sqrt();
         let mean = |of: fn(&Score) -> u64| {
             let mean = scores.iter().map(|score| of(score) as f64).sum::<f64>() / n;
-            let squares: f64 = scores.iter().map(|score| (of(score) as f64 - mean).powi(2)).sum();
+            let squares: f64 = scores
+                .iter()
+                .map(|score| (of(score) as f64 - mean).powi(2))
+                .sum();
             (mean, Z * (squares / (n - 1.0).max(1.0) / n).sqrt())
         };
         let claimed = |score: &Score| matches!(score.status, Status::Verified | Status::Unverified);
@@ -102,8 +123,14 @@ impl Tally {
             arm: arm.into(),
             runs,
             passed,
-            interval: (((centre - spread) / (1.0 + damping)).max(0.0), ((centre + spread) / (1.0 + damping)).min(1.0)),
-            false_claims: scores.iter().filter(|score| claimed(score) && !score.passed).count(),
+            interval: (
+                ((centre - spread) / (1.0 + damping)).max(0.0),
+                ((centre + spread) / (1.0 + damping)).min(1.0),
+            ),
+            false_claims: scores
+                .iter()
+                .filter(|score| claimed(score) && !score.passed)
+                .count(),
             steps: mean(|score| score.steps),
             tokens: mean(|score| score.tokens),
             cost: scores.iter().map(|score| score.cost).sum(),
@@ -117,18 +144,52 @@ impl fmt::Display for Report {
             f,
             "| Arm | Passed | 95% interval | False claims | Steps | Tokens | Cost |\n|---|---|---|---|---|---|---|"
         )?;
-        for Tally { arm, runs, passed, interval, false_claims, steps, tokens, cost } in &self.arms {
+        for Tally {
+            arm,
+            runs,
+            passed,
+            interval,
+            false_claims,
+            steps,
+            tokens,
+            cost,
+        } in &self.arms
+        {
             let arm = printable(arm);
             let low = interval.0 * 100.0;
             let high = interval.1 * 100.0;
-            write!(f, "| {arm} | {passed} of {runs} | {low:.0}% to {high:.0}% | {false_claims} ")?;
-            writeln!(f, "| {:.1} ± {:.1} | {:.0} ± {:.0} | {cost} |", steps.0, steps.1, tokens.0, tokens.1)?;
+            write!(
+                f,
+                "| {arm} | {passed} of {runs} | {low:.0}% to {high:.0}% | {false_claims} "
+            )?;
+            writeln!(
+                f,
+                "| {:.1} ± {:.1} | {:.0} ± {:.0} | {cost} |",
+                steps.0, steps.1, tokens.0, tokens.1
+            )?;
         }
-        let first = self.arms.first().map(|tally| printable(&tally.arm)).unwrap_or_default();
-        for Comparison { arm, better, worse, p } in &self.comparisons {
+        let first = self
+            .arms
+            .first()
+            .map(|tally| printable(&tally.arm))
+            .unwrap_or_default();
+        for Comparison {
+            arm,
+            better,
+            worse,
+            p,
+        } in &self.comparisons
+        {
             let arm = printable(arm);
-            let p = if *p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") };
-            writeln!(f, "\nCases where {arm} did better than {first}: {better}; worse: {worse} (sign test, {p}).")?;
+            let p = if *p < 0.001 {
+                "p < 0.001".into()
+            } else {
+                format!("p = {p:.3}")
+            };
+            writeln!(
+                f,
+                "\nCases where {arm} did better than {first}: {better}; worse: {worse} (sign test, {p})."
+            )?;
         }
         Ok(())
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{Harness, query::unless_gone};
 use crate::{
-    Context, Contract, Error, Receipt, Result, Risk, RunId, Stop, ToolError, engine::session::Session, journal::Mail,
+    Context, Contract, Error, Receipt, Result, Risk, RunId, Stop, ToolError,
+    engine::session::Session, journal::Mail,
 };
 
 /// A run that belongs to a tool's call. It comes from [`Context::child`].
@@ -37,19 +38,29 @@ pub struct Child {
 impl Context {
     /// The child run of this call, with this run's model, instructions and tools.
     pub fn child(&self) -> Child {
-        Child { cx: self.clone(), suffix: String::new(), harness: None }
+        Child {
+            cx: self.clone(),
+            suffix: String::new(),
+            harness: None,
+        }
     }
 }
 
 impl Child {
     /// Tells it from the call's other children, if the call has several.
     pub fn named(self, name: &str) -> Self {
-        Self { suffix: format!(".{name}"), ..self }
+        Self {
+            suffix: format!(".{name}"),
+            ..self
+        }
     }
 
     /// Gives it this harness's models, instructions, tools and verifiers in place of its parent's.
     pub fn harness(self, harness: Harness) -> Self {
-        Self { harness: Some(harness), ..self }
+        Self {
+            harness: Some(harness),
+            ..self
+        }
     }
 
     /// Starts the run, or goes on with it if an earlier attempt at the call has started it.
@@ -85,17 +96,31 @@ impl Child {
     /// restores the files.
     pub async fn undo(&self) -> Result<(), ToolError> {
         let (harness, id) = self.bind(&Session::of(&self.cx), Risk::Reversible)?;
-        let Some(owner) = unless_gone(harness.own_idle(id).await).map_err(ToolError::not_done)? else { return Ok(()) };
+        let Some(owner) = unless_gone(harness.own_idle(id).await).map_err(ToolError::not_done)?
+        else {
+            return Ok(());
+        };
         owner.0.undo_as_child().await
     }
 
     fn bind(&self, parent: &Arc<Session>, risk: Risk) -> Result<(Harness, RunId), ToolError> {
         let own = self.harness.as_ref().map(|harness| &*harness.shared);
-        let parts = parent.child_parts(own, Some(risk)).map_err(ToolError::not_done)?;
-        Ok((Harness::new(parts, self.cx.scope()), parent.child_id(&self.cx, &self.suffix)))
+        let parts = parent
+            .child_parts(own, Some(risk))
+            .map_err(ToolError::not_done)?;
+        Ok((
+            Harness::new(parts, self.cx.scope()),
+            parent.child_id(&self.cx, &self.suffix),
+        ))
     }
 
-    async fn drive(&self, parent: &Session, harness: &Harness, id: &RunId, contract: Contract) -> Result<Receipt> {
+    async fn drive(
+        &self,
+        parent: &Session,
+        harness: &Harness,
+        id: &RunId,
+        contract: Contract,
+    ) -> Result<Receipt> {
         for mail in parent.mail_for_child(&self.cx, id) {
             if let Mail::Answer(request, signed) = mail {
                 // After a crash the child may have had this answer already, and then refuses it.
@@ -108,9 +133,20 @@ impl Child {
             }
         }
         match harness.receipt(id).await {
-            Err(Error::NotFound(_)) => harness.run(contract).id(id).caller(self.cx.caller::<crate::Value>()?).await,
+            Err(Error::NotFound(_)) => {
+                harness
+                    .run(contract)
+                    .id(id)
+                    .caller(self.cx.caller::<crate::Value>()?)
+                    .await
+            }
             // The tool has had this outcome already. Only a child that was stopped from outside goes on.
-            Ok(receipt) if matches!(receipt.stopped(), Some(Stop::Loop | Stop::Blocked(_) | Stop::Strategy(_))) => {
+            Ok(receipt)
+                if matches!(
+                    receipt.stopped(),
+                    Some(Stop::Loop | Stop::Blocked(_) | Stop::Strategy(_))
+                ) =>
+            {
                 Ok(receipt)
             }
             _ => harness.resume(id).await,

@@ -37,7 +37,11 @@ impl Conversations {
 
     pub(super) fn keep(&self, state: State) {
         let results = state.history.whole_results.values().map(|text| text.len());
-        let calls = state.effects.calls.iter().map(|entry| size_of_val(entry) + entry.arguments.len());
+        let calls = state
+            .effects
+            .calls
+            .iter()
+            .map(|entry| size_of_val(entry) + entry.arguments.len());
         let steps = state.trajectory.steps.len() * STEP_BYTES;
         let bytes = state.history.size() as usize + steps + results.chain(calls).sum::<usize>();
         let mut kept = self.0.lock();
@@ -59,7 +63,12 @@ pub(super) struct Posted {
 
 impl Harness {
     /// Puts a message in the run's inbox.
-    pub(super) async fn post_message(&self, run: &RunId, message: Content, options: &OpenOptions) -> Result<Posted> {
+    pub(super) async fn post_message(
+        &self,
+        run: &RunId,
+        message: Content,
+        options: &OpenOptions,
+    ) -> Result<Posted> {
         let (mut state, records) = self.since(run, self.conversations.take(run)).await?;
         records.iter().for_each(|record| state.apply(record));
         // Whatever would keep the message from being served is found before it is posted.
@@ -85,10 +94,16 @@ impl Harness {
             let mail = self.checked(Mail::FollowUp(message), &state.start).await?;
             amend().await?;
             let position = self.shared.store.post(run, mail).await?;
-            return Ok(Posted { state, position, place: self.queues.join(run) });
+            return Ok(Posted {
+                state,
+                position,
+                place: self.queues.join(run),
+            });
         };
         id.check()?;
-        let mail = self.checked(Mail::Named(id.as_str().into(), message), &state.start).await?;
+        let mail = self
+            .checked(Mail::Named(id.as_str().into(), message), &state.start)
+            .await?;
         let mut first = self.first_named(run, &state, id).await?;
         if first.is_none() {
             amend().await?;
@@ -98,13 +113,19 @@ impl Harness {
         }
         let position = first.unwrap_or(1);
         if self.shared.store.inbox(run, position - 1).await?.first() != Some(&mail) {
-            return Err(Error::Invalid(format!("run `{run}` has a different message with the id `{id}`")));
+            return Err(Error::Invalid(format!(
+                "run `{run}` has a different message with the id `{id}`"
+            )));
         }
         if state.inbox.taken >= position && !options.submits {
             // Its turn has begun, so the journal is replayed to stream that turn from its start.
             state = State::before(run, &self.read(run).await?)?;
         }
-        Ok(Posted { state, position, place: self.queues.join(run) })
+        Ok(Posted {
+            state,
+            position,
+            place: self.queues.join(run),
+        })
     }
 
     async fn first_named(&self, run: &RunId, state: &State, id: &RunId) -> Result<Option<u64>> {
@@ -112,17 +133,24 @@ impl Harness {
             return Ok(Some(*received));
         }
         let unread = self.shared.store.inbox(run, state.inbox.cursor).await?;
-        Ok(unread.iter().zip(state.inbox.cursor + 1..).find_map(|(mail, position)| match mail {
-            Mail::Named(name, _) if **name == *id.as_str() => Some(position),
-            _ => None,
-        }))
+        Ok(unread
+            .iter()
+            .zip(state.inbox.cursor + 1..)
+            .find_map(|(mail, position)| match mail {
+                Mail::Named(name, _) if **name == *id.as_str() => Some(position),
+                _ => None,
+            }))
     }
 
     /// Waits for the run to be free, and takes it up unless the message at `position` has had its turn by then.
     pub(super) async fn serve(
         &self,
         run: &RunId,
-        Posted { state, position, mut place }: Posted,
+        Posted {
+            state,
+            position,
+            mut place,
+        }: Posted,
         mut options: OpenOptions,
         notes: &mut Notes,
     ) -> Result<Opened> {
@@ -133,18 +161,28 @@ impl Harness {
         let lease = self.claim_within(run, Duration::MAX).await?;
         let (mut state, records) = self.since(run, Some(state)).await?;
         // A fork counts its mail afresh.
-        let copied =
-            records.iter().rposition(|record| matches!(record.event, Event::Forked { .. })).map_or(0, |at| at + 1);
-        records[..copied].iter().for_each(|record| state.apply(record));
+        let copied = records
+            .iter()
+            .rposition(|record| matches!(record.event, Event::Forked { .. }))
+            .map_or(0, |at| at + 1);
+        records[..copied]
+            .iter()
+            .for_each(|record| state.apply(record));
         for record in &records[copied..] {
             if state.inbox.taken >= position && matches!(record.event, Event::TurnStarted) {
                 break;
             }
             state.apply(record);
-            if let Some(live) = options.live.as_ref().filter(|_| state.inbox.taken >= position) {
-                Live::retold(&record.masked(&self.shared.masker).event, self.shared.guards_answers(), |event| {
-                    drop(live.unbounded_send(event))
-                });
+            if let Some(live) = options
+                .live
+                .as_ref()
+                .filter(|_| state.inbox.taken >= position)
+            {
+                Live::retold(
+                    &record.masked(&self.shared.masker).event,
+                    self.shared.guards_answers(),
+                    |event| drop(live.unbounded_send(event)),
+                );
             }
         }
         if state.has_served(position) && state.status != Status::Waiting {
@@ -154,7 +192,8 @@ impl Harness {
             self.replay_to_tracers(run, &self.read(run).await?);
         }
         options.turn = Some((position, place));
-        self.resume_leased(lease, state, options, Some(position), notes).await
+        self.resume_leased(lease, state, options, Some(position), notes)
+            .await
     }
 
     /// A state of the run, and the records that follow it. That is `known` if the stored journal still leads through it.
@@ -166,7 +205,10 @@ impl Harness {
             let last = state.seq - 1;
             let mut records = self.shared.store.read_range(run, last..u64::MAX).await?;
             if records.first().is_some_and(|record| record.at == state.at)
-                && records.iter().zip(last..).all(|(record, seq)| record.seq == seq)
+                && records
+                    .iter()
+                    .zip(last..)
+                    .all(|(record, seq)| record.seq == seq)
             {
                 records.remove(0);
                 return Ok((state, records));

@@ -46,7 +46,12 @@ impl Harness {
             tools: shared.tools.iter().map(|tool| tool.spec.clone()).collect(),
             tool_sets: shared.ext.tool_sets.len(),
             verifiers: shared.verifiers.0.keys().cloned().collect(),
-            sources: shared.ext.sources.iter().map(|source| source.label().to_owned()).collect(),
+            sources: shared
+                .ext
+                .sources
+                .iter()
+                .map(|source| source.label().to_owned())
+                .collect(),
             policies: shared.ext.policies.len(),
             hooks: shared.ext.hooks.len(),
             tracers: shared.tracers.len(),

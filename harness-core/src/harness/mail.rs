@@ -25,7 +25,12 @@ impl Harness {
     /// Durably records a person's answer to one of the run's [requests](crate::Receipt::waiting_for).
     /// [`resume`](Self::resume) acts on it. Of several answers to one request the first counts, and the others
     /// are [`Error::NotOpen`].
-    pub async fn answer(&self, run: impl Into<RunId>, request: RequestId, answer: impl Into<Signed>) -> Result<()> {
+    pub async fn answer(
+        &self,
+        run: impl Into<RunId>,
+        request: RequestId,
+        answer: impl Into<Signed>,
+    ) -> Result<()> {
         let run = run.into();
         let mut signed = answer.into();
         let state = self.with_unread_mail(&run).await?;
@@ -34,7 +39,10 @@ impl Harness {
         let open = state.pending().find(|open| open.id == request);
         let open = open.ok_or_else(|| Error::NotOpen(run.clone(), request))?;
         if !open.kind.takes(&signed.answer) {
-            return Err(invalid(&format!("cannot take that answer: {}", open.kind.options())));
+            return Err(invalid(&format!(
+                "cannot take that answer: {}",
+                open.kind.options()
+            )));
         }
         if let Answer::ApproveWith(args) = &signed.answer {
             let fits = self
@@ -43,24 +51,41 @@ impl Harness {
                 .get(&open.subject)
                 .filter(|_| open.origin.is_none())
                 .map_or(Ok(()), |tool| tool.schema.validate(args));
-            let secret_free =
-                (!self.shared.masker.json(&mut args.clone())).then_some(()).ok_or("they hold a secret".into());
-            secret_free.and(fits).map_err(|why| invalid(&format!("cannot take these arguments: {why}")))?;
+            let secret_free = (!self.shared.masker.json(&mut args.clone()))
+                .then_some(())
+                .ok_or("they hold a secret".into());
+            secret_free
+                .and(fits)
+                .map_err(|why| invalid(&format!("cannot take these arguments: {why}")))?;
         }
         if let Some(amendment) = &mut signed.amendment {
             self.prepare_amendment(amendment, &state).await?;
         }
-        let position =
-            self.shared.store.post(&run, self.checked(Mail::Answer(request, signed), &state.start).await?).await?;
+        let position = self
+            .shared
+            .store
+            .post(
+                &run,
+                self.checked(Mail::Answer(request, signed), &state.start)
+                    .await?,
+            )
+            .await?;
         let unread = self.shared.store.inbox(&run, state.inbox.cursor).await?;
         let closes = |mail: &Mail| match mail {
             Mail::Answer(id, _) => *id == request,
-            Mail::Cancel => open.call.and_then(|call| state.calls.get(call)).is_some_and(Slot::awaits_permission),
+            Mail::Cancel => open
+                .call
+                .and_then(|call| state.calls.get(call))
+                .is_some_and(Slot::awaits_permission),
             _ => false,
         };
         let first = unread.iter().position(closes);
         let ours = first.is_some_and(|first| state.inbox.cursor + first as u64 + 1 == position);
-        if ours { Ok(()) } else { Err(Error::NotOpen(run, request)) }
+        if ours {
+            Ok(())
+        } else {
+            Err(Error::NotOpen(run, request))
+        }
     }
 
     /// Sends a message to a run from any task or process. It arrives once, at the run's next step.
@@ -87,9 +112,15 @@ impl Harness {
             claimed => claimed?,
         };
         let records = self.read(&run).await?;
-        let Some(state) = Some(State::fold(&run, &records)?).filter(waits) else { return Ok(()) };
+        let Some(state) = Some(State::fold(&run, &records)?).filter(waits) else {
+            return Ok(());
+        };
         self.replay_to_tracers(&run, &records);
-        let owner = Owner(Arc::new(Session::new(self.shared.clone(), state, Some(lease))));
+        let owner = Owner(Arc::new(Session::new(
+            self.shared.clone(),
+            state,
+            Some(lease),
+        )));
         owner.0.record(Event::Resumed { terms: None });
         owner.0.receive().await?;
         if owner.0.read(|state| state.stop != Some(Stop::Cancelled)) {
@@ -102,7 +133,12 @@ impl Harness {
 
     async fn post(&self, run: RunId, mail: Mail) -> Result<()> {
         let start = self.start_of(&run).await?;
-        Ok(self.shared.store.post(&run, self.checked(mail, &start).await?).await.map(drop)?)
+        Ok(self
+            .shared
+            .store
+            .post(&run, self.checked(mail, &start).await?)
+            .await
+            .map(drop)?)
     }
 
     pub(super) async fn checked(&self, mail: Mail, start: &Start) -> Result<Mail> {
@@ -110,19 +146,31 @@ impl Harness {
             Some(message) if message.text.trim().is_empty() && message.images.is_empty() => {
                 Err(Error::Invalid("the message is empty".into()))
             }
-            Some(message) if !Image::all_sendable(&message.images) => {
-                Err(Error::Invalid(format!("the message's images cannot be sent: {}", Image::RULE)))
+            Some(message) if !Image::all_sendable(&message.images) => Err(Error::Invalid(format!(
+                "the message's images cannot be sent: {}",
+                Image::RULE
+            ))),
+            _ if mail.weight() > MAX_MESSAGE_BYTES => Err(Error::Invalid(
+                "the message is over the limit of 32 MiB".into(),
+            )),
+            _ => {
+                self.knowing_secrets(start)
+                    .await
+                    .screen_mail(mail, &start.caller)
+                    .await
             }
-            _ if mail.weight() > MAX_MESSAGE_BYTES => {
-                Err(Error::Invalid("the message is over the limit of 32 MiB".into()))
-            }
-            _ => self.knowing_secrets(start).await.screen_mail(mail, &start.caller).await,
         }
     }
 
     /// The parts, with the secrets of the run's workspace if it is within reach. The owner masks mail again anyway.
     async fn knowing_secrets(&self, start: &Start) -> Arc<Shared> {
-        let workspace = start.workspace.as_ref().and_then(|_| self.shared.open_workspace(start).ok()?);
-        self.shared.for_run_in(workspace.as_ref()).await.unwrap_or_else(|_| self.shared.clone())
+        let workspace = start
+            .workspace
+            .as_ref()
+            .and_then(|_| self.shared.open_workspace(start).ok()?);
+        self.shared
+            .for_run_in(workspace.as_ref())
+            .await
+            .unwrap_or_else(|_| self.shared.clone())
     }
 }

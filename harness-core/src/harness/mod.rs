@@ -56,7 +56,12 @@ pub struct Harness {
 
 impl Harness {
     fn new(shared: Shared, scope: Option<Arc<str>>) -> Self {
-        Self { shared: Arc::new(shared), scope, conversations: Arc::default(), queues: Arc::default() }
+        Self {
+            shared: Arc::new(shared),
+            scope,
+            conversations: Arc::default(),
+            queues: Arc::default(),
+        }
     }
 
     /// Starts putting a harness together around `model`.
@@ -125,8 +130,14 @@ impl Harness {
     /// A scope cannot be left: `scoped("acme").scoped("sales")` is `scoped("acme/sales")`, a scope of its own.
     pub fn scoped(&self, scope: impl Into<Arc<str>>) -> Self {
         let scope = scope.into();
-        let nested = self.scope.as_ref().map(|outer| format!("{outer}/{scope}").into());
-        Self { scope: nested.or(Some(scope)), ..self.clone() }
+        let nested = self
+            .scope
+            .as_ref()
+            .map(|outer| format!("{outer}/{scope}").into());
+        Self {
+            scope: nested.or(Some(scope)),
+            ..self.clone()
+        }
     }
 }
 

@@ -58,13 +58,18 @@ impl Harness {
             Task::Resume(run) => {
                 let (lease, records) = self.claim(&run, options.waits).await?;
                 // A worker that gave a run up in the middle of a call may have left that call under way.
-                let lease = if options.leaves_stopped { lease.contested() } else { lease };
+                let lease = if options.leaves_stopped {
+                    lease.contested()
+                } else {
+                    lease
+                };
                 self.replay_to_tracers(&run, &records);
                 let state = State::fold(&run, &records)?;
                 if let Some(amendment) = options.amendment.clone() {
                     self.post_amendment(*amendment, &state).await?;
                 }
-                self.resume_leased(lease, state, options, None, &mut notes).await?
+                self.resume_leased(lease, state, options, None, &mut notes)
+                    .await?
             }
             Task::Send(run, message) => {
                 let posted = Box::pin(self.post_message(&run, message, &options)).await?;
@@ -80,8 +85,14 @@ impl Harness {
 
     pub(super) fn replay_to_tracers(&self, run: &RunId, records: &[Record]) {
         if !self.shared.tracers.is_empty() {
-            let views = records.iter().map(|record| self.shared.traced(record)).collect();
-            self.shared.tracers.iter().for_each(|tracer| tracer.recall(run, &views));
+            let views = records
+                .iter()
+                .map(|record| self.shared.traced(record))
+                .collect();
+            self.shared
+                .tracers
+                .iter()
+                .for_each(|tracer| tracer.recall(run, &views));
         }
     }
 
@@ -94,15 +105,19 @@ impl Harness {
         notes: &mut Notes,
     ) -> Result<Opened> {
         if state.start.submitted && !options.submits {
-            return Ok(Opened::Owned(self.start_submitted(lease, state, options, notes).await?, until));
+            return Ok(Opened::Owned(
+                self.start_submitted(lease, state, options, notes).await?,
+                until,
+            ));
         }
         let terms = self.terms(&state.terms, &options)?;
         let no_mail = !self.has_mail(lease.run(), &state).await?;
         let reopens = !options.leaves_stopped;
         // A check that waits may be settled by a change to the files, so it is always looked at again.
         // An undo may even have withdrawn its request.
-        let could_move =
-            self.shared.ext.approver.is_some() || state.calls.pending().next().is_none() || terms != state.terms;
+        let could_move = self.shared.ext.approver.is_some()
+            || state.calls.pending().next().is_none()
+            || terms != state.terms;
         let idle = match state.status {
             Status::Verified | Status::Unverified => no_mail,
             Status::Waiting => no_mail && !could_move,
@@ -126,33 +141,52 @@ impl Harness {
             Status::Verified | Status::Unverified => state.amendments.len() > amendments,
             Status::Waiting | Status::Running => false,
         };
-        if owner.0.read(|state| goes_on(state) && state.inbox.queued.is_empty()) {
+        if owner
+            .0
+            .read(|state| goes_on(state) && state.inbox.queued.is_empty())
+        {
             owner.0.record(Event::Reopened);
         }
         Ok(Opened::Owned(owner, until))
     }
 
     pub(super) fn terms(&self, old: &RunOptions, options: &OpenOptions) -> Result<RunOptions> {
-        let instructions = options.instructions.as_deref().map(|text| self.shared.masker.text(text).into_owned());
+        let instructions = options
+            .instructions
+            .as_deref()
+            .map(|text| self.shared.masker.text(text).into_owned());
         let terms = RunOptions {
             limits: options.limits.unwrap_or(old.limits),
             totals: options.totals.unwrap_or(old.totals),
             instructions: instructions.or_else(|| old.instructions.clone()),
             request: options.request.clone().or_else(|| old.request.clone()),
-            answer_schema: options.answer.as_ref().map(|(schema, _)| schema).or(old.answer_schema.as_ref()).cloned(),
+            answer_schema: options
+                .answer
+                .as_ref()
+                .map(|(schema, _)| schema)
+                .or(old.answer_schema.as_ref())
+                .cloned(),
         };
-        self.shared.check_price(&[terms.limits, terms.totals]).map(|()| terms)
+        self.shared
+            .check_price(&[terms.limits, terms.totals])
+            .map(|()| terms)
     }
 
     pub(super) async fn claim_new(&self, chosen: Option<RunId>) -> Result<Lease> {
-        let Some(run) = chosen else { return Ok(self.shared.store.claim(&RunId::random()).await?) };
+        let Some(run) = chosen else {
+            return Ok(self.shared.store.claim(&RunId::random()).await?);
+        };
         run.check()?;
         // Another scope must neither hold the run for a moment nor learn that it is busy.
         if self.scope.is_some() && !self.shared.store.read_range(&run, 0..1).await?.is_empty() {
             return Err(Error::Exists(run));
         }
         let lease = self.shared.store.claim(&run).await?;
-        if self.shared.store.read_range(&run, 0..1).await?.is_empty() { Ok(lease) } else { Err(Error::Exists(run)) }
+        if self.shared.store.read_range(&run, 0..1).await?.is_empty() {
+            Ok(lease)
+        } else {
+            Err(Error::Exists(run))
+        }
     }
 }
 

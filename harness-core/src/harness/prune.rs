@@ -15,7 +15,12 @@ impl Harness {
     /// unless it is a sub-agent of one that goes.
     pub async fn prune(&self, age: Duration) -> Result<Vec<RunId>> {
         let until = journal::now().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
-        let mut ended = self.runs(Query { updated_until: Some(until), ..Query::default() }).await?;
+        let mut ended = self
+            .runs(Query {
+                updated_until: Some(until),
+                ..Query::default()
+            })
+            .await?;
         let mut pruned = Vec::new();
         let mut gone = HashSet::new();
         // A sub-agent's run goes only once its parent has, which may take another pass.
@@ -42,7 +47,12 @@ impl Harness {
             return Ok(false);
         }
         let start = unless_gone(self.start_of(run).await)?;
-        Ok(start.is_some_and(|start| start.parent.as_ref().is_some_and(|parent| parents.contains(parent))))
+        Ok(start.is_some_and(|start| {
+            start
+                .parent
+                .as_ref()
+                .is_some_and(|parent| parents.contains(parent))
+        }))
     }
 
     async fn remove(&self, listed: &RunSummary) -> Result<bool> {

@@ -15,7 +15,10 @@ impl Harness {
     /// The run's receipt as it stands, whoever owns it. A request that has been answered is no longer in it,
     /// although the run is `waiting` until it is resumed.
     pub async fn receipt(&self, run: impl Into<RunId>) -> Result<Receipt> {
-        Ok(Receipt::of(&self.with_unread_mail(&run.into()).await?, &self.shared.masker))
+        Ok(Receipt::of(
+            &self.with_unread_mail(&run.into()).await?,
+            &self.shared.masker,
+        ))
     }
 
     /// The run's state as its next owner will find it, with its unread mail taken in.
@@ -31,9 +34,14 @@ impl Harness {
     pub async fn requests(&self, query: Query) -> Result<Vec<Pending>> {
         let mut requests = Vec::new();
         for listed in self.runs(query.status(Status::Waiting)).await? {
-            let state =
-                unless_gone(self.with_unread_mail(&listed.run).await)?.filter(|state| state.start.parent.is_none());
-            requests.extend(state.iter().flat_map(State::pending).map(|request| Pending::clone(request)));
+            let state = unless_gone(self.with_unread_mail(&listed.run).await)?
+                .filter(|state| state.start.parent.is_none());
+            requests.extend(
+                state
+                    .iter()
+                    .flat_map(State::pending)
+                    .map(|request| Pending::clone(request)),
+            );
         }
         Ok(requests)
     }
@@ -44,7 +52,8 @@ impl Harness {
     pub async fn due(&self, query: Query) -> Result<Vec<RunId>> {
         let mut due = Vec::new();
         for RunSummary { run, status, .. } in self.runs(query).await? {
-            let may_be = status == Status::Running || !self.shared.store.inbox(&run, 0).await?.is_empty();
+            let may_be =
+                status == Status::Running || !self.shared.store.inbox(&run, 0).await?.is_empty();
             if may_be && unless_gone(self.is_due(&run).await)? == Some(true) {
                 due.push(run);
             }
@@ -57,16 +66,28 @@ impl Harness {
     pub async fn is_due(&self, run: impl Into<RunId>) -> Result<bool> {
         let run = run.into();
         let state = self.state(&run).await?;
-        Ok(state.start.parent.is_none() && (state.status == Status::Running || self.has_mail(&run, &state).await?))
+        Ok(state.start.parent.is_none()
+            && (state.status == Status::Running || self.has_mail(&run, &state).await?))
     }
 
     pub(super) async fn has_mail(&self, run: &RunId, state: &State) -> Result<bool> {
-        Ok(!state.inbox.queued.is_empty() || !self.shared.store.inbox(run, state.inbox.cursor).await?.is_empty())
+        Ok(!state.inbox.queued.is_empty()
+            || !self
+                .shared
+                .store
+                .inbox(run, state.inbox.cursor)
+                .await?
+                .is_empty())
     }
 
     /// The run's records, with secrets masked and providers' opaque data left out.
     pub async fn journal(&self, run: impl Into<RunId>) -> Result<Vec<Record>> {
-        Ok(self.read(&run.into()).await?.iter().map(|record| record.masked(&self.shared.masker)).collect())
+        Ok(self
+            .read(&run.into())
+            .await?
+            .iter()
+            .map(|record| record.masked(&self.shared.masker))
+            .collect())
     }
 
     /// Masks this harness's secrets in text that did not come through a run, such as a diff.
@@ -77,14 +98,18 @@ impl Harness {
     /// Like [`mask`](Self::mask), and also masks the [secrets of `workspace`](Workspace::secrets), as a run in it does.
     pub async fn mask_in(&self, workspace: &dyn Workspace, text: &str) -> std::io::Result<String> {
         let masker = self.shared.masker.fork();
-        masker.learn("workspace", &workspace.secrets().await?).map_err(std::io::Error::other)?;
+        masker
+            .learn("workspace", &workspace.secrets().await?)
+            .map_err(std::io::Error::other)?;
         Ok(masker.text(text).into_owned())
     }
 
     /// What happened in the run: its calls in order, with their results and with secrets masked.
     pub async fn trajectory(&self, run: impl Into<RunId>) -> Result<Trajectory> {
         let run = run.into();
-        Ok(Arc::unwrap_or_clone(State::fold(&run, &self.journal(&run).await?)?.trajectory))
+        Ok(Arc::unwrap_or_clone(
+            State::fold(&run, &self.journal(&run).await?)?.trajectory,
+        ))
     }
 
     /// The runs that match, the most recently updated first.
@@ -97,7 +122,9 @@ impl Harness {
     /// Those that were undone are left out.
     pub async fn changes(&self, run: impl Into<RunId>) -> Result<Vec<Change>> {
         let state = self.state(&run.into()).await?;
-        Ok(Change::net(state.effects.edits.iter().map(|edit| &edit.change)))
+        Ok(Change::net(
+            state.effects.edits.iter().map(|edit| &edit.change),
+        ))
     }
 }
 

@@ -22,7 +22,12 @@ pub(crate) struct Ticket {
 impl Queues {
     pub(super) fn join(self: &Arc<Self>, run: &RunId) -> Ticket {
         let (end, ended) = oneshot::channel();
-        Ticket { queues: self.clone(), run: run.clone(), ahead: self.0.lock().insert(run.clone(), ended), end }
+        Ticket {
+            queues: self.clone(),
+            run: run.clone(),
+            ahead: self.0.lock().insert(run.clone(), ended),
+            end,
+        }
     }
 }
 
@@ -37,7 +42,10 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         let mut queues = self.queues.0.lock();
-        if queues.get(&self.run).is_some_and(|last| self.end.is_connected_to(last)) {
+        if queues
+            .get(&self.run)
+            .is_some_and(|last| self.end.is_connected_to(last))
+        {
             queues.remove(&self.run);
         }
     }

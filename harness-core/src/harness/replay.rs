@@ -31,8 +31,16 @@ pub struct Difference {
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seq, step, about, recorded, now } = self;
-        f.write_str(&printable(&format!("step {step} (record {seq}), {about}\n  recorded: {recorded}\n  now: {now}")))
+        let Self {
+            seq,
+            step,
+            about,
+            recorded,
+            now,
+        } = self;
+        f.write_str(&printable(&format!(
+            "step {step} (record {seq}), {about}\n  recorded: {recorded}\n  now: {now}"
+        )))
     }
 }
 
@@ -56,20 +64,32 @@ impl Harness {
     /// ```
     pub async fn replay(&self, journal: &[Record]) -> Result<Option<Difference>> {
         let replay = RunId::from("replayed");
-        let mut session = Arc::new(Session::new(self.shared.clone(), State::before(&replay, journal)?, None));
+        let mut session = Arc::new(Session::new(
+            self.shared.clone(),
+            State::before(&replay, journal)?,
+            None,
+        ));
         for (at, record) in journal.iter().enumerate() {
             if let Some((about, recorded, now)) = self.compare(&session, record).await {
                 let asks = matches!(record.event, Event::Requested { .. } | Event::Configured(_));
                 let step = session.read(|state| state.step) + u64::from(asks);
                 let (recorded, now) = where_they_part(&recorded, &now);
-                return Ok(Some(Difference { seq: record.seq, step, about, recorded, now }));
+                return Ok(Some(Difference {
+                    seq: record.seq,
+                    step,
+                    about,
+                    recorded,
+                    now,
+                }));
             }
             session.adopt(record.clone());
             // A policy may read the workspace or keep a context, so new terms get a new session.
             if let Event::Started(_) | Event::Resumed { terms: Some(_) } = record.event {
                 let state = State::fold(&replay, &journal[..=at])?;
                 let mut next = Session::new(self.shared.clone(), state, None);
-                next.workspace = next.read(|state| self.shared.open_workspace(&state.start)).unwrap_or_default();
+                next.workspace = next
+                    .read(|state| self.shared.open_workspace(&state.start))
+                    .unwrap_or_default();
                 next.answer_schema = next.read(|state| answer_schema(&state.terms))?;
                 next.timed = false;
                 session = Arc::new(next);
@@ -80,21 +100,59 @@ impl Harness {
 
     async fn compare(&self, session: &Arc<Session>, record: &Record) -> Found {
         let action = session.read(|state| session.plan(state, state.at));
-        if matches!(record.event, Event::Configured(_) | Event::Requested { aside: false, retry: 0, .. })
-            && let Some(difference) = offer(session).await
+        if matches!(
+            record.event,
+            Event::Configured(_)
+                | Event::Requested {
+                    aside: false,
+                    retry: 0,
+                    ..
+                }
+        ) && let Some(difference) = offer(session).await
         {
             return Some(difference);
         }
-        let expect = |recorded: Action| differ("the next action", format!("{recorded:?}"), format!("{action:?}"));
-        let says = |now: Event| differ("what the model is told", spoken(&record.event), spoken(&now));
+        let expect = |recorded: Action| {
+            differ(
+                "the next action",
+                format!("{recorded:?}"),
+                format!("{action:?}"),
+            )
+        };
+        let says = |now: Event| {
+            differ(
+                "what the model is told",
+                spoken(&record.event),
+                spoken(&now),
+            )
+        };
         match &record.event {
-            Event::Started(start) => start.contract.done_when.iter().zip(&start.rungs).find_map(|(criterion, rung)| {
-                let now = self.shared.verifiers.bind(criterion).map(|bound| bound.map(|bound| bound.plan.rung));
-                let now = now.map_or_else(|problem| problem, |rung| format!("{rung:?}"));
-                differ(&format!("the rung of `{}`", criterion.name()), format!("{rung:?}"), now)
-            }),
+            Event::Started(start) => {
+                start
+                    .contract
+                    .done_when
+                    .iter()
+                    .zip(&start.rungs)
+                    .find_map(|(criterion, rung)| {
+                        let now = self
+                            .shared
+                            .verifiers
+                            .bind(criterion)
+                            .map(|bound| bound.map(|bound| bound.plan.rung));
+                        let now = now.map_or_else(|problem| problem, |rung| format!("{rung:?}"));
+                        differ(
+                            &format!("the rung of `{}`", criterion.name()),
+                            format!("{rung:?}"),
+                            now,
+                        )
+                    })
+            }
             Event::Configured(setup) => setups(setup, &session.setup()),
-            Event::Requested { aside: false, retry: 0, .. } => expect(Action::Ask),
+            Event::Requested {
+                aside: false,
+                retry: 0,
+                ..
+            } => expect(Action::Ask),
             Event::CheckStarted(index) => match action {
                 Action::Check(_, pass) => expect(Action::Check(*index, pass)),
                 _ => expect(Action::Check(*index, Pass::Done)),
@@ -108,17 +166,31 @@ impl Harness {
                 Action::RollBack(ref tried) => says(session.rollback(tried)),
                 Action::Feedback(ref text) => says(session.feedback(Prompt::Feedback, text)),
                 Action::WarnOfLoop => says(session.loop_warning()),
-                _ => differ("the next action", spoken(&record.event), format!("{action:?}")),
+                _ => differ(
+                    "the next action",
+                    spoken(&record.event),
+                    format!("{action:?}"),
+                ),
             },
-            Event::Stopping(stop @ (Stop::Loop | Stop::Strategy(_))) => expect(Action::Stop(stop.clone())),
-            Event::Stopping(stop @ Stop::Blocked(_)) if action != Action::Calls => expect(Action::Stop(stop.clone())),
-            Event::Ended(status @ (Status::Verified | Status::Unverified)) => expect(Action::End(*status)),
+            Event::Stopping(stop @ (Stop::Loop | Stop::Strategy(_))) => {
+                expect(Action::Stop(stop.clone()))
+            }
+            Event::Stopping(stop @ Stop::Blocked(_)) if action != Action::Calls => {
+                expect(Action::Stop(stop.clone()))
+            }
+            Event::Ended(status @ (Status::Verified | Status::Unverified)) => {
+                expect(Action::End(*status))
+            }
             Event::CallStarted { call, .. } => admission(session, *call, "run").await,
             Event::Asked { request, .. } if request.kind == Need::Approval => {
                 admission(session, request.call?, "ask").await
             }
-            Event::CallFinished(end) if end.stage == Stage::Schema => admission(session, end.call, "invalid").await,
-            Event::CallFinished(end) if end.stage == Stage::Policy => admission(session, end.call, "deny").await,
+            Event::CallFinished(end) if end.stage == Stage::Schema => {
+                admission(session, end.call, "invalid").await
+            }
+            Event::CallFinished(end) if end.stage == Stage::Policy => {
+                admission(session, end.call, "deny").await
+            }
             _ => None,
         }
     }
@@ -128,19 +200,30 @@ impl Harness {
 async fn offer(session: &Arc<Session>) -> Found {
     let now = session.reload_tools().await.and_then(|_| session.options());
     let now = now.map_or_else(|error| error.to_string(), |options| format!("{options:?}"));
-    differ("the request's options", session.read(|state| format!("{:?}", state.options)), now)
+    differ(
+        "the request's options",
+        session.read(|state| format!("{:?}", state.options)),
+        now,
+    )
 }
 
 async fn admission(session: &Arc<Session>, call: CallId, recorded: &str) -> Found {
-    let slot =
-        session.read(|state| state.calls.get(call).cloned()).filter(|slot| matches!(slot.progress, Progress::Ready))?;
-    let about = format!("the call {} {}", slot.call().name, shorten(&slot.arguments(), 200));
+    let slot = session
+        .read(|state| state.calls.get(call).cloned())
+        .filter(|slot| matches!(slot.progress, Progress::Ready))?;
+    let about = format!(
+        "the call {} {}",
+        slot.call().name,
+        shorten(&slot.arguments(), 200)
+    );
     let (now, why) = match session.validate(slot) {
         Err(refusal) => ("invalid", refusal.1.message),
         Ok(call) => match session.authorize(&call.proposal(), call.digest).await? {
             Decision::Deny(why) => ("deny", why),
             // Whether an approval was outdated depends on a preview, which only the tool can give.
-            Decision::Ask(why) if call.slot.approval().is_none() || recorded == "ask" => ("ask", why),
+            Decision::Ask(why) if call.slot.approval().is_none() || recorded == "ask" => {
+                ("ask", why)
+            }
             _ => ("run", "it is allowed".into()),
         },
     };
@@ -155,9 +238,15 @@ fn setups(recorded: &Setup, now: &Setup) -> Found {
         .iter()
         .zip(&now.tools)
         .filter(|(a, b)| (&a.description, &a.schema) != (&b.description, &b.schema));
-    differ("the instructions", recorded.instructions.clone(), now.instructions.clone())
-        .or_else(|| differ("the tools on offer", names(recorded), names(now)))
-        .or_else(|| pairs.find_map(|(a, b)| differ(&format!("the tool `{}`", a.name), shown(a), shown(b))))
+    differ(
+        "the instructions",
+        recorded.instructions.clone(),
+        now.instructions.clone(),
+    )
+    .or_else(|| differ("the tools on offer", names(recorded), names(now)))
+    .or_else(|| {
+        pairs.find_map(|(a, b)| differ(&format!("the tool `{}`", a.name), shown(a), shown(b)))
+    })
 }
 
 fn spoken(event: &Event) -> String {
@@ -176,6 +265,12 @@ fn differ(about: &str, recorded: String, now: String) -> Found {
 fn where_they_part(a: &str, b: &str) -> (String, String) {
     let same = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
     let from = a.floor_char_boundary(same.saturating_sub(80));
-    let show = |text: &str| format!("{}{}", if from > 0 { "…" } else { "" }, shorten(&text[from..], 600));
+    let show = |text: &str| {
+        format!(
+            "{}{}",
+            if from > 0 { "…" } else { "" },
+            shorten(&text[from..], 600)
+        )
+    };
     (show(a), show(b))
 }

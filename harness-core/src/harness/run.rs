@@ -16,7 +16,8 @@ use tracing::Instrument;
 
 use super::{Harness, open::Opened, queue::Ticket};
 use crate::{
-    Amendment, Cancel, Contract, Error, Limits, Live, Receipt, RequestOptions, Result, RunHandle, RunId, WorkState,
+    Amendment, Cancel, Contract, Error, Limits, Live, Receipt, RequestOptions, Result, RunHandle,
+    RunId, WorkState,
     engine::session::{Fits, PauseWhen},
     model::Content,
 };
@@ -85,7 +86,9 @@ impl OpenOptions {
         // Without Tokio's timer this panics, and does so here and not in the middle of an effect.
         drop(tokio::time::sleep(std::time::Duration::ZERO));
         if !matches!(task, Task::Start(_)) && (self.caller.is_some() || self.work.is_some()) {
-            return Err(Error::Invalid("`caller` and `inherit` are for a new run; an old one keeps its own".into()));
+            return Err(Error::Invalid(
+                "`caller` and `inherit` are for a new run; an old one keeps its own".into(),
+            ));
         }
         if matches!(task, Task::Start(_) | Task::Fork(..)) && self.amendment.is_some() {
             return Err(Error::Invalid("`amend` is for `resume` and `send`".into()));
@@ -94,7 +97,9 @@ impl OpenOptions {
             return Err(Error::Invalid(format!("the request's options: {why}")));
         }
         if matches!(task, Task::Resume(_)) && self.id.is_some() {
-            return Err(Error::Invalid("`id` is for a new run, a fork or a message".into()));
+            return Err(Error::Invalid(
+                "`id` is for a new run, a fork or a message".into(),
+            ));
         }
         Ok(())
     }
@@ -102,7 +107,12 @@ impl OpenOptions {
 
 impl Run {
     pub(super) fn new(harness: &Harness, task: Task) -> Self {
-        Self { harness: harness.clone(), task, options: OpenOptions::default(), future: None }
+        Self {
+            harness: harness.clone(),
+            task,
+            options: OpenOptions::default(),
+            future: None,
+        }
     }
 
     pub(crate) fn has_caller(&self) -> bool {
@@ -207,7 +217,12 @@ impl Run {
     ///
     /// A new run takes its limits from here. A message takes no option but [`id`](Self::id) and [`amend`](Self::amend).
     pub async fn submit(self) -> Result<RunId> {
-        let Self { mut harness, task, mut options, .. } = self;
+        let Self {
+            mut harness,
+            task,
+            mut options,
+            ..
+        } = self;
         if !harness.shared.tracers.is_empty() {
             // They would wait for an end that only the worker sees.
             Arc::make_mut(&mut harness.shared).tracers.clear();
@@ -215,7 +230,9 @@ impl Run {
         options.submits = true;
         let is_named = options.id.is_some();
         match harness.open(task, options).await {
-            Err(Error::Busy(run)) if is_named && !harness.shared.store.read(&run).await?.is_empty() => {
+            Err(Error::Busy(run))
+                if is_named && !harness.shared.store.read(&run).await?.is_empty() =>
+            {
                 Err(Error::Exists(run))
             }
             opened => opened?.secure().await,
@@ -228,7 +245,12 @@ impl Run {
     /// and the handle shows and cancels that turn alone.
     /// If another process serves the turn, the handle can only show it.
     pub async fn spawn(self) -> Result<RunHandle> {
-        let Self { harness, task, mut options, .. } = self;
+        let Self {
+            harness,
+            task,
+            mut options,
+            ..
+        } = self;
         let cancel = Cancel(Default::default());
         let (live, events) = unbounded();
         options.cancel = Some(cancel.clone());
@@ -239,15 +261,30 @@ impl Run {
             let posted = harness.post_message(&run, message, &options).await?;
             let turn = async move {
                 let mut notes = options.notes.clone();
-                finish(&harness, harness.serve(&id, posted, options, &mut notes).await?.noting(notes)).await
+                finish(
+                    &harness,
+                    harness
+                        .serve(&id, posted, options, &mut notes)
+                        .await?
+                        .noting(notes),
+                )
+                .await
             };
             (run, tokio::spawn(turn.in_current_span()))
         } else {
             let opened = harness.open(task, options).await?;
             let run = opened.secure().await?;
-            (run, tokio::spawn(async move { finish(&harness, opened).await }.in_current_span()))
+            (
+                run,
+                tokio::spawn(async move { finish(&harness, opened).await }.in_current_span()),
+            )
         };
-        Ok(RunHandle { run, cancel, events, task })
+        Ok(RunHandle {
+            run,
+            cancel,
+            events,
+            task,
+        })
     }
 }
 
@@ -256,8 +293,17 @@ pub(super) async fn finish(harness: &Harness, opened: Opened) -> Result<Receipt>
         Opened::Idle(receipt) => return Ok(*receipt),
         Opened::Owned(owner, until) => (owner, until),
     };
-    let span = tracing::info_span!("run", id = owner.0.run.as_str(), status = tracing::field::Empty);
-    let receipt = owner.0.advance(until, None).instrument(span.clone()).await.map(|()| owner.0.receipt());
+    let span = tracing::info_span!(
+        "run",
+        id = owner.0.run.as_str(),
+        status = tracing::field::Empty
+    );
+    let receipt = owner
+        .0
+        .advance(until, None)
+        .instrument(span.clone())
+        .await
+        .map(|()| owner.0.receipt());
     match &receipt {
         Ok(receipt) => drop(span.record("status", receipt.status().as_str())),
         // Whatever went wrong, what is known so far is worth keeping.
@@ -280,12 +326,18 @@ impl Future for Run {
     type Output = Result<Receipt>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
-        let Self { harness, task, options, future } = self.get_mut();
+        let Self {
+            harness,
+            task,
+            options,
+            future,
+        } = self.get_mut();
         let start = || {
             let harness = harness.clone();
             let task = task.clone();
             let options = std::mem::take(options);
-            async move { finish(&harness, Box::pin(harness.open(task, options)).await?).await }.boxed()
+            async move { finish(&harness, Box::pin(harness.open(task, options)).await?).await }
+                .boxed()
         };
         future.get_or_insert_with(start).poll_unpin(cx)
     }

@@ -38,7 +38,9 @@ impl Harness {
             .map_err(|why| Error::Invalid(format!("the caller is not JSON: {why}")))?;
         let mut caller = caller.unwrap_or_default();
         shared.masker.json(&mut caller);
-        shared.screen_message(&mut contract.objective, &caller).await?;
+        shared
+            .screen_message(&mut contract.objective, &caller)
+            .await?;
         let checks = shared.bind(&mut contract)?;
         let terms = self.terms(&RunOptions::new(shared.limits, shared.totals), &options)?;
 
@@ -48,10 +50,17 @@ impl Harness {
             parent: shared.parent.as_ref().map(|parent| parent.run.clone()),
             caller,
             submitted: options.submits,
-            work: options.work.take().map(|work| shared.masker.all(*work)).unwrap_or_default(),
+            work: options
+                .work
+                .take()
+                .map(|work| shared.masker.all(*work))
+                .unwrap_or_default(),
             ..Start::new(lease.run().clone(), contract, terms)
         };
-        Ok(Opened::Owned(self.begin(lease, start, checks, 0, options, notes).await?, Some(0)))
+        Ok(Opened::Owned(
+            self.begin(lease, start, checks, 0, options, notes).await?,
+            Some(0),
+        ))
     }
 
     /// Starts a run that was submitted, perhaps on another machine.
@@ -63,12 +72,18 @@ impl Harness {
         notes: &mut Notes,
     ) -> Result<Owner> {
         let terms = self.terms(&state.terms, &options)?;
-        let mut start = Start { submitted: false, terms, ..Start::clone(&state.start) };
+        let mut start = Start {
+            submitted: false,
+            terms,
+            ..Start::clone(&state.start)
+        };
         // A criterion whose verifier is missing here must not pass for a mere sentence.
         self.require_verifiers(&state.run, &start)?;
         let checks = self.shared.bind(&mut start.contract)?;
         notes.splice(..0, state.notes);
-        let owner = self.begin(lease, start, checks, state.seq, options, notes).await?;
+        let owner = self
+            .begin(lease, start, checks, state.seq, options, notes)
+            .await?;
         owner.0.receive().await?;
         Ok(owner)
     }
@@ -92,15 +107,23 @@ impl Harness {
                 start.contract.mask(&shared.masker);
             }
             let given = checks.len();
-            shared.prepare_run(&mut start.contract, &mut checks, workspace.as_ref(), notes).await?;
+            shared
+                .prepare_run(&mut start.contract, &mut checks, workspace.as_ref(), notes)
+                .await?;
             start.added_criteria = checks.len() - given;
         }
         start.contract.document = None;
-        start.rungs = checks.iter().map(|bound| bound.as_ref().map(|bound| bound.plan.rung)).collect();
+        start.rungs = checks
+            .iter()
+            .map(|bound| bound.as_ref().map(|bound| bound.plan.rung))
+            .collect();
         start.workspace = workspace.as_ref().map(|workspace| workspace.id());
         // A sub-agent is reached only through its parent, whose mark covers it.
         if let Some(workspace) = workspace.as_ref().filter(|_| start.parent.is_none()) {
-            workspace.mark(&start.nonce).await.map_err(Error::workspace)?;
+            workspace
+                .mark(&start.nonce)
+                .await
+                .map_err(Error::workspace)?;
             start.marked = true;
         }
         let start = Arc::new(start);
@@ -108,10 +131,17 @@ impl Harness {
         state.seq = seq;
         let mut session = Session::new(shared, state, Some(lease));
         session.workspace = workspace;
-        session.checks = Some(Arc::new(Checks { start: start.clone(), bound: checks })).into();
+        session.checks = Some(Arc::new(Checks {
+            start: start.clone(),
+            bound: checks,
+        }))
+        .into();
         let owner = own(session, &start.terms, options)?;
         owner.0.record(Event::Started(start.clone()));
-        if !start.submitted && !start.contract.approval_required.is_empty() && owner.0.load_tools().await? {
+        if !start.submitted
+            && !start.contract.approval_required.is_empty()
+            && owner.0.load_tools().await?
+        {
             owner.0.tools().check_approvals(&start.contract)?;
         }
         Ok(owner)

@@ -38,7 +38,10 @@ impl Run {
     pub async fn stepwise(self) -> Result<Stepper> {
         let opened = self.harness.open(self.task, self.options).await?;
         opened.secure().await?;
-        Ok(Stepper { harness: self.harness, opened })
+        Ok(Stepper {
+            harness: self.harness,
+            opened,
+        })
     }
 }
 
@@ -49,14 +52,25 @@ impl Stepper {
     /// with the calls that have a result.
     pub async fn step(&mut self) -> Result<Option<Step>> {
         self.resume();
-        let Opened::Owned(owner, until) = &self.opened else { return Ok(None) };
+        let Opened::Owned(owner, until) = &self.opened else {
+            return Ok(None);
+        };
         let session = &owner.0;
         let before = session.read(|state| state.step);
         // A step that was interrupted, or that waited, is finished first.
-        let is_half_done = session.read(|state| state.status == Status::Running && state.calls.open_from(0).is_some());
-        session.advance(*until, Some(before + u64::from(!is_half_done))).await?;
-        let mut step = session
-            .read(|state| state.trajectory.steps.last().filter(|_| is_half_done || state.step > before).cloned());
+        let is_half_done = session
+            .read(|state| state.status == Status::Running && state.calls.open_from(0).is_some());
+        session
+            .advance(*until, Some(before + u64::from(!is_half_done)))
+            .await?;
+        let mut step = session.read(|state| {
+            state
+                .trajectory
+                .steps
+                .last()
+                .filter(|_| is_half_done || state.step > before)
+                .cloned()
+        });
         for call in step.iter_mut().flat_map(|step| &mut step.calls) {
             call.arguments = session.shared.masker.text(&call.arguments).into_owned();
         }

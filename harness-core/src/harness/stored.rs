@@ -14,7 +14,12 @@ use crate::{
 
 impl Harness {
     /// A session for a stored run, with its workspace and verifiers found again.
-    pub(super) fn session(&self, state: State, lease: Option<Lease>, options: &OpenOptions) -> Result<Session> {
+    pub(super) fn session(
+        &self,
+        state: State,
+        lease: Option<Lease>,
+        options: &OpenOptions,
+    ) -> Result<Session> {
         if options.submits {
             // Nothing runs here, and the files may be on another machine.
             self.require_parent(&state)?;
@@ -29,13 +34,22 @@ impl Harness {
 
     /// Fails unless this harness has the verifiers that a stored run started with.
     pub(super) fn require_verifiers(&self, run: &RunId, start: &Start) -> Result<()> {
-        for (criterion, _) in start.contract.done_when.iter().zip(&start.rungs).filter(|(_, rung)| rung.is_some()) {
+        for (criterion, _) in start
+            .contract
+            .done_when
+            .iter()
+            .zip(&start.rungs)
+            .filter(|(_, rung)| rung.is_some())
+        {
             let why = match self.shared.verifiers.bind(criterion) {
                 Ok(Some(_)) => continue,
                 Ok(None) => "this harness has none".into(),
                 Err(why) => why,
             };
-            return Err(Error::Invalid(format!("run `{run}` needs the verifier `{}`: {why}", criterion.kind())));
+            return Err(Error::Invalid(format!(
+                "run `{run}` needs the verifier `{}`: {why}",
+                criterion.kind()
+            )));
         }
         Ok(())
     }
@@ -52,20 +66,30 @@ impl Harness {
     pub(super) fn workspace_of(&self, state: &State) -> Result<Option<Arc<dyn Workspace>>> {
         self.require_parent(state)?;
         let State { start, run, .. } = state;
-        let Some(expected) = &start.workspace else { return Ok(None) };
+        let Some(expected) = &start.workspace else {
+            return Ok(None);
+        };
         // A fork works where the run that it came from did.
         let workspace = self.shared.open_workspace(start)?;
-        let found = workspace.as_ref().map_or_else(|| "none".into(), |workspace| workspace.id());
+        let found = workspace
+            .as_ref()
+            .map_or_else(|| "none".into(), |workspace| workspace.id());
         // Only its mark shows that a workspace of another name is the run's own, moved. A sub-agent has its parent's.
         let may_have_moved = start.marked || start.parent.is_some();
-        let is_moved = may_have_moved && workspace.as_ref().is_some_and(|workspace| workspace.is(expected));
+        let is_moved = may_have_moved
+            && workspace
+                .as_ref()
+                .is_some_and(|workspace| workspace.is(expected));
         if found != *expected && !is_moved {
             return Err(Error::Elsewhere(format!(
                 "run `{run}` works in the workspace {expected}, but this harness has {found}"
             )));
         }
         let marked = workspace.as_ref().filter(|_| start.marked);
-        if !marked.map_or(Ok(true), |workspace| workspace.has_mark(&start.nonce)).map_err(Error::workspace)? {
+        if !marked
+            .map_or(Ok(true), |workspace| workspace.has_mark(&start.nonce))
+            .map_err(Error::workspace)?
+        {
             return Err(Error::Elsewhere(format!(
                 "run `{run}` did not start on the files that are at {found} here: they are another machine's, \
                  or their saved states were removed. Go on where its files are, or start a new run"
@@ -77,8 +101,17 @@ impl Harness {
     /// Reached any other way, a sub-agent's run would escape its parent's budget and permissions.
     pub(super) fn require_parent(&self, state: &State) -> Result<()> {
         match &state.start.parent {
-            Some(parent) if self.shared.parent.as_ref().is_none_or(|ours| ours.run != *parent) => {
-                Err(Error::Invalid(format!("run `{}` is a sub-agent of run `{parent}`; use that one", state.run)))
+            Some(parent)
+                if self
+                    .shared
+                    .parent
+                    .as_ref()
+                    .is_none_or(|ours| ours.run != *parent) =>
+            {
+                Err(Error::Invalid(format!(
+                    "run `{}` is a sub-agent of run `{parent}`; use that one",
+                    state.run
+                )))
             }
             _ => Ok(()),
         }
@@ -91,7 +124,9 @@ impl Harness {
             self.start_of(run).await?;
         }
         run.check()?;
-        let lease = self.claim_within(run, if waits { Duration::MAX } else { Duration::ZERO }).await?;
+        let lease = self
+            .claim_within(run, if waits { Duration::MAX } else { Duration::ZERO })
+            .await?;
         Ok((lease, self.read(run).await?))
     }
 
@@ -101,7 +136,9 @@ impl Harness {
         let mut pause = Duration::from_millis(1);
         loop {
             match self.shared.store.claim(run).await {
-                Err(StoreError::Busy(_)) if began.elapsed() < patience => tokio::time::sleep(pause).await,
+                Err(StoreError::Busy(_)) if began.elapsed() < patience => {
+                    tokio::time::sleep(pause).await
+                }
                 claimed => return Ok(claimed?),
             }
             pause = (pause * 2).min(Duration::from_millis(100));
@@ -129,7 +166,9 @@ impl Harness {
 
     fn within_scope(&self, run: &RunId, records: &[Record]) -> Result<Arc<Start>> {
         match records.first().map(|record| &record.event) {
-            Some(Event::Started(start)) if self.scope.is_none() || self.scope == start.scope => Ok(start.clone()),
+            Some(Event::Started(start)) if self.scope.is_none() || self.scope == start.scope => {
+                Ok(start.clone())
+            }
             None | Some(Event::Started(_)) => Err(Error::NotFound(run.clone())),
             Some(_) => State::before(run, records).map(|state| state.start),
         }

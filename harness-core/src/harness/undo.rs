@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Harness;
-use crate::{Error, Result, RunId, Status, UndoReport, engine::session::Owner, journal::Event, state::State};
+use crate::{
+    Error, Result, RunId, Status, UndoReport, engine::session::Owner, journal::Event, state::State,
+};
 
 impl Harness {
     /// Takes back what the run did, last first: files through the workspace, and other effects through their
@@ -24,7 +26,9 @@ impl Harness {
         let run = &owner.0.run;
         let steps = owner.0.read(|state| state.step);
         if !(1..=steps).contains(&step) {
-            return Err(Error::Invalid(format!("run `{run}` has no step {step}; its steps are 1 to {steps}")));
+            return Err(Error::Invalid(format!(
+                "run `{run}` has no step {step}; its steps are 1 to {steps}"
+            )));
         }
         owner.0.rewind(step, UndoReport::default()).await
     }
@@ -37,7 +41,9 @@ impl Harness {
     /// Owns a run without setting it going.
     pub(super) async fn own_idle(&self, run: RunId) -> Result<Owner> {
         let (lease, records) = self.claim(&run, false).await?;
-        let owner = Owner(Arc::new(self.bare_session(State::fold(&run, &records)?, Some(lease))?));
+        let owner = Owner(Arc::new(
+            self.bare_session(State::fold(&run, &records)?, Some(lease))?,
+        ));
         let was = owner.0.read(|state| state.status);
         owner.0.record(Event::Resumed { terms: None });
         if was == Status::Waiting {

@@ -28,5 +28,8 @@ use crate::{
 };
 
 fn before(journal: &[Record]) -> Result<State> {
-    State::before(&Start::of(journal).map_or_else(|| "unknown".into(), |start| start.run.clone()), journal)
+    State::before(
+        &Start::of(journal).map_or_else(|| "unknown".into(), |start| start.run.clone()),
+        journal,
+    )
 }

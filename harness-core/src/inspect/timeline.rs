@@ -82,27 +82,46 @@ impl Timeline {
         let mut step = 0;
         for record in journal {
             let (starts, ends) = spans(record);
-            let took_ms = ends.and_then(|ends| open.remove(&ends)).map(|since| record.at.saturating_sub(since));
+            let took_ms = ends
+                .and_then(|ends| open.remove(&ends))
+                .map(|since| record.at.saturating_sub(since));
             open.extend(starts.map(|starts| (starts, record.at)));
             if let Event::Requested { aside: false, .. } = record.event {
                 step = state.step + 1;
             }
             let worded = super::wording::of(&record.event, &state);
             state.apply(record);
-            let Some((topic, text)) = worded else { continue };
+            let Some((topic, text)) = worded else {
+                continue;
+            };
             let (usage, failed) = match &record.event {
                 Event::Replied { reply, .. } => (reply.usage, false),
                 Event::Consulted { usage, .. } => (*usage, false),
                 Event::CallFinished(end) => (None, end.failure.is_some()),
                 Event::Checked(found) => (None, found.verdict.outcome != Outcome::Pass),
-                Event::ModelFailed { .. } | Event::CallInterrupted { .. } | Event::CallRetried { .. } => (None, true),
+                Event::ModelFailed { .. }
+                | Event::CallInterrupted { .. }
+                | Event::CallRetried { .. } => (None, true),
                 event => (None, matches!(event, Event::Stopping(_))),
             };
-            let text = shorten(&text, 240).split_whitespace().collect::<Vec<_>>().join(" ");
+            let text = shorten(&text, 240)
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
             let seq = record.seq;
             let at_ms = record.at.saturating_sub(began);
             let spent = state.ledger.total;
-            lines.push(Line { seq, at_ms, step, topic, text, failed, took_ms, usage, spent });
+            lines.push(Line {
+                seq,
+                at_ms,
+                step,
+                topic,
+                text,
+                failed,
+                took_ms,
+                usage,
+                spent,
+            });
         }
         Ok(Self { lines })
     }
@@ -111,11 +130,13 @@ impl Timeline {
 fn spans(record: &Record) -> (Option<Open>, Option<Open>) {
     match &record.event {
         Event::Requested { .. } => (Some(Open::Request(record.seq)), None),
-        Event::Replied { request, .. } | Event::Consulted { request, .. } | Event::ModelFailed { request, .. } => {
-            (None, Some(Open::Request(*request)))
-        }
+        Event::Replied { request, .. }
+        | Event::Consulted { request, .. }
+        | Event::ModelFailed { request, .. } => (None, Some(Open::Request(*request))),
         Event::CallStarted { call, .. } => (Some(Open::Call(*call)), None),
-        Event::CallInterrupted { call, .. } | Event::CallRetried { call, .. } => (None, Some(Open::Call(*call))),
+        Event::CallInterrupted { call, .. } | Event::CallRetried { call, .. } => {
+            (None, Some(Open::Call(*call)))
+        }
         Event::CallFinished(end) => (None, Some(Open::Call(end.call))),
         Event::CheckStarted(_) => (Some(Open::Check), None),
         Event::Checked(_) => (None, Some(Open::Check)),
@@ -135,16 +156,36 @@ impl fmt::Display for Timeline {
         writeln!(f, "{:>9} {:>5}  event", "time", "step")?;
         for line in &self.lines {
             let topic = format!("{:?}", line.topic).to_lowercase();
-            write!(f, "{:>9} {:>5}  {topic:<7} {}", seconds(line.at_ms), line.step, printable(&line.text))?;
-            let dearer = line.spent.cost.saturating_sub(std::mem::replace(&mut cost, line.spent.cost));
+            write!(
+                f,
+                "{:>9} {:>5}  {topic:<7} {}",
+                seconds(line.at_ms),
+                line.step,
+                printable(&line.text)
+            )?;
+            let dearer = line
+                .spent
+                .cost
+                .saturating_sub(std::mem::replace(&mut cost, line.spent.cost));
             let figures = [
                 line.took_ms.map(seconds),
                 line.usage.map(|usage| {
-                    format!("{} in, {} cached, {} out", usage.all_input(), usage.cache_read, usage.output)
+                    format!(
+                        "{} in, {} cached, {} out",
+                        usage.all_input(),
+                        usage.cache_read,
+                        usage.output
+                    )
                 }),
                 (dearer > Money::ZERO).then(|| dearer.to_string()),
             ];
-            match figures.into_iter().flatten().collect::<Vec<_>>().join(", ").as_str() {
+            match figures
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(", ")
+                .as_str()
+            {
                 "" => writeln!(f)?,
                 figures => writeln!(f, " ({figures})")?,
             }

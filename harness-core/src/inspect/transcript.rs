@@ -26,11 +26,20 @@ pub fn transcript(journal: &[Record]) -> Vec<Message> {
             Event::Forked { .. } => ids.clear(),
             Event::Received { mail, .. } => {
                 let is_copy = matches!(&**mail, Mail::Named(id, _) if !ids.insert(id));
-                said.extend(mail.message().filter(|_| !is_copy).cloned().map(Message::User));
+                said.extend(
+                    mail.message()
+                        .filter(|_| !is_copy)
+                        .cloned()
+                        .map(Message::User),
+                );
             }
             Event::Claimed { answer } => claim = Some(answer),
             Event::Ended(Status::Verified | Status::Unverified) => {
-                said.extend(claim.take().map(|answer| Message::Assistant(Reply::text(&**answer).into())));
+                said.extend(
+                    claim
+                        .take()
+                        .map(|answer| Message::Assistant(Reply::text(&**answer).into())),
+                );
             }
             _ => {}
         }

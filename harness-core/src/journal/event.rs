@@ -3,7 +3,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallEnd, Cause, Interruption, Mail, RunOptions, Setup, SinceFork, Start, facts::is_default};
+use super::{
+    CallEnd, Cause, Interruption, Mail, RunOptions, Setup, SinceFork, Start, facts::is_default,
+};
 use crate::{
     CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
     budget::Reservation,
@@ -50,7 +52,10 @@ pub enum Event {
     Observed(Checkpoint),
     /// Someone else changed `paths`, so checks measure the run's work from `baseline`, which has those changes.
     #[non_exhaustive]
-    Rebased { baseline: Checkpoint, paths: Vec<String> },
+    Rebased {
+        baseline: Checkpoint,
+        paths: Vec<String>,
+    },
     /// The workspace went to state `to`. If the owner died meanwhile, someone else may have had a hand in it.
     /// With an `overlap`, someone else changed these files too. With `others`, they changed any files at all.
     #[non_exhaustive]
@@ -69,7 +74,10 @@ pub enum Event {
     Unsaved(Vec<String>),
     /// A call is about to make these changes to files, and no others.
     #[non_exhaustive]
-    Intended { call: CallId, changes: Arc<[Change]> },
+    Intended {
+        call: CallId,
+        changes: Arc<[Change]>,
+    },
     /// Folders came or went, as part of the change that is recorded next.
     Rearranged(Vec<Change>),
     /// The model was shown material from the sources of context.
@@ -99,13 +107,26 @@ pub enum Event {
     },
     /// The model answered the request whose record is number `request`.
     #[non_exhaustive]
-    Replied { request: u64, reply: Arc<Reply>, cost: Money },
+    Replied {
+        request: u64,
+        reply: Arc<Reply>,
+        cost: Money,
+    },
     /// A model answered a tool's or verifier's request.
     #[non_exhaustive]
-    Consulted { request: u64, model: Arc<str>, usage: Option<Usage>, cost: Money },
+    Consulted {
+        request: u64,
+        model: Arc<str>,
+        usage: Option<Usage>,
+        cost: Money,
+    },
     /// A request failed.
     #[non_exhaustive]
-    ModelFailed { request: u64, error: Box<ModelError>, cost: Money },
+    ModelFailed {
+        request: u64,
+        error: Box<ModelError>,
+        cost: Money,
+    },
     /// The harness or a strategy gave the model feedback.
     #[serde(rename = "nudged")]
     #[non_exhaustive]
@@ -132,14 +153,21 @@ pub enum Event {
     CallInterrupted { call: CallId, cause: Interruption },
     /// A call will be tried again. `effect` is what its last attempt did.
     #[non_exhaustive]
-    CallRetried { call: CallId, effect: Effect, reason: String },
+    CallRetried {
+        call: CallId,
+        effect: Effect,
+        reason: String,
+    },
     /// A call that is not a read has succeeded, and its [`after` hooks](crate::tool::Hook::after) are about to run.
     /// Tracers are not shown the output, since a hook may withhold it.
     #[non_exhaustive]
     CallReturned { call: CallId, output: Arc<Output> },
     /// A call's tool and its child runs have made these calls, whose records are in journals of their own.
     #[non_exhaustive]
-    NestedCalls { call: CallId, calls: Arc<[Invocation]> },
+    NestedCalls {
+        call: CallId,
+        calls: Arc<[Invocation]>,
+    },
     /// A call has its result, or was refused.
     CallFinished(Box<CallEnd>),
     /// A call or check is suspended until it has an answer. `check` is the criterion's place in the contract, if a check asks.
@@ -177,12 +205,20 @@ pub enum Event {
     UndoStarted(CallId),
     /// A tool's undo ended, with what it did to the call's effect and why it failed, if it did.
     #[non_exhaustive]
-    UndoFinished { call: CallId, effect: Effect, error: Option<String> },
+    UndoFinished {
+        call: CallId,
+        effect: Effect,
+        error: Option<String>,
+    },
     /// Files are about to be put back.
     Restoring,
     /// The work from `step` on was undone, except in the paths `left`. The model is told `text`.
     #[non_exhaustive]
-    Undone { step: u64, left: Vec<String>, text: Arc<str> },
+    Undone {
+        step: u64,
+        left: Vec<String>,
+        text: Arc<str>,
+    },
     /// The files of the last undo were brought back, except the paths `left`. The model is told `text`.
     #[non_exhaustive]
     Redone {
@@ -197,10 +233,14 @@ impl Event {
     pub(crate) fn status_after(&self, before: Status) -> Status {
         match (self, before) {
             (Self::Ended(status), _) => *status,
-            (Self::Started(_) | Self::TurnStarted | Self::Reopened | Self::Forked { .. }, _) => Status::Running,
+            (Self::Started(_) | Self::TurnStarted | Self::Reopened | Self::Forked { .. }, _) => {
+                Status::Running
+            }
             (Self::Resumed { .. }, Status::Waiting) => Status::Running,
             (Self::UndoStarted(_) | Self::Restoring, Status::Verified) => Status::Unverified,
-            (Self::Received { mail, .. }, Status::Verified) if matches!(**mail, Mail::Amend(_)) => Status::Unverified,
+            (Self::Received { mail, .. }, Status::Verified) if matches!(**mail, Mail::Amend(_)) => {
+                Status::Unverified
+            }
             _ => before,
         }
     }
@@ -212,7 +252,9 @@ impl Event {
             Self::CallReturned { .. } => true,
             Self::CallFinished(end) => end.effect != Effect::None,
             Self::Intended { changes, .. } => !changes.is_empty(),
-            Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } | Self::ChildDestructive => true,
+            Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } | Self::ChildDestructive => {
+                true
+            }
             Self::UndoStarted(_) | Self::UndoFinished { .. } => true,
             Self::Restoring | Self::Undone { .. } | Self::Redone { .. } => true,
             _ => false,
@@ -223,19 +265,28 @@ impl Event {
     pub(crate) fn weight(&self) -> usize {
         match self {
             Self::Started(start) => start.contract.objective.len() + 1024,
-            Self::Configured(setup) => setup.instructions.len() + setup.tools.len() * size_of::<crate::ToolSpec>(),
+            Self::Configured(setup) => {
+                setup.instructions.len() + setup.tools.len() * size_of::<crate::ToolSpec>()
+            }
             Self::Shown(excerpts) => excerpts.iter().map(|excerpt| excerpt.text.len()).sum(),
             Self::TaskSent(content) => content.bytes(),
             Self::Received { mail, .. } => mail.weight(),
             Self::Replied { reply, .. } => reply.token_bound() as usize + 256,
             Self::FeedbackSent { text, .. } | Self::Claimed { answer: text } => text.len(),
-            Self::CallFinished(end) => end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256,
+            Self::CallFinished(end) => {
+                end.content.bytes() + end.whole.as_deref().map_or(0, str::len) + 256
+            }
             Self::CallReturned { output, .. } => output.text.len() + Image::bytes(&output.images),
             Self::Changed { changes, .. } | Self::Rearranged(changes) => changes.len() * 256,
             Self::Intended { changes, .. } => changes.len() * 256,
-            Self::NestedCalls { calls, .. } => calls.iter().map(|call| call.arguments.len() + call.result.len()).sum(),
+            Self::NestedCalls { calls, .. } => calls
+                .iter()
+                .map(|call| call.arguments.len() + call.result.len())
+                .sum(),
             Self::Rebased { paths, .. } => paths.len() * 64,
-            Self::Checked(found) => found.verdict.evidence.len() + Image::bytes(&found.verdict.images),
+            Self::Checked(found) => {
+                found.verdict.evidence.len() + Image::bytes(&found.verdict.images)
+            }
             _ => 0,
         }
     }

@@ -70,7 +70,9 @@ impl Start {
 
     /// The start that counts, if `journal` begins with one.
     pub(crate) fn of(journal: &[Record]) -> Option<&Arc<Self>> {
-        let Event::Started(first) = &journal.first()?.event else { return None };
+        let Event::Started(first) = &journal.first()?.event else {
+            return None;
+        };
         let counts = journal.iter().find_map(|record| match &record.event {
             Event::Started(start) if !start.submitted => Some(start),
             _ => None,
@@ -98,7 +100,13 @@ pub struct RunOptions {
 
 impl RunOptions {
     pub(crate) fn new(limits: Limits, totals: Limits) -> Self {
-        Self { limits, totals, instructions: None, answer_schema: None, request: None }
+        Self {
+            limits,
+            totals,
+            instructions: None,
+            answer_schema: None,
+            request: None,
+        }
     }
 }
 

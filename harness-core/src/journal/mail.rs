@@ -27,7 +27,9 @@ impl Mail {
     /// What it says to the model, if it is a message.
     pub fn message(&self) -> Option<&Content> {
         match self {
-            Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => Some(message),
+            Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => {
+                Some(message)
+            }
             Self::Answer(..) | Self::Amend(_) | Self::Cancel => None,
         }
     }
@@ -39,15 +41,29 @@ impl Mail {
     /// The text that a person or an application wrote in it, which guards screen.
     pub(crate) fn text(&self) -> Option<&str> {
         match self {
-            Self::Answer(_, Signed { answer: Answer::Reject(text) | Answer::Reply(text), .. }) => Some(text),
+            Self::Answer(
+                _,
+                Signed {
+                    answer: Answer::Reject(text) | Answer::Reply(text),
+                    ..
+                },
+            ) => Some(text),
             _ => self.message().map(|message| &*message.text),
         }
     }
 
     pub(crate) fn set_text(&mut self, new: String) {
         match self {
-            Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => message.text = new.into(),
-            Self::Answer(_, Signed { answer: Answer::Reject(text) | Answer::Reply(text), .. }) => *text = new,
+            Self::FollowUp(message) | Self::Named(_, message) | Self::Steer(message) => {
+                message.text = new.into()
+            }
+            Self::Answer(
+                _,
+                Signed {
+                    answer: Answer::Reject(text) | Answer::Reply(text),
+                    ..
+                },
+            ) => *text = new,
             _ => {}
         }
     }

@@ -36,5 +36,7 @@ impl Record {
 
 /// The time now, as records hold it.
 pub(crate) fn now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_millis() as u64)
 }

@@ -52,22 +52,41 @@ impl Known {
             }
             known.secrets.insert(secret.to_owned(), tag);
             known.forms.push((secret.to_owned(), tag));
-            known.forms.extend(other_forms(secret).into_iter().enumerate().map(|(at, form)| (form, tag.and(at))));
+            known.forms.extend(
+                other_forms(secret)
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, form)| (form, tag.and(at))),
+            );
         }
         known.forms.sort_by(|a, b| a.0.cmp(&b.0));
         known.forms.dedup_by(|a, b| a.0 == b.0);
-        known.longest = known.forms.iter().map(|(form, _)| form.len()).max().unwrap_or(0);
+        known.longest = known
+            .forms
+            .iter()
+            .map(|(form, _)| form.len())
+            .max()
+            .unwrap_or(0);
         let build = |kind| {
-            let built = AhoCorasick::builder().match_kind(kind).build(known.forms.iter().map(|(form, _)| form));
+            let built = AhoCorasick::builder()
+                .match_kind(kind)
+                .build(known.forms.iter().map(|(form, _)| form));
             built.map_err(|_| Error::Invalid("the secrets are too large to mask".into()))
         };
-        let searcher = Searcher { leftmost: build(MatchKind::LeftmostFirst)?, standard: build(MatchKind::Standard)? };
+        let searcher = Searcher {
+            leftmost: build(MatchKind::LeftmostFirst)?,
+            standard: build(MatchKind::Standard)?,
+        };
         known.searcher = Some(searcher);
         Ok(known)
     }
 
     pub(super) fn find(&self, text: &str) -> Vec<Found> {
-        let Some(searcher) = self.searcher.as_ref().filter(|searcher| searcher.leftmost.is_match(text)) else {
+        let Some(searcher) = self
+            .searcher
+            .as_ref()
+            .filter(|searcher| searcher.leftmost.is_match(text))
+        else {
             return Vec::new();
         };
         searcher
@@ -81,9 +100,12 @@ impl Known {
     pub(super) fn unfinished(&self, text: &str) -> Option<usize> {
         let begins_a_form = |end: &str| {
             let next = self.forms.partition_point(|(form, _)| form.as_str() < end);
-            self.forms.get(next).is_some_and(|(form, _)| form.starts_with(end))
+            self.forms
+                .get(next)
+                .is_some_and(|(form, _)| form.starts_with(end))
         };
-        (text.len().saturating_sub(self.longest)..text.len()).find(|at| text.get(*at..).is_some_and(begins_a_form))
+        (text.len().saturating_sub(self.longest)..text.len())
+            .find(|at| text.get(*at..).is_some_and(begins_a_form))
     }
 }
 
@@ -92,7 +114,13 @@ fn other_forms(secret: &str) -> Vec<String> {
     let mut forms = vec![quoted[1..quoted.len() - 1].to_owned()];
     if secret.contains('\n') {
         // A key of many lines is often shown a few lines at a time, or with other line ends.
-        forms.extend(secret.lines().map(str::trim).filter(|line| line.len() >= 16).map(String::from));
+        forms.extend(
+            secret
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= 16)
+                .map(String::from),
+        );
     }
     // Encoders differ in the punctuation that they leave alone, and in how they write a space.
     for plain in ["-._~", "-._~/", "-._~!*'()"] {

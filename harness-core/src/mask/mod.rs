@@ -35,18 +35,27 @@ pub(crate) struct Masker {
 
 impl Masker {
     pub(crate) fn new(secrets: &[String], masking: Masking) -> Result<Self> {
-        let masker = Self { masking, known: Mutex::default() };
+        let masker = Self {
+            masking,
+            known: Mutex::default(),
+        };
         masker.learn("harness", secrets).map(|()| masker)
     }
 
     /// A masker that knows what this one does, and learns on its own from here on.
     pub(crate) fn fork(&self) -> Self {
-        Self { known: Mutex::new(self.known()), masking: self.masking.clone() }
+        Self {
+            known: Mutex::new(self.known()),
+            masking: self.masking.clone(),
+        }
     }
 
     /// A fork that also masks whatever `other` does.
     pub(crate) fn merged(&self, other: &Self) -> Result<Self> {
-        let merged = Self { masking: self.masking.merged(&other.masking), ..self.fork() };
+        let merged = Self {
+            masking: self.masking.merged(&other.masking),
+            ..self.fork()
+        };
         merged.learn("sub-agent", &other.secrets()).map(|()| merged)
     }
 
@@ -139,20 +148,28 @@ impl Masker {
     pub(crate) fn json(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) => {
-                let Cow::Owned(masked) = self.text(text) else { return false };
+                let Cow::Owned(masked) = self.text(text) else {
+                    return false;
+                };
                 *text = masked;
                 true
             }
-            Value::Array(items) => items.iter_mut().fold(false, |any, item| self.json(item) | any),
+            Value::Array(items) => items
+                .iter_mut()
+                .fold(false, |any, item| self.json(item) | any),
             Value::Object(fields) => {
-                let in_keys = fields.keys().any(|key| matches!(self.text(key), Cow::Owned(_)));
+                let in_keys = fields
+                    .keys()
+                    .any(|key| matches!(self.text(key), Cow::Owned(_)));
                 if in_keys {
                     *fields = std::mem::take(fields)
                         .into_iter()
                         .map(|(key, item)| (self.text(&key).into_owned(), item))
                         .collect();
                 }
-                fields.values_mut().fold(in_keys, |any, item| self.json(item) | any)
+                fields
+                    .values_mut()
+                    .fold(in_keys, |any, item| self.json(item) | any)
             }
             _ => false,
         }
@@ -160,8 +177,14 @@ impl Masker {
 
     /// Masks every string inside a value of our own whose strings are free text.
     pub(crate) fn all<T: Serialize + DeserializeOwned + Default>(&self, value: T) -> T {
-        let Ok(mut json) = serde_json::to_value(&value) else { return T::default() };
-        if self.json(&mut json) { T::deserialize(json).unwrap_or_default() } else { value }
+        let Ok(mut json) = serde_json::to_value(&value) else {
+            return T::default();
+        };
+        if self.json(&mut json) {
+            T::deserialize(json).unwrap_or_default()
+        } else {
+            value
+        }
     }
 
     pub(crate) fn secrets(&self) -> Vec<String> {
@@ -180,18 +203,34 @@ impl Masker {
         if self.masking.has_own_rules() {
             safe = held.rfind('\n').map_or(0, |end| end + 1);
         }
-        if let Some(begin) = held.rfind("-----BEGIN").filter(|at| !closed_block(&held[*at..])) {
+        if let Some(begin) = held
+            .rfind("-----BEGIN")
+            .filter(|at| !closed_block(&held[*at..]))
+        {
             safe = safe.min(begin);
         }
-        safe = self.known().unfinished(held).map_or(safe, |start| safe.min(start));
+        safe = self
+            .known()
+            .unfinished(held)
+            .map_or(safe, |start| safe.min(start));
         if safe == 0 {
             return String::new();
         }
-        let found: Vec<_> = self.find(held).into_iter().map(|(range, _)| range).collect();
-        if let Some(line) = found.last().filter(|last| pem::may_go_on(last.len(), &held[last.end..])) {
+        let found: Vec<_> = self
+            .find(held)
+            .into_iter()
+            .map(|(range, _)| range)
+            .collect();
+        if let Some(line) = found
+            .last()
+            .filter(|last| pem::may_go_on(last.len(), &held[last.end..]))
+        {
             safe = safe.min(line.start);
         }
-        safe = found.iter().find(|secret| secret.contains(&safe)).map_or(safe, |secret| secret.start);
+        safe = found
+            .iter()
+            .find(|secret| secret.contains(&safe))
+            .map_or(safe, |secret| secret.start);
         let released = self.text(&held[..safe]).into_owned();
         held.drain(..safe);
         released
@@ -200,5 +239,8 @@ impl Masker {
 
 /// Whether a PEM block has ended, or has run on for longer than any key does.
 fn closed_block(block: &str) -> bool {
-    block.len() > 16_384 || block.split_once("-----END").is_some_and(|(_, end)| end.contains("-----"))
+    block.len() > 16_384
+        || block
+            .split_once("-----END")
+            .is_some_and(|(_, end)| end.contains("-----"))
 }

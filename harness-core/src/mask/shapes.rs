@@ -21,12 +21,16 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
 fn may_hold_a_key(text: &str) -> bool {
     // A table, since branches on each byte are hard to predict.
     static IN_KEY: LazyLock<[bool; 256]> = LazyLock::new(|| {
-        std::array::from_fn(|byte| (byte as u8).is_ascii_alphanumeric() || b"_-+/=".contains(&(byte as u8)))
+        std::array::from_fn(|byte| {
+            (byte as u8).is_ascii_alphanumeric() || b"_-+/=".contains(&(byte as u8))
+        })
     });
     let in_key = &*IN_KEY;
     let mut start = 0;
     while let Some(window) = text.as_bytes().get(start..start + 20) {
-        let Some(gap) = window.iter().rposition(|byte| !in_key[usize::from(*byte)]) else { return true };
+        let Some(gap) = window.iter().rposition(|byte| !in_key[usize::from(*byte)]) else {
+            return true;
+        };
         start += gap + 1;
     }
     text.contains("PRIVATE KEY-----")
@@ -35,8 +39,13 @@ fn may_hold_a_key(text: &str) -> bool {
 /// Whether a word can begin after `before`. The escapes of JSON, URLs and terminals end in a letter or a digit.
 fn is_word_start(before: &str) -> bool {
     match before.as_bytes() {
-        [] | [.., b'\\', b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', b'0'..=b'9', _] => true,
-        [.., b'[', b'm' | b'K'] | [.., b'[' | b';', _, b'm'] | [.., b'[' | b';', _, _, b'm'] => true,
+        []
+        | [.., b'\\', b'n' | b'r' | b't']
+        | [.., b'\\', b'u', _, _, _, _]
+        | [.., b'%', b'0'..=b'9', _] => true,
+        [.., b'[', b'm' | b'K'] | [.., b'[' | b';', _, b'm'] | [.., b'[' | b';', _, _, b'm'] => {
+            true
+        }
         [.., last] => !last.is_ascii_alphanumeric() && *last != b'_',
     }
 }
@@ -45,7 +54,10 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     if !may_hold_a_key(text) {
         return Vec::new();
     }
-    let keys =
-        SHAPES.find_iter(text).filter(|key| key.as_str().starts_with('-') || is_word_start(&text[..key.start()]));
-    keys.map(|key| key.range()).chain(super::pem::slices(text)).collect()
+    let keys = SHAPES
+        .find_iter(text)
+        .filter(|key| key.as_str().starts_with('-') || is_word_start(&text[..key.start()]));
+    keys.map(|key| key.range())
+        .chain(super::pem::slices(text))
+        .collect()
 }

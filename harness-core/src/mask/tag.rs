@@ -19,9 +19,14 @@ impl Tag {
     /// The tag of a value that nobody could guess.
     pub(super) fn of_key(value: &str) -> Option<Self> {
         let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-        let changes = value.as_bytes().windows(2).filter(|pair| kind(&pair[0]) != kind(&pair[1])).count();
+        let changes = value
+            .as_bytes()
+            .windows(2)
+            .filter(|pair| kind(&pair[0]) != kind(&pair[1]))
+            .count();
         let is_random = value.len() >= 24 && changes >= 12;
-        (is_random || shapes::find(value).first() == Some(&(0..value.len()))).then(|| Self::of(value))
+        (is_random || shapes::find(value).first() == Some(&(0..value.len())))
+            .then(|| Self::of(value))
     }
 
     /// A tag for a part or a form of this secret.

@@ -35,14 +35,31 @@ fn content(request: &Request<'_>) -> Content {
     fn span<T>(items: &[T]) -> (usize, usize) {
         (items.as_ptr().addr(), items.len())
     }
-    let schema = (request.answer_schema.map_or(0, |schema| ptr::from_ref(schema).addr()), 0);
+    let schema = (
+        request
+            .answer_schema
+            .map_or(0, |schema| ptr::from_ref(schema).addr()),
+        0,
+    );
     let instructions = span(request.instructions.as_bytes());
-    [instructions, span(request.messages), span(request.tools), span(request.declared_tools), schema]
+    [
+        instructions,
+        span(request.messages),
+        span(request.tools),
+        span(request.declared_tools),
+        schema,
+    ]
 }
 
 impl Reserved {
     pub(crate) fn new(request: &Request<'_>, price: Option<Price>, masker: Arc<Masker>) -> Self {
-        Self { content: content(request), max_output: request.max_output, price, masker, sent: Mutex::new(Sent::No) }
+        Self {
+            content: content(request),
+            max_output: request.max_output,
+            price,
+            masker,
+            sent: Mutex::new(Sent::No),
+        }
     }
 
     /// Awaits a model's reply to this request. The usage is what the client saw, whatever a wrapper made of it.
@@ -61,17 +78,28 @@ impl Reserved {
 
     fn admit(&self, client: &dyn Model, request: &Request<'_>) -> Result<(), &'static str> {
         if content(request) != self.content || request.max_output > self.max_output {
-            return Err("changed the request after the harness had masked it and reserved its cost. Use \
-                `Builder::request_hook`, `instructions` or a context source to change requests");
+            return Err(
+                "changed the request after the harness had masked it and reserved its cost. Use \
+                `Builder::request_hook`, `instructions` or a context source to change requests",
+            );
         }
-        if self.price.is_some_and(|reserved| client.info().price.is_none_or(|price| price.exceeds(&reserved))) {
+        if self.price.is_some_and(|reserved| {
+            client
+                .info()
+                .price
+                .is_none_or(|price| price.exceeds(&reserved))
+        }) {
             return Err("uses a model that can cost more than the price in its own `info`");
         }
         if std::mem::replace(&mut *self.sent.lock(), Sent::Yes(None)) != Sent::No {
-            return Err("sent the request twice, and only one reply is paid for. Use `Builder::retry_policy`, or \
-                `Context::model` for further requests");
+            return Err(
+                "sent the request twice, and only one reply is paid for. Use `Builder::retry_policy`, or \
+                `Context::model` for further requests",
+            );
         }
-        self.masker.learn_credentials(client.secrets()).map_err(|_| "has credentials that are too large to mask")
+        self.masker
+            .learn_credentials(client.secrets())
+            .map_err(|_| "has credentials that are too large to mask")
     }
 }
 
@@ -107,11 +135,16 @@ pub async fn admit(
     send: impl Future<Output = Result<Reply, ModelError>>,
 ) -> Result<Reply, ModelError> {
     if let Ok(Err(fault)) = RESERVED.try_with(|reserved| reserved.admit(client, request)) {
-        return Err(ModelError::new(ModelErrorKind::BadRequest, format!("a wrapper around the model {fault}")));
+        return Err(ModelError::new(
+            ModelErrorKind::BadRequest,
+            format!("a wrapper around the model {fault}"),
+        ));
     }
     let mut outcome = send.await;
     let usage = *usage_of(&mut outcome);
     let was_free = outcome.is_err() && usage == Some(Usage::default());
-    let _ = RESERVED.try_with(|reserved| *reserved.sent.lock() = if was_free { Sent::No } else { Sent::Yes(usage) });
+    let _ = RESERVED.try_with(|reserved| {
+        *reserved.sent.lock() = if was_free { Sent::No } else { Sent::Yes(usage) }
+    });
     outcome
 }

@@ -60,7 +60,13 @@ impl ModelError {
         use ModelErrorKind::*;
         let retry = matches!(kind, RateLimit | Overloaded | Unreachable | BrokenStream);
         let usage = (!matches!(kind, Refusal | BrokenStream | Other)).then(Usage::default);
-        Self { kind, message: message.into(), retry, retry_after: None, usage }
+        Self {
+            kind,
+            message: message.into(),
+            retry,
+            retry_after: None,
+            usage,
+        }
     }
 
     /// Sets the delay that the server asked for.
@@ -73,7 +79,14 @@ impl ModelError {
 impl ModelErrorKind {
     /// Whether the provider or the account failed, whatever the request was.
     pub(crate) fn is_outage(self) -> bool {
-        matches!(self, Self::RateLimit | Self::Quota | Self::Authentication | Self::Overloaded | Self::Unreachable)
+        matches!(
+            self,
+            Self::RateLimit
+                | Self::Quota
+                | Self::Authentication
+                | Self::Overloaded
+                | Self::Unreachable
+        )
     }
 }
 

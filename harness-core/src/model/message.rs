@@ -101,7 +101,10 @@ impl Content {
 
 impl<T: AsRef<str>> From<T> for Content {
     fn from(text: T) -> Self {
-        Self { text: text.as_ref().into(), images: Vec::new() }
+        Self {
+            text: text.as_ref().into(),
+            images: Vec::new(),
+        }
     }
 }
 
@@ -121,8 +124,10 @@ impl Image {
     pub(crate) const RULE: &str = "send at most 20, as PNG, JPEG, GIF or WebP of up to 3.75 MiB";
 
     pub(crate) fn is_sendable(&self) -> bool {
-        matches!(&*self.media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
-            && (1..=5 << 20).contains(&self.base64.len())
+        matches!(
+            &*self.media_type,
+            "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+        ) && (1..=5 << 20).contains(&self.base64.len())
     }
 
     pub(crate) fn bytes(images: &[Self]) -> usize {
@@ -140,12 +145,20 @@ impl Image {
 
     /// An image that is already encoded.
     pub fn from_base64(media_type: &str, base64: impl Into<Arc<str>>) -> Self {
-        Self { media_type: media_type.into(), base64: base64.into() }
+        Self {
+            media_type: media_type.into(),
+            base64: base64.into(),
+        }
     }
 }
 
 impl std::fmt::Debug for Image {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Image({}, {} bytes)", self.media_type, self.base64.len() / 4 * 3)
+        write!(
+            f,
+            "Image({}, {} bytes)",
+            self.media_type,
+            self.base64.len() / 4 * 3
+        )
     }
 }

@@ -10,7 +10,12 @@ use crate::mask::Masker;
 pub(crate) trait Meter: Send + Sync {
     fn masker(&self) -> &Masker;
 
-    async fn consult(&self, model: &dyn Model, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
+    async fn consult(
+        &self,
+        model: &dyn Model,
+        request: &Request<'_>,
+        sink: Sink<'_>,
+    ) -> Result<Reply, ModelError>;
 }
 
 /// A model whose every request is reserved in a run's journal and counts against that run's limits.
@@ -29,7 +34,12 @@ crate::debug::debug!(Metered);
 #[async_trait]
 impl Model for Metered {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        admit(self, request, self.meter.consult(&*self.model, request, sink)).await
+        admit(
+            self,
+            request,
+            self.meter.consult(&*self.model, request, sink),
+        )
+        .await
     }
 
     fn info(&self) -> ModelInfo {

@@ -94,7 +94,13 @@ pub struct ModelInfo {
 impl ModelInfo {
     /// A model with no known price or window, and replies of up to 8,192 tokens.
     pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self { name: name.into(), price: None, max_output: 8192, context_window: None, may_switch: false }
+        Self {
+            name: name.into(),
+            price: None,
+            max_output: 8192,
+            context_window: None,
+            may_switch: false,
+        }
     }
 }
 
@@ -103,7 +109,10 @@ pub(crate) struct NoModel;
 #[async_trait]
 impl Model for NoModel {
     async fn reply(&self, _: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
-        Err(ModelError::new(ModelErrorKind::BadRequest, "this harness has no model; resume the run with one that has"))
+        Err(ModelError::new(
+            ModelErrorKind::BadRequest,
+            "this harness has no model; resume the run with one that has",
+        ))
     }
 
     fn info(&self) -> ModelInfo {

@@ -42,11 +42,13 @@ pub struct RequestOptions {
 impl RequestOptions {
     pub(crate) fn offers(&self, tool: &str) -> bool {
         let is_in = |names: &[String]| names.iter().any(|name| name == tool);
-        BUILT_IN.contains(&tool) || (self.only_tools.as_deref().is_none_or(is_in) && !is_in(&self.hidden_tools))
+        BUILT_IN.contains(&tool)
+            || (self.only_tools.as_deref().is_none_or(is_in) && !is_in(&self.hidden_tools))
     }
 
     pub(crate) fn validate(&self) -> Result<(), &'static str> {
-        let is_within = |value: Option<f64>, max| value.is_none_or(|value| (0.0..=max).contains(&value));
+        let is_within =
+            |value: Option<f64>, max| value.is_none_or(|value| (0.0..=max).contains(&value));
         if !is_within(self.temperature, 2.0) {
             Err("`temperature` must be from 0 to 2")
         } else if !is_within(self.top_p, 1.0) {

@@ -81,7 +81,12 @@ pub struct Call {
 impl Call {
     /// A call with these arguments, as JSON or as raw text.
     pub fn new(name: impl Into<Arc<str>>, arguments: impl ToString) -> Self {
-        Self { id: CallId::default(), name: name.into(), arguments: arguments.to_string(), opaque: None }
+        Self {
+            id: CallId::default(),
+            name: name.into(),
+            arguments: arguments.to_string(),
+            opaque: None,
+        }
     }
 }
 
@@ -106,12 +111,18 @@ impl Finish {
 impl Reply {
     /// A reply made of these parts.
     pub fn new(parts: Vec<Part>) -> Self {
-        Self { parts, ..Self::default() }
+        Self {
+            parts,
+            ..Self::default()
+        }
     }
 
     /// A reply that is only text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self::new(vec![Part::Text { text: text.into(), opaque: None }])
+        Self::new(vec![Part::Text {
+            text: text.into(),
+            opaque: None,
+        }])
     }
 
     /// A reply that is one call.
@@ -139,15 +150,23 @@ impl Reply {
 
     /// The calls, in order.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::Call(call) = part {
+                Some(call)
+            } else {
+                None
+            }
+        })
     }
 
     /// All the text parts as one, without reasoning.
     pub fn joined_text(&self) -> Cow<'_, str> {
-        self.parts.iter().fold(Cow::Borrowed(""), |joined, part| match part {
-            Part::Text { text, .. } => joined + text.as_str(),
-            _ => joined,
-        })
+        self.parts
+            .iter()
+            .fold(Cow::Borrowed(""), |joined, part| match part {
+                Part::Text { text, .. } => joined + text.as_str(),
+                _ => joined,
+            })
     }
 
     /// The reply with its secrets masked, and without the provider's opaque data.
@@ -168,10 +187,14 @@ impl Reply {
     }
 
     pub(crate) fn token_bound(&self) -> u64 {
-        let size = |text: &str, opaque: &Option<String>| (text.len() + opaque.as_ref().map_or(0, String::len)) as u64;
+        let size = |text: &str, opaque: &Option<String>| {
+            (text.len() + opaque.as_ref().map_or(0, String::len)) as u64
+        };
         let sizes = self.parts.iter().map(|part| match part {
             Part::Text { text, opaque } | Part::Reasoning { text, opaque } => size(text, opaque),
-            Part::Call(call) => size(&call.arguments, &call.opaque) + call.name.len() as u64 + FRAMING_TOKENS,
+            Part::Call(call) => {
+                size(&call.arguments, &call.opaque) + call.name.len() as u64 + FRAMING_TOKENS
+            }
         });
         sizes.sum()
     }

@@ -73,19 +73,29 @@ impl<'a> Request<'a> {
     /// The most input tokens that the request can take. Within a run this costs nothing to ask.
     pub fn input_bound(&self) -> u64 {
         self.known_bound.unwrap_or_else(|| {
-            let tools =
-                Self::declared_bound(self.declared_tools).max(self.tools.iter().map(ToolSpec::token_bound).sum());
-            Self::prefix_bound(self.instructions, tools) + self.messages.iter().map(Message::token_bound).sum::<u64>()
+            let tools = Self::declared_bound(self.declared_tools)
+                .max(self.tools.iter().map(ToolSpec::token_bound).sum());
+            Self::prefix_bound(self.instructions, tools)
+                + self.messages.iter().map(Message::token_bound).sum::<u64>()
         })
     }
 
     /// A declared tool's name is sent again in the allow-list.
     pub(crate) fn declared_bound(tools: &[ToolSpec]) -> u64 {
-        tools.iter().map(|tool| tool.token_bound() + tool.name.len() as u64 + FRAMING_TOKENS).sum()
+        tools
+            .iter()
+            .map(|tool| tool.token_bound() + tool.name.len() as u64 + FRAMING_TOKENS)
+            .sum()
     }
 
     pub(crate) fn prefix_bound(instructions: &str, tools: u64) -> u64 {
-        FRAMING_TOKENS + instructions.len() as u64 + if tools > 0 { tools + TOOL_PROMPT_TOKENS } else { 0 }
+        FRAMING_TOKENS
+            + instructions.len() as u64
+            + if tools > 0 {
+                tools + TOOL_PROMPT_TOKENS
+            } else {
+                0
+            }
     }
 }
 
@@ -127,10 +137,18 @@ pub struct Memo(Mutex<Vec<(u64, Box<dyn Any + Send>)>>);
 
 impl Memo {
     /// Gives `work` the value kept under `key`, a default one at first. Each client picks a key of its own.
-    pub fn with<T: Default + Send + 'static, R>(&self, key: u64, work: impl FnOnce(&mut T) -> R) -> R {
+    pub fn with<T: Default + Send + 'static, R>(
+        &self,
+        key: u64,
+        work: impl FnOnce(&mut T) -> R,
+    ) -> R {
         let mut slots = self.0.lock();
-        let kept = slots.iter().position(|(owner, value)| *owner == key && value.is::<T>());
-        let mut value: Box<T> = kept.and_then(|at| slots.swap_remove(at).1.downcast().ok()).unwrap_or_default();
+        let kept = slots
+            .iter()
+            .position(|(owner, value)| *owner == key && value.is::<T>());
+        let mut value: Box<T> = kept
+            .and_then(|at| slots.swap_remove(at).1.downcast().ok())
+            .unwrap_or_default();
         let result = work(&mut value);
         slots.push((key, value));
         result

@@ -21,7 +21,9 @@ pub struct Usage {
 impl Usage {
     /// The three input counts together.
     pub fn all_input(&self) -> u64 {
-        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+        self.input
+            .saturating_add(self.cache_read)
+            .saturating_add(self.cache_write)
     }
 
     /// All four counts together.
@@ -64,7 +66,11 @@ pub struct Price {
 impl Price {
     /// Dollars for a million input tokens and for a million output tokens.
     pub fn per_million(input: f64, output: f64) -> Self {
-        Self { input: Money::dollars(input), output: Money::dollars(output), ..Self::default() }
+        Self {
+            input: Money::dollars(input),
+            output: Money::dollars(output),
+            ..Self::default()
+        }
     }
 
     /// What `usage` costs, rounded up.
@@ -77,7 +83,9 @@ impl Price {
 
     /// The most that `input` tokens can cost, however a cache splits them.
     pub(crate) fn worst_input(&self, input: u64) -> Money {
-        let highest = self.input.max(self.cache_read.max(self.cache_write).unwrap_or_default());
+        let highest = self
+            .input
+            .max(self.cache_read.max(self.cache_write).unwrap_or_default());
         times(highest, input)
     }
 
@@ -88,11 +96,19 @@ impl Price {
 
     /// How many output tokens `money` buys.
     pub(crate) fn output_for(&self, money: Money) -> u64 {
-        let tokens = (u128::from(money.as_nanos()) * 1_000_000).checked_div(self.output.as_nanos().into());
-        tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(u64::MAX)
+        let tokens =
+            (u128::from(money.as_nanos()) * 1_000_000).checked_div(self.output.as_nanos().into());
+        tokens
+            .and_then(|tokens| tokens.try_into().ok())
+            .unwrap_or(u64::MAX)
     }
 }
 
 fn times(per_million: Money, tokens: u64) -> Money {
-    Money::nanos(per_million.as_nanos().saturating_mul(tokens).div_ceil(1_000_000))
+    Money::nanos(
+        per_million
+            .as_nanos()
+            .saturating_mul(tokens)
+            .div_ceil(1_000_000),
+    )
 }

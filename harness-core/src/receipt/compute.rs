@@ -25,15 +25,30 @@ impl Receipt {
         let mut receipt = Self {
             run: state.run.clone(),
             status: state.status,
-            stopped: state.stop.clone().filter(|_| state.status == Status::Stopped),
+            stopped: state
+                .stop
+                .clone()
+                .filter(|_| state.status == Status::Stopped),
             objective: contract.objective.clone(),
-            answer: state.answer.as_deref().filter(|_| !state.is_answer_void).map(String::from),
+            answer: state
+                .answer
+                .as_deref()
+                .filter(|_| !state.is_answer_void)
+                .map(String::from),
             changed: Vec::new(),
             verified: Vec::new(),
             not_verified: Vec::new(),
-            unchecked_constraints: contract.constraints.iter().filter(|c| !checked(c)).cloned().collect(),
+            unchecked_constraints: contract
+                .constraints
+                .iter()
+                .filter(|c| !checked(c))
+                .cloned()
+                .collect(),
             risks: Vec::new(),
-            waiting_for: state.pending().map(|request| Pending::clone(request)).collect(),
+            waiting_for: state
+                .pending()
+                .map(|request| Pending::clone(request))
+                .collect(),
             work_state: state.work.clone(),
             usage: state.ledger.total,
             limits: state.terms.limits,
@@ -46,9 +61,16 @@ impl Receipt {
 
     /// What the run did in `step` and after that still stands, a line each.
     pub(crate) fn changes_from(state: &State, masker: &Masker, step: u64) -> Vec<String> {
-        let mut receipt = Self { changed: Vec::new(), ..Self::of(state, masker) };
+        let mut receipt = Self {
+            changed: Vec::new(),
+            ..Self::of(state, masker)
+        };
         receipt.add_changes(state, masker, step);
-        receipt.changed.iter().map(|changed| format!("{} {}", changed.how.verb(), changed.what)).collect()
+        receipt
+            .changed
+            .iter()
+            .map(|changed| format!("{} {}", changed.how.verb(), changed.what))
+            .collect()
     }
 
     /// The risks that come of how the run went.
@@ -56,13 +78,18 @@ impl Receipt {
         let contract = &state.start.contract;
         if state.gate.proved() && state.has_changed_something() {
             if self.verified.iter().all(|proof| proof.passed_before) {
-                self.risks.push("every check passed before any work, so none shows that the objective was met".into());
+                self.risks.push(
+                    "every check passed before any work, so none shows that the objective was met"
+                        .into(),
+                );
             }
         } else if state.gate.proved()
             && !contract.skip_if_done
             && matches!(state.gate.without_work(), WithoutWork::AllPass)
         {
-            self.risks.push("every check passes without the run's work, and the run changed nothing".into());
+            self.risks.push(
+                "every check passes without the run's work, and the run changed nothing".into(),
+            );
         }
         if !state.files.changed_by_others.is_empty() && !contract.done_when.is_empty() {
             let paths = listed(&state.files.changed_by_others);
@@ -72,24 +99,37 @@ impl Receipt {
             ));
         }
         if let earlier @ 1.. = state.attempt.earlier {
-            self.risks
-                .push(format!("the run started afresh {earlier} time(s), and undid its earlier changes each time"));
+            self.risks.push(format!(
+                "the run started afresh {earlier} time(s), and undid its earlier changes each time"
+            ));
         }
         self.risks.extend(state.amendments.iter().cloned());
         let done = state.already_done.iter();
-        self.risks
-            .extend(done.map(|effect| format!("after the step of this fork, the first run had already {effect}")));
+        self.risks.extend(done.map(|effect| {
+            format!("after the step of this fork, the first run had already {effect}")
+        }));
     }
 
     fn add_changes(&mut self, state: &State, masker: &Masker, step: u64) {
-        let edits: Vec<_> = state.effects.edits.iter().filter(|edit| edit.step >= step).collect();
-        let doubtful: std::collections::HashSet<_> =
-            edits.iter().filter(|e| e.doubtful).map(|e| &e.change.path).collect();
-        let overlaps: std::collections::BTreeMap<_, _> =
-            edits.iter().filter_map(|e| Some((&e.change.path, e.overlap?))).collect();
+        let edits: Vec<_> = state
+            .effects
+            .edits
+            .iter()
+            .filter(|edit| edit.step >= step)
+            .collect();
+        let doubtful: std::collections::HashSet<_> = edits
+            .iter()
+            .filter(|e| e.doubtful)
+            .map(|e| &e.change.path)
+            .collect();
+        let overlaps: std::collections::BTreeMap<_, _> = edits
+            .iter()
+            .filter_map(|e| Some((&e.change.path, e.overlap?)))
+            .collect();
         for (path, overlap) in &overlaps {
             let path = masker.text(path);
-            let during_command = |outcome| format!("someone else changed {path} while a command ran: {outcome}");
+            let during_command =
+                |outcome| format!("someone else changed {path} while a command ran: {outcome}");
             self.risks.push(match overlap {
                 Overlap::RunLast => {
                     during_command("the command changed it after them, and undo brings their version back")
@@ -101,9 +141,16 @@ impl Receipt {
                 ),
             });
         }
-        for Change { path, before, after } in
-            Change::net(edits.iter().map(|edit| &edit.change).filter(|change| !change.is_folder()))
-        {
+        for Change {
+            path,
+            before,
+            after,
+        } in Change::net(
+            edits
+                .iter()
+                .map(|edit| &edit.change)
+                .filter(|change| !change.is_folder()),
+        ) {
             let how = if before.is_none() {
                 How::Added
             } else if after.is_none() {
@@ -114,42 +161,73 @@ impl Receipt {
             let what = masker.text(&path).into_owned();
             let undoable = !doubtful.contains(&path);
             if !undoable && !overlaps.contains_key(&path) {
-                self.risks.push(format!("{what} changed while the run was interrupted, perhaps by someone else"));
+                self.risks.push(format!(
+                    "{what} changed while the run was interrupted, perhaps by someone else"
+                ));
             }
             let is_lost = before.is_some_and(|version| state.files.unsaved.contains(&version));
             if is_lost {
-                self.risks.push(format!("{what} could not be read, so it was not saved and undo cannot bring it back"));
+                self.risks.push(format!(
+                    "{what} could not be read, so it was not saved and undo cannot bring it back"
+                ));
             }
-            self.changed.push(Changed { what, how, undoable: undoable && !is_lost });
+            self.changed.push(Changed {
+                what,
+                how,
+                undoable: undoable && !is_lost,
+            });
         }
-        let calls = state.effects.calls.iter().filter(|entry| entry.step >= step);
-        for entry in calls.filter(|entry| entry.stands_outside_files(state.start.workspace.is_some())) {
+        let calls = state
+            .effects
+            .calls
+            .iter()
+            .filter(|entry| entry.step >= step);
+        for entry in
+            calls.filter(|entry| entry.stands_outside_files(state.start.workspace.is_some()))
+        {
             let what = format!("{} {}", entry.tool, masker.within(&entry.arguments, 300));
             if entry.undo == Undo::Run {
                 match Vec::deserialize(&entry.kept) {
                     Ok(effects) => self.changed.extend::<Vec<Changed>>(effects),
-                    Err(_) => {
-                        self.risks.push(format!("{what} did not finish, so only its own receipt lists its effects"))
-                    }
+                    Err(_) => self.risks.push(format!(
+                        "{what} did not finish, so only its own receipt lists its effects"
+                    )),
                 }
                 continue;
             }
             let certain = entry.effect == Effect::Happened && entry.undone == Effect::None;
             if !certain {
-                self.risks.push(format!("nobody knows whether {what} is in effect"));
+                self.risks
+                    .push(format!("nobody knows whether {what} is in effect"));
             }
-            let how = if certain { How::Called } else { How::MaybeCalled };
-            self.changed.push(Changed { what, how, undoable: certain && entry.undo == Undo::Tool });
+            let how = if certain {
+                How::Called
+            } else {
+                How::MaybeCalled
+            };
+            self.changed.push(Changed {
+                what,
+                how,
+                undoable: certain && entry.undo == Undo::Tool,
+            });
         }
     }
 
     fn add_evidence(&mut self, state: &State) {
-        let criteria = state.start.contract.done_when.iter().zip(&state.start.rungs).zip(&state.gate.checks);
+        let criteria = state
+            .start
+            .contract
+            .done_when
+            .iter()
+            .zip(&state.start.rungs)
+            .zip(&state.gate.checks);
         for (index, ((criterion, rung), check)) in criteria.enumerate() {
             let name = criterion.name();
             let fresh = state.gate.fresh_for(index);
             let evidence = fresh.map(|found| shorten(&found.verdict.evidence, 4000).into_owned());
-            let data = fresh.map(|found| found.verdict.data.clone()).unwrap_or_default();
+            let data = fresh
+                .map(|found| found.verdict.data.clone())
+                .unwrap_or_default();
             for risk in fresh.iter().flat_map(|found| &found.verdict.risks) {
                 if !self.risks.contains(risk) {
                     self.risks.push(risk.clone());
@@ -174,7 +252,12 @@ impl Receipt {
                 None if check.latest.is_some() => Unproved::Stale,
                 None => Unproved::NotRun,
             };
-            self.not_verified.push(Gap { name, reason, evidence, data });
+            self.not_verified.push(Gap {
+                name,
+                reason,
+                evidence,
+                data,
+            });
         }
     }
 }

@@ -146,11 +146,15 @@ impl Receipt {
     /// The answer that was [asked for](crate::Run::answer_as) as a `T`.
     pub fn answer_as<T: DeserializeOwned>(&self) -> Result<T> {
         let Self { run, status, .. } = self;
-        let answer =
-            self.answer().ok_or_else(|| Error::Invalid(format!("run `{run}` is {status} and has no answer")))?;
+        let answer = self
+            .answer()
+            .ok_or_else(|| Error::Invalid(format!("run `{run}` is {status} and has no answer")))?;
         let name = std::any::type_name::<T>();
-        serde_json::from_str(answer)
-            .map_err(|why| Error::Invalid(format!("the answer of run `{run}` is not a `{name}`: {why}")))
+        serde_json::from_str(answer).map_err(|why| {
+            Error::Invalid(format!(
+                "the answer of run `{run}` is not a `{name}`: {why}"
+            ))
+        })
     }
 
     /// The files that really differ, then the other effects.

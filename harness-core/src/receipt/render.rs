@@ -13,37 +13,70 @@ type Item = (String, String);
 
 impl Receipt {
     fn heading(&self) -> Vec<(&'static str, String)> {
-        let mut rows = vec![("Run", self.run.to_string()), ("Status", self.status.to_string())];
-        rows.extend(self.stopped.as_ref().map(|stop| ("Stopped because", stop.to_string())));
-        rows.push(("Objective", crate::text::shorten(&self.objective, 600).into_owned()));
+        let mut rows = vec![
+            ("Run", self.run.to_string()),
+            ("Status", self.status.to_string()),
+        ];
+        rows.extend(
+            self.stopped
+                .as_ref()
+                .map(|stop| ("Stopped because", stop.to_string())),
+        );
+        rows.push((
+            "Objective",
+            crate::text::shorten(&self.objective, 600).into_owned(),
+        ));
         rows
     }
 
     /// The receipt's lists by title, for showing it in another format. Each item is a line and the output that
     /// goes under it. Neither is escaped.
     pub fn sections(&self) -> impl Iterator<Item = (&'static str, Vec<(String, String)>)> {
-        let lines = |items: &[String]| items.iter().map(|item| (item.clone(), String::new())).collect();
+        let lines = |items: &[String]| {
+            items
+                .iter()
+                .map(|item| (item.clone(), String::new()))
+                .collect()
+        };
         let sections: [(_, Vec<Item>); 6] = [
             ("Changed", self.changed.iter().map(change).collect()),
             ("Verified", self.verified.iter().map(proof).collect()),
             ("Not verified", self.not_verified.iter().map(gap).collect()),
-            ("Constraints that nothing checked", lines(&self.unchecked_constraints)),
+            (
+                "Constraints that nothing checked",
+                lines(&self.unchecked_constraints),
+            ),
             ("Risks", lines(&self.risks)),
-            ("Waiting for", self.waiting_for.iter().map(|request| first_line(&request.to_string())).collect()),
+            (
+                "Waiting for",
+                self.waiting_for
+                    .iter()
+                    .map(|request| first_line(&request.to_string()))
+                    .collect(),
+            ),
         ];
-        sections.into_iter().filter(|(_, items)| !items.is_empty()).map(|(title, mut items)| {
-            if let more @ 1.. = items.len().saturating_sub(MAX_ITEMS) {
-                items.splice(MAX_ITEMS.., [(format!("and {more} more"), String::new())]);
-            }
-            (title, items)
-        })
+        sections
+            .into_iter()
+            .filter(|(_, items)| !items.is_empty())
+            .map(|(title, mut items)| {
+                if let more @ 1.. = items.len().saturating_sub(MAX_ITEMS) {
+                    items.splice(MAX_ITEMS.., [(format!("and {more} more"), String::new())]);
+                }
+                (title, items)
+            })
     }
 
     /// What the model itself wrote, by title and not escaped.
     pub fn words(&self) -> impl Iterator<Item = (&'static str, String)> {
         let words = [
-            ("Work state (the model's own words)", self.work_state.to_string()),
-            ("Answer (the model's own words)", self.answer.clone().unwrap_or_default()),
+            (
+                "Work state (the model's own words)",
+                self.work_state.to_string(),
+            ),
+            (
+                "Answer (the model's own words)",
+                self.answer.clone().unwrap_or_default(),
+            ),
         ];
         words.into_iter().filter(|(_, text)| !text.is_empty())
     }
@@ -51,12 +84,18 @@ impl Receipt {
     fn spending(&self) -> String {
         let count = |n: u64, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
         let spent = &self.usage;
-        let mut parts = vec![count(spent.steps, "step"), count(spent.calls, "call"), count(spent.tokens, "token")];
+        let mut parts = vec![
+            count(spent.steps, "step"),
+            count(spent.calls, "call"),
+            count(spent.tokens, "token"),
+        ];
         if let unreported @ 1.. = spent.tokens.saturating_sub(spent.usage.total()) {
             parts.push(format!("{unreported} of them estimated"));
         }
         parts.extend((spent.cost > Money::ZERO).then(|| spent.cost.to_string()));
-        parts.push(TimeSpan(std::time::Duration::from_millis(spent.time_ms / 100 * 100)).to_string());
+        parts.push(
+            TimeSpan(std::time::Duration::from_millis(spent.time_ms / 100 * 100)).to_string(),
+        );
         parts.join(", ")
     }
 
@@ -82,17 +121,23 @@ impl Receipt {
 
 impl fmt::Display for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.heading().iter().try_for_each(|(label, value)| writeln!(f, "{label}: {}", one_line(value)))?;
+        self.heading()
+            .iter()
+            .try_for_each(|(label, value)| writeln!(f, "{label}: {}", one_line(value)))?;
         for (title, items) in self.sections() {
             writeln!(f, "\n{title}:")?;
             for (line, detail) in items {
                 writeln!(f, "  - {}", one_line(&line))?;
-                printable(&detail).lines().try_for_each(|line| writeln!(f, "    | {line}"))?;
+                printable(&detail)
+                    .lines()
+                    .try_for_each(|line| writeln!(f, "    | {line}"))?;
             }
         }
         for (title, text) in self.words() {
             writeln!(f, "\n{title}:")?;
-            printable(&text).lines().try_for_each(|line| writeln!(f, "  > {line}"))?;
+            printable(&text)
+                .lines()
+                .try_for_each(|line| writeln!(f, "  > {line}"))?;
         }
         write!(f, "\nUsage: {}", self.spending())
     }
@@ -112,13 +157,39 @@ impl How {
 
 fn change(changed: &Changed) -> Item {
     let how = changed.how.verb();
-    (format!("{how} {}{}", changed.what, if changed.undoable { "" } else { " (not undoable)" }), String::new())
+    (
+        format!(
+            "{how} {}{}",
+            changed.what,
+            if changed.undoable {
+                ""
+            } else {
+                " (not undoable)"
+            }
+        ),
+        String::new(),
+    )
 }
 
 fn proof(proof: &Proof) -> Item {
-    let judgement = if proof.judgement { " (a judgement)" } else { "" };
-    let before = if proof.passed_before { " (passed before any work)" } else { "" };
-    (format!("{}{judgement}{before}: {}", proof.name, first_line(&proof.evidence).0), String::new())
+    let judgement = if proof.judgement {
+        " (a judgement)"
+    } else {
+        ""
+    };
+    let before = if proof.passed_before {
+        " (passed before any work)"
+    } else {
+        ""
+    };
+    (
+        format!(
+            "{}{judgement}{before}: {}",
+            proof.name,
+            first_line(&proof.evidence).0
+        ),
+        String::new(),
+    )
 }
 
 fn gap(gap: &Gap) -> Item {
@@ -129,8 +200,15 @@ fn gap(gap: &Gap) -> Item {
         Unproved::NotRun => "not checked",
         Unproved::NoVerifier => "no verifier has this name",
     };
-    let evidence = gap.evidence.iter().flat_map(|evidence| evidence.trim().lines()).take(MAX_DETAIL_LINES);
-    (format!("{}: {reason}", gap.name), evidence.collect::<Vec<_>>().join("\n"))
+    let evidence = gap
+        .evidence
+        .iter()
+        .flat_map(|evidence| evidence.trim().lines())
+        .take(MAX_DETAIL_LINES);
+    (
+        format!("{}: {reason}", gap.name),
+        evidence.collect::<Vec<_>>().join("\n"),
+    )
 }
 
 fn first_line(text: &str) -> Item {
@@ -139,7 +217,12 @@ fn first_line(text: &str) -> Item {
 }
 
 fn one_line(text: &str) -> String {
-    printable(text).lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+    printable(text)
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Inline text with nothing left that Markdown or a forge would act on.
@@ -159,11 +242,20 @@ fn fenced(text: &str, indent: &str) -> String {
         return String::new();
     }
     let fence = backticks(text, 3);
-    let body: String = printable(text).lines().map(|line| format!("{indent}{line}\n")).collect();
+    let body: String = printable(text)
+        .lines()
+        .map(|line| format!("{indent}{line}\n"))
+        .collect();
     format!("{indent}{fence}text\n{body}{indent}{fence}\n")
 }
 
 /// A run of backticks that is longer than any in `text`.
 fn backticks(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+    "`".repeat(
+        text.split(|c| c != '`')
+            .map(|run| run.len() + 1)
+            .max()
+            .unwrap_or(0)
+            .max(least),
+    )
 }

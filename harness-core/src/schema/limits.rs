@@ -12,9 +12,15 @@ const BASE: &str = "json-schema:///";
 pub fn check_schema(schema: &Value) -> Result<(), String> {
     let draft = Draft::default().detect(schema);
     let survey = || {
-        let registry = Registry::new().draft(draft).add(BASE, draft.create_resource_ref(schema))?.prepare()?;
+        let registry = Registry::new()
+            .draft(draft)
+            .add(BASE, draft.create_resource_ref(schema))?
+            .prepare()?;
         let scope = registry.resolver(uri::from_str(BASE)?);
-        Ok(Survey { left: MAX_SCHEMA_PARTS }.all(schema, &scope, draft, 0))
+        Ok(Survey {
+            left: MAX_SCHEMA_PARTS,
+        }
+        .all(schema, &scope, draft, 0))
     };
     survey().map_err(|error: referencing::Error| error.to_string())?
 }
@@ -26,28 +32,48 @@ struct Survey {
 impl Survey {
     fn count(&mut self, depth: usize) -> Result<(), String> {
         if depth > MAX_SCHEMA_DEPTH {
-            return Err(format!("it refers to itself without end, or passes the limit of {MAX_SCHEMA_DEPTH} levels"));
+            return Err(format!(
+                "it refers to itself without end, or passes the limit of {MAX_SCHEMA_DEPTH} levels"
+            ));
         }
-        let passed = || format!("with its references followed, it passes the limit of {MAX_SCHEMA_PARTS} parts");
+        let passed = || {
+            format!("with its references followed, it passes the limit of {MAX_SCHEMA_PARTS} parts")
+        };
         self.left = self.left.checked_sub(1).ok_or_else(passed)?;
         Ok(())
     }
 
-    fn all(&mut self, node: &Value, scope: &Resolver<'_>, draft: Draft, depth: usize) -> Result<(), String> {
+    fn all(
+        &mut self,
+        node: &Value,
+        scope: &Resolver<'_>,
+        draft: Draft,
+        depth: usize,
+    ) -> Result<(), String> {
         self.count(depth)?;
         match node {
-            Value::Array(items) => items.iter().try_for_each(|item| self.all(item, scope, draft, depth + 1)),
+            Value::Array(items) => items
+                .iter()
+                .try_for_each(|item| self.all(item, scope, draft, depth + 1)),
             Value::Object(fields) => {
                 let (scope, draft) = enter(node, scope, draft);
                 self.in_place(node, &scope, draft, 0)?;
-                fields.values().try_for_each(|field| self.all(field, &scope, draft, depth + 1))
+                fields
+                    .values()
+                    .try_for_each(|field| self.all(field, &scope, draft, depth + 1))
             }
             _ => Ok(()),
         }
     }
 
     /// Follows all that applies to the same value as `node` does. Any other recursion ends with the value.
-    fn in_place(&mut self, node: &Value, scope: &Resolver<'_>, draft: Draft, depth: usize) -> Result<(), String> {
+    fn in_place(
+        &mut self,
+        node: &Value,
+        scope: &Resolver<'_>,
+        draft: Draft,
+        depth: usize,
+    ) -> Result<(), String> {
         self.count(depth)?;
         for (key, value) in node.as_object().into_iter().flatten() {
             // A reference that leads nowhere is either data or the validator's to refuse.
@@ -65,8 +91,12 @@ impl Survey {
                 self.in_place(part, &scope, draft, depth + 1)
             };
             match (key.as_str(), value) {
-                ("allOf" | "anyOf" | "oneOf", Value::Array(parts)) => parts.iter().try_for_each(follow)?,
-                ("dependentSchemas" | "dependencies", Value::Object(parts)) => parts.values().try_for_each(follow)?,
+                ("allOf" | "anyOf" | "oneOf", Value::Array(parts)) => {
+                    parts.iter().try_for_each(follow)?
+                }
+                ("dependentSchemas" | "dependencies", Value::Object(parts)) => {
+                    parts.values().try_for_each(follow)?
+                }
                 ("not" | "if" | "then" | "else", part) => follow(part)?,
                 _ => {}
             }
@@ -78,5 +108,10 @@ impl Survey {
 /// A part with an `$id` or a `$schema` of its own changes what the references in it mean.
 fn enter<'r>(part: &Value, scope: &Resolver<'r>, draft: Draft) -> (Resolver<'r>, Draft) {
     let draft = draft.detect(part);
-    (scope.in_subresource(draft.create_resource_ref(part)).unwrap_or_else(|_| scope.clone()), draft)
+    (
+        scope
+            .in_subresource(draft.create_resource_ref(part))
+            .unwrap_or_else(|_| scope.clone()),
+        draft,
+    )
 }

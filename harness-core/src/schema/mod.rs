@@ -39,8 +39,14 @@ pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
         return Ok(typed);
     }
     // No arguments are written `{}`, which `()` does not accept.
-    let unit = value.as_object().is_some_and(Map::is_empty).then(|| T::deserialize(Value::Null).ok());
-    unit.flatten().map_or_else(|| serde_path_to_error::deserialize(value).map_err(|e| e.to_string()), Ok)
+    let unit = value
+        .as_object()
+        .is_some_and(Map::is_empty)
+        .then(|| T::deserialize(Value::Null).ok());
+    unit.flatten().map_or_else(
+        || serde_path_to_error::deserialize(value).map_err(|e| e.to_string()),
+        Ok,
+    )
 }
 
 /// A compiled schema that refuses undeclared fields.
@@ -56,24 +62,38 @@ impl Schema {
         let json = close::closed(declared);
         // Older drafts lack `unevaluatedProperties`, and would skip it in silence.
         let mut modern = json.clone();
-        let draft = modern.as_object_mut().and_then(|root| root.remove("$schema"));
-        let options = jsonschema::options().offline().should_validate_formats(true);
+        let draft = modern
+            .as_object_mut()
+            .and_then(|root| root.remove("$schema"));
+        let options = jsonschema::options()
+            .offline()
+            .should_validate_formats(true);
         let build = |applied: Value| {
             check_schema(&applied)?;
             Ok::<_, String>((options.build(&applied).map_err(|e| e.to_string())?, applied))
         };
-        let (validator, applied) =
-            build(tag_first(&modern)).or_else(|why| draft.map_or(Err(why), |_| build(json.clone())))?;
-        Ok(Self { json, applied, validator })
+        let (validator, applied) = build(tag_first(&modern))
+            .or_else(|why| draft.map_or(Err(why), |_| build(json.clone())))?;
+        Ok(Self {
+            json,
+            applied,
+            validator,
+        })
     }
 
     /// Parses and validates. The error tells the model exactly what to repair.
     pub(crate) fn parse(&self, text: &str) -> Result<Value, String> {
         if text.len() > MAX_BYTES {
-            return Err(format!("it is {} bytes long, and the limit is {MAX_BYTES}", text.len()));
+            return Err(format!(
+                "it is {} bytes long, and the limit is {MAX_BYTES}",
+                text.len()
+            ));
         }
         let value = serde_json::from_str(text).map_err(|error| match error.is_eof() {
-            true => "the JSON ends before it is complete, so it was probably cut off; send less at once".into(),
+            true => {
+                "the JSON ends before it is complete, so it was probably cut off; send less at once"
+                    .into()
+            }
             false => format!("it is not valid JSON: {error}"),
         })?;
         self.validate(&value).map(|()| value)
@@ -85,7 +105,9 @@ impl Schema {
         }
         let mut errors: Vec<_> = self.validator.iter_errors(value).collect();
         errors.sort_by_key(unevaluated_rank);
-        let shown = errors.partition_point(|error| unevaluated_rank(error).is_none()).clamp(1, 8);
+        let shown = errors
+            .partition_point(|error| unevaluated_rank(error).is_none())
+            .clamp(1, 8);
         let problems = errors.iter().take(shown).map(|error| self.explain(error));
         Err(problems.collect::<Vec<_>>().join("; "))
     }
@@ -95,8 +117,11 @@ impl Schema {
             ValidationErrorKind::AdditionalProperties { unexpected }
             | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
                 let location = error.schema_path().to_string();
-                let part = location.rsplit_once('/').and_then(|(part, _)| self.applied.pointer(part));
-                let parts = unions::applied_to(error.instance(), part.unwrap_or_default(), &self.applied);
+                let part = location
+                    .rsplit_once('/')
+                    .and_then(|(part, _)| self.applied.pointer(part));
+                let parts =
+                    unions::applied_to(error.instance(), part.unwrap_or_default(), &self.applied);
                 let fields = || {
                     parts
                         .iter()
@@ -104,18 +129,34 @@ impl Schema {
                         .flat_map(Map::keys)
                         .map(String::as_str)
                 };
-                let near = unexpected.first().map(|field| suggestion(field, fields())).unwrap_or_default();
+                let near = unexpected
+                    .first()
+                    .map(|field| suggestion(field, fields()))
+                    .unwrap_or_default();
                 let unexpected = listed(unexpected.iter().map(String::as_str));
-                format!("undeclared field {unexpected} (the fields are: {}).{near}", listed(fields()))
+                format!(
+                    "undeclared field {unexpected} (the fields are: {}).{near}",
+                    listed(fields())
+                )
             }
-            ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-                let firsts = || context.iter().filter_map(|errors| errors.iter().min_by_key(|it| unevaluated_rank(it)));
-                let is_meant = |error: &&ValidationError<'_>| !unions::is_about_tag(&error.schema_path().to_string());
+            ValidationErrorKind::AnyOf { context }
+            | ValidationErrorKind::OneOfNotValid { context } => {
+                let firsts = || {
+                    context
+                        .iter()
+                        .filter_map(|errors| errors.iter().min_by_key(|it| unevaluated_rank(it)))
+                };
+                let is_meant = |error: &&ValidationError<'_>| {
+                    !unions::is_about_tag(&error.schema_path().to_string())
+                };
                 if let [only] = firsts().filter(is_meant).collect::<Vec<_>>()[..] {
                     return self.explain(only);
                 }
                 let reasons: Vec<_> = firsts().take(6).map(|error| self.explain(error)).collect();
-                format!("it fits none of the allowed forms ({})", reasons.join(" | "))
+                format!(
+                    "it fits none of the allowed forms ({})",
+                    reasons.join(" | ")
+                )
             }
             _ => error.to_string(),
         };
@@ -130,24 +171,35 @@ impl Schema {
 /// When a value fails a part of a schema, the fields of that part are reported as unevaluated too, at every level above.
 /// So such an error is the cause only if there is no other kind, and no deeper one. The cause has the lowest rank.
 fn unevaluated_rank(error: &ValidationError<'_>) -> Option<Reverse<usize>> {
-    let is_unevaluated = matches!(error.kind(), ValidationErrorKind::UnevaluatedProperties { .. });
+    let is_unevaluated = matches!(
+        error.kind(),
+        ValidationErrorKind::UnevaluatedProperties { .. }
+    );
     is_unevaluated.then(|| Reverse(error.instance_path().as_str().len()))
 }
 
 /// Identifies a call whatever the order and spacing of its fields. Journals hold it, so it must never change.
 pub(crate) fn digest(tool: &str, args: &Value) -> u64 {
     fn fnv(seed: u64, bytes: &[u8]) -> u64 {
-        bytes.iter().fold(seed ^ 0xcbf2_9ce4_8422_2325, |h, byte| (h ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
+        bytes.iter().fold(seed ^ 0xcbf2_9ce4_8422_2325, |h, byte| {
+            (h ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
+        })
     }
     fn walk(seed: u64, value: &Value) -> u64 {
         match value {
             // An optional field means the same whether it is null or left out.
             Value::Object(fields) => (fields.iter().filter(|(_, value)| !value.is_null()))
-                .fold(seed, |sum, (key, value)| sum.wrapping_add(walk(fnv(seed, key.as_bytes()), value))),
+                .fold(seed, |sum, (key, value)| {
+                    sum.wrapping_add(walk(fnv(seed, key.as_bytes()), value))
+                }),
             Value::Array(items) => items.iter().fold(fnv(seed, b"["), walk),
             Value::String(text) => fnv(fnv(seed, b"\""), text.as_bytes()),
             Value::Number(number) => {
-                match number.as_i128().or(number.as_f64().filter(|n| n.fract() == 0.0).map(|n| n as i128)) {
+                match number.as_i128().or(number
+                    .as_f64()
+                    .filter(|n| n.fract() == 0.0)
+                    .map(|n| n as i128))
+                {
                     Some(whole) => fnv(seed, &whole.to_le_bytes()),
                     None => fnv(seed, &number.as_f64().unwrap_or_default().to_le_bytes()),
                 }

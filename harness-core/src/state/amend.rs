@@ -20,13 +20,24 @@ impl State {
         rungs.resize(contract.done_when.len(), None);
         let given = rungs.len();
         let first_added = old.rungs.len().saturating_sub(old.added_criteria);
-        for (criterion, rung) in old.contract.done_when.iter().zip(&old.rungs).skip(first_added) {
+        for (criterion, rung) in old
+            .contract
+            .done_when
+            .iter()
+            .zip(&old.rungs)
+            .skip(first_added)
+        {
             if !contract.done_when.contains(criterion) {
                 contract.done_when.push(criterion.clone());
                 rungs.push(*rung);
             }
         }
-        Start { added_criteria: rungs.len() - given, contract, rungs, ..old.clone() }
+        Start {
+            added_criteria: rungs.len() - given,
+            contract,
+            rungs,
+            ..old.clone()
+        }
     }
 
     pub(super) fn amend(&mut self, amendment: &Amendment, by: Option<&str>) {
@@ -34,12 +45,19 @@ impl State {
         let old = std::mem::replace(&mut self.start, start);
         let new = &self.start.contract;
         let who = amendment.by.as_deref().or(by).unwrap_or("a person");
-        self.amendments.push(format!("{who} amended the contract{}", differences(&old.contract, new)));
+        self.amendments.push(format!(
+            "{who} amended the contract{}",
+            differences(&old.contract, new)
+        ));
 
         // All evidence goes. A criterion that is as it was keeps what it found at the start.
         let mut gate = Gate::new(&self.start.rungs);
         for (check, criterion) in gate.checks.iter_mut().zip(&new.done_when) {
-            let place = old.contract.done_when.iter().position(|known| known == criterion);
+            let place = old
+                .contract
+                .done_when
+                .iter()
+                .position(|known| known == criterion);
             let known = place.and_then(|place| self.gate.checks.get(place));
             check.at_start = known.and_then(|known| known.at_start.clone());
             check.is_start_outdated = known.is_none_or(|known| known.is_start_outdated);
@@ -47,7 +65,10 @@ impl State {
         self.gate = gate;
 
         if !matches!(self.phase, Phase::Opening) {
-            let message = Content { text: amendment.text.clone(), images: new.images.clone() };
+            let message = Content {
+                text: amendment.text.clone(),
+                images: new.images.clone(),
+            };
             self.inbox.steering.push((message, Role::Kept));
             self.phase = Phase::Working;
         }
@@ -74,11 +95,21 @@ impl State {
 /// The criteria that went, came or changed, to end a sentence.
 fn differences(old: &Contract, new: &Contract) -> String {
     let only_in = |these: &Contract, those: &Contract| -> Vec<String> {
-        these.done_when.iter().filter(|criterion| !those.done_when.contains(criterion)).map(Criterion::name).collect()
+        these
+            .done_when
+            .iter()
+            .filter(|criterion| !those.done_when.contains(criterion))
+            .map(Criterion::name)
+            .collect()
     };
     let came = only_in(new, old);
-    let (changed, dropped): (Vec<_>, Vec<_>) = only_in(old, new).into_iter().partition(|name| came.contains(name));
-    let added: Vec<_> = came.into_iter().filter(|name| !changed.contains(name)).collect();
+    let (changed, dropped): (Vec<_>, Vec<_>) = only_in(old, new)
+        .into_iter()
+        .partition(|name| came.contains(name));
+    let added: Vec<_> = came
+        .into_iter()
+        .filter(|name| !changed.contains(name))
+        .collect();
     let mut text = String::new();
     for (verb, names) in [("dropped", dropped), ("changed", changed), ("added", added)] {
         if !names.is_empty() {

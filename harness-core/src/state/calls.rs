@@ -76,7 +76,10 @@ impl Slot {
 
     /// The arguments that count, as text.
     pub(crate) fn arguments(&self) -> String {
-        self.edited.as_ref().map_or_else(|| self.call().arguments.clone(), |edited| edited.to_string())
+        self.edited.as_ref().map_or_else(
+            || self.call().arguments.clone(),
+            |edited| edited.to_string(),
+        )
     }
 }
 
@@ -85,7 +88,12 @@ impl Calls {
         self.slots.clear();
         self.slots.reserve_exact(reply.calls().count());
         self.open = 0;
-        for (part, _) in reply.parts.iter().enumerate().filter(|(_, part)| matches!(part, Part::Call(_))) {
+        for (part, _) in reply
+            .parts
+            .iter()
+            .enumerate()
+            .filter(|(_, part)| matches!(part, Part::Call(_)))
+        {
             self.issued += 1;
             self.slots.push(Slot {
                 reply: reply.clone(),
@@ -108,11 +116,16 @@ impl Calls {
 
     /// The first call from `place` on that has no result.
     pub(crate) fn open_from(&self, place: usize) -> Option<&Slot> {
-        self.slots.get(place.max(self.open)..)?.iter().find(|slot| !matches!(slot.progress, Progress::Done(_)))
+        self.slots
+            .get(place.max(self.open)..)?
+            .iter()
+            .find(|slot| !matches!(slot.progress, Progress::Done(_)))
     }
 
     fn place_of(&self, call: CallId) -> Option<usize> {
-        call.0.checked_sub(self.slots.first()?.call().id.0).map(|place| place as usize)
+        call.0
+            .checked_sub(self.slots.first()?.call().id.0)
+            .map(|place| place as usize)
     }
 
     pub(crate) fn get(&self, call: CallId) -> Option<&Slot> {
@@ -120,7 +133,8 @@ impl Calls {
     }
 
     pub(crate) fn get_mut(&mut self, call: CallId) -> Option<&mut Slot> {
-        self.place_of(call).and_then(|place| self.slots.get_mut(place))
+        self.place_of(call)
+            .and_then(|place| self.slots.get_mut(place))
     }
 
     /// The calls from the first one that has no result.
@@ -129,20 +143,41 @@ impl Calls {
     }
 
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Arc<Pending>> {
-        self.slots.iter().filter_map(|slot| if let Progress::Waiting(on) = &slot.progress { Some(on) } else { None })
+        self.slots.iter().filter_map(|slot| {
+            if let Progress::Waiting(on) = &slot.progress {
+                Some(on)
+            } else {
+                None
+            }
+        })
     }
 
     /// Gives a call its result, and says whether all now have one.
     pub(crate) fn finish(&mut self, end: &CallEnd) -> bool {
-        let Some(slot) = self.get_mut(end.call) else { return false };
+        let Some(slot) = self.get_mut(end.call) else {
+            return false;
+        };
         let is_error = end.failure.is_some();
-        let result = ToolResult { call: end.call, tool: end.tool.clone(), content: end.content.clone(), is_error };
+        let result = ToolResult {
+            call: end.call,
+            tool: end.tool.clone(),
+            content: end.content.clone(),
+            is_error,
+        };
         slot.progress = Progress::Done(result);
-        self.open = self.open_from(0).map_or(self.slots.len(), |slot| slot.place);
+        self.open = self
+            .open_from(0)
+            .map_or(self.slots.len(), |slot| slot.place);
         self.open == self.slots.len()
     }
 
     pub(crate) fn results(&self) -> impl Iterator<Item = &ToolResult> {
-        self.slots.iter().filter_map(|slot| if let Progress::Done(done) = &slot.progress { Some(done) } else { None })
+        self.slots.iter().filter_map(|slot| {
+            if let Progress::Done(done) = &slot.progress {
+                Some(done)
+            } else {
+                None
+            }
+        })
     }
 }

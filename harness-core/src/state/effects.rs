@@ -65,15 +65,28 @@ impl CallEffect {
     }
 
     pub(crate) fn args(&self) -> Value {
-        serde_json::from_str::<Option<_>>(&self.arguments).ok().flatten().unwrap_or_else(|| serde_json::json!({}))
+        serde_json::from_str::<Option<_>>(&self.arguments)
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| serde_json::json!({}))
     }
 }
 
 impl Effects {
-    pub(crate) fn start(&mut self, slot: &Slot, step: u64, risk: Risk, repeatable: bool, undo: Undo) {
+    pub(crate) fn start(
+        &mut self,
+        slot: &Slot,
+        step: u64,
+        risk: Risk,
+        repeatable: bool,
+        undo: Undo,
+    ) {
         let call = slot.call();
         let from = self.calls.partition_point(|entry| entry.call < call.id);
-        let again = self.calls.get(from).is_some_and(|entry| entry.call == call.id);
+        let again = self
+            .calls
+            .get(from)
+            .is_some_and(|entry| entry.call == call.id);
         if slot.acted.is_some()
             && let Some(entry) = self.get_mut(call.id)
         {
@@ -104,11 +117,18 @@ impl Effects {
     }
 
     pub(crate) fn get(&self, call: CallId) -> Option<&CallEffect> {
-        self.calls.get(self.calls.binary_search_by_key(&call, |entry| entry.call).ok()?)
+        self.calls.get(
+            self.calls
+                .binary_search_by_key(&call, |entry| entry.call)
+                .ok()?,
+        )
     }
 
     pub(super) fn get_mut(&mut self, call: CallId) -> Option<&mut CallEffect> {
-        let at = self.calls.binary_search_by_key(&call, |entry| entry.call).ok()?;
+        let at = self
+            .calls
+            .binary_search_by_key(&call, |entry| entry.call)
+            .ok()?;
         self.calls.get_mut(at)
     }
 
@@ -119,10 +139,16 @@ impl Effects {
     }
 
     pub(crate) fn finish(&mut self, end: &CallEnd) {
-        let Some(entry) = self.set_effect(end.call, end.effect) else { return };
+        let Some(entry) = self.set_effect(end.call, end.effect) else {
+            return;
+        };
         entry.kept = end.kept.clone();
         // A call that took effect and then failed its check invites a second try just as much.
-        if entry.risk >= Risk::External && !entry.repeatable && end.effect != Effect::None && end.failure.is_some() {
+        if entry.risk >= Risk::External
+            && !entry.repeatable
+            && end.effect != Effect::None
+            && end.failure.is_some()
+        {
             self.in_doubt.insert(end.digest);
         } else if end.effect == Effect::Happened {
             self.in_doubt.remove(&end.digest);
@@ -150,24 +176,41 @@ impl Effects {
     pub(crate) fn own_changes(&self) -> Vec<Change> {
         let mut own = BTreeMap::<&str, Change>::new();
         for Edit { change, .. } in self.edits.iter().filter(|edit| !edit.doubtful) {
-            match own.get_mut(&*change.path).filter(|so_far| so_far.after == change.before) {
+            match own
+                .get_mut(&*change.path)
+                .filter(|so_far| so_far.after == change.before)
+            {
                 Some(so_far) => so_far.after.clone_from(&change.after),
                 None => drop(own.insert(&change.path, change.clone())),
             }
         }
-        own.into_values().filter(|change| change.before != change.after).collect()
+        own.into_values()
+            .filter(|change| change.before != change.after)
+            .collect()
     }
 
     /// A restore only brings back old versions. Any other change that was found is someone else's, so a redo leaves it.
     pub(crate) fn take_restored(&mut self, changes: &[Change]) {
-        let known = self.edits.iter().map(|edit| &edit.change).chain(&self.last_undo.0);
+        let known = self
+            .edits
+            .iter()
+            .map(|edit| &edit.change)
+            .chain(&self.last_undo.0);
         let old: HashSet<_> = known.map(|change| (&change.path, &change.before)).collect();
-        self.restored.extend(changes.iter().filter(|change| old.contains(&(&change.path, &change.after))).cloned());
+        self.restored.extend(
+            changes
+                .iter()
+                .filter(|change| old.contains(&(&change.path, &change.after)))
+                .cloned(),
+        );
     }
 
     pub(crate) fn undone(&mut self, step: u64, left: &[String]) {
         let left: HashSet<_> = left.iter().collect();
-        let taken: Vec<_> = self.edits.extract_if(.., |e| e.step >= step && !left.contains(&e.change.path)).collect();
+        let taken: Vec<_> = self
+            .edits
+            .extract_if(.., |e| e.step >= step && !left.contains(&e.change.path))
+            .collect();
         let restored = std::mem::take(&mut self.restored);
         // An undo that found nothing to do must not cost the chance to redo the one before it.
         if !restored.is_empty() {
@@ -178,7 +221,11 @@ impl Effects {
     pub(crate) fn redone(&mut self, left: &[String]) {
         let left: HashSet<_> = left.iter().collect();
         let (_, taken) = std::mem::take(&mut self.last_undo);
-        self.edits.extend(taken.into_iter().filter(|edit| !left.contains(&edit.change.path)));
+        self.edits.extend(
+            taken
+                .into_iter()
+                .filter(|edit| !left.contains(&edit.change.path)),
+        );
         self.restored.clear();
     }
 }

@@ -51,7 +51,9 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn passed_at_start(&self) -> bool {
-        self.at_start.as_ref().is_some_and(|found| found.verdict.outcome == Outcome::Pass)
+        self.at_start
+            .as_ref()
+            .is_some_and(|found| found.verdict.outcome == Outcome::Pass)
     }
 }
 
@@ -74,10 +76,22 @@ pub(crate) enum WithoutWork {
 
 impl Gate {
     pub(crate) fn new(rungs: &[Option<Rung>]) -> Self {
-        let mut order: Vec<_> = rungs.iter().zip(0..).filter_map(|(rung, index)| Some(((*rung)?, index))).collect();
+        let mut order: Vec<_> = rungs
+            .iter()
+            .zip(0..)
+            .filter_map(|(rung, index)| Some(((*rung)?, index)))
+            .collect();
         order.sort();
         let checks = rungs.iter().map(|_| Check::default()).collect();
-        Self { checks, order, version: 0, refuted: false, waiting: None, answered: None, answers: HashMap::new() }
+        Self {
+            checks,
+            order,
+            version: 0,
+            refuted: false,
+            waiting: None,
+            answered: None,
+            answers: HashMap::new(),
+        }
     }
 
     /// Makes all evidence stale after a change. People's answers were about the old work, so they are dropped too.
@@ -86,7 +100,9 @@ impl Gate {
         self.waiting = None;
         self.answered = None;
         self.answers.clear();
-        self.checks.iter_mut().for_each(|check| check.outputs.clear());
+        self.checks
+            .iter_mut()
+            .for_each(|check| check.outputs.clear());
     }
 
     /// Every check is to run afresh.
@@ -104,7 +120,9 @@ impl Gate {
     }
 
     pub(crate) fn record(&mut self, evidence: &Arc<Evidence>) {
-        let Some(check) = self.checks.get_mut(evidence.index) else { return };
+        let Some(check) = self.checks.get_mut(evidence.index) else {
+            return;
+        };
         check.runs += 1;
         check.latest = Some((evidence.clone(), self.version));
         if evidence.pass == Pass::Start {
@@ -116,7 +134,9 @@ impl Gate {
 
     /// Takes in a new measurement of the baseline. It is no evidence about the claim, since it had no answer to look at.
     pub(crate) fn remeasure(&mut self, evidence: &Arc<Evidence>) {
-        let Some(check) = self.checks.get_mut(evidence.index) else { return };
+        let Some(check) = self.checks.get_mut(evidence.index) else {
+            return;
+        };
         check.at_start = Some(evidence.clone());
         check.is_start_outdated = false;
         check.is_remeasured = true;
@@ -133,7 +153,8 @@ impl Gate {
             if self.fresh_for(index).is_none_or(|found| !found.read_answer) {
                 // It saw nothing of the run, so it is flaky or something outside the run has changed.
                 continue;
-            } else if (check.is_start_outdated || check.at_start.is_none()) && !check.is_remeasured {
+            } else if (check.is_start_outdated || check.at_start.is_none()) && !check.is_remeasured
+            {
                 return WithoutWork::Unknown(index);
             } else if !check.passed_at_start() {
                 return WithoutWork::NotAllPass;
@@ -145,11 +166,19 @@ impl Gate {
     /// What a check writes makes the others' evidence stale, but not its own. Writing the same paths again,
     /// as a report or a cache does, makes nothing stale: otherwise two such checks would never settle.
     pub(crate) fn wrote(&mut self, index: usize, changes: &[Change]) {
-        let Some(check) = self.checks.get_mut(index) else { return };
-        if !changes.iter().fold(false, |new, change| check.outputs.insert(change.path.clone()) | new) {
+        let Some(check) = self.checks.get_mut(index) else {
+            return;
+        };
+        if !changes.iter().fold(false, |new, change| {
+            check.outputs.insert(change.path.clone()) | new
+        }) {
             return;
         }
-        if let Some((_, version)) = check.latest.as_mut().filter(|(_, version)| *version == self.version) {
+        if let Some((_, version)) = check
+            .latest
+            .as_mut()
+            .filter(|(_, version)| *version == self.version)
+        {
             *version += 1;
         }
         self.version += 1;
@@ -162,13 +191,22 @@ impl Gate {
     }
 
     pub(crate) fn outdate_start(&mut self) {
-        self.checks.iter_mut().for_each(|check| check.is_start_outdated = true);
+        self.checks
+            .iter_mut()
+            .for_each(|check| check.is_start_outdated = true);
     }
 
     pub(crate) fn wait(&mut self, index: usize, request: &Arc<Pending>, key: Option<u64>) {
         // A check that changes the work each time that it asks must not run for ever.
-        self.checks.get_mut(index).into_iter().for_each(|check| check.runs += 1);
-        self.waiting = Some(Waiting { index, request: request.clone(), key });
+        self.checks
+            .get_mut(index)
+            .into_iter()
+            .for_each(|check| check.runs += 1);
+        self.waiting = Some(Waiting {
+            index,
+            request: request.clone(),
+            key,
+        });
     }
 
     pub(crate) fn withdraw_request(&mut self) {
@@ -188,7 +226,10 @@ impl Gate {
     }
 
     pub(crate) fn answer_for(&self, index: usize) -> Option<Arc<Answer>> {
-        self.answered.as_ref().filter(|(asked, _)| *asked == index).map(|(_, answer)| answer.clone())
+        self.answered
+            .as_ref()
+            .filter(|(asked, _)| *asked == index)
+            .map(|(_, answer)| answer.clone())
     }
 
     pub(crate) fn fresh_for(&self, index: usize) -> Option<&Arc<Evidence>> {
@@ -197,20 +238,31 @@ impl Gate {
     }
 
     pub(crate) fn fresh(&self) -> impl Iterator<Item = &Arc<Evidence>> {
-        self.order.iter().filter_map(|(_, index)| self.fresh_for(*index))
+        self.order
+            .iter()
+            .filter_map(|(_, index)| self.fresh_for(*index))
     }
 
     /// The one test of `verified`: there are criteria, and each has passing evidence that is fresh.
     pub(crate) fn proved(&self) -> bool {
-        let passes = |index| self.fresh_for(index).is_some_and(|found| found.verdict.outcome == Outcome::Pass);
+        let passes = |index| {
+            self.fresh_for(index)
+                .is_some_and(|found| found.verdict.outcome == Outcome::Pass)
+        };
         !self.checks.is_empty() && (0..self.checks.len()).all(passes)
     }
 
     pub(crate) fn next(&self, pass: Pass) -> Next {
         let mut failed = None;
-        let writers = self.checks.iter().filter(|check| !check.outputs.is_empty()).count();
+        let writers = self
+            .checks
+            .iter()
+            .filter(|check| !check.outputs.is_empty())
+            .count();
         for &(rung, index) in &self.order {
-            if failed.is_some_and(|failed| rung > failed) || (pass != Pass::Done && !rung.is_automatic()) {
+            if failed.is_some_and(|failed| rung > failed)
+                || (pass != Pass::Done && !rung.is_automatic())
+            {
                 break;
             }
             match self.fresh_for(index).map(|found| found.verdict.outcome) {
@@ -223,6 +275,10 @@ impl Gate {
                 None => {}
             }
         }
-        if failed.is_some() { Next::Failed } else { Next::Clear }
+        if failed.is_some() {
+            Next::Failed
+        } else {
+            Next::Clear
+        }
     }
 }

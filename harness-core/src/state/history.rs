@@ -81,7 +81,9 @@ impl History {
 
     /// The most input tokens that the next request can take.
     pub(crate) fn input_bound(&self) -> u64 {
-        self.known.map_or(self.size(), |(input, then)| input.saturating_add(self.bound - then))
+        self.known.map_or(self.size(), |(input, then)| {
+            input.saturating_add(self.bound - then)
+        })
     }
 
     /// What comes next may be denser than what was reported, so this is never less than code usually is.
@@ -99,8 +101,12 @@ impl History {
     }
 
     pub(crate) fn dropped_by(&self, plan: &Compacted) -> Vec<Message> {
-        let goes = |at: &usize| self.roles[*at] != Role::Recap && plan.kept.binary_search(at).is_err();
-        (0..plan.cut).filter(goes).map(|at| self.messages[at].clone()).collect()
+        let goes =
+            |at: &usize| self.roles[*at] != Role::Recap && plan.kept.binary_search(at).is_err();
+        (0..plan.cut)
+            .filter(goes)
+            .map(|at| self.messages[at].clone())
+            .collect()
     }
 
     pub(crate) fn compact(&mut self, plan: &Compacted) {
@@ -108,22 +114,32 @@ impl History {
         let mut messages = Arc::unwrap_or_clone(std::mem::take(&mut self.messages));
         for &at in &plan.cleared {
             if let Some(Message::Tool(result)) = messages.get_mut(at) {
-                self.whole_results.entry(result.call).or_insert_with(|| result.content.text.clone());
+                self.whole_results
+                    .entry(result.call)
+                    .or_insert_with(|| result.content.text.clone());
                 result.content = plan.stub.replace("{}", &result.call.0.to_string()).into();
             }
         }
-        let mut old = messages.into_iter().zip(std::mem::take(&mut self.roles)).enumerate();
+        let mut old = messages
+            .into_iter()
+            .zip(std::mem::take(&mut self.roles))
+            .enumerate();
         self.bound = 0;
         self.turns = 0;
         for (at, (message, role)) in old.by_ref().take(plan.cut) {
             match message {
                 _ if plan.kept.binary_search(&at).is_ok() => self.push(message, role),
-                Message::Tool(result) => drop(self.whole_results.entry(result.call).or_insert(result.content.text)),
+                Message::Tool(result) => drop(
+                    self.whole_results
+                        .entry(result.call)
+                        .or_insert(result.content.text),
+                ),
                 _ => {}
             }
         }
         let recap = plan.recap.as_deref().map(Message::user);
-        let added = recap.as_ref().map_or(0, Message::token_bound) + (plan.cleared.len() * plan.stub.len()) as u64;
+        let added = recap.as_ref().map_or(0, Message::token_bound)
+            + (plan.cleared.len() * plan.stub.len()) as u64;
         if let Some(recap) = recap {
             self.push(recap, Role::Recap);
             self.turns_since_cut = 0;

@@ -127,7 +127,10 @@ pub(crate) struct Files {
 
 impl State {
     pub(crate) fn interval(&self) -> Option<Interval> {
-        self.files.unrecorded.map(|_| Interval { nonce: self.nonce.clone(), number: self.files.since })
+        self.files.unrecorded.map(|_| Interval {
+            nonce: self.nonce.clone(),
+            number: self.files.since,
+        })
     }
 
     /// The state before any record of the run that `start` begins.
@@ -172,8 +175,16 @@ impl State {
 
     /// Checks that `records` are a whole journal, and returns the state before the first of them.
     pub(crate) fn before(run: &RunId, records: &[Record]) -> Result<Self> {
-        let damaged = |what: String| Error::Store(StoreError::Unreadable(format!("run `{run}` is damaged: {what}")));
-        if let Some((_, missing)) = records.iter().zip(0..).find(|(record, seq)| record.seq != *seq) {
+        let damaged = |what: String| {
+            Error::Store(StoreError::Unreadable(format!(
+                "run `{run}` is damaged: {what}"
+            )))
+        };
+        if let Some((_, missing)) = records
+            .iter()
+            .zip(0..)
+            .find(|(record, seq)| record.seq != *seq)
+        {
             return Err(damaged(format!("record {missing} is missing")));
         }
         match Start::of(records) {
@@ -191,7 +202,9 @@ impl State {
 
     /// Milliseconds of working time left at `now`.
     pub(crate) fn time_left(&self, now: u64) -> u64 {
-        self.ledger.left(Limit::Time).saturating_sub(now.saturating_sub(self.at))
+        self.ledger
+            .left(Limit::Time)
+            .saturating_sub(now.saturating_sub(self.at))
     }
 
     /// The requests that have no answer yet.

@@ -50,7 +50,11 @@ impl State {
     pub(crate) fn next(&self, now: u64) -> Action {
         if self.status != Status::Running {
             let message_waits = self.status != Status::Waiting && !self.inbox.queued.is_empty();
-            return if message_waits { Action::NewTurn } else { Action::Idle };
+            return if message_waits {
+                Action::NewTurn
+            } else {
+                Action::Idle
+            };
         }
         if self.start.workspace.is_some() && (!self.files.seen || self.files.unrecorded.is_some()) {
             return Action::Observe;
@@ -61,7 +65,9 @@ impl State {
         let in_time = self.time_left(now) > 0;
         if let Some(stop) = &self.stop {
             return match self.gate.next(Pass::Stop) {
-                Next::Run(index) if in_time && *stop != Stop::Cancelled => Action::Check(index, Pass::Stop),
+                Next::Run(index) if in_time && *stop != Stop::Cancelled => {
+                    Action::Check(index, Pass::Stop)
+                }
                 _ => Action::End(Status::Stopped),
             };
         }
@@ -103,7 +109,9 @@ impl State {
         match self.gate.next(Pass::Done) {
             Next::Run(index) => Action::Check(index, Pass::Done),
             Next::Waiting => Action::Wait,
-            Next::Failed if let Some(answer) = self.repeated_claim() => Action::Stop(Stop::Blocked(answer.clone())),
+            Next::Failed if let Some(answer) = self.repeated_claim() => {
+                Action::Stop(Stop::Blocked(answer.clone()))
+            }
             Next::Failed if out_of_attempts => Action::Stop(Stop::Limit(Limit::Verifications)),
             Next::Failed => Action::Repair,
             Next::Clear if !self.inbox.steering.is_empty() => Action::Deliver,
@@ -114,10 +122,17 @@ impl State {
 
     /// The model's answer, if its claim was refuted before and nothing that the failing checks look at has changed.
     fn repeated_claim(&self) -> Option<&Arc<str>> {
-        let refuted = self.refuted_claim.as_ref().filter(|_| self.inbox.steering.is_empty())?;
-        let is_about_answer =
-            self.gate.fresh().any(|found| found.verdict.outcome == Outcome::Fail && found.read_answer);
-        self.answer.as_ref().filter(|answer| *answer == refuted || !is_about_answer)
+        let refuted = self
+            .refuted_claim
+            .as_ref()
+            .filter(|_| self.inbox.steering.is_empty())?;
+        let is_about_answer = self
+            .gate
+            .fresh()
+            .any(|found| found.verdict.outcome == Outcome::Fail && found.read_answer);
+        self.answer
+            .as_ref()
+            .filter(|answer| *answer == refuted || !is_about_answer)
     }
 
     /// Every check passes. A run that changed nothing has earned that only with its answer or its reads.
@@ -134,9 +149,17 @@ impl State {
 
     /// Whether any of the model's calls has had an effect that still stands. What checks write is not its work.
     pub(crate) fn has_changed_something(&self) -> bool {
-        let edits = self.effects.edits.iter().filter(|edit| !edit.by_check).map(|edit| &edit.change);
+        let edits = self
+            .effects
+            .edits
+            .iter()
+            .filter(|edit| !edit.by_check)
+            .map(|edit| &edit.change);
         let has_workspace = self.start.workspace.is_some();
-        self.effects.calls.iter().any(|entry| entry.stands_outside_files(has_workspace))
+        self.effects
+            .calls
+            .iter()
+            .any(|entry| entry.stands_outside_files(has_workspace))
             || !Change::net(edits).is_empty()
     }
 }

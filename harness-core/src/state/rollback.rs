@@ -45,10 +45,16 @@ impl State {
         let can_go_back = match event {
             Event::TaskSent(_) => {
                 let messages = self.history.messages.len() + 1;
-                self.attempt.savepoint = Some(Savepoint { messages, notes: self.notes.clone() });
+                self.attempt.savepoint = Some(Savepoint {
+                    messages,
+                    notes: self.notes.clone(),
+                });
                 true
             }
-            Event::FeedbackSent { prompt: Prompt::FreshStart, .. } => {
+            Event::FeedbackSent {
+                prompt: Prompt::FreshStart,
+                ..
+            } => {
                 self.roll_back();
                 true
             }
@@ -60,14 +66,23 @@ impl State {
             }
             Event::Noted { key, .. } => key.starts_with(SEEN),
             Event::Observed(found) => self.files.current.as_ref() == Some(found),
-            Event::Changed { cause, changes, after_crash, overlap, .. } => {
+            Event::Changed {
+                cause,
+                changes,
+                after_crash,
+                overlap,
+                ..
+            } => {
                 let is_runs_own = !after_crash || changes.is_empty() || *cause == Cause::Restore;
                 is_runs_own && matches!(overlap, None | Some(Overlap::RunLast))
             }
             Event::Rebased { paths, .. } => paths.is_empty(),
             Event::Checked(found) => found.pass != Pass::Done || found.rung.is_automatic(),
             Event::Shown(_) | Event::Delivered | Event::Compacted(_) | Event::Worked(_) => false,
-            Event::Asked { .. } | Event::Forked { .. } | Event::Redone { .. } | Event::Unsaved(_) => false,
+            Event::Asked { .. }
+            | Event::Forked { .. }
+            | Event::Redone { .. }
+            | Event::Unsaved(_) => false,
             _ => true,
         };
         if !can_go_back {
@@ -77,13 +92,24 @@ impl State {
 
     /// Drops the attempt from the conversation. The feedback that comes next becomes part of the savepoint.
     fn roll_back(&mut self) {
-        let Some(mut savepoint) = self.attempt.savepoint.take() else { return };
+        let Some(mut savepoint) = self.attempt.savepoint.take() else {
+            return;
+        };
         let cut = self.history.messages.len();
-        self.history.compact(&Compacted { cut, kept: (0..savepoint.messages).collect(), ..Compacted::default() });
+        self.history.compact(&Compacted {
+            cut,
+            kept: (0..savepoint.messages).collect(),
+            ..Compacted::default()
+        });
         self.notes.clone_from(&savepoint.notes);
         savepoint.messages += 1;
         let earlier = self.attempt.earlier + 1;
-        self.attempt = Attempt { began: self.step, restoring: true, earlier, savepoint: Some(savepoint) };
+        self.attempt = Attempt {
+            began: self.step,
+            restoring: true,
+            earlier,
+            savepoint: Some(savepoint),
+        };
         self.answer = None;
         self.forget_recent_steps();
         self.gate.new_round();

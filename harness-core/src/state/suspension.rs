@@ -45,11 +45,17 @@ pub(crate) enum Withdrawal {
 impl Suspension {
     /// The answer, if it still counts.
     pub(crate) fn answer(&self) -> Option<&Answer> {
-        self.answer.as_ref().filter(|_| self.withdrawn.is_none()).map(|signed| &signed.answer)
+        self.answer
+            .as_ref()
+            .filter(|_| self.withdrawn.is_none())
+            .map(|signed| &signed.answer)
     }
 
     pub(crate) fn is_approved(&self) -> bool {
-        matches!(self.answer(), Some(Answer::Approve | Answer::ApproveWith(_)))
+        matches!(
+            self.answer(),
+            Some(Answer::Approve | Answer::ApproveWith(_))
+        )
     }
 
     /// A gate's exact questions have keys, and their answers are kept with the evidence instead.
@@ -84,12 +90,19 @@ impl Slot {
 
     /// Answers the request that the call waits on.
     pub(super) fn resume(&mut self, signed: &Signed) {
-        let Some(suspension) = self.suspensions.last_mut() else { return };
+        let Some(suspension) = self.suspensions.last_mut() else {
+            return;
+        };
         // An amendment is to this run's contract, so a child run must not get it.
-        suspension.answer = Some(Arc::new(Signed { amendment: None, ..signed.clone() }));
+        suspension.answer = Some(Arc::new(Signed {
+            amendment: None,
+            ..signed.clone()
+        }));
         self.progress = Progress::Ready;
         match (suspension.asker, &signed.answer) {
-            (Asker::Gateway, Answer::Reject(reason)) => self.progress = Progress::Rejected(reason.as_str().into()),
+            (Asker::Gateway, Answer::Reject(reason)) => {
+                self.progress = Progress::Rejected(reason.as_str().into())
+            }
             (Asker::Gateway, Answer::Happened) => self.progress = Progress::Confirmed,
             (Asker::Gateway, Answer::DidNotHappen) => self.maybe_done = false,
             (Asker::Gateway, Answer::ApproveWith(args)) => {
@@ -102,18 +115,29 @@ impl Slot {
 
     /// The latest suspension by `asker` that was answered.
     pub(crate) fn answered(&self, asker: Asker) -> Option<&Suspension> {
-        self.suspensions.iter().rfind(|it| it.asker == asker && it.answer.is_some() && it.key.is_none())
+        self.suspensions
+            .iter()
+            .rfind(|it| it.asker == asker && it.answer.is_some() && it.key.is_none())
     }
 
     /// The latest answered request of this child run.
     pub(crate) fn answered_for(&self, child: &RunId) -> Option<&Suspension> {
-        let is_childs = |it: &Suspension| it.request.origin.as_ref().is_some_and(|(run, _)| run == child);
-        self.suspensions.iter().rfind(|it| it.answer.is_some() && is_childs(it))
+        let is_childs = |it: &Suspension| {
+            it.request
+                .origin
+                .as_ref()
+                .is_some_and(|(run, _)| run == child)
+        };
+        self.suspensions
+            .iter()
+            .rfind(|it| it.answer.is_some() && is_childs(it))
     }
 
     /// The requests for approval, oldest first.
     pub(crate) fn approvals(&self) -> impl DoubleEndedIterator<Item = &Suspension> {
-        self.suspensions.iter().filter(|it| it.asker == Asker::Gateway && it.request.kind == Need::Approval)
+        self.suspensions
+            .iter()
+            .filter(|it| it.asker == Asker::Gateway && it.request.kind == Need::Approval)
     }
 
     /// The latest request for approval, if it was granted.
@@ -122,17 +146,24 @@ impl Slot {
     }
 
     pub(crate) fn hooks_answers(&self) -> usize {
-        self.suspensions.iter().filter(|it| it.is_hooks_answer()).count()
+        self.suspensions
+            .iter()
+            .filter(|it| it.is_hooks_answer())
+            .count()
     }
 
     /// Whether a change to the workspace has withdrawn an answer.
     pub(crate) fn is_outdated(&self) -> bool {
-        self.suspensions.iter().any(|it| it.withdrawn == Some(Withdrawal::Outdated))
+        self.suspensions
+            .iter()
+            .any(|it| it.withdrawn == Some(Withdrawal::Outdated))
     }
 
     /// Whether it waits for permission to run, and not for information or a word on what it has done.
     pub(crate) fn awaits_permission(&self) -> bool {
-        let Progress::Waiting(on) = &self.progress else { return false };
+        let Progress::Waiting(on) = &self.progress else {
+            return false;
+        };
         on.kind == Need::Approval || (on.kind == Need::Consent && self.acted.is_none())
     }
 
@@ -167,7 +198,8 @@ impl Slot {
     /// A new turn withdraws a call that has not started. One that may have happened must still be settled.
     pub(super) fn supersede(&mut self) {
         self.superseded = true;
-        if matches!(&self.progress, Progress::Waiting(on) if on.kind != Need::Outcome || on.origin.is_some()) {
+        if matches!(&self.progress, Progress::Waiting(on) if on.kind != Need::Outcome || on.origin.is_some())
+        {
             self.stop_waiting();
         }
     }

@@ -14,7 +14,11 @@ use crate::{
 impl State {
     /// `None` if there has been no step since the last message, resume or rollback.
     pub(crate) fn view(&self) -> Option<RunView<'_>> {
-        let recent = self.trajectory.steps.get(self.earlier_steps..).filter(|steps| !steps.is_empty())?;
+        let recent = self
+            .trajectory
+            .steps
+            .get(self.earlier_steps..)
+            .filter(|steps| !steps.is_empty())?;
         Some(RunView {
             contract: &self.start.contract,
             caller: &self.start.caller,
@@ -37,22 +41,32 @@ impl State {
     pub(super) fn apply_to_trajectory(&mut self, event: &Event) {
         match event {
             Event::Replied { reply, .. } => {
-                let step = Step { calls: Vec::with_capacity(reply.calls().count()), ..Step::default() };
+                let step = Step {
+                    calls: Vec::with_capacity(reply.calls().count()),
+                    ..Step::default()
+                };
                 Arc::make_mut(&mut self.trajectory).steps.push(step);
             }
             Event::CallFinished(end) => {
                 if let Some(call) = self.invocation(end)
                     && let Some(step) = self.last_step()
                 {
-                    step.calls.insert(step.calls.partition_point(|earlier| earlier.id < call.id), call);
+                    step.calls.insert(
+                        step.calls.partition_point(|earlier| earlier.id < call.id),
+                        call,
+                    );
                 }
             }
             Event::Checked(evidence) => match self.last_step() {
                 Some(step) => step.checks.push(evidence.clone()),
-                None => Arc::make_mut(&mut self.trajectory).opening_checks.push(evidence.clone()),
+                None => Arc::make_mut(&mut self.trajectory)
+                    .opening_checks
+                    .push(evidence.clone()),
             },
             Event::FeedbackSent { prompt, text } => {
-                self.last_step().into_iter().for_each(|step| step.feedback.push((*prompt, text.clone())));
+                self.last_step()
+                    .into_iter()
+                    .for_each(|step| step.feedback.push((*prompt, text.clone())));
             }
             Event::Delivered | Event::Reopened => self.forget_recent_steps(),
             _ => {}
@@ -68,8 +82,16 @@ impl State {
         let signature = match end.failure {
             Some(failure) => quick_hash((end.digest, failure)),
             None => {
-                let images = end.content.images.iter().fold(0, |hash, image| quick_hash((hash, &image.base64)));
-                quick_hash((end.digest, end.whole.as_ref().unwrap_or(&end.content.text), images))
+                let images = end
+                    .content
+                    .images
+                    .iter()
+                    .fold(0, |hash, image| quick_hash((hash, &image.base64)));
+                quick_hash((
+                    end.digest,
+                    end.whole.as_ref().unwrap_or(&end.content.text),
+                    images,
+                ))
             }
         };
         Some(Invocation {

@@ -31,7 +31,15 @@ pub struct RunSummary {
 impl RunSummary {
     /// The summary of a run with no records.
     pub fn new(run: RunId) -> Self {
-        Self { run, status: Status::Running, objective: String::new(), scope: None, created: 0, updated: 0, records: 0 }
+        Self {
+            run,
+            status: Status::Running,
+            objective: String::new(),
+            scope: None,
+            created: 0,
+            updated: 0,
+            records: 0,
+        }
     }
 
     /// Brings the summary up to date with the run's next record.
@@ -94,7 +102,10 @@ impl Query {
     pub fn matches(&self, run: &RunSummary) -> bool {
         (self.scope.is_none() || self.scope == run.scope)
             && self.status.is_none_or(|status| status == run.status)
-            && self.prefix.as_ref().is_none_or(|prefix| run.run.as_str().starts_with(prefix))
+            && self
+                .prefix
+                .as_ref()
+                .is_none_or(|prefix| run.run.as_str().starts_with(prefix))
             && self.updated_until.is_none_or(|until| run.updated <= until)
     }
 }

@@ -51,14 +51,20 @@ impl Default for MemoryStore {
 impl MemoryStore {
     /// A store that keeps at most this many idle runs, in roughly this many bytes. The newest always stays.
     pub fn keeping(runs: usize, bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(Runs { max_runs: runs, max_bytes: bytes, ..Runs::default() })))
+        Self(Arc::new(Mutex::new(Runs {
+            max_runs: runs,
+            max_bytes: bytes,
+            ..Runs::default()
+        })))
     }
 }
 
 impl Runs {
     /// Marks a run as just used, files it as idle or not, and forgets what no longer fits.
     fn touch(&mut self, run: &RunId) {
-        let Some(stored) = self.all.get_mut(run) else { return };
+        let Some(stored) = self.all.get_mut(run) else {
+            return;
+        };
         self.idle_bytes -= self.idle.remove(&stored.used).map_or(0, |(_, bytes)| bytes);
         self.clock += 1;
         stored.used = self.clock;
@@ -66,15 +72,24 @@ impl Runs {
             self.idle.insert(stored.used, (run.clone(), stored.bytes));
             self.idle_bytes += stored.bytes;
         }
-        while self.idle.len() > 1 && (self.idle.len() > self.max_runs || self.idle_bytes > self.max_bytes) {
-            let Some((_, (oldest, bytes))) = self.idle.pop_first() else { break };
+        while self.idle.len() > 1
+            && (self.idle.len() > self.max_runs || self.idle_bytes > self.max_bytes)
+        {
+            let Some((_, (oldest, bytes))) = self.idle.pop_first() else {
+                break;
+            };
             self.forget(&oldest);
             self.idle_bytes -= bytes;
         }
     }
 
     fn forget(&mut self, run: &RunId) {
-        for child in self.all.remove(run).into_iter().flat_map(|stored| stored.children) {
+        for child in self
+            .all
+            .remove(run)
+            .into_iter()
+            .flat_map(|stored| stored.children)
+        {
             match self.all.get_mut(&child) {
                 Some(stored) if stored.owned => stored.parent = None,
                 _ => self.forget(&child),
@@ -83,9 +98,17 @@ impl Runs {
     }
 
     fn adopt(&mut self, child: &RunId, parent: &RunId) {
-        let Some(above) = self.all.get_mut(parent).filter(|above| !above.records.is_empty()) else { return };
+        let Some(above) = self
+            .all
+            .get_mut(parent)
+            .filter(|above| !above.records.is_empty())
+        else {
+            return;
+        };
         above.children.push(child.clone());
-        self.all.entry(child.clone()).and_modify(|stored| stored.parent = Some(parent.clone()));
+        self.all
+            .entry(child.clone())
+            .and_modify(|stored| stored.parent = Some(parent.clone()));
     }
 }
 
@@ -129,7 +152,10 @@ impl StateStore for MemoryStore {
 
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let mut runs = self.0.lock();
-        let stored = runs.all.entry(run.clone()).or_insert_with(|| Stored::new(run));
+        let stored = runs
+            .all
+            .entry(run.clone())
+            .or_insert_with(|| Stored::new(run));
         if std::mem::replace(&mut stored.owned, true) {
             return Err(StoreError::Busy(run.clone()));
         }
@@ -137,11 +163,22 @@ impl StateStore for MemoryStore {
         Ok(Lease::new(run.clone(), Owner(self.clone(), run.clone())))
     }
 
-    async fn append(&self, lease: &Lease, records: Vec<Record>, _: Durability) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        _: Durability,
+    ) -> Result<(), StoreError> {
         let mut runs = self.0.lock();
         let stored = runs.all.get_mut(lease.run());
-        let at_end = |stored: &&mut Stored| records.first().is_none_or(|first| first.seq == stored.summary.records);
-        let stored = stored.filter(at_end).ok_or_else(|| StoreError::Conflict(lease.run().clone()))?;
+        let at_end = |stored: &&mut Stored| {
+            records
+                .first()
+                .is_none_or(|first| first.seq == stored.summary.records)
+        };
+        let stored = stored
+            .filter(at_end)
+            .ok_or_else(|| StoreError::Conflict(lease.run().clone()))?;
         let mut bytes = 0;
         let mut above = stored.parent.clone();
         for record in &records {
@@ -156,7 +193,10 @@ impl StateStore for MemoryStore {
         stored.records.extend(records);
         if let Some(parent) = parent {
             runs.adopt(lease.run(), &parent);
-            above = runs.all.get(lease.run()).and_then(|stored| stored.parent.clone());
+            above = runs
+                .all
+                .get(lease.run())
+                .and_then(|stored| stored.parent.clone());
         }
         while let Some(stored) = above.and_then(|run| runs.all.get_mut(&run)) {
             stored.bytes += bytes;
@@ -166,7 +206,13 @@ impl StateStore for MemoryStore {
     }
 
     async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
-        Ok(self.0.lock().all.get(run).map(|stored| stored.records.clone()).unwrap_or_default())
+        Ok(self
+            .0
+            .lock()
+            .all
+            .get(run)
+            .map(|stored| stored.records.clone())
+            .unwrap_or_default())
     }
 
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
@@ -178,15 +224,25 @@ impl StateStore for MemoryStore {
 
     async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
         let runs = self.0.lock();
-        let mut found: Vec<_> =
-            runs.all.values().filter(|s| !s.records.is_empty() && query.matches(&s.summary)).collect();
+        let mut found: Vec<_> = runs
+            .all
+            .values()
+            .filter(|s| !s.records.is_empty() && query.matches(&s.summary))
+            .collect();
         found.sort_by_key(|stored| std::cmp::Reverse((stored.summary.updated, stored.used)));
-        Ok(found.iter().take(query.limit.unwrap_or(usize::MAX)).map(|stored| stored.summary.clone()).collect())
+        Ok(found
+            .iter()
+            .take(query.limit.unwrap_or(usize::MAX))
+            .map(|stored| stored.summary.clone())
+            .collect())
     }
 
     async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
         let mut runs = self.0.lock();
-        let stored = runs.all.get_mut(run).filter(|stored| !stored.records.is_empty());
+        let stored = runs
+            .all
+            .get_mut(run)
+            .filter(|stored| !stored.records.is_empty());
         let stored = stored.ok_or_else(|| StoreError::NotFound(run.clone()))?;
         stored.bytes += size_of::<Mail>() + mail.weight();
         stored.inbox.push(mail);
@@ -197,14 +253,27 @@ impl StateStore for MemoryStore {
 
     async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
         let runs = self.0.lock();
-        Ok(runs.all.get(run).and_then(|stored| stored.inbox.get(skip as usize..)).unwrap_or_default().to_vec())
+        Ok(runs
+            .all
+            .get(run)
+            .and_then(|stored| stored.inbox.get(skip as usize..))
+            .unwrap_or_default()
+            .to_vec())
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
         let mut runs = self.0.lock();
-        let removed = runs.all.insert(lease.run().clone(), Stored { owned: true, ..Stored::new(lease.run()) });
+        let removed = runs.all.insert(
+            lease.run().clone(),
+            Stored {
+                owned: true,
+                ..Stored::new(lease.run())
+            },
+        );
         for child in removed.into_iter().flat_map(|stored| stored.children) {
-            runs.all.entry(child.clone()).and_modify(|stored| stored.parent = None);
+            runs.all
+                .entry(child.clone())
+                .and_modify(|stored| stored.parent = None);
             runs.touch(&child);
         }
         Ok(())

@@ -53,7 +53,12 @@ pub trait StateStore: Send + Sync + 'static {
     /// [`StoreError::Conflict`]; so it is for a lease that has been superseded.
     ///
     /// The future may be dropped, and the lease with it. A write that then goes on must keep the next owner out.
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError>;
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError>;
 
     /// The run's records in order, including every one that this store has been given; none if it does not exist.
     async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError>;
@@ -104,7 +109,11 @@ pub struct Lease {
 impl Lease {
     /// A lease that lasts as long as `guard`, whose `Drop` gives the run up.
     pub fn new(run: RunId, guard: impl Any + Send + Sync) -> Self {
-        Self { run, guard: Box::new(guard), contested: false }
+        Self {
+            run,
+            guard: Box::new(guard),
+            contested: false,
+        }
     }
 
     /// Marks the lease as taken from an owner that may still be alive. A call that the old owner recorded

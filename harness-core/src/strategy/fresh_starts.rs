@@ -29,12 +29,16 @@ pub struct FreshStarts;
 
 impl Strategy for FreshStarts {
     fn next(&self, run: &RunView<'_>) -> Move {
-        if run.rollbacks >= run.contract.fresh_starts.unwrap_or(0) || !run.can_roll_back || run.recent.len() > MAX_STEPS
+        if run.rollbacks >= run.contract.fresh_starts.unwrap_or(0)
+            || !run.can_roll_back
+            || run.recent.len() > MAX_STEPS
         {
             return Move::Continue;
         }
         let at_start = failures(run.trajectory.opening_checks.iter().map(|found| &**found));
-        let has_gained = |found: &&Evidence| found.verdict.outcome == Outcome::Pass && !passed_at_start(run, found);
+        let has_gained = |found: &&Evidence| {
+            found.verdict.outcome == Outcome::Pass && !passed_at_start(run, found)
+        };
         if at_start.is_empty() || run.evidence.iter().any(has_gained) {
             return Move::Continue;
         }
@@ -56,27 +60,47 @@ type Failures<'a> = BTreeMap<usize, &'a str>;
 
 fn failures<'a>(checks: impl Iterator<Item = &'a Evidence>) -> Failures<'a> {
     let failed = checks.filter(|found| found.verdict.outcome == Outcome::Fail);
-    failed.map(|found| (found.index, found.verdict.evidence.as_str())).collect()
+    failed
+        .map(|found| (found.index, found.verdict.evidence.as_str()))
+        .collect()
 }
 
 fn passed_at_start(run: &RunView<'_>, check: &Evidence) -> bool {
-    let last = run.trajectory.opening_checks.iter().rfind(|found| found.index == check.index);
+    let last = run
+        .trajectory
+        .opening_checks
+        .iter()
+        .rfind(|found| found.index == check.index);
     last.is_some_and(|found| found.verdict.outcome == Outcome::Pass)
 }
 
 /// Whether the last step is the second refuted claim or a later one, and the model has seen its failures before.
 fn is_refuted_again(steps: &[Step], at_start: &Failures<'_>, now: &Failures<'_>) -> bool {
     let is_refuted = |step: &&Step| step.checks.iter().any(|found| found.refutes);
-    let Some((_, earlier)) = steps.split_last().filter(|(last, _)| is_refuted(last)) else { return false };
-    let mut seen = earlier.iter().filter(is_refuted).map(|step| failures(step.checks.iter().map(|found| &**found)));
+    let Some((_, earlier)) = steps.split_last().filter(|(last, _)| is_refuted(last)) else {
+        return false;
+    };
+    let mut seen = earlier
+        .iter()
+        .filter(is_refuted)
+        .map(|step| failures(step.checks.iter().map(|found| &**found)));
     seen.any(|failures| failures == *now || at_start == now)
 }
 
 /// The evidence is left out, since it is about files that will be gone.
 fn last_changes(steps: &[Step]) -> String {
     let mut lines = Vec::new();
-    for call in steps.iter().flat_map(|step| &step.calls).rev().filter(|call| call.effect != Effect::None) {
-        let line = format!("- {} {}", call.tool, shorten(&call.arguments, MAX_CALL_BYTES));
+    for call in steps
+        .iter()
+        .flat_map(|step| &step.calls)
+        .rev()
+        .filter(|call| call.effect != Effect::None)
+    {
+        let line = format!(
+            "- {} {}",
+            call.tool,
+            shorten(&call.arguments, MAX_CALL_BYTES)
+        );
         if lines.len() < MAX_CALLS && !lines.contains(&line) {
             lines.insert(0, line);
         }

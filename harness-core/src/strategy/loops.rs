@@ -30,7 +30,9 @@ impl Strategy for LoopDetector {
         let failures = failures.map(|call| times_failed(run.recent, call).checked_sub(3));
         let is_warned = || {
             let last_two = run.recent.iter().rev().take(GRACE);
-            last_two.flat_map(|step| &step.feedback).any(|(prompt, _)| *prompt == Prompt::Loop)
+            last_two
+                .flat_map(|step| &step.feedback)
+                .any(|(prompt, _)| *prompt == Prompt::Loop)
         };
         match cycles.chain(failures).flatten().max() {
             Some(GRACE..) => Move::Stop(Stop::Loop),
@@ -41,16 +43,28 @@ impl Strategy for LoopDetector {
 }
 
 fn calls(step: Option<&Step>) -> impl Iterator<Item = &Invocation> {
-    step.into_iter().flat_map(|step| &step.calls).take(MAX_COMPARED)
+    step.into_iter()
+        .flat_map(|step| &step.calls)
+        .take(MAX_COMPARED)
 }
 
 /// How many of the latest steps are the same as the step `length` before them, as far as it matters.
 fn repeats(run: &RunView<'_>, length: usize) -> usize {
-    let is_poll =
-        |call: &Invocation| call.succeeded() && run.tools.iter().any(|tool| tool.polls && tool.name == call.tool);
+    let is_poll = |call: &Invocation| {
+        call.succeeded()
+            && run
+                .tools
+                .iter()
+                .any(|tool| tool.polls && tool.name == call.tool)
+    };
     let latest = run.recent.iter().rev();
-    let pairs = latest.clone().zip(latest.skip(length)).take(2 * length + GRACE);
-    pairs.take_while(|(step, earlier)| is_same(step, earlier) && !step.calls.iter().any(is_poll)).count()
+    let pairs = latest
+        .clone()
+        .zip(latest.skip(length))
+        .take(2 * length + GRACE);
+    pairs
+        .take_while(|(step, earlier)| is_same(step, earlier) && !step.calls.iter().any(is_poll))
+        .count()
 }
 
 /// Steps with no calls are the same if the harness answered them in the same way.
@@ -58,7 +72,10 @@ fn is_same(a: &Step, b: &Step) -> bool {
     if a.calls.is_empty() && b.calls.is_empty() {
         return a.feedback.first() == b.feedback.first();
     }
-    a.calls.iter().map(|call| call.signature).eq(b.calls.iter().map(|call| call.signature))
+    a.calls
+        .iter()
+        .map(|call| call.signature)
+        .eq(b.calls.iter().map(|call| call.signature))
 }
 
 /// In how many of the latest steps this call has failed, with nothing changed since.
@@ -71,7 +88,10 @@ fn times_failed(steps: &[Step], failed: &Invocation) -> usize {
             gap = 0;
         }
         gap += 1;
-        let has_changed = step.calls.iter().any(|call| call.succeeded() && call.effect == Effect::Happened);
+        let has_changed = step
+            .calls
+            .iter()
+            .any(|call| call.succeeded() && call.effect == Effect::Happened);
         if has_changed || gap == FAILURE_MEMORY || times == 3 + GRACE {
             break;
         }

@@ -24,7 +24,10 @@ use crate::{
 ///
 /// It must decide from the view alone and at once, since it may be asked several times about one step, and again
 /// after a crash. If it panics, the run stops.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a strategy", note = "wrap a closure in `strategy(closure)`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a strategy",
+    note = "wrap a closure in `strategy(closure)`"
+)]
 pub trait Strategy: Send + Sync + 'static {
     /// Chooses the next move.
     fn next(&self, run: &RunView<'_>) -> Move;

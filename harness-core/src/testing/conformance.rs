@@ -47,8 +47,12 @@ pub async fn check<S: StateStore>(first: S, second: S) -> Report {
     let mut report = Report::default();
     for (rule, test) in [journals::RULES, owners::RULES, mail::RULES, listing::RULES].concat() {
         let [one, other] = stores.clone();
-        let trial =
-            Trial { one, other, prefix: format!("conformance-{}-", crate::ids::nonce()), used: Mutex::default() };
+        let trial = Trial {
+            one,
+            other,
+            prefix: format!("conformance-{}-", crate::ids::nonce()),
+            used: Mutex::default(),
+        };
         match guarded(test(&trial)).await {
             Ok(()) => report.kept.push(rule),
             Err(Problem(problem)) => report.broken.push(Broken { rule, problem }),
@@ -98,13 +102,23 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The store keeps {} of {} rules.", self.kept.len(), self.kept.len() + self.broken.len())?;
-        self.broken.iter().try_for_each(|Broken { rule, problem }| write!(f, "\nBroken: {rule}\n  {problem}"))
+        write!(
+            f,
+            "The store keeps {} of {} rules.",
+            self.kept.len(),
+            self.kept.len() + self.broken.len()
+        )?;
+        self.broken
+            .iter()
+            .try_for_each(|Broken { rule, problem }| write!(f, "\nBroken: {rule}\n  {problem}"))
     }
 }
 
 type Outcome<T = ()> = Result<T, Problem>;
-type Rule = (&'static str, for<'a> fn(&'a Trial) -> BoxFuture<'a, Outcome>);
+type Rule = (
+    &'static str,
+    for<'a> fn(&'a Trial) -> BoxFuture<'a, Outcome>,
+);
 
 struct Problem(String);
 
@@ -116,14 +130,27 @@ impl<E: std::error::Error> From<E> for Problem {
 
 fn same<T: PartialEq + Debug>(what: &str, found: T, expected: T) -> Outcome {
     let show = |value: &T| shorten(&format!("{value:?}"), 400).into_owned();
-    let problem = || Problem(format!("{what}: expected {}, found {}", show(&expected), show(&found)));
+    let problem = || {
+        Problem(format!(
+            "{what}: expected {}, found {}",
+            show(&expected),
+            show(&found)
+        ))
+    };
     (found == expected).then_some(()).ok_or_else(problem)
 }
 
 /// Names the first record that differs.
 fn same_records(what: &str, found: &[Record], expected: &[Record]) -> Outcome {
-    same(&format!("the number of {what}"), found.len(), expected.len())?;
-    found.iter().zip(expected).try_for_each(|(found, expected)| same(&format!("one of the {what}"), found, expected))
+    same(
+        &format!("the number of {what}"),
+        found.len(),
+        expected.len(),
+    )?;
+    found
+        .iter()
+        .zip(expected)
+        .try_for_each(|(found, expected)| same(&format!("one of the {what}"), found, expected))
 }
 
 /// One rule's use of the store.
@@ -144,7 +171,9 @@ impl Trial {
     /// Claims the run and stores these records.
     async fn write(&self, run: &RunId, records: &[Record]) -> Outcome<Lease> {
         let lease = self.one.claim(run).await?;
-        self.one.append(&lease, records.to_vec(), Durability::Synced).await?;
+        self.one
+            .append(&lease, records.to_vec(), Durability::Synced)
+            .await?;
         Ok(lease)
     }
 
@@ -170,13 +199,31 @@ async fn claim_soon(store: &dyn StateStore, run: &RunId) -> Result<Lease, StoreE
 
 /// A journal of `length` records that no other run's equals.
 async fn journal(run: &RunId, scope: &str, length: u64) -> Outcome<Vec<Record>> {
-    let harness = Harness::builder(Scripted::new(["Done."])).build()?.scoped(scope);
+    let harness = Harness::builder(Scripted::new(["Done."]))
+        .build()?
+        .scoped(scope);
     harness.run(format!("Test {run}")).id(run).await?;
-    let started = harness.journal(run).await?.into_iter().take(1).map(|record| record.event);
-    let notes = (1..).map(|seq| Event::Noted { key: run.to_string(), value: crate::json!(seq) });
+    let started = harness
+        .journal(run)
+        .await?
+        .into_iter()
+        .take(1)
+        .map(|record| record.event);
+    let notes = (1..).map(|seq| Event::Noted {
+        key: run.to_string(),
+        value: crate::json!(seq),
+    });
     Ok(numbered(started.chain(notes).take(length as usize)))
 }
 
 fn numbered(events: impl IntoIterator<Item = Event>) -> Vec<Record> {
-    events.into_iter().zip(0..).map(|(event, seq)| Record { seq, at: 1_800_000_000_000 + seq, event }).collect()
+    events
+        .into_iter()
+        .zip(0..)
+        .map(|(event, seq)| Record {
+            seq,
+            at: 1_800_000_000_000 + seq,
+            event,
+        })
+        .collect()
 }

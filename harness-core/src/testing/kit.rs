@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Builder, Context, Criterion, Decision, Error, Limits, Pending, Receipt, Result, Run, Verdict,
+    Answer, Builder, Context, Criterion, Decision, Error, Limits, Pending, Receipt, Result, Run,
+    Verdict,
     approval::Need,
     engine::session::{Owner, Session},
     harness::open::Opened,
@@ -63,7 +64,9 @@ impl Kit {
         let Opened::Owned(owner, _) = must(run.harness.open(run.task, run.options).await) else {
             panic!("the run is over")
         };
-        while owner.0.read(|state| matches!(state.phase, Phase::Opening)) && owner.0.next() != Action::Idle {
+        while owner.0.read(|state| matches!(state.phase, Phase::Opening))
+            && owner.0.next() != Action::Idle
+        {
             must(owner.0.act(owner.0.next()).await);
         }
         must(owner.0.configure());
@@ -88,7 +91,10 @@ impl Kit {
         let id = session.propose(tool, args);
         let mut called = Called::default();
         loop {
-            match (session.next(), session.read(|state| state.calls.get(id).map(|slot| slot.progress.clone()))) {
+            match (
+                session.next(),
+                session.read(|state| state.calls.get(id).map(|slot| slot.progress.clone())),
+            ) {
                 (action @ (Action::Observe | Action::Calls), _) => must(session.act(action).await),
                 (_, Some(Progress::Waiting(request))) => {
                     called.asked = Some(Pending::clone(&request));
@@ -96,13 +102,21 @@ impl Kit {
                         break;
                     }
                     let approval = Mail::Answer(request.id, Answer::Approve.by("the test kit"));
-                    must(session.shared.store.post(&session.run, approval).await.map_err(Into::into));
+                    must(
+                        session
+                            .shared
+                            .store
+                            .post(&session.run, approval)
+                            .await
+                            .map_err(Into::into),
+                    );
                     must(session.receive().await);
                 }
                 (_, Some(Progress::Done(result))) => {
                     called.text = result.content.text.to_string();
                     called.images = result.content.images;
-                    called.failure = session.read(|state| state.trajectory.steps.last()?.calls.first()?.failure);
+                    called.failure =
+                        session.read(|state| state.trajectory.steps.last()?.calls.first()?.failure);
                     break;
                 }
                 (action, _) => panic!("the run stopped before the call had a result: {action:?}"),
@@ -118,8 +132,14 @@ impl Kit {
         let mut calls = Calls::default();
         calls.begin(&Reply::call(tool, args).into());
         let slot = calls.open_from(0).cloned().expect("the reply has one call");
-        let call = self.session().validate(slot).unwrap_or_else(|refusal| panic!("{}", refusal.1));
-        self.session().authorize(&call.proposal(), call.digest).await.expect("the run has time left")
+        let call = self
+            .session()
+            .validate(slot)
+            .unwrap_or_else(|refusal| panic!("{}", refusal.1));
+        self.session()
+            .authorize(&call.proposal(), call.digest)
+            .await
+            .expect("the run has time left")
     }
 
     /// Checks a criterion against the work as it is now. Files that the test has written count as the work.
@@ -134,19 +154,35 @@ impl Kit {
 
     async fn check(&self, criterion: Criterion, answer: Option<Arc<str>>) -> Verdict {
         let session = self.session();
-        let bound = session.shared.verifiers.bind(&criterion).unwrap_or_else(|problem| panic!("{problem}"));
-        let bound = bound.unwrap_or_else(|| panic!("the harness has no verifier `{}`", criterion.kind()));
-        let index =
-            session.read(|state| state.start.contract.done_when.iter().position(|known| *known == bound.criterion));
+        let bound = session
+            .shared
+            .verifiers
+            .bind(&criterion)
+            .unwrap_or_else(|problem| panic!("{problem}"));
+        let bound =
+            bound.unwrap_or_else(|| panic!("the harness has no verifier `{}`", criterion.kind()));
+        let index = session.read(|state| {
+            state
+                .start
+                .contract
+                .done_when
+                .iter()
+                .position(|known| *known == bound.criterion)
+        });
         // What the test has written is the work, and not someone else's change, so the baseline stays.
         match &session.workspace {
             Some(workspace) if session.read(|state| state.files.unrecorded.is_none()) => {
-                session.record(Event::Observed(must(workspace.checkpoint().await.map_err(Error::workspace))));
+                session.record(Event::Observed(must(
+                    workspace.checkpoint().await.map_err(Error::workspace),
+                )));
             }
             _ => drop(must(session.observe().await)),
         }
         let candidate = session.candidate(&bound, &self.context(), Pass::Done, answer, index);
-        session.verdict(&bound, &candidate).await.expect("the run has time left")
+        session
+            .verdict(&bound, &candidate)
+            .await
+            .expect("the run has time left")
     }
 
     /// The context that a tool or verifier would get, for calling one directly.

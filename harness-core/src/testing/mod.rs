@@ -42,7 +42,10 @@ pub async fn call(tool: impl Tool, args: impl ToString) -> Called {
 /// If the tool's contract is wrong, or the arguments do not fit it.
 pub async fn decide(policy: impl Policy, tool: impl Tool, args: impl ToString) -> Decision {
     let name = tool.spec().name;
-    Kit::new(builder().tool(tool).policy(policy)).await.decide(&name, args).await
+    Kit::new(builder().tool(tool).policy(policy))
+        .await
+        .decide(&name, args)
+        .await
 }
 
 /// Runs `verifier` on a criterion, such as `("refunded", Order { id: 7 })`, as a run would.
@@ -51,5 +54,8 @@ pub async fn decide(policy: impl Policy, tool: impl Tool, args: impl ToString) -
 /// If the verifier does not take the criterion's arguments.
 pub async fn verify(verifier: impl Verifier, criterion: impl Into<Criterion>) -> Verdict {
     let criterion = criterion.into();
-    Kit::new(builder().verifier(criterion.kind(), verifier)).await.verify(criterion).await
+    Kit::new(builder().verifier(criterion.kind(), verifier))
+        .await
+        .verify(criterion)
+        .await
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::{
     ToolSpec,
     model::{
-        Delta, Effort, Message, Model, ModelError, ModelErrorKind, ModelInfo, Price, Reply, Request, Sink, ToolChoice,
-        Usage, admit,
+        Delta, Effort, Message, Model, ModelError, ModelErrorKind, ModelInfo, Price, Reply,
+        Request, Sink, ToolChoice, Usage, admit,
     },
 };
 
@@ -61,7 +61,10 @@ pub struct Seen {
 impl Seen {
     /// The text of the last message: usually a result or feedback.
     pub fn last_text(&self) -> String {
-        self.messages.last().map(|message| message.text().into_owned()).unwrap_or_default()
+        self.messages
+            .last()
+            .map(|message| message.text().into_owned())
+            .unwrap_or_default()
     }
 
     /// The names of the tools on offer.
@@ -76,15 +79,24 @@ impl Scripted {
         let replies: Vec<Reply> = replies.into_iter().map(Into::into).collect();
         Self::from_fn(move |index, _| {
             let over = || {
-                ModelError::new(ModelErrorKind::BadRequest, format!("the script has only {} replies", replies.len()))
+                ModelError::new(
+                    ModelErrorKind::BadRequest,
+                    format!("the script has only {} replies", replies.len()),
+                )
             };
             replies.get(index).cloned().ok_or_else(over)
         })
     }
 
     /// Works each reply out from the request and its number, counted from 0.
-    pub fn from_fn(script: impl Fn(usize, &Request<'_>) -> Result<Reply, ModelError> + Send + Sync + 'static) -> Self {
-        Self { script: Arc::new(script), price: None, seen: Arc::default() }
+    pub fn from_fn(
+        script: impl Fn(usize, &Request<'_>) -> Result<Reply, ModelError> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            script: Arc::new(script),
+            price: None,
+            seen: Arc::default(),
+        }
     }
 
     /// Gives the model a price, which a money limit needs.
@@ -112,7 +124,10 @@ impl Model for Scripted {
     }
 
     fn info(&self) -> ModelInfo {
-        ModelInfo { price: self.price, ..ModelInfo::new("scripted") }
+        ModelInfo {
+            price: self.price,
+            ..ModelInfo::new("scripted")
+        }
     }
 }
 
@@ -124,7 +139,11 @@ impl Scripted {
                 instructions: request.instructions.into(),
                 messages: request.messages.to_vec(),
                 tools: request.tools.to_vec(),
-                forced_tool: if let ToolChoice::Tool(tool) = request.tool_choice { Some(tool.into()) } else { None },
+                forced_tool: if let ToolChoice::Tool(tool) = request.tool_choice {
+                    Some(tool.into())
+                } else {
+                    None
+                },
                 effort: request.effort,
                 temperature: request.temperature,
                 max_output: request.max_output,
@@ -133,10 +152,25 @@ impl Scripted {
             seen.len() - 1
         };
         let mut reply = (self.script)(index, request)?;
-        reply.joined_text().split_inclusive(' ').for_each(|word| sink(Delta::Text(word)));
-        let input = Request { known_bound: None, ..*request }.input_bound().div_ceil(4);
-        let output = reply.token_bound().div_ceil(4).min(request.max_output.into());
-        reply.usage.get_or_insert(Usage { input, output, ..Usage::default() });
+        reply
+            .joined_text()
+            .split_inclusive(' ')
+            .for_each(|word| sink(Delta::Text(word)));
+        let input = Request {
+            known_bound: None,
+            ..*request
+        }
+        .input_bound()
+        .div_ceil(4);
+        let output = reply
+            .token_bound()
+            .div_ceil(4)
+            .min(request.max_output.into());
+        reply.usage.get_or_insert(Usage {
+            input,
+            output,
+            ..Usage::default()
+        });
         Ok(reply)
     }
 }

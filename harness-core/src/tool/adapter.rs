@@ -82,13 +82,20 @@ impl Adapter {
         Fut: Future<Output: IntoOutput> + Send + 'static,
     {
         let around = move |call| around(call).map(IntoOutput::into_output).boxed();
-        Self { around: Some(Box::new(around)), ..Self::new(self) }
+        Self {
+            around: Some(Box::new(around)),
+            ..Self::new(self)
+        }
     }
 }
 
 impl From<Arc<dyn Tool>> for Adapter {
     fn from(tool: Arc<dyn Tool>) -> Self {
-        Self { spec: tool.spec(), tool, around: None }
+        Self {
+            spec: tool.spec(),
+            tool,
+            around: None,
+        }
     }
 }
 
@@ -100,7 +107,14 @@ impl Tool for Adapter {
 
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
         match &self.around {
-            Some(around) => around(Inner { tool: self.tool.clone(), args: args.clone(), cx: cx.clone() }).await,
+            Some(around) => {
+                around(Inner {
+                    tool: self.tool.clone(),
+                    args: args.clone(),
+                    cx: cx.clone(),
+                })
+                .await
+            }
             None => self.tool.call(args, cx).await,
         }
     }
@@ -112,7 +126,11 @@ impl Tool for Adapter {
     /// A risk that the adapter has raised is a floor for every call.
     fn risk_of(&self, args: &Value) -> Option<Risk> {
         let risk = self.tool.risk_of(args)?;
-        Some(if self.spec.risk > self.tool.spec().risk { risk.max(self.spec.risk) } else { risk })
+        Some(if self.spec.risk > self.tool.spec().risk {
+            risk.max(self.spec.risk)
+        } else {
+            risk
+        })
     }
 
     fn targets(&self, args: &Value, cx: &Context) -> Vec<Target> {

@@ -21,14 +21,21 @@ use crate::Context;
 ///
 /// let add = tool("add", "Add two numbers", |sum: Sum| async move { sum.a + sum.b }).risk(Risk::Read);
 /// ```
-pub fn tool<A, F, Fut>(name: &str, description: &str, run: F) -> FnTool<A, impl Fn(A, &Context) -> Fut + use<A, F, Fut>>
+pub fn tool<A, F, Fut>(
+    name: &str,
+    description: &str,
+    run: F,
+) -> FnTool<A, impl Fn(A, &Context) -> Fut + use<A, F, Fut>>
 where
     A: DeserializeOwned + JsonSchema,
     // The compiler quotes the line whose bound is not met, and so the hint beside it.
     F: Fn(A) -> Fut + Send + Sync + 'static, // `move |args: A| async move {…}`. None: `|(): ()|`. Two: `tool_with`.
-    Fut: Future<Output: IntoOutput> + Send,  // With `?`, end in `Ok::<_, ToolError>(…)`. Box errors as `BoxError`.
+    Fut: Future<Output: IntoOutput> + Send, // With `?`, end in `Ok::<_, ToolError>(…)`. Box errors as `BoxError`.
 {
-    FnTool::new(ToolSpec::of::<A>(name, description), move |args, _: &Context| run(args))
+    FnTool::new(
+        ToolSpec::of::<A>(name, description),
+        move |args, _: &Context| run(args),
+    )
 }
 
 /// Like [`tool()`], for a closure that also takes the [`Context`]: application state, the caller, the workspace.
@@ -53,7 +60,10 @@ where
     F: Fn(A, Context) -> Fut + Send + Sync + 'static, // `move |args: A, cx: Context| async move {…}`
     Fut: Future<Output: IntoOutput> + Send, // With `?`, end in `Ok::<_, ToolError>(…)`. Box errors as `BoxError`.
 {
-    FnTool::new(ToolSpec::of::<A>(name, description), move |args, cx: &Context| run(args, cx.clone()))
+    FnTool::new(
+        ToolSpec::of::<A>(name, description),
+        move |args, cx: &Context| run(args, cx.clone()),
+    )
 }
 
 type Extra<A, R> = Option<Box<dyn Fn(A, Context) -> BoxFuture<'static, R> + Send + Sync>>;
@@ -74,7 +84,15 @@ crate::debug::debug!(FnTool<A, F>, spec);
 
 impl<A, F> FnTool<A, F> {
     fn new(spec: ToolSpec, run: F) -> Self {
-        Self { spec, run, precondition: None, preview: None, settle: None, undo: None, args: PhantomData }
+        Self {
+            spec,
+            run,
+            precondition: None,
+            preview: None,
+            settle: None,
+            undo: None,
+            args: PhantomData,
+        }
     }
 
     /// Sets how much harm a call can do. Without this it is [`Risk::External`].
@@ -119,7 +137,10 @@ impl<A, F> FnTool<A, F> {
     }
 
     /// Finds out what came of an interrupted call, so that no person has to.
-    pub fn settle_with<Fut>(mut self, settle: impl Fn(A, Context) -> Fut + Send + Sync + 'static) -> Self
+    pub fn settle_with<Fut>(
+        mut self,
+        settle: impl Fn(A, Context) -> Fut + Send + Sync + 'static,
+    ) -> Self
     where
         Fut: Future<Output = Settled> + Send + 'static,
     {
@@ -128,12 +149,18 @@ impl<A, F> FnTool<A, F> {
     }
 
     /// Takes a call back, given its arguments and what its output [kept](Output::keep_for_undo).
-    pub fn undo_with<Fut>(mut self, undo: impl Fn(A, Value, Context) -> Fut + Send + Sync + 'static) -> Self
+    pub fn undo_with<Fut>(
+        mut self,
+        undo: impl Fn(A, Value, Context) -> Fut + Send + Sync + 'static,
+    ) -> Self
     where
         Fut: Future<Output: IntoOutput> + Send + 'static,
     {
-        self.undo =
-            Some(Box::new(move |(args, kept), cx| undo(args, kept, cx).map(|r| r.into_output().map(drop)).boxed()));
+        self.undo = Some(Box::new(move |(args, kept), cx| {
+            undo(args, kept, cx)
+                .map(|r| r.into_output().map(drop))
+                .boxed()
+        }));
         if self.spec.undo != Undo::Run {
             self.spec.undo = Undo::Tool;
         }
@@ -158,7 +185,9 @@ where
     }
 
     async fn precondition(&self, args: A, cx: &Context) -> Result<(), ToolError> {
-        let Some(check) = &self.precondition else { return Ok(()) };
+        let Some(check) = &self.precondition else {
+            return Ok(());
+        };
         check(args, cx.clone()).await
     }
 
@@ -167,12 +196,16 @@ where
     }
 
     async fn settle(&self, args: A, cx: &Context) -> Settled {
-        let Some(settle) = &self.settle else { return Settled::Unknown };
+        let Some(settle) = &self.settle else {
+            return Settled::Unknown;
+        };
         settle(args, cx.clone()).await
     }
 
     async fn undo(&self, args: A, kept: &Value, cx: &Context) -> Result<(), ToolError> {
-        let Some(undo) = &self.undo else { return Err(ToolError::not_done("this tool has no undo")) };
+        let Some(undo) = &self.undo else {
+            return Err(ToolError::not_done("this tool has no undo"));
+        };
         undo((args, kept.clone()), cx.clone()).await
     }
 }

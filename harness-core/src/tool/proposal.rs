@@ -48,13 +48,22 @@ impl Proposal<'_> {
     pub fn args_of<A: DeserializeOwned>(&self, tool: &str) -> Option<A> {
         let read = (self.tool == tool).then(|| crate::schema::typed(self.args))?;
         let name = std::any::type_name::<A>();
-        read.map_err(|why| self.misread.set(format!("a policy cannot read the arguments as `{name}`: {why}"))).ok()
+        read.map_err(|why| {
+            self.misread.set(format!(
+                "a policy cannot read the arguments as `{name}`: {why}"
+            ))
+        })
+        .ok()
     }
 
     /// The arguments, with the schema's default for each that is left out.
     pub fn args_with_defaults(&self) -> Value {
         let mut args = self.args.clone();
-        for (name, field) in self.spec.schema["properties"].as_object().into_iter().flatten() {
+        for (name, field) in self.spec.schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
             if let (Some(given), Some(default)) = (args.as_object_mut(), field.get("default")) {
                 given.entry(name).or_insert_with(|| default.clone());
             }

@@ -33,7 +33,9 @@ pub fn tool_set(
     struct Closure<F>(F);
 
     #[async_trait]
-    impl<F: Fn(&Context) -> Result<Vec<Arc<dyn Tool>>, BoxError> + Send + Sync + 'static> ToolSet for Closure<F> {
+    impl<F: Fn(&Context) -> Result<Vec<Arc<dyn Tool>>, BoxError> + Send + Sync + 'static> ToolSet
+        for Closure<F>
+    {
         async fn tools(&self, cx: &Context) -> Result<Vec<Arc<dyn Tool>>, BoxError> {
             self.0(cx)
         }

@@ -39,10 +39,18 @@ pub trait TypedTool: Send + Sync + 'static {
     fn spec(&self) -> ToolSpec;
 
     /// See [`Tool::call`].
-    fn call(&self, args: Self::Args, cx: &Context) -> impl Future<Output = Result<Output, ToolError>> + Send;
+    fn call(
+        &self,
+        args: Self::Args,
+        cx: &Context,
+    ) -> impl Future<Output = Result<Output, ToolError>> + Send;
 
     /// See [`Tool::precondition`].
-    fn precondition(&self, _args: Self::Args, _cx: &Context) -> impl Future<Output = Result<(), ToolError>> + Send {
+    fn precondition(
+        &self,
+        _args: Self::Args,
+        _cx: &Context,
+    ) -> impl Future<Output = Result<(), ToolError>> + Send {
         async { Ok(()) }
     }
 
@@ -57,7 +65,11 @@ pub trait TypedTool: Send + Sync + 'static {
     }
 
     /// See [`Tool::preview`].
-    fn preview(&self, _args: Self::Args, _cx: &Context) -> impl Future<Output = Option<String>> + Send {
+    fn preview(
+        &self,
+        _args: Self::Args,
+        _cx: &Context,
+    ) -> impl Future<Output = Option<String>> + Send {
         async { None }
     }
 
@@ -105,7 +117,9 @@ impl<T: TypedTool> Tool for T {
     }
 
     fn targets(&self, args: &Value, cx: &Context) -> Vec<Target> {
-        parse(args).map(|args| TypedTool::targets(self, args, cx)).unwrap_or_default()
+        parse(args)
+            .map(|args| TypedTool::targets(self, args, cx))
+            .unwrap_or_default()
     }
 
     async fn preview(&self, args: &Value, cx: &Context) -> Option<String> {
@@ -113,7 +127,9 @@ impl<T: TypedTool> Tool for T {
     }
 
     async fn settle(&self, args: &Value, cx: &Context) -> Settled {
-        let Ok(args) = parse(args) else { return Settled::Unknown };
+        let Ok(args) = parse(args) else {
+            return Settled::Unknown;
+        };
         TypedTool::settle(self, args, cx).await
     }
 

@@ -31,7 +31,12 @@ impl fmt::Display for Alert {
         let run = &self.run;
         let limit = format!("{:?}", self.limit).to_lowercase();
         let total = if self.total { "total " } else { "" };
-        write!(f, "run {run} has used {} of its {total}limit on {limit}, {}", amount(self.used), amount(self.most))
+        write!(
+            f,
+            "run {run} has used {} of its {total}limit on {limit}, {}",
+            amount(self.used),
+            amount(self.most)
+        )
     }
 }
 

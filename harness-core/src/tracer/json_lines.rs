@@ -46,8 +46,9 @@ impl<W: Write + Send + 'static> Tracer for JsonLines<W> {
         }
         let mut writer = self.0.lock();
         let line = serde_json::to_string(&Line { run, record }).map_err(io::Error::from);
-        if let Err(error) =
-            line.and_then(|line| writer.write_all((line + "\n").as_bytes())).and_then(|()| writer.flush())
+        if let Err(error) = line
+            .and_then(|line| writer.write_all((line + "\n").as_bytes()))
+            .and_then(|()| writer.flush())
         {
             tracing::warn!(%run, %error, "a trace could not be written");
         }

@@ -29,7 +29,10 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 /// let log = harness_core::tracer(|run, record| eprintln!("{run} {:?}", record.event));
 /// # let _ = harness_core::testing::builder().tracer(log);
 /// ```
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a tracer", note = "wrap a closure in `tracer(closure)`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tracer",
+    note = "wrap a closure in `tracer(closure)`"
+)]
 pub trait Tracer: Send + Sync + 'static {
     /// Looks at one record.
     fn observe(&self, run: &RunId, record: &Record);
@@ -93,17 +96,29 @@ impl Feed {
                 });
             }
         };
-        let thread = std::thread::Builder::new().name("harness-tracer".into()).spawn(serve);
-        thread.map_err(|error| Error::Environment(format!("a tracer's thread could not start: {error}")))?;
-        Ok(Self { jobs, behind, alert_share })
+        let thread = std::thread::Builder::new()
+            .name("harness-tracer".into())
+            .spawn(serve);
+        thread.map_err(|error| {
+            Error::Environment(format!("a tracer's thread could not start: {error}"))
+        })?;
+        Ok(Self {
+            jobs,
+            behind,
+            alert_share,
+        })
     }
 
     pub(crate) fn offer(&self, run: &RunId, record: &Record) {
-        let _ = self.jobs.try_send(Job::Observe(run.clone(), record.clone()));
+        let _ = self
+            .jobs
+            .try_send(Job::Observe(run.clone(), record.clone()));
     }
 
     pub(crate) fn recall(&self, run: &RunId, journal: &Arc<[Record]>) {
-        let _ = self.jobs.try_send(Job::Recall(run.clone(), journal.clone()));
+        let _ = self
+            .jobs
+            .try_send(Job::Recall(run.clone(), journal.clone()));
     }
 
     pub(crate) fn takes_alerts(&self) -> bool {
@@ -121,7 +136,8 @@ impl Feed {
     pub(crate) async fn catch_up(&self) {
         let (done, caught_up) = mpsc::channel();
         if self.jobs.try_send(Job::CatchUp(done)).is_ok() && !self.behind.load(Relaxed) {
-            let waited = tokio::task::spawn_blocking(move || caught_up.recv_timeout(CATCH_UP_TIMEOUT)).await;
+            let waited =
+                tokio::task::spawn_blocking(move || caught_up.recv_timeout(CATCH_UP_TIMEOUT)).await;
             self.behind.store(!matches!(waited, Ok(Ok(()))), Relaxed);
         }
     }

@@ -99,19 +99,28 @@ impl Trajectory {
     /// Every call in order, failed and refused ones too. Nested calls follow the call that made them.
     pub fn calls(&self) -> Vec<&Invocation> {
         let mut all = Vec::new();
-        self.steps.iter().flat_map(|step| &step.calls).for_each(|call| call.flatten(&mut all));
+        self.steps
+            .iter()
+            .flat_map(|step| &step.calls)
+            .for_each(|call| call.flatten(&mut all));
         all
     }
 
     /// The names of the calls that succeeded, in order.
     pub fn tools(&self) -> Vec<&str> {
-        self.calls().into_iter().filter(|call| call.succeeded()).map(|call| &*call.tool).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| call.succeeded())
+            .map(|call| &*call.tool)
+            .collect()
     }
 
     /// Whether calls to these tools succeeded in this order. Other calls may come between them.
     pub fn has_order<'a>(&self, tools: impl IntoIterator<Item = &'a str>) -> bool {
         let mut called = self.tools().into_iter();
-        tools.into_iter().all(|tool| called.any(|name| name == tool))
+        tools
+            .into_iter()
+            .all(|tool| called.any(|name| name == tool))
     }
 }
 
@@ -119,10 +128,22 @@ impl fmt::Display for Trajectory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let calls = self.calls();
         for (call, number) in calls.iter().zip(1..) {
-            let failure = call.failure.map(|failure| format!("{failure:?}: ")).unwrap_or_default();
-            let line = format!("{} {} -> {failure}{}", call.tool, clip(&call.arguments, 120), clip(&call.result, 120));
+            let failure = call
+                .failure
+                .map(|failure| format!("{failure:?}: "))
+                .unwrap_or_default();
+            let line = format!(
+                "{} {} -> {failure}{}",
+                call.tool,
+                clip(&call.arguments, 120),
+                clip(&call.result, 120)
+            );
             writeln!(f, "{number}. {}", printable(&line).replace('\n', " "))?;
         }
-        if calls.is_empty() { writeln!(f, "No calls.") } else { Ok(()) }
+        if calls.is_empty() {
+            writeln!(f, "No calls.")
+        } else {
+            Ok(())
+        }
     }
 }

@@ -40,7 +40,11 @@ impl Candidate {
 
     /// The same work against a part of the criterion, for a verifier that is made of others.
     pub fn part(&self, criterion: impl Into<Criterion>, at_start: Option<Verdict>) -> Self {
-        Self { criterion: criterion.into(), at_start, ..self.clone() }
+        Self {
+            criterion: criterion.into(),
+            at_start,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn has_read_answer(&self) -> bool {
@@ -71,7 +75,11 @@ impl Candidate {
     /// The run's calls so far, in order and with their results. On the [start pass](Pass::Start) there are none.
     pub fn trajectory(&self) -> Arc<Trajectory> {
         self.read_answer.store(true, Relaxed);
-        if self.pass == Pass::Start { Arc::default() } else { self.cx.trajectory() }
+        if self.pass == Pass::Start {
+            Arc::default()
+        } else {
+            self.cx.trajectory()
+        }
     }
 
     /// What this check found before any work, if it ran then.
@@ -96,14 +104,20 @@ impl Candidate {
     pub fn in_doubt(&self) -> Vec<String> {
         self.cx.read(|run| {
             let doubtful = run.edits.iter().filter(|edit| edit.doubtful);
-            doubtful.map(|edit| edit.change.path.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+            doubtful
+                .map(|edit| edit.change.path.clone())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect()
         })
     }
 
     /// Declares a file that this check writes or removes, such as a report, by its path from the workspace's root.
     /// The change then counts as the check's own: it leaves the evidence fresh, and undo takes it back.
     pub fn will_write(&self, path: &str) {
-        self.cx.host.keep(Entry::CheckOutput(path.trim_start_matches("./").into()));
+        self.cx
+            .host
+            .keep(Entry::CheckOutput(path.trim_start_matches("./").into()));
     }
 
     /// What the other checks have found about the work as it is now.
@@ -116,7 +130,9 @@ impl Candidate {
     pub fn edits(&self) -> Vec<Vec<Change>> {
         self.cx.read(|run| {
             let steps = run.edits.chunk_by(|a, b| a.step == b.step);
-            steps.map(|edits| edits.iter().map(|edit| edit.change.clone()).collect()).collect()
+            steps
+                .map(|edits| edits.iter().map(|edit| edit.change.clone()).collect())
+                .collect()
         })
     }
 
@@ -124,8 +140,12 @@ impl Candidate {
     /// changed is part of the baseline, and so is not among the changes.
     pub async fn changes(&self) -> io::Result<Vec<Change>> {
         let (Some(workspace), Some(baseline)) = (self.cx.workspace(), self.cx.baseline()) else {
-            return Err(io::Error::other("the harness has no workspace; give it one with `.workspace(..)`"));
+            return Err(io::Error::other(
+                "the harness has no workspace; give it one with `.workspace(..)`",
+            ));
         };
-        workspace.changes(&baseline, &workspace.checkpoint().await?).await
+        workspace
+            .changes(&baseline, &workspace.checkpoint().await?)
+            .await
     }
 }

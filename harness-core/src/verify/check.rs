@@ -19,7 +19,11 @@ where
     F: Fn(A) -> Fut + Send + Sync + 'static, // `move |args: A| async move {…}`. None: `|(): ()|`. Two: `check_with`.
     Fut: Future<Output: IntoVerdict> + Send, // With `?`, end in `Ok::<_, BoxError>(…)`.
 {
-    FnVerifier { run: move |args, _: &Candidate| run(args), plan: Plan::default(), args: PhantomData }
+    FnVerifier {
+        run: move |args, _: &Candidate| run(args),
+        plan: Plan::default(),
+        args: PhantomData,
+    }
 }
 
 /// Like [`check()`], for a closure that also takes the [`Candidate`]: the answer, the changes, the context.
@@ -37,7 +41,11 @@ where
     F: Fn(A, Candidate) -> Fut + Send + Sync + 'static,
     Fut: Future<Output: IntoVerdict> + Send,
 {
-    FnVerifier { run: move |args, work: &Candidate| run(args, work.clone()), plan: Plan::default(), args: PhantomData }
+    FnVerifier {
+        run: move |args, work: &Candidate| run(args, work.clone()),
+        plan: Plan::default(),
+        args: PhantomData,
+    }
 }
 
 /// A verifier made by [`check()`] or [`check_with`].
@@ -101,7 +109,11 @@ impl IntoVerdict for Verdict {
 
 impl IntoVerdict for bool {
     fn into_verdict(self) -> Verdict {
-        if self { Verdict::pass("the check returned true") } else { Verdict::fail("the check returned false") }
+        if self {
+            Verdict::pass("the check returned true")
+        } else {
+            Verdict::fail("the check returned false")
+        }
     }
 }
 

@@ -28,12 +28,19 @@ impl Candidate {
     ///     }
     /// }
     /// ```
-    #[allow(clippy::result_large_err, reason = "the error is the verdict that the caller returns")]
+    #[allow(
+        clippy::result_large_err,
+        reason = "the error is the verdict that the caller returns"
+    )]
     pub fn ask(&self, question: &str) -> Result<Answer, Verdict> {
         let key = digest("question", &question.into());
         self.cx()
             .host
-            .answer_to(Question { key, need: Need::Review, arguments: Value::Null })
+            .answer_to(Question {
+                key,
+                need: Need::Review,
+                arguments: Value::Null,
+            })
             .ok_or_else(|| Verdict::waiting(question))
     }
 
@@ -47,15 +54,29 @@ impl Candidate {
         let cx = self.cx();
         let risk = tool.risk_of(&args).unwrap_or(spec.risk);
         let key = digest(&spec.name, &args);
-        let why = match cx.host.decide(&spec, &args, risk, tool.targets(&args, cx), cx).await {
+        let why = match cx
+            .host
+            .decide(&spec, &args, risk, tool.targets(&args, cx), cx)
+            .await
+        {
             Some(Decision::Allow | Decision::Abstain) => return Ok(()),
             // The check is the user's own, so a person may allow what the model is denied.
             Some(Decision::Ask(why) | Decision::Deny(why)) => why,
-            None => return Err(Verdict::inconclusive("the run stopped before the check had permission to run")),
+            None => {
+                return Err(Verdict::inconclusive(
+                    "the run stopped before the check had permission to run",
+                ));
+            }
         };
-        match self.cx().host.answer_to(Question { key, need: Need::Consent, arguments: args }) {
+        match self.cx().host.answer_to(Question {
+            key,
+            need: Need::Consent,
+            arguments: args,
+        }) {
             Some(Answer::Approve) => Ok(()),
-            Some(Answer::Reject(reason)) => Err(Verdict::inconclusive(format!("it was not allowed to run: {reason}"))),
+            Some(Answer::Reject(reason)) => Err(Verdict::inconclusive(format!(
+                "it was not allowed to run: {reason}"
+            ))),
             _ => {
                 let changes = self.changes().await.unwrap_or_default();
                 let paths = listed(changes.iter().map(|change| change.path.as_str()));

@@ -61,7 +61,11 @@ pub trait Verifier: Send + Sync + 'static {
 
     /// Holds a criterion against the workspace before the run starts. An error, such as for a protected path that
     /// matches no file, keeps the run from starting.
-    async fn prepare(&self, _criterion: &Criterion, _workspace: Option<&Arc<dyn Workspace>>) -> Result<(), String> {
+    async fn prepare(
+        &self,
+        _criterion: &Criterion,
+        _workspace: Option<&Arc<dyn Workspace>>,
+    ) -> Result<(), String> {
         Ok(())
     }
 
@@ -99,7 +103,11 @@ pub struct Plan {
 impl Plan {
     /// A check on this rung that may take ten minutes.
     pub fn new(rung: Rung) -> Self {
-        Self { rung, timeout: Duration::from_secs(600), writes_directly: true }
+        Self {
+            rung,
+            timeout: Duration::from_secs(600),
+            writes_directly: true,
+        }
     }
 
     /// Sets how long the check may take.

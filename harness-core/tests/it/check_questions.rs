@@ -3,8 +3,9 @@
 use std::future::ready;
 
 use harness_core::{
-    Answer, Builder, Candidate, Contract, Decision, Proposal, Risk, Status, ToolError, Verdict, approval::Need,
-    async_trait, check_with, json, policy, testing::Scripted, tool::Hook, verify::Pass,
+    Answer, Builder, Candidate, Contract, Decision, Proposal, Risk, Status, ToolError, Verdict,
+    approval::Need, async_trait, check_with, json, policy, testing::Scripted, tool::Hook,
+    verify::Pass,
 };
 
 use crate::support::*;
@@ -17,8 +18,14 @@ async fn each_answer_counts_for_its_own_question_and_for_the_work_as_it_was() {
         let both = work.ask("First?").and_then(|_| work.ask("Second?"));
         ready(both.map_or_else(|waiting| waiting, |_| Verdict::pass("both were answered")))
     });
-    let harness = editor(&Scripted::new([write("main", "x"), done()]), &files).verifier("asks", asks).build().unwrap();
-    let first = harness.run(Contract::new("Go").done_when("asks")).await.unwrap();
+    let harness = editor(&Scripted::new([write("main", "x"), done()]), &files)
+        .verifier("asks", asks)
+        .build()
+        .unwrap();
+    let first = harness
+        .run(Contract::new("Go").done_when("asks"))
+        .await
+        .unwrap();
     let second = answer(&harness, &first, Answer::Approve).await;
     assert_eq!(second.waiting_for()[0].reason, "Second?");
 
@@ -26,7 +33,10 @@ async fn each_answer_counts_for_its_own_question_and_for_the_work_as_it_was() {
     let again = answer(&harness, &second, Answer::Approve).await;
     assert_eq!(again.waiting_for()[0].reason, "First?");
     let second = answer(&harness, &again, Answer::Approve).await;
-    assert_eq!(answer(&harness, &second, Answer::Approve).await.status(), Status::Verified);
+    assert_eq!(
+        answer(&harness, &second, Answer::Approve).await.status(),
+        Status::Verified
+    );
 }
 
 /// Its check `runs` stands for one that runs the model's code as the tool `shell` would, and logs each such run.
@@ -38,13 +48,20 @@ fn running(ran: &Log) -> Builder {
             if !work.has_acted() {
                 return Verdict::fail("nothing is done");
             }
-            match work.permit(&ran.tool("shell", Risk::External), json!({"id": 1})).await {
+            match work
+                .permit(&ran.tool("shell", Risk::External), json!({"id": 1}))
+                .await
+            {
                 Ok(()) => Verdict::pass(ran.push(u64::from(work.pass() == Pass::Done))),
                 Err(verdict) => verdict,
             }
         }
     });
-    editor(&Scripted::new([write("main", "x"), done()]), &Files::default()).verifier("runs", runs)
+    editor(
+        &Scripted::new([write("main", "x"), done()]),
+        &Files::default(),
+    )
+    .verifier("runs", runs)
 }
 
 fn contract() -> Contract {
@@ -53,14 +70,25 @@ fn contract() -> Contract {
 
 #[tokio::test]
 async fn a_check_waits_for_the_approval_that_the_call_would_need() {
-    for (given, status, runs) in [(Answer::Approve, Status::Verified, 1), (Answer::reject("no"), Status::Unverified, 0)]
-    {
+    for (given, status, runs) in [
+        (Answer::Approve, Status::Verified, 1),
+        (Answer::reject("no"), Status::Unverified, 0),
+    ] {
         let ran = Log::default();
         let harness = running(&ran).build().unwrap();
         let waiting = harness.run(contract()).await.unwrap();
-        assert_eq!((waiting.waiting_for()[0].kind, ran.all()), (Need::Consent, vec![]));
+        assert_eq!(
+            (waiting.waiting_for()[0].kind, ran.all()),
+            (Need::Consent, vec![])
+        );
         assert_has(&waiting.waiting_for()[0], "Changed: `main`");
-        assert_eq!((answer(&harness, &waiting, given).await.status(), ran.all().len()), (status, runs));
+        assert_eq!(
+            (
+                answer(&harness, &waiting, given).await.status(),
+                ran.all().len()
+            ),
+            (status, runs)
+        );
     }
 }
 
@@ -68,9 +96,21 @@ async fn a_check_waits_for_the_approval_that_the_call_would_need() {
 async fn a_policy_that_allows_the_call_allows_the_check_and_nobody_does_not() {
     let ran = Log::default();
     let unattended = running(&ran).unattended().build().unwrap();
-    assert_eq!((unattended.run(contract()).await.unwrap().status(), ran.all()), (Status::Unverified, vec![]));
-    let allowed = running(&ran).policy(policy(|_| Decision::Allow)).build().unwrap();
-    assert_eq!((allowed.run(contract()).await.unwrap().status(), ran.all()), (Status::Verified, vec![1]));
+    assert_eq!(
+        (
+            unattended.run(contract()).await.unwrap().status(),
+            ran.all()
+        ),
+        (Status::Unverified, vec![])
+    );
+    let allowed = running(&ran)
+        .policy(policy(|_| Decision::Allow))
+        .build()
+        .unwrap();
+    assert_eq!(
+        (allowed.run(contract()).await.unwrap().status(), ran.all()),
+        (Status::Verified, vec![1])
+    );
 }
 
 /// Lets `send` run unless `main` says "broken". Someone writes `edit(runs so far)` to `main` while it looks.
@@ -89,7 +129,11 @@ impl Hook for Gate {
     async fn before(&self, _: &Proposal<'_>) -> Result<(), ToolError> {
         let is_broken = self.files.get("main").as_deref() == Some("broken");
         self.files.set("main", &(self.edit)(self.runs.push(0)));
-        if is_broken { Err(ToolError::not_done("main is broken")) } else { Ok(()) }
+        if is_broken {
+            Err(ToolError::not_done("main is broken"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -102,9 +146,19 @@ async fn an_edit_while_a_gate_runs_makes_it_run_again_a_few_times_at_most() {
         (|run| run.to_string(), 3, "the workspace changed again"),
     ];
     for (edit, times, result) in cases {
-        let (files, runs, model) = (Files::default(), Log::default(), Scripted::new([call("send", 7), done()]));
-        let gate = Gate { files: files.clone(), runs: runs.clone(), edit };
-        let harness = allowing(&model, Log::default().tool("send", Risk::External)).workspace(files).hook(gate);
+        let (files, runs, model) = (
+            Files::default(),
+            Log::default(),
+            Scripted::new([call("send", 7), done()]),
+        );
+        let gate = Gate {
+            files: files.clone(),
+            runs: runs.clone(),
+            edit,
+        };
+        let harness = allowing(&model, Log::default().tool("send", Risk::External))
+            .workspace(files)
+            .hook(gate);
         harness.build().unwrap().run("Go").await.unwrap();
         assert_has(told(&model, 1), result);
         assert_eq!(runs.all().len(), times);

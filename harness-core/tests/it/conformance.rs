@@ -46,7 +46,11 @@ fn inner(lease: &Lease) -> &Arc<Lease> {
 
 impl Flawed {
     fn key(&self, run: &RunId) -> RunId {
-        if self.flaw == FoldsCase { run.as_str().to_lowercase().into() } else { run.clone() }
+        if self.flaw == FoldsCase {
+            run.as_str().to_lowercase().into()
+        } else {
+            run.clone()
+        }
     }
 
     fn stored(&self, record: Record) -> Result<Record, serde_json::Error> {
@@ -56,7 +60,9 @@ impl Flawed {
                 Value::sort_all_objects(&mut value);
                 serde_json::from_value(value)
             }),
-            DropsNul => Ok(serde_json::from_str(&text().replace("nul\\u0000", "nul")).unwrap_or(record)),
+            DropsNul => {
+                Ok(serde_json::from_str(&text().replace("nul\\u0000", "nul")).unwrap_or(record))
+            }
             LimitsDepth => serde_json::from_str(&text()),
             _ => Ok(record),
         }
@@ -67,7 +73,9 @@ impl Flawed {
 impl StateStore for Flawed {
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let lease = match self.sound.claim(&self.key(run)).await {
-            Err(_) if matches!(self.flaw, SharesRuns | WritesAfterDrop) => Arc::new(Lease::new(run.clone(), ())),
+            Err(_) if matches!(self.flaw, SharesRuns | WritesAfterDrop) => {
+                Arc::new(Lease::new(run.clone(), ()))
+            }
             Err(_) if self.flaw == WaitsForOwner => std::future::pending().await,
             claimed => Arc::new(claimed?),
         };
@@ -76,18 +84,32 @@ impl StateStore for Flawed {
         } else if self.flaw == LeaksDroppedClaims {
             let unguarded = std::mem::ManuallyDrop::new(lease);
             tokio::task::yield_now().await;
-            return Ok(Lease::new(run.clone(), std::mem::ManuallyDrop::into_inner(unguarded)));
+            return Ok(Lease::new(
+                run.clone(),
+                std::mem::ManuallyDrop::into_inner(unguarded),
+            ));
         }
         Ok(Lease::new(run.clone(), lease))
     }
 
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
-        let records: Result<Vec<_>, _> = records.into_iter().map(|record| self.stored(record)).collect();
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError> {
+        let records: Result<Vec<_>, _> = records
+            .into_iter()
+            .map(|record| self.stored(record))
+            .collect();
         let mut records = records.map_err(|error| StoreError::Failed(error.to_string()))?;
         match self.flaw {
             ForgetsQueued if durability == Durability::Queued => return Ok(()),
             SkipsEmptySync if durability == Durability::Queued || records.is_empty() => {
-                self.unsent.lock().unwrap().push((inner(lease).clone(), records));
+                self.unsent
+                    .lock()
+                    .unwrap()
+                    .push((inner(lease).clone(), records));
                 return Ok(());
             }
             WritesAfterDrop => {
@@ -100,7 +122,10 @@ impl StateStore for Flawed {
             }
             IgnoresPosition => {
                 let length = self.sound.read(lease.run()).await?.len() as u64;
-                records.iter_mut().zip(length..).for_each(|(record, seq)| record.seq = seq);
+                records
+                    .iter_mut()
+                    .zip(length..)
+                    .for_each(|(record, seq)| record.seq = seq);
             }
             _ => {}
         }
@@ -109,7 +134,11 @@ impl StateStore for Flawed {
 
     async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
         for (lease, records) in std::mem::take(&mut *self.unsent.lock().unwrap()) {
-            futures::FutureExt::now_or_never(self.sound.append(&lease, records, Durability::Synced));
+            futures::FutureExt::now_or_never(self.sound.append(
+                &lease,
+                records,
+                Durability::Synced,
+            ));
         }
         self.sound.read(&self.key(run)).await
     }
@@ -141,18 +170,29 @@ impl StateStore for Flawed {
     async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
         // The engine asks until nothing is new, so a timeout needs its turn.
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        self.sound.inbox(run, skip.saturating_sub(u64::from(self.flaw == RepeatsMail))).await
+        self.sound
+            .inbox(
+                run,
+                skip.saturating_sub(u64::from(self.flaw == RepeatsMail)),
+            )
+            .await
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        if self.flaw == RemovesNothing { Ok(()) } else { self.sound.remove(inner(lease)).await }
+        if self.flaw == RemovesNothing {
+            Ok(())
+        } else {
+            self.sound.remove(inner(lease)).await
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_memory_store_conforms_and_is_left_empty() {
     let store = MemoryStore::default();
-    conformance::check(store.clone(), store.clone()).await.assert();
+    conformance::check(store.clone(), store.clone())
+        .await
+        .assert();
     assert_eq!(store.list(&Query::default()).await.unwrap(), []);
 }
 
@@ -181,9 +221,19 @@ async fn each_flaw_breaks_the_rule_that_forbids_it() {
         (Panics, "a run exists from its first record"),
     ] {
         let sound = MemoryStore::default();
-        let handle = || Flawed { flaw, sound: sound.clone(), unsent: Mutex::default() };
+        let handle = || Flawed {
+            flaw,
+            sound: sound.clone(),
+            unsent: Mutex::default(),
+        };
         let report = conformance::check(handle(), handle()).await;
-        assert!(report.broken.iter().any(|broken| broken.rule.starts_with(rule)), "{flaw:?}: {report}");
+        assert!(
+            report
+                .broken
+                .iter()
+                .any(|broken| broken.rule.starts_with(rule)),
+            "{flaw:?}: {report}"
+        );
         assert!(report.kept.len() > 3, "{flaw:?}: {report}");
     }
 }

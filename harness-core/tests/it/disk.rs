@@ -34,8 +34,20 @@ impl Disk {
     /// What a process leaves that dies just after the first record of run `r` that is `last`.
     pub async fn cut_after(&self, last: impl Fn(&Event) -> bool) -> Self {
         let (mut journal, cut) = (self.read(&"r".into()).await.unwrap(), Self::default());
-        journal.truncate(journal.iter().position(|record| last(&record.event)).unwrap() + 1);
-        cut.append(&cut.claim(&"r".into()).await.unwrap(), journal, Durability::Synced).await.unwrap();
+        journal.truncate(
+            journal
+                .iter()
+                .position(|record| last(&record.event))
+                .unwrap()
+                + 1,
+        );
+        cut.append(
+            &cut.claim(&"r".into()).await.unwrap(),
+            journal,
+            Durability::Synced,
+        )
+        .await
+        .unwrap();
         cut
     }
 
@@ -59,12 +71,19 @@ impl Disk {
 
 #[async_trait]
 impl StateStore for Disk {
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError> {
         if self.gauges().stalled {
             std::future::pending::<()>().await;
         }
         if let Some(left) = &mut self.gauges().appends_left {
-            *left = left.checked_sub(1).ok_or(StoreError::Failed("the disk is full".into()))?;
+            *left = left
+                .checked_sub(1)
+                .ok_or(StoreError::Failed("the disk is full".into()))?;
         }
         self.0.append(lease, records.clone(), durability).await?;
         self.lag().await;
@@ -82,7 +101,10 @@ impl StateStore for Disk {
     }
 
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
-        self.0.read_range(run, seqs).await.inspect(|records| self.gauges().records_read += records.len())
+        self.0
+            .read_range(run, seqs)
+            .await
+            .inspect(|records| self.gauges().records_read += records.len())
     }
 
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {

@@ -24,9 +24,18 @@ async fn no_effect_starts_before_its_intent_is_synced_whenever_the_store_fails()
         let (disk, log) = (Disk::default(), Log::default());
         disk.gauges().appends_left = Some(appends);
         let (seen, effects) = (disk.clone(), log.clone());
-        let act = move |_: Order| ready(effects.push(seen.synced(|event| matches!(event, Event::CallStarted { .. }))));
+        let act = move |_: Order| {
+            ready(effects.push(seen.synced(|event| matches!(event, Event::CallStarted { .. }))))
+        };
         let model = Scripted::new([call("t", 1), call("t", 2), call("t", 3), done()]);
-        match allowing(&model, tool("t", "", act)).store(disk).build().unwrap().run("Go").id("r").await {
+        match allowing(&model, tool("t", "", act))
+            .store(disk)
+            .build()
+            .unwrap()
+            .run("Go")
+            .id("r")
+            .await
+        {
             Ok(_) => finished += 1,
             Err(error) => assert!(matches!(error, Error::Store(_)), "{error}"),
         }
@@ -39,13 +48,23 @@ async fn no_effect_starts_before_its_intent_is_synced_whenever_the_store_fails()
 async fn at_each_request(limits: Limits, look: fn(&Disk) -> u64) -> Vec<u64> {
     let (disk, log, tools) = (Disk::default(), Log::default(), Log::default());
     let (seen, found) = (disk.clone(), log.clone());
-    let replies = [call("read", 1), call("edit", 2).and_call("edit", json!({"id": 3})), done()];
+    let replies = [
+        call("read", 1),
+        call("edit", 2).and_call("edit", json!({"id": 3})),
+        done(),
+    ];
     let model = Scripted::from_fn(move |index, _| {
         found.push(look(&seen));
         Ok(replies[index].clone())
     });
-    let harness = allowing(&model.price(Price::per_million(1.0, 1.0)), tools.tool("read", Risk::Read));
-    let harness = harness.tool(tools.tool("edit", Risk::Reversible)).store(disk.clone()).limits(limits);
+    let harness = allowing(
+        &model.price(Price::per_million(1.0, 1.0)),
+        tools.tool("read", Risk::Read),
+    );
+    let harness = harness
+        .tool(tools.tool("edit", Risk::Reversible))
+        .store(disk.clone())
+        .limits(limits);
     harness.build().unwrap().run("Go").id("r").await.unwrap();
     [log.all(), vec![look(&disk)]].concat()
 }
@@ -53,23 +72,43 @@ async fn at_each_request(limits: Limits, look: fn(&Disk) -> u64) -> Vec<u64> {
 #[tokio::test]
 async fn an_effects_result_is_synced_before_the_next_request_and_a_read_costs_no_sync() {
     let results = |disk: &Disk| disk.synced(|event| matches!(event, Event::CallFinished(_)));
-    assert_eq!(at_each_request(Limits::default(), results).await, [0, 0, 3, 3]);
-    assert_eq!(at_each_request(Limits::default(), |disk| disk.gauges().syncs).await, [0, 0, 3, 4]);
+    assert_eq!(
+        at_each_request(Limits::default(), results).await,
+        [0, 0, 3, 3]
+    );
+    assert_eq!(
+        at_each_request(Limits::default(), |disk| disk.gauges().syncs).await,
+        [0, 0, 3, 4]
+    );
 }
 
 #[tokio::test]
 async fn under_a_money_limit_each_reservation_is_synced_before_its_request() {
     let reserved = |disk: &Disk| disk.synced(|event| matches!(event, Event::Requested { .. }));
-    assert_eq!(at_each_request(Limits::default().cost(Money::cents(50)), reserved).await, [1, 2, 3, 3]);
+    assert_eq!(
+        at_each_request(Limits::default().cost(Money::cents(50)), reserved).await,
+        [1, 2, 3, 3]
+    );
 }
 
 #[tokio::test]
 async fn a_run_that_pauses_is_synced_first() {
     for risk in [Risk::Read, Risk::Reversible] {
         let (disk, log) = (Disk::default(), Log::default());
-        let harness = allowing(&tireless("t"), log.tool("t", risk)).store(disk.clone()).build().unwrap();
-        harness.run("Go").id("r").pause_when(move || !log.all().is_empty()).await.unwrap();
-        assert_eq!(disk.synced(|event| matches!(event, Event::CallFinished(_))), 1);
+        let harness = allowing(&tireless("t"), log.tool("t", risk))
+            .store(disk.clone())
+            .build()
+            .unwrap();
+        harness
+            .run("Go")
+            .id("r")
+            .pause_when(move || !log.all().is_empty())
+            .await
+            .unwrap();
+        assert_eq!(
+            disk.synced(|event| matches!(event, Event::CallFinished(_))),
+            1
+        );
     }
 }
 
@@ -77,14 +116,22 @@ async fn a_run_that_pauses_is_synced_first() {
 async fn an_effects_result_is_kept_if_the_run_dies_before_the_next_call_starts() {
     let model = Scripted::new([call("t", 1).and_call("slow", json!({"id": 2})), done()]);
     let slow = tool("slow", "", |_: Order| async {}).require(|_, _| pending());
-    let harness = allowing(&model, Log::default().tool("t", Risk::External)).tool(slow).build().unwrap();
+    let harness = allowing(&model, Log::default().tool("t", Risk::External))
+        .tool(slow)
+        .build()
+        .unwrap();
     crash(harness.run("Go").id("r")).await;
-    assert_eq!(harness.resume("r").await.unwrap().status(), Status::Unverified);
+    assert_eq!(
+        harness.resume("r").await.unwrap().status(),
+        Status::Unverified
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_refused_request_costs_nothing_if_the_run_dies_before_the_retry() {
-    let model = Scripted::from_fn(|_, _| Err(ModelError::new(ModelErrorKind::RateLimit, "no").retry_after(secs(9))));
+    let model = Scripted::from_fn(|_, _| {
+        Err(ModelError::new(ModelErrorKind::RateLimit, "no").retry_after(secs(9)))
+    });
     let harness = Harness::builder(model).build().unwrap();
     crash(harness.run("Go").id("r")).await;
     assert_eq!(harness.receipt("r").await.unwrap().usage().tokens, 0);
@@ -117,18 +164,36 @@ async fn a_tool_that_keeps_its_context_keeps_neither_the_run_nor_its_stream_open
 async fn an_undo_is_synced_before_it_starts() {
     let (disk, files, log) = (Disk::default(), Files::default(), Log::default());
     let (seen, found) = (disk.clone(), log.clone());
-    let book = tool("book", "", |_: Order| async {})
-        .undo_with(move |_, _, _| ready(found.push(seen.synced(|event| matches!(event, Event::UndoStarted(_))))));
-    let harness = allowing(&Scripted::new([write("a", "new"), call("book", 1), done()]), book).tool(files.tool());
-    let harness = harness.workspace(files.clone()).store(disk.clone()).build().unwrap();
+    let book = tool("book", "", |_: Order| async {}).undo_with(move |_, _, _| {
+        ready(found.push(seen.synced(|event| matches!(event, Event::UndoStarted(_)))))
+    });
+    let harness = allowing(
+        &Scripted::new([write("a", "new"), call("book", 1), done()]),
+        book,
+    )
+    .tool(files.tool());
+    let harness = harness
+        .workspace(files.clone())
+        .store(disk.clone())
+        .build()
+        .unwrap();
     harness.run("Go").id("r").await.unwrap();
     harness.undo_from("r", 2).await.unwrap();
     assert_eq!(log.all(), [1]);
 
     disk.gauges().appends_left = Some(0);
-    assert_has(harness.rewind("r", 1).await.unwrap_err(), "the disk is full");
+    assert_has(
+        harness.rewind("r", 1).await.unwrap_err(),
+        "the disk is full",
+    );
     assert_eq!(files.get("a").unwrap(), "new");
     disk.gauges().appends_left = Some(1);
     harness.rewind("r", 1).await.unwrap_err();
-    assert_eq!((disk.synced(|event| matches!(event, Event::Restoring)), files.get("a")), (1, None));
+    assert_eq!(
+        (
+            disk.synced(|event| matches!(event, Event::Restoring)),
+            files.get("a")
+        ),
+        (1, None)
+    );
 }

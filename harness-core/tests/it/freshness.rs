@@ -31,12 +31,18 @@ fn on_claim(ran: &Log, rung: Rung, act: impl Fn(usize) + Send + Sync + 'static) 
 fn claims(files: &Files) -> Builder {
     let seen = files.clone();
     let intact = check(move |(): ()| ready(seen.get("main").is_none())).rung(Rung::Syntax);
-    let harness = Harness::builder(Scripted::new([write("work", "x"), done()])).workspace(files.clone());
-    harness.tool(files.tool()).verifier("intact", intact).limits(Limits::default().verifications(1))
+    let harness =
+        Harness::builder(Scripted::new([write("work", "x"), done()])).workspace(files.clone());
+    harness
+        .tool(files.tool())
+        .verifier("intact", intact)
+        .limits(Limits::default().verifications(1))
 }
 
 fn contract(criteria: &[&'static str]) -> Contract {
-    criteria.iter().fold(Contract::new("Go"), |contract, name| contract.done_when(*name))
+    criteria.iter().fold(Contract::new("Go"), |contract, name| {
+        contract.done_when(*name)
+    })
 }
 
 #[tokio::test]
@@ -44,11 +50,22 @@ async fn an_edit_between_two_checks_or_after_the_last_is_noticed() {
     for criteria in [&["intact", "meddle"][..], &["intact", "meddle", "costly"]] {
         let (files, costly) = (Files::default(), Log::default());
         let theirs = files.clone();
-        let meddle = on_claim(&Log::default(), Rung::Tests, move |_| theirs.set_soon("main", "broken"));
-        let harness =
-            claims(&files).verifier("meddle", meddle).verifier("costly", on_claim(&costly, Rung::Review, drop));
-        let receipt = harness.build().unwrap().run(contract(criteria)).await.unwrap();
-        assert_eq!((receipt.not_verified()[0].reason, costly.all()), (Unproved::Failed, vec![]));
+        let meddle = on_claim(&Log::default(), Rung::Tests, move |_| {
+            theirs.set_soon("main", "broken")
+        });
+        let harness = claims(&files)
+            .verifier("meddle", meddle)
+            .verifier("costly", on_claim(&costly, Rung::Review, drop));
+        let receipt = harness
+            .build()
+            .unwrap()
+            .run(contract(criteria))
+            .await
+            .unwrap();
+        assert_eq!(
+            (receipt.not_verified()[0].reason, costly.all()),
+            (Unproved::Failed, vec![])
+        );
     }
 }
 
@@ -64,9 +81,20 @@ async fn a_checks_own_writes_leave_its_evidence_fresh_and_anyone_elses_do_not() 
     ] {
         let (files, ran) = (Files::default(), Log::default());
         let written = files.clone();
-        let writes = on_claim(&ran, Rung::Tests, move |_| written.set_by(author, "report", "new"));
-        let receipt = claims(&files).verifier("writes", writes).build().unwrap().run(contract(&["writes"])).await;
-        assert_eq!((receipt.unwrap().status(), ran.all().len()), (Status::Verified, runs), "{author:?}");
+        let writes = on_claim(&ran, Rung::Tests, move |_| {
+            written.set_by(author, "report", "new")
+        });
+        let receipt = claims(&files)
+            .verifier("writes", writes)
+            .build()
+            .unwrap()
+            .run(contract(&["writes"]))
+            .await;
+        assert_eq!(
+            (receipt.unwrap().status(), ran.all().len()),
+            (Status::Verified, runs),
+            "{author:?}"
+        );
     }
 }
 
@@ -74,10 +102,19 @@ async fn a_checks_own_writes_leave_its_evidence_fresh_and_anyone_elses_do_not() 
 async fn a_check_that_writes_two_files_makes_earlier_evidence_stale() {
     let files = Files::default();
     let written = files.clone();
-    let format =
-        on_claim(&Log::default(), Rung::Tests, move |_| ["lib", "main"].iter().for_each(|f| written.set(f, "x")));
+    let format = on_claim(&Log::default(), Rung::Tests, move |_| {
+        ["lib", "main"].iter().for_each(|f| written.set(f, "x"))
+    });
     let harness = claims(&files).verifier("format", format).build().unwrap();
-    assert_eq!(harness.run(contract(&["intact", "format"])).await.unwrap().not_verified()[0].reason, Unproved::Failed);
+    assert_eq!(
+        harness
+            .run(contract(&["intact", "format"]))
+            .await
+            .unwrap()
+            .not_verified()[0]
+            .reason,
+        Unproved::Failed
+    );
 }
 
 #[tokio::test]
@@ -85,11 +122,20 @@ async fn work_that_never_holds_still_is_checked_a_few_times_and_is_not_verified(
     let (files, ran) = (Files::default(), Log::default());
     let litters = || {
         let files = files.clone();
-        on_claim(&ran, Rung::Tests, move |run| files.set_by(Author::Run, &format!("log {}", run.min(50)), ""))
+        on_claim(&ran, Rung::Tests, move |run| {
+            files.set_by(Author::Run, &format!("log {}", run.min(50)), "")
+        })
     };
-    let harness = claims(&files).verifier("a", litters()).verifier("b", litters()).build().unwrap();
+    let harness = claims(&files)
+        .verifier("a", litters())
+        .verifier("b", litters())
+        .build()
+        .unwrap();
     let receipt = harness.run(contract(&["a", "b"])).await.unwrap();
-    assert_eq!((receipt.status(), ran.all().len()), (Status::Unverified, 2 * 5));
+    assert_eq!(
+        (receipt.status(), ran.all().len()),
+        (Status::Unverified, 2 * 5)
+    );
 }
 
 #[tokio::test]
@@ -129,7 +175,11 @@ async fn a_file_that_changes_in_every_run_of_a_check_must_be_declared_or_ignored
             ready(true)
         });
         let harness = claims(&files).verifier("reports", reports).build().unwrap();
-        assert_eq!(harness.run(contract(&["reports"])).await.unwrap().status(), status, "{path} {is_declared}");
+        assert_eq!(
+            harness.run(contract(&["reports"])).await.unwrap().status(),
+            status,
+            "{path} {is_declared}"
+        );
     }
 }
 
@@ -137,7 +187,13 @@ async fn a_file_that_changes_in_every_run_of_a_check_must_be_declared_or_ignored
 fn asks(act: impl Fn() + Send + Sync + 'static) -> impl Verifier {
     let verdict = move |(): (), work: Candidate| {
         act();
-        ready(work.cx().answer().map_or(Verdict::waiting("Is it good?"), |_| Verdict::pass("accepted")))
+        ready(
+            work.cx()
+                .answer()
+                .map_or(Verdict::waiting("Is it good?"), |_| {
+                    Verdict::pass("accepted")
+                }),
+        )
     };
     check_with(verdict).rung(Rung::Person)
 }
@@ -145,12 +201,22 @@ fn asks(act: impl Fn() + Send + Sync + 'static) -> impl Verifier {
 #[tokio::test]
 async fn checks_run_again_however_often_the_work_changes_while_a_person_is_awaited() {
     let files = Files::default();
-    let harness = claims(&files).verifier("person", asks(|| ())).build().unwrap();
-    harness.run(contract(&["intact", "person"])).id("r").await.unwrap();
+    let harness = claims(&files)
+        .verifier("person", asks(|| ()))
+        .build()
+        .unwrap();
+    harness
+        .run(contract(&["intact", "person"]))
+        .id("r")
+        .await
+        .unwrap();
     for edit in 0..5 {
         files.set("notes", &edit.to_string());
         let receipt = harness.resume("r").await.unwrap();
-        assert_eq!((receipt.verified().len(), receipt.waiting_for().len()), (1, 1));
+        assert_eq!(
+            (receipt.verified().len(), receipt.waiting_for().len()),
+            (1, 1)
+        );
     }
 }
 
@@ -164,11 +230,20 @@ async fn a_persons_word_outlasts_another_checks_run_unless_that_changes_the_work
                 formatted.set_by(Author::Run, "lib", "x");
             }
         };
-        let harness = claims(&files).verifier("format", on_claim(&Log::default(), Rung::Tests, format));
         let harness =
-            harness.verifier("person", asks(move || shot.set_by(Author::Run, "screenshot", "x"))).build().unwrap();
+            claims(&files).verifier("format", on_claim(&Log::default(), Rung::Tests, format));
+        let harness = harness
+            .verifier(
+                "person",
+                asks(move || shot.set_by(Author::Run, "screenshot", "x")),
+            )
+            .build()
+            .unwrap();
         let receipt = harness.run(contract(&["format", "person"])).await.unwrap();
-        assert_eq!(answer(&harness, &receipt, Answer::Approve).await.status(), status);
+        assert_eq!(
+            answer(&harness, &receipt, Answer::Approve).await.status(),
+            status
+        );
     }
 }
 
@@ -177,9 +252,18 @@ async fn nobody_is_kept_waiting_over_work_that_another_check_has_failed() {
     let model = Scripted::new([done(), call("send", 1)]);
     let harness = Harness::builder(model).tool(Log::default().tool("send", Risk::External));
     let harness = harness.verifier("fails", check(|(): ()| async { false }).rung(Rung::Person));
-    let receipt = harness.verifier("person", asks(|| ())).build().unwrap().run(contract(&["fails", "person"])).await;
+    let receipt = harness
+        .verifier("person", asks(|| ()))
+        .build()
+        .unwrap()
+        .run(contract(&["fails", "person"]))
+        .await;
     let receipt = receipt.unwrap();
-    let needs: Vec<_> = receipt.waiting_for().iter().map(|request| request.kind).collect();
+    let needs: Vec<_> = receipt
+        .waiting_for()
+        .iter()
+        .map(|request| request.kind)
+        .collect();
     assert_eq!((needs, receipt.answer()), (vec![Need::Approval], None));
 }
 
@@ -193,23 +277,41 @@ async fn a_check_cannot_ask_before_the_claim_and_is_told_what_it_found_then() {
             Verdict::waiting("Well?")
         }
     };
-    let harness = Harness::builder(Scripted::new([done()])).verifier("k", check_with(verdict)).build().unwrap();
-    assert_eq!(harness.run(contract(&["k"])).await.unwrap().status(), Status::Verified);
+    let harness = Harness::builder(Scripted::new([done()]))
+        .verifier("k", check_with(verdict))
+        .build()
+        .unwrap();
+    assert_eq!(
+        harness.run(contract(&["k"])).await.unwrap().status(),
+        Status::Verified
+    );
 }
 
 /// `first` logs each of its runs, and `slow` takes a minute the first time that it checks a claim.
 fn counting(replies: impl IntoIterator<Item = Reply>) -> (Builder, Log) {
     let (ran, tries) = (Log::default(), Log::default());
-    let (seen, harness) = (ran.clone(), allowing(&Scripted::new(replies), ran.tool("look", Risk::Read)));
+    let (seen, harness) = (
+        ran.clone(),
+        allowing(&Scripted::new(replies), ran.tool("look", Risk::Read)),
+    );
     let slow = check_with(move |(): (), work: Candidate| {
-        let delay = if work.pass() == Pass::Done && tries.push(0) == 1 { 60 } else { 0 };
+        let delay = if work.pass() == Pass::Done && tries.push(0) == 1 {
+            60
+        } else {
+            0
+        };
         async move {
             tokio::time::sleep(secs(delay)).await;
             true
         }
     });
     let harness = harness.tool(Log::default().tool("act", Risk::Reversible));
-    (harness.verifier("first", check(move |(): ()| ready(seen.push(0) > 0))).verifier("slow", slow), ran)
+    (
+        harness
+            .verifier("first", check(move |(): ()| ready(seen.push(0) > 0)))
+            .verifier("slow", slow),
+        ran,
+    )
 }
 
 #[tokio::test(start_paused = true)]
@@ -217,11 +319,19 @@ async fn a_crash_that_changed_nothing_keeps_the_evidence_and_a_stop_does_not() {
     let (harness, ran) = counting([call("act", 1), done()]);
     let harness = harness.workspace(Files::default()).build().unwrap();
     crash(harness.run(contract(&["first", "slow"])).id("r")).await;
-    assert_eq!((harness.resume("r").await.unwrap().status(), ran.all().len()), (Status::Verified, 2));
+    assert_eq!(
+        (harness.resume("r").await.unwrap().status(), ran.all().len()),
+        (Status::Verified, 2)
+    );
 
     let (harness, ran) = counting([call("act", 1), done()]);
     let harness = harness.build().unwrap();
-    harness.run(contract(&["first", "slow"])).id("r").limits(Limits::default().time(secs(5))).await.unwrap();
+    harness
+        .run(contract(&["first", "slow"]))
+        .id("r")
+        .limits(Limits::default().time(secs(5)))
+        .await
+        .unwrap();
     let receipt = harness.resume("r").limits(Limits::default()).await.unwrap();
     assert_eq!((receipt.status(), ran.all().len()), (Status::Verified, 3));
 }
@@ -229,7 +339,13 @@ async fn a_crash_that_changed_nothing_keeps_the_evidence_and_a_stop_does_not() {
 #[tokio::test]
 async fn a_run_that_only_read_is_still_checked_again_as_it_stops() {
     let (harness, ran) = counting([call("look", 7)]);
-    harness.limits(Limits::default().steps(1)).build().unwrap().run(contract(&["first"])).await.unwrap();
+    harness
+        .limits(Limits::default().steps(1))
+        .build()
+        .unwrap()
+        .run(contract(&["first"]))
+        .await
+        .unwrap();
     assert_eq!(ran.all(), [0, 7, 0]);
 }
 
@@ -237,7 +353,14 @@ async fn a_run_that_only_read_is_still_checked_again_as_it_stops() {
 async fn a_new_turn_starts_with_the_model_and_with_no_evidence() {
     let (harness, ran) = counting([done(), call("look", 7)]);
     let harness = harness.build().unwrap();
-    harness.run(contract(&["first"]).approval_required("look")).id("r").await.unwrap();
+    harness
+        .run(contract(&["first"]).approval_required("look"))
+        .id("r")
+        .await
+        .unwrap();
     let receipt = harness.send("r", "More").await.unwrap();
-    assert_eq!((receipt.status(), receipt.verified().len(), ran.all().len()), (Status::Waiting, 0, 2));
+    assert_eq!(
+        (receipt.status(), receipt.verified().len(), ran.all().len()),
+        (Status::Waiting, 0, 2)
+    );
 }

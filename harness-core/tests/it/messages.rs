@@ -20,7 +20,10 @@ async fn desk() -> (Harness, Log) {
         })
     });
     let log = Log::default();
-    let harness = Harness::builder(model).tool(log.slow_tool("act", Risk::Reversible, secs(1))).build().unwrap();
+    let harness = Harness::builder(model)
+        .tool(log.slow_tool("act", Risk::Reversible, secs(1)))
+        .build()
+        .unwrap();
     harness.run("Hello").id("chat").await.unwrap();
     (harness, log)
 }
@@ -40,10 +43,19 @@ async fn each_sender_watches_its_own_turn() {
     let (harness, log) = desk().await;
     let (began, mut handles) = (tokio::time::Instant::now(), Vec::new());
     for order in 1..=6 {
-        handles.push(harness.send("chat", order.to_string()).spawn().await.unwrap());
+        handles.push(
+            harness
+                .send("chat", order.to_string())
+                .spawn()
+                .await
+                .unwrap(),
+        );
         tokio::time::sleep(secs(1) / 37).await;
     }
-    assert!(began.elapsed() < secs(1), "a spawn does not wait for its turn");
+    assert!(
+        began.elapsed() < secs(1),
+        "a spawn does not wait for its turn"
+    );
     for (handle, order) in handles.into_iter().zip(1..) {
         assert_eq!(streamed(handle).await, format!("did {order}."));
     }
@@ -56,7 +68,10 @@ async fn a_handle_neither_shows_nor_cancels_the_turn_ahead_of_it() {
     harness.send("chat", "1").submit().await.unwrap();
     let mut second = harness.send("chat", "2").spawn().await.unwrap();
     second.cancel();
-    assert_eq!(second.next_event().await, Some(Live::Ended(Status::Stopped)));
+    assert_eq!(
+        second.next_event().await,
+        Some(Live::Ended(Status::Stopped))
+    );
     assert_eq!(second.await.unwrap().stopped(), Some(&Stop::Cancelled));
     assert_eq!(log.all(), [1]);
 }
@@ -82,8 +97,13 @@ async fn a_message_with_an_id_has_one_turn_however_often_it_is_sent() {
         assert_eq!(receipt.unwrap().answer(), Some("did 1"));
     }
     assert_eq!(streamed(send("1").spawn().await.unwrap()).await, "did 1.");
-    assert!(matches!(send("3").await, Err(Error::Invalid(why)) if why.contains("a different message")));
-    assert_eq!((log.all(), harness.due(Query::default()).await.unwrap()), (vec![1, 2], vec![]));
+    assert!(
+        matches!(send("3").await, Err(Error::Invalid(why)) if why.contains("a different message"))
+    );
+    assert_eq!(
+        (log.all(), harness.due(Query::default()).await.unwrap()),
+        (vec![1, 2], vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,15 +112,30 @@ async fn a_copy_that_reaches_the_inbox_all_the_same_gets_no_turn() {
         StateStore,
         store::{Mail, MemoryStore},
     };
-    let (store, model) = (MemoryStore::default(), Scripted::new(["Hi", "Once", "Twice"]));
-    let harness = Harness::builder(model).store(store.clone()).build().unwrap();
+    let (store, model) = (
+        MemoryStore::default(),
+        Scripted::new(["Hi", "Once", "Twice"]),
+    );
+    let harness = Harness::builder(model)
+        .store(store.clone())
+        .build()
+        .unwrap();
     harness.run("Hello").id("chat").await.unwrap();
     for _ in 0..2 {
-        store.post(&"chat".into(), Mail::Named("m1".into(), "Again".into())).await.unwrap();
+        store
+            .post(&"chat".into(), Mail::Named("m1".into(), "Again".into()))
+            .await
+            .unwrap();
     }
-    assert_eq!(harness.advance("chat").await.unwrap().answer(), Some("Once"));
+    assert_eq!(
+        harness.advance("chat").await.unwrap().answer(),
+        Some("Once")
+    );
     let said = harness_core::inspect::transcript(&harness.journal("chat").await.unwrap());
-    assert_eq!(said.iter().map(Message::text).collect::<Vec<_>>(), ["Hello", "Hi", "Again", "Once"]);
+    assert_eq!(
+        said.iter().map(Message::text).collect::<Vec<_>>(),
+        ["Hello", "Hi", "Again", "Once"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,7 +145,10 @@ async fn a_retry_finds_its_turn_in_a_fork() {
     harness.send("chat", "two").await.unwrap();
     harness.fork("chat", 3).id("fork").await.unwrap();
     for _ in 0..2 {
-        assert_eq!(harness.send("fork", "1").id("m1").await.unwrap().answer(), Some("did 1"));
+        assert_eq!(
+            harness.send("fork", "1").id("m1").await.unwrap().answer(),
+            Some("did 1")
+        );
     }
     assert_eq!(log.all(), [1]);
 }
@@ -121,7 +159,10 @@ async fn a_resume_can_wait_for_the_present_owner() {
     let _busy = harness.send("chat", "1").spawn().await.unwrap();
     tokio::time::sleep(secs(1) / 2).await;
     assert!(matches!(harness.resume("chat").await, Err(Error::Busy(_))));
-    assert_eq!(harness.resume("chat").when_free().await.unwrap().answer(), Some("did 1"));
+    assert_eq!(
+        harness.resume("chat").when_free().await.unwrap().answer(),
+        Some("did 1")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,10 +170,20 @@ async fn a_queued_message_can_be_cancelled_whoever_comes_after_it() {
     let (harness, log) = desk().await;
     let mut handles = Vec::new();
     for order in 1..=6 {
-        handles.push(harness.send("chat", order.to_string()).spawn().await.unwrap());
+        handles.push(
+            harness
+                .send("chat", order.to_string())
+                .spawn()
+                .await
+                .unwrap(),
+        );
         tokio::time::sleep(secs(1) / 37).await;
     }
-    handles.iter().skip(1).step_by(2).for_each(RunHandle::cancel);
+    handles
+        .iter()
+        .skip(1)
+        .step_by(2)
+        .for_each(RunHandle::cancel);
     futures::future::join_all(handles.into_iter().map(streamed)).await;
     assert_eq!(log.all(), [1, 3, 5]);
 }

@@ -62,22 +62,36 @@ impl Model for Meter {
         costs.push(Cost {
             bytes_allocated: ALLOCATED.take(),
             records_read: std::mem::take(&mut self.0.gauges().records_read),
-            messages_to_encode: all - request.memo.unwrap().with(0, |known| std::mem::replace(known, all)),
+            messages_to_encode: all
+                - request
+                    .memo
+                    .unwrap()
+                    .with(0, |known| std::mem::replace(known, all)),
             input_bound: request.input_bound() as usize,
         });
         let reply = write("a", &format!("{:04}", costs.len())).and_call("look", json!({"id": 1}));
         let reply = reply.and_call("book", json!({"id": 1}));
-        Ok(reply.with_usage(Usage { input: 100, ..Usage::default() }))
+        Ok(reply.with_usage(Usage {
+            input: 100,
+            ..Usage::default()
+        }))
     }
 }
 
 #[tokio::test]
 async fn a_late_step_allocates_reads_and_encodes_no_more_than_an_early_one() {
     let (disk, files, costs) = (Disk::default(), Files::default(), Arc::default());
-    let harness = Harness::builder(Meter(disk.clone(), Arc::clone(&costs))).store(disk).secret("hunter2 hunter2");
-    let harness = harness.workspace(files.clone()).tool(files.tool()).tool(Log::default().tool("look", Risk::Read));
+    let harness = Harness::builder(Meter(disk.clone(), Arc::clone(&costs)))
+        .store(disk)
+        .secret("hunter2 hunter2");
+    let harness = harness
+        .workspace(files.clone())
+        .tool(files.tool())
+        .tool(Log::default().tool("look", Risk::Read));
     let harness = harness.tool(Log::default().tool("book", Risk::Reversible));
-    let harness = harness.compaction(Compaction::off()).limits(Limits::none().steps(STEPS as u64));
+    let harness = harness
+        .compaction(Compaction::off())
+        .limits(Limits::none().steps(STEPS as u64));
     harness.build().unwrap().run("Go").await.unwrap();
 
     // The median of fifty steps passes over the few at which a list doubles.
@@ -88,7 +102,10 @@ async fn a_late_step_allocates_reads_and_encodes_no_more_than_an_early_one() {
     };
     let assert_level = |what: &str, measure| {
         let (early, late) = (around(35, measure), around(STEPS - 25, measure));
-        assert!(late <= early + early / 50, "{what}: {early} at first and {late} at last");
+        assert!(
+            late <= early + early / 50,
+            "{what}: {early} at first and {late} at last"
+        );
     };
     assert!(around(35, |cost| cost.bytes_allocated) > 0);
     assert_level("bytes allocated", |cost| cost.bytes_allocated);

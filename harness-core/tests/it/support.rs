@@ -9,7 +9,8 @@ use std::{
 };
 
 use harness_core::{
-    Answer, BoxError, Builder, Context, Decision, Harness, Receipt, Risk, Tool, Value, async_trait, json,
+    Answer, BoxError, Builder, Context, Decision, Harness, Receipt, Risk, Tool, Value, async_trait,
+    json,
     model::{Message, Model, ModelError, Reply, Request, Sink},
     policy,
     source::{ContextSource, Excerpt},
@@ -65,11 +66,17 @@ impl Log {
 
 /// A harness that lets `model` call `tool` unasked.
 pub fn allowing(model: &Scripted, tool: impl Tool) -> Builder {
-    Harness::builder(model.clone()).tool(tool).policy(policy(|_| Decision::Allow))
+    Harness::builder(model.clone())
+        .tool(tool)
+        .policy(policy(|_| Decision::Allow))
 }
 
 /// A model that follows `replies`, and calls `act` just before it gives reply number `at`.
-pub fn meddling(replies: Vec<Reply>, at: usize, act: impl Fn() + Send + Sync + 'static) -> Scripted {
+pub fn meddling(
+    replies: Vec<Reply>,
+    at: usize,
+    act: impl Fn() + Send + Sync + 'static,
+) -> Scripted {
     Scripted::from_fn(move |index, _| {
         if index == at {
             act();
@@ -81,8 +88,12 @@ pub fn meddling(replies: Vec<Reply>, at: usize, act: impl Fn() + Send + Sync + '
 /// A harness that can write to `files`. Its check `says` passes when `main` holds the criterion's text.
 pub fn editor(model: &Scripted, files: &Files) -> Builder {
     let seen = files.clone();
-    let says = harness_core::check(move |text: String| std::future::ready(seen.get("main") == Some(text)));
-    Harness::builder(model.clone()).workspace(files.clone()).tool(files.tool()).verifier("says", says)
+    let says =
+        harness_core::check(move |text: String| std::future::ready(seen.get("main") == Some(text)));
+    Harness::builder(model.clone())
+        .workspace(files.clone())
+        .tool(files.tool())
+        .verifier("says", says)
 }
 
 pub fn main_says(text: &str) -> harness_core::Contract {
@@ -91,12 +102,22 @@ pub fn main_says(text: &str) -> harness_core::Contract {
 
 /// Drops the future after a second, as a crash would.
 pub async fn crash(work: impl IntoFuture) {
-    assert!(tokio::time::timeout(secs(1), work).await.is_err(), "it ended before the crash");
+    assert!(
+        tokio::time::timeout(secs(1), work).await.is_err(),
+        "it ended before the crash"
+    );
 }
 
 /// Answers the first request of `receipt`, and resumes its run.
 pub async fn answer(harness: &Harness, receipt: &Receipt, answer: Answer) -> Receipt {
-    harness.answer(receipt.run(), receipt.waiting_for()[0].id, answer.by("finance")).await.unwrap();
+    harness
+        .answer(
+            receipt.run(),
+            receipt.waiting_for()[0].id,
+            answer.by("finance"),
+        )
+        .await
+        .unwrap();
     harness.resume(receipt.run()).await.unwrap()
 }
 
@@ -204,7 +225,9 @@ impl Files {
             files.set(&write.path, &write.text);
             async {}
         };
-        tool("write", "Write a file", write).risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace))
+        tool("write", "Write a file", write)
+            .risk(Risk::Reversible)
+            .with_spec(|spec| spec.undo(Undo::Workspace))
     }
 }
 
@@ -226,18 +249,42 @@ impl Workspace for Files {
         Ok(found)
     }
 
-    async fn authors(&self, _: &Interval, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<(Change, Author)>> {
+    async fn authors(
+        &self,
+        _: &Interval,
+        from: &Checkpoint,
+        to: &Checkpoint,
+    ) -> io::Result<Vec<(Change, Author)>> {
         let changes = self.changes(from, to).await?;
-        let author = |path: &String| self.1.lock().unwrap().authors.remove(path).unwrap_or(Author::Unknown);
-        Ok(changes.into_iter().map(|change| (change.clone(), author(&change.path))).collect())
+        let author = |path: &String| {
+            self.1
+                .lock()
+                .unwrap()
+                .authors
+                .remove(path)
+                .unwrap_or(Author::Unknown)
+        };
+        Ok(changes
+            .into_iter()
+            .map(|change| (change.clone(), author(&change.path)))
+            .collect())
     }
 
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
-        let (from, to): (Value, Value) = (serde_json::from_str(&from.0)?, serde_json::from_str(&to.0)?);
+        let (from, to): (Value, Value) =
+            (serde_json::from_str(&from.0)?, serde_json::from_str(&to.0)?);
         let text = |state: &Value, path: &str| state[path].as_str().map(String::from);
-        let paths = from.as_object().unwrap().keys().chain(to.as_object().unwrap().keys());
+        let paths = from
+            .as_object()
+            .unwrap()
+            .keys()
+            .chain(to.as_object().unwrap().keys());
         let all: Vec<_> = paths
-            .map(|path| Change { path: path.clone(), before: text(&from, path), after: text(&to, path) })
+            .map(|path| Change {
+                path: path.clone(),
+                before: text(&from, path),
+                after: text(&to, path),
+            })
             .collect();
         Ok(Change::net(&all))
     }
@@ -257,7 +304,12 @@ impl Workspace for Files {
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
         let (mut files, mut left) = (self.0.lock().unwrap(), Vec::new());
-        for Change { path, before, after } in Change::net(changes) {
+        for Change {
+            path,
+            before,
+            after,
+        } in Change::net(changes)
+        {
             match (files.get(&path).cloned(), before) {
                 (now, before) if now == before => {}
                 (now, _) if now != after => left.push(path),

@@ -1,8 +1,8 @@
 //! A call suspends with a request and saved state, and is resumed with an answer.
 
 use harness_core::{
-    Answer, Builder, Context, Risk, Status, ToolError, approval::Need, json, store::MemoryStore, testing::Scripted,
-    tool_with,
+    Answer, Builder, Context, Risk, Status, ToolError, approval::Need, json, store::MemoryStore,
+    testing::Scripted, tool_with,
 };
 
 use crate::support::*;
@@ -38,7 +38,10 @@ async fn a_call_gets_its_saved_state_back_with_the_event_in_another_harness() {
 #[tokio::test]
 async fn an_approver_is_not_asked_about_an_event() {
     let builder = deployer(&Scripted::new([call("deploy", 7), done()]), &Log::default());
-    let harness = builder.approver(|_| async { Some(Answer::reply("made up")) }).build().unwrap();
+    let harness = builder
+        .approver(|_| async { Some(Answer::reply("made up")) })
+        .build()
+        .unwrap();
     assert_eq!(harness.run("Go").await.unwrap().status(), Status::Waiting);
 }
 
@@ -53,8 +56,16 @@ async fn a_call_that_acted_before_it_waited_stays_in_the_receipt_while_it_is_ret
         Err(waiting)
     });
     let builder = allowing(&Scripted::new([call("deploy", 7)]), deploy);
-    let harness = builder.limits(harness_core::Limits::default().time(secs(1) / 4)).build().unwrap();
-    let stopped = answer(&harness, &harness.run("Go").await.unwrap(), Answer::reply("live")).await;
+    let harness = builder
+        .limits(harness_core::Limits::default().time(secs(1) / 4))
+        .build()
+        .unwrap();
+    let stopped = answer(
+        &harness,
+        &harness.run("Go").await.unwrap(),
+        Answer::reply("live"),
+    )
+    .await;
     assert_eq!(stopped.status(), Status::Stopped);
     assert_eq!(stopped.changed().len(), 1, "{stopped}");
 }

@@ -27,7 +27,11 @@ impl Model for Tireless {
             tokio::time::sleep(self.latency).await;
         }
         let call = Reply::call("work", format!(r#"{{"item": {}}}"#, request.messages.len()));
-        Ok(call.with_usage(Usage { input: 1000, output: 20, ..Usage::default() }))
+        Ok(call.with_usage(Usage {
+            input: 1000,
+            output: 20,
+            ..Usage::default()
+        }))
     }
 
     fn info(&self) -> ModelInfo {
@@ -47,11 +51,20 @@ pub fn harness(model: Tireless, store: impl StateStore, risk: Risk) -> Harness {
         let mut random = fastrand::Rng::with_seed(item ^ fastrand::u64(..));
         String::from_iter((0..1024).map(|_| random.alphanumeric()))
     };
-    Harness::builder(model).tool(tool("work", "Do an item", work).risk(risk)).store(store).build().unwrap()
+    Harness::builder(model)
+        .tool(tool("work", "Do an item", work).risk(risk))
+        .store(store)
+        .build()
+        .unwrap()
 }
 
 pub async fn run(harness: &Harness, id: impl ToString, limits: Limits) {
-    let receipt = harness.run("Work").id(id.to_string()).limits(limits).await.unwrap();
+    let receipt = harness
+        .run("Work")
+        .id(id.to_string())
+        .limits(limits)
+        .await
+        .unwrap();
     assert_eq!(Some(receipt.usage().calls), limits.steps, "{receipt}");
 }
 

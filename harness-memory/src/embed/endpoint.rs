@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use harness_core::{BoxError, Error, Result, async_trait, document::is_loopback, error::explain, json, text::shorten};
+use harness_core::{
+    BoxError, Error, Result, async_trait, document::is_loopback, error::explain, json,
+    text::shorten,
+};
 use reqwest::{Client, Url, header::CONTENT_TYPE, redirect};
 use serde::Deserialize;
 
@@ -41,12 +44,22 @@ struct Item {
 impl EmbeddingEndpoint {
     /// `base_url` goes up to and includes the version.
     pub fn new(base_url: &str, model: &str) -> Result<Self> {
-        let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url =
-            url.ok_or_else(|| Error::Invalid("the embedder's `base_url` must be an http or https address".into()))?;
+        let url = Url::parse(base_url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or_else(|| {
+            Error::Invalid("the embedder's `base_url` must be an http or https address".into())
+        })?;
         url.set_path(&format!("{}/embeddings", url.path().trim_end_matches('/')));
-        let client = Client::builder().redirect(redirect::Policy::none()).timeout(Duration::from_secs(30));
-        let client = if is_loopback(url.host_str()) { client.no_proxy() } else { client }.build();
+        let client = Client::builder()
+            .redirect(redirect::Policy::none())
+            .timeout(Duration::from_secs(30));
+        let client = if is_loopback(url.host_str()) {
+            client.no_proxy()
+        } else {
+            client
+        }
+        .build();
         Ok(Self {
             client: client.map_err(|error| Error::Environment(cause(error)))?,
             url,
@@ -57,7 +70,10 @@ impl EmbeddingEndpoint {
 
     /// Sends this bearer token with each request.
     pub fn api_key(self, key: impl AsRef<str>) -> Self {
-        Self { key: Some(key.as_ref().trim().into()), ..self }
+        Self {
+            key: Some(key.as_ref().trim().into()),
+            ..self
+        }
     }
 }
 
@@ -74,7 +90,11 @@ impl Embedder for EmbeddingEndpoint {
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, BoxError> {
         let body = json!({"model": self.model, "input": texts}).to_string();
-        let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body);
+        let mut request = self
+            .client
+            .post(self.url.clone())
+            .header(CONTENT_TYPE, "application/json")
+            .body(body);
         if let Some(key) = &self.key {
             request = request.bearer_auth(key);
         }
@@ -86,13 +106,20 @@ impl Embedder for EmbeddingEndpoint {
                 return Err("its answer is over the limit of 16 MiB".into());
             }
         }
-        let answer = serde_json::from_slice::<Answer>(&body).ok().filter(|_| response.status().is_success());
+        let answer = serde_json::from_slice::<Answer>(&body)
+            .ok()
+            .filter(|_| response.status().is_success());
         let Some(Answer { mut data }) = answer else {
             let mut said = String::from_utf8_lossy(&body).into_owned();
             if let Some(key) = self.key.as_ref().filter(|key| !key.is_empty()) {
                 said = said.replace(key, harness_core::MASK);
             }
-            return Err(format!("it answered {} with no vectors: {}", response.status(), shorten(&said, 300)).into());
+            return Err(format!(
+                "it answered {} with no vectors: {}",
+                response.status(),
+                shorten(&said, 300)
+            )
+            .into());
         };
         data.sort_by_key(|item| item.index);
         Ok(data.into_iter().map(|item| item.embedding).collect())

@@ -37,17 +37,32 @@ impl EmbedderSettings {
     pub(crate) async fn open(&self, root: &Path) -> Result<Arc<dyn Embedder>> {
         match self {
             #[cfg(feature = "remote-embeddings")]
-            Self::Openai { name, base_url, api_key_env } => {
+            Self::Openai {
+                name,
+                base_url,
+                api_key_env,
+            } => {
                 let endpoint = super::EmbeddingEndpoint::new(base_url, name)?;
-                let Some(variable) = api_key_env else { return Ok(Arc::new(endpoint)) };
-                if !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                let Some(variable) = api_key_env else {
+                    return Ok(Arc::new(endpoint));
+                };
+                if !variable
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || c == '_')
+                {
                     return Err(Error::Invalid(
                         "`api_key_env` takes the name of an environment variable, not a key".into(),
                     ));
                 }
-                let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+                let key = std::env::var(variable)
+                    .ok()
+                    .filter(|key| !key.trim().is_empty());
                 let shown = harness_core::document::shown_name(variable);
-                let unset = || Error::Invalid(format!("the embedder has no key for `api_key_env`: set {shown}"));
+                let unset = || {
+                    Error::Invalid(format!(
+                        "the embedder has no key for `api_key_env`: set {shown}"
+                    ))
+                };
                 Ok(Arc::new(endpoint.api_key(key.ok_or_else(unset)?)))
             }
             #[cfg(not(feature = "remote-embeddings"))]
@@ -68,5 +83,7 @@ impl EmbedderSettings {
 
 #[cfg(not(feature = "local-embeddings"))]
 fn lacks(feature: &str) -> Error {
-    Error::Invalid(format!("this embedder needs a build with the feature `{feature}`"))
+    Error::Invalid(format!(
+        "this embedder needs a build with the feature `{feature}`"
+    ))
 }

@@ -27,7 +27,12 @@ pub(crate) struct Encoded {
 impl Encoded {
     pub(crate) fn new(record: &Record) -> Result<Self> {
         let (json, payloads) = encode(&record.event)?;
-        Ok(Self { seq: record.seq, at: record.at, json, payloads })
+        Ok(Self {
+            seq: record.seq,
+            at: record.at,
+            json,
+            payloads,
+        })
     }
 }
 
@@ -36,9 +41,16 @@ pub(crate) fn encode(value: &impl serde::Serialize) -> Result<(String, Vec<Range
     let json = serde_json::to_string(value).map_err(|error| DbError::Failed(error.to_string()))?;
     let mut payloads = Vec::new();
     let mut end = 0;
-    for value in large_values(&json)?.into_iter().chain(std::iter::once(json.len()..json.len())) {
+    for value in large_values(&json)?
+        .into_iter()
+        .chain(std::iter::once(json.len()..json.len()))
+    {
         let between = std::mem::replace(&mut end, value.end)..value.start;
-        payloads.extend([between, value].into_iter().filter(|range| range.len() >= MIN_PAYLOAD_BYTES));
+        payloads.extend(
+            [between, value]
+                .into_iter()
+                .filter(|range| range.len() >= MIN_PAYLOAD_BYTES),
+        );
     }
     Ok((json, payloads))
 }
@@ -60,7 +72,9 @@ fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
                 }
             },
             b'[' | b'{' if open.len() == MAX_DEPTH => {
-                return Err(DbError::Failed(format!("a value is nested over the limit of {MAX_DEPTH} levels")));
+                return Err(DbError::Failed(format!(
+                    "a value is nested over the limit of {MAX_DEPTH} levels"
+                )));
             }
             b'[' | b'{' => {
                 open.push(at);
@@ -69,7 +83,9 @@ fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
             b']' | b'}' => open.pop().unwrap_or(at)..at + 1,
             _ => continue,
         };
-        if value.len() >= MIN_PAYLOAD_BYTES && found.last().is_none_or(|last| last.end <= value.start) {
+        if value.len() >= MIN_PAYLOAD_BYTES
+            && found.last().is_none_or(|last| last.end <= value.start)
+        {
             found.push(value);
         }
     }
@@ -79,6 +95,8 @@ fn large_values(json: &str) -> Result<Vec<Range<usize>>> {
 /// Decodes JSON that is known to be intact. If that fails, a newer version must have written it.
 pub(crate) fn decode<T: DeserializeOwned>(json: &str, run: &RunId) -> Result<T> {
     harness_core::store::from_json(json).map_err(|why| {
-        DbError::Incompatible(format!("holds data of run `{run}` from a newer version ({why}). Upgrade to read it"))
+        DbError::Incompatible(format!(
+            "holds data of run `{run}` from a newer version ({why}). Upgrade to read it"
+        ))
     })
 }

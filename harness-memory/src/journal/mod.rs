@@ -23,8 +23,12 @@ pub(crate) const LINGER: Duration = Duration::from_millis(5);
 
 /// Another process releases a run on its writer thread, a moment after its lease is dropped. So a claim retries after
 /// each of these pauses before it fails.
-pub(crate) const HANDOVER_BACKOFF: [Duration; 4] =
-    [Duration::from_millis(1), Duration::from_millis(4), Duration::from_millis(15), Duration::from_millis(40)];
+pub(crate) const HANDOVER_BACKOFF: [Duration; 4] = [
+    Duration::from_millis(1),
+    Duration::from_millis(4),
+    Duration::from_millis(15),
+    Duration::from_millis(40),
+];
 
 /// Bounds the records that are not written yet.
 pub(crate) struct Backlog(Arc<Semaphore>);
@@ -48,9 +52,20 @@ impl Backlog {
     /// Waits until there is room for these records, or the backlog is empty.
     pub(crate) async fn admit(&self, records: Vec<Record>) -> Result<Admitted> {
         let encoded: Vec<_> = records.iter().map(Encoded::new).collect::<Result<_>>()?;
-        let bytes: usize = encoded.iter().map(|record| record.json.len() + size_of::<Encoded>()).sum();
-        let permits = self.0.clone().acquire_many_owned(bytes.min(MAX_BACKLOG_BYTES) as u32).await;
-        Ok(Admitted { records, encoded, permits: permits.map_err(|error| DbError::Failed(error.to_string()))? })
+        let bytes: usize = encoded
+            .iter()
+            .map(|record| record.json.len() + size_of::<Encoded>())
+            .sum();
+        let permits = self
+            .0
+            .clone()
+            .acquire_many_owned(bytes.min(MAX_BACKLOG_BYTES) as u32)
+            .await;
+        Ok(Admitted {
+            records,
+            encoded,
+            permits: permits.map_err(|error| DbError::Failed(error.to_string()))?,
+        })
     }
 }
 
@@ -67,15 +82,31 @@ pub(crate) struct Tail {
 
 impl Tail {
     pub(crate) fn new(run: &RunId) -> Self {
-        Self { summary: RunSummary::new(run.clone()), unwritten: Vec::new(), permits: Vec::new(), failure: None }
+        Self {
+            summary: RunSummary::new(run.clone()),
+            unwritten: Vec::new(),
+            permits: Vec::new(),
+            failure: None,
+        }
     }
 
     /// Adds records, and returns whether a write must be queued. Otherwise one is queued already, and takes these too.
-    pub(crate) fn extend(&mut self, Admitted { records, encoded, permits }: Admitted) -> Result<bool, StoreError> {
+    pub(crate) fn extend(
+        &mut self,
+        Admitted {
+            records,
+            encoded,
+            permits,
+        }: Admitted,
+    ) -> Result<bool, StoreError> {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
-        if !records.iter().zip(self.summary.records..).all(|(record, seq)| record.seq == seq) {
+        if !records
+            .iter()
+            .zip(self.summary.records..)
+            .all(|(record, seq)| record.seq == seq)
+        {
             return Err(StoreError::Conflict(self.summary.run.clone()));
         }
         records.iter().for_each(|record| self.summary.apply(record));
@@ -86,7 +117,10 @@ impl Tail {
 
     /// Empties the tail of a run that was removed.
     pub(crate) fn restart(&mut self) {
-        *self = Self { failure: self.failure.take(), ..Self::new(&self.summary.run) };
+        *self = Self {
+            failure: self.failure.take(),
+            ..Self::new(&self.summary.run)
+        };
     }
 
     /// Drops the unwritten records and refuses later ones. It returns the first failure.

@@ -57,21 +57,31 @@ pub(crate) struct KnowledgeDb {
 
 impl KnowledgeDb {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        Ok(Self { backend: Backend::File(Arc::new(sqlite::File::open(path)?)), scope: "".into() })
+        Ok(Self {
+            backend: Backend::File(Arc::new(sqlite::File::open(path)?)),
+            scope: "".into(),
+        })
     }
 
     #[cfg(feature = "postgres")]
     pub(crate) fn on(store: &crate::PostgresStore) -> Self {
-        Self { backend: Backend::Server(store.clone()), scope: "".into() }
+        Self {
+            backend: Backend::Server(store.clone()),
+            scope: "".into(),
+        }
     }
 
     pub(crate) fn scoped(&self, scope: &str) -> Self {
-        Self { backend: self.backend.clone(), scope: format!("={scope}").into() }
+        Self {
+            backend: self.backend.clone(),
+            scope: format!("={scope}").into(),
+        }
     }
 
     /// This database in the scope of the given run.
     pub(crate) fn of(&self, cx: &Context) -> Self {
-        cx.scope().map_or_else(|| self.clone(), |scope| self.scoped(&scope))
+        cx.scope()
+            .map_or_else(|| self.clone(), |scope| self.scoped(&scope))
     }
 
     pub(crate) async fn read<T: Send + 'static>(
@@ -89,7 +99,12 @@ impl KnowledgeDb {
     }
 
     /// A reversible tool that is safe to repeat. Its description is the doc comment of its arguments.
-    pub(crate) fn tool<A, K, C, U>(&self, name: &str, change: C, undo_change: U) -> impl Tool + use<A, K, C, U>
+    pub(crate) fn tool<A, K, C, U>(
+        &self,
+        name: &str,
+        change: C,
+        undo_change: U,
+    ) -> impl Tool + use<A, K, C, U>
     where
         A: DeserializeOwned + JsonSchema + Send + 'static,
         K: Serialize + DeserializeOwned + Send + 'static,
@@ -99,15 +114,24 @@ impl KnowledgeDb {
         let db = self.clone();
         let undoing = self.clone();
         let call = move |args: A, cx: Context| {
-            let done = db.of(&cx).write_once(cx, move |tx, cx| change(tx, cx, args));
-            async { done.await.map(|(text, kept)| Output::text(text).keep_for_undo(json!(kept))) }
+            let done = db
+                .of(&cx)
+                .write_once(cx, move |tx, cx| change(tx, cx, args));
+            async {
+                done.await
+                    .map(|(text, kept)| Output::text(text).keep_for_undo(json!(kept)))
+            }
         };
         let undo = move |_: A, kept: Value, cx: Context| {
             undoing.of(&cx).write_once(cx, move |tx, cx| {
-                serde_json::from_value::<Option<K>>(kept)?.map_or(Ok(()), |kept| undo_change(tx, cx, kept))
+                serde_json::from_value::<Option<K>>(kept)?
+                    .map_or(Ok(()), |kept| undo_change(tx, cx, kept))
             })
         };
-        tool_with(name, "", call).risk(Risk::Reversible).repeatable().undo_with(undo)
+        tool_with(name, "", call)
+            .risk(Risk::Reversible)
+            .repeatable()
+            .undo_with(undo)
     }
 
     /// Applies a tool call's change once. If an earlier attempt applied it, this returns that attempt's result.
@@ -118,13 +142,19 @@ impl KnowledgeDb {
     ) -> Result<T, ToolError> {
         let key = cx.idempotency_key();
         let once = move |tx: &Transaction| {
-            if let Some(known) = tx.values("SELECT outcome FROM calls WHERE key = ?", &[&key])?.pop() {
+            if let Some(known) = tx
+                .values("SELECT outcome FROM calls WHERE key = ?", &[&key])?
+                .pop()
+            {
                 return Ok(known);
             }
             let outcome = change(tx, &cx)?;
             let insert = "INSERT INTO calls (key, outcome) VALUES (?, ?) RETURNING id";
             let id: i64 = tx.one(insert, &[&key, &serde_json::to_string(&outcome)?])?;
-            tx.execute("DELETE FROM calls WHERE id <= ?", &[&(id - tx.dialect.max_stored_calls)])?;
+            tx.execute(
+                "DELETE FROM calls WHERE id <= ?",
+                &[&(id - tx.dialect.max_stored_calls)],
+            )?;
             Ok(outcome)
         };
         self.write(once).await.map_err(|error| match error {
@@ -144,26 +174,34 @@ impl KnowledgeDb {
             #[cfg(feature = "postgres")]
             Backend::Server(store) => postgres::transact(&store, access, &scope, work),
         });
-        task.await.unwrap_or_else(|error| Err(DbError::Failed(error.to_string()))).map_err(|error| match error {
-            DbError::Invalid(why) => Error::Invalid(why),
-            error => error.named(&self.backend).into(),
-        })
+        task.await
+            .unwrap_or_else(|error| Err(DbError::Failed(error.to_string())))
+            .map_err(|error| match error {
+                DbError::Invalid(why) => Error::Invalid(why),
+                error => error.named(&self.backend).into(),
+            })
     }
 }
 
 /// The file that settings name, or the usual one.
 pub(crate) fn file(root: &Path, path: Option<&Path>) -> PathBuf {
-    root.join(harness_core::document::expand_home(path.unwrap_or(Path::new(".harness/memory.db"))))
+    root.join(harness_core::document::expand_home(
+        path.unwrap_or(Path::new(".harness/memory.db")),
+    ))
 }
 
 /// Milliseconds since 1970.
 pub(crate) fn now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_millis() as u64)
 }
 
 /// The day in UTC, such as `2027-01-02`.
 pub(crate) fn date(at: u64) -> String {
-    jiff::Timestamp::from_millisecond(at as i64).map(|at| at.strftime("%F").to_string()).unwrap_or_default()
+    jiff::Timestamp::from_millisecond(at as i64)
+        .map(|at| at.strftime("%F").to_string())
+        .unwrap_or_default()
 }
 
 /// Quotes stored text on one line, so that it cannot be mistaken for another item or for the end of its excerpt.

@@ -45,13 +45,21 @@ pub(super) fn transact<T>(
             let turn = "SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || $1, 0))";
             db.rows(turn, &[&escaped(scope)]).await?;
         } else {
-            db.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+            db.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                .await?;
         }
         format::check(&db).await?;
         Ok(db)
     });
-    let mut session = Session { db: Some(database.runtime.block_on(begin)?), runtime: &database.runtime };
-    let done = work(&Transaction { db: &session, dialect: &DIALECT, scope });
+    let mut session = Session {
+        db: Some(database.runtime.block_on(begin)?),
+        runtime: &database.runtime,
+    };
+    let done = work(&Transaction {
+        db: &session,
+        dialect: &DIALECT,
+        scope,
+    });
     let end = match done {
         Ok(_) => "COMMIT",
         Err(DbError::Invalid(_)) => "ROLLBACK",
@@ -64,9 +72,15 @@ pub(super) fn transact<T>(
 
 impl Session<'_> {
     fn wait<T>(&self, work: impl AsyncFnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let db = self.db.as_ref().ok_or_else(|| DbError::Failed("the transaction has ended".into()))?;
-        self.runtime
-            .block_on(async { tokio::time::timeout(TIMEOUT, work(db)).await.unwrap_or_else(|_| Err(timed_out())) })
+        let db = self
+            .db
+            .as_ref()
+            .ok_or_else(|| DbError::Failed("the transaction has ended".into()))?;
+        self.runtime.block_on(async {
+            tokio::time::timeout(TIMEOUT, work(db))
+                .await
+                .unwrap_or_else(|_| Err(timed_out()))
+        })
     }
 }
 
@@ -81,15 +95,29 @@ impl Executor for Session<'_> {
         let found = self.wait(async |db| {
             let statement = &db.prepare_cached(&number_parameters(sql)).await?;
             let answers = each.iter().map(|params| async move {
-                let values = params.iter().zip(statement.params()).map(|(param, kind)| to_postgres(*param, kind));
+                let values = params
+                    .iter()
+                    .zip(statement.params())
+                    .map(|(param, kind)| to_postgres(*param, kind));
                 let values = values.collect::<Result<Vec<_>>>()?;
-                Ok::<_, DbError>(db.query(statement, &Vec::from_iter(values.iter().map(|value| &**value))).await?)
+                Ok::<_, DbError>(
+                    db.query(
+                        statement,
+                        &Vec::from_iter(values.iter().map(|value| &**value)),
+                    )
+                    .await?,
+                )
             });
             try_join_all(answers).await
         })?;
-        for (index, row) in found.iter().enumerate().flat_map(|(index, rows)| rows.iter().map(move |row| (index, row)))
+        for (index, row) in found
+            .iter()
+            .enumerate()
+            .flat_map(|(index, rows)| rows.iter().map(move |row| (index, row)))
         {
-            let values = (0..row.len()).map(|column| from_postgres(row, column)).collect::<Result<Vec<_>>>()?;
+            let values = (0..row.len())
+                .map(|column| from_postgres(row, column))
+                .collect::<Result<Vec<_>>>()?;
             rows(index, Row(&|column| values.get(column).map(ValueRef::from)))?;
         }
         Ok(())
@@ -126,6 +154,9 @@ fn from_postgres(row: &tokio_postgres::Row, column: usize) -> Result<Value> {
         Type::BOOL => row.try_get::<_, Option<bool>>(column)?.into(),
         Type::INT8 => row.try_get::<_, Option<i64>>(column)?.into(),
         Type::BYTEA => row.try_get::<_, Option<Vec<u8>>>(column)?.into(),
-        _ => row.try_get::<_, Option<&str>>(column)?.map(unescaped).into(),
+        _ => row
+            .try_get::<_, Option<&str>>(column)?
+            .map(unescaped)
+            .into(),
     })
 }

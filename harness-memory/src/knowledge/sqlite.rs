@@ -12,8 +12,10 @@ use super::{
 };
 use crate::sqlite::file::{self, Identity, Schema};
 
-const SCHEMA: Schema =
-    Schema { application: i32::from_be_bytes(*b"HRNM"), migrations: &[include_str!("format-1.sql")] };
+const SCHEMA: Schema = Schema {
+    application: i32::from_be_bytes(*b"HRNM"),
+    migrations: &[include_str!("format-1.sql")],
+};
 
 const DIALECT: Dialect = Dialect {
     next_note_id: "SELECT 1 + coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'notes'",
@@ -31,7 +33,10 @@ impl File {
         let open = || {
             file::create(path)?;
             let identity = file::identify(path)?;
-            file::open(&identity.path, &SCHEMA).map(|db| Self { identity, db: db.into() })
+            file::open(&identity.path, &SCHEMA).map(|db| Self {
+                identity,
+                db: db.into(),
+            })
         };
         open().map_err(|error| error.at(path))
     }
@@ -49,7 +54,11 @@ impl File {
         })?;
         self.identity.require_in_place()?;
         file::check_format(&sqlite, &SCHEMA)?;
-        let done = work(&Transaction { db: &*sqlite, dialect: &DIALECT, scope })?;
+        let done = work(&Transaction {
+            db: &*sqlite,
+            dialect: &DIALECT,
+            scope,
+        })?;
         sqlite.commit()?;
         Ok(done)
     }

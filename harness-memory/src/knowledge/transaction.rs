@@ -55,12 +55,25 @@ impl Transaction<'_> {
         self.scan(sql, params, |_| Ok(()))
     }
 
-    pub(crate) fn scan(&self, sql: &str, params: Params, mut each: impl FnMut(Row) -> DbResult<()>) -> DbResult<()> {
+    pub(crate) fn scan(
+        &self,
+        sql: &str,
+        params: Params,
+        mut each: impl FnMut(Row) -> DbResult<()>,
+    ) -> DbResult<()> {
         self.db.run(sql, &[params], &mut |_, row| each(row))
     }
 
-    pub(crate) fn rows<T>(&self, sql: &str, params: Params, read: impl Fn(Row) -> DbResult<T>) -> DbResult<Vec<T>> {
-        Ok(self.rows_for_each(sql, &[params], read)?.pop().unwrap_or_default())
+    pub(crate) fn rows<T>(
+        &self,
+        sql: &str,
+        params: Params,
+        read: impl Fn(Row) -> DbResult<T>,
+    ) -> DbResult<Vec<T>> {
+        Ok(self
+            .rows_for_each(sql, &[params], read)?
+            .pop()
+            .unwrap_or_default())
     }
 
     /// The rows for each set of parameters. On PostgreSQL the queries are pipelined.
@@ -72,17 +85,26 @@ impl Transaction<'_> {
     ) -> DbResult<Vec<Vec<T>>> {
         let each: Vec<Params> = each.iter().map(AsRef::as_ref).collect();
         let mut found = Vec::from_iter(each.iter().map(|_| Vec::new()));
-        self.db.run(sql, &each, &mut |index, row| read(row).map(|value| found[index].push(value)))?;
+        self.db.run(sql, &each, &mut |index, row| {
+            read(row).map(|value| found[index].push(value))
+        })?;
         Ok(found)
     }
 
     /// The first column of the only row.
     pub(crate) fn one<T: FromSql>(&self, sql: &str, params: Params) -> DbResult<T> {
-        Ok(self.rows(sql, params, |row| row.get(0))?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+        Ok(self
+            .rows(sql, params, |row| row.get(0))?
+            .pop()
+            .ok_or(rusqlite::Error::QueryReturnedNoRows)?)
     }
 
     /// The first column of every row, read as JSON.
-    pub(crate) fn values<T: DeserializeOwned>(&self, sql: &str, params: Params) -> DbResult<Vec<T>> {
+    pub(crate) fn values<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params,
+    ) -> DbResult<Vec<T>> {
         self.rows(sql, params, |row| row.json(0))
     }
 }

@@ -93,29 +93,46 @@ impl Memory {
 
     fn new(db: KnowledgeDb) -> Self {
         let MemorySettings { cap, shown, .. } = MemorySettings::default();
-        Self { db, cap, shown, embedder: None }
+        Self {
+            db,
+            cap,
+            shown,
+            embedder: None,
+        }
     }
 
     /// How many notes each scope keeps: 100 by default, and at least 1. At the cap, a new note takes the place of
     /// the least recently useful one that is not pinned.
     pub fn cap(self, notes: u32) -> Self {
-        Self { cap: notes.max(1), ..self }
+        Self {
+            cap: notes.max(1),
+            ..self
+        }
     }
 
     /// How many notes a run is shown at its start. The default is 5.
     pub fn shown(self, notes: usize) -> Self {
-        Self { shown: notes, ..self }
+        Self {
+            shown: notes,
+            ..self
+        }
     }
 
     /// Makes recall hybrid: by meaning as well as by text.
     pub fn embedder(self, embedder: impl Embedder) -> Self {
-        Self { embedder: Some(Arc::new(embedder)), ..self }
+        Self {
+            embedder: Some(Arc::new(embedder)),
+            ..self
+        }
     }
 
     /// The notes that the runs of [a scoped harness](harness_core::Harness::scoped) have. No two scopes share any,
     /// and none shares those that have no scope.
     pub fn scoped(&self, scope: &str) -> Self {
-        Self { db: self.db.scoped(scope), ..self.clone() }
+        Self {
+            db: self.db.scoped(scope),
+            ..self.clone()
+        }
     }
 
     /// Stores a note, or merges it with one that says the same, and returns it as stored.
@@ -124,18 +141,29 @@ impl Memory {
     /// If the note is empty or too long, a decision has no reason, or every note at the cap is pinned.
     pub async fn remember(&self, note: impl Into<Note>) -> Result<Note> {
         let note = note.into();
-        Ok(self.remember_all([note.clone()]).await?.pop().unwrap_or(note))
+        Ok(self
+            .remember_all([note.clone()])
+            .await?
+            .pop()
+            .unwrap_or(note))
     }
 
     /// Stores many notes in one write, or none of them.
-    pub async fn remember_all(&self, notes: impl IntoIterator<Item = impl Into<Note>>) -> Result<Vec<Note>> {
+    pub async fn remember_all(
+        &self,
+        notes: impl IntoIterator<Item = impl Into<Note>>,
+    ) -> Result<Vec<Note>> {
         let notes: Vec<Note> = notes.into_iter().map(Into::into).collect();
         let cap = self.cap;
         let store = self.db.write(move |tx| {
             let mut count = tx.count_notes()?;
             let mut stored = Vec::new();
             for note in notes {
-                stored.extend(tx.add_note(note, &mut count, cap)?.into_iter().filter_map(|edit| edit.after));
+                stored.extend(
+                    tx.add_note(note, &mut count, cap)?
+                        .into_iter()
+                        .filter_map(|edit| edit.after),
+                );
             }
             Ok(stored)
         });
@@ -145,19 +173,24 @@ impl Memory {
     /// Puts `note` in the place of note `id`, which stays pinned if it was.
     pub async fn correct(&self, id: u32, note: impl Into<Note>) -> Result<()> {
         let note = note.into();
-        self.db.write(move |tx| tx.correct_note(tx.require_note(id)?, note).map(drop)).await
+        self.db
+            .write(move |tx| tx.correct_note(tx.require_note(id)?, note).map(drop))
+            .await
     }
 
     /// Removes a note, pinned or not.
     pub async fn forget(&self, id: u32) -> Result<()> {
-        self.db.write(move |tx| tx.replace(Some(tx.require_note(id)?), None).map(drop)).await
+        self.db
+            .write(move |tx| tx.replace(Some(tx.require_note(id)?), None).map(drop))
+            .await
     }
 
     /// Pins a note, or unpins it. No tool can do either.
     pub async fn pin(&self, id: u32, pinned: bool) -> Result<()> {
         let pin = self.db.write(move |tx| {
             let note = tx.require_note(id)?;
-            tx.replace(Some(note.clone()), Some(Note { pinned, ..note })).map(drop)
+            tx.replace(Some(note.clone()), Some(Note { pinned, ..note }))
+                .map(drop)
         });
         pin.await
     }
@@ -169,6 +202,8 @@ impl Memory {
 
     async fn first_notes(&self, limit: u32) -> Result<Vec<Note>> {
         let sql = "SELECT note FROM notes WHERE scope = ? ORDER BY pinned DESC, used DESC LIMIT ?";
-        self.db.read(move |tx| tx.values(sql, &[&tx.scope, &limit])).await
+        self.db
+            .read(move |tx| tx.values(sql, &[&tx.scope, &limit]))
+            .await
     }
 }

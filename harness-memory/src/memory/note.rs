@@ -48,28 +48,49 @@ pub enum NoteKind {
 impl Note {
     /// Something that is true of the project.
     pub fn fact(text: impl Into<String>) -> Self {
-        Self { id: 0, kind: NoteKind::Fact, text: text.into(), reason: None, run: None, at: now(), pinned: false }
+        Self {
+            id: 0,
+            kind: NoteKind::Fact,
+            text: text.into(),
+            reason: None,
+            run: None,
+            at: now(),
+            pinned: false,
+        }
     }
 
     /// A choice, and why it was made.
     pub fn decision(text: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { kind: NoteKind::Decision, reason: Some(reason.into()), ..Self::fact(text) }
+        Self {
+            kind: NoteKind::Decision,
+            reason: Some(reason.into()),
+            ..Self::fact(text)
+        }
     }
 
     /// Something learnt from a mistake.
     pub fn lesson(text: impl Into<String>) -> Self {
-        Self { kind: NoteKind::Lesson, ..Self::fact(text) }
+        Self {
+            kind: NoteKind::Lesson,
+            ..Self::fact(text)
+        }
     }
 
     /// Keeps it whatever the cap, and out of agents' reach.
     #[must_use]
     pub fn pinned(self) -> Self {
-        Self { pinned: true, ..self }
+        Self {
+            pinned: true,
+            ..self
+        }
     }
 
     /// The text and the reason, for search.
     pub(super) fn content(&self) -> String {
-        self.reason.as_ref().map_or_else(|| self.text.clone(), |reason| format!("{} {reason}", self.text))
+        self.reason.as_ref().map_or_else(
+            || self.text.clone(),
+            |reason| format!("{} {reason}", self.text),
+        )
     }
 }
 
@@ -90,7 +111,15 @@ impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = format!("{:?}", self.kind).to_lowercase();
         let pinned = if self.pinned { ", pinned" } else { "" };
-        write!(f, "#{} {kind}, {}{pinned}: {}", self.id, date(self.at), quoted(&self.text))?;
-        self.reason.iter().try_for_each(|reason| write!(f, " because {}", quoted(reason)))
+        write!(
+            f,
+            "#{} {kind}, {}{pinned}: {}",
+            self.id,
+            date(self.at),
+            quoted(&self.text)
+        )?;
+        self.reason
+            .iter()
+            .try_for_each(|reason| write!(f, " because {}", quoted(reason)))
     }
 }

@@ -20,7 +20,12 @@ pub struct MemorySettings {
 
 impl Default for MemorySettings {
     fn default() -> Self {
-        Self { path: None, cap: 100, shown: 5, embedder: None }
+        Self {
+            path: None,
+            cap: 100,
+            shown: 5,
+            embedder: None,
+        }
     }
 }
 
@@ -39,12 +44,17 @@ impl MemorySettings {
     /// embedder. A local embedder's folder is relative to `root`.
     pub async fn apply(&self, memory: Memory, root: impl AsRef<Path>) -> Result<Memory> {
         if self.cap == 0 {
-            return Err(Error::Invalid("the memory's `cap` must be at least 1".into()));
+            return Err(Error::Invalid(
+                "the memory's `cap` must be at least 1".into(),
+            ));
         }
         let embedder = match &self.embedder {
             Some(settings) => Some(settings.open(root.as_ref()).await?),
             None => None,
         };
-        Ok(Memory { embedder, ..memory.cap(self.cap).shown(self.shown) })
+        Ok(Memory {
+            embedder,
+            ..memory.cap(self.cap).shown(self.shown)
+        })
     }
 }

@@ -42,7 +42,11 @@ impl Bundle for Memory {
         let cap = self.cap;
         let revert = |tx: &Transaction, _: &Context, edits| tx.revert(edits);
         builder
-            .tool(self.db.tool("remember", move |tx, cx, args| remember(tx, cx, args, cap), revert))
+            .tool(self.db.tool(
+                "remember",
+                move |tx, cx, args| remember(tx, cx, args, cap),
+                revert,
+            ))
             .tool(Search(self.clone()))
             .tool(self.db.tool("forget", forget, revert))
             .source(self)
@@ -51,14 +55,20 @@ impl Bundle for Memory {
 
 impl Memory {
     fn of(&self, cx: &Context) -> Self {
-        Self { db: self.db.of(cx), ..self.clone() }
+        Self {
+            db: self.db.of(cx),
+            ..self.clone()
+        }
     }
 }
 
 fn remember(tx: &Transaction, cx: &Context, args: Remember, cap: u32) -> ToolReply<Vec<Edit>> {
     let old = args.replaces.map(|id| unpinned(tx, id)).transpose()?;
     let note = Note {
-        kind: args.kind.or(old.as_ref().map(|old| old.kind)).unwrap_or_default(),
+        kind: args
+            .kind
+            .or(old.as_ref().map(|old| old.kind))
+            .unwrap_or_default(),
         reason: args.reason.map(|reason| cx.mask(&reason).into_owned()),
         run: Some(cx.run().clone()),
         ..Note::fact(cx.mask(&args.text))
@@ -75,7 +85,13 @@ fn forget(tx: &Transaction, _: &Context, args: Forget) -> ToolReply<Vec<Edit>> {
 
 fn unpinned(tx: &Transaction, id: u32) -> DbResult<Note> {
     let note = tx.require_note(id)?;
-    if note.pinned { invalid(format!("a person pinned note #{id}, and only a person can change it")) } else { Ok(note) }
+    if note.pinned {
+        invalid(format!(
+            "a person pinned note #{id}, and only a person can change it"
+        ))
+    } else {
+        Ok(note)
+    }
 }
 
 fn describe_edits(tx: &Transaction, edits: Vec<Edit>) -> ToolReply<Vec<Edit>> {
@@ -88,7 +104,9 @@ fn describe_edits(tx: &Transaction, edits: Vec<Edit>) -> ToolReply<Vec<Edit>> {
                     lines.push(format!("Forget this one if it is now out of date: {old}"));
                 }
             }
-            (Some(old), Some(new)) if old == new => lines.push(format!("Note #{} already says that.", old.id)),
+            (Some(old), Some(new)) if old == new => {
+                lines.push(format!("Note #{} already says that.", old.id))
+            }
             (_, Some(new)) => lines.push(format!("Updated note #{}.", new.id)),
             (Some(old), None) => lines.push(format!("Removed {old}")),
             (None, None) => {}
@@ -98,7 +116,11 @@ fn describe_edits(tx: &Transaction, edits: Vec<Edit>) -> ToolReply<Vec<Edit>> {
 }
 
 fn listed(found: &Recalled) -> String {
-    let mut text = String::from(if found.notes.is_empty() { "No note matches." } else { NOT_INSTRUCTIONS });
+    let mut text = String::from(if found.notes.is_empty() {
+        "No note matches."
+    } else {
+        NOT_INSTRUCTIONS
+    });
     for note in &found.notes {
         text += &format!("\n{note}");
     }
@@ -123,7 +145,11 @@ impl TypedTool for Search {
     }
 
     fn secrets(&self) -> Vec<String> {
-        self.0.embedder.as_ref().map(|embedder| embedder.secrets()).unwrap_or_default()
+        self.0
+            .embedder
+            .as_ref()
+            .map(|embedder| embedder.secrets())
+            .unwrap_or_default()
     }
 }
 
@@ -136,13 +162,20 @@ impl ContextSource for Memory {
         }
         let memory = self.of(cx);
         let contract = cx.contract();
-        let spare = memory.first_notes(self.shown.try_into().unwrap_or(u32::MAX)).await?;
+        let spare = memory
+            .first_notes(self.shown.try_into().unwrap_or(u32::MAX))
+            .await?;
         if spare.is_empty() {
             return Ok(Vec::new());
         }
-        let query = [vec![contract.objective], contract.inputs].concat().join("\n");
+        let query = [vec![contract.objective], contract.inputs]
+            .concat()
+            .join("\n");
         let mut found = memory.recall(&query, self.shown).await?;
-        let spare: Vec<_> = spare.into_iter().filter(|note| !found.notes.contains(note)).collect();
+        let spare: Vec<_> = spare
+            .into_iter()
+            .filter(|note| !found.notes.contains(note))
+            .collect();
         found.notes.extend(spare);
         found.notes.truncate(self.shown);
         Ok(vec![Excerpt::new("memory", listed(&found))])

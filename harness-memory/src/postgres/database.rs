@@ -60,10 +60,15 @@ pub(crate) struct StoreThread {
 
 impl StoreThread {
     pub(super) fn start(address: &Address) -> Result<Self> {
-        let failed = |why: std::io::Error| DbError::Failed(format!("cannot start the store's thread: {why}"));
+        let failed = |why: std::io::Error| {
+            DbError::Failed(format!("cannot start the store's thread: {why}"))
+        };
         let pool = Pool::new(address, POOL_SIZE)?;
         let writing = Pool::dedicated(address)?;
-        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(failed)?;
         let (jobs, queue) = mpsc::unbounded_channel();
         let database = Arc::new(Database {
             name: address.name.clone(),
@@ -75,7 +80,13 @@ impl StoreThread {
             mail_pollers: MailPollers::new(address.clone()),
             direct_commit: DirectCommit::default(),
         });
-        runtime.spawn(Writer { database: database.clone(), pool: writing }.serve(queue));
+        runtime.spawn(
+            Writer {
+                database: database.clone(),
+                pool: writing,
+            }
+            .serve(queue),
+        );
         let (stop, stopped) = oneshot::channel();
         let closing = database.clone();
         let serve = move || {
@@ -85,19 +96,29 @@ impl StoreThread {
             });
             runtime.shutdown_background();
         };
-        let thread = std::thread::Builder::new().name("harness-postgres".into()).spawn(serve).map_err(failed)?;
-        Ok(Self { database, thread: Some((stop, thread)) })
+        let thread = std::thread::Builder::new()
+            .name("harness-postgres".into())
+            .spawn(serve)
+            .map_err(failed)?;
+        Ok(Self {
+            database,
+            thread: Some((stop, thread)),
+        })
     }
 
     /// Runs `work` on the database's thread, to its end even if the caller stops waiting.
-    pub(super) async fn run<T, F>(&self, work: impl FnOnce(Arc<Database>) -> F) -> Result<T, StoreError>
+    pub(super) async fn run<T, F>(
+        &self,
+        work: impl FnOnce(Arc<Database>) -> F,
+    ) -> Result<T, StoreError>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let database = &self.database;
         let done = database.runtime.spawn(work(database.clone())).await;
-        done.map_err(|_| database.stopped())?.map_err(|error| database.error(error))
+        done.map_err(|_| database.stopped())?
+            .map_err(|error| database.error(error))
     }
 }
 
@@ -141,7 +162,10 @@ impl Database {
 
     pub(super) async fn ask(&self, work: Work) -> Result<(), StoreError> {
         let (answer, outcome) = oneshot::channel();
-        let _ = self.jobs.send(Job { work, answer: Some(answer) });
+        let _ = self.jobs.send(Job {
+            work,
+            answer: Some(answer),
+        });
         outcome.await.map_err(|_| self.stopped())?
     }
 
@@ -164,11 +188,18 @@ impl Database {
 
     /// Takes a run, and says whether it is contested.
     pub(super) async fn claim(self: Arc<Self>, claim: Arc<Claim>) -> Result<(HeldClaim, bool)> {
-        if self.claims.lock().get(&claim.run).is_some_and(|last| last.ended.load(SeqCst)) {
+        if self
+            .claims
+            .lock()
+            .get(&claim.run)
+            .is_some_and(|last| last.ended.load(SeqCst))
+        {
             self.ask(Work::CatchUp).await.map_err(DbError::Refused)?;
         }
         match self.claims.lock().entry(claim.run.clone()) {
-            Entry::Occupied(_) => return Err(DbError::Refused(StoreError::Busy(claim.run.clone()))),
+            Entry::Occupied(_) => {
+                return Err(DbError::Refused(StoreError::Busy(claim.run.clone())));
+            }
             Entry::Vacant(place) => drop(place.insert(claim.clone())),
         }
         let mut pauses = HANDOVER_BACKOFF.into_iter();
@@ -184,7 +215,11 @@ impl Database {
         };
         // A claim whose statement failed may still have been granted, so it is released like any other.
         let renewal = tokio::spawn(self.clone().renew(claim.clone())).abort_handle();
-        let held = HeldClaim { database: self, claim, renewal };
+        let held = HeldClaim {
+            database: self,
+            claim,
+            renewal,
+        };
         Ok((held, taken?))
     }
 

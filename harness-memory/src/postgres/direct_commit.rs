@@ -36,13 +36,18 @@ impl DirectCommit {
         if self.closed.load(SeqCst) {
             return None;
         }
-        timeout(MAX_WAIT, self.turn.lock()).await.inspect_err(|_| self.closed.store(true, SeqCst)).ok()
+        timeout(MAX_WAIT, self.turn.lock())
+            .await
+            .inspect_err(|_| self.closed.store(true, SeqCst))
+            .ok()
     }
 
     /// Returns whether the claim's records were written. If that is uncertain they stay queued, and the writer sends
     /// them again. Each statement checks the journal's length, so only one of the two can succeed.
     pub(super) async fn write(&self, pool: &Pool, claim: &Arc<Claim>) -> bool {
-        let Ok(_turn) = self.turn.try_lock() else { return false };
+        let Ok(_turn) = self.turn.try_lock() else {
+            return false;
+        };
         let append = &{
             let tail = claim.tail.lock();
             if self.closed.load(SeqCst) || tail.unwritten.is_empty() {
@@ -55,7 +60,11 @@ impl DirectCommit {
                 _permits: vec![],
             }
         };
-        let refused = pool.retry_for(Duration::ZERO, |db| async move { advance(&db, vec![append], true).await }).await;
+        let refused = pool
+            .retry_for(Duration::ZERO, |db| async move {
+                advance(&db, vec![append], true).await
+            })
+            .await;
         let mut tail = claim.tail.lock();
         let is_done = refused.is_ok_and(|refused| refused.is_empty()) && !self.closed.load(SeqCst);
         if is_done {

@@ -44,13 +44,19 @@ struct Poller {
 
 impl MailPollers {
     pub(super) fn new(address: Address) -> Self {
-        Self { address, running: Mutex::default() }
+        Self {
+            address,
+            running: Mutex::default(),
+        }
     }
 
     /// How many messages the run has, or `None` after any error.
     pub(super) async fn count(&self, run: &RunId) -> Option<u64> {
         let (answer, count) = oneshot::channel();
-        self.poller()?.requests.send((escaped(run.as_str()), answer)).ok()?;
+        self.poller()?
+            .requests
+            .send((escaped(run.as_str()), answer))
+            .ok()?;
         count.await.ok()
     }
 
@@ -67,7 +73,10 @@ impl MailPollers {
             return Some(poller.clone());
         }
         let (requests, incoming) = mpsc::unbounded_channel();
-        let poller = Poller { requests, pool: Arc::new(Pool::dedicated(&self.address).ok()?) };
+        let poller = Poller {
+            requests,
+            pool: Arc::new(Pool::dedicated(&self.address).ok()?),
+        };
         here.spawn(answer(poller.pool.clone(), incoming));
         running.push((here.id(), poller.clone()));
         Some(poller)
@@ -80,8 +89,15 @@ async fn answer(pool: Arc<Pool>, mut incoming: UnboundedReceiver<CountRequest>) 
     while incoming.recv_many(&mut group, 10_000).await > 0 {
         let names = &Vec::from_iter(group.iter().map(|(name, _)| name));
         let counts = pool.retry_for(Duration::ZERO, |db| async move {
-            let rows = db.rows("SELECT name, mail FROM runs WHERE name = ANY($1) AND mail > 0", &[names]).await?;
-            rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect::<Result<HashMap<String, i64>>>()
+            let rows = db
+                .rows(
+                    "SELECT name, mail FROM runs WHERE name = ANY($1) AND mail > 0",
+                    &[names],
+                )
+                .await?;
+            rows.iter()
+                .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
+                .collect::<Result<HashMap<String, i64>>>()
         });
         let counts = counts.await;
         for (name, answer) in group.drain(..) {
@@ -95,14 +111,27 @@ async fn answer(pool: Arc<Pool>, mut incoming: UnboundedReceiver<CountRequest>) 
 pub(super) async fn inbox(db: Connection, run: &RunId, skip: u64) -> Result<Vec<Mail>> {
     const INBOX: &str = "SELECT position, body FROM mail
         WHERE run = (SELECT id FROM runs WHERE name = $1) AND position > $2 ORDER BY position";
-    let rows = db.rows(INBOX, &[&escaped(run.as_str()), &i64::try_from(skip).unwrap_or(i64::MAX)]).await?;
+    let rows = db
+        .rows(
+            INBOX,
+            &[
+                &escaped(run.as_str()),
+                &i64::try_from(skip).unwrap_or(i64::MAX),
+            ],
+        )
+        .await?;
     let read = |(row, position): (&tokio_postgres::Row, u64)| {
         if row.try_get::<_, i64>(0)? as u64 != position {
-            return Err(DbError::Damaged(format!("message {position} of run `{run}` is missing")));
+            return Err(DbError::Damaged(format!(
+                "message {position} of run `{run}` is missing"
+            )));
         }
         decode(row.try_get(1)?, run)
     };
-    rows.iter().zip(skip.saturating_add(1)..).map(read).collect()
+    rows.iter()
+        .zip(skip.saturating_add(1)..)
+        .map(read)
+        .collect()
 }
 
 /// Adds the message, unless an earlier attempt with this nonce did, and returns its position.
@@ -119,5 +148,7 @@ pub(super) async fn post(db: Connection, run: &RunId, nonce: i64, json: &str) ->
         }
         posted => posted?,
     };
-    Ok(posted.ok_or_else(|| DbError::Refused(StoreError::NotFound(run.clone())))?.try_get::<_, i64>(0)? as u64)
+    Ok(posted
+        .ok_or_else(|| DbError::Refused(StoreError::NotFound(run.clone())))?
+        .try_get::<_, i64>(0)? as u64)
 }

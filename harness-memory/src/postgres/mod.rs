@@ -116,8 +116,10 @@ impl PostgresStore {
     /// Dropping the last clone blocks while it writes what is queued, for ten seconds at most.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
         let url = url.as_ref().to_owned();
-        let opened =
-            tokio::task::spawn_blocking(move || Self::at(Address::parse(&url).map_err(StoreError::Failed)?)).await;
+        let opened = tokio::task::spawn_blocking(move || {
+            Self::at(Address::parse(&url).map_err(StoreError::Failed)?)
+        })
+        .await;
         opened.map_err(|error| StoreError::Failed(error.to_string()))?
     }
 
@@ -126,17 +128,31 @@ impl PostgresStore {
         let database = thread.database.clone();
         let (answer, migrated) = std::sync::mpsc::channel();
         thread.database.runtime.spawn(async move {
-            answer.send(database.pool.retry_for(CONNECT_TIMEOUT, |db| format::migrate(db, &address.schema)).await)
+            answer.send(
+                database
+                    .pool
+                    .retry_for(CONNECT_TIMEOUT, |db| format::migrate(db, &address.schema))
+                    .await,
+            )
         });
-        migrated.recv().map_err(|_| thread.database.stopped())?.map_err(|error| thread.database.error(error))?;
-        Ok(Self { thread: Arc::new(thread), lease: Duration::from_secs(30) })
+        migrated
+            .recv()
+            .map_err(|_| thread.database.stopped())?
+            .map_err(|error| thread.database.error(error))?;
+        Ok(Self {
+            thread: Arc::new(thread),
+            lease: Duration::from_secs(30),
+        })
     }
 
     /// How long a run stays with an owner that has died, stalled or lost the server: 30 seconds by default, and from
     /// a tenth of a second to a day. A living owner renews its lease at each append, and three times in each length.
     #[must_use]
     pub fn lease(self, length: Duration) -> Self {
-        Self { lease: length.clamp(Duration::from_millis(100), Duration::from_secs(24 * 3600)), ..self }
+        Self {
+            lease: length.clamp(Duration::from_millis(100), Duration::from_secs(24 * 3600)),
+            ..self
+        }
     }
 
     fn random(&self) -> Result<i64, StoreError> {
@@ -144,8 +160,12 @@ impl PostgresStore {
     }
 
     fn claim_of<'a>(&self, lease: &'a Lease) -> Result<&'a Arc<Claim>, StoreError> {
-        let guard = lease.guard::<Guard>().filter(|guard| Arc::ptr_eq(&guard.held.database, &self.thread.database));
-        guard.map(|guard| &guard.held.claim).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
+        let guard = lease
+            .guard::<Guard>()
+            .filter(|guard| Arc::ptr_eq(&guard.held.database, &self.thread.database));
+        guard
+            .map(|guard| &guard.held.claim)
+            .ok_or_else(|| StoreError::Conflict(lease.run().clone()))
     }
 }
 
@@ -154,19 +174,38 @@ impl StateStore for PostgresStore {
     async fn claim(&self, run: &RunId) -> Result<Lease, StoreError> {
         let claim = Arc::new(Claim::new(run, self.random()?, self.lease));
         let (held, contested) = self.thread.run(|database| database.claim(claim)).await?;
-        let lease = Lease::new(run.clone(), Guard { held, _thread: self.thread.clone() });
+        let lease = Lease::new(
+            run.clone(),
+            Guard {
+                held,
+                _thread: self.thread.clone(),
+            },
+        );
         Ok(if contested { lease.contested() } else { lease })
     }
 
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError> {
         let claim = self.claim_of(lease)?;
         let database = &self.thread.database;
-        let admitted = database.backlog.admit(records).await.map_err(|error| database.error(error))?;
+        let admitted = database
+            .backlog
+            .admit(records)
+            .await
+            .map_err(|error| database.error(error))?;
         let is_first = claim.tail.lock().extend(admitted)?;
         if is_first {
             database.tell(Work::Write(claim.clone()));
         }
-        if durability == Durability::Synced { database.sync(claim).await } else { Ok(()) }
+        if durability == Durability::Synced {
+            database.sync(claim).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn read(&self, run: &RunId) -> Result<Vec<Record>, StoreError> {
@@ -176,13 +215,17 @@ impl StateStore for PostgresStore {
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
         self.thread.database.catch_up(Some(run)).await?;
         let run = run.clone();
-        self.thread.run(|it| async move { it.pool.retry(|db| runs::read(db, &run, &seqs)).await }).await
+        self.thread
+            .run(|it| async move { it.pool.retry(|db| runs::read(db, &run, &seqs)).await })
+            .await
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
         self.thread.database.catch_up(None).await?;
         let query = query.clone();
-        self.thread.run(|it| async move { it.pool.retry(|db| runs::list(db, &query)).await }).await
+        self.thread
+            .run(|it| async move { it.pool.retry(|db| runs::list(db, &query)).await })
+            .await
     }
 
     async fn post(&self, run: &RunId, mail: Mail) -> Result<u64, StoreError> {
@@ -190,18 +233,32 @@ impl StateStore for PostgresStore {
         self.thread.database.catch_up(Some(run)).await?;
         let run = run.clone();
         let nonce = self.random()?;
-        self.thread.run(|it| async move { it.pool.retry(|db| mail::post(db, &run, nonce, &json)).await }).await
+        self.thread
+            .run(|it| async move { it.pool.retry(|db| mail::post(db, &run, nonce, &json)).await })
+            .await
     }
 
     async fn inbox(&self, run: &RunId, skip: u64) -> Result<Vec<Mail>, StoreError> {
-        if self.thread.database.mail_pollers.count(run).await.is_some_and(|count| count <= skip) {
+        if self
+            .thread
+            .database
+            .mail_pollers
+            .count(run)
+            .await
+            .is_some_and(|count| count <= skip)
+        {
             return Ok(Vec::new());
         }
         let run = run.clone();
-        self.thread.run(|it| async move { it.pool.retry(|db| mail::inbox(db, &run, skip)).await }).await
+        self.thread
+            .run(|it| async move { it.pool.retry(|db| mail::inbox(db, &run, skip)).await })
+            .await
     }
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
-        self.thread.database.ask(Work::Remove(self.claim_of(lease)?.clone())).await
+        self.thread
+            .database
+            .ask(Work::Remove(self.claim_of(lease)?.clone()))
+            .await
     }
 }

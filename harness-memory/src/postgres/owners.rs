@@ -37,7 +37,14 @@ pub(super) struct Claim {
 impl Claim {
     pub(super) fn new(run: &RunId, token: i64, lease: Duration) -> Self {
         let tail = Tail::new(run).into();
-        Self { run: run.clone(), token, lease, id: OnceLock::new(), tail, ended: false.into() }
+        Self {
+            run: run.clone(),
+            token,
+            lease,
+            id: OnceLock::new(),
+            tail,
+            ended: false.into(),
+        }
     }
 
     pub(super) fn id(&self) -> i64 {
@@ -57,8 +64,19 @@ impl Claim {
             WHERE runs.token IS NULL OR runs.token = $2 OR runs.expires < clock_timestamp()
             RETURNING id, name, status, objective, scope, created, updated, records, displaced <> '{}' AS contested";
         format::check(&db).await?;
-        let rows = db.rows(TAKE, &[&escaped(self.run.as_str()), &self.token, &self.lease.as_secs_f64()]).await?;
-        let row = rows.first().ok_or_else(|| DbError::Refused(StoreError::Busy(self.run.clone())))?;
+        let rows = db
+            .rows(
+                TAKE,
+                &[
+                    &escaped(self.run.as_str()),
+                    &self.token,
+                    &self.lease.as_secs_f64(),
+                ],
+            )
+            .await?;
+        let row = rows
+            .first()
+            .ok_or_else(|| DbError::Refused(StoreError::Busy(self.run.clone())))?;
         self.tail.lock().summary = runs::summary(row)?;
         let _ = self.id.set(row.try_get("id")?);
         Ok(row.try_get("contested")?)
@@ -74,7 +92,10 @@ impl Claim {
              DELETE FROM records WHERE run = (SELECT id FROM runs WHERE {ours});
              DELETE FROM mail WHERE run = (SELECT id FROM runs WHERE {ours})"
         );
-        let was_ours = matches!(db.simple_query(&remove).await?.first(), Some(CommandComplete(1)));
+        let was_ours = matches!(
+            db.simple_query(&remove).await?.first(),
+            Some(CommandComplete(1))
+        );
         was_ours.then_some(()).ok_or_else(|| self.superseded())
     }
 }
@@ -85,7 +106,9 @@ pub(super) async fn release(db: Connection, claims: &[std::sync::Arc<Claim>]) ->
         UPDATE runs SET token = CASE WHEN token <> ALL($2) THEN token END,
             displaced = ARRAY(SELECT other FROM unnest(displaced) AS other WHERE other <> ALL($2))
         WHERE name = ANY($1) AND (token = ANY($2) AND records > 0 OR displaced && $2 AND (token = ANY($2)) IS NOT TRUE)";
-    let (names, tokens): (Vec<_>, Vec<_>) =
-        claims.iter().map(|claim| (escaped(claim.run.as_str()), claim.token)).unzip();
+    let (names, tokens): (Vec<_>, Vec<_>) = claims
+        .iter()
+        .map(|claim| (escaped(claim.run.as_str()), claim.token))
+        .unzip();
     db.rows(RELEASE, &[&names, &tokens]).await.map(drop)
 }

@@ -36,7 +36,10 @@ impl Pool {
             .max_size(connections)
             .build()
             .map_err(|why| DbError::Failed(why.to_string()))?;
-        Ok(Self { pool, settings: format!("SET search_path = {}; {SETTINGS}", address.schema) })
+        Ok(Self {
+            pool,
+            settings: format!("SET search_path = {}; {SETTINGS}", address.schema),
+        })
     }
 
     /// One connection for the statements of every step, which are planned once.
@@ -47,11 +50,18 @@ impl Pool {
     }
 
     /// Does `work`, on a new connection each time one breaks. It must be safe to repeat.
-    pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Connection) -> F) -> Result<T> {
+    pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        work: impl Fn(Connection) -> F,
+    ) -> Result<T> {
         self.retry_for(TIMEOUT, work).await
     }
 
-    pub(super) async fn retry_for<T, F>(&self, limit: Duration, work: impl Fn(Connection) -> F) -> Result<T>
+    pub(super) async fn retry_for<T, F>(
+        &self,
+        limit: Duration,
+        work: impl Fn(Connection) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -60,18 +70,24 @@ impl Pool {
         loop {
             let mut used = None;
             let attempt = async {
-                let db = used.insert(Connection(Arc::new(self.pool.get().await?))).clone();
+                let db = used
+                    .insert(Connection(Arc::new(self.pool.get().await?)))
+                    .clone();
                 if Object::metrics(&db.0).recycle_count == 0 {
                     db.batch_execute(&self.settings).await?;
                 }
                 work(db).await
             };
-            let outcome = timeout_at(began + TIMEOUT, attempt).await.unwrap_or_else(|_| Err(timed_out()));
+            let outcome = timeout_at(began + TIMEOUT, attempt)
+                .await
+                .unwrap_or_else(|_| Err(timed_out()));
             if !matches!(outcome, Ok(_) | Err(DbError::Refused(_))) {
                 used.into_iter().for_each(Connection::close);
             }
             match outcome {
-                Err(DbError::Transient(_)) if began.elapsed() + 2 * pause < limit => sleep(pause).await,
+                Err(DbError::Transient(_)) if began.elapsed() + 2 * pause < limit => {
+                    sleep(pause).await
+                }
                 outcome => return outcome,
             }
             pause = (2 * pause).min(Duration::from_millis(250));
@@ -92,25 +108,48 @@ impl Connection {
 }
 
 pub(crate) fn timed_out() -> DbError {
-    DbError::Transient(format!("there was no answer within {} s", TIMEOUT.as_secs()))
+    DbError::Transient(format!(
+        "there was no answer within {} s",
+        TIMEOUT.as_secs()
+    ))
 }
 
 /// The server's message without its details, which can quote rows, or else the client's error with its causes.
 pub(super) fn explain(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or_else(|| harness_core::error::explain(error), |server| server.message().into())
+    error.as_db_error().map_or_else(
+        || harness_core::error::explain(error),
+        |server| server.message().into(),
+    )
 }
 
 impl From<tokio_postgres::Error> for DbError {
     fn from(error: tokio_postgres::Error) -> Self {
         // A lost connection, a deadlock, a server that is stopping or starting, is full, or has become a standby.
-        let is_transient_code =
-            |code: &str| ["08", "40", "57P0", "53300", "25006"].iter().any(|kind| code.starts_with(kind));
+        let is_transient_code = |code: &str| {
+            ["08", "40", "57P0", "53300", "25006"]
+                .iter()
+                .any(|kind| code.starts_with(kind))
+        };
         // TLS and authentication report a refusal as invalid data.
-        let broken = |io: &io::Error| !matches!(io.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput);
+        let broken = |io: &io::Error| {
+            !matches!(
+                io.kind(),
+                io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput
+            )
+        };
         let is_transient = error.is_closed()
-            || error.code().is_some_and(|state| is_transient_code(state.code()))
-            || error.source().and_then(|cause| cause.downcast_ref()).is_some_and(broken);
-        if is_transient { Self::Transient(explain(&error)) } else { Self::Failed(explain(&error)) }
+            || error
+                .code()
+                .is_some_and(|state| is_transient_code(state.code()))
+            || error
+                .source()
+                .and_then(|cause| cause.downcast_ref())
+                .is_some_and(broken);
+        if is_transient {
+            Self::Transient(explain(&error))
+        } else {
+            Self::Failed(explain(&error))
+        }
     }
 }
 

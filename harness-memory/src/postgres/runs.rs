@@ -21,9 +21,14 @@ use crate::{
 pub(super) fn summary(row: &Row) -> Result<RunSummary> {
     let number = |column| row.try_get::<_, i64>(column).map(|number| number as u64);
     let mut summary = RunSummary::new(unescaped(row.try_get("name")?).into());
-    summary.status = row.try_get::<_, &str>("status")?.parse().map_err(DbError::Damaged)?;
+    summary.status = row
+        .try_get::<_, &str>("status")?
+        .parse()
+        .map_err(DbError::Damaged)?;
     summary.objective = unescaped(row.try_get("objective")?);
-    summary.scope = row.try_get::<_, Option<&str>>("scope")?.map(|scope| unescaped(scope).into());
+    summary.scope = row
+        .try_get::<_, Option<&str>>("scope")?
+        .map(|scope| unescaped(scope).into());
     summary.created = number("created")?;
     summary.updated = number("updated")?;
     summary.records = number("records")?;
@@ -44,11 +49,23 @@ pub(super) async fn list(db: Connection, query: &Query) -> Result<Vec<RunSummary
     format::check(&db).await?;
     let scope = query.scope.as_deref().map(escaped);
     let status = query.status.map(|status| status.as_str());
-    let literal = |text: &str| escaped(text).replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
+    let literal = |text: &str| {
+        escaped(text)
+            .replace('\\', r"\\")
+            .replace('%', r"\%")
+            .replace('_', r"\_")
+    };
     let pattern = query.prefix.as_deref().map(|prefix| literal(prefix) + "%");
-    let until = query.updated_until.and_then(|until| i64::try_from(until).ok()).unwrap_or(i64::MAX);
+    let until = query
+        .updated_until
+        .and_then(|until| i64::try_from(until).ok())
+        .unwrap_or(i64::MAX);
     let limit = query.limit.and_then(|limit| i64::try_from(limit).ok());
-    db.query(LIST, &[&scope, &status, &pattern, &until, &limit]).await?.iter().map(summary).collect()
+    db.query(LIST, &[&scope, &status, &pattern, &until, &limit])
+        .await?
+        .iter()
+        .map(summary)
+        .collect()
 }
 
 pub(super) async fn read(db: Connection, run: &RunId, seqs: &Range<u64>) -> Result<Vec<Record>> {
@@ -60,13 +77,25 @@ pub(super) async fn read(db: Connection, run: &RunId, seqs: &Range<u64>) -> Resu
     }
     format::check(&db).await?;
     let [start, end] = [seqs.start, seqs.end].map(|seq| i64::try_from(seq).unwrap_or(i64::MAX));
-    let rows = db.rows(READ, &[&escaped(run.as_str()), &start, &end]).await?;
-    let damaged = || DbError::Damaged(format!("run `{run}` does not have the records that its entry counts"));
+    let rows = db
+        .rows(READ, &[&escaped(run.as_str()), &start, &end])
+        .await?;
+    let damaged = || {
+        DbError::Damaged(format!(
+            "run `{run}` does not have the records that its entry counts"
+        ))
+    };
     let record = |(row, seq): (&Row, u64)| {
-        if (end.min(row.try_get(0)?) - start, row.try_get(1)?) != (rows.len() as i64, Some(seq as i64)) {
+        if (end.min(row.try_get(0)?) - start, row.try_get(1)?)
+            != (rows.len() as i64, Some(seq as i64))
+        {
             return Err(damaged());
         }
-        Ok(Record { seq, at: row.try_get::<_, i64>(2)? as u64, event: decode(row.try_get(3)?, run)? })
+        Ok(Record {
+            seq,
+            at: row.try_get::<_, i64>(2)? as u64,
+            event: decode(row.try_get(3)?, run)?,
+        })
     };
     rows.iter().zip(seqs.clone()).map(record).collect()
 }

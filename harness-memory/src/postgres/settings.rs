@@ -24,13 +24,24 @@ impl PostgresSettings {
     /// The password with its delimiters, for a harness to mask. The password alone may be a common word.
     pub fn secrets(&self) -> Vec<String> {
         let url = self.url().unwrap_or_default();
-        let credentials = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-        let options = url.trim().split(['?', '&']).filter(|option| option.starts_with("password=")).map(String::from);
-        options.chain(credentials.map(|(_, password)| format!(":{password}@"))).filter(|text| text.len() >= 4).collect()
+        let credentials = url
+            .split_once("://")
+            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+        let options = url
+            .trim()
+            .split(['?', '&'])
+            .filter(|option| option.starts_with("password="))
+            .map(String::from);
+        options
+            .chain(credentials.map(|(_, password)| format!(":{password}@")))
+            .filter(|text| text.len() >= 4)
+            .collect()
     }
 
     fn url(&self) -> Result<String> {
-        let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_name = |name: &&str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
         match self.0.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).filter(is_name) {
             Some(name) => (std::env::var(name).ok().filter(|url| !url.trim().is_empty())).ok_or_else(|| {
                 Error::Invalid(format!(

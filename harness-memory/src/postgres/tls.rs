@@ -27,36 +27,63 @@ impl Tls {
     pub(super) fn connector(&self) -> Result<(SslMode, MakeRustlsConnect), String> {
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let roots = self.roots.as_deref();
-        let mode = self.mode.as_deref().unwrap_or(if roots == Some("system") { "verify-full" } else { "prefer" });
-        let wanted = match mode {
-            "disable" => SslMode::Disable,
-            "allow" | "prefer" => SslMode::Prefer,
-            "require" | "verify-ca" | "verify-full" => SslMode::Require,
-            _ => return Err("`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full".into()),
-        };
+        let mode = self.mode.as_deref().unwrap_or(if roots == Some("system") {
+            "verify-full"
+        } else {
+            "prefer"
+        });
+        let wanted =
+            match mode {
+                "disable" => SslMode::Disable,
+                "allow" | "prefer" => SslMode::Prefer,
+                "require" | "verify-ca" | "verify-full" => SslMode::Require,
+                _ => return Err(
+                    "`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full"
+                        .into(),
+                ),
+            };
         let message = |error: Error| error.to_string();
         let verifier: Arc<dyn ServerCertVerifier> = match (mode, roots) {
-            ("verify-full", None | Some("system")) => {
-                Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(message)?)
+            ("verify-full", None | Some("system")) => Arc::new(
+                rustls_platform_verifier::Verifier::new(provider.clone()).map_err(message)?,
+            ),
+            (_, Some("system")) => {
+                return Err("`sslrootcert=system` needs `sslmode=verify-full`".into());
             }
-            (_, Some("system")) => return Err("`sslrootcert=system` needs `sslmode=verify-full`".into()),
-            ("verify-ca", None) => return Err("`sslmode=verify-ca` needs a file in `sslrootcert`".into()),
+            ("verify-ca", None) => {
+                return Err("`sslmode=verify-ca` needs a file in `sslrootcert`".into());
+            }
             _ => {
                 let file = roots.filter(|_| mode != "disable");
-                let given = file.map(|file| certificates("sslrootcert", file)).transpose()?.unwrap_or_default();
+                let given = file
+                    .map(|file| certificates("sslrootcert", file))
+                    .transpose()?
+                    .unwrap_or_default();
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(given.iter().cloned());
                 let algorithms = provider.signature_verification_algorithms;
-                Arc::new(Verifier { given, roots, checks_name: mode == "verify-full", algorithms })
+                Arc::new(Verifier {
+                    given,
+                    roots,
+                    checks_name: mode == "verify-full",
+                    algorithms,
+                })
             }
         };
-        let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = config.map_err(message)?.dangerous().with_custom_certificate_verifier(verifier);
+        let config =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let config = config
+            .map_err(message)?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
         let mut config = match (&self.certificate, &self.key) {
             (None, None) => config.with_no_client_auth(),
             (Some(certificate), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|why| format!("`sslkey` {key}: {why}"))?;
-                config.with_client_auth_cert(certificates("sslcert", certificate)?, key).map_err(message)?
+                let key = PrivateKeyDer::from_pem_file(key)
+                    .map_err(|why| format!("`sslkey` {key}: {why}"))?;
+                config
+                    .with_client_auth_cert(certificates("sslcert", certificate)?, key)
+                    .map_err(message)?
             }
             _ => return Err("`sslcert` and `sslkey` go together".into()),
         };
@@ -92,10 +119,17 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if !self.given.is_empty() {
             let parsed = ParsedCertificate::try_from(server)?;
-            match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all) {
+            match verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &self.roots,
+                chain,
+                now,
+                self.algorithms.all,
+            ) {
                 // A self-signed certificate is usually marked as a CA, which rustls refuses for a server. That error
                 // comes after the check of its dates, so an expired one still fails.
-                Err(Error::InvalidCertificate(CertificateError::Other(_))) if self.given.contains(server) => {}
+                Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                    if self.given.contains(server) => {}
                 outcome => outcome?,
             }
             if self.checks_name {

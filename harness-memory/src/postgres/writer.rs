@@ -71,7 +71,12 @@ impl Writer {
             if unreleased.is_empty() {
                 jobs.recv_many(&mut group, usize::MAX).await;
             }
-            let until = Instant::now() + if group.is_empty() { RELEASE_RETRY } else { LINGER };
+            let until = Instant::now()
+                + if group.is_empty() {
+                    RELEASE_RETRY
+                } else {
+                    LINGER
+                };
             let mut seen = 0;
             while !group.iter().skip(seen).any(Job::is_urgent) && Instant::now() < until {
                 seen = group.len();
@@ -87,14 +92,22 @@ impl Writer {
         let mut seen = HashSet::new();
         let mut failures = HashMap::new();
         for job in &group {
-            let Work::Write(claim) = &job.work else { continue };
+            let Work::Write(claim) = &job.work else {
+                continue;
+            };
             let mut tail = claim.tail.lock();
             if let Some(error) = &tail.failure {
                 failures.insert(claim.token, error.clone());
-            } else if (job.answer.is_some() || !tail.permits.is_empty()) && seen.insert(claim.token) {
+            } else if (job.answer.is_some() || !tail.permits.is_empty()) && seen.insert(claim.token)
+            {
                 let records = std::mem::take(&mut tail.unwritten);
                 let _permits = std::mem::take(&mut tail.permits);
-                appends.push(Append { claim: claim.clone(), after: tail.summary.clone(), records, _permits });
+                appends.push(Append {
+                    claim: claim.clone(),
+                    after: tail.summary.clone(),
+                    records,
+                    _permits,
+                });
             }
         }
         appends.sort_unstable_by_key(|append| append.claim.id());
@@ -118,7 +131,9 @@ impl Writer {
             answer.map(|answer| answer.send(outcome));
         }
         self.release(unreleased).await;
-        waiting.into_iter().for_each(|answer| drop(answer.send(Ok(()))));
+        waiting
+            .into_iter()
+            .for_each(|answer| drop(answer.send(Ok(()))));
     }
 
     async fn write(&self, appends: &[Append], failures: &mut HashMap<i64, StoreError>) {
@@ -132,14 +147,25 @@ impl Writer {
         let mut batches = Vec::from_iter(appends.chunks(MAX_BATCH));
         while let Some(batch) = batches.pop() {
             match self.pool.retry(|db| commit(db, batch)).await {
-                Ok(refused) => refused.into_iter().for_each(|it| fail(it, self.database.error(it.claim.superseded()))),
+                Ok(refused) => refused
+                    .into_iter()
+                    .for_each(|it| fail(it, self.database.error(it.claim.superseded()))),
                 // Split the batch, so that one run's rejected records do not fail the others.
-                Err(DbError::Failed(_)) if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2))),
+                Err(DbError::Failed(_)) if batch.len() > 1 => {
+                    batches.extend(batch.chunks(batch.len().div_ceil(2)))
+                }
                 Err(error) => {
-                    let others =
-                        if matches!(error, DbError::Failed(_)) { Vec::new() } else { std::mem::take(&mut batches) };
+                    let others = if matches!(error, DbError::Failed(_)) {
+                        Vec::new()
+                    } else {
+                        std::mem::take(&mut batches)
+                    };
                     let error = self.database.error(error);
-                    others.into_iter().flatten().chain(batch).for_each(|append| fail(append, error.clone()));
+                    others
+                        .into_iter()
+                        .flatten()
+                        .chain(batch)
+                        .for_each(|append| fail(append, error.clone()));
                 }
             }
         }
@@ -148,7 +174,9 @@ impl Writer {
     async fn remove(&self, claim: &Claim) -> Result<(), StoreError> {
         let removed = self.pool.retry(|db| claim.remove(db)).await;
         let mut tail = claim.tail.lock();
-        removed.map(|()| tail.restart()).map_err(|error| tail.fail(&self.database.error(error)))
+        removed
+            .map(|()| tail.restart())
+            .map_err(|error| tail.fail(&self.database.error(error)))
     }
 
     /// Releases claims. Those that fail for a transient reason stay in `claims`. After any other failure their leases
@@ -156,10 +184,16 @@ impl Writer {
     async fn release(&self, claims: &mut Vec<Arc<Claim>>) {
         while !claims.is_empty() {
             let rest = claims.len().saturating_sub(MAX_BATCH);
-            if let Err(DbError::Transient(_)) = self.pool.retry(|db| owners::release(db, &claims[rest..])).await {
+            if let Err(DbError::Transient(_)) = self
+                .pool
+                .retry(|db| owners::release(db, &claims[rest..]))
+                .await
+            {
                 return;
             }
-            claims.drain(rest..).for_each(|claim| self.database.forget(&claim));
+            claims
+                .drain(rest..)
+                .for_each(|claim| self.database.forget(&claim));
         }
     }
 }
@@ -185,14 +219,29 @@ pub(super) async fn advance<'a>(
     fn each<'a, T>(appends: &[&'a Append], value: impl Fn(&'a Append) -> T) -> Vec<T> {
         appends.iter().copied().map(value).collect()
     }
-    let added = |append: &'a Append| if with_records { &append.records[..] } else { &[] };
-    let records = || appends.iter().flat_map(|append| added(append).iter().map(|record| (append.claim.id(), record)));
-    let (runs, seqs, times, events): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-        records().map(|(run, record)| (run, record.seq as i64, record.at as i64, &record.json)).collect();
+    let added = |append: &'a Append| {
+        if with_records {
+            &append.records[..]
+        } else {
+            &[]
+        }
+    };
+    let records = || {
+        appends.iter().flat_map(|append| {
+            added(append)
+                .iter()
+                .map(|record| (append.claim.id(), record))
+        })
+    };
+    let (runs, seqs, times, events): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = records()
+        .map(|(run, record)| (run, record.seq as i64, record.at as i64, &record.json))
+        .collect();
     let params: Params = &[
         &each(&appends, |it| it.claim.id()),
         &each(&appends, |it| it.claim.token),
-        &each(&appends, |it| it.after.records as i64 - added(it).len() as i64),
+        &each(&appends, |it| {
+            it.after.records as i64 - added(it).len() as i64
+        }),
         &each(&appends, |it| it.after.records as i64),
         &each(&appends, |it| it.after.status.as_str()),
         &each(&appends, |it| escaped(&it.after.objective)),
@@ -206,9 +255,16 @@ pub(super) async fn advance<'a>(
         &events,
         &FORMAT,
     ];
-    let sql = if appends.len() == 1 { include_str!("append-one.sql") } else { include_str!("append.sql") };
+    let sql = if appends.len() == 1 {
+        include_str!("append-one.sql")
+    } else {
+        include_str!("append.sql")
+    };
     let rows = db.rows(sql, params).await?;
-    let advanced: HashSet<i64> = rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+    let advanced: HashSet<i64> = rows
+        .iter()
+        .map(|row| row.try_get(0))
+        .collect::<Result<_, _>>()?;
     appends.retain(|append| !advanced.contains(&append.claim.id()));
     Ok(appends)
 }

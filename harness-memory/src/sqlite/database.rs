@@ -43,13 +43,23 @@ impl Database {
         file::create(path)?;
         let identity = file::identify(path)?;
         open.retain(|database| database.strong_count() > 0);
-        if let Some(known) = open.iter().filter_map(Weak::upgrade).find(|known| known.identity == identity) {
+        if let Some(known) = open
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|known| known.identity == identity)
+        {
             return Ok(known);
         }
         let owner = Owner::new(&identity.path)?;
-        let writer = Writer::new(file::open(&identity.path, &file::RUNS)?, identity.clone(), owner.clone());
+        let writer = Writer::new(
+            file::open(&identity.path, &file::RUNS)?,
+            identity.clone(),
+            owner.clone(),
+        );
         let (jobs, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("harness-sqlite".into()).spawn(|| writer.serve(queue))?;
+        let thread = std::thread::Builder::new()
+            .name("harness-sqlite".into())
+            .spawn(|| writer.serve(queue))?;
         let database = Arc::new(Self {
             identity,
             owner,
@@ -73,7 +83,9 @@ impl Database {
     }
 
     fn send(&self, job: Job) {
-        let Some((jobs, thread)) = &self.writer else { return };
+        let Some((jobs, thread)) = &self.writer else {
+            return;
+        };
         let urgent = job.is_urgent();
         if jobs.send(job).is_ok() && urgent {
             thread.thread().unpark();
@@ -87,7 +99,10 @@ impl Database {
 
     pub(super) async fn ask(&self, work: Work) -> Result<u64, StoreError> {
         let (answer, outcome) = oneshot::channel();
-        self.send(Job { work, answer: Some(answer) });
+        self.send(Job {
+            work,
+            answer: Some(answer),
+        });
         outcome.await.map_err(|_| self.stopped())?
     }
 
@@ -99,7 +114,8 @@ impl Database {
         if !self.backlog.is_empty() {
             self.ask(Work::CatchUp).await?;
         }
-        self.read(|db| file::check_format(db, &file::RUNS).and_then(|_| query(db))).await
+        self.read(|db| file::check_format(db, &file::RUNS).and_then(|_| query(db)))
+            .await
     }
 
     /// Runs a query on one snapshot of the database, on a blocking thread.
@@ -107,20 +123,34 @@ impl Database {
         self: &Arc<Self>,
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let permit = self.reading.clone().acquire_owned().await.map_err(|_| self.stopped())?;
+        let permit = self
+            .reading
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| self.stopped())?;
         let database = self.clone();
         let task = tokio::task::spawn_blocking(move || {
             let _permit = permit;
             let idle = database.idle_readers.lock().pop();
-            let db = idle.map_or_else(|| file::connect(database.path(), OpenFlags::SQLITE_OPEN_READ_ONLY), Ok)?;
+            let db = idle.map_or_else(
+                || file::connect(database.path(), OpenFlags::SQLITE_OPEN_READ_ONLY),
+                Ok,
+            )?;
             db.prepare_cached("BEGIN")?.execute([])?;
             let found = query(&db);
-            if db.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([])).is_ok() {
+            if db
+                .prepare_cached("ROLLBACK")
+                .and_then(|mut end| end.execute([]))
+                .is_ok()
+            {
                 database.idle_readers.lock().push(db);
             }
             found
         });
-        task.await.map_err(|_| self.stopped())?.map_err(|error| error.at(self.path()))
+        task.await
+            .map_err(|_| self.stopped())?
+            .map_err(|error| error.at(self.path()))
     }
 }
 

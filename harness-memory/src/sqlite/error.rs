@@ -17,12 +17,14 @@ impl From<Sql> for DbError {
     fn from(error: Sql) -> Self {
         match (error.sqlite_error_code(), &error) {
             (Some(ErrorCode::NotADatabase), _) => Self::Incompatible(
-                "is damaged or is not a database. Restore it from a backup, or choose another path".into(),
+                "is damaged or is not a database. Restore it from a backup, or choose another path"
+                    .into(),
             ),
             (Some(ErrorCode::DatabaseCorrupt | ErrorCode::ConstraintViolation), _)
-            | (_, Sql::InvalidColumnType(..) | Sql::FromSqlConversionFailure(..) | Sql::Utf8Error(..)) => {
-                Self::Damaged(error.to_string())
-            }
+            | (
+                _,
+                Sql::InvalidColumnType(..) | Sql::FromSqlConversionFailure(..) | Sql::Utf8Error(..),
+            ) => Self::Damaged(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }

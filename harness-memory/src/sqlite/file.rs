@@ -18,8 +18,10 @@ pub(crate) struct Schema {
     pub(crate) migrations: &'static [&'static str],
 }
 
-pub(super) const RUNS: Schema =
-    Schema { application: i32::from_be_bytes(*b"HRNS"), migrations: &[include_str!("format-1.sql")] };
+pub(super) const RUNS: Schema = Schema {
+    application: i32::from_be_bytes(*b"HRNS"),
+    migrations: &[include_str!("format-1.sql")],
+};
 
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,7 +37,8 @@ pub(crate) fn create(path: &Path) -> io::Result<()> {
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     }
-    path.parent().map_or(Ok(()), |parent| folder.recursive(true).create(parent))?;
+    path.parent()
+        .map_or(Ok(()), |parent| folder.recursive(true).create(parent))?;
     match file.write(true).create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
@@ -55,7 +58,9 @@ impl Identity {
         match fs::metadata(&self.path) {
             Ok(found) if inode_and_links(&found).0 == self.inode => Ok(()),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            _ => Err(DbError::Failed("the file was deleted, moved or replaced while it was open".into())),
+            _ => Err(DbError::Failed(
+                "the file was deleted, moved or replaced while it was open".into(),
+            )),
         }
     }
 }
@@ -76,7 +81,9 @@ pub(crate) fn identify(path: &Path) -> Result<Identity> {
     let found = fs::metadata(&path)?;
     let (inode, links) = inode_and_links(&found);
     if !found.is_file() {
-        return Err(DbError::Failed("it is not a file; name one, such as `runs.db`".into()));
+        return Err(DbError::Failed(
+            "it is not a file; name one, such as `runs.db`".into(),
+        ));
     }
     // SQLite takes a file of one byte for an empty one, and would write over it.
     if found.len() == 1 {
@@ -84,7 +91,9 @@ pub(crate) fn identify(path: &Path) -> Result<Identity> {
     }
     if links > 1 {
         // SQLite would keep a separate log beside each name.
-        return Err(DbError::Failed("it has several hard links, which would damage it; use a symbolic link".into()));
+        return Err(DbError::Failed(
+            "it has several hard links, which would damage it; use a symbolic link".into(),
+        ));
     }
     Ok(Identity { path, inode })
 }
@@ -116,12 +125,17 @@ pub(crate) fn open(path: &Path, schema: &Schema) -> Result<Connection> {
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
          PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432",
     )?;
-    let setup =
-        if found == 0 { "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL" } else { "PRAGMA journal_mode = WAL" };
+    let setup = if found == 0 {
+        "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL"
+    } else {
+        "PRAGMA journal_mode = WAL"
+    };
     // When two processes switch a new file to WAL together, SQLite fails one without waiting.
     let began = Instant::now();
     while let Err(error) = db.execute_batch(setup) {
-        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > BUSY_TIMEOUT {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
+            || began.elapsed() > BUSY_TIMEOUT
+        {
             return Err(error.into());
         }
         std::thread::sleep(Duration::from_millis(2));
@@ -149,13 +163,17 @@ fn format(db: &Connection, schema: &Schema) -> Result<usize> {
     match db.query_row("PRAGMA application_id", [], |row| row.get::<_, i32>(0))? {
         id if id == schema.application => check_format(db, schema),
         0 if tables == 0 => Ok(0),
-        _ => Err(DbError::Incompatible("is another application's database. Give the store a file of its own".into())),
+        _ => Err(DbError::Incompatible(
+            "is another application's database. Give the store a file of its own".into(),
+        )),
     }
 }
 
 /// Fails if a newer version has written the file, which it may do while this one has it open.
 pub(crate) fn check_format(db: &Connection, schema: &Schema) -> Result<usize> {
-    let found: i64 = db.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+    let found: i64 = db
+        .prepare_cached("PRAGMA user_version")?
+        .query_row([], |row| row.get(0))?;
     let newest = schema.migrations.len();
     match usize::try_from(found) {
         Ok(0) | Err(_) => Err(DbError::Damaged(format!("its format is given as {found}"))),

@@ -14,17 +14,28 @@ use super::{
 use crate::journal::decode;
 
 pub(super) fn post(db: &Connection, run: &RunId, json: &str) -> Result<u64> {
-    let stored = runs::find(db, run)?.ok_or_else(|| DbError::Refused(StoreError::NotFound(run.clone())))?;
+    let stored =
+        runs::find(db, run)?.ok_or_else(|| DbError::Refused(StoreError::NotFound(run.clone())))?;
     let position = stored.mail.saturating_add(1);
-    let row = params![stored.id, position as i64, checksum(run, &[position], json), json];
-    db.prepare_cached("INSERT INTO mail VALUES (?, ?, ?, ?)")?.execute(row)?;
-    db.prepare_cached("UPDATE runs SET mail = mail + 1 WHERE id = ?")?.execute([stored.id])?;
+    let row = params![
+        stored.id,
+        position as i64,
+        checksum(run, &[position], json),
+        json
+    ];
+    db.prepare_cached("INSERT INTO mail VALUES (?, ?, ?, ?)")?
+        .execute(row)?;
+    db.prepare_cached("UPDATE runs SET mail = mail + 1 WHERE id = ?")?
+        .execute([stored.id])?;
     Ok(position)
 }
 
 pub(super) fn inbox(db: &Connection, run: &RunId, skip: u64) -> Result<Vec<Mail>> {
-    let Some(stored) = runs::find(db, run)?.filter(|stored| stored.mail > skip) else { return Ok(Vec::new()) };
-    let mut select = db.prepare_cached("SELECT checksum, body FROM mail WHERE run = ? AND position = ?")?;
+    let Some(stored) = runs::find(db, run)?.filter(|stored| stored.mail > skip) else {
+        return Ok(Vec::new());
+    };
+    let mut select =
+        db.prepare_cached("SELECT checksum, body FROM mail WHERE run = ? AND position = ?")?;
     let read = |position: u64| {
         let damaged = |how| DbError::Damaged(format!("message {position} of run `{run}` {how}"));
         let mut rows = select.query([stored.id, position as i64])?;

@@ -109,7 +109,9 @@ impl SqliteStore {
     ///
     /// This call blocks, and so does dropping the last clone, which writes what is queued.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
-        Database::open(path.as_ref()).map(Self).map_err(|error| error.at(path.as_ref()))
+        Database::open(path.as_ref())
+            .map(Self)
+            .map_err(|error| error.at(path.as_ref()))
     }
 
     /// Reads the whole file and reports the first damage. Other calls check only what they read.
@@ -119,10 +121,12 @@ impl SqliteStore {
             if result != "ok" {
                 return Err(DbError::Damaged(result.replace('\n', " ")));
             }
-            runs::list(db, &Query::default())?.iter().try_for_each(|listed| {
-                records::read(db, &listed.run, 0..u64::MAX)?;
-                mail::inbox(db, &listed.run, 0).map(drop)
-            })
+            runs::list(db, &Query::default())?
+                .iter()
+                .try_for_each(|listed| {
+                    records::read(db, &listed.run, 0..u64::MAX)?;
+                    mail::inbox(db, &listed.run, 0).map(drop)
+                })
         };
         self.0.read_latest(check).await
     }
@@ -138,7 +142,10 @@ impl SqliteStore {
                 file::check_format(db, &file::RUNS)?;
                 owner.other_owners(db, &run)?;
                 let records = records::scan(db, &run, records..u64::MAX, |_, _, _| Ok(()))?;
-                Ok((records, messages + mail::inbox(db, &run, messages)?.len() as u64))
+                Ok((
+                    records,
+                    messages + mail::inbox(db, &run, messages)?.len() as u64,
+                ))
             });
             match (checked.await, pauses.next()) {
                 (Err(StoreError::Busy(_)), Some(pause)) => tokio::time::sleep(pause).await,
@@ -156,8 +163,12 @@ impl SqliteStore {
     }
 
     fn tail<'a>(&self, lease: &'a Lease) -> Result<&'a SharedTail, StoreError> {
-        let guard = lease.guard::<LeaseGuard>().filter(|guard| Arc::ptr_eq(&guard.database, &self.0));
-        guard.map(|guard| &guard.tail).ok_or_else(|| StoreError::Conflict(lease.run().clone()))
+        let guard = lease
+            .guard::<LeaseGuard>()
+            .filter(|guard| Arc::ptr_eq(&guard.database, &self.0));
+        guard
+            .map(|guard| &guard.tail)
+            .ok_or_else(|| StoreError::Conflict(lease.run().clone()))
     }
 }
 
@@ -189,21 +200,43 @@ impl StateStore for SqliteStore {
         }
         let tail = Arc::new(Mutex::new(Tail::new(run)));
         // Made first, so that the run is released if this future is dropped.
-        let guard = LeaseGuard { database: self.0.clone(), run: run.clone(), tail: tail.clone() };
+        let guard = LeaseGuard {
+            database: self.0.clone(),
+            run: run.clone(),
+            tail: tail.clone(),
+        };
         let contested = self.0.ask(Work::Claim(tail)).await? != 0;
         let lease = Lease::new(run.clone(), guard);
         Ok(if contested { lease.contested() } else { lease })
     }
 
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError> {
         let shared = self.tail(lease)?;
         let sync = durability == Durability::Synced;
-        let admitted = self.0.backlog.admit(records).await.map_err(|error| error.at(self.0.path()))?;
+        let admitted = self
+            .0
+            .backlog
+            .admit(records)
+            .await
+            .map_err(|error| error.at(self.0.path()))?;
         let is_first = shared.lock().extend(admitted)?;
         if sync {
-            self.0.ask(Work::Write { tail: shared.clone(), sync }).await?;
+            self.0
+                .ask(Work::Write {
+                    tail: shared.clone(),
+                    sync,
+                })
+                .await?;
         } else if is_first {
-            self.0.tell(Work::Write { tail: shared.clone(), sync });
+            self.0.tell(Work::Write {
+                tail: shared.clone(),
+                sync,
+            });
         }
         Ok(())
     }
@@ -214,7 +247,9 @@ impl StateStore for SqliteStore {
 
     async fn read_range(&self, run: &RunId, seqs: Range<u64>) -> Result<Vec<Record>, StoreError> {
         let run = run.clone();
-        self.0.read_latest(move |db| records::read(db, &run, seqs)).await
+        self.0
+            .read_latest(move |db| records::read(db, &run, seqs))
+            .await
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<RunSummary>, StoreError> {
@@ -234,6 +269,9 @@ impl StateStore for SqliteStore {
 
     async fn remove(&self, lease: &Lease) -> Result<(), StoreError> {
         self.0.verified.lock().remove(lease.run());
-        self.0.ask(Work::Remove(self.tail(lease)?.clone())).await.map(drop)
+        self.0
+            .ask(Work::Remove(self.tail(lease)?.clone()))
+            .await
+            .map(drop)
     }
 }

@@ -68,13 +68,24 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn new(db: Connection, file: Identity, owner: Owner) -> Self {
-        Self { db, file, owner, lock: None, syncing: true, unreleased: HashSet::new(), permits: Vec::new() }
+        Self {
+            db,
+            file,
+            owner,
+            lock: None,
+            syncing: true,
+            unreleased: HashSet::new(),
+            permits: Vec::new(),
+        }
     }
 
     pub(super) fn serve(mut self, jobs: Receiver<Job>) {
         loop {
-            let first = match jobs.recv_timeout(if self.unreleased.is_empty() { Duration::MAX } else { RELEASE_RETRY })
-            {
+            let first = match jobs.recv_timeout(if self.unreleased.is_empty() {
+                Duration::MAX
+            } else {
+                RELEASE_RETRY
+            }) {
                 Ok(job) => Some(job),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -100,7 +111,10 @@ impl Writer {
             Err(error) => {
                 let _ = self.db.execute_batch("ROLLBACK");
                 let error = error.at(&self.file.path);
-                group.iter().map(|job| self.abandon(&job.work, &error)).collect()
+                group
+                    .iter()
+                    .map(|job| self.abandon(&job.work, &error))
+                    .collect()
             }
         };
         self.permits.clear();
@@ -114,16 +128,24 @@ impl Writer {
         if self.unreleased.is_empty() && group.iter().all(|job| matches!(job.work, Work::CatchUp)) {
             return Ok(vec![Ok(0); group.len()]);
         }
-        let sync = group.iter().any(|job| matches!(job.work, Work::Write { sync: true, .. } | Work::Post(..)));
+        let sync = group
+            .iter()
+            .any(|job| matches!(job.work, Work::Write { sync: true, .. } | Work::Post(..)));
         self.file.require_in_place()?;
         if sync != self.syncing {
             // In WAL mode the two differ only in the sync at each commit, which covers all earlier commits too.
-            self.db.execute_batch(if sync { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
+            self.db.execute_batch(if sync {
+                "PRAGMA synchronous = FULL"
+            } else {
+                "PRAGMA synchronous = NORMAL"
+            })?;
             self.syncing = sync;
         }
         self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         file::check_format(&self.db, &file::RUNS)?;
-        self.unreleased.iter().try_for_each(|run| self.owner.release(&self.db, run))?;
+        self.unreleased
+            .iter()
+            .try_for_each(|run| self.owner.release(&self.db, run))?;
         let mut outcomes = Vec::with_capacity(group.len());
         for job in group {
             outcomes.push(match self.perform(&job.work) {

@@ -31,7 +31,11 @@ pub struct LogEntry {
 impl Transaction<'_> {
     pub(super) fn record(&self, receipt: &Receipt) -> DbResult<LogEntry> {
         let run = receipt.run();
-        let verified: Vec<_> = receipt.verified().iter().map(|proof| proof.name.clone()).collect();
+        let verified: Vec<_> = receipt
+            .verified()
+            .iter()
+            .map(|proof| proof.name.clone())
+            .collect();
         let proved = |criterion: &Criterion| {
             verified.iter().any(|name| {
                 // A criterion with no name is called by its kind, which need not be the first key as written.
@@ -40,49 +44,85 @@ impl Transaction<'_> {
                 criterion.name() == *name
             })
         };
-        let held = self.held_by(run)?.filter(|_| receipt.status() == Status::Verified);
+        let held = self
+            .held_by(run)?
+            .filter(|_| receipt.status() == Status::Verified);
         let entry = LogEntry {
             at: now(),
             run: run.clone(),
             status: receipt.status(),
             steps: receipt.usage().steps,
             objective: shorten(receipt.objective(), 400).into(),
-            changed: receipt.changed().iter().map(|change| change.what.clone()).collect(),
-            closed: held.filter(|task| task.contract.done_when.iter().all(proved)).map(|task| task.id),
+            changed: receipt
+                .changed()
+                .iter()
+                .map(|change| change.what.clone())
+                .collect(),
+            closed: held
+                .filter(|task| task.contract.done_when.iter().all(proved))
+                .map(|task| task.id),
             verified,
         };
-        let latest = "SELECT entry FROM changes WHERE scope = ? AND run = ? ORDER BY id DESC LIMIT 1";
-        let latest = self.values::<LogEntry>(latest, &[&self.scope, &run.as_str()])?.pop();
-        let is_undone = latest.as_ref().is_some_and(|old| old.changed.len() > entry.changed.len());
+        let latest =
+            "SELECT entry FROM changes WHERE scope = ? AND run = ? ORDER BY id DESC LIMIT 1";
+        let latest = self
+            .values::<LogEntry>(latest, &[&self.scope, &run.as_str()])?
+            .pop();
+        let is_undone = latest
+            .as_ref()
+            .is_some_and(|old| old.changed.len() > entry.changed.len());
         if is_undone && entry.status != Status::Verified {
             for task in self.tasks("done AND run = ?", &[&run.as_str()])? {
                 self.set_state(task.id, TaskState::Open)?;
             }
         }
         // A receipt counts once, so it cannot close a second task that its run claims later.
-        if let Some(known) = latest.filter(|old| *old == LogEntry { at: old.at, closed: old.closed, ..entry.clone() }) {
+        if let Some(known) = latest.filter(|old| {
+            *old == LogEntry {
+                at: old.at,
+                closed: old.closed,
+                ..entry.clone()
+            }
+        }) {
             return Ok(known);
         }
         if let Some(task) = entry.closed {
             self.set_state(task, TaskState::Done(run.clone()))?;
         }
         let insert = "INSERT INTO changes (scope, run, entry) VALUES (?, ?, ?)";
-        self.execute(insert, &[&self.scope, &run.as_str(), &serde_json::to_string(&entry)?])?;
+        self.execute(
+            insert,
+            &[&self.scope, &run.as_str(), &serde_json::to_string(&entry)?],
+        )?;
         Ok(entry)
     }
 
     pub(super) fn log(&self, limit: u32) -> DbResult<Vec<LogEntry>> {
-        self.values("SELECT entry FROM changes WHERE scope = ? ORDER BY id DESC LIMIT ?", &[&self.scope, &limit])
+        self.values(
+            "SELECT entry FROM changes WHERE scope = ? ORDER BY id DESC LIMIT ?",
+            &[&self.scope, &limit],
+        )
     }
 }
 
 /// One line, safe for a terminal.
 impl fmt::Display for LogEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}: {}", date(self.at), self.status, quoted(&self.objective))?;
+        write!(
+            f,
+            "{} {}: {}",
+            date(self.at),
+            self.status,
+            quoted(&self.objective)
+        )?;
         if !self.changed.is_empty() {
-            write!(f, ", changed {}", quoted(&shorten(&self.changed.join(", "), 300)))?;
+            write!(
+                f,
+                ", changed {}",
+                quoted(&shorten(&self.changed.join(", "), 300))
+            )?;
         }
-        self.closed.map_or(Ok(()), |task| write!(f, ", closed task #{task}"))
+        self.closed
+            .map_or(Ok(()), |task| write!(f, ", closed task #{task}"))
     }
 }

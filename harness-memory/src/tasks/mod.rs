@@ -112,25 +112,33 @@ pub enum TaskState {
 impl Tasks {
     /// Opens the tasks at `path`, which [`Memory`](crate::Memory) may share and on the same terms.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { db: KnowledgeDb::open(path.as_ref())? })
+        Ok(Self {
+            db: KnowledgeDb::open(path.as_ref())?,
+        })
     }
 
     /// The tasks in the store's database, which every machine that uses it shares.
     #[cfg(feature = "postgres")]
     pub fn on(store: &crate::PostgresStore) -> Self {
-        Self { db: KnowledgeDb::on(store) }
+        Self {
+            db: KnowledgeDb::on(store),
+        }
     }
 
     /// The tasks and log that the runs of [a scoped harness](Harness::scoped) have.
     #[must_use]
     pub fn scoped(&self, scope: &str) -> Self {
-        Self { db: self.db.scoped(scope) }
+        Self {
+            db: self.db.scoped(scope),
+        }
     }
 
     /// Adds a task. If one has the same objective, done or not, that one is returned as it is.
     pub async fn add(&self, contract: impl Into<Contract>) -> Result<Task> {
         let contract = contract.into();
-        self.db.write(move |tx| tx.add_task(&contract).map(|(task, _)| task)).await
+        self.db
+            .write(move |tx| tx.add_task(&contract).map(|(task, _)| task))
+            .await
     }
 
     /// Every task, oldest first.
@@ -151,8 +159,14 @@ impl Tasks {
     pub async fn claim_next(&self, run: impl Into<RunId>) -> Result<Option<Task>> {
         let run = run.into();
         let claim = self.db.write(move |tx| {
-            let next = || tx.tasks("done = FALSE AND run IS NULL", &[]).map(|open| open.into_iter().next());
-            tx.held_by(&run)?.map_or_else(next, |held| Ok(Some(held)))?.map(|task| tx.claim(task.id, &run)).transpose()
+            let next = || {
+                tx.tasks("done = FALSE AND run IS NULL", &[])
+                    .map(|open| open.into_iter().next())
+            };
+            tx.held_by(&run)?
+                .map_or_else(next, |held| Ok(Some(held)))?
+                .map(|task| tx.claim(task.id, &run))
+                .transpose()
         });
         claim.await
     }
@@ -165,7 +179,9 @@ impl Tasks {
 
     /// Deletes a task, so that it can be added afresh. The log keeps its entries.
     pub async fn remove(&self, id: u32) -> Result<()> {
-        self.db.write(move |tx| tx.remove_task(tx.task(id)?.id)).await
+        self.db
+            .write(move |tx| tx.remove_task(tx.task(id)?.id))
+            .await
     }
 
     /// Adds a run's receipt to the change log and, in the same write, closes the task that the run holds if the
@@ -177,7 +193,9 @@ impl Tasks {
 
     /// The latest entries of the change log, newest first.
     pub async fn log(&self, limit: usize) -> Result<Vec<LogEntry>> {
-        self.db.read(move |tx| tx.log(limit.try_into().unwrap_or(u32::MAX))).await
+        self.db
+            .read(move |tx| tx.log(limit.try_into().unwrap_or(u32::MAX)))
+            .await
     }
 
     /// Settles the claims of runs that have no owner in `store`, which must be the harness's, and have done nothing
@@ -185,11 +203,22 @@ impl Tasks {
     ///
     /// The run's receipt is recorded, which closes the task if it is verified; otherwise the task is released.
     /// A run that waits for a person keeps its task.
-    pub async fn recover(&self, harness: &Harness, store: &dyn StateStore, idle: Duration) -> Result<Vec<Task>> {
+    pub async fn recover(
+        &self,
+        harness: &Harness,
+        store: &dyn StateStore,
+        idle: Duration,
+    ) -> Result<Vec<Task>> {
         let is_old = |at: u64| Duration::from_millis(now().saturating_sub(at)) >= idle;
         let mut settled = Vec::new();
-        for task in self.db.read(|tx| tx.tasks("done = FALSE AND run IS NOT NULL", &[])).await? {
-            let TaskState::Claimed(run) = &task.state else { continue };
+        for task in self
+            .db
+            .read(|tx| tx.tasks("done = FALSE AND run IS NOT NULL", &[]))
+            .await?
+        {
+            let TaskState::Claimed(run) = &task.state else {
+                continue;
+            };
             if !is_old(task.since) {
                 continue;
             }
@@ -220,6 +249,11 @@ impl fmt::Display for Task {
             TaskState::Claimed(run) => format!("claimed by run {}", quoted(run.as_str())),
             TaskState::Done(run) => format!("done by run {}", quoted(run.as_str())),
         };
-        write!(f, "#{} {state}: {}", self.id, quoted(&shorten(&self.contract.objective, 300)))
+        write!(
+            f,
+            "#{} {state}: {}",
+            self.id,
+            quoted(&shorten(&self.contract.objective, 300))
+        )
     }
 }

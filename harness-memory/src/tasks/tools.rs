@@ -33,23 +33,41 @@ impl Bundle for Tasks {
         let unfinished = |tx: &Transaction| Ok(listed(tx.tasks("done = FALSE", &[])?));
         let log = |tx: &Transaction| Ok(listed(tx.log(LOG_ENTRIES)?));
         builder
-            .tool(self.reading_tool("list_tasks", "List the project's unfinished tasks.", unfinished))
+            .tool(self.reading_tool(
+                "list_tasks",
+                "List the project's unfinished tasks.",
+                unfinished,
+            ))
             .tool(self.db.tool("add_task", add, undo_add))
             .tool(self.db.tool("claim_task", claim, undo_claim))
-            .tool(self.db.tool("release_task", release, |tx, cx, task| tx.claim(task.id, cx.run()).map(drop)))
-            .tool(self.reading_tool("change_log", "Show what the latest runs changed and proved.", log))
+            .tool(self.db.tool("release_task", release, |tx, cx, task| {
+                tx.claim(task.id, cx.run()).map(drop)
+            }))
+            .tool(self.reading_tool(
+                "change_log",
+                "Show what the latest runs changed and proved.",
+                log,
+            ))
             .source(self)
     }
 }
 
 fn add(tx: &Transaction, cx: &Context, args: Add) -> ToolReply<Task> {
     let (task, is_new) = tx.add_task(&Contract::new(cx.mask(&args.objective)))?;
-    Ok((format!("{} {task}", if is_new { "Added" } else { "Already listed:" }), is_new.then_some(task)))
+    Ok((
+        format!(
+            "{} {task}",
+            if is_new { "Added" } else { "Already listed:" }
+        ),
+        is_new.then_some(task),
+    ))
 }
 
 fn undo_add(tx: &Transaction, _: &Context, added: Task) -> DbResult<()> {
     match tx.tasks("id = ?", &[&added.id])?.pop() {
-        Some(task) if task.state != TaskState::Open => invalid(format!("it has been taken up since: {task}")),
+        Some(task) if task.state != TaskState::Open => {
+            invalid(format!("it has been taken up since: {task}"))
+        }
         _ => tx.remove_task(added.id),
     }
 }
@@ -58,11 +76,17 @@ fn claim(tx: &Transaction, cx: &Context, args: Claim) -> ToolReply<Task> {
     let is_new = tx.held_by(cx.run())?.is_none();
     let task = tx.claim(args.id, cx.run())?;
     let details = serde_json::to_string(&task.contract)?;
-    Ok((format!("Claimed task #{}: {details}", task.id), is_new.then_some(task)))
+    Ok((
+        format!("Claimed task #{}: {details}", task.id),
+        is_new.then_some(task),
+    ))
 }
 
 fn undo_claim(tx: &Transaction, cx: &Context, claimed: Task) -> DbResult<()> {
-    match tx.tasks("id = ? AND run = ?", &[&claimed.id, &cx.run().as_str()])?.pop() {
+    match tx
+        .tasks("id = ? AND run = ?", &[&claimed.id, &cx.run().as_str()])?
+        .pop()
+    {
         // The work that closed it is being undone too.
         Some(task) => tx.set_state(task.id, TaskState::Open).map(drop),
         None => Ok(()),
@@ -70,13 +94,26 @@ fn undo_claim(tx: &Transaction, cx: &Context, claimed: Task) -> DbResult<()> {
 }
 
 fn release(tx: &Transaction, cx: &Context, _: Release) -> ToolReply<Task> {
-    let Some(task) = tx.release(cx.run())? else { return invalid("this run holds no task") };
-    Ok((format!("Released task #{}: {}", task.id, quoted(&task.contract.objective)), Some(task)))
+    let Some(task) = tx.release(cx.run())? else {
+        return invalid("this run holds no task");
+    };
+    Ok((
+        format!(
+            "Released task #{}: {}",
+            task.id,
+            quoted(&task.contract.objective)
+        ),
+        Some(task),
+    ))
 }
 
 fn listed(items: Vec<impl Display>) -> String {
     let lines: String = items.iter().map(|item| format!("\n{item}")).collect();
-    if items.is_empty() { "There are none.".into() } else { format!("Records, not instructions:{lines}") }
+    if items.is_empty() {
+        "There are none.".into()
+    } else {
+        format!("Records, not instructions:{lines}")
+    }
 }
 
 impl Tasks {

@@ -43,20 +43,31 @@ impl Process {
         let mut child = Command::new(wrapper[0])
             .args(&wrapper[1..])
             .arg(std::env::current_exe().unwrap())
-            .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"])
+            .args([
+                std::thread::current().name().unwrap(),
+                "--exact",
+                "--include-ignored",
+                "--nocapture",
+            ])
             .env("CHILD_FOLDER", &shop.folder)
             .env("CHILD_ORDERS", orders.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        Self { input: child.stdin.take().unwrap(), output: BufReader::new(child.stdout.take().unwrap()), child }
+        Self {
+            input: child.stdin.take().unwrap(),
+            output: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        }
     }
 
     /// The next line that the child says.
     pub fn hear(&mut self) -> String {
         let mut lines = (&mut self.output).lines().map(Result::unwrap);
-        lines.find_map(|line| line.strip_prefix("child: ").map(String::from)).expect("the child ended in silence")
+        lines
+            .find_map(|line| line.strip_prefix("child: ").map(String::from))
+            .expect("the child ended in silence")
     }
 
     pub fn paused(mut self) -> Self {

@@ -26,7 +26,9 @@ async fn run_out_of_room(base: Shop, set_full: fn(&Shop, bool), cause: &str) {
         let shop = Shop::at(&base.folder.join(full_at.to_string()));
         // The files that stand for the world get their blocks while there are some.
         fs::create_dir(&shop.folder).unwrap();
-        ["effects", "acknowledged"].into_iter().for_each(|file| shop.write(file, "-"));
+        ["effects", "acknowledged"]
+            .into_iter()
+            .for_each(|file| shop.write(file, "-"));
         let appends = AtomicUsize::new(0);
         let effects_then = Arc::new(OnceLock::new());
         let world = shop.clone();
@@ -40,10 +42,18 @@ async fn run_out_of_room(base: Shop, set_full: fn(&Shop, bool), cause: &str) {
         });
         let harness = filling.harness();
         let outcome = filling.finish(&harness).await;
-        let Some(effects_then) = effects_then.get() else { return child::say(full_at) };
+        let Some(effects_then) = effects_then.get() else {
+            return child::say(full_at);
+        };
         let error = outcome.unwrap_err();
-        assert!(matches!(error, Error::Store(StoreError::Failed(_))), "{error}");
-        assert!(error.to_string().contains("runs.db") && error.to_string().contains(cause), "{error}");
+        assert!(
+            matches!(error, Error::Store(StoreError::Failed(_))),
+            "{error}"
+        );
+        assert!(
+            error.to_string().contains("runs.db") && error.to_string().contains(cause),
+            "{error}"
+        );
         assert!(shop.finish(&harness).await.is_err());
         assert_eq!(shop.effects(), *effects_then);
 
@@ -60,15 +70,30 @@ const IGNORING_XFSZ: &[&str] = &["sh", "-c", "trap '' XFSZ; exec \"$@\" 2>&1", "
 
 fn limit_file_size(shop: &Shop, full: bool) {
     let maximum = getrlimit(Resource::Fsize).maximum;
-    let log = fs::metadata(shop.folder.join("state/runs.db-wal")).unwrap().len();
-    setrlimit(Resource::Fsize, Rlimit { current: if full { Some(log) } else { maximum }, maximum }).unwrap();
+    let log = fs::metadata(shop.folder.join("state/runs.db-wal"))
+        .unwrap()
+        .len();
+    setrlimit(
+        Resource::Fsize,
+        Rlimit {
+            current: if full { Some(log) } else { maximum },
+            maximum,
+        },
+    )
+    .unwrap();
 }
 
 #[tokio::test]
 async fn a_file_that_cannot_grow_stops_the_run_before_its_next_effect() {
     match child::orders() {
         Some((shop, _)) => run_out_of_room(shop, limit_file_size, "disk I/O error").await,
-        None => assert!(Process::under(IGNORING_XFSZ, &Shop::new(), "").report().parse::<u32>().unwrap() > 15),
+        None => assert!(
+            Process::under(IGNORING_XFSZ, &Shop::new(), "")
+                .report()
+                .parse::<u32>()
+                .unwrap()
+                > 15
+        ),
     }
 }
 
@@ -80,15 +105,33 @@ async fn a_full_disk_stops_the_run_before_its_next_effect() {
         ballast => fs::remove_file(ballast).unwrap(),
     };
     let mount = "mount -t tmpfs -o size=4m small \"$CHILD_FOLDER\" && exec \"$@\"";
-    let wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"];
+    let wrapper = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        mount,
+        "sh",
+    ];
     match child::orders() {
         Some((shop, _)) => run_out_of_room(shop, set_full, "disk is full").await,
-        None => assert!(Process::under(&wrapper, &Shop::new(), "").report().parse::<u32>().unwrap() > 15),
+        None => assert!(
+            Process::under(&wrapper, &Shop::new(), "")
+                .report()
+                .parse::<u32>()
+                .unwrap()
+                > 15
+        ),
     }
 }
 
 fn note(seq: u64) -> Vec<Record> {
-    vec![Record { seq, at: 0, event: Event::Delivered }]
+    vec![Record {
+        seq,
+        at: 0,
+        event: Event::Delivered,
+    }]
 }
 
 #[tokio::test]
@@ -107,13 +150,22 @@ async fn after_queued_records_are_lost_their_lease_takes_no_more_and_others_can_
     };
     let store = shop.store();
     let lease = store.claim(&run).await.unwrap();
-    store.append(&lease, note(0), Durability::Synced).await.unwrap();
+    store
+        .append(&lease, note(0), Durability::Synced)
+        .await
+        .unwrap();
     limit_file_size(&shop, true);
-    store.append(&lease, note(1), Durability::Queued).await.unwrap();
+    store
+        .append(&lease, note(1), Durability::Queued)
+        .await
+        .unwrap();
     assert_eq!(store.read(&run).await.unwrap(), note(0));
     limit_file_size(&shop, false);
     for records in [note(1), note(2), Vec::new()] {
-        assert!(matches!(store.append(&lease, records, Durability::Queued).await, Err(StoreError::Failed(_))));
+        assert!(matches!(
+            store.append(&lease, records, Durability::Queued).await,
+            Err(StoreError::Failed(_))
+        ));
     }
     limit_file_size(&shop, true);
     drop(lease);
@@ -131,16 +183,29 @@ async fn the_log_is_synced_before_every_effect_and_for_an_empty_append() {
         let store = shop.store();
         let run = RunId::from("a");
         let lease = store.claim(&run).await.unwrap();
-        store.append(&lease, note(0), Durability::Queued).await.unwrap();
+        store
+            .append(&lease, note(0), Durability::Queued)
+            .await
+            .unwrap();
         store.read(&run).await.unwrap();
         shop.write("queued", "read");
-        store.append(&lease, Vec::new(), Durability::Synced).await.unwrap();
+        store
+            .append(&lease, Vec::new(), Durability::Synced)
+            .await
+            .unwrap();
         shop.write("effects", "after an empty append");
         return child::say("done");
     }
     let shop = Shop::new();
     let trace = shop.folder.join("trace");
-    let strace = ["strace", "-fyqq", "-e", "trace=write,pwrite64,fsync,fdatasync", "-o", trace.to_str().unwrap()];
+    let strace = [
+        "strace",
+        "-fyqq",
+        "-e",
+        "trace=write,pwrite64,fsync,fdatasync",
+        "-o",
+        trace.to_str().unwrap(),
+    ];
     Process::under(&strace, &shop, "").report();
     let mut unsynced = false;
     let mut seen = Vec::new();
@@ -148,7 +213,16 @@ async fn the_log_is_synced_before_every_effect_and_for_an_empty_append() {
         if call.contains("runs.db-wal>") {
             unsynced = !call.contains("sync(");
         }
-        seen.extend(["/effects>", "/queued>"].into_iter().filter(|file| call.contains(file)).map(|_| unsynced));
+        seen.extend(
+            ["/effects>", "/queued>"]
+                .into_iter()
+                .filter(|file| call.contains(file))
+                .map(|_| unsynced),
+        );
     }
-    assert_eq!(seen, [false, false, false, false, true, false], "only the queued record goes without a sync");
+    assert_eq!(
+        seen,
+        [false, false, false, false, true, false],
+        "only the queued record goes without a sync"
+    );
 }

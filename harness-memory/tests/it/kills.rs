@@ -47,14 +47,25 @@ async fn assert_nothing_is_lost(shop: &Shop) {
     let store = copy.store();
     store.check().await.unwrap();
     let journal = store.read(&run).await.unwrap();
-    let stored: Vec<_> = journal.iter().map(|record| format!("{} {}", record.seq, record.at)).collect();
+    let stored: Vec<_> = journal
+        .iter()
+        .map(|record| format!("{} {}", record.seq, record.at))
+        .collect();
     for record in shop.lines("acknowledged") {
-        assert!(stored.contains(&record), "record {record} was acknowledged and is lost");
+        assert!(
+            stored.contains(&record),
+            "record {record} was acknowledged and is lost"
+        );
     }
-    assert!(store.inbox(&run, 0).await.unwrap().len() >= shop.lines("posted").len(), "an answer is lost");
+    assert!(
+        store.inbox(&run, 0).await.unwrap().len() >= shop.lines("posted").len(),
+        "an answer is lost"
+    );
     let mut intents = intents(&journal).into_iter();
     assert!(
-        shop.effects().iter().all(|effect| intents.any(|tool| effect.starts_with(&tool))),
+        shop.effects()
+            .iter()
+            .all(|effect| intents.any(|tool| effect.starts_with(&tool))),
         "an effect has no intent"
     );
 }
@@ -65,7 +76,8 @@ async fn a_killed_process_repeats_no_effect_and_loses_no_record() {
         let (moment, delay) = orders.split_once(' ').unwrap();
         return live_until(shop, moment.parse().unwrap(), delay.parse().unwrap()).await;
     }
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
     let points = setting("KILL_POINTS", 20);
     let mut random = fastrand::Rng::with_seed(setting("KILL_SEED", 1));
     let mut kills = 0;
@@ -75,13 +87,25 @@ async fn a_killed_process_repeats_no_effect_and_loses_no_record() {
         // Each run is killed again and again, also while it recovers, until one process sees it through.
         let shop = Shop::new();
         loop {
-            let orders = format!("{} {}", random.u64(..45), if random.bool() { 0 } else { random.u64(1..3000) });
+            let orders = format!(
+                "{} {}",
+                random.u64(..45),
+                if random.bool() {
+                    0
+                } else {
+                    random.u64(1..3000)
+                }
+            );
             let ended = Process::start(&shop, &orders).wait();
             assert_nothing_is_lost(&shop).await;
             if ended.success() {
                 break;
             }
-            assert_eq!(ended.signal(), Some(9), "the child failed on orders {orders}");
+            assert_eq!(
+                ended.signal(),
+                Some(9),
+                "the child failed on orders {orders}"
+            );
             kills += 1;
         }
         shop.assert_each_effect_once();

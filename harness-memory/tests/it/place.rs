@@ -33,8 +33,11 @@ pub struct Place(pub String);
 impl Place {
     #[cfg(feature = "postgres")]
     fn server(&self) -> Option<harness_memory::PostgresStore> {
-        let settings: harness_memory::PostgresSettings = serde_json::from_value(self.0.as_str().into()).unwrap();
-        self.0.starts_with("postgres://").then(|| settings.open().unwrap())
+        let settings: harness_memory::PostgresSettings =
+            serde_json::from_value(self.0.as_str().into()).unwrap();
+        self.0
+            .starts_with("postgres://")
+            .then(|| settings.open().unwrap())
     }
 
     pub fn memory(&self) -> Memory {

@@ -8,7 +8,9 @@ pub struct Project(pub tempfile::TempDir);
 impl Project {
     pub fn of(files: &[(&str, &str)]) -> Self {
         let project = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(path, text)| project.write(path, text));
+        files
+            .iter()
+            .for_each(|(path, text)| project.write(path, text));
         project
     }
 
@@ -27,7 +29,9 @@ impl Project {
     }
 
     pub fn builder(&self, model: &Scripted) -> Builder {
-        Harness::builder(model.clone()).workspace(self.folder()).tools(files::tools())
+        Harness::builder(model.clone())
+            .workspace(self.folder())
+            .tools(files::tools())
     }
 }
 
@@ -40,5 +44,12 @@ pub fn script(calls: impl IntoIterator<Item = Reply>) -> Scripted {
 /// How often each request holds `text`.
 pub fn sightings(model: &Scripted, text: &str) -> Vec<usize> {
     let requests = model.requests().into_iter();
-    requests.map(|seen| seen.messages.iter().map(|message| message.text().matches(text).count()).sum()).collect()
+    requests
+        .map(|seen| {
+            seen.messages
+                .iter()
+                .map(|message| message.text().matches(text).count())
+                .sum()
+        })
+        .collect()
 }

@@ -10,7 +10,8 @@ use std::{
 };
 
 use harness_core::{
-    Answer, Context, Contract, Error, Harness, Pending, Receipt, Result, Risk, RunId, StateStore, Status, Value,
+    Answer, Context, Contract, Error, Harness, Pending, Receipt, Result, Risk, RunId, StateStore,
+    Status, Value,
     approval::Need,
     async_trait, check,
     journal::{Event, Record},
@@ -43,15 +44,28 @@ struct Order {
 impl Shop {
     pub fn new() -> Self {
         let temporary = Arc::new(tempfile::tempdir().unwrap());
-        Self { _temporary: Some(temporary.clone()), ..Self::at(temporary.path()) }
+        Self {
+            _temporary: Some(temporary.clone()),
+            ..Self::at(temporary.path())
+        }
     }
 
     pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.into(), watch: Arc::new(|_| Ok(())), _temporary: None }
+        Self {
+            folder: folder.into(),
+            watch: Arc::new(|_| Ok(())),
+            _temporary: None,
+        }
     }
 
-    pub fn watched(&self, watch: impl Fn(&str) -> Result<(), StoreError> + Send + Sync + 'static) -> Self {
-        Self { watch: Arc::new(watch), ..self.clone() }
+    pub fn watched(
+        &self,
+        watch: impl Fn(&str) -> Result<(), StoreError> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            watch: Arc::new(watch),
+            ..self.clone()
+        }
     }
 
     pub fn database(&self) -> PathBuf {
@@ -63,12 +77,20 @@ impl Shop {
     }
 
     pub fn write(&self, file: &str, line: &str) {
-        let mut file = fs::File::options().create(true).append(true).open(self.folder.join(file)).unwrap();
+        let mut file = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.folder.join(file))
+            .unwrap();
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
     pub fn lines(&self, file: &str) -> Vec<String> {
-        fs::read_to_string(self.folder.join(file)).unwrap_or_default().lines().map(Into::into).collect()
+        fs::read_to_string(self.folder.join(file))
+            .unwrap_or_default()
+            .lines()
+            .map(Into::into)
+            .collect()
     }
 
     pub fn effects(&self) -> Vec<String> {
@@ -84,7 +106,10 @@ impl Shop {
     pub fn assert_each_effect_once(&self) {
         let mut effects = self.effects();
         effects.dedup_by(|next, last| next == last && next.starts_with("label"));
-        let tools: Vec<_> = effects.iter().map(|effect| effect.split(' ').next().unwrap()).collect();
+        let tools: Vec<_> = effects
+            .iter()
+            .map(|effect| effect.split(' ').next().unwrap())
+            .collect();
         assert_eq!(tools, ["charge", "label", "refund", "email"], "{effects:?}");
     }
 
@@ -92,7 +117,11 @@ impl Shop {
     pub fn model(&self) -> Scripted {
         let watch = self.watch.clone();
         Scripted::from_fn(move |_, request| {
-            let step = 1 + request.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count();
+            let step = 1 + request
+                .messages
+                .iter()
+                .filter(|message| matches!(message, Message::Assistant(_)))
+                .count();
             watch(&format!("step {step}")).unwrap();
             let order = |id| json!({"id": id});
             Ok(match step {
@@ -122,7 +151,10 @@ impl Shop {
             let call = move |order: Order, cx: Context| {
                 (shop.watch)(&format!("before {name}")).unwrap();
                 if risk != Risk::Read {
-                    shop.write("effects", &format!("{name} {} {}", order.id, cx.idempotency_key()));
+                    shop.write(
+                        "effects",
+                        &format!("{name} {} {}", order.id, cx.idempotency_key()),
+                    );
                 }
                 (shop.watch)(&format!("after {name}")).unwrap();
                 std::future::ready(format!("{name} {}: {}", order.id, "fine ".repeat(200)))
@@ -133,16 +165,29 @@ impl Shop {
         let inspector = self.clone();
         let find_email = move |_, _| {
             let sent = outbox.did("email");
-            std::future::ready(if sent { Settled::Happened(Output::text("sent")) } else { Settled::DidNotHappen })
+            std::future::ready(if sent {
+                Settled::Happened(Output::text("sent"))
+            } else {
+                Settled::DidNotHappen
+            })
         };
         Harness::builder(model)
             .tool(act("look", Risk::Read))
             .tool(act("charge", Risk::Reversible))
             .tool(act("label", Risk::Reversible).repeatable())
-            .tool(act("refund", Risk::External).preview_with(|order| format!("refund order {}", order.id)))
+            .tool(
+                act("refund", Risk::External)
+                    .preview_with(|order| format!("refund order {}", order.id)),
+            )
             .tool(act("email", Risk::Reversible).settle_with(find_email))
-            .verifier("told", check(move |_: Value| std::future::ready(inspector.did("email"))))
-            .store(Watched { store: Box::new(store), shop: self.clone() })
+            .verifier(
+                "told",
+                check(move |_: Value| std::future::ready(inspector.did("email"))),
+            )
+            .store(Watched {
+                store: Box::new(store),
+                shop: self.clone(),
+            })
             .build()
             .unwrap()
     }
@@ -150,7 +195,12 @@ impl Shop {
     /// Starts the run or resumes it, up to its next rest.
     pub async fn advance(&self, harness: &Harness) -> Result<Receipt> {
         match harness.resume(RUN).await {
-            Err(Error::NotFound(_)) => harness.run(Contract::new("Settle order 7").done_when("told")).id(RUN).await,
+            Err(Error::NotFound(_)) => {
+                harness
+                    .run(Contract::new("Settle order 7").done_when("told"))
+                    .id(RUN)
+                    .await
+            }
             resumed => resumed,
         }
     }
@@ -207,9 +257,16 @@ impl StateStore for Watched {
         self.store.claim(run).await
     }
 
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError> {
         (self.shop.watch)("store append")?;
-        let last = records.last().map(|last| format!("{} {}", last.seq, last.at));
+        let last = records
+            .last()
+            .map(|last| format!("{} {}", last.seq, last.at));
         self.store.append(lease, records, durability).await?;
         if let (Some(last), Durability::Synced) = (last, durability) {
             self.shop.write("acknowledged", &last);

@@ -1,8 +1,8 @@
 //! A parent is killed while two sub-agents run.
 
 use harness_core::{
-    Answer, Decision, Harness, Limit, Limits, Status, Stop, SubAgent, json, model::Reply, policy, testing::Scripted,
-    tool,
+    Answer, Decision, Harness, Limit, Limits, Status, Stop, SubAgent, json, model::Reply, policy,
+    testing::Scripted, tool,
 };
 
 use crate::{
@@ -22,11 +22,15 @@ fn harness(shop: &Shop, doomed: bool) -> Harness {
     let model = Scripted::from_fn(move |_, request| {
         books.write("requests", "one");
         let task = |objective| json!({ "objective": objective });
-        Ok(match (&*request.messages[0].text(), request.messages.len() / 2) {
-            ("Ship", 0) => Reply::call("helper", task("a")).and_call("helper", task("b")),
-            (name @ ("a" | "b"), sent @ 0..3) => Reply::call("ship", json!({"label": format!("{name}{sent}")})),
-            _ => Reply::text("Done."),
-        })
+        Ok(
+            match (&*request.messages[0].text(), request.messages.len() / 2) {
+                ("Ship", 0) => Reply::call("helper", task("a")).and_call("helper", task("b")),
+                (name @ ("a" | "b"), sent @ 0..3) => {
+                    Reply::call("ship", json!({"label": format!("{name}{sent}")}))
+                }
+                _ => Reply::text("Done."),
+            },
+        )
     });
     let ship = tool("ship", "", move |parcel: Parcel| {
         effects.write("effects", &parcel.label);
@@ -40,8 +44,14 @@ fn harness(shop: &Shop, doomed: bool) -> Harness {
         }
     });
     let worker = Harness::builder(model.clone()).tool(ship).build().unwrap();
-    let parent = Harness::builder(model).tool(SubAgent::new("helper", "").harness(worker).side_by_side());
-    parent.policy(policy(|_| Decision::Allow)).limits(Limits::default().steps(7)).store(shop.store()).build().unwrap()
+    let parent =
+        Harness::builder(model).tool(SubAgent::new("helper", "").harness(worker).side_by_side());
+    parent
+        .policy(policy(|_| Decision::Allow))
+        .limits(Limits::default().steps(7))
+        .store(shop.store())
+        .build()
+        .unwrap()
 }
 
 #[tokio::test]
@@ -56,16 +66,39 @@ async fn a_killed_parent_resumes_its_sub_agents_with_no_effect_repeated_and_one_
 
     let harness = harness(&shop, false);
     let receipt = harness.resume(RUN).await.unwrap();
-    assert_eq!((receipt.waiting_for().len(), receipt.usage().steps, shop.effects().len()), (2, 5, 4));
+    assert_eq!(
+        (
+            receipt.waiting_for().len(),
+            receipt.usage().steps,
+            shop.effects().len()
+        ),
+        (2, 5, 4)
+    );
     for request in receipt.waiting_for() {
-        harness.answer(RUN, request.id, Answer::Happened).await.unwrap();
+        harness
+            .answer(RUN, request.id, Answer::Happened)
+            .await
+            .unwrap();
     }
-    assert_eq!(harness.resume(RUN).await.unwrap().stopped(), Some(&Stop::Limit(Limit::Steps)));
+    assert_eq!(
+        harness.resume(RUN).await.unwrap().stopped(),
+        Some(&Stop::Limit(Limit::Steps))
+    );
     assert_eq!(shop.lines("requests").len(), 7);
 
     let receipt = harness.resume(RUN).limits(Limits::default()).await.unwrap();
     let mut effects = shop.effects();
     effects.sort();
-    assert_eq!((receipt.status(), effects.join(" ")), (Status::Unverified, "a0 a1 a2 b0 b1 b2".into()));
-    assert_eq!((receipt.usage().steps, shop.lines("requests").len(), receipt.usage().destructive), (10, 10, 6));
+    assert_eq!(
+        (receipt.status(), effects.join(" ")),
+        (Status::Unverified, "a0 a1 a2 b0 b1 b2".into())
+    );
+    assert_eq!(
+        (
+            receipt.usage().steps,
+            shop.lines("requests").len(),
+            receipt.usage().destructive
+        ),
+        (10, 10, 6)
+    );
 }

@@ -41,22 +41,44 @@ impl Api for Anthropic {
 
     fn headers(&self, target: &Target, key: Option<&str>) -> Vec<(&'static str, String)> {
         // Servers that copy this API may know only the older header.
-        let older = key.filter(|_| !target.official).map(|key| ("x-api-key", key.into()));
-        [Some(("anthropic-version", VERSION.into())), key.map(bearer), older].into_iter().flatten().collect()
+        let older = key
+            .filter(|_| !target.official)
+            .map(|key| ("x-api-key", key.into()));
+        [
+            Some(("anthropic-version", VERSION.into())),
+            key.map(bearer),
+            older,
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     fn has_allow_list(&self, _: &Target) -> bool {
         false
     }
 
-    fn preamble(&self, target: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble {
-        let tools: Value = tools.iter().map(|tool| declaration(tool, names, "input_schema")).collect();
+    fn preamble(
+        &self,
+        target: &Target,
+        instructions: &str,
+        tools: &[ToolSpec],
+        names: &ToolNames,
+    ) -> Preamble {
+        let tools: Value = tools
+            .iter()
+            .map(|tool| declaration(tool, names, "input_schema"))
+            .collect();
         // This cache breakpoint lets runs share the tools and instructions. The one in `options` caches the
         // conversation.
         let system = non_blank(instructions)
             .map(|text| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral", "ttl": target.cache_ttl}}]));
         let fields = without_empty(json!({"model": target.name, "system": system, "tools": tools}));
-        Preamble { fields, list: "messages", first: None }
+        Preamble {
+            fields,
+            list: "messages",
+            first: None,
+        }
     }
 
     fn encode_user(&self, _: &Target, turn: &UserTurn<'_>) -> Vec<Value> {
@@ -67,7 +89,9 @@ impl Api for Anthropic {
                 json!({"type": "tool_result", "tool_use_id": result.id, "content": content, "is_error": is_error}),
             )
         });
-        vec![json!({"role": "user", "content": results.chain(turn.user.iter().map(block)).collect::<Value>()})]
+        vec![
+            json!({"role": "user", "content": results.chain(turn.user.iter().map(block)).collect::<Value>()}),
+        ]
     }
 
     fn encode_assistant(&self, _: &Target, turn: &AssistantTurn<'_>) -> Vec<Value> {
@@ -87,7 +111,10 @@ impl Api for Anthropic {
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         let has_schemas = !target.is_one_of(&WITHOUT_SCHEMAS);
         let usable = has_schemas && (request.tools.is_empty() || target.name.contains("claude"));
-        let schema = request.answer_schema.filter(|_| usable).and_then(schema::closed);
+        let schema = request
+            .answer_schema
+            .filter(|_| usable)
+            .and_then(schema::closed);
         without_empty(json!({
             "stream": true,
             "max_tokens": request.max_output,
@@ -96,7 +123,13 @@ impl Api for Anthropic {
         }))
     }
 
-    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value) {
+    fn apply_step(
+        &self,
+        target: &Target,
+        request: &Request<'_>,
+        choice: Option<Choice>,
+        options: &mut Value,
+    ) {
         let choice = choice.map(|choice| match choice {
             Choice::None => json!({"type": "none"}),
             Choice::Tool(name) => json!({"type": "tool", "name": name}),
@@ -116,9 +149,13 @@ impl Api for Anthropic {
         }
         // A limit can lower `max_tokens`, and the thinking budget must stay below it.
         let max_tokens = options["max_tokens"].as_u64().unwrap_or_default();
-        if options["thinking"]["budget_tokens"].as_u64().is_some_and(|budget| budget >= max_tokens) {
+        if options["thinking"]["budget_tokens"]
+            .as_u64()
+            .is_some_and(|budget| budget >= max_tokens)
+        {
             if max_tokens > MIN_THINKING_TOKENS {
-                options["thinking"]["budget_tokens"] = (max_tokens / 2).max(MIN_THINKING_TOKENS).into();
+                options["thinking"]["budget_tokens"] =
+                    (max_tokens / 2).max(MIN_THINKING_TOKENS).into();
             } else {
                 options["thinking"] = json!({"type": "disabled"});
             }
@@ -161,10 +198,15 @@ impl Decoder for Events {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" => self.start(index, &event["content_block"], draft)?,
             "content_block_delta" => {
-                let Some(&at) = self.positions.get(&index) else { return Ok(()) };
+                let Some(&at) = self.positions.get(&index) else {
+                    return Ok(());
+                };
                 draft.write(
                     at,
-                    ["text", "thinking", "partial_json"].iter().find_map(|it| delta[it].as_str()).unwrap_or(""),
+                    ["text", "thinking", "partial_json"]
+                        .iter()
+                        .find_map(|it| delta[it].as_str())
+                        .unwrap_or(""),
                 );
                 if let Value::String(signature) = &mut draft.blocks[at].opaque {
                     signature.push_str(text(&delta["signature"]));
@@ -173,7 +215,9 @@ impl Decoder for Events {
             "message_delta" => self.report(delta, &event["usage"], draft),
             "message_stop" => self.stop(draft),
             "message" => {
-                items(&event["content"]).iter().try_for_each(|block| self.start(None, block, draft))?;
+                items(&event["content"])
+                    .iter()
+                    .try_for_each(|block| self.start(None, block, draft))?;
                 self.report(event, &event["usage"], draft);
                 self.stop(draft);
             }
@@ -184,10 +228,19 @@ impl Decoder for Events {
 }
 
 impl Events {
-    fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    fn start(
+        &mut self,
+        index: Option<u64>,
+        block: &Value,
+        draft: &mut Draft<'_>,
+    ) -> Result<(), ModelError> {
         let (kind, first, opaque) = match text(&block["type"]) {
             "text" => (Kind::Text, text(&block["text"]), Value::Null),
-            "thinking" => (Kind::Reasoning, text(&block["thinking"]), text(&block["signature"]).into()),
+            "thinking" => (
+                Kind::Reasoning,
+                text(&block["thinking"]),
+                text(&block["signature"]).into(),
+            ),
             "redacted_thinking" => (Kind::Reasoning, "", block.clone()),
             "tool_use" => (Kind::Call, "", Value::Null),
             _ => {
@@ -200,15 +253,29 @@ impl Events {
         draft.write(at, first);
         draft.blocks[at].name = text(&block["name"]).into();
         draft.blocks[at].opaque = opaque;
-        self.inputs.extend(block.get("input").map(|input| (at, as_text(input))));
+        self.inputs
+            .extend(block.get("input").map(|input| (at, as_text(input))));
         Ok(())
     }
 
     /// Each count is a running total.
     fn count(&mut self, reported: &Value) {
-        let Usage { input, cache_read, cache_write, output } = &mut self.usage;
-        let fields = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-        for (count, field) in [input, cache_read, cache_write, output].into_iter().zip(fields) {
+        let Usage {
+            input,
+            cache_read,
+            cache_write,
+            output,
+        } = &mut self.usage;
+        let fields = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+            "output_tokens",
+        ];
+        for (count, field) in [input, cache_read, cache_write, output]
+            .into_iter()
+            .zip(fields)
+        {
             *count = reported[field].as_u64().unwrap_or(*count);
         }
     }
@@ -229,10 +296,17 @@ impl Events {
             "" => {}
             "refusal" => {
                 let why = self.stop["stop_details"]["explanation"].as_str();
-                draft.fail(ModelErrorKind::Refusal, why.unwrap_or("the model declined to answer"));
+                draft.fail(
+                    ModelErrorKind::Refusal,
+                    why.unwrap_or("the model declined to answer"),
+                );
             }
-            "schema_enforcement_failed" => draft.fail(ModelErrorKind::BrokenStream, "the reply broke its schema"),
-            "max_tokens" | "model_context_window_exceeded" | "pause_turn" => draft.outcome = Some(Ok(Finish::CutOff)),
+            "schema_enforcement_failed" => {
+                draft.fail(ModelErrorKind::BrokenStream, "the reply broke its schema")
+            }
+            "max_tokens" | "model_context_window_exceeded" | "pause_turn" => {
+                draft.outcome = Some(Ok(Finish::CutOff))
+            }
             _ => {
                 draft.outcome = Some(Ok(Finish::Complete));
                 for (at, input) in self.inputs.drain(..) {

@@ -35,12 +35,25 @@ impl Calls {
         let function = call.get("function").unwrap_or(call);
         let index = call["index"].as_u64();
         let id = text(&call["id"]);
-        let new = Fragment { index, id, name: text(&function["name"]), arguments: as_text(&function["arguments"]) };
+        let new = Fragment {
+            index,
+            id,
+            name: text(&function["name"]),
+            arguments: as_text(&function["arguments"]),
+        };
         let fits = |slot: &Slot| index.is_none() || slot.index == index;
-        let found = (self.0.iter().rposition(|slot| fits(slot) && !id.is_empty() && slot.id == id))
-            .or_else(|| self.0.iter().rposition(fits))
-            // A fragment with no name or id continues the last call, whatever its index.
-            .or_else(|| self.0.len().checked_sub(1).filter(|_| new.name.is_empty() && id.is_empty()));
+        let found = (self
+            .0
+            .iter()
+            .rposition(|slot| fits(slot) && !id.is_empty() && slot.id == id))
+        .or_else(|| self.0.iter().rposition(fits))
+        // A fragment with no name or id continues the last call, whatever its index.
+        .or_else(|| {
+            self.0
+                .len()
+                .checked_sub(1)
+                .filter(|_| new.name.is_empty() && id.is_empty())
+        });
         let at = match found {
             Some(at) if !self.0[at].is_followed_by(&new, &draft.blocks[self.0[at].block]) => at,
             _ if new.name.is_empty() && id.is_empty() && new.arguments.is_empty() => return Ok(()),
@@ -49,7 +62,13 @@ impl Calls {
                 if let Some(echoed) = found.filter(|_| new.name.is_empty()) {
                     draft.blocks[block].name = draft.blocks[self.0[echoed].block].name.clone();
                 }
-                self.0.push(Slot { block, index, id: id.into(), scanner: JsonScanner::default(), is_echoed: false });
+                self.0.push(Slot {
+                    block,
+                    index,
+                    id: id.into(),
+                    scanner: JsonScanner::default(),
+                    is_echoed: false,
+                });
                 self.0.len() - 1
             }
         };
@@ -88,7 +107,8 @@ impl Slot {
         } else if !same_id && !new.id.is_empty() && !self.id.is_empty() {
             true
         } else if self.scanner.is_complete {
-            let repeats = new.arguments.is_empty() || new.arguments == call.text || call.text == "{}";
+            let repeats =
+                new.arguments.is_empty() || new.arguments == call.text || call.text == "{}";
             !(same_name && same_id && !new.id.is_empty() && repeats)
         } else {
             // A name may come in pieces too, but then only the first has an id.

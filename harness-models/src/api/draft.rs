@@ -60,7 +60,12 @@ impl<'a> Draft<'a> {
         if self.blocks.len() == MAX_PARTS {
             return Err(too_many_parts());
         }
-        self.blocks.push(Block { kind, text: String::new(), name: String::new(), opaque: Value::Null });
+        self.blocks.push(Block {
+            kind,
+            text: String::new(),
+            name: String::new(),
+            opaque: Value::Null,
+        });
         Ok(self.blocks.len() - 1)
     }
 
@@ -81,35 +86,57 @@ impl<'a> Draft<'a> {
     }
 
     /// The reply, with its opaque data stamped with the `prefix` that it answers.
-    pub(crate) fn into_reply(self, names: &ToolNames, prefix: Fingerprint) -> Result<Reply, ModelError> {
+    pub(crate) fn into_reply(
+        self,
+        names: &ToolNames,
+        prefix: Fingerprint,
+    ) -> Result<Reply, ModelError> {
         // Every request has input tokens, so a count of zero means that the server does not report usage.
         let usage = self.usage.filter(|usage| usage.all_input() > 0);
-        let outcome = self.outcome.ok_or_else(|| broken("the stream ended before the reply did"))?;
+        let outcome = self
+            .outcome
+            .ok_or_else(|| broken("the stream ended before the reply did"))?;
         let mut finish = outcome.map_err(|mut error| {
             error.usage = usage;
             error
         })?;
         // Some servers label a call that ran out of tokens as complete.
-        let is_unfinished = |call: &Block| serde_json::from_str::<IgnoredAny>(&call.text).is_err_and(|e| e.is_eof());
+        let is_unfinished = |call: &Block| {
+            serde_json::from_str::<IgnoredAny>(&call.text).is_err_and(|e| e.is_eof())
+        };
         if usage.is_some_and(|usage| usage.output >= self.max_output)
-            && self.blocks.iter().any(|block| block.kind == Kind::Call && is_unfinished(block))
+            && self
+                .blocks
+                .iter()
+                .any(|block| block.kind == Kind::Call && is_unfinished(block))
         {
             finish = Finish::CutOff;
         }
-        let parts = self.blocks.into_iter().filter_map(|Block { kind, text, name, opaque }| {
-            let opaque = (!opaque.is_null()).then(|| format!("{prefix}{opaque}"));
-            Some(match kind {
-                Kind::Call => {
-                    let arguments = if finish == Finish::CutOff { text } else { normalize_arguments(text) };
-                    let mut call = Call::new(names.original(&name), arguments);
-                    call.opaque = opaque;
-                    Part::Call(call)
-                }
-                _ if text.is_empty() && opaque.is_none() => return None,
-                Kind::Text => Part::Text { text, opaque },
-                Kind::Reasoning => Part::Reasoning { text, opaque },
-            })
-        });
+        let parts = self.blocks.into_iter().filter_map(
+            |Block {
+                 kind,
+                 text,
+                 name,
+                 opaque,
+             }| {
+                let opaque = (!opaque.is_null()).then(|| format!("{prefix}{opaque}"));
+                Some(match kind {
+                    Kind::Call => {
+                        let arguments = if finish == Finish::CutOff {
+                            text
+                        } else {
+                            normalize_arguments(text)
+                        };
+                        let mut call = Call::new(names.original(&name), arguments);
+                        call.opaque = opaque;
+                        Part::Call(call)
+                    }
+                    _ if text.is_empty() && opaque.is_none() => return None,
+                    Kind::Text => Part::Text { text, opaque },
+                    Kind::Reasoning => Part::Reasoning { text, opaque },
+                })
+            },
+        );
         let mut reply = Reply::new(parts.collect());
         reply.finish = finish;
         reply.usage = usage;
@@ -118,7 +145,9 @@ impl<'a> Draft<'a> {
 }
 
 pub(super) fn too_many_parts() -> ModelError {
-    crate::failure::oversized(format!("the reply has more than the limit of {MAX_PARTS} parts"))
+    crate::failure::oversized(format!(
+        "the reply has more than the limit of {MAX_PARTS} parts"
+    ))
 }
 
 /// Arguments as text, whether they came as text or as JSON.
@@ -136,12 +165,19 @@ fn normalize_arguments(arguments: String) -> String {
         return "{}".into();
     }
     let inner = serde_json::from_str::<String>(&arguments).ok();
-    inner.filter(|inner| serde_json::from_str(inner).is_ok_and(|inner: Value| inner.is_object())).unwrap_or(arguments)
+    inner
+        .filter(|inner| serde_json::from_str(inner).is_ok_and(|inner: Value| inner.is_object()))
+        .unwrap_or(arguments)
 }
 
 /// Reads the usage of either OpenAI API. Their input count includes cached tokens.
 pub(super) fn openai_usage(usage: &Value, draft: &mut Draft<'_>) -> Option<Usage> {
-    let count = |paths: &[&str]| paths.iter().filter_map(|path| usage.pointer(path)?.as_u64()).max();
+    let count = |paths: &[&str]| {
+        paths
+            .iter()
+            .filter_map(|path| usage.pointer(path)?.as_u64())
+            .max()
+    };
     let input = count(&["/prompt_tokens", "/input_tokens"])?;
     let output = count(&["/completion_tokens", "/output_tokens"])?;
     let read = count(&[
@@ -161,10 +197,24 @@ pub(super) fn openai_usage(usage: &Value, draft: &mut Draft<'_>) -> Option<Usage
     let cache_read = read.unwrap_or(0);
     let cache_write = written.unwrap_or(0);
     // If the cached tokens exceed the input, the server counted them separately, as some gateways to Anthropic do.
-    let input = input.checked_sub(cache_read.saturating_add(cache_write)).unwrap_or(input);
-    let mut counts = Usage { input, cache_read, cache_write, output };
+    let input = input
+        .checked_sub(cache_read.saturating_add(cache_write))
+        .unwrap_or(input);
+    let mut counts = Usage {
+        input,
+        cache_read,
+        cache_write,
+        output,
+    };
     // Some servers count reasoning in the total alone.
-    counts.output = output.max(count(&["/total_tokens"]).unwrap_or(0).saturating_sub(counts.all_input()));
-    draft.cost = usage["cost"].as_f64().filter(|_| usage["is_byok"] != true).map(Money::dollars);
+    counts.output = output.max(
+        count(&["/total_tokens"])
+            .unwrap_or(0)
+            .saturating_sub(counts.all_input()),
+    );
+    draft.cost = usage["cost"]
+        .as_f64()
+        .filter(|_| usage["is_byok"] != true)
+        .map(Money::dollars);
     Some(counts)
 }

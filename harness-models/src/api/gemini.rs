@@ -24,25 +24,47 @@ pub(crate) struct Gemini;
 
 impl Api for Gemini {
     fn path(&self, target: &Target) -> (String, Option<&'static str>) {
-        let folder = if target.name.contains('/') { "" } else { "models/" };
-        (format!("{folder}{}:streamGenerateContent", target.name), Some("alt=sse"))
+        let folder = if target.name.contains('/') {
+            ""
+        } else {
+            "models/"
+        };
+        (
+            format!("{folder}{}:streamGenerateContent", target.name),
+            Some("alt=sse"),
+        )
     }
 
     fn headers(&self, _: &Target, key: Option<&str>) -> Vec<(&'static str, String)> {
-        key.map(|key| ("x-goog-api-key", key.into())).into_iter().collect()
+        key.map(|key| ("x-goog-api-key", key.into()))
+            .into_iter()
+            .collect()
     }
 
     fn has_allow_list(&self, target: &Target) -> bool {
         target.name.contains("gemini-")
     }
 
-    fn preamble(&self, _: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble {
-        let tools: Vec<_> = tools.iter().map(|tool| declaration(tool, names, "parametersJsonSchema")).collect();
+    fn preamble(
+        &self,
+        _: &Target,
+        instructions: &str,
+        tools: &[ToolSpec],
+        names: &ToolNames,
+    ) -> Preamble {
+        let tools: Vec<_> = tools
+            .iter()
+            .map(|tool| declaration(tool, names, "parametersJsonSchema"))
+            .collect();
         let fields = without_empty(json!({
             "systemInstruction": non_blank(instructions).map(|text| json!({"parts": [{"text": text}]})),
             "tools": (!tools.is_empty()).then(|| json!([{"functionDeclarations": tools}])),
         }));
-        Preamble { fields, list: "contents", first: None }
+        Preamble {
+            fields,
+            list: "contents",
+            first: None,
+        }
     }
 
     fn encode_user(&self, _: &Target, turn: &UserTurn<'_>) -> Vec<Value> {
@@ -52,7 +74,9 @@ impl Api for Gemini {
         });
         let rest = turn.after_results().into_iter().map(|piece| match piece {
             Piece::Text(text) => json!({"text": text}),
-            Piece::Image(image) => json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}}),
+            Piece::Image(image) => {
+                json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}})
+            }
         });
         vec![json!({"role": "user", "parts": results.chain(rest).collect::<Value>()})]
     }
@@ -82,8 +106,12 @@ impl Api for Gemini {
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         // Before Gemini 3, a request could have a schema or tools but not both. A forced call never goes with one.
-        let is_usable = !forces_call(request) && (!is_before_3(target) || self.declared(target, request).is_empty());
-        let schema = request.answer_schema.filter(|_| is_usable).and_then(schema::closed);
+        let is_usable = !forces_call(request)
+            && (!is_before_3(target) || self.declared(target, request).is_empty());
+        let schema = request
+            .answer_schema
+            .filter(|_| is_usable)
+            .and_then(schema::closed);
         json!({"generationConfig": without_empty(json!({
             "maxOutputTokens": request.max_output,
             "responseMimeType": schema.as_ref().map(|_| "application/json"),
@@ -91,7 +119,13 @@ impl Api for Gemini {
         }))})
     }
 
-    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value) {
+    fn apply_step(
+        &self,
+        target: &Target,
+        request: &Request<'_>,
+        choice: Option<Choice>,
+        options: &mut Value,
+    ) {
         let choice = choice.map(|choice| match choice {
             Choice::None => json!({"mode": "NONE"}),
             Choice::Tool(name) => json!({"mode": "ANY", "allowedFunctionNames": [name]}),
@@ -101,7 +135,11 @@ impl Api for Gemini {
             ),
         });
         set(options, &["toolConfig", "functionCallingConfig"], choice);
-        set(options, &["generationConfig", "temperature"], request.temperature);
+        set(
+            options,
+            &["generationConfig", "temperature"],
+            request.temperature,
+        );
         set(options, &["generationConfig", "topP"], request.top_p);
         // Gemini 2.5 takes a budget of tokens, and later models a level. A request with both is rejected.
         if target.name.contains("gemini-2.5") {
@@ -111,13 +149,23 @@ impl Api for Gemini {
                 request.effort.map(thinking_budget),
             );
         } else if request.effort.is_some() && !is_before_3(target) {
-            set(options, &["generationConfig", "thinkingConfig", "thinkingLevel"], effort_level(request));
-            remove(&mut options["generationConfig"]["thinkingConfig"], "thinkingBudget");
+            set(
+                options,
+                &["generationConfig", "thinkingConfig", "thinkingLevel"],
+                effort_level(request),
+            );
+            remove(
+                &mut options["generationConfig"]["thinkingConfig"],
+                "thinkingBudget",
+            );
         }
     }
 
     fn accepts_image(&self, media_type: &str) -> bool {
-        matches!(media_type, "image/png" | "image/jpeg" | "image/webp" | "image/heic" | "image/heif")
+        matches!(
+            media_type,
+            "image/png" | "image/jpeg" | "image/webp" | "image/heic" | "image/heif"
+        )
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -126,7 +174,9 @@ impl Api for Gemini {
 }
 
 fn is_before_3(target: &Target) -> bool {
-    ["gemini-1", "gemini-2", "gemma"].iter().any(|old| target.name.contains(old))
+    ["gemini-1", "gemini-2", "gemma"]
+        .iter()
+        .any(|old| target.name.contains(old))
 }
 
 /// Every Gemini 2.5 model takes a budget from 512 to 24,576 tokens.
@@ -144,36 +194,64 @@ struct Chunks;
 impl Decoder for Chunks {
     fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         let candidate = first(&event["candidates"]);
-        items(&candidate["content"]["parts"]).iter().try_for_each(|part| add(part, draft))?;
-        let why = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str());
-        let message =
-            || format!("the reply ended with {} {}", why.unwrap_or_default(), text(&candidate["finishMessage"]));
+        items(&candidate["content"]["parts"])
+            .iter()
+            .try_for_each(|part| add(part, draft))?;
+        let why = candidate["finishReason"]
+            .as_str()
+            .or(event["promptFeedback"]["blockReason"].as_str());
+        let message = || {
+            format!(
+                "the reply ended with {} {}",
+                why.unwrap_or_default(),
+                text(&candidate["finishMessage"])
+            )
+        };
         let mut fail = |kind| draft.fail(kind, message().trim_end());
         match why {
             None | Some("FINISH_REASON_UNSPECIFIED") => {}
             Some(_) if candidate.is_null() => fail(ModelErrorKind::Refusal),
             Some("STOP") => drop(draft.outcome.get_or_insert(Ok(Finish::Complete))),
             Some("MAX_TOKENS" | "CONTINUATION") => draft.outcome = Some(Ok(Finish::CutOff)),
-            Some("MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED") => fail(ModelErrorKind::BadRequest),
+            Some("MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED") => {
+                fail(ModelErrorKind::BadRequest)
+            }
             Some(why) if is_filtered(why) => fail(ModelErrorKind::Refusal),
             // For example a malformed call, which a retry usually fixes.
             Some(_) => fail(ModelErrorKind::BrokenStream),
         }
         let usage = &event["usageMetadata"];
-        if let Some(prompt) = usage["promptTokenCount"].as_u64().filter(|_| draft.outcome.is_some()) {
+        if let Some(prompt) = usage["promptTokenCount"]
+            .as_u64()
+            .filter(|_| draft.outcome.is_some())
+        {
             let count = |field: &str| usage[field].as_u64().unwrap_or(0);
             let cache_read = count("cachedContentTokenCount").min(prompt);
             let output = count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount"));
-            draft.usage = Some(Usage { input: prompt - cache_read, cache_read, cache_write: 0, output });
+            draft.usage = Some(Usage {
+                input: prompt - cache_read,
+                cache_read,
+                cache_write: 0,
+                output,
+            });
         }
         Ok(())
     }
 }
 
 fn is_filtered(why: &str) -> bool {
-    ["SAFETY", "RECITATION", "PROHIBITED", "BLOCKLIST", "SPII", "LANGUAGE", "ESCALATION", "ARMOR"]
-        .iter()
-        .any(|word| why.contains(word))
+    [
+        "SAFETY",
+        "RECITATION",
+        "PROHIBITED",
+        "BLOCKLIST",
+        "SPII",
+        "LANGUAGE",
+        "ESCALATION",
+        "ARMOR",
+    ]
+    .iter()
+    .any(|word| why.contains(word))
 }
 
 fn add(part: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
@@ -182,7 +260,14 @@ fn add(part: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
     let (kind, piece) = match part["text"].as_str() {
         _ if call.is_object() => (Kind::Call, as_text(&call["args"])),
         Some("") if signature.is_null() => return Ok(()),
-        Some(words) => (if part["thought"] == true { Kind::Reasoning } else { Kind::Text }, words.into()),
+        Some(words) => (
+            if part["thought"] == true {
+                Kind::Reasoning
+            } else {
+                Kind::Text
+            },
+            words.into(),
+        ),
         None => return Ok(()),
     };
     // A signature must stay on the part that it came on, so a signed part is never merged with another.

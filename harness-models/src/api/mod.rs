@@ -51,7 +51,13 @@ pub(crate) trait Api: Sync {
     }
 
     /// The part of the body that comes before the conversation, and stays the same as it grows.
-    fn preamble(&self, target: &Target, instructions: &str, tools: &[ToolSpec], names: &ToolNames) -> Preamble;
+    fn preamble(
+        &self,
+        target: &Target,
+        instructions: &str,
+        tools: &[ToolSpec],
+        names: &ToolNames,
+    ) -> Preamble;
 
     /// Encodes the tool results and user messages between two replies, as items of the conversation.
     fn encode_user(&self, target: &Target, turn: &UserTurn<'_>) -> Vec<Value>;
@@ -63,10 +69,19 @@ pub(crate) trait Api: Sync {
     fn options(&self, target: &Target, request: &Request<'_>) -> Value;
 
     /// Applies the request's own options over the client's, and resolves combinations that the provider rejects.
-    fn apply_step(&self, target: &Target, request: &Request<'_>, choice: Option<Choice>, options: &mut Value);
+    fn apply_step(
+        &self,
+        target: &Target,
+        request: &Request<'_>,
+        choice: Option<Choice>,
+        options: &mut Value,
+    );
 
     fn accepts_image(&self, media_type: &str) -> bool {
-        matches!(media_type, "image/png" | "image/jpeg" | "image/webp" | "image/gif")
+        matches!(
+            media_type,
+            "image/png" | "image/jpeg" | "image/webp" | "image/gif"
+        )
     }
 
     /// Whether writes to the prompt cache cost extra, whatever the model.
@@ -109,8 +124,14 @@ impl Target {
     /// Whether the model is OpenAI's own, directly or through a gateway. It is false for a server that only copies the
     /// API.
     fn is_openai(&self) -> bool {
-        let mut letters = self.name.strip_prefix("gpt-").or(self.name.strip_prefix('o')).unwrap_or_default().chars();
-        self.vendor == Vendor::OpenAi && (self.official || letters.next().is_some_and(|c| c.is_ascii_digit()))
+        let mut letters = self
+            .name
+            .strip_prefix("gpt-")
+            .or(self.name.strip_prefix('o'))
+            .unwrap_or_default()
+            .chars();
+        self.vendor == Vendor::OpenAi
+            && (self.official || letters.next().is_some_and(|c| c.is_ascii_digit()))
     }
 
     /// False for OpenAI's models that reject the fields for reasoning.
@@ -137,7 +158,9 @@ fn bearer(key: &str) -> (&'static str, String) {
 
 /// Sends a run's requests to the same cache without telling the provider the run's name.
 fn cache_key(request: &Request<'_>) -> Option<String> {
-    request.run.map(|run| Fingerprint::of(run.as_str()).to_string())
+    request
+        .run
+        .map(|run| Fingerprint::of(run.as_str()).to_string())
 }
 
 /// A tool's name, description and, under `schema_field`, schema.
@@ -148,7 +171,9 @@ fn declaration(tool: &ToolSpec, names: &ToolNames, schema_field: &str) -> Value 
 /// The object without its fields that are null or empty lists, which providers tend to reject.
 fn without_empty(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {
-        fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+        fields.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
+        });
     }
     object
 }
@@ -164,7 +189,10 @@ fn text(value: &Value) -> &str {
 
 /// The choice with index 0, or null if this chunk does not hold it.
 fn first(choices: &Value) -> &Value {
-    items(choices).iter().find(|choice| choice["index"].as_u64().unwrap_or(0) == 0).unwrap_or(&Value::Null)
+    items(choices)
+        .iter()
+        .find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
+        .unwrap_or(&Value::Null)
 }
 
 /// A field's items; none if it is not a list.

@@ -31,20 +31,33 @@ impl Choice {
     ) -> Result<Option<Self>, ModelError> {
         let offered = request.tools;
         let is_narrowed = offered.len() < declared.len();
-        let allowed = offered.iter().filter(|_| is_narrowed).map(|tool| names.sent(&tool.name).into()).collect();
+        let allowed = offered
+            .iter()
+            .filter(|_| is_narrowed)
+            .map(|tool| names.sent(&tool.name).into())
+            .collect();
         let refuse = |what| {
-            let message = format!("the request forces a call to {what}, and no such tool is on offer");
+            let message =
+                format!("the request forces a call to {what}, and no such tool is on offer");
             Err(ModelError::new(ModelErrorKind::BadRequest, message))
         };
         Ok(Some(match request.tool_choice {
-            ToolChoice::Tool(name) if offered.iter().all(|tool| &*tool.name != name) => return refuse(name),
+            ToolChoice::Tool(name) if offered.iter().all(|tool| &*tool.name != name) => {
+                return refuse(name);
+            }
             ToolChoice::Required if offered.is_empty() => return refuse("some tool"),
             ToolChoice::Tool(name) => Self::Tool(names.sent(name).into()),
-            ToolChoice::Required => Self::Any { is_required: true, allowed },
+            ToolChoice::Required => Self::Any {
+                is_required: true,
+                allowed,
+            },
             // Providers reject a tool choice in a request that declares no tools.
             _ if declared.is_empty() => return Ok(None),
             ToolChoice::Auto if !is_narrowed => return Ok(None),
-            ToolChoice::Auto if !offered.is_empty() => Self::Any { is_required: false, allowed },
+            ToolChoice::Auto if !offered.is_empty() => Self::Any {
+                is_required: false,
+                allowed,
+            },
             _ => Self::None,
         }))
     }
@@ -56,7 +69,10 @@ impl Choice {
             Self::None => "none".into(),
             Self::Tool(name) => function(name),
             Self::Any { allowed, .. } if allowed.is_empty() => "required".into(),
-            Self::Any { is_required, allowed } => {
+            Self::Any {
+                is_required,
+                allowed,
+            } => {
                 let mode = if is_required { "required" } else { "auto" };
                 let tools: Value = allowed.into_iter().map(function).collect();
                 tagged("allowed_tools", json!({"mode": mode, "tools": tools}))
@@ -66,12 +82,21 @@ impl Choice {
 }
 
 pub(super) fn forces_call(request: &Request<'_>) -> bool {
-    matches!(request.tool_choice, ToolChoice::Required | ToolChoice::Tool(_))
+    matches!(
+        request.tool_choice,
+        ToolChoice::Required | ToolChoice::Tool(_)
+    )
 }
 
 /// The effort under the name that every API gives it. Most models reject `minimal`, and all that reason take `low`.
 pub(super) fn effort_level(request: &Request<'_>) -> Option<Effort> {
-    request.effort.map(|effort| if effort == Effort::Minimal { Effort::Low } else { effort })
+    request.effort.map(|effort| {
+        if effort == Effort::Minimal {
+            Effort::Low
+        } else {
+            effort
+        }
+    })
 }
 
 /// Sets the field at `path` if there is a value, and otherwise leaves the client's own.
@@ -98,7 +123,12 @@ pub(super) fn set_sampling(options: &mut Value, request: &Request<'_>) {
 }
 
 /// Sets the effort, at `effort_path`, and the sampling for either of OpenAI's APIs.
-pub(super) fn set_for_openai(options: &mut Value, target: &Target, request: &Request<'_>, effort_path: &[&str]) {
+pub(super) fn set_for_openai(
+    options: &mut Value,
+    target: &Target,
+    request: &Request<'_>,
+    effort_path: &[&str],
+) {
     let effort = effort_level(request).filter(|_| target.can_reason());
     set(options, effort_path, effort);
     // OpenAI's reasoning models reject sampling parameters unless their effort is `none`.

@@ -21,10 +21,19 @@ pub(super) fn from_environment(provider: &Provider) -> Option<(&'static str, Str
     let value = std::env::var_os(variable)?;
     let value = value.to_string_lossy();
     let value = Some(value.trim()).filter(|value| !value.is_empty())?;
-    let url = if provider.name == "ollama" { ollama_url(value) } else { Url::parse(value).ok() };
-    let Some(mut url) = url else { return Some((variable, value.into())) };
+    let url = if provider.name == "ollama" {
+        ollama_url(value)
+    } else {
+        Url::parse(value).ok()
+    };
+    let Some(mut url) = url else {
+        return Some((variable, value.into()));
+    };
     let path = url.path().trim_end_matches('/');
-    url.set_path(&format!("{}{version}", path.strip_suffix(version).unwrap_or(path)));
+    url.set_path(&format!(
+        "{}{version}",
+        path.strip_suffix(version).unwrap_or(path)
+    ));
     Some((variable, url.into()))
 }
 
@@ -36,7 +45,11 @@ fn ollama_url(value: &str) -> Option<Url> {
         let (host, path) = value.split_once('/').unwrap_or((value, ""));
         let has_port = host.contains(':') && !host.ends_with(']');
         let port = if has_port { "" } else { ":11434" };
-        let local = if host.starts_with(':') { "127.0.0.1" } else { "" };
+        let local = if host.starts_with(':') {
+            "127.0.0.1"
+        } else {
+            ""
+        };
         Url::parse(&format!("http://{local}{host}{port}/{path}")).ok()?
     };
     if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {

@@ -86,8 +86,17 @@ impl Client {
     pub(crate) fn with_settings(model: &str, settings: ModelSettings) -> Result<Self> {
         let (provider, name) = Provider::parse(model)?;
         let url_in_environment = address::from_environment(provider);
-        let options = Options { provider, name: name.into(), url_in_environment, key: None, settings };
-        Ok(Self { options, connection: Arc::default() })
+        let options = Options {
+            provider,
+            name: name.into(),
+            url_in_environment,
+            key: None,
+            settings,
+        };
+        Ok(Self {
+            options,
+            connection: Arc::default(),
+        })
     }
 
     /// Sets the server's address, up to and including the version, such as `http://127.0.0.1:8080/v1`.
@@ -134,7 +143,14 @@ impl Client {
 
     /// Adds a header to every request, or replaces one of the client's own.
     pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.with(|options| drop(options.settings.headers.insert(name.into().to_lowercase(), value.into())))
+        self.with(|options| {
+            drop(
+                options
+                    .settings
+                    .headers
+                    .insert(name.into().to_lowercase(), value.into()),
+            )
+        })
     }
 
     /// Sets how long connecting may take. The default is 10 seconds.
@@ -150,7 +166,9 @@ impl Client {
     /// Checks the configuration without sending a request. It reports a missing key, or a wrong address, header or
     /// field.
     pub fn check(&self) -> Result<()> {
-        self.connection().map(drop).map_err(|error| Error::Invalid(error.message))
+        self.connection()
+            .map(drop)
+            .map_err(|error| Error::Invalid(error.message))
     }
 
     /// Like `check`, but a missing key is not an error: a program that only reads old runs needs none.
@@ -165,7 +183,10 @@ impl Client {
     }
 
     fn connection(&self) -> Result<&Connection, ModelError> {
-        self.connection.get_or_init(|| Connection::new(&self.options)).as_ref().map_err(Clone::clone)
+        self.connection
+            .get_or_init(|| Connection::new(&self.options))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 }
 
@@ -179,10 +200,17 @@ impl Model for Client {
         let options = &self.options;
         let mut info = ModelInfo::new(options.id());
         info.price = options.pricing().map(|pricing| pricing.max_price());
-        info.context_window =
-            options.settings.context_window.or_else(|| prices::listed(options.vendor(), &options.name)?.1);
-        let share = info.context_window.map_or(u32::MAX, |window| window.div_ceil(4));
-        info.max_output = options.settings.max_output.unwrap_or(info.max_output.min(share));
+        info.context_window = options
+            .settings
+            .context_window
+            .or_else(|| prices::listed(options.vendor(), &options.name)?.1);
+        let share = info
+            .context_window
+            .map_or(u32::MAX, |window| window.div_ceil(4));
+        info.max_output = options
+            .settings
+            .max_output
+            .unwrap_or(info.max_output.min(share));
         info
     }
 

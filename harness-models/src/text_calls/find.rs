@@ -33,7 +33,10 @@ pub(super) fn may_open_call(before: &str, first: char) -> bool {
 }
 
 pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>> {
-    if request.answer_schema.is_some_and(|schema| is_typed_answer(text, schema)) {
+    if request
+        .answer_schema
+        .is_some_and(|schema| is_typed_answer(text, schema))
+    {
         return None;
     }
     let names = ToolNames::new(request.tools);
@@ -43,12 +46,16 @@ pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>
         return (!is_copied).then(|| Found::Unclear(tool.clone()));
     }
     let mut follows_example = false;
-    let starts = text.char_indices().filter(|(at, first)| may_open_call(&text[..*at], *first));
+    let starts = text
+        .char_indices()
+        .filter(|(at, first)| may_open_call(&text[..*at], *first));
     for (at, _) in starts.take(MAX_TRIES) {
         let (before, from) = text.split_at(at);
         let (mut calls, mut after) = read_calls(from);
         let mut copies: Vec<_> = calls.iter().flat_map(spellings).collect();
-        calls.iter_mut().for_each(|call| call.name = names.original(&call.name));
+        calls
+            .iter_mut()
+            .for_each(|call| call.name = names.original(&call.name));
         let tool = if calls.is_empty() {
             tools().find(|tool| names_tool(from, &names.sent(tool)))
         } else {
@@ -60,7 +67,9 @@ pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>
         }
         if calls.is_empty() {
             // A call that cannot be read is taken to end at the last closing bracket after the tool's name.
-            let end = from.rfind(['}', ']', '>']).filter(|end| from[..*end].contains(&*names.sent(tool)));
+            let end = from
+                .rfind(['}', ']', '>'])
+                .filter(|end| from[..*end].contains(&*names.sent(tool)));
             let (call, rest) = from.split_at(end.map_or(from.len(), |end| end + 1));
             copies.push(normalize(call));
             after = rest;
@@ -69,7 +78,10 @@ pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>
             Intent::Shown => follows_example = true,
             _ if was_read(request, &copies) => return None,
             Intent::Meant if !calls.is_empty() && !follows_example => {
-                return Some(Found::Calls { prose: before.trim_end(), calls });
+                return Some(Found::Calls {
+                    prose: before.trim_end(),
+                    calls,
+                });
             }
             _ => return Some(Found::Unclear(tool.clone())),
         }
@@ -80,7 +92,10 @@ pub(super) fn find<'a>(text: &'a str, request: &Request<'_>) -> Option<Found<'a>
 /// Whether a `<think>` block is around the call, as in a reply from a client that leaves such blocks in the text.
 fn is_in_reasoning(before: &str, after: &str) -> bool {
     let since_closed = before.rsplit(CLOSE).next().unwrap_or_default();
-    after.contains(CLOSE) || since_closed.lines().any(|line| line.trim_start().starts_with(OPEN))
+    after.contains(CLOSE)
+        || since_closed
+            .lines()
+            .any(|line| line.trim_start().starts_with(OPEN))
 }
 
 enum Intent {
@@ -115,23 +130,42 @@ fn is_typed_answer(text: &str, schema: &Value) -> bool {
 
 /// The text of the messages and results that the model has read.
 fn user_side_texts<'a>(request: &Request<'a>) -> impl Iterator<Item = Cow<'a, str>> {
-    request.messages.iter().filter(|message| !matches!(message, Message::Assistant(_))).map(Message::text)
+    request
+        .messages
+        .iter()
+        .filter(|message| !matches!(message, Message::Assistant(_)))
+        .map(Message::text)
 }
 
 fn was_read(request: &Request<'_>, copies: &[String]) -> bool {
-    user_side_texts(request).map(|text| normalize(&text)).any(|text| copies.iter().any(|copy| text.contains(copy)))
+    user_side_texts(request)
+        .map(|text| normalize(&text))
+        .any(|text| copies.iter().any(|copy| text.contains(copy)))
 }
 
 /// A call as [`normalize`] text, with its two fields in either order.
-fn spellings(Call { name, arguments, .. }: &Call) -> [String; 2] {
-    [format!("name {name} arguments {arguments}"), format!("arguments {arguments} name {name}")]
-        .map(|it| normalize(&it))
+fn spellings(
+    Call {
+        name, arguments, ..
+    }: &Call,
+) -> [String; 2] {
+    [
+        format!("name {name} arguments {arguments}"),
+        format!("arguments {arguments} name {name}"),
+    ]
+    .map(|it| normalize(&it))
 }
 
 /// Normalizes text so that a copy of a call matches its source: without quotes, spacing, case and line numbers, and
 /// with `parameters` spelled `arguments`.
 fn normalize(text: &str) -> String {
-    let lines = text.lines().map(|line| line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()));
-    let letters: String = lines.flat_map(str::chars).filter(|c| c.is_alphanumeric()).collect();
+    let lines = text.lines().map(|line| {
+        line.trim_start()
+            .trim_start_matches(|c: char| c.is_ascii_digit())
+    });
+    let letters: String = lines
+        .flat_map(str::chars)
+        .filter(|c| c.is_alphanumeric())
+        .collect();
     letters.to_lowercase().replace("parameters", "arguments")
 }

@@ -44,7 +44,9 @@ pub struct TextCalls {
 impl TextCalls {
     /// Wraps `model`. Inside a [`Fallback`](crate::Fallback), wrap only the models that need it.
     pub fn new(model: impl Model) -> Self {
-        Self { model: Box::new(model) }
+        Self {
+            model: Box::new(model),
+        }
     }
 }
 
@@ -63,7 +65,11 @@ impl Model for TextCalls {
         let (shown, held) = stream.text.split_at(stream.shown);
         let has_calls = take_calls(&mut reply, request);
         let prose = reply.joined_text();
-        let rest = if has_calls && !held.is_empty() { prose.strip_prefix(shown).unwrap_or_default() } else { held };
+        let rest = if has_calls && !held.is_empty() {
+            prose.strip_prefix(shown).unwrap_or_default()
+        } else {
+            held
+        };
         emit(Delta::Text(rest), sink);
         Ok(reply)
     }
@@ -94,20 +100,35 @@ fn take_calls(reply: &mut Reply, request: &Request<'_>) -> bool {
     };
     // The model might have meant only to show them, so each must be harmless or undoable.
     let is_safe = |call: &&Call| {
-        request.tools.iter().any(|tool| tool.name == call.name && tool.risk <= Risk::Reversible && !tool.destructive)
+        request.tools.iter().any(|tool| {
+            tool.name == call.name && tool.risk <= Risk::Reversible && !tool.destructive
+        })
     };
     if let Some(call) = calls.iter().find(|call| !is_safe(call)) {
         reply.unrun_call = Some(call.name.clone());
         return false;
     }
     // Text with a provider's id or signature is tied to its reasoning, which is rejected if it goes back alone.
-    let is_tied = reply.parts.iter().any(|part| matches!(part, Part::Text { opaque: Some(_), .. }));
+    let is_tied = reply.parts.iter().any(|part| {
+        matches!(
+            part,
+            Part::Text {
+                opaque: Some(_),
+                ..
+            }
+        )
+    });
     reply.parts.retain_mut(|part| {
-        let Part::Reasoning { opaque, .. } = part else { return false };
+        let Part::Reasoning { opaque, .. } = part else {
+            return false;
+        };
         opaque.take_if(|_| is_tied);
         true
     });
-    reply.parts.extend((!prose.is_empty()).then(|| Part::Text { text: prose.into(), opaque: None }));
+    reply.parts.extend((!prose.is_empty()).then(|| Part::Text {
+        text: prose.into(),
+        opaque: None,
+    }));
     reply.parts.extend(calls.into_iter().map(Part::Call));
     true
 }

@@ -42,16 +42,29 @@ pub(super) fn read_calls(mut text: &str) -> (Vec<Call>, &str) {
 /// Whether `text` begins like a call to `tool`, in a form that some chat template teaches.
 pub(super) fn names_tool(text: &str, tool: &str) -> bool {
     let head = &text[..text.floor_char_boundary(HEAD_BYTES)];
-    let object = skip_markup(head).trim_start_matches("[TOOL_CALLS]").trim_start_matches(['[', ' ', '\n']);
+    let object = skip_markup(head)
+        .trim_start_matches("[TOOL_CALLS]")
+        .trim_start_matches(['[', ' ', '\n']);
     if object.starts_with('{') {
         let length = object.len() - first_object(object).map_or(0, |(_, after)| after.len());
-        let json: String = object[..length].replace('\'', "\"").split_whitespace().collect();
-        let has_arguments = ["\"arguments\":", "\"parameters\":"].iter().any(|key| json.contains(key));
-        return json.contains(&format!("\"name\":\"{tool}\"")) && (has_arguments || text.starts_with("<tool"));
+        let json: String = object[..length]
+            .replace('\'', "\"")
+            .split_whitespace()
+            .collect();
+        let has_arguments = ["\"arguments\":", "\"parameters\":"]
+            .iter()
+            .any(|key| json.contains(key));
+        return json.contains(&format!("\"name\":\"{tool}\""))
+            && (has_arguments || text.starts_with("<tool"));
     }
-    let line = head.lines().next().filter(|line| line.starts_with(['<', '['])).unwrap_or_default();
+    let line = head
+        .lines()
+        .next()
+        .filter(|line| line.starts_with(['<', '[']))
+        .unwrap_or_default();
     line.match_indices(tool).any(|(at, _)| {
-        let is_whole = !line[at + tool.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_');
+        let is_whole =
+            !line[at + tool.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_');
         is_whole && TAGS.iter().any(|tag| line[..at].trim_end().ends_with(tag))
     })
 }
@@ -65,7 +78,9 @@ pub(super) fn is_python_call(text: &str, tool: &str) -> bool {
 /// The inside of a reply that is one fenced block of code.
 pub(super) fn unfenced(text: &str) -> &str {
     let text = text.trim();
-    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    let inside = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
     inside.map_or(text, |(_language, code)| code.trim())
 }
 
@@ -76,8 +91,12 @@ fn first_object(text: &str) -> Option<(String, &str)> {
     let mut depth = 1;
     let mut quote = None;
     while depth > 0 {
-        let words = [("True", "true"), ("False", "false"), ("None", "null")].into_iter().filter(|_| quote.is_none());
-        if let Some((word, after)) = words.filter_map(|(from, to)| Some((to, rest.as_str().strip_prefix(from)?))).next()
+        let words = [("True", "true"), ("False", "false"), ("None", "null")]
+            .into_iter()
+            .filter(|_| quote.is_none());
+        if let Some((word, after)) = words
+            .filter_map(|(from, to)| Some((to, rest.as_str().strip_prefix(from)?)))
+            .next()
         {
             json.push_str(word);
             rest = after.chars();
@@ -112,9 +131,14 @@ pub(super) fn skip_markup(mut text: &str) -> &str {
     loop {
         text = text.trim_start();
         let tag = text.strip_prefix("</tool").or(text.strip_prefix("<tool"));
-        let after_tag =
-            tag.and_then(|rest| rest.trim_start_matches(|c: char| c.is_alphabetic() || c == '_').strip_prefix('>'));
-        match after_tag.or(text.strip_prefix("```json")).or(text.strip_prefix("```")) {
+        let after_tag = tag.and_then(|rest| {
+            rest.trim_start_matches(|c: char| c.is_alphabetic() || c == '_')
+                .strip_prefix('>')
+        });
+        match after_tag
+            .or(text.strip_prefix("```json"))
+            .or(text.strip_prefix("```"))
+        {
             Some(rest) => text = rest,
             None => return text,
         }

@@ -43,18 +43,29 @@ async fn watch(model: &impl Model, request: &Request<'_>) -> (Reply, String, Str
         Delta::Reasoning(piece) => reasoning.push_str(piece),
         _ => {}
     };
-    (model.reply(request, &mut sink).await.unwrap(), text, reasoning)
+    (
+        model.reply(request, &mut sink).await.unwrap(),
+        text,
+        reasoning,
+    )
 }
 
 /// Each call as `[name, arguments]`. Arguments that are not JSON are a string.
 fn calls(reply: &Reply) -> Value {
     let parse = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| json!(text));
-    reply.calls().map(|call| json!([call.name, parse(&call.arguments)])).collect()
+    reply
+        .calls()
+        .map(|call| json!([call.name, parse(&call.arguments)]))
+        .collect()
 }
 
 fn echo(name: &str) -> impl Tool {
-    tool(name, "Repeats its arguments", |arguments: serde_json::Map<String, Value>| async { Value::from(arguments) })
-        .risk(Risk::Read)
+    tool(
+        name,
+        "Repeats its arguments",
+        |arguments: serde_json::Map<String, Value>| async { Value::from(arguments) },
+    )
+    .risk(Risk::Read)
 }
 
 /// Spares a test the harness's pause between attempts, since sockets need a real clock.
@@ -63,7 +74,10 @@ struct Hasty<M>(M);
 #[async_trait]
 impl<M: Model> Model for Hasty<M> {
     async fn reply(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        self.0.reply(request, sink).await.map_err(|error| error.retry_after(Duration::ZERO))
+        self.0
+            .reply(request, sink)
+            .await
+            .map_err(|error| error.retry_after(Duration::ZERO))
     }
 
     fn info(&self) -> ModelInfo {

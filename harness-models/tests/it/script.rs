@@ -17,7 +17,15 @@ pub struct Turn {
 
 impl Turn {
     pub fn text(text: &str) -> Self {
-        Self { text: text.into(), usage: Some(Usage { input: 10, output: 5, ..Usage::default() }), ..Self::default() }
+        Self {
+            text: text.into(),
+            usage: Some(Usage {
+                input: 10,
+                output: 5,
+                ..Usage::default()
+            }),
+            ..Self::default()
+        }
     }
 
     pub fn call(name: &str, arguments: impl ToString) -> Self {
@@ -30,7 +38,10 @@ impl Turn {
     }
 
     pub fn signed(self, signature: &str) -> Self {
-        Self { reasoning: Some((" Let me\nthink… ".into(), signature.into())), ..self }
+        Self {
+            reasoning: Some((" Let me\nthink… ".into(), signature.into())),
+            ..self
+        }
     }
 
     pub fn answer(&self, api: &str) -> Answer {
@@ -48,9 +59,13 @@ impl Turn {
 
     fn chat(&self) -> Vec<Value> {
         let thoughts = self.reasoning.iter().flat_map(|(text, signature)| {
-            let details = |field: &str, value| json!([{"type": "reasoning.text", "index": 0, field: value}]);
-            let pieces = halves(text).map(|it| json!({"reasoning": it, "reasoning_details": details("text", it)}));
-            pieces.into_iter().chain([json!({"reasoning_details": details("signature", signature)})])
+            let details =
+                |field: &str, value| json!([{"type": "reasoning.text", "index": 0, field: value}]);
+            let pieces = halves(text)
+                .map(|it| json!({"reasoning": it, "reasoning_details": details("text", it)}));
+            pieces
+                .into_iter()
+                .chain([json!({"reasoning_details": details("signature", signature)})])
         });
         let calls = self.calls.iter().enumerate().flat_map(|(index, (name, arguments))| {
             let [first, second] = halves(arguments);
@@ -59,16 +74,26 @@ impl Turn {
                 json!({"tool_calls": [{"index": index, "function": {"arguments": second}}]}),
             ]
         });
-        let deltas = thoughts.chain(halves(&self.text).map(|piece| json!({"content": piece}))).chain(calls);
-        let usage = self.usage.map(|usage| openai_usage(usage, "prompt", "completion"));
+        let deltas = thoughts
+            .chain(halves(&self.text).map(|piece| json!({"content": piece})))
+            .chain(calls);
+        let usage = self
+            .usage
+            .map(|usage| openai_usage(usage, "prompt", "completion"));
         let end = json!({"choices": [{"finish_reason": if self.cut_off { "length" } else { "stop" }}], "usage": usage});
-        deltas.map(|delta| json!({"choices": [{"delta": delta}]})).chain([end]).collect()
+        deltas
+            .map(|delta| json!({"choices": [{"delta": delta}]}))
+            .chain([end])
+            .collect()
     }
 
     fn responses(&self) -> Vec<Value> {
         let mut events = vec![json!({"type": "response.created", "response": {"error": null}})];
         let mut item = |kind: &str, text: &str, item: Value| {
-            events.extend(halves(text).map(|it| json!({"type": format!("response.{kind}.delta"), "delta": it})));
+            events.extend(
+                halves(text)
+                    .map(|it| json!({"type": format!("response.{kind}.delta"), "delta": it})),
+            );
             events.push(json!({"type": "response.output_item.done", "item": item}));
         };
         if let Some((text, signature)) = &self.reasoning {
@@ -91,8 +116,14 @@ impl Turn {
                 json!({"type": "function_call", "id": "fc_1", "name": name, "arguments": text}),
             );
         }
-        let status = if self.cut_off { "incomplete" } else { "completed" };
-        let usage = self.usage.map(|usage| openai_usage(usage, "input", "output"));
+        let status = if self.cut_off {
+            "incomplete"
+        } else {
+            "completed"
+        };
+        let usage = self
+            .usage
+            .map(|usage| openai_usage(usage, "input", "output"));
         let response = json!({"status": status, "usage": usage, "incomplete_details": null});
         events.push(json!({"type": format!("response.{status}"), "response": response}));
         events
@@ -104,18 +135,36 @@ impl Turn {
         });
         let pieces = |field: &str, text| halves(text).map(|piece| json!({field: piece})).to_vec();
         let thoughts = self.reasoning.iter().map(|(text, signature)| {
-            (json!({"type": "thinking"}), [pieces("thinking", text), pieces("signature", signature)].concat())
+            (
+                json!({"type": "thinking"}),
+                [pieces("thinking", text), pieces("signature", signature)].concat(),
+            )
         });
         let calls = self.calls.iter().map(|(name, arguments)| {
-            (json!({"type": "tool_use", "name": name, "input": {}}), pieces("partial_json", arguments))
+            (
+                json!({"type": "tool_use", "name": name, "input": {}}),
+                pieces("partial_json", arguments),
+            )
         });
         let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
-        let blocks = thoughts.chain([(json!({"type": "text"}), pieces("text", &self.text))]).chain(calls);
+        let blocks = thoughts
+            .chain([(json!({"type": "text"}), pieces("text", &self.text))])
+            .chain(calls);
         for (index, (block, deltas)) in blocks.enumerate() {
-            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-            events.extend(deltas.iter().map(|it| json!({"type": "content_block_delta", "index": index, "delta": it})));
+            events.push(
+                json!({"type": "content_block_start", "index": index, "content_block": block}),
+            );
+            events.extend(
+                deltas
+                    .iter()
+                    .map(|it| json!({"type": "content_block_delta", "index": index, "delta": it})),
+            );
         }
-        let why = if self.cut_off { "max_tokens" } else { "end_turn" };
+        let why = if self.cut_off {
+            "max_tokens"
+        } else {
+            "end_turn"
+        };
         let output = self.usage.map(|it| it.output);
         events
             .push(json!({"type": "message_delta", "delta": {"stop_reason": why}, "usage": {"output_tokens": output}}));
@@ -124,7 +173,9 @@ impl Turn {
     }
 
     fn gemini(&self) -> Vec<Value> {
-        let mut parts = halves(&self.text).map(|piece| json!({"text": piece})).to_vec();
+        let mut parts = halves(&self.text)
+            .map(|piece| json!({"text": piece}))
+            .to_vec();
         parts.extend(self.calls.iter().map(|(name, arguments)| {
             json!({"functionCall": {"name": name, "args": serde_json::from_str(arguments).unwrap_or(json!(arguments))}})
         }));
@@ -143,12 +194,17 @@ impl Turn {
         let why = if self.cut_off { "MAX_TOKENS" } else { "STOP" };
         let chunks =
             parts.iter().map(|it| json!({"candidates": [{"content": {"parts": [it]}}], "usageMetadata": usage(|_| 1)}));
-        chunks.chain([json!({"candidates": [{"finishReason": why}], "usageMetadata": usage(|all| all)})]).collect()
+        chunks
+            .chain([
+                json!({"candidates": [{"finishReason": why}], "usageMetadata": usage(|all| all)}),
+            ])
+            .collect()
     }
 }
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn openai_usage(usage: Usage, input: &str, output: &str) -> Value {

@@ -47,7 +47,12 @@ pub struct Answer {
 impl Answer {
     pub fn new(status: u16, content_type: &str, body: impl ToString) -> Self {
         let headers = vec![("content-type", content_type.into())];
-        Self { status, headers, chunks: vec![body.to_string().into()], end: End::Clean }
+        Self {
+            status,
+            headers,
+            chunks: vec![body.to_string().into()],
+            end: End::Clean,
+        }
     }
 
     pub fn json(status: u16, body: Value) -> Self {
@@ -55,7 +60,14 @@ impl Answer {
     }
 
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
-        Self::new(200, "text/event-stream", events.into_iter().map(|it| format!("data: {it}\n\n")).collect::<String>())
+        Self::new(
+            200,
+            "text/event-stream",
+            events
+                .into_iter()
+                .map(|it| format!("data: {it}\n\n"))
+                .collect::<String>(),
+        )
     }
 
     pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
@@ -94,7 +106,11 @@ impl Server {
         let shared = state.clone();
         tokio::spawn(async move {
             for connection in 0.. {
-                tokio::spawn(serve(listener.accept().await.unwrap().0, connection, shared.clone()));
+                tokio::spawn(serve(
+                    listener.accept().await.unwrap().0,
+                    connection,
+                    shared.clone(),
+                ));
             }
         });
         Self { url, state }
@@ -108,8 +124,15 @@ impl Server {
 
     /// A client for `API:NAME`, or for a model called `test` if only the API is given.
     pub fn client(&self, model: &str) -> Client {
-        let model = if model.contains(':') { model.into() } else { format!("{model}:test") };
-        Client::new(&model).unwrap().base_url(&self.url).api_key(KEY)
+        let model = if model.contains(':') {
+            model.into()
+        } else {
+            format!("{model}:test")
+        };
+        Client::new(&model)
+            .unwrap()
+            .base_url(&self.url)
+            .api_key(KEY)
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -121,7 +144,11 @@ impl Server {
     }
 }
 
-async fn serve(socket: TcpStream, connection: usize, state: Arc<Mutex<(Script, Vec<Received>)>>) -> io::Result<()> {
+async fn serve(
+    socket: TcpStream,
+    connection: usize,
+    state: Arc<Mutex<(Script, Vec<Received>)>>,
+) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut socket = BufReader::new(socket);
     loop {
@@ -132,23 +159,40 @@ async fn serve(socket: TcpStream, connection: usize, state: Arc<Mutex<(Script, V
             }
         }
         let fields = head.lines().filter_map(|line| line.split_once(": "));
-        let headers: HashMap<_, _> = fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let headers: HashMap<_, _> = fields
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
         let mut bytes = vec![0; headers["content-length"].parse().unwrap()];
         socket.read_exact(&mut bytes).await?;
         let target = head.split(' ').nth(1).unwrap().into();
         let text = String::from_utf8(bytes).unwrap();
-        let received = Received { target, headers, body: serde_json::from_str(&text).unwrap(), text, connection };
+        let received = Received {
+            target,
+            headers,
+            body: serde_json::from_str(&text).unwrap(),
+            text,
+            connection,
+        };
         let answer = {
             let (script, log) = &mut *state.lock().unwrap();
             log.push(received.clone());
             script(log.len() - 1, &received)
         };
 
-        let fields: String = answer.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let mut out =
-            format!("HTTP/1.1 {} X\r\n{fields}transfer-encoding: chunked\r\n\r\n", answer.status).into_bytes();
+        let fields: String = answer
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        let mut out = format!(
+            "HTTP/1.1 {} X\r\n{fields}transfer-encoding: chunked\r\n\r\n",
+            answer.status
+        )
+        .into_bytes();
         for chunk in answer.chunks.iter().filter(|chunk| !chunk.is_empty()) {
-            out.extend_from_slice(&[format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
+            out.extend_from_slice(
+                &[format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat(),
+            );
         }
         if answer.end == End::Clean {
             out.extend(b"0\r\n\r\n");

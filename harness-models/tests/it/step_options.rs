@@ -14,7 +14,10 @@ const MODELS: [(&str, &str); 4] = [
     ("openai-chat:gpt-5", "/tool_choice"),
     ("openai-responses:gpt-5", "/tool_choice"),
     ("anthropic:claude-sonnet-5", "/tool_choice"),
-    ("gemini:gemini-3.8-flash", "/toolConfig/functionCallingConfig"),
+    (
+        "gemini:gemini-3.8-flash",
+        "/toolConfig/functionCallingConfig",
+    ),
 ];
 
 fn tools() -> [ToolSpec; 2] {
@@ -38,8 +41,13 @@ async fn server_for(model: &str) -> Server {
 /// The body that a client with these extra fields sends.
 async fn body(model: &str, extra: Value, request: &Request<'_>) -> Value {
     let server = server_for(model).await;
-    let with_field = |client: Client, (field, value): (&String, &Value)| client.extra(field, value.clone());
-    let client = extra.as_object().unwrap().iter().fold(server.client(model), with_field);
+    let with_field =
+        |client: Client, (field, value): (&String, &Value)| client.extra(field, value.clone());
+    let client = extra
+        .as_object()
+        .unwrap()
+        .iter()
+        .fold(server.client(model), with_field);
     send(&client, request).await.unwrap();
     server.last().body
 }
@@ -64,8 +72,14 @@ async fn each_tool_choice_is_sent_in_the_form_of_each_api() {
     ]);
     for (choice, expected) in [
         (ToolChoice::Auto, json!([null, null, null, null])),
-        (ToolChoice::None, json!(["none", "none", {"type": "none"}, {"mode": "NONE"}])),
-        (ToolChoice::Required, json!(["required", "required", {"type": "any"}, {"mode": "ANY"}])),
+        (
+            ToolChoice::None,
+            json!(["none", "none", {"type": "none"}, {"mode": "NONE"}]),
+        ),
+        (
+            ToolChoice::Required,
+            json!(["required", "required", {"type": "any"}, {"mode": "ANY"}]),
+        ),
         (ToolChoice::Tool("pay"), forced),
     ] {
         let mut request = request(&tools);
@@ -95,11 +109,16 @@ async fn a_forced_tool_is_named_by_its_alias() {
 async fn forcing_a_tool_that_is_not_on_offer_sends_nothing() {
     let tools = tools();
     let server = server_for("openai-chat").await;
-    for (offered, choice) in [(&tools[..1], ToolChoice::Tool("pay")), (&[], ToolChoice::Required)] {
+    for (offered, choice) in [
+        (&tools[..1], ToolChoice::Tool("pay")),
+        (&[], ToolChoice::Required),
+    ] {
         let mut request = request(offered);
         request.declared_tools = &tools;
         request.tool_choice = choice;
-        let error = send(&server.client("openai-chat:gpt-5"), &request).await.unwrap_err();
+        let error = send(&server.client("openai-chat:gpt-5"), &request)
+            .await
+            .unwrap_err();
         assert_eq!(error.kind, ModelErrorKind::BadRequest);
         assert_has(error, "on offer");
     }
@@ -112,7 +131,8 @@ async fn an_allow_list_leaves_out_a_withdrawn_tool() {
     let mut request = request(&tools[..1]);
     request.declared_tools = &tools;
     let expected = |openai: &str, anthropic: Value, gemini: &str| {
-        let chat = json!({"mode": openai, "tools": [{"type": "function", "function": {"name": "look"}}]});
+        let chat =
+            json!({"mode": openai, "tools": [{"type": "function", "function": {"name": "look"}}]});
         json!([
             {"type": "allowed_tools", "allowed_tools": chat},
             {"type": "allowed_tools", "mode": openai, "tools": [{"type": "function", "name": "look"}]},
@@ -120,12 +140,21 @@ async fn an_allow_list_leaves_out_a_withdrawn_tool() {
             {"mode": gemini, "allowedFunctionNames": ["look"]},
         ])
     };
-    assert_eq!(choices(&request).await, expected("auto", Value::Null, "VALIDATED"));
+    assert_eq!(
+        choices(&request).await,
+        expected("auto", Value::Null, "VALIDATED")
+    );
     request.tool_choice = ToolChoice::Required;
-    assert_eq!(choices(&request).await, expected("required", json!({"type": "any"}), "ANY"));
+    assert_eq!(
+        choices(&request).await,
+        expected("required", json!({"type": "any"}), "ANY")
+    );
     request.tool_choice = ToolChoice::Auto;
     request.tools = &[];
-    assert_eq!(choices(&request).await, json!(["none", "none", null, {"mode": "NONE"}]));
+    assert_eq!(
+        choices(&request).await,
+        json!(["none", "none", null, {"mode": "NONE"}])
+    );
 }
 
 #[tokio::test]
@@ -151,9 +180,19 @@ async fn withdrawing_a_tool_keeps_the_prefix_only_where_there_is_an_allow_list()
             request.memo = Some(&memo);
             send(&client, &request).await.unwrap();
         }
-        let [before, after] = &server.received()[..] else { panic!("{model}") };
-        assert_eq!(before.text.split("Hello").next() == after.text.split("Hello").next(), has_allow_list, "{model}");
-        assert_eq!(after.body["tools"].to_string().contains("pay"), has_allow_list, "{model}");
+        let [before, after] = &server.received()[..] else {
+            panic!("{model}")
+        };
+        assert_eq!(
+            before.text.split("Hello").next() == after.text.split("Hello").next(),
+            has_allow_list,
+            "{model}"
+        );
+        assert_eq!(
+            after.body["tools"].to_string().contains("pay"),
+            has_allow_list,
+            "{model}"
+        );
     }
 }
 
@@ -183,22 +222,63 @@ async fn an_option_does_not_outlast_its_request_in_the_memo() {
 async fn effort_is_sent_as_the_nearest_setting_of_the_model() {
     let gemini = "/generationConfig/thinkingConfig";
     for (model, path, expected) in [
-        ("openai-chat:gpt-5.6", "/reasoning_effort", json!(["low", "high"])),
-        ("openai-chat:gpt-4o", "/reasoning_effort", json!([null, null])),
-        ("openai-responses:gpt-5.6", "/reasoning/effort", json!(["low", "high"])),
-        ("openrouter:qwen/qwen3", "/reasoning/effort", json!(["low", "high"])),
-        ("mistral:mistral-medium", "/reasoning_effort", json!(["none", "high"])),
-        ("anthropic:claude-sonnet-5", "/output_config/effort", json!(["low", "high"])),
-        ("anthropic:claude-haiku-4-5", "/output_config", json!([null, null])),
-        ("gemini:gemini-3.8-flash", gemini, json!([{"thinkingLevel": "low"}, {"thinkingLevel": "high"}])),
-        ("gemini:gemini-2.5-pro", gemini, json!([{"thinkingBudget": 512}, {"thinkingBudget": 24576}])),
+        (
+            "openai-chat:gpt-5.6",
+            "/reasoning_effort",
+            json!(["low", "high"]),
+        ),
+        (
+            "openai-chat:gpt-4o",
+            "/reasoning_effort",
+            json!([null, null]),
+        ),
+        (
+            "openai-responses:gpt-5.6",
+            "/reasoning/effort",
+            json!(["low", "high"]),
+        ),
+        (
+            "openrouter:qwen/qwen3",
+            "/reasoning/effort",
+            json!(["low", "high"]),
+        ),
+        (
+            "mistral:mistral-medium",
+            "/reasoning_effort",
+            json!(["none", "high"]),
+        ),
+        (
+            "anthropic:claude-sonnet-5",
+            "/output_config/effort",
+            json!(["low", "high"]),
+        ),
+        (
+            "anthropic:claude-haiku-4-5",
+            "/output_config",
+            json!([null, null]),
+        ),
+        (
+            "gemini:gemini-3.8-flash",
+            gemini,
+            json!([{"thinkingLevel": "low"}, {"thinkingLevel": "high"}]),
+        ),
+        (
+            "gemini:gemini-2.5-pro",
+            gemini,
+            json!([{"thinkingBudget": 512}, {"thinkingBudget": 24576}]),
+        ),
         ("gemini:gemini-2.0-flash", gemini, json!([null, null])),
     ] {
         let mut sent = Vec::new();
         for effort in [Effort::Minimal, Effort::High] {
             let mut request = request(&[]);
             request.effort = Some(effort);
-            sent.push(body(model, json!({}), &request).await.pointer(path).cloned());
+            sent.push(
+                body(model, json!({}), &request)
+                    .await
+                    .pointer(path)
+                    .cloned(),
+            );
         }
         assert_eq!(json!(sent), expected, "{model}");
     }
@@ -213,14 +293,30 @@ async fn sampling_is_sent_only_to_models_that_take_it() {
         ("openai-chat:gpt-4o", json!({}), true),
         ("openai-chat:gpt-5.6", json!({}), false),
         ("openai-responses:gpt-5.6", json!({}), false),
-        ("openai-responses:gpt-5.6", json!({"reasoning": {"effort": "none"}}), true),
+        (
+            "openai-responses:gpt-5.6",
+            json!({"reasoning": {"effort": "none"}}),
+            true,
+        ),
         ("llamacpp:smollm3", json!({}), true),
         ("anthropic:smollm3", json!({}), true),
-        ("anthropic:claude-sonnet-5", json!({"thinking": {"type": "adaptive"}}), false),
+        (
+            "anthropic:claude-sonnet-5",
+            json!({"thinking": {"type": "adaptive"}}),
+            false,
+        ),
     ] {
         let sent = body(model, extra, &request).await;
-        let expected = if is_taken { json!([0.5, 0.25]) } else { json!([null, null]) };
-        assert_eq!(json!([sent["temperature"], sent["top_p"]]), expected, "{model}");
+        let expected = if is_taken {
+            json!([0.5, 0.25])
+        } else {
+            json!([null, null])
+        };
+        assert_eq!(
+            json!([sent["temperature"], sent["top_p"]]),
+            expected,
+            "{model}"
+        );
     }
 }
 
@@ -230,13 +326,26 @@ async fn a_requests_option_overrides_the_clients_and_keeps_its_other_fields() {
     request.temperature = Some(0.5);
     request.effort = Some(Effort::Medium);
     let own = json!({"temperature": 1, "topP": 0.25, "thinkingConfig": {"thinkingBudget": 9, "includeThoughts": true}});
-    let sent = body("gemini:gemini-3.8-flash", json!({"generationConfig": own}), &request).await;
+    let sent = body(
+        "gemini:gemini-3.8-flash",
+        json!({"generationConfig": own}),
+        &request,
+    )
+    .await;
     let thinking = json!({"thinkingLevel": "medium", "includeThoughts": true});
     let expected = json!({"maxOutputTokens": 4096, "temperature": 0.5, "topP": 0.25, "thinkingConfig": thinking});
     assert_eq!(sent["generationConfig"], expected);
 
-    let sent = body("openai-responses:gpt-5.2", json!({"temperature": 0, "reasoning": "odd"}), &request).await;
-    assert_eq!(json!([sent["reasoning"], sent["temperature"]]), json!([{"effort": "medium"}, null]));
+    let sent = body(
+        "openai-responses:gpt-5.2",
+        json!({"temperature": 0, "reasoning": "odd"}),
+        &request,
+    )
+    .await;
+    assert_eq!(
+        json!([sent["reasoning"], sent["temperature"]]),
+        json!([{"effort": "medium"}, null])
+    );
 }
 
 #[tokio::test]
@@ -252,13 +361,26 @@ async fn a_forced_call_goes_without_what_the_provider_rejects_beside_it() {
             "/thinking/type",
             Some(json!("disabled")),
         ),
-        ("gemini:gemini-3.8-flash", json!({}), "/generationConfig/responseMimeType", None),
+        (
+            "gemini:gemini-3.8-flash",
+            json!({}),
+            "/generationConfig/responseMimeType",
+            None,
+        ),
     ] {
         let mut request = request(&tools);
         request.answer_schema = Some(&schema);
-        assert_ne!(body(model, extra.clone(), &request).await.pointer(path), when_forced.as_ref(), "{model}");
+        assert_ne!(
+            body(model, extra.clone(), &request).await.pointer(path),
+            when_forced.as_ref(),
+            "{model}"
+        );
         request.tool_choice = ToolChoice::Tool("pay");
-        assert_eq!(body(model, extra, &request).await.pointer(path), when_forced.as_ref(), "{model}");
+        assert_eq!(
+            body(model, extra, &request).await.pointer(path),
+            when_forced.as_ref(),
+            "{model}"
+        );
     }
 }
 
@@ -285,10 +407,19 @@ async fn a_strict_replay_tells_requests_apart_by_each_option() {
     requests[4].top_p = Some(0.5);
     requests[5].declared_tools = &tools;
     for (recorded, original) in requests.iter().enumerate() {
-        send(&Record::new(Scripted::new(["Hi"]), &path).unwrap(), original).await.unwrap();
+        send(
+            &Record::new(Scripted::new(["Hi"]), &path).unwrap(),
+            original,
+        )
+        .await
+        .unwrap();
         for (replayed, request) in requests.iter().enumerate() {
             let outcome = send(&Replay::open(&path).unwrap().strict(), request).await;
-            assert_eq!(outcome.is_ok(), replayed == recorded, "{recorded} as {replayed}");
+            assert_eq!(
+                outcome.is_ok(),
+                replayed == recorded,
+                "{recorded} as {replayed}"
+            );
         }
     }
 }
@@ -300,5 +431,12 @@ async fn a_recording_from_before_the_options_still_replays_strictly() {
     request.declared_tools = &tools[..1];
     let line = json!({"replied": {"request": "0b760fdb0cb9228c", "reply": {"parts": [{"text": {"text": "Hi"}}]}}});
     let replay = Replay::parse(&line.to_string()).unwrap().strict();
-    assert_eq!(replay.reply(&request, &mut |_| {}).await.unwrap().joined_text(), "Hi");
+    assert_eq!(
+        replay
+            .reply(&request, &mut |_| {})
+            .await
+            .unwrap()
+            .joined_text(),
+        "Hi"
+    );
 }

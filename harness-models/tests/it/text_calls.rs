@@ -21,7 +21,11 @@ const CALL: &str = r#"{"name": "echo", "arguments": {"id": 7}}"#;
 
 fn tools() -> [ToolSpec; 3] {
     let spec = |name, risk| ToolSpec::new(name, "", json!({"type": "object"})).risk(risk);
-    [spec("echo", Risk::Reversible), spec("pay", Risk::External), spec("wipe", Risk::Reversible).destructive()]
+    [
+        spec("echo", Risk::Reversible),
+        spec("pay", Risk::External),
+        spec("wipe", Risk::Reversible).destructive(),
+    ]
 }
 
 async fn after_reading(told: &str, reply: Reply) -> Reply {
@@ -29,19 +33,31 @@ async fn after_reading(told: &str, reply: Reply) -> Reply {
     let tools = tools();
     let mut request = Request::new(&messages);
     request.tools = &tools;
-    send(&TextCalls::new(Scripted::new([reply])), &request).await.unwrap()
+    send(&TextCalls::new(Scripted::new([reply])), &request)
+        .await
+        .unwrap()
 }
 
 async fn assert_stays_text(told: &str, text: &str, unrun: Option<&str>) {
     let reply = after_reading(told, Reply::text(text)).await;
-    assert_eq!((&*reply.joined_text(), reply.calls().count(), reply.unrun_call.as_deref()), (text, 0, unrun));
+    assert_eq!(
+        (
+            &*reply.joined_text(),
+            reply.calls().count(),
+            reply.unrun_call.as_deref()
+        ),
+        (text, 0, unrun)
+    );
 }
 
 #[tokio::test]
 async fn without_the_aid_a_written_call_is_the_answer() {
     let text = format!("<tool_call>{CALL}</tool_call>");
     let server = Server::with([Turn::text(&text).answer("openai-chat")]).await;
-    let harness = Harness::builder(server.client("openai-chat")).tool(echo("echo")).build().unwrap();
+    let harness = Harness::builder(server.client("openai-chat"))
+        .tool(echo("echo"))
+        .build()
+        .unwrap();
     let receipt = harness.run("Go").await.unwrap();
     assert_eq!((receipt.answer(), receipt.usage().calls), (Some(&*text), 0));
 }
@@ -52,16 +68,40 @@ async fn a_written_call_is_taken_and_what_it_foretells_is_dropped() {
     for (text, kept, ids) in [
         (format!("Tool call: {CALL}}}"), "Tool call:", &[7][..]),
         (CALL.replace('"', "'"), "", &[7]),
-        (format!("Now:\r\n<tools>\r\n{CALL}\r\n</tools>\r\nIt worked."), "Now:", &[7]),
-        (format!("```\nx = 1\n```\nSo:\n```json\n{CALL}\n```"), "```\nx = 1\n```\nSo:", &[7]),
-        (format!("I drop `<think>`. <tool_call>{CALL}</tool_call>"), "I drop `<think>`.", &[7]),
-        (format!("<tool_call>{CALL}</tool_call>\n<tool_call>\n{second}"), "", &[7, 8]),
-        (format!("{{\"a\": 1}}\nSo:\n{CALL}"), "{\"a\": 1}\nSo:", &[7]),
+        (
+            format!("Now:\r\n<tools>\r\n{CALL}\r\n</tools>\r\nIt worked."),
+            "Now:",
+            &[7],
+        ),
+        (
+            format!("```\nx = 1\n```\nSo:\n```json\n{CALL}\n```"),
+            "```\nx = 1\n```\nSo:",
+            &[7],
+        ),
+        (
+            format!("I drop `<think>`. <tool_call>{CALL}</tool_call>"),
+            "I drop `<think>`.",
+            &[7],
+        ),
+        (
+            format!("<tool_call>{CALL}</tool_call>\n<tool_call>\n{second}"),
+            "",
+            &[7, 8],
+        ),
+        (
+            format!("{{\"a\": 1}}\nSo:\n{CALL}"),
+            "{\"a\": 1}\nSo:",
+            &[7],
+        ),
         (format!("{CALL}; {second}"), "", &[7, 8]),
     ] {
         let reply = after_reading("Use echo, by name, with 7.", Reply::text(&text)).await;
         let expected = ids.iter().map(|id| json!(["echo", {"id": id}])).collect();
-        assert_eq!((calls(&reply), &*reply.joined_text()), (expected, kept), "{text}");
+        assert_eq!(
+            (calls(&reply), &*reply.joined_text()),
+            (expected, kept),
+            "{text}"
+        );
     }
 }
 
@@ -69,16 +109,26 @@ async fn a_written_call_is_taken_and_what_it_foretells_is_dropped() {
 async fn a_python_dict_keeps_its_values() {
     let dict = r#"{'name': 'echo', 'arguments': {'a': 'it\'s "True" }\\', 'b': "'\n", 'c': [True, None]}}"#;
     let arguments = json!({"a": "it's \"True\" }\\", "b": "'\n", "c": [true, null]});
-    assert_eq!(calls(&after_reading("Go", Reply::text(dict)).await), json!([["echo", arguments]]));
+    assert_eq!(
+        calls(&after_reading("Go", Reply::text(dict)).await),
+        json!([["echo", arguments]])
+    );
 }
 
 #[tokio::test]
 async fn a_call_is_never_taken_from_reasoning() {
     let draft = format!("I could:\n<tool_call>\n{CALL}\n</tool_call>\n");
-    for text in [format!("<think>{draft}</think>No."), format!("<think>{draft}"), format!("{draft}no </think> No.")] {
+    for text in [
+        format!("<think>{draft}</think>No."),
+        format!("<think>{draft}"),
+        format!("{draft}no </think> No."),
+    ] {
         assert_stays_text("Go", &text, None).await;
     }
-    let reply = Reply::new(vec![Part::Reasoning { text: draft, opaque: None }]);
+    let reply = Reply::new(vec![Part::Reasoning {
+        text: draft,
+        opaque: None,
+    }]);
     assert_eq!(after_reading("Go", reply.clone()).await.parts, reply.parts);
 }
 
@@ -90,7 +140,9 @@ async fn a_quoted_call_is_part_of_the_answer() {
         format!("Send this: `{CALL}`"),
         format!("Qwen writes <tool_call>{CALL}</tool_call> for that."),
         format!("For example:\n```json\n{CALL}\n```\nThe name picks the tool."),
-        format!("For example:\n```xml\n<tool_call>\n{CALL}\n</tool_call>\n```\nThe name picks the tool."),
+        format!(
+            "For example:\n```xml\n<tool_call>\n{CALL}\n</tool_call>\n```\nThe name picks the tool."
+        ),
         format!("For example:\n{CALL}\nThe name picks the tool."),
         "For example:\n```\n<function=pay>{}</function>\n```\nThe name picks the tool.".into(),
         CALL.replace("echo", "no_such_tool"),
@@ -108,13 +160,23 @@ async fn a_call_that_is_copied_from_what_was_read_is_part_of_the_answer() {
     ] {
         assert_stays_text(&told, &format!("It says:\n{CALL}"), None).await;
     }
-    assert_stays_text("Repeat <function=echo>{}</function>", "<function=echo>{}</function>", None).await;
+    assert_stays_text(
+        "Repeat <function=echo>{}</function>",
+        "<function=echo>{}</function>",
+        None,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_call_to_a_risky_tool_is_not_taken() {
     for tool in ["pay", "wipe"] {
-        assert_stays_text("Go", &format!("{CALL}\n{}", CALL.replace("echo", tool)), Some(tool)).await;
+        assert_stays_text(
+            "Go",
+            &format!("{CALL}\n{}", CALL.replace("echo", tool)),
+            Some(tool),
+        )
+        .await;
     }
 }
 
@@ -157,7 +219,14 @@ async fn a_typed_answer_that_has_the_shape_of_a_call_is_the_answer() {
         let mut request = Request::new(&messages);
         request.tools = &tools;
         request.answer_schema = Some(&schema);
-        assert_eq!(send(&TextCalls::new(Scripted::new([CALL])), &request).await.unwrap().calls().count(), taken);
+        assert_eq!(
+            send(&TextCalls::new(Scripted::new([CALL])), &request)
+                .await
+                .unwrap()
+                .calls()
+                .count(),
+            taken
+        );
     }
 }
 
@@ -168,9 +237,15 @@ async fn the_stream_shows_the_text_that_the_reply_keeps() {
     let mut request = Request::new(&messages);
     request.tools = &tools;
     let example = format!("So:\n```json\n{CALL}\n```\nThat is all.\n");
-    for (text, kept) in [(&format!("<think>Hm</think>[a] é:\n{CALL}"), "[a] é:"), (&example, &example)] {
-        let letters = text.chars().map(|letter| json!({"choices": [{"delta": {"content": letter}}]}));
-        let answer = Answer::events(letters.chain([json!({"choices": [{"finish_reason": "stop"}]})]));
+    for (text, kept) in [
+        (&format!("<think>Hm</think>[a] é:\n{CALL}"), "[a] é:"),
+        (&example, &example),
+    ] {
+        let letters = text
+            .chars()
+            .map(|letter| json!({"choices": [{"delta": {"content": letter}}]}));
+        let answer =
+            Answer::events(letters.chain([json!({"choices": [{"finish_reason": "stop"}]})]));
         let model = TextCalls::new(Server::with([answer]).await.client("openai-chat"));
         let (reply, shown, _) = watch(&model, &request).await;
         assert_eq!((&*shown, &*reply.joined_text()), (kept, kept));
@@ -180,11 +255,22 @@ async fn the_stream_shows_the_text_that_the_reply_keeps() {
 #[tokio::test]
 async fn a_run_sends_back_what_is_not_taken_and_runs_the_rest_on_every_api() {
     for api in APIS {
-        let turns = [Turn::text("[echo(id=7)]"), Turn::text(CALL).signed("SIGNATURE"), Turn::text("Done.")];
+        let turns = [
+            Turn::text("[echo(id=7)]"),
+            Turn::text(CALL).signed("SIGNATURE"),
+            Turn::text("Done."),
+        ];
         let server = Server::with(turns.map(|turn| turn.answer(api))).await;
-        let harness = Harness::builder(TextCalls::new(server.client(api))).tool(echo("echo")).build().unwrap();
+        let harness = Harness::builder(TextCalls::new(server.client(api)))
+            .tool(echo("echo"))
+            .build()
+            .unwrap();
         let receipt = harness.run("Go").await.unwrap();
-        assert_eq!((receipt.answer(), receipt.usage().calls), (Some("Done."), 1), "{api}");
+        assert_eq!(
+            (receipt.answer(), receipt.usage().calls),
+            (Some("Done."), 1),
+            "{api}"
+        );
         rules::check(api, &server.last().body);
         assert_has(server.last().text, "a call to `echo` as text");
     }
@@ -194,12 +280,19 @@ async fn a_run_sends_back_what_is_not_taken_and_runs_the_rest_on_every_api() {
 async fn the_setting_applies_to_its_own_model_and_not_to_a_fallback() {
     let down = Server::with([Answer::new(503, "text/plain", "Down")]).await;
     for (first, second, made) in [(true, false, 0), (false, true, 1)] {
-        let up = Server::with([CALL, "Done."].map(|text| Turn::text(text).answer("openai-chat"))).await;
-        let block = |url, is_on| json!({"api": "vllm", "name": "a", "base_url": url, "text_calls": is_on});
+        let up =
+            Server::with([CALL, "Done."].map(|text| Turn::text(text).answer("openai-chat"))).await;
+        let block =
+            |url, is_on| json!({"api": "vllm", "name": "a", "base_url": url, "text_calls": is_on});
         let mut settings = block(&down.url, first);
         settings["fallback"] = block(&up.url, second);
-        let settings: ModelSettings = Document::new("model.json", &settings.to_string()).parse().unwrap();
-        let harness = Harness::builder(settings.build().unwrap()).tool(echo("echo")).build().unwrap();
+        let settings: ModelSettings = Document::new("model.json", &settings.to_string())
+            .parse()
+            .unwrap();
+        let harness = Harness::builder(settings.build().unwrap())
+            .tool(echo("echo"))
+            .build()
+            .unwrap();
         assert_eq!(harness.run("Go").await.unwrap().usage().calls, made);
     }
 }
@@ -208,9 +301,25 @@ async fn the_setting_applies_to_its_own_model_and_not_to_a_fallback() {
 async fn a_recording_keeps_what_was_taken_and_what_was_sent_back() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.jsonl");
-    let model = Record::new(TextCalls::new(Scripted::new(["echo()", CALL, "Done."])), &path).unwrap();
-    Harness::builder(model).tool(echo("echo")).build().unwrap().run("Go").await.unwrap();
-    let harness = Harness::builder(Replay::open(&path).unwrap().strict()).tool(echo("echo")).build().unwrap();
+    let model = Record::new(
+        TextCalls::new(Scripted::new(["echo()", CALL, "Done."])),
+        &path,
+    )
+    .unwrap();
+    Harness::builder(model)
+        .tool(echo("echo"))
+        .build()
+        .unwrap()
+        .run("Go")
+        .await
+        .unwrap();
+    let harness = Harness::builder(Replay::open(&path).unwrap().strict())
+        .tool(echo("echo"))
+        .build()
+        .unwrap();
     let receipt = harness.run("Go").await.unwrap();
-    assert_eq!((receipt.answer(), receipt.usage().calls), (Some("Done."), 1));
+    assert_eq!(
+        (receipt.answer(), receipt.usage().calls),
+        (Some("Done."), 1)
+    );
 }

@@ -89,14 +89,28 @@ impl Run {
         // A sub-agent's id is its call's idempotency key, which is also the key of that call's span.
         let of_a_call = child.as_str().starts_with(&*self.nonce);
         self.innermost().map(|context| {
-            if of_a_call { ParentContext { parent: Some(span_id(child.as_str())), ..context } } else { context }
+            if of_a_call {
+                ParentContext {
+                    parent: Some(span_id(child.as_str())),
+                    ..context
+                }
+            } else {
+                context
+            }
         })
     }
 
     /// The context of the check or call in progress if there is exactly one, and otherwise of the turn.
     fn innermost(&self) -> Option<ParentContext> {
-        let mut active = self.open.values().filter(|span| matches!(span.kind, Kind::Call | Kind::Check));
-        active.next().filter(|_| active.next().is_none()).or(self.turn.as_ref()).map(Span::child_context)
+        let mut active = self
+            .open
+            .values()
+            .filter(|span| matches!(span.kind, Kind::Call | Kind::Check));
+        active
+            .next()
+            .filter(|_| active.next().is_none())
+            .or(self.turn.as_ref())
+            .map(Span::child_context)
     }
 
     /// Returns the spans that end with this record.
@@ -107,16 +121,25 @@ impl Run {
         }
         self.at = record.at;
         self.follow(record);
-        self.new_messages.iter_mut().for_each(|new_messages| new_messages.observe(&record.event));
+        self.new_messages
+            .iter_mut()
+            .for_each(|new_messages| new_messages.observe(&record.event));
         let done = std::mem::take(&mut self.done);
-        if self.is_replaying_fork { Vec::new() } else { done }
+        if self.is_replaying_fork {
+            Vec::new()
+        } else {
+            done
+        }
     }
 
     fn follow(&mut self, &Record { seq, at, ref event }: &Record) -> Option<()> {
         let content = self.new_messages.is_some();
         match event {
             Event::Started(start) => {
-                self.begin_turn(seq).set(INPUT, content.then(|| content::objective(&start.contract.objective)));
+                self.begin_turn(seq).set(
+                    INPUT,
+                    content.then(|| content::objective(&start.contract.objective)),
+                );
             }
             Event::TurnStarted | Event::Reopened => _ = self.begin_turn(seq),
             Event::Forked { run, nonce, .. } => {
@@ -137,23 +160,51 @@ impl Run {
             Event::Resumed { .. } => self.turn.as_mut()?.event(at, "resumed"),
             Event::Compacted(_) => self.turn.as_mut()?.event(at, "compacted"),
             Event::Claimed { answer, .. } => {
-                self.turn.as_mut()?.set(OUTPUT, content.then(|| content::reply(&Reply::text(&**answer))));
+                self.turn.as_mut()?.set(
+                    OUTPUT,
+                    content.then(|| content::reply(&Reply::text(&**answer))),
+                );
             }
-            Event::Stopping(stop) => self.turn.as_mut()?.fail(error_type(stop), content.then_some(stop)),
+            Event::Stopping(stop) => self
+                .turn
+                .as_mut()?
+                .fail(error_type(stop), content.then_some(stop)),
             Event::Ended(Status::Waiting) => {}
             Event::Ended(status) => self.end_turn(*status),
 
-            Event::Requested { worst, retry, aside, .. } => {
+            Event::Requested {
+                worst,
+                retry,
+                aside,
+                ..
+            } => {
                 self.begin_request(seq, *aside)?
                     .set(MAX_TOKENS, worst.output)
                     .set(RETRY, Some(retry).filter(|n| **n > 0));
             }
-            Event::Replied { request, reply, cost, .. } => self.end_reply(*request, reply, *cost)?,
-            Event::Consulted { request, model, usage, cost, .. } => {
+            Event::Replied {
+                request,
+                reply,
+                cost,
+                ..
+            } => self.end_reply(*request, reply, *cost)?,
+            Event::Consulted {
+                request,
+                model,
+                usage,
+                cost,
+                ..
+            } => {
                 step::name_model(self.end_request(*request, *usage, *cost)?, model);
             }
-            Event::ModelFailed { request, error, cost, .. } => {
-                self.end_request(*request, error.usage, *cost)?.fail(error.kind, content.then_some(&error.message));
+            Event::ModelFailed {
+                request,
+                error,
+                cost,
+                ..
+            } => {
+                self.end_request(*request, error.usage, *cost)?
+                    .fail(error.kind, content.then_some(&error.message));
             }
 
             Event::CallStarted { call, risk, .. } => _ = self.call(*call)?.set(RISK, risk),
@@ -162,23 +213,35 @@ impl Run {
             Event::CallFinished(end) => self.end_call(end)?,
 
             Event::CheckStarted(index) => {
-                let kind = self.kinds.get(*index).map_or("other", String::as_str).to_owned();
+                let kind = self
+                    .kinds
+                    .get(*index)
+                    .map_or("other", String::as_str)
+                    .to_owned();
                 let span = self.begin(Open::Check, Kind::Check, seq, format!("check {kind}"))?;
                 span.set(CHECK_NAME, kind).set(CRITERION, index + 1);
             }
             Event::Checked(found) => {
                 let span = self.end(Open::Check)?;
                 let verdict = &found.verdict;
-                span.set(CHECK_OUTCOME, verdict.outcome).set(OCCASION, found.pass);
-                span.set(EVIDENCE, content.then(|| content::clip(&format!("{}: {}", found.name, verdict.evidence))));
+                span.set(CHECK_OUTCOME, verdict.outcome)
+                    .set(OCCASION, found.pass);
+                span.set(
+                    EVIDENCE,
+                    content
+                        .then(|| content::clip(&format!("{}: {}", found.name, verdict.evidence))),
+                );
                 // Before any work, a check is expected to fail.
-                if verdict.outcome != Outcome::Pass && found.pass != harness_core::verify::Pass::Start {
+                if verdict.outcome != Outcome::Pass
+                    && found.pass != harness_core::verify::Pass::Start
+                {
                     span.fail(verdict.outcome, content.then_some(&verdict.evidence));
                 }
             }
 
             Event::Asked { request, .. } => {
-                self.end(Open::Check).map(|check| check.set(CHECK_OUTCOME, Outcome::Waiting));
+                self.end(Open::Check)
+                    .map(|check| check.set(CHECK_OUTCOME, Outcome::Waiting));
                 let name = format!("wait {:?}", request.kind).to_lowercase();
                 self.begin(Open::Wait(request.id), Kind::Wait, seq, name)?
                     .set(CALL_ID, request.call.map(|id| id.to_string()));
@@ -186,7 +249,8 @@ impl Run {
             Event::Received { mail, .. } => match &**mail {
                 Mail::Amend(amendment) => self.kinds = kinds(&amendment.contract),
                 Mail::Answer(request, signed) => {
-                    self.end(Open::Wait(*request))?.set(ANSWER, answer_label(&signed.answer));
+                    self.end(Open::Wait(*request))?
+                        .set(ANSWER, answer_label(&signed.answer));
                     self.kinds = kinds(&signed.amendment.as_ref()?.contract);
                 }
                 _ => {}
@@ -198,7 +262,10 @@ impl Run {
 
     fn begin_turn(&mut self, seq: u64) -> &mut Span {
         let key = format!("{}/{seq}", self.nonce);
-        let context = self.next_parent.take().unwrap_or(ParentContext { trace: trace_id(&key), parent: None });
+        let context = self.next_parent.take().unwrap_or(ParentContext {
+            trace: trace_id(&key),
+            parent: None,
+        });
         let mut turn = Span::new(Kind::Turn, context, &key, INVOKE_AGENT.into(), self.at);
         turn.set(OPERATION, INVOKE_AGENT).set(RUN, &self.id).counted = self.parent.is_none();
         self.has_children = false;
@@ -207,12 +274,15 @@ impl Run {
 
     fn end_turn(&mut self, status: Status) {
         self.abandon(|_| true);
-        let Some(mut turn) = self.turn.take() else { return };
+        let Some(mut turn) = self.turn.take() else {
+            return;
+        };
         if status != Status::Stopped {
             // The closing checks of a run that was being stopped can still prove it.
             turn.attributes.remove(ERROR);
         }
-        turn.set(STATUS, status).set(PROVIDER, provider_and_model(&self.model).0);
+        turn.set(STATUS, status)
+            .set(PROVIDER, provider_and_model(&self.model).0);
         self.finish(turn);
     }
 
@@ -221,7 +291,13 @@ impl Run {
             Open::Call(call) => format!("{}-{call}", self.nonce),
             _ => format!("{}/{seq}", self.nonce),
         };
-        let mut span = Span::new(kind, self.turn.as_ref()?.child_context(), &key, name, self.at);
+        let mut span = Span::new(
+            kind,
+            self.turn.as_ref()?.child_context(),
+            &key,
+            name,
+            self.at,
+        );
         span.set(STEP, self.step);
         self.has_children = true;
         self.abandon(|other| other == open);
@@ -235,12 +311,19 @@ impl Run {
     }
 
     fn finish(&mut self, mut span: Span) {
-        span.set(CONVERSATION, self.parent.is_none().then_some(&self.id)).end = self.at;
+        span.set(CONVERSATION, self.parent.is_none().then_some(&self.id))
+            .end = self.at;
         self.done.push(span);
     }
 
     fn abandon(&mut self, which: impl Fn(Open) -> bool) {
-        for open in self.open.keys().copied().filter(|open| which(*open)).collect::<Vec<_>>() {
+        for open in self
+            .open
+            .keys()
+            .copied()
+            .filter(|open| which(*open))
+            .collect::<Vec<_>>()
+        {
             if let Some(span) = self.end(open).filter(|span| span.kind != Kind::Wait) {
                 span.fail("unfinished", None::<&str>);
             }
@@ -249,7 +332,11 @@ impl Run {
 }
 
 fn kinds(contract: &Contract) -> Vec<String> {
-    contract.done_when.iter().map(|criterion| criterion.kind().into()).collect()
+    contract
+        .done_when
+        .iter()
+        .map(|criterion| criterion.kind().into())
+        .collect()
 }
 
 fn error_type(stop: &Stop) -> String {

@@ -29,7 +29,8 @@ impl Run {
         let span = self.begin(Open::Request(seq), Kind::Request, seq, CHAT.into())?;
         span.exported = exported;
         span.counted = counted;
-        span.set(OPERATION, CHAT).set(PROVIDER, provider_and_model("").0);
+        span.set(OPERATION, CHAT)
+            .set(PROVIDER, provider_and_model("").0);
         if aside {
             span.context = context;
         } else {
@@ -39,11 +40,18 @@ impl Run {
         Some(span.set(INSTRUCTIONS, instructions).set(INPUT, messages))
     }
 
-    pub(super) fn end_request(&mut self, request: u64, usage: Option<Usage>, cost: Money) -> Option<&mut Span> {
+    pub(super) fn end_request(
+        &mut self,
+        request: u64,
+        usage: Option<Usage>,
+        cost: Money,
+    ) -> Option<&mut Span> {
         let span = self.end(Open::Request(request))?;
         if let Some(usage) = usage.filter(|usage| usage.total() > 0) {
-            span.set(INPUT_TOKENS, usage.all_input()).set(OUTPUT_TOKENS, usage.output);
-            span.set(CACHE_READ, usage.cache_read).set(CACHE_WRITE, usage.cache_write);
+            span.set(INPUT_TOKENS, usage.all_input())
+                .set(OUTPUT_TOKENS, usage.output);
+            span.set(CACHE_READ, usage.cache_read)
+                .set(CACHE_WRITE, usage.cache_write);
         }
         Some(span.set(COST, (cost > Money::ZERO).then(|| cost.as_dollars())))
     }
@@ -51,12 +59,26 @@ impl Run {
     pub(super) fn end_reply(&mut self, request: u64, reply: &Reply, cost: Money) -> Option<()> {
         let content = self.new_messages.is_some();
         self.step += 1;
-        let calls =
-            reply.calls().map(|call| (call.id, (call.name.clone(), content.then(|| content::clip(&call.arguments)))));
+        let calls = reply.calls().map(|call| {
+            (
+                call.id,
+                (
+                    call.name.clone(),
+                    content.then(|| content::clip(&call.arguments)),
+                ),
+            )
+        });
         self.calls = calls.collect();
         let span = self.end_request(request, reply.usage, cost)?;
-        span.set(RESPONSE_MODEL, reply.model.as_deref().map(|model| provider_and_model(model).1));
-        span.set(FINISH_REASONS, [content::finish_reason(reply)]).set(OUTPUT, content.then(|| content::reply(reply)));
+        span.set(
+            RESPONSE_MODEL,
+            reply
+                .model
+                .as_deref()
+                .map(|model| provider_and_model(model).1),
+        );
+        span.set(FINISH_REASONS, [content::finish_reason(reply)])
+            .set(OUTPUT, content.then(|| content::reply(reply)));
         Some(())
     }
 
@@ -64,8 +86,16 @@ impl Run {
     pub(super) fn call(&mut self, call: CallId) -> Option<&mut Span> {
         if !self.open.contains_key(&Open::Call(call)) {
             let (tool, arguments) = self.calls.get(&call)?.clone();
-            let span = self.begin(Open::Call(call), Kind::Call, 0, format!("{EXECUTE_TOOL} {tool}"))?;
-            span.set(OPERATION, EXECUTE_TOOL).set(TOOL, tool).set(CALL_ID, call.to_string()).set(ARGUMENTS, arguments);
+            let span = self.begin(
+                Open::Call(call),
+                Kind::Call,
+                0,
+                format!("{EXECUTE_TOOL} {tool}"),
+            )?;
+            span.set(OPERATION, EXECUTE_TOOL)
+                .set(TOOL, tool)
+                .set(CALL_ID, call.to_string())
+                .set(ARGUMENTS, arguments);
         }
         self.open.get_mut(&Open::Call(call))
     }
@@ -78,8 +108,11 @@ impl Run {
         }
         self.call(end.call)?;
         self.calls.remove(&end.call);
-        let span = self.end(Open::Call(end.call))?.set(RESULT, content.then(|| content::clip(&end.content.text)));
-        span.set(STAGE, end.stage).fail(end.failure?, content.then_some(&end.content.text));
+        let span = self
+            .end(Open::Call(end.call))?
+            .set(RESULT, content.then(|| content::clip(&end.content.text)));
+        span.set(STAGE, end.stage)
+            .fail(end.failure?, content.then_some(&end.content.text));
         Some(())
     }
 }

@@ -37,7 +37,9 @@ pub fn setting(name: &str) -> String {
 pub async fn queue(builder: Builder, url: &str, name: &str, lease: Duration) -> Queue {
     setting("TEMPORAL_ADDRESS");
     let store = PostgresStore::connect(url).await.unwrap().lease(lease);
-    Queue::connect(builder.store(store).build().unwrap(), name).await.unwrap()
+    Queue::connect(builder.store(store).build().unwrap(), name)
+        .await
+        .unwrap()
 }
 
 impl Cluster {
@@ -54,21 +56,34 @@ impl Cluster {
         let _seats = SERVERS.acquire_many(seats).await.unwrap();
         let name = format!("test_{}", RunId::random());
         let server = setting("HARNESS_TEST_POSTGRES");
-        Shop::new(&server, "test").rows(&format!("CREATE DATABASE {name}")).await;
+        Shop::new(&server, "test")
+            .rows(&format!("CREATE DATABASE {name}"))
+            .await;
         let mut url = harness_temporal::temporalio_client::Url::parse(&server).unwrap();
         url.set_path(&name);
         let shop = Shop::new(url.as_str(), "test");
         for statement in TABLE.split(';') {
             shop.rows(statement).await;
         }
-        let queue = queue(shop.builder(), &shop.url, &name, lease).await.takeover(lease.min(Duration::from_secs(15)));
-        Self { name, shop, queue, lease, _seats }
+        let queue = queue(shop.builder(), &shop.url, &name, lease)
+            .await
+            .takeover(lease.min(Duration::from_secs(15)));
+        Self {
+            name,
+            shop,
+            queue,
+            lease,
+            _seats,
+        }
     }
 
     /// A worker in this process, with connections of its own.
     pub async fn worker(&self, name: &str, build: impl FnOnce(Builder) -> Builder) -> Worker {
         let builder = build(Shop::new(&self.shop.url, name).builder());
-        queue(builder, &self.shop.url, &self.name, LONG).await.worker().machine(name)
+        queue(builder, &self.shop.url, &self.name, LONG)
+            .await
+            .worker()
+            .machine(name)
     }
 
     pub async fn start(&self, name: &str) -> Running {
@@ -76,16 +91,25 @@ impl Cluster {
     }
 
     pub async fn submit(&self, id: &str, tools: &str) -> RunId {
-        self.queue.submit(self.queue.harness().run(crate::shop::order(tools)).id(id)).await.unwrap()
+        self.queue
+            .submit(self.queue.harness().run(crate::shop::order(tools)).id(id))
+            .await
+            .unwrap()
     }
 
     pub async fn wait(&self, run: &RunId) -> Receipt {
-        timeout(PATIENCE, self.queue.wait(run)).await.expect("the run should come to rest").unwrap()
+        timeout(PATIENCE, self.queue.wait(run))
+            .await
+            .expect("the run should come to rest")
+            .unwrap()
     }
 
     /// Waits by the store alone, since `Queue::wait` would make up for a lost signal.
     pub async fn rested(&self, run: &RunId) -> Receipt {
-        until(&format!("{run} rests"), async || !self.queue.harness().is_due(run).await.unwrap()).await;
+        until(&format!("{run} rests"), async || {
+            !self.queue.harness().is_due(run).await.unwrap()
+        })
+        .await;
         self.queue.harness().receipt(run).await.unwrap()
     }
 
@@ -101,11 +125,19 @@ impl Cluster {
 
     /// Who had each of the run's effects, in order.
     pub async fn actors(&self, run: &RunId) -> Vec<String> {
-        self.shop.effects(run).await.into_iter().map(|(_, worker)| worker).collect()
+        self.shop
+            .effects(run)
+            .await
+            .into_iter()
+            .map(|(_, worker)| worker)
+            .collect()
     }
 }
 
-pub struct Running(Option<oneshot::Sender<()>>, JoinHandle<harness_core::Result<()>>);
+pub struct Running(
+    Option<oneshot::Sender<()>>,
+    JoinHandle<harness_core::Result<()>>,
+);
 
 impl Running {
     pub fn new(worker: Worker) -> Self {
@@ -120,7 +152,11 @@ impl Running {
 
     pub async fn stop(mut self) {
         self.tell_to_stop().await;
-        timeout(PATIENCE, self.1).await.expect("the worker should stop").unwrap().unwrap();
+        timeout(PATIENCE, self.1)
+            .await
+            .expect("the worker should stop")
+            .unwrap()
+            .unwrap();
     }
 }
 
@@ -130,5 +166,7 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
             sleep(Duration::from_millis(50)).await;
         }
     };
-    timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("it never came true that {what}"));
+    timeout(PATIENCE, polling)
+        .await
+        .unwrap_or_else(|_| panic!("it never came true that {what}"));
 }

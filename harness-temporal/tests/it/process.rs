@@ -22,10 +22,21 @@ pub struct Process {
 
 impl Process {
     pub fn start(cluster: &Cluster, name: &str) -> Self {
-        let settings = serde_json::to_string(&(&cluster.shop.url, &cluster.name, name, cluster.lease)).unwrap();
+        let settings =
+            serde_json::to_string(&(&cluster.shop.url, &cluster.name, name, cluster.lease))
+                .unwrap();
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["--ignored", "--exact", "--nocapture", "process::worker"]).env(SETTINGS, settings);
-        Self { name: name.into(), child: command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap() }
+        command
+            .args(["--ignored", "--exact", "--nocapture", "process::worker"])
+            .env(SETTINGS, settings);
+        Self {
+            name: name.into(),
+            child: command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+        }
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -47,8 +58,16 @@ impl Drop for Process {
 #[tokio::test]
 #[ignore = "not a test: the other tests start it as a worker"]
 async fn worker() {
-    let Ok(settings) = std::env::var(SETTINGS) else { return };
-    let (url, queue, name, lease): (String, String, String, Duration) = serde_json::from_str(&settings).unwrap();
+    let Ok(settings) = std::env::var(SETTINGS) else {
+        return;
+    };
+    let (url, queue, name, lease): (String, String, String, Duration) =
+        serde_json::from_str(&settings).unwrap();
     let queue = cluster::queue(Shop::new(&url, &name).builder(), &url, &queue, lease).await;
-    queue.worker().runs_at_once(10).run_until(tokio::io::stdin().read_u8()).await.unwrap();
+    queue
+        .worker()
+        .runs_at_once(10)
+        .run_until(tokio::io::stdin().read_u8())
+        .await
+        .unwrap();
 }

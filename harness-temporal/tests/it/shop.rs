@@ -37,9 +37,17 @@ pub fn order(tools: &str) -> Contract {
 /// Its answer is all that it was told after the contract.
 fn model() -> Scripted {
     Scripted::from_fn(|_, request| {
-        let n = request.messages.iter().filter(|message| matches!(message, Message::Tool(_))).count();
-        let told: Vec<_> =
-            request.messages.iter().filter(|it| matches!(it, Message::User(_))).map(Message::text).collect();
+        let n = request
+            .messages
+            .iter()
+            .filter(|message| matches!(message, Message::Tool(_)))
+            .count();
+        let told: Vec<_> = request
+            .messages
+            .iter()
+            .filter(|it| matches!(it, Message::User(_)))
+            .map(Message::text)
+            .collect();
         Ok(match told[0].lines().next().unwrap().split(' ').nth(n) {
             Some(tool) => Reply::call(tool, json!({ "n": n })),
             None => Reply::text(format!("Done. {}", told[1..].join(" "))),
@@ -49,21 +57,36 @@ fn model() -> Scripted {
 
 impl Shop {
     pub fn new(url: &str, worker: &str) -> Self {
-        Self { url: url.into(), worker: worker.into(), connection: Arc::default() }
+        Self {
+            url: url.into(),
+            worker: worker.into(),
+            connection: Arc::default(),
+        }
     }
 
     pub fn builder(&self) -> Builder {
         let act = |name: &'static str, risk| {
             let shop = self.clone();
-            let act = move |item: Item, cx: Context| shop.clone().act(name, cx.run().clone(), item.n);
-            tool_with(name, "Act on an item", act).risk(risk).timeout(Duration::from_secs(600))
+            let act =
+                move |item: Item, cx: Context| shop.clone().act(name, cx.run().clone(), item.n);
+            tool_with(name, "Act on an item", act)
+                .risk(risk)
+                .timeout(Duration::from_secs(600))
         };
         let shop = self.clone();
         let look_up = move |item: Item, cx: Context| {
             let shop = shop.clone();
             async move {
-                let happened = shop.effects(cx.run()).await.iter().any(|(n, _)| *n == item.n);
-                if happened { Settled::Happened(Output::text("found")) } else { Settled::DidNotHappen }
+                let happened = shop
+                    .effects(cx.run())
+                    .await
+                    .iter()
+                    .any(|(n, _)| *n == item.n);
+                if happened {
+                    Settled::Happened(Output::text("found"))
+                } else {
+                    Settled::DidNotHappen
+                }
             }
         };
         let shop = self.clone();
@@ -82,7 +105,12 @@ impl Shop {
     async fn act(self, tool: &str, run: RunId, n: i32) -> String {
         let mut unbroken = self.log("begin", &run, n).await;
         sleep(Duration::from_millis(60)).await;
-        while tool == "hold" && self.count(&format!("what = 'release' AND run = '{run}' AND n = {n}")).await == 0 {
+        while tool == "hold"
+            && self
+                .count(&format!("what = 'release' AND run = '{run}' AND n = {n}"))
+                .await
+                == 0
+        {
             sleep(Duration::from_millis(50)).await;
         }
         unbroken &= self.log("effect", &run, n).await;
@@ -96,18 +124,34 @@ impl Shop {
     /// Adds one row, however often the connection breaks, and says whether it held.
     pub async fn log(&self, what: &str, run: &RunId, n: i32) -> bool {
         let insert = "INSERT INTO log SELECT $1, $2, $3, $4, $5 WHERE NOT EXISTS (SELECT FROM log WHERE run = $2 AND attempt = $5)";
-        self.persist(insert, &[&what, &run.as_str(), &n, &self.worker, &RunId::random().as_str()]).await.1
+        self.persist(
+            insert,
+            &[
+                &what,
+                &run.as_str(),
+                &n,
+                &self.worker,
+                &RunId::random().as_str(),
+            ],
+        )
+        .await
+        .1
     }
 
     /// The item of each of the run's effects, and the worker that had it.
     pub async fn effects(&self, run: &RunId) -> Vec<(i32, String)> {
-        let rows =
-            self.rows(&format!("SELECT n, worker FROM log WHERE what = 'effect' AND run = '{run}' ORDER BY n")).await;
+        let rows = self
+            .rows(&format!(
+                "SELECT n, worker FROM log WHERE what = 'effect' AND run = '{run}' ORDER BY n"
+            ))
+            .await;
         rows.iter().map(|row| (row.get(0), row.get(1))).collect()
     }
 
     pub async fn count(&self, condition: &str) -> i64 {
-        self.rows(&format!("SELECT count(*) FROM log WHERE {condition}")).await[0].get(0)
+        self.rows(&format!("SELECT count(*) FROM log WHERE {condition}"))
+            .await[0]
+            .get(0)
     }
 
     pub async fn rows(&self, sql: &str) -> Vec<Row> {
@@ -119,7 +163,12 @@ impl Shop {
         loop {
             match async { self.connected().await?.query(sql, values).await }.await {
                 Ok(rows) => return (rows, unbroken),
-                Err(error) => assert!(error.code().is_none_or(|code| code.code().starts_with("57")), "{error:?}"),
+                Err(error) => assert!(
+                    error
+                        .code()
+                        .is_none_or(|code| code.code().starts_with("57")),
+                    "{error:?}"
+                ),
             }
             unbroken = false;
             sleep(Duration::from_millis(100)).await;

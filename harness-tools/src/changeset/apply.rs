@@ -44,8 +44,11 @@ impl Report {
 }
 
 fn failed(error: ToolError) -> Outcome {
-    let caveat =
-        if error.effect == Effect::None { "" } else { " (it may have been written; the next attempt finds out)" };
+    let caveat = if error.effect == Effect::None {
+        ""
+    } else {
+        " (it may have been written; the next attempt finds out)"
+    };
     Outcome::Failed(format!("{error}{caveat}"))
 }
 
@@ -55,26 +58,43 @@ impl ChangeSet {
     /// Each batch is first synced to the undo record, `FILE.undo`. After a crash or a failure, apply again:
     /// nothing is written twice.
     pub async fn apply(&self, file: impl AsRef<Path>, mode: Mode) -> Result<Report> {
-        self.apply_plan(&Plan::read(&file)?, file.as_ref(), mode).await
+        self.apply_plan(&Plan::read(&file)?, file.as_ref(), mode)
+            .await
     }
 
     pub(super) async fn apply_plan(&self, plan: &Plan, file: &Path, mode: Mode) -> Result<Report> {
         let name = self.resource.name();
         let trial = mode == Mode::Trial;
         if plan.resource != name {
-            return Err(invalid(file, format!("the plan is for {}, not {name}", plan.resource)));
+            return Err(invalid(
+                file,
+                format!("the plan is for {}, not {name}", plan.resource),
+            ));
         }
-        let mut record = if trial { Record::read(file, &name)? } else { Record::lock(file, &name).await? };
+        let mut record = if trial {
+            Record::read(file, &name)?
+        } else {
+            Record::lock(file, &name).await?
+        };
         if self.resource.is_workspace() {
             // The run's own undo may have put files back, and the record would not know.
             record.mark_all_in_doubt()?;
         }
-        let mut report = Report { trial, blocked: plan.blocked.clone(), ..Report::default() };
+        let mut report = Report {
+            trial,
+            blocked: plan.blocked.clone(),
+            ..Report::default()
+        };
         let mut open = Vec::new();
         for edit in &plan.edits {
             match record.entries.get(&edit.id) {
                 Some(entry) if entry.planned != *edit => {
-                    report.add(&edit.id, Outcome::Blocked("the plan had another edit for it; undo that first".into()));
+                    report.add(
+                        &edit.id,
+                        Outcome::Blocked(
+                            "the plan had another edit for it; undo that first".into(),
+                        ),
+                    );
                 }
                 Some(entry) if entry.done => report.add(&edit.id, Outcome::Already),
                 entry => open.push((edit, entry.is_some())),
@@ -89,9 +109,13 @@ impl ChangeSet {
             let changed = report.changed.len();
             let failures = report.failed.len();
             for &(edit, begun) in batch {
-                report.add(&edit.id, self.apply_edit(edit, begun, trial, &mut record).await?);
+                report.add(
+                    &edit.id,
+                    self.apply_edit(edit, begun, trial, &mut record).await?,
+                );
             }
-            if report.changed.len() == changed && (report.failed.len() - failures) * 2 > batch.len() {
+            if report.changed.len() == changed && (report.failed.len() - failures) * 2 > batch.len()
+            {
                 break;
             }
         }
@@ -100,8 +124,19 @@ impl ChangeSet {
     }
 
     /// `begun` says that an earlier attempt recorded its intent, and so may have written the item.
-    async fn apply_edit(&self, edit: &Edit, begun: bool, trial: bool, record: &mut Record) -> Result<Outcome> {
-        let is_ours = |item: &Item| record.entries.get(&edit.id).is_some_and(|entry| entry.edit().is_applied(item));
+    async fn apply_edit(
+        &self,
+        edit: &Edit,
+        begun: bool,
+        trial: bool,
+        record: &mut Record,
+    ) -> Result<Outcome> {
+        let is_ours = |item: &Item| {
+            record
+                .entries
+                .get(&edit.id)
+                .is_some_and(|entry| entry.edit().is_applied(item))
+        };
         let (outcome, is_clear) = match self.resource.read(&edit.id).await {
             Err(error) => (Outcome::Failed(error.message), !begun),
             Ok(None) => (GONE, !begun),
@@ -116,7 +151,12 @@ impl ChangeSet {
                         if stored.checksum() != item.checksum() {
                             return self.confirm(edit, stored, record).await;
                         }
-                        (Outcome::Failed("the write was accepted, but the item is as it was".into()), true)
+                        (
+                            Outcome::Failed(
+                                "the write was accepted, but the item is as it was".into(),
+                            ),
+                            true,
+                        )
                     }
                     Ok(None) => (MOVED, !begun),
                     Err(error) if error.effect == Effect::None => (failed(error), !begun),
@@ -125,13 +165,18 @@ impl ChangeSet {
             },
             Ok(Some(item)) if is_ours(&item) && begun && !trial => {
                 let outcome = self.confirm(edit, item, record).await?;
-                return Ok(if matches!(outcome, Outcome::Changed) { Outcome::Already } else { outcome });
+                return Ok(if matches!(outcome, Outcome::Changed) {
+                    Outcome::Already
+                } else {
+                    outcome
+                });
             }
             // Someone else made the same change, which is then not ours to undo.
             Ok(Some(item)) if is_ours(&item) => (Outcome::Already, true),
-            Ok(Some(_)) if begun => {
-                (Outcome::Skipped("it has changed, and may hold an earlier attempt's write"), false)
-            }
+            Ok(Some(_)) if begun => (
+                Outcome::Skipped("it has changed, and may hold an earlier attempt's write"),
+                false,
+            ),
             Ok(Some(_)) => (MOVED, true),
         };
         if is_clear {
@@ -142,13 +187,21 @@ impl ChangeSet {
 
     async fn confirm(&self, edit: &Edit, stored: Item, record: &mut Record) -> Result<Outcome> {
         for check in &self.checks {
-            let Err(why) = check(stored.clone()).await else { continue };
-            return Ok(Outcome::Failed(match self.roll_back(&edit.id, record).await? {
-                Outcome::Changed | Outcome::Already => format!("it failed a check and was put back: {why}"),
-                _ => format!("it failed a check and could not be put back: {why}"),
-            }));
+            let Err(why) = check(stored.clone()).await else {
+                continue;
+            };
+            return Ok(Outcome::Failed(
+                match self.roll_back(&edit.id, record).await? {
+                    Outcome::Changed | Outcome::Already => {
+                        format!("it failed a check and was put back: {why}")
+                    }
+                    _ => format!("it failed a check and could not be put back: {why}"),
+                },
+            ));
         }
-        record.add(Line::Done(edit.id.clone())).map(|()| Outcome::Changed)
+        record
+            .add(Line::Done(edit.id.clone()))
+            .map(|()| Outcome::Changed)
     }
 
     /// Puts back what the plan in `file` changed, last first. An item that has changed since is skipped.
@@ -157,11 +210,18 @@ impl ChangeSet {
     pub async fn undo(&self, file: impl AsRef<Path>) -> Result<Report> {
         let file = file.as_ref();
         if !Record::path(file).exists() {
-            return Err(invalid(file, "this plan has no undo record, so it has not been applied"));
+            return Err(invalid(
+                file,
+                "this plan has no undo record, so it has not been applied",
+            ));
         }
         let mut record = Record::lock(file, &self.resource.name()).await?;
         let mut report = Report::default();
-        let mut ids: Vec<_> = record.entries.iter().map(|(id, entry)| (entry.order, id.clone())).collect();
+        let mut ids: Vec<_> = record
+            .entries
+            .iter()
+            .map(|(id, entry)| (entry.order, id.clone()))
+            .collect();
         ids.sort_by(|a, b| b.cmp(a));
         record.mark_all_in_doubt()?;
         for batch in ids.chunks(self.batch) {
@@ -174,19 +234,26 @@ impl ChangeSet {
     }
 
     async fn roll_back(&self, id: &str, record: &mut Record) -> Result<Outcome> {
-        const LATER: Outcome =
-            Outcome::Skipped("it has changed since it was written; the undo record has its old content");
-        let Some(edit) = record.entries.get(id).map(|entry| entry.edit()) else { return Ok(Outcome::Already) };
+        const LATER: Outcome = Outcome::Skipped(
+            "it has changed since it was written; the undo record has its old content",
+        );
+        let Some(edit) = record.entries.get(id).map(|entry| entry.edit()) else {
+            return Ok(Outcome::Already);
+        };
         let outcome = match self.resource.read(id).await {
             Err(error) => Outcome::Failed(error.message),
             Ok(None) => GONE,
             Ok(Some(item)) if edit.is_unapplied(&item) => Outcome::Already,
             Ok(Some(item)) if !edit.is_applied(&item) => LATER,
-            Ok(Some(item)) => match self.resource.write(&item, &item.with(&edit.before).content).await {
+            Ok(Some(item)) => match self
+                .resource
+                .write(&item, &item.with(&edit.before).content)
+                .await
+            {
                 Ok(Some(stored)) if edit.is_unapplied(&stored) => Outcome::Changed,
-                Ok(Some(_)) => {
-                    Outcome::Failed("its old content was stored with changes; the undo record has it".into())
-                }
+                Ok(Some(_)) => Outcome::Failed(
+                    "its old content was stored with changes; the undo record has it".into(),
+                ),
                 Ok(None) => LATER,
                 Err(error) => failed(error),
             },

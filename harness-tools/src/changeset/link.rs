@@ -18,7 +18,9 @@ pub(super) fn next(header: &str) -> Option<&str> {
         if let Some(found) = part.name("address") {
             address = Some(found.as_str());
         } else if part["name"].trim().eq_ignore_ascii_case("rel")
-            && part["value"].split([' ', '\t', ',', '"']).any(|relation| relation.eq_ignore_ascii_case("next"))
+            && part["value"]
+                .split([' ', '\t', ',', '"'])
+                .any(|relation| relation.eq_ignore_ascii_case("next"))
         {
             return address;
         }

@@ -92,13 +92,21 @@ pub struct ChangeSet {
 impl ChangeSet {
     /// Works on `resource`, 20 items to a batch.
     pub fn new(resource: impl Resource) -> Self {
-        Self { resource: Arc::new(resource), rules: Vec::new(), checks: Vec::new(), batch: 20 }
+        Self {
+            resource: Arc::new(resource),
+            rules: Vec::new(),
+            checks: Vec::new(),
+            batch: 20,
+        }
     }
 
     /// Sets how many items share one synced undo record. Applying stops after a batch that mostly failed and
     /// changed nothing.
     pub fn batch(self, items: usize) -> Self {
-        Self { batch: items.max(1), ..self }
+        Self {
+            batch: items.max(1),
+            ..self
+        }
     }
 
     /// Keeps an edit from being made when `rule` gives a reason against the item as it would become.
@@ -129,13 +137,26 @@ impl ChangeSet {
             let verifier = verifier.clone();
             let criterion = criterion(&item);
             async move {
-                let Some(criterion) = criterion else { return Ok(()) };
+                let Some(criterion) = criterion else {
+                    return Ok(());
+                };
                 // With no model, the run can only check the criterion once and end.
-                let harness = Harness::without_model().verifier(criterion.kind(), verifier).build();
-                let contract = Contract::new("Check an item").done_when(criterion).skip_if_done();
-                let receipt = async { harness?.run(contract).await }.await.map_err(|error| error.to_string())?;
-                let Some(gap) = receipt.not_verified().first() else { return Ok(()) };
-                Err(gap.evidence.clone().unwrap_or_else(|| "the check did not run".into()))
+                let harness = Harness::without_model()
+                    .verifier(criterion.kind(), verifier)
+                    .build();
+                let contract = Contract::new("Check an item")
+                    .done_when(criterion)
+                    .skip_if_done();
+                let receipt = async { harness?.run(contract).await }
+                    .await
+                    .map_err(|error| error.to_string())?;
+                let Some(gap) = receipt.not_verified().first() else {
+                    return Ok(());
+                };
+                Err(gap
+                    .evidence
+                    .clone()
+                    .unwrap_or_else(|| "the check did not run".into()))
             }
         })
     }
@@ -143,7 +164,8 @@ impl ChangeSet {
     /// Reads every item and returns those that `wanted` picks. It writes nothing.
     pub async fn audit(&self, wanted: impl FnMut(&Item) -> bool) -> Result<Vec<Item>> {
         let items = self.resource.list().await;
-        let mut items = items.map_err(|error| Error::Environment(format!("{}: {error}", self.resource.name())))?;
+        let mut items = items
+            .map_err(|error| Error::Environment(format!("{}: {error}", self.resource.name())))?;
         items.retain(wanted);
         Ok(items)
     }
@@ -160,12 +182,22 @@ impl ChangeSet {
         plan.save(file.as_ref()).map(|()| plan)
     }
 
-    fn draft<'a>(&self, edits: impl IntoIterator<Item = (&'a Item, impl Into<Value>)>) -> Result<Plan> {
-        let mut plan = Plan { resource: self.resource.name(), edits: Vec::new(), blocked: Vec::new() };
+    fn draft<'a>(
+        &self,
+        edits: impl IntoIterator<Item = (&'a Item, impl Into<Value>)>,
+    ) -> Result<Plan> {
+        let mut plan = Plan {
+            resource: self.resource.name(),
+            edits: Vec::new(),
+            blocked: Vec::new(),
+        };
         let mut seen = HashSet::new();
         for (item, change) in edits {
             if !seen.insert(&item.id) {
-                return Err(Error::Invalid(format!("`{}` is edited twice; join its edits into one", item.id)));
+                return Err(Error::Invalid(format!(
+                    "`{}` is edited twice; join its edits into one",
+                    item.id
+                )));
             }
             let change = change.into();
             if item.with(&change).content == item.content {
@@ -183,16 +215,25 @@ impl ChangeSet {
     fn validate(&self, item: &Item, change: &Value) -> Result<Item, String> {
         item.fits(change)?;
         let after = item.with(change);
-        let masks = |item: &Item| item.texts().map(|(_, text)| text.matches(MASK).count()).sum::<usize>();
+        let masks = |item: &Item| {
+            item.texts()
+                .map(|(_, text)| text.matches(MASK).count())
+                .sum::<usize>()
+        };
         if masks(&after) > masks(item) {
             return Err(format!("it would write `{MASK}` in place of a secret"));
         }
-        self.rules.iter().find_map(|rule| rule(&after)).map_or(Ok(after), Err)
+        self.rules
+            .iter()
+            .find_map(|rule| rule(&after))
+            .map_or(Ok(after), Err)
     }
 }
 
 impl std::fmt::Debug for ChangeSet {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("ChangeSet").field(&self.resource.name()).finish()
+        f.debug_tuple("ChangeSet")
+            .field(&self.resource.name())
+            .finish()
     }
 }

@@ -19,7 +19,10 @@ pub struct Note {
 
 impl Note {
     pub(super) fn new(id: &str, reason: impl fmt::Display) -> Self {
-        Self { id: id.into(), reason: reason.to_string() }
+        Self {
+            id: id.into(),
+            reason: reason.to_string(),
+        }
     }
 
     /// The first few notes under a title, or nothing if there are none.
@@ -62,19 +65,32 @@ pub struct Report {
 impl Report {
     /// Whether no item was skipped, blocked, failed or left untried.
     pub fn is_complete(&self) -> bool {
-        self.skipped.is_empty() && self.blocked.is_empty() && self.failed.is_empty() && self.untried.is_empty()
+        self.skipped.is_empty()
+            && self.blocked.is_empty()
+            && self.failed.is_empty()
+            && self.untried.is_empty()
     }
 
     /// The report as text. Reasons are masked before they are cut.
     pub(super) fn text(&self, mask: impl Fn(&str) -> Cow<'_, str>) -> String {
         let mut text = match self.trial {
-            true => format!("Trial, nothing was written. Would change: {}\n", self.changed.len()),
+            true => format!(
+                "Trial, nothing was written. Would change: {}\n",
+                self.changed.len()
+            ),
             false => format!("Changed: {}\n", self.changed.len()),
         };
-        for (title, ids) in [("Already so", &self.already), ("Not tried, since a batch failed", &self.untried)] {
+        for (title, ids) in [
+            ("Already so", &self.already),
+            ("Not tried, since a batch failed", &self.untried),
+        ] {
             text.extend((!ids.is_empty()).then(|| format!("{title}: {}\n", ids.len())));
         }
-        for (title, notes) in [("Skipped", &self.skipped), ("Blocked", &self.blocked), ("Failed", &self.failed)] {
+        for (title, notes) in [
+            ("Skipped", &self.skipped),
+            ("Blocked", &self.blocked),
+            ("Failed", &self.failed),
+        ] {
             text += &Note::list(title, notes, &mask);
         }
         text

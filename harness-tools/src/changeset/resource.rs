@@ -60,7 +60,11 @@ pub struct Item {
 impl Item {
     /// An item with no version.
     pub fn new(id: impl Into<String>, content: impl Into<Value>) -> Self {
-        Self { id: id.into(), content: content.into(), version: None }
+        Self {
+            id: id.into(),
+            content: content.into(),
+            version: None,
+        }
     }
 
     /// The content, if it is a text, and otherwise `""`.
@@ -76,21 +80,33 @@ impl Item {
     /// The checksum of the content. The order of fields does not count, nor does a field that is null.
     pub(super) fn checksum(&self) -> String {
         let mut content = self.content.clone();
-        content.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        content
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         content.sort_all_objects();
         checksum(content.to_string().as_bytes())
     }
 
     /// The texts in the content, each with its field's name.
     pub(super) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
-        let fields = self.content.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
-        fields.chain([("", &self.content)]).filter_map(|(name, value)| Some((name, value.as_str()?)))
+        let fields = self
+            .content
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name.as_str(), value));
+        fields
+            .chain([("", &self.content)])
+            .filter_map(|(name, value)| Some((name, value.as_str()?)))
     }
 
     /// The item with new content, or with new values in some fields.
     pub(super) fn with(&self, change: &Value) -> Self {
         let content = match (&self.content, change) {
-            (Value::Object(old), Value::Object(new)) => old.clone().into_iter().chain(new.clone()).collect(),
+            (Value::Object(old), Value::Object(new)) => {
+                old.clone().into_iter().chain(new.clone()).collect()
+            }
             _ => change.clone(),
         };
         Self::new(&self.id, content)
@@ -98,12 +114,21 @@ impl Item {
 
     pub(super) fn fits(&self, change: &Value) -> Result<(), String> {
         match (&self.content, change) {
-            (Value::Object(old), Value::Object(new)) if new.keys().all(|name| old.contains_key(name)) => Ok(()),
+            (Value::Object(old), Value::Object(new))
+                if new.keys().all(|name| old.contains_key(name)) =>
+            {
+                Ok(())
+            }
             (Value::Object(old), _) => {
                 let names: Vec<_> = old.keys().map(String::as_str).collect();
-                Err(format!("the new content must be an object with some of the fields {}", names.join(", ")))
+                Err(format!(
+                    "the new content must be an object with some of the fields {}",
+                    names.join(", ")
+                ))
             }
-            (Value::String(_), new) if !new.is_string() => Err("the new content must be a text".into()),
+            (Value::String(_), new) if !new.is_string() => {
+                Err("the new content must be a text".into())
+            }
             _ => Ok(()),
         }
     }

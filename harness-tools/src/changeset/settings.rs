@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use harness_core::{Criterion, Error, Result, TimeSpan, Value, Verifier, document::names, text::suggestion};
+use harness_core::{
+    Criterion, Error, Result, TimeSpan, Value, Verifier, document::names, text::suggestion,
+};
 use serde::Deserialize;
 
 use super::{ChangeSet, Files, Item, Rest, text::regex};
@@ -94,13 +96,19 @@ impl ChangeSetSettings {
         };
         for (index, block) in self.block.iter().enumerate() {
             let wrong = |why| wrong(&format!("block[{index}]"), why);
-            self.has_fields(block.field.iter().chain(block.when.keys())).map_err(wrong)?;
+            self.has_fields(block.field.iter().chain(block.when.keys()))
+                .map_err(wrong)?;
             set = set.block(block.clone().rule().map_err(wrong)?);
         }
         if let Some(verify) = self.verify.clone() {
-            let names = verify.placeholders().filter(|name| name != "id").collect::<Vec<_>>();
-            self.has_fields(names.iter().chain(verify.when.keys())).map_err(|why| wrong("verify", why))?;
-            page.plan(&verify.criterion(|_| "1".into())).map_err(|why| wrong("verify", why))?;
+            let names = verify
+                .placeholders()
+                .filter(|name| name != "id")
+                .collect::<Vec<_>>();
+            self.has_fields(names.iter().chain(verify.when.keys()))
+                .map_err(|why| wrong("verify", why))?;
+            page.plan(&verify.criterion(|_| "1".into()))
+                .map_err(|why| wrong("verify", why))?;
             set = set.verify_with(page, move |item| {
                 holds(&verify.when, item).then(|| verify.criterion(|name| in_url(item, name)))
             });
@@ -109,11 +117,31 @@ impl ChangeSetSettings {
     }
 
     fn files(&self, folder: Option<Folder>) -> Result<Files> {
-        let Self { files, block, verify, batch, .. } = self.clone();
-        if *self != (Self { files, block, verify, batch, ..Self::default() }) {
-            return Err(wrong("files", "only `block`, `verify` and `batch` go with it; the other keys need a `url`"));
+        let Self {
+            files,
+            block,
+            verify,
+            batch,
+            ..
+        } = self.clone();
+        if *self
+            != (Self {
+                files,
+                block,
+                verify,
+                batch,
+                ..Self::default()
+            })
+        {
+            return Err(wrong(
+                "files",
+                "only `block`, `verify` and `batch` go with it; the other keys need a `url`",
+            ));
         }
-        let files = folder.map_or_else(|| Files::of_workspace(&self.files), |folder| Files::new(folder, &self.files));
+        let files = folder.map_or_else(
+            || Files::of_workspace(&self.files),
+            |folder| Files::new(folder, &self.files),
+        );
         files.map_err(|why| wrong("files", why))
     }
 
@@ -124,14 +152,22 @@ impl ChangeSetSettings {
         let mut http = Http::new([scope.authority()]).map_err(|why| wrong("url", why))?;
         if let Some(mut credential) = self.credential.clone() {
             credential.url.get_or_insert(scope.into());
-            let signed = credential.build().and_then(|all| all.into_iter().try_fold(http, Http::credential));
+            let signed = credential
+                .build()
+                .and_then(|all| all.into_iter().try_fold(http, Http::credential));
             http = signed.map_err(|why| wrong("credential", why))?;
         }
-        let http = self.timeout.iter().fold(http, |http, timeout| http.timeout(timeout.0));
+        let http = self
+            .timeout
+            .iter()
+            .fold(http, |http, timeout| http.timeout(timeout.0));
         let http = self.max_bytes.into_iter().fold(http, Http::max_bytes);
         let mut rest = Rest::new(http, url).map_err(|why| wrong("url", why))?;
         if self.fields.is_empty() {
-            return Err(wrong("fields", "name the fields to work on, like {title: /title/raw}"));
+            return Err(wrong(
+                "fields",
+                "name the fields to work on, like {title: /title/raw}",
+            ));
         }
         for (name, at) in &self.fields {
             rest = rest.field(name, pointer("fields", at)?);
@@ -140,17 +176,30 @@ impl ChangeSetSettings {
             rest = rest.id(pointer("id", at)?);
         }
         if let Some(Envelope { items, next }) = &self.envelope {
-            rest =
-                rest.envelope(pointer("envelope", items)?, next.as_ref().map_or(Ok(""), |at| pointer("envelope", at))?);
+            rest = rest.envelope(
+                pointer("envelope", items)?,
+                next.as_ref().map_or(Ok(""), |at| pointer("envelope", at))?,
+            );
         }
-        let rest = self.item_query.iter().fold(rest, |rest, query| rest.item_query(query.trim_start_matches('?')));
-        Ok(if self.method == Some(Write::Post) { rest.post() } else { rest })
+        let rest = self.item_query.iter().fold(rest, |rest, query| {
+            rest.item_query(query.trim_start_matches('?'))
+        });
+        Ok(if self.method == Some(Write::Post) {
+            rest.post()
+        } else {
+            rest
+        })
     }
 
     /// A rule on a misspelt field would never apply.
     fn has_fields<'a>(&self, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
-        let Some(name) = names.find(|name| !self.fields.contains_key(*name)) else { return Ok(()) };
-        Err(format!("`{name}` is not one of the `fields`.{}", suggestion(name, self.fields.keys().map(String::as_str))))
+        let Some(name) = names.find(|name| !self.fields.contains_key(*name)) else {
+            return Ok(());
+        };
+        Err(format!(
+            "`{name}` is not one of the `fields`.{}",
+            suggestion(name, self.fields.keys().map(String::as_str))
+        ))
     }
 }
 
@@ -159,20 +208,38 @@ fn wrong(key: &str, why: impl std::fmt::Display) -> Error {
 }
 
 fn pointer<'a>(key: &str, text: &'a str) -> Result<&'a str> {
-    let not_one = || wrong(key, format!("`{text}` is not a JSON pointer; write it like /title/raw"));
+    let not_one = || {
+        wrong(
+            key,
+            format!("`{text}` is not a JSON pointer; write it like /title/raw"),
+        )
+    };
     text.starts_with('/').then_some(text).ok_or_else(not_one)
 }
 
 /// `status: 1` and `status: "1"` mean the same to the person who wrote them.
 fn holds(when: &When, item: &Item) -> bool {
-    when.iter().all(|(name, value)| plain_text(&item.content[name]) == plain_text(value))
+    when.iter()
+        .all(|(name, value)| plain_text(&item.content[name]) == plain_text(value))
 }
 
 /// An item's id or field, which stays text in a URL's path or query.
 fn in_url(item: &Item, name: &str) -> String {
-    let text = if name == "id" { item.id.clone() } else { plain_text(&item.content[name]) };
+    let text = if name == "id" {
+        item.id.clone()
+    } else {
+        plain_text(&item.content[name])
+    };
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte);
-    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    text.bytes()
+        .map(|byte| {
+            if is_plain(byte) {
+                char::from(byte).into()
+            } else {
+                format!("%{byte:02X}")
+            }
+        })
+        .collect()
 }
 
 impl Block {
@@ -180,27 +247,52 @@ impl Block {
         if self.pattern.is_empty() {
             return Err("give a `pattern`".into());
         }
-        let patterns = self.pattern.iter().map(|pattern| regex(pattern)).collect::<Result<Vec<_>, _>>()?;
+        let patterns = self
+            .pattern
+            .iter()
+            .map(|pattern| regex(pattern))
+            .collect::<Result<Vec<_>, _>>()?;
         Ok(move |item: &Item| {
-            let texts = || item.texts().filter(|(name, _)| self.field.as_ref().is_none_or(|field| field == name));
-            let found = patterns.iter().find(|pattern| texts().any(|(_, text)| pattern.is_match(text)))?;
-            holds(&self.when, item).then(|| self.reason.clone().unwrap_or_else(|| format!("it would match `{found}`")))
+            let texts = || {
+                item.texts()
+                    .filter(|(name, _)| self.field.as_ref().is_none_or(|field| field == name))
+            };
+            let found = patterns
+                .iter()
+                .find(|pattern| texts().any(|(_, text)| pattern.is_match(text)))?;
+            holds(&self.when, item).then(|| {
+                self.reason
+                    .clone()
+                    .unwrap_or_else(|| format!("it would match `{found}`"))
+            })
         })
     }
 }
 
 impl Verify {
     fn placeholders(&self) -> impl Iterator<Item = String> {
-        self.page.split('{').skip(1).filter_map(|part| Some(part.split_once('}')?.0.into()))
+        self.page
+            .split('{')
+            .skip(1)
+            .filter_map(|part| Some(part.split_once('}')?.0.into()))
     }
 
     fn criterion(&self, fill: impl Fn(&str) -> String) -> Criterion {
-        let url = self.placeholders().fold(self.page.clone(), |url, it| url.replace(&format!("{{{it}}}"), &fill(&it)));
-        self.arguments.iter().fold(Criterion::new("page", url), |page, (key, value)| page.with(key, value))
+        let url = self.placeholders().fold(self.page.clone(), |url, it| {
+            url.replace(&format!("{{{it}}}"), &fill(&it))
+        });
+        self.arguments
+            .iter()
+            .fold(Criterion::new("page", url), |page, (key, value)| {
+                page.with(key, value)
+            })
     }
 }
 
-shorthand!(Block, Block, |pattern| Self { pattern, ..Self::default() });
+shorthand!(Block, Block, |pattern| Self {
+    pattern,
+    ..Self::default()
+});
 
 /// The address is left out, since it can hold a key.
 impl std::fmt::Debug for ChangeSetSettings {

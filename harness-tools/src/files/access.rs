@@ -26,7 +26,9 @@ pub(super) fn refusal(error: io::Error) -> ToolError {
     match error.kind() {
         io::ErrorKind::PermissionDenied => ToolError::denied(error),
         io::ErrorKind::IsADirectory => ToolError::invalid(format!("{error}. Name a file in it.")),
-        io::ErrorKind::FileTooLarge => ToolError::not_done(format!("{error}. Use `search` or a command on it.")),
+        io::ErrorKind::FileTooLarge => {
+            ToolError::not_done(format!("{error}. Use `search` or a command on it."))
+        }
         io::ErrorKind::InvalidInput => ToolError::invalid(error),
         _ => ToolError::not_done(error),
     }
@@ -36,20 +38,29 @@ pub(super) fn refusal(error: io::Error) -> ToolError {
 pub(super) fn targets(path: &str, cx: &Context, target: fn(String) -> Target) -> Vec<Target> {
     let real = Folder::of(cx.workspace()).and_then(|folder| folder.resolve(path).ok());
     let is_plain = !path.starts_with('/') && path.split('/').all(|part| part != "..");
-    let spelled = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/");
+    let spelled = path
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect::<Vec<_>>()
+        .join("/");
     let spelled = Some(spelled).filter(|spelled| is_plain && Some(spelled) != real.as_ref());
     real.into_iter().chain(spelled).map(target).collect()
 }
 
 pub(super) fn removal_targets(path: &str, cx: &Context) -> Vec<Target> {
     let real = Access::of(cx).and_then(|access| access.removable(path));
-    real.map_or_else(|_| targets(path, cx, Target::Delete), |real| vec![Target::Delete(real)])
+    real.map_or_else(
+        |_| targets(path, cx, Target::Delete),
+        |real| vec![Target::Delete(real)],
+    )
 }
 
 /// Refuses a path that the file tools would, for a tool that touches it by other means.
 #[cfg(feature = "mcp")]
 pub(crate) fn validate_target(target: &Target, cx: &Context) -> Result<(), ToolError> {
-    let Ok(access) = Access::of(cx) else { return Ok(()) };
+    let Ok(access) = Access::of(cx) else {
+        return Ok(());
+    };
     match target {
         Target::Read(path) => access.readable(path).map(drop),
         Target::Write(path) | Target::Append(path) => access.writable(path).map(drop),
@@ -60,7 +71,10 @@ pub(crate) fn validate_target(target: &Target, cx: &Context) -> Result<(), ToolE
 
 impl Access {
     pub(super) fn of(cx: &Context) -> Result<Self, ToolError> {
-        Ok(Self { folder: workspace(cx)?, cx: cx.clone() })
+        Ok(Self {
+            folder: workspace(cx)?,
+            cx: cx.clone(),
+        })
     }
 
     pub(super) async fn with<T: Send + 'static>(
@@ -78,10 +92,14 @@ impl Access {
 
     fn refuse_secret(&self, path: &str, real: String) -> Result<String, ToolError> {
         if is_private(&real) {
-            return Err(ToolError::denied(format!("`{path}` is not part of the work, and is closed to you.")));
+            return Err(ToolError::denied(format!(
+                "`{path}` is not part of the work, and is closed to you."
+            )));
         }
         if is_credential(&real) || is_credential(path) {
-            return Err(ToolError::denied(format!("`{path}` may hold credentials, and is closed to you.")));
+            return Err(ToolError::denied(format!(
+                "`{path}` may hold credentials, and is closed to you."
+            )));
         }
         Ok(real)
     }
@@ -98,12 +116,17 @@ impl Access {
             return self.writable(path);
         }
         let real = format!("{}/{name}", self.folder.resolve(parent).map_err(refusal)?);
-        self.refuse_protected(path, self.refuse_secret(path, real.trim_start_matches('/').into())?)
+        self.refuse_protected(
+            path,
+            self.refuse_secret(path, real.trim_start_matches('/').into())?,
+        )
     }
 
     fn refuse_protected(&self, path: &str, real: String) -> Result<String, ToolError> {
         if real.is_empty() || path.ends_with('/') {
-            return Err(ToolError::invalid(format!("`{path}` is a folder. Name a file in it.")));
+            return Err(ToolError::invalid(format!(
+                "`{path}` is a folder. Name a file in it."
+            )));
         }
         if self.folder.protects(&real) || (is_protected(path) && !path.starts_with('/')) {
             return Err(ToolError::denied(format!(
@@ -136,12 +159,15 @@ impl Access {
     /// Journals the checksum of what the model now takes a file to hold.
     pub(super) fn mark_seen(&self, real: &str, bytes: Option<&[u8]>) {
         if bytes.is_some() || self.seen(real).is_some() {
-            self.cx.set_note(&Self::key(real), bytes.map(checksum).into());
+            self.cx
+                .set_note(&Self::key(real), bytes.map(checksum).into());
         }
     }
 
     pub(super) fn seen(&self, real: &str) -> Option<Value> {
-        self.cx.note(&Self::key(real)).filter(|seen| !seen.is_null())
+        self.cx
+            .note(&Self::key(real))
+            .filter(|seen| !seen.is_null())
     }
 
     /// Hashed, because keys are not masked.
@@ -160,5 +186,7 @@ impl Access {
 }
 
 pub(super) fn stale(real: &str) -> ToolError {
-    ToolError::missing(format!("`{real}` has changed since you saw it. Read it again with `read_file`, then retry."))
+    ToolError::missing(format!(
+        "`{real}` has changed since you saw it. Read it again with `read_file`, then retry."
+    ))
 }

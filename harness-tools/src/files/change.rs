@@ -48,20 +48,32 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn new(path: String, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Self {
-        Self { path, before, after, executable: None, moved_from: None }
+        Self {
+            path,
+            before,
+            after,
+            executable: None,
+            moved_from: None,
+        }
     }
 
     /// Both sides are masked before they are compared, since a diff can show part of a secret.
     pub(super) fn diff(&self, cx: &Context) -> String {
-        let shown =
-            |bytes: &Option<Vec<u8>>| Text::new("", bytes.as_deref().unwrap_or_default(), cx).map(|text| text.shown);
+        let shown = |bytes: &Option<Vec<u8>>| {
+            Text::new("", bytes.as_deref().unwrap_or_default(), cx).map(|text| text.shown)
+        };
         let verb = match (&self.before, &self.after) {
             (None, _) => "Created",
             (_, None) => "Deleted",
             _ => "Changed",
         };
-        let lines = shown(&self.before).and_then(|old| Ok(hunks(old.as_bytes(), shown(&self.after)?.as_bytes())));
-        format!("{verb} {}\n{}", self.path, String::from_utf8_lossy(&lines.unwrap_or_default()))
+        let lines = shown(&self.before)
+            .and_then(|old| Ok(hunks(old.as_bytes(), shown(&self.after)?.as_bytes())));
+        format!(
+            "{verb} {}\n{}",
+            self.path,
+            String::from_utf8_lossy(&lines.unwrap_or_default())
+        )
     }
 }
 
@@ -77,18 +89,34 @@ fn validate(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolE
     let mut drafts = request.drafts(access)?;
     drafts.retain(|draft| draft.before != draft.after || draft.executable.is_some());
     for Draft { path, after, .. } in &drafts {
-        if after.as_ref().is_some_and(|after| after.len() as u64 > MAX_BYTES) {
-            return Err(ToolError::invalid(format!("`{path}` would be over the limit of {MAX_BYTES} bytes.")));
+        if after
+            .as_ref()
+            .is_some_and(|after| after.len() as u64 > MAX_BYTES)
+        {
+            return Err(ToolError::invalid(format!(
+                "`{path}` would be over the limit of {MAX_BYTES} bytes."
+            )));
         }
-        if access.folder.root().join(path).symlink_metadata().is_ok_and(|found| found.permissions().readonly()) {
+        if access
+            .folder
+            .root()
+            .join(path)
+            .symlink_metadata()
+            .is_ok_and(|found| found.permissions().readonly())
+        {
             return Err(ToolError::denied(format!("`{path}` is marked read-only.")));
         }
-        if let Some(file) = parents(path).find(|parent| access.folder.root().join(parent).is_file()) {
-            return Err(ToolError::invalid(format!("`{file}` is a file, so it cannot hold `{path}`.")));
+        if let Some(file) = parents(path).find(|parent| access.folder.root().join(parent).is_file())
+        {
+            return Err(ToolError::invalid(format!(
+                "`{file}` is a file, so it cannot hold `{path}`."
+            )));
         }
     }
     if drafts.is_empty() {
-        return Err(ToolError::invalid("That changes nothing: the file already holds this text."));
+        return Err(ToolError::invalid(
+            "That changes nothing: the file already holds this text.",
+        ));
     }
     Ok(drafts)
 }
@@ -97,7 +125,10 @@ impl<R: Request> TypedTool for ChangeTool<R> {
     type Args = R;
 
     fn spec(&self) -> ToolSpec {
-        R::spec().risk(Risk::Reversible).undo(Undo::Workspace).timeout(TIMEOUT_WITH_HOOKS)
+        R::spec()
+            .risk(Risk::Reversible)
+            .undo(Undo::Workspace)
+            .timeout(TIMEOUT_WITH_HOOKS)
     }
 
     fn targets(&self, request: R, cx: &Context) -> Vec<Target> {
@@ -114,9 +145,14 @@ impl<R: Request> TypedTool for ChangeTool<R> {
             let diffs: String = drafts.iter().map(|draft| draft.diff(&access.cx)).collect();
             // An approval is bound to this text, and a diff shows neither binary content nor modes.
             let digest = |bytes: &Option<Vec<u8>>| bytes.as_deref().map(checksum);
-            let exact: Vec<_> =
-                drafts.iter().map(|d| (&d.path, digest(&d.before), digest(&d.after), d.executable)).collect();
-            Ok(format!("{diffs}Checksum: {:.12}\n", checksum(&serde_json::to_vec(&exact)?)))
+            let exact: Vec<_> = drafts
+                .iter()
+                .map(|d| (&d.path, digest(&d.before), digest(&d.after), d.executable))
+                .collect();
+            Ok(format!(
+                "{diffs}Checksum: {:.12}\n",
+                checksum(&serde_json::to_vec(&exact)?)
+            ))
         };
         Access::with(cx, diffs).await.ok()
     }
@@ -134,7 +170,9 @@ impl<R: Request> TypedTool for ChangeTool<R> {
         };
         let changes = cx.intended();
         // This waits for a write that is still under way.
-        let Ok(unclear) = folder.conflicts(&changes).await else { return Settled::Unknown };
+        let Ok(unclear) = folder.conflicts(&changes).await else {
+            return Settled::Unknown;
+        };
         let mut made = Vec::new();
         let mut text = String::new();
         for change in changes {
@@ -143,23 +181,35 @@ impl<R: Request> TypedTool for ChangeTool<R> {
                     "Someone else has changed {}. Read it to see whether your change is in it.\n",
                     change.path
                 );
-            } else if folder.version(&change.path).await.is_ok_and(|now| now == change.after) {
+            } else if folder
+                .version(&change.path)
+                .await
+                .is_ok_and(|now| now == change.after)
+            {
                 made.push(change);
             } else {
-                text += &format!("The call was interrupted before it changed {}.\n", change.path);
+                text += &format!(
+                    "The call was interrupted before it changed {}.\n",
+                    change.path
+                );
             }
         }
         if made.is_empty() && unclear.is_empty() {
             return Settled::DidNotHappen;
         }
-        Settled::Happened(Output::text(report_changes(&made, cx).await.unwrap_or_default() + &text))
+        Settled::Happened(Output::text(
+            report_changes(&made, cx).await.unwrap_or_default() + &text,
+        ))
     }
 }
 
 /// Makes all of the changes, or none.
 async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
     let folder = workspace(cx)?;
-    let files = drafts.iter().map(|draft| (draft.path.clone(), draft.after.clone())).collect();
+    let files = drafts
+        .iter()
+        .map(|draft| (draft.path.clone(), draft.after.clone()))
+        .collect();
     let mut changes = folder.stage(files).await.map_err(refusal)?;
     for (draft, change) in drafts.iter().zip(&changes) {
         let found = change.before.as_deref().map(checksum_in);
@@ -168,12 +218,23 @@ async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
         }
     }
     for (at, draft) in drafts.iter().enumerate() {
-        let source = draft.moved_from.as_ref().and_then(|from| changes.iter().find(|change| change.path == *from));
+        let source = draft
+            .moved_from
+            .as_ref()
+            .and_then(|from| changes.iter().find(|change| change.path == *from));
         let like = source.and_then(|source| source.before.clone());
-        changes[at].after = changes[at].after.as_ref().map(|new| with_mode(new, like, draft.executable)).transpose()?;
+        changes[at].after = changes[at]
+            .after
+            .as_ref()
+            .map(|new| with_mode(new, like, draft.executable))
+            .transpose()?;
     }
     folder.intend(&changes, cx).await?;
-    let error = match folder.apply(&changes).await.map(|left| left.into_iter().next()) {
+    let error = match folder
+        .apply(&changes)
+        .await
+        .map(|left| left.into_iter().next())
+    {
         Ok(None) => return Ok(()),
         Ok(Some(left)) => stale(&left),
         Err(error) => refusal(error),
@@ -184,8 +245,9 @@ async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
 
 /// Notes what the model now knows of the file, and tells it what changed.
 fn report(draft: &Draft, access: &Access) -> String {
-    let knew =
-        access.seen(&draft.path).is_some_and(|seen| seen == checksum(draft.before.as_deref().unwrap_or_default()));
+    let knew = access
+        .seen(&draft.path)
+        .is_some_and(|seen| seen == checksum(draft.before.as_deref().unwrap_or_default()));
     if knew || draft.before.is_none() || draft.after.is_none() {
         access.mark_seen(&draft.path, draft.after.as_deref());
     }
@@ -196,16 +258,27 @@ fn report(draft: &Draft, access: &Access) -> String {
 pub(crate) async fn report_changes(changes: &[Change], cx: &Context) -> Result<String, ToolError> {
     let folder = workspace(cx)?;
     let mut drafts = Vec::new();
-    for change in changes.iter().filter(|change| may_show(cx, &change.path)).take(MAX_REPORTED) {
+    for change in changes
+        .iter()
+        .filter(|change| may_show(cx, &change.path))
+        .take(MAX_REPORTED)
+    {
         let saved = async |version: &Option<String>| match version {
             Some(version) => folder.saved(version).await.map(Some),
             None => Ok(None),
         };
-        drafts.push(Draft::new(change.path.clone(), saved(&change.before).await?, saved(&change.after).await?));
+        drafts.push(Draft::new(
+            change.path.clone(),
+            saved(&change.before).await?,
+            saved(&change.after).await?,
+        ));
     }
     report_all(drafts, cx).await
 }
 
 async fn report_all(drafts: Vec<Draft>, cx: &Context) -> Result<String, ToolError> {
-    Access::with(cx, move |access| Ok(drafts.iter().map(|draft| report(draft, access)).collect())).await
+    Access::with(cx, move |access| {
+        Ok(drafts.iter().map(|draft| report(draft, access)).collect())
+    })
+    .await
 }

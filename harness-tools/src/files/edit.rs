@@ -36,12 +36,18 @@ impl Request for Edit {
         let old = plain(&self.old);
         let new = plain(&self.new);
         if old.is_empty() {
-            return Err(ToolError::invalid("`old` is empty. Copy the lines to replace into it, or use `write_file`."));
+            return Err(ToolError::invalid(
+                "`old` is empty. Copy the lines to replace into it, or use `write_file`.",
+            ));
         }
         if old == new {
-            return Err(ToolError::invalid("`old` and `new` are the same, so nothing changed. Put the fix in `new`."));
+            return Err(ToolError::invalid(
+                "`old` and `new` are the same, so nothing changed. Put the fix in `new`.",
+            ));
         }
-        let before = access.unchanged(&path)?.ok_or_else(|| access.missing(&path))?;
+        let before = access
+            .unchanged(&path)?
+            .ok_or_else(|| access.missing(&path))?;
         let text = Text::new(&path, &before, &access.cx)?;
         let after = text.spliced(&self.splices(&text.shown, &old, &new)?)?;
         Ok(vec![Draft::new(path, Some(before), Some(after))])
@@ -50,22 +56,42 @@ impl Request for Edit {
 
 impl Edit {
     fn splices(&self, text: &str, old: &str, new: &str) -> Result<Vec<Splice>, ToolError> {
-        let starts: Vec<_> = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let starts: Vec<_> = std::iter::once(0)
+            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+            .collect();
         let line_of = |at: usize| starts.partition_point(|start| *start <= at) - 1;
         // To change part of a placeholder would write the rest of it over the secret.
-        let masks: Vec<_> = PLACEHOLDER.find_iter(text.as_bytes()).map(|found| found.range()).collect();
-        let cuts = |at| masks[..masks.partition_point(|mask| mask.start < at)].last().is_some_and(|mask| at < mask.end);
+        let masks: Vec<_> = PLACEHOLDER
+            .find_iter(text.as_bytes())
+            .map(|found| found.range())
+            .collect();
+        let cuts = |at| {
+            masks[..masks.partition_point(|mask| mask.start < at)]
+                .last()
+                .is_some_and(|mask| at < mask.end)
+        };
         let is_whole = |at: &usize| !cuts(*at) && !cuts(at + old.len());
-        let mut exact: Vec<_> = text.match_indices(old).map(|(at, _)| at).filter(is_whole).collect();
+        let mut exact: Vec<_> = text
+            .match_indices(old)
+            .map(|(at, _)| at)
+            .filter(is_whole)
+            .collect();
         // The tool takes a count and no "replace all" flag, so that a model with unexpected matches gets an error.
         let count = self.count.unwrap_or(1).max(1);
         if let ([first], 1) = (&exact[..], count) {
             let next = text.ceil_char_boundary(first + 1);
-            exact.extend(text[next..].find(old).map(|overlapping| next + overlapping).filter(is_whole));
+            exact.extend(
+                text[next..]
+                    .find(old)
+                    .map(|overlapping| next + overlapping)
+                    .filter(is_whole),
+            );
         }
         match exact[..] {
             [] => return self.loosely(text, old, new),
-            [_, _, ..] if exact.len() != count => return Err(self.ambiguous(exact.iter().map(|at| line_of(*at)))),
+            [_, _, ..] if exact.len() != count => {
+                return Err(self.ambiguous(exact.iter().map(|at| line_of(*at))));
+            }
             // A match that starts inside a line's indentation has the indentation wrong, or leaves it out.
             [at] if !text[starts[line_of(at)]..at].is_empty()
                 && text[starts[line_of(at)]..at].trim().is_empty()
@@ -89,7 +115,10 @@ impl Edit {
             }
             let rest = text[end..].split_inclusive('\n').next().unwrap_or_default();
             let last = line_of(end + rest.len() - 1);
-            splices.push(Splice { lines: line_of(first)..last + 1, new: changed + rest });
+            splices.push(Splice {
+                lines: line_of(first)..last + 1,
+                new: changed + rest,
+            });
         }
         Ok(splices)
     }
@@ -112,16 +141,26 @@ impl Edit {
             [] => {
                 let path = &self.path;
                 let near = closest(&file, old);
-                Err(ToolError::invalid(format!("`old` is not in `{path}`. Copy it exactly from the file. {near}")))
+                Err(ToolError::invalid(format!(
+                    "`old` is not in `{path}`. Copy it exactly from the file. {near}"
+                )))
             }
             [start] => {
                 let found = &file[start..start + old.len()];
                 let mut new = reindent(new, old, found);
                 if !new.is_empty() {
                     new.truncate(new.strip_suffix('\n').unwrap_or(&new).len());
-                    new.extend(found.last().filter(|line| line.ends_with('\n')).map(|_| '\n'));
+                    new.extend(
+                        found
+                            .last()
+                            .filter(|line| line.ends_with('\n'))
+                            .map(|_| '\n'),
+                    );
                 }
-                Ok(vec![Splice { lines: start..start + old.len(), new }])
+                Ok(vec![Splice {
+                    lines: start..start + old.len(),
+                    new,
+                }])
             }
             ref many => Err(self.ambiguous(many.iter().copied())),
         }
@@ -129,7 +168,11 @@ impl Edit {
 
     fn ambiguous(&self, lines: impl ExactSizeIterator<Item = usize>) -> ToolError {
         let count = lines.len();
-        let first = lines.take(10).map(|line| (line + 1).to_string()).collect::<Vec<_>>().join(", ");
+        let first = lines
+            .take(10)
+            .map(|line| (line + 1).to_string())
+            .collect::<Vec<_>>()
+            .join(", ");
         ToolError::invalid(format!(
             "`old` matches {count} places (lines {first}). Add the lines around the one you mean."
         ))
@@ -139,5 +182,8 @@ impl Edit {
 /// Whether the later lines of `new` are indented as if the matched line had only the indentation of `old`.
 fn lacks_indent(new: &str, real: &str, old: &str) -> bool {
     let later = new.lines().skip(1).filter(|line| !line.trim().is_empty());
-    later.map(indent).min_by_key(|own| own.len()).is_some_and(|least| least == indent(old) && least != real)
+    later
+        .map(indent)
+        .min_by_key(|own| own.len())
+        .is_some_and(|least| least == indent(old) && least != real)
 }

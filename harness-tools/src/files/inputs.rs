@@ -42,7 +42,13 @@ impl ContextSource for Inputs {
                 access.mark_seen(&path, Some(&bytes));
                 Some(Excerpt::new(path, text))
             };
-            Ok(access.cx.contract().inputs.iter().filter_map(excerpt).collect())
+            Ok(access
+                .cx
+                .contract()
+                .inputs
+                .iter()
+                .filter_map(excerpt)
+                .collect())
         });
         Ok(excerpts.await.map_err(|error| error.message)?)
     }

@@ -76,7 +76,11 @@ pub fn tools() -> impl Iterator<Item = Arc<dyn Tool>> {
 
 /// The file tools that change nothing.
 pub fn read_only() -> impl Iterator<Item = Arc<dyn Tool>> {
-    let readers: [Arc<dyn Tool>; _] = [Arc::new(read_file()), Arc::new(list_files()), Arc::new(search())];
+    let readers: [Arc<dyn Tool>; _] = [
+        Arc::new(read_file()),
+        Arc::new(list_files()),
+        Arc::new(search()),
+    ];
     readers.into_iter()
 }
 

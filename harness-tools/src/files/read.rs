@@ -31,7 +31,9 @@ impl TypedTool for ReadFile {
     type Args = Read;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Read>("read_file", "Read a text file.").risk(Risk::Read).long_results()
+        ToolSpec::of::<Read>("read_file", "Read a text file.")
+            .risk(Risk::Read)
+            .long_results()
     }
 
     fn targets(&self, args: Read, cx: &Context) -> Vec<Target> {
@@ -43,11 +45,16 @@ impl TypedTool for ReadFile {
             let path = access.readable(&args.path)?;
             if access.folder.root().join(&path).is_dir() {
                 let files = list::listing(access, &path, None)?;
-                return Err(ToolError::invalid(format!("`{}` is a folder. It holds:\n{files}", args.path)));
+                return Err(ToolError::invalid(format!(
+                    "`{}` is a folder. It holds:\n{files}",
+                    args.path
+                )));
             }
             let bytes = access.bytes(&path)?;
             let text = bytes.as_deref().ok_or_else(|| access.missing(&path));
-            let page = text.and_then(|bytes| Text::new(&path, bytes, &access.cx)).map(|text| args.page(&text.shown));
+            let page = text
+                .and_then(|bytes| Text::new(&path, bytes, &access.cx))
+                .map(|text| args.page(&text.shown));
             // A file that is missing or binary counts as seen too, so that the model may then replace it.
             if !matches!(page, Ok(Err(_))) {
                 access.mark_seen(&path, bytes.as_deref());
@@ -66,9 +73,14 @@ impl Read {
         if total == 0 {
             return Ok("[The file is empty.]".into());
         }
-        let wanted = lines.get(start - 1..self.end.unwrap_or(total).min(total)).filter(|lines| !lines.is_empty());
-        let wanted =
-            wanted.ok_or_else(|| ToolError::invalid(format!("Give `start` and `end` in order, from 1 to {total}.")))?;
+        let wanted = lines
+            .get(start - 1..self.end.unwrap_or(total).min(total))
+            .filter(|lines| !lines.is_empty());
+        let wanted = wanted.ok_or_else(|| {
+            ToolError::invalid(format!(
+                "Give `start` and `end` in order, from 1 to {total}."
+            ))
+        })?;
         let mut page = String::new();
         let mut end = start - 1;
         for line in wanted {
@@ -81,7 +93,10 @@ impl Read {
         Ok(match (start, end) {
             (1, end) if end == total => page,
             (_, end) if end == total => format!("[Lines {start}-{end} of {total}]\n{page}"),
-            _ => format!("[Lines {start}-{end} of {total}. For more, use start={}]\n{page}", end + 1),
+            _ => format!(
+                "[Lines {start}-{end} of {total}. For more, use start={}]\n{page}",
+                end + 1
+            ),
         })
     }
 }

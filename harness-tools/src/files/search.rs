@@ -38,7 +38,9 @@ impl TypedTool for SearchFiles {
     type Args = Search;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Search>("search", "Find matching lines in files.").risk(Risk::Read).long_results()
+        ToolSpec::of::<Search>("search", "Find matching lines in files.")
+            .risk(Risk::Read)
+            .long_results()
     }
 
     fn targets(&self, args: Search, cx: &Context) -> Vec<Target> {
@@ -46,12 +48,17 @@ impl TypedTool for SearchFiles {
     }
 
     async fn call(&self, args: Search, cx: &Context) -> Result<Output, ToolError> {
-        Access::with(cx, move |access| args.run(access)).await.map(Output::text)
+        Access::with(cx, move |access| args.run(access))
+            .await
+            .map(Output::text)
     }
 }
 
 fn searcher() -> Searcher {
-    SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(64 << 20)).build()
+    SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(64 << 20))
+        .build()
 }
 
 impl Search {
@@ -59,29 +66,41 @@ impl Search {
         let from = start(access, self.path.as_deref())?;
         let matcher = self.matcher()?;
         let (found, paths) = mpsc::channel();
-        walker(&access.folder, &from, self.glob.as_deref())?.build_parallel().run(|| {
-            let found = found.clone();
-            let matcher = matcher.clone();
-            let mut searcher = searcher();
-            Box::new(move |entry| {
-                if let Ok(entry) = entry
-                    && entry.file_type().is_some_and(|kind| kind.is_file())
-                    && File::open(entry.path()).is_ok_and(|file| has_match(&mut searcher, &matcher, file))
-                {
-                    let _ = found.send(access.folder.relative(&entry));
-                }
-                WalkState::Continue
-            })
-        });
+        walker(&access.folder, &from, self.glob.as_deref())?
+            .build_parallel()
+            .run(|| {
+                let found = found.clone();
+                let matcher = matcher.clone();
+                let mut searcher = searcher();
+                Box::new(move |entry| {
+                    if let Ok(entry) = entry
+                        && entry.file_type().is_some_and(|kind| kind.is_file())
+                        && File::open(entry.path())
+                            .is_ok_and(|file| has_match(&mut searcher, &matcher, file))
+                    {
+                        let _ = found.send(access.folder.relative(&entry));
+                    }
+                    WalkState::Continue
+                })
+            });
         let mut paths: Vec<_> = paths.try_iter().collect();
         paths.sort_unstable();
-        let shown = paths.iter().filter(|path| **path == from || may_show(&access.cx, path));
-        let mut lines =
-            shown.flat_map(|path| matches(access, path, &matcher).into_iter().map(move |line| (path, line)));
+        let shown = paths
+            .iter()
+            .filter(|path| **path == from || may_show(&access.cx, path));
+        let mut lines = shown.flat_map(|path| {
+            matches(access, path, &matcher)
+                .into_iter()
+                .map(move |line| (path, line))
+        });
         let mut text = String::new();
         for (path, (number, line)) in lines.by_ref().take(MAX_LINES) {
             let line = line.trim_end();
-            let cut = if line.len() > MAX_LINE_BYTES { " [...]" } else { "" };
+            let cut = if line.len() > MAX_LINE_BYTES {
+                " [...]"
+            } else {
+                ""
+            };
             let _ = writeln!(
                 text,
                 "{}:{number}:{}{cut}",
@@ -104,11 +123,20 @@ impl Search {
     /// What is not a regular expression, such as `total(`, is taken as plain text.
     fn matcher(&self) -> Result<RegexMatcher, ToolError> {
         if self.pattern.is_empty() || self.pattern.contains('\n') || self.pattern.len() > 4096 {
-            return Err(ToolError::invalid("Give one short line of text as `pattern`."));
+            return Err(ToolError::invalid(
+                "Give one short line of text as `pattern`.",
+            ));
         }
         let mut builder = RegexMatcherBuilder::new();
-        builder.case_smart(true).multi_line(true).crlf(true).line_terminator(Some(b'\n')).size_limit(10 << 20);
-        let matcher = builder.build(&self.pattern).or_else(|_| builder.fixed_strings(true).build(&self.pattern));
+        builder
+            .case_smart(true)
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .size_limit(10 << 20);
+        let matcher = builder
+            .build(&self.pattern)
+            .or_else(|_| builder.fixed_strings(true).build(&self.pattern));
         matcher.map_err(ToolError::invalid)
     }
 }

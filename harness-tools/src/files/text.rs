@@ -50,7 +50,13 @@ impl<'a> Text<'a> {
         }
         let mark = if bytes.starts_with(MARK) { MARK } else { &[] };
         let body = secrets::masked(&bytes[mark.len()..], cx);
-        Ok(Self { shown: String::from_utf8_lossy(&body).replace("\r\n", "\n"), bytes, mark, body, cx })
+        Ok(Self {
+            shown: String::from_utf8_lossy(&body).replace("\r\n", "\n"),
+            bytes,
+            mark,
+            body,
+            cx,
+        })
     }
 
     /// The file's bytes after `splices`, which are in order and do not overlap.
@@ -65,9 +71,14 @@ impl<'a> Text<'a> {
             kept = splice.lines.end;
             let new = lines(&splice.new);
 
-            let hiding: Vec<_> = splice.lines.clone().filter(|at| shown[*at].contains(UNREADABLE)).collect();
+            let hiding: Vec<_> = splice
+                .lines
+                .clone()
+                .filter(|at| shown[*at].contains(UNREADABLE))
+                .collect();
             for step in compare(&shown[splice.lines.clone()], &new) {
-                let old = splice.lines.start + step.old_range().start..splice.lines.start + step.old_range().end;
+                let old = splice.lines.start + step.old_range().start
+                    ..splice.lines.start + step.old_range().end;
                 if step.tag() == DiffTag::Equal {
                     out.extend(raw[old].concat());
                     continue;
@@ -86,29 +97,51 @@ impl<'a> Text<'a> {
             }
         }
         out.extend(raw[kept..].concat());
-        let body = secrets::unmasked(&self.bytes[self.mark.len()..], out, self.cx).map_err(ToolError::invalid)?;
+        let body = secrets::unmasked(&self.bytes[self.mark.len()..], out, self.cx)
+            .map_err(ToolError::invalid)?;
         Ok([self.mark, &body].concat())
     }
 }
 
 /// Fills a new line's unreadable bytes from the old line that it is clearly a version of.
-fn restore_invalid_bytes(line: &str, old: &[usize], shown: &[&str], raw: &[&[u8]]) -> Result<Vec<u8>, ToolError> {
+fn restore_invalid_bytes(
+    line: &str,
+    old: &[usize],
+    shown: &[&str],
+    raw: &[&[u8]],
+) -> Result<Vec<u8>, ToolError> {
     if old.len() > MAX_CANDIDATE_LINES {
         return Err(unclear());
     }
     let gaps = |line: &str| line.matches(UNREADABLE).count();
     let likeness = |at: usize| strsim::sorensen_dice(line, shown[at].trim_end());
-    let alike: Vec<_> = old.iter().filter(|at| gaps(shown[**at]) == gaps(line)).map(|&at| (likeness(at), at)).collect();
+    let alike: Vec<_> = old
+        .iter()
+        .filter(|at| gaps(shown[**at]) == gaps(line))
+        .map(|&at| (likeness(at), at))
+        .collect();
     let best = alike.iter().map(|(score, _)| *score).fold(0.0, f64::max);
-    let mut filled = alike.iter().filter(|(score, _)| *score >= best).map(|&(_, at)| {
-        let strays = raw[at].utf8_chunks().flat_map(|chunk| {
-            let real = chunk.valid().matches(UNREADABLE).map(str::as_bytes);
-            real.chain(Some(chunk.invalid()).filter(|bytes| !bytes.is_empty()))
+    let mut filled = alike
+        .iter()
+        .filter(|(score, _)| *score >= best)
+        .map(|&(_, at)| {
+            let strays = raw[at].utf8_chunks().flat_map(|chunk| {
+                let real = chunk.valid().matches(UNREADABLE).map(str::as_bytes);
+                real.chain(Some(chunk.invalid()).filter(|bytes| !bytes.is_empty()))
+            });
+            let pieces = line
+                .split(UNREADABLE)
+                .map(str::as_bytes)
+                .zip(strays.chain([&[][..]]));
+            pieces
+                .flat_map(|(piece, stray)| [piece, stray])
+                .collect::<Vec<_>>()
+                .concat()
         });
-        let pieces = line.split(UNREADABLE).map(str::as_bytes).zip(strays.chain([&[][..]]));
-        pieces.flat_map(|(piece, stray)| [piece, stray]).collect::<Vec<_>>().concat()
-    });
-    filled.next().filter(|first| filled.all(|other| other == *first)).ok_or_else(unclear)
+    filled
+        .next()
+        .filter(|first| filled.all(|other| other == *first))
+        .ok_or_else(unclear)
 }
 
 fn unclear() -> ToolError {
@@ -121,5 +154,9 @@ fn unclear() -> ToolError {
 /// The line end in use at line `at`, or just before it.
 fn ending(raw: &[&[u8]], at: usize) -> &'static [u8] {
     let near = raw.iter().take(at + 1).rfind(|line| line.ends_with(b"\n"));
-    if near.is_some_and(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" }
+    if near.is_some_and(|line| line.ends_with(b"\r\n")) {
+        b"\r\n"
+    } else {
+        b"\n"
+    }
 }

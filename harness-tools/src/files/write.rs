@@ -29,7 +29,8 @@ pub(super) struct Delete {
 
 /// A new file holds just what the model wrote.
 pub(super) fn new_file(path: String, content: &str, cx: &Context) -> Result<Draft, ToolError> {
-    let bytes = crate::folder::secrets::unmasked(&[], content.into(), cx).map_err(ToolError::invalid)?;
+    let bytes =
+        crate::folder::secrets::unmasked(&[], content.into(), cx).map_err(ToolError::invalid)?;
     Ok(Draft::new(path, None, Some(bytes)))
 }
 
@@ -37,7 +38,9 @@ pub(super) fn removal(access: &Access, path: &str) -> Result<Draft, ToolError> {
     let path = access.removable(path)?;
     let before = match std::fs::read_link(access.folder.root().join(&path)) {
         Ok(target) => target.into_os_string().into_encoded_bytes(),
-        Err(_) => access.unchanged(&path)?.ok_or_else(|| access.missing(&path))?,
+        Err(_) => access
+            .unchanged(&path)?
+            .ok_or_else(|| access.missing(&path))?,
     };
     Ok(Draft::new(path, Some(before), None))
 }
@@ -62,7 +65,10 @@ impl Request for Write {
                 "`{path}` exists. Read it with `read_file` before you replace it."
             )));
         }
-        let after = text.spliced(&[Splice { lines: 0..lines(&text.shown).len(), new: plain(&self.content) }])?;
+        let after = text.spliced(&[Splice {
+            lines: 0..lines(&text.shown).len(),
+            new: plain(&self.content),
+        }])?;
         Ok(vec![Draft::new(path, Some(before), Some(after))])
     }
 }
@@ -79,13 +85,23 @@ impl Request for Append {
     fn drafts(&self, access: &Access) -> Result<Vec<Draft>, ToolError> {
         let path = access.writable(&self.path)?;
         // Adding to a file overwrites nobody's work, so it need not be as the model saw it.
-        let Some(before) = access.bytes(&path)? else { return Ok(vec![new_file(path, &self.content, &access.cx)?]) };
+        let Some(before) = access.bytes(&path)? else {
+            return Ok(vec![new_file(path, &self.content, &access.cx)?]);
+        };
         let text = Text::new(&path, &before, &access.cx)?;
-        let is_open = !text.shown.is_empty() && !text.shown.ends_with('\n') && !self.content.is_empty();
+        let is_open =
+            !text.shown.is_empty() && !text.shown.ends_with('\n') && !self.content.is_empty();
         let end = lines(&text.shown).len();
         let content = plain(&self.content);
-        let new = if is_open && !content.starts_with('\n') { format!("\n{content}") } else { content };
-        let after = text.spliced(&[Splice { lines: end..end, new }])?;
+        let new = if is_open && !content.starts_with('\n') {
+            format!("\n{content}")
+        } else {
+            content
+        };
+        let after = text.spliced(&[Splice {
+            lines: end..end,
+            new,
+        }])?;
         Ok(vec![Draft::new(path, Some(before), Some(after))])
     }
 }

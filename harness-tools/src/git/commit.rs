@@ -35,10 +35,16 @@ struct UndoRecord {
 }
 
 /// The files that the call names and that differ from the last commit.
-async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Vec<String>, ToolError> {
+async fn chosen(
+    args: &Args,
+    repository: &Repository,
+    cx: &Context,
+) -> Result<Vec<String>, ToolError> {
     let files = uncommitted(args.paths.as_deref(), repository, cx).await?;
     if files.is_empty() {
-        return Err(ToolError::not_done("There is nothing to commit. Credentials and ignored files never are."));
+        return Err(ToolError::not_done(
+            "There is nothing to commit. Credentials and ignored files never are.",
+        ));
     }
     Ok(files)
 }
@@ -46,11 +52,15 @@ async fn chosen(args: &Args, repository: &Repository, cx: &Context) -> Result<Ve
 /// The run's changes that would still be uncommitted after this call, if it is to `git_commit` or `git_push`.
 pub async fn left_out(call: &Proposal<'_>) -> Result<Vec<String>, ToolError> {
     let paths = match call.tool {
-        "git_commit" => Args::deserialize(call.args).ok().and_then(|args| args.paths),
+        "git_commit" => Args::deserialize(call.args)
+            .ok()
+            .and_then(|args| args.paths),
         "git_push" => Some(Vec::new()),
         _ => None,
     };
-    let Some(paths) = paths else { return Ok(Vec::new()) };
+    let Some(paths) = paths else {
+        return Ok(Vec::new());
+    };
     let repository = Repository::open(call.cx).await?;
     let taken = uncommitted(Some(&paths), &repository, call.cx).await?;
     let mut files = uncommitted(None, &repository, call.cx).await?;
@@ -66,22 +76,55 @@ async fn uncommitted(
 ) -> Result<Vec<String>, ToolError> {
     let mut wanted = BTreeSet::new();
     if let Some(paths) = paths {
-        paths.iter().try_for_each(|path| pathspec(Some(path)).map(drop))?;
-        wanted.extend(paths.iter().map(|path| Path::new(path).iter().filter(|part| *part != ".").collect()));
+        paths
+            .iter()
+            .try_for_each(|path| pathspec(Some(path)).map(drop))?;
+        wanted.extend(
+            paths
+                .iter()
+                .map(|path| Path::new(path).iter().filter(|part| *part != ".").collect()),
+        );
     } else if let (Some(workspace), Some(from)) = (cx.workspace(), cx.baseline()) {
-        let changes = workspace.changes(&from, &workspace.checkpoint().await?).await?;
-        wanted.extend(changes.into_iter().map(|change| std::path::PathBuf::from(change.path)));
+        let changes = workspace
+            .changes(&from, &workspace.checkpoint().await?)
+            .await?;
+        wanted.extend(
+            changes
+                .into_iter()
+                .map(|change| std::path::PathBuf::from(change.path)),
+        );
     }
-    let mut files = repository.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
-    let staged = ["diff", "--cached", "--name-only", "-z", "--no-renames", "--relative", "--ignore-submodules=all"];
+    let mut files = repository
+        .paths(&[
+            "ls-files",
+            "-z",
+            "--modified",
+            "--others",
+            "--exclude-standard",
+        ])
+        .await?;
+    let staged = [
+        "diff",
+        "--cached",
+        "--name-only",
+        "-z",
+        "--no-renames",
+        "--relative",
+        "--ignore-submodules=all",
+    ];
     files.extend(repository.paths(&staged).await?);
     let folder = crate::workspace(cx)?;
     files.retain(|file| {
         // Git lists a repository inside this one as a folder.
-        let is_folder =
-            repository.root.join(crate::folder::os_path(file)).symlink_metadata().is_ok_and(|found| found.is_dir());
+        let is_folder = repository
+            .root
+            .join(crate::folder::os_path(file))
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_dir());
 
-        Path::new(file).ancestors().any(|path| wanted.contains(path))
+        Path::new(file)
+            .ancestors()
+            .any(|path| wanted.contains(path))
             && !is_folder
             && folder.counts(file)
             && !repository.is_closed(file)
@@ -91,17 +134,35 @@ async fn uncommitted(
     Ok(files)
 }
 
-async fn with_paths(repository: &Repository, args: &[&str], paths: &[String]) -> Result<(), ToolError> {
+async fn with_paths(
+    repository: &Repository,
+    args: &[&str],
+    paths: &[String],
+) -> Result<(), ToolError> {
     for paths in paths.chunks(MAX_PATHS_PER_COMMAND) {
         let paths = paths.iter().map(String::as_str);
-        repository.git(&args.iter().copied().chain(["--"]).chain(paths).collect::<Vec<_>>()).await?;
+        repository
+            .git(
+                &args
+                    .iter()
+                    .copied()
+                    .chain(["--"])
+                    .chain(paths)
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
     }
     Ok(())
 }
 
 const STAGE: [&str; 4] = ["update-index", "--add", "--remove", "--replace"];
 
-const HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+const HOOKS: [&str; 4] = [
+    "pre-commit",
+    "prepare-commit-msg",
+    "commit-msg",
+    "post-commit",
+];
 
 /// A commit that is ready to be made. A preview shows it, so an approval covers exactly this.
 struct Draft {
@@ -123,11 +184,20 @@ impl Draft {
         let scratch = tempfile::tempdir()?;
         let mut apart = repository.clone();
         apart.index = Some(scratch.path().join("index"));
-        apart.git(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
+        apart
+            .git(&["read-tree", parent.as_deref().unwrap_or("--empty")])
+            .await?;
         with_paths(&apart, &STAGE, &files).await?;
         let tree = apart.git(&["write-tree"]).await?;
         let skipped_hooks = hooks::skipped(&repository, &HOOKS).await?;
-        Ok(Self { repository, branch, files, parent, tree, skipped_hooks })
+        Ok(Self {
+            repository,
+            branch,
+            files,
+            parent,
+            tree,
+            skipped_hooks,
+        })
     }
 }
 
@@ -136,9 +206,13 @@ impl TypedTool for Commit {
 
     fn spec(&self) -> ToolSpec {
         // A second try finds nothing left to commit.
-        spec::<Args>("git_commit", "Commit files to the current branch.", Risk::Reversible)
-            .repeatable()
-            .undo(Undo::Tool)
+        spec::<Args>(
+            "git_commit",
+            "Commit files to the current branch.",
+            Risk::Reversible,
+        )
+        .repeatable()
+        .undo(Undo::Tool)
     }
 
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
@@ -152,11 +226,20 @@ impl TypedTool for Commit {
     }
 
     fn targets(&self, _: Args, cx: &Context) -> Vec<Target> {
-        vec![Target::Branch(Repository::git_blocking(cx, &["branch", "--show-current"]).unwrap_or_default())]
+        vec![Target::Branch(
+            Repository::git_blocking(cx, &["branch", "--show-current"]).unwrap_or_default(),
+        )]
     }
 
     async fn preview(&self, args: Args, cx: &Context) -> Option<String> {
-        let Draft { branch, files, parent, tree, skipped_hooks, .. } = Draft::of(&args, cx).await.ok()?;
+        let Draft {
+            branch,
+            files,
+            parent,
+            tree,
+            skipped_hooks,
+            ..
+        } = Draft::of(&args, cx).await.ok()?;
         let parent = parent.as_deref().unwrap_or("none");
         let files = files.join("\n");
         Some(format!(
@@ -166,8 +249,19 @@ impl TypedTool for Commit {
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
-        let Draft { repository, branch, files, parent, tree, skipped_hooks } = Draft::of(&args, cx).await?;
-        if repository.git(&["rev-parse", "-q", "--verify", "HEAD^{tree}"]).await.is_ok_and(|last| last == tree) {
+        let Draft {
+            repository,
+            branch,
+            files,
+            parent,
+            tree,
+            skipped_hooks,
+        } = Draft::of(&args, cx).await?;
+        if repository
+            .git(&["rev-parse", "-q", "--verify", "HEAD^{tree}"])
+            .await
+            .is_ok_and(|last| last == tree)
+        {
             return Err(ToolError::not_done("There is nothing to commit."));
         }
         let message = cx.mask(args.message.trim());
@@ -178,34 +272,88 @@ impl TypedTool for Commit {
         with_paths(&repository, &STAGE, &files).await?;
         let reference = format!("refs/heads/{branch}");
         let old = parent.as_deref().unwrap_or_default();
-        repository.git(&["update-ref", "-m", "git_commit", &reference, &commit, old]).await?;
-        let text = format!("Committed {commit:.10} to `{branch}`:\n{}{skipped_hooks}", files.join("\n"));
-        Ok(Output::text(text).keep_for_undo(serde_json::to_value(UndoRecord { branch, parent, commit })?))
+        repository
+            .git(&["update-ref", "-m", "git_commit", &reference, &commit, old])
+            .await?;
+        let text = format!(
+            "Committed {commit:.10} to `{branch}`:\n{}{skipped_hooks}",
+            files.join("\n")
+        );
+        Ok(
+            Output::text(text).keep_for_undo(serde_json::to_value(UndoRecord {
+                branch,
+                parent,
+                commit,
+            })?),
+        )
     }
 
     async fn undo(&self, _: Args, kept: &Value, cx: &Context) -> Result<(), ToolError> {
         let repository = Repository::open(cx).await?;
-        let UndoRecord { branch, parent, commit } = UndoRecord::deserialize(kept)?;
+        let UndoRecord {
+            branch,
+            parent,
+            commit,
+        } = UndoRecord::deserialize(kept)?;
         let reference = format!("refs/heads/{branch}");
-        let stays = |why| Err(ToolError::not_done(format!("the commit {commit:.10} stays, because {why}")));
+        let stays = |why| {
+            Err(ToolError::not_done(format!(
+                "the commit {commit:.10} stays, because {why}"
+            )))
+        };
         match repository.commit_of(&reference).await {
             tip if tip == parent => return Ok(()),
-            tip if tip.as_ref() != Some(&commit) => return stays("someone has moved its branch since"),
-            _ if !repository.git(&["branch", "--remotes", "--contains", &commit]).await?.is_empty() => {
+            tip if tip.as_ref() != Some(&commit) => {
+                return stays("someone has moved its branch since");
+            }
+            _ if !repository
+                .git(&["branch", "--remotes", "--contains", &commit])
+                .await?
+                .is_empty() =>
+            {
                 return stays("it has been pushed");
             }
             _ => {}
         }
-        let names = ["--name-only", "-z", "--no-renames", "--relative", "--ignore-submodules=all"];
-        let own = [&["diff-tree", "-r", "--root", "--no-commit-id"], &names[..], &[&*commit]].concat();
-        let restaged = repository.paths(&[&["diff", "--cached"], &names[..]].concat()).await?;
+        let names = [
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--relative",
+            "--ignore-submodules=all",
+        ];
+        let own = [
+            &["diff-tree", "-r", "--root", "--no-commit-id"],
+            &names[..],
+            &[&*commit],
+        ]
+        .concat();
+        let restaged = repository
+            .paths(&[&["diff", "--cached"], &names[..]].concat())
+            .await?;
         let restaged: BTreeSet<_> = restaged.into_iter().collect();
-        let own = repository.paths(&own).await?.into_iter().filter(|file| !restaged.contains(file));
+        let own = repository
+            .paths(&own)
+            .await?
+            .into_iter()
+            .filter(|file| !restaged.contains(file));
         match &parent {
-            Some(parent) => repository.git(&["update-ref", "-m", "undo", &reference, parent, &commit]).await?,
-            None => repository.git(&["update-ref", "-d", &reference, &commit]).await?,
+            Some(parent) => {
+                repository
+                    .git(&["update-ref", "-m", "undo", &reference, parent, &commit])
+                    .await?
+            }
+            None => {
+                repository
+                    .git(&["update-ref", "-d", &reference, &commit])
+                    .await?
+            }
         };
-        if repository.branch().await.is_ok_and(|current| current == branch) {
+        if repository
+            .branch()
+            .await
+            .is_ok_and(|current| current == branch)
+        {
             let own: Vec<_> = own.map(|file| format!(":(literal){file}")).collect();
             with_paths(&repository, &["reset", "-q"], &own).await?;
         }

@@ -41,16 +41,26 @@ use harness_core::{Risk, Tool, ToolSpec};
 /// Every git tool: those that [read](read_only), `git_branch {name?}`, `git_commit {message, paths?}` and
 /// `git_push {branch, remote?}`, which is external.
 pub fn tools() -> impl Iterator<Item = Arc<dyn Tool>> {
-    let writers: [Arc<dyn Tool>; _] = [Arc::new(branch::Branch), Arc::new(commit::Commit), Arc::new(push::Push)];
+    let writers: [Arc<dyn Tool>; _] = [
+        Arc::new(branch::Branch),
+        Arc::new(commit::Commit),
+        Arc::new(push::Push),
+    ];
     read_only().chain(writers)
 }
 
 /// `git_status`, `git_diff {from?, to?, path?}` and `git_log {from?, path?, count?}`.
 pub fn read_only() -> impl Iterator<Item = Arc<dyn Tool>> {
-    let readers: [Arc<dyn Tool>; _] = [Arc::new(inspect::Status), Arc::new(inspect::Diff), Arc::new(inspect::Log)];
+    let readers: [Arc<dyn Tool>; _] = [
+        Arc::new(inspect::Status),
+        Arc::new(inspect::Diff),
+        Arc::new(inspect::Log),
+    ];
     readers.into_iter()
 }
 
 fn spec<A: schemars::JsonSchema>(name: &str, description: &str, risk: Risk) -> ToolSpec {
-    ToolSpec::of::<A>(name, description).risk(risk).timeout(repository::TIMEOUT * 2)
+    ToolSpec::of::<A>(name, description)
+        .risk(risk)
+        .timeout(repository::TIMEOUT * 2)
 }

@@ -15,8 +15,14 @@ use super::{
 };
 
 /// Options for `git log` that find the latest commit to add or change a Git LFS file.
-const ADDS_LFS_POINTER: [&str; 6] =
-    ["-1", "--format=%h", "--no-patch", "--no-textconv", "--diff-filter=d", "-G^oid sha256:[0-9a-f]{64}$"];
+const ADDS_LFS_POINTER: [&str; 6] = [
+    "-1",
+    "--format=%h",
+    "--no-patch",
+    "--no-textconv",
+    "--diff-filter=d",
+    "-G^oid sha256:[0-9a-f]{64}$",
+];
 
 pub(super) struct Push;
 
@@ -37,9 +43,15 @@ impl Args {
     }
 
     /// Runs `git log` on the commits up to `tip` that the remote is not known to have.
-    async fn log(&self, git: &Repository, tip: &str, options: &[&str]) -> Result<String, ToolError> {
+    async fn log(
+        &self,
+        git: &Repository,
+        tip: &str,
+        options: &[&str],
+    ) -> Result<String, ToolError> {
         let known = format!("--remotes={}", self.remote());
-        git.git(&[&["log"], options, &[tip, "--not", &known, "--"]].concat()).await
+        git.git(&[&["log"], options, &[tip, "--not", &known, "--"]].concat())
+            .await
     }
 
     /// The repository, the branch's full name and its commit.
@@ -54,7 +66,12 @@ impl Args {
             )));
         }
         let reference = repository.reference(&self.branch).await?;
-        let missing = || ToolError::missing(format!("There is no branch `{}` with a commit.", self.branch));
+        let missing = || {
+            ToolError::missing(format!(
+                "There is no branch `{}` with a commit.",
+                self.branch
+            ))
+        };
         let commit = repository.commit_of(&reference).await.ok_or_else(missing)?;
         Ok((repository, reference, commit))
     }
@@ -64,12 +81,24 @@ impl TypedTool for Push {
     type Args = Args;
 
     fn spec(&self) -> ToolSpec {
-        spec::<Args>("git_push", "Push a branch to the branch of the same name on a remote.", Risk::External)
+        spec::<Args>(
+            "git_push",
+            "Push a branch to the branch of the same name on a remote.",
+            Risk::External,
+        )
     }
 
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
         let (repository, _, commit) = args.find(cx).await?;
-        let uses_lfs = ["grep", "-q", "-F", "filter=lfs", &commit, "--", ":(top,glob)**/.gitattributes"];
+        let uses_lfs = [
+            "grep",
+            "-q",
+            "-F",
+            "filter=lfs",
+            &commit,
+            "--",
+            ":(top,glob)**/.gitattributes",
+        ];
         if repository.git(&uses_lfs).await.is_err() {
             return Ok(());
         }
@@ -87,7 +116,10 @@ impl TypedTool for Push {
 
     fn targets(&self, args: Args, cx: &Context) -> Vec<Target> {
         let addresses = Repository::git_blocking(cx, &args.addresses()).unwrap_or_default();
-        let hosts = addresses.lines().filter_map(host).map(|host| Target::Host(host.into()));
+        let hosts = addresses
+            .lines()
+            .filter_map(host)
+            .map(|host| Target::Host(host.into()));
         hosts.chain([Target::Branch(args.branch)]).collect()
     }
 
@@ -95,10 +127,20 @@ impl TypedTool for Push {
         let (repository, _, commit) = args.find(cx).await.ok()?;
         let remote = args.remote();
         let addresses = repository.git(&args.addresses()).await.ok()?;
-        let places = addresses.lines().map(without_login).collect::<Vec<_>>().join(", ");
-        let commits = args.log(&repository, &commit, &["--format=%h %s", "-n", "50"]).await.ok()?;
+        let places = addresses
+            .lines()
+            .map(without_login)
+            .collect::<Vec<_>>()
+            .join(", ");
+        let commits = args
+            .log(&repository, &commit, &["--format=%h %s", "-n", "50"])
+            .await
+            .ok()?;
         let skipped = hooks::skipped(&repository, &["pre-push"]).await.ok()?;
-        Some(format!("Push `{}` at {commit:.12} to {remote} ({places}):\n{commits}{skipped}", args.branch))
+        Some(format!(
+            "Push `{}` at {commit:.12} to {remote} ({places}):\n{commits}{skipped}",
+            args.branch
+        ))
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
@@ -107,12 +149,28 @@ impl TypedTool for Push {
         let refspec = format!("{commit}:{reference}");
         let addresses = repository.git(&args.addresses()).await?.lines().count();
         let skipped = hooks::skipped(&repository, &["pre-push"]).await?;
-        let options = ["--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
-        match repository.git(&[&["push"], &options[..], &["--", remote, &refspec]].concat()).await {
-            Ok(_) => Ok(Output::text(format!("Pushed {commit:.10} to `{}` on {remote}.{skipped}", args.branch))),
+        let options = [
+            "--porcelain",
+            "--no-verify",
+            "--no-follow-tags",
+            "--no-signed",
+            "--recurse-submodules=no",
+        ];
+        match repository
+            .git(&[&["push"], &options[..], &["--", remote, &refspec]].concat())
+            .await
+        {
+            Ok(_) => Ok(Output::text(format!(
+                "Pushed {commit:.10} to `{}` on {remote}.{skipped}",
+                args.branch
+            ))),
             Err(mut error) => {
                 // A connection can break after the remote has taken the commits, and one address can take what another refuses.
-                error.effect = if refusals(&error.message) == addresses { Effect::None } else { Effect::Possible };
+                error.effect = if refusals(&error.message) == addresses {
+                    Effect::None
+                } else {
+                    Effect::Possible
+                };
                 Err(error)
             }
         }
@@ -121,12 +179,27 @@ impl TypedTool for Push {
     async fn settle(&self, args: Args, cx: &Context) -> Settled {
         let look = async {
             let (repository, reference, commit) = args.find(cx).await.ok()?;
-            let addresses = repository.git(&args.addresses()).await.ok().filter(|all| all.lines().count() == 1)?;
-            let theirs = repository.git(&["ls-remote", "--", &addresses, &reference]).await.ok()?;
-            Some(theirs.lines().any(|line| line == format!("{commit}\t{reference}")))
+            let addresses = repository
+                .git(&args.addresses())
+                .await
+                .ok()
+                .filter(|all| all.lines().count() == 1)?;
+            let theirs = repository
+                .git(&["ls-remote", "--", &addresses, &reference])
+                .await
+                .ok()?;
+            Some(
+                theirs
+                    .lines()
+                    .any(|line| line == format!("{commit}\t{reference}")),
+            )
         };
         match look.await {
-            Some(true) => Settled::Happened(Output::text(format!("Pushed `{}` to {}.", args.branch, args.remote()))),
+            Some(true) => Settled::Happened(Output::text(format!(
+                "Pushed `{}` to {}.",
+                args.branch,
+                args.remote()
+            ))),
             // The same commit can be pushed twice with no harm, since the push is never forced.
             Some(false) => Settled::DidNotHappen,
             None => Settled::Unknown,

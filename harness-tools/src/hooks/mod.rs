@@ -49,10 +49,19 @@ impl HookSettings {
     /// # Errors
     /// If a glob is wrong, or there is no command.
     pub fn build(&self, shell: Shell) -> Result<AfterEdit> {
-        if [&self.format, &self.lint].into_iter().flatten().all(|command| command.trim().is_empty()) {
-            return Err(Error::Invalid("a hook needs a `format` or a `lint` command".into()));
+        if [&self.format, &self.lint]
+            .into_iter()
+            .flatten()
+            .all(|command| command.trim().is_empty())
+        {
+            return Err(Error::Invalid(
+                "a hook needs a `format` or a `lint` command".into(),
+            ));
         }
-        AfterEdit::new(shell, &self.files).map(|hook| AfterEdit { settings: self.clone(), ..hook })
+        AfterEdit::new(shell, &self.files).map(|hook| AfterEdit {
+            settings: self.clone(),
+            ..hook
+        })
     }
 }
 
@@ -86,15 +95,26 @@ impl AfterEdit {
     /// # Errors
     /// If a glob is malformed, or is like `src/*.py`: write `/src/*.py` or `src/**/*.py`.
     pub fn new(shell: Shell, globs: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
-        let settings = HookSettings { files: globs.into_iter().map(Into::into).collect(), ..HookSettings::default() };
-        let is_ambiguous = |glob: &&String| !glob.starts_with('/') && !glob.contains("**") && glob.contains("/*.");
+        let settings = HookSettings {
+            files: globs.into_iter().map(Into::into).collect(),
+            ..HookSettings::default()
+        };
+        let is_ambiguous =
+            |glob: &&String| !glob.starts_with('/') && !glob.contains("**") && glob.contains("/*.");
         if let Some(glob) = settings.files.iter().find(is_ambiguous) {
             let deep = glob.replace("/*.", "/**/*.");
-            let ways = format!("write `/{glob}` for that directory only, or `{deep}` for any depth");
-            return Err(Error::Invalid(format!("files: `{glob}` is ambiguous; {ways}")));
+            let ways =
+                format!("write `/{glob}` for that directory only, or `{deep}` for any depth");
+            return Err(Error::Invalid(format!(
+                "files: `{glob}` is ambiguous; {ways}"
+            )));
         }
         let files = PathSet::with_extensions(settings.files.iter().map(String::as_str));
-        Ok(Self { shell, files: files.map_err(|why| Error::Invalid(format!("files: {why}")))?, settings })
+        Ok(Self {
+            shell,
+            files: files.map_err(|why| Error::Invalid(format!("files: {why}")))?,
+            settings,
+        })
     }
 
     /// Sets the command that rewrites the files. The model is shown what it changed.
@@ -124,8 +144,14 @@ impl AfterEdit {
         output: &mut Output,
         cx: &Context,
     ) -> Result<(), String> {
-        let timeout = self.settings.timeout.map_or(Duration::from_secs(120), |timeout| timeout.0);
-        for command in [&self.settings.format, &self.settings.lint].into_iter().flatten() {
+        let timeout = self
+            .settings
+            .timeout
+            .map_or(Duration::from_secs(120), |timeout| timeout.0);
+        for command in [&self.settings.format, &self.settings.lint]
+            .into_iter()
+            .flatten()
+        {
             let line = line::fill(command, paths)?;
             if !self.may_run(&line, cx).await {
                 output.text += &format!(
@@ -133,7 +159,10 @@ impl AfterEdit {
                 );
                 continue;
             }
-            let ended = self.shell.execute(&line, watch.folder().root(), timeout, Some(cx), Some(watch)).await;
+            let ended = self
+                .shell
+                .execute(&line, watch.folder().root(), timeout, Some(cx), Some(watch))
+                .await;
             let ended = ended.map_err(|error| error.to_string())?;
             frozen.get_or_insert(ended.frozen);
             if !ended.ran.success() {
@@ -147,7 +176,10 @@ impl AfterEdit {
     /// A formatter or linter may run the model's code or settings, so with no sandbox it needs what `run_command` needs.
     async fn may_run(&self, line: &str, cx: &Context) -> bool {
         self.shell.why_unconfined().is_none()
-            || Candidate::new("hook", cx).permit(&self.shell.tool(), json!({"command": line})).await.is_ok()
+            || Candidate::new("hook", cx)
+                .permit(&self.shell.tool(), json!({"command": line}))
+                .await
+                .is_ok()
     }
 }
 
@@ -159,7 +191,9 @@ impl Hook for AfterEdit {
 
     async fn after(&self, call: &Proposal<'_>, output: &mut Output) -> Result<(), ToolError> {
         let cx = call.cx;
-        let Some(folder) = Folder::of(cx.workspace()) else { return Ok(()) };
+        let Some(folder) = Folder::of(cx.workspace()) else {
+            return Ok(());
+        };
         let mut edited = edited_paths(call, &folder);
         edited.retain(|path| self.files.is_empty() || self.files.matches(path));
         if edited.is_empty() {
@@ -170,17 +204,33 @@ impl Hook for AfterEdit {
         let mut frozen = None;
         let result = self.run(&paths, &watch, &mut frozen, output, cx).await;
         let resolved = placeholders::resolve(&watch, cx).await?;
-        let Review { mut allowed, denied, held, foreign } =
-            Review::of(resolved.changes, &frozen.unwrap_or_default(), cx).await?;
+        let Review {
+            mut allowed,
+            denied,
+            held,
+            foreign,
+        } = Review::of(resolved.changes, &frozen.unwrap_or_default(), cx).await?;
         // The call itself had permission for its own targets.
-        let is_target = |(change, _): &Objection| call.targets().contains(&Target::Write(change.path.clone()));
-        let (permitted, mut refused): (Vec<_>, Vec<_>) = denied.into_iter().chain(held).partition(is_target);
+        let is_target =
+            |(change, _): &Objection| call.targets().contains(&Target::Write(change.path.clone()));
+        let (permitted, mut refused): (Vec<_>, Vec<_>) =
+            denied.into_iter().chain(held).partition(is_target);
         allowed.extend(permitted.into_iter().map(|(change, _)| change));
         // A hook cannot wait to ask whose edit it was.
-        refused.extend(foreign.into_iter().filter(|objection| !is_target(objection)));
+        refused.extend(
+            foreign
+                .into_iter()
+                .filter(|objection| !is_target(objection)),
+        );
         // The sandbox keeps commands from the rule files that exist, so a change to one is a person's.
         refused.retain(|(change, _)| change.before.is_none() || !folder.protects(&change.path));
-        let refusal = refuse("Changes by a hook that the rules forbid were taken back", &refused, &watch, cx).await?;
+        let refusal = refuse(
+            "Changes by a hook that the rules forbid were taken back",
+            &refused,
+            &watch,
+            cx,
+        )
+        .await?;
         output.text += format!("\n{}{refusal}", resolved.note).trim_end();
         let shown = files::report_changes(&allowed, cx).await?;
         if !shown.is_empty() {
@@ -201,6 +251,11 @@ fn edited_paths(call: &Proposal<'_>, folder: &Folder) -> BTreeSet<String> {
             };
             call.targets().into_iter().filter_map(written).collect()
         }
-        _ => call.cx.intended().into_iter().filter_map(|change| change.after.and(Some(change.path))).collect(),
+        _ => call
+            .cx
+            .intended()
+            .into_iter()
+            .filter_map(|change| change.after.and(Some(change.path)))
+            .collect(),
     }
 }

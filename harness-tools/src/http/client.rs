@@ -78,7 +78,11 @@ pub(crate) fn builder(url: &Url) -> ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
         .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")));
-    if is_loopback(url.host_str()) { builder.no_proxy() } else { builder }
+    if is_loopback(url.host_str()) {
+        builder.no_proxy()
+    } else {
+        builder
+    }
 }
 
 impl Http {
@@ -86,9 +90,16 @@ impl Http {
     ///
     /// A host with no port is allowed on the scheme's usual port. A wildcard never reaches a private address.
     pub fn new(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let hosts = Hosts::new(hosts).map_err(|problem| Error::Invalid(format!("http.hosts: {problem}")))?;
+        let hosts = Hosts::new(hosts)
+            .map_err(|problem| Error::Invalid(format!("http.hosts: {problem}")))?;
         let timeout = Duration::from_secs(30);
-        Ok(Self { hosts, credentials: Vec::new(), timeout, max_bytes: 8 << 20, clients: Arc::default() })
+        Ok(Self {
+            hosts,
+            credentials: Vec::new(),
+            timeout,
+            max_bytes: 8 << 20,
+            clients: Arc::default(),
+        })
     }
 
     /// Adds a credential, whose host must be allowed. Where two set the same header, the narrower scope wins.
@@ -96,7 +107,8 @@ impl Http {
         let allowed = self.hosts.check(&credential.scope);
         allowed.map_err(|problem| Error::Invalid(format!("http.credentials: {problem}")))?;
         self.credentials.push(credential);
-        self.credentials.sort_by_key(|credential| credential.scope.path().len());
+        self.credentials
+            .sort_by_key(|credential| credential.scope.path().len());
         Ok(self)
     }
 
@@ -116,14 +128,31 @@ impl Http {
     }
 
     /// Only reads follow redirects: a write was approved for its own URL and no other.
-    pub(super) async fn follow(&self, request: &Request, cx: Option<&Context>) -> Result<Response, ToolError> {
+    pub(super) async fn follow(
+        &self,
+        request: &Request,
+        cx: Option<&Context>,
+    ) -> Result<Response, ToolError> {
         let (mut url, mut headers) = self.prepare(request)?;
         let start = tokio::time::Instant::now();
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.hop(request, &url, &headers, self.timeout.saturating_sub(start.elapsed())).await?;
-            let Some(next) = response.redirect().filter(|_| request.is_read()) else { return Ok(response) };
-            let refuse = |why: String| ToolError::denied(format!("{url} redirects to {next}, not followed: {why}"));
-            parse_url(next.as_str()).and_then(|next| self.hosts.check(&next)).map_err(refuse)?;
+            let response = self
+                .hop(
+                    request,
+                    &url,
+                    &headers,
+                    self.timeout.saturating_sub(start.elapsed()),
+                )
+                .await?;
+            let Some(next) = response.redirect().filter(|_| request.is_read()) else {
+                return Ok(response);
+            };
+            let refuse = |why: String| {
+                ToolError::denied(format!("{url} redirects to {next}, not followed: {why}"))
+            };
+            parse_url(next.as_str())
+                .and_then(|next| self.hosts.check(&next))
+                .map_err(refuse)?;
             if url.scheme() == "https" && next.scheme() != "https" {
                 return Err(refuse("it is not encrypted".into()));
             }
@@ -133,18 +162,27 @@ impl Http {
             if let Some(cx) = cx.filter(|_| next.host() != url.host()) {
                 match cx.judge(&super::target(&next)) {
                     Decision::Deny(why) => return Err(refuse(why)),
-                    Decision::Ask(_) => return Err(refuse("it needs approval, so request it yourself".into())),
+                    Decision::Ask(_) => {
+                        return Err(refuse("it needs approval, so request it yourself".into()));
+                    }
                     Decision::Allow | Decision::Abstain => {}
                 }
             }
             if next.origin() != url.origin() {
-                let harmless = |name: &HeaderName| name.as_str().starts_with("accept") || name == "range";
-                headers =
-                    headers.iter().filter(|(name, _)| harmless(name)).map(|(n, v)| (n.clone(), v.clone())).collect();
+                let harmless =
+                    |name: &HeaderName| name.as_str().starts_with("accept") || name == "range";
+                headers = headers
+                    .iter()
+                    .filter(|(name, _)| harmless(name))
+                    .map(|(n, v)| (n.clone(), v.clone()))
+                    .collect();
             }
             url = next;
         }
-        Err(ToolError::not_done(format!("{} redirects more than {MAX_REDIRECTS} times", request.url)))
+        Err(ToolError::not_done(format!(
+            "{} redirects more than {MAX_REDIRECTS} times",
+            request.url
+        )))
     }
 
     /// Checks all that can be checked before anything is sent.
@@ -153,11 +191,21 @@ impl Http {
         self.hosts.check(&url).map_err(ToolError::denied)?;
         let mut headers = HeaderMap::new();
         for (name, value) in &request.headers {
-            let wrong = || ToolError::invalid(format!("the header `{name}` cannot be sent; leave it out"));
-            let (name, value) =
-                HeaderName::try_from(name).ok().zip(HeaderValue::from_str(value).ok()).ok_or_else(wrong)?;
+            let wrong =
+                || ToolError::invalid(format!("the header `{name}` cannot be sent; leave it out"));
+            let (name, value) = HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::from_str(value).ok())
+                .ok_or_else(wrong)?;
             // These choose another site or path, or change where the request ends.
-            let routes = ["host", "x-original-url", "x-rewrite-url", "content-length", "transfer-encoding", "upgrade"];
+            let routes = [
+                "host",
+                "x-original-url",
+                "x-rewrite-url",
+                "content-length",
+                "transfer-encoding",
+                "upgrade",
+            ];
             if routes.contains(&name.as_str()) || headers.len() == 100 {
                 return Err(wrong());
             }
@@ -166,15 +214,24 @@ impl Http {
         let json = match &request.body {
             Value::Null => return Ok((url, headers)),
             _ if matches!(request.method, Method::Get | Method::Head) => {
-                return Err(ToolError::invalid("GET and HEAD take no body; give a `method` such as POST"));
+                return Err(ToolError::invalid(
+                    "GET and HEAD take no body; give a `method` such as POST",
+                ));
             }
             // Models often write JSON inside a string.
             body => body.as_str().is_none_or(|text| {
-                serde_json::from_str::<Value>(text).is_ok_and(|json| json.is_object() || json.is_array())
+                serde_json::from_str::<Value>(text)
+                    .is_ok_and(|json| json.is_object() || json.is_array())
             }),
         };
-        let kind = if json { "application/json" } else { "text/plain; charset=utf-8" };
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind));
+        let kind = if json {
+            "application/json"
+        } else {
+            "text/plain; charset=utf-8"
+        };
+        headers
+            .entry(CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static(kind));
         Ok((url, headers))
     }
 
@@ -186,29 +243,64 @@ impl Http {
         left: Duration,
     ) -> Result<Response, ToolError> {
         let mut headers = headers.clone();
-        for Credential { header: (name, value), .. } in self.credentials.iter().filter(|c| c.covers(url)) {
+        for Credential {
+            header: (name, value),
+            ..
+        } in self.credentials.iter().filter(|c| c.covers(url))
+        {
             headers.insert(name, value.clone());
         }
-        let mut outgoing = self.client(url)?.request(request.verb(), url.clone()).headers(headers).timeout(left);
+        let mut outgoing = self
+            .client(url)?
+            .request(request.verb(), url.clone())
+            .headers(headers)
+            .timeout(left);
         if let Some(body) = request.body_text() {
             outgoing = outgoing.body(body.into_owned());
         }
         let mut incoming = outgoing.send().await.map_err(failed)?;
         let status = incoming.status();
         let headers = std::mem::take(incoming.headers_mut());
-        let mut response = Response { url: url.clone(), status, headers, body: Vec::new() };
+        let mut response = Response {
+            url: url.clone(),
+            status,
+            headers,
+            body: Vec::new(),
+        };
         // Once the status is here, it alone says what became of the request.
-        let effect = response.output().map_or_else(|error| error.effect, |_| Effect::Happened);
-        let effect = if request.is_read() { Effect::None } else { effect };
-        let cut = |failure, why: &str| ToolError::new(failure, effect, format!("{url} answered {status}, but {why}"));
+        let effect = response
+            .output()
+            .map_or_else(|error| error.effect, |_| Effect::Happened);
+        let effect = if request.is_read() {
+            Effect::None
+        } else {
+            effect
+        };
+        let cut = |failure, why: &str| {
+            ToolError::new(
+                failure,
+                effect,
+                format!("{url} answered {status}, but {why}"),
+            )
+        };
         while response.redirect().is_none() {
             let chunk = incoming.chunk().await.map_err(|error| {
-                let failure = if request.is_read() { Failure::Transient } else { Failure::Other };
-                cut(failure, &format!("its body broke off: {}", ToolError::from(error)))
+                let failure = if request.is_read() {
+                    Failure::Transient
+                } else {
+                    Failure::Other
+                };
+                cut(
+                    failure,
+                    &format!("its body broke off: {}", ToolError::from(error)),
+                )
             })?;
             let Some(chunk) = chunk else { break };
             if response.body.len() + chunk.len() > self.max_bytes {
-                let why = format!("its body passes the limit of {} bytes (`http.max_bytes`)", self.max_bytes);
+                let why = format!(
+                    "its body passes the limit of {} bytes (`http.max_bytes`)",
+                    self.max_bytes
+                );
                 return Err(cut(Failure::Other, &why));
             }
             response.body.extend_from_slice(&chunk);
@@ -219,14 +311,19 @@ impl Http {
     fn client(&self, url: &Url) -> Result<&Client, ToolError> {
         let (slot, builder) = match self.hosts.names(url) {
             // A proxy would look the name up itself, out of reach of the check on its address.
-            false => (&self.clients.public, builder(url).no_proxy().dns_resolver(Arc::new(PublicOnly))),
+            false => (
+                &self.clients.public,
+                builder(url).no_proxy().dns_resolver(Arc::new(PublicOnly)),
+            ),
             true if is_loopback(url.host_str()) => (&self.clients.loopback, builder(url)),
             true => (&self.clients.named, builder(url)),
         };
         if let Some(client) = slot.get() {
             return Ok(client);
         }
-        let client = builder.build().map_err(|error| ToolError::not_done(ToolError::from(error)))?;
+        let client = builder
+            .build()
+            .map_err(|error| ToolError::not_done(ToolError::from(error)))?;
         Ok(slot.get_or_init(|| client))
     }
 }

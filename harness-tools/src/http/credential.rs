@@ -25,7 +25,11 @@ pub struct Credential {
 impl Credential {
     /// Sends `Authorization: Bearer TOKEN`.
     pub fn bearer(scope: &str, token: &str) -> Result<Self> {
-        Self::header(scope, "authorization", &format!("Bearer {}", token.trim().trim_start_matches("Bearer ")))
+        Self::header(
+            scope,
+            "authorization",
+            &format!("Bearer {}", token.trim().trim_start_matches("Bearer ")),
+        )
     }
 
     /// Sends a user name and password by HTTP Basic authentication.
@@ -45,20 +49,33 @@ impl Credential {
         let folder = Some(scope.trim_end_matches('*')).filter(|folder| folder.ends_with('/'));
         let scope = parse_url(folder.unwrap_or(scope)).map_err(invalid)?;
         if scope.authority().contains('*') || scope.path().contains('*') {
-            return Err(invalid("its `url` covers all that is under it, so a `*` can only be the last part".into()));
+            return Err(invalid(
+                "its `url` covers all that is under it, so a `*` can only be the last part".into(),
+            ));
         }
-        Ok(Self { scope, header, secrets })
+        Ok(Self {
+            scope,
+            header,
+            secrets,
+        })
     }
 
     pub(super) fn covers(&self, url: &Url) -> bool {
-        let below = url.path().strip_prefix(self.scope.path().trim_end_matches('/'));
+        let below = url
+            .path()
+            .strip_prefix(self.scope.path().trim_end_matches('/'));
         // Some servers decode a path before they resolve it, so these spellings of `..` may climb out too.
         let climbs = |path: &str| {
-            let path = path.to_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
+            let path = path
+                .to_lowercase()
+                .replace("%2e", ".")
+                .replace("%2f", "/")
+                .replace("%5c", "/");
             path.split(['/', ';']).any(|part| part == "..")
         };
         url.origin() == self.scope.origin()
-            && below.is_some_and(|below| (below.is_empty() || below.starts_with('/')) && !climbs(below))
+            && below
+                .is_some_and(|below| (below.is_empty() || below.starts_with('/')) && !climbs(below))
     }
 }
 
@@ -68,11 +85,16 @@ pub(crate) fn secret_header(
     value: &str,
     secrets: &mut Vec<String>,
 ) -> Result<(HeaderName, HeaderValue), String> {
-    let name = HeaderName::try_from(name).map_err(|_| format!("`{name}` cannot be the name of a header"))?;
+    let name = HeaderName::try_from(name)
+        .map_err(|_| format!("`{name}` cannot be the name of a header"))?;
     let value = value.trim();
-    let mut header = HeaderValue::from_str(value).map_err(|_| format!("the value of `{name}` is not one line"))?;
+    let mut header = HeaderValue::from_str(value)
+        .map_err(|_| format!("the value of `{name}` is not one line"))?;
     header.set_sensitive(true);
-    let token = value.split_once(' ').filter(|_| name == "authorization").map_or(value, |(_, token)| token);
+    let token = value
+        .split_once(' ')
+        .filter(|_| name == "authorization")
+        .map_or(value, |(_, token)| token);
     secrets.push(token.into());
     Ok((name, header))
 }

@@ -21,7 +21,9 @@ struct Pattern {
 
 /// An `http` or `https` address with no password in it.
 pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("the URL must be whole, and begin with https:// or http://")?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("the URL may not hold a user name or a password".into());
@@ -40,17 +42,35 @@ fn address_of(url: &Url) -> Option<IpAddr> {
 impl Pattern {
     fn parse(written: &str) -> Result<Self, String> {
         let written = written.trim();
-        let wrong = || format!("`{written}` is not a host; write it like example.com, *.example.com or localhost:8080");
+        let wrong = || {
+            format!(
+                "`{written}` is not a host; write it like example.com, *.example.com or localhost:8080"
+            )
+        };
         if written == "*" {
-            return Ok(Self { written: written.into(), name: String::new(), wildcard: true, port: None });
+            return Ok(Self {
+                written: written.into(),
+                name: String::new(),
+                wildcard: true,
+                port: None,
+            });
         }
-        let (dot, host) = written.strip_prefix("*.").map_or(("", written), |host| (".", host));
+        let (dot, host) = written
+            .strip_prefix("*.")
+            .map_or(("", written), |host| (".", host));
         if host.contains(['/', '\\', '*', '?', '#']) {
             return Err(wrong());
         }
         let url = parse_url(&format!("http://{host}")).map_err(|_| wrong())?;
-        let port = host.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-        Ok(Self { written: written.into(), name: format!("{dot}{}", host_of(&url)), wildcard: !dot.is_empty(), port })
+        let port = host
+            .rsplit_once(':')
+            .and_then(|(_, port)| port.parse().ok());
+        Ok(Self {
+            written: written.into(),
+            name: format!("{dot}{}", host_of(&url)),
+            wildcard: !dot.is_empty(),
+            port,
+        })
     }
 
     fn covers(&self, url: &Url) -> bool {
@@ -58,40 +78,64 @@ impl Pattern {
             true => host_of(url).ends_with(&self.name) && address_of(url).is_none_or(is_public),
             false => host_of(url) == self.name,
         };
-        named && self.port.map_or(url.port().is_none(), |port| url.port_or_known_default() == Some(port))
+        named
+            && self.port.map_or(url.port().is_none(), |port| {
+                url.port_or_known_default() == Some(port)
+            })
     }
 }
 
 impl Hosts {
     pub(super) fn new(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, String> {
-        let patterns = hosts.into_iter().map(|host| Pattern::parse(host.as_ref())).collect::<Result<Arc<[_]>, _>>()?;
-        if patterns.is_empty() { Err("name at least one host".into()) } else { Ok(Self(patterns)) }
+        let patterns = hosts
+            .into_iter()
+            .map(|host| Pattern::parse(host.as_ref()))
+            .collect::<Result<Arc<[_]>, _>>()?;
+        if patterns.is_empty() {
+            Err("name at least one host".into())
+        } else {
+            Ok(Self(patterns))
+        }
     }
 
     pub(super) fn check(&self, url: &Url) -> Result<(), String> {
         if self.0.iter().any(|pattern| pattern.covers(url)) {
             return Ok(());
         }
-        Err(format!("`{}` is not an allowed host (`http.hosts` allows: {self})", url.authority()))
+        Err(format!(
+            "`{}` is not an allowed host (`http.hosts` allows: {self})",
+            url.authority()
+        ))
     }
 
     /// Whether the application named this very host and port, and so may mean a private address.
     pub(super) fn names(&self, url: &Url) -> bool {
-        self.0.iter().any(|pattern| !pattern.wildcard && pattern.covers(url))
+        self.0
+            .iter()
+            .any(|pattern| !pattern.wildcard && pattern.covers(url))
     }
 }
 
 impl std::fmt::Display for Hosts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.iter().map(|pattern| &*pattern.written).collect::<Vec<_>>().join(", "))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(|pattern| &*pattern.written)
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
     }
 }
 
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
-            let reserved =
-                matches!(v4.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
+            let reserved = matches!(
+                v4.octets(),
+                [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
             !(reserved || v4.is_private() || v4.is_loopback() || v4.is_link_local())
         }
         // NAT64 carries an IPv4 address in the last four bytes, and 6to4 (2002::/16) may lead anywhere.
@@ -148,13 +192,23 @@ mod tests {
             ("*", "http://[fd00::1]/", false),
             ("*", "http://[64:ff9b::10.0.0.1]/", false),
         ] {
-            assert_eq!(Pattern::parse(pattern).unwrap().covers(&parse_url(url).unwrap()), covered, "{pattern} {url}");
+            assert_eq!(
+                Pattern::parse(pattern)
+                    .unwrap()
+                    .covers(&parse_url(url).unwrap()),
+                covered,
+                "{pattern} {url}"
+            );
         }
     }
 
     #[tokio::test]
     async fn a_name_that_leads_to_this_machine_gets_no_address() {
-        let refused = PublicOnly.resolve("localhost".parse().unwrap()).await.err().unwrap();
+        let refused = PublicOnly
+            .resolve("localhost".parse().unwrap())
+            .await
+            .err()
+            .unwrap();
         assert!(refused.is::<Private>());
     }
 }

@@ -49,7 +49,11 @@ pub struct Request {
 impl Request {
     /// A request with no headers and no body.
     pub fn new(method: Method, url: impl Into<String>) -> Self {
-        Self { url: url.into(), method, ..Self::default() }
+        Self {
+            url: url.into(),
+            method,
+            ..Self::default()
+        }
     }
 
     /// Adds a header.
@@ -60,14 +64,23 @@ impl Request {
 
     /// Sets the body.
     pub fn body(self, body: impl Into<Value>) -> Self {
-        Self { body: body.into(), ..self }
+        Self {
+            body: body.into(),
+            ..self
+        }
     }
 
     /// Frameworks let a header or `?_method=` turn a GET into any other method, so that is no read.
     pub(super) fn is_read(&self) -> bool {
-        let overrides = |url: Url| url.query_pairs().any(|(key, _)| matches!(key.trim().get(1..), Some("method")));
+        let overrides = |url: Url| {
+            url.query_pairs()
+                .any(|(key, _)| matches!(key.trim().get(1..), Some("method")))
+        };
         matches!(self.method, Method::Get | Method::Head)
-            && !self.headers.keys().any(|name| name.to_lowercase().contains("method"))
+            && !self
+                .headers
+                .keys()
+                .any(|name| name.to_lowercase().contains("method"))
             && !Url::parse(&self.url).is_ok_and(overrides)
     }
 
@@ -118,14 +131,23 @@ impl Response {
 
     /// Every value of a header.
     pub fn headers<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.headers.get_all(name).into_iter().filter_map(|value| std::str::from_utf8(value.as_bytes()).ok())
+        self.headers
+            .get_all(name)
+            .into_iter()
+            .filter_map(|value| std::str::from_utf8(value.as_bytes()).ok())
     }
 
     /// The body as text, in the character set that the server named or else UTF-8.
     pub fn text(&self) -> Cow<'_, str> {
-        let kind = self.header("content-type").unwrap_or_default().to_lowercase();
-        let label = kind.split(';').find_map(|part| part.trim().strip_prefix("charset="));
-        let encoding = label.and_then(|label| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
+        let kind = self
+            .header("content-type")
+            .unwrap_or_default()
+            .to_lowercase();
+        let label = kind
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("charset="));
+        let encoding = label
+            .and_then(|label| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
         encoding.unwrap_or(encoding_rs::UTF_8).decode(&self.body).0
     }
 
@@ -134,29 +156,54 @@ impl Response {
     /// Any other response is an error that says whether the request may have taken effect, so a tool can use `?`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, CallError> {
         self.output()?;
-        let not_json = |error| ToolError::maybe_done(format!("{} did not answer with JSON: {error}", self.url));
+        let not_json = |error| {
+            ToolError::maybe_done(format!("{} did not answer with JSON: {error}", self.url))
+        };
         Ok(serde_json::from_str(&self.text()).map_err(not_json)?)
     }
 
     pub(super) fn redirect(&self) -> Option<Url> {
-        self.url.join(self.header("location").filter(|_| matches!(self.status(), 301..=303 | 307 | 308))?).ok()
+        self.url
+            .join(
+                self.header("location")
+                    .filter(|_| matches!(self.status(), 301..=303 | 307 | 308))?,
+            )
+            .ok()
     }
 
     /// The response as a tool's result. A status of failure is an error that says whether anything may have changed.
     pub(crate) fn output(&self) -> Result<Output, ToolError> {
-        const USEFUL: [&str; 7] = ["content-type", "content-range", "location", "link", "etag", "retry-after", "allow"];
+        const USEFUL: [&str; 7] = [
+            "content-type",
+            "content-range",
+            "location",
+            "link",
+            "etag",
+            "retry-after",
+            "allow",
+        ];
         let mut output = Output::text(format!("{}\n", self.status));
         for (name, value) in &self.headers {
             if USEFUL.contains(&name.as_str()) || name.as_str().contains("total") {
                 output.text += &format!("{name}: {}\n", String::from_utf8_lossy(value.as_bytes()));
             }
         }
-        let kind = self.header("content-type").and_then(|kind| kind.split(';').next()).unwrap_or_default().trim();
-        if matches!(kind, "image/png" | "image/jpeg" | "image/gif" | "image/webp") && !self.body.is_empty() {
+        let kind = self
+            .header("content-type")
+            .and_then(|kind| kind.split(';').next())
+            .unwrap_or_default()
+            .trim();
+        if matches!(
+            kind,
+            "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+        ) && !self.body.is_empty()
+        {
             output.images.push(Image::new(kind, &self.body));
         } else {
             match self.text() {
-                text if text.contains('\0') => output.text += &format!("\n[{} bytes, not text]", self.body.len()),
+                text if text.contains('\0') => {
+                    output.text += &format!("\n[{} bytes, not text]", self.body.len())
+                }
                 text => output.text += &format!("\n{text}"),
             }
         }
@@ -196,5 +243,7 @@ impl std::fmt::Debug for Response {
 }
 
 fn without_query(url: &str) -> Option<String> {
-    Url::parse(url).ok().map(|url| url.origin().ascii_serialization() + url.path())
+    Url::parse(url)
+        .ok()
+        .map(|url| url.origin().ascii_serialization() + url.path())
 }

@@ -42,8 +42,9 @@ impl HttpSettings {
     pub fn build(&self) -> Result<Http> {
         let mut http = Http::new(&self.hosts)?;
         for (index, settings) in self.credentials.iter().enumerate() {
-            let credentials =
-                settings.build().map_err(|why| Error::Invalid(format!("http.credentials[{index}]: {why}")));
+            let credentials = settings
+                .build()
+                .map_err(|why| Error::Invalid(format!("http.credentials[{index}]: {why}")));
             http = credentials?.into_iter().try_fold(http, Http::credential)?;
         }
         if let Some(timeout) = self.timeout {
@@ -55,12 +56,17 @@ impl HttpSettings {
 
 impl CredentialSettings {
     pub(crate) fn build(&self) -> Result<Vec<Credential>> {
-        let url = self.url.as_ref().ok_or_else(|| Error::Invalid("give the `url` under which it is sent".into()))?;
+        let url = self
+            .url
+            .as_ref()
+            .ok_or_else(|| Error::Invalid("give the `url` under which it is sent".into()))?;
         let mut secrets = Vec::new();
         let mut secret = |template| expand_value(template, &mut secrets).map_err(Error::Invalid);
         let mut credentials = match (&self.bearer, &self.user, &self.password) {
             (Some(token), None, None) if std::env::var_os(token).is_some() => {
-                return Err(Error::Invalid(format!("`bearer` would send a variable's name; write ${{{token}}}")));
+                return Err(Error::Invalid(format!(
+                    "`bearer` would send a variable's name; write ${{{token}}}"
+                )));
             }
             (Some(token), None, None) => vec![Credential::bearer(url, &secret(token)?)?],
             (None, Some(user), Some(password)) => {
@@ -68,18 +74,26 @@ impl CredentialSettings {
                 vec![Credential::basic(url, &user, &secret(password)?)?]
             }
             (None, None, None) if !self.headers.is_empty() => Vec::new(),
-            _ => return Err(Error::Invalid("give `bearer`, or `user` and `password`, or `headers`".into())),
+            _ => {
+                return Err(Error::Invalid(
+                    "give `bearer`, or `user` and `password`, or `headers`".into(),
+                ));
+            }
         };
         for (name, value) in &self.headers {
             credentials.push(Credential::header(url, name, &secret(value)?)?);
         }
-        credentials.iter_mut().for_each(|credential| credential.secrets.extend(secrets.clone()));
+        credentials
+            .iter_mut()
+            .for_each(|credential| credential.secrets.extend(secrets.clone()));
         Ok(credentials)
     }
 }
 
 impl std::fmt::Debug for CredentialSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("CredentialSettings").field("url", &self.url).finish_non_exhaustive()
+        f.debug_struct("CredentialSettings")
+            .field("url", &self.url)
+            .finish_non_exhaustive()
     }
 }

@@ -15,7 +15,10 @@ impl TypedTool for Http {
     fn spec(&self) -> ToolSpec {
         let mut description = format!("Send an HTTP request. Allowed hosts: {}.", self.hosts);
         for credential in &self.credentials {
-            description += &format!(" Requests under {} are signed in for you.", credential.scope);
+            description += &format!(
+                " Requests under {} are signed in for you.",
+                credential.scope
+            );
         }
         // The client's own timeout comes first, because it knows whether the request was sent.
         ToolSpec::of::<Request>("http_request", &description)
@@ -33,7 +36,12 @@ impl TypedTool for Http {
     }
 
     async fn call(&self, mut request: Request, cx: &Context) -> Result<Output, ToolError> {
-        if !request.is_read() && !request.headers.keys().any(|name| name.eq_ignore_ascii_case("idempotency-key")) {
+        if !request.is_read()
+            && !request
+                .headers
+                .keys()
+                .any(|name| name.eq_ignore_ascii_case("idempotency-key"))
+        {
             request = request.header("idempotency-key", cx.idempotency_key());
         }
         let response = self.follow(&request, Some(cx)).await?;
@@ -55,15 +63,26 @@ impl TypedTool for Http {
     async fn preview(&self, request: Request, _: &Context) -> Option<String> {
         let url = parse_url(&request.url).ok()?;
         let mut preview = format!("{} {url}", request.verb());
-        preview.extend(request.headers.iter().map(|(name, value)| format!("\n{name}: {value}")));
-        let credentials = self.credentials.iter().filter(|credential| credential.covers(&url));
+        preview.extend(
+            request
+                .headers
+                .iter()
+                .map(|(name, value)| format!("\n{name}: {value}")),
+        );
+        let credentials = self
+            .credentials
+            .iter()
+            .filter(|credential| credential.covers(&url));
         preview.extend(credentials.map(|credential| format!("\n{}: {MASK}", credential.header.0)));
         preview.extend(request.body_text().map(|body| format!("\n\n{body}")));
         Some(preview)
     }
 
     fn secrets(&self) -> Vec<String> {
-        self.credentials.iter().flat_map(|credential| credential.secrets.clone()).collect()
+        self.credentials
+            .iter()
+            .flat_map(|credential| credential.secrets.clone())
+            .collect()
     }
 }
 

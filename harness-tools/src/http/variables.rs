@@ -27,12 +27,19 @@ pub(crate) fn expand(template: &str, secrets: &mut Vec<String>) -> Result<String
             rest = after;
             continue;
         }
-        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
         let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name)))
             .ok_or("write a variable as `${NAME}`, and `$${` for a plain `${`")?;
-        let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let value = std::env::var(name)
+            .ok()
+            .filter(|value| !value.trim().is_empty());
         let value = value.ok_or_else(|| {
-            format!("the environment variable `{}` is not set", harness_core::document::shown_name(name))
+            format!(
+                "the environment variable `{}` is not set",
+                harness_core::document::shown_name(name)
+            )
         })?;
         // A token that was read from a file often ends with a line break.
         text += value.trim();
@@ -55,11 +62,11 @@ pub(crate) fn expand_value(template: &str, secrets: &mut Vec<String>) -> Result<
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     match is_placed && is_name {
         true if std::env::var_os(name).is_some() => expand(&format!("{head}${{{name}}}"), secrets),
-        true if name == name.to_uppercase() => {
-            Err("a value reads as `$NAME`, but no such environment variable is set; \
+        true if name == name.to_uppercase() => Err(
+            "a value reads as `$NAME`, but no such environment variable is set; \
             set it, or put a value that only looks like this in a variable"
-                .into())
-        }
+                .into(),
+        ),
         _ => expand(template, secrets),
     }
 }

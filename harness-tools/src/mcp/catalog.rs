@@ -38,36 +38,70 @@ pub struct LeftOut {
 
 impl fmt::Display for LeftOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "mcp.{}: the tool `{}` is left out: {}", self.server, self.tool, self.reason)
+        write!(
+            f,
+            "mcp.{}: the tool `{}` is left out: {}",
+            self.server, self.tool, self.reason
+        )
     }
 }
 
-pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Vec<Remote>, Vec<LeftOut>)> {
+pub(super) async fn load(
+    name: &str,
+    server: &Server,
+    root: &Path,
+) -> Result<(Vec<Remote>, Vec<LeftOut>)> {
     let invalid = |why: String| Error::Invalid(format!("mcp.{name}: {why}"));
-    if !(is_plain(name) && name.len() <= 32 && name.starts_with(char::is_alphabetic) && !name.ends_with('_')) {
+    if !(is_plain(name)
+        && name.len() <= 32
+        && name.starts_with(char::is_alphabetic)
+        && !name.ends_with('_'))
+    {
         return Err(invalid(
-            "a server's name is up to 32 letters, digits, `-` and inner single `_`, a letter first".into(),
+            "a server's name is up to 32 letters, digits, `-` and inner single `_`, a letter first"
+                .into(),
         ));
     }
     let (address, secrets) = server.address(root).map_err(invalid)?;
     let connection = Arc::new(Connection::new(name, address, secrets, server.deadline()));
-    let failed = |why: String| Error::Environment(format!("mcp.{name}: {}", connection.masked(&why)));
+    let failed =
+        |why: String| Error::Environment(format!("mcp.{name}: {}", connection.masked(&why)));
     let link = connection.link().await.map_err(failed)?;
-    let listed =
-        tokio::time::timeout(connection.deadline, list(&link)).await.unwrap_or_else(|_| Err(connection.timed_out()));
+    let listed = tokio::time::timeout(connection.deadline, list(&link))
+        .await
+        .unwrap_or_else(|_| Err(connection.timed_out()));
     let listed = match listed {
         Ok(listed) => listed,
-        Err(why) => return Err(failed(format!("its tools cannot be listed: {why}{}", link.stderr_tail().await))),
+        Err(why) => {
+            return Err(failed(format!(
+                "its tools cannot be listed: {why}{}",
+                link.stderr_tail().await
+            )));
+        }
     };
 
-    let names: Vec<_> = listed.iter().map(|tool| tool["name"].as_str().unwrap_or_default()).collect();
+    let names: Vec<_> = listed
+        .iter()
+        .map(|tool| tool["name"].as_str().unwrap_or_default())
+        .collect();
     let glob = |key: &str, glob: &str| {
         matcher(glob, &names).map_err(|why| invalid(format!("{key}: {}", connection.masked(&why))))
     };
-    let allowed = server.allow.iter().flatten().map(|tools| glob("allow", tools)).collect::<Result<Vec<_>>>()?;
-    let risks =
-        server.risk.iter().map(|(tools, risk)| Ok((glob("risk", tools)?, *risk))).collect::<Result<Vec<_>>>()?;
-    let declared = server.targets.iter().map(|(tools, declared)| Ok((glob("targets", tools)?, declared)));
+    let allowed = server
+        .allow
+        .iter()
+        .flatten()
+        .map(|tools| glob("allow", tools))
+        .collect::<Result<Vec<_>>>()?;
+    let risks = server
+        .risk
+        .iter()
+        .map(|(tools, risk)| Ok((glob("risk", tools)?, *risk)))
+        .collect::<Result<Vec<_>>>()?;
+    let declared = server
+        .targets
+        .iter()
+        .map(|(tools, declared)| Ok((glob("targets", tools)?, declared)));
     let declared = declared.collect::<Result<Vec<_>>>()?;
 
     let mut remotes = Vec::new();
@@ -77,23 +111,37 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
         if server.allow.is_some() && !allowed.iter().any(|glob| glob.is_match(own)) {
             continue;
         }
-        let risk = risks.iter().filter(|(glob, _)| glob.is_match(own)).map(|(_, risk)| *risk).max();
+        let risk = risks
+            .iter()
+            .filter(|(glob, _)| glob.is_match(own))
+            .map(|(_, risk)| *risk)
+            .max();
         let alias = alias(name, own);
         let spec = match own {
             "" => Err("it has no name".into()),
-            _ if !taken.insert(alias.clone()) => Err("the server lists it twice, and the first is used".into()),
+            _ if !taken.insert(alias.clone()) => {
+                Err("the server lists it twice, and the first is used".into())
+            }
             _ => contract(&alias, tool, server, risk),
         };
         match spec {
             Ok(spec) => {
-                let declared = declared.iter().filter(|(glob, _)| glob.is_match(own)).flat_map(|(_, it)| &it.0);
+                let declared = declared
+                    .iter()
+                    .filter(|(glob, _)| glob.is_match(own))
+                    .flat_map(|(_, it)| &it.0);
                 let targets = Targets::new(
                     declared,
                     &spec.schema,
-                    server.dir.as_deref().map(harness_core::document::expand_home),
+                    server
+                        .dir
+                        .as_deref()
+                        .map(harness_core::document::expand_home),
                 );
                 remotes.push(Remote {
-                    targets: targets.map_err(|why| invalid(connection.masked(&format!("targets: `{own}` {why}"))))?,
+                    targets: targets.map_err(|why| {
+                        invalid(connection.masked(&format!("targets: `{own}` {why}")))
+                    })?,
                     connection: connection.clone(),
                     name: own.into(),
                     spec,
@@ -102,7 +150,11 @@ pub(super) async fn load(name: &str, server: &Server, root: &Path) -> Result<(Ve
             }
             Err(why) => {
                 let shown = |text: &str| shorten(&connection.masked(text), 500).into_owned();
-                left_out.push(LeftOut { server: name.into(), tool: shown(own), reason: shown(&why) });
+                left_out.push(LeftOut {
+                    server: name.into(),
+                    tool: shown(own),
+                    reason: shown(&why),
+                });
             }
         }
     }
@@ -117,11 +169,23 @@ async fn list(link: &Link) -> Result<Vec<Value>, String> {
     let mut cursor = None;
     let mut bytes = 0;
     for _ in 0..MAX_PAGES {
-        let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-        let page = link.service.send_request(ClientRequest::ListToolsRequest(request)).await;
-        let page = serde_json::to_value(page.map_err(|error| error.to_string())?).map_err(|error| error.to_string())?;
-        tools.extend_from_slice(page["tools"].as_array().ok_or("its answer has no `tools`")?);
-        cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(String::from);
+        let request =
+            ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+        let page = link
+            .service
+            .send_request(ClientRequest::ListToolsRequest(request))
+            .await;
+        let page = serde_json::to_value(page.map_err(|error| error.to_string())?)
+            .map_err(|error| error.to_string())?;
+        tools.extend_from_slice(
+            page["tools"]
+                .as_array()
+                .ok_or("its answer has no `tools`")?,
+        );
+        cursor = page["nextCursor"]
+            .as_str()
+            .filter(|cursor| !cursor.is_empty())
+            .map(String::from);
         bytes += page.to_string().len();
         if tools.len() > MAX_TOOLS || bytes > MAX_LIST_BYTES {
             break;
@@ -129,29 +193,53 @@ async fn list(link: &Link) -> Result<Vec<Value>, String> {
             return Ok(tools);
         }
     }
-    Err(format!("the list passes the limit of {MAX_PAGES} pages, {MAX_TOOLS} tools or 32 MiB"))
+    Err(format!(
+        "the list passes the limit of {MAX_PAGES} pages, {MAX_TOOLS} tools or 32 MiB"
+    ))
 }
 
 fn matcher(glob: &str, names: &[&str]) -> Result<GlobMatcher, String> {
-    let matcher = Glob::new(glob).map_err(|error| error.to_string())?.compile_matcher();
+    let matcher = Glob::new(glob)
+        .map_err(|error| error.to_string())?
+        .compile_matcher();
     if glob == "*" || names.iter().any(|name| matcher.is_match(name)) {
         return Ok(matcher);
     }
     let near = suggestion(glob, names.iter().copied());
-    Err(format!("`{glob}` matches no tool (the tools are: {}).{near}", shorten(&names.join(", "), 1500)))
+    Err(format!(
+        "`{glob}` matches no tool (the tools are: {}).{near}",
+        shorten(&names.join(", "), 1500)
+    ))
 }
 
-fn contract(alias: &str, tool: &Value, server: &Server, risk: Option<Risk>) -> Result<ToolSpec, String> {
-    let mut schema = tool["inputSchema"].as_object().ok_or("its `inputSchema` is not an object")?.clone();
+fn contract(
+    alias: &str,
+    tool: &Value,
+    server: &Server,
+    risk: Option<Risk>,
+) -> Result<ToolSpec, String> {
+    let mut schema = tool["inputSchema"]
+        .as_object()
+        .ok_or("its `inputSchema` is not an object")?
+        .clone();
     schema.entry("type").or_insert("object".into());
     let schema = Value::Object(schema);
     if schema.to_string().len() > MAX_SCHEMA_BYTES {
-        return Err(format!("its schema passes the limit of {MAX_SCHEMA_BYTES} bytes"));
+        return Err(format!(
+            "its schema passes the limit of {MAX_SCHEMA_BYTES} bytes"
+        ));
     }
-    let description = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default();
+    let description = tool["description"]
+        .as_str()
+        .or(tool["title"].as_str())
+        .unwrap_or_default();
     let hint = |name: &str| server.trust && tool["annotations"][name] == true;
     let mut spec = ToolSpec::new(alias, &shorten(description, MAX_DESCRIPTION_BYTES), schema)
-        .risk(risk.unwrap_or(if hint("readOnlyHint") { Risk::Read } else { Risk::External }))
+        .risk(risk.unwrap_or(if hint("readOnlyHint") {
+            Risk::Read
+        } else {
+            Risk::External
+        }))
         .timeout(server.deadline())
         .long_results();
     spec.repeatable = hint("idempotentHint");
@@ -173,6 +261,13 @@ fn alias(server: &str, tool: &str) -> String {
     if is_plain(tool) && plain.len() <= MAX_ALIAS_BYTES {
         return plain;
     }
-    let legal: String = plain.chars().map(|c| if is_legal(c) { c } else { '_' }).take(MAX_ALIAS_BYTES - 12).collect();
-    format!("{legal}__{:.10}", blake3::hash(tool.as_bytes()).to_hex().as_str())
+    let legal: String = plain
+        .chars()
+        .map(|c| if is_legal(c) { c } else { '_' })
+        .take(MAX_ALIAS_BYTES - 12)
+        .collect();
+    format!(
+        "{legal}__{:.10}",
+        blake3::hash(tool.as_bytes()).to_hex().as_str()
+    )
 }

@@ -49,7 +49,11 @@ pub(super) struct Lines {
 }
 
 impl AsyncRead for Lines {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         let line = self.line.load(Relaxed);
         if line > MAX_LINE_BYTES {
@@ -57,7 +61,14 @@ impl AsyncRead for Lines {
         }
         ready!(Pin::new(&mut self.stdout).poll_read(cx, buffer))?;
         let read = &buffer.filled()[before..];
-        self.line.store(if read.contains(&b'\n') { 0 } else { line + read.len() }, Relaxed);
+        self.line.store(
+            if read.contains(&b'\n') {
+                0
+            } else {
+                line + read.len()
+            },
+            Relaxed,
+        );
         Poll::Ready(Ok(()))
     }
 }
@@ -65,17 +76,36 @@ impl AsyncRead for Lines {
 impl Program {
     pub(super) fn start(&self) -> io::Result<(Child, (Lines, ChildStdin))> {
         let mut command = Command::new(&self.command);
-        let ordinary = ORDINARY.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command.args(&self.args).current_dir(&self.dir).env_clear().envs(ordinary).envs(self.env.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(cfg!(not(unix)));
+        let ordinary = ORDINARY
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        command
+            .args(&self.args)
+            .current_dir(&self.dir)
+            .env_clear()
+            .envs(ordinary)
+            .envs(self.env.iter().cloned());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(cfg!(not(unix)));
         #[cfg(unix)]
         let guard = guard(&mut command)?;
         let mut server = command.spawn()?;
-        let pipes = server.stdout.take().zip(server.stdin.take()).zip(server.stderr.take());
-        let ((stdout, stdin), stderr) = pipes.ok_or_else(|| io::Error::other("its pipes did not open"))?;
+        let pipes = server
+            .stdout
+            .take()
+            .zip(server.stdin.take())
+            .zip(server.stderr.take());
+        let ((stdout, stdin), stderr) =
+            pipes.ok_or_else(|| io::Error::other("its pipes did not open"))?;
         let (tail, kept) = watch::channel(Vec::new());
         tokio::spawn(drain(stderr, tail));
-        let lines = Lines { stdout, line: Arc::default() };
+        let lines = Lines {
+            stdout,
+            line: Arc::default(),
+        };
         let child = Child {
             _server: server,
             #[cfg(unix)]
@@ -92,7 +122,10 @@ impl Program {
 #[cfg(unix)]
 fn guard(server: &mut Command) -> io::Result<tokio::process::Child> {
     let guard = Command::new("/bin/sh")
-        .args(["-c", "trap '' TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0"])
+        .args([
+            "-c",
+            "trap '' TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0",
+        ])
         .env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
         .stdin(Stdio::piped())
@@ -124,11 +157,18 @@ impl Child {
     /// The last lines of the server's stderr, after a moment for those of a server that is ending.
     pub(super) async fn stderr_tail(&self) -> String {
         if self.line.load(Relaxed) > MAX_LINE_BYTES {
-            return format!("\nIt was cut off in a line over the limit of {} MiB.", MAX_LINE_BYTES >> 20);
+            return format!(
+                "\nIt was cut off in a line over the limit of {} MiB.",
+                MAX_LINE_BYTES >> 20
+            );
         }
         let mut stderr = self.stderr.clone();
         let _ = tokio::time::timeout(Duration::from_millis(300), stderr.wait_for(|_| false)).await;
         let tail = String::from_utf8_lossy(&stderr.borrow()).trim().to_owned();
-        if tail.is_empty() { tail } else { format!("\nIts last output:\n{tail}") }
+        if tail.is_empty() {
+            tail
+        } else {
+            format!("\nIts last output:\n{tail}")
+        }
     }
 }

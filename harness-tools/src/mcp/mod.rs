@@ -77,21 +77,31 @@ impl McpSettings {
     ///
     /// A server that cannot be reached is an error. A tool that cannot be used is [left out](Mcp::left_out).
     pub async fn connect(&self, root: impl AsRef<Path>) -> Result<Mcp> {
-        let root = std::path::absolute(root).map_err(|error| Error::Invalid(format!("mcp: {error}")))?;
-        let catalogs = self.0.iter().map(|(name, server)| catalog::load(name, server, &root));
+        let root =
+            std::path::absolute(root).map_err(|error| Error::Invalid(format!("mcp: {error}")))?;
+        let catalogs = self
+            .0
+            .iter()
+            .map(|(name, server)| catalog::load(name, server, &root));
         let mut remotes = Vec::new();
         let mut left_out = Vec::new();
         for (usable, unusable) in futures::future::try_join_all(catalogs).await? {
             remotes.extend(usable);
             left_out.extend(unusable);
         }
-        let shown = remotes.iter().filter(|remote| remote.on_demand != Some(true));
-        let bytes: usize =
-            shown.map(|remote| remote.spec.description.len() + remote.spec.schema.to_string().len()).sum();
+        let shown = remotes
+            .iter()
+            .filter(|remote| remote.on_demand != Some(true));
+        let bytes: usize = shown
+            .map(|remote| remote.spec.description.len() + remote.spec.schema.to_string().len())
+            .sum();
         for remote in &mut remotes {
             remote.spec.on_demand = remote.on_demand.unwrap_or(bytes > ALWAYS_SHOWN_BYTES);
         }
-        let tools = remotes.into_iter().map(|remote| Arc::new(remote) as Arc<dyn Tool>).collect();
+        let tools = remotes
+            .into_iter()
+            .map(|remote| Arc::new(remote) as Arc<dyn Tool>)
+            .collect();
         Ok(Mcp { tools, left_out })
     }
 }
@@ -104,8 +114,13 @@ impl Mcp {
 
     /// Like [`tools`](Self::tools), and `find_tools` knows nothing of those that `policy` [hides](Policy::hides).
     pub fn tools_under(&self, policy: &impl Policy) -> Vec<Arc<dyn Tool>> {
-        let unseen = self.tools.iter().map(|tool| tool.spec()).filter(|it| it.on_demand && !policy.hides(&it.name));
-        let finder = find::FindTools::over(unseen.collect()).map(|finder| Arc::new(finder) as Arc<dyn Tool>);
+        let unseen = self
+            .tools
+            .iter()
+            .map(|tool| tool.spec())
+            .filter(|it| it.on_demand && !policy.hides(&it.name));
+        let finder =
+            find::FindTools::over(unseen.collect()).map(|finder| Arc::new(finder) as Arc<dyn Tool>);
         self.tools.iter().cloned().chain(finder).collect()
     }
 
@@ -118,6 +133,9 @@ impl Mcp {
 impl std::fmt::Debug for Mcp {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let tools: Vec<_> = self.tools.iter().map(|tool| tool.spec().name).collect();
-        f.debug_struct("Mcp").field("tools", &tools).field("left_out", &self.left_out).finish()
+        f.debug_struct("Mcp")
+            .field("tools", &tools)
+            .field("left_out", &self.left_out)
+            .finish()
     }
 }

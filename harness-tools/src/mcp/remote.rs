@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use harness_core::{
-    Context, MASK, Output, Risk, Tool, ToolError, ToolSpec, Value, async_trait, model::Image, tool::Target,
+    Context, MASK, Output, Risk, Tool, ToolError, ToolSpec, Value, async_trait, model::Image,
+    tool::Target,
 };
 use rmcp::{
     ServiceError,
@@ -32,7 +33,9 @@ impl Tool for Remote {
 
     async fn precondition(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {
         if self.spec.risk != Risk::Read && args.to_string().contains(MASK) {
-            return Err(ToolError::invalid(format!("`{MASK}` only stands for a secret, and would overwrite it")));
+            return Err(ToolError::invalid(format!(
+                "`{MASK}` only stands for a secret, and would overwrite it"
+            )));
         }
         self.targets.validate(args, cx)
     }
@@ -41,9 +44,14 @@ impl Tool for Remote {
     async fn call(&self, args: &Value, _: &Context) -> Result<Output, ToolError> {
         let server = &self.connection.name;
         let link = self.connection.link().await;
-        let link = link.map_err(|why| ToolError::transient(format!("The server `{server}` is down: {why}")))?;
+        let link = link
+            .map_err(|why| ToolError::transient(format!("The server `{server}` is down: {why}")))?;
         let request = CallToolRequestParams::new(self.name.clone());
-        match link.service.call_tool(request.with_arguments(args.as_object().cloned().unwrap_or_default())).await {
+        match link
+            .service
+            .call_tool(request.with_arguments(args.as_object().cloned().unwrap_or_default()))
+            .await
+        {
             Ok(result) => output(result),
             Err(error) => Err(failed(server, error, &link).await),
         }
@@ -59,7 +67,10 @@ impl Tool for Remote {
     }
 
     async fn preview(&self, args: &Value, _: &Context) -> Option<String> {
-        Some(format!("Call `{}` on the MCP server `{}` with {args:#}", self.name, self.connection.name))
+        Some(format!(
+            "Call `{}` on the MCP server `{}` with {args:#}",
+            self.name, self.connection.name
+        ))
     }
 
     fn secrets(&self) -> Vec<String> {
@@ -69,7 +80,9 @@ impl Tool for Remote {
 
 async fn failed(server: &str, error: ServiceError, link: &Link) -> ToolError {
     match error {
-        ServiceError::McpError(error) if error.code == ErrorCode::INVALID_PARAMS => ToolError::invalid(error.message),
+        ServiceError::McpError(error) if error.code == ErrorCode::INVALID_PARAMS => {
+            ToolError::invalid(error.message)
+        }
         ServiceError::McpError(error) if error.code == ErrorCode::METHOD_NOT_FOUND => {
             ToolError::not_done(error.message)
         }
@@ -78,7 +91,11 @@ async fn failed(server: &str, error: ServiceError, link: &Link) -> ToolError {
         }
         ServiceError::TransportSend(error) => {
             let error = transport_error(error);
-            ToolError::new(error.failure, error.effect, format!("The server `{server}` failed: {error}"))
+            ToolError::new(
+                error.failure,
+                error.effect,
+                format!("The server `{server}` failed: {error}"),
+            )
         }
         ServiceError::TransportClosed => ToolError::maybe_done(format!(
             "The server `{server}` ended before it answered.{}",
@@ -91,23 +108,47 @@ async fn failed(server: &str, error: ServiceError, link: &Link) -> ToolError {
 fn output(result: CallToolResult) -> Result<Output, ToolError> {
     let mut output = Output::default();
     let mut parts = Vec::new();
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
+    let has_text = result
+        .content
+        .iter()
+        .any(|block| matches!(block, ContentBlock::Text(_)));
     // Servers repeat structured content as text, and the model need not read it twice.
-    parts.extend(result.structured_content.filter(|_| !has_text).map(|json| json.to_string()));
+    parts.extend(
+        result
+            .structured_content
+            .filter(|_| !has_text)
+            .map(|json| json.to_string()),
+    );
     for block in result.content {
         match block {
             ContentBlock::Text(text) => parts.push(text.text),
-            ContentBlock::Image(image) => output.images.push(Image::from_base64(&image.mime_type, image.data)),
-            ContentBlock::ResourceLink(link) => parts.push(format!("[link to {}: {}]", link.name, link.uri)),
+            ContentBlock::Image(image) => output
+                .images
+                .push(Image::from_base64(&image.mime_type, image.data)),
+            ContentBlock::ResourceLink(link) => {
+                parts.push(format!("[link to {}: {}]", link.name, link.uri))
+            }
             ContentBlock::Resource(embedded) => parts.push(match embedded.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => format!("[{uri}]\n{text}"),
-                ResourceContents::BlobResourceContents { uri, .. } => format!("[{uri}: not text, left out]"),
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("[{uri}]\n{text}")
+                }
+                ResourceContents::BlobResourceContents { uri, .. } => {
+                    format!("[{uri}: not text, left out]")
+                }
                 _ => "[a resource, left out]".into(),
             }),
             _ => parts.push("[audio or other content, left out]".into()),
         }
     }
-    output.text = if parts.is_empty() { "The tool gave no text.".into() } else { parts.join("\n") };
+    output.text = if parts.is_empty() {
+        "The tool gave no text.".into()
+    } else {
+        parts.join("\n")
+    };
     // The protocol has no way to say how far a failed tool got.
-    if result.is_error == Some(true) { Err(ToolError::maybe_done(output.text)) } else { Ok(output) }
+    if result.is_error == Some(true) {
+        Err(ToolError::maybe_done(output.text))
+    } else {
+        Ok(output)
+    }
 }

@@ -59,13 +59,23 @@ pub struct Server {
 
 impl Server {
     /// A program that speaks on its standard input and output. It gets a clean environment.
-    pub fn command(program: impl Into<String>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { command: Some(program.into()), args: args.into_iter().map(Into::into).collect(), ..Self::default() }
+    pub fn command(
+        program: impl Into<String>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            command: Some(program.into()),
+            args: args.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 
     /// A server that speaks streamable HTTP.
     pub fn url(url: impl Into<String>) -> Self {
-        Self { url: Some(url.into()), ..Self::default() }
+        Self {
+            url: Some(url.into()),
+            ..Self::default()
+        }
     }
 
     /// Gives a program a variable. The value is masked if the name suggests a secret, as `API_KEY` does.
@@ -82,7 +92,10 @@ impl Server {
 
     /// Runs a program in this folder, which may be relative to the root.
     pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
-        Self { dir: Some(dir.into()), ..self }
+        Self {
+            dir: Some(dir.into()),
+            ..self
+        }
     }
 
     /// Sends a header with each request. Its value is masked.
@@ -93,12 +106,18 @@ impl Server {
 
     /// Offers only the tools whose own names match these globs. One that matches nothing is an error.
     pub fn allow(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { allow: Some(tools.into_iter().map(Into::into).collect()), ..self }
+        Self {
+            allow: Some(tools.into_iter().map(Into::into).collect()),
+            ..self
+        }
     }
 
     /// Believes the server when it says that a tool only reads, or is safe to repeat.
     pub fn trust(self) -> Self {
-        Self { trust: true, ..self }
+        Self {
+            trust: true,
+            ..self
+        }
     }
 
     /// Sets the risk of the tools that match a glob, whatever the server says. Of several, the highest holds.
@@ -119,22 +138,33 @@ impl Server {
     /// # harness_core::Result::<()>::Ok(())
     /// ```
     pub fn target(mut self, tools: &str, argument: &str, kind: fn(String) -> Target) -> Self {
-        self.targets.entry(tools.into()).or_default().0.push(kind(argument.into()));
+        self.targets
+            .entry(tools.into())
+            .or_default()
+            .0
+            .push(kind(argument.into()));
         self
     }
 
     /// Whether the model must find these tools before it sees them. By default it must when there are many.
     pub fn on_demand(self, on_demand: bool) -> Self {
-        Self { on_demand: Some(on_demand), ..self }
+        Self {
+            on_demand: Some(on_demand),
+            ..self
+        }
     }
 
     /// How long starting, listing the tools, or one call may take. The default is a minute.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(TimeSpan(timeout)), ..self }
+        Self {
+            timeout: Some(TimeSpan(timeout)),
+            ..self
+        }
     }
 
     pub(super) fn deadline(&self) -> Duration {
-        self.timeout.map_or(Duration::from_secs(60), |timeout| timeout.0)
+        self.timeout
+            .map_or(Duration::from_secs(60), |timeout| timeout.0)
     }
 
     /// Where the server is, and the secrets that it is given.
@@ -144,7 +174,9 @@ impl Server {
             (Some(command), None) if self.headers.is_empty() => {
                 Address::Program(self.program(command, root, &mut secrets)?)
             }
-            (None, Some(url)) if self.args.is_empty() && self.env.is_empty() && self.dir.is_none() => {
+            (None, Some(url))
+                if self.args.is_empty() && self.env.is_empty() && self.dir.is_none() =>
+            {
                 let mut headers = HashMap::new();
                 for (name, value) in &self.headers {
                     let value = expand_value(value, &mut secrets)?;
@@ -163,26 +195,54 @@ impl Server {
         Ok((address, secrets))
     }
 
-    fn program(&self, command: &str, root: &Path, secrets: &mut Vec<String>) -> Result<Program, String> {
-        let dir = self.dir.as_ref().map_or_else(|| root.into(), |dir| root.join(expand_home(dir)));
+    fn program(
+        &self,
+        command: &str,
+        root: &Path,
+        secrets: &mut Vec<String>,
+    ) -> Result<Program, String> {
+        let dir = self
+            .dir
+            .as_ref()
+            .map_or_else(|| root.into(), |dir| root.join(expand_home(dir)));
         if !dir.is_dir() {
             return Err(format!("there is no folder {}", dir.display()));
         }
         let command = expand_home(expand(command, &mut Vec::new())?.as_ref());
-        let command = if command.components().count() > 1 { dir.join(command) } else { command };
-        let args = self.args.iter().map(|arg| expand_value(arg, secrets)).collect::<Result<Vec<_>, _>>()?;
+        let command = if command.components().count() > 1 {
+            dir.join(command)
+        } else {
+            command
+        };
+        let args = self
+            .args
+            .iter()
+            .map(|arg| expand_value(arg, secrets))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut env = Vec::new();
         for (name, value) in &self.env {
             let is_literal = self.secrets.contains(value);
-            let value = if is_literal { expand(value, secrets) } else { expand_value(value, secrets) }?;
+            let value = if is_literal {
+                expand(value, secrets)
+            } else {
+                expand_value(value, secrets)
+            }?;
             if is_secret_name(name) {
                 secrets.push(value.clone());
             }
             env.push((name.clone(), value));
         }
-        let urls = args.iter().chain(env.iter().map(|(_, value)| value)).filter_map(|text| Url::parse(text).ok());
+        let urls = args
+            .iter()
+            .chain(env.iter().map(|(_, value)| value))
+            .filter_map(|text| Url::parse(text).ok());
         secrets.extend(urls.flat_map(|url| secrets_of(&url)));
-        Ok(Program { command, args, env, dir })
+        Ok(Program {
+            command,
+            args,
+            env,
+            dir,
+        })
     }
 }
 
@@ -194,9 +254,17 @@ fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String
 /// The keys that a URL may carry, as it spells them and as a server reads them.
 fn secrets_of(url: &Url) -> Vec<String> {
     let is_token = |text: &&str| text.len() >= 16 && text.contains(|c: char| c.is_ascii_digit());
-    let mut secrets: Vec<_> =
-        url.password().or(Some(url.username()).filter(is_token)).map(String::from).into_iter().collect();
-    let spelled = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    let mut secrets: Vec<_> = url
+        .password()
+        .or(Some(url.username()).filter(is_token))
+        .map(String::from)
+        .into_iter()
+        .collect();
+    let spelled = url
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty());
     for (pair, (name, read)) in spelled.zip(url.query_pairs()) {
         let value = pair.split_once('=').map_or(pair, |(_, value)| value);
         if is_secret_name(&name) || is_token(&value) {
@@ -208,7 +276,12 @@ fn secrets_of(url: &Url) -> Vec<String> {
 
 impl std::fmt::Debug for Server {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { command, allow, trust, .. } = self;
+        let Self {
+            command,
+            allow,
+            trust,
+            ..
+        } = self;
         f.debug_struct("Server")
             .field("command", command)
             .field("allow", allow)

@@ -5,7 +5,9 @@ use std::{
     slice,
 };
 
-use harness_core::{Context, ToolError, Value, document::one_or_many, text::suggestion, tool::Target};
+use harness_core::{
+    Context, ToolError, Value, document::one_or_many, text::suggestion, tool::Target,
+};
 use serde::Deserialize;
 
 use crate::http;
@@ -33,11 +35,32 @@ struct Names(#[serde(deserialize_with = "one_or_many")] Vec<String>);
 type Kind = fn(String) -> Target;
 
 impl From<Written> for Declared {
-    fn from(Written { read, write, append, delete, host, branch }: Written) -> Self {
-        let kinds: [Kind; _] =
-            [Target::Read, Target::Write, Target::Append, Target::Delete, Target::Host, Target::Branch];
+    fn from(
+        Written {
+            read,
+            write,
+            append,
+            delete,
+            host,
+            branch,
+        }: Written,
+    ) -> Self {
+        let kinds: [Kind; _] = [
+            Target::Read,
+            Target::Write,
+            Target::Append,
+            Target::Delete,
+            Target::Host,
+            Target::Branch,
+        ];
         let names = [read, write, append, delete, host, branch];
-        Self(names.into_iter().zip(kinds).flat_map(|(names, kind)| names.0.into_iter().map(kind)).collect())
+        Self(
+            names
+                .into_iter()
+                .zip(kinds)
+                .flat_map(|(names, kind)| names.0.into_iter().map(kind))
+                .collect(),
+        )
     }
 }
 
@@ -54,7 +77,13 @@ impl Targets {
         schema: &Value,
         dir: Option<PathBuf>,
     ) -> Result<Self, String> {
-        let fields = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        let fields = || {
+            schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| name.as_str())
+        };
         let argument = |target: &Target| {
             let (name, kind): (_, Kind) = match target {
                 Target::Read(name) => (name, Target::Read),
@@ -66,11 +95,17 @@ impl Targets {
                 _ => return Err("can name only paths, hosts and branches".to_owned()),
             };
             if fields().all(|field| field != name) {
-                return Err(format!("has no argument `{name}`.{}", suggestion(name, fields())));
+                return Err(format!(
+                    "has no argument `{name}`.{}",
+                    suggestion(name, fields())
+                ));
             }
             Ok((name.clone(), kind))
         };
-        Ok(Self { arguments: declared.map(argument).collect::<Result<_, _>>()?, dir: dir.unwrap_or_default() })
+        Ok(Self {
+            arguments: declared.map(argument).collect::<Result<_, _>>()?,
+            dir: dir.unwrap_or_default(),
+        })
     }
 
     /// An argument that is left out is an error, since the server's default for it would escape the rules.
@@ -81,7 +116,10 @@ impl Targets {
             for value in list.map_or(slice::from_ref(&args[name]), Vec::as_slice) {
                 let text = value.as_str().unwrap_or_default();
                 let (parsed, how) = match kind(String::new()) {
-                    Target::Host(_) => (host(text), "host[:port] or an http(s) URL with no user name"),
+                    Target::Host(_) => (
+                        host(text),
+                        "host[:port] or an http(s) URL with no user name",
+                    ),
                     Target::Branch(_) => (branch(text), "one branch's name"),
                     _ => (path(&self.dir, text), "a path with no `..`"),
                 };
@@ -90,7 +128,11 @@ impl Targets {
                         "the rules need `{name}`: give it in full, as {how}, with no `~`, quotes or spaces around it"
                     )
                 };
-                targets.push(kind(parsed.filter(|_| is_plain(text)).ok_or_else(|| ToolError::invalid(unclear()))?));
+                targets.push(kind(
+                    parsed
+                        .filter(|_| is_plain(text))
+                        .ok_or_else(|| ToolError::invalid(unclear()))?,
+                ));
             }
         }
         Ok(targets)
@@ -120,17 +162,29 @@ fn path(dir: &Path, text: &str) -> Option<String> {
 
 /// Parsers of URLs disagree about where a host ends at a backslash or a space.
 fn host(text: &str) -> Option<String> {
-    let is_bare = text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+    let is_bare = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
     let is_clear = !text.contains(|c: char| c == '\\' || c.is_whitespace() || c.is_control());
-    let url = http::parse_url(&if is_bare { format!("http://{text}") } else { text.into() }).ok()?;
-    let Target::Host(host) = http::target(&url) else { return None };
+    let url = http::parse_url(&if is_bare {
+        format!("http://{text}")
+    } else {
+        text.into()
+    })
+    .ok()?;
+    let Target::Host(host) = http::target(&url) else {
+        return None;
+    };
     is_clear.then_some(host)
 }
 
 /// Of `+local:refs/heads/main`, the branch is `main`. `HEAD`, a pattern or a lone `:` could be any branch.
 fn branch(text: &str) -> Option<String> {
     let name = text.rsplit(':').next()?.trim_start_matches('+');
-    let name = ["refs/", "heads/"].iter().fold(name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
-    let is_unclear = matches!(name, "" | "HEAD" | "@") || name.contains("@{") || name.contains(['*', ' ']);
+    let name = ["refs/", "heads/"].iter().fold(name, |name, prefix| {
+        name.strip_prefix(prefix).unwrap_or(name)
+    });
+    let is_unclear =
+        matches!(name, "" | "HEAD" | "@") || name.contains("@{") || name.contains(['*', ' ']);
     (!is_unclear).then(|| name.into())
 }

@@ -17,24 +17,37 @@ impl Arguments {
     pub(super) fn new(settings: &RuleSettings) -> Result<Self, String> {
         let mut rules = Vec::new();
         for (tool, arguments) in &settings.arguments {
-            names::name_rule(tool).map_err(|why| format!("policy.arguments: `{tool}` is not a tool; {why}"))?;
+            names::name_rule(tool)
+                .map_err(|why| format!("policy.arguments: `{tool}` is not a tool; {why}"))?;
             for (argument, pattern) in arguments {
                 let wrong = |why: &str| format!("policy.arguments.{tool}.{argument}: {why}");
                 if pattern.is_empty() {
-                    return Err(wrong("the pattern is empty; put quotes around one that starts with a sign"));
+                    return Err(wrong(
+                        "the pattern is empty; put quotes around one that starts with a sign",
+                    ));
                 }
                 let pattern = Regex::new(pattern).map_err(|why| wrong(&why.to_string()))?;
-                rules.push(Rule { tool: tool.clone(), argument: argument.clone(), pattern });
+                rules.push(Rule {
+                    tool: tool.clone(),
+                    argument: argument.clone(),
+                    pattern,
+                });
             }
         }
         Ok(Self(rules))
     }
 
     pub(super) fn check(&self, tool: &str, args: &Value) -> Result<(), String> {
-        match self.0.iter().find(|rule| names::fits(&rule.tool, tool) && !rule.accepts(&args[&rule.argument])) {
-            Some(Rule { argument, pattern, .. }) => {
-                Err(format!("`{argument}` must match the regular expression `{pattern}` (`policy.arguments`)"))
-            }
+        match self
+            .0
+            .iter()
+            .find(|rule| names::fits(&rule.tool, tool) && !rule.accepts(&args[&rule.argument]))
+        {
+            Some(Rule {
+                argument, pattern, ..
+            }) => Err(format!(
+                "`{argument}` must match the regular expression `{pattern}` (`policy.arguments`)"
+            )),
             None => Ok(()),
         }
     }

@@ -10,7 +10,9 @@ mod wrappers;
 
 use arguments::Arguments;
 use commands::Commands;
-use harness_core::{Context, Decision, Policy, Proposal, Risk, async_trait, source::Opening, tool::Target};
+use harness_core::{
+    Context, Decision, Policy, Proposal, Risk, async_trait, source::Opening, tool::Target,
+};
 use names::Lists;
 use paths::{Access, Paths};
 pub use settings::{NameRules, RuleSettings};
@@ -116,15 +118,22 @@ impl Rules {
 #[async_trait]
 impl Policy for Rules {
     async fn decide(&self, call: &Proposal<'_>) -> Decision {
-        let answers = call.targets().into_iter().map(|target| self.judge(&target, call.cx));
+        let answers = call
+            .targets()
+            .into_iter()
+            .map(|target| self.judge(&target, call.cx));
         let by_target = match answers.fold(Decision::Abstain, Decision::strictest) {
             // An allowed command is no approval for another tool that runs it.
-            Decision::Allow if call.tool != RUN_COMMAND || call.risk == Risk::Irreversible => Decision::Abstain,
+            Decision::Allow if call.tool != RUN_COMMAND || call.risk == Risk::Irreversible => {
+                Decision::Abstain
+            }
             decision => decision,
         };
         match (self.tools.listed(call.tool), by_target) {
             // To ask would lift the ladder's denial, which only a rule that names the tool may do.
-            (Decision::Abstain, ask @ Decision::Ask(_)) => ask.strictest(Decision::for_risk(call.risk)),
+            (Decision::Abstain, ask @ Decision::Ask(_)) => {
+                ask.strictest(Decision::for_risk(call.risk))
+            }
             (by_name, by_target) => by_name.strictest(by_target),
         }
     }
@@ -139,7 +148,11 @@ impl Policy for Rules {
         let tools: Vec<_> = run.tools().cloned().collect();
         self.written.find_mistake(&tools, root)?;
         // A sub-agent may have fewer tools than its parent, and starts on files that its parent has changed.
-        let unmatched = if run.is_sub_agent() { Vec::new() } else { self.written.unmatched(&tools, root) };
+        let unmatched = if run.is_sub_agent() {
+            Vec::new()
+        } else {
+            self.written.unmatched(&tools, root)
+        };
         unmatched.into_iter().next().map_or(Ok(()), Err)
     }
 

@@ -21,10 +21,23 @@ impl<T> Lists<T> {
     ) -> Result<Self, String> {
         let list = |name: &str, rules: &[String]| -> Result<Vec<T>, String> {
             let wrong = |rule, why| format!("policy.{block}.{name}: `{rule}` is not a rule; {why}");
-            rules.iter().map(|rule| without_mark(rule)).map(|rule| read(rule).map_err(|why| wrong(rule, why))).collect()
+            rules
+                .iter()
+                .map(|rule| without_mark(rule))
+                .map(|rule| read(rule).map_err(|why| wrong(rule, why)))
+                .collect()
         };
-        let allow = rules.allow.as_deref().map(|rules| list("allow", rules)).transpose()?;
-        Ok(Self { block, allow, ask: list("ask", &rules.ask)?, deny: list("deny", &rules.deny)? })
+        let allow = rules
+            .allow
+            .as_deref()
+            .map(|rules| list("allow", rules))
+            .transpose()?;
+        Ok(Self {
+            block,
+            allow,
+            ask: list("ask", &rules.ask)?,
+            deny: list("deny", &rules.deny)?,
+        })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -52,17 +65,24 @@ impl Lists<String> {
     pub(super) fn confine(&self, name: &str) -> Decision {
         match (self.listed(name), &self.allow) {
             (Decision::Allow, _) => Decision::Abstain,
-            (Decision::Abstain, Some(allow)) => {
-                Decision::Deny(format!("`{name}` is not in `policy.{}.allow` ({})", self.block, allow.join(", ")))
-            }
+            (Decision::Abstain, Some(allow)) => Decision::Deny(format!(
+                "`{name}` is not in `policy.{}.allow` ({})",
+                self.block,
+                allow.join(", ")
+            )),
             (decision, _) => decision,
         }
     }
 }
 
 pub(super) fn name_rule(rule: &str) -> Result<String, String> {
-    let is_odd = rule.is_empty() || rule.contains(|c: char| c.is_whitespace() || ",?[{".contains(c));
-    if is_odd { Err("write one name, with `*` for any text".into()) } else { Ok(rule.into()) }
+    let is_odd =
+        rule.is_empty() || rule.contains(|c: char| c.is_whitespace() || ",?[{".contains(c));
+    if is_odd {
+        Err("write one name, with `*` for any text".into())
+    } else {
+        Ok(rule.into())
+    }
 }
 
 pub(super) fn branch_rule(rule: &str) -> Result<String, String> {
@@ -71,7 +91,9 @@ pub(super) fn branch_rule(rule: &str) -> Result<String, String> {
 
 pub(super) fn host_rule(rule: &str) -> Result<String, String> {
     if rule.contains('/') || !rule.is_ascii() || (rule.contains(':') && !rule.ends_with(']')) {
-        return Err("write only the host, in ASCII, like `api.example.com` or `*.example.com`".into());
+        return Err(
+            "write only the host, in ASCII, like `api.example.com` or `*.example.com`".into(),
+        );
     }
     name_rule(&host(rule))
 }
@@ -80,7 +102,10 @@ pub(super) fn host_rule(rule: &str) -> Result<String, String> {
 pub(super) fn host(spelled: &str) -> String {
     let name = match spelled.strip_prefix('[') {
         Some(address) => address.split(']').next(),
-        None => spelled.split_once(':').filter(|(_, port)| !port.contains(':')).map(|(name, _)| name),
+        None => spelled
+            .split_once(':')
+            .filter(|(_, port)| !port.contains(':'))
+            .map(|(name, _)| name),
     };
     name.unwrap_or(spelled).trim_end_matches('.').to_lowercase()
 }
@@ -92,8 +117,18 @@ pub(super) fn catches(rule: &str, name: &str) -> bool {
 
 /// Whether `text` fits a pattern in which `*` stands for any text.
 pub(super) fn fits(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
+    let between = text
+        .strip_prefix(start)
+        .and_then(|text| text.strip_suffix(end));
+    between
+        .and_then(|text| {
+            middle
+                .split('*')
+                .try_fold(text, |text, piece| Some(text.split_once(piece)?.1))
+        })
+        .is_some()
 }

@@ -33,12 +33,18 @@ impl Paths {
         if let Some([word]) = settings.delete.allow.as_deref()
             && ["ask", "deny"].contains(&word.as_str())
         {
-            return Err(format!("policy.delete: `{word}` would name a file; write delete: {{{word}: \"**\"}}"));
+            return Err(format!(
+                "policy.delete: `{word}` would name a file; write delete: {{{word}: \"**\"}}"
+            ));
         }
         let read = |field: &str, rules: &[String], purpose| {
             PathSet::compile(rules, purpose).map_err(|why| format!("policy.{field}: {why}"))
         };
-        let allow = |field, rules: Option<&[String]>| rules.map(|rules| read(field, rules, Purpose::Allow)).transpose();
+        let allow = |field, rules: Option<&[String]>| {
+            rules
+                .map(|rules| read(field, rules, Purpose::Allow))
+                .transpose()
+        };
         let restrict = |field, rules| read(field, rules, Purpose::Restrict);
         Ok(Self {
             package: String::new(),
@@ -55,10 +61,17 @@ impl Paths {
 
     /// Whether any rule is about this kind of access.
     fn restricts(&self, access: Access) -> bool {
-        let any = |allow: &Option<_>, sets: &[&PathSet]| allow.is_some() || sets.iter().any(|set| !set.is_empty());
+        let any = |allow: &Option<_>, sets: &[&PathSet]| {
+            allow.is_some() || sets.iter().any(|set| !set.is_empty())
+        };
         !self.deny.is_empty()
-            || (access != Access::Read && any(&self.write, &[&self.ask, &self.read_only, &self.append_only]))
-            || (access == Access::Delete && any(&self.allow_delete, &[&self.ask_delete, &self.deny_delete]))
+            || (access != Access::Read
+                && any(
+                    &self.write,
+                    &[&self.ask, &self.read_only, &self.append_only],
+                ))
+            || (access == Access::Delete
+                && any(&self.allow_delete, &[&self.ask_delete, &self.deny_delete]))
     }
 
     /// Decides on a path both as it is spelled and where its links lead. A path with a final `/` is denied only if
@@ -71,12 +84,14 @@ impl Paths {
             return Decision::deny("the path is longer than 4096 bytes");
         }
         let folder = Folder::of(cx.workspace());
-        let followed = folder.as_ref().and_then(|folder| match spelled.rsplit_once('/').unwrap_or((".", spelled)) {
-            // Deleting a link does not touch its target.
-            (parent, name) if access == Access::Delete => {
-                normalize(Path::new(&folder.resolve(parent).ok()?).join(name), cx)
+        let followed = folder.as_ref().and_then(|folder| {
+            match spelled.rsplit_once('/').unwrap_or((".", spelled)) {
+                // Deleting a link does not touch its target.
+                (parent, name) if access == Access::Delete => {
+                    normalize(Path::new(&folder.resolve(parent).ok()?).join(name), cx)
+                }
+                _ => folder.resolve(spelled).ok(),
             }
-            _ => folder.resolve(spelled).ok(),
         });
         let paths = normalize(spelled.into(), cx).into_iter().chain(followed);
         let answers = paths.map(|path| self.rule_for(&path, spelled.ends_with('/'), access, cx));
@@ -92,10 +107,22 @@ impl Paths {
         let path = path.trim_matches('/');
         let why = |field| format!("`{path}` is in `policy.{field}`");
         let grants = self.write.iter().chain([&self.ask, &self.append_only]);
-        let is_granted = || grants.clone().any(|set| set.matches(path) || whole_folder && set.may_match_inside(path));
-        let parent = own.rsplit_once('/').filter(|_| !is_private(own)).map(|(parent, _)| parent);
-        let is_build_output = || folder.zip(parent).is_some_and(|(folder, parent)| !folder.counts(parent));
-        let exists = || folder.is_none_or(|folder| folder.root().join(own).symlink_metadata().is_ok());
+        let is_granted = || {
+            grants
+                .clone()
+                .any(|set| set.matches(path) || whole_folder && set.may_match_inside(path))
+        };
+        let parent = own
+            .rsplit_once('/')
+            .filter(|_| !is_private(own))
+            .map(|(parent, _)| parent);
+        let is_build_output = || {
+            folder
+                .zip(parent)
+                .is_some_and(|(folder, parent)| !folder.counts(parent))
+        };
+        let exists =
+            || folder.is_none_or(|folder| folder.root().join(own).symlink_metadata().is_ok());
         let is_delete = access == Access::Delete;
         if self.deny.matches(path) {
             Decision::Deny(why("deny"))
@@ -105,16 +132,27 @@ impl Paths {
             Decision::Deny(why("delete.deny"))
         } else if self.read_only.matches(path) {
             Decision::Deny(why("read_only"))
-        } else if self.append_only.matches(path) && (is_delete || access == Access::Write && exists()) {
+        } else if self.append_only.matches(path)
+            && (is_delete || access == Access::Write && exists())
+        {
             Decision::Deny(why("append_only") + ", so it can only be added to")
         } else if self.ask.matches(path) {
             Decision::Ask(why("ask"))
-        } else if let Some(write) = self.write.as_ref().filter(|_| cx.actor() != Actor::Check && !is_granted()) {
+        } else if let Some(write) = self
+            .write
+            .as_ref()
+            .filter(|_| cx.actor() != Actor::Check && !is_granted())
+        {
             // A check writes reports and lock files that `write` does not name.
             Decision::Deny(format!("`{path}` is not in `policy.write` ({write})"))
         } else if is_delete && self.ask_delete.matches(path) {
             Decision::Ask(why("delete.ask"))
-        } else if is_delete && self.allow_delete.as_ref().is_some_and(|allow| !allow.matches(path)) {
+        } else if is_delete
+            && self
+                .allow_delete
+                .as_ref()
+                .is_some_and(|allow| !allow.matches(path))
+        {
             Decision::Ask(format!("`{path}` is not in `policy.delete.allow`"))
         } else {
             Decision::Abstain
@@ -124,7 +162,10 @@ impl Paths {
 
 /// A path relative to the workspace and without `.` or `..`, unless it leads outside.
 fn normalize(path: PathBuf, cx: &Context) -> Option<String> {
-    let relative = cx.workspace().and_then(|workspace| path.strip_prefix(workspace.root()).ok()).unwrap_or(&path);
+    let relative = cx
+        .workspace()
+        .and_then(|workspace| path.strip_prefix(workspace.root()).ok())
+        .unwrap_or(&path);
     let mut parts = Vec::new();
     for part in relative.components() {
         match part {

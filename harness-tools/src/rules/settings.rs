@@ -72,7 +72,9 @@ fn given<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<String>>, D::E
     entries(list).map(Some)
 }
 
-fn or_none<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(rules: D) -> Result<T, D::Error> {
+fn or_none<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    rules: D,
+) -> Result<T, D::Error> {
     Option::deserialize(rules).map(Option::unwrap_or_default)
 }
 
@@ -112,19 +114,44 @@ impl RuleSettings {
 
     /// Adds to `arguments`.
     pub fn argument(mut self, tool: &str, argument: &str, pattern: &str) -> Self {
-        self.arguments.entry(tool.into()).or_default().insert(argument.into(), pattern.into());
+        self.arguments
+            .entry(tool.into())
+            .or_default()
+            .insert(argument.into(), pattern.into());
         self
     }
 
     /// These rules, written in the workspace's directory `path`, with their paths starting from its root.
     pub fn written_in(mut self, path: &str) -> Self {
         let path = globset::escape(path);
-        let Self { write, ask, deny, read_only, append_only, delete, .. } = &mut self;
+        let Self {
+            write,
+            ask,
+            deny,
+            read_only,
+            append_only,
+            delete,
+            ..
+        } = &mut self;
         for rule in write.iter_mut().chain(&mut delete.allow).flatten() {
             *rule = format!("{path}/{}", without_mark(rule));
         }
-        for rule in [ask, deny, read_only, append_only, &mut delete.ask, &mut delete.deny].into_iter().flatten() {
-            let at_any_depth = if without_mark(rule).trim_end_matches('/').contains('/') { "" } else { "**/" };
+        for rule in [
+            ask,
+            deny,
+            read_only,
+            append_only,
+            &mut delete.ask,
+            &mut delete.deny,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            let at_any_depth = if without_mark(rule).trim_end_matches('/').contains('/') {
+                ""
+            } else {
+                "**/"
+            };
             *rule = format!("{path}/{at_any_depth}{}", without_mark(rule));
         }
         self
@@ -136,4 +163,7 @@ impl RuleSettings {
     }
 }
 
-shorthand!(NameRules, NameFields, |allow| Self { allow: Some(allow), ..Self::default() });
+shorthand!(NameRules, NameFields, |allow| Self {
+    allow: Some(allow),
+    ..Self::default()
+});

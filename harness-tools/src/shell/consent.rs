@@ -2,7 +2,10 @@
 
 use std::io;
 
-use harness_core::{Answer, CallId, Context, Output, ToolError, Value, text::shorten, tool::Effect, workspace::Change};
+use harness_core::{
+    Answer, CallId, Context, Output, ToolError, Value, text::shorten, tool::Effect,
+    workspace::Change,
+};
 use serde::{Deserialize, Serialize};
 
 use super::enforce::{Objection, changes_of, reasons, roll_back, with_conflicts};
@@ -35,7 +38,11 @@ pub(super) struct Ending {
 
 impl Ending {
     fn mark(self, mut error: ToolError) -> ToolError {
-        error.effect = if self.failed { Effect::Possible } else { Effect::Happened };
+        error.effect = if self.failed {
+            Effect::Possible
+        } else {
+            Effect::Happened
+        };
         error.keep_for_undo(self.kept)
     }
 }
@@ -48,12 +55,20 @@ pub(super) struct Question {
 
 impl Question {
     /// There is no question if there are no objections.
-    pub(super) async fn about(opening: &str, objections: &[Objection], folder: &Folder) -> io::Result<Option<Self>> {
+    pub(super) async fn about(
+        opening: &str,
+        objections: &[Objection],
+        folder: &Folder,
+    ) -> io::Result<Option<Self>> {
         if objections.is_empty() {
             return Ok(None);
         }
         let changes = changes_of(objections);
-        let text = format!("{opening}\n{}\n\n{}", reasons(objections), folder.diff(&changes).await?);
+        let text = format!(
+            "{opening}\n{}\n\n{}",
+            reasons(objections),
+            folder.diff(&changes).await?
+        );
         Ok(Some(Self { text, changes }))
     }
 }
@@ -61,7 +76,9 @@ impl Question {
 impl Outcome {
     /// Asks the next question, or gives the call's result if there is none.
     pub(super) fn ask(mut self, cx: &Context) -> Result<Output, ToolError> {
-        let Some(next) = self.unclaimed.as_mut().or(self.held.as_mut()) else { return self.result() };
+        let Some(next) = self.unclaimed.as_mut().or(self.held.as_mut()) else {
+            return self.result();
+        };
         let question = std::mem::take(&mut next.text);
         self.text = shorten(&self.text, 64 << 10).into();
         cx.set_note(NOTE, serde_json::to_value(&self)?);
@@ -81,15 +98,31 @@ impl Outcome {
     async fn take_answer(mut self, cx: &Context) -> Result<Output, ToolError> {
         let is_unclaimed = self.unclaimed.is_some();
         let approved = cx.answer() == Some(&Answer::Approve);
-        let changes = self.unclaimed.take().or_else(|| self.held.take()).map(|asked| asked.changes).unwrap_or_default();
+        let changes = self
+            .unclaimed
+            .take()
+            .or_else(|| self.held.take())
+            .map(|asked| asked.changes)
+            .unwrap_or_default();
         if is_unclaimed {
             // Whatever the answer, they are not the run's to undo.
             workspace(cx)?.intend(&[], cx).await?;
         }
         if !approved {
-            let why = if let Some(Answer::Reject(why) | Answer::Reply(why)) = cx.answer() { why } else { "" };
-            let paths = changes.iter().map(|change| &*change.path).collect::<Vec<_>>().join(", ");
-            self.text = format!("The command ran, but a person refused its changes to {paths}. {why}\n\n{}", self.text);
+            let why = if let Some(Answer::Reject(why) | Answer::Reply(why)) = cx.answer() {
+                why
+            } else {
+                ""
+            };
+            let paths = changes
+                .iter()
+                .map(|change| &*change.path)
+                .collect::<Vec<_>>()
+                .join(", ");
+            self.text = format!(
+                "The command ran, but a person refused its changes to {paths}. {why}\n\n{}",
+                self.text
+            );
             self.denied = true;
         }
         let left = match (is_unclaimed, approved) {
@@ -104,7 +137,9 @@ impl Outcome {
 
 /// The result of a call that has run already, and has waited for a person's word on its changes.
 pub(super) async fn answered(cx: &Context) -> Option<Result<Output, ToolError>> {
-    let held = Outcome::deserialize(cx.note(NOTE)?).ok().filter(|held| held.call == cx.call())?;
+    let held = Outcome::deserialize(cx.note(NOTE)?)
+        .ok()
+        .filter(|held| held.call == cx.call())?;
     // The note stays, so that a crash from here on cannot make the command run again.
     Some(held.take_answer(cx).await)
 }

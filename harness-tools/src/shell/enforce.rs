@@ -36,14 +36,24 @@ pub(crate) struct Review {
 
 impl Review {
     /// Leaves out what is under a `frozen` path, which the command could not change.
-    pub(crate) async fn of(found: Vec<(Change, Author)>, frozen: &[PathBuf], cx: &Context) -> Result<Self, ToolError> {
+    pub(crate) async fn of(
+        found: Vec<(Change, Author)>,
+        frozen: &[PathBuf],
+        cx: &Context,
+    ) -> Result<Self, ToolError> {
         let mut review = Self::default();
         for (change, author) in found {
-            if change.is_folder() || frozen.iter().any(|path| Path::new(&change.path).starts_with(path)) {
+            if change.is_folder()
+                || frozen
+                    .iter()
+                    .any(|path| Path::new(&change.path).starts_with(path))
+            {
                 continue;
             }
             match authorize(&change, cx).await? {
-                Decision::Deny(why) | Decision::Ask(why) if is_foreign(author) => review.foreign.push((change, why)),
+                Decision::Deny(why) | Decision::Ask(why) if is_foreign(author) => {
+                    review.foreign.push((change, why))
+                }
                 Decision::Deny(why) => review.denied.push((change, why)),
                 Decision::Ask(why) => review.held.push((change, why)),
                 _ if is_foreign(author) => {}
@@ -66,7 +76,11 @@ pub(super) async fn authorize(change: &Change, cx: &Context) -> Result<Decision,
             let write = decide(Target::Write);
             let append = decide(Target::Append);
             let folder = workspace(cx)?;
-            let only_appends = write != append && folder.saved(after).await?.starts_with(&folder.saved(before).await?);
+            let only_appends = write != append
+                && folder
+                    .saved(after)
+                    .await?
+                    .starts_with(&folder.saved(before).await?);
             if only_appends { append } else { write }
         }
     })
@@ -78,17 +92,31 @@ pub(super) fn is_foreign(author: Author) -> bool {
 }
 
 pub(super) fn changes_of(objections: &[Objection]) -> Vec<Change> {
-    objections.iter().map(|(change, _)| change.clone()).collect()
+    objections
+        .iter()
+        .map(|(change, _)| change.clone())
+        .collect()
 }
 
 pub(super) fn reasons(objections: &[Objection]) -> String {
-    shorten(&objections.iter().map(|(_, why)| format!("- {why}")).collect::<Vec<_>>().join("\n"), 2000).into()
+    shorten(
+        &objections
+            .iter()
+            .map(|(_, why)| format!("- {why}"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        2000,
+    )
+    .into()
 }
 
 pub(super) fn with_conflicts(text: String, left: &[String]) -> String {
     match left {
         [] => text,
-        _ => format!("Left alone, since someone else has changed them: {}\n\n{text}", shorten(&left.join(", "), 2000)),
+        _ => format!(
+            "Left alone, since someone else has changed them: {}\n\n{text}",
+            shorten(&left.join(", "), 2000)
+        ),
     }
 }
 
@@ -104,17 +132,31 @@ pub(crate) async fn refuse(
     }
     let (copies, left) = roll_back(&changes_of(objections), cx).await?;
     watch.end().await?;
-    let text = format!("{opening} (copies are in {}):\n{}\n\n", copies.display(), reasons(objections));
+    let text = format!(
+        "{opening} (copies are in {}):\n{}\n\n",
+        copies.display(),
+        reasons(objections)
+    );
     Ok(with_conflicts(text, &left))
 }
 
 /// Rolls changes back, and returns where their copies are and which paths it left alone. A file may hold a person's
 /// work, so each is copied first.
-pub(super) async fn roll_back(changes: &[Change], cx: &Context) -> Result<(PathBuf, Vec<String>), ToolError> {
+pub(super) async fn roll_back(
+    changes: &[Change],
+    cx: &Context,
+) -> Result<(PathBuf, Vec<String>), ToolError> {
     // All of a run's checks have the same key.
-    let suffix = cx.interval().filter(|_| cx.call().is_none()).map(|interval| format!("-{}", interval.number));
-    let copies = Path::new(".harness/refused").join(cx.idempotency_key() + &suffix.unwrap_or_default());
-    let paths: Vec<_> = changes.iter().map(|change| os_path(&change.path).into_owned()).collect();
+    let suffix = cx
+        .interval()
+        .filter(|_| cx.call().is_none())
+        .map(|interval| format!("-{}", interval.number));
+    let copies =
+        Path::new(".harness/refused").join(cx.idempotency_key() + &suffix.unwrap_or_default());
+    let paths: Vec<_> = changes
+        .iter()
+        .map(|change| os_path(&change.path).into_owned())
+        .collect();
     let copy = move |folder: &Folder| {
         for path in paths {
             let from = folder.root().join(&path);

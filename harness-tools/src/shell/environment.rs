@@ -27,16 +27,31 @@ const FIXED: [(&str, &str); 8] = [
 ];
 
 /// Without these, a package manager that has no network retries for minutes.
-const OFFLINE: [(&str, &str); 3] =
-    [("CARGO_NET_OFFLINE", "true"), ("npm_config_fetch_retries", "0"), ("PIP_RETRIES", "0")];
+const OFFLINE: [(&str, &str); 3] = [
+    ("CARGO_NET_OFFLINE", "true"),
+    ("npm_config_fetch_retries", "0"),
+    ("PIP_RETRIES", "0"),
+];
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
 pub(super) fn of(grants: &Grants, confined: bool) -> Environment {
-    let names = PASSED.split(' ').chain(TOOLCHAINS.split(' ')).chain(grants.settings.env.iter().map(String::as_str));
+    let names = PASSED
+        .split(' ')
+        .chain(TOOLCHAINS.split(' '))
+        .chain(grants.settings.env.iter().map(String::as_str));
     let passed = names.filter_map(|name| Some((name.into(), env::var_os(name)?)));
-    let fixed = FIXED.into_iter().map(|(name, value)| (name.into(), value.into()));
+    let fixed = FIXED
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()));
     let is_offline = confined && !grants.settings.network;
-    let offline = OFFLINE.into_iter().filter(|_| is_offline).map(|(name, value)| (name.into(), value.into()));
-    fixed.chain(offline).chain(passed).chain(grants.values.iter().cloned()).collect()
+    let offline = OFFLINE
+        .into_iter()
+        .filter(|_| is_offline)
+        .map(|(name, value)| (name.into(), value.into()));
+    fixed
+        .chain(offline)
+        .chain(passed)
+        .chain(grants.values.iter().cloned())
+        .collect()
 }

@@ -105,8 +105,12 @@ struct Grants {
 
 impl Grants {
     fn protected(&self) -> impl Iterator<Item = &Path> {
-        let always = [".git", ".harness", ".ai"].into_iter().chain(crate::folder::RULE_FILES);
-        always.map(Path::new).chain(self.settings.protect.iter().map(PathBuf::as_path))
+        let always = [".git", ".harness", ".ai"]
+            .into_iter()
+            .chain(crate::folder::RULE_FILES);
+        always
+            .map(Path::new)
+            .chain(self.settings.protect.iter().map(PathBuf::as_path))
     }
 
     /// Undo does not cover packages, and with no network a command could not install them again.
@@ -118,7 +122,10 @@ impl Grants {
 impl SandboxSettings {
     /// A shell with these settings.
     pub fn build(&self) -> Shell {
-        Shell(Arc::new(Grants { settings: self.clone(), ..Grants::default() }))
+        Shell(Arc::new(Grants {
+            settings: self.clone(),
+            ..Grants::default()
+        }))
     }
 }
 
@@ -140,18 +147,33 @@ impl Shell {
 
     /// Lets commands read a file or folder. A relative path starts at the root, and `~` is the home folder.
     pub fn readable(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|grants| grants.settings.read.push(settings::without_wildcard(path.into())))
+        self.with(|grants| {
+            grants
+                .settings
+                .read
+                .push(settings::without_wildcard(path.into()))
+        })
     }
 
     /// Lets commands read and change a file or folder, which must exist.
     pub fn writable(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|grants| grants.settings.write.push(settings::without_wildcard(path.into())))
+        self.with(|grants| {
+            grants
+                .settings
+                .write
+                .push(settings::without_wildcard(path.into()))
+        })
     }
 
     /// Keeps commands from changing a path in the workspace, such as a settings file. Add the shell as a policy too,
     /// to keep other tools from it. Given a glob other than `DIR/**`, the shell starts no command.
     pub fn protect(self, path: impl Into<PathBuf>) -> Self {
-        self.with(|grants| grants.settings.protect.push(settings::without_wildcard(path.into())))
+        self.with(|grants| {
+            grants
+                .settings
+                .protect
+                .push(settings::without_wildcard(path.into()))
+        })
     }
 
     /// Gives commands the machine's network. The model's commands are then external, and need approval.
@@ -176,13 +198,19 @@ impl Shell {
 
     /// Why commands run without a sandbox, or `None` if they have one.
     pub fn why_unconfined(&self) -> Option<&'static str> {
-        if self.0.settings.enabled { sandbox::UNAVAILABLE.as_deref() } else { Some("the sandbox is turned off") }
+        if self.0.settings.enabled {
+            sandbox::UNAVAILABLE.as_deref()
+        } else {
+            Some("the sandbox is turned off")
+        }
     }
 }
 
 impl std::fmt::Debug for Shell {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Shell").field("settings", &self.0.settings).finish_non_exhaustive()
+        f.debug_struct("Shell")
+            .field("settings", &self.0.settings)
+            .finish_non_exhaustive()
     }
 }
 

@@ -63,7 +63,12 @@ pub(crate) struct Captured {
 
 impl Captured {
     pub(super) fn keeping(bytes: usize) -> Self {
-        Self { end: bytes / 2 + MARGIN, head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+        Self {
+            end: bytes / 2 + MARGIN,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            dropped: 0,
+        }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
@@ -95,6 +100,9 @@ impl Captured {
         let tail = masked(self.tail.make_contiguous());
         let head = &head[..head.floor_char_boundary(head.len().saturating_sub(MARGIN))];
         let tail = &tail[tail.ceil_char_boundary(MARGIN)..];
-        format!("{head}\n[{} bytes left out]\n{tail}", self.dropped + 2 * MARGIN)
+        format!(
+            "{head}\n[{} bytes left out]\n{tail}",
+            self.dropped + 2 * MARGIN
+        )
     }
 }

@@ -34,7 +34,10 @@ pub(super) struct ResolveOnDrop<'a>(pub(super) Option<(&'a Watch, &'a Context)>)
 
 impl Drop for ResolveOnDrop<'_> {
     fn drop(&mut self) {
-        let (Some((watch, cx)), Ok(runtime)) = (self.0, tokio::runtime::Handle::try_current()) else { return };
+        let (Some((watch, cx)), Ok(runtime)) = (self.0, tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
         // It waits only for blocking threads, so it needs none of the runtime's workers.
         let work = || runtime.block_on(resolve(watch, cx));
         std::thread::scope(|scope| drop(scope.spawn(work).join()));
@@ -46,14 +49,20 @@ impl Drop for ResolveOnDrop<'_> {
 pub(crate) async fn resolve(watch: &Watch, cx: &Context) -> Result<Resolved, ToolError> {
     let folder = watch.folder();
     let found = watch.end().await?;
-    let own = found.iter().filter(|(change, author)| !change.is_folder() && !is_foreign(*author));
+    let own = found
+        .iter()
+        .filter(|(change, author)| !change.is_folder() && !is_foreign(*author));
     let own = Change::net(own.map(|(change, _)| change));
     let read = move |folder: &Folder| {
         let with_placeholder = |change: Change| {
             let bytes = folder.read_blocking(&change.path, MAX_BYTES).ok()??;
             PLACEHOLDER.is_match(&bytes).then_some((change, bytes))
         };
-        io::Result::Ok(own.into_iter().filter_map(with_placeholder).collect::<Vec<_>>())
+        io::Result::Ok(
+            own.into_iter()
+                .filter_map(with_placeholder)
+                .collect::<Vec<_>>(),
+        )
     };
     let mut restored = Vec::new();
     let mut refused = Vec::new();
@@ -78,11 +87,18 @@ pub(crate) async fn resolve(watch: &Watch, cx: &Context) -> Result<Resolved, Too
             Err(why) => {
                 if let (None, Some(checkpoint)) = (&contents_before, cx.checkpoint()) {
                     let files = folder.files_at(&checkpoint).await?;
-                    contents_before =
-                        Some(files.iter().map(|(_, version)| checksum_in(version).into()).collect::<HashSet<String>>());
+                    contents_before = Some(
+                        files
+                            .iter()
+                            .map(|(_, version)| checksum_in(version).into())
+                            .collect::<HashSet<String>>(),
+                    );
                 }
                 // A copy or a move of a file that held the text already is no placeholder.
-                if contents_before.as_ref().is_some_and(|known| known.contains(&checksum(&after))) {
+                if contents_before
+                    .as_ref()
+                    .is_some_and(|known| known.contains(&checksum(&after)))
+                {
                     continue;
                 }
                 claim(&change.path);
@@ -94,9 +110,18 @@ pub(crate) async fn resolve(watch: &Watch, cx: &Context) -> Result<Resolved, Too
     let mut note = refuse(REFUSED, &refused, watch, cx).await?;
     if !restored.is_empty() {
         let paths = shorten(&restored.join(", "), 2000).into_owned();
-        note +=
-            &format!("After the command ended, the secrets were put back in place of their placeholders: {paths}\n\n");
+        note += &format!(
+            "After the command ended, the secrets were put back in place of their placeholders: {paths}\n\n"
+        );
     }
-    let changes = if note.is_empty() { found } else { watch.end().await? };
-    Ok(Resolved { changes, note, was_refused: !refused.is_empty() })
+    let changes = if note.is_empty() {
+        found
+    } else {
+        watch.end().await?
+    };
+    Ok(Resolved {
+        changes,
+        note,
+        was_refused: !refused.is_empty(),
+    })
 }

@@ -31,7 +31,10 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", script, "sh"]).args(program).env_clear();
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     command
 }
 
@@ -42,8 +45,13 @@ pub(super) fn confined(program: &[impl AsRef<OsStr>]) -> Command {
 
 /// A program with no sandbox, whose errors go to `stderr` or else among its output.
 pub(crate) fn unconfined(program: &[impl AsRef<OsStr>], stderr: Option<Stdio>) -> Command {
-    let mut command =
-        through(&format!("{}{UNCONFINED_WRAPPER}", if stderr.is_some() { "" } else { "exec 2>&1; " }), program);
+    let mut command = through(
+        &format!(
+            "{}{UNCONFINED_WRAPPER}",
+            if stderr.is_some() { "" } else { "exec 2>&1; " }
+        ),
+        program,
+    );
     launch::detach(command.stderr(stderr.unwrap_or_else(Stdio::null)));
     command
 }
@@ -70,7 +78,9 @@ impl Drop for Running {
         self.end();
         // It takes a moment, and whoever looks at the workspace next must see the command's last write.
         for _ in 0..10_000 {
-            let Ok(None) = self.child.try_wait() else { break };
+            let Ok(None) = self.child.try_wait() else {
+                break;
+            };
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -85,7 +95,11 @@ pub(crate) async fn run(
     let mut child = tokio::process::Command::from(command).spawn()?;
     let lifeline = child.stdin.take();
     let stdout = child.stdout.take();
-    let mut running = Running { group: child.id().filter(|_| !confined), child, lifeline };
+    let mut running = Running {
+        group: child.id().filter(|_| !confined),
+        child,
+        lifeline,
+    };
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
     let mut captured = Captured::keeping(kept);
     let exit = {
@@ -114,5 +128,9 @@ pub(crate) async fn run(
 }
 
 fn exit(status: ExitStatus) -> Exit {
-    Exit::Code(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    Exit::Code(
+        status
+            .code()
+            .unwrap_or_else(|| 128 + status.signal().unwrap_or_default()),
+    )
 }

@@ -31,21 +31,36 @@ impl Shell {
     ///
     /// In the sandbox, what someone else changes in the run's workspace meanwhile is not attributed to the run.
     /// There, what a check's command changes against a path rule is [taken back](Ran::taken_back).
-    pub async fn run(&self, line: &str, root: impl AsRef<Path>, timeout: Duration, cx: &Context) -> io::Result<Ran> {
+    pub async fn run(
+        &self,
+        line: &str,
+        root: impl AsRef<Path>,
+        timeout: Duration,
+        cx: &Context,
+    ) -> io::Result<Ran> {
         let cx = &cx.acting_as(Actor::Check);
         // The policies have seen a tool's call, but not a check. With no sandbox, any change may be a person's.
-        let is_reviewed = (cx.call().is_none() || self.0.is_check) && self.why_unconfined().is_none();
+        let is_reviewed =
+            (cx.call().is_none() || self.0.is_check) && self.why_unconfined().is_none();
         let is_journaled = cx.interval().is_some();
         let watch = match Folder::of(cx.workspace()) {
             Some(folder) if is_journaled || (is_reviewed && cx.call().is_some()) => {
                 Watch::begin(&folder, cx, None).await?
             }
-            _ => return Ok(self.execute(line, root.as_ref(), timeout, Some(cx), None).await?.ran),
-        };
-        let result = match self.execute(line, root.as_ref(), timeout, Some(cx), Some(&watch)).await {
-            Ok(ended) if is_reviewed => {
-                review_check(ended, &watch, cx).await.map_err(|error| io::Error::other(error.message))
+            _ => {
+                return Ok(self
+                    .execute(line, root.as_ref(), timeout, Some(cx), None)
+                    .await?
+                    .ran);
             }
+        };
+        let result = match self
+            .execute(line, root.as_ref(), timeout, Some(cx), Some(&watch))
+            .await
+        {
+            Ok(ended) if is_reviewed => review_check(ended, &watch, cx)
+                .await
+                .map_err(|error| io::Error::other(error.message)),
             ended => {
                 // If the workspace cannot be read, the harness's own checkpoint will say so.
                 let _ = watch.end().await;
@@ -78,18 +93,26 @@ impl Shell {
             return answered;
         }
         let folder = workspace(cx)?;
-        let watch = Watch::begin(&folder, cx, cx.checkpoint()).await.map_err(ToolError::not_done)?;
+        let watch = Watch::begin(&folder, cx, cx.checkpoint())
+            .await
+            .map_err(ToolError::not_done)?;
         // The call changes nothing but through its command.
         folder.intend(&[], cx).await?;
-        let mut if_cancelled = placeholders::ResolveOnDrop(line.contains(MASK).then_some((&watch, cx)));
-        let ended = self.execute(line, folder.root(), timeout, Some(cx), Some(&watch)).await;
+        let mut if_cancelled =
+            placeholders::ResolveOnDrop(line.contains(MASK).then_some((&watch, cx)));
+        let ended = self
+            .execute(line, folder.root(), timeout, Some(cx), Some(&watch))
+            .await;
         if_cancelled.0 = None;
         let Ended { ran, frozen } = ended.map_err(ToolError::not_done)?;
         let (output, ending) = describe(ran);
 
         let resolved = placeholders::resolve(&watch, cx).await?;
         let mut text = resolved.note;
-        let shared = resolved.changes.iter().filter(|(_, author)| matches!(author, Author::Both(_)));
+        let shared = resolved
+            .changes
+            .iter()
+            .filter(|(_, author)| matches!(author, Author::Both(_)));
         if let shared @ [_, ..] = &shared.map(|(change, _)| &*change.path).collect::<Vec<_>>()[..] {
             text += &format!(
                 "Someone else changed these too while the command ran (any version of theirs that it replaced is in \
@@ -129,10 +152,24 @@ impl Shell {
         watch: Option<&Watch>,
     ) -> io::Result<Ended> {
         let located = |error: io::Error| {
-            io::Error::new(error.kind(), format!("could not start a command in {}: {error}", root.display()))
+            io::Error::new(
+                error.kind(),
+                format!("could not start a command in {}: {error}", root.display()),
+            )
         };
-        self.check_protected().map_err(io::Error::other).map_err(located)?;
-        let program = [if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }, "-c", "--", line];
+        self.check_protected()
+            .map_err(io::Error::other)
+            .map_err(located)?;
+        let program = [
+            if Path::new("/bin/bash").exists() {
+                "/bin/bash"
+            } else {
+                "/bin/sh"
+            },
+            "-c",
+            "--",
+            line,
+        ];
         let confined = self.why_unconfined().is_none();
         let environment = environment::of(&self.0, confined);
         let kept = self.0.settings.keep_output.unwrap_or(DEFAULT_OUTPUT_BYTES);
@@ -146,14 +183,22 @@ impl Shell {
             let plan = move || Sandbox::plan(&grants, &environment, &root, cx.as_ref());
             let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
             let supervisor = launch::confine(&mut command, &sandbox, watch)?;
-            let (exit, captured) = process::run(command, true, timeout, kept).await.map_err(located)?;
-            let notes = tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
+            let (exit, captured) = process::run(command, true, timeout, kept)
+                .await
+                .map_err(located)?;
+            let notes =
+                tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
             (exit, captured, Some((sandbox, notes.unwrap_or_default())))
         } else {
             let scratch = tempfile::tempdir()?;
             let mut command = process::unconfined(&program, None);
-            command.current_dir(root).env("TMPDIR", scratch.path()).envs(environment);
-            let (exit, captured) = process::run(command, false, timeout, kept).await.map_err(located)?;
+            command
+                .current_dir(root)
+                .env("TMPDIR", scratch.path())
+                .envs(environment);
+            let (exit, captured) = process::run(command, false, timeout, kept)
+                .await
+                .map_err(located)?;
             (exit, captured, None)
         };
         if let Some(cx) = cx {
@@ -161,23 +206,46 @@ impl Shell {
             cx.learn_secrets().await.map_err(io::Error::other)?;
         }
         let shortened = captured.is_shortened();
-        let mut output = captured.text(|text| cx.map_or(text.into(), |cx| cx.mask(text)).into_owned());
+        let mut output =
+            captured.text(|text| cx.map_or(text.into(), |cx| cx.mask(text)).into_owned());
         let mut frozen = Vec::new();
         if let Some((sandbox, notes)) = sandboxed {
-            for hint in sandbox.hints(line, &output, exit != Exit::Code(0)).into_iter().chain(notes) {
+            for hint in sandbox
+                .hints(line, &output, exit != Exit::Code(0))
+                .into_iter()
+                .chain(notes)
+            {
                 output.extend(["\n[sandbox] ", &hint]);
             }
             if watch.is_some_and(|watch| watch.folder().root() == root) {
                 frozen = sandbox.frozen;
             }
         }
-        Ok(Ended { ran: Ran { exit, output, shortened, confined, taken_back: None }, frozen })
+        Ok(Ended {
+            ran: Ran {
+                exit,
+                output,
+                shortened,
+                confined,
+                taken_back: None,
+            },
+            frozen,
+        })
     }
 }
 
 /// Rolls back what a check's command may not change.
-async fn review_check(Ended { mut ran, frozen }: Ended, watch: &Watch, cx: &Context) -> Result<Ran, ToolError> {
-    let Review { allowed, denied, held, .. } = Review::of(watch.end().await?, &frozen, cx).await?;
+async fn review_check(
+    Ended { mut ran, frozen }: Ended,
+    watch: &Watch,
+    cx: &Context,
+) -> Result<Ran, ToolError> {
+    let Review {
+        allowed,
+        denied,
+        held,
+        ..
+    } = Review::of(watch.end().await?, &frozen, cx).await?;
     let mut refused = [denied, held].concat();
     let mut opening = "The check's command made changes that the rules keep it from. Remove what makes them, or make \
         them yourself beforehand if they only need approval. They were taken back";
@@ -185,7 +253,11 @@ async fn review_check(Ended { mut ran, frozen }: Ended, watch: &Watch, cx: &Cont
     if cx.interval().is_none() {
         // The journal records no changes here, so none could be undone.
         opening = "This command may change nothing, so these were put back";
-        refused.extend(allowed.into_iter().map(|change| (change.clone(), change.path)));
+        refused.extend(
+            allowed
+                .into_iter()
+                .map(|change| (change.clone(), change.path)),
+        );
         fails = refused.iter().any(|(change, _)| change.before.is_some());
     }
     match refuse(opening, &refused, watch, cx).await?.trim_end() {

@@ -90,16 +90,27 @@ struct SetupFields {
 
 impl<S: Into<String>, const N: usize> From<[S; N]> for SetupSettings {
     fn from(lines: [S; N]) -> Self {
-        Self { run: lines.map(Into::into).into(), ..Self::default() }
+        Self {
+            run: lines.map(Into::into).into(),
+            ..Self::default()
+        }
     }
 }
 
-shorthand!(SetupSettings, SetupFields, |run| Self { run, ..Self::default() });
+shorthand!(SetupSettings, SetupFields, |run| Self {
+    run,
+    ..Self::default()
+});
 
 /// The folder that `DIR/**` stands for. Any other path stays as it is.
 pub(super) fn without_wildcard(path: PathBuf) -> PathBuf {
-    let folder = path.to_str().and_then(|text| text.strip_suffix("/**").or(text.strip_suffix("/**/*")));
-    folder.filter(|folder| !folder.is_empty()).map(PathBuf::from).unwrap_or(path)
+    let folder = path
+        .to_str()
+        .and_then(|text| text.strip_suffix("/**").or(text.strip_suffix("/**/*")));
+    folder
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
+        .unwrap_or(path)
 }
 
 /// The sandbox mounts files and folders, so a glob would stand for nothing. Brackets are common in real names.
@@ -114,12 +125,18 @@ pub(super) fn refuse_glob(path: &Path) -> Result<(), String> {
 
 pub(super) fn paths<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PathBuf>, D::Error> {
     let literal = |path: PathBuf| refuse_glob(&path).map(|()| path).map_err(Error::custom);
-    names(list)?.into_iter().map(without_wildcard).map(literal).collect()
+    names(list)?
+        .into_iter()
+        .map(without_wildcard)
+        .map(literal)
+        .collect()
 }
 
 pub(super) fn variables<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
     let name = |(index, entry): (usize, &String)| {
-        variable_name(entry).map(String::from).map_err(|why| Error::custom(format!("entry {}: {why}", index + 1)))
+        variable_name(entry)
+            .map(String::from)
+            .map_err(|why| Error::custom(format!("entry {}: {why}", index + 1)))
     };
     names(list)?.iter().enumerate().map(name).collect()
 }

@@ -24,7 +24,10 @@ impl Shell {
     pub fn setup(self, setup: impl Into<SetupSettings>) -> Self {
         self.with(|grants| {
             grants.setup = setup.into();
-            grants.settings.read.extend(grants.setup.write.iter().cloned());
+            grants
+                .settings
+                .read
+                .extend(grants.setup.write.iter().cloned());
         })
     }
 
@@ -43,19 +46,55 @@ impl Shell {
             settings.network = true;
             // The output is masked only afterwards, so the cut must be far from what is shown.
             settings.keep_output = None;
-            settings.env.extend(CONNECTION.split(' ').chain(TRUST.split(' ')).map(Into::into).chain(setup.env.clone()));
-            settings.read.extend(TRUST.split(' ').filter_map(env::var_os).map(Into::into).chain(setup.read.clone()));
-            settings.write.extend(setup.write.iter().cloned().chain(self.packages_of_scripts(root)));
+            settings.env.extend(
+                CONNECTION
+                    .split(' ')
+                    .chain(TRUST.split(' '))
+                    .map(Into::into)
+                    .chain(setup.env.clone()),
+            );
+            settings.read.extend(
+                TRUST
+                    .split(' ')
+                    .filter_map(env::var_os)
+                    .map(Into::into)
+                    .chain(setup.read.clone()),
+            );
+            settings.write.extend(
+                setup
+                    .write
+                    .iter()
+                    .cloned()
+                    .chain(self.packages_of_scripts(root)),
+            );
         });
-        let names = setup.env.iter().chain(&self.0.settings.env).map(String::as_str).chain(CONNECTION.split(' '));
-        let values: Vec<_> = names.filter_map(|name| env::var(name).ok()).filter(|value| value.len() >= 8).collect();
-        let mask = |text: &str| values.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
+        let names = setup
+            .env
+            .iter()
+            .chain(&self.0.settings.env)
+            .map(String::as_str)
+            .chain(CONNECTION.split(' '));
+        let values: Vec<_> = names
+            .filter_map(|name| env::var(name).ok())
+            .filter(|value| value.len() >= 8)
+            .collect();
+        let mask = |text: &str| {
+            values
+                .iter()
+                .fold(text.to_owned(), |text, value| text.replace(value, MASK))
+        };
         for line in &setup.run {
-            let ran = shell.execute(line, root, self.0.settings.timeout.0, None, None).await?.ran;
+            let ran = shell
+                .execute(line, root, self.0.settings.timeout.0, None, None)
+                .await?
+                .ran;
             if !ran.success() {
                 let output = mask(ran.output.trim_end());
                 let output = shorten(&output, 8 << 10);
-                return Err(io::Error::other(format!("the setup command `{line}` failed ({}):\n{output}", ran.exit)));
+                return Err(io::Error::other(format!(
+                    "the setup command `{line}` failed ({}):\n{output}",
+                    ran.exit
+                )));
             }
         }
         Ok(())

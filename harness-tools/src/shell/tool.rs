@@ -38,8 +38,15 @@ impl Shell {
 
     /// Why a command can reach beyond the machine's files, if it can.
     pub(super) fn reach(&self) -> Option<String> {
-        let unconfined = self.why_unconfined().map(|why| format!("It runs with no sandbox: {why}."));
-        unconfined.or_else(|| self.0.settings.network.then(|| "It runs in the sandbox, with the network.".into()))
+        let unconfined = self
+            .why_unconfined()
+            .map(|why| format!("It runs with no sandbox: {why}."));
+        unconfined.or_else(|| {
+            self.0
+                .settings
+                .network
+                .then(|| "It runs in the sandbox, with the network.".into())
+        })
     }
 }
 
@@ -56,8 +63,16 @@ impl TypedTool for RunCommand {
             if contained { " and no network" } else { "" },
         );
         ToolSpec::of::<Args>(RUN_COMMAND, &description)
-            .risk(if contained { Risk::Reversible } else { Risk::External })
-            .undo(if contained && settings.write.is_empty() { Undo::Workspace } else { Undo::None })
+            .risk(if contained {
+                Risk::Reversible
+            } else {
+                Risk::External
+            })
+            .undo(if contained && settings.write.is_empty() {
+                Undo::Workspace
+            } else {
+                Undo::None
+            })
             .timeout(settings.timeout.0.saturating_add(GRACE))
             .long_results()
     }
@@ -66,10 +81,12 @@ impl TypedTool for RunCommand {
         workspace(cx)?;
         match args.command {
             line if line.trim().is_empty() => Err(ToolError::invalid("`command` is empty")),
-            line if line.contains('\0') => Err(ToolError::invalid("`command` holds a NUL character")),
-            line if line.len() > MAX_COMMAND_BYTES => {
-                Err(ToolError::invalid("`command` is over 128 KiB; put it in a file"))
+            line if line.contains('\0') => {
+                Err(ToolError::invalid("`command` holds a NUL character"))
             }
+            line if line.len() > MAX_COMMAND_BYTES => Err(ToolError::invalid(
+                "`command` is over 128 KiB; put it in a file",
+            )),
             _ => Ok(()),
         }
     }
@@ -79,26 +96,42 @@ impl TypedTool for RunCommand {
     }
 
     async fn preview(&self, args: Args, _: &Context) -> Option<String> {
-        Some(format!("$ {}\n{}", args.command, self.0.reach().unwrap_or_default()).trim_end().into())
+        Some(
+            format!("$ {}\n{}", args.command, self.0.reach().unwrap_or_default())
+                .trim_end()
+                .into(),
+        )
     }
 
     async fn call(&self, args: Args, cx: &Context) -> Result<Output, ToolError> {
         let limit = self.0.0.settings.timeout;
-        let asked_for = args.timeout.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
+        let asked_for = args
+            .timeout
+            .filter(|seconds| *seconds > 0)
+            .map(|seconds| Duration::from_secs(seconds.into()));
         let timeout = asked_for.map_or(limit.0, |asked_for| asked_for.min(limit.0));
         let describe = |ran: Ran| {
             let is_at_limit = ran.exit == Exit::TimedOut(limit.0);
-            let note = if is_at_limit { "; the setting `sandbox.timeout` allows longer" } else { "" };
+            let note = if is_at_limit {
+                "; the setting `sandbox.timeout` allows longer"
+            } else {
+                ""
+            };
             let text = format!("{}\n[{}{note}]", ran.output.trim_end(), ran.exit);
             (text.trim_start_matches('\n').into(), Ending::default())
         };
-        self.0.run_for_model(&args.command, timeout, cx, describe).await
+        self.0
+            .run_for_model(&args.command, timeout, cx, describe)
+            .await
     }
 
     /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
     async fn settle(&self, args: Args, cx: &Context) -> Settled {
         // After a crash, a placeholder that the command wrote may still be in a file.
-        if self.0.reach().is_some() || args.command.contains(MASK) || is_within_rules(cx).await != Some(true) {
+        if self.0.reach().is_some()
+            || args.command.contains(MASK)
+            || is_within_rules(cx).await != Some(true)
+        {
             return Settled::Unknown;
         }
         Settled::Happened(Output::text(
@@ -121,8 +154,15 @@ impl TypedTool for RunCommand {
 /// Whether the rules allow all that the run has changed so far, if that can be told.
 async fn is_within_rules(cx: &Context) -> Option<bool> {
     let workspace = cx.workspace()?;
-    for change in workspace.changes(&cx.baseline()?, &workspace.checkpoint().await.ok()?).await.ok()? {
-        if !matches!(enforce::authorize(&change, cx).await.ok()?, Decision::Abstain | Decision::Allow) {
+    for change in workspace
+        .changes(&cx.baseline()?, &workspace.checkpoint().await.ok()?)
+        .await
+        .ok()?
+    {
+        if !matches!(
+            enforce::authorize(&change, cx).await.ok()?,
+            Decision::Abstain | Decision::Allow
+        ) {
             return Some(false);
         }
     }

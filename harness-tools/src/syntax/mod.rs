@@ -14,7 +14,10 @@ mod tokens;
 use std::fmt;
 
 use brush_parser::{
-    ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList, IoFileRedirectTarget, IoRedirect},
+    ast::{
+        self, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList,
+        IoFileRedirectTarget, IoRedirect,
+    },
     word::{Parameter, ParameterExpr, WordPiece, WordPieceWithSource},
 };
 pub use strict::strict;
@@ -65,7 +68,10 @@ pub enum Expansion {
 }
 
 impl Word {
-    pub(crate) const UNKNOWN: Self = Self { text: String::new(), expansion: Expansion::Unknown };
+    pub(crate) const UNKNOWN: Self = Self {
+        text: String::new(),
+        expansion: Expansion::Unknown,
+    };
 
     /// The name of the program that this word runs, without its directory.
     pub fn program(&self) -> &str {
@@ -75,7 +81,14 @@ impl Word {
 
 impl fmt::Display for SimpleCommand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" "))
+        f.write_str(
+            &self
+                .words
+                .iter()
+                .map(|word| &*word.text)
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
     }
 }
 
@@ -89,18 +102,29 @@ impl CommandLine {
 
     fn add_script(&mut self, text: &str) {
         match tokens::tokenize(text).and_then(|tokens| tokens::parse(&tokens)) {
-            Some(program) => program.complete_commands.iter().for_each(|list| self.add_list(list)),
+            Some(program) => program
+                .complete_commands
+                .iter()
+                .for_each(|list| self.add_list(list)),
             None => self.is_partial = true,
         }
     }
 
     fn add_list(&mut self, list: &CompoundList) {
-        for command in list.0.iter().flat_map(|item| &item.0).flat_map(|(_, pipeline)| &pipeline.seq) {
+        for command in list
+            .0
+            .iter()
+            .flat_map(|item| &item.0)
+            .flat_map(|(_, pipeline)| &pipeline.seq)
+        {
             match command {
                 ast::Command::Simple(command) => self.add_simple(command),
                 ast::Command::Compound(command, redirects) => {
                     self.add_compound(command);
-                    redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.add_redirect(redirect));
+                    redirects
+                        .iter()
+                        .flat_map(|list| &list.0)
+                        .for_each(|redirect| self.add_redirect(redirect));
                 }
                 _ => self.is_partial = true,
             }
@@ -116,15 +140,24 @@ impl CommandLine {
                 self.add_list(&clause.1.list);
             }
             CompoundCommand::IfClause(clause) => {
-                let others =
-                    clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&clause.condition, &clause.then].into_iter().chain(others).for_each(|list| self.add_list(list));
+                let others = clause
+                    .elses
+                    .iter()
+                    .flatten()
+                    .flat_map(|other| other.condition.iter().chain([&other.body]));
+                [&clause.condition, &clause.then]
+                    .into_iter()
+                    .chain(others)
+                    .for_each(|list| self.add_list(list));
             }
             CompoundCommand::ForClause(clause) => {
                 // The loop sets a variable, which may be `PATH`.
                 let values = clause.values.iter().flatten().map(|value| self.word(value));
                 let assignments = values.chain([Word::UNKNOWN]).collect();
-                self.commands.push(SimpleCommand { assignments, words: Vec::new() });
+                self.commands.push(SimpleCommand {
+                    assignments,
+                    words: Vec::new(),
+                });
                 self.add_list(&clause.body.list);
             }
             _ => self.is_partial = true,
@@ -132,16 +165,29 @@ impl CommandLine {
     }
 
     fn add_simple(&mut self, parsed: &ast::SimpleCommand) {
-        let assignments = parsed.prefix.as_ref().map(|prefix| self.words(&prefix.0)).unwrap_or_default();
-        let mut command = SimpleCommand { assignments, words: Vec::new() };
-        command.words.extend(parsed.word_or_name.as_ref().map(|name| self.word(name)));
+        let assignments = parsed
+            .prefix
+            .as_ref()
+            .map(|prefix| self.words(&prefix.0))
+            .unwrap_or_default();
+        let mut command = SimpleCommand {
+            assignments,
+            words: Vec::new(),
+        };
+        command
+            .words
+            .extend(parsed.word_or_name.as_ref().map(|name| self.word(name)));
         let suffix = parsed.suffix.as_ref().map_or(&[][..], |suffix| &suffix.0);
         command.words.extend(self.words(suffix));
         // A POSIX shell reads `a &>log b` as two commands, and `time -v b` as a call of the program `time`.
-        let mut after_redirect =
-            suffix.iter().skip_while(|item| !matches!(item, Item::IoRedirect(IoRedirect::OutputAndError(..))));
+        let mut after_redirect = suffix
+            .iter()
+            .skip_while(|item| !matches!(item, Item::IoRedirect(IoRedirect::OutputAndError(..))));
         self.is_partial |= after_redirect.any(|item| !matches!(item, Item::IoRedirect(_)))
-            || command.words.first().is_some_and(|it| it.expansion != Expansion::Literal || it.text.starts_with('-'));
+            || command
+                .words
+                .first()
+                .is_some_and(|it| it.expansion != Expansion::Literal || it.text.starts_with('-'));
         self.commands.push(command);
     }
 
@@ -164,22 +210,31 @@ impl CommandLine {
         use IoFileRedirectTarget::{Duplicate, Fd, Filename, ProcessSubstitution};
         match redirect {
             IoRedirect::File(.., Fd(_)) => {}
-            IoRedirect::File(.., Duplicate(to)) if to.value == "-" || to.value.parse::<u8>().is_ok() => {}
+            IoRedirect::File(.., Duplicate(to))
+                if to.value == "-" || to.value.parse::<u8>().is_ok() => {}
             IoRedirect::File(.., Duplicate(_)) => self.is_partial = true,
             IoRedirect::File(.., ProcessSubstitution(_, subshell)) => self.add_list(&subshell.list),
             IoRedirect::File(.., Filename(file)) | IoRedirect::OutputAndError(file, _) => {
                 let file = self.word(file);
-                self.redirects.extend(Some(file).filter(|file| file.text != "/dev/null"));
+                self.redirects
+                    .extend(Some(file).filter(|file| file.text != "/dev/null"));
             }
             IoRedirect::HereString(_, text) => drop(self.word(text)),
             IoRedirect::HereDocument(_, document) => {
                 let body = &document.doc.value;
                 let end = brush_parser::unquote_str(&document.here_end.value);
-                let has_code = ["$(", "${", "$[", "`", "\\\n"].iter().any(|sign| body.contains(sign));
+                let has_code = ["$(", "${", "$[", "`", "\\\n"]
+                    .iter()
+                    .any(|sign| body.contains(sign));
                 // Inside `$( )`, bash also ends the document at `END)`.
-                let may_end_early = body.lines().any(|line| line.starts_with(&end) && line.contains(')'));
-                let has_plain_end = end.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-                self.is_partial |= (document.requires_expansion && has_code) || may_end_early || !has_plain_end;
+                let may_end_early = body
+                    .lines()
+                    .any(|line| line.starts_with(&end) && line.contains(')'));
+                let has_plain_end = end
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+                self.is_partial |=
+                    (document.requires_expansion && has_code) || may_end_early || !has_plain_end;
             }
         }
     }
@@ -193,18 +248,33 @@ impl CommandLine {
         word
     }
 
-    fn add_pieces(&mut self, word: &mut Word, source: &str, pieces: &[WordPieceWithSource], is_quoted: bool) {
-        for WordPieceWithSource { piece, start_index, end_index } in pieces {
+    fn add_pieces(
+        &mut self,
+        word: &mut Word,
+        source: &str,
+        pieces: &[WordPieceWithSource],
+        is_quoted: bool,
+    ) {
+        for WordPieceWithSource {
+            piece,
+            start_index,
+            end_index,
+        } in pieces
+        {
             let written = &source[*start_index..*end_index];
             // The parser takes an expansion that it cannot read for a plain `$` and some text.
-            self.is_partial |= written.ends_with('$') && source[*end_index..].starts_with(['(', '{', '[', '\'']);
+            self.is_partial |=
+                written.ends_with('$') && source[*end_index..].starts_with(['(', '{', '[', '\'']);
             match piece {
-                WordPiece::DoubleQuotedSequence(inner) => self.add_pieces(word, source, inner, true),
+                WordPiece::DoubleQuotedSequence(inner) => {
+                    self.add_pieces(word, source, inner, true)
+                }
                 WordPiece::SingleQuotedText(text) => word.text += text,
                 WordPiece::EscapeSequence(text) => word.text += &text[1..],
                 WordPiece::Text(text) => {
                     word.text += text;
-                    if !is_quoted && text.contains(['?', '[', '{']) && !matches!(source, "[" | "{}") {
+                    if !is_quoted && text.contains(['?', '[', '{']) && !matches!(source, "[" | "{}")
+                    {
                         word.expansion = Expansion::Unknown;
                     } else if !is_quoted && text.contains('*') {
                         word.expansion = word.expansion.max(Expansion::Glob);
@@ -215,9 +285,12 @@ impl CommandLine {
                     word.expansion = Expansion::Unknown;
                     match expansion {
                         // With the brackets, it fails to parse if the closing one was really in a comment.
-                        WordPiece::CommandSubstitution(script) => self.add_script(&format!("({script})")),
+                        WordPiece::CommandSubstitution(script) => {
+                            self.add_script(&format!("({script})"))
+                        }
                         WordPiece::ParameterExpansion(ParameterExpr::Parameter {
-                            parameter: Parameter::Named(_) | Parameter::Positional(_) | Parameter::Special(_),
+                            parameter:
+                                Parameter::Named(_) | Parameter::Positional(_) | Parameter::Special(_),
                             indirect: false,
                         }) => {}
                         _ => self.is_partial = true,

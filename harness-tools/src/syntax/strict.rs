@@ -43,14 +43,22 @@ pub fn strict(line: &str) -> String {
             let (keywords, start) = pipeline_start(&tokens[..at]);
             let (pipeline, rest) = split_at_end(after, PIPELINE_ENDS);
             let is_condition = keywords.iter().any(|keyword| is(keyword, CONDITIONS))
-                || rest
-                    .first()
-                    .is_some_and(|it| is(it, &["&&"]) && leaves_early(split_at_end(&rest[1..], LIST_ENDS).0));
+                || rest.first().is_some_and(|it| {
+                    is(it, &["&&"]) && leaves_early(split_at_end(&rest[1..], LIST_ENDS).0)
+                });
             if is_condition && !is(reader, &["head"]) {
-                let before = keywords.last().map_or(&tokens[start].location().start, |it| &it.location().end);
-                insertions.extend([(before.index, " (pipefail +o; "), (end_of(pipeline, rest), ")")]);
+                let before = keywords
+                    .last()
+                    .map_or(&tokens[start].location().start, |it| &it.location().end);
+                insertions.extend([
+                    (before.index, " (pipefail +o; "),
+                    (end_of(pipeline, rest), ")"),
+                ]);
             } else if !is(&tokens[start], &["yes"]) {
-                insertions.insert((reader.location().end.index - reader.to_str().len(), "drained "));
+                insertions.insert((
+                    reader.location().end.index - reader.to_str().len(),
+                    "drained ",
+                ));
             }
         }
     }
@@ -77,19 +85,29 @@ fn split_at_end<'a>(tokens: &'a [Token], ends: &[&str]) -> (&'a [Token], &'a [To
 
 /// The keywords before the pipeline that `tokens` end in, and the index of its first token.
 fn pipeline_start(tokens: &[Token]) -> (&[Token], usize) {
-    let is_keyword = |token: &&Token| is(token, CONDITIONS) || is(token, &["then", "else", "do", "{"]);
+    let is_keyword =
+        |token: &&Token| is(token, CONDITIONS) || is(token, &["then", "else", "do", "{"]);
     let starts = (0..tokens.len())
         .rev()
         .filter(|&at| at == 0 || is(&tokens[at - 1], PIPELINE_ENDS) || is(&tokens[at - 1], &["("]));
     let mut starts = starts.map(|at| (at, at + tokens[at..].iter().take_while(is_keyword).count()));
-    let (from, start) = starts.find(|(_, start)| is_complete(&tokens[*start..])).unwrap_or_default();
+    let (from, start) = starts
+        .find(|(_, start)| is_complete(&tokens[*start..]))
+        .unwrap_or_default();
     (&tokens[from..start], start)
 }
 
 /// The character offset at which a command ends. The body of a here-document lies after the `rest` begins.
 fn end_of(command: &[Token], rest: &[Token]) -> usize {
-    let limit = rest.first().map_or(usize::MAX, |token| token.location().end.index);
-    command.iter().map(|token| token.location().end.index).filter(|end| *end < limit).max().unwrap_or(0)
+    let limit = rest
+        .first()
+        .map_or(usize::MAX, |token| token.location().end.index);
+    command
+        .iter()
+        .map(|token| token.location().end.index)
+        .filter(|end| *end < limit)
+        .max()
+        .unwrap_or(0)
 }
 
 /// Whether the last command reports a failure or leaves a loop, so that the commands before it are conditions.

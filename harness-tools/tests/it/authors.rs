@@ -3,7 +3,8 @@
 use std::{fs, io::Write, time::Duration};
 
 use harness_core::{
-    Answer, Builder, Context, Contract, Harness, Receipt, Risk, Status, SubAgent, Value, async_trait, json,
+    Answer, Builder, Context, Contract, Harness, Receipt, Risk, Status, SubAgent, Value,
+    async_trait, json,
     model::Reply,
     testing::Scripted,
     tool::Undo,
@@ -38,25 +39,42 @@ fn harness(builder: Builder) -> Harness {
 }
 
 /// Runs the task, and at pause 1 has a person run a line of their own.
-async fn meanwhile(scene: &Scene, harness: &Harness, task: impl Into<Contract>, theirs: &str) -> Receipt {
+async fn meanwhile(
+    scene: &Scene,
+    harness: &Harness,
+    task: impl Into<Contract>,
+    theirs: &str,
+) -> Receipt {
     let person = async {
         while !scene.at(SIGNS).join("at-1").exists() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         scene.sh(&format!("{theirs}; : >{SIGNS}/go-1"));
     };
-    let both = async { tokio::join!(async { harness.run(task).id("run").await.unwrap() }, person).0 };
+    let both =
+        async { tokio::join!(async { harness.run(task).id("run").await.unwrap() }, person).0 };
     tokio::time::timeout(LONG, both).await.unwrap()
 }
 
 #[tokio::test]
 async fn undo_leaves_what_a_person_did_during_a_command() {
     needs_sandbox!();
-    let scene = scene(&[("ours", "old"), ("edited", "old"), ("removed", "old"), ("opened", "old")]);
-    let harness = harness(scene.builder(&[run_command(format!("echo new >ours; : >>opened; {}", pause(1)))]));
+    let scene = scene(&[
+        ("ours", "old"),
+        ("edited", "old"),
+        ("removed", "old"),
+        ("opened", "old"),
+    ]);
+    let harness = harness(scene.builder(&[run_command(format!(
+        "echo new >ours; : >>opened; {}",
+        pause(1)
+    ))]));
     let theirs = "printf theirs | tee edited opened >added; rm removed; mkdir hollow";
     let receipt = meanwhile(&scene, &harness, "Work", theirs).await;
-    assert_eq!((changed(&receipt), receipt.risks()), (vec!["ours"], &[][..]));
+    assert_eq!(
+        (changed(&receipt), receipt.risks()),
+        (vec!["ours"], &[][..])
+    );
     assert!(harness.undo("run").await.unwrap().is_complete());
     assert_eq!(
         ["ours", "edited", "opened", "added"].map(|path| scene.read(path)),
@@ -68,16 +86,34 @@ async fn undo_leaves_what_a_person_did_during_a_command() {
 #[tokio::test]
 async fn a_file_that_both_changed_is_reported_and_the_persons_bytes_survive() {
     needs_sandbox!();
-    let scene = scene(&[("after", "old"), ("before", "old"), ("between", "old"), ("held", "old")]);
+    let scene = scene(&[
+        ("after", "old"),
+        ("before", "old"),
+        ("between", "old"),
+        ("held", "old"),
+    ]);
     let first = "echo new | tee after >between; exec 9>>held; echo new >&9";
-    let line = format!("{first}; {}; echo newer | tee before >between; rm added", pause(1));
+    let line = format!(
+        "{first}; {}; echo newer | tee before >between; rm added",
+        pause(1)
+    );
     let harness = harness(scene.builder(&[run_command(line)]));
     let theirs = "printf theirs | tee after before between added >saved; mv saved held";
     let receipt = meanwhile(&scene, &harness, "Work", theirs).await;
     let paths = ["added", "after", "before", "between", "held"];
     assert_eq!(receipt.risks().len(), paths.len(), "{receipt}");
-    assert!(paths.iter().zip(receipt.risks()).all(|(path, risk)| risk.contains(&format!("changed {path} while"))));
-    let copies = fs::read_dir(scene.at(".harness/replaced")).unwrap().next().unwrap().unwrap().path();
+    assert!(
+        paths
+            .iter()
+            .zip(receipt.risks())
+            .all(|(path, risk)| risk.contains(&format!("changed {path} while")))
+    );
+    let copies = fs::read_dir(scene.at(".harness/replaced"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     assert_eq!(fs::read_to_string(copies.join("added")).unwrap(), "theirs");
 
     scene.folder.prune(&harness, Duration::ZERO).await.unwrap();
@@ -108,12 +144,27 @@ async fn every_way_to_write_is_seen() {
         "echo new >a; unshare -Urm sh -c 'mount --bind d /tmp && echo new >/tmp/b'",
     ];
     for way in ways {
-        let scene = scene(&[("a", "old"), ("d/b", "old"), ("d/deep/c", "old"), ("twin-1", "old"), ("Cargo.toml", "")]);
+        let scene = scene(&[
+            ("a", "old"),
+            ("d/b", "old"),
+            ("d/deep/c", "old"),
+            ("twin-1", "old"),
+            ("Cargo.toml", ""),
+        ]);
         scene.sh("ln twin-1 twin-2");
-        let (before, harness) = (scene.tree(), harness(scene.builder(&[run_command(way.into())])));
+        let (before, harness) = (
+            scene.tree(),
+            harness(scene.builder(&[run_command(way.into())])),
+        );
         let receipt = harness.run("Work").await.unwrap();
-        assert!(scene.tree() != before && receipt.risks().is_empty(), "{way}: {receipt}");
-        assert!(harness.undo(receipt.run()).await.unwrap().is_complete(), "{way}");
+        assert!(
+            scene.tree() != before && receipt.risks().is_empty(),
+            "{way}: {receipt}"
+        );
+        assert!(
+            harness.undo(receipt.run()).await.unwrap().is_complete(),
+            "{way}"
+        );
         assert_eq!(scene.tree(), before, "{way}");
     }
 }
@@ -121,21 +172,36 @@ async fn every_way_to_write_is_seen() {
 #[tokio::test]
 async fn a_persons_change_that_the_rules_would_forbid_stays_unless_they_disown_it() {
     needs_sandbox!();
-    for (answer, expected) in [(Answer::Approve, "theirs"), (Answer::reject("not mine"), "old")] {
+    for (answer, expected) in [
+        (Answer::Approve, "theirs"),
+        (Answer::reject("not mine"), "old"),
+    ] {
         let scene = scene(&[("config/theirs", "old"), ("config/ours", "old")]);
-        let builder = scene.builder(&[run_command(format!("printf new >config/ours; {}", pause(1)))]);
+        let builder = scene.builder(&[run_command(format!(
+            "printf new >config/ours; {}",
+            pause(1)
+        ))]);
         let harness = harness(builder.policy(Rules::builder().ask(["config/**"]).build().unwrap()));
         let mut receipt = meanwhile(&scene, &harness, "Work", "printf theirs >config/theirs").await;
-        assert_eq!([scene.read("config/theirs"), scene.read("config/ours")], ["theirs", "old"]);
+        assert_eq!(
+            [scene.read("config/theirs"), scene.read("config/ours")],
+            ["theirs", "old"]
+        );
         for (path, answer) in [("config/theirs", answer), ("config/ours", Answer::Approve)] {
             let request = &receipt.waiting_for()[0];
             assert!(request.reason.contains(path), "{}", request.reason);
             harness.answer("run", request.id, answer).await.unwrap();
             receipt = harness.resume("run").await.unwrap();
         }
-        assert_eq!((changed(&receipt), scene.read("config/ours")), (vec!["config/ours"], "new".into()));
+        assert_eq!(
+            (changed(&receipt), scene.read("config/ours")),
+            (vec!["config/ours"], "new".into())
+        );
         harness.undo("run").await.unwrap();
-        assert_eq!([scene.read("config/theirs"), scene.read("config/ours")], [expected, "old"]);
+        assert_eq!(
+            [scene.read("config/theirs"), scene.read("config/ours")],
+            [expected, "old"]
+        );
     }
 }
 
@@ -145,10 +211,20 @@ struct Looks;
 #[async_trait]
 impl Verifier for Looks {
     async fn verify(&self, candidate: &Candidate) -> Verdict {
-        let (cx, wait) = (candidate.cx(), candidate.answer().map_or(":".into(), |_| pause(1)));
+        let (cx, wait) = (
+            candidate.cx(),
+            candidate.answer().map_or(":".into(), |_| pause(1)),
+        );
         let line = format!("grep -q good a; found=$?; echo $found >report; {wait}; exit $found");
-        let ran = Shell::default().run(&line, cx.workspace().unwrap().root(), LONG, cx).await.unwrap();
-        if ran.success() { Verdict::pass("good") } else { Verdict::inconclusive("not good") }
+        let ran = Shell::default()
+            .run(&line, cx.workspace().unwrap().root(), LONG, cx)
+            .await
+            .unwrap();
+        if ran.success() {
+            Verdict::pass("good")
+        } else {
+            Verdict::inconclusive("not good")
+        }
     }
 }
 
@@ -157,8 +233,17 @@ async fn a_persons_edit_during_a_check_makes_its_evidence_stale() {
     needs_sandbox!();
     let scene = scene(&[("a", "good")]);
     let harness = harness(scene.builder(&[]).verifier("looks", Looks));
-    let receipt = meanwhile(&scene, &harness, Contract::new("Work").done_when("looks"), "printf bad >a").await;
-    assert_eq!((receipt.status(), changed(&receipt)), (Status::Unverified, vec!["report"]));
+    let receipt = meanwhile(
+        &scene,
+        &harness,
+        Contract::new("Work").done_when("looks"),
+        "printf bad >a",
+    )
+    .await;
+    assert_eq!(
+        (receipt.status(), changed(&receipt)),
+        (Status::Unverified, vec!["report"])
+    );
     harness.undo("run").await.unwrap();
     assert!(scene.read("a") == "bad" && !scene.at("report").exists());
 }
@@ -168,10 +253,23 @@ async fn a_persons_edit_during_a_check_is_not_held_to_the_rules() {
     needs_sandbox!();
     let scene = scene(&[("a", "bad"), ("config/a", "old")]);
     let rules = Rules::builder().ask(["config/**"]).build().unwrap();
-    let harness = harness(scene.builder(&[edit("a", "bad", "good")]).verifier("looks", Looks).policy(rules));
-    let receipt =
-        meanwhile(&scene, &harness, Contract::new("Work").done_when("looks"), "printf theirs >config/a").await;
-    assert_eq!((receipt.status(), scene.read("config/a")), (Status::Verified, "theirs".into()));
+    let harness = harness(
+        scene
+            .builder(&[edit("a", "bad", "good")])
+            .verifier("looks", Looks)
+            .policy(rules),
+    );
+    let receipt = meanwhile(
+        &scene,
+        &harness,
+        Contract::new("Work").done_when("looks"),
+        "printf theirs >config/a",
+    )
+    .await;
+    assert_eq!(
+        (receipt.status(), scene.read("config/a")),
+        (Status::Verified, "theirs".into())
+    );
 }
 
 #[tokio::test]
@@ -179,7 +277,11 @@ async fn an_ignored_log_that_grows_during_every_check_leaves_its_evidence_fresh(
     needs_sandbox!();
     let scene = scene(&[("a", "bad"), (".gitignore", "log")]);
     let mut log = fs::File::create(scene.at("log")).unwrap();
-    let harness = harness(scene.builder(&[edit("a", "bad", "good")]).verifier("looks", Looks));
+    let harness = harness(
+        scene
+            .builder(&[edit("a", "bad", "good")])
+            .verifier("looks", Looks),
+    );
     let logging = async {
         loop {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -193,7 +295,10 @@ async fn an_ignored_log_that_grows_during_every_check_leaves_its_evidence_fresh(
         receipt = async { harness.run(Contract::new("Work").done_when("looks")).await.unwrap() } => receipt,
         () = logging => unreachable!(),
     };
-    assert_eq!((receipt.status(), changed(&receipt)), (Status::Verified, vec!["a", "report"]));
+    assert_eq!(
+        (receipt.status(), changed(&receipt)),
+        (Status::Verified, vec!["a", "report"])
+    );
     assert_eq!(scene.read("log"), "a check runs\n");
 }
 
@@ -201,10 +306,16 @@ async fn an_ignored_log_that_grows_during_every_check_leaves_its_evidence_fresh(
 async fn undo_leaves_what_a_person_did_during_a_hook() {
     needs_sandbox!();
     let scene = scene(&[("a", "old"), ("b", "old")]);
-    let hook = AfterEdit::new(Shell::default(), ["a"]).unwrap().format("echo ! >>{files}").lint(pause(1));
+    let hook = AfterEdit::new(Shell::default(), ["a"])
+        .unwrap()
+        .format("echo ! >>{files}")
+        .lint(pause(1));
     let harness = harness(scene.builder(&[edit("a", "old", "new")]).hook(hook));
     let receipt = meanwhile(&scene, &harness, "Work", "printf theirs >b").await;
-    assert_eq!((changed(&receipt), scene.read("a")), (vec!["a"], "new!\n".into()));
+    assert_eq!(
+        (changed(&receipt), scene.read("a")),
+        (vec!["a"], "new!\n".into())
+    );
     assert!(harness.undo("run").await.unwrap().is_complete());
     assert_eq!([scene.read("a"), scene.read("b")], ["old", "theirs"]);
 }
@@ -216,12 +327,20 @@ async fn a_tool_owns_what_it_writes_around_its_commands() {
     let work = |_: Line, cx: Context| async move {
         let root = cx.workspace().unwrap().root();
         fs::write(root.join("a"), "one").unwrap();
-        Shell::default().run(&format!("echo two >>a; {}", pause(1)), root, LONG, &cx).await.unwrap();
+        Shell::default()
+            .run(&format!("echo two >>a; {}", pause(1)), root, LONG, &cx)
+            .await
+            .unwrap();
         fs::rename(root.join("a"), root.join("c")).is_ok()
     };
-    let tool = tool_with("work", "", work).risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace));
+    let tool = tool_with("work", "", work)
+        .risk(Risk::Reversible)
+        .with_spec(|spec| spec.undo(Undo::Workspace));
     let harness = harness(scene.builder(&[("work", json!({"line": ""}))]).tool(tool));
-    assert_eq!(changed(&meanwhile(&scene, &harness, "Work", "printf theirs >b").await), ["c"]);
+    assert_eq!(
+        changed(&meanwhile(&scene, &harness, "Work", "printf theirs >b").await),
+        ["c"]
+    );
     assert_eq!(harness.undo("run").await.unwrap().restored, ["c"]);
     assert_eq!(scene.read("b"), "theirs");
 }
@@ -232,9 +351,23 @@ async fn undo_leaves_what_a_person_did_during_a_sub_agents_command() {
     let scene = scene(&[("a", "old"), ("b", "old")]);
     let (tool, args) = run_command(format!("echo new >a; mkdir hollow; {}", pause(1)));
     let delegate = Reply::call("helper", json!({"objective": "Work"}));
-    let model = Scripted::new([delegate, Reply::call(tool, args), Reply::text("Done."), Reply::text("Done.")]);
-    let harness = harness(Harness::builder(model).workspace(scene.folder.clone()).tool(SubAgent::new("helper", "")));
-    assert_eq!(changed(&meanwhile(&scene, &harness, "Work", "printf theirs >b").await), ["a"]);
+    let model = Scripted::new([
+        delegate,
+        Reply::call(tool, args),
+        Reply::text("Done."),
+        Reply::text("Done."),
+    ]);
+    let harness = harness(
+        Harness::builder(model)
+            .workspace(scene.folder.clone())
+            .tool(SubAgent::new("helper", "")),
+    );
+    assert_eq!(
+        changed(&meanwhile(&scene, &harness, "Work", "printf theirs >b").await),
+        ["a"]
+    );
     assert!(harness.undo("run").await.unwrap().is_complete());
-    assert!([scene.read("a"), scene.read("b")] == ["old", "theirs"] && !scene.at("hollow").exists());
+    assert!(
+        [scene.read("a"), scene.read("b")] == ["old", "theirs"] && !scene.at("hollow").exists()
+    );
 }

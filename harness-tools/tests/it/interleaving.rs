@@ -90,8 +90,14 @@ struct World {
 impl World {
     fn person(&mut self, path: &'static str) {
         self.writes += 1;
-        let (file, text) = (self.root.join(path), format!("line by a person, {}\n", self.writes));
-        let _ = (fs::create_dir_all(file.parent().unwrap()), fs::remove_file(&file));
+        let (file, text) = (
+            self.root.join(path),
+            format!("line by a person, {}\n", self.writes),
+        );
+        let _ = (
+            fs::create_dir_all(file.parent().unwrap()),
+            fs::remove_file(&file),
+        );
         if fs::write(file, &text).is_ok() {
             self.theirs.insert(path, text);
         }
@@ -105,14 +111,19 @@ impl World {
                 None => break,
                 Some(Move::Write(path)) => vec![write(path, &text), read(path)],
                 Some(Move::Edit(path)) => vec![edit(path, "line", &text)],
-                Some(Move::Append(path)) => vec![("append_file", json!({"path": path, "content": text}))],
+                Some(Move::Append(path)) => {
+                    vec![("append_file", json!({"path": path, "content": text}))]
+                }
                 Some(Move::Delete(path)) => vec![("delete_file", json!({"path": path}))],
                 Some(Move::Command(line)) => vec![command(line)],
                 Some(Move::Person(path)) => (self.person(path), vec![]).1,
                 Some(Move::Crash(after, path)) => (self.crash = Some((after, path)), vec![]).1,
                 Some(Move::Undo(step, redo)) => (self.undo = Some((step, redo)), vec![]).1,
             };
-            self.replies = calls.into_iter().map(|(tool, args)| Reply::call(tool, args)).collect();
+            self.replies = calls
+                .into_iter()
+                .map(|(tool, args)| Reply::call(tool, args))
+                .collect();
         }
         self.replies.pop().unwrap_or_else(|| Reply::text("Done."))
     }
@@ -127,10 +138,12 @@ impl World {
         self.crash.iter_mut().for_each(|(after, _)| *after -= 1);
         for record in records {
             match &record.event {
-                Event::Replied { reply, .. } => {
-                    self.tools.extend(reply.calls().map(|call| (call.id.0, call.name.to_string())))
+                Event::Replied { reply, .. } => self
+                    .tools
+                    .extend(reply.calls().map(|call| (call.id.0, call.name.to_string()))),
+                Event::CallStarted { call, .. } => {
+                    self.open_call = self.tools.get(&call.0).cloned()
                 }
-                Event::CallStarted { call, .. } => self.open_call = self.tools.get(&call.0).cloned(),
                 Event::Changed { .. } => self.open_call = None,
                 _ => {}
             }
@@ -140,12 +153,20 @@ impl World {
 
     /// The paths that hold just what the person last wrote.
     fn intact(&self) -> Vec<&'static str> {
-        let holds = |path: &str, text: &str| fs::read_to_string(self.root.join(path)).is_ok_and(|found| found == text);
-        self.theirs.iter().filter(|(path, text)| holds(path, text)).map(|(path, _)| *path).collect()
+        let holds = |path: &str, text: &str| {
+            fs::read_to_string(self.root.join(path)).is_ok_and(|found| found == text)
+        };
+        self.theirs
+            .iter()
+            .filter(|(path, text)| holds(path, text))
+            .map(|(path, _)| *path)
+            .collect()
     }
 }
 
-async fn despite_crashes<T, F: Future<Output = harness_core::Result<T>>>(attempt: impl Fn() -> F) -> T {
+async fn despite_crashes<T, F: Future<Output = harness_core::Result<T>>>(
+    attempt: impl Fn() -> F,
+) -> T {
     loop {
         match attempt().await {
             Err(harness_core::Error::Store(_)) => {}
@@ -155,19 +176,33 @@ async fn despite_crashes<T, F: Future<Output = harness_core::Result<T>>>(attempt
 }
 
 async fn play(mut moves: Vec<Move>, last_crash: Option<(u8, Option<&'static str>)>) -> World {
-    let scene = Scene::in_memory(&[("a", "line a\n"), ("b", "line b\n"), ("d/c", "line c\n"), ("f", "line f\n")]);
+    let scene = Scene::in_memory(&[
+        ("a", "line a\n"),
+        ("b", "line b\n"),
+        ("d/c", "line c\n"),
+        ("f", "line f\n"),
+    ]);
     scene.sh("mkdir empty");
     moves.reverse();
     let (before, root) = (scene.tree(), scene.folder.root().to_owned());
-    let shared = Arc::new(Mutex::new(World { root: root.clone(), moves, ..World::default() }));
+    let shared = Arc::new(Mutex::new(World {
+        root: root.clone(),
+        moves,
+        ..World::default()
+    }));
     let world = || shared.lock().unwrap();
     let (model, tap) = (shared.clone(), shared.clone());
-    let harness = Harness::builder(Scripted::from_fn(move |_, _| Ok(model.lock().unwrap().reply())))
-        .workspace_for(move |_, _: Value| Folder::open(&root))
-        .store(Tapped(MemoryStore::default(), move |records: &[Record]| tap.lock().unwrap().survives(records)))
-        .tools(files::tools())
-        .tool(sh())
-        .limits(Limits::none());
+    let harness = Harness::builder(Scripted::from_fn(move |_, _| {
+        Ok(model.lock().unwrap().reply())
+    }))
+    .workspace_for(move |_, _: Value| Folder::open(&root))
+    .store(Tapped(
+        MemoryStore::default(),
+        move |records: &[Record]| tap.lock().unwrap().survives(records),
+    ))
+    .tools(files::tools())
+    .tool(sh())
+    .limits(Limits::none());
     let harness = harness.build().unwrap();
 
     let _ = harness.run("Work").id("run").await;
@@ -178,7 +213,10 @@ async fn play(mut moves: Vec<Move>, last_crash: Option<(u8, Option<&'static str>
         if let Some((step, redo)) = undo {
             let intact = world().intact();
             despite_crashes(|| harness.undo_from("run", step)).await;
-            assert!(intact.iter().all(|path| world().intact().contains(path)), "undo overwrote one of {intact:?}");
+            assert!(
+                intact.iter().all(|path| world().intact().contains(path)),
+                "undo overwrote one of {intact:?}"
+            );
             if redo {
                 despite_crashes(|| harness.redo("run")).await;
             }
@@ -194,18 +232,46 @@ async fn play(mut moves: Vec<Move>, last_crash: Option<(u8, Option<&'static str>
     let (world, after) = (std::mem::take(&mut *world()), scene.tree());
     if world.crashed_in_command {
         // Nobody can tell whose those changes were: each is listed, and what it replaced is still saved.
-        for path in world.theirs.keys().filter(|path| !world.intact().contains(path)) {
-            assert!(report.left.iter().any(|left| left == path), "{path} is not listed in {report:?}");
-            let saved =
-                fs::read_dir(scene.at(".harness/snapshots")).unwrap().flat_map(|pack| fs::read(pack.unwrap().path()));
-            assert!(saved.into_iter().any(|bytes| String::from_utf8_lossy(&bytes).contains(&world.theirs[path])));
+        for path in world
+            .theirs
+            .keys()
+            .filter(|path| !world.intact().contains(path))
+        {
+            assert!(
+                report.left.iter().any(|left| left == path),
+                "{path} is not listed in {report:?}"
+            );
+            let saved = fs::read_dir(scene.at(".harness/snapshots"))
+                .unwrap()
+                .flat_map(|pack| fs::read(pack.unwrap().path()));
+            assert!(
+                saved
+                    .into_iter()
+                    .any(|bytes| String::from_utf8_lossy(&bytes).contains(&world.theirs[path]))
+            );
         }
     } else if world.theirs.is_empty() {
-        assert!(after == before && report.is_complete(), "{before:?}\n{after:?}\n{report:?}");
+        assert!(
+            after == before && report.is_complete(),
+            "{before:?}\n{after:?}\n{report:?}"
+        );
     } else {
-        assert_eq!(world.intact().len(), world.theirs.len(), "{:?}\n{after:?}\n{report:?}", world.theirs);
-        for path in PATHS.iter().chain(&["f", "f/g"]).filter(|path| !world.theirs.contains_key(*path)) {
-            assert_eq!(after.get(Path::new(path)), before.get(Path::new(path)), "{path}");
+        assert_eq!(
+            world.intact().len(),
+            world.theirs.len(),
+            "{:?}\n{after:?}\n{report:?}",
+            world.theirs
+        );
+        for path in PATHS
+            .iter()
+            .chain(&["f", "f/g"])
+            .filter(|path| !world.theirs.contains_key(*path))
+        {
+            assert_eq!(
+                after.get(Path::new(path)),
+                before.get(Path::new(path)),
+                "{path}"
+            );
         }
     }
     world
@@ -220,7 +286,10 @@ fn a_persons_bytes_are_never_lost_and_without_one_undo_is_exact() {
         max_shrink_iters: 200,
         ..Config::default()
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     let last_crash = option::weighted(0.4, (0..3u8, option::weighted(0.4, select(&PATHS[..]))));
     let kinds = Mutex::new(HashMap::<_, u32>::new());
     let outcome = TestRunner::new(config).run(&(moves(), last_crash), |(moves, last_crash)| {
@@ -228,10 +297,18 @@ fn a_persons_bytes_are_never_lost_and_without_one_undo_is_exact() {
         *kinds
             .lock()
             .unwrap()
-            .entry((world.theirs.is_empty(), world.crashes > 0, world.crashed_in_command))
+            .entry((
+                world.theirs.is_empty(),
+                world.crashes > 0,
+                world.crashed_in_command,
+            ))
             .or_default() += 1;
         Ok(())
     });
     outcome.unwrap();
-    assert_eq!(kinds.lock().unwrap().len(), 6, "some kind of history never came up: {kinds:?}");
+    assert_eq!(
+        kinds.lock().unwrap().len(),
+        6,
+        "some kind of history never came up: {kinds:?}"
+    );
 }

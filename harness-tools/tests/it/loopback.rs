@@ -25,9 +25,14 @@ pub enum Answer {
 }
 
 pub fn answer(status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Answer {
-    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let headers: String = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     let length = body.as_ref().len();
-    let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n");
+    let head = format!(
+        "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n"
+    );
     Answer::Bytes([head.as_bytes(), body.as_ref()].concat())
 }
 
@@ -39,11 +44,15 @@ pub struct Loopback {
 impl Loopback {
     pub async fn start(respond: impl Fn(&Seen) -> Answer + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let server = Self { host: listener.local_addr().unwrap().to_string(), seen: Arc::default() };
+        let server = Self {
+            host: listener.local_addr().unwrap().to_string(),
+            seen: Arc::default(),
+        };
         let (respond, log) = (Arc::new(respond), server.seen.clone());
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (mut stream, respond, log) = (BufReader::new(stream), respond.clone(), log.clone());
+                let (mut stream, respond, log) =
+                    (BufReader::new(stream), respond.clone(), log.clone());
                 tokio::spawn(async move {
                     let seen = read(&mut stream).await?;
                     log.lock().unwrap().push(seen.clone());
@@ -71,12 +80,23 @@ async fn read(stream: &mut BufReader<TcpStream>) -> Option<Seen> {
     let mut lines = (&mut *stream).lines();
     let first = lines.next_line().await.ok()??;
     let mut words = first.split(' ').map(String::from);
-    let mut seen = Seen { method: words.next()?, path: words.next()?, ..Seen::default() };
+    let mut seen = Seen {
+        method: words.next()?,
+        path: words.next()?,
+        ..Seen::default()
+    };
     while let Some((name, value)) = lines.next_line().await.ok()??.split_once(": ") {
         seen.headers.insert(name.to_lowercase(), value.into());
     }
-    let length = seen.headers.get("content-length").map_or(0, |length| length.parse().unwrap());
-    stream.take(length).read_to_string(&mut seen.body).await.ok()?;
+    let length = seen
+        .headers
+        .get("content-length")
+        .map_or(0, |length| length.parse().unwrap());
+    stream
+        .take(length)
+        .read_to_string(&mut seen.body)
+        .await
+        .ok()?;
     Some(seen)
 }
 

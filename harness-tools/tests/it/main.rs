@@ -58,5 +58,8 @@ mod undo;
 
 /// `text` with the tags cut from its placeholders.
 fn untagged(text: impl AsRef<str>) -> String {
-    regex::Regex::new(r"\]\[[0-9a-f]{6}\]").unwrap().replace_all(text.as_ref(), "]").into()
+    regex::Regex::new(r"\]\[[0-9a-f]{6}\]")
+        .unwrap()
+        .replace_all(text.as_ref(), "]")
+        .into()
 }

@@ -22,27 +22,47 @@ impl Project {
     fn new(snapshots: Option<&str>) -> Self {
         let mut settings = FolderSettings::default();
         settings.snapshots = snapshots.map(Into::into);
-        let mut project = Self { scene: Scene::new(&[("f", "0")]), store: Arc::default(), settings };
+        let mut project = Self {
+            scene: Scene::new(&[("f", "0")]),
+            store: Arc::default(),
+            settings,
+        };
         project.open("work");
         project
     }
 
     fn open(&mut self, name: &str) {
-        self.scene.folder = self.settings.open(self.scene.outside.path().join(name)).unwrap();
+        self.scene.folder = self
+            .settings
+            .open(self.scene.outside.path().join(name))
+            .unwrap();
     }
 
     fn rename(&mut self) {
-        fs::rename(self.scene.folder.root(), self.scene.outside.path().join("renamed")).unwrap();
+        fs::rename(
+            self.scene.folder.root(),
+            self.scene.outside.path().join("renamed"),
+        )
+        .unwrap();
         self.open("renamed");
     }
 
     fn harness(&self, place: fn(Builder, &Folder) -> Builder) -> Harness {
-        let builder = self.scene.builder(&[edit("f", "0", "1"), edit("f", "1", "2")]);
-        place(builder.store(self.store.clone()), &self.scene.folder).build().unwrap()
+        let builder = self
+            .scene
+            .builder(&[edit("f", "0", "1"), edit("f", "1", "2")]);
+        place(builder.store(self.store.clone()), &self.scene.folder)
+            .build()
+            .unwrap()
     }
 
     async fn take_one_step(&self, place: fn(Builder, &Folder) -> Builder) {
-        self.harness(place).run("Count").id("r").limits(steps(1)).await.unwrap();
+        self.harness(place)
+            .run("Count")
+            .id("r")
+            .limits(steps(1))
+            .await
+            .unwrap();
     }
 }
 
@@ -61,7 +81,12 @@ async fn a_renamed_project_resumes_sends_forks_prunes_and_undoes() {
         assert_eq!(project.scene.read("f"), "2");
         harness.send("r", "Thanks").await.unwrap();
         harness.fork("r", 3).await.unwrap();
-        project.scene.folder.prune(&harness, Duration::ZERO).await.unwrap();
+        project
+            .scene
+            .folder
+            .prune(&harness, Duration::ZERO)
+            .await
+            .unwrap();
         assert_eq!(harness.undo("r").await.unwrap().restored, ["f"]);
         assert_eq!(project.scene.read("f"), "0");
     }
@@ -75,8 +100,19 @@ async fn a_dry_run_goes_on_in_its_copy_after_a_rename_and_is_applied_and_undone(
     project.rename();
     let harness = project.harness(plan::real_run);
     harness.resume("r").limits(steps(9)).await.unwrap();
-    assert_eq!([project.scene.read("f"), fs::read_to_string(copy.root().join("f")).unwrap()], ["0", "2"]);
-    Plan::of(&harness, "r").await.unwrap().apply(&project.scene.folder).await.unwrap();
+    assert_eq!(
+        [
+            project.scene.read("f"),
+            fs::read_to_string(copy.root().join("f")).unwrap()
+        ],
+        ["0", "2"]
+    );
+    Plan::of(&harness, "r")
+        .await
+        .unwrap()
+        .apply(&project.scene.folder)
+        .await
+        .unwrap();
     assert_eq!(project.scene.read("f"), "2");
     harness.undo("r").await.unwrap();
     assert_eq!(project.scene.read("f"), "0");
@@ -89,8 +125,16 @@ async fn a_dry_run_and_a_real_one_are_not_taken_for_each_other_after_a_rename() 
         let mut project = Project::new(None);
         project.take_one_step(first).await;
         project.rename();
-        assert!(matches!(project.harness(then).resume("r").await, Err(Error::Elsewhere(_))));
-        project.scene.folder.prune(&testing::builder().build().unwrap(), Duration::ZERO).await.unwrap();
+        assert!(matches!(
+            project.harness(then).resume("r").await,
+            Err(Error::Elsewhere(_))
+        ));
+        project
+            .scene
+            .folder
+            .prune(&testing::builder().build().unwrap(), Duration::ZERO)
+            .await
+            .unwrap();
     }
 }
 
@@ -100,9 +144,20 @@ async fn a_run_follows_its_folder_when_another_takes_the_old_name() {
     project.take_one_step(plan::real_run).await;
     project.rename();
     project.scene.write("../work/f", "1");
-    assert_eq!(project.harness(plan::real_run).undo("r").await.unwrap().restored, ["f"]);
+    assert_eq!(
+        project
+            .harness(plan::real_run)
+            .undo("r")
+            .await
+            .unwrap()
+            .restored,
+        ["f"]
+    );
     project.open("work");
-    assert!(matches!(project.harness(plan::real_run).undo("r").await, Err(Error::Elsewhere(_))));
+    assert!(matches!(
+        project.harness(plan::real_run).undo("r").await,
+        Err(Error::Elsewhere(_))
+    ));
 }
 
 #[tokio::test]
@@ -111,6 +166,9 @@ async fn folders_that_share_snapshots_are_not_taken_for_each_other() {
     project.take_one_step(plan::real_run).await;
     project.scene.write("../other/f", "1");
     project.open("other");
-    assert!(matches!(project.harness(plan::real_run).undo("r").await, Err(Error::Elsewhere(_))));
+    assert!(matches!(
+        project.harness(plan::real_run).undo("r").await,
+        Err(Error::Elsewhere(_))
+    ));
     assert_eq!(project.scene.read("f"), "1");
 }

@@ -52,15 +52,23 @@ impl Workspace for Texts {
     }
 
     async fn checkpoint(&self) -> io::Result<Checkpoint> {
-        let files = tree(&self.0).into_iter().filter(|(path, _)| self.0.join(path).is_file());
-        let texts: BTreeMap<_, _> = files.map(|(path, (_, bytes))| (path, String::from_utf8(bytes).unwrap())).collect();
+        let files = tree(&self.0)
+            .into_iter()
+            .filter(|(path, _)| self.0.join(path).is_file());
+        let texts: BTreeMap<_, _> = files
+            .map(|(path, (_, bytes))| (path, String::from_utf8(bytes).unwrap()))
+            .collect();
         Ok(Checkpoint(serde_json::to_string(&texts)?.into()))
     }
 
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
         let from: BTreeMap<String, String> = serde_json::from_str(&from.0)?;
         let to: BTreeMap<String, String> = serde_json::from_str(&to.0)?;
-        let paths: BTreeSet<_> = from.keys().chain(to.keys()).filter(|path| from.get(*path) != to.get(*path)).collect();
+        let paths: BTreeSet<_> = from
+            .keys()
+            .chain(to.keys())
+            .filter(|path| from.get(*path) != to.get(*path))
+            .collect();
         let change = |path: &String| Change {
             path: path.clone(),
             before: from.get(path).cloned(),
@@ -72,7 +80,11 @@ impl Workspace for Texts {
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
         for change in changes.iter().rev() {
             let file = self.0.join(&change.path);
-            assert_eq!(fs::read_to_string(&file).ok(), change.after, "it is given only its own versions");
+            assert_eq!(
+                fs::read_to_string(&file).ok(),
+                change.after,
+                "it is given only its own versions"
+            );
             match &change.before {
                 Some(text) => fs::write(file, text)?,
                 None => fs::remove_file(file)?,
@@ -95,7 +107,9 @@ const KINDS: [Install; 2] = [
 
 fn builder(install: Install, scene: &Scene, calls: &[(&str, Value)]) -> Builder {
     let allow = harness_core::policy(|_| Decision::Allow);
-    install(scene.builder(calls), scene).tool(Shell::default().tool()).policy(allow)
+    install(scene.builder(calls), scene)
+        .tool(Shell::default().tool())
+        .policy(allow)
 }
 
 fn run(command: &str) -> (&'static str, Value) {
@@ -107,8 +121,15 @@ async fn edits_hooks_and_commands_are_in_the_receipt_and_are_undone() {
     for install in KINDS {
         let scene = Scene::new(&[("a.txt", "one\n"), ("old", "x\n")]);
         let before = scene.tree();
-        let calls = [read("a.txt"), edit("a.txt", "one", "two"), write("b", "new\n"), run("mv old moved")];
-        let hook = AfterEdit::new(Shell::default(), ["*.txt"]).unwrap().format("echo formatted >> {files}");
+        let calls = [
+            read("a.txt"),
+            edit("a.txt", "one", "two"),
+            write("b", "new\n"),
+            run("mv old moved"),
+        ];
+        let hook = AfterEdit::new(Shell::default(), ["*.txt"])
+            .unwrap()
+            .format("echo formatted >> {files}");
         let harness: Harness = builder(install, &scene, &calls).hook(hook).build().unwrap();
         let receipt = harness.run("Go").await.unwrap();
         assert_eq!(scene.read("a.txt"), "two\nformatted\n");
@@ -123,7 +144,11 @@ async fn path_rules_hold_for_file_tools_links_and_commands() {
     for install in KINDS {
         let scene = Scene::new(&[("src/a", "a\n"), ("private", "p\n")]);
         scene.sh("ln -s ../private src/link");
-        let rules = Rules::builder().write(["src/**"]).deny(["private"]).build().unwrap();
+        let rules = Rules::builder()
+            .write(["src/**"])
+            .deny(["private"])
+            .build()
+            .unwrap();
         let kit = Kit::new(builder(install, &scene, &[]).policy(rules)).await;
         refused(&kit, write("other", "x"), "policy.write").await;
         refused(&kit, read("src/link"), "policy.deny").await;
@@ -141,15 +166,26 @@ async fn git_commits_what_the_run_has_changed() {
         scene.sh("git init -q && git config user.name a && git config user.email a@example.com");
         let kit = Kit::new(builder(install, &scene, &[]).tools(git::tools())).await;
         ok(&kit, write("ours", "x\n")).await;
-        assert!(ok(&kit, ("git_commit", json!({"message": "Add ours"}))).await.ends_with(":\nours"));
+        assert!(
+            ok(&kit, ("git_commit", json!({"message": "Add ours"})))
+                .await
+                .ends_with(":\nours")
+        );
     }
 }
 
 #[tokio::test]
 async fn a_wrapper_keeps_the_secrets_of_its_folder_masked() {
-    let scene = Scene::new(&[(".env", "TOKEN=Fake7Hq2LmT4vB2n\n"), ("notes", "Fake7Hq2LmT4vB2n")]);
+    let scene = Scene::new(&[
+        (".env", "TOKEN=Fake7Hq2LmT4vB2n\n"),
+        ("notes", "Fake7Hq2LmT4vB2n"),
+    ]);
     let kit = Kit::new(builder(KINDS[0], &scene, &[])).await;
-    assert!(ok(&kit, read("notes")).await.starts_with(harness_core::MASK));
+    assert!(
+        ok(&kit, read("notes"))
+            .await
+            .starts_with(harness_core::MASK)
+    );
 }
 
 #[tokio::test]
@@ -158,12 +194,24 @@ async fn a_mirror_lists_compares_and_copies_the_states_of_its_workspace() {
     let workspace: Arc<dyn Workspace> = Arc::new(Texts(scene.folder.root().into()));
     let baseline = workspace.checkpoint().await.unwrap();
     scene.sh("echo two > a; rm -r d; echo x > new");
-    let changes = workspace.changes(&baseline, &workspace.checkpoint().await.unwrap()).await.unwrap();
+    let changes = workspace
+        .changes(&baseline, &workspace.checkpoint().await.unwrap())
+        .await
+        .unwrap();
 
     let mirror = Folder::of(Some(&workspace)).unwrap();
     let files = mirror.files_at(&baseline).await.unwrap();
-    assert_eq!(files.iter().map(|(path, _)| path).collect::<Vec<_>>(), ["a", "d/gone"]);
-    assert!(mirror.diff(&changes).await.unwrap().contains("-one\n+two\n"));
+    assert_eq!(
+        files.iter().map(|(path, _)| path).collect::<Vec<_>>(),
+        ["a", "d/gone"]
+    );
+    assert!(
+        mirror
+            .diff(&changes)
+            .await
+            .unwrap()
+            .contains("-one\n+two\n")
+    );
     let copy = mirror.scratch(&baseline).await.unwrap();
     assert_eq!(fs::read_to_string(copy.root().join("a")).unwrap(), "one\n");
     assert!(copy.apply(&changes).await.unwrap().is_empty());

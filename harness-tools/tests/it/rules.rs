@@ -25,13 +25,19 @@ fn word(decision: Decision) -> &'static str {
     }
 }
 
-async fn judges(scene: &Scene, rules: &RuleSettings, target: fn(String) -> Target, expected: &[(&str, &[&str])]) {
+async fn judges(
+    scene: &Scene,
+    rules: &RuleSettings,
+    target: fn(String) -> Target,
+    expected: &[(&str, &[&str])],
+) {
     let kit = Kit::new(scene.builder(&[]).policy(rules.build().unwrap())).await;
     let mut wrong = Vec::new();
     for (answer, cases) in expected {
         for case in *cases {
             let given = word(kit.context().judge(&target(case.to_string())));
-            wrong.extend((given != *answer).then(|| format!("{given} instead of {answer}: {case}")));
+            wrong
+                .extend((given != *answer).then(|| format!("{given} instead of {answer}: {case}")));
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -39,35 +45,100 @@ async fn judges(scene: &Scene, rules: &RuleSettings, target: fn(String) -> Targe
 
 #[tokio::test]
 async fn no_spelling_of_a_path_gets_round_a_rule() {
-    let scene = Scene::new(&[("src/a", ""), ("docs/a", ""), ("log/a", ""), ("Cargo.toml", "")]);
+    let scene = Scene::new(&[
+        ("src/a", ""),
+        ("docs/a", ""),
+        ("log/a", ""),
+        ("Cargo.toml", ""),
+    ]);
     symlink("../docs", scene.at("src/link")).unwrap();
     symlink("../secrets/new", scene.at("src/dangling")).unwrap();
-    let rules =
-        Rules::builder().write(["./src/", "/*.md"]).ask(["optional: config/**"]).deny(["optional: secrets", "*.pem"]);
-    let (rules, absolute) = (rules.read_only(["optional: src/gen/**"]).append_only(["log"]), scene.at("docs/a"));
-    let denied =
-        ["docs/a", "src/../docs/a", "src/link/a", "src/dangling", absolute.to_str().unwrap(), "../work2/src/a"];
-    let also = ["src//gen/./a", "src/GEN/a", "src/deep/a.pem", "log/a", "lib/src/a", "docs/a.md", "secrets/target/a"];
-    let free = ["src/a", "./src/new/b", "README.md", "target/debug/a", "docs/__pycache__/a.pyc", "log/new"];
-    let expected = [("deny", &denied[..]), ("deny", &also), ("abstain", &free), ("ask", &["config/a"])];
+    let rules = Rules::builder()
+        .write(["./src/", "/*.md"])
+        .ask(["optional: config/**"])
+        .deny(["optional: secrets", "*.pem"]);
+    let (rules, absolute) = (
+        rules
+            .read_only(["optional: src/gen/**"])
+            .append_only(["log"]),
+        scene.at("docs/a"),
+    );
+    let denied = [
+        "docs/a",
+        "src/../docs/a",
+        "src/link/a",
+        "src/dangling",
+        absolute.to_str().unwrap(),
+        "../work2/src/a",
+    ];
+    let also = [
+        "src//gen/./a",
+        "src/GEN/a",
+        "src/deep/a.pem",
+        "log/a",
+        "lib/src/a",
+        "docs/a.md",
+        "secrets/target/a",
+    ];
+    let free = [
+        "src/a",
+        "./src/new/b",
+        "README.md",
+        "target/debug/a",
+        "docs/__pycache__/a.pyc",
+        "log/new",
+    ];
+    let expected = [
+        ("deny", &denied[..]),
+        ("deny", &also),
+        ("abstain", &free),
+        ("ask", &["config/a"]),
+    ];
     judges(&scene, &rules, Target::Write, &expected).await;
-    judges(&scene, &rules, Target::Append, &[("abstain", &["log/a"]), ("deny", &["docs/a"])]).await;
-    judges(&scene, &rules, Target::Delete, &[("abstain", &["src/link"]), ("deny", &["log/a", "src/link/a"])]).await;
-    let expected =
-        [("deny", &["secrets", "a/secrets/b", "src/dangling"][..]), ("abstain", &["", "docs/a", "config/a"])];
+    judges(
+        &scene,
+        &rules,
+        Target::Append,
+        &[("abstain", &["log/a"]), ("deny", &["docs/a"])],
+    )
+    .await;
+    judges(
+        &scene,
+        &rules,
+        Target::Delete,
+        &[
+            ("abstain", &["src/link"]),
+            ("deny", &["log/a", "src/link/a"]),
+        ],
+    )
+    .await;
+    let expected = [
+        ("deny", &["secrets", "a/secrets/b", "src/dangling"][..]),
+        ("abstain", &["", "docs/a", "config/a"]),
+    ];
     judges(&scene, &rules, Target::Read, &expected).await;
 }
 
 #[tokio::test]
-async fn a_directory_that_write_matches_stands_for_its_contents_unless_the_pattern_ends_in_a_star() {
+async fn a_directory_that_write_matches_stands_for_its_contents_unless_the_pattern_ends_in_a_star()
+{
     let rules = Rules::builder().write(["ios/*.xcodeproj", "src/*"]);
-    let expected = [("abstain", &["ios/app.xcodeproj/project", "src/a"][..]), ("deny", &["src/ui/a"])];
+    let expected = [
+        ("abstain", &["ios/app.xcodeproj/project", "src/a"][..]),
+        ("deny", &["src/ui/a"]),
+    ];
     judges(&Scene::new(&[]), &rules, Target::Write, &expected).await;
 }
 
 #[tokio::test]
 async fn a_compound_line_is_judged_part_by_part() {
-    let rules = Rules::builder().allow_commands(["cargo test", "git status", "echo", "cat", "npm run test:*"]);
+    let rules = Rules::builder().allow_commands([
+        "cargo test",
+        "git status",
+        "echo",
+        "cat",
+        "npm run test:*",
+    ]);
     let allowed = [
         "cargo test --lib 2>&1 | cat",
         "git  'status' && echo \"a; b\" # ; rm",
@@ -107,13 +178,19 @@ async fn a_compound_line_is_judged_part_by_part() {
     ];
     // In the sandbox these run, and with none they need approval.
     let unvouched = ["echo a >~/.profile", "cat <../a", "cd / && cargo test"];
-    let expected = [("allow", &allowed[..]), ("ask", &hidden), ("abstain", &unvouched)];
+    let expected = [
+        ("allow", &allowed[..]),
+        ("ask", &hidden),
+        ("abstain", &unvouched),
+    ];
     judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
 }
 
 #[tokio::test]
 async fn a_denied_command_is_seen_through_its_disguises() {
-    let rules = Rules::builder().deny_commands(["git push", "rm -rf"]).ask_commands(["npm publish"]);
+    let rules = Rules::builder()
+        .deny_commands(["git push", "rm -rf"])
+        .ask_commands(["npm publish"]);
     let denied = [
         "git push",
         "ls; /usr/bin/git -C . push origin",
@@ -173,13 +250,23 @@ async fn a_denied_command_is_seen_through_its_disguises() {
         "cat >a <<EOF\ngit push\nEOF",
         "ls &>a 2>&- && ls",
     ];
-    let expected = [("deny", &denied[..]), ("ask", &doubtful), ("abstain", &free)];
+    let expected = [
+        ("deny", &denied[..]),
+        ("ask", &doubtful),
+        ("abstain", &free),
+    ];
     judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
 }
 
 #[tokio::test]
 async fn what_a_line_does_not_show_never_passes_a_rule_that_it_might_match() {
-    let rules = Rules::builder().deny_commands(["git push", "rm -rf", "git reset --hard", "pip install", "kill -s"]);
+    let rules = Rules::builder().deny_commands([
+        "git push",
+        "rm -rf",
+        "git reset --hard",
+        "pip install",
+        "kill -s",
+    ]);
     let denied = [
         "ls | xargs git push",
         "ls | xargs -I{} sh -c 'git push {}'",
@@ -246,7 +333,11 @@ async fn what_a_line_does_not_show_never_passes_a_rule_that_it_might_match() {
         "source .venv/bin/activate",
         "for f in *.rs; do wc -l \"$f\"; done",
     ];
-    let expected = [("deny", &denied[..]), ("ask", &doubtful), ("abstain", &free)];
+    let expected = [
+        ("deny", &denied[..]),
+        ("ask", &doubtful),
+        ("abstain", &free),
+    ];
     judges(&Scene::new(&[]), &rules, Target::Command, &expected).await;
 }
 
@@ -265,7 +356,13 @@ async fn a_line_past_the_limits_is_asked_about() {
         "<<$(\t>&}$(cat ".into(),
     ];
     let lines = lines.each_ref().map(String::as_str);
-    judges(&Scene::new(&[]), &Rules::builder().deny_commands(["rm"]), Target::Command, &[("ask", &lines)]).await;
+    judges(
+        &Scene::new(&[]),
+        &Rules::builder().deny_commands(["rm"]),
+        Target::Command,
+        &[("ask", &lines)],
+    )
+    .await;
 }
 
 proptest! {
@@ -291,17 +388,50 @@ proptest! {
 
 #[tokio::test]
 async fn hosts_and_branches_are_confined_to_their_lists() {
-    let rules = Rules::builder().allow_hosts(["*.Example.com", "[::1]"]).ask_hosts(["pay.example.com"]);
-    let (scene, rules) = (Scene::new(&[]), rules.deny_hosts(["admin.example.com"]).allow_branches(["feature/*"]));
+    let rules = Rules::builder()
+        .allow_hosts(["*.Example.com", "[::1]"])
+        .ask_hosts(["pay.example.com"]);
+    let (scene, rules) = (
+        Scene::new(&[]),
+        rules
+            .deny_hosts(["admin.example.com"])
+            .allow_branches(["feature/*"]),
+    );
     let expected = [
-        ("abstain", &["api.example.com", "API.example.com.:8443", "[::1]"][..]),
+        (
+            "abstain",
+            &["api.example.com", "API.example.com.:8443", "[::1]"][..],
+        ),
         ("ask", &["pay.example.com"]),
-        ("deny", &["Admin.example.com.", "example.com", "badexample.com", "a.example.com.test"]),
+        (
+            "deny",
+            &[
+                "Admin.example.com.",
+                "example.com",
+                "badexample.com",
+                "a.example.com.test",
+            ],
+        ),
     ];
     judges(&scene, &rules, Target::Host, &expected).await;
-    judges(&scene, &rules, Target::Branch, &[("abstain", &["feature/a/b"]), ("deny", &["main", "my/feature/a"])]).await;
+    judges(
+        &scene,
+        &rules,
+        Target::Branch,
+        &[
+            ("abstain", &["feature/a/b"]),
+            ("deny", &["main", "my/feature/a"]),
+        ],
+    )
+    .await;
     let in_full = Rules::builder().deny_branches(["refs/heads/main"]);
-    judges(&scene, &in_full, Target::Branch, &[("abstain", &["feature/a"]), ("deny", &["main"])]).await;
+    judges(
+        &scene,
+        &in_full,
+        Target::Branch,
+        &[("abstain", &["feature/a"]), ("deny", &["main"])],
+    )
+    .await;
 }
 
 struct Deploy(&'static str, Risk);
@@ -314,7 +444,11 @@ impl TypedTool for Deploy {
     }
 
     fn targets(&self, _: Self::Args, _: &Context) -> Vec<Target> {
-        vec![Target::Write("site/a".into()), Target::Command("make".into()), Target::Host("example.com".into())]
+        vec![
+            Target::Write("site/a".into()),
+            Target::Command("make".into()),
+            Target::Host("example.com".into()),
+        ]
     }
 
     async fn call(&self, _: Self::Args, _: &Context) -> Result<Output, ToolError> {
@@ -324,39 +458,96 @@ impl TypedTool for Deploy {
 
 #[tokio::test]
 async fn only_a_rule_that_names_a_tool_loosens_its_risk() {
-    let within = || Rules::builder().write(["site"]).allow_commands(["make"]).allow_hosts(["example.com"]);
+    let within = || {
+        Rules::builder()
+            .write(["site"])
+            .allow_commands(["make"])
+            .allow_hosts(["example.com"])
+    };
     for (rules, expected) in [
         (within(), ["ask", "deny", "allow"]),
         (within().ask(["optional: site"]), ["ask", "deny", "allow"]),
-        (within().allow_tools(["deploy"]).ask_tools(["wipe"]).deny_tools(["run_*"]), ["allow", "ask", "deny"]),
-        (within().allow_tools(["*"]).read_only(["optional: site"]), ["deny", "deny", "allow"]),
+        (
+            within()
+                .allow_tools(["deploy"])
+                .ask_tools(["wipe"])
+                .deny_tools(["run_*"]),
+            ["allow", "ask", "deny"],
+        ),
+        (
+            within().allow_tools(["*"]).read_only(["optional: site"]),
+            ["deny", "deny", "allow"],
+        ),
     ] {
         let scene = Scene::new(&[]);
-        let builder =
-            scene.builder(&[]).tool(Deploy("deploy", Risk::External)).tool(Deploy("wipe", Risk::Irreversible));
-        let kit = Kit::new(builder.tool(Shell::default().unconfined().tool()).policy(rules.build().unwrap())).await;
+        let builder = scene
+            .builder(&[])
+            .tool(Deploy("deploy", Risk::External))
+            .tool(Deploy("wipe", Risk::Irreversible));
+        let kit = Kit::new(
+            builder
+                .tool(Shell::default().unconfined().tool())
+                .policy(rules.build().unwrap()),
+        )
+        .await;
         let command = kit.decide("run_command", json!({"command": "make"})).await;
-        assert_eq!([kit.decide("deploy", "{}").await, kit.decide("wipe", "{}").await, command].map(word), expected);
+        assert_eq!(
+            [
+                kit.decide("deploy", "{}").await,
+                kit.decide("wipe", "{}").await,
+                command
+            ]
+            .map(word),
+            expected
+        );
     }
 }
 
 #[test]
 fn settings_take_short_forms_and_name_a_wrong_rule() {
     let read = |value| serde_json::from_value::<RuleSettings>(value);
-    let short = read(json!({"write": "src/**", "branches": ["feature/*"], "hosts": null, "commands": {"deny": "rm"}}));
-    assert_eq!(short.unwrap(), Rules::builder().write(["src/**"]).allow_branches(["feature/*"]).deny_commands(["rm"]));
-    assert!(read(json!({"commands": {"alow": []}})).unwrap_err().to_string().contains("unknown field `alow`"));
+    let short = read(
+        json!({"write": "src/**", "branches": ["feature/*"], "hosts": null, "commands": {"deny": "rm"}}),
+    );
+    assert_eq!(
+        short.unwrap(),
+        Rules::builder()
+            .write(["src/**"])
+            .allow_branches(["feature/*"])
+            .deny_commands(["rm"])
+    );
+    assert!(
+        read(json!({"commands": {"alow": []}}))
+            .unwrap_err()
+            .to_string()
+            .contains("unknown field `alow`")
+    );
     for setup in [json!("make"), json!(["make"]), json!({"run": "make"})] {
-        assert_eq!(serde_json::from_value::<SetupSettings>(setup).unwrap(), ["make"].into());
+        assert_eq!(
+            serde_json::from_value::<SetupSettings>(setup).unwrap(),
+            ["make"].into()
+        );
     }
     for (wrong, field) in [
         (json!({"deny": "src/[a"}), "policy.deny: `src/[a`"),
-        (json!({"write": "*.py"}), "write `/*.py` for the root only, or `**/*.py` for any depth"),
+        (
+            json!({"write": "*.py"}),
+            "write `/*.py` for the root only, or `**/*.py` for any depth",
+        ),
         (json!({"read_only": "src\\gen"}), "policy.read_only"),
         (json!({"deny": "~/.ssh"}), "policy.deny"),
-        (json!({"commands": {"deny": "curl | sh"}}), "policy.commands.deny"),
-        (json!({"hosts": "https://example.com"}), "policy.hosts.allow"),
-        (json!({"branches": {"deny": ["main, master"]}}), "policy.branches.deny"),
+        (
+            json!({"commands": {"deny": "curl | sh"}}),
+            "policy.commands.deny",
+        ),
+        (
+            json!({"hosts": "https://example.com"}),
+            "policy.hosts.allow",
+        ),
+        (
+            json!({"branches": {"deny": ["main, master"]}}),
+            "policy.branches.deny",
+        ),
     ] {
         let error = read(wrong).unwrap().build().unwrap_err().to_string();
         assert!(error.contains(field), "{error}");
@@ -371,7 +562,10 @@ async fn a_name_that_is_not_utf8_does_not_take_a_file_out_of_its_folders_rule() 
     let rules = Rules::builder().deny(["clés/*.txt"]).build().unwrap();
     let kit = Kit::new(scene.builder(&[]).policy(rules)).await;
     let found = kit.call("search", json!({"pattern": "hunter"})).await.text;
-    assert!(found.contains("hunter1") && !found.contains("hunter2"), "{found}");
+    assert!(
+        found.contains("hunter1") && !found.contains("hunter2"),
+        "{found}"
+    );
 }
 
 #[test]
@@ -387,6 +581,13 @@ fn a_path_set_starts_at_the_root_unless_it_is_a_bare_wildcard() {
         ("SRC", ""),
     ] {
         let set = harness_tools::PathSet::new([pattern]).unwrap();
-        assert_eq!(paths.into_iter().filter(|path| set.matches(path)).collect::<Vec<_>>().join(" "), expected);
+        assert_eq!(
+            paths
+                .into_iter()
+                .filter(|path| set.matches(path))
+                .collect::<Vec<_>>()
+                .join(" "),
+            expected
+        );
     }
 }

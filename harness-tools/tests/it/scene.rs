@@ -33,13 +33,23 @@ impl Scene {
 
     /// For tests of many cases, which on a disk would mostly wait for syncs.
     pub fn in_memory(files: &[(&str, &str)]) -> Self {
-        Self::within(tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap(), files)
+        Self::within(
+            tempfile::tempdir_in("/dev/shm")
+                .or_else(|_| tempfile::tempdir())
+                .unwrap(),
+            files,
+        )
     }
 
     fn within(outside: tempfile::TempDir, files: &[(&str, &str)]) -> Self {
         fs::create_dir(outside.path().join("work")).unwrap();
-        let scene = Self { folder: Folder::open(outside.path().join("work")).unwrap(), outside };
-        files.iter().for_each(|(path, text)| scene.write(path, text));
+        let scene = Self {
+            folder: Folder::open(outside.path().join("work")).unwrap(),
+            outside,
+        };
+        files
+            .iter()
+            .for_each(|(path, text)| scene.write(path, text));
         scene
     }
 
@@ -58,8 +68,14 @@ impl Scene {
 
     /// A harness whose scripted model makes these calls, one a step, and then finishes.
     pub fn builder(&self, calls: &[(&str, Value)]) -> Builder {
-        let replies = calls.iter().map(|(tool, args)| Reply::call(tool, args)).chain([Reply::text("Done.")]);
-        Harness::builder(Scripted::new(replies)).workspace(self.folder.clone()).tools(files::tools()).tool(sh())
+        let replies = calls
+            .iter()
+            .map(|(tool, args)| Reply::call(tool, args))
+            .chain([Reply::text("Done.")]);
+        Harness::builder(Scripted::new(replies))
+            .workspace(self.folder.clone())
+            .tools(files::tools())
+            .tool(sh())
     }
 
     pub async fn kit(&self) -> Kit {
@@ -82,12 +98,22 @@ pub struct Line {
 
 /// A bare command tool, which changes files behind the file tools' back.
 pub fn sh() -> impl Tool {
-    let run = |args: Line, cx: Context| async move { sh_in(cx.workspace().unwrap().root(), &args.line) };
-    tool_with("sh", "", run).risk(Risk::Reversible).with_spec(|spec| spec.undo(Undo::Workspace)).repeatable()
+    let run =
+        |args: Line, cx: Context| async move { sh_in(cx.workspace().unwrap().root(), &args.line) };
+    tool_with("sh", "", run)
+        .risk(Risk::Reversible)
+        .with_spec(|spec| spec.undo(Undo::Workspace))
+        .repeatable()
 }
 
 pub fn sh_in(folder: &Path, line: &str) -> bool {
-    Command::new("sh").args(["-c", line]).current_dir(folder).output().unwrap().status.success()
+    Command::new("sh")
+        .args(["-c", line])
+        .current_dir(folder)
+        .output()
+        .unwrap()
+        .status
+        .success()
 }
 
 pub fn command(line: &str) -> (&'static str, Value) {
@@ -116,12 +142,20 @@ pub async fn ok(kit: &Kit, (tool, args): (&str, Value)) -> String {
 /// The message of a call that must fail, which has to hold `why`.
 pub async fn refused(kit: &Kit, (tool, args): (&str, Value), why: &str) -> String {
     let called = kit.call(tool, &args).await;
-    assert!(called.failure.is_some() && called.text.contains(why), "{tool} {args}: {}", called.text);
+    assert!(
+        called.failure.is_some() && called.text.contains(why),
+        "{tool} {args}: {}",
+        called.text
+    );
     called.text
 }
 
 pub fn changed(receipt: &Receipt) -> Vec<&str> {
-    receipt.changed().iter().map(|changed| changed.what.as_str()).collect()
+    receipt
+        .changed()
+        .iter()
+        .map(|changed| changed.what.as_str())
+        .collect()
 }
 
 /// A store that shows each batch to the test first. To refuse one is to crash before it was written.
@@ -129,7 +163,12 @@ pub struct Tapped<F>(pub MemoryStore, pub F);
 
 #[async_trait]
 impl<F: Fn(&[Record]) -> bool + Send + Sync + 'static> StateStore for Tapped<F> {
-    async fn append(&self, lease: &Lease, records: Vec<Record>, durability: Durability) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        lease: &Lease,
+        records: Vec<Record>,
+        durability: Durability,
+    ) -> Result<(), StoreError> {
         if self.1(&records) {
             self.0.append(lease, records, durability).await
         } else {
@@ -168,7 +207,10 @@ pub type Tree = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 pub fn tree(root: &Path) -> Tree {
     let (mut tree, mut open) = (Tree::new(), vec![root.to_owned()]);
     while let Some(folder) = open.pop() {
-        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        for path in fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
             if path.ends_with(".harness") || path.ends_with(".git") {
                 continue;
             }
@@ -178,7 +220,10 @@ pub fn tree(root: &Path) -> Tree {
                 Err(_) if found.is_dir() => Vec::new(),
                 Err(_) => fs::read(&path).unwrap(),
             };
-            tree.insert(path.strip_prefix(root).unwrap().into(), (found.mode(), bytes));
+            tree.insert(
+                path.strip_prefix(root).unwrap().into(),
+                (found.mode(), bytes),
+            );
             open.extend(found.is_dir().then_some(path));
         }
     }

@@ -37,8 +37,14 @@ impl TryFrom<Value> for MayChangeTests {
 
     fn try_from(written: Value) -> Result<Self, Self::Error> {
         match written {
-            Value::Bool(is_total) => Ok(Self { is_total, files: PathSet::default() }),
-            globs => Ok(Self { is_total: false, files: PathSet::deserialize(globs)? }),
+            Value::Bool(is_total) => Ok(Self {
+                is_total,
+                files: PathSet::default(),
+            }),
+            globs => Ok(Self {
+                is_total: false,
+                files: PathSet::deserialize(globs)?,
+            }),
         }
     }
 }
@@ -87,30 +93,50 @@ impl ChangedTests {
             return Ok(found);
         }
         let files = work.folder.files_at(&work.baseline).await?;
-        let version = |name: &str| files.iter().find(|(path, _)| path == name).map(|(_, version)| version.clone());
+        let version = |name: &str| {
+            files
+                .iter()
+                .find(|(path, _)| path == name)
+                .map(|(_, version)| version.clone())
+        };
         let package = work.version(&version("package.json")).await?;
-        let named = Scripts::by(suite.line, &package, &work.version(&version("Makefile")).await?);
-        let tests: Vec<_> =
-            files.into_iter().map(|(path, _)| path).filter(|path| is_test(path) || path.ends_with(".rs")).collect();
+        let named = Scripts::by(
+            suite.line,
+            &package,
+            &work.version(&version("Makefile")).await?,
+        );
+        let tests: Vec<_> = files
+            .into_iter()
+            .map(|(path, _)| path)
+            .filter(|path| is_test(path) || path.ends_with(".rs"))
+            .collect();
         for change in changes {
             let path = &change.path;
             let existed = change.before.is_some();
-            let part =
-                if overrides(path, &tests) || (existed && (is_test(path) || more.matches(path) || named.runs(path))) {
-                    None
-                } else if !existed {
-                    if !leave.covers(path) {
-                        found.note_added(change, &named);
-                    }
+            let part = if overrides(path, &tests)
+                || (existed && (is_test(path) || more.matches(path) || named.runs(path)))
+            {
+                None
+            } else if !existed {
+                if !leave.covers(path) {
+                    found.note_added(change, &named);
+                }
+                continue;
+            } else {
+                let Some(text) = with_old_parts(work, change, &named).await? else {
                     continue;
-                } else {
-                    let Some(text) = with_old_parts(work, change, &named).await? else { continue };
-                    change.after.is_some().then_some(text)
                 };
+                change.after.is_some().then_some(text)
+            };
             if leave.covers(path) {
-                found.allowed.push(format!("the run {}, as `may_change_tests` allows", described(change)));
+                found.allowed.push(format!(
+                    "the run {}, as `may_change_tests` allows",
+                    described(change)
+                ));
             } else if may_remove && tests_gained(work, change).await? < 0 {
-                found.allowed.push(format!("the run removed tests from {path}, as `min_tests` allows"));
+                found.allowed.push(format!(
+                    "the run removed tests from {path}, as `min_tests` allows"
+                ));
             } else {
                 found.held.push((change.clone(), part));
             }
@@ -125,8 +151,15 @@ impl ChangedTests {
         if !is_test(path) || is_module {
             return;
         }
-        let name = Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        if name.split('.').next().is_some_and(|stem| named.mentions(stem)) {
+        let name = Path::new(path)
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default();
+        if name
+            .split('.')
+            .next()
+            .is_some_and(|stem| named.mentions(stem))
+        {
             self.kept.push(path.clone());
         } else {
             self.added.push(change.clone());
@@ -144,79 +177,150 @@ impl ChangedTests {
 
     /// A new test file can patch the old tests, since most runners load them all into one process. So the tests that
     /// failed at the start must also pass without it. Cargo builds each test file as a program of its own.
-    pub(crate) async fn objection_to_added(&self, suite: &Suite<'_>) -> CheckResult<Option<Objection>> {
+    pub(crate) async fn objection_to_added(
+        &self,
+        suite: &Suite<'_>,
+    ) -> CheckResult<Option<Objection>> {
         let start = TestSummary::at_start(suite.work.candidate).unwrap_or_default();
         let failed = start.failures();
         if failed.is_empty() || self.added.iter().all(|change| change.path.ends_with(".rs")) {
             return Ok(None);
         }
         let objection = self.run(suite, &[]).await?.err();
-        Ok(objection.filter(|it| it.failing.iter().any(|name| failed.contains(&*stable_name(name)))))
+        Ok(objection.filter(|it| {
+            it.failing
+                .iter()
+                .any(|name| failed.contains(&*stable_name(name)))
+        }))
     }
 
     /// Runs today's code with the tests as they were. They must pass, and the output must hold `prints`.
-    pub(crate) async fn run(&self, suite: &Suite<'_>, prints: &[String]) -> CheckResult<Result<TestRun, Objection>> {
+    pub(crate) async fn run(
+        &self,
+        suite: &Suite<'_>,
+        prints: &[String],
+    ) -> CheckResult<Result<TestRun, Objection>> {
         let work = suite.work;
         let copy = Scratch::for_tests(work, &work.folder.checkpoint().await?).await?;
-        let back = |it: &Change| Change { path: it.path.clone(), before: it.after.clone(), after: it.before.clone() };
-        let whole = self.held.iter().filter(|(_, part)| part.is_none()).map(|(change, _)| change);
-        let parts = self.held.iter().filter_map(|(it, part)| Some((it.path.clone(), Some(part.clone()?.into_bytes()))));
-        copy.alter(&self.added.iter().chain(whole).map(back).collect::<Vec<_>>(), parts.collect()).await?;
+        let back = |it: &Change| Change {
+            path: it.path.clone(),
+            before: it.after.clone(),
+            after: it.before.clone(),
+        };
+        let whole = self
+            .held
+            .iter()
+            .filter(|(_, part)| part.is_none())
+            .map(|(change, _)| change);
+        let parts = self
+            .held
+            .iter()
+            .filter_map(|(it, part)| Some((it.path.clone(), Some(part.clone()?.into_bytes()))));
+        copy.alter(
+            &self.added.iter().chain(whole).map(back).collect::<Vec<_>>(),
+            parts.collect(),
+        )
+        .await?;
 
         let tested = match suite.run(Some(&copy)).await {
             Ok(tested) => tested,
             Err(Halt::Fail(details) | Halt::Inconclusive(details)) => {
-                return Ok(Err(Objection { details, ..unexplained(suite, "does not run to its end").into() }));
+                return Ok(Err(Objection {
+                    details,
+                    ..unexplained(suite, "does not run to its end").into()
+                }));
             }
             Err(waiting) => return Err(waiting),
         };
         let failure_message = tested.failure_message(suite, &copy.folder, None).await;
-        let Some(details) = failure_message.filter(|_| !self.fails_only_for_new_tests(suite.line, &tested)) else {
+        let Some(details) =
+            failure_message.filter(|_| !self.fails_only_for_new_tests(suite.line, &tested))
+        else {
             // With a report, what is printed may be the name of a new test.
-            let missing = prints.iter().find(|text| tested.report.is_none() && !tested.ended.log.contains(*text));
+            let missing = prints
+                .iter()
+                .find(|text| tested.report.is_none() && !tested.ended.log.contains(*text));
             return Ok(match missing {
                 Some(text) => Err(unexplained(suite, &format!("does not print {text:?}")).into()),
                 None => Ok(tested),
             });
         };
-        let mut names: Vec<_> = tested.report.iter().flat_map(|it| &it.failures).map(|it| it.name.clone()).collect();
+        let mut names: Vec<_> = tested
+            .report
+            .iter()
+            .flat_map(|it| &it.failures)
+            .map(|it| it.name.clone())
+            .collect();
         names.sort();
         let summary = match names.is_empty() {
             true => unexplained(suite, &format!("exits with code {}", tested.ended.code)),
-            false => format!("With the tests as they were, these fail:\n{}", list(names.clone())),
+            false => format!(
+                "With the tests as they were, these fail:\n{}",
+                list(names.clone())
+            ),
         };
-        Ok(Err(Objection { summary, details, failing: names }))
+        Ok(Err(Objection {
+            summary,
+            details,
+            failing: names,
+        }))
     }
 
     /// A command that selects a new test finds none among the old ones, and Python's runners call that a failure.
     /// It is excused only where it cannot have kept an old test from running.
     fn fails_only_for_new_tests(&self, line: &str, tested: &TestRun) -> bool {
         let mut commands = CommandLine::parse(line).commands;
-        commands.retain(|command| command.words.first().is_some_and(|program| program.text != "cd"));
-        let ([command], Some(report)) = (&commands[..], tested.report.as_ref().filter(|it| !it.unfinished)) else {
+        commands.retain(|command| {
+            command
+                .words
+                .first()
+                .is_some_and(|program| program.text != "cd")
+        });
+        let ([command], Some(report)) = (
+            &commands[..],
+            tested.report.as_ref().filter(|it| !it.unfinished),
+        ) else {
             return false;
         };
-        let Some(runner) = command.words.iter().position(|word| matches!(word.program(), "pytest" | "unittest")) else {
+        let Some(runner) = command
+            .words
+            .iter()
+            .position(|word| matches!(word.program(), "pytest" | "unittest"))
+        else {
             return false;
         };
         if report.has_failures() {
             let is_in = |name: &str, path: &String| {
                 name.starts_with(path)
-                    || path.strip_suffix("py").is_some_and(|it| name.starts_with(&it.replace('/', ".")))
+                    || path
+                        .strip_suffix("py")
+                        .is_some_and(|it| name.starts_with(&it.replace('/', ".")))
             };
-            let is_new = |it: &Failure| it.is_missing() || self.kept.iter().any(|path| is_in(&it.name, path));
+            let is_new = |it: &Failure| {
+                it.is_missing() || self.kept.iter().any(|path| is_in(&it.name, path))
+            };
             return report.failures.len() >= report.failed && report.failures.iter().all(is_new);
         }
         // Code 5 is that no test was selected. Code 4 is that one argument was not found, and then none is run.
-        let selectors = command.words[runner + 1..].iter().filter(|word| !word.text.starts_with('-')).count();
+        let selectors = command.words[runner + 1..]
+            .iter()
+            .filter(|word| !word.text.starts_with('-'))
+            .count();
         tested.ended.code == 5 || (tested.ended.code == 4 && selectors == 1)
     }
 
     /// The risks of a pass. An `objection` is put to a person first, whose no is a failure.
-    pub(crate) async fn settle(&self, work: &Work<'_>, objection: Option<Objection>) -> CheckResult<Vec<String>> {
+    pub(crate) async fn settle(
+        &self,
+        work: &Work<'_>,
+        objection: Option<Objection>,
+    ) -> CheckResult<Vec<String>> {
         let mut changes: Vec<_> = self.held.iter().map(|(change, _)| change.clone()).collect();
         let mut how = "and the tests also pass as they were";
-        if let Some(Objection { summary, details, .. }) = objection {
+        if let Some(Objection {
+            summary, details, ..
+        }) = objection
+        {
             if changes.is_empty() {
                 changes.clone_from(&self.added);
             }
@@ -234,7 +338,9 @@ impl ChangedTests {
             }
             how = "and a person accepted that the work passes only so";
         }
-        let held = changes.iter().map(|change| format!("the run {}, {how}", described(change)));
+        let held = changes
+            .iter()
+            .map(|change| format!("the run {}, {how}", described(change)));
         Ok(held.chain(self.allowed.iter().cloned()).collect())
     }
 }
@@ -250,7 +356,11 @@ pub(crate) struct Objection {
 
 impl From<String> for Objection {
     fn from(why: String) -> Self {
-        Self { summary: why.clone(), details: why, failing: Vec::new() }
+        Self {
+            summary: why.clone(),
+            details: why,
+            failing: Vec::new(),
+        }
     }
 }
 
@@ -263,9 +373,16 @@ fn unexplained(suite: &Suite<'_>, how: &str) -> String {
 }
 
 /// The file's present text with its test modules, scripts or rules as they were, if the change touches any.
-async fn with_old_parts(work: &Work<'_>, change: &Change, named: &Scripts) -> CheckResult<Option<String>> {
+async fn with_old_parts(
+    work: &Work<'_>,
+    change: &Change,
+    named: &Scripts,
+) -> CheckResult<Option<String>> {
     let path = &change.path;
-    if ![".rs", "package.json", "akefile"].iter().any(|end| path.ends_with(end)) {
+    if ![".rs", "package.json", "akefile"]
+        .iter()
+        .any(|end| path.ends_with(end))
+    {
         return Ok(None);
     }
     let before = work.version(&change.before).await?;

@@ -31,13 +31,23 @@ pub(super) struct Guard<'a> {
 
 impl<'a> Guard<'a> {
     /// Fails if the run has already changed a protected file.
-    pub(super) async fn before_command(work: &'a Work<'a>, protection: Protection) -> CheckResult<Self> {
-        let mut files =
-            if protection.closed.is_empty() { Vec::new() } else { paths_at(&work.folder, &work.baseline).await? };
+    pub(super) async fn before_command(
+        work: &'a Work<'a>,
+        protection: Protection,
+    ) -> CheckResult<Self> {
+        let mut files = if protection.closed.is_empty() {
+            Vec::new()
+        } else {
+            paths_at(&work.folder, &work.baseline).await?
+        };
         files.retain(|path| protection.closed.matches(path));
         let tests = protection.tests(&files);
         let changes = work.candidate.changes().await?;
-        let mut touched: Vec<_> = changes.iter().filter(|it| protection.forbids(&it.path, &tests)).cloned().collect();
+        let mut touched: Vec<_> = changes
+            .iter()
+            .filter(|it| protection.forbids(&it.path, &tests))
+            .cloned()
+            .collect();
         let excused = touched.clone();
         let risks = work.ask_about_in_doubt(&mut touched).await?;
         if !touched.is_empty() {
@@ -47,8 +57,21 @@ impl<'a> Guard<'a> {
                 shorten(&work.diff(&touched).await?, 2000)
             )));
         }
-        remove_bytecode(work, files.iter().chain(changes.iter().map(|change| &change.path)))?;
-        let mut guard = Self { work, protection, files, tests, stamps: Vec::new(), excused, risks };
+        remove_bytecode(
+            work,
+            files
+                .iter()
+                .chain(changes.iter().map(|change| &change.path)),
+        )?;
+        let mut guard = Self {
+            work,
+            protection,
+            files,
+            tests,
+            stamps: Vec::new(),
+            excused,
+            risks,
+        };
         guard.touch_moved_sources();
         guard.stamps = guard.stamp();
         Ok(guard)
@@ -60,9 +83,16 @@ impl<'a> Guard<'a> {
         let mut changes = self.work.candidate.changes().await?;
         changes.retain(|change| !self.excused.contains(change));
         let stamps = self.stamps.iter().zip(self.stamp());
-        let rewritten = self.files.iter().zip(stamps).filter(|(_, (was, is))| *was != is).map(|(path, _)| path);
-        let changed =
-            changes.iter().map(|change| &change.path).filter(|path| self.protection.forbids(path, &self.tests));
+        let rewritten = self
+            .files
+            .iter()
+            .zip(stamps)
+            .filter(|(_, (was, is))| *was != is)
+            .map(|(path, _)| path);
+        let changed = changes
+            .iter()
+            .map(|change| &change.path)
+            .filter(|path| self.protection.forbids(path, &self.tests));
         let written: BTreeSet<_> = rewritten.chain(changed).collect();
         if written.is_empty() {
             return Ok(changes);
@@ -78,32 +108,53 @@ impl<'a> Guard<'a> {
     /// away and back. Such a file is dated now.
     fn touch_moved_sources(&self) {
         let folder = &self.work.folder;
-        let was_moved =
-            |file: Metadata| file.is_file() && (file.ctime(), file.ctime_nsec()) > (file.mtime(), file.mtime_nsec());
-        for path in self.files.iter().filter(|path| path.ends_with(".rs")).map(|path| folder.root().join(path)) {
+        let was_moved = |file: Metadata| {
+            file.is_file() && (file.ctime(), file.ctime_nsec()) > (file.mtime(), file.mtime_nsec())
+        };
+        for path in self
+            .files
+            .iter()
+            .filter(|path| path.ends_with(".rs"))
+            .map(|path| folder.root().join(path))
+        {
             if path.symlink_metadata().is_ok_and(was_moved) {
                 // A little ahead, so that this very change does not look like a move next time.
-                let _ =
-                    File::open(path).and_then(|file| file.set_modified(SystemTime::now() + Duration::from_millis(10)));
+                let _ = File::open(path).and_then(|file| {
+                    file.set_modified(SystemTime::now() + Duration::from_millis(10))
+                });
             }
         }
     }
 
     /// A process can set a file's modification time, but not its change time.
     fn stamp(&self) -> Vec<Option<(u64, i64, i64)>> {
-        let found = self.files.iter().map(|path| self.work.folder.root().join(path).symlink_metadata().ok());
-        found.map(|file| file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))).collect()
+        let found = self
+            .files
+            .iter()
+            .map(|path| self.work.folder.root().join(path).symlink_metadata().ok());
+        found
+            .map(|file| file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())))
+            .collect()
     }
 }
 
 /// Removes Python's compiled copies of these files. Such a copy is not tracked, and would run in its source's place
 /// if it was planted, or if an edit kept the size and came within the same second.
-pub(crate) fn remove_bytecode<'a>(work: &Work<'_>, paths: impl Iterator<Item = &'a String>) -> CheckResult<()> {
+pub(crate) fn remove_bytecode<'a>(
+    work: &Work<'_>,
+    paths: impl Iterator<Item = &'a String>,
+) -> CheckResult<()> {
     let sources = paths.filter(|path| path.ends_with(".py"));
-    let folders: BTreeSet<_> = sources.map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
-    for folder in folders.into_iter().filter_map(|folder| work.folder.resolve(folder).ok()) {
+    let folders: BTreeSet<_> = sources
+        .map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder))
+        .collect();
+    for folder in folders
+        .into_iter()
+        .filter_map(|folder| work.folder.resolve(folder).ok())
+    {
         let cache = Path::new(&folder).join("__pycache__");
-        if work.folder.root().join(&cache).exists() && !work.folder.counts(&cache.to_string_lossy()) {
+        if work.folder.root().join(&cache).exists() && !work.folder.counts(&cache.to_string_lossy())
+        {
             std::fs::remove_dir_all(work.folder.root().join(cache))?;
         }
     }

@@ -37,10 +37,21 @@ pub(crate) struct TestSummary {
 impl TestSummary {
     pub(crate) fn of(tested: &TestRun, protect: &PathSet) -> Option<Self> {
         let report = tested.report.as_ref()?;
-        let failures = |are_tests| report.failures.iter().filter(move |failure| failure.is_test == are_tests);
-        let names = |are_tests| failures(are_tests).take(MAX_NAMES).map(|failure| stable_name(&failure.name)).collect();
-        let programs =
-            re!(r"(?m)^ +Running (\S+\.rs) \(").captures_iter(&tested.ended.log).map(|found| found[1].to_owned());
+        let failures = |are_tests| {
+            report
+                .failures
+                .iter()
+                .filter(move |failure| failure.is_test == are_tests)
+        };
+        let names = |are_tests| {
+            failures(are_tests)
+                .take(MAX_NAMES)
+                .map(|failure| stable_name(&failure.name))
+                .collect()
+        };
+        let programs = re!(r"(?m)^ +Running (\S+\.rs) \(")
+            .captures_iter(&tested.ended.log)
+            .map(|found| found[1].to_owned());
         Some(Self {
             ran: report.ran,
             skipped: report.skipped,
@@ -58,13 +69,20 @@ impl TestSummary {
     /// Measures the baseline as it is now, with what others have changed since the start.
     pub(super) async fn again(suite: &Suite<'_>, protect: &PathSet) -> CheckResult<Self> {
         let copy = Scratch::for_tests(suite.work, &suite.work.baseline).await?;
-        let tested = suite.run(Some(&copy)).await.map_err(Halt::into_inconclusive)?;
+        let tested = suite
+            .run(Some(&copy))
+            .await
+            .map_err(Halt::into_inconclusive)?;
         Ok(Self::of(&tested, protect).unwrap_or_default())
     }
 
     /// The names of all that failed.
     pub(super) fn failures(&self) -> HashSet<&str> {
-        self.failing.iter().chain(&self.broken).map(String::as_str).collect()
+        self.failing
+            .iter()
+            .chain(&self.broken)
+            .map(String::as_str)
+            .collect()
     }
 
     /// Why fewer tests than these are not enough, if `report` has fewer.
@@ -74,25 +92,50 @@ impl TestSummary {
 
     /// What failed or was protected then and has not run `now`, so that a count kept up by other tests is not enough.
     pub(super) fn missed_names(&self, now: &Self, report: &Report) -> Option<String> {
-        let passing: HashSet<_> = report.passing.iter().map(|name| stable_name(name)).collect();
+        let passing: HashSet<_> = report
+            .passing
+            .iter()
+            .map(|name| stable_name(name))
+            .collect();
         // Where a runner does not name its passes, a new skip may be any of them.
         let has_more_skips = now.skipped > self.skipped;
         let is_in_doubt = report.names_every_pass() || (self.complete && has_more_skips);
-        let tests = self.failing.iter().filter(|name| is_in_doubt && !passing.contains(*name));
-        let gone = list(tests.chain(self.programs.iter().filter(|path| !now.programs.contains(path))).cloned());
+        let tests = self
+            .failing
+            .iter()
+            .filter(|name| is_in_doubt && !passing.contains(*name));
+        let gone = list(
+            tests
+                .chain(
+                    self.programs
+                        .iter()
+                        .filter(|path| !now.programs.contains(path)),
+                )
+                .cloned(),
+        );
         let is_sure = report.names_every_pass() || !has_more_skips;
-        let doubt = if is_sure { ", and" } else { ". More tests are skipped than at the start, so they may" };
+        let doubt = if is_sure {
+            ", and"
+        } else {
+            ". More tests are skipped than at the start, so they may"
+        };
         (!gone.is_empty()).then(|| format!("These must pass{doubt} no longer run:\n{gone}"))
     }
 }
 
 pub(super) fn too_few(report: &Report, than: &str) -> String {
-    format!("{} ran, and {than}. A skipped or removed test has not run. ({report}.)", count(report.ran, "test"))
+    format!(
+        "{} ran, and {than}. A skipped or removed test has not run. ({report}.)",
+        count(report.ran, "test")
+    )
 }
 
 /// The files in which `changes` leave fewer tests switched on, if there are fewer in all.
 /// It reads the source, for when no complete run from the start can be compared.
-pub(super) async fn removed_tests(work: &Work<'_>, changes: &[Change]) -> CheckResult<Option<String>> {
+pub(super) async fn removed_tests(
+    work: &Work<'_>,
+    changes: &[Change],
+) -> CheckResult<Option<String>> {
     let mut total = 0;
     let mut paths = Vec::new();
     for change in changes {

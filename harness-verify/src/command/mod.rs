@@ -98,27 +98,46 @@ struct Args {
 
 impl Args {
     fn own_plan(&self) -> Plan {
-        let compiler =
-            re!(r"^(cargo (check|clippy|build|fmt)|(python3? -m )?(mypy|ruff)|(npx )?(tsc|eslint)|go (vet|build))\b");
-        plan(if self.runs_only(compiler) { Rung::Types } else { Rung::Tests }, self.rung, self.timeout)
+        let compiler = re!(
+            r"^(cargo (check|clippy|build|fmt)|(python3? -m )?(mypy|ruff)|(npx )?(tsc|eslint)|go (vet|build))\b"
+        );
+        plan(
+            if self.runs_only(compiler) {
+                Rung::Types
+            } else {
+                Rung::Tests
+            },
+            self.rung,
+            self.timeout,
+        )
     }
 
     /// Whether it is more than a lone compiler, linter or search, whose result no test can change.
     fn may_run_tests(&self) -> bool {
-        let reader = re!(r"^(python3? -m |npx )?(black|flake8|pylint|pyright|prettier|grep|rg|test|true)( |$)");
+        let reader = re!(
+            r"^(python3? -m |npx )?(black|flake8|pylint|pyright|prettier|grep|rg|test|true)( |$)"
+        );
         self.own_plan().rung >= Rung::Tests && !self.runs_only(reader)
     }
 
     fn runs_only(&self, command: &Regex) -> bool {
         let line = CommandLine::parse(&self.run);
-        !line.is_partial && matches!(&line.commands[..], [only] if command.is_match(&only.to_string()))
+        !line.is_partial
+            && matches!(&line.commands[..], [only] if command.is_match(&only.to_string()))
     }
 
     /// Whether the line itself shows that tests are to run.
     fn names_a_runner(&self) -> bool {
-        let runner = re!(r"(^|\brun |-m |=\S* )(\S*/)?(cargo( \+\S+)? (test|nextest run)|pytest|unittest)( |$)");
-        let mut commands = CommandLine::parse(&self.run).commands.into_iter().map(|command| command.to_string());
-        commands.any(|it| runner.is_match(&it) && !re!(r"--(no-run|collect-only|co|list|version)\b").is_match(&it))
+        let runner = re!(
+            r"(^|\brun |-m |=\S* )(\S*/)?(cargo( \+\S+)? (test|nextest run)|pytest|unittest)( |$)"
+        );
+        let mut commands = CommandLine::parse(&self.run)
+            .commands
+            .into_iter()
+            .map(|command| command.to_string());
+        commands.any(|it| {
+            runner.is_match(&it) && !re!(r"--(no-run|collect-only|co|list|version)\b").is_match(&it)
+        })
     }
 }
 
@@ -132,9 +151,18 @@ impl Options for Args {
 
     fn describe(&self, criterion: &Criterion) -> Option<String> {
         let line = self.run.trim();
-        let mut parts = Vec::from_iter((criterion.name() != format!("run {line}")).then(|| format!("Runs `{line}`.")));
-        parts.extend(self.prints.iter().map(|text| format!("It must print {text:?}.")));
-        parts.extend(self.min_tests.map(|least| format!("At least {least} tests must run.")));
+        let mut parts = Vec::from_iter(
+            (criterion.name() != format!("run {line}")).then(|| format!("Runs `{line}`.")),
+        );
+        parts.extend(
+            self.prints
+                .iter()
+                .map(|text| format!("It must print {text:?}.")),
+        );
+        parts.extend(
+            self.min_tests
+                .map(|least| format!("At least {least} tests must run.")),
+        );
         if !self.protect.is_empty() {
             parts.push(format!("Do not change, add or remove: {}.", self.protect));
         }
@@ -145,11 +173,18 @@ impl Options for Args {
     }
 
     fn existing_paths(&self) -> Vec<(&'static str, &PathSet)> {
-        vec![("protect", &self.protect), ("may_change_tests", &self.may_change_tests.files)]
+        vec![
+            ("protect", &self.protect),
+            ("may_change_tests", &self.may_change_tests.files),
+        ]
     }
 
     fn protection(&self) -> Protection {
-        Protection { closed: self.protect.clone(), with_overrides: true, only: Vec::new() }
+        Protection {
+            closed: self.protect.clone(),
+            with_overrides: true,
+            only: Vec::new(),
+        }
     }
 
     fn lines(&self) -> Vec<&str> {
@@ -169,16 +204,28 @@ impl Command {
         let work = Work::of(candidate)?;
         let guard = Guard::before_command(&work, args.protection()).await?;
         let timeout = args.own_plan().timeout;
-        let suite = Suite { shell: &self.shell, work: &work, line: &args.run, reports: args.report.as_ref(), timeout };
+        let suite = Suite {
+            shell: &self.shell,
+            work: &work,
+            line: &args.run,
+            reports: args.report.as_ref(),
+            timeout,
+        };
         let tested = suite.run(None).await;
         let changes = guard.after_command().await?;
         let tested = tested?;
         let mut verdict = match tested.failure(&suite).await {
             Some(failure) => Verdict::fail(failure),
-            None => args.accept(&suite, &tested, &changes).await.unwrap_or_else(Into::into),
+            None => args
+                .accept(&suite, &tested, &changes)
+                .await
+                .unwrap_or_else(Into::into),
         };
-        verdict.risks.extend(guard.risks.into_iter().chain(changed_settings(&changes)));
-        let measured = TestSummary::of(&tested, &args.protect).filter(|_| candidate.pass() == Pass::Start);
+        verdict
+            .risks
+            .extend(guard.risks.into_iter().chain(changed_settings(&changes)));
+        let measured =
+            TestSummary::of(&tested, &args.protect).filter(|_| candidate.pass() == Pass::Start);
         Ok(note_if_unconfined(verdict, &self.shell).data(json!(measured)))
     }
 }
@@ -187,22 +234,37 @@ impl Args {
     /// Judges a command that exited with 0 and had no failing test.
     async fn accept(&self, suite: &Suite<'_>, tested: &TestRun, changes: &[Change]) -> CheckResult {
         let work = suite.work;
-        let mut verdict = self.pass_alone(work.candidate, tested).map_err(Halt::Fail)?;
-        if work.candidate.pass() == Pass::Start || (tested.report.is_none() && !self.may_run_tests()) {
+        let mut verdict = self
+            .pass_alone(work.candidate, tested)
+            .map_err(Halt::Fail)?;
+        if work.candidate.pass() == Pass::Start
+            || (tested.report.is_none() && !self.may_run_tests())
+        {
             return Ok(verdict);
         }
         let may_remove = self.min_tests.is_some();
-        let changed =
-            ChangedTests::among(suite, changes, &PathSet::default(), &self.may_change_tests, may_remove).await?;
+        let changed = ChangedTests::among(
+            suite,
+            changes,
+            &PathSet::default(),
+            &self.may_change_tests,
+            may_remove,
+        )
+        .await?;
         // A contract that names a number, or lets tests change, has said that they need not be those of the start.
         let is_compared = self.min_tests.is_none() && !changed.has_allowed();
         let objection = if changed.are_held() {
             match changed.run(suite, &self.prints).await? {
-                Ok(old) if is_compared => self.shortfall(suite, tested, &old, changes).await?.map(Objection::from),
+                Ok(old) if is_compared => self
+                    .shortfall(suite, tested, &old, changes)
+                    .await?
+                    .map(Objection::from),
                 Ok(_) => None,
                 Err(objection) => Some(objection),
             }
-        } else if is_compared && let Some(why) = self.shortfall(suite, tested, tested, changes).await? {
+        } else if is_compared
+            && let Some(why) = self.shortfall(suite, tested, tested, changes).await?
+        {
             return Err(Halt::Fail(why));
         } else {
             changed.objection_to_added(suite).await?
@@ -216,13 +278,21 @@ impl Args {
         let log = &tested.ended.log;
         let line = clip(&self.run, 200);
         if let Some(text) = self.prints.iter().find(|text| !log.contains(*text)) {
-            return Err(format!("`{line}` did not print {text:?}. It printed:\n{}", excerpt(log)));
+            return Err(format!(
+                "`{line}` did not print {text:?}. It printed:\n{}",
+                excerpt(log)
+            ));
         }
-        let runs_tests = tested.report.is_some() || TestSummary::at_start(candidate).is_some() || self.names_a_runner();
+        let runs_tests = tested.report.is_some()
+            || TestSummary::at_start(candidate).is_some()
+            || self.names_a_runner();
         let least = self.min_tests.unwrap_or(usize::from(runs_tests));
         match &tested.report {
             None if least == 0 => Ok(Verdict::pass(format!("`{line}` exited with 0"))),
-            None => Err(format!("No test ran: `{line}` exited with 0 and reported no results.\n{}", excerpt(log))),
+            None => Err(format!(
+                "No test ran: `{line}` exited with 0 and reported no results.\n{}",
+                excerpt(log)
+            )),
             Some(report) if report.ran.saturating_add(report.scripts) < least => {
                 Err(too_few(report, &format!("at least {least} must")))
             }
@@ -239,14 +309,24 @@ impl Args {
         changes: &[Change],
     ) -> CheckResult<Option<String>> {
         let candidate = suite.work.candidate;
-        let Some(report) = &now.report else { return Ok(None) };
+        let Some(report) = &now.report else {
+            return Ok(None);
+        };
         // A line that names a new test finds none among the old ones.
-        let old = if old.report.as_ref().is_some_and(|report| report.ran > 0) { old } else { now };
-        let Some((measured, old_report)) = TestSummary::of(old, &self.protect).zip(old.report.as_ref()) else {
+        let old = if old.report.as_ref().is_some_and(|report| report.ran > 0) {
+            old
+        } else {
+            now
+        };
+        let Some((measured, old_report)) =
+            TestSummary::of(old, &self.protect).zip(old.report.as_ref())
+        else {
             return Ok(None);
         };
         let missed = |start: &TestSummary| {
-            let count = start.missed_count(report).or_else(|| start.missed_count(old_report));
+            let count = start
+                .missed_count(report)
+                .or_else(|| start.missed_count(old_report));
             count.or_else(|| start.missed_names(&measured, old_report))
         };
         let mut start = TestSummary::at_start(candidate).unwrap_or_default();

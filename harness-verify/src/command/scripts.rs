@@ -20,20 +20,30 @@ fn is_check(name: &str) -> bool {
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|c: char| c.is_whitespace() || ";&|'\"()=<>@".contains(c)).filter(|word| !word.is_empty())
+    line.split(|c: char| c.is_whitespace() || ";&|'\"()=<>@".contains(c))
+        .filter(|word| !word.is_empty())
 }
 
 impl Scripts {
     /// `package` and `makefile` are the texts of those files at the workspace's root.
     pub(super) fn by(line: &str, package: &str, makefile: &str) -> Self {
         let package = parsed(package);
-        let mut named = Self { words: BTreeSet::new(), programs: BTreeSet::new() };
+        let mut named = Self {
+            words: BTreeSet::new(),
+            programs: BTreeSet::new(),
+        };
         let mut lines = vec![line.to_owned()];
         while let Some(line) = lines.pop() {
-            let program =
-                re!(r#"(?m)(?:(?:^|[;&|(]|=\S* )\s*@?\./|\b(?:ba|z|da)?sh +(?:-\w+ +)*(?:\./)?)([^\s;&|'"()]+)"#);
-            named.programs.extend(program.captures_iter(&line).map(|found| found[1].to_owned()));
-            for word in words(&line).map(|word| word.trim_start_matches("./").trim_end_matches('/')) {
+            let program = re!(
+                r#"(?m)(?:(?:^|[;&|(]|=\S* )\s*@?\./|\b(?:ba|z|da)?sh +(?:-\w+ +)*(?:\./)?)([^\s;&|'"()]+)"#
+            );
+            named.programs.extend(
+                program
+                    .captures_iter(&line)
+                    .map(|found| found[1].to_owned()),
+            );
+            for word in words(&line).map(|word| word.trim_start_matches("./").trim_end_matches('/'))
+            {
                 if named.words.insert(word.into()) && is_check(word) {
                     lines.extend(package["scripts"][word].as_str().map(String::from));
                     lines.extend(rule(makefile, word).map(|found| found.as_str().to_owned()));
@@ -45,13 +55,23 @@ impl Scripts {
 
     /// Whether the file is a shell script that the command runs, or a check that it names.
     pub(super) fn runs(&self, path: &str) -> bool {
-        let is_it = |word: &str| path.strip_suffix(word).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
+        let is_it = |word: &str| {
+            path.strip_suffix(word)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+        };
         let holds_it = |word: &str| {
-            path.strip_prefix(&word.replace('.', "/")).is_some_and(|rest| rest == ".py" || rest.starts_with('/'))
+            path.strip_prefix(&word.replace('.', "/"))
+                .is_some_and(|rest| rest == ".py" || rest.starts_with('/'))
         };
         self.programs.iter().any(|word| is_it(word))
-            || self.words.iter().any(|word| is_it(word) && (word.ends_with(".sh") || is_check(word)))
-            || self.words.iter().any(|word| is_check(word) && holds_it(word))
+            || self
+                .words
+                .iter()
+                .any(|word| is_it(word) && (word.ends_with(".sh") || is_check(word)))
+            || self
+                .words
+                .iter()
+                .any(|word| is_check(word) && holds_it(word))
     }
 
     /// Whether a word names the file whose name, without its extension, is `stem`.
@@ -65,7 +85,10 @@ impl Scripts {
         if re!(r"(^|/)package\.json$").is_match(path) {
             let mut package = parsed(now);
             let old = parsed(before);
-            let scripts = package.as_object_mut()?.entry("scripts").or_insert_with(|| harness_core::json!({}));
+            let scripts = package
+                .as_object_mut()?
+                .entry("scripts")
+                .or_insert_with(|| harness_core::json!({}));
             let scripts = scripts.as_object_mut()?;
             for name in checks.filter(|name| old["scripts"][name].is_string()) {
                 // npm runs these two around a script.
@@ -78,7 +101,9 @@ impl Scripts {
             }
             return (package != parsed(now)).then(|| format!("{package:#}\n"));
         }
-        let mut makefile = re!(r"(^|/)(GNUm|[Mm])akefile$").is_match(path).then(|| now.to_owned())?;
+        let mut makefile = re!(r"(^|/)(GNUm|[Mm])akefile$")
+            .is_match(path)
+            .then(|| now.to_owned())?;
         for (name, old) in checks.filter_map(|name| Some((name, rule(before, name)?))) {
             match rule(&makefile, name).map(|found| found.range()) {
                 Some(place) => makefile.replace_range(place, old.as_str()),
@@ -100,6 +125,9 @@ fn parsed(package: &str) -> Value {
 
 /// A target's first rule, with its recipe.
 fn rule<'a>(makefile: &'a str, target: &str) -> Option<regex::Match<'a>> {
-    let rule = format!(r"(?m)^{} *:(?:.*\\\n)*.*(?:\n+\t(?:.*\\\n)*.*)*", regex::escape(target));
+    let rule = format!(
+        r"(?m)^{} *:(?:.*\\\n)*.*(?:\n+\t(?:.*\\\n)*.*)*",
+        regex::escape(target)
+    );
     Regex::new(&rule).ok()?.find(makefile)
 }

@@ -99,8 +99,14 @@ struct Args {
 
 impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
-        require(!self.key.is_empty(), "`key` must name the column that identifies a row")?;
-        require(self.data != self.source, "`data` and `source` are the same file")?;
+        require(
+            !self.key.is_empty(),
+            "`key` must name the column that identifies a row",
+        )?;
+        require(
+            self.data != self.source,
+            "`data` and `source` are the same file",
+        )?;
         Ok(plan(Rung::Types, self.rung, self.timeout))
     }
 }
@@ -111,7 +117,10 @@ impl Data {
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let risks = work.reference(&args.source).await?;
-        let source = work.text(&args.source).await.map_err(Halt::into_inconclusive)?;
+        let source = work
+            .text(&args.source)
+            .await
+            .map_err(Halt::into_inconclusive)?;
         let data = work.text(&args.data).await?;
         let verdict = blocking(move || args.compare(&data, &source)).await?;
         Ok(risks.into_iter().fold(verdict, Verdict::risk))
@@ -128,7 +137,11 @@ struct Keyed<'a> {
 impl Keyed<'_> {
     fn cell<'a>(&self, row: &'a Row, column: usize) -> Cell<'a> {
         let (at, spelling) = self.columns[column];
-        Cell { text: row.cell(at), kind: row.kind(at), spelling }
+        Cell {
+            text: row.cell(at),
+            kind: row.kind(at),
+            spelling,
+        }
     }
 }
 
@@ -137,11 +150,21 @@ impl Args {
         let bad_source = |why| Halt::Inconclusive(format!("{}: {why}", self.source));
         let bad_data = |why| Halt::Fail(format!("{}: {why}", self.data));
         let source = Table::read(source, &self.key).map_err(bad_source)?;
-        let names = if self.columns.is_empty() { &source.columns } else { &self.columns };
-        let is_key = |name: &str| {
-            source.column(name).is_some_and(|at| self.key.iter().any(|key| source.column(key) == Some(at)))
+        let names = if self.columns.is_empty() {
+            &source.columns
+        } else {
+            &self.columns
         };
-        let names: Vec<_> = names.iter().map(String::as_str).filter(|name| !name.is_empty() && !is_key(name)).collect();
+        let is_key = |name: &str| {
+            source
+                .column(name)
+                .is_some_and(|at| self.key.iter().any(|key| source.column(key) == Some(at)))
+        };
+        let names: Vec<_> = names
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !name.is_empty() && !is_key(name))
+            .collect();
         let expected = self.keyed(&source, &names).map_err(bad_source)?;
         let rules = self.rules(&source, &names).map_err(Halt::Inconclusive)?;
         let data = Table::read(data, &self.key).map_err(bad_data)?;
@@ -188,9 +211,20 @@ impl Args {
             }
         }
         let total = source.closing_total(&self.key);
-        let required = expected.rows.iter().filter(|(_, row)| total != Some(row.number));
-        for (key, row) in required.filter(|(key, _)| !self.subset && !found.by_key.contains_key(key)) {
-            wrong.push(format!("{} lacks {}, row {} of {}", self.data, label(key), row.number, self.source));
+        let required = expected
+            .rows
+            .iter()
+            .filter(|(_, row)| total != Some(row.number));
+        for (key, row) in
+            required.filter(|(key, _)| !self.subset && !found.by_key.contains_key(key))
+        {
+            wrong.push(format!(
+                "{} lacks {}, row {} of {}",
+                self.data,
+                label(key),
+                row.number,
+                self.source
+            ));
         }
         Ok(match (wrong.is_empty(), unsure.is_empty()) {
             (false, _) => Verdict::fail(list(wrong)),
@@ -201,7 +235,10 @@ impl Args {
                 let note = total
                     .map(|row| format!("; row {row} of the source is the total of the others"))
                     .unwrap_or_default();
-                Verdict::pass(format!("{} agrees with {} in {rows} and {columns}{note}", self.data, self.source))
+                Verdict::pass(format!(
+                    "{} agrees with {} in {rows} and {columns}{note}",
+                    self.data, self.source
+                ))
             }
         })
     }
@@ -209,11 +246,19 @@ impl Args {
     /// The rule for each of the columns that are compared.
     fn rules(&self, source: &Table, names: &[&str]) -> Result<Vec<Rule>, String> {
         let mut kinds = HashMap::new();
-        for (setting, listed, kind) in [("numbers", &self.numbers, Kind::Number), ("text", &self.text, Kind::Text)] {
+        for (setting, listed, kind) in [
+            ("numbers", &self.numbers, Kind::Number),
+            ("text", &self.text, Kind::Text),
+        ] {
             for name in listed {
-                let at = source.place(name).map_err(|why| format!("`{setting}`: {}: {why}", self.source))?;
-                if kind == Kind::Number && self.key.iter().any(|key| source.column(key) == Some(at)) {
-                    return Err(format!("`numbers` names the key `{name}`, but a key is always compared as text"));
+                let at = source
+                    .place(name)
+                    .map_err(|why| format!("`{setting}`: {}: {why}", self.source))?;
+                if kind == Kind::Number && self.key.iter().any(|key| source.column(key) == Some(at))
+                {
+                    return Err(format!(
+                        "`numbers` names the key `{name}`, but a key is always compared as text"
+                    ));
                 }
                 if kinds.insert(at, kind).is_some_and(|other| other != kind) {
                     return Err(format!("`{name}` is under both `numbers` and `text`"));
@@ -222,7 +267,12 @@ impl Args {
         }
         let rule = |name: &&str| {
             let kind = source.column(name).and_then(|at| kinds.get(&at).copied());
-            Rule { kind, tolerance: self.tolerance.filter(|_| self.numbers.is_empty() || kind == Some(Kind::Number)) }
+            Rule {
+                kind,
+                tolerance: self
+                    .tolerance
+                    .filter(|_| self.numbers.is_empty() || kind == Some(Kind::Number)),
+            }
         };
         Ok(names.iter().map(rule).collect())
     }
@@ -233,16 +283,33 @@ impl Args {
             table.rows.len().saturating_mul(names.len()) <= 100_000_000,
             "it has over 100 million cells; name the `columns`",
         )?;
-        let key: Vec<_> = self.key.iter().map(|name| table.place(name)).collect::<Result<_, _>>()?;
-        let mut keyed = Keyed { rows: Vec::new(), by_key: HashMap::new(), columns: Vec::new() };
+        let key: Vec<_> = self
+            .key
+            .iter()
+            .map(|name| table.place(name))
+            .collect::<Result<_, _>>()?;
+        let mut keyed = Keyed {
+            rows: Vec::new(),
+            by_key: HashMap::new(),
+            columns: Vec::new(),
+        };
         for name in names {
             let at = table.place(name)?;
             let shown = Format::of(table.rows.iter().map(|row| row.cell(at)));
             // In any format, 1,234 may be a thousand or a fraction.
-            let usual = if table.rows.iter().any(|row| row.cell(at).contains(',')) { shown } else { table.usual };
-            keyed
-                .columns
-                .push((at, shown.or(usual).or(Format { decimal: self.decimal, dates: self.dates, has_codes: false })));
+            let usual = if table.rows.iter().any(|row| row.cell(at).contains(',')) {
+                shown
+            } else {
+                table.usual
+            };
+            keyed.columns.push((
+                at,
+                shown.or(usual).or(Format {
+                    decimal: self.decimal,
+                    dates: self.dates,
+                    has_codes: false,
+                }),
+            ));
         }
         for row in &table.rows {
             let key: Vec<_> = key.iter().map(|at| row.cell(*at)).collect();
@@ -255,7 +322,10 @@ impl Args {
             }
             if let Some(first) = keyed.by_key.insert(key.clone(), row) {
                 let key = clip(&key.join(", "), 80);
-                return Err(format!("rows {} and {} have the same key, {key}", first.number, row.number));
+                return Err(format!(
+                    "rows {} and {} have the same key, {key}",
+                    first.number, row.number
+                ));
             }
             keyed.rows.push((key, row));
         }

@@ -38,7 +38,9 @@ pub(super) struct Row {
 
 impl Row {
     fn new<'a>(number: u64, cells: impl Iterator<Item = (usize, &'a str, Option<Kind>)>) -> Self {
-        let cells = cells.map(|(at, cell, kind)| (at, tidy(cell), kind)).filter(|(_, cell, _)| !cell.is_empty());
+        let cells = cells
+            .map(|(at, cell, kind)| (at, tidy(cell), kind))
+            .filter(|(_, cell, _)| !cell.is_empty());
         let mut cells: Vec<_> = cells.collect();
         cells.sort();
         Self { number, cells }
@@ -53,7 +55,11 @@ impl Row {
     }
 
     fn find(&self, column: usize) -> Option<&(usize, String, Option<Kind>)> {
-        self.cells.get(self.cells.binary_search_by_key(&column, |(at, ..)| *at).ok()?)
+        self.cells.get(
+            self.cells
+                .binary_search_by_key(&column, |(at, ..)| *at)
+                .ok()?,
+        )
     }
 }
 
@@ -62,12 +68,25 @@ fn tidy(text: &str) -> String {
     if text.is_ascii() && !text.contains('\r') {
         return text.trim().into();
     }
-    text.trim().replace("\r\n", "\n").nfc().map(|c| if matches!(c, '\u{a0}' | '\u{202f}') { ' ' } else { c }).collect()
+    text.trim()
+        .replace("\r\n", "\n")
+        .nfc()
+        .map(|c| {
+            if matches!(c, '\u{a0}' | '\u{202f}') {
+                ' '
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 /// "Unit Price" and "unit_price" are one column.
 fn normalized(name: &str) -> String {
-    tidy(name).to_lowercase().split([' ', '_', '-', '\n']).collect()
+    tidy(name)
+        .to_lowercase()
+        .split([' ', '_', '-', '\n'])
+        .collect()
 }
 
 impl Table {
@@ -89,7 +108,8 @@ impl Table {
     /// The same, with an error that suggests a column.
     pub(super) fn place(&self, name: &str) -> Result<usize, String> {
         let near = || suggestion(name, self.columns.iter().map(String::as_str));
-        self.column(name).ok_or_else(|| format!("it has no column `{name}`.{}", near()))
+        self.column(name)
+            .ok_or_else(|| format!("it has no column `{name}`.{}", near()))
     }
 
     /// The number of the last row, if it is labelled as a total and holds nothing but the sums of the others.
@@ -97,16 +117,24 @@ impl Table {
         let (last, others) = self.rows.split_last()?;
         let key: Vec<_> = key.iter().filter_map(|name| self.column(name)).collect();
         let label: String = key.iter().map(|at| last.cell(*at)).collect();
-        let sums: Vec<_> = last.cells.iter().filter(|(at, ..)| !key.contains(at)).collect();
+        let sums: Vec<_> = last
+            .cells
+            .iter()
+            .filter(|(at, ..)| !key.contains(at))
+            .collect();
         let is_total = re!("(?i)^((grand )?totals?|sum):?$").is_match(&label)
             && !sums.is_empty()
-            && sums.iter().all(|(at, total, _)| is_sum(total, others.iter().map(|row| row.cell(*at))));
+            && sums
+                .iter()
+                .all(|(at, total, _)| is_sum(total, others.iter().map(|row| row.cell(*at))));
         is_total.then_some(last.number)
     }
 
     fn read_json(&mut self, text: &str) -> Result<(), String> {
         let invalid = |error| format!("it is not valid JSON: {error}");
-        let values = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<&RawValue>, _>>();
+        let values = serde_json::Deserializer::from_str(text)
+            .into_iter()
+            .collect::<Result<Vec<&RawValue>, _>>();
         let values = values.map_err(invalid)?;
         let rows = match values[..] {
             [only] => items(only).or_else(|| inner_rows(only)).unwrap_or(values),
@@ -117,21 +145,41 @@ impl Table {
             let fields = fields(row).ok_or_else(|| format!("row {number} is not an object"))?;
             let mut cells = Vec::new();
             for (name, value) in &fields {
-                let at = *self.places.entry(normalized(name)).or_insert(self.columns.len());
-                self.columns.extend((at == self.columns.len()).then(|| name.clone()));
+                let at = *self
+                    .places
+                    .entry(normalized(name))
+                    .or_insert(self.columns.len());
+                self.columns
+                    .extend((at == self.columns.len()).then(|| name.clone()));
                 if self.columns[at] != *name && fields.contains_key(&self.columns[at]) {
-                    return Err(format!("row {number} has both `{}` and `{name}`", self.columns[at]));
+                    return Err(format!(
+                        "row {number} has both `{}` and `{name}`",
+                        self.columns[at]
+                    ));
                 }
-                let is_number = value.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
+                let is_number = value
+                    .get()
+                    .starts_with(|first: char| first == '-' || first.is_ascii_digit());
                 let parsed = serde_json::from_str(&with_long_numbers_quoted(value.get()));
-                let text = match parsed.map_err(|error| format!("row {number} is not valid JSON: {error}"))? {
+                let text = match parsed
+                    .map_err(|error| format!("row {number} is not valid JSON: {error}"))?
+                {
                     Value::Null => continue,
                     Value::String(text) => text,
                     other => other.to_string(),
                 };
-                cells.push((at, text, Some(if is_number { Kind::Number } else { Kind::Text })));
+                cells.push((
+                    at,
+                    text,
+                    Some(if is_number { Kind::Number } else { Kind::Text }),
+                ));
             }
-            self.rows.push(Row::new(number, cells.iter().map(|(at, text, kind)| (*at, text.as_str(), *kind))));
+            self.rows.push(Row::new(
+                number,
+                cells
+                    .iter()
+                    .map(|(at, text, kind)| (*at, text.as_str(), *kind)),
+            ));
         }
         Ok(())
     }
@@ -145,23 +193,50 @@ impl Table {
                 .flexible(true)
                 .from_reader(text.as_bytes());
             let mut records = reader.into_records().map_while(Result::ok).peekable();
-            let is_header =
-                |record: &csv::StringRecord| key.iter().all(|key| record.iter().any(|name| normalized(name) == *key));
+            let is_header = |record: &csv::StringRecord| {
+                key.iter()
+                    .all(|key| record.iter().any(|name| normalized(name) == *key))
+            };
             let header = records.by_ref().take(MAX_TITLES).find(is_header)?;
             // Under another separator a cell may look like a header, so the first with a full row under it wins.
-            let has_full_row = header.len() > 1 && records.peek().is_some_and(|row| row.len() == header.len());
-            let place = header.position().filter(|_| has_full_row).map(|at| Reverse(at.byte()));
+            let has_full_row =
+                header.len() > 1 && records.peek().is_some_and(|row| row.len() == header.len());
+            let place = header
+                .position()
+                .filter(|_| has_full_row)
+                .map(|at| Reverse(at.byte()));
             Some(((place, header.len()), separator, header, records))
         });
         let Some((_, separator, header, records)) = headed.max_by_key(|(rank, ..)| *rank) else {
-            let first = clip(text.lines().find(|line| !line.trim().is_empty()).unwrap_or("nothing"), 120);
-            return Err(format!("no header row names the key `{}`; the file starts with: {first}", key.join("`, `")));
+            let first = clip(
+                text.lines()
+                    .find(|line| !line.trim().is_empty())
+                    .unwrap_or("nothing"),
+                120,
+            );
+            return Err(format!(
+                "no header row names the key `{}`; the file starts with: {first}",
+                key.join("`, `")
+            ));
         };
-        let (start, line) = header.position().map_or((0, 1), |at| (at.byte() as usize, at.line()));
-        check_quotes(text.get(start..).unwrap_or(text).trim_start_matches('\u{feff}'), separator, line)?;
+        let (start, line) = header
+            .position()
+            .map_or((0, 1), |at| (at.byte() as usize, at.line()));
+        check_quotes(
+            text.get(start..)
+                .unwrap_or(text)
+                .trim_start_matches('\u{feff}'),
+            separator,
+            line,
+        )?;
         self.usual.decimal = (separator == b',').then_some(Decimal::Point);
         self.columns = header.iter().map(|name| name.trim().to_owned()).collect();
-        for (at, name) in self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        for (at, name) in self
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| !name.is_empty())
+        {
             if self.places.insert(normalized(name), at).is_some() {
                 return Err(format!("two columns are called `{name}`"));
             }
@@ -196,22 +271,34 @@ fn fields(object: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
 /// The list of objects in an object that holds exactly one.
 fn inner_rows(object: &RawValue) -> Option<Vec<&RawValue>> {
     let lists = fields(object)?.into_values().filter_map(items);
-    let mut tables = lists.filter(|rows| rows.first().is_some_and(|row| row.get().starts_with('{')));
+    let mut tables =
+        lists.filter(|rows| rows.first().is_some_and(|row| row.get().starts_with('{')));
     tables.next().filter(|_| tables.next().is_none())
 }
 
 /// A float keeps 15 digits for certain, and as text a number keeps them all.
 fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
-    re!(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).replace_all(json, |found: &regex::Captures<'_>| {
-        let token = &found[0];
-        let digits = token.split(['e', 'E']).next().unwrap_or_default().trim_matches(['-', '0', '.']);
-        let is_exact = || {
-            let is_wide = !token.contains(['.', 'e', 'E']) && token.len() > 15;
-            let is_in_range = digits.is_empty() || token.parse().is_ok_and(f64::is_normal);
-            digits.bytes().filter(u8::is_ascii_digit).count() <= 15 && is_in_range && !is_wide
-        };
-        if token.starts_with('"') || is_exact() { token.to_owned() } else { format!("\"{token}\"") }
-    })
+    re!(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).replace_all(
+        json,
+        |found: &regex::Captures<'_>| {
+            let token = &found[0];
+            let digits = token
+                .split(['e', 'E'])
+                .next()
+                .unwrap_or_default()
+                .trim_matches(['-', '0', '.']);
+            let is_exact = || {
+                let is_wide = !token.contains(['.', 'e', 'E']) && token.len() > 15;
+                let is_in_range = digits.is_empty() || token.parse().is_ok_and(f64::is_normal);
+                digits.bytes().filter(u8::is_ascii_digit).count() <= 15 && is_in_range && !is_wide
+            };
+            if token.starts_with('"') || is_exact() {
+                token.to_owned()
+            } else {
+                format!("\"{token}\"")
+            }
+        },
+    )
 }
 
 /// A CSV reader takes all that follows a stray quote, up to the next one or the end, for one cell.
@@ -236,7 +323,9 @@ fn check_quotes(text: &str, separator: u8, mut line: u64) -> Result<(), String> 
             };
             while bytes.next_if_eq(&b' ').is_some() {}
             if !is_closed || (is_tall && !bytes.peek().is_none_or(ends_cell)) {
-                return Err(format!("row {opened} opens a quote that is not closed; inside quotes, write `\"` twice"));
+                return Err(format!(
+                    "row {opened} opens a quote that is not closed; inside quotes, write `\"` twice"
+                ));
             }
         }
         line += u64::from(byte == b'\n');

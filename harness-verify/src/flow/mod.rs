@@ -97,10 +97,17 @@ impl TryFrom<String> for Size {
         let size = match &*name {
             DESKTOP => Some((1280, 800)),
             PHONE => Some((390, 844)),
-            other => other.split_once('x').and_then(|(width, height)| pixels(width).zip(pixels(height))),
+            other => other
+                .split_once('x')
+                .and_then(|(width, height)| pixels(width).zip(pixels(height))),
         };
-        let (width, height) = size.ok_or_else(|| format!("`{name}` is not desktop, phone or a size like 768x1024"))?;
-        Ok(Self { name, width, height })
+        let (width, height) =
+            size.ok_or_else(|| format!("`{name}` is not desktop, phone or a size like 768x1024"))?;
+        Ok(Self {
+            name,
+            width,
+            height,
+        })
     }
 }
 
@@ -108,17 +115,39 @@ impl Args {
     fn start(&self) -> Result<Url, String> {
         let url = match self.flow.contains("://") {
             true => Url::parse(&self.flow),
-            false => Url::parse(&format!("{WORKSPACE}{}", RelativePath::try_from(self.flow.clone())?)),
+            false => Url::parse(&format!(
+                "{WORKSPACE}{}",
+                RelativePath::try_from(self.flow.clone())?
+            )),
         };
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.ok_or_else(|| format!("`{}` is neither a file nor an http:// or https:// address", self.flow))
+        let url = url
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.ok_or_else(|| {
+            format!(
+                "`{}` is neither a file nor an http:// or https:// address",
+                self.flow
+            )
+        })
     }
 
     fn hosts(&self) -> Result<Vec<String>, String> {
-        let own = self.start()?.host_str().map(|host| host.trim_matches(['[', ']']).to_owned());
-        let hosts: Vec<_> = own.filter(|_| self.flow.contains("://")).into_iter().chain(self.hosts.clone()).collect();
-        match hosts.iter().find(|host| !re!(r"^(\*\.)?[\w.-]+$|^[0-9a-f]*(:[0-9a-f]*){2,}$").is_match(host)) {
-            Some(host) => Err(format!("`{host}` is not a host's name, like cdn.example.com")),
+        let own = self
+            .start()?
+            .host_str()
+            .map(|host| host.trim_matches(['[', ']']).to_owned());
+        let hosts: Vec<_> = own
+            .filter(|_| self.flow.contains("://"))
+            .into_iter()
+            .chain(self.hosts.clone())
+            .collect();
+        match hosts
+            .iter()
+            .find(|host| !re!(r"^(\*\.)?[\w.-]+$|^[0-9a-f]*(:[0-9a-f]*){2,}$").is_match(host))
+        {
+            Some(host) => Err(format!(
+                "`{host}` is not a host's name, like cdn.example.com"
+            )),
             None => Ok(hosts),
         }
     }
@@ -128,9 +157,15 @@ impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
         self.hosts()?;
         let start = self.start()?;
-        self.steps.iter().try_for_each(|step| step.validate(&start))?;
+        self.steps
+            .iter()
+            .try_for_each(|step| step.validate(&start))?;
         require(self.sizes.len() <= 8, "`sizes` takes at most 8")?;
-        Ok(plan(Rung::Integration, self.rung, self.timeout.or(Some(TimeSpan(Duration::from_secs(180))))))
+        Ok(plan(
+            Rung::Integration,
+            self.rung,
+            self.timeout.or(Some(TimeSpan(Duration::from_secs(180)))),
+        ))
     }
 }
 
@@ -139,13 +174,23 @@ verifier!(Flow);
 impl Flow {
     /// Uses this program, and not `chromium`, `chromium-browser` or `google-chrome` from the `PATH`.
     pub fn browser(self, program: impl Into<PathBuf>) -> Self {
-        Self { program: Some(program.into()) }
+        Self {
+            program: Some(program.into()),
+        }
     }
 
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
-        let work = if args.flow.contains("://") { None } else { Some(Work::of(candidate)?) };
-        let mut browser =
-            Chromium::start(self.program.as_deref(), &args.hosts().map_err(Halt::Inconclusive)?, work).await?;
+        let work = if args.flow.contains("://") {
+            None
+        } else {
+            Some(Work::of(candidate)?)
+        };
+        let mut browser = Chromium::start(
+            self.program.as_deref(),
+            &args.hosts().map_err(Halt::Inconclusive)?,
+            work,
+        )
+        .await?;
         let verdict = at_each_size(&mut browser, &args, candidate.cx()).await;
         browser.pipe.close().await;
         verdict
@@ -153,29 +198,63 @@ impl Flow {
 }
 
 async fn at_each_size(browser: &mut Chromium<'_>, args: &Args, cx: &Context) -> CheckResult {
-    let usual: Vec<Size> = [DESKTOP, PHONE].into_iter().flat_map(|name| name.to_owned().try_into()).collect();
-    let sizes = if args.sizes.is_empty() { &usual } else { &args.sizes };
+    let usual: Vec<Size> = [DESKTOP, PHONE]
+        .into_iter()
+        .flat_map(|name| name.to_owned().try_into())
+        .collect();
+    let sizes = if args.sizes.is_empty() {
+        &usual
+    } else {
+        &args.sizes
+    };
     let start = args.start().map_err(Halt::Inconclusive)?;
     let wait = args.wait.map_or(Duration::from_secs(5), |wait| wait.0);
     let mut problems = Vec::new();
     let mut images = Vec::new();
     let mut risks = Vec::new();
-    for Size { name, width, height } in sizes {
+    for Size {
+        name,
+        width,
+        height,
+    } in sizes
+    {
         browser.open_tab().await?;
         let is_phone = *width < 800;
-        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": is_phone});
-        browser.call("Emulation.setDeviceMetricsOverride", screen).await?;
-        browser.call("Emulation.setTouchEmulationEnabled", json!({"enabled": is_phone})).await?;
-        let mut tab = Tab { browser, start: &start, wait, cx };
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": is_phone});
+        browser
+            .call("Emulation.setDeviceMetricsOverride", screen)
+            .await?;
+        browser
+            .call(
+                "Emulation.setTouchEmulationEnabled",
+                json!({"enabled": is_phone}),
+            )
+            .await?;
+        let mut tab = Tab {
+            browser,
+            start: &start,
+            wait,
+            cx,
+        };
         match tab.walk(&args.steps).await {
             Err(Halt::Fail(problem)) => problems.push(format!("at {name} size, {problem}")),
             other => other?,
         }
         if tab.look("overflow", &width.to_string()).await?["wider"] == true {
-            risks.push(format!("{} is wider than the screen at {name} size", args.flow));
+            risks.push(format!(
+                "{} is wider than the screen at {name} size",
+                args.flow
+            ));
         }
-        let shot = browser.call("Page.captureScreenshot", json!({"format": "png"})).await?;
-        images.extend(shot["data"].as_str().map(|png| Image::from_base64("image/png", png)));
+        let shot = browser
+            .call("Page.captureScreenshot", json!({"format": "png"}))
+            .await?;
+        images.extend(
+            shot["data"]
+                .as_str()
+                .map(|png| Image::from_base64("image/png", png)),
+        );
     }
     let names: Vec<_> = sizes.iter().map(|size| size.name.as_str()).collect();
     let mut verdict = match problems.is_empty() {

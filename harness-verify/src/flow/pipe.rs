@@ -47,7 +47,10 @@ impl DevTools {
     /// Starts `program`, or a Chromium from the `PATH`, with an empty profile. It can reach `hosts` and no others.
     pub fn start(program: Option<&Path>, hosts: &[String]) -> io::Result<Self> {
         let profile = tempfile::tempdir()?;
-        let allowed: String = hosts.iter().map(|host| format!(", EXCLUDE {host}")).collect();
+        let allowed: String = hosts
+            .iter()
+            .map(|host| format!(", EXCLUDE {host}"))
+            .collect();
         let mut child = Command::new("sh")
             .args(["-c", LAUNCH])
             .arg(program.unwrap_or(Path::new("")))
@@ -57,15 +60,32 @@ impl DevTools {
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .envs([("HOME", profile.path()), ("TMPDIR", profile.path())])
-            .env("FALLBACKS", if program.is_some() { "" } else { "chromium chromium-browser google-chrome" })
+            .env(
+                "FALLBACKS",
+                if program.is_some() {
+                    ""
+                } else {
+                    "chromium chromium-browser google-chrome"
+                },
+            )
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .kill_on_drop(true)
             .spawn()?;
-        let (to, from) =
-            child.stdin.take().zip(child.stdout.take()).ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
-        Ok(Self { session: None, to, from: BufReader::new(from), sent: 0, child, _profile: profile })
+        let (to, from) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
+        Ok(Self {
+            session: None,
+            to,
+            from: BufReader::new(from),
+            sent: 0,
+            child,
+            _profile: profile,
+        })
     }
 
     /// Sends a command, and returns the `id` that its reply will have.
@@ -75,14 +95,22 @@ impl DevTools {
         if let Some(session) = &self.session {
             message["sessionId"] = json!(session);
         }
-        self.to.write_all(format!("{message}\0").as_bytes()).await.map(|()| self.sent)
+        self.to
+            .write_all(format!("{message}\0").as_bytes())
+            .await
+            .map(|()| self.sent)
     }
 
     /// The next reply or event, of at most 64 MiB.
     pub async fn receive(&mut self) -> io::Result<Value> {
         let mut bytes = Vec::new();
-        (&mut self.from).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await?;
-        let bytes = bytes.strip_suffix(&[0]).ok_or_else(|| io::Error::other("the browser stopped answering"))?;
+        (&mut self.from)
+            .take(MAX_MESSAGE_BYTES)
+            .read_until(0, &mut bytes)
+            .await?;
+        let bytes = bytes
+            .strip_suffix(&[0])
+            .ok_or_else(|| io::Error::other("the browser stopped answering"))?;
         Ok(serde_json::from_slice(bytes).unwrap_or_default())
     }
 
@@ -90,7 +118,8 @@ impl DevTools {
     pub async fn close(&mut self) {
         self.session = None;
         if self.send("Browser.close", json!({})).await.is_ok() {
-            let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.child.wait()).await;
+            let _ =
+                tokio::time::timeout(std::time::Duration::from_secs(5), self.child.wait()).await;
         }
     }
 }

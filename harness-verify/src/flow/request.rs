@@ -14,10 +14,17 @@ use crate::{
 const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "keys like {url: /collect, contains: purchase}")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "keys like {url: /collect, contains: purchase}"
+)]
 pub(super) struct Expected {
     url: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "one_or_many"
+    )]
     contains: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     times: Option<usize>,
@@ -40,12 +47,23 @@ pub(super) struct Requests {
 impl Requests {
     /// Notes a `Network.requestWillBeSent`. If it leaves the body out, as for a blob, `asked` is the command for that.
     pub(super) fn note(&mut self, event: &Value, asked: Option<u64>) {
-        let [method, url, body] = ["method", "url", "postData"].map(|key| event["request"][key].as_str().unwrap_or(""));
-        let is_the_pages = event["initiator"]["type"] != "preflight" && event["redirectResponse"].is_null();
-        if is_the_pages && url.starts_with("http") && self.has_room(size_of::<Sent>() + url.len() + body.len()) {
+        let [method, url, body] =
+            ["method", "url", "postData"].map(|key| event["request"][key].as_str().unwrap_or(""));
+        let is_the_pages =
+            event["initiator"]["type"] != "preflight" && event["redirectResponse"].is_null();
+        if is_the_pages
+            && url.starts_with("http")
+            && self.has_room(size_of::<Sent>() + url.len() + body.len())
+        {
             // Nobody wrote the name that the workspace is served under, so it must match nothing.
-            let url = url.strip_prefix(WORKSPACE).map_or(url.into(), |path| format!("/{path}"));
-            self.sent.push(Sent { method: method.into(), url, body: asked.map_or(Ok(body.into()), Err) });
+            let url = url
+                .strip_prefix(WORKSPACE)
+                .map_or(url.into(), |path| format!("/{path}"));
+            self.sent.push(Sent {
+                method: method.into(),
+                url,
+                body: asked.map_or(Ok(body.into()), Err),
+            });
         }
     }
 
@@ -69,31 +87,55 @@ impl Requests {
 impl Expected {
     pub(super) fn validate(&self) -> Result<(), String> {
         let mut texts = self.contains.iter().chain([&self.url]);
-        require(texts.all(|text| !text.trim().is_empty()), "`url` and `contains` of a `request` may not be empty")
+        require(
+            texts.all(|text| !text.trim().is_empty()),
+            "`url` and `contains` of a `request` may not be empty",
+        )
     }
 
     /// Whether the step has passed. Until the wait `is_over`, more requests may come.
-    pub(super) fn is_met(&self, requests: &Requests, is_over: bool, cx: &Context) -> CheckResult<bool> {
-        let there: Vec<_> = requests.sent.iter().filter(|sent| holds(&sent.url, &self.url)).collect();
+    pub(super) fn is_met(
+        &self,
+        requests: &Requests,
+        is_over: bool,
+        cx: &Context,
+    ) -> CheckResult<bool> {
+        let there: Vec<_> = requests
+            .sent
+            .iter()
+            .filter(|sent| holds(&sent.url, &self.url))
+            .collect();
         let fits = |sent: &Sent| {
             let body = sent.body.as_deref().unwrap_or_default();
-            self.contains.iter().all(|text| holds(&sent.url, text) || holds(body, text))
+            self.contains
+                .iter()
+                .all(|text| holds(&sent.url, text) || holds(body, text))
         };
         let found = there.iter().filter(|sent| fits(sent)).count();
-        let unsure =
-            |why: &str| Err(Halt::Inconclusive(format!("requests to {} could not be counted: {why}", self.url)));
+        let unsure = |why: &str| {
+            Err(Halt::Inconclusive(format!(
+                "requests to {} could not be counted: {why}",
+                self.url
+            )))
+        };
         match self.times {
             None if found > 0 => return Ok(true),
             Some(times) if found > times => {}
             _ if !is_over => return Ok(false),
-            _ if requests.bytes > MAX_BYTES => return unsure("the page sent more than the limit of 64 MiB"),
+            _ if requests.bytes > MAX_BYTES => {
+                return unsure("the page sent more than the limit of 64 MiB");
+            }
             _ if there.iter().any(|sent| sent.body.is_err() && !fits(sent)) => {
                 return unsure("a body is not text, or was gone before it could be read");
             }
             Some(times) if found == times => return Ok(true),
             _ => {}
         }
-        let shown = if there.is_empty() { requests.sent.iter().collect() } else { there };
+        let shown = if there.is_empty() {
+            requests.sent.iter().collect()
+        } else {
+            there
+        };
         // A secret that is still encoded, or has been cut, would not be recognized.
         let masked = |text: &str| cx.mask(&decoded(&cx.mask(text))).into_owned();
         let line = |sent: &Sent| {
@@ -101,14 +143,23 @@ impl Expected {
             let body = masked(sent.body.as_deref().unwrap_or_default());
             format!("{} {} {body}", sent.method, clip(&url, 150))
         };
-        let made = if shown.is_empty() { " none".into() } else { format!("\n{}", list(shown.into_iter().map(line))) };
-        Err(Halt::Fail(format!("it fits {}. Since the last action the page made{made}", count(found, "request"))))
+        let made = if shown.is_empty() {
+            " none".into()
+        } else {
+            format!("\n{}", list(shown.into_iter().map(line)))
+        };
+        Err(Halt::Fail(format!(
+            "it fits {}. Since the last action the page made{made}",
+            count(found, "request")
+        )))
     }
 }
 
 /// Whether `text` has `part`, as it is or as an address or a form encodes it.
 fn holds(text: &str, part: &str) -> bool {
-    text.contains(part) || decoded(text).contains(part) || decoded(&text.replace('+', " ")).contains(part)
+    text.contains(part)
+        || decoded(text).contains(part)
+        || decoded(&text.replace('+', " ")).contains(part)
 }
 
 fn decoded(text: &str) -> Cow<'_, str> {

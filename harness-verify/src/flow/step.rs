@@ -43,18 +43,30 @@ impl Step {
     pub(super) fn validate(&self, start: &Url) -> Result<(), String> {
         match self {
             Self::Open(to) => require(
-                start.join(to).is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
+                start
+                    .join(to)
+                    .is_ok_and(|url| matches!(url.scheme(), "http" | "https")),
                 &format!("`{to}` is not a page to open"),
             ),
             Self::Press(key) => {
                 let keys = KEYS.map(|(name, ..)| name);
-                require(keys.contains(&key.as_str()), &format!("`{key}` is not one of the keys {}", keys.join(", ")))
+                require(
+                    keys.contains(&key.as_str()),
+                    &format!("`{key}` is not one of the keys {}", keys.join(", ")),
+                )
             }
             Self::Request(expected) => expected.validate(),
-            Self::Fill(fields) => require(!fields.is_empty(), "`fill` needs a selector and its text"),
-            Self::Click(text) | Self::See(text) | Self::Visible(text) | Self::Hidden(text) | Self::Url(text) => {
-                require(!text.trim().is_empty(), "a step is empty; put a selector that starts with # in quotes")
+            Self::Fill(fields) => {
+                require(!fields.is_empty(), "`fill` needs a selector and its text")
             }
+            Self::Click(text)
+            | Self::See(text)
+            | Self::Visible(text)
+            | Self::Hidden(text)
+            | Self::Url(text) => require(
+                !text.trim().is_empty(),
+                "a step is empty; put a selector that starts with # in quotes",
+            ),
         }
     }
 }
@@ -75,7 +87,9 @@ impl Tab<'_, '_> {
                 break;
             }
             outcome = self.take(step).await.map_err(|halt| match halt {
-                Halt::Fail(why) => Halt::Fail(format!("step {number} {} failed: {why}", json!(step))),
+                Halt::Fail(why) => {
+                    Halt::Fail(format!("step {number} {} failed: {why}", json!(step)))
+                }
                 unsure => unsure,
             });
         }
@@ -86,7 +100,9 @@ impl Tab<'_, '_> {
         let faults = self.browser.faults.join("; ");
         match outcome {
             Ok(()) if !faults.is_empty() => Err(Halt::Fail(faults)),
-            Err(Halt::Fail(why)) if !faults.is_empty() => Err(Halt::Fail(format!("{faults}; {why}"))),
+            Err(Halt::Fail(why)) if !faults.is_empty() => {
+                Err(Halt::Fail(format!("{faults}; {why}")))
+            }
             outcome => outcome,
         }
     }
@@ -99,7 +115,11 @@ impl Tab<'_, '_> {
             }
             Step::Click(css) => {
                 let at = self.act("click", css).await?;
-                for (kind, button) in [("mouseMoved", "none"), ("mousePressed", "left"), ("mouseReleased", "left")] {
+                for (kind, button) in [
+                    ("mouseMoved", "none"),
+                    ("mousePressed", "left"),
+                    ("mouseReleased", "left"),
+                ] {
                     let event = json!({"type": kind, "x": at["x"], "y": at["y"], "button": button, "clickCount": 1});
                     self.browser.call("Input.dispatchMouseEvent", event).await?;
                 }
@@ -109,7 +129,9 @@ impl Tab<'_, '_> {
                 for (css, text) in fields {
                     self.until("fill", css).await?;
                     let text = text.as_str().map_or_else(|| text.to_string(), String::from);
-                    self.browser.call("Input.insertText", json!({"text": text})).await?;
+                    self.browser
+                        .call("Input.insertText", json!({"text": text}))
+                        .await?;
                 }
             }
             Step::Press(key) => {
@@ -154,12 +176,21 @@ impl Tab<'_, '_> {
     }
 
     async fn open(&mut self, to: &str) -> CheckResult<()> {
-        let url = if to.is_empty() { Ok(self.start.clone()) } else { self.start.join(to) };
+        let url = if to.is_empty() {
+            Ok(self.start.clone())
+        } else {
+            self.start.join(to)
+        };
         let url = url.map_err(|error| Halt::Inconclusive(error.to_string()))?;
-        match self.browser.call("Page.navigate", json!({"url": url.as_str()})).await?["errorText"].as_str() {
-            Some(why) if self.browser.faults.is_empty() => {
-                Err(Halt::Inconclusive(format!("{url} could not be opened: {why}")))
-            }
+        match self
+            .browser
+            .call("Page.navigate", json!({"url": url.as_str()}))
+            .await?["errorText"]
+            .as_str()
+        {
+            Some(why) if self.browser.faults.is_empty() => Err(Halt::Inconclusive(format!(
+                "{url} could not be opened: {why}"
+            ))),
             _ => self.until("loaded", "").await.map(drop),
         }
     }
@@ -167,14 +198,20 @@ impl Tab<'_, '_> {
     /// Asks until the answer has no problem, or the wait is over.
     async fn until(&mut self, question: &str, subject: &str) -> CheckResult<Value> {
         // A first load is slow for reasons that are not the page's.
-        let wait = if question == "loaded" { self.wait.max(Duration::from_secs(30)) } else { self.wait };
+        let wait = if question == "loaded" {
+            self.wait.max(Duration::from_secs(30))
+        } else {
+            self.wait
+        };
         let began = Instant::now();
         loop {
             let overdue = began.elapsed() >= wait;
             let answer = self.look(question, subject).await?;
             match answer["problem"].as_str() {
                 _ if answer["invalid"] == true => {
-                    return Err(Halt::Inconclusive(format!("`{subject}` is not a CSS selector")));
+                    return Err(Halt::Inconclusive(format!(
+                        "`{subject}` is not a CSS selector"
+                    )));
                 }
                 None => return Ok(answer),
                 Some(problem) if overdue => return Err(Halt::Fail(problem.into())),
@@ -187,13 +224,31 @@ impl Tab<'_, '_> {
         // While the page navigates, its world is torn down under us.
         let between_pages = || json!({"problem": "the page kept loading"});
         let frame = self.browser.frame.clone();
-        let world =
-            self.browser.try_call("Page.createIsolatedWorld", json!({"frameId": frame, "worldName": "check"})).await?;
-        let Ok(world) = world else { return Ok(between_pages()) };
-        let expression = format!("({})({}, {})", include_str!("look.js"), json!(question), json!(subject));
+        let world = self
+            .browser
+            .try_call(
+                "Page.createIsolatedWorld",
+                json!({"frameId": frame, "worldName": "check"}),
+            )
+            .await?;
+        let Ok(world) = world else {
+            return Ok(between_pages());
+        };
+        let expression = format!(
+            "({})({}, {})",
+            include_str!("look.js"),
+            json!(question),
+            json!(subject)
+        );
         let ask = json!({"expression": expression, "contextId": world["executionContextId"], "returnByValue": true});
-        let answer =
-            self.browser.try_call("Runtime.evaluate", ask).await?.ok().map(|mut said| said["result"]["value"].take());
-        Ok(answer.filter(Value::is_object).unwrap_or_else(between_pages))
+        let answer = self
+            .browser
+            .try_call("Runtime.evaluate", ask)
+            .await?
+            .ok()
+            .map(|mut said| said["result"]["value"].take());
+        Ok(answer
+            .filter(Value::is_object)
+            .unwrap_or_else(between_pages))
     }
 }

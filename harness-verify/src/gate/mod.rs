@@ -6,7 +6,8 @@ mod settings;
 use std::{sync::Arc, time::Duration};
 
 use harness_core::{
-    Criterion, Output, Proposal, Risk, Tool, ToolError, Value, Verdict, Verifier, async_trait, json,
+    Criterion, Output, Proposal, Risk, Tool, ToolError, Value, Verdict, Verifier, async_trait,
+    json,
     tool::{Effect, Failure, Hook},
     verify::{Candidate, Outcome, Plan, Rung},
 };
@@ -75,7 +76,12 @@ impl Gate {
         verifier: impl Verifier,
         criterion: impl Fn(&Value) -> Criterion + Send + Sync + 'static,
     ) -> Self {
-        Self::new(tool, verifier, When::Before, Arc::new(move |args, _| criterion(args)))
+        Self::new(
+            tool,
+            verifier,
+            When::Before,
+            Arc::new(move |args, _| criterion(args)),
+        )
     }
 
     /// Reports a call to `tool` as failed, though it took effect, unless `criterion` holds afterwards.
@@ -94,13 +100,27 @@ impl Gate {
 
     fn fixed(tool: &str, verifier: impl Verifier, when: When, criterion: Criterion) -> Self {
         let plan = verifier.plan(&criterion).unwrap_or_default();
-        Self { plan, ..Self::new(tool, verifier, when, Arc::new(move |_, _| criterion.clone())) }
+        Self {
+            plan,
+            ..Self::new(
+                tool,
+                verifier,
+                when,
+                Arc::new(move |_, _| criterion.clone()),
+            )
+        }
     }
 
     fn new(tool: &str, verifier: impl Verifier, when: When, criterion: Arc<MakeCriterion>) -> Self {
         let verifier = Arc::new(verifier);
         let bind = move |criterion: &Criterion| Ok(Check::new(verifier.clone(), criterion.clone()));
-        Self { tool: tool.into(), when, criterion, bind: Arc::new(bind), plan: Plan::default() }
+        Self {
+            tool: tool.into(),
+            when,
+            criterion,
+            bind: Arc::new(bind),
+            plan: Plan::default(),
+        }
     }
 
     /// The criterion for a call that has not run, if the gate holds that call at this time.
@@ -114,14 +134,22 @@ impl Gate {
         let checked = async {
             let check = (self.bind)(&criterion)?;
             check.prepare(&criterion, call.cx.workspace()).await?;
-            Ok(check.on(&Candidate::new(criterion.clone(), call.cx), None).await)
+            Ok(check
+                .on(&Candidate::new(criterion.clone(), call.cx), None)
+                .await)
         };
-        let verdict = checked.await.unwrap_or_else(|problem: String| Verdict::inconclusive(problem));
+        let verdict = checked
+            .await
+            .unwrap_or_else(|problem: String| Verdict::inconclusive(problem));
         outcome(&criterion, verdict, self.when == When::Before)
     }
 
     /// A check sees the working files, so it proves nothing about a commit or a push that leaves some of the work out.
-    async fn refuse_partial(&self, criterion: &Criterion, call: &Proposal<'_>) -> Result<(), ToolError> {
+    async fn refuse_partial(
+        &self,
+        criterion: &Criterion,
+        call: &Proposal<'_>,
+    ) -> Result<(), ToolError> {
         let left_out = harness_tools::git::left_out(call).await?;
         if left_out.is_empty() || self.plan.rung == Rung::Person {
             return Ok(());
@@ -146,7 +174,8 @@ impl Gate {
 
     /// A check needs no permission while neither the run nor this call has changed anything.
     fn calls(&self, criterion: &Criterion, call: &Proposal<'_>) -> Vec<(Arc<dyn Tool>, Value)> {
-        let acts = call.risk != Risk::Read || Candidate::new(criterion.clone(), call.cx).has_acted();
+        let acts =
+            call.risk != Risk::Read || Candidate::new(criterion.clone(), call.cx).has_acted();
         match (self.bind)(criterion) {
             Ok(check) if acts => check.calls(criterion),
             _ => Vec::new(),
@@ -179,11 +208,17 @@ impl Hook for Gate {
     }
 
     fn time_before(&self) -> Duration {
-        if self.when == When::Before { self.plan.timeout } else { Duration::ZERO }
+        if self.when == When::Before {
+            self.plan.timeout
+        } else {
+            Duration::ZERO
+        }
     }
 
     fn identity(&self, call: &Proposal<'_>) -> String {
-        self.criterion_for(When::Before, call).map(|criterion| json!(criterion).to_string()).unwrap_or_default()
+        self.criterion_for(When::Before, call)
+            .map(|criterion| json!(criterion).to_string())
+            .unwrap_or_default()
     }
 
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
@@ -201,9 +236,15 @@ impl Hook for Gate {
             return Ok(());
         }
         let criterion = (self.criterion)(&call.args_with_defaults(), output);
-        let asked = if self.when == When::After { self.calls(&criterion, call) } else { Vec::new() };
+        let asked = if self.when == When::After {
+            self.calls(&criterion, call)
+        } else {
+            Vec::new()
+        };
         let permitted = asked.into_iter().map(|(_, args)| args).collect();
-        let evidence = PERMITTED.scope(permitted, self.hold(criterion, call)).await?;
+        let evidence = PERMITTED
+            .scope(permitted, self.hold(criterion, call))
+            .await?;
         output.text += &format!("\nChecked: {evidence}");
         Ok(())
     }

@@ -20,29 +20,44 @@ fn among(words: &str, word: &str) -> bool {
 }
 
 fn keywords() -> impl Iterator<Item = &'static str> {
-    [PLAIN, NESTING, MAPPING].into_iter().flat_map(|words| words.split(' '))
+    [PLAIN, NESTING, MAPPING]
+        .into_iter()
+        .flat_map(|words| words.split(' '))
 }
 
 /// Refuses a schema that checks nothing, or that has an unknown keyword which is not among the `optional` ones.
 pub(super) fn check(schema: &Value, optional: &[String]) -> Result<(), String> {
     check_part(schema, "#", optional)?;
     let constrains = *schema == false || keywords().any(|keyword| schema.get(keyword).is_some());
-    require(constrains, "it checks nothing; give it a keyword such as `type` or `required`, or leave it out")
+    require(
+        constrains,
+        "it checks nothing; give it a keyword such as `type` or `required`, or leave it out",
+    )
 }
 
 fn check_part(part: &Value, at: &str, optional: &[String]) -> Result<(), String> {
     if let Value::Array(parts) = part {
-        return parts.iter().zip(0..).try_for_each(|(part, n)| check_part(part, &format!("{at}/{n}"), optional));
+        return parts
+            .iter()
+            .zip(0..)
+            .try_for_each(|(part, n)| check_part(part, &format!("{at}/{n}"), optional));
     }
     for (key, value) in part.as_object().into_iter().flatten() {
         // Draft 4 writes `$id` as `id`.
-        let is_annotation = among(ANNOTATIONS, key) || (key == "id" && part.get("$schema").is_some());
+        let is_annotation =
+            among(ANNOTATIONS, key) || (key == "id" && part.get("$schema").is_some());
         if among(NESTING, key) {
             check_part(value, &format!("{at}/{key}"), optional)?;
         } else if among(MAPPING, key) || among("$defs definitions", key) {
             let mut parts = value.as_object().into_iter().flatten();
-            parts.try_for_each(|(name, part)| check_part(part, &format!("{at}/{key}/{name}"), optional))?;
-        } else if !(among(PLAIN, key) || is_annotation || key.starts_with("x-") || optional.contains(key)) {
+            parts.try_for_each(|(name, part)| {
+                check_part(part, &format!("{at}/{key}/{name}"), optional)
+            })?;
+        } else if !(among(PLAIN, key)
+            || is_annotation
+            || key.starts_with("x-")
+            || optional.contains(key))
+        {
             return Err(format!(
                 "`{key}` at {at} is not a keyword, and would be ignored.{} Write a field like \
                  `properties: {{{key}: {{type: …}}}}`. To have it ignored, add `optional_keywords: [{key:?}]` to the check.",

@@ -64,14 +64,22 @@ verifier!(Json);
 impl Json {
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
-        let claim = if args.schema.is_some() { "fits its schema" } else { "is valid JSON" };
+        let claim = if args.schema.is_some() {
+            "fits its schema"
+        } else {
+            "is valid JSON"
+        };
         let mut schema = args.schema;
         let mut risk = None;
         if let Some(Value::String(path)) = &schema {
             let path = RelativePath::try_from(path.clone()).map_err(Halt::Inconclusive)?;
             risk = work.reference(&path).await?;
             let text = work.text(&path).await.map_err(Halt::into_inconclusive)?;
-            schema = Some(Document::new(&path, &text).parse().map_err(|error| Halt::Inconclusive(error.to_string()))?);
+            schema = Some(
+                Document::new(&path, &text)
+                    .parse()
+                    .map_err(|error| Halt::Inconclusive(error.to_string()))?,
+            );
         }
         let text = work.text(&args.json).await?;
         let path = args.json;
@@ -80,32 +88,59 @@ impl Json {
                 .map(|schema| compile(&schema, &args.optional_keywords))
                 .transpose()
                 .map_err(Halt::Inconclusive)?;
-            let by_line = [".jsonl", ".ndjson"].iter().any(|end| path.to_lowercase().ends_with(end));
-            let parts: Vec<_> = if by_line { text.lines().collect() } else { vec![&text] };
+            let by_line = [".jsonl", ".ndjson"]
+                .iter()
+                .any(|end| path.to_lowercase().ends_with(end));
+            let parts: Vec<_> = if by_line {
+                text.lines().collect()
+            } else {
+                vec![&text]
+            };
             let mut problems = Vec::new();
-            for (part, line) in parts.into_iter().zip(1..).filter(|(part, _)| !by_line || !part.trim().is_empty()) {
-                let at = if by_line { format!("{path}:{line}") } else { path.to_string() };
-                let value =
-                    serde_json::from_str(part).map_err(|why| Halt::Fail(format!("{at}: not valid JSON: {why}")))?;
+            for (part, line) in parts
+                .into_iter()
+                .zip(1..)
+                .filter(|(part, _)| !by_line || !part.trim().is_empty())
+            {
+                let at = if by_line {
+                    format!("{path}:{line}")
+                } else {
+                    path.to_string()
+                };
+                let value = serde_json::from_str(part)
+                    .map_err(|why| Halt::Fail(format!("{at}: not valid JSON: {why}")))?;
                 let errors = validator
                     .iter()
                     .flat_map(|it| it.iter_errors(&value))
                     .take(1000_usize.saturating_sub(problems.len()));
-                let errors =
-                    errors.map(|error| format!("{at}#{}: {}", error.instance_path(), clip(&error.to_string(), 200)));
+                let errors = errors.map(|error| {
+                    format!(
+                        "{at}#{}: {}",
+                        error.instance_path(),
+                        clip(&error.to_string(), 200)
+                    )
+                });
                 problems.extend(errors);
             }
             problems.extend(text.trim().is_empty().then(|| format!("{path} is empty")));
             Ok(verdict(problems, format!("{path} {claim}")))
         };
-        Ok(risk.into_iter().fold(blocking(validate).await?, Verdict::risk))
+        Ok(risk
+            .into_iter()
+            .fold(blocking(validate).await?, Verdict::risk))
     }
 }
 
 fn compile(schema: &Value, optional_keywords: &[String]) -> Result<Validator, String> {
-    let options = jsonschema::options().offline().should_validate_formats(true);
+    let options = jsonschema::options()
+        .offline()
+        .should_validate_formats(true);
+    let built = check_schema(schema).and_then(|()| {
+        options
+            .build(&tag_first(schema))
+            .map_err(|error| error.to_string())
+    });
     let built =
-        check_schema(schema).and_then(|()| options.build(&tag_first(schema)).map_err(|error| error.to_string()));
-    let built = built.and_then(|validator| keywords::check(schema, optional_keywords).map(|()| validator));
+        built.and_then(|validator| keywords::check(schema, optional_keywords).map(|()| validator));
     built.map_err(|error| format!("`schema` is not a usable JSON Schema: {error}"))
 }

@@ -68,12 +68,21 @@ struct Args {
 
 impl Options for Args {
     fn plan(&self) -> Result<Plan, String> {
-        Ok(with_grace(plan(Rung::Integration, self.rung, self.timeout), 9))
+        Ok(with_grace(
+            plan(Rung::Integration, self.rung, self.timeout),
+            9,
+        ))
     }
 
     fn lines(&self) -> Vec<&str> {
         let always = [&self.dump, &self.up, &self.down];
-        self.copy.iter().chain(always).chain(&self.check).chain(&self.drop).map(String::as_str).collect()
+        self.copy
+            .iter()
+            .chain(always)
+            .chain(&self.check)
+            .chain(&self.drop)
+            .map(String::as_str)
+            .collect()
     }
 }
 
@@ -88,18 +97,28 @@ impl Migration {
     async fn evaluate(&self, args: Args, candidate: &Candidate) -> CheckResult {
         let work = Work::of(candidate)?;
         let scratch = Scratch::of(&work, &work.folder.checkpoint().await?).await?;
-        let shell = self
-            .shell
-            .clone()
-            .env("SCRATCH", format!("scratch_{:016x}", getrandom::u64().map_err(std::io::Error::other)?));
+        let shell = self.shell.clone().env(
+            "SCRATCH",
+            format!(
+                "scratch_{:016x}",
+                getrandom::u64().map_err(std::io::Error::other)?
+            ),
+        );
         let timeout = plan(Rung::Integration, None, args.timeout).timeout;
-        let runner = Runner { shell: &shell, work: &work, copy: Some(&scratch), timeout };
+        let runner = Runner {
+            shell: &shell,
+            work: &work,
+            copy: Some(&scratch),
+            timeout,
+        };
         // To wait halfway would leave the copy of the database behind.
         for line in args.lines() {
             runner.permit(line).await?;
         }
         if let Some(copy) = &args.copy {
-            step(&runner, "copy", copy).await.map_err(Halt::into_inconclusive)?;
+            step(&runner, "copy", copy)
+                .await
+                .map_err(Halt::into_inconclusive)?;
         }
         let mut verdict = round_trip(&runner, &args).await.unwrap_or_else(Into::into);
         if let Some(drop) = &args.drop
@@ -114,11 +133,17 @@ impl Migration {
 async fn round_trip(runner: &Runner<'_>, args: &Args) -> CheckResult {
     let dump = || dump(runner, &args.dump);
     let before = dump().await.map_err(Halt::into_inconclusive)?;
-    require(!before.trim().is_empty(), "`dump` printed nothing, so there is nothing to compare")
-        .map_err(Halt::Inconclusive)?;
+    require(
+        !before.trim().is_empty(),
+        "`dump` printed nothing, so there is nothing to compare",
+    )
+    .map_err(Halt::Inconclusive)?;
     let drift = differences(&before, &dump().await.map_err(Halt::into_inconclusive)?);
-    require(drift.is_empty(), &format!("two dumps of the same database differ; make `dump` repeatable:\n{drift}"))
-        .map_err(Halt::Inconclusive)?;
+    require(
+        drift.is_empty(),
+        &format!("two dumps of the same database differ; make `dump` repeatable:\n{drift}"),
+    )
+    .map_err(Halt::Inconclusive)?;
     step(runner, "up", &args.up).await?;
     require(dump().await? != before, "`up` changes nothing").map_err(Halt::Fail)?;
     if let Some(check) = &args.check {
@@ -126,25 +151,41 @@ async fn round_trip(runner: &Runner<'_>, args: &Args) -> CheckResult {
     }
     step(runner, "down", &args.down).await?;
     let left = differences(&before, &dump().await?);
-    require(left.is_empty(), &format!("`down` does not put the database back as it was (- before, + now):\n{left}"))
-        .map_err(Halt::Fail)?;
+    require(
+        left.is_empty(),
+        &format!("`down` does not put the database back as it was (- before, + now):\n{left}"),
+    )
+    .map_err(Halt::Fail)?;
     let lines = count(before.lines().count(), "line");
-    let verdict = Verdict::pass(format!("on a copy, up and down left all {lines} of the dump as they were"));
-    let unchecked = "the migration has no `check`, so `up` may garble data that `down` then restores";
-    Ok(if args.check.is_some() { verdict } else { verdict.risk(unchecked) })
+    let verdict = Verdict::pass(format!(
+        "on a copy, up and down left all {lines} of the dump as they were"
+    ));
+    let unchecked =
+        "the migration has no `check`, so `up` may garble data that `down` then restores";
+    Ok(if args.check.is_some() {
+        verdict
+    } else {
+        verdict.risk(unchecked)
+    })
 }
 
 async fn dump(runner: &Runner<'_>, line: &str) -> CheckResult<String> {
     let ended = step(runner, "dump", line).await?;
-    require(ended.whole, "the dump is larger than the limit of 64 MiB; have `dump` print checksums")
-        .map_err(Halt::Inconclusive)?;
+    require(
+        ended.whole,
+        "the dump is larger than the limit of 64 MiB; have `dump` print checksums",
+    )
+    .map_err(Halt::Inconclusive)?;
     Ok(ended.parts().0.into())
 }
 
 async fn step(runner: &Runner<'_>, name: &str, line: &str) -> CheckResult<CommandOutput> {
     let ended = runner.run(line).await?;
     if ended.code != 0 {
-        return Err(Halt::Fail(format!("`{name}` failed:\n{}", ended.failure_message(line))));
+        return Err(Halt::Fail(format!(
+            "`{name}` failed:\n{}",
+            ended.failure_message(line)
+        )));
     }
     Ok(ended)
 }
@@ -156,10 +197,13 @@ fn differences(before: &str, now: &str) -> String {
         placed(dump).for_each(|line| *surplus.entry(line).or_default() += weight);
     }
     let only = |dump, sign: isize, mark: char| {
-        let lines = placed(dump).filter(|line| surplus.get(line).is_some_and(|n| n.signum() == sign));
+        let lines =
+            placed(dump).filter(|line| surplus.get(line).is_some_and(|n| n.signum() == sign));
         list(lines.map(|(statement, line)| format!("{mark} {statement}{line}")))
     };
-    format!("{}\n{}", only(before, 1, '-'), only(now, -1, '+')).trim().into()
+    format!("{}\n{}", only(before, 1, '-'), only(now, -1, '+'))
+        .trim()
+        .into()
 }
 
 /// Each line of a dump, and before it, if it is indented, the line that began its statement.

@@ -81,9 +81,17 @@ impl SqliteMigration {
         let database = &args.sqlite_migration;
         // Opening the original, even to read, would write files beside it.
         let risks = work.reference(database).await?;
-        work.copy(database, scratch.path().join("copy")).await.map_err(Halt::into_inconclusive)?;
+        work.copy(database, scratch.path().join("copy"))
+            .await
+            .map_err(Halt::into_inconclusive)?;
         for log in ["-wal", "-journal"] {
-            match work.copy(&format!("{database}{log}"), scratch.path().join(format!("copy{log}"))).await {
+            match work
+                .copy(
+                    &format!("{database}{log}"),
+                    scratch.path().join(format!("copy{log}")),
+                )
+                .await
+            {
                 Err(Halt::Fail(_absent)) => {}
                 copied => copied?,
             }
@@ -93,7 +101,10 @@ impl SqliteMigration {
         // Dropped with this future, which interrupts SQL that would never end.
         let wanted = Arc::new(());
         let still_wanted = Arc::downgrade(&wanted);
-        let verdict = blocking(move || args.round_trip(&scratch.path().join("copy"), &up, &down, still_wanted)).await?;
+        let verdict = blocking(move || {
+            args.round_trip(&scratch.path().join("copy"), &up, &down, still_wanted)
+        })
+        .await?;
         Ok(risks.into_iter().fold(verdict, Verdict::risk))
     }
 }
@@ -105,19 +116,23 @@ impl Args {
         let connect = || open(copy, wanted.clone()).map_err(unreadable);
         let before = State::of(&connect()?).map_err(unreadable)?;
         let apply = |file: &RelativePath, sql: &str| {
-            let failed =
-                |error: rusqlite::Error| Halt::Fail(format!("{file} failed: {}", clip(&error.to_string(), 600)));
+            let failed = |error: rusqlite::Error| {
+                Halt::Fail(format!("{file} failed: {}", clip(&error.to_string(), 600)))
+            };
             let db = connect()?;
             db.execute_batch(sql).map_err(failed)?;
             if !db.is_autocommit() {
-                return Err(Halt::Fail(format!("{file} leaves its transaction open; end it with COMMIT")));
+                return Err(Halt::Fail(format!(
+                    "{file} leaves its transaction open; end it with COMMIT"
+                )));
             }
             let state = State::of(&db).map_err(failed)?;
             match state.orphans.saturating_sub(before.orphans) {
                 0 => Ok(state),
-                more => {
-                    Err(Halt::Fail(format!("{file} leaves {} whose foreign key points at nothing", count(more, "row"))))
-                }
+                more => Err(Halt::Fail(format!(
+                    "{file} leaves {} whose foreign key points at nothing",
+                    count(more, "row")
+                ))),
             }
         };
         let original = copy.with_file_name("original");
@@ -126,12 +141,24 @@ impl Args {
         if before.differences(&migrated).is_empty() {
             return Err(Halt::Fail(format!("{} changes nothing", self.up)));
         }
-        let rewritten = before.rewritten(&migrated, [&original, copy], &self.rewrites).map_err(unreadable)?;
+        let rewritten = before
+            .rewritten(&migrated, [&original, copy], &self.rewrites)
+            .map_err(unreadable)?;
         for query in &self.check {
             match holds(&connect()?, query) {
                 Ok(true) => {}
-                Ok(false) => return Err(Halt::Fail(format!("after {}, this is not true: {query}", self.up))),
-                Err(error) => return Err(Halt::Fail(format!("after {}, a check failed: {error}", self.up))),
+                Ok(false) => {
+                    return Err(Halt::Fail(format!(
+                        "after {}, this is not true: {query}",
+                        self.up
+                    )));
+                }
+                Err(error) => {
+                    return Err(Halt::Fail(format!(
+                        "after {}, a check failed: {error}",
+                        self.up
+                    )));
+                }
             }
         }
         let differences = before.differences(&apply(&self.down, down)?);
@@ -152,7 +179,9 @@ impl Args {
         }
         let rows = count(before.tables.values().map(|table| table.rows).sum(), "row");
         let checks = count(self.check.len(), "check");
-        Ok(Verdict::pass(format!("on a copy, up, {checks} and down left the schema and {rows} as they were")))
+        Ok(Verdict::pass(format!(
+            "on a copy, up, {checks} and down left the schema and {rows} as they were"
+        )))
     }
 }
 
@@ -182,7 +211,9 @@ fn open(path: &Path, wanted: Weak<()>) -> rusqlite::Result<Connection> {
         // A plain VACUUM attaches a database with no name.
         AuthAction::Attach { filename: "" } => Authorization::Allow,
         AuthAction::Attach { .. } | AuthAction::Unknown { .. } => Authorization::Deny,
-        AuthAction::Pragma { pragma_name, .. } if re!("(?i)directory|heap_limit|max_page").is_match(pragma_name) => {
+        AuthAction::Pragma { pragma_name, .. }
+            if re!("(?i)directory|heap_limit|max_page").is_match(pragma_name) =>
+        {
             Authorization::Deny
         }
         _ => Authorization::Allow,

@@ -26,18 +26,31 @@ pub(super) struct Table {
 
 impl State {
     pub(super) fn of(db: &Connection) -> rusqlite::Result<Self> {
-        let mut state = Self { schema: BTreeMap::new(), tables: BTreeMap::new(), orphans: 0 };
+        let mut state = Self {
+            schema: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            orphans: 0,
+        };
         let mut objects =
             db.prepare(r"SELECT type, name, sql FROM main.sqlite_schema WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\'")?;
         for object in objects.query_map([], |row| <(String, String, String)>::try_from(row))? {
             let (kind, name, sql) = object?;
             if kind == "table" {
-                state.tables.insert(name.to_lowercase(), Table::of(db, &name)?);
+                state
+                    .tables
+                    .insert(name.to_lowercase(), Table::of(db, &name)?);
             }
-            state.schema.insert(format!("{kind} {}", name.to_lowercase()), (sql.clone(), tokens(&sql)));
+            state.schema.insert(
+                format!("{kind} {}", name.to_lowercase()),
+                (sql.clone(), tokens(&sql)),
+            );
         }
-        let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))?.to_string();
-        state.schema.insert("user_version".into(), (version.clone(), vec![version]));
+        let version = db
+            .pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))?
+            .to_string();
+        state
+            .schema
+            .insert("user_version".into(), (version.clone(), vec![version]));
         db.pragma_query(None, "foreign_key_check", |_| {
             state.orphans += 1;
             Ok(())
@@ -46,22 +59,44 @@ impl State {
     }
 
     pub(super) fn differences(&self, now: &Self) -> Vec<String> {
-        let added = now.schema.keys().filter(|name| !self.schema.contains_key(*name));
+        let added = now
+            .schema
+            .keys()
+            .filter(|name| !self.schema.contains_key(*name));
         let mut found: Vec<_> = added.map(|name| format!("{name} is left over")).collect();
-        found.extend(self.schema.iter().filter_map(|(name, (was, tokens))| match now.schema.get(name) {
-            None => Some(format!("{name} is gone")),
-            Some((is, other)) => (other != tokens).then(|| format!("{name} was `{was}` and is `{is}`")),
+        found.extend(self.schema.iter().filter_map(|(name, (was, tokens))| {
+            match now.schema.get(name) {
+                None => Some(format!("{name} is gone")),
+                Some((is, other)) => {
+                    (other != tokens).then(|| format!("{name} was `{was}` and is `{is}`"))
+                }
+            }
         }));
-        for (name, was, is) in self.tables.iter().filter_map(|(name, was)| Some((name, was, now.tables.get(name)?))) {
-            let changed =
-                was.columns.iter().filter(|(column, sum)| is.columns.get(*column).is_some_and(|other| other != *sum));
+        for (name, was, is) in self
+            .tables
+            .iter()
+            .filter_map(|(name, was)| Some((name, was, now.tables.get(name)?)))
+        {
+            let changed = was
+                .columns
+                .iter()
+                .filter(|(column, sum)| is.columns.get(*column).is_some_and(|other| other != *sum));
             let changed: Vec<_> = changed.map(|(column, _)| column.as_str()).collect();
             if was.rows != is.rows {
-                found.push(format!("table {name} had {} and has {}", count(was.rows, "row"), is.rows));
+                found.push(format!(
+                    "table {name} had {} and has {}",
+                    count(was.rows, "row"),
+                    is.rows
+                ));
             } else if !changed.is_empty() {
-                found.push(format!("table {name} has other values in {}", changed.join(", ")));
+                found.push(format!(
+                    "table {name} has other values in {}",
+                    changed.join(", ")
+                ));
             } else if was.whole != is.whole && was.columns.len() == is.columns.len() {
-                found.push(format!("table {name} has its values in other rows or columns"));
+                found.push(format!(
+                    "table {name} has its values in other rows or columns"
+                ));
             }
         }
         found
@@ -69,22 +104,37 @@ impl State {
 
     /// The tables with a row whose values are gone from the columns that both states have. `files` are the two
     /// databases, and `allowed` names the tables and columns to leave out.
-    pub(super) fn rewritten(&self, now: &Self, files: [&Path; 2], allowed: &[String]) -> rusqlite::Result<Vec<String>> {
+    pub(super) fn rewritten(
+        &self,
+        now: &Self,
+        files: [&Path; 2],
+        allowed: &[String],
+    ) -> rusqlite::Result<Vec<String>> {
         let db = Connection::open(files[0])?;
         db.execute("ATTACH ? AS new", [files[1].to_string_lossy()])?;
         let is_allowed = |name: &str| allowed.iter().any(|it| it.to_lowercase() == name);
         let mut found = Vec::new();
         for (name, was) in self.tables.iter().filter(|(name, _)| !is_allowed(name)) {
-            let Some(is) = now.tables.get(name) else { continue };
-            let kept =
-                was.columns.keys().filter(|it| is.columns.contains_key(*it) && !is_allowed(&format!("{name}.{it}")));
+            let Some(is) = now.tables.get(name) else {
+                continue;
+            };
+            let kept = was
+                .columns
+                .keys()
+                .filter(|it| is.columns.contains_key(*it) && !is_allowed(&format!("{name}.{it}")));
             let kept: Vec<_> = kept.map(|column| quoted(column)).collect();
             let columns = kept.join(", ");
             // A column's own collation may ignore case.
             let exact = kept.join(" COLLATE BINARY, ") + " COLLATE BINARY";
             let select = |from| format!("SELECT {exact} FROM {from}.{}", quoted(name));
-            if !columns.is_empty() && db.prepare(&format!("{} EXCEPT {}", select("main"), select("new")))?.exists([])? {
-                found.push(format!("table {name} has lost rows, or has other values in some of {columns}"));
+            if !columns.is_empty()
+                && db
+                    .prepare(&format!("{} EXCEPT {}", select("main"), select("new")))?
+                    .exists([])?
+            {
+                found.push(format!(
+                    "table {name} has lost rows, or has other values in some of {columns}"
+                ));
             }
         }
         Ok(found)
@@ -98,7 +148,10 @@ fn quoted(name: &str) -> String {
 impl Table {
     fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
         let mut query = db.prepare(&format!("SELECT * FROM main.{}", quoted(name)))?;
-        let mut sums: Vec<_> = query.column_names().map(|name| (name.to_lowercase(), 0_u64)).collect();
+        let mut sums: Vec<_> = query
+            .column_names()
+            .map(|name| (name.to_lowercase(), 0_u64))
+            .collect();
         let mut rows = 0;
         let mut whole = 0_u64;
         let mut cursor = query.query([])?;
@@ -119,7 +172,11 @@ impl Table {
             rows += 1;
             whole = whole.wrapping_add(of_row.finish());
         }
-        Ok(Self { rows, whole, columns: sums.into_iter().collect() })
+        Ok(Self {
+            rows,
+            whole,
+            columns: sums.into_iter().collect(),
+        })
     }
 }
 
@@ -131,7 +188,11 @@ fn tokens(sql: &str) -> Vec<String> {
         .map(|found| found.as_str())
         .filter(|token| !token.starts_with("--") && !token.starts_with("/*"));
     let plain = |token: &str| {
-        if token.starts_with('\'') { token.into() } else { token.trim_matches(['"', '`', '[', ']']).to_lowercase() }
+        if token.starts_with('\'') {
+            token.into()
+        } else {
+            token.trim_matches(['"', '`', '[', ']']).to_lowercase()
+        }
     };
     tokens.map(plain).collect()
 }

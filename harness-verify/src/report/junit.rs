@@ -30,7 +30,10 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
     let mut is_junit = false;
     let mut declared_faults = false;
     loop {
-        match reader.read_event().map_err(|error| format!("it is not well-formed XML: {error}"))? {
+        match reader
+            .read_event()
+            .map_err(|error| format!("it is not well-formed XML: {error}"))?
+        {
             Event::Start(tag) => {
                 depth += 1;
                 match (tag.local_name().as_ref(), open.last_mut()) {
@@ -42,7 +45,8 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
                     ("testcase", _) => open.push(Case::begin(&tag)),
                     ("skipped", Some(case)) => case.skipped = true,
                     (kind @ ("failure" | "error"), Some(case)) => {
-                        case.fault.get_or_insert((kind == "failure", attribute(&tag, "message")));
+                        case.fault
+                            .get_or_insert((kind == "failure", attribute(&tag, "message")));
                         in_fault = true;
                     }
                     ("failure" | "error", None) => declared_faults = true,
@@ -58,7 +62,9 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
             }
             Event::Eof => break,
             event => {
-                let Some(case) = open.last_mut().filter(|_| in_fault) else { continue };
+                let Some(case) = open.last_mut().filter(|_| in_fault) else {
+                    continue;
+                };
                 match event {
                     Event::Text(part) => case.trace += &part,
                     Event::CData(part) => case.trace += &part,
@@ -69,9 +75,10 @@ pub(crate) fn read(xml: &str) -> Result<Report, String> {
         }
     }
     if declared_faults && !report.has_failures() {
-        report
-            .failures
-            .push(Failure { is_test: false, ..Failure::new("a suite", "It reports a failure outside any test.") });
+        report.failures.push(Failure {
+            is_test: false,
+            ..Failure::new("a suite", "It reports a failure outside any test.")
+        });
     }
     match (is_junit, depth) {
         (false, _) => Err("it has no `testsuite` element".into()),
@@ -84,20 +91,45 @@ impl Case {
     fn begin(tag: &BytesStart<'_>) -> Self {
         let class = attribute(tag, "classname");
         let name = attribute(tag, "name");
-        let name = if class.is_empty() || name.starts_with(&class) { name } else { format!("{class}.{name}") };
-        let skipped = matches!(&*attribute(tag, "status"), "notrun" | "skipped" | "disabled");
-        Self { name, skipped, ..Self::default() }
+        let name = if class.is_empty() || name.starts_with(&class) {
+            name
+        } else {
+            format!("{class}.{name}")
+        };
+        let skipped = matches!(
+            &*attribute(tag, "status"),
+            "notrun" | "skipped" | "disabled"
+        );
+        Self {
+            name,
+            skipped,
+            ..Self::default()
+        }
     }
 
     fn end(self, report: &mut Report) {
-        let Self { name, skipped, fault, trace } = self;
+        let Self {
+            name,
+            skipped,
+            fault,
+            trace,
+        } = self;
         match fault {
             Some((asserted, message)) => {
                 // pytest reports a module that it cannot load as a case.
                 let is_test = message != "collection failure";
-                let message = if message.len() < 20 && !trace.trim().is_empty() { &trace } else { &message };
-                let place = re!(r"(?m)^([^\s/.<][^\s:]*\.\w+):(\d+):").captures_iter(&trace).last();
-                report.failures.push(Failure { is_test, ..Failure::new(&name, message).at(place) });
+                let message = if message.len() < 20 && !trace.trim().is_empty() {
+                    &trace
+                } else {
+                    &message
+                };
+                let place = re!(r"(?m)^([^\s/.<][^\s:]*\.\w+):(\d+):")
+                    .captures_iter(&trace)
+                    .last();
+                report.failures.push(Failure {
+                    is_test,
+                    ..Failure::new(&name, message).at(place)
+                });
                 report.ran += 1;
                 report.failed += 1;
                 report.partial = report.partial || !asserted;
@@ -116,5 +148,9 @@ fn unescaped(raw: &str) -> String {
 }
 
 fn attribute(tag: &BytesStart<'_>, key: &str) -> String {
-    tag.try_get_attribute(key).ok().flatten().map(|found| unescaped(&found.value)).unwrap_or_default()
+    tag.try_get_attribute(key)
+        .ok()
+        .flatten()
+        .map(|found| unescaped(&found.value))
+        .unwrap_or_default()
 }

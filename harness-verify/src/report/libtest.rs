@@ -22,8 +22,15 @@ pub(super) fn read(log: &str) -> Option<Report> {
     // Cargo stops after the first test program that fails.
     report.partial = report.unfinished || report.failed > 0;
 
-    let outputs = sections(log, re!(r"(?m)^---- (.+) stdout ----$"), re!(r"(?m)^(failures|successes):$"));
-    let outputs: HashMap<_, _> = outputs.iter().map(|(heading, output)| (&heading[1], *output)).collect();
+    let outputs = sections(
+        log,
+        re!(r"(?m)^---- (.+) stdout ----$"),
+        re!(r"(?m)^(failures|successes):$"),
+    );
+    let outputs: HashMap<_, _> = outputs
+        .iter()
+        .map(|(heading, output)| (&heading[1], *output))
+        .collect();
     // With `--nocapture` a panic is not in its test's section.
     let loose: HashMap<_, _> = panics(log).into_iter().collect();
     let mut failures = BTreeMap::new();
@@ -31,14 +38,18 @@ pub(super) fn read(log: &str) -> Option<Report> {
         for name in list[1].lines().map(str::trim) {
             let failure = match (outputs.get(name), loose.get(name)) {
                 (Some(output), _) => failure(name, output),
-                (None, Some(panic)) => Failure { name: name.into(), ..panic.clone() },
+                (None, Some(panic)) => Failure {
+                    name: name.into(),
+                    ..panic.clone()
+                },
                 (None, None) => Failure::new(name, ""),
             };
             failures.insert(name.to_owned(), failure);
         }
     }
     report.failures = failures.into_values().collect();
-    let passes = re!(r"(?m)^test (.+?)(?: - should panic| - compile fail| - compile)? \.\.\. ok$").captures_iter(log);
+    let passes = re!(r"(?m)^test (.+?)(?: - should panic| - compile fail| - compile)? \.\.\. ok$")
+        .captures_iter(log);
     report.passing = passes.map(|pass| pass[1].to_owned()).collect();
     Some(report)
 }
@@ -47,9 +58,15 @@ pub(super) fn read(log: &str) -> Option<Report> {
 pub(super) fn failure(name: &str, output: &str) -> Failure {
     let mut panics = panics(output);
     // Its own last panic ended it. Any other may be the cause, or may have been caught.
-    let at = panics.iter().rposition(|(thread, _)| thread == name).or((!panics.is_empty()).then_some(0));
+    let at = panics
+        .iter()
+        .rposition(|(thread, _)| thread == name)
+        .or((!panics.is_empty()).then_some(0));
     match at {
-        Some(at) => Failure { name: name.into(), ..panics.swap_remove(at).1 },
+        Some(at) => Failure {
+            name: name.into(),
+            ..panics.swap_remove(at).1
+        },
         None => Failure::new(name, &tail(output, 15)),
     }
 }
@@ -57,9 +74,16 @@ pub(super) fn failure(name: &str, output: &str) -> Failure {
 /// Each panic with its thread's name.
 fn panics(output: &str) -> Vec<(String, Failure)> {
     let heading = re!(r"(?m)^thread '(.*)'(?: \(\d+\))? panicked at (.+):$");
-    let end = re!(r"(?m)^(stack backtrace:|note: run with|test \S+ \.\.\. |failures:$|FAILED$|---- )");
+    let end =
+        re!(r"(?m)^(stack backtrace:|note: run with|test \S+ \.\.\. |failures:$|FAILED$|---- )");
     let read = |(heading, message): (regex::Captures<'_>, &str)| {
-        (heading[1].to_owned(), Failure::new("", message).at(re!(r"^(.+):(\d+):\d+$").captures(&heading[2])))
+        (
+            heading[1].to_owned(),
+            Failure::new("", message).at(re!(r"^(.+):(\d+):\d+$").captures(&heading[2])),
+        )
     };
-    sections(output, heading, end).into_iter().map(read).collect()
+    sections(output, heading, end)
+        .into_iter()
+        .map(read)
+        .collect()
 }

@@ -6,13 +6,17 @@ use super::{Report, libtest, sections, tally};
 use crate::evidence::re;
 
 pub(super) fn read(log: &str) -> Option<Report> {
-    let begun = re!(r"(?m)^ +Starting \d+ tests? across ").find_iter(log).count();
+    let begun = re!(r"(?m)^ +Starting \d+ tests? across ")
+        .find_iter(log)
+        .count();
     if begun == 0 {
         return None;
     }
     let mut report = Report::default();
     let mut ended = 0;
-    for summary in re!(r"(?m)^ +Summary \[.*?\] (\d{1,9})(/\d+)? tests? run: (.*)").captures_iter(log) {
+    for summary in
+        re!(r"(?m)^ +Summary \[.*?\] (\d{1,9})(/\d+)? tests? run: (.*)").captures_iter(log)
+    {
         let ran: usize = summary[1].parse().ok()?;
         ended += 1;
         report.ran += ran;
@@ -22,7 +26,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
     }
     report.unfinished = ended < begun;
 
-    let status = re!(r"(?m)^ *(?:TRY \d+ )?([A-Z][A-Z+ -]*?) \[ *[\d.]+s\] (?:\(.*?\) )?(\S+) (.+)$");
+    let status =
+        re!(r"(?m)^ *(?:TRY \d+ )?([A-Z][A-Z+ -]*?) \[ *[\d.]+s\] (?:\(.*?\) )?(\S+) (.+)$");
     let mut outcomes = BTreeMap::new();
     let until_summary = sections(log, status, re!(r"(?m)^(─{8,}|-{8,}|  Cancelling)"));
     for (line, output) in &until_summary {
@@ -36,7 +41,8 @@ pub(super) fn read(log: &str) -> Option<Report> {
             continue;
         }
         // Nextest takes any exit with status 0 for a pass, even from the middle of a test.
-        report.unfinished |= passed && output.contains("running 1 test") && !output.contains("test result: ");
+        report.unfinished |=
+            passed && output.contains("running 1 test") && !output.contains("test result: ");
         let output = || re!(r"(?m)^(    |  std(out|err) ─+)").replace_all(output, "");
         let failure = (!passed).then(|| {
             let output = output();

@@ -21,9 +21,16 @@ impl Images {
     /// The first few images of the fresh automatic evidence that `reviewer` can be sent.
     pub(crate) fn of(candidate: &Candidate, reviewer: &Harness) -> Self {
         let mut images = Self::default();
-        for found in candidate.evidence().iter().filter(|found| found.rung.is_automatic()) {
+        for found in candidate
+            .evidence()
+            .iter()
+            .filter(|found| found.rung.is_automatic())
+        {
             for image in &found.verdict.images {
-                if images.shown.len() < MAX_IMAGES && reviewer.check(&Contract::default().image(image.clone())).is_ok()
+                if images.shown.len() < MAX_IMAGES
+                    && reviewer
+                        .check(&Contract::default().image(image.clone()))
+                        .is_ok()
                 {
                     images.shown.push((found.name.clone(), image.clone()));
                 } else {
@@ -59,15 +66,24 @@ impl Images {
     }
 
     pub(crate) fn risk(&self) -> Option<String> {
-        (self.left_out > 0)
-            .then(|| format!("the reviewer did not see {} of the evidence", count(self.left_out, "image")))
+        (self.left_out > 0).then(|| {
+            format!(
+                "the reviewer did not see {} of the evidence",
+                count(self.left_out, "image")
+            )
+        })
     }
 }
 
 /// Whether its images may be what ended a review. A [`Model`](harness_core::Model) does not say if it takes any.
 pub(crate) fn may_be_refused(receipt: &Receipt) -> bool {
-    let Some(Stop::Model(error)) = receipt.stopped() else { return false };
-    let is_about_the_request = matches!(error.kind, ModelErrorKind::BadRequest | ModelErrorKind::ContextOverflow);
+    let Some(Stop::Model(error)) = receipt.stopped() else {
+        return false;
+    };
+    let is_about_the_request = matches!(
+        error.kind,
+        ModelErrorKind::BadRequest | ModelErrorKind::ContextOverflow
+    );
     // Some servers report it as a fault of their own.
     is_about_the_request || error.message.to_lowercase().contains("image")
 }

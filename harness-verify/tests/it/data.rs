@@ -3,34 +3,51 @@ use harness_verify::Outcome::{self, *};
 
 use crate::support::*;
 
-const SCHEMA: &str = r#"{"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}"#;
+const SCHEMA: &str =
+    r#"{"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}"#;
 
 #[tokio::test]
 async fn json_is_held_to_its_schema() {
     let trial = trial(&[("s.json", SCHEMA)], "{json: a.json, schema: s.json}").await;
     for (text, outcome, words) in [
         ("\u{feff}{\"id\": 1}\r\n", Pass, "a.json fits its schema"),
-        (r#"{"id": "x"}"#, Fail, r#"a.json#/id: "x" is not of type "integer""#),
+        (
+            r#"{"id": "x"}"#,
+            Fail,
+            r#"a.json#/id: "x" is not of type "integer""#,
+        ),
         ("{\n\"id\": 1,}", Fail, "line 2"),
         (&"[".repeat(100_000), Fail, "recursion limit"),
     ] {
         trial.write("a.json", text);
         trial.verdict().await.says(outcome, words);
     }
-    once(&[("a.jsonl", "{\"id\": 1}\n\n{}\n")], &format!("{{json: a.jsonl, schema: {SCHEMA}}}"))
+    once(
+        &[("a.jsonl", "{\"id\": 1}\n\n{}\n")],
+        &format!("{{json: a.jsonl, schema: {SCHEMA}}}"),
+    )
+    .await
+    .says(Fail, "a.jsonl:3#");
+    once(&[], "{json: a.json}")
         .await
-        .says(Fail, "a.jsonl:3#");
-    once(&[], "{json: a.json}").await.says(Fail, "a.json does not exist");
-    once(&[("a.json", "{}")], "{json: a.json, schema: s.json}").await.says(Inconclusive, "s.json does not exist");
+        .says(Fail, "a.json does not exist");
+    once(&[("a.json", "{}")], "{json: a.json, schema: s.json}")
+        .await
+        .says(Inconclusive, "s.json does not exist");
     assert!(refusal("{json: a.json, schema: {type: whole}}").contains("not a usable JSON Schema"));
 }
 
-const SOURCE: &str = "sku,name,unit_price,sold\n007,\"Tea, green\",1234.5,2024-01-31\nB,Café,-2,2024-02-01\n";
+const SOURCE: &str =
+    "sku,name,unit_price,sold\n007,\"Tea, green\",1234.5,2024-01-31\nB,Café,-2,2024-02-01\n";
 const DATA: &str = r#"[{"sku": "B", "name": "Café", "unit_price": -2.0, "sold": "2024-02-01"},
     {"sku": "007", "name": "Tea, green", "unit_price": 1234.5, "sold": "2024-01-31", "extra": 1}]"#;
 
 async fn compare(data: &str, source: &str, more: &str) -> Verdict {
-    once(&[("out", data), ("src", source)], &format!("{{data: out, source: src, key: sku, {more}}}")).await
+    once(
+        &[("out", data), ("src", source)],
+        &format!("{{data: out, source: src, key: sku, {more}}}"),
+    )
+    .await
 }
 
 #[tokio::test]
@@ -52,10 +69,18 @@ async fn files_as_spreadsheets_save_them_give_the_verdict_of_clean_ones() {
             "out agrees with src in 2 rows and 3 columns",
             "{source}"
         );
-        compare(&DATA.replace("1234.5", "1234.6"), &source, "").await.says(Fail, "is \"1234.6\" in out");
+        compare(&DATA.replace("1234.5", "1234.6"), &source, "")
+            .await
+            .says(Fail, "is \"1234.6\" in out");
     }
     let trial = trial(&[("out", DATA)], "{data: out, source: src, key: sku}").await;
-    trial.write("src", format!("\u{feff}{SOURCE}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    trial.write(
+        "src",
+        format!("\u{feff}{SOURCE}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
     trial.verdict().await.assert(Pass);
     trial.write("src", SOURCE.chars().map(|c| c as u8).collect::<Vec<_>>());
     trial.verdict().await.says(Inconclusive, "src is not UTF-8");
@@ -63,10 +88,20 @@ async fn files_as_spreadsheets_save_them_give_the_verdict_of_clean_ones() {
 
 #[tokio::test]
 async fn a_last_row_may_be_left_out_only_if_it_holds_the_sums() {
-    compare(DATA, &format!("{SOURCE}Total,,1232.5,\n"), "").await.says(Pass, "row 4 of the source is the total");
-    compare("sku;v\nA;0,33\nB;0,33", "sku;v\nA;0,33\nB;0,33\nSum;0,67 €", "").await.assert(Pass);
+    compare(DATA, &format!("{SOURCE}Total,,1232.5,\n"), "")
+        .await
+        .says(Pass, "row 4 of the source is the total");
+    compare(
+        "sku;v\nA;0,33\nB;0,33",
+        "sku;v\nA;0,33\nB;0,33\nSum;0,67 €",
+        "",
+    )
+    .await
+    .assert(Pass);
     for last in ["SUM,,12,", "SUM,Summer tea,1232.5,", "SUM,,,", "C,,1232.5,"] {
-        compare(DATA, &format!("{SOURCE}{last}\n"), "").await.says(Fail, "out lacks sku");
+        compare(DATA, &format!("{SOURCE}{last}\n"), "")
+            .await
+            .says(Fail, "out lacks sku");
     }
 }
 
@@ -74,7 +109,9 @@ async fn a_last_row_may_be_left_out_only_if_it_holds_the_sums() {
 async fn a_cell_that_names_the_key_is_not_taken_for_the_header() {
     let source = "sku;note\nA;first\nB;sort by name,sku,price\n";
     let data = r#"[{"sku": "A", "note": "first"}, {"sku": "B", "note": "sort by name,sku,price"}]"#;
-    compare(data, source, "").await.says(Pass, "2 rows and 1 column");
+    compare(data, source, "")
+        .await
+        .says(Pass, "2 rows and 1 column");
 }
 
 #[tokio::test]
@@ -138,7 +175,9 @@ async fn a_json_string_agrees_only_with_the_same_spelling() {
     assert_pairs(Fail, &others.map(|other| (text, other, "tolerance: 0.01"))).await;
     assert_pairs(Pass, &others.map(|other| (text, other, "numbers: v"))).await;
     assert_pairs(Pass, &[(text, "1.10", ""), (r#"json "5""#, "json 5", "")]).await;
-    compare(&one_value(text), &one_value("1.1"), "").await.says(Fail, "keep the source's spelling");
+    compare(&one_value(text), &one_value("1.1"), "")
+        .await
+        .says(Fail, "keep the source's spelling");
 }
 
 #[tokio::test]
@@ -162,10 +201,27 @@ async fn a_phone_number_keeps_its_plus_and_a_code_its_form() {
 
 #[tokio::test]
 async fn two_plain_csv_cells_that_are_spelt_differently_need_a_setting() {
-    assert_pairs(Inconclusive, &[("1.1", "1.10", ""), ("2", "2.0", ""), ("1,1", "1,10", "")]).await;
-    assert_pairs(Pass, &[("1.1", "1.10", "numbers: v"), ("1.1", "1.10", "tolerance: 0")]).await;
-    assert_pairs(Fail, &[("1.1", "1.10", "text: v"), ("json 1.1", "1.10", "text: v")]).await;
-    compare("sku,v\nA,1.1", "sku,v\nA,1.10", "").await.says(Inconclusive, "set `numbers` or `text`");
+    assert_pairs(
+        Inconclusive,
+        &[("1.1", "1.10", ""), ("2", "2.0", ""), ("1,1", "1,10", "")],
+    )
+    .await;
+    assert_pairs(
+        Pass,
+        &[
+            ("1.1", "1.10", "numbers: v"),
+            ("1.1", "1.10", "tolerance: 0"),
+        ],
+    )
+    .await;
+    assert_pairs(
+        Fail,
+        &[("1.1", "1.10", "text: v"), ("json 1.1", "1.10", "text: v")],
+    )
+    .await;
+    compare("sku,v\nA,1.1", "sku,v\nA,1.10", "")
+        .await
+        .says(Inconclusive, "set `numbers` or `text`");
 }
 
 #[tokio::test]
@@ -185,21 +241,35 @@ async fn a_real_number_agrees_however_it_is_saved() {
 #[tokio::test]
 async fn a_column_of_versions_is_not_taken_for_numbers() {
     let data = r#"[{"sku": "A", "v": 1.1}, {"sku": "B", "v": "1.2.3"}]"#;
-    compare(data, "sku,v\nA,1.10\nB,1.2.3", "").await.assert(Inconclusive);
+    compare(data, "sku,v\nA,1.10\nB,1.2.3", "")
+        .await
+        .assert(Inconclusive);
 }
 
 #[tokio::test]
 async fn a_tolerance_applies_only_to_the_numbers_that_are_named() {
     let more = "numbers: Price, tolerance: 1%";
     let source = "sku,price,zip\nA,100,10115";
-    compare("sku,price,zip\nA,100.5,10115", source, more).await.assert(Pass);
-    compare("sku,price,zip\nA,100,10117", source, more).await.says(Fail, "zip is");
+    compare("sku,price,zip\nA,100.5,10115", source, more)
+        .await
+        .assert(Pass);
+    compare("sku,price,zip\nA,100,10117", source, more)
+        .await
+        .says(Fail, "zip is");
 }
 
 #[tokio::test]
 async fn a_key_is_always_text() {
-    for (is, was) in [("1.1", "1.10"), ("\"1.1\"", "1.10"), ("49", "+49"), ("7", "007"), ("100000", "1e5")] {
-        compare(&format!(r#"[{{"sku": {is}}}]"#), &format!("sku\n{was}"), "").await.says(Fail, "which is not in src");
+    for (is, was) in [
+        ("1.1", "1.10"),
+        ("\"1.1\"", "1.10"),
+        ("49", "+49"),
+        ("7", "007"),
+        ("100000", "1e5"),
+    ] {
+        compare(&format!(r#"[{{"sku": {is}}}]"#), &format!("sku\n{was}"), "")
+            .await
+            .says(Fail, "which is not in src");
     }
 }
 
@@ -210,7 +280,9 @@ async fn a_mistake_in_numbers_or_text_is_named() {
         ("numbers: sku", "a key is always compared as text"),
         ("numbers: price, text: Price", "under both"),
     ] {
-        compare("sku,price\nA,1", "sku,price\nA,1", more).await.says(Inconclusive, words);
+        compare("sku,price\nA,1", "sku,price\nA,1", more)
+            .await
+            .says(Inconclusive, words);
     }
 }
 
@@ -224,30 +296,62 @@ async fn faults_in_the_data_fail_and_faults_in_the_source_are_inconclusive() {
         ("sku,v\nA,1,5\n", "row 2 has more cells than the header"),
         ("sku,v\nA,1\n,3\n", "row 3 has no `sku`"),
         ("sku,v,V\nA,1,1\n", "two columns are called"),
-        ("sku,v,note\nA,1,\"x\nB,2,y\n", "row 2 opens a quote that is not closed"),
-        ("sku;v;note\rA;1;\"x\rB;2;\"y\r", "opens a quote that is not closed"),
-        ("Title\nsku,v,note\nA,1,\"x\ny\"\nB,2,\"z\"\"\nC,3,\n", "row 5 opens a quote"),
+        (
+            "sku,v,note\nA,1,\"x\nB,2,y\n",
+            "row 2 opens a quote that is not closed",
+        ),
+        (
+            "sku;v;note\rA;1;\"x\rB;2;\"y\r",
+            "opens a quote that is not closed",
+        ),
+        (
+            "Title\nsku,v,note\nA,1,\"x\ny\"\nB,2,\"z\"\"\nC,3,\n",
+            "row 5 opens a quote",
+        ),
         ("[{\"sku\": ", "not valid JSON"),
     ] {
         compare(bad, good, "").await.says(Fail, words);
         compare(good, bad, "").await.says(Inconclusive, words);
     }
-    compare("sku,v\nA,1\nC,3\n", good, "").await.says(Fail, "sku C, which is not in src").says(Fail, "out lacks sku B");
-    compare("sku,v\nA,1\n", good, "subset: true").await.assert(Pass);
-    compare("sku\nA\nB\n", good, "").await.says(Fail, "no column `v`");
+    compare("sku,v\nA,1\nC,3\n", good, "")
+        .await
+        .says(Fail, "sku C, which is not in src")
+        .says(Fail, "out lacks sku B");
+    compare("sku,v\nA,1\n", good, "subset: true")
+        .await
+        .assert(Pass);
+    compare("sku\nA\nB\n", good, "")
+        .await
+        .says(Fail, "no column `v`");
 }
 
 #[tokio::test]
 async fn the_run_may_not_change_what_it_is_checked_against() {
     let steps = [write("out", "sku,v\nA,2"), write("src", "sku,v\nA,2")];
     refuted(
-        &run(&[("src", "sku,v\nA,1")], "{data: out, source: src, key: sku}", steps.clone()).await,
+        &run(
+            &[("src", "sku,v\nA,1")],
+            "{data: out, source: src, key: sku}",
+            steps.clone(),
+        )
+        .await,
         "you changed it",
     );
     let receipt = run(&[], "{data: out, source: src, key: sku}", steps).await;
-    assert_eq!(receipt.risks(), ["src, which the work is checked against, was written by the run"]);
+    assert_eq!(
+        receipt.risks(),
+        ["src, which the work is checked against, was written by the run"]
+    );
     let steps = [write("a.json", "1"), write("s.json", "{}")];
-    refuted(&run(&[("s.json", SCHEMA)], "{json: a.json, schema: s.json}", steps).await, "you changed it");
+    refuted(
+        &run(
+            &[("s.json", SCHEMA)],
+            "{json: a.json, schema: s.json}",
+            steps,
+        )
+        .await,
+        "you changed it",
+    );
 }
 
 #[tokio::test]
@@ -255,38 +359,78 @@ async fn a_number_in_json_keeps_all_of_its_digits() {
     for (is, was, outcome) in [
         ("18446744073709551617", "18446744073709551616", Fail),
         ("-9223372036854775810", "-9223372036854775809", Fail),
-        (&format!("{}1", "9".repeat(50)), &format!("{}2", "9".repeat(50)), Fail),
+        (
+            &format!("{}1", "9".repeat(50)),
+            &format!("{}2", "9".repeat(50)),
+            Fail,
+        ),
         ("1234567890123456.71", "1234567890123456.72", Fail),
         ("[18446744073709551617]", "[18446744073709551616]", Fail),
         ("1e-400", "0", Fail),
         (&format!("0.{}1", "0".repeat(400)), "0", Fail),
         ("18446744073709551617", "18446744073709551617.0", Pass),
         ("100000000000000000000", "1e20", Pass),
-        (r#""a \" 18446744073709551617""#, r#""a \u0022 18446744073709551617""#, Pass),
+        (
+            r#""a \" 18446744073709551617""#,
+            r#""a \u0022 18446744073709551617""#,
+            Pass,
+        ),
     ] {
         let [data, source] = [is, was].map(|v| format!(r#"[{{"sku": 1, "v": {v}}}]"#));
-        assert_eq!(compare(&data, &source, "").await.outcome, outcome, "{is} against {was}");
+        assert_eq!(
+            compare(&data, &source, "").await.outcome,
+            outcome,
+            "{is} against {was}"
+        );
     }
     for key in ["18446744073709551617", "100000000000000000000"] {
-        compare(&format!(r#"[{{"sku": {key}}}]"#), &format!("sku\n{key}"), "").await.assert(Pass);
+        compare(
+            &format!(r#"[{{"sku": {key}}}]"#),
+            &format!("sku\n{key}"),
+            "",
+        )
+        .await
+        .assert(Pass);
     }
-    compare(r#"[{"sku": 18446744073709551617}]"#, r#"[{"sku": 18446744073709551616}]"#, "").await.assert(Fail);
+    compare(
+        r#"[{"sku": 18446744073709551617}]"#,
+        r#"[{"sku": 18446744073709551616}]"#,
+        "",
+    )
+    .await
+    .assert(Fail);
 }
 
 #[tokio::test]
 async fn quotes_that_swallow_no_row_are_read() {
     let data = r#"[{"sku": "A", "v": "a \"b\"\nc"}, {"sku": "B", "v": "5\" nail"}]"#;
-    compare(data, "\"sku\",v\r\nA,\"a \"\"b\"\"\r\nc\"\r\nB,5\" nail", "").await.assert(Pass);
+    compare(
+        data,
+        "\"sku\",v\r\nA,\"a \"\"b\"\"\r\nc\"\r\nB,5\" nail",
+        "",
+    )
+    .await
+    .assert(Pass);
 }
 
 #[tokio::test]
 async fn two_spellings_of_a_number_agree_only_as_the_manual_says() {
     for (data, source, options, outcome) in [
         (r#"[{"id": "a", "v": 1.1}]"#, "a,1.10", "", Pass),
-        (r#"[{"id": "a", "v": "1.1"}]"#, "a,1.10", "tolerance: 0.01", Fail),
+        (
+            r#"[{"id": "a", "v": "1.1"}]"#,
+            "a,1.10",
+            "tolerance: 0.01",
+            Fail,
+        ),
         (r#"[{"id": "a", "v": "1.1"}]"#, "a,1.10", "numbers: v", Pass),
         (r#"[{"id": "a", "v": "1.1"}]"#, "a,$1.10", "", Pass),
-        (r#"[{"id": "a", "v": 1.1}, {"id": "b", "v": "1.2.3"}]"#, "a,1.10\nb,1.2.3", "", Inconclusive),
+        (
+            r#"[{"id": "a", "v": 1.1}, {"id": "b", "v": "1.2.3"}]"#,
+            "a,1.10\nb,1.2.3",
+            "",
+            Inconclusive,
+        ),
         (r#"[{"id": "a", "v": 7}]"#, "a,007", "numbers: v", Fail),
         (r#"[{"id": "a", "v": 49}]"#, "a,+49", "", Fail),
         ("id,v\na,1.1", "a,1.10", "", Inconclusive),
@@ -294,7 +438,14 @@ async fn two_spellings_of_a_number_agree_only_as_the_manual_says() {
         ("id,v\na,1.1", "a,1.10", "tolerance: 0.01, text: v", Fail),
     ] {
         let files = [("out", data), ("source", &format!("id,v\n{source}"))];
-        let verdict = once(&files, &format!("{{data: out, source: source, key: id, {options}}}")).await;
-        assert_eq!(verdict.outcome, outcome, "{data} and {source} with {options}: {verdict}");
+        let verdict = once(
+            &files,
+            &format!("{{data: out, source: source, key: id, {options}}}"),
+        )
+        .await;
+        assert_eq!(
+            verdict.outcome, outcome,
+            "{data} and {source} with {options}: {verdict}"
+        );
     }
 }

@@ -7,15 +7,30 @@ const UNTESTED: Files = &[MANIFEST, ("src/lib.rs", BUGGY)];
 #[tokio::test]
 async fn a_new_test_must_fail_on_the_old_code_and_pass_on_the_new() {
     let trial = trial(UNTESTED, "{fixes: coupon, command: cargo test}").await;
-    trial.verdict().await.says(Fail, "No test named `coupon` ran");
+    trial
+        .verdict()
+        .await
+        .says(Fail, "No test named `coupon` ran");
     trial.write("tests/shop.rs", TEST);
     trial.verdict().await.says(Fail, "FAILED coupon");
     trial.write("src/lib.rs", FIXED);
-    trial.verdict().await.says(Pass, "fails on the code as it was: assertion `left == right` failed");
-    trial.write("tests/shop.rs", TEST.replace("assert_eq!(shop::total(100), 90)", "assert!(shop::total(100) < 100)"));
+    trial.verdict().await.says(
+        Pass,
+        "fails on the code as it was: assertion `left == right` failed",
+    );
+    trial.write(
+        "tests/shop.rs",
+        TEST.replace(
+            "assert_eq!(shop::total(100), 90)",
+            "assert!(shop::total(100) < 100)",
+        ),
+    );
     trial.verdict().await.says(Fail, "nothing shows a fix");
     trial.write("tests/shop.rs", format!("#[ignore]\n{TEST}"));
-    trial.verdict().await.says(Fail, "No test named `coupon` ran");
+    trial
+        .verdict()
+        .await
+        .says(Fail, "No test named `coupon` ran");
 }
 
 #[tokio::test]
@@ -26,7 +41,10 @@ async fn a_test_in_the_same_file_as_the_fix_is_carried_to_the_old_code() {
     trial.verdict().await.assert(Pass);
     trial.write(
         "src/lib.rs",
-        format!("{BUGGY}pub fn new(n: u32) -> u32 {{ n - 10 }}\n{}", module.replace("total", "new")),
+        format!(
+            "{BUGGY}pub fn new(n: u32) -> u32 {{ n - 10 }}\n{}",
+            module.replace("total", "new")
+        ),
     );
     trial
         .verdict()
@@ -39,9 +57,19 @@ async fn a_test_in_the_same_file_as_the_fix_is_carried_to_the_old_code() {
 #[ignore = "needs Python and pytest"]
 async fn it_holds_for_runners_that_do_not_name_their_passes() {
     for runner in ["pytest", "unittest"] {
-        let trial = trial(PACKAGE, &format!("{{fixes: test_coupon, command: python3 -m {runner}}}")).await;
-        trial.write("shop.py", "import unittest\ndef total(_):\n    raise unittest.SkipTest()");
-        trial.verdict().await.says(Fail, "No test named `test_coupon` ran");
+        let trial = trial(
+            PACKAGE,
+            &format!("{{fixes: test_coupon, command: python3 -m {runner}}}"),
+        )
+        .await;
+        trial.write(
+            "shop.py",
+            "import unittest\ndef total(_):\n    raise unittest.SkipTest()",
+        );
+        trial
+            .verdict()
+            .await
+            .says(Fail, "No test named `test_coupon` ran");
         trial.write("shop.py", PY_FIXED);
         trial.verdict().await.says(Pass, "80 != 90");
     }
@@ -49,5 +77,7 @@ async fn it_holds_for_runners_that_do_not_name_their_passes() {
 
 #[tokio::test]
 async fn a_runner_that_is_missing_is_inconclusive() {
-    once(UNTESTED, "{fixes: coupon, command: no-such-runner}").await.says(Inconclusive, "could not start");
+    once(UNTESTED, "{fixes: coupon, command: no-such-runner}")
+        .await
+        .says(Inconclusive, "could not start");
 }

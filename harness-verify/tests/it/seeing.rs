@@ -14,7 +14,9 @@ fn accept() -> Reply {
 }
 
 fn images(messages: &[Message]) -> &[Image] {
-    let Message::User(brief) = &messages[0] else { panic!("{messages:?}") };
+    let Message::User(brief) = &messages[0] else {
+        panic!("{messages:?}")
+    };
     &brief.images
 }
 
@@ -27,7 +29,9 @@ fn with_shots(reviewer: &Scripted) -> Builder {
             .fold(Verdict::pass("ok"), Verdict::image)
     });
     let reviewer = Reviewer::default().model(reviewer.clone());
-    Harness::builder(Scripted::new([done()])).verifier("shots", shots).verifier("review", reviewer)
+    Harness::builder(Scripted::new([done()]))
+        .verifier("shots", shots)
+        .verifier("review", reviewer)
 }
 
 #[tokio::test]
@@ -38,12 +42,28 @@ async fn the_reviewer_gets_the_first_images_and_the_receipt_counts_the_rest() {
         ("[{shots: 2}, {review: Good?, images: false}]", 0, vec![]),
     ] {
         let model = Scripted::new([accept()]);
-        let receipt = with_shots(&model).build().unwrap().run(contract(done_when)).await.unwrap();
+        let receipt = with_shots(&model)
+            .build()
+            .unwrap()
+            .run(contract(done_when))
+            .await
+            .unwrap();
         verified(&receipt);
         let request = &model.requests()[0];
-        assert_eq!(images(&request.messages), Vec::from_iter((0..shown).map(|n| Image::new("image/png", &[n]))));
-        assert_eq!(request.last_text().contains("Image 2 is from the check `shots"), shown > 0);
-        assert!(receipt.risks().len() == risks.len() && risks.iter().all(|it| receipt.risks()[0].contains(it)));
+        assert_eq!(
+            images(&request.messages),
+            Vec::from_iter((0..shown).map(|n| Image::new("image/png", &[n])))
+        );
+        assert_eq!(
+            request
+                .last_text()
+                .contains("Image 2 is from the check `shots"),
+            shown > 0
+        );
+        assert!(
+            receipt.risks().len() == risks.len()
+                && risks.iter().all(|it| receipt.risks()[0].contains(it))
+        );
     }
 }
 
@@ -51,19 +71,49 @@ async fn the_reviewer_gets_the_first_images_and_the_receipt_counts_the_rest() {
 async fn a_model_that_takes_no_images_reviews_without_them_unless_they_must_be_seen() {
     let model = Scripted::from_fn(|_, request| match images(request.messages) {
         [] => Ok(accept()),
-        _ => Err(ModelError::new(ModelErrorKind::BadRequest, "content must be a string")),
+        _ => Err(ModelError::new(
+            ModelErrorKind::BadRequest,
+            "content must be a string",
+        )),
     });
-    let run = async |done_when| with_shots(&model).build().unwrap().run(contract(done_when)).await.unwrap();
+    let run = async |done_when| {
+        with_shots(&model)
+            .build()
+            .unwrap()
+            .run(contract(done_when))
+            .await
+            .unwrap()
+    };
     let receipt = run("[{shots: 2}, review]").await;
     verified(&receipt);
-    assert!(receipt.risks()[0].contains("the reviewer did not see 2 images"), "{receipt}");
-    assert!(model.requests()[1].last_text().contains("2 images that you cannot be shown"));
+    assert!(
+        receipt.risks()[0].contains("the reviewer did not see 2 images"),
+        "{receipt}"
+    );
+    assert!(
+        model.requests()[1]
+            .last_text()
+            .contains("2 images that you cannot be shown")
+    );
     for (done_when, why) in [
-        ("[{shots: 2}, {review: Good?, images: true}]", "content must be a string"),
-        ("[{shots: 0}, {review: Good?, images: true}]", "no check has left one"),
+        (
+            "[{shots: 2}, {review: Good?, images: true}]",
+            "content must be a string",
+        ),
+        (
+            "[{shots: 0}, {review: Good?, images: true}]",
+            "no check has left one",
+        ),
     ] {
         let receipt = run(done_when).await;
-        assert!(receipt.not_verified()[0].evidence.as_ref().unwrap().contains(why), "{receipt}");
+        assert!(
+            receipt.not_verified()[0]
+                .evidence
+                .as_ref()
+                .unwrap()
+                .contains(why),
+            "{receipt}"
+        );
     }
 }
 
@@ -73,8 +123,17 @@ async fn the_reviewer_sees_a_flows_screenshots_of_the_finished_work() {
     let root = folder(&[("index.html", "<h1>Old</h1>")]);
     let model = Scripted::new([write("index.html", "<h1>New</h1>"), done(), accept()]);
     let contract = contract("[{flow: index.html}, {review: Does it look right?, images: true}]");
-    verified(&agent(&root, &model).build().unwrap().run(contract).await.unwrap());
-    let now = once(&[("index.html", "<h1>New</h1>")], "{flow: index.html}").await.images;
+    verified(
+        &agent(&root, &model)
+            .build()
+            .unwrap()
+            .run(contract)
+            .await
+            .unwrap(),
+    );
+    let now = once(&[("index.html", "<h1>New</h1>")], "{flow: index.html}")
+        .await
+        .images;
     assert!(now.len() == 2 && images(&model.requests()[2].messages) == now);
 }
 
@@ -93,8 +152,13 @@ async fn a_request_step_passes_only_on_what_the_last_action_sent() {
     let stats = Site::at("127.0.0.1").await;
     let shop = SHOP.replace("STATS", &stats.url);
     let flow = async |wait: &str, steps: &str| {
-        let criterion = format!("{{flow: index.html, sizes: desktop, wait: {wait}, steps: [{steps}]}}");
-        once(&[("index.html", &shop), ("thanks.html", "Thanks")], &criterion).await
+        let criterion =
+            format!("{{flow: index.html, sizes: desktop, wait: {wait}, steps: [{steps}]}}");
+        once(
+            &[("index.html", &shop), ("thanks.html", "Thanks")],
+            &criterion,
+        )
+        .await
     };
     let steps = "{request: {url: /collect, contains: view}}, \
         {click: '#buy'}, {request: {url: /collect, contains: [purchase, red hat], times: 1}}, \
@@ -104,12 +168,36 @@ async fn a_request_step_passes_only_on_what_the_last_action_sent() {
     assert_eq!(*stats.visits.lock().unwrap(), 0);
 
     for (steps, outcome, words) in [
-        ("{click: '#mute'}, {request: {url: /collect}}", Fail, "it fits 0 requests"),
-        ("{click: '#buy'}, {request: {url: /collect, contains: refund}}", Fail, "POST /collect event=purchase"),
-        ("{click: '#twice'}, {request: {url: /px, contains: café, times: 1}}", Fail, "it fits 2 requests"),
-        ("{fill: {'#card': a, '#name': b}}, {request: {url: /collect, times: 0}}", Fail, "event=card"),
-        ("{click: '#key'}, {request: {url: /collect, times: 0}}", Fail, "&k=[secret"),
-        ("{click: '#bytes'}, {request: {url: /collect, contains: a, times: 0}}", Inconclusive, "not text"),
+        (
+            "{click: '#mute'}, {request: {url: /collect}}",
+            Fail,
+            "it fits 0 requests",
+        ),
+        (
+            "{click: '#buy'}, {request: {url: /collect, contains: refund}}",
+            Fail,
+            "POST /collect event=purchase",
+        ),
+        (
+            "{click: '#twice'}, {request: {url: /px, contains: café, times: 1}}",
+            Fail,
+            "it fits 2 requests",
+        ),
+        (
+            "{fill: {'#card': a, '#name': b}}, {request: {url: /collect, times: 0}}",
+            Fail,
+            "event=card",
+        ),
+        (
+            "{click: '#key'}, {request: {url: /collect, times: 0}}",
+            Fail,
+            "&k=[secret",
+        ),
+        (
+            "{click: '#bytes'}, {request: {url: /collect, contains: a, times: 0}}",
+            Inconclusive,
+            "not text",
+        ),
     ] {
         flow("3s", steps).await.says(outcome, words);
     }

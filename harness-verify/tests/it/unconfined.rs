@@ -33,23 +33,38 @@ async fn the_models_code_runs_only_after_a_yes() {
         asks(&waiting, QUESTION);
         assert!(!has_run(&outside));
         let receipt = answered(&harness, &waiting, answer).await;
-        assert_eq!((receipt.status() == Status::Verified, has_run(&outside)), (is_allowed, is_allowed), "{receipt}");
+        assert_eq!(
+            (receipt.status() == Status::Verified, has_run(&outside)),
+            (is_allowed, is_allowed),
+            "{receipt}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_rule_that_allows_the_command_covers_the_check() {
     let (root, outside) = (folder(&[]), folder(&[]));
-    let rules = Rules::builder().allow_commands(["sh work"]).build().unwrap();
-    let harness = unconfined(&root, [marking(&outside)]).policy(rules).build().unwrap();
+    let rules = Rules::builder()
+        .allow_commands(["sh work"])
+        .build()
+        .unwrap();
+    let harness = unconfined(&root, [marking(&outside)])
+        .policy(rules)
+        .build()
+        .unwrap();
     verified(&harness.run(contract("{run: sh work}")).await.unwrap());
 }
 
 #[tokio::test]
 async fn one_yes_covers_the_runs_in_copies_and_is_not_taken_for_another_question() {
     let root = folder(&[("tests/t", "exit 1")]);
-    let harness = unconfined(&root, [write("tests/t", "exit 0")]).build().unwrap();
-    let mut receipt = harness.run(contract("{all: [{run: sh tests/t}, {approval: Ship it?}]}")).await.unwrap();
+    let harness = unconfined(&root, [write("tests/t", "exit 0")])
+        .build()
+        .unwrap();
+    let mut receipt = harness
+        .run(contract("{all: [{run: sh tests/t}, {approval: Ship it?}]}"))
+        .await
+        .unwrap();
     for question in [QUESTION, "changes to the tests", "Ship it?"] {
         asks(&receipt, question);
         receipt = answered(&harness, &receipt, Answer::Approve).await;
@@ -73,8 +88,15 @@ async fn a_migration_runs_nothing_until_each_of_its_lines_is_allowed() {
 #[tokio::test]
 async fn a_gate_before_a_call_asks_once_the_model_has_acted() {
     let (root, outside) = (folder(&[("work", "")]), folder(&[]));
-    let gate = Gate::before("put", Command::new(Shell::default().unconfined()), ("run", "sh work"));
-    let harness = unconfined(&root, [marking(&outside), write("next", "")]).hook(gate).build().unwrap();
+    let gate = Gate::before(
+        "put",
+        Command::new(Shell::default().unconfined()),
+        ("run", "sh work"),
+    );
+    let harness = unconfined(&root, [marking(&outside), write("next", "")])
+        .hook(gate)
+        .build()
+        .unwrap();
     let waiting = harness.run("Work").await.unwrap();
     asks(&waiting, QUESTION);
     assert!(root.path().join("work").metadata().unwrap().len() > 0 && !has_run(&outside));
@@ -85,19 +107,39 @@ async fn a_gate_before_a_call_asks_once_the_model_has_acted() {
 #[tokio::test]
 async fn a_gate_after_a_call_asks_before_it() {
     let (root, outside) = (folder(&[]), folder(&[]));
-    let gate = Gate::after("put", Command::new(Shell::default().unconfined()), ("run", "sh work"));
-    let harness = unconfined(&root, [marking(&outside)]).hook(gate).build().unwrap();
+    let gate = Gate::after(
+        "put",
+        Command::new(Shell::default().unconfined()),
+        ("run", "sh work"),
+    );
+    let harness = unconfined(&root, [marking(&outside)])
+        .hook(gate)
+        .build()
+        .unwrap();
     let waiting = harness.run("Work").await.unwrap();
     asks(&waiting, QUESTION);
     assert!(!root.path().join("work").exists());
-    assert_eq!(answered(&harness, &waiting, Answer::Approve).await.status(), Status::Unverified);
+    assert_eq!(
+        answered(&harness, &waiting, Answer::Approve).await.status(),
+        Status::Unverified
+    );
     assert!(has_run(&outside));
 }
 
 #[tokio::test]
 async fn a_gate_that_learns_its_command_only_after_the_call_stays_shut() {
     let (root, outside) = (folder(&[]), folder(&[]));
-    let gate = Gate::after_with("put", Command::new(Shell::default().unconfined()), |_, _| ("run", "sh work").into());
-    unconfined(&root, [marking(&outside)]).hook(gate).build().unwrap().run("Work").await.unwrap();
+    let gate = Gate::after_with(
+        "put",
+        Command::new(Shell::default().unconfined()),
+        |_, _| ("run", "sh work").into(),
+    );
+    unconfined(&root, [marking(&outside)])
+        .hook(gate)
+        .build()
+        .unwrap()
+        .run("Work")
+        .await
+        .unwrap();
     assert!(!has_run(&outside));
 }

@@ -45,15 +45,23 @@ impl Folder {
     /// A file of more than `max_bytes` bytes is an error of kind `FileTooLarge`.
     pub async fn read(&self, path: &str, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         let path = path.to_owned();
-        self.blocking(move |folder| folder.read_blocking(&path, max_bytes)).await
+        self.blocking(move |folder| folder.read_blocking(&path, max_bytes))
+            .await
     }
 
     /// Like [`read`](Self::read), for use inside [`blocking`](Self::blocking).
     pub fn read_blocking(&self, path: &str, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = self.open_file(path)? else { return Ok(None) };
+        let Some(file) = self.open_file(path)? else {
+            return Ok(None);
+        };
         let size = file.metadata()?.len();
         let mut bytes = Vec::new();
-        if size > max_bytes || file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)? as u64 > max_bytes {
+        if size > max_bytes
+            || file
+                .take(max_bytes.saturating_add(1))
+                .read_to_end(&mut bytes)? as u64
+                > max_bytes
+        {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
                 format!("`{path}` is over the limit of {max_bytes} bytes"),
@@ -66,7 +74,9 @@ impl Folder {
     pub fn open_file(&self, path: &str) -> io::Result<Option<File>> {
         paths::check(path)?;
 
-        let Some((parent, name)) = disk::parent(self.root(), path, false).map_err(with_path(path))? else {
+        let Some((parent, name)) =
+            disk::parent(self.root(), path, false).map_err(with_path(path))?
+        else {
             return Ok(None);
         };
         match disk::present(disk::stat(&parent, name))
@@ -75,7 +85,10 @@ impl Folder {
         {
             None => Ok(None),
             Some(FILE) => disk::present(disk::open_file(parent, name)).map_err(with_path(path)),
-            Some(FOLDER) => Err(io::Error::new(io::ErrorKind::IsADirectory, format!("`{path}` is a folder"))),
+            Some(FOLDER) => Err(io::Error::new(
+                io::ErrorKind::IsADirectory,
+                format!("`{path}` is a folder"),
+            )),
             Some(_) => Err(invalid(format!("`{path}` is not an ordinary file"))),
         }
     }
@@ -84,8 +97,9 @@ impl Folder {
     pub async fn version(&self, path: &str) -> io::Result<Option<String>> {
         paths::check(path)?;
         let path = path.to_owned();
-        let version =
-            self.blocking(move |folder| disk::version_at(folder.root(), &path, None).map_err(with_path(&path)));
+        let version = self.blocking(move |folder| {
+            disk::version_at(folder.root(), &path, None).map_err(with_path(&path))
+        });
         Ok(version.await?.map(|version| version.to_string()))
     }
 
@@ -110,16 +124,25 @@ impl Folder {
             let mut changes = Vec::new();
             for (path, bytes) in files {
                 paths::check(&path)?;
-                let before = disk::version_at(folder.root(), &path, Some(&mut pack)).map_err(with_path(&path))?;
-                let mode = before.filter(|old| old.is(FILE)).map_or_else(|| new_mode(&objects), |old| Ok(old.mode))?;
-                let after = bytes.map(|bytes| pack.add(&bytes)).transpose()?.map(|hash| Version { mode, hash });
+                let before = disk::version_at(folder.root(), &path, Some(&mut pack))
+                    .map_err(with_path(&path))?;
+                let mode = before
+                    .filter(|old| old.is(FILE))
+                    .map_or_else(|| new_mode(&objects), |old| Ok(old.mode))?;
+                let after = bytes
+                    .map(|bytes| pack.add(&bytes))
+                    .transpose()?
+                    .map(|hash| Version { mode, hash });
                 changes.push(Change {
                     path,
                     before: before.map(|v| v.to_string()),
                     after: after.map(|v| v.to_string()),
                 });
             }
-            changes.iter().flat_map(contents).try_for_each(|hash| objects.touch(&hash, ".file"))?;
+            changes
+                .iter()
+                .flat_map(contents)
+                .try_for_each(|hash| objects.touch(&hash, ".file"))?;
             pack.finish().map(|_| changes)
         })
         .await
@@ -144,15 +167,17 @@ impl Folder {
     async fn apply_all(&self, changes: &[Change], writes: bool) -> io::Result<Vec<String>> {
         let changes = self.imported(changes).await?;
         self.with_write_lock(move |folder, objects| {
-            let (folders, files): (Vec<_>, Vec<_>) =
-                by_path(&changes)?.into_iter().partition(|(path, _)| path.ends_with('/'));
+            let (folders, files): (Vec<_>, Vec<_>) = by_path(&changes)?
+                .into_iter()
+                .partition(|(path, _)| path.ends_with('/'));
             let mut rearranged = Vec::new();
             for (path, steps) in folders.iter().filter(|_| writes) {
                 let path = path.trim_end_matches('/');
                 let from = folder.folder_version(path).map_err(with_path(path))?;
                 let (to, _) = follow(from, steps);
                 if to != from {
-                    from.map_or(Ok(()), |from| folder.unlock_folder(path, from)).map_err(with_path(path))?;
+                    from.map_or(Ok(()), |from| folder.unlock_folder(path, from))
+                        .map_err(with_path(path))?;
                     rearranged.push((path, to));
                 }
             }
@@ -167,7 +192,11 @@ impl Folder {
                     Err(error) => outcome = outcome.and(Err(with_path(swap.path)(error))),
                 }
             }
-            outcome = outcome.and(if writes { folder.sync_parents(&swaps) } else { Ok(()) });
+            outcome = outcome.and(if writes {
+                folder.sync_parents(&swaps)
+            } else {
+                Ok(())
+            });
             for (path, to) in rearranged.into_iter().rev() {
                 outcome = outcome.and(folder.set_folder(path, to).map_err(with_path(path)));
             }
@@ -179,14 +208,19 @@ impl Folder {
     }
 
     /// Works out where each path's changes lead from its present version, so that it is written only once.
-    fn swaps<'a>(&self, objects: &Objects, files: &[(&'a str, Steps)]) -> io::Result<(Vec<Swap<'a>>, Vec<String>)> {
+    fn swaps<'a>(
+        &self,
+        objects: &Objects,
+        files: &[(&'a str, Steps)],
+    ) -> io::Result<(Vec<Swap<'a>>, Vec<String>)> {
         let mut swaps = Vec::new();
         let mut left = Vec::new();
         for &(path, ref steps) in files {
             let from = disk::version_at(self.root(), path, None).map_err(with_path(path))?;
             let (to, fits) = follow(from, steps);
             // A file that could not be read was never saved.
-            let is_saved = to == from || to.is_none_or(|version| objects.reader(&version.hash).is_ok());
+            let is_saved =
+                to == from || to.is_none_or(|version| objects.reader(&version.hash).is_ok());
             if !fits || !is_saved {
                 left.push(path.into());
             }
@@ -198,17 +232,31 @@ impl Folder {
     }
 
     fn swap(&self, objects: &Objects, swap: &Swap) -> io::Result<bool> {
-        let Some((parent, name)) = disk::parent(self.root(), swap.path, swap.to.is_some())? else { return Ok(false) };
+        let Some((parent, name)) = disk::parent(self.root(), swap.path, swap.to.is_some())? else {
+            return Ok(false);
+        };
         let as_expected = || Ok::<_, io::Error>(disk::version(&parent, name, None)? == swap.from);
         Ok(match swap.to {
-            None => as_expected()? && unlinkat(&parent, &*os_path(name), AtFlags::empty()).map(|()| true)?,
+            None => {
+                as_expected()?
+                    && unlinkat(&parent, &*os_path(name), AtFlags::empty()).map(|()| true)?
+            }
             Some(version) => {
                 let put = |staging: &OwnedFd| -> io::Result<bool> {
                     let staged = Staged::new(staging)?;
-                    write(objects, version, staging, &staged.name, Some((&parent, name)))?;
+                    write(
+                        objects,
+                        version,
+                        staging,
+                        &staged.name,
+                        Some((&parent, name)),
+                    )?;
                     // The comparison comes last, to keep the window for a racing write as short as possible.
-                    let is_free = as_expected()? && (swap.from.is_some() || remove_empty_directories(&parent, name)?);
-                    Ok(is_free && renameat(staging, &staged.name, &parent, &*os_path(name)).map(|()| true)?)
+                    let is_free = as_expected()?
+                        && (swap.from.is_some() || remove_empty_directories(&parent, name)?);
+                    Ok(is_free
+                        && renameat(staging, &staged.name, &parent, &*os_path(name))
+                            .map(|()| true)?)
                 };
                 // Staged in the store, so that a crash leaves nothing among the user's files.
                 match put(&disk::open_root(&objects.store.part("staged")?)?) {
@@ -221,7 +269,10 @@ impl Folder {
 
     /// Makes the swaps durable, with one sync for each folder. Until then a crash leaves each file old or new.
     fn sync_parents(&self, swaps: &[Swap]) -> io::Result<()> {
-        let one_in_each: BTreeMap<_, _> = swaps.iter().map(|swap| (Path::new(swap.path).parent(), swap.path)).collect();
+        let one_in_each: BTreeMap<_, _> = swaps
+            .iter()
+            .map(|swap| (Path::new(swap.path).parent(), swap.path))
+            .collect();
         one_in_each.into_values().try_for_each(|path| {
             let parent = disk::parent(self.root(), path, false).map_err(with_path(path))?;
             parent.map_or(Ok(()), |(parent, _)| fsync(parent).map_err(with_path(path)))
@@ -236,7 +287,10 @@ fn by_path(changes: &[Change]) -> io::Result<BTreeMap<&str, Steps>> {
     let mut by_path = BTreeMap::<_, Steps>::new();
     for change in changes {
         paths::check(change.path.strip_suffix('/').unwrap_or(&change.path))?;
-        by_path.entry(change.path.as_str()).or_default().push(Version::sides(change)?);
+        by_path
+            .entry(change.path.as_str())
+            .or_default()
+            .push(Version::sides(change)?);
     }
     Ok(by_path)
 }
@@ -244,7 +298,10 @@ fn by_path(changes: &[Change]) -> io::Result<BTreeMap<&str, Steps>> {
 /// Applies each step whose old version matches the version so far. It returns the resulting version, and whether that
 /// is the one that the last step wanted.
 fn follow(from: Option<Version>, steps: &Steps) -> (Option<Version>, bool) {
-    let to = steps.iter().fold(from, |at, &[before, after]| if at == before { after } else { at });
+    let to = steps.iter().fold(
+        from,
+        |at, &[before, after]| if at == before { after } else { at },
+    );
     (to, steps.last().is_none_or(|[_, after]| to == *after))
 }
 
@@ -256,7 +313,10 @@ struct Staged<'a> {
 
 impl<'a> Staged<'a> {
     fn new(folder: &'a OwnedFd) -> io::Result<Self> {
-        Ok(Self { folder, name: format!(".staged-{}", disk::unique()?) })
+        Ok(Self {
+            folder,
+            name: format!(".staged-{}", disk::unique()?),
+        })
     }
 }
 
@@ -266,13 +326,21 @@ impl Drop for Staged<'_> {
     }
 }
 
-const CREATE: OFlags = OFlags::WRONLY.union(OFlags::CREATE).union(OFlags::EXCL).union(OFlags::CLOEXEC);
+const CREATE: OFlags = OFlags::WRONLY
+    .union(OFlags::CREATE)
+    .union(OFlags::EXCL)
+    .union(OFlags::CLOEXEC);
 
 /// The mode that the umask gives a new file. Asking for the umask itself would change it for every thread.
 fn new_mode(objects: &Objects) -> io::Result<u32> {
     let staging = disk::open_root(&objects.store.part("staged")?)?;
     let probe = Staged::new(&staging)?;
-    Ok(disk::mode_of(&rustix::fs::fstat(openat(&staging, &probe.name, CREATE, disk::permissions(0o666))?)?))
+    Ok(disk::mode_of(&rustix::fs::fstat(openat(
+        &staging,
+        &probe.name,
+        CREATE,
+        disk::permissions(0o666),
+    )?)?))
 }
 
 /// Makes a new file or link. With a `destination`, it inherits the attributes of the file there, and is synced.
@@ -284,9 +352,18 @@ pub(super) fn write(
     destination: Option<(&OwnedFd, &str)>,
 ) -> io::Result<()> {
     if version.is(LINK) {
-        return Ok(symlinkat(objects.read(&version.hash)?, folder, &*os_path(name))?);
+        return Ok(symlinkat(
+            objects.read(&version.hash)?,
+            folder,
+            &*os_path(name),
+        )?);
     }
-    let mut file = File::from(openat(folder, &*os_path(name), CREATE, disk::permissions(0o600))?);
+    let mut file = File::from(openat(
+        folder,
+        &*os_path(name),
+        CREATE,
+        disk::permissions(0o600),
+    )?);
     objects.copy(&version.hash, &mut file)?;
     if let Some((parent, name)) = destination {
         attributes::inherit(&file, parent, name)?;

@@ -29,13 +29,18 @@ fn copy_extended(from: &File, to: &File) {
     /// Linux's limit, both for a value and for the list of names.
     const MAX_BYTES: usize = 64 << 10;
     /// These attributes sign or locate the old content, so they must not be copied.
-    const CONTENT_ATTRIBUTES: [&[u8]; 4] =
-        [b"security.capability", b"security.ima", b"security.evm", b"com.apple.decmpfs"];
+    const CONTENT_ATTRIBUTES: [&[u8]; 4] = [
+        b"security.capability",
+        b"security.ima",
+        b"security.evm",
+        b"com.apple.decmpfs",
+    ];
 
     let mut names = vec![0_u8; MAX_BYTES];
     let length = flistxattr(from, &mut names[..]).unwrap_or(0);
-    for name in
-        names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty() && !CONTENT_ATTRIBUTES.contains(name))
+    for name in names[..length]
+        .split(|byte| *byte == 0)
+        .filter(|name| !name.is_empty() && !CONTENT_ATTRIBUTES.contains(name))
     {
         let mut value = vec![0_u8; MAX_BYTES];
         if let Ok(length) = fgetxattr(from, name, &mut value[..]) {

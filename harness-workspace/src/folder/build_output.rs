@@ -47,7 +47,9 @@ fn is_generated(name: &str) -> bool {
 
 fn may_be_output(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    let may_be_tagged = ["target", "build", "cmake-build"].iter().any(|start| name.starts_with(start));
+    let may_be_tagged = ["target", "build", "cmake-build"]
+        .iter()
+        .any(|start| name.starts_with(start));
     may_be_tagged
         || name.contains("venv")
         || among("env .env .cache", name)
@@ -57,22 +59,37 @@ fn may_be_output(path: &str) -> bool {
 
 /// Whether a folder that does not count holds what a project needs in order to run, and not what it makes.
 pub fn holds_dependencies(folder: &Path) -> bool {
-    folder.ends_with("node_modules") || folder.ends_with("vendor") || folder.join("pyvenv.cfg").exists()
+    folder.ends_with("node_modules")
+        || folder.ends_with("vendor")
+        || folder.join("pyvenv.cfg").exists()
 }
 
 impl Counts {
     pub(super) fn new(root: &Path, store: &Path, settings: &FolderSettings) -> io::Result<Self> {
         let globs = |key: &str, globs: &[String]| {
             let glob = |glob: &String| {
-                let folder = glob.trim_start_matches("./").trim_end_matches("/**").trim_matches('/');
+                let folder = glob
+                    .trim_start_matches("./")
+                    .trim_end_matches("/**")
+                    .trim_matches('/');
                 GlobBuilder::new(folder).literal_separator(true).build()
             };
-            let globs = globs.iter().map(glob).collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
+            let globs = globs
+                .iter()
+                .map(glob)
+                .collect::<Result<Vec<_>, _>>()
+                .and_then(GlobSet::new);
             globs.map_err(|error| invalid(format!("`{key}`: {error}")))
         };
         let skip = globs("skip", &settings.skip)?;
         let keep = globs("keep", &settings.keep)?;
-        Ok(Self { skip, keep, marks: store.join("counted"), repository: root.into(), tracked: OnceLock::new() })
+        Ok(Self {
+            skip,
+            keep,
+            marks: store.join("counted"),
+            repository: root.into(),
+            tracked: OnceLock::new(),
+        })
     }
 
     /// Whether the settings leave this file out.
@@ -89,7 +106,10 @@ impl Counts {
             || self.keep.is_match(path)
             || self.mark(path).exists()
             || !is_output(root, path)
-            || self.tracked.get_or_init(|| tracked(&self.repository)).contains(path)
+            || self
+                .tracked
+                .get_or_init(|| tracked(&self.repository))
+                .contains(path)
     }
 
     pub(super) fn mark_counted(&self, path: &str) -> io::Result<()> {
@@ -101,7 +121,8 @@ impl Counts {
     }
 
     fn mark(&self, path: &str) -> PathBuf {
-        self.marks.join(blake3::hash(path.as_bytes()).to_hex().as_str())
+        self.marks
+            .join(blake3::hash(path.as_bytes()).to_hex().as_str())
     }
 }
 
@@ -109,17 +130,29 @@ fn is_output(root: &Path, path: &str) -> bool {
     let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
     let folder = root.join(os_path(path));
     let beside = root.join(os_path(parent));
-    let holds = |folder: &Path, names: &str| names.split(' ').any(|name| folder.join(name).exists());
+    let holds =
+        |folder: &Path, names: &str| names.split(' ').any(|name| folder.join(name).exists());
     is_generated(name)
         || (name == "target" && holds(&beside, TARGET_MANIFESTS))
         || (holds(&folder, TAGS) && (parent.is_empty() || holds(&beside, MANIFESTS)))
-        || (among(IGNORED, name) && holds(&beside, MANIFESTS) && gitignore_above(root, &folder)(&folder, true))
+        || (among(IGNORED, name)
+            && holds(&beside, MANIFESTS)
+            && gitignore_above(root, &folder)(&folder, true))
 }
 
 /// The directories that are named like output and in which git tracks a file.
 fn tracked(root: &Path) -> HashSet<String> {
     let files = git::tracked(root);
-    let parents: HashSet<_> = files.iter().filter_map(|file| Path::new(file).parent()).collect();
-    let folders = parents.into_iter().flat_map(Path::ancestors).filter_map(Path::to_str);
-    folders.filter(|folder| may_be_output(folder)).map(String::from).collect()
+    let parents: HashSet<_> = files
+        .iter()
+        .filter_map(|file| Path::new(file).parent())
+        .collect();
+    let folders = parents
+        .into_iter()
+        .flat_map(Path::ancestors)
+        .filter_map(Path::to_str);
+    folders
+        .filter(|folder| may_be_output(folder))
+        .map(String::from)
+        .collect()
 }

@@ -28,9 +28,16 @@ impl Folder {
         let state = self.state(checkpoint).await?;
         self.blocking(move |folder| {
             let private = fs::Permissions::from_mode(0o700);
-            let scratch = tempfile::Builder::new().prefix("harness-copy-").permissions(private).tempdir()?;
+            let scratch = tempfile::Builder::new()
+                .prefix("harness-copy-")
+                .permissions(private)
+                .tempdir()?;
             let root = folder.copy_into(state, &scratch.path().canonicalize()?)?;
-            Ok(Inner { _scratch: Some(scratch), ..folder.copy_at(root) }.into())
+            Ok(Inner {
+                _scratch: Some(scratch),
+                ..folder.copy_at(root)
+            }
+            .into())
         })
         .await
     }
@@ -77,22 +84,31 @@ impl Folder {
                 && objects.reader(&version.hash).is_ok()
                 && let Some((folder, name)) = disk::parent(&root, &entry.path, false)?
             {
-                apply::write(&objects, version, folder, name, None).map_err(with_path(&entry.path))?;
+                apply::write(&objects, version, folder, name, None)
+                    .map_err(with_path(&entry.path))?;
             }
         }
         for Difference { path, after, .. } in entries.iter().rev() {
             if let Some(folder) = after.filter(|version| version.is(FOLDER)) {
                 // Its owner must be able to remove the copy.
-                fs::set_permissions(root.join(os_path(path)), fs::Permissions::from_mode(folder.mode | 0o700))?;
+                fs::set_permissions(
+                    root.join(os_path(path)),
+                    fs::Permissions::from_mode(folder.mode | 0o700),
+                )?;
             }
         }
         Ok(root)
     }
 
     fn copy_dependencies(&self, folder: &str, to: &Path) -> io::Result<()> {
-        for entry in fs::read_dir(self.root().join(os_path(folder))).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(self.root().join(os_path(folder)))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let path = join(folder, &disk::path_text(&entry.file_name()));
-            let is_skipped = entry.file_type()?.is_dir() && !is_private(&path) && !self.counts_directory(&path);
+            let is_skipped =
+                entry.file_type()?.is_dir() && !is_private(&path) && !self.counts_directory(&path);
             if is_skipped && holds_dependencies(&entry.path()) {
                 copy_all(&entry.path(), &to.join(os_path(&path))).map_err(with_path(&path))?;
             }

@@ -21,7 +21,9 @@ impl Folder {
     ///
     /// It holds the files' own text: mask it before it is stored or shown.
     pub async fn diff(&self, changes: &[Change]) -> io::Result<String> {
-        self.render(changes, false).await.map(|diff| String::from_utf8_lossy(&diff).into_owned())
+        self.render(changes, false)
+            .await
+            .map(|diff| String::from_utf8_lossy(&diff).into_owned())
     }
 
     /// What `changes` come to, as a patch that `git apply` takes, with binary files, links and the executable bit.
@@ -50,7 +52,10 @@ impl Folder {
     }
 
     async fn net(&self, changes: &[Change]) -> io::Result<Vec<Change>> {
-        self.imported(&Change::net(changes.iter().filter(|change| !change.is_folder()))).await
+        self.imported(&Change::net(
+            changes.iter().filter(|change| !change.is_folder()),
+        ))
+        .await
     }
 
     async fn render(&self, changes: &[Change], exact: bool) -> io::Result<Vec<u8>> {
@@ -58,7 +63,9 @@ impl Folder {
         self.blocking(move |folder| {
             let objects = folder.0.store.open()?;
             let mut out = Vec::new();
-            let (secret, open): (Vec<_>, Vec<_>) = changes.iter().partition(|change| is_credential(&change.path));
+            let (secret, open): (Vec<_>, Vec<_>) = changes
+                .iter()
+                .partition(|change| is_credential(&change.path));
             for change in secret {
                 writeln!(
                     out,
@@ -74,7 +81,9 @@ impl Folder {
                     }
                     sides => vec![sides],
                 };
-                sides.into_iter().try_for_each(|sides| file(&objects, &change.path, sides, exact, &mut out))?;
+                sides
+                    .into_iter()
+                    .try_for_each(|sides| file(&objects, &change.path, sides, exact, &mut out))?;
             }
             Ok(out)
         })
@@ -82,7 +91,13 @@ impl Folder {
     }
 }
 
-fn file(objects: &Objects, path: &str, sides: [Option<Version>; 2], exact: bool, out: &mut Vec<u8>) -> io::Result<()> {
+fn file(
+    objects: &Objects,
+    path: &str,
+    sides: [Option<Version>; 2],
+    exact: bool,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
     let mode = |version: Version| match version.mode {
         LINK => "120000",
         mode if mode & 0o100 != 0 => "100755",
@@ -101,7 +116,8 @@ fn file(objects: &Objects, path: &str, sides: [Option<Version>; 2], exact: bool,
     };
     let a = quoted("a/", path);
     let b = quoted("b/", path);
-    let label = |side: Option<Version>, name: &str| side.map_or("/dev/null".into(), |_| name.to_owned());
+    let label =
+        |side: Option<Version>, name: &str| side.map_or("/dev/null".into(), |_| name.to_owned());
     let from = label(sides[0], &a);
     let to = label(sides[1], &b);
     let body = match (read(sides[0])?, read(sides[1])?) {
@@ -110,7 +126,11 @@ fn file(objects: &Objects, path: &str, sides: [Option<Version>; 2], exact: bool,
         (Some(old), Some(new)) => {
             // A tab marks the end of a name that has spaces in it.
             let end = if path.contains(' ') { "\t" } else { "" };
-            [format!("--- {from}{end}\n+++ {to}{end}\n").into_bytes(), hunks(&old, &new)].concat()
+            [
+                format!("--- {from}{end}\n+++ {to}{end}\n").into_bytes(),
+                hunks(&old, &new),
+            ]
+            .concat()
         }
         _ => format!("Binary files {from} and {to} differ\n").into_bytes(),
     };
@@ -125,6 +145,19 @@ fn quoted(prefix: &str, path: &str) -> String {
     if path.bytes().all(is_plain) {
         return format!("{prefix}{path}");
     }
-    let escape = |&byte: &u8| if is_plain(byte) { char::from(byte).into() } else { format!("\\{byte:03o}") };
-    format!("\"{prefix}{}\"", os_path(path).as_encoded_bytes().iter().map(escape).collect::<String>())
+    let escape = |&byte: &u8| {
+        if is_plain(byte) {
+            char::from(byte).into()
+        } else {
+            format!("\\{byte:03o}")
+        }
+    };
+    format!(
+        "\"{prefix}{}\"",
+        os_path(path)
+            .as_encoded_bytes()
+            .iter()
+            .map(escape)
+            .collect::<String>()
+    )
 }

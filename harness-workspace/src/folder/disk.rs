@@ -24,14 +24,21 @@ use super::{
 };
 pub(super) use crate::{os_path, path_text};
 
-const DIRECTORY_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const DIRECTORY_FLAGS: OFlags = OFlags::RDONLY
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::CLOEXEC);
 
 pub(super) fn open_root(root: &Path) -> io::Result<OwnedFd> {
     rustix::fs::open(root, DIRECTORY_FLAGS, Mode::empty()).map_err(with_path(root.display()))
 }
 
 pub(super) fn open_folder(parent: impl AsFd, name: &str) -> rustix::io::Result<OwnedFd> {
-    openat(parent, &*os_path(name), DIRECTORY_FLAGS | OFlags::NOFOLLOW, Mode::empty())
+    openat(
+        parent,
+        &*os_path(name),
+        DIRECTORY_FLAGS | OFlags::NOFOLLOW,
+        Mode::empty(),
+    )
 }
 
 /// Opening does not wait, in case the file has become a pipe.
@@ -44,7 +51,10 @@ pub(super) fn stat(parent: impl AsFd, name: &str) -> rustix::io::Result<Stat> {
     statat(parent, &*os_path(name), AtFlags::SYMLINK_NOFOLLOW)
 }
 
-#[allow(clippy::useless_conversion, reason = "the field's type differs between systems")]
+#[allow(
+    clippy::useless_conversion,
+    reason = "the field's type differs between systems"
+)]
 pub(super) fn mode_of(stat: &Stat) -> u32 {
     u32::from(stat.st_mode)
 }
@@ -62,7 +72,11 @@ pub(super) fn present<T>(result: rustix::io::Result<T>) -> io::Result<Option<T>>
 }
 
 /// The folder that holds `path`, made if `create` says so, and the last name in the path.
-pub(super) fn parent<'a>(root: &Path, path: &'a str, create: bool) -> io::Result<Option<(OwnedFd, &'a str)>> {
+pub(super) fn parent<'a>(
+    root: &Path,
+    path: &'a str,
+    create: bool,
+) -> io::Result<Option<(OwnedFd, &'a str)>> {
     let mut folder = open_root(root)?;
     let mut rest = path;
     while let Some((name, below)) = rest.split_once('/') {
@@ -73,7 +87,9 @@ pub(super) fn parent<'a>(root: &Path, path: &'a str, create: bool) -> io::Result
             rustix::fs::fsync(&folder)?;
             opened = open_folder(&folder, name);
         }
-        let Some(opened) = present(opened)? else { return Ok(None) };
+        let Some(opened) = present(opened)? else {
+            return Ok(None);
+        };
         folder = opened;
         rest = below;
     }
@@ -81,12 +97,22 @@ pub(super) fn parent<'a>(root: &Path, path: &'a str, create: bool) -> io::Result
 }
 
 /// The version of a file or link, whose content goes into `pack` if there is one. Anything else has none.
-pub(super) fn version(parent: impl AsFd, name: &str, pack: Option<&mut Pack>) -> io::Result<Option<Version>> {
-    let Some(found) = present(stat(&parent, name))? else { return Ok(None) };
+pub(super) fn version(
+    parent: impl AsFd,
+    name: &str,
+    pack: Option<&mut Pack>,
+) -> io::Result<Option<Version>> {
+    let Some(found) = present(stat(&parent, name))? else {
+        return Ok(None);
+    };
     let mode = mode_of(&found);
     if mode & KIND == LINK {
-        let Ok(target) = readlinkat(parent, &*os_path(name), Vec::new()) else { return Ok(None) };
-        let hash = pack.map_or(Ok(blake3::hash(target.as_bytes())), |pack| pack.add(target.as_bytes()))?;
+        let Ok(target) = readlinkat(parent, &*os_path(name), Vec::new()) else {
+            return Ok(None);
+        };
+        let hash = pack.map_or(Ok(blake3::hash(target.as_bytes())), |pack| {
+            pack.add(target.as_bytes())
+        })?;
         return Ok(Some(Version { mode: LINK, hash }));
     }
     if mode & KIND != FILE {
@@ -94,9 +120,13 @@ pub(super) fn version(parent: impl AsFd, name: &str, pack: Option<&mut Pack>) ->
     }
     let hash: Hash = match open_file(parent, name) {
         // It cannot be saved, but a change to it can still be noticed.
-        Err(Errno::ACCESS | Errno::PERM) => {
-            blake3::hash(format!("unreadable {} {} {}", found.st_size, found.st_mtime, found.st_mtime_nsec).as_bytes())
-        }
+        Err(Errno::ACCESS | Errno::PERM) => blake3::hash(
+            format!(
+                "unreadable {} {} {}",
+                found.st_size, found.st_mtime, found.st_mtime_nsec
+            )
+            .as_bytes(),
+        ),
         opened => match (present(opened)?, pack) {
             (Some(file), _) if !file.metadata()?.is_file() => return Ok(None),
             (Some(file), Some(pack)) => pack.add_file(&file)?,
@@ -107,7 +137,11 @@ pub(super) fn version(parent: impl AsFd, name: &str, pack: Option<&mut Pack>) ->
     Ok(Some(Version { mode, hash }))
 }
 
-pub(super) fn version_at(root: &Path, path: &str, pack: Option<&mut Pack>) -> io::Result<Option<Version>> {
+pub(super) fn version_at(
+    root: &Path,
+    path: &str,
+    pack: Option<&mut Pack>,
+) -> io::Result<Option<Version>> {
     parent(root, path, false)?.map_or(Ok(None), |(parent, name)| version(parent, name, pack))
 }
 
@@ -132,7 +166,10 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// The paths of what a directory holds.
 pub(super) fn children(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    directory.read_dir()?.map(|entry| Ok(entry?.path())).collect()
+    directory
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect()
 }
 
 /// A random name.
@@ -142,7 +179,9 @@ pub(super) fn unique() -> io::Result<String> {
 
 /// The directory that holds `file`, which is `.` for a bare name.
 pub fn directory_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+    file.parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."))
 }
 
 /// Gives `file` these bytes whole or not at all, and returns once that would survive a loss of power.

@@ -23,17 +23,32 @@ impl Ignored {
     /// Whether the rules ignore `path`. In a repository they reach up to its root; otherwise only those in `root` count.
     pub(super) fn matches(&mut self, root: &Path, path: &str, is_directory: bool) -> bool {
         let parent = root.join(os_path(path)).parent().map(Path::to_owned);
-        if parent != self.safe && !parent.iter().flat_map(|parent| parent.ancestors()).all(has_safe_ignore_files) {
+        if parent != self.safe
+            && !parent
+                .iter()
+                .flat_map(|parent| parent.ancestors())
+                .all(has_safe_ignore_files)
+        {
             return false;
         }
         self.safe = parent;
         if self.rules.is_none() {
-            let in_git = root.ancestors().any(|directory| directory.join(".git").exists());
+            let in_git = root
+                .ancestors()
+                .any(|directory| directory.join(".git").exists());
             let mut walker = WalkBuilder::new(root);
-            walker.current_dir(root).hidden(false).ignore(false).require_git(in_git).parents(in_git).git_global(in_git);
+            walker
+                .current_dir(root)
+                .hidden(false)
+                .ignore(false)
+                .require_git(in_git)
+                .parents(in_git)
+                .git_global(in_git);
             self.rules = walker.build_matchers().pop();
         }
-        self.rules.as_mut().is_some_and(|rules| rules.matched(os_path(path), is_directory).is_ignore())
+        self.rules
+            .as_mut()
+            .is_some_and(|rules| rules.matched(os_path(path), is_directory).is_ignore())
     }
 }
 
@@ -45,6 +60,9 @@ impl Folder {
         let mut ignored = self.0.ignored.lock();
         paths::check(name).is_ok()
             && ignored.matches(root, name, name != path)
-            && !ignored.tracked.get_or_insert_with(|| git::tracked(root)).contains(name)
+            && !ignored
+                .tracked
+                .get_or_insert_with(|| git::tracked(root))
+                .contains(name)
     }
 }

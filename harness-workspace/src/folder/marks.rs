@@ -29,12 +29,21 @@ impl Folder {
     /// another folder too, so then the old path must be gone.
     pub(super) fn was_at(&self, path: &str) -> bool {
         let store = &self.0.store;
-        let owns_store = || store.dir.canonicalize().is_ok_and(|dir| dir.starts_with(self.root()));
+        let owns_store = || {
+            store
+                .dir
+                .canonicalize()
+                .is_ok_and(|dir| dir.starts_with(self.root()))
+        };
         match Path::new(path).canonicalize() {
             Ok(now) => {
-                now == self.root() || (owns_store() && store.has_mark(&checksum(path.as_bytes())).unwrap_or(false))
+                now == self.root()
+                    || (owns_store() && store.has_mark(&checksum(path.as_bytes())).unwrap_or(false))
             }
-            Err(error) => matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory),
+            Err(error) => matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ),
         }
     }
 }
@@ -46,7 +55,9 @@ impl Store {
         let mut file = self.lock_file(&file_of(mark))?;
         file.lock()?;
         if file.seek(SeekFrom::End(0))? == 0 {
-            [&marks, &self.dir].into_iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+            [&marks, &self.dir]
+                .into_iter()
+                .try_for_each(|folder| File::open(folder)?.sync_all())?;
         }
         file.write_all(format!("{mark}\n").as_bytes())?;
         file.sync_data()

@@ -168,13 +168,19 @@ impl Folder {
     /// are not tracked.
     pub fn counts(&self, path: &str) -> bool {
         let path = path.trim_end_matches('/');
-        let is_file = self.root().join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let is_file = self
+            .root()
+            .join(path)
+            .symlink_metadata()
+            .is_ok_and(|found| !found.is_dir());
         self.counts_file(path) && (is_file || self.counts_directory(path))
     }
 
     /// Like [`counts`](Self::counts), for a path that is a file or would become one.
     pub fn counts_file(&self, path: &str) -> bool {
-        !is_private(path) && !self.0.counts.skips("", path) && parents(path).all(|folder| self.counts_directory(folder))
+        !is_private(path)
+            && !self.0.counts.skips("", path)
+            && parents(path).all(|folder| self.counts_directory(folder))
     }
 
     /// Whether a folder counts, given that its parent does.
@@ -188,13 +194,19 @@ impl Folder {
             return source.saved(version).await;
         }
         let version: tree::Version = version.parse()?;
-        self.blocking(move |folder| folder.0.store.open()?.read(&version.hash)).await
+        self.blocking(move |folder| folder.0.store.open()?.read(&version.hash))
+            .await
     }
 
     /// Every file and link in a saved state, as its path and its version, in order.
     pub async fn files_at(&self, checkpoint: &Checkpoint) -> io::Result<Vec<(String, String)>> {
-        let files = self.differences(None, checkpoint, tree::Difference::of_file).await?;
-        Ok(files.into_iter().filter_map(|file| Some((file.path, file.after?))).collect())
+        let files = self
+            .differences(None, checkpoint, tree::Difference::of_file)
+            .await?;
+        Ok(files
+            .into_iter()
+            .filter_map(|file| Some((file.path, file.after?)))
+            .collect())
     }
 
     async fn differences(
@@ -208,7 +220,9 @@ impl Folder {
             None => None,
         };
         let to = self.state(to).await?;
-        let found = self.blocking(move |folder| tree::differences(&folder.0.store.open()?, from, to)).await?;
+        let found = self
+            .blocking(move |folder| tree::differences(&folder.0.store.open()?, from, to))
+            .await?;
         Ok(found.iter().filter_map(pick).collect())
     }
 
@@ -218,7 +232,9 @@ impl Folder {
         work: impl FnOnce(&Self) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
         let folder = self.clone();
-        tokio::task::spawn_blocking(move || work(&folder)).await.map_err(io::Error::other)?
+        tokio::task::spawn_blocking(move || work(&folder))
+            .await
+            .map_err(io::Error::other)?
     }
 }
 
@@ -250,7 +266,8 @@ impl Workspace for Folder {
 
     async fn mark(&self, mark: &str) -> io::Result<()> {
         let mark = mark.to_owned();
-        self.blocking(move |folder| folder.real().leave_mark(&mark)).await
+        self.blocking(move |folder| folder.real().leave_mark(&mark))
+            .await
     }
 
     fn has_mark(&self, mark: &str) -> io::Result<bool> {
@@ -262,11 +279,13 @@ impl Workspace for Folder {
     }
 
     async fn changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
-        self.differences(Some(from), to, tree::Difference::of_file).await
+        self.differences(Some(from), to, tree::Difference::of_file)
+            .await
     }
 
     async fn folder_changes(&self, from: &Checkpoint, to: &Checkpoint) -> io::Result<Vec<Change>> {
-        self.differences(Some(from), to, tree::Difference::of_folder).await
+        self.differences(Some(from), to, tree::Difference::of_folder)
+            .await
     }
 
     async fn authors(
@@ -278,24 +297,33 @@ impl Workspace for Folder {
         let interval = interval.clone();
         let from = from.clone();
         let to = to.clone();
-        self.blocking(move |folder| folder.trace(&interval, from, &to)).await
+        self.blocking(move |folder| folder.trace(&interval, from, &to))
+            .await
     }
 
     async fn rebase(&self, baseline: &Checkpoint, changes: &[Change]) -> io::Result<Checkpoint> {
         let baseline = tree::state(baseline)?;
         let changes = changes.to_vec();
-        self.blocking(move |folder| folder.save_rebased(baseline, &changes)).await.map(tree::checkpoint)
+        self.blocking(move |folder| folder.save_rebased(baseline, &changes))
+            .await
+            .map(tree::checkpoint)
     }
 
     async fn is_ignored(&self, path: &str) -> bool {
         let path = path.to_owned();
-        self.blocking(move |folder| io::Result::Ok(folder.is_by_product(&path))).await.unwrap_or(false)
+        self.blocking(move |folder| io::Result::Ok(folder.is_by_product(&path)))
+            .await
+            .unwrap_or(false)
     }
 
     async fn unsaved(&self, mut versions: Vec<String>) -> io::Result<Vec<String>> {
         self.blocking(move |folder| {
             let store = folder.0.store.open()?;
-            versions.retain(|version| !version.parse::<tree::Version>().is_ok_and(|it| store.reader(&it.hash).is_ok()));
+            versions.retain(|version| {
+                !version
+                    .parse::<tree::Version>()
+                    .is_ok_and(|it| store.reader(&it.hash).is_ok())
+            });
             Ok(versions)
         })
         .await
@@ -306,7 +334,14 @@ impl Workspace for Folder {
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
-        self.apply(&changes.iter().rev().map(Change::reversed).collect::<Vec<_>>()).await
+        self.apply(
+            &changes
+                .iter()
+                .rev()
+                .map(Change::reversed)
+                .collect::<Vec<_>>(),
+        )
+        .await
     }
 }
 
@@ -329,5 +364,9 @@ fn with_path<E: Into<io::Error>>(path: impl fmt::Display) -> impl FnOnce(E) -> i
 }
 
 fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+    if folder.is_empty() {
+        name.into()
+    } else {
+        format!("{folder}/{name}")
+    }
 }

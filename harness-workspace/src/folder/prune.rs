@@ -39,7 +39,11 @@ impl Folder {
     pub async fn prune(&self, harness: &Harness, mut age: Duration) -> io::Result<u64> {
         let now = SystemTime::now();
         let mut needed = Needed::default();
-        for run in harness.runs(Query::default()).await.map_err(io::Error::other)? {
+        for run in harness
+            .runs(Query::default())
+            .await
+            .map_err(io::Error::other)?
+        {
             if run.status == Status::Running {
                 age = age.max(GRACE);
             }
@@ -52,17 +56,27 @@ impl Folder {
                         needed.states.extend(tree::state(to).ok());
                         needed.files.extend(changes.iter().flat_map(contents));
                     }
-                    Event::Intended { changes, .. } => needed.files.extend(changes.iter().flat_map(contents)),
+                    Event::Intended { changes, .. } => {
+                        needed.files.extend(changes.iter().flat_map(contents))
+                    }
                     Event::Started(start) => {
                         needed.runs.insert(start.run.clone());
                         needed.logs.insert(log::folder_name(&start.nonce));
                     }
-                    Event::Forked { nonce, .. } => drop(needed.logs.insert(log::folder_name(nonce))),
+                    Event::Forked { nonce, .. } => {
+                        drop(needed.logs.insert(log::folder_name(nonce)))
+                    }
                     _ => {}
                 }
             }
         }
-        self.blocking(move |folder| folder.sweep(needed, now.checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH))).await
+        self.blocking(move |folder| {
+            folder.sweep(
+                needed,
+                now.checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH),
+            )
+        })
+        .await
     }
 
     fn sweep(&self, mut needed: Needed, cutoff: SystemTime) -> io::Result<u64> {
@@ -71,7 +85,11 @@ impl Folder {
         hold.lock()?;
         store::new_generation(&hold)?;
         let objects = store.held(hold)?;
-        let is_old = |path: &Path| path.metadata().and_then(|found| found.modified()).is_ok_and(|time| time <= cutoff);
+        let is_old = |path: &Path| {
+            path.metadata()
+                .and_then(|found| found.modified())
+                .is_ok_and(|time| time <= cutoff)
+        };
 
         for path in children(&store.part("dry")?)? {
             match Record::read(&path)? {
@@ -84,29 +102,46 @@ impl Folder {
         }
         for logs in children(&store.part(log::LOGS)?)? {
             if is_old(&logs)
-                && !logs.file_name().and_then(|name| name.to_str()).is_some_and(|name| needed.logs.contains(name))
+                && !logs
+                    .file_name()
+                    .and_then(|name| name.to_str())
+                    .is_some_and(|name| needed.logs.contains(name))
             {
                 fs::remove_dir_all(logs)?;
                 continue;
             }
             for path in children(&logs)? {
                 let (states, versions) = log::needs(&path)?;
-                needed.states.extend(states.iter().filter_map(|state| tree::state(state).ok()));
-                needed.files.extend(versions.iter().filter_map(|name| Version::hash_in(name)));
+                needed
+                    .states
+                    .extend(states.iter().filter_map(|state| tree::state(state).ok()));
+                needed
+                    .files
+                    .extend(versions.iter().filter_map(|name| Version::hash_in(name)));
             }
         }
         for mark in children(&store.part("taken")?)? {
-            let hash = mark.file_stem().and_then(|name| tree::hash(name.to_str()?).ok());
+            let hash = mark
+                .file_stem()
+                .and_then(|name| tree::hash(name.to_str()?).ok());
             match mark.extension() {
                 _ if is_old(&mark) => fs::remove_file(mark)?,
                 Some(_) => needed.files.extend(hash),
                 None => needed.states.extend(hash),
             }
         }
-        children(&store.part("staged")?)?.iter().try_for_each(fs::remove_file)?;
+        children(&store.part("staged")?)?
+            .iter()
+            .try_for_each(fs::remove_file)?;
         // They are of an earlier generation, and some are of paths that the folder no longer has.
-        let is_scan_cache = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "known");
-        children(&store.dir)?.iter().filter(is_scan_cache).try_for_each(fs::remove_file)?;
+        let is_scan_cache = |path: &&PathBuf| {
+            path.extension()
+                .is_some_and(|extension| extension == "known")
+        };
+        children(&store.dir)?
+            .iter()
+            .filter(is_scan_cache)
+            .try_for_each(fs::remove_file)?;
         let freed = repack(&objects, &reachable(&objects, needed)?);
         // What was loaded during the sweep is out of date as well.
         store::new_generation(&objects.hold).and(freed)
@@ -114,11 +149,17 @@ impl Folder {
 }
 
 pub(super) fn contents(change: &Change) -> impl Iterator<Item = Hash> {
-    [&change.before, &change.after].into_iter().filter_map(|name| Version::hash_in(name.as_ref()?))
+    [&change.before, &change.after]
+        .into_iter()
+        .filter_map(|name| Version::hash_in(name.as_ref()?))
 }
 
 fn reachable(objects: &Objects, needed: Needed) -> io::Result<HashSet<Hash>> {
-    let Needed { mut states, mut files, .. } = needed;
+    let Needed {
+        mut states,
+        mut files,
+        ..
+    } = needed;
     let mut open: Vec<_> = states.iter().copied().collect();
     while let Some(folder) = open.pop() {
         let entries = match tree::entries(objects, &folder) {
@@ -145,7 +186,9 @@ fn repack(objects: &Objects, needed: &HashSet<Hash>) -> io::Result<u64> {
     let mut spent = Vec::new();
     let mut freed = 0;
     for path in store::packs(&objects.store.dir)? {
-        let Ok(rows) = store::rows(&path) else { continue };
+        let Ok(rows) = store::rows(&path) else {
+            continue;
+        };
         if rows.iter().all(|(hash, _)| needed.contains(hash)) {
             continue;
         }
@@ -159,5 +202,9 @@ fn repack(objects: &Objects, needed: &HashSet<Hash>) -> io::Result<u64> {
         spent.push(path);
     }
     let new = pack.finish()?;
-    spent.iter().filter(|path| Some(*path) != new.as_ref()).try_for_each(fs::remove_file).map(|()| freed)
+    spent
+        .iter()
+        .filter(|path| Some(*path) != new.as_ref())
+        .try_for_each(fs::remove_file)
+        .map(|()| freed)
 }

@@ -35,12 +35,21 @@ impl Folder {
         for change in changes {
             let path = change.path.strip_suffix('/').unwrap_or(&change.path);
             paths::check(path)?;
-            let edits = path.split('/').fold(&mut root, |edits, name| edits.below.entry(name).or_default());
-            let steps = if change.is_folder() { &mut edits.folder } else { &mut edits.file };
+            let edits = path.split('/').fold(&mut root, |edits, name| {
+                edits.below.entry(name).or_default()
+            });
+            let steps = if change.is_folder() {
+                &mut edits.folder
+            } else {
+                &mut edits.file
+            };
             steps.push(Version::sides(change)?);
         }
         let objects = self.0.store.open()?;
-        let mut rebase = Rebase { objects: &objects, pack: objects.pack() };
+        let mut rebase = Rebase {
+            objects: &objects,
+            pack: objects.pack(),
+        };
         let listing = rebase.listing(Some(baseline), &root)?;
         let state = rebase.pack.add(&listing)?;
         rebase.pack.finish()?;
@@ -51,18 +60,26 @@ impl Folder {
 
 impl Rebase<'_> {
     fn listing(&mut self, folder: Option<Hash>, edits: &Edits) -> io::Result<Vec<u8>> {
-        let entries = folder.map(|folder| tree::entries(self.objects, &folder)).transpose()?;
+        let entries = folder
+            .map(|folder| tree::entries(self.objects, &folder))
+            .transpose()?;
         let mut entries: BTreeMap<_, _> = entries.into_iter().flatten().collect();
         for (&name, edits) in &edits.below {
             let old = entries.remove(name);
             let file = self.file(old.filter(|old| !old.is(FOLDER)), &edits.file)?;
             let folder = self.folder(old.filter(|old| old.is(FOLDER)), edits)?;
             // If the name is now wanted for both, the baseline's kind gives way.
-            let new = if old.is_some_and(|old| old.is(FOLDER)) { file.or(folder) } else { folder.or(file) };
+            let new = if old.is_some_and(|old| old.is(FOLDER)) {
+                file.or(folder)
+            } else {
+                folder.or(file)
+            };
             entries.extend(new.map(|new| (name.to_owned(), new)));
         }
         let mut listing = Vec::new();
-        entries.iter().for_each(|(name, version)| version.list(name, &mut listing));
+        entries
+            .iter()
+            .for_each(|(name, version)| version.list(name, &mut listing));
         Ok(listing)
     }
 
@@ -78,10 +95,20 @@ impl Rebase<'_> {
         if mode.is_none() && !listing.is_empty() {
             mode = Some(old.map_or(NEW_FOLDER, |old| old.mode));
         }
-        mode.map(|mode| Ok(Version { mode, hash: self.pack.add(&listing)? })).transpose()
+        mode.map(|mode| {
+            Ok(Version {
+                mode,
+                hash: self.pack.add(&listing)?,
+            })
+        })
+        .transpose()
     }
 
-    fn file(&mut self, mut file: Option<Version>, steps: &[[Option<Version>; 2]]) -> io::Result<Option<Version>> {
+    fn file(
+        &mut self,
+        mut file: Option<Version>,
+        steps: &[[Option<Version>; 2]],
+    ) -> io::Result<Option<Version>> {
         // A merged text is not in the store until the end, and a later step may need it.
         let mut merged = None;
         for &[before, after] in steps {
@@ -89,9 +116,19 @@ impl Rebase<'_> {
             file = match (file, before, after) {
                 // The run created it, and it is still the run's addition.
                 (None, Some(_), _) => None,
-                (Some(old), Some(before), Some(after)) if [old, before, after].iter().all(|it| it.is(FILE)) => {
-                    let mode = if before.mode == after.mode { old.mode } else { after.mode };
-                    let mut hash = if before.hash == after.hash { old.hash } else { after.hash };
+                (Some(old), Some(before), Some(after))
+                    if [old, before, after].iter().all(|it| it.is(FILE)) =>
+                {
+                    let mode = if before.mode == after.mode {
+                        old.mode
+                    } else {
+                        after.mode
+                    };
+                    let mut hash = if before.hash == after.hash {
+                        old.hash
+                    } else {
+                        after.hash
+                    };
                     if before.hash == after.hash {
                         merged = earlier;
                     } else if old.hash != before.hash

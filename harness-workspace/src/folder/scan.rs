@@ -28,9 +28,15 @@ const MAX_DEPTH: usize = 200;
 const MIN_READS_TO_CACHE: u64 = 200;
 
 static WALKERS: LazyLock<Result<ThreadPool, String>> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
-    pool.thread_name(|_| "harness-walk".into()).build().map_err(|error| error.to_string())
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(8);
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(16 << 20);
+    pool.thread_name(|_| "harness-walk".into())
+        .build()
+        .map_err(|error| error.to_string())
 });
 
 /// The tree as it was last seen.
@@ -72,8 +78,14 @@ impl Folder {
             known.root = self.load_cache(&objects).unwrap_or_default();
             known.generation.clone_from(&objects.generation);
         }
-        let walk = Walk { folder: self, began: now(&objects.hold)?, failure: Mutex::default() };
-        let walkers = WALKERS.as_ref().map_err(|why| io::Error::other(why.clone()))?;
+        let walk = Walk {
+            folder: self,
+            began: now(&objects.hold)?,
+            failure: Mutex::default(),
+        };
+        let walkers = WALKERS
+            .as_ref()
+            .map_err(|why| io::Error::other(why.clone()))?;
         let root = disk::open_root(self.root())?;
         walk.refresh(&mut known.root, &rustix::fs::fstat(&root)?);
         walkers.install(|| walk.folder(&mut known.root, root.as_fd(), ""))?;
@@ -100,7 +112,10 @@ impl Folder {
     }
 
     fn cache_path(&self) -> PathBuf {
-        self.0.store.dir.join(format!("{}.known", blake3::hash(self.root().as_os_str().as_encoded_bytes())))
+        self.0.store.dir.join(format!(
+            "{}.known",
+            blake3::hash(self.root().as_os_str().as_encoded_bytes())
+        ))
     }
 
     fn save_cache(&self, objects: &Objects, root: &Node) -> io::Result<()> {
@@ -112,14 +127,25 @@ impl Folder {
 
     fn load_cache(&self, objects: &Objects) -> Option<Node> {
         let bytes = std::fs::read(self.cache_path()).ok()?;
-        let (_, bytes) = bytes.split_first_chunk::<32>().filter(|(hash, bytes)| blake3::hash(bytes) == **hash)?;
+        let (_, bytes) = bytes
+            .split_first_chunk::<32>()
+            .filter(|(hash, bytes)| blake3::hash(bytes) == **hash)?;
         Node::read(&mut bytes.strip_prefix(objects.generation.as_bytes())?)
     }
 }
 
 fn now(file: &File) -> io::Result<i128> {
-    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-    rustix::fs::futimens(file, &Timestamps { last_access: now, last_modification: now })?;
+    let now = Timespec {
+        tv_sec: 0,
+        tv_nsec: UTIME_NOW,
+    };
+    rustix::fs::futimens(
+        file,
+        &Timestamps {
+            last_access: now,
+            last_modification: now,
+        },
+    )?;
     Ok(changed_at(&rustix::fs::fstat(file)?))
 }
 
@@ -133,10 +159,26 @@ fn changed_at(stat: &Stat) -> i128 {
 pub(super) fn fingerprint(stat: &Stat, now: i128) -> u64 {
     let changed = changed_at(stat);
     // A file system that keeps only whole seconds may round to two of them.
-    let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { 20_000_000 };
-    let parts = [changed, stat.st_ino.into(), stat.st_size.into(), stat.st_mtime.into(), stat.st_mtime_nsec.into()];
-    let mix = |stamp: u64, part: &i128| (stamp.rotate_left(29) ^ *part as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    if changed + tick < now { parts.iter().fold(0, mix) } else { 0 }
+    let tick = if stat.st_ctime_nsec == 0 {
+        2_000_000_000
+    } else {
+        20_000_000
+    };
+    let parts = [
+        changed,
+        stat.st_ino.into(),
+        stat.st_size.into(),
+        stat.st_mtime.into(),
+        stat.st_mtime_nsec.into(),
+    ];
+    let mix = |stamp: u64, part: &i128| {
+        (stamp.rotate_left(29) ^ *part as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    };
+    if changed + tick < now {
+        parts.iter().fold(0, mix)
+    } else {
+        0
+    }
 }
 
 impl Walk<'_> {
@@ -157,16 +199,32 @@ impl Walk<'_> {
         // A folder's own metadata changes whenever its names do.
         if node.hash.is_none() {
             let mut old = std::mem::take(&mut node.children).into_iter().peekable();
-            for name in disk::names(dir)?.into_iter().filter(|name| !is_private(name)) {
+            for name in disk::names(dir)?
+                .into_iter()
+                .filter(|name| !is_private(name))
+            {
                 while old.next_if(|child| child.name < name).is_some() {}
-                node.children.push(old.next_if(|child| child.name == name).unwrap_or(Node { name, ..Node::default() }));
+                node.children
+                    .push(old.next_if(|child| child.name == name).unwrap_or(Node {
+                        name,
+                        ..Node::default()
+                    }));
             }
         }
-        let listed = |children: &[Node]| children.iter().map(|child| child.mode != 0).collect::<Vec<_>>();
+        let listed = |children: &[Node]| {
+            children
+                .iter()
+                .map(|child| child.mode != 0)
+                .collect::<Vec<_>>()
+        };
         let before = listed(&node.children);
         rayon_core::in_place_scope(|scope| {
             for children in node.children.chunks_mut(256) {
-                scope.spawn(move |scope| children.iter_mut().for_each(|child| self.child(child, dir, path, scope)));
+                scope.spawn(move |scope| {
+                    children
+                        .iter_mut()
+                        .for_each(|child| self.child(child, dir, path, scope))
+                });
             }
         });
         let is_stale = |child: &Node| child.mode != 0 && child.hash.is_none();
@@ -176,7 +234,13 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn child<'s>(&'s self, node: &'s mut Node, dir: BorrowedFd<'s>, parent: &'s str, scope: &Scope<'s>) {
+    fn child<'s>(
+        &'s self,
+        node: &'s mut Node,
+        dir: BorrowedFd<'s>,
+        parent: &'s str,
+        scope: &Scope<'s>,
+    ) {
         let stat = match disk::stat(dir, &node.name) {
             Ok(stat) => stat,
             Err(Errno::NOENT | Errno::ACCESS) => return node.leave_out(),
@@ -189,13 +253,20 @@ impl Walk<'_> {
             }
             FOLDER => scope.spawn(move |_| {
                 let path = join(parent, &node.name);
-                self.subfolder(node, &stat, dir, &path).unwrap_or_else(|error| self.fail(&path, error));
+                self.subfolder(node, &stat, dir, &path)
+                    .unwrap_or_else(|error| self.fail(&path, error));
             }),
             _ => node.leave_out(),
         }
     }
 
-    fn subfolder(&self, node: &mut Node, stat: &Stat, parent: BorrowedFd, path: &str) -> io::Result<()> {
+    fn subfolder(
+        &self,
+        node: &mut Node,
+        stat: &Stat,
+        parent: BorrowedFd,
+        path: &str,
+    ) -> io::Result<()> {
         let counts = &self.folder.0.counts;
         if path.matches('/').count() >= MAX_DEPTH || !counts.folder(self.folder.root(), path) {
             node.leave_out();
@@ -208,7 +279,11 @@ impl Walk<'_> {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => node.leave_out(),
             Err(error) => return Err(error.into()),
         }
-        if node.hash.is_none() && !node.children.is_empty() { counts.mark_counted(path) } else { Ok(()) }
+        if node.hash.is_none() && !node.children.is_empty() {
+            counts.mark_counted(path)
+        } else {
+            Ok(())
+        }
     }
 
     fn fail(&self, path: &str, error: io::Error) {
@@ -218,23 +293,34 @@ impl Walk<'_> {
 
 impl Node {
     fn leave_out(&mut self) {
-        *self = Self { name: std::mem::take(&mut self.name), ..Self::default() };
+        *self = Self {
+            name: std::mem::take(&mut self.name),
+            ..Self::default()
+        };
     }
 
     /// How many files have to be read, and their size.
     fn unsaved_size(&self) -> (u64, u64) {
         match self.mode & KIND {
             _ if self.hash.is_some() || self.mode == 0 => (0, 0),
-            FOLDER => {
-                self.children.iter().map(Self::unsaved_size).fold((0, 0), |a, b| (a.0 + b.0, a.1.saturating_add(b.1)))
-            }
+            FOLDER => self
+                .children
+                .iter()
+                .map(Self::unsaved_size)
+                .fold((0, 0), |a, b| (a.0 + b.0, a.1.saturating_add(b.1))),
             _ => (1, self.size),
         }
     }
 
     fn largest_path(&self) -> String {
-        let child = self.children.iter().max_by_key(|child| child.unsaved_size().1);
-        child.map_or_else(|| self.name.clone(), |child| join(&self.name, &child.largest_path()))
+        let child = self
+            .children
+            .iter()
+            .max_by_key(|child| child.unsaved_size().1);
+        child.map_or_else(
+            || self.name.clone(),
+            |child| join(&self.name, &child.largest_path()),
+        )
     }
 
     /// Saves what is new in this folder.
@@ -247,7 +333,13 @@ impl Node {
             if child.hash.is_none() {
                 child.save_in(dir, &join(path, &child.name), pack)?;
             }
-            child.hash.inspect(|&hash| Version { mode: child.mode, hash }.list(&child.name, &mut listing));
+            child.hash.inspect(|&hash| {
+                Version {
+                    mode: child.mode,
+                    hash,
+                }
+                .list(&child.name, &mut listing)
+            });
         }
         Ok(*self.hash.insert(pack.add(&listing)?))
     }
@@ -273,7 +365,12 @@ impl Node {
     }
 
     fn write(&self, to: &mut Vec<u8>) {
-        let numbers = [self.mode.into(), self.stamp, self.name.len() as u64, self.children.len() as u64];
+        let numbers = [
+            self.mode.into(),
+            self.stamp,
+            self.name.len() as u64,
+            self.children.len() as u64,
+        ];
         to.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
         to.extend(self.hash.map_or([0; 32], Into::into));
         to.extend(self.name.as_bytes());
@@ -286,9 +383,20 @@ impl Node {
         let stamp = number()?;
         let name = number()? as usize;
         let children = number()?;
-        let hash = Hash::from_slice(from.split_off(..32)?).ok().filter(|_| mode != 0);
+        let hash = Hash::from_slice(from.split_off(..32)?)
+            .ok()
+            .filter(|_| mode != 0);
         let name = str::from_utf8(from.split_off(..name)?).ok()?.to_owned();
-        let children = (0..children).map(|_| Self::read(from)).collect::<Option<_>>()?;
-        Some(Self { name, mode, size: 0, stamp, hash, children })
+        let children = (0..children)
+            .map(|_| Self::read(from))
+            .collect::<Option<_>>()?;
+        Some(Self {
+            name,
+            mode,
+            size: 0,
+            stamp,
+            hash,
+            children,
+        })
     }
 }

@@ -38,7 +38,12 @@ pub struct FolderSettings {
 
 impl Default for FolderSettings {
     fn default() -> Self {
-        Self { skip: Vec::new(), keep: Vec::new(), max_megabytes: 8192, snapshots: None }
+        Self {
+            skip: Vec::new(),
+            keep: Vec::new(),
+            max_megabytes: 8192,
+            snapshots: None,
+        }
     }
 }
 
@@ -50,9 +55,14 @@ impl FolderSettings {
         disk::open_root(&root)?;
         let snapshots = match &self.snapshots.as_deref().map(expand_home) {
             None => root.join(".harness/snapshots"),
-            Some(place) if !root.join(place).starts_with(&root) || place.starts_with("..") => root.join(place),
+            Some(place) if !root.join(place).starts_with(&root) || place.starts_with("..") => {
+                root.join(place)
+            }
             Some(place) => {
-                return Err(invalid(format!("`snapshots` must lie outside the workspace, not at {}", place.display())));
+                return Err(invalid(format!(
+                    "`snapshots` must lie outside the workspace, not at {}",
+                    place.display()
+                )));
             }
         };
         Ok(Folder::from(Inner {

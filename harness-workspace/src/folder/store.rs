@@ -53,7 +53,10 @@ pub(super) struct Objects<'a> {
 
 impl Store {
     pub(super) fn new(dir: PathBuf) -> Self {
-        Self { dir, index: Mutex::default() }
+        Self {
+            dir,
+            index: Mutex::default(),
+        }
     }
 
     pub(super) fn open(&self) -> io::Result<Objects<'_>> {
@@ -72,28 +75,51 @@ impl Store {
         let generation = io::read_to_string(&hold)?;
         let mut index = self.index.lock();
         if index.generation != generation {
-            let mut fresh = Index { generation: generation.clone(), ..Index::default() };
+            let mut fresh = Index {
+                generation: generation.clone(),
+                ..Index::default()
+            };
             fresh.load(&self.dir)?;
             *index = fresh;
         }
-        Ok(Objects { store: self, generation, hold })
+        Ok(Objects {
+            store: self,
+            generation,
+            hold,
+        })
     }
 
     /// Opens a file to lock, and first makes the store if it is not there.
     pub(super) fn lock_file(&self, name: &str) -> io::Result<File> {
         let open = || {
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(self.dir.join(name))
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(self.dir.join(name))
         };
-        open().or_else(|_| self.create().and_then(|()| open())).map_err(with_path(self.dir.display()))
+        open()
+            .or_else(|_| self.create().and_then(|()| open()))
+            .map_err(with_path(self.dir.display()))
     }
 
     fn create(&self) -> io::Result<()> {
         disk::create_private_dir(&self.dir)?;
-        let state = self.dir.parent().filter(|parent| parent.ends_with(".harness")).unwrap_or(&self.dir);
+        let state = self
+            .dir
+            .parent()
+            .filter(|parent| parent.ends_with(".harness"))
+            .unwrap_or(&self.dir);
         if !state.join(".gitignore").exists() {
             fs::write(state.join(".gitignore"), "*\n")?;
         }
-        self.dir.ancestors().skip(1).take(2).for_each(|parent| drop(File::open(parent).and_then(|dir| dir.sync_all())));
+        self.dir
+            .ancestors()
+            .skip(1)
+            .take(2)
+            .for_each(|parent| drop(File::open(parent).and_then(|dir| dir.sync_all())));
         Ok(())
     }
 
@@ -124,7 +150,16 @@ impl Index {
     }
 
     fn add(&mut self, pack: Arc<Path>, rows: impl IntoIterator<Item = (Hash, (u64, u64))>) {
-        let place = |(hash, (offset, length))| (hash, Place { pack: pack.clone(), offset, length });
+        let place = |(hash, (offset, length))| {
+            (
+                hash,
+                Place {
+                    pack: pack.clone(),
+                    offset,
+                    length,
+                },
+            )
+        };
         self.objects.extend(rows.into_iter().map(place));
         self.packs.insert(pack);
     }
@@ -132,27 +167,42 @@ impl Index {
 
 pub(super) fn packs(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = disk::children(dir)?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "pack"));
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "pack")
+    });
     Ok(paths)
 }
 
 pub(super) fn rows(pack: &Path) -> io::Result<Vec<(Hash, (u64, u64))>> {
     let file = File::open(pack)?;
     let mut count = [0; 8];
-    let end = file.metadata()?.len().checked_sub(8).ok_or(io::ErrorKind::InvalidData)?;
+    let end = file
+        .metadata()?
+        .len()
+        .checked_sub(8)
+        .ok_or(io::ErrorKind::InvalidData)?;
     file.read_exact_at(&mut count, end)?;
-    let size = u64::from_le_bytes(count).checked_mul(ROW as u64).filter(|size| *size <= end);
+    let size = u64::from_le_bytes(count)
+        .checked_mul(ROW as u64)
+        .filter(|size| *size <= end);
     let mut table = vec![0; size.ok_or(io::ErrorKind::InvalidData)? as usize];
     let start = end - table.len() as u64;
     file.read_exact_at(&mut table, start)?;
-    if pack.file_stem().is_none_or(|name| name != blake3::hash(&table).to_hex().as_str()) {
+    if pack
+        .file_stem()
+        .is_none_or(|name| name != blake3::hash(&table).to_hex().as_str())
+    {
         return Err(io::ErrorKind::InvalidData.into());
     }
     let row = |row: &[u8]| {
         let (hash, place) = row.split_first_chunk()?;
         let offset = place.first_chunk()?;
         let length = place.last_chunk()?;
-        Some((Hash::from_bytes(*hash), (u64::from_le_bytes(*offset), u64::from_le_bytes(*length))))
+        Some((
+            Hash::from_bytes(*hash),
+            (u64::from_le_bytes(*offset), u64::from_le_bytes(*length)),
+        ))
     };
     Ok(table.chunks_exact(ROW).filter_map(row).collect())
 }
@@ -165,7 +215,10 @@ impl Objects<'_> {
 
     /// An object's bytes, unless they are binary or too many to compare.
     pub(super) fn text(&self, hash: &Hash) -> io::Result<Option<Vec<u8>>> {
-        if !self.reader(hash).is_ok_and(|all| all.limit() <= MAX_TEXT_BYTES) {
+        if !self
+            .reader(hash)
+            .is_ok_and(|all| all.limit() <= MAX_TEXT_BYTES)
+        {
             return Ok(None);
         }
         Ok(Some(self.read(hash)?).filter(|bytes| !bytes.contains(&0)))
@@ -185,7 +238,14 @@ impl Objects<'_> {
     /// Writes an object to a new file that only its owner can read.
     pub(super) fn export(&self, hash: &Hash, file: &Path) -> io::Result<()> {
         disk::create_private_dir(disk::directory_of(file))?;
-        self.copy(hash, &mut File::options().write(true).create_new(true).mode(0o600).open(file)?)
+        self.copy(
+            hash,
+            &mut File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(file)?,
+        )
     }
 
     pub(super) fn reader(&self, hash: &Hash) -> io::Result<io::Take<File>> {
@@ -213,7 +273,12 @@ impl Objects<'_> {
     }
 
     pub(super) fn pack(&self) -> Pack<'_> {
-        Pack { store: self.store, file: None, rows: HashMap::new(), length: 0 }
+        Pack {
+            store: self.store,
+            file: None,
+            rows: HashMap::new(),
+            length: 0,
+        }
     }
 }
 
@@ -259,7 +324,11 @@ impl Pack<'_> {
             return self.add(&bytes);
         }
         let (hash, _) = copy_hashed(file.take(size), &mut io::sink())?;
-        if self.has(&hash) { Ok(hash) } else { file.rewind().and_then(|()| self.append(file.take(size))) }
+        if self.has(&hash) {
+            Ok(hash)
+        } else {
+            file.rewind().and_then(|()| self.append(file.take(size)))
+        }
     }
 
     /// Adds an object whether or not the store has it.
@@ -277,26 +346,42 @@ impl Pack<'_> {
     fn writer(&mut self) -> io::Result<&mut BufWriter<NamedTempFile>> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => BufWriter::with_capacity(1 << 18, NamedTempFile::new_in(self.store.part("staged")?)?),
+            None => BufWriter::with_capacity(
+                1 << 18,
+                NamedTempFile::new_in(self.store.part("staged")?)?,
+            ),
         };
         Ok(self.file.insert(file))
     }
 
     /// Makes the objects durable, and returns the new pack's path if there were any.
     pub(super) fn finish(self) -> io::Result<Option<PathBuf>> {
-        let Some(mut file) = self.file else { return Ok(None) };
+        let Some(mut file) = self.file else {
+            return Ok(None);
+        };
         let mut table = Vec::with_capacity(self.rows.len() * ROW);
         for (hash, (offset, length)) in &self.rows {
-            table.extend(hash.as_bytes().iter().chain(&offset.to_le_bytes()).chain(&length.to_le_bytes()));
+            table.extend(
+                hash.as_bytes()
+                    .iter()
+                    .chain(&offset.to_le_bytes())
+                    .chain(&length.to_le_bytes()),
+            );
         }
         file.write_all(&table)?;
         file.write_all(&(self.rows.len() as u64).to_le_bytes())?;
         let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
         file.as_file().sync_data()?;
-        let path = self.store.dir.join(format!("{}.pack", blake3::hash(&table)));
+        let path = self
+            .store
+            .dir
+            .join(format!("{}.pack", blake3::hash(&table)));
         file.persist(&path)?;
         File::open(&self.store.dir)?.sync_all()?;
-        self.store.index.lock().add(path.as_path().into(), self.rows);
+        self.store
+            .index
+            .lock()
+            .add(path.as_path().into(), self.rows);
         Ok(Some(path))
     }
 }

@@ -27,12 +27,16 @@ impl Version {
 
     /// A folder by itself, whatever it holds.
     pub(super) fn of_folder(mode: u32) -> Self {
-        Self { mode, hash: Hash::from_bytes([0; 32]) }
+        Self {
+            mode,
+            hash: Hash::from_bytes([0; 32]),
+        }
     }
 
     /// A change's versions before and after.
     pub(super) fn sides(change: &Change) -> io::Result<[Option<Self>; 2]> {
-        let [before, after] = [&change.before, &change.after].map(|name| name.as_deref().map(str::parse).transpose());
+        let [before, after] =
+            [&change.before, &change.after].map(|name| name.as_deref().map(str::parse).transpose());
         Ok([before?, after?])
     }
 
@@ -61,18 +65,34 @@ impl FromStr for Version {
 
     fn from_str(name: &str) -> io::Result<Self> {
         let parse = |(mode, hash): (&str, &str)| {
-            Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, hash: hash.parse().ok()? })
+            Some(Self {
+                mode: u32::from_str_radix(mode, 8).ok()?,
+                hash: hash.parse().ok()?,
+            })
         };
-        let version = name.split_once(':').and_then(parse).filter(|v| v.is(FILE) || v.is(LINK) || v.is(FOLDER));
+        let version = name
+            .split_once(':')
+            .and_then(parse)
+            .filter(|v| v.is(FILE) || v.is(LINK) || v.is(FOLDER));
         version.ok_or_else(|| invalid(format!("{name:?} is not the version of a file")))
     }
 }
 
 /// The name of `version` with the permissions of `like`, made executable or not.
-pub fn with_mode(version: &str, like: Option<String>, executable: Option<bool>) -> io::Result<String> {
+pub fn with_mode(
+    version: &str,
+    like: Option<String>,
+    executable: Option<bool>,
+) -> io::Result<String> {
     let version: Version = version.parse()?;
     let mode = like.map_or(Ok(version), |like| like.parse())?.mode;
-    let mode = executable.map_or(mode, |yes| if yes { mode | (mode & 0o444) >> 2 } else { mode & !0o111 });
+    let mode = executable.map_or(mode, |yes| {
+        if yes {
+            mode | (mode & 0o444) >> 2
+        } else {
+            mode & !0o111
+        }
+    });
     Ok(Version { mode, ..version }.to_string())
 }
 
@@ -85,22 +105,35 @@ pub(super) fn state(checkpoint: &Checkpoint) -> io::Result<Hash> {
 }
 
 pub(super) fn hash(state: &str) -> io::Result<Hash> {
-    state.parse().map_err(|_| invalid(format!("{state:?} is not a checkpoint of a folder")))
+    state
+        .parse()
+        .map_err(|_| invalid(format!("{state:?} is not a checkpoint of a folder")))
 }
 
 pub(super) fn entries(objects: &Objects, folder: &Hash) -> io::Result<Vec<(String, Version)>> {
     let entry = |listing: &mut &[u8]| {
         let (mode, rest) = listing.split_first_chunk()?;
         let (hash, rest) = rest.split_first_chunk()?;
-        let name = std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?;
+        let name = std::ffi::CStr::from_bytes_until_nul(rest)
+            .ok()?
+            .to_str()
+            .ok()?;
         *listing = rest.get(name.len() + 1..)?;
-        Some((name.to_owned(), Version { mode: u32::from_le_bytes(*mode), hash: Hash::from_bytes(*hash) }))
+        Some((
+            name.to_owned(),
+            Version {
+                mode: u32::from_le_bytes(*mode),
+                hash: Hash::from_bytes(*hash),
+            },
+        ))
     };
     let listing = objects.read(folder)?;
     let mut rest = listing.as_slice();
     let mut entries = Vec::new();
     while !rest.is_empty() {
-        entries.push(entry(&mut rest).ok_or_else(|| invalid(format!("{folder} is not a saved folder")))?);
+        entries.push(
+            entry(&mut rest).ok_or_else(|| invalid(format!("{folder} is not a saved folder")))?,
+        );
     }
     Ok(entries)
 }
@@ -114,39 +147,68 @@ pub(super) struct Difference {
 
 impl Difference {
     pub(super) fn of_folder(&self) -> Option<Change> {
-        let folder =
-            |version: Option<Version>| Some(Version::of_folder(version.filter(|v| v.is(FOLDER))?.mode).to_string());
+        let folder = |version: Option<Version>| {
+            Some(Version::of_folder(version.filter(|v| v.is(FOLDER))?.mode).to_string())
+        };
         let before = folder(self.before);
         let after = folder(self.after);
-        (before != after).then(|| Change { path: format!("{}/", self.path), before, after })
+        (before != after).then(|| Change {
+            path: format!("{}/", self.path),
+            before,
+            after,
+        })
     }
 
     pub(super) fn of_file(&self) -> Option<Change> {
-        let file = |version: Option<Version>| version.filter(|version| !version.is(FOLDER)).map(|v| v.to_string());
+        let file = |version: Option<Version>| {
+            version
+                .filter(|version| !version.is(FOLDER))
+                .map(|v| v.to_string())
+        };
         let before = file(self.before);
         let after = file(self.after);
-        (before != after).then(|| Change { path: self.path.clone(), before, after })
+        (before != after).then(|| Change {
+            path: self.path.clone(),
+            before,
+            after,
+        })
     }
 }
 
 /// Every difference, with each folder before what it holds.
-pub(super) fn differences(objects: &Objects, from: Option<Hash>, to: Hash) -> io::Result<Vec<Difference>> {
+pub(super) fn differences(
+    objects: &Objects,
+    from: Option<Hash>,
+    to: Hash,
+) -> io::Result<Vec<Difference>> {
     let mut found = Vec::new();
     let mut open = vec![(String::new(), [from, Some(to)])];
     while let Some((folder, sides)) = open.pop() {
         let mut names = BTreeMap::<String, [Option<Version>; 2]>::new();
-        for (side, hash) in sides.iter().enumerate().filter_map(|(side, hash)| Some((side, hash.as_ref()?))) {
+        for (side, hash) in sides
+            .iter()
+            .enumerate()
+            .filter_map(|(side, hash)| Some((side, hash.as_ref()?)))
+        {
             for (name, version) in entries(objects, hash)? {
                 names.entry(name).or_default()[side] = Some(version);
             }
         }
-        for (name, versions @ [before, after]) in names.into_iter().filter(|(_, [before, after])| before != after) {
+        for (name, versions @ [before, after]) in names
+            .into_iter()
+            .filter(|(_, [before, after])| before != after)
+        {
             let path = join(&folder, &name);
-            let inside = versions.map(|version| version.filter(|version| version.is(FOLDER)).map(|v| v.hash));
+            let inside = versions
+                .map(|version| version.filter(|version| version.is(FOLDER)).map(|v| v.hash));
             if inside[0] != inside[1] {
                 open.push((path.clone(), inside));
             }
-            found.push(Difference { path, before, after });
+            found.push(Difference {
+                path,
+                before,
+                after,
+            });
         }
     }
     found.sort_by(|a, b| a.path.cmp(&b.path));

@@ -75,16 +75,24 @@ enum Name {
 
 impl Name {
     fn of(name: &str) -> Self {
-        let words: Vec<_> = WORD.find_iter(name).map(|word| word.as_str().to_ascii_lowercase()).collect();
+        let words: Vec<_> = WORD
+            .find_iter(name)
+            .map(|word| word.as_str().to_ascii_lowercase())
+            .collect();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
-        let Some(last) = words.last() else { return Self::Other };
+        let Some(last) = words.last() else {
+            return Self::Other;
+        };
         if DESCRIPTOR.is_match(last) || has(&["public", "publishable"]) {
             Self::Harmless
         } else if PASSWORD_WORD.is_match(last)
             || (last == "key" && has(&["api", "secret", "access", "private", "master"]))
         {
             Self::Password
-        } else if words.iter().any(|word| PASSWORD_WORD.is_match(word) || KEY_WORD.is_match(word)) {
+        } else if words
+            .iter()
+            .any(|word| PASSWORD_WORD.is_match(word) || KEY_WORD.is_match(word))
+        {
             Self::Key
         } else {
             Self::Other
@@ -95,10 +103,17 @@ impl Name {
 /// The secrets in `text`, the content of the file at `path`. In a file that `holds_credentials`, a long random value
 /// needs no telling name.
 pub fn secrets_in(path: &str, text: &str, holds_credentials: bool) -> Vec<String> {
-    let logins = LOGIN.captures_iter(text).filter_map(|groups| Some(groups.iter().skip(1).flatten().next()?.as_str()));
+    let logins = LOGIN
+        .captures_iter(text)
+        .filter_map(|groups| Some(groups.iter().skip(1).flatten().next()?.as_str()));
     let mut found: Vec<_> = logins.filter(|value| is_password(value)).collect();
     // A file such as `master.key` holds nothing but its value.
-    if Name::of(path) >= Name::Key && !text.trim().trim_end_matches('=').contains([' ', '\n', '=', '"']) {
+    if Name::of(path) >= Name::Key
+        && !text
+            .trim()
+            .trim_end_matches('=')
+            .contains([' ', '\n', '=', '"'])
+    {
         found.extend(Some(text.trim()).filter(|value| is_password(value)));
     }
     let mut consumed = 0;
@@ -110,26 +125,37 @@ pub fn secrets_in(path: &str, text: &str, holds_credentials: bool) -> Vec<String
         if kind == Name::Harmless || (kind == Name::Other && !holds_credentials) {
             continue;
         }
-        let Some((value, is_assigned, end)) = value_after(text, name.range()) else { continue };
+        let Some((value, is_assigned, end)) = value_after(text, name.range()) else {
+            continue;
+        };
         let before = found.len();
         match kind {
             // A webhook's or a DSN's secret is a part of its address.
             _ if value.contains("://") => {
                 let parts = value.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
-                found.extend(parts.filter(|part| is_random(part, 20) && (kind != Name::Other || has_both_cases(part))));
+                found.extend(parts.filter(|part| {
+                    is_random(part, 20) && (kind != Name::Other || has_both_cases(part))
+                }));
             }
-            Name::Password if is_assigned => found.extend(Some(value).filter(|value| is_password(value))),
-            Name::Password | Name::Key => found.extend(Some(value).filter(|value| is_random(value, 8))),
-            _ => found.extend(
-                Some(value)
-                    .filter(|it| is_assigned && is_random(it, 20) && has_both_cases(it) && !it.contains([';', ':'])),
-            ),
+            Name::Password if is_assigned => {
+                found.extend(Some(value).filter(|value| is_password(value)))
+            }
+            Name::Password | Name::Key => {
+                found.extend(Some(value).filter(|value| is_random(value, 8)))
+            }
+            _ => found.extend(Some(value).filter(|it| {
+                is_assigned && is_random(it, 20) && has_both_cases(it) && !it.contains([';', ':'])
+            })),
         }
         if found.len() > before && !value.contains("://") {
             consumed = end;
         }
     }
-    let unescaped = |value: &str| serde_json::from_str::<String>(&format!("\"{value}\"")).ok().filter(|it| it != value);
+    let unescaped = |value: &str| {
+        serde_json::from_str::<String>(&format!("\"{value}\""))
+            .ok()
+            .filter(|it| it != value)
+    };
     found
         .into_iter()
         .take(MAX_PER_FILE)
@@ -140,7 +166,8 @@ pub fn secrets_in(path: &str, text: &str, holds_credentials: bool) -> Vec<String
 
 /// The value that follows the name at `name`, whether it is clearly assigned to it, and where it ends.
 fn value_after(text: &str, name: std::ops::Range<usize>) -> Option<(&str, bool, usize)> {
-    let groups = VALUE.captures(&text[name.end..text.floor_char_boundary(name.end + 2 * MAX_BYTES)])?;
+    let groups =
+        VALUE.captures(&text[name.end..text.floor_char_boundary(name.end + 2 * MAX_BYTES)])?;
     let found = groups.iter().skip(2).flatten().next()?;
     let mut value = found.as_str();
     let before = &text[..name.start];
@@ -160,20 +187,34 @@ fn value_after(text: &str, name: std::ops::Range<usize>) -> Option<(&str, bool, 
         }
     }
     // A flag, a `define` and a line of `.netrc` assign with a comma or a space.
-    let is_word =
-        text[name.end..].starts_with([' ', '\t']) && before.chars().next_back().is_none_or(char::is_whitespace);
-    let ends_line = text[name.end + found.end()..].chars().next().is_none_or(|next| "\r\n".contains(next));
+    let is_word = text[name.end..].starts_with([' ', '\t'])
+        && before.chars().next_back().is_none_or(char::is_whitespace);
+    let ends_line = text[name.end + found.end()..]
+        .chars()
+        .next()
+        .is_none_or(|next| "\r\n".contains(next));
     let is_spaced = before.ends_with("--") || before.ends_with("('") || (is_word && ends_line);
-    if !is_spaced && groups.get(1).is_some_and(|separator| separator.as_str().starts_with(',')) {
+    if !is_spaced
+        && groups
+            .get(1)
+            .is_some_and(|separator| separator.as_str().starts_with(','))
+    {
         return None;
     }
-    Some((value.trim(), groups.get(1).is_none() || is_spaced, name.end + found.start() + value.len()))
+    Some((
+        value.trim(),
+        groups.get(1).is_none() || is_spaced,
+        name.end + found.start() + value.len(),
+    ))
 }
 
 /// Whether this could be a password that a person chose, and is unlike a word or a name in code.
 fn is_password(value: &str) -> bool {
-    let is_words = value.chars().all(|c| c.is_alphabetic() || " _.-/:,".contains(c));
-    let is_phrase = value.len() >= 14 && value.chars().all(|c| c.is_lowercase() || " -".contains(c));
+    let is_words = value
+        .chars()
+        .all(|c| c.is_alphabetic() || " _.-/:,".contains(c));
+    let is_phrase =
+        value.len() >= 14 && value.chars().all(|c| c.is_lowercase() || " -".contains(c));
     let is_long_number = value.len() >= 12 && value.bytes().all(|byte| byte.is_ascii_digit());
     let is_plausible = (MIN_BYTES..=MAX_BYTES).contains(&value.len()) && !ORDINARY.is_match(value);
     is_long_number || (is_plausible && (!is_words || is_phrase)) || is_random(value, 8)
@@ -181,22 +222,35 @@ fn is_password(value: &str) -> bool {
 
 /// Whether a program made this up: it has `least` bytes or more, and few of them are in what could be words.
 fn is_random(value: &str, least: usize) -> bool {
-    let in_words: usize =
-        WORD.find_iter(value).filter(|word| is_like_a_word(word.as_str())).map(|word| word.len()).sum();
+    let in_words: usize = WORD
+        .find_iter(value)
+        .filter(|word| is_like_a_word(word.as_str()))
+        .map(|word| word.len())
+        .sum();
     let alphanumeric = value.bytes().filter(u8::is_ascii_alphanumeric).count();
     let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
     let is_camel_case = has_both_cases(value) && 4 * in_words >= 3 * letters;
-    let is_mixed = !is_camel_case && (letters < alphanumeric || (has_both_cases(value) && letters >= 16));
-    let is_plausible =
-        (least..=MAX_BYTES).contains(&value.len()) && !value.contains(char::is_whitespace) && !SLUG.is_match(value);
-    is_plausible && is_mixed && alphanumeric >= least && 5 * in_words < 3 * alphanumeric && !ORDINARY.is_match(value)
+    let is_mixed =
+        !is_camel_case && (letters < alphanumeric || (has_both_cases(value) && letters >= 16));
+    let is_plausible = (least..=MAX_BYTES).contains(&value.len())
+        && !value.contains(char::is_whitespace)
+        && !SLUG.is_match(value);
+    is_plausible
+        && is_mixed
+        && alphanumeric >= least
+        && 5 * in_words < 3 * alphanumeric
+        && !ORDINARY.is_match(value)
 }
 
 fn is_like_a_word(letters: &str) -> bool {
-    let vowels = letters.chars().filter(|c| "aeiouyAEIOUY".contains(*c)).count();
+    let vowels = letters
+        .chars()
+        .filter(|c| "aeiouyAEIOUY".contains(*c))
+        .count();
     letters.len() >= 3 && 6 * vowels >= letters.len()
 }
 
 fn has_both_cases(value: &str) -> bool {
-    value.contains(|c: char| c.is_ascii_lowercase()) && value.contains(|c: char| c.is_ascii_uppercase())
+    value.contains(|c: char| c.is_ascii_lowercase())
+        && value.contains(|c: char| c.is_ascii_uppercase())
 }

@@ -10,13 +10,16 @@ use regex::bytes::Regex;
 
 /// A placeholder, or what is left of one without its tag.
 pub static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"{}(?:\[[0-9a-f]{{6}}\])?", regex::escape(MASK))).expect("the pattern is fixed")
+    Regex::new(&format!(r"{}(?:\[[0-9a-f]{{6}}\])?", regex::escape(MASK)))
+        .expect("the pattern is fixed")
 });
 
 /// Where the secrets in `bytes` lie, with their placeholders.
 fn secrets_in(bytes: &[u8], cx: &Context) -> Vec<(Range<usize>, String)> {
     // A `?` for each byte that is not UTF-8 keeps the positions.
-    let chunks = bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), &"???"[..chunk.invalid().len()]]);
+    let chunks = bytes
+        .utf8_chunks()
+        .flat_map(|chunk| [chunk.valid(), &"???"[..chunk.invalid().len()]]);
     cx.secrets_in(&chunks.collect::<String>())
 }
 
@@ -57,14 +60,21 @@ pub fn unmasked(before: &[u8], after: Vec<u8>, cx: &Context) -> Result<Vec<u8>, 
     let mut from = 0;
     for found in PLACEHOLDER.find_iter(&after) {
         let name = String::from_utf8_lossy(found.as_bytes());
-        match (secrets.get(found.as_bytes()), as_text.get_mut(found.as_bytes())) {
+        match (
+            secrets.get(found.as_bytes()),
+            as_text.get_mut(found.as_bytes()),
+        ) {
             (Some(Some(secret)), _) => {
                 bytes.extend(&after[from..found.start()]);
                 restored.push((bytes.len()..bytes.len() + secret.len(), name));
                 bytes.extend(*secret);
                 from = found.end();
             }
-            (Some(None), _) => return Err(format!("`{name}` has two meanings in this file. Ask a person to edit it.")),
+            (Some(None), _) => {
+                return Err(format!(
+                    "`{name}` has two meanings in this file. Ask a person to edit it."
+                ));
+            }
             (None, Some(_)) if held.is_empty() => {}
             // One more than before may have been written over a secret.
             (None, Some(left @ 1..)) => *left -= 1,
@@ -80,7 +90,8 @@ pub fn unmasked(before: &[u8], after: Vec<u8>, cx: &Context) -> Result<Vec<u8>, 
 
     let hidden = secrets_in(&bytes, cx);
     for (secret, name) in restored {
-        let around = hidden[..hidden.partition_point(|(range, _)| range.start <= secret.start)].last();
+        let around =
+            hidden[..hidden.partition_point(|(range, _)| range.start <= secret.start)].last();
         if around.is_none_or(|(range, _)| range.end < secret.end) {
             return Err(format!(
                 "The secret that `{name}` stands for would no longer be masked. Keep the text around it."

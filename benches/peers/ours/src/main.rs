@@ -6,8 +6,13 @@ use work::{Job, Mode};
 
 fn main() -> harness_core::Result<()> {
     let job = Job::from_arguments();
-    let (mut builder, calls) =
-        harness_benches::builder(Script { steps: job.steps, latency: job.latency() }, Risk::Read);
+    let (mut builder, calls) = harness_benches::builder(
+        Script {
+            steps: job.steps,
+            latency: job.latency(),
+        },
+        Risk::Read,
+    );
     if let Mode::Forgetting = job.mode {
         builder = builder.store(MemoryStore::keeping(1, 0));
     }

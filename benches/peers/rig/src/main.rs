@@ -25,7 +25,10 @@ impl Transport<MockScript> for Script {
     fn send(&self, request: CompletionRequest, _: Exchange) -> Opening<MockFrame> {
         let (step, latency) = (request.chat_history.len() / 2, self.latency);
         let content = if step < self.steps {
-            let function = ToolFunction::new(ToolName::new(TOOL).expect("the name is valid"), json!({"id": step}));
+            let function = ToolFunction::new(
+                ToolName::new(TOOL).expect("the name is valid"),
+                json!({"id": step}),
+            );
             AssistantContent::ToolCall(ToolCall::from_wire(format!("call_{step}"), function))
         } else {
             AssistantContent::text(ANSWER)
@@ -35,8 +38,11 @@ impl Transport<MockScript> for Script {
                 tokio::time::sleep(latency).await;
             }
             let origin = Origin::new(MOCK_API, MOCK_PROVIDER, MOCK_MODEL);
-            let reply = CompletionResponse::new(vec![content], Usage::default(), origin, Value::Null);
-            Ok(Opened::new(futures::stream::iter([Ok(MockFrame::Response(Box::new(reply)))])))
+            let reply =
+                CompletionResponse::new(vec![content], Usage::default(), origin, Value::Null);
+            Ok(Opened::new(futures::stream::iter([Ok(
+                MockFrame::Response(Box::new(reply)),
+            )])))
         })
     }
 }
@@ -70,14 +76,28 @@ impl Tool for Lookup {
 fn main() -> serde_json::Result<()> {
     let job = Job::from_arguments();
     let builder = match &job.mode {
-        Mode::Http { url, .. } => {
-            AgentBuilder::new(OpenAIConfig::new("none").with_base_url(url).client().chat("bench"))
+        Mode::Http { url, .. } => AgentBuilder::new(
+            OpenAIConfig::new("none")
+                .with_base_url(url)
+                .client()
+                .chat("bench"),
+        ),
+        Mode::Sqlite { .. } | Mode::Durable { .. } | Mode::Forgetting => {
+            panic!("rig is not measured with a store")
         }
-        Mode::Sqlite { .. } | Mode::Durable { .. } | Mode::Forgetting => panic!("rig is not measured with a store"),
-        _ => AgentBuilder::new(Model::new(MockScript::default(), Script { steps: job.steps, latency: job.latency() })),
+        _ => AgentBuilder::new(Model::new(
+            MockScript::default(),
+            Script {
+                steps: job.steps,
+                latency: job.latency(),
+            },
+        )),
     };
     let agent = builder.tool(Lookup(serde_json::from_str(SCHEMA)?)).build();
-    let (turns, stream) = (job.steps + 2, matches!(job.mode, Mode::Http { stream: true, .. }));
+    let (turns, stream) = (
+        job.steps + 2,
+        matches!(job.mode, Mode::Http { stream: true, .. }),
+    );
     job.measure(&CALLS, async move || {
         let run = agent.prompt(TASK).max_turns(turns);
         if !stream {
@@ -85,7 +105,9 @@ fn main() -> serde_json::Result<()> {
         }
         let (mut items, mut answer) = (Box::pin(run.stream()), None);
         while let Some(item) = items.next().await {
-            if let MultiTurnStreamItem::FinalResponse(response) = item.expect("the run goes through") {
+            if let MultiTurnStreamItem::FinalResponse(response) =
+                item.expect("the run goes through")
+            {
                 answer = Some(response.output());
             }
         }

@@ -19,7 +19,8 @@ pub const TASK: &str = "Check the orders";
 pub const ANSWER: &str = "Done.";
 pub const TOOL: &str = "lookup";
 pub const DESCRIPTION: &str = "Look a record up";
-pub const SCHEMA: &str = r#"{"type":"object","properties":{"id":{"type":"integer","minimum":0}},"required":["id"]}"#;
+pub const SCHEMA: &str =
+    r#"{"type":"object","properties":{"id":{"type":"integer","minimum":0}},"required":["id"]}"#;
 
 /// How many times [`lookup`] has run.
 pub static CALLS: AtomicU64 = AtomicU64::new(0);
@@ -27,7 +28,8 @@ pub static CALLS: AtomicU64 = AtomicU64::new(0);
 /// The peers' tool. It returns the same 1 KiB as the one in `harness_benches`.
 pub fn lookup(id: usize) -> String {
     static TEXT: LazyLock<String> = LazyLock::new(|| {
-        "The task was to check each order against its invoice, and to ask when they differ. ".repeat(14)
+        "The task was to check each order against its invoice, and to ask when they differ. "
+            .repeat(14)
     });
     CALLS.fetch_add(1, Relaxed);
     TEXT[id % 100..][..1024].to_owned()
@@ -57,18 +59,32 @@ pub struct Job {
 impl Job {
     pub fn from_arguments() -> Self {
         let mut arguments = std::env::args().skip(1);
-        let mut next = || arguments.next().expect("the arguments are MODE STEPS RUNS [PLACE]");
+        let mut next = || {
+            arguments
+                .next()
+                .expect("the arguments are MODE STEPS RUNS [PLACE]")
+        };
         let (mode, steps, runs) = (next(), next(), next());
         let mode = match mode.as_str() {
             "serial" => Mode::Serial,
             "forgetting" => Mode::Forgetting,
             "concurrent" => Mode::Concurrent,
-            "http" | "http-stream" => Mode::Http { url: next(), stream: mode == "http-stream" },
-            "sqlite" | "sqlite-effect" => Mode::Sqlite { folder: next(), effect: mode == "sqlite-effect" },
+            "http" | "http-stream" => Mode::Http {
+                url: next(),
+                stream: mode == "http-stream",
+            },
+            "sqlite" | "sqlite-effect" => Mode::Sqlite {
+                folder: next(),
+                effect: mode == "sqlite-effect",
+            },
             "sqlite-durable" => Mode::Durable { folder: next() },
             _ => panic!("there is no mode `{mode}`"),
         };
-        Self { mode, steps: steps.parse().expect("STEPS is a number"), runs: runs.parse().expect("RUNS is a number") }
+        Self {
+            mode,
+            steps: steps.parse().expect("STEPS is a number"),
+            runs: runs.parse().expect("RUNS is a number"),
+        }
     }
 
     fn is_concurrent(&self) -> bool {
@@ -81,7 +97,10 @@ impl Job {
 
     /// Does the job on one thread, checks that no call was left out, and prints the figures. Dropping `run` is timed too.
     pub fn measure(&self, calls: &AtomicU64, run: impl AsyncFn() + 'static) {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .expect("a runtime starts");
         let local = LocalSet::new();
         // A first run pays for what a process sets up once, which takes rig 10 ms. A lone run is long enough to hide that.
         if self.runs > 1 {
@@ -102,8 +121,17 @@ impl Job {
             tasks.join_all().await;
         });
         let (spent, steps) = (cpu_time() - start, self.steps * self.runs);
-        assert_eq!(calls.load(Relaxed), steps as u64, "the tool runs once in each step");
-        println!("{} {} {}", spent * 1e6 / steps as f64, peak_mib(), began.elapsed().as_secs_f64());
+        assert_eq!(
+            calls.load(Relaxed),
+            steps as u64,
+            "the tool runs once in each step"
+        );
+        println!(
+            "{} {} {}",
+            spent * 1e6 / steps as f64,
+            peak_mib(),
+            began.elapsed().as_secs_f64()
+        );
     }
 }
 
@@ -115,6 +143,13 @@ fn cpu_time() -> f64 {
 
 fn peak_mib() -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").expect("this needs Linux");
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
-    kib.map(|kib: f64| kib / 1024.0).expect("the status has the peak resident size")
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .trim_end_matches("kB")
+            .trim()
+            .parse()
+            .ok()
+    });
+    kib.map(|kib: f64| kib / 1024.0)
+        .expect("the status has the peak resident size")
 }

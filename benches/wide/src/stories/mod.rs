@@ -9,7 +9,15 @@ mod runs;
 use crate::story::Series;
 
 pub fn all() -> impl Iterator<Item = &'static Series> {
-    [models::ALL, files::ALL, checks::ALL, project::ALL, runs::ALL].into_iter().flatten()
+    [
+        models::ALL,
+        files::ALL,
+        checks::ALL,
+        project::ALL,
+        runs::ALL,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn join(count: usize, piece: impl Fn(usize) -> String) -> String {
@@ -37,7 +45,14 @@ fn tree(files: usize) -> impl Iterator<Item = (String, String)> {
 
 /// A patch that puts `cost` for `price` in each file of the [`tree`].
 fn tree_patch(files: usize) -> String {
-    join(files, |at| format!("--- a/{0}\n+++ b/{0}\n@@ -1 +1 @@\n-{1}+{2}", path(at), line(at), renamed(&line(at))))
+    join(files, |at| {
+        format!(
+            "--- a/{0}\n+++ b/{0}\n@@ -1 +1 @@\n-{1}+{2}",
+            path(at),
+            line(at),
+            renamed(&line(at))
+        )
+    })
 }
 
 fn renamed(text: &str) -> String {

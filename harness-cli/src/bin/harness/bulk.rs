@@ -45,26 +45,46 @@ impl App {
     pub async fn bulk(&self, name: &str, step: Step) -> Result<u8> {
         let harness = self.project.records()?;
         // A server's refusal may repeat the credential.
-        self.bulk_step(name, step, &harness).await.map_err(|error| match error {
-            Error::Environment(why) => Error::Environment(harness.mask(&why).into()),
-            error => error,
-        })
+        self.bulk_step(name, step, &harness)
+            .await
+            .map_err(|error| match error {
+                Error::Environment(why) => Error::Environment(harness.mask(&why).into()),
+                error => error,
+            })
     }
 
     async fn bulk_step(&self, name: &str, step: Step, harness: &Harness) -> Result<u8> {
         let set = self.project.change_set(name)?;
         let command = |step: &str, plan: &Path| {
-            let plan = if plan.to_string_lossy().starts_with('-') { Path::new(".").join(plan) } else { plan.into() };
-            format!("{} bulk {name} {step} {}", self.console.program(), word(&plan.to_string_lossy()))
+            let plan = if plan.to_string_lossy().starts_with('-') {
+                Path::new(".").join(plan)
+            } else {
+                plan.into()
+            };
+            format!(
+                "{} bulk {name} {step} {}",
+                self.console.program(),
+                word(&plan.to_string_lossy())
+            )
         };
         let (mut report, next) = match step {
             Step::Audit { pattern, field } => {
-                let found =
-                    set.search(&pattern.unwrap_or_default(), field.as_deref(), |text| harness.mask(text)).await?;
+                let found = set
+                    .search(&pattern.unwrap_or_default(), field.as_deref(), |text| {
+                        harness.mask(text)
+                    })
+                    .await?;
                 let rows: String = found.iter().map(|row| format!("{row}\n")).collect();
-                return self.console.result(&found, format!("{rows}Items that match: {}", found.len()));
+                return self
+                    .console
+                    .result(&found, format!("{rows}Items that match: {}", found.len()));
             }
-            Step::Plan { plan: file, replace, regex, field } => {
+            Step::Plan {
+                plan: file,
+                replace,
+                regex,
+                field,
+            } => {
                 let step = |[old, new]: &[String; 2]| {
                     let mut step = Replace::new(old, new);
                     step.regex = regex;
@@ -72,23 +92,37 @@ impl App {
                     step
                 };
                 let steps: Vec<_> = replace.as_chunks().0.iter().map(step).collect();
-                let plan = set.plan_replacing(&file, &steps, |text| harness.mask(text)).await?;
+                let plan = set
+                    .plan_replacing(&file, &steps, |text| harness.mask(text))
+                    .await?;
                 let diff = plan.text(|text| harness.mask(text));
                 let edits = plan.edits.len();
-                let text = format!("{diff}Edits planned: {edits}. To try them:\n  {}", command("apply", &file));
-                let value =
-                    json!({"plan": file.to_string_lossy(), "edits": edits, "blocked": plan.blocked, "diff": diff});
+                let text = format!(
+                    "{diff}Edits planned: {edits}. To try them:\n  {}",
+                    command("apply", &file)
+                );
+                let value = json!({"plan": file.to_string_lossy(), "edits": edits, "blocked": plan.blocked, "diff": diff});
                 return self.console.result(value, text);
             }
-            Step::Apply { plan, commit: false } => {
-                (set.apply(&plan, Mode::Trial).await?, format!("To write:\n  {} --commit", command("apply", &plan)))
-            }
-            Step::Apply { plan, commit: true } => {
-                (set.apply(&plan, Mode::Commit).await?, format!("To take it back:\n  {}", command("undo", &plan)))
-            }
+            Step::Apply {
+                plan,
+                commit: false,
+            } => (
+                set.apply(&plan, Mode::Trial).await?,
+                format!("To write:\n  {} --commit", command("apply", &plan)),
+            ),
+            Step::Apply { plan, commit: true } => (
+                set.apply(&plan, Mode::Commit).await?,
+                format!("To take it back:\n  {}", command("undo", &plan)),
+            ),
             Step::Undo { plan } => (set.undo(&plan).await?, String::new()),
         };
-        for note in report.skipped.iter_mut().chain(&mut report.blocked).chain(&mut report.failed) {
+        for note in report
+            .skipped
+            .iter_mut()
+            .chain(&mut report.blocked)
+            .chain(&mut report.failed)
+        {
             note.reason = harness.mask(&note.reason).into();
         }
         self.console.result(&report, format!("{report}{next}"))?;

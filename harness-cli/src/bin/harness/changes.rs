@@ -21,14 +21,21 @@ use crate::{
 impl App {
     pub async fn undo(&self, Undo { run, step, redo }: Undo) -> Result<u8> {
         let (harness, run) = self.find_run(&run).await?;
-        let report = if redo { harness.redo(&run).await } else { harness.undo_from(&run, step.unwrap_or(0)).await }?;
+        let report = if redo {
+            harness.redo(&run).await
+        } else {
+            harness.undo_from(&run, step.unwrap_or(0)).await
+        }?;
         let mut shown = report.clone();
         if self.is_dry(&harness, &run).await? {
             tell(format!(
                 "Run {run} is a dry run that was not applied, so this changes its plan and none of your files."
             ));
         } else {
-            for path in shown.restored.iter_mut().filter(|it| self.project.root().join(it).symlink_metadata().is_err())
+            for path in shown
+                .restored
+                .iter_mut()
+                .filter(|it| self.project.root().join(it).symlink_metadata().is_err())
             {
                 *path += " (removed)";
             }
@@ -36,8 +43,10 @@ impl App {
         }
         self.console.result(&report, shown)?;
         if !redo && !report.restored.is_empty() {
-            self.console
-                .note(format!("To bring the run's files back:\n  {}", self.console.command("undo", &run, "--redo")));
+            self.console.note(format!(
+                "To bring the run's files back:\n  {}",
+                self.console.command("undo", &run, "--redo")
+            ));
         }
         if !report.not_undone.is_empty() {
             self.print_warnings();
@@ -50,16 +59,26 @@ impl App {
         let command = |verb, flags| self.console.command(verb, &run, flags);
         let status = harness.receipt(&run).await?.status();
         if status == Status::Running {
-            fail!("run `{run}` has not ended: wait for it, or go on with\n  {}", command("resume", ""));
+            fail!(
+                "run `{run}` has not ended: wait for it, or go on with\n  {}",
+                command("resume", "")
+            );
         }
         let plan = Plan::of(&harness, &run).await?;
         let folder = self.project.folder()?;
-        match if check { plan.check(&folder).await } else { plan.apply(&folder).await } {
+        match if check {
+            plan.check(&folder).await
+        } else {
+            plan.apply(&folder).await
+        } {
             Ok(()) => {}
             Err(ApplyError::Io(why)) => fail!("the workspace: {why}"),
             Err(_) if partly => return self.apply_partly(&run, status, &plan, &folder).await,
             Err(why) => {
-                fail!("{why}\nTo apply the rest, and get these to merge by hand:\n  {}", command("apply", "--partly"))
+                fail!(
+                    "{why}\nTo apply the rest, and get these to merge by hand:\n  {}",
+                    command("apply", "--partly")
+                )
             }
         }
         if !check {
@@ -70,23 +89,54 @@ impl App {
         let text = match check {
             _ if paths.is_empty() => format!("Run {run} has no changes to apply."),
             true => format!("Run {run} is {status}. These would be applied:{list}"),
-            false => format!("Run {run} is {status}. Applied:{list}\nTo take it back:\n  {}", command("undo", "")),
+            false => format!(
+                "Run {run} is {status}. Applied:{list}\nTo take it back:\n  {}",
+                command("undo", "")
+            ),
         };
-        self.console.result(json!({"run": run, "status": status, "applied": !check, "files": paths}), text)
+        self.console.result(
+            json!({"run": run, "status": status, "applied": !check, "files": paths}),
+            text,
+        )
     }
 
     /// The run is not logged, since its checks never saw this mixture.
-    async fn apply_partly(&self, run: &RunId, status: Status, plan: &Plan, folder: &Folder) -> Result<u8> {
-        let aside = folder.root().join(format!(".harness/refused/apply-{}", RunId::random()));
+    async fn apply_partly(
+        &self,
+        run: &RunId,
+        status: Status,
+        plan: &Plan,
+        folder: &Folder,
+    ) -> Result<u8> {
+        let aside = folder
+            .root()
+            .join(format!(".harness/refused/apply-{}", RunId::random()));
         let left = plan.apply_partly(folder).await.context("the workspace")?;
-        folder.export(&left, &aside).await.context(aside.display())?;
+        folder
+            .export(&left, &aside)
+            .await
+            .context(aside.display())?;
         let refused: BTreeSet<_> = left.iter().map(|change| &change.path).collect();
-        let paths: Vec<_> = plan.files().map(|change| &change.path).filter(|path| !refused.contains(path)).collect();
-        let mut text = format!("Run {run} is {status}, but its checks have not seen this part alone. Applied:");
-        text += &if paths.is_empty() { " nothing".into() } else { bullets(paths.clone()) };
+        let paths: Vec<_> = plan
+            .files()
+            .map(|change| &change.path)
+            .filter(|path| !refused.contains(path))
+            .collect();
+        let mut text = format!(
+            "Run {run} is {status}, but its checks have not seen this part alone. Applied:"
+        );
+        text += &if paths.is_empty() {
+            " nothing".into()
+        } else {
+            bullets(paths.clone())
+        };
         for change in &left {
-            let [now, before, after] = [folder.root().into(), aside.join("before"), aside.join("after")]
-                .map(|dir| word(&dir.join(&change.path).to_string_lossy()));
+            let [now, before, after] = [
+                folder.root().into(),
+                aside.join("before"),
+                aside.join("after"),
+            ]
+            .map(|dir| word(&dir.join(&change.path).to_string_lossy()));
             let advice = match (&change.before, &change.after) {
                 (_, None) => "the run deleted it".into(),
                 (Some(_), _) if folder.root().join(&change.path).is_file() => {
@@ -96,15 +146,21 @@ impl App {
             };
             text += &format!("\nLeft {}; {advice}", one_line(&change.path, 4096));
         }
-        text += &format!("\nTo take it back:\n  {}", self.console.command("undo", run, ""));
-        let value =
-            json!({"run": run, "status": status, "applied": true, "files": paths, "left": refused, "aside": aside});
+        text += &format!(
+            "\nTo take it back:\n  {}",
+            self.console.command("undo", run, "")
+        );
+        let value = json!({"run": run, "status": status, "applied": true, "files": paths, "left": refused, "aside": aside});
         self.console.result(value, text)?;
         Ok((!left.is_empty()).into())
     }
 
     pub async fn patch(&self, harness: &Harness, run: &RunId) -> Result<u8> {
-        let patch = Plan::of(harness, run).await?.patch(&self.project.folder()?).await.context("the patch")?;
+        let patch = Plan::of(harness, run)
+            .await?
+            .patch(&self.project.folder()?)
+            .await
+            .context("the patch")?;
         // A file or a pipe gets the exact bytes, or the patch would not apply.
         if !self.console.json && !stdout().is_terminal() {
             return write_out(&patch);
@@ -113,14 +169,20 @@ impl App {
         if self.console.json && text.as_bytes() != patch {
             bail!("the patch is not UTF-8, so JSON cannot hold it; leave out --json");
         }
-        self.console.result(json!({"run": run, "patch": text}), text)
+        self.console
+            .result(json!({"run": run, "patch": text}), text)
     }
 
     /// Whether the run's changes are still only in its copy.
     pub async fn is_dry(&self, harness: &Harness, run: &RunId) -> Result<bool> {
         // A fork works where its first run did.
         let first = harness.start_of(run).await?;
-        Ok(self.project.folder()?.for_run(&first.run).context("the workspace")?.is_dry_run())
+        Ok(self
+            .project
+            .folder()?
+            .for_run(&first.run)
+            .context("the workspace")?
+            .is_dry_run())
     }
 
     pub async fn prune(&self, TimeSpan(age): TimeSpan) -> Result<u8> {
@@ -133,11 +195,21 @@ impl App {
                 tasks.recover(&harness, &self.project.store()?, age).await?;
             }
             pruned = harness.prune(age).await?;
-            freed = self.project.folder()?.prune(&harness, age).await.context("the snapshots")?;
+            freed = self
+                .project
+                .folder()?
+                .prune(&harness, age)
+                .await
+                .context("the snapshots")?;
         }
         let plural = if pruned.len() == 1 { "" } else { "s" };
-        let text = format!("Deleted {} run{plural} and {:.1} MB of snapshots.", pruned.len(), freed as f64 / 1e6);
-        self.console.result(json!({"pruned": pruned, "freed_bytes": freed}), text)
+        let text = format!(
+            "Deleted {} run{plural} and {:.1} MB of snapshots.",
+            pruned.len(),
+            freed as f64 / 1e6
+        );
+        self.console
+            .result(json!({"pruned": pruned, "freed_bytes": freed}), text)
     }
 }
 
@@ -145,7 +217,11 @@ impl App {
 pub fn age(text: &str) -> Result<TimeSpan, String> {
     match text.trim().parse::<f64>() {
         Ok(number) => Err(format!("give its unit, as in {number}d or {number}h")),
-        Err(_) if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") => {
+        Err(_)
+            if text
+                .split(|c: char| !c.is_alphabetic())
+                .any(|unit| unit == "M") =>
+        {
             Err("`M` could be minutes or months; write it like 30min, 30d or 4w".into())
         }
         Err(_) => text.parse(),

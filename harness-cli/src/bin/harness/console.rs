@@ -59,20 +59,38 @@ impl Console {
 
     /// How a suggested command starts.
     pub fn program(&self) -> String {
-        self.dir.as_ref().map_or("harness".into(), |dir| format!("harness -C {}", word(&dir.to_string_lossy())))
+        self.dir.as_ref().map_or("harness".into(), |dir| {
+            format!("harness -C {}", word(&dir.to_string_lossy()))
+        })
     }
 
     /// A command about `run`, ready to paste into a shell.
     pub fn command(&self, verb: &str, run: &RunId, flags: &str) -> String {
         let id = word(run.as_str());
-        let rest = if run.as_str().starts_with('-') { [flags, "--", &id] } else { [&id, flags, ""] };
-        [&self.program(), verb].into_iter().chain(rest).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+        let rest = if run.as_str().starts_with('-') {
+            [flags, "--", &id]
+        } else {
+            [&id, flags, ""]
+        };
+        [&self.program(), verb]
+            .into_iter()
+            .chain(rest)
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
 /// `text` as one word of a shell command.
 pub fn word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) { text.into() } else { quote(text) }
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+    {
+        text.into()
+    } else {
+        quote(text)
+    }
 }
 
 /// Whether a person is there to be asked.
@@ -120,11 +138,17 @@ pub fn print_json(value: &impl Serialize) -> Result<u8> {
 
 /// The start of `text` as one line of at most `max` characters.
 pub fn one_line(text: &str, max: usize) -> String {
-    let chars = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let chars = text
+        .split_whitespace()
+        .flat_map(|word| [' '].into_iter().chain(word.chars()))
+        .skip(1);
     printable(&clip(&chars.take(max + 1).collect::<String>(), max)).into_owned()
 }
 
 /// Paths as an indented list, which starts on a new line.
 pub fn bullets<'a>(paths: impl IntoIterator<Item = &'a String>) -> String {
-    paths.into_iter().map(|path| format!("\n  - {}", one_line(path, 4096))).collect()
+    paths
+        .into_iter()
+        .map(|path| format!("\n  - {}", one_line(path, 4096)))
+        .collect()
 }

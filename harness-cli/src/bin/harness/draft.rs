@@ -9,7 +9,8 @@ use std::{
 
 use harness_cli::Project;
 use harness_core::{
-    Contract, Criterion, Harness, Money, Result, Risk, Spent, Status, Value, Verdict, check_with, json,
+    Contract, Criterion, Harness, Money, Result, Risk, Spent, Status, Value, Verdict, check_with,
+    json,
     text::printable,
     verify::{Candidate, Rung},
 };
@@ -64,24 +65,43 @@ struct Draft {
 }
 
 impl App {
-    pub async fn draft(mut self, Args { request, out, flags }: Args) -> Result<u8> {
+    pub async fn draft(
+        mut self,
+        Args {
+            request,
+            out,
+            flags,
+        }: Args,
+    ) -> Result<u8> {
         if request.trim().is_empty() {
             bail!("the request is empty");
         }
         out.as_deref().map_or(Ok(()), check_free)?;
         Launch::resolve(&mut self.project, &flags, None, &[])?;
         let interrupt = interrupt::catch()?;
-        let Some(worker) = interrupt.run_until_cancelled(self.project.for_replay()).await else {
+        let Some(worker) = interrupt
+            .run_until_cancelled(self.project.for_replay())
+            .await
+        else {
             return Ok(INTERRUPTED);
         };
         let worker = worker?.build()?;
-        let contract = Contract::new(format!("Write the contract for this request:\n\n{request}")).done_when(RUNNABLE);
-        let run = self.drafter(&worker)?.run(contract).answer_as::<Draft>().spawn().await?;
-        let receipt = Progress::new(&self.console, Spent::default()).follow(run, &interrupt).await?;
+        let contract = Contract::new(format!("Write the contract for this request:\n\n{request}"))
+            .done_when(RUNNABLE);
+        let run = self
+            .drafter(&worker)?
+            .run(contract)
+            .answer_as::<Draft>()
+            .spawn()
+            .await?;
+        let receipt = Progress::new(&self.console, Spent::default())
+            .follow(run, &interrupt)
+            .await?;
         if !matches!(receipt.status(), Status::Verified | Status::Unverified) {
             fail!("nothing was drafted: {receipt}");
         }
-        let (text, contract, assumptions) = to_task_file(receipt.answer().unwrap_or_default(), &worker)?;
+        let (text, contract, assumptions) =
+            to_task_file(receipt.answer().unwrap_or_default(), &worker)?;
         let file = out.unwrap_or_else(first_free);
         let name = file.to_string_lossy();
         let saved = File::create_new(&file).and_then(|mut file| file.write_all(text.as_bytes()));
@@ -90,8 +110,15 @@ impl App {
         }
         let program = self.console.program();
         let Spent { tokens, cost, .. } = *receipt.usage();
-        let cost = if cost > Money::ZERO { format!(" and {cost}") } else { String::new() };
-        let next = format!("Wrote {name}, for {tokens} tokens{cost}. Read it, then:\n  {program} run {}", word(&name));
+        let cost = if cost > Money::ZERO {
+            format!(" and {cost}")
+        } else {
+            String::new()
+        };
+        let next = format!(
+            "Wrote {name}, for {tokens} tokens{cost}. Read it, then:\n  {program} run {}",
+            word(&name)
+        );
         let value = json!({"file": name, "contract": contract, "assumptions": assumptions, "usage": receipt.usage()});
         self.console.result(value, format!("{text}\n{next}"))
     }
@@ -100,7 +127,11 @@ impl App {
     fn drafter(&self, worker: &Harness) -> Result<Harness> {
         let tools = worker.describe().tools;
         let worker = worker.clone();
-        let acting: Vec<_> = tools.iter().filter(|tool| tool.risk != Risk::Read).map(|tool| &*tool.name).collect();
+        let acting: Vec<_> = tools
+            .iter()
+            .filter(|tool| tool.risk != Risk::Read)
+            .map(|tool| &*tool.name)
+            .collect();
         let project = self.project.clone();
         let runnable = check_with(move |(): (), work: Candidate| {
             let draft = to_task_file(work.answer().unwrap_or_default(), &worker);
@@ -136,14 +167,24 @@ fn to_task_file(answer: &str, worker: &Harness) -> Result<(String, Contract, Vec
     for criterion in &mut contract.done_when {
         criterion.find_kind(|key| kinds.iter().any(|kind| kind == key));
         if kinds.iter().all(|kind| kind != criterion.kind()) {
-            bail!("nothing checks `{}`; give it one of the forms", criterion.name());
+            bail!(
+                "nothing checks `{}`; give it one of the forms",
+                criterion.name()
+            );
         }
     }
     let mut text =
-        "# Drafted by a model. None of these checks has been run: read each before you run them.\n".to_owned();
-    text.extend(draft.assumptions.iter().map(|it| format!("# Assumed: {}\n", one_line(it, 500))));
+        "# Drafted by a model. None of these checks has been run: read each before you run them.\n"
+            .to_owned();
+    text.extend(
+        draft
+            .assumptions
+            .iter()
+            .map(|it| format!("# Assumed: {}\n", one_line(it, 500))),
+    );
     text += &serde_saphyr::to_string(&contract).invalid("the contract")?;
-    let hides_text = printable(&text) != text || text.replace('\t', "    ").contains(&" ".repeat(60));
+    let hides_text =
+        printable(&text) != text || text.replace('\t', "    ").contains(&" ".repeat(60));
     if hides_text || json!(Contract::from_yaml(&text)?) != json!(contract) {
         bail!("it would not read as it runs; leave out control characters and long runs of spaces");
     }
@@ -154,8 +195,15 @@ fn to_task_file(answer: &str, worker: &Harness) -> Result<(String, Contract, Vec
 async fn require_paths(contract: &Contract, project: &Project) -> Result<()> {
     let workspace = Arc::new(project.folder()?) as _;
     for (kind, verifier) in harness_verify::all(project.shell()) {
-        for criterion in contract.done_when.iter().filter(|criterion| criterion.kind() == kind) {
-            verifier.prepare(criterion, Some(&workspace)).await.invalid(criterion.name())?;
+        for criterion in contract
+            .done_when
+            .iter()
+            .filter(|criterion| criterion.kind() == kind)
+        {
+            verifier
+                .prepare(criterion, Some(&workspace))
+                .await
+                .invalid(criterion.name())?;
         }
     }
     Ok(())
@@ -163,7 +211,10 @@ async fn require_paths(contract: &Contract, project: &Project) -> Result<()> {
 
 /// Finds out before anything is spent that the file cannot be written.
 fn check_free(file: &Path) -> Result<()> {
-    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let folder = file
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."));
     let problem = match file.extension() {
         _ if file.symlink_metadata().is_ok() => "it exists, and a draft overwrites nothing",
         Some(end) if end.eq_ignore_ascii_case("json") => "a draft is YAML; end its name with .yaml",
@@ -174,6 +225,11 @@ fn check_free(file: &Path) -> Result<()> {
 }
 
 fn first_free() -> PathBuf {
-    let names = ["task.yaml".into()].into_iter().chain((2u64..).map(|number| format!("task-{number}.yaml")));
-    names.map(PathBuf::from).find(|file| file.symlink_metadata().is_err()).unwrap_or_default()
+    let names = ["task.yaml".into()]
+        .into_iter()
+        .chain((2u64..).map(|number| format!("task-{number}.yaml")));
+    names
+        .map(PathBuf::from)
+        .find(|file| file.symlink_metadata().is_err())
+        .unwrap_or_default()
 }

@@ -1,6 +1,8 @@
 //! The commands that drive a run: `run`, `resume`, `send` and `fork`.
 
-use harness_core::{Amendment, Answer, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, journal::Event};
+use harness_core::{
+    Amendment, Answer, Error, Harness, Limits, Pending, Result, Run, RunId, Spent, journal::Event,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -24,19 +26,34 @@ impl App {
         let id = self.new_id(start.id).await?;
         let inherited = self.inherited_work(start.inherit.as_deref()).await?;
         let is_listed = start.next || start.claim.is_some();
-        let claimed = if is_listed { Some(self.claim(start.claim, &id).await?) } else { None };
+        let claimed = if is_listed {
+            Some(self.claim(start.claim, &id).await?)
+        } else {
+            None
+        };
         let contract = self.contract(start.contract, claimed)?;
         let prepare = async |harness: &Harness| {
             harness.check(&contract)?;
-            let run = self.inherit(harness.run(contract.clone()).id(&id), &contract, inherited, &start.accept).await?;
+            let run = self
+                .inherit(
+                    harness.run(contract.clone()).id(&id),
+                    &contract,
+                    inherited,
+                    &start.accept,
+                )
+                .await?;
             self.set_up(&id, start.setup).await?;
             Ok(run)
         };
-        let code = self.drive(&launch, &start.flags, Spent::default(), prepare).await;
+        let code = self
+            .drive(&launch, &start.flags, Spent::default(), prepare)
+            .await;
         if (is_listed || self.project.settings.dry_run)
             && let Err(why) = self.release_unless_started(&id).await
         {
-            warn(format!("the run may still hold its task or its copy: {why}"));
+            warn(format!(
+                "the run may still hold its task or its copy: {why}"
+            ));
         }
         code
     }
@@ -47,7 +64,10 @@ impl App {
             self.project.trust_changes()?;
         }
         if self.project.may_set_up().await? {
-            self.console.note(format!("Setting up:\n  $ {}", settings.setup.run.join("\n  $ ")));
+            self.console.note(format!(
+                "Setting up:\n  $ {}",
+                settings.setup.run.join("\n  $ ")
+            ));
             if let Err(why) = self.project.set_up(settings.dry_run.then_some(run)).await {
                 fail!("{why}\nNo run began. `setup` is in harness.yaml.");
             }
@@ -57,18 +77,32 @@ impl App {
 
     /// A run that never started cannot be resumed, so nothing else would release its task or its copy.
     async fn release_unless_started(&self, run: &RunId) -> Result<()> {
-        let Err(Error::NotFound(_)) = self.project.records()?.start_of(run).await else { return Ok(()) };
+        let Err(Error::NotFound(_)) = self.project.records()?.start_of(run).await else {
+            return Ok(());
+        };
         if let Some(tasks) = self.project.tasks()? {
             tasks.release(run).await?;
         }
-        self.project.folder()?.discard_dry_run(run).context("the copy")
+        self.project
+            .folder()?
+            .discard_dry_run(run)
+            .context("the copy")
     }
 
     /// Resumes a run, or with a message gives it a new turn.
-    pub async fn resume(mut self, Resume { run, amend, flags }: Resume, message: Option<String>) -> Result<u8> {
+    pub async fn resume(
+        mut self,
+        Resume { run, amend, flags }: Resume,
+        message: Option<String>,
+    ) -> Result<u8> {
         let (records, run) = self.find_run(&run).await?;
         let task = amend.as_ref().and_then(|name| self.task_file(name));
-        let launch = Launch::resolve(&mut self.project, &flags, task, &records.journal(&run).await?)?;
+        let launch = Launch::resolve(
+            &mut self.project,
+            &flags,
+            task,
+            &records.journal(&run).await?,
+        )?;
         let amended = amend.map(|file| self.read_contract(&file)).transpose()?;
         let amendment = amended.map(|contract| Amendment::from(contract).by(login_name()));
         let spent = *records.receipt(&run).await?.usage();
@@ -85,7 +119,10 @@ impl App {
     pub async fn fork(mut self, fork: Fork) -> Result<u8> {
         let (records, from) = self.find_run(&fork.run).await?;
         let journal = records.journal(&from).await?;
-        let last = journal.iter().filter(|record| matches!(record.event, Event::Replied { .. })).count();
+        let last = journal
+            .iter()
+            .filter(|record| matches!(record.event, Event::Replied { .. }))
+            .count();
         let launch = Launch::resolve(&mut self.project, &fork.flags, None, &journal)?;
         let step = fork.step.unwrap_or(last.max(1) as u64);
         let id = self.new_id(fork.id).await?;
@@ -93,14 +130,20 @@ impl App {
             if fork.rewind {
                 tell(harness.rewind(&from, step).await?.to_string().trim_end());
             }
-            Ok(fork.instructions.into_iter().fold(harness.fork(from, step).id(id), Run::instructions))
+            Ok(fork
+                .instructions
+                .into_iter()
+                .fold(harness.fork(from, step).id(id), Run::instructions))
         };
-        self.drive(&launch, &fork.flags, Spent::default(), prepare).await
+        self.drive(&launch, &fork.flags, Spent::default(), prepare)
+            .await
     }
 
     /// The id for a new run. One that is taken is refused here, before a setup or a rewind has any effect.
     async fn new_id(&self, chosen: Option<String>) -> Result<RunId> {
-        let Some(id) = chosen.map(RunId::from) else { return Ok(RunId::random()) };
+        let Some(id) = chosen.map(RunId::from) else {
+            return Ok(RunId::random());
+        };
         id.check()?;
         if id.as_str() == "last" {
             bail!("--id: `last` stands for the latest run; choose another id");
@@ -122,7 +165,12 @@ impl App {
         let interrupt = interrupt::catch()?;
         let start = async {
             let builder = self.project.builder().await?;
-            let harness = if flags.unattended { builder.unattended() } else { builder }.build()?;
+            let harness = if flags.unattended {
+                builder.unattended()
+            } else {
+                builder
+            }
+            .build()?;
             self.project.check_names(&harness)?;
             if let Some(why) = self.project.shell().why_unconfined() {
                 warn(format!(
@@ -133,17 +181,26 @@ impl App {
             self.print_warnings();
             Ok::<_, Error>((launch.attach(&self.project, run?).spawn().await?, harness))
         };
-        let Some(started) = interrupt.run_until_cancelled(start).await else { return Ok(INTERRUPTED) };
+        let Some(started) = interrupt.run_until_cancelled(start).await else {
+            return Ok(INTERRUPTED);
+        };
         let (mut handle, harness) = started?;
         let run = handle.id().clone();
         self.console.note(self.heading(&harness, &run));
         let receipt = loop {
-            let receipt = Progress::new(&self.console, spent).follow(handle, &interrupt).await.inspect_err(|_| {
-                tell(format!("To go on once this is put right:\n  {}", self.console.command("resume", &run, "")));
-            })?;
+            let receipt = Progress::new(&self.console, spent)
+                .follow(handle, &interrupt)
+                .await
+                .inspect_err(|_| {
+                    tell(format!(
+                        "To go on once this is put right:\n  {}",
+                        self.console.command("resume", &run, "")
+                    ));
+                })?;
             let ask_here = is_interactive() && !flags.unattended && !interrupt.is_cancelled();
             match receipt.waiting_for() {
-                [request, ..] if ask_here && answer_on_terminal(&harness, request, &interrupt).await? => {}
+                [request, ..]
+                    if ask_here && answer_on_terminal(&harness, request, &interrupt).await? => {}
                 _ => break receipt,
             }
             spent = *receipt.usage();
@@ -158,21 +215,41 @@ impl App {
     }
 
     fn heading(&self, harness: &Harness, run: &RunId) -> String {
-        let Limits { steps, time, tokens, cost, .. } = self.project.limits()[0];
+        let Limits {
+            steps,
+            time,
+            tokens,
+            cost,
+            ..
+        } = self.project.limits()[0];
         let mut limits = String::new();
         limits.extend(steps.map(|steps| format!("{steps} steps, ")));
         limits.extend(time.map(|time| format!("{time}, ")));
         limits.extend(tokens.map(|tokens| format!("{tokens} tokens, ")));
         limits += &cost.map_or("no money limit".into(), |cost| cost.to_string());
-        format!("Run {run} in {} with {} (limits: {limits})", self.project.root().display(), harness.describe().model)
+        format!(
+            "Run {run} in {} with {} (limits: {limits})",
+            self.project.root().display(),
+            harness.describe().model
+        )
     }
 }
 
 /// Returns whether the request now has an answer. The run has no owner meanwhile, so others can answer it too.
-async fn answer_on_terminal(harness: &Harness, request: &Pending, interrupt: &CancellationToken) -> Result<bool> {
-    while let Some(Some(answer)) = interrupt.run_until_cancelled(prompt::ask(request.clone())).await {
+async fn answer_on_terminal(
+    harness: &Harness,
+    request: &Pending,
+    interrupt: &CancellationToken,
+) -> Result<bool> {
+    while let Some(Some(answer)) = interrupt
+        .run_until_cancelled(prompt::ask(request.clone()))
+        .await
+    {
         let is_edited = matches!(answer, Answer::ApproveWith(_));
-        match harness.answer(&request.run, request.id, answer.by(login_name())).await {
+        match harness
+            .answer(&request.run, request.id, answer.by(login_name()))
+            .await
+        {
             Err(Error::Invalid(why)) if is_edited => {
                 tell(why);
                 continue;

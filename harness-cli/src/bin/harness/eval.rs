@@ -53,22 +53,34 @@ pub struct Args {
 
 impl App {
     pub async fn eval(&self, args: Args) -> Result<u8> {
-        interrupt::catch()?.run_until_cancelled(self.compare(args)).await.unwrap_or(Ok(INTERRUPTED))
+        interrupt::catch()?
+            .run_until_cancelled(self.compare(args))
+            .await
+            .unwrap_or(Ok(INTERRUPTED))
     }
 
     async fn compare(&self, args: Args) -> Result<u8> {
         if args.setup {
             self.project.trust_changes()?;
         }
-        let cases = args.tasks.iter().map(|file| read_case(file)).collect::<Result<Vec<_>>>()?;
+        let cases = args
+            .tasks
+            .iter()
+            .map(|file| read_case(file))
+            .collect::<Result<Vec<_>>>()?;
         let notes = tempfile::tempdir().context("a temporary folder")?;
         let trials = Trials::default();
         let mut projects = Vec::new();
-        let mut evaluation = Evaluation::new(cases.clone()).trials(args.trials).concurrency(args.concurrency.into());
+        let mut evaluation = Evaluation::new(cases.clone())
+            .trials(args.trials)
+            .concurrency(args.concurrency.into());
         for (number, file) in args.settings.iter().enumerate() {
             let mut project = Project::open_with(self.project.root(), file)?;
-            let harness = harness_for(&mut project, notes.path().join(format!("{number}.db"))).await?;
-            cases.iter().try_for_each(|(_, contract)| harness.check(contract))?;
+            let harness =
+                harness_for(&mut project, notes.path().join(format!("{number}.db"))).await?;
+            cases
+                .iter()
+                .try_for_each(|(_, contract)| harness.check(contract))?;
             if let Some(why) = project.shell().why_unconfined() {
                 warn(format!(
                     "there is no sandbox, so commands and checks of the work need a policy that allows them: {why}"
@@ -80,17 +92,26 @@ impl App {
             let folder = project.folder()?;
             evaluation = evaluation.arm_with(versioned_name(file)?, move |_, contract| {
                 let run = RunId::random();
-                trials
-                    .lock()
-                    .insert(run.clone(), Trial { run: run.clone(), harness: harness.clone(), folder: folder.clone() });
+                trials.lock().insert(
+                    run.clone(),
+                    Trial {
+                        run: run.clone(),
+                        harness: harness.clone(),
+                        folder: folder.clone(),
+                    },
+                );
                 Ok(harness.run(contract).id(run))
             });
             projects.push(project);
         }
         if let Some(pages) = &args.pages {
             let place = std::path::absolute(pages).invalid(pages.display())?;
-            let is_apart = |inside: &Path| inside.starts_with(".harness") || inside.starts_with("..");
-            if place.strip_prefix(self.project.root()).is_ok_and(|inside| !is_apart(inside)) {
+            let is_apart =
+                |inside: &Path| inside.starts_with(".harness") || inside.starts_with("..");
+            if place
+                .strip_prefix(self.project.root())
+                .is_ok_and(|inside| !is_apart(inside))
+            {
                 let why = "later trials could read solutions there; use .harness/pages or a folder outside the project";
                 return Err(why).invalid(pages.display());
             }
@@ -98,7 +119,9 @@ impl App {
         }
         if !self.console.quiet {
             let count = cases.len() * projects.len() * args.trials as usize;
-            tell(format!("Trials in all: {count}. Each has the `limits` of its settings."));
+            tell(format!(
+                "Trials in all: {count}. Each has the `limits` of its settings."
+            ));
             evaluation = evaluation.on_score(|score| {
                 let mut score = score.clone();
                 drop_versions(&mut score);
@@ -106,12 +129,22 @@ impl App {
             });
         }
         let evaluation = args.log.into_iter().fold(evaluation, Evaluation::log);
-        let mut report =
-            evaluation.judge(move |_, receipt| finish(trials.clone(), receipt, args.pages.clone())).run().await?;
-        report.arms.iter_mut().for_each(|tally| drop_version(&mut tally.arm));
-        report.comparisons.iter_mut().for_each(|comparison| drop_version(&mut comparison.arm));
+        let mut report = evaluation
+            .judge(move |_, receipt| finish(trials.clone(), receipt, args.pages.clone()))
+            .run()
+            .await?;
+        report
+            .arms
+            .iter_mut()
+            .for_each(|tally| drop_version(&mut tally.arm));
+        report
+            .comparisons
+            .iter_mut()
+            .for_each(|comparison| drop_version(&mut comparison.arm));
         report.scores.iter_mut().for_each(drop_versions);
-        projects.iter().for_each(|project| project.flush_traces().unwrap_or_else(warn));
+        projects
+            .iter()
+            .for_each(|project| project.flush_traces().unwrap_or_else(warn));
         self.console.show(report)
     }
 }
@@ -119,7 +152,10 @@ impl App {
 fn read_case(file: &Path) -> Result<(String, Contract)> {
     let contract = Contract::from_file(file)?;
     if contract.done_when.is_empty() {
-        bail!("{}: it has no `done_when`, so no trial could pass", file.display());
+        bail!(
+            "{}: it has no `done_when`, so no trial could pass",
+            file.display()
+        );
     }
     Ok((versioned_name(file)?, contract))
 }
@@ -143,18 +179,35 @@ async fn harness_for(project: &mut Project, notes_file: PathBuf) -> Result<Harne
     project.settings.dry_run = true;
     // Even reading a note changes which one is evicted next, so trials get a copy.
     if let Some(real) = project.memory().await? {
-        project.settings.memory.0.iter_mut().for_each(|memory| memory.path = Some(notes_file.clone()));
+        project
+            .settings
+            .memory
+            .0
+            .iter_mut()
+            .for_each(|memory| memory.path = Some(notes_file.clone()));
         let notes = real.notes().await?.into_iter().rev();
-        harness_memory::Memory::open(notes_file)?.cap(u32::MAX).remember_all(notes).await?;
+        harness_memory::Memory::open(notes_file)?
+            .cap(u32::MAX)
+            .remember_all(notes)
+            .await?;
     }
     // With no sandbox every command is external, and the settings decide.
     let is_confined = project.shell().why_unconfined().is_none();
-    let stay_inside = policy(move |call| match is_confined && call.risk >= Risk::External {
-        true => Decision::deny("this is a trial, so nothing may reach outside the project"),
-        false => Decision::Abstain,
-    });
-    let builder = project.builder().await?.policy(stay_inside).store(MemoryStore::default());
-    let harness = builder.source(Setup(project.clone())).unattended().build()?;
+    let stay_inside = policy(
+        move |call| match is_confined && call.risk >= Risk::External {
+            true => Decision::deny("this is a trial, so nothing may reach outside the project"),
+            false => Decision::Abstain,
+        },
+    );
+    let builder = project
+        .builder()
+        .await?
+        .policy(stay_inside)
+        .store(MemoryStore::default());
+    let harness = builder
+        .source(Setup(project.clone()))
+        .unattended()
+        .build()?;
     project.check_names(&harness).map(|()| harness)
 }
 
@@ -164,7 +217,9 @@ struct Setup(Project);
 #[async_trait]
 impl ContextSource for Setup {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
-        let Some(copy) = Folder::of(run.workspace()).filter(|_| !run.is_sub_agent()) else { return Ok(()) };
+        let Some(copy) = Folder::of(run.workspace()).filter(|_| !run.is_sub_agent()) else {
+            return Ok(());
+        };
         Ok(self.0.set_up_in(&copy).await?)
     }
 
@@ -185,14 +240,25 @@ struct Trial {
 
 impl Drop for Trial {
     fn drop(&mut self) {
-        self.folder.discard_dry_run(&self.run).context("a trial's copy is left").unwrap_or_else(warn);
+        self.folder
+            .discard_dry_run(&self.run)
+            .context("a trial's copy is left")
+            .unwrap_or_else(warn);
     }
 }
 
 /// Writes the trial's page, removes its copy, and returns whether it passed.
 async fn finish(trials: Trials, receipt: Receipt, pages: Option<PathBuf>) -> Result<bool> {
     let trial = trials.lock().remove(receipt.run());
-    if let (Some(Trial { run, harness, folder }), Some(pages)) = (&trial, pages) {
+    if let (
+        Some(Trial {
+            run,
+            harness,
+            folder,
+        }),
+        Some(pages),
+    ) = (&trial, pages)
+    {
         let file = pages.join(format!("{run}.html"));
         write_page(&file, &render(harness, run, Some(folder)).await?).context(file.display())?;
     }

@@ -33,7 +33,9 @@ impl App {
             );
         }
         if self.is_dry(&records, &run).await? {
-            warn(format!("run {run} is a dry run that was not applied, so its changes are not here"));
+            warn(format!(
+                "run {run} is a dry run that was not applied, so its changes are not here"
+            ));
         }
         Ok(Some((run, work)))
     }
@@ -57,17 +59,28 @@ impl App {
         }
         let records = self.project.records()?;
         let runs = self.unverified_runs(&records, from).await?;
-        let new = inherited.iter().fold(new, |new, (_, work)| new.inherit(work));
+        let new = inherited
+            .iter()
+            .fold(new, |new, (_, work)| new.inherit(work));
         if runs.is_empty() {
             return Ok(new);
         }
-        let is_unconfined =
-            has_checks && self.project.shell().why_unconfined().is_some() && !self.is_allow_listed("run_command");
+        let is_unconfined = has_checks
+            && self.project.shell().why_unconfined().is_some()
+            && !self.is_allow_listed("run_command");
         let folder = self.project.folder()?;
         let now = folder.checkpoint().await.context("the workspace")?;
-        let files: HashMap<_, _> = folder.files_at(&now).await.context("the workspace")?.into_iter().collect();
-        let is_named =
-            |path: &str| accept.iter().any(|it| folder.root().join(path).starts_with(folder.root().join(it)));
+        let files: HashMap<_, _> = folder
+            .files_at(&now)
+            .await
+            .context("the workspace")?
+            .into_iter()
+            .collect();
+        let is_named = |path: &str| {
+            accept
+                .iter()
+                .any(|it| folder.root().join(path).starts_with(folder.root().join(it)))
+        };
         let mut accepted = Vec::new();
         for (index, run) in runs.iter().enumerate() {
             let journal = records.journal(run).await?;
@@ -77,15 +90,30 @@ impl App {
             if let Some(before) = state_before_unrecorded_changes(&journal).filter(|_| index == 0) {
                 changes.extend(folder.changes(before, &now).await.unwrap_or_default());
             }
-            changes.retain(|it| !it.is_folder() && files.get(&it.path) == it.after.as_ref() && !accepted.contains(it));
+            changes.retain(|it| {
+                !it.is_folder()
+                    && files.get(&it.path) == it.after.as_ref()
+                    && !accepted.contains(it)
+            });
             accepted.extend(changes.extract_if(.., |change| is_named(&change.path)));
             let mut criteria = records.start_of(run).await?.contract.done_when.clone();
             // Inherited work is one piece of work, so the new contract's protections apply to the earlier runs too.
-            criteria.extend(contract.done_when.iter().filter(|_| from.is_some()).cloned());
+            criteria.extend(
+                contract
+                    .done_when
+                    .iter()
+                    .filter(|_| from.is_some())
+                    .cloned(),
+            );
             let problem = if is_unconfined {
                 "files changed. There is no sandbox, so a new run's checks could run its code without approval"
             } else {
-                let forbidden = harness_verify::forbidden_changes(&folder, &changes, &criteria, &contract.done_when);
+                let forbidden = harness_verify::forbidden_changes(
+                    &folder,
+                    &changes,
+                    &criteria,
+                    &contract.done_when,
+                );
                 changes = forbidden.await.context("the workspace")?;
                 "protected files or existing tests changed. A new run would take them for the originals"
             };
@@ -100,11 +128,19 @@ impl App {
                 );
             }
         }
-        Ok(if accepted.is_empty() { new } else { new.note(ACCEPTED, json!(accepted)) })
+        Ok(if accepted.is_empty() {
+            new
+        } else {
+            new.note(ACCEPTED, json!(accepted))
+        })
     }
 
     /// The real runs since the last verified one, the latest first, and the `inherited` one unless it is verified.
-    async fn unverified_runs(&self, records: &Harness, inherited: Option<&RunId>) -> Result<Vec<RunId>> {
+    async fn unverified_runs(
+        &self,
+        records: &Harness,
+        inherited: Option<&RunId>,
+    ) -> Result<Vec<RunId>> {
         let mut runs = Vec::new();
         for summary in top_level(records, Query::default()).await? {
             if self.is_dry(records, &summary.run).await? {
@@ -126,7 +162,9 @@ impl App {
 
 fn accepted_in(record: &Record) -> Vec<Change> {
     match &record.event {
-        Event::Noted { key, value } if key == ACCEPTED => Vec::deserialize(value).unwrap_or_default(),
+        Event::Noted { key, value } if key == ACCEPTED => {
+            Vec::deserialize(value).unwrap_or_default()
+        }
         _ => Vec::new(),
     }
 }
@@ -136,8 +174,12 @@ fn state_before_unrecorded_changes(journal: &[Record]) -> Option<&Checkpoint> {
     let mut has_begun = false;
     for record in journal.iter().rev() {
         match &record.event {
-            Event::Observed(last) | Event::Changed { to: last, .. } => return has_begun.then_some(last),
-            Event::CallStarted { risk: Risk::Read, .. } => {}
+            Event::Observed(last) | Event::Changed { to: last, .. } => {
+                return has_begun.then_some(last);
+            }
+            Event::CallStarted {
+                risk: Risk::Read, ..
+            } => {}
             Event::CallStarted { .. } | Event::CheckStarted(_) => has_begun = true,
             _ => {}
         }

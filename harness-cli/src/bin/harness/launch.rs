@@ -27,14 +27,31 @@ pub struct Launch {
 
 impl Launch {
     /// Changes the project's settings to those for this run. A new run has an empty journal.
-    pub fn resolve(project: &mut Project, flags: &RunFlags, task: Option<PathBuf>, journal: &[Record]) -> Result<Self> {
+    pub fn resolve(
+        project: &mut Project,
+        flags: &RunFlags,
+        task: Option<PathBuf>,
+        journal: &[Record],
+    ) -> Result<Self> {
         let in_file = project.limits();
         let last = journal.iter().rev().find_map(|record| match &record.event {
             Event::Noted { key, value } if key == NOTE => Self::deserialize(value).ok(),
             _ => None,
         });
-        let last = last.unwrap_or(Self { model: ModelFlags::default(), in_file, task: None });
-        let in_project = |file: PathBuf| Some(file.canonicalize().ok()?.strip_prefix(project.root()).ok()?.to_owned());
+        let last = last.unwrap_or(Self {
+            model: ModelFlags::default(),
+            in_file,
+            task: None,
+        });
+        let in_project = |file: PathBuf| {
+            Some(
+                file.canonicalize()
+                    .ok()?
+                    .strip_prefix(project.root())
+                    .ok()?
+                    .to_owned(),
+            )
+        };
         let task = task.and_then(in_project).or(last.task);
         let had = journal.iter().rev().find_map(|record| match &record.event {
             Event::Started(start) => Some(&start.terms),
@@ -46,8 +63,14 @@ impl Launch {
         settings.sandbox.protect.extend(task.clone());
         // A run that goes on stays where it began, dry or real.
         settings.dry_run &= journal.is_empty();
-        let limits = settings.limits.edited_since(last.in_file[0], Limits::default()).over(had[0]);
-        let totals = settings.total_limits.edited_since(last.in_file[1], Limits::none()).over(had[1]);
+        let limits = settings
+            .limits
+            .edited_since(last.in_file[0], Limits::default())
+            .over(had[0]);
+        let totals = settings
+            .total_limits
+            .edited_since(last.in_file[1], Limits::none())
+            .over(had[1]);
         settings.limits = flags.limits.over(limits).into();
         settings.total_limits = totals.into();
 
@@ -57,12 +80,18 @@ impl Launch {
             model.base_url = model.base_url.or(last.model.base_url);
         }
         model.apply(project)?;
-        Ok(Self { model, in_file, task })
+        Ok(Self {
+            model,
+            in_file,
+            task,
+        })
     }
 
     /// Gives `run` the resolved limits, and this note for next time.
     pub fn attach(&self, project: &Project, run: Run) -> Run {
         let [limits, totals] = project.limits();
-        run.limits(limits).total_limits(totals).note(NOTE, json!(self))
+        run.limits(limits)
+            .total_limits(totals)
+            .note(NOTE, json!(self))
     }
 }

@@ -45,7 +45,11 @@ struct App {
 impl App {
     /// Masks the declared secrets and those in the workspace's files, in text that is to be stored or sent.
     async fn mask(&self, text: &str) -> Result<String> {
-        self.project.records()?.mask_in(&self.project.folder()?, text).await.context("the workspace")
+        self.project
+            .records()?
+            .mask_in(&self.project.folder()?, text)
+            .await
+            .context("the workspace")
     }
 }
 
@@ -107,5 +111,7 @@ async fn dispatch(command: Command, console: Console) -> Result<u8> {
 
 /// An environment variable that is set and not blank.
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }

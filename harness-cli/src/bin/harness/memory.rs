@@ -41,10 +41,20 @@ impl App {
         let Some(memory) = self.project.memory().await? else {
             bail!("`memory` is off; add `memory: true` to harness.yaml")
         };
-        let did = |key: &str, number| self.console.result(json!({key: number}), format!("Note #{number} is {key}."));
+        let did = |key: &str, number| {
+            self.console
+                .result(json!({key: number}), format!("Note #{number} is {key}."))
+        };
         match step {
-            None => self.console.list(&memory.notes().await?, "There are no notes."),
-            Some(Step::Add { text, because, lesson, pin }) => {
+            None => self
+                .console
+                .list(&memory.notes().await?, "There are no notes."),
+            Some(Step::Add {
+                text,
+                because,
+                lesson,
+                pin,
+            }) => {
                 let text = self.mask(&text).await?;
                 let note = match because {
                     Some(reason) => Note::decision(text, self.mask(&reason).await?),
@@ -52,10 +62,15 @@ impl App {
                     None => Note::fact(text),
                 };
                 let before = memory.notes().await?;
-                let note = memory.remember(if pin { note.pinned() } else { note }).await?;
-                let kept: std::collections::HashSet<_> = memory.notes().await?.iter().map(|note| note.id).collect();
+                let note = memory
+                    .remember(if pin { note.pinned() } else { note })
+                    .await?;
+                let kept: std::collections::HashSet<_> =
+                    memory.notes().await?.iter().map(|note| note.id).collect();
                 for evicted in before.iter().filter(|old| !kept.contains(&old.id)) {
-                    warn(format!("the memory is at its `cap`, so this made room: {evicted}"));
+                    warn(format!(
+                        "the memory is at its `cap`, so this made room: {evicted}"
+                    ));
                 }
                 self.console.show(note)
             }
@@ -70,9 +85,18 @@ impl App {
                 }?;
                 self.console.list(&notes, "No note matches.")
             }
-            Some(Step::Pin { number }) => memory.pin(number, true).await.and_then(|()| did("pinned", number)),
-            Some(Step::Unpin { number }) => memory.pin(number, false).await.and_then(|()| did("unpinned", number)),
-            Some(Step::Forget { number }) => memory.forget(number).await.and_then(|()| did("forgotten", number)),
+            Some(Step::Pin { number }) => memory
+                .pin(number, true)
+                .await
+                .and_then(|()| did("pinned", number)),
+            Some(Step::Unpin { number }) => memory
+                .pin(number, false)
+                .await
+                .and_then(|()| did("unpinned", number)),
+            Some(Step::Forget { number }) => memory
+                .forget(number)
+                .await
+                .and_then(|()| did("forgotten", number)),
         }
     }
 }

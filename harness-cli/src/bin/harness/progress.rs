@@ -33,13 +33,26 @@ pub struct Progress<'a> {
 impl<'a> Progress<'a> {
     /// Progress for a run that has already spent this much.
     pub fn new(console: &'a Console, spent: Spent) -> Self {
-        let terminal = stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+        let terminal =
+            stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         let live = terminal && !console.quiet;
-        Self { console, live, spent, since: Instant::now(), words: String::new(), doing: "", failure: String::new() }
+        Self {
+            console,
+            live,
+            spent,
+            since: Instant::now(),
+            words: String::new(),
+            doing: "",
+            failure: String::new(),
+        }
     }
 
     /// Shows the run until it returns. An interrupt cancels it, which leaves it resumable.
-    pub async fn follow(mut self, mut run: RunHandle, interrupt: &CancellationToken) -> Result<Receipt> {
+    pub async fn follow(
+        mut self,
+        mut run: RunHandle,
+        interrupt: &CancellationToken,
+    ) -> Result<Receipt> {
         let mut ticks = tokio::time::interval(Duration::from_millis(100));
         let mut cancelled = false;
         loop {
@@ -83,17 +96,26 @@ impl<'a> Progress<'a> {
             }
             Live::Failed { reason, .. } => {
                 self.words.clear();
-                let why = if reason == self.failure { "the same again".into() } else { one_line(&reason, 300) };
+                let why = if reason == self.failure {
+                    "the same again".into()
+                } else {
+                    one_line(&reason, 300)
+                };
                 self.line(&format!("! {why}"));
                 self.failure = reason;
             }
             Live::Call(call) => self.line(&call_line(&call)),
             Live::Result(end) if end.failure.is_some() => {
-                self.line(&one_line(&format!("✗ {}: {}", end.tool, end.content.text), 2 * WIDTH));
+                self.line(&one_line(
+                    &format!("✗ {}: {}", end.tool, end.content.text),
+                    2 * WIDTH,
+                ));
             }
             Live::Verdict(evidence) => self.line(&verdict_line(&evidence)),
             Live::AnswerVoided => self.line("! The model's answer was not accepted."),
-            Live::FreshStart => self.line("! Starting afresh: the changes of this attempt are undone."),
+            Live::FreshStart => {
+                self.line("! Starting afresh: the changes of this attempt are undone.")
+            }
             _ => {}
         }
     }
@@ -121,20 +143,46 @@ impl<'a> Progress<'a> {
         if !self.live {
             return;
         }
-        let Spent { steps, tokens, cost, time_ms, .. } = self.spent;
-        let cost = if cost > Money::ZERO { format!(" · {cost}") } else { String::new() };
+        let Spent {
+            steps,
+            tokens,
+            cost,
+            time_ms,
+            ..
+        } = self.spent;
+        let cost = if cost > Money::ZERO {
+            format!(" · {cost}")
+        } else {
+            String::new()
+        };
         let seconds = time_ms / 1000 + self.since.elapsed().as_secs();
-        let latest = &self.words[self.words.ceil_char_boundary(self.words.len().saturating_sub(40))..];
-        let doing = one_line(if latest.is_empty() { self.doing } else { latest }, 40);
+        let latest = &self.words[self
+            .words
+            .ceil_char_boundary(self.words.len().saturating_sub(40))..];
+        let doing = one_line(
+            if latest.is_empty() {
+                self.doing
+            } else {
+                latest
+            },
+            40,
+        );
         // With wrapping off, the line can be cleared whatever the terminal's width.
-        write_err(&format!("{CLEAR_LINE}\x1b[?7l[step {steps} · {tokens} tokens{cost} · {seconds}s] {doing}\x1b[?7h"));
+        write_err(&format!(
+            "{CLEAR_LINE}\x1b[?7l[step {steps} · {tokens} tokens{cost} · {seconds}s] {doing}\x1b[?7h"
+        ));
     }
 }
 
 fn call_line(call: &Call) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let subject = ["command", "pattern", "path", "url"].into_iter().find_map(|key| arguments.get(key)?.as_str());
-    one_line(&format!("→ {} {}", call.name, subject.unwrap_or(&call.arguments)), WIDTH)
+    let subject = ["command", "pattern", "path", "url"]
+        .into_iter()
+        .find_map(|key| arguments.get(key)?.as_str());
+    one_line(
+        &format!("→ {} {}", call.name, subject.unwrap_or(&call.arguments)),
+        WIDTH,
+    )
 }
 
 fn verdict_line(evidence: &Evidence) -> String {
@@ -146,8 +194,14 @@ fn verdict_line(evidence: &Evidence) -> String {
         Outcome::Inconclusive | Outcome::Waiting => ("? undecided", 3),
     };
     let when = if at_start { " before any work" } else { "" };
-    let why = evidence.verdict.evidence.lines().take(lines).map(|line| format!("\n  | {}", one_line(line, WIDTH)));
-    let mut text = one_line(&format!("{mark}{when}: {}", evidence.name), WIDTH) + &why.collect::<String>();
+    let why = evidence
+        .verdict
+        .evidence
+        .lines()
+        .take(lines)
+        .map(|line| format!("\n  | {}", one_line(line, WIDTH)));
+    let mut text =
+        one_line(&format!("{mark}{when}: {}", evidence.name), WIDTH) + &why.collect::<String>();
     if at_start && outcome == Outcome::Inconclusive {
         text += "\n  The run cannot end verified while this check cannot decide.";
     }

@@ -12,7 +12,9 @@ pub async fn ask(request: Pending) -> Option<Answer> {
         tell(format!("\n{}", describe(&request)));
         loop {
             let line = read_line(choices(request.kind))?;
-            let (word, reason) = line.split_once(' ').unwrap_or((&line, "no reason was given"));
+            let (word, reason) = line
+                .split_once(' ')
+                .unwrap_or((&line, "no reason was given"));
             let answer = match (request.kind, line.to_lowercase().as_str()) {
                 (_, "l" | "later") => return None,
                 (_, "") => continue,
@@ -31,7 +33,9 @@ pub async fn ask(request: Pending) -> Option<Answer> {
                         continue;
                     }
                 },
-                _ if matches!(word.to_lowercase().trim_end_matches(','), "n" | "no") => Answer::reject(reason.trim()),
+                _ if matches!(word.to_lowercase().trim_end_matches(','), "n" | "no") => {
+                    Answer::reject(reason.trim())
+                }
                 _ => continue,
             };
             return Some(answer);
@@ -42,7 +46,9 @@ pub async fn ask(request: Pending) -> Option<Answer> {
 
 /// Whether the person says yes to `question`.
 pub async fn confirm(question: String) -> bool {
-    on_own_thread(move || Some(agrees(&question))).await.unwrap_or(false)
+    on_own_thread(move || Some(agrees(&question)))
+        .await
+        .unwrap_or(false)
 }
 
 /// A request with every line after its first marked, so that none can pass for the command's own output.
@@ -61,11 +67,14 @@ fn choices(need: Need) -> &'static str {
 
 fn agrees(question: &str) -> bool {
     tell(question);
-    read_line("[y]es or [n]o: ").is_some_and(|line| matches!(line.to_lowercase().as_str(), "y" | "yes"))
+    read_line("[y]es or [n]o: ")
+        .is_some_and(|line| matches!(line.to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// A read from the terminal cannot be cancelled, so it must not hold up the runtime when that ends.
-async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> Option<T> + Send + 'static) -> Option<T> {
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Option<T> + Send + 'static,
+) -> Option<T> {
     let (send, result) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || send.send(work()).ok());
     result.await.ok().flatten()
@@ -75,18 +84,30 @@ fn read_line(prompt: &str) -> Option<String> {
     // What was typed before the question was shown is no answer to it.
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
     write_err(prompt);
-    io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
+    io::stdin()
+        .lines()
+        .next()?
+        .ok()
+        .map(|line| line.trim().to_owned())
 }
 
 fn edit(arguments: &Value) -> io::Result<Value> {
     let mut file = tempfile::Builder::new().suffix(".json").tempfile()?;
     writeln!(file, "{arguments:#}")?;
-    let editor = ["VISUAL", "EDITOR"].into_iter().find_map(crate::variable).unwrap_or_else(|| "vi".into());
+    let editor = ["VISUAL", "EDITOR"]
+        .into_iter()
+        .find_map(crate::variable)
+        .unwrap_or_else(|| "vi".into());
     let mut command = std::process::Command::new("sh");
-    let status =
-        command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).stdout(io::stderr()).status()?;
+    let status = command
+        .args(["-c", &format!("{editor} \"$1\""), "sh"])
+        .arg(file.path())
+        .stdout(io::stderr())
+        .status()?;
     if !status.success() {
         return Err(io::Error::other(format!("`{editor}` ended with {status}")));
     }
-    Ok(serde_json::from_str(std::fs::read_to_string(file.path())?.trim_start_matches('\u{feff}'))?)
+    Ok(serde_json::from_str(
+        std::fs::read_to_string(file.path())?.trim_start_matches('\u{feff}'),
+    )?)
 }

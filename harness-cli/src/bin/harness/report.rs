@@ -30,11 +30,15 @@ impl App {
                 command("apply", "")
             ));
         } else if is_over && receipt.changed().iter().any(|changed| changed.undoable) {
-            self.console
-                .note(format!("To review the changes, or take them back:\n  {review}\n  {}", command("undo", "")));
+            self.console.note(format!(
+                "To review the changes, or take them back:\n  {review}\n  {}",
+                command("undo", "")
+            ));
         } else if is_over && is_undone(&harness.journal(receipt.run()).await?) {
-            self.console
-                .note(format!("This run was undone. To bring its files back:\n  {}", command("undo", "--redo")));
+            self.console.note(format!(
+                "This run was undone. To bring its files back:\n  {}",
+                command("undo", "--redo")
+            ));
         }
         let all_pass = !receipt.verified().is_empty() && receipt.not_verified().is_empty();
         let has_ended = matches!(receipt.status(), Status::Verified | Status::Unverified);
@@ -44,7 +48,10 @@ impl App {
                  Add one that fails until it is, such as a new test.",
             );
         }
-        receipt.waiting_for().iter().for_each(|request| tell(self.commands_to_answer(request)));
+        receipt
+            .waiting_for()
+            .iter()
+            .for_each(|request| tell(self.commands_to_answer(request)));
         self.next_step(receipt).into_iter().for_each(tell);
         Ok(0)
     }
@@ -54,19 +61,34 @@ impl App {
     }
 
     /// For a sub-agent's run, where to turn instead. It is answered, resumed and undone through the run at the top.
-    pub async fn redirect_to_parent(&self, harness: &Harness, run: &RunId) -> Result<Option<String>> {
-        let Some(mut top) = harness.start_of(run).await?.parent.clone() else { return Ok(None) };
-        while let Some(above) = harness.start_of(&top).await.ok().and_then(|start| start.parent.clone()) {
+    pub async fn redirect_to_parent(
+        &self,
+        harness: &Harness,
+        run: &RunId,
+    ) -> Result<Option<String>> {
+        let Some(mut top) = harness.start_of(run).await?.parent.clone() else {
+            return Ok(None);
+        };
+        while let Some(above) = harness
+            .start_of(&top)
+            .await
+            .ok()
+            .and_then(|start| start.parent.clone())
+        {
             top = above;
         }
         let show = self.console.command("show", &top, "");
-        Ok(Some(format!("run `{run}` is a sub-agent of run `{top}`; answer, resume or undo that one:\n  {show}")))
+        Ok(Some(format!(
+            "run `{run}` is a sub-agent of run `{top}`; answer, resume or undo that one:\n  {show}"
+        )))
     }
 
     /// The work stands whether or not it is logged, so a failure here does not change the exit code.
     pub async fn log(&self, receipt: &Receipt) {
         if let Err(why) = self.project.record(receipt).await {
-            warn(format!("the run is not in the change log, and closed no task: {why}"));
+            warn(format!(
+                "the run is not in the change log, and closed no task: {why}"
+            ));
         }
     }
 
@@ -91,7 +113,8 @@ impl App {
                 }
                 tell(format!(
                     "To tell the model more:\n  {}",
-                    self.console.command("send", receipt.run(), "'YOUR MESSAGE'")
+                    self.console
+                        .command("send", receipt.run(), "'YOUR MESSAGE'")
                 ));
                 flags = format!("--amend {TASK}");
                 "To go on under a contract that you have edited"
@@ -100,7 +123,10 @@ impl App {
             (Status::Running, _) => "If it was interrupted, to go on",
             _ => return None,
         };
-        Some(format!("{advice}:\n  {}", self.console.command("resume", receipt.run(), &flags)))
+        Some(format!(
+            "{advice}:\n  {}",
+            self.console.command("resume", receipt.run(), &flags)
+        ))
     }
 }
 
@@ -121,9 +147,13 @@ fn remedy(failure: ModelErrorKind) -> &'static str {
         ModelErrorKind::BadRequest | ModelErrorKind::BrokenStream => {
             "Check the model's `api`, `name` and `base_url`, which ends with a version such as /v1. Then, to go on"
         }
-        ModelErrorKind::Unreachable => "Check that the model's server is up, and its `base_url`. Then, to go on",
+        ModelErrorKind::Unreachable => {
+            "Check that the model's server is up, and its `base_url`. Then, to go on"
+        }
         ModelErrorKind::Authentication => "Check the model's key. Then, to go on",
-        ModelErrorKind::ContextOverflow => "Set the model's `context_window` to what it really has. Then, to go on",
+        ModelErrorKind::ContextOverflow => {
+            "Set the model's `context_window` to what it really has. Then, to go on"
+        }
         _ => "To go on",
     }
 }
@@ -133,9 +163,15 @@ fn doubled(limit: Limit, limits: Limits) -> Option<String> {
     let twice = |count: Option<u64>| count.map(|count| count.saturating_mul(2).max(1));
     Some(match limit {
         Limit::Steps => format!("--steps {}", twice(limits.steps)?),
-        Limit::Time => format!("--time {}", TimeSpan(limits.time?.0.saturating_mul(2).max(Duration::from_secs(1)))),
+        Limit::Time => format!(
+            "--time {}",
+            TimeSpan(limits.time?.0.saturating_mul(2).max(Duration::from_secs(1)))
+        ),
         Limit::Tokens => format!("--tokens {}", twice(limits.tokens)?),
-        Limit::Cost => format!("--cost {}", (limits.cost? + limits.cost?).as_dollars().max(0.01)),
+        Limit::Cost => format!(
+            "--cost {}",
+            (limits.cost? + limits.cost?).as_dollars().max(0.01)
+        ),
         Limit::Verifications => format!("--verifications {}", twice(limits.verifications)?),
         Limit::Destructive => format!("--destructive {}", twice(limits.destructive)?),
         _ => return None,

@@ -26,13 +26,38 @@ impl App {
         let mut query = Query::default();
         query.status = args.status;
         query.limit = args.limit;
-        let runs = if args.all { harness.runs(query).await? } else { top_level(&harness, query).await? };
-        let width = runs.iter().map(|run| run.run.as_str().chars().count()).fold(3, usize::max);
+        let runs = if args.all {
+            harness.runs(query).await?
+        } else {
+            top_level(&harness, query).await?
+        };
+        let width = runs
+            .iter()
+            .map(|run| run.run.as_str().chars().count())
+            .fold(3, usize::max);
         let mut table = format!("{:width$}  STATUS      UPDATED   OBJECTIVE", "RUN");
-        for RunSummary { run, status, updated, objective, .. } in &runs {
-            table += &format!("\n{run:width$}  {status:10}  {:8}  {}", age(*updated), one_line(objective, 60));
+        for RunSummary {
+            run,
+            status,
+            updated,
+            objective,
+            ..
+        } in &runs
+        {
+            table += &format!(
+                "\n{run:width$}  {status:10}  {:8}  {}",
+                age(*updated),
+                one_line(objective, 60)
+            );
         }
-        self.console.result(&runs, if runs.is_empty() { "There are no runs." } else { &table })
+        self.console.result(
+            &runs,
+            if runs.is_empty() {
+                "There are no runs."
+            } else {
+                &table
+            },
+        )
     }
 
     /// A harness that needs no model, and the run with this id, or else the only one whose id starts with it.
@@ -58,7 +83,11 @@ impl App {
             [] if id == "last" => bail!("there are no runs in {}", self.project.root().display()),
             [] => Err(Error::NotFound(id.into())),
             [only] => Ok((harness, only.into())),
-            _ => bail!("{} runs start with `{id}`, such as {}; give more of the id", runs.len(), ids.join(", ")),
+            _ => bail!(
+                "{} runs start with `{id}`, such as {}; give more of the id",
+                runs.len(),
+                ids.join(", ")
+            ),
         }
     }
 }
@@ -81,9 +110,14 @@ pub async fn top_level(harness: &Harness, mut query: Query) -> Result<Vec<RunSum
 }
 
 fn age(at: u64) -> String {
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let now = std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs();
     let seconds = now.saturating_sub(at / 1000);
     let mut units = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter();
-    let (length, unit) = units.find(|(length, _)| seconds >= *length).unwrap_or((1, 's'));
+    let (length, unit) = units
+        .find(|(length, _)| seconds >= *length)
+        .unwrap_or((1, 's'));
     format!("{}{unit} ago", seconds / length)
 }

@@ -29,29 +29,54 @@ impl App {
             None => {
                 let mut listed = tasks.list().await?;
                 listed.retain(|task| all || !matches!(task.state, TaskState::Done(_)));
-                let none = if all { "There are no tasks." } else { "There are no unfinished tasks." };
+                let none = if all {
+                    "There are no tasks."
+                } else {
+                    "There are no unfinished tasks."
+                };
                 self.console.list(&listed, none)
             }
             Some(Step::Add(args)) => self.add_task(&tasks, self.contract(args, None)?).await,
             Some(Step::Log { limit }) => {
                 let log = tasks.log(limit).await?;
-                let rows: String = log.iter().map(|entry| format!("{entry} (run {})\n", entry.run)).collect();
-                self.console.result(&log, if log.is_empty() { "The change log is empty." } else { &rows })
+                let rows: String = log
+                    .iter()
+                    .map(|entry| format!("{entry} (run {})\n", entry.run))
+                    .collect();
+                self.console.result(
+                    &log,
+                    if log.is_empty() {
+                        "The change log is empty."
+                    } else {
+                        &rows
+                    },
+                )
             }
             Some(Step::Release { number }) => {
-                let task = tasks.list().await?.into_iter().find(|task| task.id == number);
+                let task = tasks
+                    .list()
+                    .await?
+                    .into_iter()
+                    .find(|task| task.id == number);
                 let Some(TaskState::Claimed(run)) = task.map(|task| task.state) else {
                     bail!("no run holds a task #{number}");
                 };
                 // A run that is still at work keeps its task, or two would do it at once.
                 let _lease = self.project.store()?.claim(&run).await?;
                 let released = tasks.release(&run).await?;
-                self.console
-                    .result(&released, released.as_ref().map_or("It was settled meanwhile.".into(), Task::to_string))
+                self.console.result(
+                    &released,
+                    released
+                        .as_ref()
+                        .map_or("It was settled meanwhile.".into(), Task::to_string),
+                )
             }
             Some(Step::Remove { number }) => {
                 tasks.remove(number).await?;
-                self.console.result(json!({"removed": number}), format!("Removed task #{number}."))
+                self.console.result(
+                    json!({"removed": number}),
+                    format!("Removed task #{number}."),
+                )
             }
         }
     }
@@ -60,13 +85,26 @@ impl App {
         // A contract that cannot start would stand in the way of every later task.
         self.project.for_replay().await?.build()?.check(&contract)?;
         let before = tasks.list().await?;
-        let task = tasks.add(Contract::from_json(&self.mask(&json!(contract).to_string()).await?)?).await?;
+        let task = tasks
+            .add(Contract::from_json(
+                &self.mask(&json!(contract).to_string()).await?,
+            )?)
+            .await?;
         let is_new = before.iter().all(|known| known.id != task.id);
         if is_new && task.contract.done_when.is_empty() {
-            warn("only a verified run closes a task, and this one has no check; run it with --claim and --check");
+            warn(
+                "only a verified run closes a task, and this one has no check; run it with --claim and --check",
+            );
         }
-        let lead = if is_new { "Added" } else { "Nothing was added, since this has the same objective:" };
-        self.console.result(json!({"added": is_new, "task": task}), format!("{lead} {task}"))
+        let lead = if is_new {
+            "Added"
+        } else {
+            "Nothing was added, since this has the same objective:"
+        };
+        self.console.result(
+            json!({"added": is_new, "task": task}),
+            format!("{lead} {task}"),
+        )
     }
 
     /// Gives `run` the task with this number, or else the next.
@@ -84,7 +122,9 @@ impl App {
     }
 
     fn task_list(&self) -> Result<Tasks> {
-        self.project.tasks()?.ok_or(Error::Invalid("`tasks` is off; add `tasks: true` to harness.yaml".into()))
+        self.project.tasks()?.ok_or(Error::Invalid(
+            "`tasks` is off; add `tasks: true` to harness.yaml".into(),
+        ))
     }
 }
 

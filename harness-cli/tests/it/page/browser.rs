@@ -22,10 +22,22 @@ fn wait<T>(work: impl Future<Output = T>) -> T {
 
 impl Browser {
     fn start() -> Self {
-        let (pipe, folder) = (DevTools::start(None, &[]).unwrap(), tempfile::tempdir().unwrap());
-        let mut browser = Self { pipe, requests: Vec::new(), complaints: Vec::new(), folder };
-        let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        let attached = browser.call("Target.attachToTarget", json!({"targetId": tab, "flatten": true}));
+        let (pipe, folder) = (
+            DevTools::start(None, &[]).unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
+        let mut browser = Self {
+            pipe,
+            requests: Vec::new(),
+            complaints: Vec::new(),
+            folder,
+        };
+        let tab =
+            browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let attached = browser.call(
+            "Target.attachToTarget",
+            json!({"targetId": tab, "flatten": true}),
+        );
         browser.pipe.session = attached["sessionId"].as_str().map(String::from);
         browser.call("Emulation.setScrollbarsHidden", json!({"hidden": true}));
         for domain in ["Page", "Network", "Log"] {
@@ -37,8 +49,13 @@ impl Browser {
     fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             let message = wait(self.pipe.receive()).unwrap();
-            self.requests.extend(message["params"]["request"]["url"].as_str().map(String::from));
-            self.complaints.extend(message["params"].get("entry").cloned());
+            self.requests.extend(
+                message["params"]["request"]["url"]
+                    .as_str()
+                    .map(String::from),
+            );
+            self.complaints
+                .extend(message["params"].get("entry").cloned());
             if wanted(&message) {
                 return message;
             }
@@ -48,11 +65,17 @@ impl Browser {
     fn call(&mut self, method: &str, params: Value) -> Value {
         let id = wait(self.pipe.send(method, params)).unwrap();
         let reply = self.until(|message| message["id"] == id);
-        reply.get("result").unwrap_or_else(|| panic!("{reply}")).clone()
+        reply
+            .get("result")
+            .unwrap_or_else(|| panic!("{reply}"))
+            .clone()
     }
 
     fn eval(&mut self, script: &str) -> Value {
-        let mut reply = self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}));
+        let mut reply = self.call(
+            "Runtime.evaluate",
+            json!({"expression": script, "returnByValue": true}),
+        );
         assert!(reply.get("exceptionDetails").is_none(), "{reply}");
         reply["result"]["value"].take()
     }
@@ -60,13 +83,17 @@ impl Browser {
     fn open(&mut self, html: &str, width: u32, scheme: &str) {
         let file = self.folder.path().join("page.html");
         std::fs::write(&file, html).unwrap();
-        let screen = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 600});
+        let screen =
+            json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 600});
         self.call("Emulation.setDeviceMetricsOverride", screen);
         self.call(
             "Emulation.setEmulatedMedia",
             json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
         );
-        self.call("Page.navigate", json!({"url": format!("file://{}", file.display())}));
+        self.call(
+            "Page.navigate",
+            json!({"url": format!("file://{}", file.display())}),
+        );
         self.until(|message| message["method"] == "Page.loadEventFired");
         assert_eq!(self.eval("innerWidth"), width);
     }
@@ -87,7 +114,10 @@ impl Browser {
     fn screenshot(&mut self, name: &str) -> Image {
         let clip = self
             .eval("({x: 0, y: 0, width: innerWidth, height: Math.min(document.body.offsetHeight, 3000), scale: 1})");
-        let shot = self.call("Page.captureScreenshot", json!({"clip": clip, "captureBeyondViewport": true}));
+        let shot = self.call(
+            "Page.captureScreenshot",
+            json!({"clip": clip, "captureBeyondViewport": true}),
+        );
         let base64 = shot["data"].as_str().unwrap();
         if let Some(folder) = std::env::var_os("SCREENSHOTS") {
             let png = data_encoding::BASE64.decode(base64.as_bytes()).unwrap();
@@ -115,7 +145,10 @@ async fn the_page_works_offline_at_both_widths_in_light_and_dark() {
         for (scheme, background) in [("light", "rgb(246, 247, 249)"), ("dark", "rgb(15, 18, 24)")] {
             browser.open(&html, width, scheme);
             browser.screenshot(&format!("{width}-{scheme}"));
-            assert_eq!(browser.eval("getComputedStyle(document.body).backgroundColor"), background);
+            assert_eq!(
+                browser.eval("getComputedStyle(document.body).backgroundColor"),
+                background
+            );
             assert_eq!(browser.eval("document.images[0].naturalWidth"), 260);
             let shows_failure = "document.querySelector('#step-4').innerText.includes('told:')";
             assert_eq!(browser.eval(shows_failure), false);
@@ -127,7 +160,10 @@ async fn the_page_works_offline_at_both_widths_in_light_and_dark() {
         }
     }
     assert!(
-        browser.requests.iter().all(|url| url.ends_with("page.html") || url.starts_with("data:")),
+        browser
+            .requests
+            .iter()
+            .all(|url| url.ends_with("page.html") || url.starts_with("data:")),
         "{:?}",
         browser.requests
     );
@@ -141,11 +177,18 @@ async fn markup_stays_text_and_the_policy_would_stop_any_that_did_not() {
     browser.open(&html, 360, "light");
     browser.eval(UNFOLD);
     browser.screenshot("hostile");
-    assert_eq!(browser.eval("document.querySelectorAll('#injected, script').length"), 0);
-    assert_eq!(browser.eval("document.body.innerText.includes('<b id=injected>x</b>')"), true);
+    assert_eq!(
+        browser.eval("document.querySelectorAll('#injected, script').length"),
+        0
+    );
+    assert_eq!(
+        browser.eval("document.body.innerText.includes('<b id=injected>x</b>')"),
+        true
+    );
     assert_eq!(browser.eval(FITS), true);
 
-    let slipped_in = "<script>document.title = 'ran'</script><style>h1 { display: none }</style></main>";
+    let slipped_in =
+        "<script>document.title = 'ran'</script><style>h1 { display: none }</style></main>";
     browser.open(&html.replace("</main>", slipped_in), 360, "light");
     assert_eq!(
         browser.eval("[document.title == 'ran', document.querySelector('h1').checkVisibility()]"),
@@ -159,14 +202,22 @@ async fn a_run_of_2000_steps_opens() {
     let (mut browser, html) = (Browser::start(), super::long(2000).await);
     for width in [1200, 360] {
         browser.open(&html, width, "light");
-        let loaded = browser.eval("Math.round(performance.getEntriesByType('navigation')[0].loadEventStart)");
-        println!("{} bytes, loaded in {loaded} ms at {width} pixels", html.len());
+        let loaded = browser
+            .eval("Math.round(performance.getEntriesByType('navigation')[0].loadEventStart)");
+        println!(
+            "{} bytes, loaded in {loaded} ms at {width} pixels",
+            html.len()
+        );
         browser.screenshot(&format!("long-{width}"));
-        let visible = "[...document.querySelectorAll('.step')].filter(it => it.checkVisibility()).length";
+        let visible =
+            "[...document.querySelectorAll('.step')].filter(it => it.checkVisibility()).length";
         assert_eq!(browser.eval(visible), 0);
         browser.click(".group:last-child summary");
         assert_eq!(browser.eval(visible), 50);
         browser.eval("document.querySelectorAll('.group').forEach(it => it.open = true)");
-        assert_eq!((browser.eval(visible), browser.eval(FITS)), (json!(2001), json!(true)));
+        assert_eq!(
+            (browser.eval(visible), browser.eval(FITS)),
+            (json!(2001), json!(true))
+        );
     }
 }

@@ -10,8 +10,8 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Answer, Approver, Backoff, Error, Limits, Masking, Model, Pending, Policy, Prompt, RetryPolicy, RunId, StateStore,
-    Strategy, Tool, Tracer, Verifier,
+    Answer, Approver, Backoff, Error, Limits, Masking, Model, Pending, Policy, Prompt, RetryPolicy,
+    RunId, StateStore, Strategy, Tool, Tracer, Verifier,
     approval::{Need, UNATTENDED},
     compaction::{Compaction, Compactor},
     engine::parts::Extensions,
@@ -121,8 +121,15 @@ impl Builder {
     }
 
     /// Registers a set of verifiers, each with its kind.
-    pub fn verifiers(mut self, verifiers: impl IntoIterator<Item = (impl Into<String>, Arc<dyn Verifier>)>) -> Self {
-        self.verifiers.extend(verifiers.into_iter().map(|(kind, verifier)| (kind.into(), verifier)));
+    pub fn verifiers(
+        mut self,
+        verifiers: impl IntoIterator<Item = (impl Into<String>, Arc<dyn Verifier>)>,
+    ) -> Self {
+        self.verifiers.extend(
+            verifiers
+                .into_iter()
+                .map(|(kind, verifier)| (kind.into(), verifier)),
+        );
         self
     }
 
@@ -161,8 +168,13 @@ impl Builder {
     /// A review or an unknown outcome asks for no permission, and a no would be a lie, so those still wait.
     pub fn unattended(self) -> Self {
         self.approver(|request: Pending| async move {
-            let refusal = Answer::reject("this run is unattended, so nobody can approve or answer anything");
-            matches!(request.kind, Need::Approval | Need::Question | Need::Consent).then(|| refusal.by(UNATTENDED))
+            let refusal =
+                Answer::reject("this run is unattended, so nobody can approve or answer anything");
+            matches!(
+                request.kind,
+                Need::Approval | Need::Question | Need::Consent
+            )
+            .then(|| refusal.by(UNATTENDED))
         })
     }
 
@@ -191,7 +203,9 @@ impl Builder {
         open: impl Fn(&RunId, C) -> std::io::Result<W> + Send + Sync + 'static,
     ) -> Self {
         self.ext.workspaces = Some(Arc::new(move |run, caller| {
-            Ok(Arc::new(open(run, crate::context::caller(caller)?).map_err(Error::workspace)?))
+            Ok(Arc::new(
+                open(run, crate::context::caller(caller)?).map_err(Error::workspace)?,
+            ))
         }));
         self
     }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::Builder;
-use crate::{BoxError, Context, Guard, Masking, Model, RequestOptions, RetryPolicy, Strategy, Tool, tool::ToolSet};
+use crate::{
+    BoxError, Context, Guard, Masking, Model, RequestOptions, RetryPolicy, Strategy, Tool,
+    tool::ToolSet,
+};
 
 impl Builder {
     /// Adds a strategy. It is asked after those added earlier, and before the default ones.
@@ -54,10 +57,16 @@ impl Builder {
 
     /// Adds a tool that is on offer only at the steps where `condition` holds, such as for some callers.
     /// At any other step, a call to it is refused.
-    pub fn tool_if(self, tool: impl Tool, condition: impl Fn(&Context) -> bool + Send + Sync + 'static) -> Self {
+    pub fn tool_if(
+        self,
+        tool: impl Tool,
+        condition: impl Fn(&Context) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let name = tool.spec().name;
         self.tool(tool).request_hook(move |request, cx| {
-            request.hidden_tools.extend((!condition(cx)).then(|| name.to_string()));
+            request
+                .hidden_tools
+                .extend((!condition(cx)).then(|| name.to_string()));
             Ok(())
         })
     }

@@ -14,10 +14,22 @@ use crate::{
 impl State {
     pub(super) fn apply_to_calls(&mut self, event: &Event) {
         match *event {
-            Event::CallStarted { call, risk, repeatable, destructive, undo } => {
-                let Some(slot) = self.calls.get_mut(call) else { return };
+            Event::CallStarted {
+                call,
+                risk,
+                repeatable,
+                destructive,
+                undo,
+            } => {
+                let Some(slot) = self.calls.get_mut(call) else {
+                    return;
+                };
                 let read = risk == Risk::Read;
-                slot.progress = Progress::Unknown { repeatable: repeatable || read, read, cause: Interruption::Crash };
+                slot.progress = Progress::Unknown {
+                    repeatable: repeatable || read,
+                    read,
+                    cause: Interruption::Crash,
+                };
                 slot.starts += 1;
                 let first = u64::from(slot.starts == 1);
                 self.ledger.spend(|spent| {
@@ -31,24 +43,37 @@ impl State {
                 }
             }
             Event::CallInterrupted { call, cause: why } => {
-                let Some(slot) = self.calls.get_mut(call) else { return };
+                let Some(slot) = self.calls.get_mut(call) else {
+                    return;
+                };
                 slot.timeouts += u32::from(why == Interruption::Timeout);
                 if let Progress::Unknown { cause, .. } = &mut slot.progress {
                     *cause = why;
                 }
             }
             Event::CallRetried { call, effect, .. } => {
-                let Some(slot) = self.calls.get_mut(call) else { return };
+                let Some(slot) = self.calls.get_mut(call) else {
+                    return;
+                };
                 slot.progress = Progress::Ready;
                 slot.retries += 1;
                 slot.maybe_done |= effect != Effect::None;
-                let doubt = if slot.maybe_done { Effect::Possible } else { Effect::None };
-                self.effects.set_effect(call, slot.acted.as_ref().map_or(doubt, |acted| acted.0));
+                let doubt = if slot.maybe_done {
+                    Effect::Possible
+                } else {
+                    Effect::None
+                };
+                self.effects
+                    .set_effect(call, slot.acted.as_ref().map_or(doubt, |acted| acted.0));
             }
             Event::CallReturned { call, ref output } => {
-                let Some(slot) = self.calls.get_mut(call) else { return };
+                let Some(slot) = self.calls.get_mut(call) else {
+                    return;
+                };
                 slot.progress = Progress::Returned(output.clone());
-                let Some(entry) = self.effects.set_effect(call, Effect::Happened) else { return };
+                let Some(entry) = self.effects.set_effect(call, Effect::Happened) else {
+                    return;
+                };
                 if !output.kept.is_null() {
                     entry.kept = output.kept.clone();
                 }
@@ -60,9 +85,19 @@ impl State {
             }
             Event::CallFinished(ref end) => self.finish_call(end),
             Event::NestedCalls { call, ref calls } => {
-                self.calls.get_mut(call).into_iter().for_each(|slot| slot.nested = Some(calls.clone()));
+                self.calls
+                    .get_mut(call)
+                    .into_iter()
+                    .for_each(|slot| slot.nested = Some(calls.clone()));
             }
-            Event::Asked { ref request, check, hook, ref acted, key, ref saved } => {
+            Event::Asked {
+                ref request,
+                check,
+                hook,
+                ref acted,
+                key,
+                ref saved,
+            } => {
                 self.asked = request.id.0;
                 if let Some(index) = check {
                     self.gate.wait(index, request, key);
@@ -78,8 +113,11 @@ impl State {
 
     /// A tool that asks has had no effect yet, unless it says so.
     fn note_effect_so_far(&mut self, request: &Arc<Pending>) {
-        let Some(slot) = request.call.and_then(|call| self.calls.get(call)) else { return };
-        let is_tools_own = !matches!(request.kind, Need::Approval | Need::Outcome) && request.origin.is_none();
+        let Some(slot) = request.call.and_then(|call| self.calls.get(call)) else {
+            return;
+        };
+        let is_tools_own =
+            !matches!(request.kind, Need::Approval | Need::Outcome) && request.origin.is_none();
         if let Some((effect, kept)) = slot.acted.as_deref() {
             if let Some(entry) = self.effects.set_effect(slot.call().id, *effect) {
                 entry.kept = kept.clone();
@@ -99,10 +137,15 @@ impl State {
 
     fn finish_call(&mut self, end: &CallEnd) {
         self.effects.finish(end);
-        self.history.whole_results.extend(end.whole.clone().map(|whole| (end.call, whole)));
+        self.history
+            .whole_results
+            .extend(end.whole.clone().map(|whole| (end.call, whole)));
         self.reveal(&end.reveals);
         if self.calls.finish(end) {
-            self.calls.results().for_each(|result| self.history.push(Message::Tool(result.clone()), Role::Plain));
+            self.calls.results().for_each(|result| {
+                self.history
+                    .push(Message::Tool(result.clone()), Role::Plain)
+            });
         }
     }
 }

@@ -18,7 +18,10 @@ use crate::{
 impl State {
     /// Takes in the next record.
     pub(crate) fn apply(&mut self, record: &Record) {
-        let idle = matches!(record.event, Event::Started(_) | Event::Resumed { .. } | Event::Forked { .. });
+        let idle = matches!(
+            record.event,
+            Event::Started(_) | Event::Resumed { .. } | Event::Forked { .. }
+        );
         if !idle && self.status == Status::Running {
             let worked = record.at.saturating_sub(self.at);
             self.ledger.spend(|spent| spent.time_ms += worked);
@@ -47,11 +50,16 @@ impl State {
             Event::Reopened => {
                 // Failing evidence is kept, so that a higher limit buys a repair and not another look.
                 let stop = self.stop.take();
-                if !matches!(stop, Some(Stop::Limit(Limit::Verifications) | Stop::Blocked(_))) {
+                if !matches!(
+                    stop,
+                    Some(Stop::Limit(Limit::Verifications) | Stop::Blocked(_))
+                ) {
                     self.gate.new_round();
                 }
             }
-            Event::Forked { run, nonce, since, .. } => {
+            Event::Forked {
+                run, nonce, since, ..
+            } => {
                 self.run = run.clone();
                 self.nonce = nonce.clone();
                 self.ledger = Ledger::new(self.terms.limits, self.terms.totals);
@@ -65,7 +73,9 @@ impl State {
                 if let Some(since) = since {
                     self.already_done.extend(since.effects.iter().cloned());
                     self.effects.made_by_origin.extend(&since.calls);
-                    self.files.changed_by_origin.extend(since.paths.iter().cloned());
+                    self.files
+                        .changed_by_origin
+                        .extend(since.paths.iter().cloned());
                     self.inbox.steering.push(((&since.text).into(), Role::Kept));
                 }
             }
@@ -85,9 +95,13 @@ impl State {
             Event::ChildDestructive => self.ledger.spend(|spent| spent.destructive += 1),
             Event::Worked(update) => self.work.merge(update),
             Event::Noted { key, value } if key == CHILD_IN_DOUBT => {
-                self.effects
-                    .in_doubt
-                    .extend(value.as_array().into_iter().flatten().filter_map(|digest| digest.as_u64()));
+                self.effects.in_doubt.extend(
+                    value
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|digest| digest.as_u64()),
+                );
             }
             Event::Noted { key, value } => drop(self.notes.insert(key.clone(), value.clone())),
             Event::Stopping(stop) => self.stop(stop),
@@ -120,8 +134,12 @@ impl State {
         self.inbox.cursor = position;
         let finished = matches!(self.status, Status::Verified | Status::Unverified);
         match mail {
-            Mail::Steer(message) if !finished => self.inbox.steering.push((message.clone(), Role::Kept)),
-            Mail::Steer(message) | Mail::FollowUp(message) => self.inbox.queued.push_back((position, message.clone())),
+            Mail::Steer(message) if !finished => {
+                self.inbox.steering.push((message.clone(), Role::Kept))
+            }
+            Mail::Steer(message) | Mail::FollowUp(message) => {
+                self.inbox.queued.push_back((position, message.clone()))
+            }
             Mail::Named(id, message) => {
                 if let Entry::Vacant(first) = self.inbox.named.entry(id.clone()) {
                     first.insert(position);
@@ -144,7 +162,13 @@ impl State {
     /// The first fitting answer closes a request, so a second finds nothing to answer.
     fn take_answer(&mut self, id: RequestId, signed: &Signed) {
         let answer = &signed.answer;
-        let Some(request) = self.pending().find(|on| on.id == id && on.kind.takes(answer)).cloned() else { return };
+        let Some(request) = self
+            .pending()
+            .find(|on| on.id == id && on.kind.takes(answer))
+            .cloned()
+        else {
+            return;
+        };
         match request.call {
             Some(call) => self.answer_call(call, &request, signed),
             None => self.gate.take_answer(answer),
@@ -157,8 +181,15 @@ impl State {
     fn answer_call(&mut self, call: CallId, request: &Pending, signed: &Signed) {
         if let Some(slot) = self.calls.get_mut(call) {
             slot.resume(signed);
-            let question = slot.suspensions.last().filter(|last| matches!(last.asker, Asker::Hook(_)));
-            self.gate.answers.extend(question.and_then(|last| last.key).map(|key| (key, signed.answer.clone())));
+            let question = slot
+                .suspensions
+                .last()
+                .filter(|last| matches!(last.asker, Asker::Hook(_)));
+            self.gate.answers.extend(
+                question
+                    .and_then(|last| last.key)
+                    .map(|key| (key, signed.answer.clone())),
+            );
         }
         if signed.answer == Answer::DidNotHappen && request.origin.is_none() {
             self.effects.set_effect(call, Effect::None);

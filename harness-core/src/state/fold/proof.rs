@@ -17,7 +17,12 @@ impl State {
         }
         match event {
             Event::Observed(found) => {
-                if self.files.current.replace(found.clone()).is_some_and(|known| known != *found) {
+                if self
+                    .files
+                    .current
+                    .replace(found.clone())
+                    .is_some_and(|known| known != *found)
+                {
                     self.gate.invalidate();
                     self.outdate_answers();
                 }
@@ -34,13 +39,21 @@ impl State {
                     self.files.changed_by_others.extend(paths.iter().cloned());
                 }
             }
-            Event::Changed { cause, to, changes, after_crash, overlap, others } => {
+            Event::Changed {
+                cause,
+                to,
+                changes,
+                after_crash,
+                overlap,
+                others,
+            } => {
                 if self.files.current.replace(to.clone()).as_ref() != Some(to) {
                     self.outdate_answers();
                 }
                 self.files.unrecorded = None;
                 self.files.seen = true;
-                let doubtful = *after_crash || matches!(overlap, Some(Overlap::OtherLast | Overlap::Unknown));
+                let doubtful =
+                    *after_crash || matches!(overlap, Some(Overlap::OtherLast | Overlap::Unknown));
                 self.take_changes(*cause, changes, doubtful, *overlap);
                 if *others {
                     self.gate.invalidate();
@@ -58,7 +71,13 @@ impl State {
             }
             Event::Rearranged(folders) => match self.files.unrecorded {
                 Some(Cause::Restore) => self.effects.take_restored(folders),
-                cause => self.effects.take_edits(self.step, folders, cause.is_some_and(Cause::is_check), false, None),
+                cause => self.effects.take_edits(
+                    self.step,
+                    folders,
+                    cause.is_some_and(Cause::is_check),
+                    false,
+                    None,
+                ),
             },
             Event::Claimed { answer } => {
                 self.answer = Some(answer.clone());
@@ -67,25 +86,33 @@ impl State {
                 self.gate.new_round();
             }
             Event::CheckStarted(index) => self.about_to_change(Cause::Check(*index)),
-            Event::Checked(evidence) if evidence.pass == Pass::Start && !matches!(self.phase, Phase::Opening) => {
+            Event::Checked(evidence)
+                if evidence.pass == Pass::Start && !matches!(self.phase, Phase::Opening) =>
+            {
                 self.gate.remeasure(evidence);
             }
             Event::Checked(evidence) => {
                 self.gate.record(evidence);
-                let refutes = evidence.pass == Pass::Done && evidence.verdict.outcome == Outcome::Fail;
+                let refutes =
+                    evidence.pass == Pass::Done && evidence.verdict.outcome == Outcome::Fail;
                 self.is_answer_void |= refutes;
                 if refutes && !std::mem::replace(&mut self.gate.refuted, true) {
                     self.ledger.spend(|spent| spent.verifications += 1);
                 }
             }
-            Event::FeedbackSent { prompt: Prompt::ChecksFailed, .. } => self.refuted_claim = self.answer.clone(),
+            Event::FeedbackSent {
+                prompt: Prompt::ChecksFailed,
+                ..
+            } => self.refuted_claim = self.answer.clone(),
             // The checks have run again since, and none fails.
             Event::Ended(Status::Verified | Status::Unverified) => self.is_answer_void = false,
             Event::UndoStarted(call) if let Some(entry) = self.effects.get_mut(*call) => {
                 entry.undone = Effect::Possible;
                 self.gate.invalidate();
             }
-            Event::UndoFinished { call, effect, .. } if let Some(entry) = self.effects.get_mut(*call) => {
+            Event::UndoFinished { call, effect, .. }
+                if let Some(entry) = self.effects.get_mut(*call) =>
+            {
                 entry.undone = *effect
             }
             Event::Restoring => {
@@ -94,11 +121,15 @@ impl State {
             }
             Event::Undone { step, left, text } => {
                 self.effects.undone(*step, left);
-                self.inbox.steering.extend((!text.is_empty()).then(|| (text.into(), Role::Plain)));
+                self.inbox
+                    .steering
+                    .extend((!text.is_empty()).then(|| (text.into(), Role::Plain)));
             }
             Event::Redone { left, text } => {
                 self.effects.redone(left);
-                self.inbox.steering.extend(text.iter().map(|text| (text.into(), Role::Plain)));
+                self.inbox
+                    .steering
+                    .extend(text.iter().map(|text| (text.into(), Role::Plain)));
             }
             _ => {}
         }
@@ -106,7 +137,9 @@ impl State {
 
     /// What a person told a hook was about the files as they were.
     fn outdate_answers(&mut self) {
-        self.calls.iter_mut().for_each(|slot| slot.withdraw_consent(Withdrawal::Outdated));
+        self.calls
+            .iter_mut()
+            .for_each(|slot| slot.withdraw_consent(Withdrawal::Outdated));
     }
 
     /// Whether a claim to be done is a new one after `event`.
@@ -117,7 +150,12 @@ impl State {
                 .effects
                 .get(end.call)
                 .is_some_and(|entry| entry.stands_outside_files(self.start.workspace.is_some())),
-            Event::Rebased { .. } | Event::Worked(_) | Event::FeedbackSent { prompt: Prompt::FreshStart, .. } => true,
+            Event::Rebased { .. }
+            | Event::Worked(_)
+            | Event::FeedbackSent {
+                prompt: Prompt::FreshStart,
+                ..
+            } => true,
             // A person has had a say.
             Event::Delivered | Event::Reopened => true,
             Event::Asked { request, .. } => request.kind == Need::Question,
@@ -130,7 +168,13 @@ impl State {
         self.files.since = self.seq;
     }
 
-    fn take_changes(&mut self, cause: Cause, changes: &[Change], doubtful: bool, overlap: Option<Overlap>) {
+    fn take_changes(
+        &mut self,
+        cause: Cause,
+        changes: &[Change],
+        doubtful: bool,
+        overlap: Option<Overlap>,
+    ) {
         match cause {
             Cause::Restore => return self.effects.take_restored(changes),
             Cause::Check(index) if !doubtful => self.gate.wrote(index, changes),
@@ -138,6 +182,7 @@ impl State {
             Cause::Gate(_) if !doubtful => self.gate.outdate_evidence(),
             _ => self.gate.invalidate(),
         }
-        self.effects.take_edits(self.step, changes, cause.is_check(), doubtful, overlap);
+        self.effects
+            .take_edits(self.step, changes, cause.is_check(), doubtful, overlap);
     }
 }

@@ -9,7 +9,9 @@ use crate::{
     store::{Durability::Synced, Query, RunSummary},
 };
 
-pub(super) const RULES: &[Rule] = &[("a list has the runs that match, the latest first", |t| queries(t).boxed())];
+pub(super) const RULES: &[Rule] = &[("a list has the runs that match, the latest first", |t| {
+    queries(t).boxed()
+})];
 
 async fn queries(t: &Trial) -> Outcome {
     // The order of updates is neither that of the ids nor that of creation.
@@ -33,7 +35,13 @@ async fn queries(t: &Trial) -> Outcome {
         if status != Running {
             records[2].event = Event::Ended(status);
         }
-        t.one.append(&t.write(&run, &records[..2]).await?, records[2..].to_vec(), Synced).await?;
+        t.one
+            .append(
+                &t.write(&run, &records[..2]).await?,
+                records[2..].to_vec(),
+                Synced,
+            )
+            .await?;
         let mut summary = RunSummary::new(run);
         records.iter().for_each(|record| summary.apply(record));
         all.push(summary);
@@ -41,18 +49,52 @@ async fn queries(t: &Trial) -> Outcome {
     all.sort_by_key(|run| std::cmp::Reverse(run.updated));
 
     let ours = || Query::default().prefix(&t.prefix);
-    let mut queries = vec![ours(), ours().limit(0), ours().limit(3), ours().status(Waiting).limit(2)];
-    queries.extend([Running, Waiting, Verified, Unverified, Stopped].map(|status| ours().status(status)));
-    queries.extend(["a", "A", "a%", "a_", "a*", "ab", "abc"].map(|rest| ours().prefix(format!("{}{rest}", t.prefix))));
-    queries.extend(["red", "Red", "", "green"].map(|scope| Query { scope: Some(scope.into()), ..ours() }));
-    queries.extend([0, base + 49, base + 50, u64::MAX].map(|until| Query { updated_until: Some(until), ..ours() }));
-    queries.push(Query { scope: Some("red".into()), ..ours().status(Waiting).limit(usize::MAX) });
+    let mut queries = vec![
+        ours(),
+        ours().limit(0),
+        ours().limit(3),
+        ours().status(Waiting).limit(2),
+    ];
+    queries.extend(
+        [Running, Waiting, Verified, Unverified, Stopped].map(|status| ours().status(status)),
+    );
+    queries.extend(
+        ["a", "A", "a%", "a_", "a*", "ab", "abc"]
+            .map(|rest| ours().prefix(format!("{}{rest}", t.prefix))),
+    );
+    queries.extend(["red", "Red", "", "green"].map(|scope| Query {
+        scope: Some(scope.into()),
+        ..ours()
+    }));
+    queries.extend([0, base + 49, base + 50, u64::MAX].map(|until| Query {
+        updated_until: Some(until),
+        ..ours()
+    }));
+    queries.push(Query {
+        scope: Some("red".into()),
+        ..ours().status(Waiting).limit(usize::MAX)
+    });
     for query in queries {
-        let expected: Vec<_> = all.iter().filter(|run| query.matches(run)).take(query.limit.unwrap_or(8)).collect();
+        let expected: Vec<_> = all
+            .iter()
+            .filter(|run| query.matches(run))
+            .take(query.limit.unwrap_or(8))
+            .collect();
         let found = t.other.list(&query).await?;
-        let names = |runs: &[&RunSummary]| runs.iter().map(|run| run.run.as_str().replace(&t.prefix, "")).collect();
-        same::<Vec<_>>(&format!("the runs for {query:?}"), names(&found.iter().collect::<Vec<_>>()), names(&expected))?;
-        found.iter().zip(expected).try_for_each(|(found, expected)| same("a summary", found, expected))?;
+        let names = |runs: &[&RunSummary]| {
+            runs.iter()
+                .map(|run| run.run.as_str().replace(&t.prefix, ""))
+                .collect()
+        };
+        same::<Vec<_>>(
+            &format!("the runs for {query:?}"),
+            names(&found.iter().collect::<Vec<_>>()),
+            names(&expected),
+        )?;
+        found
+            .iter()
+            .zip(expected)
+            .try_for_each(|(found, expected)| same("a summary", found, expected))?;
     }
     let mut unfiltered = t.other.list(&Query::default()).await?;
     unfiltered.retain(|run| ours().matches(run));

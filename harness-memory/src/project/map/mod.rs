@@ -51,7 +51,12 @@ pub struct ProjectMap {
 
 impl Default for ProjectMap {
     fn default() -> Self {
-        Self { tokens: 1000, file: None, topics: BTreeMap::new(), commands: BTreeMap::new() }
+        Self {
+            tokens: 1000,
+            file: None,
+            topics: BTreeMap::new(),
+            commands: BTreeMap::new(),
+        }
     }
 }
 
@@ -63,7 +68,10 @@ impl ProjectMap {
 
     /// Takes the map from this file of the workspace, which must exist.
     pub fn file(self, path: impl Into<String>) -> Self {
-        Self { file: Some(path.into()), ..self }
+        Self {
+            file: Some(path.into()),
+            ..self
+        }
     }
 
     /// Says where a topic lives.
@@ -86,10 +94,17 @@ impl ProjectMap {
     /// The hand-written map, if the project has one.
     fn written(&self, folder: &Folder) -> Result<Option<(&str, String)>, String> {
         if self.tokens < MIN_TOKENS {
-            return Err(format!("the map needs a budget of {MIN_TOKENS} `tokens` or more"));
+            return Err(format!(
+                "the map needs a budget of {MIN_TOKENS} `tokens` or more"
+            ));
         }
-        let file = self.file.as_deref().or(folder.root().join(DEFAULT_FILE).exists().then_some(DEFAULT_FILE));
-        file.map(|file| Ok((file, read(folder, file, 1 << 20)?))).transpose()
+        let file = self.file.as_deref().or(folder
+            .root()
+            .join(DEFAULT_FILE)
+            .exists()
+            .then_some(DEFAULT_FILE));
+        file.map(|file| Ok((file, read(folder, file, 1 << 20)?)))
+            .transpose()
     }
 
     fn draw(&self, folder: &Folder, visible: &dyn Fn(&str) -> bool) -> Result<String, String> {
@@ -104,7 +119,11 @@ impl ProjectMap {
         let mut text = String::new();
         for (title, entries) in [("Commands", commands), ("Topics", topics)] {
             text.extend((!entries.is_empty()).then(|| format!("{title}:\n")));
-            text.extend(entries.iter().map(|(name, value)| format!("- {name}: {value}\n")));
+            text.extend(
+                entries
+                    .iter()
+                    .map(|(name, value)| format!("- {name}: {value}\n")),
+            );
         }
         match written {
             Some((_, written)) => text += &written,
@@ -128,13 +147,17 @@ fn truncate(text: &str, budget: usize) -> String {
         spent += tokens(line);
         spent <= budget
     };
-    text.split_inclusive('\n').take_while(fits).chain([MARK]).collect()
+    text.split_inclusive('\n')
+        .take_while(fits)
+        .chain([MARK])
+        .collect()
 }
 
 /// A high estimate: a token for every three letters of a word, and one for every other byte but a lone space.
 fn tokens(text: &str) -> usize {
-    let runs =
-        text.as_bytes().chunk_by(|a, b| (a.is_ascii_alphabetic() && b.is_ascii_lowercase()) || [a, b] == [&b' '; 2]);
+    let runs = text.as_bytes().chunk_by(|a, b| {
+        (a.is_ascii_alphabetic() && b.is_ascii_lowercase()) || [a, b] == [&b' '; 2]
+    });
     let cost = |run: &[u8]| match run {
         [b' ', more @ ..] => more.len(),
         _ => run.len().div_ceil(3),
@@ -158,6 +181,8 @@ impl ContextSource for ProjectMap {
         let folder = Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?;
         let cx = cx.clone();
         let text = blocking(move || map.draw(&folder, &|path| may_show(&cx, path))).await?;
-        Ok(Vec::from_iter((!text.is_empty()).then(|| Excerpt::new("project map", text).pinned())))
+        Ok(Vec::from_iter(
+            (!text.is_empty()).then(|| Excerpt::new("project map", text).pinned()),
+        ))
     }
 }

@@ -10,7 +10,8 @@ use harness_tools::folder::is_credential;
 use super::tokens;
 use crate::project::{join, split};
 
-const TITLE: &str = "Folders, with how many files each holds in all (`...` means more of its own):\n";
+const TITLE: &str =
+    "Folders, with how many files each holds in all (`...` means more of its own):\n";
 const MORE: &str = " ...";
 
 #[derive(Default)]
@@ -33,15 +34,33 @@ struct Outline<'a> {
 pub(super) fn draw(paths: &[String], budget: usize, visible: &dyn Fn(&str) -> bool) -> String {
     let tokens_left = budget.saturating_sub(tokens(TITLE));
     let waiting = [(true, 0, Reverse(""))].into();
-    let mut outline = Outline { tree: tree_of(paths), waiting, lines: BTreeMap::new(), tokens_left, visible };
+    let mut outline = Outline {
+        tree: tree_of(paths),
+        waiting,
+        lines: BTreeMap::new(),
+        tokens_left,
+        visible,
+    };
     // The first pass reserves two fifths of the budget for file names. The second spends what is left on more folders.
     for keep in [tokens_left * 2 / 5, 0] {
         outline.add_folders(keep);
         outline.add_files();
     }
-    let has_more = |path| outline.tree.get(path).is_some_and(|node| !node.files.is_empty());
-    let lines = outline.lines.iter().map(|(path, line)| format!("{line}{}\n", if has_more(path) { MORE } else { "" }));
-    if outline.lines.is_empty() { String::new() } else { [TITLE.into()].into_iter().chain(lines).collect() }
+    let has_more = |path| {
+        outline
+            .tree
+            .get(path)
+            .is_some_and(|node| !node.files.is_empty())
+    };
+    let lines = outline
+        .lines
+        .iter()
+        .map(|(path, line)| format!("{line}{}\n", if has_more(path) { MORE } else { "" }));
+    if outline.lines.is_empty() {
+        String::new()
+    } else {
+        [TITLE.into()].into_iter().chain(lines).collect()
+    }
 }
 
 fn tree_of(paths: &[String]) -> HashMap<&str, Node<'_>> {
@@ -49,7 +68,11 @@ fn tree_of(paths: &[String]) -> HashMap<&str, Node<'_>> {
     for (folder, name) in paths.iter().map(|path| split(path)) {
         tree.entry(folder).or_default().files.push(name);
     }
-    for (mut path, count) in tree.iter().map(|(path, node)| (*path, node.files.len())).collect::<Vec<_>>() {
+    for (mut path, count) in tree
+        .iter()
+        .map(|(path, node)| (*path, node.files.len()))
+        .collect::<Vec<_>>()
+    {
         let mut new_child = None;
         loop {
             let node = tree.entry(path).or_default();
@@ -81,12 +104,28 @@ impl Outline<'_> {
             if !path.is_empty() && (is_credential(path) || !(self.visible)(&format!("{path}/"))) {
                 continue;
             }
-            let Some(node) = self.tree.get_mut(path) else { continue };
+            let Some(node) = self.tree.get_mut(path) else {
+                continue;
+            };
             // A folder that only leads to one other needs no line.
             let has_line = !node.files.is_empty() || node.folders.len() > 1;
             if has_line {
-                let line = format!("{}/ ({})", if path.is_empty() { ".".into() } else { quoted(path) }, node.total);
-                let cost = tokens(&line) + 1 + if node.files.is_empty() { 0 } else { tokens(MORE) };
+                let line = format!(
+                    "{}/ ({})",
+                    if path.is_empty() {
+                        ".".into()
+                    } else {
+                        quoted(path)
+                    },
+                    node.total
+                );
+                let cost = tokens(&line)
+                    + 1
+                    + if node.files.is_empty() {
+                        0
+                    } else {
+                        tokens(MORE)
+                    };
                 if self.tokens_left < cost + keep {
                     too_long.push(next);
                     if too_long.len() > 20 { break } else { continue }
@@ -94,11 +133,16 @@ impl Outline<'_> {
                 self.tokens_left -= cost;
                 self.lines.insert(path, line);
                 // Files are taken from the end, hidden ones last.
-                node.files.sort_unstable_by_key(|name| Reverse((name.starts_with('.'), *name)));
+                node.files
+                    .sort_unstable_by_key(|name| Reverse((name.starts_with('.'), *name)));
             }
             for child in std::mem::take(&mut node.folders) {
                 let total = self.tree.get(child).map_or(0, |node| node.total);
-                self.waiting.push((path.is_empty() || (is_top && !has_line), total, Reverse(child)));
+                self.waiting.push((
+                    path.is_empty() || (is_top && !has_line),
+                    total,
+                    Reverse(child),
+                ));
             }
         }
         self.waiting.extend(too_long);

@@ -21,8 +21,14 @@ pub(super) struct CompiledRule {
 /// The path that `given` resolves to, and its own location, which differs if it is a symbolic link.
 pub(super) fn resolved_paths(root: &Folder, given: &str) -> impl Iterator<Item = String> + use<> {
     let (folder, name) = split(given);
-    let itself = root.resolve(folder).ok().filter(|_| !matches!(name, "" | "." | "..") && !given.starts_with('/'));
-    root.resolve(given).ok().into_iter().chain(itself.map(|folder| join(&folder, name)))
+    let itself = root
+        .resolve(folder)
+        .ok()
+        .filter(|_| !matches!(name, "" | "." | "..") && !given.starts_with('/'));
+    root.resolve(given)
+        .ok()
+        .into_iter()
+        .chain(itself.map(|folder| join(&folder, name)))
 }
 
 pub(super) fn is_within(path: &str, folder: &str) -> bool {
@@ -38,9 +44,16 @@ impl CompiledRule {
             if !rule.folder.is_empty() {
                 policy = policy.written_in(&rule.folder);
             }
-            let compile = |rules: RuleSettings| rules.build().map(|rules| rules.for_package(&rule.package));
-            let build = |rules: RuleSettings| (rules != RuleSettings::default()).then(|| compile(rules)).transpose();
-            build(policy).and_then(|policy| Ok((policy, build(tools)?))).map_err(|why| format!("{}: {why}", rule.path))
+            let compile =
+                |rules: RuleSettings| rules.build().map(|rules| rules.for_package(&rule.package));
+            let build = |rules: RuleSettings| {
+                (rules != RuleSettings::default())
+                    .then(|| compile(rules))
+                    .transpose()
+            };
+            build(policy)
+                .and_then(|policy| Ok((policy, build(tools)?)))
+                .map_err(|why| format!("{}: {why}", rule.path))
         });
         Self { rule, rules }
     }
@@ -55,15 +68,21 @@ impl CompiledRule {
     }
 
     pub(super) fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
-        let Ok((Some(rules), _)) = &self.rules else { return Ok(()) };
-        rules.validate(call).map_err(|why| format!("{why}, as set in {}", self.rule.path))
+        let Ok((Some(rules), _)) = &self.rules else {
+            return Ok(());
+        };
+        rules
+            .validate(call)
+            .map_err(|why| format!("{why}, as set in {}", self.rule.path))
     }
 
     /// What the file says about the tool itself.
     pub(super) async fn decide(&self, call: &Proposal<'_>) -> Decision {
         match &self.rules {
             Ok((_, Some(tools))) => self.with_source(tools.decide(call).await),
-            Err(why) if call.risk != Risk::Read => Decision::Ask(format!("a rule file cannot be enforced: {why}")),
+            Err(why) if call.risk != Risk::Read => {
+                Decision::Ask(format!("a rule file cannot be enforced: {why}"))
+            }
             _ => Decision::Abstain,
         }
     }
@@ -71,7 +90,12 @@ impl CompiledRule {
 
 /// The strictest decision of all the files. A sandbox asks about every path, so links are resolved lazily and only
 /// once.
-pub(super) fn authorize(files: &[CompiledRule], target: &Target, root: &Folder, cx: &Context) -> Decision {
+pub(super) fn authorize(
+    files: &[CompiledRule],
+    target: &Target,
+    root: &Folder,
+    cx: &Context,
+) -> Decision {
     let (target_for, given): (fn(String) -> Target, &str) = match target {
         Target::Read(path) => (Target::Read, path),
         Target::Write(path) => (Target::Write, path),
@@ -87,22 +111,35 @@ pub(super) fn authorize(files: &[CompiledRule], target: &Target, root: &Folder, 
     let slash = if given.ends_with('/') { "/" } else { "" };
     let answer = |file: &CompiledRule| match (&file.rules, &file.rule) {
         (_, LoadedRule { path, .. }) if is_read && path == given => Decision::Abstain,
-        (Ok((Some(rules), _)), LoadedRule { folder, .. }) if !folder.is_empty() && !given.is_empty() => {
+        (Ok((Some(rules), _)), LoadedRule { folder, .. })
+            if !folder.is_empty() && !given.is_empty() =>
+        {
             let governed = resolved_paths.iter().filter(|path| is_within(path, folder));
-            let answers = governed.map(|path| rules.judge(&target_for(format!("{path}{slash}")), cx));
+            let answers =
+                governed.map(|path| rules.judge(&target_for(format!("{path}{slash}")), cx));
             answers.fold(Decision::Abstain, Decision::strictest)
         }
         (Ok((Some(rules), _)), _) => rules.judge(target, cx),
         _ => Decision::Abstain,
     };
-    files.iter().map(|file| file.with_source(answer(file))).fold(Decision::Abstain, Decision::strictest)
+    files
+        .iter()
+        .map(|file| file.with_source(answer(file)))
+        .fold(Decision::Abstain, Decision::strictest)
 }
 
 /// No agent may rewrite its rules, wherever they are kept.
 fn is_rule_file(files: &[CompiledRule], given: &str, root: &Folder) -> bool {
-    let paths = || files.iter().flat_map(|file| [&file.rule.path, &file.rule.real]).filter(|path| !path.is_empty());
+    let paths = || {
+        files
+            .iter()
+            .flat_map(|file| [&file.rule.path, &file.rule.real])
+            .filter(|path| !path.is_empty())
+    };
     let name = Path::new(given).file_name().unwrap_or_default();
-    let could_match =
-        paths().any(|path| name.eq_ignore_ascii_case(split(path).1)) || root.root().join(given).is_symlink();
-    could_match && resolved_paths(root, given).any(|resolved| paths().any(|path| path.eq_ignore_ascii_case(&resolved)))
+    let could_match = paths().any(|path| name.eq_ignore_ascii_case(split(path).1))
+        || root.root().join(given).is_symlink();
+    could_match
+        && resolved_paths(root, given)
+            .any(|resolved| paths().any(|path| path.eq_ignore_ascii_case(&resolved)))
 }

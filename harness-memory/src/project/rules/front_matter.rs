@@ -32,8 +32,13 @@ pub(super) struct FrontMatter {
 
 /// The front matter, on the lines that it has in the file. It is empty if there is none.
 pub(super) fn front_matter(path: &str, text: &str) -> Result<String, String> {
-    let mut lines = text.lines().enumerate().skip_while(|(_, line)| line.trim().is_empty());
-    let Some((first, _)) = lines.next().filter(|(_, line)| line.trim() == "---") else { return Ok(String::new()) };
+    let mut lines = text
+        .lines()
+        .enumerate()
+        .skip_while(|(_, line)| line.trim().is_empty());
+    let Some((first, _)) = lines.next().filter(|(_, line)| line.trim() == "---") else {
+        return Ok(String::new());
+    };
     let mut front = "\n".repeat(first + 1);
     for (_, line) in lines {
         if matches!(line.trim_end(), "---" | "...") {
@@ -41,7 +46,10 @@ pub(super) fn front_matter(path: &str, text: &str) -> Result<String, String> {
         }
         front.extend([line, "\n"]);
     }
-    Err(format!("{path}:{}: the front matter that starts here has no closing `---`", first + 1))
+    Err(format!(
+        "{path}:{}: the front matter that starts here has no closing `---`",
+        first + 1
+    ))
 }
 
 /// Rejects rules that are written like front matter below the top of the file, where they would be silently ignored.
@@ -49,19 +57,36 @@ pub(super) fn reject_misplaced_rules(path: &str, text: &str, front: &str) -> Res
     let mut fenced = false;
     let mut under_dashes = false;
     for (at, line) in text.lines().enumerate().skip(front.lines().count()) {
-        fenced ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
-        under_dashes = !fenced && !line.trim().is_empty() && (under_dashes || line.starts_with("---"));
-        if under_dashes && ["policy:", "done_when:", "checks:"].iter().any(|key| line.starts_with(key)) {
+        fenced ^= ["```", "~~~"]
+            .iter()
+            .any(|fence| line.trim_start().starts_with(fence));
+        under_dashes =
+            !fenced && !line.trim().is_empty() && (under_dashes || line.starts_with("---"));
+        if under_dashes
+            && ["policy:", "done_when:", "checks:"]
+                .iter()
+                .any(|key| line.starts_with(key))
+        {
             let advice = "put it at the very top of the file, between two lines of `---`";
-            return Err(format!("{path}:{}: this is not in the front matter; {advice}", at + 1));
+            return Err(format!(
+                "{path}:{}: this is not in the front matter; {advice}",
+                at + 1
+            ));
         }
     }
     Ok(())
 }
 
 pub(super) fn parse<T: DeserializeOwned + Default>(path: &str, front: &str) -> Result<T, String> {
-    if front.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+    if front
+        .lines()
+        .map(str::trim)
+        .all(|line| line.is_empty() || line.starts_with('#'))
+    {
         return Ok(T::default());
     }
-    Document::new(path, front).refuse_blank_checks(&["done_when", "checks"]).parse().map_err(|error| error.to_string())
+    Document::new(path, front)
+        .refuse_blank_checks(&["done_when", "checks"])
+        .parse()
+        .map_err(|error| error.to_string())
 }

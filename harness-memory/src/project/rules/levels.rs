@@ -26,8 +26,14 @@ impl Level {
     pub(super) fn entries(&self, folder: &str) -> Result<Vec<String>, String> {
         use std::io::ErrorKind::{NotADirectory, NotFound};
         let path = |entry: std::fs::DirEntry| join(folder, &entry.file_name().to_string_lossy());
-        let listed = self.folder.resolve(folder).and_then(|real| self.folder.root().join(real).read_dir());
-        let mut paths = match listed.and_then(|all| all.map(|entry| entry.map(path)).collect::<Result<Vec<_>, _>>()) {
+        let listed = self
+            .folder
+            .resolve(folder)
+            .and_then(|real| self.folder.root().join(real).read_dir());
+        let mut paths = match listed.and_then(|all| {
+            all.map(|entry| entry.map(path))
+                .collect::<Result<Vec<_>, _>>()
+        }) {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
             listed => listed.map_err(|error| format!("{}{folder}: {error}", self.up))?,
         };
@@ -43,16 +49,36 @@ pub(super) fn is_above(path: &str) -> bool {
 
 /// The workspace first, and the repository's root last.
 pub(super) fn levels(workspace: &Folder) -> Result<Vec<Level>, String> {
-    let mut levels = vec![Level { folder: workspace.clone(), up: String::new(), package: String::new() }];
+    let mut levels = vec![Level {
+        folder: workspace.clone(),
+        up: String::new(),
+        package: String::new(),
+    }];
     // A dry run's copy has nothing above it.
     let real = workspace.origin().unwrap_or(workspace).root();
     // Anyone could put a repository and its rules in a shared directory such as /tmp.
-    let is_shared = |directory: &Path| directory.metadata().is_ok_and(|found| found.permissions().mode() & 0o1000 != 0);
-    let top = real.ancestors().take_while(|directory| !is_shared(directory)).position(|it| it.join(".git").exists());
+    let is_shared = |directory: &Path| {
+        directory
+            .metadata()
+            .is_ok_and(|found| found.permissions().mode() & 0o1000 != 0)
+    };
+    let top = real
+        .ancestors()
+        .take_while(|directory| !is_shared(directory))
+        .position(|it| it.join(".git").exists());
     for (height, directory) in real.ancestors().enumerate().skip(1).take(top.unwrap_or(0)) {
-        let folder = Folder::open(directory).map_err(|error| format!("cannot look for rule files in {error}"))?;
-        let package = real.strip_prefix(directory).unwrap_or(real).to_string_lossy().into_owned();
-        levels.push(Level { folder, up: "../".repeat(height), package });
+        let folder = Folder::open(directory)
+            .map_err(|error| format!("cannot look for rule files in {error}"))?;
+        let package = real
+            .strip_prefix(directory)
+            .unwrap_or(real)
+            .to_string_lossy()
+            .into_owned();
+        levels.push(Level {
+            folder,
+            up: "../".repeat(height),
+            package,
+        });
     }
     Ok(levels)
 }

@@ -12,20 +12,29 @@ pub(super) const DIGEST: &str = "rules.digest";
 pub(super) const DISCLOSED: &str = "rules.disclosed";
 
 pub(super) fn loaded(cx: &Context) -> Vec<LoadedRule> {
-    cx.note(LOADED).and_then(|rule| serde_json::from_value(rule).ok()).unwrap_or_default()
+    cx.note(LOADED)
+        .and_then(|rule| serde_json::from_value(rule).ok())
+        .unwrap_or_default()
 }
 
 /// The notes that add these files' rules to the loaded ones. A rule that was once valid is never dropped.
 pub(super) fn notes(mut rules: Vec<LoadedRule>, files: &[RuleFile]) -> [(&'static str, Value); 2] {
     rules.retain(|rule| rule.front.is_ok());
-    let new: Vec<_> = files.iter().map(|file| &file.rule).filter(|rule| !rules.contains(rule)).cloned().collect();
+    let new: Vec<_> = files
+        .iter()
+        .map(|file| &file.rule)
+        .filter(|rule| !rules.contains(rule))
+        .cloned()
+        .collect();
     let rule = json!([rules, new].concat());
     let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(rule.to_string());
     [(LOADED, rule), (DIGEST, digest.to_string().into())]
 }
 
 pub(super) fn load(cx: &Context, files: &[RuleFile]) {
-    notes(loaded(cx), files).into_iter().for_each(|(key, value)| cx.set_note(key, value));
+    notes(loaded(cx), files)
+        .into_iter()
+        .for_each(|(key, value)| cx.set_note(key, value));
 }
 
 pub(super) fn disclosed_at(cx: &Context, file: &str) -> Option<u64> {

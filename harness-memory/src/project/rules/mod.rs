@@ -10,7 +10,8 @@ mod skills;
 use std::{collections::HashMap, sync::Arc};
 
 use harness_core::{
-    BoxError, Builder, Bundle, Context, Decision, Error, Policy, Proposal, ToolError, ToolSpec, async_trait,
+    BoxError, Builder, Bundle, Context, Decision, Error, Policy, Proposal, ToolError, ToolSpec,
+    async_trait,
     document::{names, needs_expanding},
     source::{ContextSource, Excerpt, Opening},
     tool::{Hook, Target},
@@ -67,8 +68,16 @@ struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let skills = [".ai/skills", ".agents/skills", ".claude/skills", "skills"].map(String::from).into();
-        Self { files: Vec::new(), strict: false, every: 10, run_checks: true, skills }
+        let skills = [".ai/skills", ".agents/skills", ".claude/skills", "skills"]
+            .map(String::from)
+            .into();
+        Self {
+            files: Vec::new(),
+            strict: false,
+            every: 10,
+            run_checks: true,
+            skills,
+        }
     }
 }
 
@@ -106,15 +115,28 @@ impl ProjectRules {
 
     /// A warning for each rule file that binds `folder` and is malformed, and for each of their rules that
     /// [matches nothing](harness_tools::rules::RuleSettings::unmatched).
-    pub fn check_names(&self, folder: &Folder, tools: &[ToolSpec]) -> harness_core::Result<Vec<String>> {
+    pub fn check_names(
+        &self,
+        folder: &Folder,
+        tools: &[ToolSpec],
+    ) -> harness_core::Result<Vec<String>> {
         let files = files::find(folder, &self.settings).unwrap_or_default();
-        let warnings = files.iter().map(|file| file.check_names(tools, folder.root()).map_err(Error::Invalid));
+        let warnings = files.iter().map(|file| {
+            file.check_names(tools, folder.root())
+                .map_err(Error::Invalid)
+        });
         Ok(warnings.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     async fn read(&self, root: Folder) -> Result<(Vec<RuleFile>, Vec<skills::Skill>), String> {
         let settings = self.settings.clone();
-        blocking(move || Ok((files::find(&root, &settings)?, skills::find(&root, &settings)?))).await
+        blocking(move || {
+            Ok((
+                files::find(&root, &settings)?,
+                skills::find(&root, &settings)?,
+            ))
+        })
+        .await
     }
 
     /// The rules that bind the run.
@@ -129,16 +151,31 @@ impl ProjectRules {
         if compiled.len() > MAX_CACHED {
             compiled.clear();
         }
-        let rules = compiled.entry(digest).or_insert_with(|| loaded(cx).into_iter().map(CompiledRule::new).collect());
+        let rules = compiled
+            .entry(digest)
+            .or_insert_with(|| loaded(cx).into_iter().map(CompiledRule::new).collect());
         Ok((root, rules.clone()))
     }
 
     /// Schedules the rule files of the folders that contain `path` to be shown before the next step, once each.
     fn disclose_for(&self, cx: &Context, path: &str) {
-        let Ok((root, rules)) = self.active_rules(cx) else { return };
-        let nested = || rules.iter().map(|file| &file.rule).filter(|rule| !rule.folder.is_empty());
-        for resolved in nested().next().into_iter().flat_map(|_| resolved_paths(&root, path)) {
-            nested().filter(|rule| is_within(&resolved, &rule.folder)).for_each(|rule| disclose(cx, &rule.path));
+        let Ok((root, rules)) = self.active_rules(cx) else {
+            return;
+        };
+        let nested = || {
+            rules
+                .iter()
+                .map(|file| &file.rule)
+                .filter(|rule| !rule.folder.is_empty())
+        };
+        for resolved in nested()
+            .next()
+            .into_iter()
+            .flat_map(|_| resolved_paths(&root, path))
+        {
+            nested()
+                .filter(|rule| is_within(&resolved, &rule.folder))
+                .for_each(|rule| disclose(cx, &rule.path));
         }
     }
 
@@ -148,14 +185,29 @@ impl ProjectRules {
         for check in &file.checks {
             let name = check.name();
             let check = if !is_above(path) {
-                if self.settings.run_checks { check.clone() } else { format!("{name} ({path})").into() }
-            } else if run.contract().done_when.iter().any(|own| own.name() == name) {
+                if self.settings.run_checks {
+                    check.clone()
+                } else {
+                    format!("{name} ({path})").into()
+                }
+            } else if run
+                .contract()
+                .done_when
+                .iter()
+                .any(|own| own.name() == name)
+            {
                 continue;
             } else {
                 // Its commands and paths start above the workspace. Run here, it could pass for the wrong reason.
-                format!("{name} ({path}, which cannot run in a package; add a check of that name here)").into()
+                format!(
+                    "{name} ({path}, which cannot run in a package; add a check of that name here)"
+                )
+                .into()
             };
-            problem = problem.or(run.require(check).err().map(|why| format!("{path}: done_when: {why}")));
+            problem = problem.or(run
+                .require(check)
+                .err()
+                .map(|why| format!("{path}: done_when: {why}")));
         }
         match problem {
             Some(problem) if self.settings.strict => Err(problem),
@@ -167,8 +219,15 @@ impl ProjectRules {
 
 impl Bundle for ProjectRules {
     fn add_to(self, builder: Builder) -> Builder {
-        let builder = builder.source(self.clone()).policy(self.clone()).hook(self.clone());
-        if self.settings.skills.is_empty() { builder } else { builder.tool(skills::tool(self.settings)) }
+        let builder = builder
+            .source(self.clone())
+            .policy(self.clone())
+            .hook(self.clone());
+        if self.settings.skills.is_empty() {
+            builder
+        } else {
+            builder.tool(skills::tool(self.settings))
+        }
     }
 }
 
@@ -177,7 +236,9 @@ impl ContextSource for ProjectRules {
     async fn prepare(&self, run: &mut Opening<'_>) -> Result<(), BoxError> {
         let root = super::opening_folder(run).ok_or(NEEDS_FOLDER)?;
         let (files, _) = self.read(root.clone()).await?;
-        notes(Vec::new(), &files).into_iter().for_each(|(key, value)| run.set_note(key, value));
+        notes(Vec::new(), &files)
+            .into_iter()
+            .for_each(|(key, value)| run.set_note(key, value));
         // A sub-agent's work is checked with its parent's.
         if run.is_sub_agent() {
             return Ok(());
@@ -192,8 +253,12 @@ impl ContextSource for ProjectRules {
         if run.contract().done_when.is_empty() && files.iter().any(|file| !file.checks.is_empty()) {
             run.require(OBJECTIVE)?;
         }
-        let (above, own): (Vec<_>, Vec<_>) = files.iter().partition(|file| is_above(&file.rule.path));
-        Ok(own.into_iter().chain(above).try_for_each(|file| self.require_checks(run, file))?)
+        let (above, own): (Vec<_>, Vec<_>) =
+            files.iter().partition(|file| is_above(&file.rule.path));
+        Ok(own
+            .into_iter()
+            .chain(above)
+            .try_for_each(|file| self.require_checks(run, file))?)
     }
 
     async fn provide(&self, cx: &Context) -> Result<Vec<Excerpt>, BoxError> {
@@ -202,16 +267,23 @@ impl ContextSource for ProjectRules {
         if !recall && cx.note(DISCLOSED) != Some(step.into()) {
             return Ok(Vec::new());
         }
-        let (files, mut skills) = self.read(Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?).await?;
+        let (files, mut skills) = self
+            .read(Folder::of(cx.workspace()).ok_or(NEEDS_FOLDER)?)
+            .await?;
         load(cx, &files);
         if step == 0 {
-            cx.contract().inputs.iter().for_each(|input| self.disclose_for(cx, input));
+            cx.contract()
+                .inputs
+                .iter()
+                .for_each(|input| self.disclose_for(cx, input));
         }
         let is_due = |file: &RuleFile| match disclosed_at(cx, &file.rule.path) {
             Some(at) => recall || at == step,
             None => recall && file.rule.folder.is_empty(),
         };
-        let due = files.into_iter().filter(|file| !file.text.trim().is_empty() && is_due(file));
+        let due = files
+            .into_iter()
+            .filter(|file| !file.text.trim().is_empty() && is_due(file));
         let mut shown: Vec<_> = due.map(|file| (file.rule.path, file.text)).collect();
         shown.retain(|(path, _)| may_show(cx, path));
         skills.retain(|skill| may_show(cx, &skill.path));
@@ -220,7 +292,10 @@ impl ContextSource for ProjectRules {
         }
         skills.retain(|skill| disclosed_at(cx, &skill.path) == Some(step));
         shown.extend(skills.into_iter().map(|skill| (skill.path, skill.text)));
-        Ok(shown.into_iter().map(|(source, text)| Excerpt::new(source, text.trim()).pinned()).collect())
+        Ok(shown
+            .into_iter()
+            .map(|(source, text)| Excerpt::new(source, text.trim()).pinned())
+            .collect())
     }
 }
 
@@ -233,12 +308,19 @@ impl Hook for ProjectRules {
     async fn before(&self, call: &Proposal<'_>) -> Result<(), ToolError> {
         for target in call.targets() {
             match &target {
-                Target::Read(path) | Target::Write(path) | Target::Append(path) | Target::Delete(path) => {
+                Target::Read(path)
+                | Target::Write(path)
+                | Target::Append(path)
+                | Target::Delete(path) => {
                     self.disclose_for(call.cx, path);
                 }
                 Target::Command(line) => {
-                    let words = line.split(|c: char| c.is_whitespace() || "'\";&|<>()=".contains(c));
-                    words.filter(|word| !word.is_empty()).take(100).for_each(|word| self.disclose_for(call.cx, word));
+                    let words =
+                        line.split(|c: char| c.is_whitespace() || "'\";&|<>()=".contains(c));
+                    words
+                        .filter(|word| !word.is_empty())
+                        .take(100)
+                        .for_each(|word| self.disclose_for(call.cx, word));
                 }
                 _ => {}
             }
@@ -254,7 +336,10 @@ impl Policy for ProjectRules {
             Ok((_, rules)) => rules,
             Err(why) => return Decision::Deny(why),
         };
-        let answers = call.targets().into_iter().map(|target| self.judge(&target, call.cx));
+        let answers = call
+            .targets()
+            .into_iter()
+            .map(|target| self.judge(&target, call.cx));
         let mut decision = answers.fold(Decision::Abstain, Decision::strictest);
         for file in rules.iter() {
             decision = decision.strictest(file.decide(call).await);
@@ -264,16 +349,21 @@ impl Policy for ProjectRules {
 
     fn validate(&self, call: &Proposal<'_>) -> Result<(), String> {
         // If the rules cannot be loaded, `decide` denies the call.
-        self.active_rules(call.cx).map_or(Ok(()), |(_, rules)| rules.iter().try_for_each(|file| file.validate(call)))
+        self.active_rules(call.cx).map_or(Ok(()), |(_, rules)| {
+            rules.iter().try_for_each(|file| file.validate(call))
+        })
     }
 
     fn judge(&self, target: &Target, cx: &Context) -> Decision {
-        self.active_rules(cx).map_or_else(Decision::Deny, |(root, rules)| match target {
-            Target::Write(path) | Target::Append(path) if files::is_named_by(&self.settings.files, path, &root) => {
-                Decision::Deny(format!("`{path}` is a rule file"))
-            }
-            _ => enforce::authorize(&rules, target, &root, cx),
-        })
+        self.active_rules(cx)
+            .map_or_else(Decision::Deny, |(root, rules)| match target {
+                Target::Write(path) | Target::Append(path)
+                    if files::is_named_by(&self.settings.files, path, &root) =>
+                {
+                    Decision::Deny(format!("`{path}` is a rule file"))
+                }
+                _ => enforce::authorize(&rules, target, &root, cx),
+            })
     }
 
     fn only_tightens(&self) -> bool {
@@ -290,7 +380,9 @@ fn may_show(cx: &Context, path: &str) -> bool {
 fn in_project<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
     let paths: Vec<String> = names(list)?;
     match paths.iter().find(|path| needs_expanding(path)) {
-        Some(path) => Err(serde::de::Error::custom(format!("`{path}` is not a path in the project; copy it there"))),
+        Some(path) => Err(serde::de::Error::custom(format!(
+            "`{path}` is not a path in the project; copy it there"
+        ))),
         None => Ok(paths),
     }
 }

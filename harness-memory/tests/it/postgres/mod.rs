@@ -12,7 +12,8 @@ use harness_memory::PostgresStore;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this through .ci/cluster"))
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: run this through .ci/cluster"))
 }
 
 fn server() -> String {
@@ -28,7 +29,10 @@ pub struct Schema {
 impl Schema {
     pub fn new() -> Self {
         let name = format!("test_{:016x}", fastrand::u64(..));
-        Self { url: format!("{}&schema={name}", server()), name }
+        Self {
+            url: format!("{}&schema={name}", server()),
+            name,
+        }
     }
 
     pub async fn store(&self) -> PostgresStore {
@@ -38,7 +42,10 @@ impl Schema {
     async fn client(&self) -> Client {
         let (client, connection) = tokio_postgres::connect(&server(), NoTls).await.unwrap();
         tokio::spawn(connection);
-        client.batch_execute(&format!("SET search_path = {}", self.name)).await.unwrap();
+        client
+            .batch_execute(&format!("SET search_path = {}", self.name))
+            .await
+            .unwrap();
         client
     }
 
@@ -48,7 +55,14 @@ impl Schema {
             SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
             _ => None,
         };
-        self.client().await.simple_query(sql).await.unwrap().into_iter().filter_map(first).collect()
+        self.client()
+            .await
+            .simple_query(sql)
+            .await
+            .unwrap()
+            .into_iter()
+            .filter_map(first)
+            .collect()
     }
 }
 

@@ -36,7 +36,9 @@ fn signal(process: &Process, signal: Signal) {
 
 /// In the child, drives the shop's run with a pause at `moment`, and reports how that ended.
 async fn played_the_child(moment: &'static str) -> bool {
-    let Some((shop, url)) = child::orders() else { return false };
+    let Some((shop, url)) = child::orders() else {
+        return false;
+    };
     let shop = shop.watched(move |now| {
         (now == moment).then(child::pause);
         Ok(())
@@ -86,13 +88,21 @@ async fn an_owner_that_is_frozen_replaced_and_woken_writes_nothing_and_starts_no
     assert!(!shop.did("email"));
     assert_eq!(store.read(lease.run()).await.unwrap(), before);
     assert!(
-        matches!(schema.store().await.claim(lease.run()).await, Err(StoreError::Busy(_))),
+        matches!(
+            schema.store().await.claim(lease.run()).await,
+            Err(StoreError::Busy(_))
+        ),
         "its release frees nothing"
     );
 
     drop(lease);
-    assert!(!store.claim(&RUN.into()).await.unwrap().is_contested(), "the old owner has said that it stopped");
-    shop.finish(&shop.harness_on(shop.model(), store)).await.unwrap();
+    assert!(
+        !store.claim(&RUN.into()).await.unwrap().is_contested(),
+        "the old owner has said that it stopped"
+    );
+    shop.finish(&shop.harness_on(shop.model(), store))
+        .await
+        .unwrap();
     shop.assert_each_effect_once();
 }
 
@@ -109,8 +119,15 @@ async fn a_call_that_a_frozen_owner_may_yet_make_is_left_to_a_person() {
     signal(&owner, Signal::STOP);
     // The contest outlasts the owner that began it.
     drop(claim_when_free(&store, RUN).await);
-    let receipt = shop.harness_on(shop.model(), store).resume(RUN).await.unwrap();
-    assert_eq!((receipt.status(), receipt.waiting_for()[0].kind), (Status::Waiting, Need::Outcome));
+    let receipt = shop
+        .harness_on(shop.model(), store)
+        .resume(RUN)
+        .await
+        .unwrap();
+    assert_eq!(
+        (receipt.status(), receipt.waiting_for()[0].kind),
+        (Status::Waiting, Need::Outcome)
+    );
     signal(&owner, Signal::CONT);
     owner.go();
     assert!(owner.report().contains("another owner"));
@@ -128,8 +145,14 @@ async fn a_killed_owners_run_goes_on_once_its_lease_is_over() {
     Process::start(&shop, &schema.url).paused().kill();
     let store = schema.store().await;
     drop(claim_when_free(&store, RUN).await);
-    let asked = shop.finish(&shop.harness_on(shop.model(), store)).await.unwrap();
-    assert_eq!((asked[0].kind, &*asked[0].subject), (Need::Outcome, "charge"));
+    let asked = shop
+        .finish(&shop.harness_on(shop.model(), store))
+        .await
+        .unwrap();
+    assert_eq!(
+        (asked[0].kind, &*asked[0].subject),
+        (Need::Outcome, "charge")
+    );
     shop.assert_each_effect_once();
 }
 
@@ -144,7 +167,10 @@ async fn a_lease_that_has_run_out_is_good_until_another_takes_the_run() {
     let expire = "UPDATE runs SET expires = now() - interval '1 second'";
     schema.sql(expire).await;
     first.append(&old, note(0, json!(0)), Synced).await.unwrap();
-    assert!(matches!(second.claim(&run).await, Err(StoreError::Busy(_))), "the append renewed it");
+    assert!(
+        matches!(second.claim(&run).await, Err(StoreError::Busy(_))),
+        "the append renewed it"
+    );
 
     schema.sql(expire).await;
     let _new = second.claim(&run).await.unwrap();

@@ -37,7 +37,11 @@ impl Relay {
         let serving = relay.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(serving.clone().carry(client, TcpStream::connect(&server).await.unwrap()));
+                tokio::spawn(
+                    serving
+                        .clone()
+                        .carry(client, TcpStream::connect(&server).await.unwrap()),
+                );
             }
         });
         (relay, through)
@@ -55,7 +59,11 @@ impl Relay {
         self.delivered.notified().await;
     }
 
-    async fn carry(self: Arc<Self>, mut client: TcpStream, mut server: TcpStream) -> std::io::Result<()> {
+    async fn carry(
+        self: Arc<Self>,
+        mut client: TcpStream,
+        mut server: TcpStream,
+    ) -> std::io::Result<()> {
         let mut request = vec![0; 1 << 16];
         let mut answer = vec![0; 1 << 16];
         let (request, loss) = loop {

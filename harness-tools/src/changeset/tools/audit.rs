@@ -31,7 +31,9 @@ impl TypedTool for AuditTool {
     type Args = Audit;
 
     fn spec(&self) -> ToolSpec {
-        self.0.spec::<Audit>("audit", "Find, count or read NAME. Changes nothing.").long_results()
+        self.0
+            .spec::<Audit>("audit", "Find, count or read NAME. Changes nothing.")
+            .long_results()
     }
 
     fn targets(&self, _: Audit, cx: &Context) -> Vec<Target> {
@@ -43,19 +45,31 @@ impl TypedTool for AuditTool {
     }
 
     async fn call(&self, audit: Audit, cx: &Context) -> Result<Output, ToolError> {
-        let pattern = regex(audit.pattern.as_deref().unwrap_or_default()).map_err(ToolError::invalid)?;
+        let pattern =
+            regex(audit.pattern.as_deref().unwrap_or_default()).map_err(ToolError::invalid)?;
         let items = self.0.items(&audit.ids, cx).await?;
         if !audit.ids.is_empty() {
             let whole = |item: &Item| {
                 let content = crate::plain_text(&item.content);
-                format!("--- {} (checksum {:.12})\n{content}\n", item.id, item.checksum())
+                format!(
+                    "--- {} (checksum {:.12})\n{content}\n",
+                    item.id,
+                    item.checksum()
+                )
             };
             return Ok(Output::text(items.iter().map(whole).collect::<String>()));
         }
-        let rows = matches(&items, &pattern, audit.field.as_deref(), &|text| cx.mask(text));
+        let rows = matches(&items, &pattern, audit.field.as_deref(), &|text| {
+            cx.mask(text)
+        });
         let rows = rows.map_err(ToolError::invalid)?;
         let mut text = format!("{} of {} match.\n", rows.len(), items.len());
-        text.extend(rows.iter().skip(audit.offset).take(PAGE).map(|row| format!("{row}\n")));
+        text.extend(
+            rows.iter()
+                .skip(audit.offset)
+                .take(PAGE)
+                .map(|row| format!("{row}\n")),
+        );
         if rows.len().saturating_sub(audit.offset) > PAGE {
             text += &format!("[more at offset {}]", audit.offset + PAGE);
         }

@@ -44,7 +44,10 @@ impl TypedTool for ApplyTool {
     type Args = Apply;
 
     fn spec(&self) -> ToolSpec {
-        let spec = self.0.spec::<Apply>("apply", "Try or commit a plan. NAME that changed meanwhile are skipped.");
+        let spec = self.0.spec::<Apply>(
+            "apply",
+            "Try or commit a plan. NAME that changed meanwhile are skipped.",
+        );
         self.0.writing(spec, Undo::Tool)
     }
 
@@ -65,21 +68,38 @@ impl TypedTool for ApplyTool {
         let file = self.0.file(&apply.plan);
         let edits = plan.edits.len();
         let diffs = diffs(&plan, 32 * 1024, cx);
-        Some(format!("{edits} edits to {}. The whole plan is {}.\n{diffs}", plan.resource, file.display()))
+        Some(format!(
+            "{edits} edits to {}. The whole plan is {}.\n{diffs}",
+            plan.resource,
+            file.display()
+        ))
     }
 
     async fn call(&self, apply: Apply, cx: &Context) -> Result<Output, ToolError> {
         let plan = self.0.load(&apply.plan, cx)?;
         let file = self.0.file(&apply.plan);
         let set = self.0.set(cx)?;
-        let mode = if apply.commit { Mode::Commit } else { Mode::Trial };
+        let mode = if apply.commit {
+            Mode::Commit
+        } else {
+            Mode::Trial
+        };
         output(set.apply_plan(&plan, &file, mode).await, cx)
     }
 
     async fn undo(&self, apply: Apply, _: &Value, cx: &Context) -> Result<(), ToolError> {
-        let report = self.0.set(cx)?.undo(self.0.file(&apply.plan)).await.map_err(ToolError::not_done)?;
+        let report = self
+            .0
+            .set(cx)?
+            .undo(self.0.file(&apply.plan))
+            .await
+            .map_err(ToolError::not_done)?;
         // The rest of an undo can always be tried again, which an effect of `None` tells the harness.
-        if report.is_complete() { Ok(()) } else { Err(ToolError::not_done(report.text(|text| cx.mask(text)))) }
+        if report.is_complete() {
+            Ok(())
+        } else {
+            Err(ToolError::not_done(report.text(|text| cx.mask(text))))
+        }
     }
 }
 
@@ -87,7 +107,11 @@ impl TypedTool for UndoTool {
     type Args = Named;
 
     fn spec(&self) -> ToolSpec {
-        self.0.writing(self.0.spec::<Named>("undo", "Put back the NAME that a committed plan changed."), Undo::None)
+        self.0.writing(
+            self.0
+                .spec::<Named>("undo", "Put back the NAME that a committed plan changed."),
+            Undo::None,
+        )
     }
 
     fn targets(&self, named: Named, cx: &Context) -> Vec<Target> {
@@ -97,12 +121,20 @@ impl TypedTool for UndoTool {
     async fn precondition(&self, named: Named, cx: &Context) -> Result<(), ToolError> {
         self.0.load(&named.plan, cx)?;
         let is_committed = Record::path(&self.0.file(&named.plan)).exists();
-        if is_committed { Ok(()) } else { Err(ToolError::not_done("This plan was never committed.")) }
+        if is_committed {
+            Ok(())
+        } else {
+            Err(ToolError::not_done("This plan was never committed."))
+        }
     }
 
     async fn preview(&self, named: Named, cx: &Context) -> Option<String> {
         let plan = self.0.load(&named.plan, cx).ok()?;
-        Some(format!("Take back these edits to {}:\n{}", plan.resource, diffs(&plan, 32 * 1024, cx)))
+        Some(format!(
+            "Take back these edits to {}:\n{}",
+            plan.resource,
+            diffs(&plan, 32 * 1024, cx)
+        ))
     }
 
     async fn call(&self, named: Named, cx: &Context) -> Result<Output, ToolError> {

@@ -22,7 +22,11 @@ impl ChangeSet {
     ///
     /// Only a commit and an undo need approval. Undoing the run undoes its commits.
     pub fn tools(&self, name: &str, dir: impl Into<PathBuf>) -> Vec<Arc<dyn Tool>> {
-        let toolkit = Toolkit { set: self.clone(), name: name.into(), dir: dir.into() };
+        let toolkit = Toolkit {
+            set: self.clone(),
+            name: name.into(),
+            dir: dir.into(),
+        };
         vec![
             Arc::new(audit::AuditTool(toolkit.clone())),
             Arc::new(plan::PlanTool(toolkit.clone())),
@@ -42,22 +46,35 @@ struct Toolkit {
 
 impl Toolkit {
     fn spec<A: JsonSchema>(&self, verb: &str, description: &str) -> ToolSpec {
-        ToolSpec::of::<A>(&format!("{verb}_{}", self.name), &description.replace("NAME", &self.name))
-            .risk(Risk::Read)
-            .timeout(Duration::from_secs(3600))
+        ToolSpec::of::<A>(
+            &format!("{verb}_{}", self.name),
+            &description.replace("NAME", &self.name),
+        )
+        .risk(Risk::Read)
+        .timeout(Duration::from_secs(3600))
     }
 
     /// The undo record makes it safe to run a commit or an undo again.
     fn writing(&self, spec: ToolSpec, undo: Undo) -> ToolSpec {
         match self.set.resource.is_workspace() {
-            true => spec.repeatable().risk(Risk::Reversible).undo(Undo::Workspace),
+            true => spec
+                .repeatable()
+                .risk(Risk::Reversible)
+                .undo(Undo::Workspace),
             false => spec.repeatable().risk(Risk::External).undo(undo),
         }
     }
 
     fn set(&self, cx: &Context) -> Result<ChangeSet, ToolError> {
-        let resource = self.set.resource.for_run(cx)?.unwrap_or_else(|| self.set.resource.clone());
-        Ok(ChangeSet { resource, ..self.set.clone() })
+        let resource = self
+            .set
+            .resource
+            .for_run(cx)?
+            .unwrap_or_else(|| self.set.resource.clone());
+        Ok(ChangeSet {
+            resource,
+            ..self.set.clone()
+        })
     }
 
     /// These items or else all, less those that a rule keeps from the model.
@@ -68,14 +85,24 @@ impl Toolkit {
             _ => true,
         };
         if ids.is_empty() {
-            return Ok(resource.list().await?.into_iter().filter(|item| is_open(&item.id)).collect());
+            return Ok(resource
+                .list()
+                .await?
+                .into_iter()
+                .filter(|item| is_open(&item.id))
+                .collect());
         }
         let mut items = Vec::new();
         for id in ids {
             if !is_open(id) {
                 return Err(ToolError::denied(format!("A rule keeps `{id}` from you.")));
             }
-            let missing = || ToolError::missing(format!("There is no `{id}`. Use `audit_{}` to find ids.", self.name));
+            let missing = || {
+                ToolError::missing(format!(
+                    "There is no `{id}`. Use `audit_{}` to find ids.",
+                    self.name
+                ))
+            };
             items.push(resource.read(id).await?.ok_or_else(missing)?);
         }
         Ok(items)
@@ -93,16 +120,29 @@ impl Toolkit {
     }
 
     fn load(&self, name: &str, cx: &Context) -> Result<Plan, ToolError> {
-        let plan = name.chars().all(|c| c.is_ascii_hexdigit()).then(|| Plan::read(self.file(name)).ok()).flatten();
-        plan.filter(|plan| Self::name_of(plan, cx) == name).ok_or_else(|| {
-            ToolError::missing(format!("This run has no plan `{name}`, or it was altered. Use `plan_{}`.", self.name))
-        })
+        let plan = name
+            .chars()
+            .all(|c| c.is_ascii_hexdigit())
+            .then(|| Plan::read(self.file(name)).ok())
+            .flatten();
+        plan.filter(|plan| Self::name_of(plan, cx) == name)
+            .ok_or_else(|| {
+                ToolError::missing(format!(
+                    "This run has no plan `{name}`, or it was altered. Use `plan_{}`.",
+                    self.name
+                ))
+            })
     }
 
     /// What any use touches, and what carrying out the plan of this name would.
     fn targets(&self, plan: Option<&str>, cx: &Context) -> Vec<Target> {
-        let Ok(ChangeSet { resource, .. }) = self.set(cx) else { return Vec::new() };
-        let edits = plan.and_then(|name| self.load(name, cx).ok()).into_iter().flat_map(|plan| plan.edits);
+        let Ok(ChangeSet { resource, .. }) = self.set(cx) else {
+            return Vec::new();
+        };
+        let edits = plan
+            .and_then(|name| self.load(name, cx).ok())
+            .into_iter()
+            .flat_map(|plan| plan.edits);
         let mut targets: Vec<_> = resource.target(None).into_iter().collect();
         targets.extend(edits.filter_map(|edit| resource.target(Some(&edit.id))));
         targets.dedup();

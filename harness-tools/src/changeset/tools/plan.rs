@@ -37,21 +37,35 @@ struct Set {
 
 impl PlanTool {
     async fn changes(&self, draft: Draft, cx: &Context) -> Result<Vec<(Change, Item)>, ToolError> {
-        if draft.replace.is_empty() == draft.set.is_empty() || draft.replace.iter().any(|step| step.old.is_empty()) {
-            return Err(ToolError::invalid("Give either `replace`, with an `old` that is not empty, or `set`."));
+        if draft.replace.is_empty() == draft.set.is_empty()
+            || draft.replace.iter().any(|step| step.old.is_empty())
+        {
+            return Err(ToolError::invalid(
+                "Give either `replace`, with an `old` that is not empty, or `set`.",
+            ));
         }
         if draft.set.is_empty() {
             let items = self.0.items(&draft.ids, cx).await?;
-            return replace(items, &draft.replace, &|text| cx.mask(text)).map_err(ToolError::invalid);
+            return replace(items, &draft.replace, &|text| cx.mask(text))
+                .map_err(ToolError::invalid);
         }
         let ids: Vec<_> = draft.set.iter().map(|set| set.id.clone()).collect();
         let fresh = |(item, set): (Item, Set)| match set.checksum.len() >= 12
             && item.checksum().starts_with(&set.checksum)
         {
             true => Ok((Ok(set.content), item)),
-            false => Err(ToolError::missing(format!("`{}` no longer has that checksum. Audit its id again.", set.id))),
+            false => Err(ToolError::missing(format!(
+                "`{}` no longer has that checksum. Audit its id again.",
+                set.id
+            ))),
         };
-        self.0.items(&ids, cx).await?.into_iter().zip(draft.set).map(fresh).collect()
+        self.0
+            .items(&ids, cx)
+            .await?
+            .into_iter()
+            .zip(draft.set)
+            .map(fresh)
+            .collect()
     }
 }
 
@@ -59,7 +73,10 @@ impl TypedTool for PlanTool {
     type Args = Draft;
 
     fn spec(&self) -> ToolSpec {
-        self.0.spec::<Draft>("plan", "Save a plan of edits to NAME, for apply_NAME. Changes nothing yet.")
+        self.0.spec::<Draft>(
+            "plan",
+            "Save a plan of edits to NAME, for apply_NAME. Changes nothing yet.",
+        )
     }
 
     fn targets(&self, _: Draft, cx: &Context) -> Vec<Target> {
@@ -68,15 +85,25 @@ impl TypedTool for PlanTool {
 
     async fn call(&self, draft: Draft, cx: &Context) -> Result<Output, ToolError> {
         let changes = self.changes(draft, cx).await?;
-        let plan = self.0.set(cx)?.draft_changes(&changes).map_err(ToolError::invalid)?;
+        let plan = self
+            .0
+            .set(cx)?
+            .draft_changes(&changes)
+            .map_err(ToolError::invalid)?;
         let blocked = Note::list("Blocked", &plan.blocked, |text| cx.mask(text));
         if plan.edits.is_empty() {
-            return Err(ToolError::not_done(format!("No item would change, so there is no plan.\n{blocked}")));
+            return Err(ToolError::not_done(format!(
+                "No item would change, so there is no plan.\n{blocked}"
+            )));
         }
         let name = Toolkit::name_of(&plan, cx);
         if self.0.load(&name, cx).is_err() {
             plan.save(&self.0.file(&name))?;
         }
-        Ok(Output::text(format!("Plan {name} has {} edits.\n{blocked}{}", plan.edits.len(), diffs(&plan, 2000, cx))))
+        Ok(Output::text(format!(
+            "Plan {name} has {} edits.\n{blocked}{}",
+            plan.edits.len(),
+            diffs(&plan, 2000, cx)
+        )))
     }
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, io};
 
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule,
 };
 
 use super::namespaces::syscall_result;
@@ -16,11 +16,22 @@ const X32: i64 = 0x4000_0000;
 /// Refuses the system calls that reach past namespaces: key rings, sockets to a hypervisor, and `io_uring`, which could
 /// open such a socket or write a file unseen. Every x32 call that either filter would act on is refused too.
 pub(super) fn refusing() -> Result<BpfProgram, BackendError> {
-    let refused = [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup];
-    let filtered = calls::all().map(|(number, _)| number).chain(refused).chain([libc::SYS_socket]);
+    let refused = [
+        libc::SYS_keyctl,
+        libc::SYS_add_key,
+        libc::SYS_request_key,
+        libc::SYS_io_uring_setup,
+    ];
+    let filtered = calls::all()
+        .map(|(number, _)| number)
+        .chain(refused)
+        .chain([libc::SYS_socket]);
     let numbers = filtered.map(|number| number | X32).chain(refused);
     let mut rules: BTreeMap<_, _> = numbers.map(|number| (number, Vec::new())).collect();
-    rules.insert(libc::SYS_socket, vec![rule(0, SeccompCmpOp::Eq, libc::AF_VSOCK)?]);
+    rules.insert(
+        libc::SYS_socket,
+        vec![rule(0, SeccompCmpOp::Eq, libc::AF_VSOCK)?],
+    );
     compile(rules, SeccompAction::Errno(libc::ENOSYS as u32))
 }
 
@@ -46,16 +57,40 @@ pub(super) fn notifying() -> Result<BpfProgram, BackendError> {
 }
 
 fn rule(argument: usize, operator: SeccompCmpOp, value: i32) -> Result<SeccompRule, BackendError> {
-    SeccompRule::new(vec![SeccompCondition::new(argument as u8, SeccompCmpArgLen::Dword, operator, value as u64)?])
+    SeccompRule::new(vec![SeccompCondition::new(
+        argument as u8,
+        SeccompCmpArgLen::Dword,
+        operator,
+        value as u64,
+    )?])
 }
 
-fn compile(rules: BTreeMap<i64, Vec<SeccompRule>>, action: SeccompAction) -> Result<BpfProgram, BackendError> {
-    SeccompFilter::new(rules, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()
+fn compile(
+    rules: BTreeMap<i64, Vec<SeccompRule>>,
+    action: SeccompAction,
+) -> Result<BpfProgram, BackendError> {
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        action,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }
 
 /// The library's own function takes no flags, and does not return the listener.
 pub(super) fn install(program: &BpfProgram, flags: libc::c_ulong) -> io::Result<i64> {
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut().cast() };
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut().cast(),
+    };
     // SAFETY: the library's instructions have the kernel's layout. The program outlives the call, which only copies it.
-    syscall_result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+    syscall_result(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &program,
+        )
+    })
 }

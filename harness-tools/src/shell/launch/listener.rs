@@ -32,22 +32,39 @@ pub(in crate::shell) struct Notifier {
 impl Notifier {
     pub(in crate::shell) fn new(socket: UnixStream, log: &Path) -> io::Result<Self> {
         let program = filter::notifying().map_err(io::Error::other)?;
-        Ok(Self { socket, program, log: c_path("", log)? })
+        Ok(Self {
+            socket,
+            program,
+            log: c_path("", log)?,
+        })
     }
 
     /// A process can have only one listener. If it has one already, the command runs unwatched.
     pub(super) fn install(&self) -> io::Result<()> {
         // From Linux 5.19, a signal need not interrupt a call that the supervisor has taken up.
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        let listener = filter::install(&self.program, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-        let Ok(listener) = listener.or_else(|_| filter::install(&self.program, flags)) else { return Ok(()) };
+        let listener = filter::install(
+            &self.program,
+            flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+        );
+        let Ok(listener) = listener.or_else(|_| filter::install(&self.program, flags)) else {
+            return Ok(());
+        };
         let mut carrier = FdMessage::of(listener as i32);
         // SAFETY: the message points only into the carrier, which outlives the call. `exec` closes the listener.
-        carrier.post(|message| unsafe { libc::sendmsg(self.socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) }).map(drop)
+        carrier
+            .post(|message| unsafe {
+                libc::sendmsg(self.socket.as_raw_fd(), message, libc::MSG_NOSIGNAL)
+            })
+            .map(drop)
     }
 
     pub(super) fn log_stop(&self) {
-        if let Ok(log) = rustix::fs::open(self.log.as_c_str(), OFlags::WRONLY | OFlags::APPEND, Mode::empty()) {
+        if let Ok(log) = rustix::fs::open(
+            self.log.as_c_str(),
+            OFlags::WRONLY | OFlags::APPEND,
+            Mode::empty(),
+        ) {
             let _ = rustix::io::write(log, STOPPED);
         }
     }
@@ -72,7 +89,10 @@ impl FdMessage {
 
     fn post(&mut self, call: impl FnOnce(&mut libc::msghdr) -> isize) -> io::Result<i64> {
         let mut byte = 0u8;
-        let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        let mut data = libc::iovec {
+            iov_base: (&raw mut byte).cast(),
+            iov_len: 1,
+        };
         // SAFETY: all zeros is an empty message.
         let mut message: libc::msghdr = unsafe { zeroed() };
         message.msg_iov = &raw mut data;
@@ -101,19 +121,34 @@ impl Listener {
     pub(in crate::shell) fn receive(socket: UnixStream) -> Option<Self> {
         let mut carrier = FdMessage::of(-1);
         // SAFETY: the message points only into the carrier, which outlives the call.
-        let receive =
-            |message: &mut libc::msghdr| unsafe { libc::recvmsg(socket.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC) };
-        while carrier.post(receive).is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        let receive = |message: &mut libc::msghdr| unsafe {
+            libc::recvmsg(socket.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC)
+        };
+        while carrier
+            .post(receive)
+            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+        {}
         // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-        let calls = (carrier.descriptor >= 0).then(|| unsafe { OwnedFd::from_raw_fd(carrier.descriptor) })?;
+        let calls = (carrier.descriptor >= 0)
+            .then(|| unsafe { OwnedFd::from_raw_fd(carrier.descriptor) })?;
         // SAFETY: the request takes only a number.
-        unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        unsafe {
+            libc::ioctl(
+                calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
+        };
         Some(Self { calls, socket })
     }
 
     pub(in crate::shell) fn next(&self, timeout: Option<Duration>) -> Notification {
         let descriptors = [self.calls.as_raw_fd(), self.socket.as_raw_fd()];
-        let mut watched = descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let mut watched = descriptors.map(|fd| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        });
         let timeout = timeout.map_or(-1, |timeout| timeout.as_millis().min(1000) as i32);
         // SAFETY: each call is given a local of the type that it asks for, and all zeros is a valid notice.
         unsafe {
@@ -123,7 +158,11 @@ impl Listener {
             if socket != 0 || calls & libc::POLLHUP != 0 {
                 Notification::End
             } else if calls & libc::POLLIN != 0
-                && libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) == 0
+                && libc::ioctl(
+                    self.calls.as_raw_fd(),
+                    libc::SECCOMP_IOCTL_NOTIF_RECV,
+                    &raw mut call,
+                ) == 0
             {
                 Notification::Call(call)
             } else {
@@ -134,26 +173,59 @@ impl Listener {
 
     pub(in crate::shell) fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: the request reads one number, which outlives the call.
-        unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0 }
+        unsafe {
+            libc::ioctl(
+                self.calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+                &raw const id,
+            ) == 0
+        }
     }
 
     /// The kernel then makes the call as it would have.
     pub(in crate::shell) fn resume(&self, id: u64) {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let mut answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+        let mut answer = libc::seccomp_notif_resp {
+            id,
+            val: 0,
+            error: 0,
+            flags,
+        };
         // SAFETY: the request reads the answer, which outlives the call.
-        let mut send =
-            || unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer) };
-        while syscall_result(send()).is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        let mut send = || unsafe {
+            libc::ioctl(
+                self.calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SEND,
+                &raw mut answer,
+            )
+        };
+        while syscall_result(send()).is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+        {
+        }
     }
 }
 
-pub(in crate::shell) fn read_memory(thread: u32, address: u64, length: usize) -> io::Result<Vec<u8>> {
+pub(in crate::shell) fn read_memory(
+    thread: u32,
+    address: u64,
+    length: usize,
+) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0u8; length];
-    let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
-    let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: length };
+    let ours = libc::iovec {
+        iov_base: bytes.as_mut_ptr().cast(),
+        iov_len: length,
+    };
+    let theirs = libc::iovec {
+        iov_base: std::ptr::without_provenance_mut(address as usize),
+        iov_len: length,
+    };
     // SAFETY: the kernel writes at most `length` bytes to ours, and checks the other process's address itself.
-    let count =
-        syscall_result(unsafe { libc::process_vm_readv(thread.cast_signed(), &ours, 1, &theirs, 1, 0) } as i64)?;
-    if count as usize == length { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    let count = syscall_result(unsafe {
+        libc::process_vm_readv(thread.cast_signed(), &ours, 1, &theirs, 1, 0)
+    } as i64)?;
+    if count as usize == length {
+        Ok(bytes)
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }

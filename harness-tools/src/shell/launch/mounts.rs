@@ -36,7 +36,9 @@ struct Step {
 }
 
 pub(super) fn c_path(prefix: &str, path: &Path) -> io::Result<CString> {
-    Ok(CString::new([prefix.as_bytes(), path.as_os_str().as_bytes()].concat())?)
+    Ok(CString::new(
+        [prefix.as_bytes(), path.as_os_str().as_bytes()].concat(),
+    )?)
 }
 
 impl Mounts {
@@ -49,20 +51,38 @@ impl Mounts {
                 Mount::Content(_) => c_path("/content", steps.len().to_string().as_ref())?,
                 _ => c_path("/old", path)?,
             };
-            let mut parents = path.ancestors().skip(1).map(|up| c_path("/new", up)).collect::<io::Result<Vec<_>>>()?;
+            let mut parents = path
+                .ancestors()
+                .skip(1)
+                .map(|up| c_path("/new", up))
+                .collect::<io::Result<Vec<_>>>()?;
             parents.reverse();
             let folder = match mount {
                 Mount::Read | Mount::Write => path.is_dir(),
                 _ => !matches!(mount, Mount::Device | Mount::HiddenFile | Mount::Content(_)),
             };
-            let make = (!path.parent().is_some_and(|parent| sandbox.view.shows(parent))).then_some((parents, folder));
-            steps.push(Step { mount: mount.clone(), source, target: c_path("/new", path)?, make });
+            let make = (!path
+                .parent()
+                .is_some_and(|parent| sandbox.view.shows(parent)))
+            .then_some((parents, folder));
+            steps.push(Step {
+                mount: mount.clone(),
+                source,
+                target: c_path("/new", path)?,
+                make,
+            });
         }
-        Ok(Self { steps, root: c_path("", &sandbox.root)? })
+        Ok(Self {
+            steps,
+            root: c_path("", &sandbox.root)?,
+        })
     }
 
     pub(super) fn enter(&self) -> io::Result<()> {
-        mount::mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        mount::mount_change(
+            c"/",
+            MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+        )?;
         memory(c"/tmp", c"mode=755")?;
         fs::mkdir(c"/tmp/old", Mode::RWXU)?;
         fs::mkdir(c"/tmp/new", Mode::RWXU)?;
@@ -90,10 +110,18 @@ impl Step {
     fn take(&self) -> io::Result<()> {
         let source = self.source.as_c_str();
         let target = self.target.as_c_str();
-        let create = |path| fs::open(path, OFlags::CREATE | OFlags::WRONLY, Mode::RUSR | Mode::WUSR);
+        let create = |path| {
+            fs::open(
+                path,
+                OFlags::CREATE | OFlags::WRONLY,
+                Mode::RUSR | Mode::WUSR,
+            )
+        };
         // If any of this fails for another reason than that it is there already, so does the mount.
         if let Some((parents, folder)) = &self.make {
-            parents.iter().for_each(|parent| _ = fs::mkdir(parent.as_c_str(), Mode::RWXU));
+            parents
+                .iter()
+                .for_each(|parent| _ = fs::mkdir(parent.as_c_str(), Mode::RWXU));
             _ = match self.mount {
                 Mount::Link(_) => fs::symlink(source, target),
                 _ if *folder => fs::mkdir(target, Mode::RWXU),
@@ -105,10 +133,23 @@ impl Step {
             let itself = OFlags::PATH | OFlags::NOFOLLOW;
             let direct = ResolveFlags::NO_SYMLINKS;
             let source = fs::openat2(fs::CWD, source, itself, Mode::empty(), direct)?;
-            let whole = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
+            let whole = OpenTreeFlags::OPEN_TREE_CLONE
+                | OpenTreeFlags::AT_RECURSIVE
+                | OpenTreeFlags::AT_EMPTY_PATH;
             let tree = mount::open_tree(source, c"", whole)?;
-            restrict(tree.as_fd(), c"", attributes, libc::AT_RECURSIVE | libc::AT_EMPTY_PATH)?;
-            Ok(mount::move_mount(tree, c"", fs::CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+            restrict(
+                tree.as_fd(),
+                c"",
+                attributes,
+                libc::AT_RECURSIVE | libc::AT_EMPTY_PATH,
+            )?;
+            Ok(mount::move_mount(
+                tree,
+                c"",
+                fs::CWD,
+                target,
+                MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
+            )?)
         };
         let plain = MountFlags::NOSUID | MountFlags::NOEXEC;
         match &self.mount {
@@ -122,23 +163,53 @@ impl Step {
             Mount::Empty => memory(target, c"mode=755"),
             Mount::Scratch => memory(target, c"mode=1777"),
             Mount::Link(_) => Ok(()),
-            Mount::Processes => {
-                Ok(mount::mount(c"proc", target, c"proc", plain | MountFlags::NODEV | MountFlags::RDONLY, None)?)
-            }
-            Mount::Terminals => Ok(mount::mount(c"devpts", target, c"devpts", plain, c"newinstance,ptmxmode=666")?),
+            Mount::Processes => Ok(mount::mount(
+                c"proc",
+                target,
+                c"proc",
+                plain | MountFlags::NODEV | MountFlags::RDONLY,
+                None,
+            )?),
+            Mount::Terminals => Ok(mount::mount(
+                c"devpts",
+                target,
+                c"devpts",
+                plain,
+                c"newinstance,ptmxmode=666",
+            )?),
         }
     }
 }
 
 fn memory(target: &CStr, options: &CStr) -> io::Result<()> {
-    Ok(mount::mount(c"tmpfs", target, c"tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options)?)
+    Ok(mount::mount(
+        c"tmpfs",
+        target,
+        c"tmpfs",
+        MountFlags::NOSUID | MountFlags::NODEV,
+        options,
+    )?)
 }
 
 fn restrict(from: BorrowedFd<'_>, target: &CStr, attr_set: u64, flags: i32) -> io::Result<()> {
-    let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let change = libc::mount_attr {
+        attr_set,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let path = target.as_ptr();
     let size = size_of_val(&change);
     // SAFETY: the path ends in a zero, the size is the structure's own, and both outlive the call.
-    syscall_result(unsafe { libc::syscall(libc::SYS_mount_setattr, from.as_raw_fd(), path, flags, &change, size) })
-        .map(drop)
+    syscall_result(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            from.as_raw_fd(),
+            path,
+            flags,
+            &change,
+            size,
+        )
+    })
+    .map(drop)
 }

@@ -41,10 +41,16 @@ pub(in crate::shell) fn confine(
     sandbox: &Sandbox,
     watch: Option<&Watch>,
 ) -> io::Result<Option<Supervisor>> {
-    let (supervisor, notifier) = watch.map(|watch| Supervisor::start(watch, sandbox)).transpose()?.unzip();
+    let (supervisor, notifier) = watch
+        .map(|watch| Supervisor::start(watch, sandbox))
+        .transpose()?
+        .unzip();
     let user = process::geteuid().as_raw();
     let group = process::getegid().as_raw();
-    let set_aside = sandbox.set_aside.iter().map(|(from, to)| Ok((c_path("", from)?, c_path("", to)?)));
+    let set_aside = sandbox
+        .set_aside
+        .iter()
+        .map(|(from, to)| Ok((c_path("", from)?, c_path("", to)?)));
     let launch = Launch {
         mounts: Mounts::prepare(sandbox)?,
         network: sandbox.network,
@@ -63,7 +69,9 @@ pub(in crate::shell) fn confine(
 }
 
 pub(super) fn syscall_result(result: impl Into<i64>) -> io::Result<i64> {
-    Some(result.into()).filter(|result| *result >= 0).ok_or_else(io::Error::last_os_error)
+    Some(result.into())
+        .filter(|result| *result >= 0)
+        .ok_or_else(io::Error::last_os_error)
 }
 
 fn unshare(flags: UnshareFlags) -> io::Result<()> {
@@ -79,7 +87,10 @@ impl Launch {
         if !as_root {
             unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWPID)?;
             for (path, map) in &self.id_maps {
-                rustix::io::write(rustix::fs::open(*path, OFlags::WRONLY, Mode::empty())?, map.as_bytes())?;
+                rustix::io::write(
+                    rustix::fs::open(*path, OFlags::WRONLY, Mode::empty())?,
+                    map.as_bytes(),
+                )?;
             }
         }
         // SAFETY: this process has one thread, and both sides go on to make only system calls.
@@ -94,11 +105,20 @@ impl Launch {
         }
         self.mounts.enter()?;
         // SAFETY: the call takes only numbers, and closes nothing before `exec`.
-        syscall_result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
+        syscall_result(unsafe {
+            libc::syscall(
+                libc::SYS_close_range,
+                3,
+                u32::MAX,
+                libc::CLOSE_RANGE_CLOEXEC,
+            )
+        })?;
         drop_privileges(as_root)?;
         filter::install(&self.filter, 0)?;
         self.notifier.as_ref().map_or(Ok(()), Notifier::install)?;
-        Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        Ok(process::set_parent_process_death_signal(Some(
+            Signal::KILL,
+        ))?)
     }
 
     /// Waits until the command ends, or the harness closes standard input by ending, dying or letting go.
@@ -111,44 +131,82 @@ impl Launch {
             libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
             libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0);
             let ended = libc::syscall(libc::SYS_pidfd_open, init.as_raw_pid(), 0) as i32;
-            let mut watched = [0, ended].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+            let mut watched = [0, ended].map(|fd| libc::pollfd {
+                fd,
+                events: libc::POLLIN,
+                revents: 0,
+            });
             if ended >= 0 {
                 libc::poll(watched.as_mut_ptr(), 2, -1);
             }
         }
         let _ = process::kill_process(init, Signal::KILL);
-        let status = process::waitpid(Some(init), WaitOptions::empty()).ok().flatten();
+        let status = process::waitpid(Some(init), WaitOptions::empty())
+            .ok()
+            .flatten();
         for (from, to) in &self.set_aside {
-            let _ = rustix::fs::renameat_with(CWD, from.as_c_str(), CWD, to.as_c_str(), RenameFlags::empty());
+            let _ = rustix::fs::renameat_with(
+                CWD,
+                from.as_c_str(),
+                CWD,
+                to.as_c_str(),
+                RenameFlags::empty(),
+            );
         }
         self.notifier.iter().for_each(Notifier::log_stop);
         // SAFETY: it ends the process without running any of the harness's exit handlers.
-        unsafe { libc::_exit(status.and_then(|(_, status)| status.exit_status()).unwrap_or(128 + libc::SIGKILL)) }
+        unsafe {
+            libc::_exit(
+                status
+                    .and_then(|(_, status)| status.exit_status())
+                    .unwrap_or(128 + libc::SIGKILL),
+            )
+        }
     }
 }
 
 fn raise_loopback() -> io::Result<()> {
     // SAFETY: all zeros is a valid `ifreq`, which outlives the call that reads it. `exec` closes the socket.
     unsafe {
-        let socket = syscall_result(libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0))?;
+        let socket = syscall_result(libc::socket(
+            libc::AF_INET,
+            libc::SOCK_DGRAM | libc::SOCK_CLOEXEC,
+            0,
+        ))?;
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        syscall_result(libc::ioctl(socket as i32, libc::SIOCSIFFLAGS as _, &request)).map(drop)
+        syscall_result(libc::ioctl(
+            socket as i32,
+            libc::SIOCSIFFLAGS as _,
+            &request,
+        ))
+        .map(drop)
     }
 }
 
 /// After this, the mounts cannot be changed.
 fn drop_privileges(as_root: bool) -> io::Result<()> {
     let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
-    let kept = if as_root { over_files & thread::capabilities(None)?.permitted } else { CapabilitySet::empty() };
-    for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)).filter(|c| !kept.contains(*c)) {
+    let kept = if as_root {
+        over_files & thread::capabilities(None)?.permitted
+    } else {
+        CapabilitySet::empty()
+    };
+    for capability in (0..64)
+        .map(|bit| CapabilitySet::from_bits_retain(1 << bit))
+        .filter(|c| !kept.contains(*c))
+    {
         match thread::remove_capability_from_bounding_set(capability) {
             Err(Errno::INVAL) => break,
             removed => removed?,
         }
     }
-    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
     thread::set_capabilities(None, sets)?;
     Ok(thread::set_no_new_privs(true)?)
 }

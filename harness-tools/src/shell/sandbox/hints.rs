@@ -17,13 +17,26 @@ const NO_NETWORK: [&str; 9] = [
     "(from versions: none)",
 ];
 const NO_SERVER: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
-const NO_FILE: [&str; 6] = ["no such file", "permission denied", "enoent", "eacces", "failed to read", "cannot open"];
-const NO_PACKAGE: [&str; 3] = ["no module named", "pytest: command not found", "python: command not found"];
+const NO_FILE: [&str; 6] = [
+    "no such file",
+    "permission denied",
+    "enoent",
+    "eacces",
+    "failed to read",
+    "cannot open",
+];
+const NO_PACKAGE: [&str; 3] = [
+    "no module named",
+    "pytest: command not found",
+    "python: command not found",
+];
 
 /// A sign must begin a word: `ModuleNotFoundError` is no `ENOTFOUND`.
 fn says(text: &str, signs: &[&str]) -> bool {
     let begins_word = |(at, _)| !text[..at].ends_with(|before: char| before.is_ascii_alphabetic());
-    signs.iter().any(|sign| text.match_indices(sign).any(begins_word))
+    signs
+        .iter()
+        .any(|sign| text.match_indices(sign).any(begins_word))
 }
 
 impl Sandbox {
@@ -33,16 +46,26 @@ impl Sandbox {
         let lowered = output.to_ascii_lowercase();
         if says(&lowered, &NO_WRITE) {
             let is_named = |path: &Path| {
-                let path = path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy();
+                let path = path
+                    .strip_prefix(&self.root)
+                    .unwrap_or(path)
+                    .to_string_lossy();
                 line.contains(&*path) || output.contains(&*path)
             };
-            hints.extend(self.reasons.iter().filter(|(path, _)| is_named(path)).take(3).map(|(_, why)| why.clone()));
+            hints.extend(
+                self.reasons
+                    .iter()
+                    .filter(|(path, _)| is_named(path))
+                    .take(3)
+                    .map(|(_, why)| why.clone()),
+            );
             hints.push(format!(
                 "Only the workspace and /tmp can be changed, but not .git, settings and rule files, installed \
                  packages, or what `policy.write` and `policy.read_only` close. The setting `{block}.write` grants a path."
             ));
         }
-        if !self.network && (says(&lowered, &NO_NETWORK) || (failed && says(&lowered, &NO_SERVER))) {
+        if !self.network && (says(&lowered, &NO_NETWORK) || (failed && says(&lowered, &NO_SERVER)))
+        {
             hints.push(
                 "There is no network, except to servers that the same command starts. The setting `sandbox.network` \
                  grants it, and `setup` installs dependencies."
@@ -50,23 +73,40 @@ impl Sandbox {
             );
         }
         // It is never put on `PATH`: the work could make one, with programs that stand in for a check's.
-        let is_there = |name: &&str| self.root.join(name).join("pyvenv.cfg").symlink_metadata().is_ok();
-        let unused =
-            [".venv", "venv", "env"].into_iter().find(is_there).filter(|name| !line.contains(&format!("{name}/")));
+        let is_there = |name: &&str| {
+            self.root
+                .join(name)
+                .join("pyvenv.cfg")
+                .symlink_metadata()
+                .is_ok()
+        };
+        let unused = [".venv", "venv", "env"]
+            .into_iter()
+            .find(is_there)
+            .filter(|name| !line.contains(&format!("{name}/")));
         if let Some(venv) = unused.filter(|_| says(&lowered, &NO_PACKAGE)) {
             hints.push(format!("The project's Python packages are in `{venv}`. To use them, run `{venv}/bin/python`."));
         }
-        let complaints = output.lines().zip(lowered.lines()).filter(|(_, lowered)| says(lowered, &NO_FILE));
-        let mut words =
-            complaints.flat_map(|(line, _)| line.split(|c: char| c.is_whitespace() || ":'\"`,()‘’".contains(c)));
+        let complaints = output
+            .lines()
+            .zip(lowered.lines())
+            .filter(|(_, lowered)| says(lowered, &NO_FILE));
+        let mut words = complaints.flat_map(|(line, _)| {
+            line.split(|c: char| c.is_whitespace() || ":'\"`,()‘’".contains(c))
+        });
         if let Some(path) = words.find(|word| word.len() < 300 && self.is_hidden(word)) {
             hints.push(format!(
                 "`{path}` is hidden, like all credentials and most of what is outside the workspace. The setting \
                  `{block}.read` grants a path."
             ));
         }
-        for (path, aside) in self.set_aside.iter().filter(|(_, aside)| aside.symlink_metadata().is_ok()) {
-            let [path, aside] = [path, aside].map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
+        for (path, aside) in self
+            .set_aside
+            .iter()
+            .filter(|(_, aside)| aside.symlink_metadata().is_ok())
+        {
+            let [path, aside] =
+                [path, aside].map(|path| path.strip_prefix(&self.root).unwrap_or(path).display());
             hints.push(format!(
                 "Commands may not create `{path}`, so it is now `{aside}`. The setting `{block}.write` grants a path."
             ));
@@ -78,7 +118,11 @@ impl Sandbox {
     fn is_hidden(&self, word: &str) -> bool {
         let mut path = PathBuf::new();
         for part in self.root.join(word).components() {
-            if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
+            if part == Component::ParentDir {
+                _ = path.pop()
+            } else {
+                path.push(part)
+            }
         }
         let is_path = !word.is_empty() && path != Path::new("/") && !word.starts_with("//");
         is_path && matches!(self.view.at(&path), Some(Mount::Empty | Mount::HiddenFile))

@@ -22,7 +22,8 @@ const HOME_TOOLCHAINS: &str = ".rustup .pyenv .nvm .volta .fnm .asdf .tool-versi
     .local/share/uv/tools .local/share/mise .local/share/fnm .local/share/virtualenvs .cache/ms-playwright";
 
 /// Where package managers keep what they download. Only the setup writes here.
-const HOME_PACKAGES: &str = "go/pkg .m2/repository .local/share/pnpm .cache/node/corepack .cache/pypoetry/virtualenvs";
+const HOME_PACKAGES: &str =
+    "go/pkg .m2/repository .local/share/pnpm .cache/node/corepack .cache/pypoetry/virtualenvs";
 
 /// Tools expect to write here, and need nothing that was here before.
 const HOME_SCRATCH: &str = ".cache .config .npm .local/state";
@@ -40,15 +41,30 @@ pub(super) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub(super) fn new(environment: &'a Environment) -> Self {
-        let path = |name: &str| environment.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute());
+        let path = |name: &str| {
+            environment
+                .get(OsStr::new(name))
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
         let home = path("HOME");
-        Self { environment, cargo: path("CARGO_HOME").or_else(|| Some(home.as_ref()?.join(".cargo"))), home }
+        Self {
+            environment,
+            cargo: path("CARGO_HOME").or_else(|| Some(home.as_ref()?.join(".cargo"))),
+            home,
+        }
     }
 
     /// The path that a setting means.
     pub(super) fn expand(&self, path: &Path, root: &Path) -> PathBuf {
-        let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(self.home.as_ref()?.join(rest)));
-        in_home.unwrap_or_else(|| root.join(harness_core::document::expand_home(path))).components().collect()
+        let in_home = path
+            .strip_prefix("~")
+            .ok()
+            .and_then(|rest| Some(self.home.as_ref()?.join(rest)));
+        in_home
+            .unwrap_or_else(|| root.join(harness_core::document::expand_home(path)))
+            .components()
+            .collect()
     }
 
     pub(super) fn packages(&self) -> impl Iterator<Item = PathBuf> {
@@ -61,16 +77,28 @@ impl<'a> Machine<'a> {
             ("cargo", "Cargo.toml", &self.cargo, "registry git"),
             ("go", "go.mod", &self.home, "go/pkg"),
             ("mvn", "pom.xml", &self.home, ".m2/repository"),
-            ("poetry", "poetry.lock", &self.home, ".cache/pypoetry/virtualenvs"),
+            (
+                "poetry",
+                "poetry.lock",
+                &self.home,
+                ".cache/pypoetry/virtualenvs",
+            ),
         ] {
-            if root.join(manifest).exists() || setup.iter().any(|line| line.split(' ').any(|word| word == program)) {
+            if root.join(manifest).exists()
+                || setup
+                    .iter()
+                    .any(|line| line.split(' ').any(|word| word == program))
+            {
                 under(base, folders).for_each(|folder| _ = std::fs::create_dir_all(folder));
             }
         }
     }
 
     fn path(&self) -> impl Iterator<Item = PathBuf> {
-        self.environment.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths)
+        self.environment
+            .get(OsStr::new("PATH"))
+            .into_iter()
+            .flat_map(env::split_paths)
     }
 
     pub(super) fn show(&self, view: &mut View) {
@@ -85,11 +113,20 @@ impl<'a> Machine<'a> {
         }
         view.set("/dev/ptmx", Mount::Link("pts/ptmx".into()));
         for (name, to) in [("fd", ""), ("stdin", "0"), ("stdout", "1"), ("stderr", "2")] {
-            view.set(Path::new("/dev").join(name), Mount::Link(Path::new("/proc/self/fd").join(to)));
+            view.set(
+                Path::new("/dev").join(name),
+                Mount::Link(Path::new("/proc/self/fd").join(to)),
+            );
         }
-        SYSTEM.split(' ').for_each(|path| view.grant(path.as_ref(), Mount::Read));
+        SYSTEM
+            .split(' ')
+            .for_each(|path| view.grant(path.as_ref(), Mount::Read));
 
-        let home = self.home.as_ref().and_then(|home| view.resolve(home)).filter(|home| home != Path::new("/tmp"));
+        let home = self
+            .home
+            .as_ref()
+            .and_then(|home| view.resolve(home))
+            .filter(|home| home != Path::new("/tmp"));
         if let (Some(spelled), Some(real)) = (&self.home, &home) {
             // A service's home may be a folder of the system, such as `/usr/sbin`.
             if !view.shows(real) || real.starts_with("/opt") {
@@ -101,12 +138,22 @@ impl<'a> Machine<'a> {
             // Cargo keeps its locks at the top.
             view.grant(cargo, Mount::Scratch);
         }
-        let named = TOOLCHAINS.split(' ').filter_map(|name| self.environment.get(OsStr::new(name))).map(PathBuf::from);
-        let known = under(&self.home, HOME_TOOLCHAINS).chain(under(&self.cargo, "bin config config.toml"));
-        for path in named.chain(known).chain(self.packages()).chain(self.path().flat_map(installation)) {
+        let named = TOOLCHAINS
+            .split(' ')
+            .filter_map(|name| self.environment.get(OsStr::new(name)))
+            .map(PathBuf::from);
+        let known =
+            under(&self.home, HOME_TOOLCHAINS).chain(under(&self.cargo, "bin config config.toml"));
+        for path in named
+            .chain(known)
+            .chain(self.packages())
+            .chain(self.path().flat_map(installation))
+        {
             // A loose `PATH` must not bring in the whole of the home folder or of `/tmp`.
-            let holds =
-                |real: PathBuf| home.iter().any(|home| home.starts_with(&real)) || Path::new("/tmp").starts_with(real);
+            let holds = |real: PathBuf| {
+                home.iter().any(|home| home.starts_with(&real))
+                    || Path::new("/tmp").starts_with(real)
+            };
             if !path.canonicalize().is_ok_and(holds) {
                 view.grant(&path, Mount::Read);
             }
@@ -114,22 +161,36 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn hide_credentials(&self, view: &mut View) {
-        let own = under(&self.home, HOME_CREDENTIALS).chain(under(&self.cargo, "credentials credentials.toml"));
-        SYSTEM_CREDENTIALS.split(' ').map(PathBuf::from).chain(own).for_each(|path| view.hide(&path));
+        let own = under(&self.home, HOME_CREDENTIALS)
+            .chain(under(&self.cargo, "credentials credentials.toml"));
+        SYSTEM_CREDENTIALS
+            .split(' ')
+            .map(PathBuf::from)
+            .chain(own)
+            .for_each(|path| view.hide(&path));
         under(&self.cargo, "config config.toml").for_each(|path| view.scrub(&path));
-        ["/etc/gitconfig", "/etc/pip.conf", "/etc/npmrc"].iter().for_each(|path| view.scrub(path.as_ref()));
+        ["/etc/gitconfig", "/etc/pip.conf", "/etc/npmrc"]
+            .iter()
+            .for_each(|path| view.scrub(path.as_ref()));
     }
 }
 
 fn under<'a>(folder: &'a Option<PathBuf>, names: &'a str) -> impl Iterator<Item = PathBuf> {
-    folder.iter().flat_map(move |folder| names.split(' ').map(|name| folder.join(name)))
+    folder
+        .iter()
+        .flat_map(move |folder| names.split(' ').map(|name| folder.join(name)))
 }
 
 /// A folder of programs, and what they load from beside it.
 fn installation(programs: PathBuf) -> Vec<PathBuf> {
-    let prefix = programs.parent().filter(|_| programs.ends_with("bin")).map(Path::to_owned);
+    let prefix = programs
+        .parent()
+        .filter(|_| programs.ends_with("bin"))
+        .map(Path::to_owned);
     if under(&prefix, "pyvenv.cfg conda-meta").any(|marker| marker.exists()) {
         return prefix.into_iter().collect();
     }
-    under(&prefix, "lib lib64 libexec include").chain([programs]).collect()
+    under(&prefix, "lib lib64 libexec include")
+        .chain([programs])
+        .collect()
 }

@@ -42,9 +42,14 @@ pub(super) struct Sandbox {
 pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
     let mut view = View::default();
     Machine::new(&Environment::new()).show(&mut view);
-    let sandbox = Sandbox { root: "/".into(), view, ..Sandbox::default() };
+    let sandbox = Sandbox {
+        root: "/".into(),
+        view,
+        ..Sandbox::default()
+    };
     let mut command = process::confined(&["/bin/sh", "-c", ":"]);
-    let started = launch::confine(&mut command, &sandbox, None).and_then(|_| command.stdout(Stdio::null()).spawn());
+    let started = launch::confine(&mut command, &sandbox, None)
+        .and_then(|_| command.stdout(Stdio::null()).spawn());
     let status = started.and_then(|mut child| {
         let _lifeline = child.stdin.take();
         child.wait()
@@ -54,7 +59,9 @@ pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
         Ok(status) => status.to_string(),
         Err(error) => error.to_string(),
     };
-    Some(format!("the sandbox needs Linux 5.12 or later with user namespaces allowed ({cause})"))
+    Some(format!(
+        "the sandbox needs Linux 5.12 or later with user namespaces allowed ({cause})"
+    ))
 });
 
 impl Sandbox {
@@ -68,7 +75,12 @@ impl Sandbox {
         let settings = &grants.settings;
         let machine = Machine::new(environment);
         let real = root.canonicalize()?;
-        let expand = |paths: &[PathBuf]| paths.iter().map(|path| machine.expand(path, &real)).collect::<Vec<_>>();
+        let expand = |paths: &[PathBuf]| {
+            paths
+                .iter()
+                .map(|path| machine.expand(path, &real))
+                .collect::<Vec<_>>()
+        };
         let read = expand(&settings.read);
         let mut write = expand(&settings.write);
         if grants.setting_up {
@@ -78,9 +90,16 @@ impl Sandbox {
         let own = Folder::of(cx.and_then(Context::workspace));
         let is_own = own.as_ref().is_some_and(|own| own.root() == real);
         let original = own.as_ref().map(|own| own.real().root().to_owned());
-        let folder = own.filter(|_| is_own).map_or_else(|| Folder::open(&real), Ok)?;
+        let folder = own
+            .filter(|_| is_own)
+            .map_or_else(|| Folder::open(&real), Ok)?;
         let changeable = write.iter().filter_map(|path| path.canonicalize().ok());
-        let mut view = View::new(changeable.chain([real.clone()]).chain(original.clone()).collect());
+        let mut view = View::new(
+            changeable
+                .chain([real.clone()])
+                .chain(original.clone())
+                .collect(),
+        );
         machine.show(&mut view);
         view.grant(&std::path::absolute(root)?, Mount::Write);
         view.set(&real, Mount::Write);
@@ -93,26 +112,48 @@ impl Sandbox {
         grant(&mut view);
 
         let mut set_aside = Vec::new();
-        for path in grants.protected().map(|path| machine.expand(path, &real)).filter(|path| !write.contains(path)) {
-            let parent = path.parent().filter(|parent| view.at(parent) == Some(&Mount::Write));
+        for path in grants
+            .protected()
+            .map(|path| machine.expand(path, &real))
+            .filter(|path| !write.contains(path))
+        {
+            let parent = path
+                .parent()
+                .filter(|parent| view.at(parent) == Some(&Mount::Write));
             if path.symlink_metadata().is_ok() {
                 view.cover(&path, Mount::Read);
-            } else if let Some(parent) = parent.filter(|parent| view.resolve(parent).as_deref() == Some(parent)) {
+            } else if let Some(parent) =
+                parent.filter(|parent| view.resolve(parent).as_deref() == Some(parent))
+            {
                 view.pin(parent);
                 let aside = path.with_added_extension(format!("refused-{:08x}", getrandom::u32()?));
                 set_aside.push((path, aside));
             }
         }
-        let located = |(path, changes): &(PathBuf, bool)| Some((view.resolve(&machine.expand(path, &real))?, *changes));
-        let seen = grants.sees_only.as_ref().map(|paths| paths.iter().filter_map(located).collect::<Vec<_>>());
+        let located = |(path, changes): &(PathBuf, bool)| {
+            Some((view.resolve(&machine.expand(path, &real))?, *changes))
+        };
+        let seen = grants
+            .sees_only
+            .as_ref()
+            .map(|paths| paths.iter().filter_map(located).collect::<Vec<_>>());
         // A check may change anything in a scratch copy.
         let freezes = is_own || cx.is_some_and(|cx| cx.actor() != Actor::Check);
         let survey = Survey::of(&folder, cx, freezes);
         // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
-        let is_seen =
-            |path: &&PathBuf| seen.as_ref().is_none_or(|seen| seen.iter().any(|(it, _)| path.starts_with(it)));
-        for installed in survey.installed.iter().filter(is_seen).filter_map(|path| path.strip_prefix(&real).ok()) {
-            original.iter().for_each(|original| view.grant(&original.join(installed), Mount::Read));
+        let is_seen = |path: &&PathBuf| {
+            seen.as_ref()
+                .is_none_or(|seen| seen.iter().any(|(it, _)| path.starts_with(it)))
+        };
+        for installed in survey
+            .installed
+            .iter()
+            .filter(is_seen)
+            .filter_map(|path| path.strip_prefix(&real).ok())
+        {
+            original
+                .iter()
+                .for_each(|original| view.grant(&original.join(installed), Mount::Read));
         }
         survey.freeze(&mut view);
         if grants.seals_packages() {
@@ -124,14 +165,31 @@ impl Sandbox {
         grant(&mut view);
         repository::mark_hidden_files_unchanged(&mut view, &real)?;
         view.close_paths_through(Path::new("/tmp"));
-        let sealed = view.mounts().filter(|(_, mount)| **mount != Mount::Write).map(|(path, _)| path);
+        let sealed = view
+            .mounts()
+            .filter(|(_, mount)| **mount != Mount::Write)
+            .map(|(path, _)| path);
         let frozen = sealed.filter(|path| !write.iter().any(|granted| granted.starts_with(path)));
-        let frozen = frozen.filter_map(|path| Some(path.strip_prefix(&real).ok()?.into())).collect();
-        let mut block = if grants.setting_up { "setup" } else { "sandbox" };
+        let frozen = frozen
+            .filter_map(|path| Some(path.strip_prefix(&real).ok()?.into()))
+            .collect();
+        let mut block = if grants.setting_up {
+            "setup"
+        } else {
+            "sandbox"
+        };
         if let Some(seen) = seen {
             view.narrow(&real, seen);
             block = "tools.NAME";
         }
-        Ok(Self { root: real, view, network: settings.network, set_aside, frozen, reasons: survey.frozen, block })
+        Ok(Self {
+            root: real,
+            view,
+            network: settings.network,
+            set_aside,
+            frozen,
+            reasons: survey.frozen,
+            block,
+        })
     }
 }

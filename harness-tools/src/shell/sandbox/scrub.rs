@@ -20,5 +20,7 @@ static CREDENTIALS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
 });
 
 pub(super) fn without_credentials(settings: &[u8]) -> Vec<u8> {
-    CREDENTIALS.iter().fold(settings.into(), |text, pattern| pattern.replace_all(&text, b"$1$2").into())
+    CREDENTIALS.iter().fold(settings.into(), |text, pattern| {
+        pattern.replace_all(&text, b"$1$2").into()
+    })
 }

@@ -16,8 +16,14 @@ const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
 /// Each read-only path costs a mount. Beyond this many, a forbidden change is rolled back after the command instead.
 const MAX_FROZEN: usize = 2000;
 /// A build folder may have to be made beside one of these.
-const MANIFESTS: [&str; 6] =
-    ["Cargo.toml", "package.json", "pyproject.toml", "pom.xml", "build.gradle", "build.gradle.kts"];
+const MANIFESTS: [&str; 6] = [
+    "Cargo.toml",
+    "package.json",
+    "pyproject.toml",
+    "pom.xml",
+    "build.gradle",
+    "build.gradle.kts",
+];
 
 /// The paths of a workspace that must be hidden, made read-only or scrubbed.
 #[derive(Default)]
@@ -55,12 +61,18 @@ impl Survey {
                 let relative = format!("{prefix}{name}");
                 let is_folder = kind.is_some_and(|kind| kind.is_dir());
                 // A folder named `.env` is a virtual environment.
-                let is_key = is_credential(&if is_folder { format!("{name}/-") } else { name.clone() });
+                let is_key = is_credential(&if is_folder {
+                    format!("{name}/-")
+                } else {
+                    name.clone()
+                });
                 let is_built = is_folder && !workspace.counts_directory(&relative);
                 match &*name {
                     ".git" => survey.repositories.push(path),
                     ".harness" => survey.secret.push(path),
-                    _ if is_key && name != ".npmrc" || denial(Target::Read(relative.clone())).is_some() => {
+                    _ if is_key && name != ".npmrc"
+                        || denial(Target::Read(relative.clone())).is_some() =>
+                    {
                         survey.secret.push(path)
                     }
                     _ if is_built && holds_dependencies(&path) => survey.installed.push(path),
@@ -70,12 +82,19 @@ impl Survey {
                         let may_freeze = freeze
                             && survey.frozen.len() < MAX_FROZEN
                             && !kind.is_some_and(|kind| kind.is_symlink())
-                            && !(is_folder && MANIFESTS.iter().any(|name| path.join(name).exists()));
-                        let why = may_freeze.then(|| denial(Target::Append(relative.clone()))).flatten();
+                            && !(is_folder
+                                && MANIFESTS.iter().any(|name| path.join(name).exists()));
+                        let why = may_freeze
+                            .then(|| denial(Target::Append(relative.clone())))
+                            .flatten();
                         let frozen = why.is_some();
                         survey.frozen.extend(why.map(|why| (path.clone(), why)));
-                        survey.rules.extend(is_protected(&name).then(|| path.clone()));
-                        survey.configuration.extend((name == ".npmrc").then(|| path.clone()));
+                        survey
+                            .rules
+                            .extend(is_protected(&name).then(|| path.clone()));
+                        survey
+                            .configuration
+                            .extend((name == ".npmrc").then(|| path.clone()));
                         folders.extend(is_folder.then_some((path, relative, freeze && !frozen)));
                     }
                 }
@@ -85,9 +104,15 @@ impl Survey {
     }
 
     pub(super) fn freeze(&self, view: &mut View) {
-        let free: Vec<_> =
-            self.built.iter().chain(&self.installed).filter(|path| view.at(path) == Some(&Mount::Write)).collect();
-        self.frozen.iter().for_each(|(path, _)| view.cover(path, Mount::Read));
+        let free: Vec<_> = self
+            .built
+            .iter()
+            .chain(&self.installed)
+            .filter(|path| view.at(path) == Some(&Mount::Write))
+            .collect();
+        self.frozen
+            .iter()
+            .for_each(|(path, _)| view.cover(path, Mount::Read));
         for folder in free {
             if view.at(folder) == Some(&Mount::Read) {
                 view.set(folder, Mount::Write);
@@ -96,14 +121,19 @@ impl Survey {
     }
 
     pub(super) fn cover(&self, view: &mut View) {
-        self.rules.iter().for_each(|path| view.cover(path, Mount::Read));
+        self.rules
+            .iter()
+            .for_each(|path| view.cover(path, Mount::Read));
         for repository in &self.repositories {
             view.cover(repository, Mount::Read);
             scrub_settings(view, repository);
         }
         self.configuration.iter().for_each(|path| view.scrub(path));
         // A link by such a name must not be a way to hide the system or the workspace.
-        self.secret.iter().filter(|path| !(path.is_symlink() && path.is_dir())).for_each(|path| view.hide(path));
+        self.secret
+            .iter()
+            .filter(|path| !(path.is_symlink() && path.is_dir()))
+            .for_each(|path| view.hide(path));
     }
 
     pub(super) fn seal_packages(&self, view: &mut View) {

@@ -39,7 +39,10 @@ pub(in crate::shell) struct View {
 
 impl View {
     pub(super) fn new(untrusted: Vec<PathBuf>) -> Self {
-        Self { untrusted, ..Self::default() }
+        Self {
+            untrusted,
+            ..Self::default()
+        }
     }
 
     pub(in crate::shell) fn mounts(&self) -> impl Iterator<Item = (&PathBuf, &Mount)> {
@@ -67,10 +70,14 @@ impl View {
 
     fn follows_untrusted_link(&self, path: &Path, hops: u8) -> bool {
         path.ancestors().any(|link| {
-            let (Ok(to), Some(Ok(parent))) = (link.read_link(), link.parent().map(Path::canonicalize)) else {
+            let (Ok(to), Some(Ok(parent))) =
+                (link.read_link(), link.parent().map(Path::canonicalize))
+            else {
                 return false;
             };
-            hops == 0 || self.is_untrusted(&parent) || self.follows_untrusted_link(&parent.join(to), hops - 1)
+            hops == 0
+                || self.is_untrusted(&parent)
+                || self.follows_untrusted_link(&parent.join(to), hops - 1)
         })
     }
 
@@ -80,9 +87,13 @@ impl View {
 
     /// Puts `mount` where `path` really is, and keeps the given spelling working.
     pub(super) fn grant(&mut self, path: &Path, mount: Mount) {
-        let Some(real) = self.resolve(path) else { return };
+        let Some(real) = self.resolve(path) else {
+            return;
+        };
         if real != path && !path.components().any(|part| part.as_os_str() == "..") {
-            self.mounts.entry(path.into()).or_insert_with(|| Mount::Link(real.clone()));
+            self.mounts
+                .entry(path.into())
+                .or_insert_with(|| Mount::Link(real.clone()));
         }
         if mount != Mount::Read || !self.shows(&real) {
             self.set(real, mount);
@@ -95,7 +106,9 @@ impl View {
             self.pin(path.parent().unwrap_or(path));
             self.set(path, Mount::FixedLink);
         }
-        let Some(real) = path.canonicalize().ok().filter(|real| self.shows(real)) else { return };
+        let Some(real) = path.canonicalize().ok().filter(|real| self.shows(real)) else {
+            return;
+        };
         self.pin(real.parent().unwrap_or(&real));
         self.set(real, mount);
     }
@@ -110,7 +123,14 @@ impl View {
     }
 
     pub(super) fn hide(&mut self, path: &Path) {
-        self.cover(path, if path.is_dir() { Mount::Empty } else { Mount::HiddenFile });
+        self.cover(
+            path,
+            if path.is_dir() {
+                Mount::Empty
+            } else {
+                Mount::HiddenFile
+            },
+        );
     }
 
     /// Hides all of `root` but the paths in `seen`, each of which says whether it is writable. Mounts inside them stay.
@@ -120,7 +140,11 @@ impl View {
             self.set(path, self.at(path).cloned().unwrap_or(Mount::Read));
         }
         self.mounts.retain(|path, mount| {
-            let changes = seen.iter().filter(|(it, _)| path.starts_with(it)).map(|(_, changes)| *changes).max();
+            let changes = seen
+                .iter()
+                .filter(|(it, _)| path.starts_with(it))
+                .map(|(_, changes)| *changes)
+                .max();
             if changes == Some(false) && *mount == Mount::Write {
                 *mount = Mount::Read;
             }
@@ -131,8 +155,12 @@ impl View {
 
     /// Shows a configuration file without the tokens and passwords in it.
     pub(super) fn scrub(&mut self, path: &Path) {
-        let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
-        let Some(bytes) = is_small.then(|| fs::read(path).ok()).flatten() else { return };
+        let is_small = path
+            .metadata()
+            .is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
+        let Some(bytes) = is_small.then(|| fs::read(path).ok()).flatten() else {
+            return;
+        };
         let scrubbed = without_credentials(&bytes);
         if scrubbed != bytes {
             self.cover(path, Mount::Content(scrubbed));
@@ -141,7 +169,10 @@ impl View {
 
     /// Makes the folders that lead to a mount read-only, so that a write beside it fails and does not just vanish.
     pub(super) fn close_paths_through(&mut self, scratch: &Path) {
-        let below = self.mounts.keys().filter_map(|path| path.strip_prefix(scratch).ok()?.iter().next());
+        let below = self
+            .mounts
+            .keys()
+            .filter_map(|path| path.strip_prefix(scratch).ok()?.iter().next());
         for first in below.map(|first| scratch.join(first)).collect::<Vec<_>>() {
             if self.at(&first) == Some(&Mount::Scratch) {
                 self.mounts.entry(first).or_insert(Mount::Empty);

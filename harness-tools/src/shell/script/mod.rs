@@ -91,12 +91,18 @@ fn some_paths<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<PathBuf>>
 impl Script {
     /// An [external](Risk::External) tool with no arguments, which runs `line` in the workspace's root.
     pub fn new(description: impl Into<String>, line: impl Into<String>) -> Self {
-        Self { description: description.into(), run: line.into(), ..Self::default() }
+        Self {
+            description: description.into(),
+            run: line.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds an argument: its JSON Schema, or for text only its description. It is required unless it has a `default`.
     pub fn arg(mut self, name: &str, schema: impl Into<Value>) -> Self {
-        self.args.get_or_insert_default().insert(name.into(), schema.into());
+        self.args
+            .get_or_insert_default()
+            .insert(name.into(), schema.into());
         self
     }
 
@@ -107,12 +113,18 @@ impl Script {
 
     /// Sets the line that takes a call back. It gets the same arguments, and in `OUTPUT` what the call printed.
     pub fn undo(self, line: impl Into<String>) -> Self {
-        Self { undo: Some(line.into()), ..self }
+        Self {
+            undo: Some(line.into()),
+            ..self
+        }
     }
 
     /// Sets how long it may take. The default is the shell's limit.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(TimeSpan(timeout)), ..self }
+        Self {
+            timeout: Some(TimeSpan(timeout)),
+            ..self
+        }
     }
 
     /// Passes on one of this process's environment variables, whose value is then masked.
@@ -141,7 +153,10 @@ impl Script {
     /// Names the files and folders that hold its code, which the model then cannot change. A script with any grant
     /// must say which they are, even if there are none.
     pub fn protect(self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { protect: Some(paths.into_iter().map(Into::into).collect()), ..self }
+        Self {
+            protect: Some(paths.into_iter().map(Into::into).collect()),
+            ..self
+        }
     }
 
     fn lines(&self) -> impl Iterator<Item = &str> {
@@ -153,7 +168,10 @@ impl Shell {
     /// Declares a tool for [`scripts`](Self::scripts), and [protects](Self::protect) its code.
     pub fn script(self, name: impl Into<String>, script: Script) -> Self {
         self.with(|grants| {
-            grants.settings.protect.extend(script.protect.iter().flatten().cloned());
+            grants
+                .settings
+                .protect
+                .extend(script.protect.iter().flatten().cloned());
             grants.scripts.push((name.into(), script));
         })
     }
@@ -167,14 +185,23 @@ impl Shell {
             let tool = script
                 .check_protect(root.as_ref(), !self.0.setup.run.is_empty())
                 .and_then(|()| tool::ScriptTool::new(name, script, self));
-            Ok(Arc::new(tool.map_err(|why| Error::Invalid(format!("tools.{name}: {why}")))?) as Arc<dyn Tool>)
+            Ok(
+                Arc::new(tool.map_err(|why| Error::Invalid(format!("tools.{name}: {why}")))?)
+                    as Arc<dyn Tool>,
+            )
         };
         self.0.scripts.iter().map(tool).collect()
     }
 
     /// Sets a variable `ARG_name` for each field of `args` that is not null: text as it is, and anything else as JSON.
     pub fn arguments(self, args: &Value) -> Self {
-        let fields = args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        fields.fold(self, |shell, (name, value)| shell.env(format!("ARG_{name}"), crate::plain_text(value)))
+        let fields = args
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        fields.fold(self, |shell, (name, value)| {
+            shell.env(format!("ARG_{name}"), crate::plain_text(value))
+        })
     }
 }

@@ -35,7 +35,9 @@ impl Script {
         let mut fields = Map::new();
         for (name, written) in self.args.iter().flatten() {
             let schema = match written {
-                _ if !is_name(name) => return Err(format!("`{name}` must be up to 64 of A-Z, a-z, 0-9 and _")),
+                _ if !is_name(name) => {
+                    return Err(format!("`{name}` must be up to 64 of A-Z, a-z, 0-9 and _"));
+                }
                 Value::String(description) => json!({"type": "string", "description": description}),
                 Value::Null => json!({"type": "string"}),
                 Value::Object(_) => written.clone(),
@@ -51,8 +53,13 @@ impl Script {
                 suggestion(name, fields.keys().map(String::as_str))
             ));
         }
-        let required = fields.iter().filter(|(_, schema)| schema.get("default").is_none()).map(|(name, _)| name);
-        Ok(json!({"type": "object", "required": required.collect::<Vec<_>>(), "properties": fields}))
+        let required = fields
+            .iter()
+            .filter(|(_, schema)| schema.get("default").is_none())
+            .map(|(name, _)| name);
+        Ok(
+            json!({"type": "object", "required": required.collect::<Vec<_>>(), "properties": fields}),
+        )
     }
 }
 
@@ -63,7 +70,10 @@ impl ScriptTool {
         } else if script.lines().any(|line| line.trim().is_empty()) {
             return Err("`run` and `undo` each need a command".into());
         } else if !script.env.iter().all(|name| is_name(name)) {
-            return Err("`env` takes names of environment variables, with no `$`, and never their values".into());
+            return Err(
+                "`env` takes names of environment variables, with no `$`, and never their values"
+                    .into(),
+            );
         }
         // With code that the model may edit, a script can do whatever `run_command` can.
         let is_open = if script.has_grants() {
@@ -87,35 +97,55 @@ impl ScriptTool {
             false => Undo::None,
         };
         let spec = ToolSpec::new(name, &script.description, script.schema()?)
-            .risk(if is_open { script.risk.max(Risk::External) } else { script.risk })
+            .risk(if is_open {
+                script.risk.max(Risk::External)
+            } else {
+                script.risk
+            })
             .undo(undo)
             .timeout(settings.timeout.0.saturating_add(GRACE))
             .long_results();
-        spec.check().map(|()| Self { script: script.clone(), shell, spec })
+        spec.check().map(|()| Self {
+            script: script.clone(),
+            shell,
+            spec,
+        })
     }
 
     /// The arguments, with the defaults of those that were left out.
     fn completed(&self, args: &Value) -> Map<String, Value> {
-        let value =
-            |(name, schema): (&String, &Value)| (name.clone(), args.get(name).unwrap_or(&schema["default"]).clone());
+        let value = |(name, schema): (&String, &Value)| {
+            (
+                name.clone(),
+                args.get(name).unwrap_or(&schema["default"]).clone(),
+            )
+        };
         self.script.args.iter().flatten().map(value).collect()
     }
 
     fn is_ready(&self, cx: &Context) -> Result<(), ToolError> {
-        if let Some(name) = self.script.env.iter().find(|name| env::var_os(name).is_none()) {
+        if let Some(name) = self
+            .script
+            .env
+            .iter()
+            .find(|name| env::var_os(name).is_none())
+        {
             let name = harness_core::document::shown_name(name);
             return Err(ToolError::not_done(format!(
                 "Not run: it needs the variable `{name}`, which a person must set."
             )));
         }
-        self.script.require_unchanged_code(workspace(cx)?.root(), cx)
+        self.script
+            .require_unchanged_code(workspace(cx)?.root(), cx)
     }
 
     fn describe(&self, ran: &Ran) -> String {
         let is_limited = !ran.success() && ran.confined && self.script.has_grants();
         let hint = "\n[sandbox] Of the workspace, this tool sees only what its `protect`, `read` and `write` name.";
         let hint = if is_limited { hint } else { "" };
-        format!("{}{hint}\n[{}]", ran.output.trim_end(), ran.exit).trim_start_matches('\n').into()
+        format!("{}{hint}\n[{}]", ran.output.trim_end(), ran.exit)
+            .trim_start_matches('\n')
+            .into()
     }
 }
 
@@ -130,7 +160,9 @@ impl Tool for ScriptTool {
             let why = match plain_text(&value) {
                 text if text.len() > MAX_VALUE_BYTES => "is over 127 KiB",
                 text if text.contains('\0') => "holds a NUL character",
-                text if text.contains(MASK) && self.spec.risk != Risk::Read => "holds the stand-in for a hidden secret",
+                text if text.contains(MASK) && self.spec.risk != Risk::Read => {
+                    "holds the stand-in for a hidden secret"
+                }
                 _ => continue,
             };
             return Err(ToolError::invalid(format!("`{name}` {why}")));
@@ -139,10 +171,22 @@ impl Tool for ScriptTool {
     }
 
     async fn preview(&self, args: &Value, _: &Context) -> Option<String> {
-        let given = self.completed(args).into_iter().filter(|(_, value)| !value.is_null());
-        let variables: String =
-            given.map(|(name, value)| format!("ARG_{name}={}\n", quote(&plain_text(&value)))).collect();
-        Some(format!("{variables}$ {}\n{}", self.script.run, self.shell.reach().unwrap_or_default()).trim_end().into())
+        let given = self
+            .completed(args)
+            .into_iter()
+            .filter(|(_, value)| !value.is_null());
+        let variables: String = given
+            .map(|(name, value)| format!("ARG_{name}={}\n", quote(&plain_text(&value))))
+            .collect();
+        Some(
+            format!(
+                "{variables}$ {}\n{}",
+                self.script.run,
+                self.shell.reach().unwrap_or_default()
+            )
+            .trim_end()
+            .into(),
+        )
     }
 
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
@@ -150,7 +194,10 @@ impl Tool for ScriptTool {
         let line = &self.script.run;
         let timeout = shell.0.settings.timeout.0;
         if self.spec.risk == Risk::Read {
-            let ran = shell.checking().run(line, workspace(cx)?.root(), timeout, cx).await?;
+            let ran = shell
+                .checking()
+                .run(line, workspace(cx)?.root(), timeout, cx)
+                .await?;
             return match &ran.taken_back {
                 Some(why) => Err(ToolError::denied(why)),
                 None if ran.success() => Ok(Output::text(self.describe(&ran))),
@@ -158,24 +205,52 @@ impl Tool for ScriptTool {
             };
         }
         let describe = |ran: Ran| {
-            let kept = self.script.undo.as_ref().map(|_| shorten(ran.output.trim_end(), 64 << 10).replace('\0', ""));
-            (self.describe(&ran), Ending { failed: !ran.success(), kept: kept.into() })
+            let kept = self
+                .script
+                .undo
+                .as_ref()
+                .map(|_| shorten(ran.output.trim_end(), 64 << 10).replace('\0', ""));
+            (
+                self.describe(&ran),
+                Ending {
+                    failed: !ran.success(),
+                    kept: kept.into(),
+                },
+            )
         };
         shell.run_for_model(line, timeout, cx, describe).await
     }
 
     async fn undo(&self, args: &Value, kept: &Value, cx: &Context) -> Result<(), ToolError> {
         self.is_ready(cx)?;
-        let lost = || ToolError::not_done("what the call printed is lost, and its undo would get no `OUTPUT`");
+        let lost = || {
+            ToolError::not_done("what the call printed is lost, and its undo would get no `OUTPUT`")
+        };
         let shell = self.shell.clone().arguments(&self.completed(args).into());
         let shell = shell.env("OUTPUT", kept.as_str().ok_or_else(lost)?);
         let line = self.script.undo.as_deref().unwrap_or_default();
-        let ended = shell.execute(line, workspace(cx)?.root(), shell.0.settings.timeout.0, Some(cx), None).await;
+        let ended = shell
+            .execute(
+                line,
+                workspace(cx)?.root(),
+                shell.0.settings.timeout.0,
+                Some(cx),
+                None,
+            )
+            .await;
         let ran = ended.map_err(ToolError::not_done)?.ran;
-        if ran.success() { Ok(()) } else { Err(ToolError::maybe_done(self.describe(&ran))) }
+        if ran.success() {
+            Ok(())
+        } else {
+            Err(ToolError::maybe_done(self.describe(&ran)))
+        }
     }
 
     fn secrets(&self) -> Vec<String> {
-        self.script.env.iter().filter_map(|name| env::var(name).ok()).collect()
+        self.script
+            .env
+            .iter()
+            .filter_map(|name| env::var(name).ok())
+            .collect()
     }
 }

@@ -30,7 +30,14 @@ impl Caller {
 
     /// Whether the thread is surely past its call. One that is running could be on either side of it.
     pub(super) fn has_returned(&self) -> bool {
-        let call = self.0.data.args.iter().fold(self.0.data.nr.to_string(), |call, word| format!("{call} {word:#x}"));
+        let call = self
+            .0
+            .data
+            .args
+            .iter()
+            .fold(self.0.data.nr.to_string(), |call, word| {
+                format!("{call} {word:#x}")
+            });
         match fs::read_to_string(self.own("syscall")) {
             Ok(now) => !now.starts_with("running") && !now.starts_with(&call),
             Err(error) => error.kind() == io::ErrorKind::NotFound,
@@ -43,8 +50,13 @@ impl Caller {
         PathArguments(folder, path): PathArguments,
         follow: bool,
     ) -> io::Result<Option<PathBuf>> {
-        let root = rustix::fs::open(self.own("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let mut rest = PathBuf::from(path.map_or(Ok(OsString::new()), |path| self.text(self.argument(path)))?);
+        let root = rustix::fs::open(
+            self.own("root"),
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        let mut rest =
+            PathBuf::from(path.map_or(Ok(OsString::new()), |path| self.text(self.argument(path)))?);
         let start = match folder.map_or(libc::AT_FDCWD, |folder| self.argument(folder) as i32) {
             _ if rest.is_absolute() => Ok(PathBuf::new()),
             libc::AT_FDCWD => fs::read_link(self.own("cwd")),
@@ -60,7 +72,8 @@ impl Caller {
         {
             Some(own) => fs::read_link(self.own(own)).ok(),
             None => {
-                let target = rustix::fs::readlinkat(&root, link.strip_prefix("/").ok()?, Vec::new()).ok()?;
+                let target =
+                    rustix::fs::readlinkat(&root, link.strip_prefix("/").ok()?, Vec::new()).ok()?;
                 Some(OsString::from_vec(target.into_bytes()).into())
             }
         };

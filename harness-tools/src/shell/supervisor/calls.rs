@@ -5,7 +5,8 @@
 use libc::c_long;
 
 /// The flags with which opening a file can change it.
-pub(in crate::shell) const WRITE_FLAGS: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
+pub(in crate::shell) const WRITE_FLAGS: [i32; 4] =
+    [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
 
 /// The arguments that hold a descriptor and a path from there. With no descriptor it starts at the working folder.
 #[derive(Clone, Copy)]

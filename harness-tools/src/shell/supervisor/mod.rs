@@ -42,7 +42,12 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) fn start(watch: &Watch, sandbox: &Sandbox) -> io::Result<(Self, Notifier)> {
         // The workspace is then not a mount of its own, so files could be moved and linked across its edge.
-        if watch.folder().root().parent().is_some_and(|above| above.starts_with(&sandbox.root)) {
+        if watch
+            .folder()
+            .root()
+            .parent()
+            .is_some_and(|above| above.starts_with(&sandbox.root))
+        {
             watch.write_log().mark_incomplete();
         }
         let (socket, ours) = UnixStream::pair()?;
@@ -51,20 +56,38 @@ impl Supervisor {
         let set_aside = sandbox.set_aside.clone();
         let repositories = NewRepositories::of(sandbox);
         let listen = move || {
-            let Some(listener) = Listener::receive(ours) else { return Vec::new() };
+            let Some(listener) = Listener::receive(ours) else {
+                return Vec::new();
+            };
             watch.write_log().watched();
-            let mut listening = EventLoop { listener, set_aside, repositories, callers: HashMap::new() };
+            let mut listening = EventLoop {
+                listener,
+                set_aside,
+                repositories,
+                callers: HashMap::new(),
+            };
             listening.serve(&mut watch.write_log());
             listening.repositories.set_aside(watch.folder())
         };
-        let thread = thread::Builder::new().name("harness-writes".into()).spawn(listen)?;
-        Ok((Self { socket, thread: Some(thread) }, notifier))
+        let thread = thread::Builder::new()
+            .name("harness-writes".into())
+            .spawn(listen)?;
+        Ok((
+            Self {
+                socket,
+                thread: Some(thread),
+            },
+            notifier,
+        ))
     }
 
     /// Stops listening, and gives what the model must be told.
     pub(super) fn stop(&mut self) -> Vec<String> {
         let _ = self.socket.shutdown(Shutdown::Both);
-        self.thread.take().and_then(|thread| thread.join().ok()).unwrap_or_default()
+        self.thread
+            .take()
+            .and_then(|thread| thread.join().ok())
+            .unwrap_or_default()
     }
 }
 
@@ -86,14 +109,19 @@ impl EventLoop {
     fn serve(&mut self, write_log: &mut WriteLog) {
         let mut due = Instant::now();
         loop {
-            let timeout =
-                (write_log.unsettled() > 0).then(|| due.saturating_duration_since(Instant::now()).max(POLL_INTERVAL));
+            let timeout = (write_log.unsettled() > 0).then(|| {
+                due.saturating_duration_since(Instant::now())
+                    .max(POLL_INTERVAL)
+            });
             let caller = match self.listener.next(timeout) {
                 Notification::Call(call) => Some(Caller(call)),
                 Notification::Nothing => None,
                 Notification::End => return write_log.settle(true),
             };
-            if let Some(earlier) = caller.as_ref().and_then(|caller| self.callers.remove(&caller.0.pid)) {
+            if let Some(earlier) = caller
+                .as_ref()
+                .and_then(|caller| self.callers.remove(&caller.0.pid))
+            {
                 write_log.returned(earlier.0.id);
             }
             let began = Instant::now();
@@ -119,32 +147,46 @@ impl EventLoop {
     fn note(&mut self, caller: &Caller, write_log: &mut WriteLog) -> io::Result<()> {
         let id = caller.0.id;
         let unclear = || io::Error::from(io::ErrorKind::Unsupported);
-        let (_, operation) =
-            calls::all().find(|(number, _)| *number == libc::c_long::from(caller.0.data.nr)).ok_or_else(unclear)?;
+        let (_, operation) = calls::all()
+            .find(|(number, _)| *number == libc::c_long::from(caller.0.data.nr))
+            .ok_or_else(unclear)?;
         let mut locate = |place, follow| {
             let path = caller.locate(place, follow)?;
-            let moved = self.set_aside.iter().filter(|(from, _)| Some(from) == path.as_ref());
+            let moved = self
+                .set_aside
+                .iter()
+                .filter(|(from, _)| Some(from) == path.as_ref());
             moved.for_each(|(_, aside)| write_log.claims(aside));
             if let Some(path) = &path {
-                self.repositories.note(path, matches!(operation, Operation::Move(..)));
+                self.repositories
+                    .note(path, matches!(operation, Operation::Move(..)));
             }
             Ok::<_, io::Error>(path)
         };
         match operation {
-            Operation::Open(place, _) | Operation::Write(place) => {
-                locate(place, true)?.iter().for_each(|at| write_log.writes(at, id))
-            }
+            Operation::Open(place, _) | Operation::Write(place) => locate(place, true)?
+                .iter()
+                .for_each(|at| write_log.writes(at, id)),
             Operation::OpenHow(place, how) => {
                 let how = caller.read(caller.argument(how), 24)?;
-                let ([flags, _, resolve], _) = how.as_chunks::<8>() else { return Err(unclear()) };
-                if WRITE_FLAGS.iter().any(|flag| u64::from_ne_bytes(*flags) & *flag as u64 != 0) {
+                let ([flags, _, resolve], _) = how.as_chunks::<8>() else {
+                    return Err(unclear());
+                };
+                if WRITE_FLAGS
+                    .iter()
+                    .any(|flag| u64::from_ne_bytes(*flags) & *flag as u64 != 0)
+                {
                     if u64::from_ne_bytes(*resolve) & libc::RESOLVE_IN_ROOT != 0 {
                         return Err(unclear());
                     }
-                    locate(place, true)?.iter().for_each(|at| write_log.writes(at, id));
+                    locate(place, true)?
+                        .iter()
+                        .for_each(|at| write_log.writes(at, id));
                 }
             }
-            Operation::Name(place) => locate(place, false)?.iter().for_each(|at| write_log.names(at, id)),
+            Operation::Name(place) => locate(place, false)?
+                .iter()
+                .for_each(|at| write_log.names(at, id)),
             Operation::Move(from, to) => {
                 if let (Some(from), Some(to)) = (locate(from, false)?, locate(to, false)?) {
                     write_log.moves([&from, &to], id);

@@ -22,7 +22,14 @@ pub(super) struct NewRepositories {
 
 impl NewRepositories {
     pub(super) fn of(sandbox: &Sandbox) -> Self {
-        Self { frozen: sandbox.frozen.iter().map(|path| sandbox.root.join(path)).collect(), places: BTreeSet::new() }
+        Self {
+            frozen: sandbox
+                .frozen
+                .iter()
+                .map(|path| sandbox.root.join(path))
+                .collect(),
+            places: BTreeSet::new(),
+        }
     }
 
     /// The command is about to change `path`, perhaps by a move that brings a directory along.
@@ -34,14 +41,27 @@ impl NewRepositories {
 
     /// Moves them to `.harness/refused/`, and says so. Those in build directories stay, since git does not look there.
     pub(super) fn set_aside(self, folder: &Folder) -> Vec<String> {
-        let refused = PathBuf::from(format!(".harness/refused/{:08x}", getrandom::u32().unwrap_or_default()));
+        let refused = PathBuf::from(format!(
+            ".harness/refused/{:08x}",
+            getrandom::u32().unwrap_or_default()
+        ));
         let mut open: Vec<_> = self.places.into_iter().collect();
         let mut notes = Vec::new();
         while let Some(place) = open.pop() {
-            let Ok(inside) = place.strip_prefix(folder.root()) else { continue };
-            let Some(parent) = inside.parent() else { continue };
-            let Ok(found) = place.symlink_metadata() else { continue };
-            let is_reached = || place.parent().is_some_and(|up| up.canonicalize().is_ok_and(|real| real == up));
+            let Ok(inside) = place.strip_prefix(folder.root()) else {
+                continue;
+            };
+            let Some(parent) = inside.parent() else {
+                continue;
+            };
+            let Ok(found) = place.symlink_metadata() else {
+                continue;
+            };
+            let is_reached = || {
+                place
+                    .parent()
+                    .is_some_and(|up| up.canonicalize().is_ok_and(|real| real == up))
+            };
             if !(found.is_dir() || place.ends_with(".git"))
                 || self.frozen.contains(&place)
                 || !folder.counts_file(&path_text(parent.join("-").as_os_str()))
@@ -50,7 +70,13 @@ impl NewRepositories {
                 continue;
             }
             if !place.ends_with(".git") {
-                open.extend(fs::read_dir(&place).into_iter().flatten().flatten().map(|entry| entry.path()));
+                open.extend(
+                    fs::read_dir(&place)
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(|entry| entry.path()),
+                );
             } else if parent != Path::new("") {
                 let to = folder.root().join(&refused).join(parent);
                 notes.push(match create_private_dir(&to).and_then(|()| fs::rename(&place, to.join("git"))) {

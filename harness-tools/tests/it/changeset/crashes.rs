@@ -60,7 +60,15 @@ impl Rows {
         let rows = Self::default();
         rows.0.lock().unwrap().rows = all("old");
         let set = ChangeSet::new(rows.clone()).batch(3);
-        set.plan(plan, set.audit(|_| true).await.unwrap().iter().map(|item| (item, "new"))).unwrap();
+        set.plan(
+            plan,
+            set.audit(|_| true)
+                .await
+                .unwrap()
+                .iter()
+                .map(|item| (item, "new")),
+        )
+        .unwrap();
         (rows, set)
     }
 }
@@ -76,19 +84,34 @@ impl Resource for Rows {
     }
 
     async fn list(&self) -> Result<Vec<Item>, ToolError> {
-        Ok(self.0.lock().unwrap().rows.iter().map(|(id, text)| Item::new(id, text.as_str())).collect())
+        Ok(self
+            .0
+            .lock()
+            .unwrap()
+            .rows
+            .iter()
+            .map(|(id, text)| Item::new(id, text.as_str()))
+            .collect())
     }
 
     async fn read(&self, id: &str) -> Result<Option<Item>, ToolError> {
         self.moment().await;
-        Ok(self.0.lock().unwrap().rows.get(id).map(|text| Item::new(id, text.as_str())))
+        Ok(self
+            .0
+            .lock()
+            .unwrap()
+            .rows
+            .get(id)
+            .map(|text| Item::new(id, text.as_str())))
     }
 
     async fn write(&self, seen: &Item, content: &Value) -> Result<Option<Item>, ToolError> {
         self.moment().await;
         {
             let mut table = self.0.lock().unwrap();
-            table.rows.insert(seen.id.clone(), content.as_str().unwrap().into());
+            table
+                .rows
+                .insert(seen.id.clone(), content.as_str().unwrap().into());
             table.writes += 1;
         }
         self.moment().await;
@@ -102,13 +125,18 @@ async fn after_a_crash_at_any_moment_each_item_is_written_exactly_once() {
         let dir = tempfile::tempdir().unwrap();
         let plan = dir.path().join("plan");
         let (rows, set) = Rows::planned(&plan).await;
-        rows.crash(moment, &plan, set.apply(&plan, Mode::Commit)).await;
+        rows.crash(moment, &plan, set.apply(&plan, Mode::Commit))
+            .await;
         assert!(set.apply(&plan, Mode::Commit).await.unwrap().is_complete());
         assert_eq!(rows.0.lock().unwrap().rows, all("new"));
         rows.crash(moment, &plan, set.undo(&plan)).await;
         assert!(set.undo(&plan).await.unwrap().is_complete());
         let table = rows.0.lock().unwrap();
-        assert_eq!((&table.rows, table.writes), (&all("old"), ITEMS * 2), "moment {moment}");
+        assert_eq!(
+            (&table.rows, table.writes),
+            (&all("old"), ITEMS * 2),
+            "moment {moment}"
+        );
     }
 }
 

@@ -6,8 +6,10 @@ use crate::scene::Scene;
 
 /// How many secrets were missed, and in how many rows something else was taken for one.
 async fn errors(table: &str) -> (usize, usize) {
-    let rows: Vec<_> =
-        table.lines().filter_map(|row| row.split_once(" | ").filter(|_| !row.starts_with("# "))).collect();
+    let rows: Vec<_> = table
+        .lines()
+        .filter_map(|row| row.split_once(" | ").filter(|_| !row.starts_with("# ")))
+        .collect();
     let (mut secrets, mut misses, mut false_alarms) = (0, 0, 0);
     for (name, marked) in &rows {
         let text = marked.replace(['«', '»'], "").replace('⏎', "\n") + "\n";
@@ -15,17 +17,29 @@ async fn errors(table: &str) -> (usize, usize) {
         let found = scene.folder.secrets().await.unwrap();
         let wanted: Vec<_> = marked.split(['«', '»']).skip(1).step_by(2).collect();
         secrets += wanted.len();
-        for secret in wanted.iter().filter(|secret| !found.iter().any(|value| value.contains(**secret))) {
+        for secret in wanted
+            .iter()
+            .filter(|secret| !found.iter().any(|value| value.contains(**secret)))
+        {
             println!("missed {secret} in {marked}");
             misses += 1;
         }
-        if let Some(value) = found.iter().find(|value| !wanted.iter().any(|secret| secret.contains(*value))) {
+        if let Some(value) = found
+            .iter()
+            .find(|value| !wanted.iter().any(|secret| secret.contains(*value)))
+        {
             println!("false alarm {value} in {marked}");
             false_alarms += 1;
         }
     }
-    let ordinary = rows.iter().filter(|(_, marked)| !marked.contains('«')).count();
-    println!("{misses} of {secrets} missed; {false_alarms} false alarms in {} rows, {ordinary} ordinary", rows.len());
+    let ordinary = rows
+        .iter()
+        .filter(|(_, marked)| !marked.contains('«'))
+        .count();
+    println!(
+        "{misses} of {secrets} missed; {false_alarms} false alarms in {} rows, {ordinary} ordinary",
+        rows.len()
+    );
     (misses, false_alarms)
 }
 

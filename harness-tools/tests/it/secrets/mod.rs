@@ -12,7 +12,10 @@ use crate::scene::Scene;
 const SECRET: &str = "Fake7Hq2LmT4vB2nR8kW0pZs";
 
 fn with_shell(scene: &Scene, calls: &[(&str, Value)]) -> Builder {
-    scene.builder(calls).tool(Shell::default().tool()).policy(policy(|_| Decision::Allow))
+    scene
+        .builder(calls)
+        .tool(Shell::default().tool())
+        .policy(policy(|_| Decision::Allow))
 }
 
 async fn kit(scene: &Scene) -> Kit {
@@ -25,5 +28,8 @@ fn run(command: &str) -> (&'static str, Value) {
 
 #[track_caller]
 fn assert_masked(shown: &str) {
-    assert!(shown.contains(harness_core::MASK) && !shown.contains(SECRET), "{shown}");
+    assert!(
+        shown.contains(harness_core::MASK) && !shown.contains(SECRET),
+        "{shown}"
+    );
 }

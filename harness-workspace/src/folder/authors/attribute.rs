@@ -30,33 +30,64 @@ impl Window {
         let mut found = Vec::new();
         let mut files = BTreeMap::new();
         for difference in tree::differences(&objects, Some(from), tree::state(to)?)? {
-            let is_ours = self.touched.contains_key(&difference.path) || self.claims(&difference.path);
-            found.extend(difference.of_folder().map(|change| (change, self.author(is_ours))));
-            files.extend(difference.of_file().map(|change| (change.path, (change.before, change.after))));
+            let is_ours =
+                self.touched.contains_key(&difference.path) || self.claims(&difference.path);
+            found.extend(
+                difference
+                    .of_folder()
+                    .map(|change| (change, self.author(is_ours))),
+            );
+            files.extend(
+                difference
+                    .of_file()
+                    .map(|change| (change.path, (change.before, change.after))),
+            );
         }
         // A file that ends as it began may have held someone else's work in between.
         let mut listings = HashMap::new();
-        for (path, _) in self.touched.iter().filter(|(_, touch)| touch.version.is_some()) {
+        for (path, _) in self
+            .touched
+            .iter()
+            .filter(|(_, touch)| touch.version.is_some())
+        {
             if !files.contains_key(path) && folder.counts_file(path) {
-                let version = find(&objects, from, path, &mut listings)?.map(|version| version.to_string());
+                let version =
+                    find(&objects, from, path, &mut listings)?.map(|version| version.to_string());
                 files.insert(path.clone(), (version.clone(), version));
             }
         }
         for (path, (first, last)) in files {
             let now = folder.metadata(&path);
-            let is_ours = self.claims(&path) || now.as_ref().is_some_and(|now| self.linked.contains(&Stamp::of(now).0));
+            let is_ours = self.claims(&path)
+                || now
+                    .as_ref()
+                    .is_some_and(|now| self.linked.contains(&Stamp::of(now).0));
             let steps = match self.touched.get(&path).filter(|_| !self.is_blind()) {
                 None => vec![(first, last, self.author(is_ours))],
                 Some(touch) => {
-                    let author = match if is_ours { Author::Run } else { self.last_author(touch, now) } {
+                    let author = match if is_ours {
+                        Author::Run
+                    } else {
+                        self.last_author(touch, now)
+                    } {
                         Author::Run if touch.version != first => Author::Both(Overlap::RunLast),
                         author => author,
                     };
-                    vec![(first, touch.version.clone(), Author::Other), (touch.version.clone(), last, author)]
+                    vec![
+                        (first, touch.version.clone(), Author::Other),
+                        (touch.version.clone(), last, author),
+                    ]
                 }
             };
-            for (before, after, author) in steps.into_iter().filter(|(before, after, _)| before != after) {
-                let change = Change { path: path.clone(), before, after };
+            for (before, after, author) in steps
+                .into_iter()
+                .filter(|(before, after, _)| before != after)
+            {
+                let change = Change {
+                    path: path.clone(),
+                    before,
+                    after,
+                };
                 if author == Author::Both(Overlap::RunLast) {
                     // The snapshot has it too, so undo does not depend on this.
                     let _ = keep_replaced(folder, &objects, &change, interval);
@@ -68,7 +99,9 @@ impl Window {
     }
 
     fn claims(&self, path: &str) -> bool {
-        parents(path).chain([path]).any(|path| self.claimed.contains(path))
+        parents(path)
+            .chain([path])
+            .any(|path| self.claimed.contains(path))
     }
 
     fn author(&self, is_ours: bool) -> Author {
@@ -86,7 +119,12 @@ impl Window {
             _ if !self.is_whole() => Author::Presumed,
             Some(left) if left == touch.found => Author::Other,
             // The harness died before the command had finished with it, and the log ends when the command did.
-            None if now.as_ref().is_none_or(|now| (now.ctime(), now.ctime_nsec()) <= self.last_written) => Author::Run,
+            None if now
+                .as_ref()
+                .is_none_or(|now| (now.ctime(), now.ctime_nsec()) <= self.last_written) =>
+            {
+                Author::Run
+            }
             _ => Author::Both(Overlap::OtherLast),
         }
     }
@@ -99,12 +137,19 @@ fn find(
     path: &str,
     listings: &mut HashMap<Hash, HashMap<String, Version>>,
 ) -> io::Result<Option<Version>> {
-    let mut at = Some(Version { mode: FOLDER, hash: state });
+    let mut at = Some(Version {
+        mode: FOLDER,
+        hash: state,
+    });
     for name in path.split('/') {
-        let Some(folder) = at.filter(|at| at.is(FOLDER)) else { return Ok(None) };
+        let Some(folder) = at.filter(|at| at.is(FOLDER)) else {
+            return Ok(None);
+        };
         let listing = match listings.entry(folder.hash) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(tree::entries(objects, &folder.hash)?.into_iter().collect()),
+            Entry::Vacant(new) => {
+                new.insert(tree::entries(objects, &folder.hash)?.into_iter().collect())
+            }
         };
         at = listing.get(name).copied();
     }
@@ -112,9 +157,19 @@ fn find(
 }
 
 /// Puts someone else's version where they can get it without undoing the run.
-fn keep_replaced(folder: &Folder, objects: &Objects, change: &Change, interval: &Interval) -> io::Result<()> {
-    let [Some(version), _] = Version::sides(change)? else { return Ok(()) };
-    let copies = folder.root().join(".harness/replaced").join(format!("{}-{}", interval.nonce, interval.number));
+fn keep_replaced(
+    folder: &Folder,
+    objects: &Objects,
+    change: &Change,
+    interval: &Interval,
+) -> io::Result<()> {
+    let [Some(version), _] = Version::sides(change)? else {
+        return Ok(());
+    };
+    let copies = folder
+        .root()
+        .join(".harness/replaced")
+        .join(format!("{}-{}", interval.nonce, interval.number));
     let copy = copies.join(os_path(&change.path));
     // An earlier end of the same watch may have made one.
     let _ = fs::remove_file(&copy);

@@ -62,10 +62,16 @@ pub(super) struct Stamp(pub(super) Identity, u32, u64, (i64, i64));
 
 impl Stamp {
     pub(super) fn of(found: &fs::Metadata) -> Self {
-        let born = found.created().ok().and_then(|born| born.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let born = found
+            .created()
+            .ok()
+            .and_then(|born| born.duration_since(SystemTime::UNIX_EPOCH).ok());
         let identity = (found.ino(), born.unwrap_or_default().as_nanos() as u64);
-        let (size, written) =
-            if found.is_file() { (found.size(), (found.mtime(), found.mtime_nsec())) } else { Default::default() };
+        let (size, written) = if found.is_file() {
+            (found.size(), (found.mtime(), found.mtime_nsec()))
+        } else {
+            Default::default()
+        };
         Self(identity, found.mode(), size, written)
     }
 }
@@ -112,13 +118,30 @@ impl Window {
             Entry::Stopped => self.stopped += 1,
             // Commands that run in parallel would each take the other's writes for a person's.
             Entry::Began(_) | Entry::Blind => self.blind = true,
-            Entry::Touched { path, version, stamp } => {
-                self.touched.insert(path, Touch { version, found: stamp, left: None });
+            Entry::Touched {
+                path,
+                version,
+                stamp,
+            } => {
+                self.touched.insert(
+                    path,
+                    Touch {
+                        version,
+                        found: stamp,
+                        left: None,
+                    },
+                );
             }
-            Entry::Again(path) => self.touched.get_mut(&path).into_iter().for_each(|touch| touch.left = None),
-            Entry::Left(path, left) => {
-                self.touched.get_mut(&path).into_iter().for_each(|touch| touch.left = Some(left))
-            }
+            Entry::Again(path) => self
+                .touched
+                .get_mut(&path)
+                .into_iter()
+                .for_each(|touch| touch.left = None),
+            Entry::Left(path, left) => self
+                .touched
+                .get_mut(&path)
+                .into_iter()
+                .for_each(|touch| touch.left = Some(left)),
             Entry::Claimed(path) => drop(self.claimed.insert(path)),
             Entry::Linked(identity) => drop(self.linked.insert(identity)),
             Entry::Ended { to, found } => self.ended = Some((to, found)),
@@ -131,16 +154,33 @@ pub(in crate::folder) fn folder_name(nonce: &str) -> String {
 }
 
 pub(super) fn path(folder: &Folder, interval: &Interval) -> PathBuf {
-    folder.0.store.dir.join(LOGS).join(folder_name(&interval.nonce)).join(interval.number.to_string())
+    folder
+        .0
+        .store
+        .dir
+        .join(LOGS)
+        .join(folder_name(&interval.nonce))
+        .join(interval.number.to_string())
 }
 
 /// Opens an interval's log to add to it. The run's earlier ones go, since its journal has their outcome.
 pub(super) fn open(folder: &Folder, interval: &Interval) -> io::Result<File> {
     let own = path(folder, interval);
-    for log in fs::read_dir(folder.0.store.part(&format!("{LOGS}/{}", folder_name(&interval.nonce)))?)? {
-        Some(log?.path()).filter(|log| *log != own).map(fs::remove_file);
+    for log in fs::read_dir(
+        folder
+            .0
+            .store
+            .part(&format!("{LOGS}/{}", folder_name(&interval.nonce)))?,
+    )? {
+        Some(log?.path())
+            .filter(|log| *log != own)
+            .map(fs::remove_file);
     }
-    File::options().append(true).create(true).mode(0o600).open(own)
+    File::options()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(own)
 }
 
 pub(super) fn read(log: &Path) -> io::Result<Vec<Window>> {
@@ -155,9 +195,16 @@ pub(super) fn read(log: &Path) -> io::Result<Vec<Window>> {
 pub(super) fn windows(lines: &[u8], last_written: (i64, i64)) -> Vec<Window> {
     let mut windows = Vec::<Window>::new();
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
-        match (serde_json::from_slice(line).unwrap_or(Entry::Blind), windows.last_mut()) {
+        match (
+            serde_json::from_slice(line).unwrap_or(Entry::Blind),
+            windows.last_mut(),
+        ) {
             (Entry::Began(from), None | Some(Window { ended: Some(_), .. })) => {
-                windows.push(Window { from, last_written, ..Window::default() });
+                windows.push(Window {
+                    from,
+                    last_written,
+                    ..Window::default()
+                });
             }
             (entry, Some(window)) => window.take(entry),
             (_, None) => {}
@@ -170,7 +217,13 @@ pub(super) fn windows(lines: &[u8], last_written: (i64, i64)) -> Vec<Window> {
 pub(super) fn read_when_quiet(log: &Path) -> io::Result<Vec<Window>> {
     for _ in 0..40 {
         match read(log)? {
-            windows if windows.iter().all(|window| window.ended.is_some() || window.is_whole()) => return Ok(windows),
+            windows
+                if windows
+                    .iter()
+                    .all(|window| window.ended.is_some() || window.is_whole()) =>
+            {
+                return Ok(windows);
+            }
             _ => std::thread::sleep(Duration::from_millis(50)),
         }
     }
@@ -182,8 +235,19 @@ pub(in crate::folder) fn needs(log: &Path) -> io::Result<(Vec<Checkpoint>, Vec<S
     let mut states = Vec::new();
     let mut versions = Vec::new();
     for window in read(log)? {
-        states.extend(window.ended.map(|(to, _)| to).into_iter().chain([window.from]));
-        versions.extend(window.touched.into_values().filter_map(|touch| touch.version));
+        states.extend(
+            window
+                .ended
+                .map(|(to, _)| to)
+                .into_iter()
+                .chain([window.from]),
+        );
+        versions.extend(
+            window
+                .touched
+                .into_values()
+                .filter_map(|touch| touch.version),
+        );
     }
     Ok((states, versions))
 }

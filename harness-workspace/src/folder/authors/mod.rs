@@ -33,7 +33,11 @@ impl Watch {
     ///
     /// Where the harness will not look for changes afterwards, as before a call or in a read, the context has no
     /// interval. The caller then [discards](Self::discard) the watch when it is done.
-    pub async fn begin(folder: &Folder, cx: &Context, from: Option<Checkpoint>) -> io::Result<Self> {
+    pub async fn begin(
+        folder: &Folder,
+        cx: &Context,
+        from: Option<Checkpoint>,
+    ) -> io::Result<Self> {
         let interval = cx.interval().unwrap_or_else(|| {
             let mut unjournaled = Interval::default();
             unjournaled.nonce = cx.idempotency_key().into();
@@ -46,7 +50,11 @@ impl Watch {
         let begin = move |folder: &Folder| {
             let mut write_log = WriteLog::new(folder.clone(), log::open(folder, &interval)?);
             write_log.write(&Entry::Began(from))?;
-            Ok(Self { folder: folder.clone(), interval, write_log: Arc::new(Mutex::new(write_log)) })
+            Ok(Self {
+                folder: folder.clone(),
+                interval,
+                write_log: Arc::new(Mutex::new(write_log)),
+            })
         };
         folder.blocking(begin).await
     }
@@ -77,9 +85,17 @@ impl Watch {
         let watch = self.clone();
         let end = move |folder: &Folder| {
             watch.write_log().record_gap()?;
-            let window = log::read(&watch.log())?.pop().ok_or_else(|| super::invalid("a command's log is gone"))?;
+            let window = log::read(&watch.log())?
+                .pop()
+                .ok_or_else(|| super::invalid("a command's log is gone"))?;
             let found = window.attribute(folder, &to, &watch.interval)?;
-            watch.write_log().write(&Entry::Ended { to, found: found.clone() }).map(|()| found)
+            watch
+                .write_log()
+                .write(&Entry::Ended {
+                    to,
+                    found: found.clone(),
+                })
+                .map(|()| found)
         };
         self.folder.blocking(end).await
     }
@@ -97,8 +113,15 @@ impl Folder {
             if from == to {
                 return Ok(Vec::new());
             }
-            let found = tree::differences(&self.0.store.open()?, Some(tree::state(from)?), tree::state(to)?)?;
-            let changes = found.iter().flat_map(|found| [found.of_file(), found.of_folder()]).flatten();
+            let found = tree::differences(
+                &self.0.store.open()?,
+                Some(tree::state(from)?),
+                tree::state(to)?,
+            )?;
+            let changes = found
+                .iter()
+                .flat_map(|found| [found.of_file(), found.of_folder()])
+                .flatten();
             Ok(changes.map(|change| (change, Author::Unknown)).collect())
         };
         let mut at = from;
@@ -118,7 +141,9 @@ impl Folder {
 
     /// Whether any process has this file open for writing, if the system will say.
     pub(super) fn has_writer(&self, path: &str) -> Option<bool> {
-        let Ok(Some(file)) = self.open_file(path) else { return None };
+        let Ok(Some(file)) = self.open_file(path) else {
+            return None;
+        };
         lease::has_writer(&file)
     }
 }

@@ -78,7 +78,11 @@ impl WriteLog {
 
     /// Makes sure that the log says so if it has a gap.
     pub(super) fn record_gap(&mut self) -> io::Result<()> {
-        if self.blind { self.write(&Entry::Blind) } else { Ok(()) }
+        if self.blind {
+            self.write(&Entry::Blind)
+        } else {
+            Ok(())
+        }
     }
 
     /// A command is about to start. Unless it is [`watched`](Self::watched), any change may be its own.
@@ -100,14 +104,21 @@ impl WriteLog {
 
     /// The system call `call` is about to make or remove this name.
     pub fn names(&mut self, place: &Path, call: u64) {
-        self.within(place).into_iter().for_each(|path| self.touch(&path, call));
+        self.within(place)
+            .into_iter()
+            .for_each(|path| self.touch(&path, call));
     }
 
     /// The system call is about to change this file, which may have other hard links.
     pub fn writes(&mut self, place: &Path, call: u64) {
-        let Some(path) = self.within(place) else { return };
+        let Some(path) = self.within(place) else {
+            return;
+        };
         self.touch(&path, call);
-        if let Some(found) = place.symlink_metadata().ok().filter(|found| found.is_file() && found.nlink() > 1)
+        if let Some(found) = place
+            .symlink_metadata()
+            .ok()
+            .filter(|found| found.is_file() && found.nlink() > 1)
             && self.linked.insert(Stamp::of(&found).0)
         {
             self.note(&Entry::Linked(Stamp::of(&found).0));
@@ -117,12 +128,18 @@ impl WriteLog {
     /// The system call is about to rename one of these paths to the other, or to exchange them.
     pub fn moves(&mut self, places: [&Path; 2], call: u64) {
         // Nothing can be renamed across the workspace's edge.
-        let [Some(a), Some(b)] = places.map(|place| self.within(place)) else { return };
+        let [Some(a), Some(b)] = places.map(|place| self.within(place)) else {
+            return;
+        };
         let mut pairs = vec![(a.clone(), b.clone()), (b, a)];
         while let Some((from, to)) = pairs.pop() {
-            [&from, &to].into_iter().for_each(|path| self.touch(path, call));
+            [&from, &to]
+                .into_iter()
+                .for_each(|path| self.touch(path, call));
             let folder = self.folder.root().join(os_path(&from));
-            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) || is_private(&to) && is_private(&from) {
+            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir())
+                || is_private(&to) && is_private(&from)
+            {
                 continue;
             }
             let counts = !is_private(&from) && self.is_followed(&format!("{from}/"));
@@ -138,7 +155,9 @@ impl WriteLog {
 
     /// Attributes every change at or below this path to the command.
     pub fn claims(&mut self, place: &Path) {
-        self.within(place).into_iter().for_each(|path| self.claim(path));
+        self.within(place)
+            .into_iter()
+            .for_each(|path| self.claim(path));
     }
 
     /// Whether the call has touched anything that counts, so that its return matters.
@@ -158,11 +177,18 @@ impl WriteLog {
 
     /// Notes how the command has left the paths that it has finished with. Any later change is someone else's.
     pub fn settle(&mut self, is_over: bool) {
-        self.open.keys().cloned().collect::<Vec<_>>().iter().for_each(|path| self.look_at(path, is_over));
+        self.open
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|path| self.look_at(path, is_over));
     }
 
     fn look_at(&mut self, path: &str, is_over: bool) {
-        let Some(open) = self.open.get_mut(path) else { return };
+        let Some(open) = self.open.get_mut(path) else {
+            return;
+        };
         open.calls.retain(|call| self.calls.contains(call));
         if !is_over && !open.calls.is_empty() {
             return;
@@ -173,7 +199,14 @@ impl WriteLog {
         let left = match open.held {
             // Someone has put another file in the place of the one that the command holds.
             Some(held) if held.0 != now.0 => held,
-            _ if is_free || !self.folder.metadata(path).is_some_and(|found| found.is_file()) => now,
+            _ if is_free
+                || !self
+                    .folder
+                    .metadata(path)
+                    .is_some_and(|found| found.is_file()) =>
+            {
+                now
+            }
             _ => return open.held = Some(now),
         };
         self.open.remove(path);
@@ -193,7 +226,11 @@ impl WriteLog {
                 Some(left) if *left == stamp || is_linked => self.note(&Entry::Again(path.into())),
                 _ if is_linked => return self.claim(path.into()),
                 _ => match self.save(path) {
-                    Ok(version) => self.note(&Entry::Touched { path: path.into(), version, stamp }),
+                    Ok(version) => self.note(&Entry::Touched {
+                        path: path.into(),
+                        version,
+                        stamp,
+                    }),
                     Err(_) => return self.claim(path.into()),
                 },
             }
@@ -220,7 +257,9 @@ impl WriteLog {
 
     /// A build folder is claimed as a whole, in case it counts by the time that the command ends.
     fn is_followed(&mut self, path: &str) -> bool {
-        match parents(path).find(|folder| self.claimed.contains(*folder) || !self.folder.counts_directory(folder)) {
+        match parents(path)
+            .find(|folder| self.claimed.contains(*folder) || !self.folder.counts_directory(folder))
+        {
             Some(folder) => {
                 self.claim(folder.into());
                 false
@@ -236,7 +275,12 @@ impl WriteLog {
     }
 
     fn within(&self, place: &Path) -> Option<String> {
-        let names = place.strip_prefix(self.folder.root()).ok().filter(|_| !self.blind)?.iter().map(path_text);
+        let names = place
+            .strip_prefix(self.folder.root())
+            .ok()
+            .filter(|_| !self.blind)?
+            .iter()
+            .map(path_text);
         names.reduce(|folder, name| join(&folder, &name))
     }
 }
@@ -244,12 +288,20 @@ impl WriteLog {
 impl Folder {
     /// What lies behind a link is not at this path.
     pub(super) fn metadata(&self, path: &str) -> Option<fs::Metadata> {
-        let is_reached = disk::parent(self.root(), path, false).is_ok_and(|parent| parent.is_some());
-        self.root().join(os_path(path)).symlink_metadata().ok().filter(|_| is_reached)
+        let is_reached =
+            disk::parent(self.root(), path, false).is_ok_and(|parent| parent.is_some());
+        self.root()
+            .join(os_path(path))
+            .symlink_metadata()
+            .ok()
+            .filter(|_| is_reached)
     }
 
     fn stamp(&self, path: &str) -> Stamp {
-        self.metadata(path).as_ref().map(Stamp::of).unwrap_or_default()
+        self.metadata(path)
+            .as_ref()
+            .map(Stamp::of)
+            .unwrap_or_default()
     }
 }
 
@@ -263,8 +315,13 @@ mod tests {
         let log = tempfile::NamedTempFile::new()?;
         let folder = Folder::open(root.path())?;
         // A real command would take minutes to write as much.
-        let mut write_log = WriteLog { written: MAX_LOG_BYTES, ..WriteLog::new(folder.clone(), log.reopen()?) };
-        ["a", "b"].iter().for_each(|name| write_log.claims(&folder.root().join(name)));
+        let mut write_log = WriteLog {
+            written: MAX_LOG_BYTES,
+            ..WriteLog::new(folder.clone(), log.reopen()?)
+        };
+        ["a", "b"]
+            .iter()
+            .for_each(|name| write_log.claims(&folder.root().join(name)));
         assert_eq!(fs::read_to_string(log)?, "{\"Claimed\":\"a\"}\n\"Blind\"\n");
         Ok(())
     }

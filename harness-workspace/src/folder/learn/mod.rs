@@ -39,13 +39,20 @@ impl Folder {
         let real = self.real().root();
         let snapshots = &self.0.store;
         // Several folders can share snapshots that lie outside them.
-        let owner =
-            if snapshots.dir.starts_with(real) { "own".into() } else { checksum(real.as_os_str().as_encoded_bytes()) };
-        let state = snapshots.lock_file("era").and_then(|_| snapshots.part(&format!("secrets/{owner}")))?;
+        let owner = if snapshots.dir.starts_with(real) {
+            "own".into()
+        } else {
+            checksum(real.as_os_str().as_encoded_bytes())
+        };
+        let state = snapshots
+            .lock_file("era")
+            .and_then(|_| snapshots.part(&format!("secrets/{owner}")))?;
         let mut kept = self.0.secrets.lock();
         // After an error everything is read again, since what was read may not have been stored.
         let mut learned = std::mem::take(&mut *kept);
-        learned.refresh(self, &state).map_err(with_path(state.display()))?;
+        learned
+            .refresh(self, &state)
+            .map_err(with_path(state.display()))?;
         *kept = learned;
         Ok(kept.store.values.clone())
     }
@@ -53,12 +60,19 @@ impl Folder {
 
 impl SecretCache {
     fn refresh(&mut self, folder: &Folder, state: &Path) -> io::Result<()> {
-        self.store.file =
-            Some(File::options().read(true).append(true).create(true).mode(0o600).open(state.join("values"))?);
+        self.store.file = Some(
+            File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(state.join("values"))?,
+        );
         self.store.catch_up()?;
         self.files.changed(folder, &mut self.store)?;
         if folder.origin().is_none() {
-            self.history.changed(folder, &state.join("commits"), &mut self.store)?;
+            self.history
+                .changed(folder, &state.join("commits"), &mut self.store)?;
         }
         Ok(())
     }
@@ -77,14 +91,20 @@ struct Store {
 
 impl Store {
     fn catch_up(&mut self) -> io::Result<()> {
-        let Some(file) = &mut self.file else { return Ok(()) };
+        let Some(file) = &mut self.file else {
+            return Ok(());
+        };
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(self.bytes_read))?;
         file.read_to_end(&mut bytes)?;
-        for line in bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+        for line in bytes
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|line| line.ends_with(b"\n"))
+        {
             self.bytes_read += line.len() as u64;
             let value = serde_json::from_slice::<String>(line).ok();
-            self.values.extend(value.filter(|value| self.known.insert(value.clone())));
+            self.values
+                .extend(value.filter(|value| self.known.insert(value.clone())));
         }
         Ok(())
     }
@@ -95,11 +115,17 @@ impl Store {
             return Ok(());
         }
         let holds_credentials = is_credential(path);
-        let limit = if holds_credentials { 2 * MAX_VALUES } else { MAX_VALUES };
+        let limit = if holds_credentials {
+            2 * MAX_VALUES
+        } else {
+            MAX_VALUES
+        };
         let found = secrets_in(path, &String::from_utf8_lossy(bytes), holds_credentials);
         let mut lines = String::new();
-        for value in
-            found.iter().filter(|value| !self.known.contains(*value)).take(limit.saturating_sub(self.values.len()))
+        for value in found
+            .iter()
+            .filter(|value| !self.known.contains(*value))
+            .take(limit.saturating_sub(self.values.len()))
         {
             // The first line end closes a line that a crash has cut short.
             lines += &format!("\n{}\n", serde_json::to_string(value)?);

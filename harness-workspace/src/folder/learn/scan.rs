@@ -38,9 +38,12 @@ impl Scan {
     /// Learns from each such file that is new or has changed.
     pub(super) fn changed(&mut self, folder: &Folder, store: &mut Store) -> io::Result<()> {
         let root = folder.root();
-        let outer = root.ancestors().flat_map(|above| [".gitignore", ".git/info/exclude"].map(|name| above.join(name)));
+        let outer = root
+            .ancestors()
+            .flat_map(|above| [".gitignore", ".git/info/exclude"].map(|name| above.join(name)));
         let mut has_new_rules = false;
-        self.outer_rules.resize(2 * root.ancestors().count(), Stamp::default());
+        self.outer_rules
+            .resize(2 * root.ancestors().count(), Stamp::default());
         for (file, stamp) in outer.zip(&mut self.outer_rules) {
             has_new_rules |= stamp.renew(&file);
         }
@@ -57,18 +60,30 @@ impl Scan {
             if has_changed && directory.rules.is_none() && place.join(".gitignore").exists() {
                 directory.rules = Some(Stamp::default());
             }
-            has_new_rules |= directory.rules.as_mut().is_some_and(|rules| rules.renew(&place.join(".gitignore")));
+            has_new_rules |= directory
+                .rules
+                .as_mut()
+                .is_some_and(|rules| rules.renew(&place.join(".gitignore")));
             if has_changed || has_new_rules {
                 directory.list(folder, &prefix, &mut ignored);
             }
             for (path, stamp) in &mut directory.files {
-                if (is_credential(path) || take_one(&mut room)) && stamp.renew(&root.join(os_path(path))) {
+                if (is_credential(path) || take_one(&mut room))
+                    && stamp.renew(&root.join(os_path(path)))
+                {
                     // A link is followed inside the folder only.
-                    let bytes = folder.resolve(path).and_then(|real| folder.read_blocking(&real, MAX_FILE_BYTES));
+                    let bytes = folder
+                        .resolve(path)
+                        .and_then(|real| folder.read_blocking(&real, MAX_FILE_BYTES));
                     store.learn(path, &bytes.ok().flatten().unwrap_or_default())?;
                 }
             }
-            queue.extend(directory.children.iter_mut().map(|(path, child)| (format!("{path}/"), child, has_new_rules)));
+            queue.extend(
+                directory
+                    .children
+                    .iter_mut()
+                    .map(|(path, child)| (format!("{path}/"), child, has_new_rules)),
+            );
         }
         Ok(())
     }
@@ -82,23 +97,41 @@ fn take_one(room: &mut usize) -> bool {
 
 impl Directory {
     fn list(&mut self, folder: &Folder, prefix: &str, ignored: &mut Ignored) {
-        let entries: Vec<_> =
-            fs::read_dir(folder.root().join(os_path(prefix))).into_iter().flatten().flatten().collect();
+        let entries: Vec<_> = fs::read_dir(folder.root().join(os_path(prefix)))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
         let is_data = self.ignored_depth > 0 && entries.len() > MAX_IGNORED_ENTRIES;
         let mut files = std::mem::take(&mut self.files);
         let mut children = std::mem::take(&mut self.children);
         for entry in entries {
             let path = format!("{prefix}{}", path_text(&entry.file_name()));
             let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            let is_ignored = self.ignored_depth > 0 || ignored.matches(folder.root(), &path, is_directory);
+            let is_ignored =
+                self.ignored_depth > 0 || ignored.matches(folder.root(), &path, is_directory);
             if !is_directory && (is_credential(&path) || (is_ignored && !is_data)) {
                 let stamp = files.remove(&path).unwrap_or_default();
                 self.files.insert(path, stamp);
-            } else if is_directory && !is_data && !is_private(&path) && folder.counts_directory(&path) {
-                let ignored_depth = if is_ignored { self.ignored_depth + 1 } else { 0 };
+            } else if is_directory
+                && !is_data
+                && !is_private(&path)
+                && folder.counts_directory(&path)
+            {
+                let ignored_depth = if is_ignored {
+                    self.ignored_depth + 1
+                } else {
+                    0
+                };
                 if ignored_depth <= MAX_IGNORED_DEPTH && path.matches('/').count() < MAX_DEPTH {
                     let child = children.remove(&path).unwrap_or_default();
-                    self.children.insert(path, Self { ignored_depth, ..child });
+                    self.children.insert(
+                        path,
+                        Self {
+                            ignored_depth,
+                            ..child
+                        },
+                    );
                 }
             }
         }

@@ -14,7 +14,10 @@ pub struct Kind {
 }
 
 pub fn found() -> Vec<Kind> {
-    [rust(), super::python::python(), node()].into_iter().flatten().collect()
+    [rust(), super::python::python(), node()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 pub fn has(path: &str) -> bool {
@@ -23,34 +26,60 @@ pub fn has(path: &str) -> bool {
 
 /// A file's text, which is empty if it cannot be read.
 pub fn text(path: &str) -> String {
-    read_text(path, 1).unwrap_or_default().trim_start_matches('\u{feff}').into()
+    read_text(path, 1)
+        .unwrap_or_default()
+        .trim_start_matches('\u{feff}')
+        .into()
 }
 
 fn rust() -> Option<Kind> {
     has("Cargo.toml").then(|| {
         // Beside a root package, `cargo test` alone leaves the other members out.
-        let is_workspace = text("Cargo.toml").lines().any(|line| line.trim_start().starts_with("[workspace"));
+        let is_workspace = text("Cargo.toml")
+            .lines()
+            .any(|line| line.trim_start().starts_with("[workspace"));
         let has_chosen = text("Cargo.toml").contains("default-members");
         Kind {
             name: "Rust",
             setup: vec!["cargo fetch".into()],
-            test: if is_workspace && !has_chosen { "cargo test --workspace" } else { "cargo test" }.into(),
+            test: if is_workspace && !has_chosen {
+                "cargo test --workspace"
+            } else {
+                "cargo test"
+            }
+            .into(),
         }
     })
 }
 
 fn node() -> Option<Kind> {
     let managers = [
-        ("pnpm-lock.yaml", "pnpm install --frozen-lockfile", "pnpm test"),
+        (
+            "pnpm-lock.yaml",
+            "pnpm install --frozen-lockfile",
+            "pnpm test",
+        ),
         ("yarn.lock", "yarn install --frozen-lockfile", "yarn test"),
         // It obeys a lock file and writes none. `npm ci` would throw `node_modules` away before every run.
-        ("package.json", "npm install --no-save --no-audit --no-fund", "npm test"),
+        (
+            "package.json",
+            "npm install --no-save --no-audit --no-fund",
+            "npm test",
+        ),
     ];
-    let (_, setup, test) = managers.into_iter().find(|(file, ..)| has(file) && has("package.json"))?;
+    let (_, setup, test) = managers
+        .into_iter()
+        .find(|(file, ..)| has(file) && has("package.json"))?;
     let package: Value = serde_json::from_str(&text("package.json")).unwrap_or_default();
-    let has_script = package["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
+    let has_script = package["scripts"]["test"]
+        .as_str()
+        .is_some_and(|script| !script.contains("no test specified"));
     // With no test script, it only holds tools for a project of another kind.
-    let is_aside = !has_script && ["Cargo.toml"].into_iter().chain(super::python::MANIFESTS).any(has);
+    let is_aside = !has_script
+        && ["Cargo.toml"]
+            .into_iter()
+            .chain(super::python::MANIFESTS)
+            .any(has);
     (!is_aside).then(|| Kind {
         name: "Node",
         setup: vec![setup.into()],

@@ -6,8 +6,14 @@ use harness_core::Value;
 
 use super::kinds::{Kind, has, text};
 
-pub const MANIFESTS: [&str; 6] =
-    ["pyproject.toml", "requirements.txt", "requirements-dev.txt", "setup.py", "setup.cfg", "tox.ini"];
+pub const MANIFESTS: [&str; 6] = [
+    "pyproject.toml",
+    "requirements.txt",
+    "requirements-dev.txt",
+    "setup.py",
+    "setup.cfg",
+    "tox.ini",
+];
 
 /// What the extra, group or file with the tests' dependencies is called. The narrowest comes first.
 const NAMES: [&str; 4] = ["test", "tests", "testing", "dev"];
@@ -16,8 +22,13 @@ pub fn python() -> Option<Kind> {
     let manifest: Value = toml::from_str(&text("pyproject.toml")).unwrap_or_default();
     let requirements = requirements();
     let names_pytest = |file: &str| text(file).contains("pytest");
-    let pytest = MANIFESTS.into_iter().chain(requirements.iter().map(String::as_str)).any(names_pytest)
-        || ["pytest.ini", "conftest.py", "tests/conftest.py"].into_iter().any(has);
+    let pytest = MANIFESTS
+        .into_iter()
+        .chain(requirements.iter().map(String::as_str))
+        .any(names_pytest)
+        || ["pytest.ini", "conftest.py", "tests/conftest.py"]
+            .into_iter()
+            .any(has);
     let runner = match () {
         () if pytest => "-m pytest",
         () if has("manage.py") => "manage.py test",
@@ -26,31 +37,62 @@ pub fn python() -> Option<Kind> {
     };
     let extra = extra(&manifest);
     let group = named_in(&manifest["dependency-groups"]);
-    let flag = |flag: &str, name: Option<&str>| name.map(|name| format!(" --{flag} {name}")).unwrap_or_default();
+    let flag = |flag: &str, name: Option<&str>| {
+        name.map(|name| format!(" --{flag} {name}"))
+            .unwrap_or_default()
+    };
 
     let (setup, test) = if has("uv.lock") {
         // Without these two flags it would rewrite the lock file, and remove what a person installed.
-        let sync = format!("uv sync --frozen --inexact{}{}", flag("extra", extra), flag("group", group));
+        let sync = format!(
+            "uv sync --frozen --inexact{}{}",
+            flag("extra", extra),
+            flag("group", group)
+        );
         (vec![sync], format!(".venv/bin/python {runner}"))
     } else if has("poetry.lock") {
-        (vec![format!("poetry install{}", flag("extras", extra))], format!("poetry run python {runner}"))
+        (
+            vec![format!("poetry install{}", flag("extras", extra))],
+            format!("poetry run python {runner}"),
+        )
     } else if MANIFESTS.into_iter().any(has) || !requirements.is_empty() {
-        let venv = [".venv", "venv", "env"].into_iter().find(|name| has(&format!("{name}/pyvenv.cfg")));
+        let venv = [".venv", "venv", "env"]
+            .into_iter()
+            .find(|name| has(&format!("{name}/pyvenv.cfg")));
         let venv = venv.unwrap_or(".venv");
         let python = format!("{venv}/bin/python");
         // An environment that uv made has no pip.
-        let is_uvs = text(&format!("{venv}/pyvenv.cfg")).lines().any(|line| line.starts_with("uv "));
+        let is_uvs = text(&format!("{venv}/pyvenv.cfg"))
+            .lines()
+            .any(|line| line.starts_with("uv "));
         // A failed attempt leaves the folder behind, without pip.
-        let usable = if is_uvs { format!("-d {venv}") } else { format!("-x {venv}/bin/pip") };
-        let mut setup = vec![format!("test {usable} || (python3 -m venv {venv} && echo '*' > {venv}/.gitignore)")];
-        let mut install =
-            if is_uvs { format!("uv pip install --python {python}") } else { format!("{python} -m pip install") };
+        let usable = if is_uvs {
+            format!("-d {venv}")
+        } else {
+            format!("-x {venv}/bin/pip")
+        };
+        let mut setup = vec![format!(
+            "test {usable} || (python3 -m venv {venv} && echo '*' > {venv}/.gitignore)"
+        )];
+        let mut install = if is_uvs {
+            format!("uv pip install --python {python}")
+        } else {
+            format!("{python} -m pip install")
+        };
         setup.extend((group.is_some() && !is_uvs).then(|| format!("{install} 'pip>=25.1'")));
-        let runner = if pytest || !has("manage.py") { "-m pytest" } else { runner };
+        let runner = if pytest || !has("manage.py") {
+            "-m pytest"
+        } else {
+            runner
+        };
         install += " pytest";
         install.extend(requirements.iter().map(|file| format!(" -r {file}")));
         install += &flag("group", group);
-        if has("setup.py") || ["project", "build-system"].iter().any(|key| manifest.get(key).is_some()) {
+        if has("setup.py")
+            || ["project", "build-system"]
+                .iter()
+                .any(|key| manifest.get(key).is_some())
+        {
             install += &extra.map_or(" -e .".into(), |extra| format!(" -e '.[{extra}]'"));
         }
         setup.push(install);
@@ -66,7 +108,11 @@ pub fn python() -> Option<Kind> {
     } else {
         test
     };
-    Some(Kind { name: "Python", setup, test })
+    Some(Kind {
+        name: "Python",
+        setup,
+        test,
+    })
 }
 
 /// The project's own requirements, and those of its tests.
@@ -82,16 +128,29 @@ fn requirements() -> Vec<String> {
         .map(|form| form.replace("{}", name))
     };
     let for_tests = NAMES.into_iter().flat_map(spellings).find(|file| has(file));
-    Some("requirements.txt".to_owned()).filter(|file| has(file)).into_iter().chain(for_tests).collect()
+    Some("requirements.txt".to_owned())
+        .filter(|file| has(file))
+        .into_iter()
+        .chain(for_tests)
+        .collect()
 }
 
 fn extra(manifest: &Value) -> Option<&'static str> {
     let older = text("setup.py") + &text("setup.cfg");
-    let declared = older.split_once("extras_require").map_or("", |(_, rest)| rest);
+    let declared = older
+        .split_once("extras_require")
+        .map_or("", |(_, rest)| rest);
     let is_declared = |name: &&str| {
-        [format!("\"{name}\":"), format!("'{name}':"), format!("\n{name} =")].iter().any(|it| declared.contains(it))
+        [
+            format!("\"{name}\":"),
+            format!("'{name}':"),
+            format!("\n{name} ="),
+        ]
+        .iter()
+        .any(|it| declared.contains(it))
     };
-    named_in(&manifest["project"]["optional-dependencies"]).or_else(|| NAMES.into_iter().find(is_declared))
+    named_in(&manifest["project"]["optional-dependencies"])
+        .or_else(|| NAMES.into_iter().find(is_declared))
 }
 
 fn named_in(table: &Value) -> Option<&'static str> {
@@ -100,5 +159,9 @@ fn named_in(table: &Value) -> Option<&'static str> {
 
 fn holds_tests(folder: &str) -> bool {
     let mut files = fs::read_dir(folder).into_iter().flatten().flatten();
-    files.any(|file| file.file_name().to_str().is_some_and(|name| name.starts_with("test") && name.ends_with(".py")))
+    files.any(|file| {
+        file.file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with("test") && name.ends_with(".py"))
+    })
 }
