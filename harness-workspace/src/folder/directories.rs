@@ -41,7 +41,7 @@ impl Folder {
         ) {
             (Some((parent, name)), Some(version)) => set_mode(&parent, name, version.mode)?,
             (Some((parent, name)), None) => {
-                drop(unlinkat(parent, &*os_path(name), AtFlags::REMOVEDIR))
+                let _ = unlinkat(parent, &*os_path(name), AtFlags::REMOVEDIR);
             }
             (None, _) => {}
         }

@@ -64,7 +64,7 @@ impl Folder {
                         needed.logs.insert(log::folder_name(&start.nonce));
                     }
                     Event::Forked { nonce, .. } => {
-                        drop(needed.logs.insert(log::folder_name(nonce)))
+                        needed.logs.insert(log::folder_name(nonce));
                     }
                     _ => {}
                 }
