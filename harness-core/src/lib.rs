@@ -101,7 +101,7 @@ pub use approval::{Answer, Approver, Pending};
 pub use async_trait::async_trait;
 pub use budget::{Limit, Limits, Spent};
 pub use call::{Actor, CallError, Decision, Output, ToolError};
-pub use context::Context;
+pub use context::{Context, Local};
 pub use contract::{Amendment, Contract, Criterion, CriterionSource};
 pub use engine::undo::UndoReport;
 pub use error::{BoxError, Error, Result};

@@ -49,6 +49,8 @@ mod path_set;
 #[cfg(unix)]
 pub mod rules;
 #[cfg(unix)]
+mod run_tmp;
+#[cfg(unix)]
 pub mod shell;
 #[cfg(unix)]
 mod shorthand;

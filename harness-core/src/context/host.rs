@@ -28,6 +28,7 @@ pub(crate) trait Host: Meter + Any {
     fn workspace(&self) -> Option<&Arc<dyn Workspace>>;
     fn model(&self) -> Arc<dyn Model>;
     fn state(&self, kind: TypeId) -> Option<Arc<dyn Any + Send + Sync>>;
+    fn locals(&self) -> &super::Locals;
     fn look(&self, look: &mut dyn FnMut(Facts<'_>));
     /// Whether the run, or one above it, has made a call that is not a read.
     fn has_acted(&self) -> bool;

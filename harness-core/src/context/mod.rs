@@ -1,6 +1,7 @@
 //! What user code sees of a run.
 
 mod host;
+mod local;
 
 use std::{
     any::{Any, TypeId, type_name},
@@ -13,6 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use host::{Edit, Entry, Facts, Host, Question};
+pub use local::Local;
+pub(crate) use local::Locals;
 
 use crate::{
     Actor, Answer, CallId, Contract, Decision, Error, Output, Result, RunId, Spent, ToolError,
@@ -88,6 +91,16 @@ impl Context {
     pub fn idempotency_key(&self) -> String {
         let undo = if self.undoing { "-undo" } else { "" };
         self.read(|run| format!("{}-{}{undo}", run.nonce, self.call.unwrap_or_default()))
+    }
+
+    /// Random text that no other run has, even one with the same id. It is for naming things that belong to the run.
+    pub fn nonce(&self) -> String {
+        self.read(|run| run.nonce.to_string())
+    }
+
+    /// The run's value of this type, which lasts until its turn ends or it waits.
+    pub fn local<T: Local + Default>(&self) -> Arc<T> {
+        self.host.locals().get()
     }
 
     /// The run's contract.

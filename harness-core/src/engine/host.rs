@@ -50,6 +50,10 @@ impl Host for Session {
         self.shared.ext.states.get(&kind).cloned()
     }
 
+    fn locals(&self) -> &crate::context::Locals {
+        &self.locals
+    }
+
     fn look(&self, look: &mut dyn FnMut(Facts<'_>)) {
         self.read(|state| {
             look(Facts {

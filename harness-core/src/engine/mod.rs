@@ -125,10 +125,15 @@ impl Session {
             Action::Stop(stop) => self.record(Event::Stopping(stop)),
             // A last look: evidence must be newer than any change, whoever made it.
             Action::End(Status::Verified) if Box::pin(self.observe()).await? => {}
-            Action::End(status) => self.record(Event::Ended(status)),
+            Action::End(status) => self.end_turn(status),
             Action::Idle => {}
         }
         Ok(())
+    }
+
+    fn end_turn(&self, status: Status) {
+        self.locals.take().for_each(|local| local.release(status));
+        self.record(Event::Ended(status));
     }
 
     pub(crate) fn next(&self) -> Action {
@@ -191,7 +196,7 @@ impl Session {
                 .find(|on| on.kind != Need::Event)
                 .map(|on| Pending::clone(on))
         });
-        self.record(Event::Ended(Status::Waiting));
+        self.end_turn(Status::Waiting);
         self.flush().await?;
         if let Some(request) = request {
             self.ask_approver(request).await?;

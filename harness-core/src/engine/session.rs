@@ -48,6 +48,7 @@ pub(crate) struct Session {
     pub(crate) pause: Option<PauseWhen>,
     pub(crate) live: Option<UnboundedSender<Live>>,
     pub(crate) memo: Memo,
+    pub(super) locals: crate::context::Locals,
     /// Whether the run's time limit applies. It does not to a replay.
     pub(crate) timed: bool,
     /// Whether code makes the calls in place of a model, so that on-demand tools need not be revealed.
@@ -90,6 +91,7 @@ impl Session {
             pause: None,
             live: None,
             memo: Memo::default(),
+            locals: Default::default(),
             timed: true,
             is_scripted: false,
             offer: Mutex::new(Offer::new(shared.tools.clone())),
@@ -317,6 +319,7 @@ impl Drop for Owner {
     fn drop(&mut self) {
         // Open child runs hold this session, so they must go for it to be freed.
         self.0.drop_children();
+        self.0.locals.take().for_each(drop);
         let lease = self.0.locked.lock().lease.take();
         if let Some(mut writing) = self.0.writing.try_lock() {
             *writing = None;

@@ -3,6 +3,7 @@
 mod consent;
 pub(crate) mod enforce;
 mod environment;
+mod execute;
 mod launch;
 mod output;
 pub(crate) mod placeholders;
@@ -98,6 +99,8 @@ struct Grants {
     setup: SetupSettings,
     setting_up: bool,
     is_check: bool,
+    /// Whether the commands are those of `run_command`, which share the run's `/tmp`.
+    is_models: bool,
     scripts: Vec<(String, Script)>,
     /// If given, all that is seen of the workspace, each with whether it may be changed.
     sees_only: Option<Vec<(PathBuf, bool)>>,

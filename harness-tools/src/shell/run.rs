@@ -1,27 +1,22 @@
 //! Runs one command line, for a tool of your own, a check or the model.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{io, path::Path, time::Duration};
 
-use harness_core::{Actor, Context, MASK, Output, ToolError, text::shorten, workspace::Author};
+use harness_core::{
+    Actor, Context, Decision, MASK, Output, ToolError, Value,
+    text::shorten,
+    tool::{Settled, Undo},
+    workspace::Author,
+};
 
 use super::{
-    DEFAULT_OUTPUT_BYTES, Exit, Ran, Shell,
+    Ran, Shell,
     consent::{Ending, Outcome, Question},
     enforce::{self, REFUSED, Review, refuse},
-    environment, launch, placeholders, process,
-    sandbox::Sandbox,
+    execute::Ended,
+    placeholders,
 };
 use crate::{Folder, folder::authors::Watch, workspace};
-
-pub(crate) struct Ended {
-    pub(crate) ran: Ran,
-    /// What the command could not change, relative to the workspace's root.
-    pub(crate) frozen: Vec<PathBuf>,
-}
 
 impl Shell {
     /// Runs `line` in the directory `root`, which it may change, with bash or else `sh`.
@@ -142,96 +137,50 @@ impl Shell {
         .ask(cx)
     }
 
-    /// Starts the command and waits for it. In the sandbox, the paths that the rules close to `cx`'s actor are read-only.
-    pub(crate) async fn execute(
-        &self,
-        line: &str,
-        root: &Path,
-        timeout: Duration,
-        cx: Option<&Context>,
-        watch: Option<&Watch>,
-    ) -> io::Result<Ended> {
-        let located = |error: io::Error| {
-            io::Error::new(
-                error.kind(),
-                format!("could not start a command in {}: {error}", root.display()),
-            )
-        };
-        self.check_protected()
-            .map_err(io::Error::other)
-            .map_err(located)?;
-        let program = [
-            if Path::new("/bin/bash").exists() {
-                "/bin/bash"
-            } else {
-                "/bin/sh"
-            },
-            "-c",
-            "--",
-            line,
-        ];
-        let confined = self.why_unconfined().is_none();
-        let environment = environment::of(&self.0, confined);
-        let kept = self.0.settings.keep_output.unwrap_or(DEFAULT_OUTPUT_BYTES);
-        watch.iter().for_each(|watch| watch.write_log().started());
-        let (exit, captured, sandboxed) = if confined {
-            let mut command = process::confined(&program);
-            command.env("TMPDIR", "/tmp").envs(&environment);
-            let grants = self.0.clone();
-            let root = root.to_owned();
-            let cx = cx.cloned();
-            let plan = move || Sandbox::plan(&grants, &environment, &root, cx.as_ref());
-            let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
-            let supervisor = launch::confine(&mut command, &sandbox, watch)?;
-            let (exit, captured) = process::run(command, true, timeout, kept)
-                .await
-                .map_err(located)?;
-            let notes =
-                tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
-            (exit, captured, Some((sandbox, notes.unwrap_or_default())))
+    /// What takes back a model's command.
+    pub(super) fn undo_kind(&self) -> Undo {
+        if self.reach().is_none() && self.0.settings.write.is_empty() {
+            Undo::Workspace
         } else {
-            let scratch = tempfile::tempdir()?;
-            let mut command = process::unconfined(&program, None);
-            command
-                .current_dir(root)
-                .env("TMPDIR", scratch.path())
-                .envs(environment);
-            let (exit, captured) = process::run(command, false, timeout, kept)
-                .await
-                .map_err(located)?;
-            (exit, captured, None)
-        };
-        if let Some(cx) = cx {
-            // The command may have made a secret and printed it.
-            cx.learn_secrets().await.map_err(io::Error::other)?;
+            Undo::None
         }
-        let shortened = captured.is_shortened();
-        let mut output =
-            captured.text(|text| cx.map_or(text.into(), |cx| cx.mask(text)).into_owned());
-        let mut frozen = Vec::new();
-        if let Some((sandbox, notes)) = sandboxed {
-            for hint in sandbox
-                .hints(line, &output, exit != Exit::Code(0))
-                .into_iter()
-                .chain(notes)
-            {
-                output.extend(["\n[sandbox] ", &hint]);
-            }
-            if watch.is_some_and(|watch| watch.folder().root() == root) {
-                frozen = sandbox.frozen;
-            }
-        }
-        Ok(Ended {
-            ran: Ran {
-                exit,
-                output,
-                shortened,
-                confined,
-                taken_back: None,
-            },
-            frozen,
-        })
     }
+
+    /// All that can be undone of a command lies in the workspace, which the harness restores.
+    pub(super) async fn undo_for_model(&self, _kept: &Value, _: &Context) -> Result<(), ToolError> {
+        Ok(())
+    }
+
+    /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
+    pub(super) async fn settle_for_model(&self, line: &str, cx: &Context) -> Settled {
+        // After a crash, a placeholder that the command wrote may still be in a file.
+        if self.reach().is_some() || line.contains(MASK) || is_within_rules(cx).await != Some(true)
+        {
+            return Settled::Unknown;
+        }
+        Settled::Happened(Output::text(
+            "The command was interrupted, and its output is lost. It may have done all, some or none of its work: \
+             look at the files before you run it again.",
+        ))
+    }
+}
+
+/// Whether the rules allow all that the run has changed so far, if that can be told.
+async fn is_within_rules(cx: &Context) -> Option<bool> {
+    let workspace = cx.workspace()?;
+    for change in workspace
+        .changes(&cx.baseline()?, &workspace.checkpoint().await.ok()?)
+        .await
+        .ok()?
+    {
+        if !matches!(
+            enforce::authorize(&change, cx).await.ok()?,
+            Decision::Abstain | Decision::Allow
+        ) {
+            return Some(false);
+        }
+    }
+    Some(true)
 }
 
 /// Rolls back what a check's command may not change.

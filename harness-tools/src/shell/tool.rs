@@ -3,13 +3,13 @@
 use std::{env, time::Duration};
 
 use harness_core::{
-    Context, Decision, MASK, Output, Risk, Tool, ToolError, ToolSpec,
-    tool::{Settled, Target, TypedTool, Undo},
+    Context, Output, Risk, Tool, ToolError, ToolSpec, Value,
+    tool::{Settled, Target, TypedTool},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Exit, Ran, Shell, consent::Ending, enforce};
+use super::{Exit, Ran, Shell, consent::Ending};
 use crate::{folder::secrets, is_secret_name, workspace};
 
 pub(crate) const RUN_COMMAND: &str = "run_command";
@@ -33,7 +33,7 @@ impl Shell {
     ///
     /// It is reversible in the sandbox, and external with the network or with no sandbox.
     pub fn tool(&self) -> impl Tool + use<> {
-        RunCommand(self.clone())
+        RunCommand(self.clone().with(|grants| grants.is_models = true))
     }
 
     /// Why a command can reach beyond the machine's files, if it can.
@@ -68,11 +68,7 @@ impl TypedTool for RunCommand {
             } else {
                 Risk::External
             })
-            .undo(if contained && settings.write.is_empty() {
-                Undo::Workspace
-            } else {
-                Undo::None
-            })
+            .undo(self.0.undo_kind())
             .timeout(settings.timeout.0.saturating_add(GRACE))
             .long_results()
     }
@@ -125,19 +121,12 @@ impl TypedTool for RunCommand {
             .await
     }
 
-    /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
+    async fn undo(&self, _: Args, kept: &Value, cx: &Context) -> Result<(), ToolError> {
+        self.0.undo_for_model(kept, cx).await
+    }
+
     async fn settle(&self, args: Args, cx: &Context) -> Settled {
-        // After a crash, a placeholder that the command wrote may still be in a file.
-        if self.0.reach().is_some()
-            || args.command.contains(MASK)
-            || is_within_rules(cx).await != Some(true)
-        {
-            return Settled::Unknown;
-        }
-        Settled::Happened(Output::text(
-            "The command was interrupted, and its output is lost. It may have done all, some or none of its work: \
-             look at the files before you run it again.",
-        ))
+        self.0.settle_for_model(&args.command, cx).await
     }
 
     fn secrets(&self) -> Vec<String> {
@@ -149,22 +138,4 @@ impl TypedTool for RunCommand {
         }
         secrets
     }
-}
-
-/// Whether the rules allow all that the run has changed so far, if that can be told.
-async fn is_within_rules(cx: &Context) -> Option<bool> {
-    let workspace = cx.workspace()?;
-    for change in workspace
-        .changes(&cx.baseline()?, &workspace.checkpoint().await.ok()?)
-        .await
-        .ok()?
-    {
-        if !matches!(
-            enforce::authorize(&change, cx).await.ok()?,
-            Decision::Abstain | Decision::Allow
-        ) {
-            return Some(false);
-        }
-    }
-    Some(true)
 }

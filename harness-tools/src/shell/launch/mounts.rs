@@ -47,6 +47,7 @@ impl Mounts {
         for (path, mount) in sandbox.view.mounts() {
             let source = match mount {
                 Mount::Link(to) => c_path("", to)?,
+                Mount::Bind(source) => c_path("/old", source)?,
                 Mount::HiddenFile => c"/old/dev/null".into(),
                 Mount::Content(_) => c_path("/content", steps.len().to_string().as_ref())?,
                 _ => c_path("/old", path)?,
@@ -154,7 +155,7 @@ impl Step {
         let plain = MountFlags::NOSUID | MountFlags::NOEXEC;
         match &self.mount {
             Mount::Read | Mount::HiddenFile | Mount::FixedLink => bind(READ_ONLY | NO_DEV_OR_SUID),
-            Mount::Write => bind(NO_DEV_OR_SUID),
+            Mount::Write | Mount::Bind(_) => bind(NO_DEV_OR_SUID),
             Mount::Device => bind(READ_ONLY),
             Mount::Content(bytes) => {
                 rustix::io::write(create(source)?, bytes)?;

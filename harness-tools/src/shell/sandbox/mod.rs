@@ -21,7 +21,7 @@ use survey::Survey;
 pub(super) use view::{Mount, View};
 
 use super::{Grants, environment::Environment, launch, process};
-use crate::Folder;
+use crate::{Folder, run_tmp};
 
 #[derive(Default)]
 pub(super) struct Sandbox {
@@ -101,6 +101,9 @@ impl Sandbox {
                 .collect(),
         );
         machine.show(&mut view);
+        if let Some(cx) = cx.filter(|_| grants.is_models) {
+            view.set("/tmp", Mount::Bind(run_tmp::directory(cx)?));
+        }
         view.grant(&std::path::absolute(root)?, Mount::Write);
         view.set(&real, Mount::Write);
         // Grants are applied twice: now, so that credentials inside them get hidden, and at the end, so that a grant that

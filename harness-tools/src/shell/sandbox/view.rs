@@ -13,6 +13,8 @@ use super::scrub::without_credentials;
 pub(in crate::shell) enum Mount {
     Read,
     Write,
+    /// Another directory of the machine, which can be changed.
+    Bind(PathBuf),
     /// A folder that cannot be changed, and holds only the longer paths.
     Empty,
     /// A private folder in memory.
@@ -174,7 +176,7 @@ impl View {
             .keys()
             .filter_map(|path| path.strip_prefix(scratch).ok()?.iter().next());
         for first in below.map(|first| scratch.join(first)).collect::<Vec<_>>() {
-            if self.at(&first) == Some(&Mount::Scratch) {
+            if matches!(self.at(&first), Some(Mount::Scratch | Mount::Bind(_))) {
                 self.mounts.entry(first).or_insert(Mount::Empty);
             }
         }
