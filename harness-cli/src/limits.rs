@@ -44,7 +44,7 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Cap<T> {
 ///
 /// let changes: LimitSettings = Document::new("limits.yaml", "{steps: 5, time: none}").parse()?;
 /// let limits = changes.over(Limits::default());
-/// assert_eq!((limits.steps, limits.time, limits.tokens), (Some(5), None, Some(2_000_000)));
+/// assert_eq!((limits.steps, limits.time, limits.tokens), (Some(5), None, Some(10_000_000)));
 /// # harness_core::Result::<()>::Ok(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::Args)]
@@ -58,7 +58,7 @@ pub struct LimitSettings {
     /// Time at work, like 90s or 10m.
     #[arg(long)]
     pub time: Option<Cap<TimeSpan>>,
-    /// Input and output tokens.
+    /// Input and output tokens. Cached input counts a tenth.
     #[arg(long, value_name = "N")]
     pub tokens: Option<Cap<u64>>,
     /// Money.

@@ -14,7 +14,7 @@ const MIN_OUTPUT: u64 = 64;
 
 /// How much a run may spend. Each limit is checked before the action that would pass it.
 ///
-/// The default is 50 steps, 30 minutes, 2,000,000 tokens, 5 verification attempts and 20 destructive actions,
+/// The default is 200 steps, two hours, 10,000,000 tokens, 5 verification attempts and 20 destructive actions,
 /// with no money limit. In a file, a limit that is left out keeps its default.
 ///
 /// ```
@@ -30,7 +30,7 @@ pub struct Limits {
     pub steps: Option<u64>,
     /// Time at work. Waiting for a person does not count.
     pub time: Option<TimeSpan>,
-    /// Input and output tokens, summed over all requests.
+    /// Input and output tokens, summed over all requests. Input that was read from a cache counts a tenth.
     pub tokens: Option<u64>,
     /// Money. It needs a model with a known price.
     pub cost: Option<Money>,
@@ -43,9 +43,9 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self::none()
-            .steps(50)
-            .time(Duration::from_secs(30 * 60))
-            .tokens(2_000_000)
+            .steps(200)
+            .time(Duration::from_secs(2 * 60 * 60))
+            .tokens(10_000_000)
             .verifications(5)
             .destructive(20)
     }
@@ -136,6 +136,14 @@ pub struct Spent {
     pub destructive: u64,
 }
 
+impl Spent {
+    /// What counts against [`Limits::tokens`](field@Limits::tokens): all tokens, with cached input at a tenth.
+    pub fn counted_tokens(&self) -> u64 {
+        let cached = self.usage.cache_read;
+        self.tokens.saturating_sub(cached - cached.div_ceil(10))
+    }
+}
+
 /// The worst case of one request, which counts as spent until the request is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -162,13 +170,15 @@ pub(crate) struct Ledger {
     pub(crate) limits: [Limits; 2],
     pub(crate) turn: Spent,
     pub(crate) total: Spent,
+    discounts_cache: bool,
     held: Vec<(u64, Reservation)>,
 }
 
 impl Ledger {
-    pub(crate) fn new(turn: Limits, total: Limits) -> Self {
+    pub(crate) fn new(turn: Limits, total: Limits, discounts_cache: bool) -> Self {
         Self {
             limits: [turn, total],
+            discounts_cache,
             ..Self::default()
         }
     }
@@ -183,20 +193,33 @@ impl Ledger {
         self.held.clear();
     }
 
+    /// How much of `spent` counts against `limit`: a count, milliseconds, or billionths of a dollar.
+    pub(crate) fn used(&self, limit: Limit, spent: &Spent) -> u64 {
+        match limit {
+            Limit::Steps => spent.steps,
+            Limit::Time => spent.time_ms,
+            Limit::Tokens if self.discounts_cache => spent.counted_tokens(),
+            Limit::Tokens => spent.tokens,
+            Limit::Cost => spent.cost.as_nanos(),
+            Limit::Verifications => spent.verifications,
+            Limit::Destructive => spent.destructive,
+        }
+    }
+
     /// A limit and its use, for the turn and for the whole conversation.
-    fn accounts(&self, limit: Limit) -> Accounts {
+    pub(crate) fn accounts(&self, limit: Limit) -> Accounts {
         let millis = |span: TimeSpan| span.0.as_millis().try_into().unwrap_or(u64::MAX);
-        let account = |limits: &Limits, spent: &Spent| match limit {
-            Limit::Steps => (limits.steps, spent.steps),
-            Limit::Time => (limits.time.map(millis), spent.time_ms),
-            Limit::Tokens => (limits.tokens, spent.tokens),
-            Limit::Cost => (limits.cost.map(Money::as_nanos), spent.cost.as_nanos()),
-            Limit::Verifications => (limits.verifications, spent.verifications),
-            Limit::Destructive => (limits.destructive, spent.destructive),
+        let most = |limits: &Limits| match limit {
+            Limit::Steps => limits.steps,
+            Limit::Time => limits.time.map(millis),
+            Limit::Tokens => limits.tokens,
+            Limit::Cost => limits.cost.map(Money::as_nanos),
+            Limit::Verifications => limits.verifications,
+            Limit::Destructive => limits.destructive,
         };
         [
-            account(&self.limits[0], &self.turn),
-            account(&self.limits[1], &self.total),
+            (most(&self.limits[0]), self.used(limit, &self.turn)),
+            (most(&self.limits[1]), self.used(limit, &self.total)),
         ]
     }
 
@@ -231,6 +254,8 @@ impl Ledger {
     }
 
     /// The worst case of a request, with the reply's allowance shortened if that makes it fit.
+    ///
+    /// All of its input counts in full, since the provider's cache may miss.
     pub(crate) fn reserve(
         &self,
         model: &ModelInfo,

@@ -46,6 +46,7 @@ fn parse(text: &str) -> Option<Duration> {
 impl fmt::Display for TimeSpan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.as_millis() {
+            ms if ms > 0 && ms % 3_600_000 == 0 => write!(f, "{}h", ms / 3_600_000),
             ms if ms > 0 && ms % 60_000 == 0 => write!(f, "{}m", ms / 60_000),
             ms => write!(f, "{}s", ms as f64 / 1000.0),
         }

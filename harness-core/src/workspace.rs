@@ -46,6 +46,16 @@ pub trait Workspace: Any + Send + Sync {
             .await
     }
 
+    /// What the model is told about the workspace as a turn begins, in a few lines such as `Directory: /srv/shop`.
+    ///
+    /// Name only files that pass `may_read`, which asks the run's policies about a path relative to the root.
+    async fn describe(&self, may_read: &(dyn for<'p> Fn(&'p str) -> bool + Sync)) -> String {
+        match self.inner() {
+            Some(inner) => inner.describe(may_read).await,
+            None => format!("Directory: {}", self.root().display()),
+        }
+    }
+
     /// Names this workspace in the journal.
     fn id(&self) -> String {
         self.inner()

@@ -42,11 +42,17 @@ pub(crate) fn fingerprint(request: &Request<'_>) -> String {
         .iter()
         .map(|tool| (&tool.name, &tool.description, &tool.schema))
         .collect();
+    // A recording is played on other days and in other directories.
+    let messages: Vec<_> = request
+        .messages
+        .iter()
+        .filter(|message| !message.is_environment())
+        .collect();
     let mut parts = vec![
         json!(request.instructions),
         json!(tools),
         json!(request.answer_schema),
-        json!(request.messages),
+        json!(messages),
     ];
     // Options count only where they are set, so a recording that has none of them keeps its fingerprints.
     let choice = match request.tool_choice {

@@ -30,9 +30,10 @@ impl NewMessages {
                 .iter()
                 .for_each(|excerpt| self.add("user", text(&excerpt.text))),
             Event::TaskSent(content) => self.add("user", text(&content.text)),
-            Event::FeedbackSent { text: said, .. } | Event::Undone { text: said, .. } => {
-                self.add("user", text(said))
-            }
+            Event::EnvironmentShown { text: said, .. }
+            | Event::BudgetShown { text: said, .. }
+            | Event::FeedbackSent { text: said, .. }
+            | Event::Undone { text: said, .. } => self.add("user", text(said)),
             Event::Received { mail, .. } => {
                 if let Some(message) = mail.message() {
                     self.add("user", text(&message.text));

@@ -190,8 +190,8 @@ async fn a_fresh_start_happens_once_and_the_work_state_is_kept() {
                 .iter()
                 .any(|message| message.text().contains("An earlier attempt"));
             Ok(match (is_afresh, request.messages.len()) {
-                (false, 1) => write("wrong", "x"),
-                (true, 2) => write("main", "right")
+                (false, 2) => write("wrong", "x"),
+                (true, 3) => write("main", "right")
                     .and_call(update_state::UPDATE_STATE, json!({"status": "fixed"})),
                 _ => done(),
             })

@@ -212,7 +212,11 @@ fn event(page: &mut Html, line: &Line, journal: &[Record], checks: &Checks) {
             page.block("", &content.text);
             page.images(&content.images, "the contract");
         }
-        Some(Event::FeedbackSent { text, .. }) => more(page, text),
+        Some(
+            Event::FeedbackSent { text, .. }
+            | Event::EnvironmentShown { text, .. }
+            | Event::BudgetShown { text, .. },
+        ) => more(page, text),
         Some(Event::Replied { reply, .. }) => reply.parts.iter().for_each(|part| match part {
             Part::Text { text, .. } => more(page, text),
             Part::Reasoning { text, .. } => page.block("Reasoning", text),

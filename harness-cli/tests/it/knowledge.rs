@@ -22,7 +22,7 @@ fn the_default_instructions_and_schemas_stay_under_8_kb() {
     println!("{bytes} bytes");
     assert!(
         bytes < 8000
-            && offered(request).contains(&"load_skill")
+            && !offered(request).contains(&"load_skill")
             && !offered(request).contains(&"remember")
     );
 }

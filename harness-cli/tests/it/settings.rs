@@ -225,7 +225,7 @@ fn settings_read_the_same_however_they_were_saved_and_from_a_folder_below() {
     project.sh("rm harness.yaml && mkdir -p src/deep src/.harness other/.git");
     project
         .harness("-C src/deep run -p Hi", 3)
-        .says("limits: 7 steps, 30m");
+        .says("limits: 7 steps, 2h");
     assert!(project.server.heard().contains("Говори кратко") && project.has(".harness"));
     project.harness("-C other run -p Hi", 2).says("no `model`");
 }
@@ -638,7 +638,7 @@ fn every_block_may_be_left_blank() {
             .map(|block| format!("{block}:{blank}\n"))
             .collect();
         let project = Project::new(&settings, [say("Hi.")]);
-        project.harness("run -p Hi", 3).says("limits: 50 steps");
+        project.harness("run -p Hi", 3).says("limits: 200 steps");
         let parsed = harness_cli::Project::open(project.path(""))
             .unwrap()
             .settings;

@@ -39,12 +39,16 @@ impl Session {
         if !self.shared.ext.tool_sets.is_empty() && !Box::pin(self.reload_tools()).await? {
             return Ok(());
         }
+        if !self.read(|state| state.orientation.is_current) && !Box::pin(self.orient()).await {
+            return Ok(());
+        }
         self.configure()?;
         if let Some(plan) = self.compaction_due()
             && !Box::pin(self.compact(plan)).await?
         {
             return Ok(());
         }
+        self.warn_of_limits();
         let (messages, setup, options, schema) = self.read(|state| {
             (
                 state.history.messages.clone(),

@@ -16,6 +16,7 @@ mod host;
 mod nested;
 mod observe;
 mod offer;
+mod orient;
 pub(crate) mod parts;
 mod prompting;
 pub(crate) mod registry;
@@ -27,6 +28,7 @@ mod supervise;
 mod suspend;
 pub(crate) mod undo;
 mod validate;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -120,7 +122,11 @@ impl Session {
                 self.record(self.rollback(&tried));
             }
             Action::RestoreFiles => Box::pin(self.restore_files()).await?,
-            Action::Deliver => self.record(Event::Delivered),
+            Action::Deliver => {
+                // A run that was stopped meanwhile still takes the messages, so that it has them when it goes on.
+                Box::pin(self.orient()).await;
+                self.record(Event::Delivered);
+            }
             Action::NewTurn => self.record(Event::TurnStarted),
             Action::Stop(stop) => self.record(Event::Stopping(stop)),
             // A last look: evidence must be newer than any change, whoever made it.

@@ -111,6 +111,11 @@ impl Session {
         Error::Environment(format!("{what}: {}", self.shared.masker.text(why)))
     }
 
+    /// Has the setup worked out again before the next request.
+    pub(super) fn outdate_setup(&self) {
+        self.offer.lock().configured_at = None;
+    }
+
     /// Journals the next request's options and setup, where they are not as the journal has them.
     pub(crate) fn configure(self: &Arc<Self>) -> Result<()> {
         let (has_options, version) = self.read(|state| {
@@ -122,7 +127,7 @@ impl Session {
             let options = self.options()?;
             if self.read(|state| *state.options != options) {
                 self.record(Event::OptionsSet(options.into()));
-                self.offer.lock().configured_at = None;
+                self.outdate_setup();
             }
         }
         if self.offer.lock().configured_at.replace(version) == Some(version) {
@@ -133,7 +138,7 @@ impl Session {
         if let Some(forced) =
             forced.filter(|forced| setup.tools.iter().all(|tool| *tool.name != **forced))
         {
-            self.offer.lock().configured_at = None;
+            self.outdate_setup();
             return Err(Error::Invalid(format!(
                 "the request forces the tool `{forced}`, which is not on offer"
             )));
@@ -227,8 +232,13 @@ impl Session {
             let is_revealed = |name: &str| {
                 (name == ESCALATE && may_block) || state.revealed.iter().any(|it| it == name)
             };
+            let is_idle = |name: &Arc<str>| {
+                state.orientation.idle_tools.contains(name)
+                    && state.options.forced_tool.as_deref() != Some(name)
+            };
             offered.retain(|tool| {
-                !tool.spec.on_demand || self.is_scripted || is_revealed(&tool.spec.name)
+                let is_withheld = tool.spec.on_demand || is_idle(&tool.spec.name);
+                !is_withheld || self.is_scripted || is_revealed(&tool.spec.name)
             });
 
             let instructions = self.instructions(state);

@@ -47,7 +47,7 @@ impl Session {
     }
 
     pub(super) async fn send_task(self: &Arc<Self>) -> Result<()> {
-        if self.load_tools().await? && self.show_context().await? {
+        if self.load_tools().await? && self.show_context().await? && self.orient().await {
             self.record(self.task_message());
         }
         Ok(())

@@ -159,6 +159,7 @@ impl Harness {
             limits: options.limits.unwrap_or(old.limits),
             totals: options.totals.unwrap_or(old.totals),
             instructions: instructions.or_else(|| old.instructions.clone()),
+            discounts_cache: old.discounts_cache,
             request: options.request.clone().or_else(|| old.request.clone()),
             answer_schema: options
                 .answer

@@ -157,6 +157,11 @@ impl Harness {
                 Action::Check(_, pass) => expect(Action::Check(*index, pass)),
                 _ => expect(Action::Check(*index, Pass::Done)),
             },
+            Event::EnvironmentShown { text, .. } => self.wording(Prompt::Environment, text),
+            Event::BudgetShown { text, near } if near.is_empty() => {
+                self.wording(Prompt::BudgetRenewed, text)
+            }
+            Event::BudgetShown { text, .. } => self.wording(Prompt::LimitNear, text),
             Event::TaskSent(_) => says(session.task_message()),
             Event::FeedbackSent { .. } | Event::Claimed { .. } => match action {
                 // Guards may ask a model, so they do not run.
@@ -193,6 +198,14 @@ impl Harness {
             }
             _ => None,
         }
+    }
+
+    /// The date, the state of git and the time left are facts of the stored run, so only the words around them count.
+    fn wording(&self, prompt: Prompt, recorded: &str) -> Found {
+        let prompts = &self.shared.prompts;
+        let about = "what the model is told".into();
+        (!prompts.fits(prompt, recorded))
+            .then(|| (about, recorded.into(), prompts.get(prompt).into()))
     }
 }
 

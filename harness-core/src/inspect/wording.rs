@@ -61,7 +61,17 @@ pub(super) fn of(event: &Event, state: &State) -> Option<(Topic, String)> {
             format!("shown {}", joined(&mut excerpts.iter().map(|e| &*e.source))),
         ),
         Event::TaskSent(_) => (Topic::Context, "shown the contract".into()),
-        Event::FeedbackSent { text, .. } => (Topic::Context, format!("told: {}", first_line(text))),
+        Event::EnvironmentShown { .. } => (Topic::Context, "shown the environment".into()),
+        Event::ToolsIdle(tools) if tools.is_empty() => {
+            (Topic::Context, "every tool has work".into())
+        }
+        Event::ToolsIdle(tools) => (
+            Topic::Context,
+            format!("not offered, with nothing to do: {}", tools.join(", ")),
+        ),
+        Event::FeedbackSent { text, .. } | Event::BudgetShown { text, .. } => {
+            (Topic::Context, format!("told: {}", first_line(text)))
+        }
         Event::Compacted(plan) => {
             let summary = plan
                 .error

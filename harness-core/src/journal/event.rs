@@ -7,7 +7,7 @@ use super::{
     CallEnd, Cause, Interruption, Mail, RunOptions, Setup, SinceFork, Start, facts::is_default,
 };
 use crate::{
-    CallId, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
+    CallId, Limit, Money, Pending, Prompt, Risk, RunId, Status, Stop, WorkState,
     budget::Reservation,
     compaction::Compacted,
     model::{Content, Image, ModelError, Reply, RequestOptions, Usage},
@@ -82,6 +82,14 @@ pub enum Event {
     Rearranged(Vec<Change>),
     /// The model was shown material from the sources of context.
     Shown(Vec<Excerpt>),
+    /// The model was told where it works. `digest` is a fingerprint of all but the budget.
+    #[non_exhaustive]
+    EnvironmentShown { text: Arc<str>, digest: u64 },
+    /// The model was warned that these limits are `near`. With none, it was told that the last warning is void.
+    #[non_exhaustive]
+    BudgetShown { text: Arc<str>, near: Vec<Limit> },
+    /// These tools [have no work](crate::Tool::has_work), so they are not offered until a result reveals them.
+    ToolsIdle(Vec<Arc<str>>),
     /// The model was given the contract.
     #[serde(rename = "briefed")]
     TaskSent(Content),
@@ -269,6 +277,7 @@ impl Event {
                 setup.instructions.len() + setup.tools.len() * size_of::<crate::ToolSpec>()
             }
             Self::Shown(excerpts) => excerpts.iter().map(|excerpt| excerpt.text.len()).sum(),
+            Self::EnvironmentShown { text, .. } | Self::BudgetShown { text, .. } => text.len(),
             Self::TaskSent(content) => content.bytes(),
             Self::Received { mail, .. } => mail.weight(),
             Self::Replied { reply, .. } => reply.token_bound() as usize + 256,

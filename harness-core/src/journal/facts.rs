@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Event, Record};
 use crate::{
     CallId, Contract, Limits, RunId, WorkState,
+    budget::Ledger,
     model::{Content, RequestOptions},
     tool::{Effect, Failure, ToolSpec},
     verify::Rung,
@@ -96,6 +97,9 @@ pub struct RunOptions {
     /// The options of its requests, before any request hook.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Arc<RequestOptions>>,
+    /// Whether cached input counts a tenth against the limits on tokens. In older runs it counts in full, and always will.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub discounts_cache: bool,
 }
 
 impl RunOptions {
@@ -106,7 +110,13 @@ impl RunOptions {
             instructions: None,
             answer_schema: None,
             request: None,
+            discounts_cache: true,
         }
+    }
+
+    /// A ledger with these limits and nothing spent.
+    pub(crate) fn ledger(&self) -> Ledger {
+        Ledger::new(self.limits, self.totals, self.discounts_cache)
     }
 }
 

@@ -10,6 +10,9 @@ const IMAGE_TOKENS: u64 = 5000;
 /// The most tokens that a provider is taken to add around one message or call.
 pub(super) const FRAMING_TOKENS: u64 = 24;
 
+/// Opens the message that says where a run works.
+const ENVIRONMENT_TAG: &str = "<environment>\n";
+
 /// One entry of a conversation.
 ///
 /// The results of a reply's calls follow it at once, one for each call and in the same order.
@@ -29,6 +32,17 @@ impl Message {
     /// A user message.
     pub fn user(content: impl Into<Content>) -> Self {
         Self::User(content.into())
+    }
+
+    pub(crate) fn environment(text: &str) -> Self {
+        Self::user(format!("{ENVIRONMENT_TAG}{text}\n</environment>"))
+    }
+
+    /// Whether this is the harness's [description](crate::Prompt::Environment) of where the run works.
+    ///
+    /// It has the directory and the date, so code that compares the requests of two runs should pass over it.
+    pub fn is_environment(&self) -> bool {
+        matches!(self, Self::User(content) if content.text.starts_with(ENVIRONMENT_TAG))
     }
 
     /// The message's text, without reasoning or calls.

@@ -89,6 +89,9 @@ impl Receipt {
             count(spent.calls, "call"),
             count(spent.tokens, "token"),
         ];
+        if let cached @ 1.. = spent.usage.cache_read {
+            parts.push(format!("{cached} of them cached"));
+        }
         if let unreported @ 1.. = spent.tokens.saturating_sub(spent.usage.total()) {
             parts.push(format!("{unreported} of them estimated"));
         }

@@ -39,7 +39,9 @@ pub(crate) enum Role {
     FollowUp,
     /// The latest from this source is kept.
     Pinned(String),
-    /// The latest is kept.
+    /// The latest of each of these three is kept.
+    Environment,
+    Budget,
     Evidence,
     Recap,
 }

@@ -7,9 +7,11 @@ mod fold;
 pub(crate) mod gate;
 pub(crate) mod history;
 pub(crate) mod next;
+mod orientation;
 mod rollback;
 pub(crate) mod suspension;
 mod view;
+pub(crate) mod warnings;
 mod window;
 
 use std::{
@@ -52,6 +54,8 @@ pub(crate) struct State {
     pub(crate) attempt: rollback::Attempt,
     pub(crate) inbox: Inbox,
     pub(crate) files: Files,
+    pub(crate) orientation: orientation::Orientation,
+    pub(crate) warnings: warnings::Warnings,
     pub(crate) answer: Option<Arc<str>>,
     /// Whether a check has refuted that answer.
     pub(crate) is_answer_void: bool,
@@ -145,7 +149,7 @@ impl State {
             seq: 0,
             at: 0,
             step: 0,
-            ledger: Ledger::new(start.terms.limits, start.terms.totals),
+            ledger: start.terms.ledger(),
             setup: None,
             history: Default::default(),
             calls: Default::default(),
@@ -154,6 +158,8 @@ impl State {
             attempt: Default::default(),
             inbox: Default::default(),
             files: Default::default(),
+            orientation: Default::default(),
+            warnings: Default::default(),
             answer: None,
             is_answer_void: false,
             refuted_claim: None,

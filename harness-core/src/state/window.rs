@@ -112,6 +112,8 @@ impl History {
     /// What must outlive a cut. So do earlier turns' messages, newest first, for as long as `spare` lasts.
     fn kept_before(&self, cut: usize, mut spare: u64) -> Vec<usize> {
         let mut sources = HashSet::new();
+        let mut environment_seen = false;
+        let mut budget_seen = false;
         let mut evidence_seen = false;
         let mut turn_seen = false;
         let mut kept = Vec::new();
@@ -120,6 +122,8 @@ impl History {
                 Role::Plain | Role::Recap => false,
                 Role::Kept => true,
                 Role::Pinned(source) => sources.insert(source),
+                Role::Environment => !std::mem::replace(&mut environment_seen, true),
+                Role::Budget => !std::mem::replace(&mut budget_seen, true),
                 Role::Evidence => !std::mem::replace(&mut evidence_seen, true) && !turn_seen,
                 Role::FollowUp if !std::mem::replace(&mut turn_seen, true) || at >= cut => true,
                 Role::FollowUp => {

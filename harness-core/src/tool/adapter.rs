@@ -8,6 +8,7 @@ use super::{IntoOutput, Output, Risk, Settled, Target, Tool, ToolError, ToolSpec
 use crate::Context;
 
 type Around = dyn Fn(Inner) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type HasWork = dyn Fn(Context) -> BoxFuture<'static, bool> + Send + Sync;
 
 /// Wraps any tool, to change its contract or to run code around its calls. Everything else is forwarded: its
 /// precondition, targets, preview, recovery, undo and secrets.
@@ -26,6 +27,7 @@ pub struct Adapter {
     tool: Arc<dyn Tool>,
     spec: ToolSpec,
     around: Option<Box<Around>>,
+    has_work: Option<Box<HasWork>>,
 }
 
 crate::debug::debug!(Adapter, spec);
@@ -74,6 +76,18 @@ impl Adapter {
         self
     }
 
+    /// Answers [`Tool::has_work`] in place of the wrapped tool.
+    pub fn has_work_if<Fut>(
+        mut self,
+        condition: impl Fn(Context) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = bool> + Send + 'static,
+    {
+        self.has_work = Some(Box::new(move |cx| condition(cx).boxed()));
+        self
+    }
+
     /// Runs `around` in place of each call. A second use wraps the first.
     ///
     /// Return the wrapped tool's own [`Output`], changed or not, if the tool keeps something in it for its undo.
@@ -95,6 +109,7 @@ impl From<Arc<dyn Tool>> for Adapter {
             spec: tool.spec(),
             tool,
             around: None,
+            has_work: None,
         }
     }
 }
@@ -116,6 +131,13 @@ impl Tool for Adapter {
                 .await
             }
             None => self.tool.call(args, cx).await,
+        }
+    }
+
+    async fn has_work(&self, cx: &Context) -> bool {
+        match &self.has_work {
+            Some(condition) => condition(cx.clone()).await,
+            None => self.tool.has_work(cx).await,
         }
     }
 

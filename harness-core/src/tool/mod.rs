@@ -57,6 +57,15 @@ pub trait Tool: Send + Sync + 'static {
     /// Does the work. The future is dropped on a timeout or a cancel, so it must not block its thread.
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError>;
 
+    /// Whether there is anything for the tool to do, as there is not for a search of an empty index.
+    ///
+    /// It is asked as a run starts, and at each later turn until it says yes. Until then the tool is not offered,
+    /// unless a result [reveals](Output::reveal) it or a request forces it. This saves tokens and is no permission: a
+    /// tool that panics or takes two minutes to answer is offered. The tools of a [`ToolSet`] are not asked.
+    async fn has_work(&self, _cx: &Context) -> bool {
+        true
+    }
+
     /// Refuses a call that cannot succeed, before anyone is asked about it. It must change nothing.
     async fn precondition(&self, _args: &Value, _cx: &Context) -> Result<(), ToolError> {
         Ok(())

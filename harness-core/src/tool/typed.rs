@@ -45,6 +45,11 @@ pub trait TypedTool: Send + Sync + 'static {
         cx: &Context,
     ) -> impl Future<Output = Result<Output, ToolError>> + Send;
 
+    /// See [`Tool::has_work`].
+    fn has_work(&self, _cx: &Context) -> impl Future<Output = bool> + Send {
+        async { true }
+    }
+
     /// See [`Tool::precondition`].
     fn precondition(
         &self,
@@ -106,6 +111,10 @@ impl<T: TypedTool> Tool for T {
 
     async fn call(&self, args: &Value, cx: &Context) -> Result<Output, ToolError> {
         TypedTool::call(self, parse(args)?, cx).await
+    }
+
+    async fn has_work(&self, cx: &Context) -> bool {
+        TypedTool::has_work(self, cx).await
     }
 
     async fn precondition(&self, args: &Value, cx: &Context) -> Result<(), ToolError> {

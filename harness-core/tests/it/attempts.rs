@@ -78,7 +78,7 @@ async fn a_repair_that_leads_to_a_known_failure_is_undone_and_leaves_only_a_less
         (files.get("junk"), files.get("theirs").as_deref()),
         (None, Some("kept"))
     );
-    assert_eq!(model.requests()[4].messages.len(), 2);
+    assert_eq!(model.requests()[4].messages.len(), 3);
     assert_has(told(&model, 0), "Say in one sentence what the cause is");
     assert_has(told(&model, 3), "then call a tool to repair it");
     assert_has(told(&model, 4), "\"text\":\"wrong\"}\n\nIt was undone");
@@ -146,8 +146,8 @@ async fn a_loop_starts_afresh_twice_and_is_then_stopped() {
     );
     assert_eq!(
         model.requests()[6].messages.len(),
-        3,
-        "the opening and both lessons"
+        4,
+        "the environment, the task and both lessons"
     );
 }
 

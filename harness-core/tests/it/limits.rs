@@ -27,19 +27,19 @@ async fn steps_are_limited_by_default_and_a_higher_limit_lets_the_run_go_on() {
     let receipt = harness.run("Go").id("r").await.unwrap();
     assert_eq!(
         (receipt.stopped().cloned(), model.requests().len()),
-        (stopped_by(Limit::Steps), 50)
+        (stopped_by(Limit::Steps), 200)
     );
     assert_has(
         harness.resume("r").await.unwrap(),
         "the limit on steps was reached",
     );
-    assert_eq!(model.requests().len(), 50);
+    assert_eq!(model.requests().len(), 200);
     harness
         .resume("r")
-        .limits(Limits::default().steps(53))
+        .limits(Limits::default().steps(203))
         .await
         .unwrap();
-    assert_eq!(log.all(), (1..=53).collect::<Vec<_>>());
+    assert_eq!(log.all(), (1..=203).collect::<Vec<_>>());
 }
 
 #[tokio::test(start_paused = true)]
@@ -350,4 +350,68 @@ async fn calls_that_run_side_by_side_do_not_pass_the_destructive_limit() {
         .unwrap();
     assert_eq!(log.all(), [1, 2]);
     assert_eq!(receipt.stopped(), Some(&Stop::Limit(Limit::Destructive)));
+}
+
+/// A model that never finishes, and reads 10,000 tokens from its cache at each step.
+fn caching() -> Scripted {
+    Scripted::from_fn(|step, _| {
+        let mut reply = Reply::call("t", harness_core::json!({"id": step + 1}));
+        reply.usage = Some(Usage {
+            cache_read: 10_000,
+            ..Usage::default()
+        });
+        Ok(reply)
+    })
+}
+
+#[tokio::test]
+async fn cached_tokens_count_a_tenth_and_are_reserved_in_full() {
+    let harness = allowing(&caching(), Log::default().tool("t", Risk::Read));
+    let harness = harness
+        .limits(Limits::none().tokens(50_000))
+        .build()
+        .unwrap();
+    let receipt = harness.run("Go").await.unwrap();
+    let spent = receipt.usage();
+    assert_eq!(receipt.stopped().cloned(), stopped_by(Limit::Tokens));
+    // The 10,000 tokens that are left could not pay for a request that misses the cache.
+    assert_eq!(
+        (spent.steps, spent.tokens, spent.counted_tokens()),
+        (40, 400_000, 40_000)
+    );
+}
+
+#[tokio::test]
+async fn a_run_that_was_stored_without_the_discount_goes_on_without_it() {
+    use harness_core::{
+        StateStore,
+        journal::Record,
+        store::{Durability, MemoryStore},
+    };
+
+    let build = || allowing(&caching(), Log::default().tool("t", Risk::Read));
+    let first = build().limits(Limits::none().steps(2)).build().unwrap();
+    first.run("Go").id("r").await.unwrap();
+    let stored = serde_json::to_string(&first.journal("r").await.unwrap()).unwrap();
+    let older = stored.replace(r#","discounts_cache":true"#, "");
+    assert_ne!(older, stored);
+    let records: Vec<Record> = serde_json::from_str(&older).unwrap();
+    let store = MemoryStore::default();
+    let lease = store.claim(&"r".into()).await.unwrap();
+    store
+        .append(&lease, records, Durability::Synced)
+        .await
+        .unwrap();
+    drop(lease);
+
+    let later = build().store(store).build().unwrap();
+    let receipt = later
+        .resume("r")
+        .limits(Limits::none().tokens(50_000))
+        .await
+        .unwrap();
+    assert_eq!(
+        (receipt.stopped().cloned(), receipt.usage().steps),
+        (stopped_by(Limit::Tokens), 4)
+    );
 }

@@ -17,6 +17,7 @@ mod disk;
 mod documents;
 mod durability;
 mod earned;
+mod environment;
 mod errors;
 mod evaluations;
 mod freshness;
@@ -24,6 +25,7 @@ mod gate;
 mod gateway;
 mod guards;
 mod handover;
+mod idle_tools;
 mod inspection;
 mod leaks;
 mod limits;
@@ -57,3 +59,4 @@ mod undo;
 
 // The tests of `subagents` are also run against a sub-agent that is written outside this crate.
 use harness_core::SubAgent;
+mod warnings;

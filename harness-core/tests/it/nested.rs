@@ -8,7 +8,7 @@ use std::{
 use harness_core::{
     Answer, Builder, Context, Contract, Decision, Harness, Limit, Limits, Risk, StateStore, Status,
     Stop, SubAgent, Tool, ToolError, ToolSpec, check, json,
-    model::Reply,
+    model::{Message, Reply},
     policy,
     store::{MemoryStore, Query},
     testing::Scripted,
@@ -36,7 +36,7 @@ fn batch() -> impl Tool {
 /// Its model calls `batch`, and answers with the result.
 fn calling(batch: impl Tool) -> Builder {
     let model = Scripted::from_fn(|_, request| match request.messages {
-        [.., _, last] => Ok(Reply::text(last.text())),
+        [.., last @ Message::Tool(_)] => Ok(Reply::text(last.text())),
         _ => Ok(Reply::call("batch", "{}")),
     });
     Harness::builder(model).tool(batch)

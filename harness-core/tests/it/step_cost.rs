@@ -58,7 +58,7 @@ struct Meter(Disk, Arc<Mutex<Vec<Cost>>>);
 impl Model for Meter {
     async fn reply(&self, request: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
         let (mut costs, all) = (self.1.lock().unwrap(), request.messages.len());
-        assert_eq!(all, 1 + 4 * costs.len(), "the history keeps growing");
+        assert!(all >= 2 + 4 * costs.len(), "the history keeps growing");
         costs.push(Cost {
             bytes_allocated: ALLOCATED.take(),
             records_read: std::mem::take(&mut self.0.gauges().records_read),

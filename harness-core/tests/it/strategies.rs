@@ -80,7 +80,7 @@ async fn a_rollback_restores_the_files_and_takes_the_conversation_back_to_the_ta
         .unwrap();
     assert_eq!(receipt.status(), Status::Verified);
     assert_eq!(files.get("wrong"), None);
-    assert_eq!(model.requests()[1].messages.len(), 2);
+    assert_eq!(model.requests()[1].messages.len(), 3);
     assert_has(told(&model, 1), "a guess");
     assert_has(receipt.risks().join("\n"), "started afresh 1 time(s)");
 }

@@ -19,16 +19,22 @@ fn delegate(orders: &[&str]) -> Reply {
     orders.iter().fold(Reply::default(), ask)
 }
 
+fn replies(messages: &[Message]) -> usize {
+    let is_reply = |message: &&Message| matches!(message, Message::Assistant(_));
+    messages.iter().filter(is_reply).count()
+}
+
 /// Calls `t` on each number in its objective, then finishes.
 fn worker() -> Scripted {
     Scripted::from_fn(|_, request| {
-        let objective = request.messages[0].text();
+        let task = request.messages.iter().find(|it| !it.is_environment());
+        let objective = task.unwrap().text();
         let next = objective
             .lines()
             .next()
             .unwrap()
             .split(' ')
-            .nth(request.messages.len() / 2);
+            .nth(replies(request.messages));
         Ok(next.map_or_else(done, |id| call("t", id.parse().unwrap())))
     })
 }
@@ -36,7 +42,7 @@ fn worker() -> Scripted {
 /// Delegates these tasks, then answers with all that it was told.
 fn parent(tasks: &'static [&str], helper: SubAgent) -> Builder {
     let model = Scripted::from_fn(|_, request| match request.messages {
-        [_] => Ok(delegate(tasks)),
+        told if replies(told) == 0 => Ok(delegate(tasks)),
         told => Ok(Reply::text(
             told.iter().map(Message::text).collect::<String>(),
         )),

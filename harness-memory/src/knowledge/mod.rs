@@ -10,7 +10,9 @@ use std::{
     sync::Arc,
 };
 
-use harness_core::{Context, Error, Output, Result, Risk, Tool, ToolError, Value, json, tool_with};
+use harness_core::{
+    Context, Error, Output, Result, Risk, Tool, ToolError, Value, json, tool::Adapter, tool_with,
+};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -134,6 +136,19 @@ impl KnowledgeDb {
             .undo_with(undo)
     }
 
+    /// Offers `tool` only if the run's scope has something for it to work on. If that cannot be read, the tool says why.
+    pub(crate) fn offer_if(
+        &self,
+        tool: impl Tool,
+        has_any: fn(&Transaction) -> DbResult<bool>,
+    ) -> Adapter {
+        let db = self.clone();
+        Adapter::new(tool).has_work_if(move |cx| {
+            let db = db.of(&cx);
+            async move { db.read(has_any).await.unwrap_or(true) }
+        })
+    }
+
     /// Applies a tool call's change once. If an earlier attempt applied it, this returns that attempt's result.
     async fn write_once<T: Serialize + DeserializeOwned + Send + 'static>(
         self,
@@ -181,6 +196,14 @@ impl KnowledgeDb {
                 error => error.named(&self.backend).into(),
             })
     }
+}
+
+/// Offers the tools `names` once `tool` has given them something to work on.
+pub(crate) fn revealing(tool: impl Tool, names: &'static [&str]) -> Adapter {
+    Adapter::new(tool).around(move |call| async move {
+        let output = call.run().await?;
+        Ok::<_, ToolError>(names.iter().copied().fold(output, Output::reveal))
+    })
 }
 
 /// The file that settings name, or the usual one.

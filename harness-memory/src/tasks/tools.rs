@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Task, TaskState, Tasks};
-use crate::knowledge::{DbResult, ToolReply, Transaction, invalid, quoted};
+use crate::knowledge::{DbResult, ToolReply, Transaction, invalid, quoted, revealing};
 
 const LOG_ENTRIES: u32 = 20;
 
@@ -32,22 +32,32 @@ impl Bundle for Tasks {
     fn add_to(self, builder: Builder) -> Builder {
         let unfinished = |tx: &Transaction| Ok(listed(tx.tasks("done = FALSE", &[])?));
         let log = |tx: &Transaction| Ok(listed(tx.log(LOG_ENTRIES)?));
+        let has_tasks = |tx: &Transaction| Ok(!tx.tasks("done = FALSE", &[])?.is_empty());
+        let has_log = |tx: &Transaction| Ok(!tx.log(1)?.is_empty());
+        let list = self.reading_tool(
+            "list_tasks",
+            "List the project's unfinished tasks.",
+            unfinished,
+        );
+        let add = self.db.tool("add_task", add, undo_add);
+        let claim = self.db.tool("claim_task", claim, undo_claim);
+        let release = self.db.tool("release_task", release, |tx, cx, task| {
+            tx.claim(task.id, cx.run()).map(drop)
+        });
+        let change_log = self.reading_tool(
+            "change_log",
+            "Show what the latest runs changed and proved.",
+            log,
+        );
         builder
-            .tool(self.reading_tool(
-                "list_tasks",
-                "List the project's unfinished tasks.",
-                unfinished,
+            .tool(self.db.offer_if(list, has_tasks))
+            .tool(revealing(
+                add,
+                &["list_tasks", "claim_task", "release_task"],
             ))
-            .tool(self.db.tool("add_task", add, undo_add))
-            .tool(self.db.tool("claim_task", claim, undo_claim))
-            .tool(self.db.tool("release_task", release, |tx, cx, task| {
-                tx.claim(task.id, cx.run()).map(drop)
-            }))
-            .tool(self.reading_tool(
-                "change_log",
-                "Show what the latest runs changed and proved.",
-                log,
-            ))
+            .tool(self.db.offer_if(claim, has_tasks))
+            .tool(self.db.offer_if(release, has_tasks))
+            .tool(self.db.offer_if(change_log, has_log))
             .source(self)
     }
 }

@@ -1,8 +1,11 @@
 //! A parent is killed while two sub-agents run.
 
 use harness_core::{
-    Answer, Decision, Harness, Limit, Limits, Status, Stop, SubAgent, json, model::Reply, policy,
-    testing::Scripted, tool,
+    Answer, Decision, Harness, Limit, Limits, Status, Stop, SubAgent, json,
+    model::{Message, Reply},
+    policy,
+    testing::Scripted,
+    tool,
 };
 
 use crate::{
@@ -22,15 +25,15 @@ fn harness(shop: &Shop, doomed: bool) -> Harness {
     let model = Scripted::from_fn(move |_, request| {
         books.write("requests", "one");
         let task = |objective| json!({ "objective": objective });
-        Ok(
-            match (&*request.messages[0].text(), request.messages.len() / 2) {
-                ("Ship", 0) => Reply::call("helper", task("a")).and_call("helper", task("b")),
-                (name @ ("a" | "b"), sent @ 0..3) => {
-                    Reply::call("ship", json!({"label": format!("{name}{sent}")}))
-                }
-                _ => Reply::text("Done."),
-            },
-        )
+        let messages = request.messages.iter();
+        let replies = messages.filter(|it| matches!(it, Message::Assistant(_)));
+        Ok(match (&*request.messages[0].text(), replies.count()) {
+            ("Ship", 0) => Reply::call("helper", task("a")).and_call("helper", task("b")),
+            (name @ ("a" | "b"), sent @ 0..3) => {
+                Reply::call("ship", json!({"label": format!("{name}{sent}")}))
+            }
+            _ => Reply::text("Done."),
+        })
     });
     let ship = tool("ship", "", move |parcel: Parcel| {
         effects.write("effects", &parcel.label);

@@ -45,7 +45,7 @@ fn model() -> Scripted {
         let told: Vec<_> = request
             .messages
             .iter()
-            .filter(|it| matches!(it, Message::User(_)))
+            .filter(|it| matches!(it, Message::User(_)) && !it.is_environment())
             .map(Message::text)
             .collect();
         Ok(match told[0].lines().next().unwrap().split(' ').nth(n) {

@@ -34,6 +34,7 @@ mod mcp;
 #[cfg(unix)]
 mod moves;
 #[cfg(unix)]
+mod opening;
 mod own_workspace;
 #[cfg(unix)]
 mod patches;

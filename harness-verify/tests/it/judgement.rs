@@ -56,7 +56,7 @@ async fn the_reviewer_sees_contract_diff_and_evidence_and_not_the_makers_words()
     ] {
         assert!(brief.contains(part), "no {part:?} in {brief}");
     }
-    assert!(requests[2].messages.len() == 1 && !brief.contains("Trust me"));
+    assert!(requests[2].messages.len() == 2 && !brief.contains("Trust me"));
     assert!(
         !requests[2]
             .tool_names()

@@ -5,6 +5,7 @@ mod attributes;
 pub mod authors;
 mod build_output;
 mod copy;
+mod describe;
 mod diff;
 mod directories;
 mod disk;
@@ -246,6 +247,10 @@ impl Workspace for Folder {
 
     async fn saved(&self, version: &str) -> io::Result<Vec<u8>> {
         Self::saved(self, version).await
+    }
+
+    async fn describe(&self, may_read: &(dyn for<'p> Fn(&'p str) -> bool + Sync)) -> String {
+        self.description(may_read).await
     }
 
     fn id(&self) -> String {

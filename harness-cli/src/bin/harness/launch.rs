@@ -1,6 +1,6 @@
 //! Which model and limits a run goes on with: flags first, then edits to the settings, then what it had.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use harness_cli::Project;
 use harness_core::{
@@ -20,9 +20,22 @@ pub struct Launch {
     model: ModelFlags,
     /// What the settings file said, so that a later edit can be told from a flag.
     in_file: [Limits; 2],
+    /// The default limits when the run began, so that a later version's are not taken for an edit.
+    #[serde(default = "first_defaults")]
+    defaults: Limits,
     /// The contract's file, from the project's root. The run may not change it, since the next run would obey it.
     #[serde(default)]
     task: Option<PathBuf>,
+}
+
+/// The default limits of the versions that did not note theirs.
+fn first_defaults() -> Limits {
+    Limits::none()
+        .steps(50)
+        .time(Duration::from_secs(30 * 60))
+        .tokens(2_000_000)
+        .verifications(5)
+        .destructive(20)
 }
 
 impl Launch {
@@ -33,16 +46,18 @@ impl Launch {
         task: Option<PathBuf>,
         journal: &[Record],
     ) -> Result<Self> {
-        let in_file = project.limits();
         let last = journal.iter().rev().find_map(|record| match &record.event {
             Event::Noted { key, value } if key == NOTE => Self::deserialize(value).ok(),
             _ => None,
         });
         let last = last.unwrap_or(Self {
             model: ModelFlags::default(),
-            in_file,
+            in_file: project.limits(),
+            defaults: Limits::default(),
             task: None,
         });
+        let defaults = last.defaults;
+        let in_file = [project.settings.limits.over(defaults), project.limits()[1]];
         let in_project = |file: PathBuf| {
             Some(
                 file.canonicalize()
@@ -65,7 +80,7 @@ impl Launch {
         settings.dry_run &= journal.is_empty();
         let limits = settings
             .limits
-            .edited_since(last.in_file[0], Limits::default())
+            .edited_since(last.in_file[0], defaults)
             .over(had[0]);
         let totals = settings
             .total_limits
@@ -83,6 +98,7 @@ impl Launch {
         Ok(Self {
             model,
             in_file,
+            defaults,
             task,
         })
     }

@@ -10,7 +10,6 @@ use super::{Phase, State, calls::Slot, effects::CHILD_IN_DOUBT, history::Role, s
 use crate::{
     CallId, Limit, Pending, RequestId, Status, Stop,
     approval::{Answer, Signed},
-    budget::Ledger,
     journal::{Event, Mail, Record},
     tool::{Effect, Undo},
 };
@@ -30,6 +29,8 @@ impl State {
         self.at = record.at;
         self.apply_to_attempt(&record.event);
         self.apply_to_trajectory(&record.event);
+        self.apply_to_orientation(&record.event);
+        self.apply_to_warnings(&record.event);
         self.apply_to_run(&record.event);
         self.apply_to_conversation(record);
         self.apply_to_calls(&record.event);
@@ -62,7 +63,7 @@ impl State {
             } => {
                 self.run = run.clone();
                 self.nonce = nonce.clone();
-                self.ledger = Ledger::new(self.terms.limits, self.terms.totals);
+                self.ledger = self.terms.ledger();
                 self.inbox = Default::default();
                 // Those effects are the first run's to undo, and no effect is undone twice.
                 self.effects

@@ -3,6 +3,7 @@
 use harness_core::{
     Context, Risk, Tool, ToolError,
     text::{shorten, suggestion},
+    tool::Adapter,
     tool_with,
 };
 use harness_tools::Folder;
@@ -119,18 +120,32 @@ struct Load {
 }
 
 pub(super) fn tool(settings: Settings) -> impl Tool {
-    tool_with("load_skill", "", move |args, cx| {
-        load(settings.clone(), args, cx)
+    let for_calls = settings.clone();
+    let tool = tool_with("load_skill", "", move |args, cx| {
+        load(for_calls.clone(), args, cx)
+    });
+    Adapter::new(tool.risk(Risk::Read)).has_work_if(move |cx| {
+        let settings = settings.clone();
+        async move {
+            !visible(settings, &cx)
+                .await
+                .is_ok_and(|skills| skills.is_empty())
+        }
     })
-    .risk(Risk::Read)
 }
 
-async fn load(settings: Settings, Load { name }: Load, cx: Context) -> Result<String, ToolError> {
+/// The skills that the run may be shown.
+async fn visible(settings: Settings, cx: &Context) -> Result<Vec<Skill>, ToolError> {
     let root = Folder::of(cx.workspace()).ok_or(ToolError::not_done(NEEDS_FOLDER))?;
     let mut skills = blocking(move || find(&root, &settings))
         .await
         .map_err(ToolError::not_done)?;
-    skills.retain(|skill| may_show(&cx, &skill.path));
+    skills.retain(|skill| may_show(cx, &skill.path));
+    Ok(skills)
+}
+
+async fn load(settings: Settings, Load { name }: Load, cx: Context) -> Result<String, ToolError> {
+    let skills = visible(settings, &cx).await?;
     let Some(skill) = skills
         .iter()
         .find(|skill| skill.name.eq_ignore_ascii_case(name.trim()))
