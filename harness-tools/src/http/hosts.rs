@@ -1,6 +1,10 @@
 //! Which hosts may be reached, by name and by the address that the name leads to.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use reqwest::{
     Url,
@@ -8,7 +12,7 @@ use reqwest::{
 };
 
 #[derive(Clone, Debug)]
-pub(super) struct Hosts(Arc<[Pattern]>);
+pub(crate) struct Hosts(Arc<[Pattern]>);
 
 #[derive(Debug)]
 struct Pattern {
@@ -31,7 +35,7 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-pub(super) fn host_of(url: &Url) -> &str {
+pub(crate) fn host_of(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_end_matches('.')
 }
 
@@ -86,7 +90,7 @@ impl Pattern {
 }
 
 impl Hosts {
-    pub(super) fn new(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, String> {
+    pub(crate) fn new(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, String> {
         let patterns = hosts
             .into_iter()
             .map(|host| Pattern::parse(host.as_ref()))
@@ -98,7 +102,7 @@ impl Hosts {
         }
     }
 
-    pub(super) fn check(&self, url: &Url) -> Result<(), String> {
+    pub(crate) fn check(&self, url: &Url) -> Result<(), String> {
         if self.0.iter().any(|pattern| pattern.covers(url)) {
             return Ok(());
         }
@@ -109,7 +113,7 @@ impl Hosts {
     }
 
     /// Whether the application named this very host and port, and so may mean a private address.
-    pub(super) fn names(&self, url: &Url) -> bool {
+    pub(crate) fn names(&self, url: &Url) -> bool {
         self.0
             .iter()
             .any(|pattern| !pattern.wildcard && pattern.covers(url))
@@ -146,19 +150,24 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// The addresses of a name, less those of this machine and its own network.
+pub(crate) async fn public_addresses(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let found = tokio::net::lookup_host((name, port)).await?;
+    Ok(found.filter(|address| is_public(address.ip())).collect())
+}
+
 /// Gives a connection public addresses only. The check is on the very addresses that are then used.
-pub(super) struct PublicOnly;
+pub(crate) struct PublicOnly;
 
 /// A name that leads to this machine or its own network.
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` leads to a private address, so `http.hosts` must name it in full, with no wildcard")]
-pub(super) struct Private(String);
+pub(crate) struct Private(String);
 
 impl Resolve for PublicOnly {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
-            let mut found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            found.retain(|address| is_public(address.ip()));
+            let found = public_addresses(name.as_str(), 0).await?;
             if found.is_empty() {
                 return Err(Private(name.as_str().into()).into());
             }

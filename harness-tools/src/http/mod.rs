@@ -2,7 +2,7 @@
 
 mod client;
 mod credential;
-mod hosts;
+pub(crate) mod hosts;
 mod message;
 mod settings;
 mod tool;

@@ -44,7 +44,8 @@ pub(super) fn of(grants: &Grants, confined: bool) -> Environment {
     let fixed = FIXED
         .into_iter()
         .map(|(name, value)| (name.into(), value.into()));
-    let is_offline = confined && !grants.settings.network;
+    let has_hosts = grants.is_models && !grants.settings.hosts.is_empty();
+    let is_offline = confined && !grants.settings.network && !has_hosts;
     let offline = OFFLINE
         .into_iter()
         .filter(|_| is_offline)

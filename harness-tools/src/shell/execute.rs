@@ -9,7 +9,8 @@ use std::{
 use harness_core::Context;
 
 use super::{
-    DEFAULT_OUTPUT_BYTES, Exit, Ran, Shell, environment, launch, process, sandbox::Sandbox,
+    Captured, DEFAULT_OUTPUT_BYTES, Exit, Ran, Shell, environment, launch, process,
+    sandbox::Sandbox,
 };
 use crate::{folder::authors::Watch, run_tmp};
 
@@ -17,6 +18,22 @@ pub(crate) struct Ended {
     pub(crate) ran: Ran,
     /// What the command could not change, relative to the workspace's root.
     pub(crate) frozen: Vec<PathBuf>,
+}
+
+/// A command's result, before it is masked and worded.
+pub(super) struct Finished {
+    pub(super) exit: Exit,
+    pub(super) captured: Captured,
+    /// What the sandbox has to tell the model.
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) fn shell() -> &'static str {
+    if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "/bin/sh"
+    }
 }
 
 impl Shell {
@@ -38,51 +55,25 @@ impl Shell {
         self.check_protected()
             .map_err(io::Error::other)
             .map_err(located)?;
-        let program = [
-            if Path::new("/bin/bash").exists() {
-                "/bin/bash"
-            } else {
-                "/bin/sh"
-            },
-            "-c",
-            "--",
-            line,
-        ];
         let confined = self.why_unconfined().is_none();
-        let environment = environment::of(&self.0, confined);
-        let kept = self.0.settings.keep_output.unwrap_or(DEFAULT_OUTPUT_BYTES);
-        watch.iter().for_each(|watch| watch.write_log().started());
-        let (exit, captured, sandboxed) = if confined {
-            let mut command = process::confined(&program);
-            command.env("TMPDIR", "/tmp").envs(&environment);
-            let grants = self.0.clone();
-            let root = root.to_owned();
-            let cx = cx.cloned();
-            let plan = move || Sandbox::plan(&grants, &environment, &root, cx.as_ref());
-            let sandbox = tokio::task::spawn_blocking(plan).await?.map_err(located)?;
-            let supervisor = launch::confine(&mut command, &sandbox, watch)?;
-            let (exit, captured) = process::run(command, true, timeout, kept)
-                .await
-                .map_err(located)?;
-            let notes =
-                tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
-            (exit, captured, Some((sandbox, notes.unwrap_or_default())))
+        let (finished, sandbox) = if confined {
+            let ran = self.start_confined(line, root, timeout, cx, watch).await;
+            ran.map(|(finished, sandbox)| (finished, Some(sandbox)))
+                .map_err(located)?
         } else {
-            let scratch = tempfile::tempdir()?;
-            let tmp = match cx.filter(|_| self.0.is_models) {
-                Some(cx) => run_tmp::directory(cx)?,
-                None => scratch.path().into(),
-            };
-            let mut command = process::unconfined(&program, None);
-            command
-                .current_dir(root)
-                .env("TMPDIR", tmp)
-                .envs(environment);
-            let (exit, captured) = process::run(command, false, timeout, kept)
-                .await
-                .map_err(located)?;
-            (exit, captured, None)
+            watch.iter().for_each(|watch| watch.write_log().started());
+            (
+                self.start_unconfined(line, root, timeout, cx)
+                    .await
+                    .map_err(located)?,
+                None,
+            )
         };
+        let Finished {
+            exit,
+            captured,
+            notes,
+        } = finished;
         if let Some(cx) = cx {
             // The command may have made a secret and printed it.
             cx.learn_secrets().await.map_err(io::Error::other)?;
@@ -91,7 +82,7 @@ impl Shell {
         let mut output =
             captured.text(|text| cx.map_or(text.into(), |cx| cx.mask(text)).into_owned());
         let mut frozen = Vec::new();
-        if let Some((sandbox, notes)) = sandboxed {
+        if let Some(sandbox) = sandbox {
             for hint in sandbox
                 .hints(line, &output, exit != Exit::Code(0))
                 .into_iter()
@@ -113,5 +104,99 @@ impl Shell {
             },
             frozen,
         })
+    }
+
+    async fn start_confined(
+        &self,
+        line: &str,
+        root: &Path,
+        timeout: Duration,
+        cx: Option<&Context>,
+        watch: Option<&Watch>,
+    ) -> io::Result<(Finished, Sandbox)> {
+        let mut environment = environment::of(&self.0, true);
+        environment.entry("TMPDIR".into()).or_insert("/tmp".into());
+        let plan = {
+            let grants = self.0.clone();
+            let environment = environment.clone();
+            let root = root.to_owned();
+            let cx = cx.cloned();
+            move || Sandbox::plan(&grants, &environment, &root, cx.as_ref())
+        };
+        #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
+        let mut sandbox = tokio::task::spawn_blocking(plan).await??;
+        #[cfg(target_os = "linux")]
+        match (cx, watch) {
+            (Some(cx), Some(watch)) if self.0.is_models && self.keeps_jobs() => {
+                let call = super::session::Call {
+                    line,
+                    mode: self.0.mode,
+                    environment,
+                    // What is sent to a host would be an effect beyond a dry run's copy.
+                    hosts: if watch.folder().is_dry_run() {
+                        &[]
+                    } else {
+                        &self.0.settings.hosts
+                    },
+                    timeout,
+                    kept: self.kept_output(),
+                    watch,
+                    cx,
+                };
+                return Ok((call.run(&mut sandbox).await?, sandbox));
+            }
+            (Some(cx), _) if cx.call().is_none() => super::session::end(cx).await,
+            _ => {}
+        }
+        watch.iter().for_each(|watch| watch.write_log().started());
+        let mut command = process::confined(&[shell(), "-c", "--", line]);
+        command.envs(environment);
+        let supervisor = launch::confine(&mut command, &sandbox, watch)?;
+        let (exit, captured) = process::run(command, true, timeout, self.kept_output()).await?;
+        let notes = tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
+        let notes = notes.unwrap_or_default();
+        Ok((
+            Finished {
+                exit,
+                captured,
+                notes,
+            },
+            sandbox,
+        ))
+    }
+
+    async fn start_unconfined(
+        &self,
+        line: &str,
+        root: &Path,
+        timeout: Duration,
+        cx: Option<&Context>,
+    ) -> io::Result<Finished> {
+        let scratch = tempfile::tempdir()?;
+        let tmp = match cx.filter(|_| self.0.is_models) {
+            Some(cx) => run_tmp::directory(cx)?,
+            None => scratch.path().into(),
+        };
+        let mut command = process::unconfined(&[shell(), "-c", "--", line], None);
+        command
+            .current_dir(root)
+            .env("TMPDIR", tmp)
+            .envs(environment::of(&self.0, false));
+        let (exit, captured) = process::run(command, false, timeout, self.kept_output()).await?;
+        let notes = Vec::new();
+        Ok(Finished {
+            exit,
+            captured,
+            notes,
+        })
+    }
+
+    /// Whether the model's commands can leave processes running.
+    pub(super) fn keeps_jobs(&self) -> bool {
+        cfg!(target_os = "linux") && self.why_unconfined().is_none() && !self.0.setting_up
+    }
+
+    fn kept_output(&self) -> usize {
+        self.0.settings.keep_output.unwrap_or(DEFAULT_OUTPUT_BYTES)
     }
 }

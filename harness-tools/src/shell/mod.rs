@@ -4,6 +4,8 @@ mod consent;
 pub(crate) mod enforce;
 mod environment;
 mod execute;
+mod install;
+mod job;
 mod launch;
 mod output;
 pub(crate) mod placeholders;
@@ -12,6 +14,8 @@ mod protect;
 mod run;
 mod sandbox;
 mod script;
+#[cfg(target_os = "linux")]
+mod session;
 mod settings;
 mod setup;
 #[cfg(target_os = "linux")]
@@ -99,8 +103,12 @@ struct Grants {
     setup: SetupSettings,
     setting_up: bool,
     is_check: bool,
+    /// Whether commands run in a copy of the whole workspace.
+    is_in_copy: bool,
     /// Whether the commands are those of `run_command`, which share the run's `/tmp`.
     is_models: bool,
+    /// What the model's call does about jobs.
+    mode: job::Mode,
     scripts: Vec<(String, Script)>,
     /// If given, all that is seen of the workspace, each with whether it may be changed.
     sees_only: Option<Vec<(PathBuf, bool)>>,
@@ -182,6 +190,18 @@ impl Shell {
     /// Gives commands the machine's network. The model's commands are then external, and need approval.
     pub fn network(self, granted: bool) -> Self {
         self.with(|grants| grants.settings.network = granted)
+    }
+
+    /// Lets the model's commands reach a host, such as `pypi.org` or `*.example.com`, through the harness's proxy.
+    /// They still run unasked, and the policies' host rules apply too. It needs the feature `http`.
+    pub fn host(self, host: impl Into<String>) -> Self {
+        self.with(|grants| grants.settings.hosts.push(host.into()))
+    }
+
+    /// Says that commands will run in a [copy](crate::Folder::scratch) of the run's workspace. The sandbox then shows
+    /// the copy at the workspace's own path, so that absolute paths, as in a virtual environment, lead into it.
+    pub fn in_copy(self) -> Self {
+        self.with(|grants| grants.is_in_copy = true)
     }
 
     /// Runs commands without the sandbox. The model's commands are then external, and need approval.

@@ -80,6 +80,12 @@ impl Captured {
         self.dropped += excess;
     }
 
+    /// Gives what has come so far, and starts afresh.
+    #[cfg(target_os = "linux")]
+    pub(super) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::keeping((self.end - MARGIN) * 2))
+    }
+
     pub(super) fn is_shortened(&self) -> bool {
         self.dropped > 0
     }

@@ -28,7 +28,7 @@ const INIT_WRAPPER: &str = r#"exec </dev/null 2>&1; "$@"; exit $?"#;
 /// How long to wait for output that a process which left the group may be holding open.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
+pub(super) fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", script, "sh"]).args(program).env_clear();
     command
@@ -57,14 +57,23 @@ pub(crate) fn unconfined(program: &[impl AsRef<OsStr>], stderr: Option<Stdio>) -
 }
 
 /// Ends the command's processes when it is dropped.
-struct Running {
-    child: Child,
+pub(super) struct Running {
+    pub(super) child: Child,
     lifeline: Option<ChildStdin>,
     /// The process group to kill. A sandbox has none, since its monitor must live to clean up.
     group: Option<u32>,
 }
 
 impl Running {
+    pub(super) fn start(command: Command, confined: bool) -> io::Result<Self> {
+        let mut child = tokio::process::Command::from(command).spawn()?;
+        Ok(Self {
+            lifeline: child.stdin.take(),
+            group: child.id().filter(|_| !confined),
+            child,
+        })
+    }
+
     fn end(&mut self) {
         self.lifeline = None;
         if let Some(group) = self.group.take() {
@@ -92,14 +101,8 @@ pub(crate) async fn run(
     limit: Duration,
     kept: usize,
 ) -> io::Result<(Exit, Captured)> {
-    let mut child = tokio::process::Command::from(command).spawn()?;
-    let lifeline = child.stdin.take();
-    let stdout = child.stdout.take();
-    let mut running = Running {
-        group: child.id().filter(|_| !confined),
-        child,
-        lifeline,
-    };
+    let mut running = Running::start(command, confined)?;
+    let stdout = running.child.stdout.take();
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
     let mut captured = Captured::keeping(kept);
     let exit = {
@@ -127,7 +130,7 @@ pub(crate) async fn run(
     Ok((exit?, captured))
 }
 
-fn exit(status: ExitStatus) -> Exit {
+pub(super) fn exit(status: ExitStatus) -> Exit {
     Exit::Code(
         status
             .code()

@@ -26,6 +26,9 @@ pub struct SandboxSettings {
     pub enabled: bool,
     /// Whether commands have the machine's network.
     pub network: bool,
+    /// The hosts that the model's commands can reach through the harness's proxy.
+    #[serde(deserialize_with = "hosts")]
+    pub hosts: Vec<String>,
     /// More files and folders to read.
     #[serde(deserialize_with = "paths")]
     pub read: Vec<PathBuf>,
@@ -49,6 +52,7 @@ impl Default for SandboxSettings {
         Self {
             enabled: true,
             network: false,
+            hosts: Vec::new(),
             read: Vec::new(),
             write: Vec::new(),
             protect: Vec::new(),
@@ -130,6 +134,22 @@ pub(super) fn paths<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PathBuf>, 
         .map(without_wildcard)
         .map(literal)
         .collect()
+}
+
+fn hosts<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {
+    let hosts = names(list)?;
+    check_hosts(&hosts).map_err(Error::custom)?;
+    Ok(hosts)
+}
+
+pub(super) fn check_hosts(hosts: &[String]) -> Result<(), String> {
+    match hosts {
+        [] => Ok(()),
+        #[cfg(feature = "http")]
+        _ => crate::http::hosts::Hosts::new(hosts).map(drop),
+        #[cfg(not(feature = "http"))]
+        _ => Err("`sandbox.hosts` needs the feature `http` of harness-tools".into()),
+    }
 }
 
 pub(super) fn variables<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String>, D::Error> {

@@ -7,7 +7,7 @@ use harness_core::{MASK, text::shorten};
 use super::{SetupSettings, Shell};
 
 /// How this machine reaches registries.
-const CONNECTION: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
+pub(super) const CONNECTION: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX NPM_CONFIG_REGISTRY npm_config_registry GOPROXY";
 /// Whose certificates it trusts. Each names a file or folder.
 const TRUST: &str = "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT \
@@ -31,6 +31,32 @@ impl Shell {
         })
     }
 
+    /// This shell, with the network, the registries' settings and the right to change installed packages.
+    pub(super) fn installing(&self, root: &Path) -> Self {
+        let setup = &self.0.setup;
+        self.clone().trusting().with(|grants| {
+            grants.setting_up = true;
+            let settings = &mut grants.settings;
+            settings.network = true;
+            settings.env.extend(CONNECTION.split(' ').map(Into::into));
+            settings.env.extend(setup.env.iter().cloned());
+            settings.read.extend(setup.read.iter().cloned());
+            settings.write.extend(setup.write.iter().cloned());
+            settings.write.extend(self.packages_of_scripts(root));
+        })
+    }
+
+    /// This shell, with the certificates that the machine trusts.
+    pub(super) fn trusting(self) -> Self {
+        self.with(|grants| {
+            let settings = &mut grants.settings;
+            settings.env.extend(TRUST.split(' ').map(Into::into));
+            settings
+                .read
+                .extend(TRUST.split(' ').filter_map(env::var_os).map(Into::into));
+        })
+    }
+
     /// Runs the setup commands in `root`, with the network, and stops at the first that fails.
     ///
     /// Call it before a new run, and never before a resume: by then the model may have changed what they run.
@@ -40,33 +66,9 @@ impl Shell {
         if setup.run.is_empty() {
             return Ok(());
         }
-        let shell = self.clone().with(|grants| {
-            grants.setting_up = true;
-            let settings = &mut grants.settings;
-            settings.network = true;
+        let shell = self.installing(root).with(|grants| {
             // The output is masked only afterwards, so the cut must be far from what is shown.
-            settings.keep_output = None;
-            settings.env.extend(
-                CONNECTION
-                    .split(' ')
-                    .chain(TRUST.split(' '))
-                    .map(Into::into)
-                    .chain(setup.env.clone()),
-            );
-            settings.read.extend(
-                TRUST
-                    .split(' ')
-                    .filter_map(env::var_os)
-                    .map(Into::into)
-                    .chain(setup.read.clone()),
-            );
-            settings.write.extend(
-                setup
-                    .write
-                    .iter()
-                    .cloned()
-                    .chain(self.packages_of_scripts(root)),
-            );
+            grants.settings.keep_output = None;
         });
         let names = setup
             .env

@@ -26,6 +26,8 @@ mod interleaving;
 #[cfg(unix)]
 mod interrupts;
 #[cfg(target_os = "linux")]
+mod jobs;
+#[cfg(target_os = "linux")]
 mod kills;
 #[cfg(feature = "http")]
 mod loopback;
@@ -42,6 +44,8 @@ mod patches;
 mod plans;
 #[cfg(unix)]
 mod previews;
+#[cfg(all(target_os = "linux", feature = "http"))]
+mod reach;
 #[cfg(unix)]
 mod rebase;
 #[cfg(unix)]

@@ -5,7 +5,7 @@ use std::{
     io,
     mem::zeroed,
     os::{
-        fd::{AsRawFd, FromRawFd, OwnedFd},
+        fd::{AsRawFd, OwnedFd},
         unix::net::UnixStream,
     },
     path::Path,
@@ -16,7 +16,7 @@ use libc::seccomp_notif;
 use rustix::fs::{Mode, OFlags};
 use seccompiler::BpfProgram;
 
-use super::{filter, mounts::c_path, namespaces::syscall_result};
+use super::{descriptors, filter, mounts::c_path, namespaces::syscall_result};
 use crate::folder::authors::STOPPED;
 
 /// Wakes the supervisor on the processor that the caller has just left. Linux has it from 6.6.
@@ -50,13 +50,8 @@ impl Notifier {
         let Ok(listener) = listener.or_else(|_| filter::install(&self.program, flags)) else {
             return Ok(());
         };
-        let mut carrier = FdMessage::of(listener as i32);
-        // SAFETY: the message points only into the carrier, which outlives the call. `exec` closes the listener.
-        carrier
-            .post(|message| unsafe {
-                libc::sendmsg(self.socket.as_raw_fd(), message, libc::MSG_NOSIGNAL)
-            })
-            .map(drop)
+        // `exec` closes the listener.
+        descriptors::send(&self.socket, listener as i32)
     }
 
     pub(super) fn log_stop(&self) {
@@ -67,39 +62,6 @@ impl Notifier {
         ) {
             let _ = rustix::io::write(log, STOPPED);
         }
-    }
-}
-
-/// A descriptor on its way through a socket.
-#[repr(C)]
-struct FdMessage {
-    header: libc::cmsghdr,
-    descriptor: i32,
-}
-
-impl FdMessage {
-    fn of(descriptor: i32) -> Self {
-        // SAFETY: all zeros is a valid header.
-        let mut header: libc::cmsghdr = unsafe { zeroed() };
-        header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<i32>()) as _;
-        header.cmsg_level = libc::SOL_SOCKET;
-        header.cmsg_type = libc::SCM_RIGHTS;
-        Self { header, descriptor }
-    }
-
-    fn post(&mut self, call: impl FnOnce(&mut libc::msghdr) -> isize) -> io::Result<i64> {
-        let mut byte = 0u8;
-        let mut data = libc::iovec {
-            iov_base: (&raw mut byte).cast(),
-            iov_len: 1,
-        };
-        // SAFETY: all zeros is an empty message.
-        let mut message: libc::msghdr = unsafe { zeroed() };
-        message.msg_iov = &raw mut data;
-        message.msg_iovlen = 1;
-        message.msg_control = std::ptr::from_mut(self).cast();
-        message.msg_controllen = size_of::<Self>() as _;
-        syscall_result(call(&mut message) as i64)
     }
 }
 
@@ -119,18 +81,7 @@ pub(in crate::shell) enum Notification {
 impl Listener {
     /// Waits until the command has a listener, or the socket is shut down.
     pub(in crate::shell) fn receive(socket: UnixStream) -> Option<Self> {
-        let mut carrier = FdMessage::of(-1);
-        // SAFETY: the message points only into the carrier, which outlives the call.
-        let receive = |message: &mut libc::msghdr| unsafe {
-            libc::recvmsg(socket.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC)
-        };
-        while carrier
-            .post(receive)
-            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
-        {}
-        // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-        let calls = (carrier.descriptor >= 0)
-            .then(|| unsafe { OwnedFd::from_raw_fd(carrier.descriptor) })?;
+        let calls = descriptors::receive(&socket)?;
         // SAFETY: the request takes only a number.
         unsafe {
             libc::ioctl(
@@ -140,6 +91,23 @@ impl Listener {
             )
         };
         Some(Self { calls, socket })
+    }
+
+    /// Listens again, until this socket is shut down.
+    pub(in crate::shell) fn until(self, socket: UnixStream) -> Self {
+        Self { socket, ..self }
+    }
+
+    /// Whether any of the command's processes is left.
+    pub(in crate::shell) fn has_callers(&self) -> bool {
+        let mut calls = libc::pollfd {
+            fd: self.calls.as_raw_fd(),
+            events: 0,
+            revents: 0,
+        };
+        // SAFETY: the only pointer is to a local.
+        unsafe { libc::poll(&raw mut calls, 1, 0) };
+        calls.revents & libc::POLLHUP == 0
     }
 
     pub(in crate::shell) fn next(&self, timeout: Option<Duration>) -> Notification {

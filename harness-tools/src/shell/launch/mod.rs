@@ -5,6 +5,8 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
+mod descriptors;
+#[cfg(target_os = "linux")]
 mod filter;
 #[cfg(target_os = "linux")]
 mod listener;
@@ -12,6 +14,8 @@ mod listener;
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
+#[cfg(target_os = "linux")]
+mod shared;
 
 use std::{os::unix::process::CommandExt, process::Command};
 
@@ -19,6 +23,7 @@ use std::{os::unix::process::CommandExt, process::Command};
 pub(super) use {
     listener::{Listener, Notification, Notifier, read_memory},
     namespaces::confine,
+    shared::SharedNamespaces,
 };
 
 #[cfg(not(target_os = "linux"))]

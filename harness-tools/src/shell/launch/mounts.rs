@@ -25,6 +25,8 @@ const NO_DEV_OR_SUID: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
 pub(super) struct Mounts {
     steps: Vec<Step>,
     root: CString,
+    /// The root as it has been mounted, and where it is mounted again.
+    alias: Option<(CString, CString)>,
 }
 
 struct Step {
@@ -75,7 +77,11 @@ impl Mounts {
         }
         Ok(Self {
             steps,
-            root: c_path("", &sandbox.root)?,
+            root: c_path("", sandbox.alias.as_ref().unwrap_or(&sandbox.root))?,
+            alias: match &sandbox.alias {
+                Some(alias) => Some((c_path("/new", &sandbox.root)?, c_path("/new", alias)?)),
+                None => None,
+            },
         })
     }
 
@@ -98,6 +104,9 @@ impl Mounts {
         }
         for step in self.steps.iter().filter(|step| step.mount == Mount::Empty) {
             restrict(fs::CWD, &step.target, READ_ONLY, 0)?;
+        }
+        if let Some((root, alias)) = &self.alias {
+            mount::mount_bind_recursive(root.as_c_str(), alias.as_c_str())?;
         }
         mount::unmount(c"/old", UnmountFlags::DETACH)?;
         chdir(c"/new")?;

@@ -61,14 +61,16 @@ impl Sandbox {
             );
             hints.push(format!(
                 "Only the workspace and /tmp can be changed, but not .git, settings and rule files, installed \
-                 packages, or what `policy.write` and `policy.read_only` close. The setting `{block}.write` grants a path."
+                 packages (`install_packages` can change those), or what `policy.write` and `policy.read_only` close. \
+                 The setting `{block}.write` grants a path."
             ));
         }
         if !self.network && (says(&lowered, &NO_NETWORK) || (failed && says(&lowered, &NO_SERVER)))
         {
             hints.push(
-                "There is no network, except to servers that the same command starts. The setting `sandbox.network` \
-                 grants it, and `setup` installs dependencies."
+                "There is no network, except to the sandbox's own servers. To install a dependency, call \
+                 `install_packages` if you have it. A person can add it to `setup`, or grant hosts with `sandbox.hosts` \
+                 and all of the network with `sandbox.network`."
                     .into(),
             );
         }
@@ -124,6 +126,7 @@ impl Sandbox {
                 path.push(part)
             }
         }
+        let path = self.on_machine(path);
         let is_path = !word.is_empty() && path != Path::new("/") && !word.starts_with("//");
         is_path && matches!(self.view.at(&path), Some(Mount::Empty | Mount::HiddenFile))
     }

@@ -26,8 +26,15 @@ use crate::{Folder, run_tmp};
 #[derive(Default)]
 pub(super) struct Sandbox {
     pub(super) root: PathBuf,
+    /// Where the root is seen as well, and where the command starts: the path of the workspace that it is a copy of.
+    pub(super) alias: Option<PathBuf>,
     pub(super) view: View,
     pub(super) network: bool,
+    /// The namespaces to enter, in place of new ones.
+    #[cfg(target_os = "linux")]
+    pub(super) shared: Option<launch::SharedNamespaces>,
+    /// Whether standard output is a terminal, on which the command goes on by itself.
+    pub(super) on_terminal: bool,
     /// Protected paths that do not exist, and so cannot be covered, and where each goes if the command makes it.
     pub(super) set_aside: Vec<(PathBuf, PathBuf)>,
     /// What the command cannot change, relative to the root.
@@ -40,13 +47,7 @@ pub(super) struct Sandbox {
 
 /// Why this system has no sandbox, found by trying one.
 pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
-    let mut view = View::default();
-    Machine::new(&Environment::new()).show(&mut view);
-    let sandbox = Sandbox {
-        root: "/".into(),
-        view,
-        ..Sandbox::default()
-    };
+    let sandbox = Sandbox::bare(false);
     let mut command = process::confined(&["/bin/sh", "-c", ":"]);
     let started = launch::confine(&mut command, &sandbox, None)
         .and_then(|_| command.stdout(Stdio::null()).spawn());
@@ -90,6 +91,15 @@ impl Sandbox {
         let own = Folder::of(cx.and_then(Context::workspace));
         let is_own = own.as_ref().is_some_and(|own| own.root() == real);
         let original = own.as_ref().map(|own| own.real().root().to_owned());
+        let inside = own.as_ref().and_then(|own| match own.origin() {
+            _ if grants.is_in_copy => Some(Path::new("")),
+            Some(_) => real.strip_prefix(own.root()).ok(),
+            None => None,
+        });
+        let alias: Option<PathBuf> = original
+            .as_ref()
+            .zip(inside)
+            .map(|(original, inside)| original.join(inside).components().collect());
         let folder = own
             .filter(|_| is_own)
             .map_or_else(|| Folder::open(&real), Ok)?;
@@ -143,21 +153,6 @@ impl Sandbox {
         // A check may change anything in a scratch copy.
         let freezes = is_own || cx.is_some_and(|cx| cx.actor() != Actor::Check);
         let survey = Survey::of(&folder, cx, freezes);
-        // In a copy of the workspace, a virtual environment's scripts still name the original's interpreter.
-        let is_seen = |path: &&PathBuf| {
-            seen.as_ref()
-                .is_none_or(|seen| seen.iter().any(|(it, _)| path.starts_with(it)))
-        };
-        for installed in survey
-            .installed
-            .iter()
-            .filter(is_seen)
-            .filter_map(|path| path.strip_prefix(&real).ok())
-        {
-            original
-                .iter()
-                .for_each(|original| view.grant(&original.join(installed), Mount::Read));
-        }
         survey.freeze(&mut view);
         if grants.seals_packages() {
             survey.seal_packages(&mut view);
@@ -167,6 +162,9 @@ impl Sandbox {
         machine.hide_credentials(&mut view);
         grant(&mut view);
         repository::mark_hidden_files_unchanged(&mut view, &real)?;
+        if let Some(alias) = alias.as_deref() {
+            view.reserve(alias);
+        }
         view.close_paths_through(Path::new("/tmp"));
         let sealed = view
             .mounts()
@@ -187,12 +185,38 @@ impl Sandbox {
         }
         Ok(Self {
             root: real,
+            alias,
             view,
             network: settings.network,
             set_aside,
             frozen,
             reasons: survey.frozen,
             block,
+            ..Self::default()
         })
+    }
+
+    /// Where a path that the command uses is on this machine, if it is in the workspace.
+    pub(super) fn on_machine(&self, path: PathBuf) -> PathBuf {
+        let inside = self
+            .alias
+            .as_ref()
+            .and_then(|alias| path.strip_prefix(alias).ok());
+        inside.map_or_else(|| path.clone(), |inside| self.root.join(inside))
+    }
+
+    /// A sandbox with the system's programs and nothing else.
+    pub(super) fn bare(network: bool) -> Self {
+        let environment = Environment::new();
+        let machine = Machine::new(&environment);
+        let mut view = View::default();
+        machine.show(&mut view);
+        machine.hide_credentials(&mut view);
+        Self {
+            root: "/".into(),
+            view,
+            network,
+            ..Self::default()
+        }
     }
 }

@@ -155,6 +155,12 @@ impl View {
         self.mounts.entry(root.into()).or_insert(Mount::Empty);
     }
 
+    /// Leaves an empty directory at `path`, for something else to be mounted over.
+    pub(super) fn reserve(&mut self, path: &Path) {
+        self.mounts.retain(|inside, _| !inside.starts_with(path));
+        self.set(path, Mount::Empty);
+    }
+
     /// Shows a configuration file without the tokens and passwords in it.
     pub(super) fn scrub(&mut self, path: &Path) {
         let is_small = path

@@ -36,7 +36,10 @@ const MAX_FILES_POLLED_EAGERLY: usize = 8;
 /// Stops listening when it is dropped, which must be after the command has ended.
 pub(super) struct Supervisor {
     socket: UnixStream,
-    thread: Option<JoinHandle<Vec<String>>>,
+    thread: Option<JoinHandle<Option<EventLoop>>>,
+    ended: Option<EventLoop>,
+    /// Kept after a stop, while the command has processes left. Their writes wait until it listens again.
+    listener: Option<Listener>,
 }
 
 impl Supervisor {
@@ -50,44 +53,79 @@ impl Supervisor {
         {
             watch.write_log().mark_incomplete();
         }
+        let supervisor = Self::listen(watch, sandbox, |socket, watch| {
+            Listener::receive(socket).inspect(|_| watch.write_log().watched())
+        })?;
+        let notifier = Notifier::new(supervisor.socket.try_clone()?, &watch.log())?;
+        Ok((supervisor, notifier))
+    }
+
+    /// Listens again to the processes that were left at the last stop, as part of the command in `sandbox`.
+    pub(super) fn resume(&mut self, watch: &Watch, sandbox: &Sandbox) -> io::Result<()> {
+        let listener = self.listener.take();
+        *self = Self::listen(watch, sandbox, |socket, _| Some(listener?.until(socket)))?;
+        Ok(())
+    }
+
+    fn listen(
+        watch: &Watch,
+        sandbox: &Sandbox,
+        listener: impl FnOnce(UnixStream, &Watch) -> Option<Listener> + Send + 'static,
+    ) -> io::Result<Self> {
         let (socket, ours) = UnixStream::pair()?;
-        let notifier = Notifier::new(socket.try_clone()?, &watch.log())?;
         let watch = watch.clone();
         let set_aside = sandbox.set_aside.clone();
         let repositories = NewRepositories::of(sandbox);
+        let alias = sandbox
+            .alias
+            .clone()
+            .map(|alias| (alias, sandbox.root.clone()));
         let listen = move || {
-            let Some(listener) = Listener::receive(ours) else {
-                return Vec::new();
-            };
-            watch.write_log().watched();
             let mut listening = EventLoop {
-                listener,
+                listener: listener(ours, &watch)?,
+                watch,
+                alias,
                 set_aside,
                 repositories,
                 callers: HashMap::new(),
             };
-            listening.serve(&mut watch.write_log());
-            listening.repositories.set_aside(watch.folder())
+            listening.serve();
+            Some(listening)
         };
         let thread = thread::Builder::new()
             .name("harness-writes".into())
             .spawn(listen)?;
-        Ok((
-            Self {
-                socket,
-                thread: Some(thread),
-            },
-            notifier,
-        ))
+        Ok(Self {
+            socket,
+            thread: Some(thread),
+            ended: None,
+            listener: None,
+        })
     }
 
-    /// Stops listening, and gives what the model must be told.
+    /// Whether it has found that the command has no process left, or cannot listen to the command at all.
+    pub(super) fn is_finished(&self) -> bool {
+        self.listener.is_none() && self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// Whether it knows that the command has no process left.
+    pub(super) fn has_seen_the_end(&mut self) -> bool {
+        if let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) {
+            self.ended = thread.join().ok().flatten();
+        }
+        self.ended.is_some()
+    }
+
+    /// Stops listening, and gives what the model must be told. No process of the watch may be running.
     pub(super) fn stop(&mut self) -> Vec<String> {
         let _ = self.socket.shutdown(Shutdown::Both);
-        self.thread
-            .take()
-            .and_then(|thread| thread.join().ok())
-            .unwrap_or_default()
+        let joined = self.thread.take().and_then(|thread| thread.join().ok()?);
+        let Some(ended) = joined.or(self.ended.take()) else {
+            return Vec::new();
+        };
+        ended.watch.write_log().settle(true);
+        self.listener = Some(ended.listener).filter(Listener::has_callers);
+        ended.repositories.set_aside(ended.watch.folder())
     }
 }
 
@@ -99,6 +137,10 @@ impl Drop for Supervisor {
 
 struct EventLoop {
     listener: Listener,
+    /// Other supervisors may share it, so its log is locked for one notification at a time.
+    watch: Watch,
+    /// Where the command sees a copy of the workspace, and where that copy is.
+    alias: Option<(PathBuf, PathBuf)>,
     set_aside: Vec<(PathBuf, PathBuf)>,
     repositories: NewRepositories,
     /// The threads whose latest call touched a file that counts.
@@ -106,18 +148,20 @@ struct EventLoop {
 }
 
 impl EventLoop {
-    fn serve(&mut self, write_log: &mut WriteLog) {
+    fn serve(&mut self) {
+        let watch = self.watch.clone();
         let mut due = Instant::now();
         loop {
-            let timeout = (write_log.unsettled() > 0).then(|| {
+            let timeout = (watch.write_log().unsettled() > 0).then(|| {
                 due.saturating_duration_since(Instant::now())
                     .max(POLL_INTERVAL)
             });
             let caller = match self.listener.next(timeout) {
                 Notification::Call(call) => Some(Caller(call)),
                 Notification::Nothing => None,
-                Notification::End => return write_log.settle(true),
+                Notification::End => break,
             };
+            let write_log = &mut *watch.write_log();
             if let Some(earlier) = caller
                 .as_ref()
                 .and_then(|caller| self.callers.remove(&caller.0.pid))
@@ -142,6 +186,10 @@ impl EventLoop {
                 self.callers.insert(caller.0.pid, caller);
             }
         }
+        let mut write_log = watch.write_log();
+        for (_, past) in self.callers.drain() {
+            write_log.returned(past.0.id);
+        }
     }
 
     fn note(&mut self, caller: &Caller, write_log: &mut WriteLog) -> io::Result<()> {
@@ -151,7 +199,12 @@ impl EventLoop {
             .find(|(number, _)| *number == libc::c_long::from(caller.0.data.nr))
             .ok_or_else(unclear)?;
         let mut locate = |place, follow| {
-            let path = caller.locate(place, follow)?;
+            let mut path = caller.locate(place, follow)?;
+            if let Some((alias, root)) = &self.alias
+                && let Some(inside) = path.as_ref().and_then(|path| path.strip_prefix(alias).ok())
+            {
+                path = Some(root.join(inside));
+            }
             let moved = self
                 .set_aside
                 .iter()
