@@ -305,7 +305,7 @@ mod tests {
     async fn a_wildcard_does_not_lead_to_this_machine() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://localhost:{}", listener.local_addr().unwrap().port());
-        let gate = gate("*", Matcher::builder().build()).await;
+        let gate = gate("*", Matcher::builder().build_lossy()).await;
         let refused = gate.connect(&parse_url(&url).unwrap()).await.unwrap_err();
         assert!(refused.to_string().contains("private"), "{refused}");
     }
@@ -314,7 +314,11 @@ mod tests {
     async fn the_machines_own_proxy_is_used_with_its_login() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let upstream = format!("http://user:pw@{}", listener.local_addr().unwrap());
-        let gate = gate("registry.invalid", Matcher::builder().all(upstream).build()).await;
+        let gate = gate(
+            "registry.invalid",
+            Matcher::builder().all(upstream).build_lossy(),
+        )
+        .await;
         let url = parse_url("http://registry.invalid/a").unwrap();
         let answer = async {
             let mut stream = BufReader::new(listener.accept().await.unwrap().0);
