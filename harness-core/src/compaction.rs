@@ -131,6 +131,9 @@ impl<'a> Dropped<'a> {
     }
 }
 
+/// The tokens that a model is taken to hold if it does not say.
+pub(crate) const ASSUMED_WINDOW: u32 = 128_000;
+
 /// One compaction, as the journal holds it. Numbers are places in the conversation as it was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

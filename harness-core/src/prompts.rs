@@ -104,6 +104,9 @@ prompts! {
     Shortened = "\n[{}]\n";
     /// Stands in for a result that compaction cleared. The detail is the result's number.
     Cleared = "[Cleared. To see it again, call read_result {\"result\": {}, \"offset\": 0}]";
+    /// Stands in for a result whose images the model's provider refused. The detail is the result's number.
+    ImageRefused = "[You cannot see the image in this result: your provider refused it, and may take no images at \
+        all. For the result's text, call read_result {\"result\": {}, \"offset\": 0}]";
     /// Stands in for the turns that compaction dropped.
     Dropped = "Earlier steps were dropped here to save room.";
     /// Follows that when there is a summary of them. The detail is the summary.

@@ -5,6 +5,8 @@ use std::{any::Any, collections::BTreeMap, io, path::Path, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::CallId;
+
 /// A tree of files whose states can be named, compared and restored.
 ///
 /// The harness takes a checkpoint before and after every check and every call that is not a read. The
@@ -201,6 +203,22 @@ pub enum Overlap {
     OtherLast,
     /// The file changed while a check ran, and either of them may have done it, so undo leaves it.
     Unknown,
+}
+
+/// What a run has made of one file, from [`Context::file_history`](crate::Context::file_history).
+///
+/// The run's own changes are those of its checks, and of calls that [declare](crate::Context::intend) their changes or
+/// are [undone by the workspace](crate::tool::Undo::Workspace). A sub-agent's and an undo's count as someone else's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileHistory {
+    /// The version that the run found or that someone else last left, and then each that the run made from it. `None`
+    /// stands for no file. The list is empty if the run has made none.
+    pub versions: Vec<Option<String>>,
+    /// Whether someone else has changed the file since the model began.
+    pub changed_by_others: bool,
+    /// The results of this call and of earlier ones may show the file as it was before that change.
+    pub current_after: CallId,
 }
 
 /// One path's difference between two states.

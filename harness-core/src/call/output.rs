@@ -17,6 +17,8 @@ pub struct Output {
     pub(crate) kept: Value,
     pub(crate) reveals: Vec<String>,
     pub(crate) failure: Option<Failure>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_paged: bool,
 }
 
 impl Output {
@@ -44,6 +46,13 @@ impl Output {
     /// Adds an image.
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
+        self
+    }
+
+    /// Says that the tool has cut the text to size itself, and offers the rest in its own way. The model is then shown
+    /// up to [`Context::page_bytes`](crate::Context::page_bytes) of it whole.
+    pub fn paged(mut self) -> Self {
+        self.is_paged = true;
         self
     }
 

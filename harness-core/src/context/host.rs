@@ -18,7 +18,7 @@ use crate::{
     model::{Meter, Model},
     trajectory::Trajectory,
     verdict::Evidence,
-    workspace::{Change, Checkpoint, Interval, Overlap, Workspace},
+    workspace::{Change, Checkpoint, FileHistory, Interval, Overlap, Workspace},
 };
 
 #[async_trait]
@@ -34,6 +34,8 @@ pub(crate) trait Host: Meter + Any {
     fn has_acted(&self) -> bool;
     fn evidence(&self) -> Vec<Arc<Evidence>>;
     fn intended(&self, call: CallId) -> Vec<Change>;
+    fn file_history(&self, path: &str) -> FileHistory;
+    fn page_bytes(&self) -> usize;
     fn keep(&self, entry: Entry);
     async fn flush(&self) -> Result<()>;
     async fn learn_secrets(&self) -> Result<()>;

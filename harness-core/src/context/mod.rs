@@ -23,7 +23,7 @@ use crate::{
     call::Target,
     model::{Metered, Model},
     trajectory::Trajectory,
-    workspace::{Change, Checkpoint, Interval, Workspace},
+    workspace::{Change, Checkpoint, FileHistory, Interval, Workspace},
 };
 
 /// The run, as a tool, policy, verifier or source of context sees it. Cheap to clone.
@@ -186,6 +186,19 @@ impl Context {
         self.call
             .map(|call| self.host.intended(call))
             .unwrap_or_default()
+    }
+
+    /// What the run has made of a file since anyone else last changed it, as of the last [checkpoint](Self::checkpoint).
+    pub fn file_history(&self, path: &str) -> FileHistory {
+        self.host.file_history(path)
+    }
+
+    /// How many bytes of a [paged](Output::paged) result the model is shown whole.
+    ///
+    /// That is three bytes for every four tokens of its window, up to 128 KiB, and never less than of any other result.
+    /// [`Builder::result_bytes`](crate::Builder::result_bytes) sets it too.
+    pub fn page_bytes(&self) -> usize {
+        self.host.page_bytes()
     }
 
     /// The run's model, drawing on the run's budget.

@@ -95,6 +95,7 @@ impl Session {
             kept: output.kept.clone(),
             reveals: output.reveals.clone(),
             failure: output.failure,
+            is_paged: output.is_paged,
         };
         masker.json(&mut stored.kept);
         stored

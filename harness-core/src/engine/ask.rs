@@ -101,6 +101,7 @@ impl Session {
             Err(NoReply::Failed(error))
                 if error.kind == ModelErrorKind::ContextOverflow
                     && self.compaction_due().is_some() => {}
+            Err(NoReply::Failed(error)) if self.withdraw_images(&error) => {}
             Err(NoReply::Failed(error)) => {
                 self.record(Event::Stopping(Stop::Model(Box::new(error))))
             }

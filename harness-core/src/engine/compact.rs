@@ -5,13 +5,12 @@ use std::{sync::Arc, time::Duration};
 use super::{session::Session, supervise::Interrupted};
 use crate::{
     Context, Prompt, Result,
-    compaction::{Compacted, Dropped},
+    compaction::{ASSUMED_WINDOW, Compacted, Dropped},
     journal::Event,
     model::ModelInfo,
     state::State,
 };
 
-const ASSUMED_WINDOW: u32 = 128_000;
 const SUMMARY_TIMEOUT: Duration = Duration::from_secs(600);
 
 impl Session {

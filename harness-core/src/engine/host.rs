@@ -17,7 +17,7 @@ use crate::{
     schema::digest,
     tool::Target,
     verify::Evidence,
-    workspace::{Change, Workspace},
+    workspace::{Change, FileHistory, Workspace},
 };
 
 impl Session {
@@ -89,6 +89,14 @@ impl Host for Session {
         self.read(|state| state.effects.intent(call))
             .map(|(changes, _)| changes.to_vec())
             .unwrap_or_default()
+    }
+
+    fn file_history(&self, path: &str) -> FileHistory {
+        self.read(|state| state.file_histories.of(path))
+    }
+
+    fn page_bytes(&self) -> usize {
+        self.shared.page_bytes.max(self.shared.result_bytes)
     }
 
     fn keep(&self, entry: Entry) {

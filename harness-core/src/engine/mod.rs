@@ -13,6 +13,7 @@ mod gates;
 mod gateway;
 mod guards;
 mod host;
+mod images;
 mod nested;
 mod observe;
 mod offer;

@@ -62,6 +62,7 @@ pub(crate) struct Shared {
     pub(crate) prompts: Prompts,
     pub(crate) masker: Arc<Masker>,
     pub(crate) result_bytes: usize,
+    pub(crate) page_bytes: usize,
     pub(crate) compaction: Compaction,
     pub(crate) limits: Limits,
     pub(crate) totals: Limits,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::session::Session;
 use crate::{
     CallId, Prompt, ToolError,
+    context::Host,
     journal::{CallEnd, Event, Stage},
     model::{Content, Image},
     spec::READ_RESULT,
@@ -67,7 +68,12 @@ impl Session {
             output.text += &format!("\n[{left_out} image(s) left out: {}]", Image::RULE);
         }
         // Masking comes first, so that a cut never leaves half of a secret.
-        let (text, whole) = self.fit(call.id, &masker.text(&output.text));
+        let room = if output.is_paged {
+            self.page_bytes()
+        } else {
+            self.shared.result_bytes
+        };
+        let (text, whole) = self.fit(call.id, &masker.text(&output.text), room);
         output
             .reveals
             .extend(whole.is_some().then(|| READ_RESULT.to_owned()));
@@ -94,12 +100,12 @@ impl Session {
     }
 
     /// What the model is shown of `text`, and the whole if that is less.
-    fn fit(&self, call: CallId, text: &str) -> (Arc<str>, Option<Arc<str>>) {
-        if text.len() <= self.shared.result_bytes {
+    fn fit(&self, call: CallId, text: &str, room: usize) -> (Arc<str>, Option<Arc<str>>) {
+        if text.len() <= room {
             return (text.into(), None);
         }
         let whole = shorten(text, KEPT_BYTES);
-        let (head, tail) = ends(&whole, self.shared.result_bytes - 200);
+        let (head, tail) = ends(&whole, room - 200);
         let missing = whole.len() - head.len() - tail.len();
         let result = call.0;
         let offset = head.len();

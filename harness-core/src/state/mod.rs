@@ -3,6 +3,7 @@
 mod amend;
 pub(crate) mod calls;
 pub(crate) mod effects;
+pub(crate) mod file_history;
 mod fold;
 pub(crate) mod gate;
 pub(crate) mod history;
@@ -56,6 +57,7 @@ pub(crate) struct State {
     pub(crate) files: Files,
     pub(crate) orientation: orientation::Orientation,
     pub(crate) warnings: warnings::Warnings,
+    pub(crate) file_histories: file_history::FileHistories,
     pub(crate) answer: Option<Arc<str>>,
     /// Whether a check has refuted that answer.
     pub(crate) is_answer_void: bool,
@@ -160,6 +162,7 @@ impl State {
             files: Default::default(),
             orientation: Default::default(),
             warnings: Default::default(),
+            file_histories: Default::default(),
             answer: None,
             is_answer_void: false,
             refuted_claim: None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Builder;
 use crate::{
     Error, Harness, Prompt, Result, Tool, ToolSpec,
-    compaction::Compaction,
+    compaction::{ASSUMED_WINDOW, Compaction},
     engine::{
         Shared, builtin,
         parts::NamedModel,
@@ -41,11 +41,13 @@ impl Builder {
                 "compaction needs a window of 1,000 tokens or more, and at least one turn".into(),
             ));
         }
-        let fitting = window
+        let window = window
             .into_iter()
             .chain(models.iter().filter_map(|model| model.info.context_window))
-            .fold(16 * 1024, u32::min);
-        let result_bytes = self.result_bytes.unwrap_or(fitting as usize).max(512);
+            .min()
+            .unwrap_or(ASSUMED_WINDOW) as usize;
+        let result_bytes = self.result_bytes.unwrap_or(window.min(16 << 10)).max(512);
+        let page_bytes = self.result_bytes.unwrap_or((window / 4 * 3).min(128 << 10));
         self.ext.strategies.append(&mut self.default_strategies);
         let shared = Shared {
             models,
@@ -69,6 +71,7 @@ impl Builder {
             limits: self.limits,
             totals: self.totals,
             result_bytes,
+            page_bytes,
             compaction: self.compaction,
             parent: None,
             parent_risk: None,

@@ -258,7 +258,8 @@ impl Builder {
 
     /// How many bytes of a result the model is shown at once. The least is 512.
     ///
-    /// The default is 16 KiB, or one byte for each token of a smaller window.
+    /// The default is 16 KiB, or one byte for each token of a smaller window. By default a tool that pages its own
+    /// results [gets more](crate::Context::page_bytes).
     pub fn result_bytes(mut self, bytes: usize) -> Self {
         self.result_bytes = Some(bytes);
         self

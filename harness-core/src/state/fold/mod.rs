@@ -31,6 +31,7 @@ impl State {
         self.apply_to_trajectory(&record.event);
         self.apply_to_orientation(&record.event);
         self.apply_to_warnings(&record.event);
+        self.apply_to_file_histories(&record.event);
         self.apply_to_run(&record.event);
         self.apply_to_conversation(record);
         self.apply_to_calls(&record.event);
