@@ -11,8 +11,10 @@ use harness_core::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    access::{Access, MAX_BYTES, refusal, stale},
+    access::{Access, MAX_BYTES, refusal},
+    seen::stale,
     text::Text,
+    tmp::is_temporary,
 };
 use crate::{
     folder::{checksum, checksum_in, diff::hunks, may_show, parents, with_mode},
@@ -97,17 +99,14 @@ fn validate(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolE
                 "`{path}` would be over the limit of {MAX_BYTES} bytes."
             )));
         }
-        if access
-            .folder
-            .root()
-            .join(path)
-            .symlink_metadata()
-            .is_ok_and(|found| found.permissions().readonly())
-        {
-            return Err(ToolError::denied(format!("`{path}` is marked read-only.")));
+        let found = access.on_disk(path)?.symlink_metadata();
+        if found.is_ok_and(|found| found.permissions().readonly()) {
+            return Err(ToolError::denied(format!(
+                "`{path}` is marked read-only. If it must change, ask a person, or first run `chmod u+w` on it."
+            )));
         }
-        if let Some(file) = parents(path).find(|parent| access.folder.root().join(parent).is_file())
-        {
+        let is_file = |parent: &&str| access.on_disk(parent).is_ok_and(|it| it.is_file());
+        if let Some(file) = parents(path).find(is_file) {
             return Err(ToolError::invalid(format!(
                 "`{file}` is a file, so it cannot hold `{path}`."
             )));
@@ -116,6 +115,12 @@ fn validate(request: &impl Request, access: &Access) -> Result<Vec<Draft>, ToolE
     if drafts.is_empty() {
         return Err(ToolError::invalid(
             "That changes nothing: the file already holds this text.",
+        ));
+    }
+    let temporary = drafts.iter().filter(|draft| is_temporary(&draft.path));
+    if (1..drafts.len()).contains(&temporary.count()) {
+        return Err(ToolError::invalid(
+            "One call cannot change both the workspace and /tmp. Make a call for each.",
         ));
     }
     Ok(drafts)
@@ -160,11 +165,21 @@ impl<R: Request> TypedTool for ChangeTool<R> {
     async fn call(&self, request: R, cx: &Context) -> Result<Output, ToolError> {
         workspace(cx)?.intend(&[], cx).await?;
         let drafts = Access::with(cx, move |access| validate(&request, access)).await?;
+        if drafts.iter().any(|draft| is_temporary(&draft.path)) {
+            let commit = move |access: &Access| commit_temporary(&drafts, access);
+            return Access::with(cx, commit).await.map(Output::text);
+        }
         commit(&drafts, cx).await?;
         report_all(drafts, cx).await.map(Output::text)
     }
 
-    async fn settle(&self, _: R, cx: &Context) -> Settled {
+    async fn settle(&self, request: R, cx: &Context) -> Settled {
+        // Only a call in `/tmp` has no target, and the journal does not record what is written there.
+        if request.targets(cx).is_empty() {
+            return Settled::Happened(Output::text(
+                "The call was interrupted. Read the file to see whether your change is in it.",
+            ));
+        }
         let Some(folder) = workspace(cx).ok().filter(|folder| !folder.is_mirror()) else {
             return Settled::Unknown;
         };
@@ -243,14 +258,33 @@ async fn commit(drafts: &[Draft], cx: &Context) -> Result<(), ToolError> {
     Err(error)
 }
 
+/// Makes changes in the run's `/tmp`, which are neither journaled nor undone, and reports them.
+fn commit_temporary(drafts: &[Draft], access: &Access) -> Result<String, ToolError> {
+    // A file that is moved is written at its new place before it goes from the old.
+    let (written, removed): (Vec<_>, Vec<_>) = drafts.iter().partition(|it| it.after.is_some());
+    let mut text = String::new();
+    for draft in written.into_iter().chain(removed) {
+        let path = &draft.path;
+        let tmp = access.tmp(path)?.ok_or_else(|| access.missing(path))?;
+        let mode = tmp.mode(draft.moved_from.as_ref().unwrap_or(path));
+        let mode = match draft.executable {
+            Some(true) => mode | 0o111,
+            Some(false) => mode & !0o111,
+            None => mode,
+        };
+        let made = match &draft.after {
+            Some(bytes) => tmp.write(path, bytes, mode),
+            None => tmp.remove(path),
+        };
+        made.map_err(|error| ToolError::not_done(format!("{text}{path}: {error}")))?;
+        text += &report(draft, access);
+    }
+    Ok(text)
+}
+
 /// Notes what the model now knows of the file, and tells it what changed.
 fn report(draft: &Draft, access: &Access) -> String {
-    let knew = access
-        .seen(&draft.path)
-        .is_some_and(|seen| seen == checksum(draft.before.as_deref().unwrap_or_default()));
-    if knew || draft.before.is_none() || draft.after.is_none() {
-        access.mark_seen(&draft.path, draft.after.as_deref());
-    }
+    access.mark_changed(&draft.path, draft.before.as_deref(), draft.after.as_deref());
     shorten(&draft.diff(&access.cx), MAX_DIFF_BYTES).into_owned()
 }
 

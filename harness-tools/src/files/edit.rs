@@ -76,6 +76,7 @@ impl Edit {
             .map(|(at, _)| at)
             .filter(is_whole)
             .collect();
+        let apart = exact.len();
         // The tool takes a count and no "replace all" flag, so that a model with unexpected matches gets an error.
         let count = self.count.unwrap_or(1).max(1);
         if let ([first], 1) = (&exact[..], count) {
@@ -90,7 +91,7 @@ impl Edit {
         match exact[..] {
             [] => return self.loosely(text, old, new),
             [_, _, ..] if exact.len() != count => {
-                return Err(self.ambiguous(exact.iter().map(|at| line_of(*at))));
+                return Err(Self::ambiguous(exact.iter().map(|at| line_of(*at)), apart));
             }
             // A match that starts inside a line's indentation has the indentation wrong, or leaves it out.
             [at] if !text[starts[line_of(at)]..at].is_empty()
@@ -162,19 +163,25 @@ impl Edit {
                     new,
                 }])
             }
-            ref many => Err(self.ambiguous(many.iter().copied())),
+            ref many => Err(Self::ambiguous(many.iter().copied(), 0)),
         }
     }
 
-    fn ambiguous(&self, lines: impl ExactSizeIterator<Item = usize>) -> ToolError {
+    /// `count` replaces only exact matches, so it is offered only for those.
+    fn ambiguous(lines: impl ExactSizeIterator<Item = usize>, exact: usize) -> ToolError {
         let count = lines.len();
+        let all = if exact == count {
+            format!(", or set `count` to {count} to replace them all")
+        } else {
+            String::new()
+        };
         let first = lines
             .take(10)
             .map(|line| (line + 1).to_string())
             .collect::<Vec<_>>()
             .join(", ");
         ToolError::invalid(format!(
-            "`old` matches {count} places (lines {first}). Add the lines around the one you mean."
+            "`old` matches {count} places (lines {first}). Add the lines around the one you mean{all}."
         ))
     }
 }

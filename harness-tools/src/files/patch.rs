@@ -104,7 +104,8 @@ impl FilePatch<'_> {
         };
         if from.as_ref() != Some(&to) && now(&to)?.is_some() {
             return Err(ToolError::invalid(format!(
-                "`{to}` already exists, so the patch cannot create it."
+                "`{to}` already exists, so the patch cannot create it. Patch the lines that it has, or replace it \
+                 with `write_file`."
             )));
         }
         let Some(from) = from else {

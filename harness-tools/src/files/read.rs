@@ -9,12 +9,14 @@ use serde::Deserialize;
 
 use super::{
     access::{Access, targets},
-    list,
+    list, picture,
     text::{Text, lines},
 };
 
-/// How much one call shows, unless it names its last line.
-const PAGE: usize = 12_000;
+/// How many lines one call shows, unless it names its last line.
+const MAX_LINES: usize = 2000;
+/// Room for the line that says which part of the file a page is.
+const HEADING_BYTES: usize = 100;
 
 pub(super) struct ReadFile;
 
@@ -31,7 +33,7 @@ impl TypedTool for ReadFile {
     type Args = Read;
 
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Read>("read_file", "Read a text file.")
+        ToolSpec::of::<Read>("read_file", "Read a text file, or see a picture.")
             .risk(Risk::Read)
             .long_results()
     }
@@ -43,7 +45,7 @@ impl TypedTool for ReadFile {
     async fn call(&self, args: Read, cx: &Context) -> Result<Output, ToolError> {
         Access::with(cx, move |access| {
             let path = access.readable(&args.path)?;
-            if access.folder.root().join(&path).is_dir() {
+            if access.on_disk(&path)?.is_dir() {
                 let files = list::listing(access, &path, None)?;
                 return Err(ToolError::invalid(format!(
                     "`{}` is a folder. It holds:\n{files}",
@@ -51,30 +53,36 @@ impl TypedTool for ReadFile {
                 )));
             }
             let bytes = access.bytes(&path)?;
-            let text = bytes.as_deref().ok_or_else(|| access.missing(&path));
-            let page = text
-                .and_then(|bytes| Text::new(&path, bytes, &access.cx))
-                .map(|text| args.page(&text.shown));
+            let shown = match &bytes {
+                None => Err(access.missing(&path)),
+                Some(bytes) if let Some(picture) = picture::show(&path, bytes, &access.cx) => {
+                    picture
+                }
+                Some(bytes) => match Text::new(&path, bytes, &access.cx) {
+                    Ok(text) => Ok(args.page(&text.shown, access.cx.page_bytes())?),
+                    Err(binary) => Err(binary),
+                },
+            };
             // A file that is missing or binary counts as seen too, so that the model may then replace it.
-            if !matches!(page, Ok(Err(_))) {
-                access.mark_seen(&path, bytes.as_deref());
-            }
-            page?.map(Output::text)
+            access.mark_seen(&path, bytes.as_deref());
+            shown
         })
         .await
     }
 }
 
 impl Read {
-    fn page(&self, text: &str) -> Result<String, ToolError> {
+    /// As many whole lines as fit in `room`. A first line that is longer is left to the harness to shorten.
+    fn page(&self, text: &str, room: usize) -> Result<Output, ToolError> {
         let lines = lines(text);
         let start = self.start.unwrap_or(1).max(1);
         let total = lines.len();
         if total == 0 {
-            return Ok("[The file is empty.]".into());
+            return Ok(Output::text("[The file is empty.]"));
         }
+        let last = self.end.unwrap_or(start.saturating_add(MAX_LINES - 1));
         let wanted = lines
-            .get(start - 1..self.end.unwrap_or(total).min(total))
+            .get(start - 1..last.min(total))
             .filter(|lines| !lines.is_empty());
         let wanted = wanted.ok_or_else(|| {
             ToolError::invalid(format!(
@@ -84,19 +92,22 @@ impl Read {
         let mut page = String::new();
         let mut end = start - 1;
         for line in wanted {
-            if self.end.is_none() && !page.is_empty() && page.len() + line.len() > PAGE {
+            if !page.is_empty() && page.len() + line.len() + HEADING_BYTES > room {
                 break;
             }
             page.push_str(line);
             end += 1;
         }
-        Ok(match (start, end) {
+        let page = match (start, end) {
             (1, end) if end == total => page,
             (_, end) if end == total => format!("[Lines {start}-{end} of {total}]\n{page}"),
             _ => format!(
                 "[Lines {start}-{end} of {total}. For more, use start={}]\n{page}",
                 end + 1
             ),
-        })
+        };
+        let fits = page.len() <= room;
+        let output = Output::text(page);
+        Ok(if fits { output.paged() } else { output })
     }
 }

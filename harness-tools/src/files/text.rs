@@ -8,6 +8,7 @@ use std::ops::Range;
 use harness_core::{Context, ToolError};
 use similar::DiffTag;
 
+use super::tmp::is_temporary;
 use crate::folder::{diff::compare, secrets};
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
@@ -22,6 +23,7 @@ pub(super) struct Text<'a> {
     mark: &'a [u8],
     /// The bytes after the mark, with placeholders in place of secrets.
     body: Vec<u8>,
+    is_temporary: bool,
     cx: &'a Context,
 }
 
@@ -45,7 +47,7 @@ impl<'a> Text<'a> {
         if bytes.contains(&0) {
             let size = bytes.len();
             return Err(ToolError::not_done(format!(
-                "`{path}` is binary or UTF-16 ({size} bytes). Use a command on it."
+                "`{path}` is binary or UTF-16 ({size} bytes). Only a command can read or edit it."
             )));
         }
         let mark = if bytes.starts_with(MARK) { MARK } else { &[] };
@@ -55,6 +57,7 @@ impl<'a> Text<'a> {
             bytes,
             mark,
             body,
+            is_temporary: is_temporary(path),
             cx,
         })
     }
@@ -84,6 +87,11 @@ impl<'a> Text<'a> {
                     continue;
                 }
                 for (line, at) in new[step.new_range()].iter().zip(old.start..) {
+                    if self.is_temporary {
+                        // A secret in `/tmp` stays where it is, and no placeholder turns into one.
+                        secrets::unmasked(&[], line.as_bytes().into(), self.cx)
+                            .map_err(|_| placeholder_in_tmp())?;
+                    }
                     let bare = line.strip_suffix('\n').unwrap_or(line);
                     if has_invalid_bytes && bare.contains(UNREADABLE) {
                         out.extend(restore_invalid_bytes(bare, &hiding, &shown, &raw)?);
@@ -142,6 +150,13 @@ fn restore_invalid_bytes(
         .next()
         .filter(|first| filled.all(|other| other == *first))
         .ok_or_else(unclear)
+}
+
+fn placeholder_in_tmp() -> ToolError {
+    ToolError::invalid(
+        "In /tmp, a placeholder does not turn into its secret. Leave the lines that hold one as they are, or write \
+         them without it.",
+    )
 }
 
 fn unclear() -> ToolError {

@@ -8,6 +8,7 @@ use super::{
     access::{Access, removal_targets, targets},
     change::{Draft, Request},
     text::{Splice, Text, lines, plain},
+    tmp::is_temporary,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,7 +37,7 @@ pub(super) fn new_file(path: String, content: &str, cx: &Context) -> Result<Draf
 
 pub(super) fn removal(access: &Access, path: &str) -> Result<Draft, ToolError> {
     let path = access.removable(path)?;
-    let before = match std::fs::read_link(access.folder.root().join(&path)) {
+    let before = match std::fs::read_link(access.on_disk(&path)?) {
         Ok(target) => target.into_os_string().into_encoded_bytes(),
         Err(_) => access
             .unchanged(&path)?
@@ -59,12 +60,17 @@ impl Request for Write {
         let Some(before) = access.unchanged(&path)? else {
             return Ok(vec![new_file(path, &self.content, &access.cx)?]);
         };
-        let text = Text::new(&path, &before, &access.cx)?;
-        if access.seen(&path).is_none() && !before.is_empty() {
+        if !before.is_empty() && !access.knows(&path, Some(&before)) {
             return Err(ToolError::missing(format!(
                 "`{path}` exists. Read it with `read_file` before you replace it."
             )));
         }
+        // Nothing is kept of a binary file, or of one in `/tmp`: neither its line ends nor its secrets.
+        let text = Text::new(&path, &before, &access.cx).ok();
+        let Some(text) = text.filter(|_| !is_temporary(&path)) else {
+            let new = new_file(path, &self.content, &access.cx)?;
+            return Ok(vec![Draft::new(new.path, Some(before), new.after)]);
+        };
         let after = text.spliced(&[Splice {
             lines: 0..lines(&text.shown).len(),
             new: plain(&self.content),

@@ -22,7 +22,8 @@ async fn no_path_leaves_the_workspace() {
         "up/theirs.txt",
         "link",
         "dangling",
-        outside.to_str().unwrap(),
+        scene.at("../theirs.txt").to_str().unwrap(),
+        "/var/tmp/theirs.txt",
     ] {
         let patch = json!({"patch": format!("*** Add File: {path}\n+x\n")});
         let append = ("append_file", json!({"path": path, "content": "x"}));
@@ -212,7 +213,7 @@ async fn a_file_is_read_by_range_and_a_long_one_by_page() {
     assert!(
         ok(&kit, read("long.txt"))
             .await
-            .starts_with("[Lines 1-1310 of 3000. For more, use start=1311]\nline 1\n")
+            .starts_with("[Lines 1-2000 of 3000. For more, use start=2001]\nline 1\n")
     );
     assert_eq!(ok(&kit, read("empty")).await, "[The file is empty.]");
     refused(&kit, range(5, 2), "from 1 to 3000").await;

@@ -47,6 +47,8 @@ mod previews;
 #[cfg(all(target_os = "linux", feature = "http"))]
 mod reach;
 #[cfg(unix)]
+mod reads;
+#[cfg(unix)]
 mod rebase;
 #[cfg(unix)]
 mod rules;
@@ -55,7 +57,13 @@ mod sandbox;
 #[cfg(unix)]
 mod scene;
 #[cfg(unix)]
+mod searches;
+#[cfg(unix)]
 mod secrets;
+#[cfg(unix)]
+mod seen;
+#[cfg(target_os = "linux")]
+mod tmp_files;
 #[cfg(unix)]
 mod toolchains;
 #[cfg(unix)]
