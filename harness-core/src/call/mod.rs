@@ -27,6 +27,8 @@ pub enum Settled {
 pub enum Target {
     /// A path that is read.
     Read(String),
+    /// A path outside the workspace but in its repository, such as `../shared/lib.rs`, that a command can read.
+    ReadAbove(String),
     /// A path that is created or changed.
     Write(String),
     /// A path that is only added to.

@@ -164,6 +164,7 @@ impl Policy for Rules {
         let path = |path, access| self.paths.authorize(path, access, cx);
         match target {
             Target::Read(spelled) => path(spelled, Access::Read),
+            Target::ReadAbove(spelled) => self.paths.authorize_above(spelled),
             Target::Append(spelled) => path(spelled, Access::Append),
             Target::Write(spelled) => path(spelled, Access::Write),
             Target::Delete(spelled) => path(spelled, Access::Delete),

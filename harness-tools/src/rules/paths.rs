@@ -59,6 +59,24 @@ impl Paths {
         })
     }
 
+    /// Decides on reading a path that begins with `..`. Only rules that were written above the workspace can name it.
+    pub(super) fn authorize_above(&self, spelled: &str) -> Decision {
+        let mut parts: Vec<_> = self.package.split_terminator('/').collect();
+        for part in spelled.split('/') {
+            if part != ".." {
+                parts.push(part);
+            } else if parts.pop().is_none() {
+                return Decision::Abstain;
+            }
+        }
+        let path = parts.join("/");
+        if self.deny.matches(&path) {
+            Decision::Deny(format!("`{path}` is in `policy.deny`"))
+        } else {
+            Decision::Abstain
+        }
+    }
+
     /// Whether any rule is about this kind of access.
     fn restricts(&self, access: Access) -> bool {
         let any = |allow: &Option<_>, sets: &[&PathSet]| {

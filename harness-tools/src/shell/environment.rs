@@ -6,11 +6,12 @@ use super::Grants;
 
 /// They say who and where the user is, or pick a toolchain's version.
 const PASSED: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ CARGO_HOME RUSTUP_TOOLCHAIN \
-    PYENV_VERSION RBENV_VERSION GOPATH DEVELOPER_DIR SDKROOT";
+    PYENV_VERSION RBENV_VERSION NODENV_VERSION GOENV_VERSION JENV_VERSION UV_PYTHON GOTOOLCHAIN GOPATH DEVELOPER_DIR \
+    SDKROOT CC CXX";
 
 /// Each names a folder that holds a toolchain.
-pub(super) const TOOLCHAINS: &str =
-    "RUSTUP_HOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR VOLTA_HOME JAVA_HOME GOROOT";
+pub(super) const TOOLCHAINS: &str = "RUSTUP_HOME PYENV_ROOT RBENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR FNM_DIR VOLTA_HOME \
+    ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR JAVA_HOME GOROOT DOTNET_ROOT";
 
 const FIXED: [(&str, &str); 8] = [
     // Nobody is watching: no colour, pager, prompt or watch mode.
@@ -50,8 +51,14 @@ pub(super) fn of(grants: &Grants, confined: bool) -> Environment {
         .into_iter()
         .filter(|_| is_offline)
         .map(|(name, value)| (name.into(), value.into()));
+    // Such as `ASDF_NODEJS_VERSION`, which `asdf shell` sets.
+    let chosen = env::vars_os().filter(|(name, _)| {
+        let name = name.to_str().unwrap_or_default();
+        (name.starts_with("ASDF_") || name.starts_with("MISE_")) && name.ends_with("_VERSION")
+    });
     fixed
         .chain(offline)
+        .chain(chosen)
         .chain(passed)
         .chain(grants.values.iter().cloned())
         .collect()

@@ -34,6 +34,8 @@ mod loopback;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
 #[cfg(unix)]
+mod monorepo;
+#[cfg(unix)]
 mod moves;
 #[cfg(unix)]
 mod opening;

@@ -17,7 +17,8 @@ const SYSTEM_CREDENTIALS: &str = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gsh
     /etc/pki/tls/private /etc/letsencrypt /etc/krb5.keytab /etc/environment /etc/kubernetes /etc/rancher \
     /etc/wireguard /etc/NetworkManager /etc/apt/auth.conf /etc/apt/auth.conf.d /etc/credstore";
 
-const HOME_TOOLCHAINS: &str = ".rustup .pyenv .nvm .volta .fnm .asdf .tool-versions .rbenv .rvm .sdkman .bun .deno \
+const HOME_TOOLCHAINS: &str = ".rustup .pyenv .nvm .volta .fnm .asdf .rbenv .rvm .sdkman .bun .deno .goenv .jenv \
+    .nodenv .proto .pixi .juliaup .dotnet .config/nvm .local/share/nvm .local/state/mise/trusted-configs \
     .ghcup .opam .nix-profile .local/bin .local/lib .local/pipx .local/share/pipx .local/share/uv/python \
     .local/share/uv/tools .local/share/mise .local/share/fnm .local/share/virtualenvs .cache/ms-playwright";
 
@@ -53,6 +54,10 @@ impl<'a> Machine<'a> {
             cargo: path("CARGO_HOME").or_else(|| Some(home.as_ref()?.join(".cargo"))),
             home,
         }
+    }
+
+    pub(super) fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
     }
 
     /// The path that a setting means.

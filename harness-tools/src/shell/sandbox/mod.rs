@@ -3,9 +3,11 @@
 
 mod hints;
 mod machine;
+mod monorepo;
 mod repository;
 mod scrub;
 mod survey;
+mod versions;
 mod view;
 
 use std::{
@@ -123,6 +125,11 @@ impl Sandbox {
             write.iter().for_each(|path| view.grant(path, Mount::Write));
         };
         grant(&mut view);
+        let seen_at = alias.as_ref().unwrap_or(&real);
+        if !grants.setting_up && grants.sees_only.is_none() {
+            monorepo::show(&mut view, seen_at, &real, machine.home(), cx)?;
+        }
+        versions::show(&mut view, seen_at, machine.home());
 
         let mut set_aside = Vec::new();
         for path in grants
