@@ -5,18 +5,25 @@ use std::{
     io,
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use harness_core::{Context, Local, Status};
 
 /// Removes the directory when the turn ends. It stays while the run waits, and after a crash, for the resumed run.
 #[derive(Default)]
-struct RunTmp(OnceLock<PathBuf>);
+struct RunTmp {
+    private: OnceLock<PathBuf>,
+    is_released: AtomicBool,
+}
 
 impl Local for RunTmp {
     fn release(&self, status: Status) {
-        let Some(private) = self.0.get() else {
+        self.is_released.store(true, Ordering::Relaxed);
+        let Some(private) = self.private.get() else {
             return;
         };
         if status == Status::Waiting {
@@ -25,6 +32,24 @@ impl Local for RunTmp {
         } else if fs::remove_dir_all(private).is_err() {
             make_writable(private);
             let _ = fs::remove_dir_all(private);
+        }
+    }
+}
+
+/// A run that is paused or dropped may be resumed, so only a directory with nothing to keep is removed.
+impl Drop for RunTmp {
+    fn drop(&mut self) {
+        if let Some(private) = self.private.get().filter(|_| !*self.is_released.get_mut()) {
+            let is_file = |entry: Result<ignore::DirEntry, _>| {
+                !entry.is_ok_and(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()))
+            };
+            if !ignore::WalkBuilder::new(private)
+                .standard_filters(false)
+                .build()
+                .any(is_file)
+            {
+                let _ = fs::remove_dir_all(private);
+            }
         }
     }
 }
@@ -47,7 +72,7 @@ pub(crate) fn directory(cx: &Context) -> io::Result<PathBuf> {
     }
     let tmp = private.join("tmp");
     builder.create(&tmp)?;
-    cx.local::<RunTmp>().0.get_or_init(|| private);
+    cx.local::<RunTmp>().private.get_or_init(|| private);
     Ok(tmp)
 }
 
