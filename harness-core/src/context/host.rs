@@ -36,6 +36,8 @@ pub(crate) trait Host: Meter + Any {
     fn intended(&self, call: CallId) -> Vec<Change>;
     fn file_history(&self, path: &str) -> FileHistory;
     fn page_bytes(&self) -> usize;
+    fn is_undone(&self, call: CallId) -> bool;
+    async fn count_as_destructive(&self) -> Result<bool>;
     fn keep(&self, entry: Entry);
     async fn flush(&self) -> Result<()>;
     async fn learn_secrets(&self) -> Result<()>;
@@ -82,6 +84,7 @@ pub(crate) enum Entry {
     Note(String, Value),
     Work(Box<WorkState>),
     Intent(CallId, Arc<[Change]>),
+    SideEffects(CallId, Arc<[Change]>, Value),
     /// A path that the check under way will write.
     CheckOutput(String),
 }

@@ -2,6 +2,7 @@
 
 mod host;
 mod local;
+mod side_effects;
 
 use std::{
     any::{Any, TypeId, type_name},

@@ -155,7 +155,8 @@ impl Session {
             _ => Ok(()),
         };
         let mut changed = Receipt::of(child, &self.shared.masker).changed().to_vec();
-        changed.retain(|changed| matches!(changed.how, How::Called | How::MaybeCalled));
+        changed
+            .retain(|changed| matches!(changed.how, How::Called | How::MaybeCalled | How::Changed));
         let effects = outcome.is_ok().then_some(changed);
         self.set_report(
             call,

@@ -75,7 +75,7 @@ impl Session {
     }
 
     /// Counts a sub-agent's destructive action against every run above it, unless one of them is at its limit.
-    async fn charge_parents(&self) -> Result<bool> {
+    pub(super) async fn charge_parents(&self) -> Result<bool> {
         for parent in self.lineage().skip(1) {
             let room = |state: &State| {
                 (state.ledger.left(Limit::Destructive) > 0)

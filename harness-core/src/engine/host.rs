@@ -15,7 +15,7 @@ use crate::{
     context::{Entry, Facts, Host, Question},
     journal::{Cause, Event},
     schema::digest,
-    tool::Target,
+    tool::{Effect, Target},
     verify::Evidence,
     workspace::{Change, FileHistory, Workspace},
 };
@@ -99,6 +99,15 @@ impl Host for Session {
         self.shared.page_bytes.max(self.shared.result_bytes)
     }
 
+    fn is_undone(&self, call: CallId) -> bool {
+        self.read(|state| state.effects.get(call).map(|entry| entry.undone))
+            == Some(Effect::Happened)
+    }
+
+    async fn count_as_destructive(&self) -> Result<bool> {
+        self.charge_destructive().await
+    }
+
     fn keep(&self, entry: Entry) {
         match entry {
             Entry::Note(key, mut value) => {
@@ -109,6 +118,11 @@ impl Host for Session {
             }
             Entry::Work(update) => self.record(Event::Worked(self.shared.masker.all(update))),
             Entry::Intent(call, changes) => self.record(Event::Intended { call, changes }),
+            Entry::SideEffects(call, changes, kept) => self.record(Event::SideEffects {
+                call,
+                changes,
+                kept,
+            }),
             Entry::CheckOutput(path) => self.declared_writes.lock().push(path),
         }
     }

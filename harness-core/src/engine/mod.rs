@@ -24,6 +24,7 @@ pub(crate) mod registry;
 mod results;
 mod secrets;
 pub(crate) mod session;
+mod side_effects;
 mod strategies;
 mod supervise;
 mod suspend;

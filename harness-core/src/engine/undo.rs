@@ -80,23 +80,22 @@ impl Session {
     async fn undo_calls(self: &Arc<Self>, step: u64) -> Result<UndoReport> {
         self.load_tools().await?;
         let mut report = UndoReport::default();
-        let stands = |entry: &&CallEffect| {
-            entry.step >= step && entry.effect != Effect::None && entry.undone != Effect::Happened
-        };
         let effects: Vec<_> = self.read(|state| {
             state
                 .effects
                 .calls
                 .iter()
                 .rev()
-                .filter(stands)
+                .filter(|entry| entry.step >= step)
                 .cloned()
                 .collect()
         });
-        for entry in effects
-            .iter()
-            .filter(|entry| entry.undo != Undo::Workspace || self.workspace.is_none())
-        {
+        for entry in &effects {
+            self.undo_side_effects(entry, &mut report).await;
+            let stands = entry.effect != Effect::None && entry.undone != Effect::Happened;
+            if !stands || (entry.undo == Undo::Workspace && self.workspace.is_some()) {
+                continue;
+            }
             let call = format!(
                 "{} {}",
                 entry.tool,

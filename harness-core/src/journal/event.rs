@@ -78,6 +78,14 @@ pub enum Event {
         call: CallId,
         changes: Arc<[Change]>,
     },
+    /// A call is about to make these changes outside the workspace's files, and its tool's undo needs `kept`. An empty
+    /// list says that none of them stands.
+    #[non_exhaustive]
+    SideEffects {
+        call: CallId,
+        changes: Arc<[Change]>,
+        kept: Value,
+    },
     /// Folders came or went, as part of the change that is recorded next.
     Rearranged(Vec<Change>),
     /// The model was shown material from the sources of context.
@@ -104,6 +112,8 @@ pub enum Event {
     Compacted(Box<Compacted>),
     /// A sub-agent is about to start a destructive action, which counts against this run's limit too.
     ChildDestructive,
+    /// The call under way has turned out to be destructive.
+    Destructive,
     /// A model is about to be asked, and the worst case is reserved. `aside` marks a tool's or verifier's request.
     #[non_exhaustive]
     Requested {
@@ -245,7 +255,10 @@ impl Event {
                 Status::Running
             }
             (Self::Resumed { .. }, Status::Waiting) => Status::Running,
-            (Self::UndoStarted(_) | Self::Restoring, Status::Verified) => Status::Unverified,
+            (
+                Self::UndoStarted(_) | Self::Restoring | Self::SideEffects { .. },
+                Status::Verified,
+            ) => Status::Unverified,
             (Self::Received { mail, .. }, Status::Verified) if matches!(**mail, Mail::Amend(_)) => {
                 Status::Unverified
             }
@@ -257,7 +270,7 @@ impl Event {
     pub(crate) fn must_be_durable(&self) -> bool {
         match self {
             Self::CallStarted { risk, .. } => *risk != Risk::Read,
-            Self::CallReturned { .. } => true,
+            Self::CallReturned { .. } | Self::SideEffects { .. } | Self::Destructive => true,
             Self::CallFinished(end) => end.effect != Effect::None,
             Self::Intended { changes, .. } => !changes.is_empty(),
             Self::Ended(_) | Self::Asked { .. } | Self::Forked { .. } | Self::ChildDestructive => {

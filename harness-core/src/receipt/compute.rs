@@ -6,7 +6,7 @@ use super::{Changed, Gap, How, Proof, Receipt, Unproved};
 use crate::{
     Pending, Status,
     mask::Masker,
-    state::{State, gate::WithoutWork},
+    state::{State, gate::WithoutWork, side_effects},
     text::{listed, shorten},
     tool::{Effect, Undo},
     verify::{Outcome, Rung},
@@ -175,6 +175,13 @@ impl Receipt {
                 what,
                 how,
                 undoable: undoable && !is_lost,
+            });
+        }
+        for change in state.side_effects.net(step) {
+            self.changed.push(Changed {
+                what: masker.within(&side_effects::label(&change), 300),
+                how: How::Changed,
+                undoable: true,
             });
         }
         let calls = state

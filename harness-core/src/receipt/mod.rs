@@ -66,6 +66,8 @@ pub enum How {
     Called,
     /// A call may have taken effect.
     MaybeCalled,
+    /// Something other than a file was changed, such as a git branch.
+    Changed,
 }
 
 /// A criterion with passing evidence that is newer than the last change.

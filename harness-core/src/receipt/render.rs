@@ -152,6 +152,7 @@ impl How {
             Self::Added => "added",
             Self::Modified => "modified",
             Self::Removed => "removed",
+            Self::Changed => "changed",
             Self::Called => "called",
             Self::MaybeCalled => "may have called",
         }

@@ -10,6 +10,7 @@ pub(crate) mod history;
 pub(crate) mod next;
 mod orientation;
 mod rollback;
+pub(crate) mod side_effects;
 pub(crate) mod suspension;
 mod view;
 pub(crate) mod warnings;
@@ -52,6 +53,7 @@ pub(crate) struct State {
     pub(crate) calls: calls::Calls,
     pub(crate) gate: gate::Gate,
     pub(crate) effects: effects::Effects,
+    pub(crate) side_effects: side_effects::SideEffects,
     pub(crate) attempt: rollback::Attempt,
     pub(crate) inbox: Inbox,
     pub(crate) files: Files,
@@ -157,6 +159,7 @@ impl State {
             calls: Default::default(),
             gate: gate::Gate::new(&start.rungs),
             effects: Default::default(),
+            side_effects: Default::default(),
             attempt: Default::default(),
             inbox: Default::default(),
             files: Default::default(),

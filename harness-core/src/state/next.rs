@@ -161,5 +161,6 @@ impl State {
             .iter()
             .any(|entry| entry.stands_outside_files(has_workspace))
             || !Change::net(edits).is_empty()
+            || !self.side_effects.net(0).is_empty()
     }
 }

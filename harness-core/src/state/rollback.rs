@@ -81,6 +81,7 @@ impl State {
             Event::Shown(_) | Event::Delivered | Event::Compacted(_) | Event::Worked(_) => false,
             Event::Asked { .. }
             | Event::Forked { .. }
+            | Event::SideEffects { .. }
             | Event::Redone { .. }
             | Event::Unsaved(_) => false,
             _ => true,

@@ -92,7 +92,7 @@ pub trait Tool: Send + Sync + 'static {
     }
 
     /// Takes back a call, given what its output [kept for undo](Output::keep_for_undo).
-    /// It is used when the spec says [`Undo::Tool`].
+    /// It is used when the spec says [`Undo::Tool`], and for [side effects](Context::intend_side_effects).
     async fn undo(&self, _args: &Value, _kept: &Value, _cx: &Context) -> Result<(), ToolError> {
         Err(ToolError::not_done("this tool has no undo"))
     }

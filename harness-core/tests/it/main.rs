@@ -45,6 +45,7 @@ mod schema_forms;
 mod schemas;
 mod secrets;
 mod setup;
+mod side_effects;
 mod step_cost;
 mod stepping;
 mod strategies;

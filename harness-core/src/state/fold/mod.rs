@@ -36,6 +36,7 @@ impl State {
         self.apply_to_conversation(record);
         self.apply_to_calls(&record.event);
         self.apply_to_proof(&record.event);
+        self.apply_to_side_effects(&record.event);
         self.status = record.event.status_after(self.status);
     }
 
@@ -94,7 +95,9 @@ impl State {
                     self.phase = Phase::Working;
                 }
             }
-            Event::ChildDestructive => self.ledger.spend(|spent| spent.destructive += 1),
+            Event::ChildDestructive | Event::Destructive => {
+                self.ledger.spend(|spent| spent.destructive += 1)
+            }
             Event::Worked(update) => self.work.merge(update),
             Event::Noted { key, value } if key == CHILD_IN_DOUBT => {
                 self.effects.in_doubt.extend(

@@ -151,6 +151,7 @@ impl State {
                 .get(end.call)
                 .is_some_and(|entry| entry.stands_outside_files(self.start.workspace.is_some())),
             Event::Rebased { .. }
+            | Event::SideEffects { .. }
             | Event::Worked(_)
             | Event::FeedbackSent {
                 prompt: Prompt::FreshStart,
