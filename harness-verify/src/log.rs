@@ -1,21 +1,26 @@
 //! Makes a command's long output short, so that it leads with the failure.
 
-use std::path::Path;
+use std::cmp::Reverse;
 
 use harness_core::text::shorten;
+use harness_tools::Folder;
 use regex::Regex;
 
 use crate::evidence::{count, re};
 
-/// Output without colours, carriage returns or the path of the folder where it was made.
-pub(crate) fn plain(output: &str, root: &Path) -> String {
+/// Output without colours, carriage returns or the path of the folder where it was made. A command in a copy may know
+/// that by the real folder's path.
+pub(crate) fn plain(output: &str, folder: &Folder) -> String {
     let text = re!(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B")
         .replace_all(output, "")
         .replace("\r\n", "\n");
-    match root.to_str().filter(|root| root.len() > 1) {
-        Some(root) => text.replace(&format!("{root}/"), "").replace(root, "."),
-        None => text,
-    }
+    let mut roots = [folder.root(), folder.real().root()].map(|root| root.to_string_lossy());
+    // One path can be the start of the other.
+    roots.sort_by_key(|root| Reverse(root.len()));
+    let roots = roots.iter().filter(|root| root.len() > 1);
+    roots.fold(text, |text, root| {
+        text.replace(&format!("{root}/"), "").replace(&**root, ".")
+    })
 }
 
 fn noise() -> &'static Regex {

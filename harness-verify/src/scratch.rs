@@ -30,11 +30,13 @@ impl Scratch {
     pub(crate) async fn of(work: &Work<'_>, state: &Checkpoint) -> CheckResult<Self> {
         let folder = work.folder.scratch(state).await?;
         let mut exports = String::new();
-        // An editable install names the real folder, and comes after `PYTHONPATH`.
+        // An editable install names the real folder. Where the sandbox cannot show the copy there, `PYTHONPATH` comes
+        // before it.
         let roots = python_roots(folder.root(), &paths_at(&work.folder, state).await?);
         if !roots.is_empty() {
             exports += &format!(
-                "export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}; ",
+                "[ {} -ef . ] || export PYTHONPATH={}${{PYTHONPATH:+:$PYTHONPATH}}; ",
+                quote(&folder.real().root().to_string_lossy()),
                 quote(&roots.join(":"))
             );
         }
@@ -47,11 +49,11 @@ impl Scratch {
         Ok(Self { folder, exports })
     }
 
-    /// `line`, made to use the copy wherever it would use the `workspace`.
-    pub(crate) fn redirect(&self, line: &str, workspace: &Path) -> String {
+    /// `line`, made to use the copy wherever it would use the real folder.
+    pub(crate) fn redirect(&self, line: &str) -> String {
         let named = format!(
             r#"(^|[^\w./-]){}($|[/\s;&|'"():])"#,
-            regex::escape(&workspace.to_string_lossy())
+            regex::escape(&self.folder.real().root().to_string_lossy())
         );
         let copy = |around: &Captures<'_>| {
             format!(

@@ -20,6 +20,8 @@ use crate::{
 
 /// The largest file that a tool holds in memory.
 pub(super) const MAX_BYTES: u64 = 16 << 20;
+/// A write to `~/notes` would otherwise make a directory called `~`.
+const SHELL_NAMES: [&str; 5] = ["~", "$HOME", "$PWD", "$TMPDIR", "${TMPDIR}"];
 
 /// A run's access to its files. Its methods block, so they are used inside [`Access::with`].
 ///
@@ -109,6 +111,16 @@ impl Access {
     }
 
     fn resolve(&self, path: &str) -> Result<String, ToolError> {
+        if let Some(name) = path
+            .split('/')
+            .next()
+            .filter(|name| SHELL_NAMES.contains(name))
+        {
+            return Err(ToolError::invalid(format!(
+                "Only a shell expands `{name}`. Give a path relative to the workspace's root, or one under /tmp for a \
+                 temporary file. If a folder really has that name, put `./` before it."
+            )));
+        }
         if let Some(tmp) = self.tmp(path)? {
             return tmp.resolve(path).map_err(refusal);
         }
@@ -219,6 +231,9 @@ impl Access {
 
     pub(super) fn missing(&self, real: &str) -> ToolError {
         let advice = match list::similar_paths(self, real) {
+            _ if real.contains('*') => {
+                "A path is no pattern. Give one to `list_files` or `search` as `glob`.".into()
+            }
             near if !near.is_empty() => format!("Did you mean `{}`?", near.join("` or `")),
             _ if is_temporary(real) => {
                 "This run has a /tmp of its own. Use `list_files` on /tmp to see what there is."

@@ -20,7 +20,7 @@
 //!
 //! | Tool | What it does |
 //! |---|---|
-//! | `read_file {path, start?, end?}` | Shows 2,000 lines of a text file, or more if `end` is given, as far as they fit in [a page](harness_core::Context::page_bytes). Shows a PNG, JPEG, GIF or WebP picture of up to 3.75 MiB and 8,000 pixels a side as an image. For a missing file it suggests near names. |
+//! | `read_file {path, start?, end?}` | Shows 2,000 lines of a text file, or more if `end` is given, as far as they fit in [a page](harness_core::Context::page_bytes). Shows a PNG, JPEG, GIF or WebP picture of up to 3.75 MiB and 8,000 pixels a side as an image. A negative line counts from the end. For a missing file it suggests near names. |
 //! | `list_files {path?, glob?}` | Lists up to 200 rows. In a larger tree, deeper folders become counts. |
 //! | `search {pattern, path?, glob?, context?, files_only?}` | Shows up to 100 matching lines, each with up to 200 lines of `context` on either side, or names up to 200 files; at most 32 KiB. Of a long line it shows 300 bytes around the match. The pattern is a regular expression, or plain text if it is not one. It ignores case unless it has a capital. |
 //! | `edit_file {path, old, new, count?}` | Replaces text that occurs once. Text that occurs more often is replaced everywhere if `count` says how often, and is refused otherwise. It forgives indentation, and on a miss shows the closest lines. |

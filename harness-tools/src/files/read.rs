@@ -23,10 +23,10 @@ pub(super) struct ReadFile;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Read {
     path: String,
-    /// First line, from 1
-    start: Option<usize>,
+    /// First line, from 1; -1 is the last
+    start: Option<i64>,
     /// Last line
-    end: Option<usize>,
+    end: Option<i64>,
 }
 
 impl TypedTool for ReadFile {
@@ -75,12 +75,16 @@ impl Read {
     /// As many whole lines as fit in `room`. A first line that is longer is left to the harness to shorten.
     fn page(&self, text: &str, room: usize) -> Result<Output, ToolError> {
         let lines = lines(text);
-        let start = self.start.unwrap_or(1).max(1);
         let total = lines.len();
+        let number = |line: i64| match usize::try_from(line.unsigned_abs()).unwrap_or(usize::MAX) {
+            back if line < 0 => (total + 1).saturating_sub(back),
+            line => line,
+        };
+        let start = self.start.map_or(1, number).max(1);
         if total == 0 {
             return Ok(Output::text("[The file is empty.]"));
         }
-        let last = self.end.unwrap_or(start.saturating_add(MAX_LINES - 1));
+        let last = self.end.map_or(start.saturating_add(MAX_LINES - 1), number);
         let wanted = lines
             .get(start - 1..last.min(total))
             .filter(|lines| !lines.is_empty());

@@ -30,7 +30,7 @@ pub(super) struct SearchFiles;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Search {
-    /// Text or regex
+    /// Text or regex; a capital makes case matter
     pattern: String,
     path: Option<String>,
     /// Like *.py
@@ -60,6 +60,13 @@ impl TypedTool for SearchFiles {
     }
 }
 
+/// How a pattern was read.
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    Regex,
+    Text,
+}
+
 /// The rows of a result, for as long as they fit.
 struct Rows {
     text: String,
@@ -80,7 +87,7 @@ impl Rows {
 impl Search {
     fn run(&self, access: &Access) -> Result<String, ToolError> {
         let from = start(access, self.path.as_deref())?;
-        let matcher = self.matcher()?;
+        let (matcher, syntax) = self.matcher()?;
         let candidates = candidates(&Walk::new(access, &from, self.glob.as_deref())?, &matcher);
         let paths = candidates.iter().filter(|path| match is_temporary(path) {
             _ if **path == from => true,
@@ -115,29 +122,31 @@ impl Search {
         };
         Ok(match more {
             Some(advice) => format!("{}[There are more. {advice}]", rows.text),
-            None if rows.text.is_empty() => self.no_matches(&from),
+            None if rows.text.is_empty() => self.no_matches(&from, syntax),
             None => rows.text,
         })
     }
 
-    fn no_matches(&self, from: &str) -> String {
-        let mut text = String::from("No matches.");
-        if self.pattern.contains(r"\|") {
-            text += r" Write alternatives as a|b, since \| matches a bar.";
-        } else if self.pattern.contains(['(', '[', '+', '?', '$']) && !self.pattern.contains('\\') {
-            text += " Put a backslash before ( [ + ? $ to match them.";
-        }
-        if ["(?=", "(?!", "(?<=", "(?<!"]
-            .iter()
-            .any(|it| self.pattern.contains(it))
-        {
-            text = "No matches. Look-ahead and look-behind are not supported, so the pattern was taken as text.".into();
-        }
-        text + passed_over(from, self.glob.as_deref())
+    fn no_matches(&self, from: &str, syntax: Syntax) -> String {
+        let pattern = &self.pattern;
+        let hint = if syntax == Syntax::Text {
+            " The pattern was taken as plain text. A regex must be well formed, match within one line, and have no \
+             look-ahead or look-behind."
+        } else if pattern.contains(r"\|") {
+            r" Write alternatives as a|b, since \| matches a bar."
+        } else if pattern.contains(['(', '[', '+', '?', '$']) && !pattern.contains('\\') {
+            " Put a backslash before ( [ + ? $ to match them."
+        } else {
+            ""
+        };
+        format!(
+            "No matches.{hint}{}",
+            passed_over(from, self.glob.as_deref())
+        )
     }
 
     /// What is not a regular expression, such as `total(`, is taken as plain text.
-    fn matcher(&self) -> Result<RegexMatcher, ToolError> {
+    fn matcher(&self) -> Result<(RegexMatcher, Syntax), ToolError> {
         if self.pattern.is_empty() || self.pattern.contains('\n') || self.pattern.len() > 4096 {
             return Err(ToolError::invalid(
                 "Give one short line of text as `pattern`. `context` shows the lines around it.",
@@ -150,10 +159,11 @@ impl Search {
             .crlf(true)
             .line_terminator(Some(b'\n'))
             .size_limit(10 << 20);
-        let matcher = builder
-            .build(&self.pattern)
-            .or_else(|_| builder.fixed_strings(true).build(&self.pattern));
-        matcher.map_err(ToolError::invalid)
+        if let Ok(matcher) = builder.build(&self.pattern) {
+            return Ok((matcher, Syntax::Regex));
+        }
+        let matcher = builder.fixed_strings(true).build(&self.pattern);
+        Ok((matcher.map_err(ToolError::invalid)?, Syntax::Text))
     }
 }
 

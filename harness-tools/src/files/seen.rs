@@ -178,7 +178,7 @@ impl Access {
 
 /// The two lines of a file that a line of a result can stand for: itself, and itself without a line number.
 fn readings(line: &str) -> [&str; 2] {
-    let line = line.trim_end();
+    let line = line.trim_end().trim_start_matches('\u{feff}');
     let start = LINE_NUMBER.find(line).map_or(0, |number| number.end());
     [line, &line[start..]]
 }

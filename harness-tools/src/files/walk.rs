@@ -46,6 +46,14 @@ impl Walk {
             Some(tmp) => (tmp.directory, tmp.name),
             None => (access.folder.root().into(), PathBuf::new()),
         };
+        let mut glob = glob.unwrap_or_default();
+        let original = workspace.as_ref().map(|folder| folder.real().root());
+        for absolute in [&top, original.unwrap_or(&top_name)] {
+            if let Some(inside) = glob.strip_prefix(&format!("{}/", absolute.display())) {
+                // The slash that stays ties the glob to the top.
+                glob = &glob[glob.len() - inside.len() - 1..];
+            }
+        }
         let only = only(&top, &start, glob).map_err(|error| {
             ToolError::invalid(format!("{error}. Write a glob like *.py or src/**/*.rs."))
         })?;
@@ -86,14 +94,20 @@ impl Walk {
     }
 }
 
-/// Matches `glob` from the top, and also from where the walk starts.
-fn only(top: &Path, start: &Path, glob: Option<&str>) -> Result<Override, ignore::Error> {
+/// Matches `glob` from the top, and also from where the walk starts. A directory stands for the files in it.
+fn only(top: &Path, start: &Path, glob: &str) -> Result<Override, ignore::Error> {
     let mut only = OverrideBuilder::new(top);
-    let glob = glob.unwrap_or_default().trim_start_matches("./");
+    let glob = glob.trim_start_matches("./");
     let from = path_text(start.strip_prefix(top).unwrap_or(start).as_os_str());
     let from = from.trim_end_matches('/');
     if !glob.is_empty() {
         only.add(glob)?;
+    }
+    let directory = glob.trim_end_matches('/');
+    if !directory.is_empty() && !directory.contains(['*', '?']) {
+        let (sign, name) = directory.split_at(usize::from(directory.starts_with('!')));
+        let anywhere = if name.contains('/') { "" } else { "**/" };
+        only.add(&format!("{sign}{anywhere}{name}/**"))?;
     }
     if !from.is_empty() && glob.contains('/') && !glob.starts_with('!') {
         only.add(&format!("{}/{glob}", globset::escape(from)))?;

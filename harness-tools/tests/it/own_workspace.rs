@@ -140,6 +140,17 @@ async fn edits_hooks_and_commands_are_in_the_receipt_and_are_undone() {
 }
 
 #[tokio::test]
+async fn what_the_models_command_changed_counts_as_seen() {
+    for install in KINDS {
+        let scene = Scene::new(&[("a", "one\n")]);
+        let calls = [read("a"), run("echo two >> a"), edit("a", "two", "2")];
+        let harness = builder(install, &scene, &calls).build().unwrap();
+        harness.run("Go").await.unwrap();
+        assert_eq!(scene.read("a"), "one\n2\n");
+    }
+}
+
+#[tokio::test]
 async fn path_rules_hold_for_file_tools_links_and_commands() {
     for install in KINDS {
         let scene = Scene::new(&[("src/a", "a\n"), ("private", "p\n")]);

@@ -53,6 +53,20 @@ async fn pages_fit_a_small_window_and_lead_through_the_whole_file() {
 }
 
 #[tokio::test]
+async fn a_negative_line_counts_from_the_end() {
+    let scene = Scene::new(&[("f", "a\nb\nc\n")]);
+    let kit = scene.kit().await;
+    for (start, end, shown) in [
+        (-1, 9, "[Lines 3-3 of 3]\nc\n"),
+        (2, -1, "[Lines 2-3 of 3]\nb\nc\n"),
+        (i64::MIN, i64::MAX, "a\nb\nc\n"),
+    ] {
+        let args = json!({"path": "f", "start": start, "end": end});
+        assert_eq!(ok(&kit, ("read_file", args)).await, shown);
+    }
+}
+
+#[tokio::test]
 async fn a_line_that_no_page_holds_is_left_to_read_result() {
     let scene = Scene::new(&[("f", &"x".repeat(500_000))]);
     let shown = ok(&scene.kit().await, read("f")).await;

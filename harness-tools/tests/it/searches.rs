@@ -117,7 +117,8 @@ async fn a_pattern_in_another_dialect_gets_a_hint_that_works() {
     for (wrong, hint, right) in [
         (r"one\|two", "a|b", "one|two"),
         ("two()$", "backslash", r"two\(\)$"),
-        ("one(?!s)", "not supported", "one"),
+        ("one(?!s)", "look-ahead", "one"),
+        (r"one\ntwo", "within one line", "one"),
     ] {
         assert!(search(&kit, json!({"pattern": wrong})).await.contains(hint));
         assert!(
@@ -139,4 +140,40 @@ async fn count_is_offered_only_where_it_would_work() {
     refused(&kit, edit("f", "x", "y"), "set `count` to 2").await;
     let counted = json!({"path": "f", "old": "x", "new": "y", "count": 2});
     ok(&kit, ("edit_file", counted)).await;
+}
+
+#[tokio::test]
+async fn a_glob_may_be_absolute_or_name_a_directory() {
+    let files = ["a.py", "lib/a.py", "lib/tests/b.py", "tests/deep/c.py"];
+    let scene = Scene::new(&files.map(|path| (path, "")));
+    let kit = scene.kit().await;
+    for (glob, listed) in [
+        (scene.at("*.py").to_str().unwrap(), "a.py\n"),
+        (
+            scene.at("lib/**/*.py").to_str().unwrap(),
+            "lib/a.py\nlib/tests/b.py\n",
+        ),
+        ("tests/", "lib/tests/b.py\ntests/deep/c.py\n"),
+        ("lib/tests", "lib/tests/b.py\n"),
+        ("!tests", "a.py\nlib/a.py\n"),
+    ] {
+        assert_eq!(
+            ok(&kit, ("list_files", json!({"glob": glob}))).await,
+            listed,
+            "{glob}"
+        );
+    }
+    let misplaced = json!({"pattern": "x", "path": "lib/*.py"});
+    refused(&kit, ("search", misplaced), "as `glob`").await;
+}
+
+#[tokio::test]
+async fn a_path_that_only_a_shell_would_expand_makes_no_directory() {
+    let scene = Scene::new(&[]);
+    let kit = scene.kit().await;
+    for path in ["~/notes", "$TMPDIR/repro.py"] {
+        refused(&kit, write(path, "x"), "put `./` before it").await;
+        assert!(!scene.at(path).exists());
+        ok(&kit, write(&format!("./{path}"), "x")).await;
+    }
 }

@@ -1,7 +1,12 @@
 //! What the model's own commands print or change counts as seen, and what other people change does not.
 
-use harness_core::{Context, Risk, Value, json, testing::Kit, tool_with};
-use harness_tools::Shell;
+use harness_core::{
+    Context, Harness, Risk, SubAgent, Value, json,
+    model::Reply,
+    testing::{Kit, Scripted},
+    tool_with,
+};
+use harness_tools::{Shell, files};
 
 use crate::scene::*;
 
@@ -159,4 +164,33 @@ async fn a_change_during_a_tool_that_declares_no_writes_is_unseen() {
     ok(&kit, read("f")).await;
     ok(&kit, ("deploy", json!({}))).await;
     refused(&kit, write("f", "new\n"), STALE).await;
+}
+
+#[tokio::test]
+async fn what_a_sub_agent_changed_is_unseen() {
+    let scene = Scene::new(&[("f", TEXT)]);
+    let helper = scene.builder(&[edit("f", "one", "1")]).build().unwrap();
+    let helper = SubAgent::new("helper", "Helps").harness(helper);
+    let kit = Kit::new(scene.builder(&[]).tool(helper)).await;
+    ok(&kit, read("f")).await;
+    ok(&kit, ("helper", json!({"objective": "Edit"}))).await;
+    assert!(scene.read("f").starts_with("1\n"));
+    refused(&kit, write("f", "new\n"), STALE).await;
+}
+
+#[tokio::test]
+async fn a_result_that_the_model_has_not_read_yet_shows_it_nothing() {
+    let scene = Scene::new(&[("f", TEXT)]);
+    let mut both = Reply::call("run_command", run("cat f").1);
+    both.parts
+        .extend(Reply::call("write_file", write("f", "new\n").1).parts);
+    let harness = Harness::builder(Scripted::new([both, Reply::text("Done.")]))
+        .workspace(scene.folder.clone())
+        .tools(files::tools())
+        .tool(Shell::default().tool())
+        .build()
+        .unwrap();
+    let receipt = harness.run("Replace it").await.unwrap();
+    let trajectory = harness.trajectory(receipt.run()).await.unwrap();
+    assert!(trajectory.calls()[1].result.contains(UNREAD));
 }

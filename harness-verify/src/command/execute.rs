@@ -87,8 +87,7 @@ impl Runner<'_> {
 
     pub(crate) async fn run(&self, line: &str) -> CheckResult<CommandOutput> {
         self.permit(line).await?;
-        let workspace = self.work.folder.root();
-        let root = self.copy.map_or(workspace, |copy| copy.folder.root());
+        let folder = self.copy.map_or(&self.work.folder, |copy| &copy.folder);
         // The options make pytest name its passing tests.
         let script = format!(
             r#"export PYTEST_ADDOPTS="-rfEp $PYTEST_ADDOPTS"; {}"#,
@@ -96,7 +95,7 @@ impl Runner<'_> {
         );
         let script = self
             .copy
-            .map_or_else(|| script.clone(), |copy| copy.redirect(&script, workspace));
+            .map_or_else(|| script.clone(), |copy| copy.redirect(&script));
         // Only a passing test's output shows whether nextest let it reach its end.
         let shell = self
             .shell
@@ -104,13 +103,23 @@ impl Runner<'_> {
             .checking()
             .env("NEXTEST_SUCCESS_OUTPUT", "immediate")
             .keep_output(KEPT_BYTES);
+        let shell = if self.copy.is_some() {
+            shell.in_copy()
+        } else {
+            shell
+        };
         let ran = shell
-            .run(&script, root, self.timeout, self.work.candidate.cx())
+            .run(
+                &script,
+                folder.root(),
+                self.timeout,
+                self.work.candidate.cx(),
+            )
             .await?;
         if let Some(why) = ran.taken_back {
             return Err(Halt::Fail(why));
         }
-        let log = plain(&ran.output, root);
+        let log = plain(&ran.output, folder);
         let unsure = |why: &str| {
             Halt::Inconclusive(format!("`{}` {why}\n{}", clip(line, 200), excerpt(&log)))
         };

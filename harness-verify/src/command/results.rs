@@ -88,7 +88,7 @@ impl Suite<'_> {
         let mut report = None::<Report>;
         for (path, text) in find(folder, glob).await? {
             declare(&path);
-            match junit::read(&plain(&work.mask(&text), folder.root())) {
+            match junit::read(&plain(&work.mask(&text), folder)) {
                 Ok(part) => report = Some(report.unwrap_or_default().plus(part)),
                 Err(_) if ended.code != 0 => {}
                 Err(why) => {

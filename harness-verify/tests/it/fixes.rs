@@ -1,4 +1,5 @@
-use harness_verify::Outcome::*;
+use harness_core::Criterion;
+use harness_verify::{Fixes, Outcome::*, testing::Trial};
 
 use crate::support::*;
 
@@ -80,4 +81,28 @@ async fn a_runner_that_is_missing_is_inconclusive() {
     once(UNTESTED, "{fixes: coupon, command: no-such-runner}")
         .await
         .says(Inconclusive, "could not start");
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn the_old_code_is_where_an_editable_install_looks_for_it() {
+    // No manifest says where the package is, so only the absolute paths in the environment lead to it.
+    let root = folder(&[("lib/shop.py", PY_BUGGY), (".gitignore", ".venv\n")]);
+    let install = r#"python3 -m venv --without-pip .venv
+        echo $PWD/lib >$(echo .venv/lib/*/site-packages)/shop.pth
+        printf '#!%s/.venv/bin/python\nimport unittest\nunittest.main(module=None)\n' $PWD >.venv/bin/tests
+        chmod +x .venv/bin/tests"#;
+    let mut sh = std::process::Command::new("sh");
+    assert!(
+        sh.args(["-ec", install])
+            .current_dir(&root)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let check = Criterion::new("fixes", "test_coupon").with("command", ".venv/bin/tests");
+    let trial = Trial::start(&root, Fixes::default(), check).await;
+    trial.write("test_shop.py", PY_TEST);
+    trial.write("lib/shop.py", PY_FIXED);
+    trial.verdict().await.says(Pass, "80 != 90");
 }
