@@ -104,7 +104,7 @@ async fn a_later_command_sees_a_job_and_can_kill_it() {
     )
     .await;
     assert!(killed.contains("Job 1 has ended"), "{killed}");
-    let after_all = ok(&kit, line("kill -9 -1")).await;
+    let after_all = ok(&kit, line("kill -9 $PPID $$")).await;
     assert_eq!(
         ok(&kit, line("echo fine")).await,
         "fine\n[exit code 0]",
