@@ -6,7 +6,7 @@ use harness_core::{Builder, Error, Harness, Limits, Model, Result, Tool, text::s
 use harness_memory::Summarizer;
 use harness_tools::{Shell, files, git, plan};
 
-use crate::{Project, settings::GitAccess};
+use crate::{Project, project::settings_files, settings::GitAccess};
 
 impl Project {
     /// Everything that the settings describe, with the project's store. It starts the MCP servers.
@@ -39,8 +39,13 @@ impl Project {
     pub fn model_only(&self) -> Result<Builder> {
         let settings = &self.settings;
         let Some(model) = self.model()? else {
+            // `init` overwrites nothing.
+            let remedy = match settings_files(self.root()).next() {
+                Some(_) => "add a line such as `model: anthropic:claude-sonnet-5`",
+                None => "write one with `harness init`",
+            };
             return Err(Error::Invalid(format!(
-                "there is no `model` in a harness.yaml in {}; write one with `harness init`, or give --model API:NAME",
+                "there is no `model` in a harness.yaml in {}; {remedy}, or give --model API:NAME",
                 self.root().display()
             )));
         };
@@ -50,7 +55,9 @@ impl Project {
             if info.price.is_some() || limits.cost.or(totals.cost).is_none() {
                 return Ok(());
             }
-            let advice = "add one like price: {input: 3, output: 15}";
+            // A price in the settings is not used for a model that a flag has chosen.
+            let advice =
+                "add one like price: {input: 3, output: 15} to a block with this model's `name`";
             Err(self.error_in(
                 field,
                 format!(

@@ -64,7 +64,7 @@ impl Project {
         };
         self.warn(format!(
             "`setup` is skipped, because it could run code that run `{run}` has changed. \
-             If dependencies need installing, review the changes and give --setup"
+             If dependencies need installing, review the changes, then run `harness setup --trust`"
         ));
         Ok(false)
     }
@@ -76,7 +76,8 @@ impl Project {
         fs::write(self.root().join(TRUSTED_AT), now.to_string()).map_err(environment)
     }
 
-    async fn run_with_untrusted_changes(&self) -> Result<Option<RunId>> {
+    /// A run whose changes keep `setup` from running, if there is one.
+    pub async fn run_with_untrusted_changes(&self) -> Result<Option<RunId>> {
         let trusted_at = fs::read_to_string(self.root().join(TRUSTED_AT))
             .unwrap_or_default()
             .parse()

@@ -47,7 +47,7 @@ prompts! {
     InputShown = "{} (shown above, so you need not read it)";
     /// Follows the contract when checks fail at the start. The detail is their evidence.
     FailingAtStart = "These checks fail now:\n\n{}";
-    /// Follows failing evidence when the model has tools that change things.
+    /// Follows a refuted claim when the model has tools that change things.
     Diagnose = "Say in one sentence what the cause is, then call a tool to repair it.";
     /// Takes the place of an attempt that was given up. The detail is its last changes.
     FreshStart = "An earlier attempt did not work:\n{}\n\nIt was undone, so the files and the failures are again as \

@@ -23,6 +23,7 @@ mod gates;
 mod guarantees;
 mod handover;
 #[cfg(target_os = "linux")]
+mod hints;
 mod https;
 mod knowledge;
 mod learning;

@@ -30,7 +30,7 @@ fn the_setup_does_not_run_a_models_changes_until_a_person_says_so() {
         .harness("run -p Again", 3)
         .says("`setup` is skipped")
         .says("run `one`")
-        .says("--setup");
+        .says("harness setup --trust");
     project.write("install.sh", "touch planted # and a person's comment");
     project
         .harness("run -p Again --quiet", 3)
@@ -133,4 +133,33 @@ fn with_no_sandbox_a_new_runs_checks_do_not_run_an_unverified_runs_code_unasked(
     assert!(!project.has("planted"));
     project.harness("run --accept build.sh", 3);
     assert!(project.has("planted"));
+}
+
+#[test]
+fn the_setup_command_runs_a_models_changes_only_once_they_are_trusted() {
+    let project = after_a_rewritten_install_script("");
+    let refused = project.harness("setup", 1).says("run `one`");
+    assert!(!project.has("planted"));
+    project
+        .sh(&refused.suggested("--patch"))
+        .exits(0)
+        .says("+touch planted");
+    project.sh(&refused.suggested("--trust")).exits(0);
+    assert!(project.has("planted"));
+    project.harness("setup", 0);
+}
+
+#[test]
+fn the_setup_command_needs_no_model_and_reports_what_happened() {
+    let project = Project::empty();
+    project.harness("setup", 0).says("There is no `setup`");
+    project.write("harness.yaml", "setup: echo ran >> installed");
+    assert_eq!(
+        project.harness("setup --json", 0).json(),
+        json!({"ran": ["echo ran >> installed"]})
+    );
+    project.harness("setup", 0);
+    assert_eq!(project.read("installed"), "ran\nran\n");
+    project.write("harness.yaml", "setup: 'echo no registry; false'");
+    project.harness("setup", 1).says("no registry");
 }

@@ -73,6 +73,11 @@ impl Session {
         if self.observe().await? && self.next() != Action::Check(index, pass) {
             return Ok(());
         }
+        self.run_check(index, pass).await
+    }
+
+    /// The workspace must have been observed since it last changed.
+    pub(crate) async fn run_check(self: &Arc<Self>, index: usize, pass: Pass) -> Result<()> {
         let checks = self.checks();
         let Some(bound) = checks.get(index) else {
             return Err(Error::Invalid(format!(

@@ -87,9 +87,6 @@ impl Session {
             for (prompt, detail) in known.into_iter().filter(|(_, detail)| !detail.is_empty()) {
                 let _ = write!(text, "\n\n{}", prompts.with(prompt, detail.trim_end()));
             }
-            if self.can_act() && !failures(state).is_empty() {
-                let _ = write!(text, "\n\n{}", prompts.get(Prompt::Diagnose));
-            }
             Event::TaskSent(Content {
                 text: text.into(),
                 images: contract.images.clone(),

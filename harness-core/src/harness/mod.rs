@@ -11,11 +11,13 @@ pub(crate) mod open;
 mod prune;
 mod query;
 mod queue;
+mod raise;
 mod replay;
 mod run;
 mod start;
 mod stepper;
 mod stored;
+mod try_checks;
 mod undo;
 
 use std::sync::Arc;

@@ -79,7 +79,10 @@ async fn a_repair_that_leads_to_a_known_failure_is_undone_and_leaves_only_a_less
         (None, Some("kept"))
     );
     assert_eq!(model.requests()[4].messages.len(), 3);
-    assert_has(told(&model, 0), "Say in one sentence what the cause is");
+    assert!(
+        !told(&model, 0).contains("cause"),
+        "a new task need not be a bug"
+    );
     assert_has(told(&model, 3), "then call a tool to repair it");
     assert_has(told(&model, 4), "\"text\":\"wrong\"}\n\nIt was undone");
     assert_eq!(

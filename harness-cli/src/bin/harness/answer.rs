@@ -114,7 +114,7 @@ impl App {
                 ("If it happened", "approve", " --happened"),
                 ("If it did not", "approve", " --did-not-happen"),
             ],
-            Need::Question => [
+            Need::Question | Need::Event => [
                 ("To answer", "approve", " --reply 'YOUR ANSWER'"),
                 ("To refuse", "reject", ""),
             ],

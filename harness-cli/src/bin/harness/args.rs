@@ -26,6 +26,12 @@ pub enum Command {
     Init(Init),
     /// Have the model turn a request into a task file, for you to read. It only reads, and no check runs.
     Draft(crate::draft::Args),
+    /// Run the `setup` commands again, such as after a dependency was added.
+    Setup {
+        /// Run them although runs have changed files. They have the network, so review those changes first.
+        #[arg(long)]
+        trust: bool,
+    },
     /// Start a run, and print its receipt.
     Run(Start),
     /// Go on with a run that waits, was stopped or was interrupted.
@@ -109,7 +115,7 @@ pub enum Command {
     },
     /// Run tasks under two or more settings files, each time on a copy of the project, and compare how they do.
     Eval(crate::eval::Args),
-    /// Answer the checklist for this project, name its level, and try the model, sandbox, programs, MCP servers and store.
+    /// Answer the checklist for this project, name its level, and try the model, sandbox, setup, checks, MCP servers and store.
     Doctor(Doctor),
     /// Delete old runs that have ended.
     Prune {
@@ -309,7 +315,7 @@ pub struct Ask {
 pub struct Doctor {
     /// The contract. The default is the project's task.yaml.
     pub task: Option<PathBuf>,
-    /// Check the model's settings, but send it no request.
+    /// Check the model's settings, but send it no request, and do not run `setup`.
     #[arg(long)]
     pub offline: bool,
     #[command(flatten)]

@@ -21,11 +21,14 @@ use crate::{
 impl App {
     pub async fn run(mut self, start: Start) -> Result<u8> {
         let task = self.task_file(start.contract.task.as_deref().unwrap_or(TASK.as_ref()));
-        let launch = Launch::resolve(&mut self.project, &start.flags, task, &[])?;
+        let mut launch = Launch::resolve(&mut self.project, &start.flags, task, &[])?;
         self.project.settings.dry_run |= start.dry_run;
         let id = self.new_id(start.id).await?;
         let inherited = self.inherited_work(start.inherit.as_deref()).await?;
         let is_listed = start.next || start.claim.is_some();
+        if is_listed || start.contract.prompt.is_some() {
+            launch.leave_task_unused();
+        }
         let claimed = if is_listed {
             Some(self.claim(start.claim, &id).await?)
         } else {
@@ -64,10 +67,7 @@ impl App {
             self.project.trust_changes()?;
         }
         if self.project.may_set_up().await? {
-            self.console.note(format!(
-                "Setting up:\n  $ {}",
-                settings.setup.run.join("\n  $ ")
-            ));
+            self.announce_setup();
             if let Err(why) = self.project.set_up(settings.dry_run.then_some(run)).await {
                 fail!("{why}\nNo run began. `setup` is in harness.yaml.");
             }

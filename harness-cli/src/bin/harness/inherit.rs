@@ -65,9 +65,7 @@ impl App {
         if runs.is_empty() {
             return Ok(new);
         }
-        let is_unconfined = has_checks
-            && self.project.shell().why_unconfined().is_some()
-            && !self.is_allow_listed("run_command");
+        let is_unconfined = has_checks && self.runs_checks_unconfined();
         let folder = self.project.folder()?;
         let now = folder.checkpoint().await.context("the workspace")?;
         let files: HashMap<_, _> = folder
@@ -118,12 +116,16 @@ impl App {
                 "protected files or existing tests changed. A new run would take them for the originals"
             };
             if !changes.is_empty() {
+                // A run that has finished does nothing when it is resumed.
+                let go_on = match records.receipt(run).await?.status() {
+                    Status::Unverified => self.console.command("send", run, "'YOUR MESSAGE'"),
+                    _ => self.console.command("resume", run, ""),
+                };
                 bail!(
                     "run `{run}` did not end verified, and has left {problem}:{}\n\
                      For each file or folder that is right as it is, add --accept PATH. Or go on with that run, or take \
-                     it back:\n  {}\n  {}",
+                     it back:\n  {go_on}\n  {}",
                     bullets(changes.iter().map(|change| &change.path)),
-                    self.console.command("resume", run, ""),
                     self.console.command("undo", run, "")
                 );
             }
@@ -133,6 +135,11 @@ impl App {
         } else {
             new.note(ACCEPTED, json!(accepted))
         })
+    }
+
+    /// Whether checks run with no sandbox, though the settings have not allowed commands to.
+    pub fn runs_checks_unconfined(&self) -> bool {
+        self.project.shell().why_unconfined().is_some() && !self.is_allow_listed("run_command")
     }
 
     /// The real runs since the last verified one, the latest first, and the `inherited` one unless it is verified.

@@ -26,6 +26,8 @@ pub struct Launch {
     /// The contract's file, from the project's root. The run may not change it, since the next run would obey it.
     #[serde(default)]
     task: Option<PathBuf>,
+    #[serde(default)]
+    is_task_unused: bool,
 }
 
 /// The default limits of the versions that did not note theirs.
@@ -46,15 +48,12 @@ impl Launch {
         task: Option<PathBuf>,
         journal: &[Record],
     ) -> Result<Self> {
-        let last = journal.iter().rev().find_map(|record| match &record.event {
-            Event::Noted { key, value } if key == NOTE => Self::deserialize(value).ok(),
-            _ => None,
-        });
-        let last = last.unwrap_or(Self {
+        let last = Self::last_in(journal).unwrap_or(Self {
             model: ModelFlags::default(),
             in_file: project.limits(),
             defaults: Limits::default(),
             task: None,
+            is_task_unused: false,
         });
         let defaults = last.defaults;
         let in_file = [project.settings.limits.over(defaults), project.limits()[1]];
@@ -67,13 +66,15 @@ impl Launch {
                     .to_owned(),
             )
         };
-        let task = task.and_then(in_project).or(last.task);
-        let had = journal.iter().rev().find_map(|record| match &record.event {
-            Event::Started(start) => Some(&start.terms),
-            Event::Resumed { terms, .. } => terms.as_deref(),
-            _ => None,
-        });
-        let had = had.map_or(in_file, |terms| [terms.limits, terms.totals]);
+        let is_given = task.is_some();
+        let task = task.and_then(in_project);
+        let is_task_unused = if is_given {
+            task.is_none()
+        } else {
+            last.is_task_unused
+        };
+        let task = task.or(last.task);
+        let had = limits_in(journal).unwrap_or(in_file);
         let settings = &mut project.settings;
         settings.sandbox.protect.extend(task.clone());
         // A run that goes on stays where it began, dry or real.
@@ -100,7 +101,26 @@ impl Launch {
             in_file,
             defaults,
             task,
+            is_task_unused,
         })
+    }
+
+    fn last_in(journal: &[Record]) -> Option<Self> {
+        journal.iter().rev().find_map(|record| match &record.event {
+            Event::Noted { key, value } if key == NOTE => Self::deserialize(value).ok(),
+            _ => None,
+        })
+    }
+
+    /// The file that the run's contract came from, if it is in the project.
+    pub fn task_in(journal: &[Record]) -> Option<PathBuf> {
+        let launch = Self::last_in(journal)?;
+        launch.task.filter(|_| !launch.is_task_unused)
+    }
+
+    /// Notes that the contract came from elsewhere, such as `--prompt`. The task file is protected all the same.
+    pub fn leave_task_unused(&mut self) {
+        self.is_task_unused = true;
     }
 
     /// Gives `run` the resolved limits, and this note for next time.
@@ -110,4 +130,14 @@ impl Launch {
             .total_limits(totals)
             .note(NOTE, json!(self))
     }
+}
+
+/// The limits that a run last had, for a turn and for all turns.
+pub fn limits_in(journal: &[Record]) -> Option<[Limits; 2]> {
+    let terms = journal.iter().rev().find_map(|record| match &record.event {
+        Event::Started(start) => Some(&start.terms),
+        Event::Resumed { terms, .. } => terms.as_deref(),
+        _ => None,
+    });
+    terms.map(|terms| [terms.limits, terms.totals])
 }

@@ -25,6 +25,7 @@ mod progress;
 mod prompt;
 mod report;
 mod runs;
+mod setup;
 mod tasks;
 
 use std::process::ExitCode;
@@ -85,6 +86,7 @@ async fn dispatch(command: Command, console: Console) -> Result<u8> {
     match command {
         Init(_) => unreachable!("`init` needs no project, and has returned"),
         Draft(args) => app.draft(args).await,
+        Setup { trust } => app.setup(trust).await,
         Run(args) => app.run(args).await,
         Resume(args) => app.resume(args, None).await,
         Send { args, message } => app.resume(args, Some(message)).await,

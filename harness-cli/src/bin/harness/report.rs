@@ -1,17 +1,17 @@
 //! A receipt, and under it on stderr the exact commands that move its run on.
 
-use std::time::Duration;
+use std::path::Path;
 
 use harness_core::{
-    Harness, Limit, Limits, Receipt, Result, RunId, Status, Stop, TimeSpan,
+    Harness, Limits, Receipt, Result, RunId, Status, Stop,
     journal::{Event, Record},
     model::ModelErrorKind,
 };
 
 use crate::{
     App,
-    console::{tell, warn},
-    contract::TASK,
+    console::{tell, warn, word},
+    launch::{Launch, limits_in},
 };
 
 impl App {
@@ -52,7 +52,10 @@ impl App {
             .waiting_for()
             .iter()
             .for_each(|request| tell(self.commands_to_answer(request)));
-        self.next_step(receipt).into_iter().for_each(tell);
+        self.next_step(harness, receipt)
+            .await?
+            .into_iter()
+            .for_each(tell);
         Ok(0)
     }
 
@@ -93,40 +96,72 @@ impl App {
     }
 
     /// Advice on how to go on, which ends with the command to type.
-    fn next_step(&self, receipt: &Receipt) -> Option<String> {
+    async fn next_step(&self, harness: &Harness, receipt: &Receipt) -> Result<Option<String>> {
+        let run = receipt.run();
+        let send = self.console.command("send", run, "'YOUR MESSAGE'");
         let mut flags = String::new();
         let advice = match (receipt.status(), receipt.stopped()) {
-            (Status::Waiting, _) => "Then, to go on",
-            (_, Some(Stop::Limit(limit))) => match doubled(*limit, receipt.limits()) {
-                Some(flag) if self.project.limits()[1] == Limits::none() => {
-                    flags = flag;
-                    "To go on with a higher limit"
+            (Status::Waiting, _) => "Then, to go on".into(),
+            (_, Some(Stop::Limit(_))) => {
+                let had = limits_in(&harness.journal(run).await?).unwrap_or_default();
+                let raised = harness.raised_limits(run).await?;
+                let for_turn = differences(had[0], raised[0]);
+                flags = Vec::from_iter(for_turn.map(|(name, value)| format!("--{name} {value}")))
+                    .join(" ");
+                let totals = differences(had[1], raised[1])
+                    .map(|(name, value)| format!("`{name}: {value}`"));
+                match &*Vec::from_iter(totals).join(" and ") {
+                    "" => "To go on with a higher limit".into(),
+                    totals => {
+                        format!("To go on, set {totals} under `total_limits` in harness.yaml, then")
+                    }
                 }
-                _ => "To go on, raise `limits` or `total_limits` in harness.yaml, then",
-            },
-            (_, Some(Stop::Model(error))) => remedy(error.kind),
+            }
+            (_, Some(Stop::Model(error))) => remedy(error.kind).into(),
             (_, Some(Stop::Blocked(_))) => {
                 if receipt.usage().calls == 0 {
                     tell(
                         "The model called no tool. If it writes its calls as text, set `text_calls: true` under `model`.",
                     );
                 }
-                tell(format!(
-                    "To tell the model more:\n  {}",
-                    self.console
-                        .command("send", receipt.run(), "'YOUR MESSAGE'")
-                ));
-                flags = format!("--amend {TASK}");
-                "To go on under a contract that you have edited"
+                tell(format!("To tell the model more:\n  {send}"));
+                let task = Launch::task_in(&harness.journal(run).await?);
+                flags = format!(
+                    "--amend {}",
+                    task.as_deref()
+                        .map_or("YOUR-TASK.yaml".into(), |task| self.name_of(task))
+                );
+                match task {
+                    Some(_) => "To go on under a contract that you have edited".into(),
+                    None => "To go on under another contract, write it in a file, then".into(),
+                }
             }
-            (Status::Stopped, _) => "To go on",
-            (Status::Running, _) => "If it was interrupted, to go on",
-            _ => return None,
+            // Resumed as it is, the model would most likely repeat itself again.
+            (_, Some(Stop::Loop)) => {
+                return Ok(Some(format!(
+                    "To go on, tell the model what else to try:\n  {send}"
+                )));
+            }
+            (Status::Stopped, _) => "To go on".into(),
+            (Status::Running, _) => "If it was interrupted, to go on".into(),
+            _ => return Ok(None),
         };
-        Some(format!(
-            "{advice}:\n  {}",
-            self.console.command("resume", receipt.run(), &flags)
-        ))
+        let resume = self.console.command("resume", run, &flags);
+        Ok(Some(format!("{advice}:\n  {resume}")))
+    }
+
+    /// A word that names this file of the project from here, where another file may have the same name.
+    fn name_of(&self, file: &Path) -> String {
+        let whole = self.project.root().join(file);
+        let found = self
+            .task_file(file)
+            .and_then(|found| found.canonicalize().ok());
+        let name = if found.as_ref() == Some(&whole) {
+            file
+        } else {
+            &whole
+        };
+        word(&name.to_string_lossy())
     }
 }
 
@@ -158,22 +193,24 @@ fn remedy(failure: ModelErrorKind) -> &'static str {
     }
 }
 
-/// The flag that doubles a limit.
-fn doubled(limit: Limit, limits: Limits) -> Option<String> {
-    let twice = |count: Option<u64>| count.map(|count| count.saturating_mul(2).max(1));
-    Some(match limit {
-        Limit::Steps => format!("--steps {}", twice(limits.steps)?),
-        Limit::Time => format!(
-            "--time {}",
-            TimeSpan(limits.time?.0.saturating_mul(2).max(Duration::from_secs(1)))
-        ),
-        Limit::Tokens => format!("--tokens {}", twice(limits.tokens)?),
-        Limit::Cost => format!(
-            "--cost {}",
-            (limits.cost? + limits.cost?).as_dollars().max(0.01)
-        ),
-        Limit::Verifications => format!("--verifications {}", twice(limits.verifications)?),
-        Limit::Destructive => format!("--destructive {}", twice(limits.destructive)?),
-        _ => return None,
-    })
+/// The name and new value of each limit that differs, as a flag or the settings take them.
+fn differences(old: Limits, new: Limits) -> impl Iterator<Item = (&'static str, String)> {
+    let spelled = |limits: Limits| {
+        let count = |count: Option<u64>| count.map(|count| count.to_string());
+        [
+            ("steps", count(limits.steps)),
+            ("time", limits.time.map(|time| time.to_string())),
+            ("tokens", count(limits.tokens)),
+            (
+                "cost",
+                limits.cost.map(|cost| cost.as_dollars().to_string()),
+            ),
+            ("verifications", count(limits.verifications)),
+            ("destructive", count(limits.destructive)),
+        ]
+    };
+    let pairs = spelled(old).into_iter().zip(spelled(new));
+    pairs
+        .filter(|(old, new)| old != new)
+        .filter_map(|(_, (name, value))| Some((name, value?)))
 }

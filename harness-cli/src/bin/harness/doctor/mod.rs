@@ -1,5 +1,7 @@
 //! `doctor`: the checklist for the project's real harness, and whether its parts work.
 
+mod checks;
+
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use harness_core::{
@@ -9,12 +11,26 @@ use harness_core::{
     verify::Candidate,
 };
 
-use crate::{App, args::Doctor, ask::one_reply, console::one_line, contract::TASK, error::Context};
+use crate::{
+    App,
+    args::Doctor,
+    ask::one_reply,
+    console::one_line,
+    contract::TASK,
+    error::Context,
+    interrupt::{self, INTERRUPTED},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 impl App {
-    pub async fn doctor(mut self, doctor: Doctor) -> Result<u8> {
+    pub async fn doctor(self, doctor: Doctor) -> Result<u8> {
+        let interrupt = interrupt::catch()?;
+        let examined = interrupt.run_until_cancelled(self.examine(doctor)).await;
+        examined.unwrap_or(Ok(INTERRUPTED))
+    }
+
+    async fn examine(mut self, doctor: Doctor) -> Result<u8> {
         let task = doctor.task.or_else(|| self.task_file(TASK));
         let contract = task
             .as_ref()
@@ -23,7 +39,7 @@ impl App {
             })?;
         doctor.model.apply(&mut self.project)?;
         let mut tools = Vec::new();
-        let probes = [
+        let mut probes = vec![
             ("model", self.probe_model(doctor.offline).await),
             ("sandbox", self.probe_sandbox().await),
             ("programs", self.probe_programs(&contract).await),
@@ -53,7 +69,8 @@ impl App {
             .tools(tools)
             .limits(limits)
             .total_limits(totals);
-        let harness = if works("store") {
+        let has_store = works("store");
+        let harness = if has_store {
             builder.store(project.store()?)
         } else {
             builder
@@ -63,6 +80,9 @@ impl App {
             project.check_names(&harness)?;
         }
         let checkup = self.checkup(&harness, &contract)?;
+        let may_set_up = has_store && !doctor.offline;
+        let tried = self.try_checks(&project, &contract, may_set_up).await;
+        probes.extend(tried.probes());
 
         self.print_warnings();
         let name = task.map_or("none, as with --prompt".into(), |task| {
@@ -81,8 +101,9 @@ impl App {
             );
             parts.push(json!({"part": part, "ok": found.is_ok(), "detail": detail}));
         }
+        text.extend(tried.checks.iter().map(|check| format!("\n{check}\n")));
         self.console.result(
-            json!({"checklist": checkup.items, "level": checkup.level(), "parts": parts}),
+            json!({"checklist": checkup.items, "level": checkup.level(), "parts": parts, "checks": tried.checks}),
             text,
         )?;
         Ok(probes.iter().any(|(_, found)| found.is_err()).into())
