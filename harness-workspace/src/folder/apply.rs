@@ -219,8 +219,7 @@ impl Folder {
             let from = disk::version_at(self.root(), path, None).map_err(with_path(path))?;
             let (to, fits) = follow(from, steps);
             // A file that could not be read was never saved.
-            let is_saved =
-                to == from || to.is_none_or(|version| objects.reader(&version.hash).is_ok());
+            let is_saved = to == from || to.is_none_or(|version| objects.has(&version.hash));
             if !fits || !is_saved {
                 left.push(path.into());
             }

@@ -81,7 +81,7 @@ impl Folder {
                 fs::create_dir_all(root.join(os_path(&entry.path)))?;
                 self.copy_dependencies(&entry.path, &root)?;
             } else if !is_credential(&entry.path)
-                && objects.reader(&version.hash).is_ok()
+                && objects.has(&version.hash)
                 && let Some((folder, name)) = disk::parent(&root, &entry.path, false)?
             {
                 apply::write(&objects, version, folder, name, None)

@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use super::{
-    store::{Pack, copy_hashed},
+    store::{Pack, hash_of},
     tree::{FILE, KIND, LINK, Version},
     with_path,
 };
@@ -127,12 +127,16 @@ pub(super) fn version(
             )
             .as_bytes(),
         ),
-        opened => match (present(opened)?, pack) {
-            (Some(file), _) if !file.metadata()?.is_file() => return Ok(None),
-            (Some(file), Some(pack)) => pack.add_file(&file)?,
-            (Some(file), None) => copy_hashed(file, &mut io::sink())?.0,
-            (None, _) => return Ok(None),
-        },
+        opened => {
+            let Some(file) = present(opened)? else {
+                return Ok(None);
+            };
+            match (file.metadata()?, pack) {
+                (opened, _) if !opened.is_file() => return Ok(None),
+                (opened, Some(pack)) => pack.add_file(&file, opened.len())?,
+                (_, None) => hash_of(file)?,
+            }
+        }
     };
     Ok(Some(Version { mode, hash }))
 }

@@ -80,12 +80,7 @@ impl Folder {
 
     /// The mirrored workspace, unless this folder's own store has the object `hash`.
     pub(super) fn source_of(&self, hash: Option<Hash>) -> Option<Arc<dyn Workspace>> {
-        let is_stored = |hash| {
-            self.0
-                .store
-                .open()
-                .is_ok_and(|objects| objects.reader(&hash).is_ok())
-        };
+        let is_stored = |hash| self.0.store.open().is_ok_and(|objects| objects.has(&hash));
         self.mirrored().filter(|_| !hash.is_some_and(is_stored))
     }
 

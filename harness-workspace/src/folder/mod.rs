@@ -327,7 +327,7 @@ impl Workspace for Folder {
             versions.retain(|version| {
                 !version
                     .parse::<tree::Version>()
-                    .is_ok_and(|it| store.reader(&it.hash).is_ok())
+                    .is_ok_and(|it| store.has(&it.hash))
             });
             Ok(versions)
         })

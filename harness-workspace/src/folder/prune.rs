@@ -1,7 +1,7 @@
 //! Removes the saved states that nothing needs any more.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
@@ -176,7 +176,32 @@ fn reachable(objects: &Objects, needed: Needed) -> io::Result<HashSet<Hash>> {
         }
     }
     files.extend(states);
-    Ok(files)
+    with_chunks(objects, files)
+}
+
+/// Adds the chunks of what is needed. Two packs may have cut one object differently, and either may be read later.
+fn with_chunks(objects: &Objects, mut needed: HashSet<Hash>) -> io::Result<HashSet<Hash>> {
+    let mut chunked = HashMap::<_, Vec<_>>::new();
+    let packs = store::packs(&objects.store.dir)?;
+    for pack in &packs {
+        for (hash, row) in store::rows(pack).unwrap_or_default() {
+            if row.is_chunked {
+                chunked.entry(hash).or_default().push((pack, row));
+            }
+        }
+    }
+    let mut open: Vec<_> = needed.iter().copied().collect();
+    while let Some(hash) = open.pop() {
+        for (pack, row) in chunked.remove(&hash).unwrap_or_default() {
+            let chunks = match objects.chunks(pack, row) {
+                // An interrupted prune can leave a recipe without its chunks.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                chunks => chunks?,
+            };
+            open.extend(chunks.into_iter().filter(|chunk| needed.insert(*chunk)));
+        }
+    }
+    Ok(needed)
 }
 
 /// Copies what is needed out of the packs that hold anything else, and only then removes them.
@@ -192,11 +217,12 @@ fn repack(objects: &Objects, needed: &HashSet<Hash>) -> io::Result<u64> {
         if rows.iter().all(|(hash, _)| needed.contains(hash)) {
             continue;
         }
-        for (hash, (_, length)) in rows {
+        let file = fs::File::open(&path)?;
+        for (hash, row) in rows {
             if needed.contains(&hash) && kept.insert(hash) {
-                pack.append(objects.reader(&hash)?)?;
+                pack.copy_row(&file, hash, row)?;
             } else {
-                freed += length;
+                freed += row.length;
             }
         }
         spent.push(path);

@@ -51,7 +51,7 @@ impl Folder {
             pack: objects.pack(),
         };
         let listing = rebase.listing(Some(baseline), &root)?;
-        let state = rebase.pack.add(&listing)?;
+        let state = rebase.pack.add_listing(&listing)?;
         rebase.pack.finish()?;
         objects.touch(&state, "")?;
         Ok(state)
@@ -98,7 +98,7 @@ impl Rebase<'_> {
         mode.map(|mode| {
             Ok(Version {
                 mode,
-                hash: self.pack.add(&listing)?,
+                hash: self.pack.add_listing(&listing)?,
             })
         })
         .transpose()

@@ -341,7 +341,7 @@ impl Node {
                 .list(&child.name, &mut listing)
             });
         }
-        Ok(*self.hash.insert(pack.add(&listing)?))
+        Ok(*self.hash.insert(pack.add_listing(&listing)?))
     }
 
     fn save_in(&mut self, parent: BorrowedFd, path: &str, pack: &mut Pack) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! A saved state is a tree of hashes, one object for each folder, so that two states share all they have in
 //! common and comparing them costs only as much as they differ.
 
-use std::{collections::BTreeMap, fmt, io, str::FromStr};
+use std::{ffi::CStr, fmt, io, str::FromStr};
 
 use blake3::Hash;
 use harness_core::workspace::{Change, Checkpoint};
@@ -111,31 +111,31 @@ pub(super) fn hash(state: &str) -> io::Result<Hash> {
 }
 
 pub(super) fn entries(objects: &Objects, folder: &Hash) -> io::Result<Vec<(String, Version)>> {
-    let entry = |listing: &mut &[u8]| {
-        let (mode, rest) = listing.split_first_chunk()?;
-        let (hash, rest) = rest.split_first_chunk()?;
-        let name = std::ffi::CStr::from_bytes_until_nul(rest)
-            .ok()?
-            .to_str()
-            .ok()?;
-        *listing = rest.get(name.len() + 1..)?;
-        Some((
-            name.to_owned(),
-            Version {
-                mode: u32::from_le_bytes(*mode),
-                hash: Hash::from_bytes(*hash),
-            },
-        ))
-    };
     let listing = objects.read(folder)?;
-    let mut rest = listing.as_slice();
+    let entries = parse(&listing)?.into_iter();
+    Ok(entries.map(|(name, it)| (name.to_owned(), it)).collect())
+}
+
+/// The entries of a folder's object, which are in order of name.
+fn parse(mut listing: &[u8]) -> io::Result<Vec<(&str, Version)>> {
     let mut entries = Vec::new();
-    while !rest.is_empty() {
-        entries.push(
-            entry(&mut rest).ok_or_else(|| invalid(format!("{folder} is not a saved folder")))?,
-        );
+    while !listing.is_empty() {
+        entries
+            .push(next_entry(&mut listing).ok_or_else(|| invalid("that is not a saved folder"))?);
     }
     Ok(entries)
+}
+
+fn next_entry<'a>(listing: &mut &'a [u8]) -> Option<(&'a str, Version)> {
+    let (mode, rest) = listing.split_first_chunk()?;
+    let (hash, rest) = rest.split_first_chunk()?;
+    let name = CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?;
+    *listing = rest.get(name.len() + 1..)?;
+    let version = Version {
+        mode: u32::from_le_bytes(*mode),
+        hash: Hash::from_bytes(*hash),
+    };
+    Some((name, version))
 }
 
 /// A path, perhaps a folder's, that is not the same in two states.
@@ -184,22 +184,23 @@ pub(super) fn differences(
     let mut found = Vec::new();
     let mut open = vec![(String::new(), [from, Some(to)])];
     while let Some((folder, sides)) = open.pop() {
-        let mut names = BTreeMap::<String, [Option<Version>; 2]>::new();
-        for (side, hash) in sides
-            .iter()
-            .enumerate()
-            .filter_map(|(side, hash)| Some((side, hash.as_ref()?)))
-        {
-            for (name, version) in entries(objects, hash)? {
-                names.entry(name).or_default()[side] = Some(version);
-            }
-        }
-        for (name, versions @ [before, after]) in names
+        let [old, new] = sides.map(|side| side.map_or(Ok(Vec::new()), |hash| objects.read(&hash)));
+        let listings = [old?, new?];
+        let mut old = parse(&listings[0])?.into_iter().peekable();
+        let mut new = parse(&listings[1])?.into_iter().peekable();
+        while let Some(name) = [old.peek(), new.peek()]
             .into_iter()
-            .filter(|(_, [before, after])| before != after)
+            .flatten()
+            .map(|(name, _)| *name)
+            .min()
         {
-            let path = join(&folder, &name);
-            let inside = versions
+            let before = old.next_if(|(next, _)| *next == name).map(|(_, it)| it);
+            let after = new.next_if(|(next, _)| *next == name).map(|(_, it)| it);
+            if before == after {
+                continue;
+            }
+            let path = join(&folder, name);
+            let inside = [before, after]
                 .map(|version| version.filter(|version| version.is(FOLDER)).map(|v| v.hash));
             if inside[0] != inside[1] {
                 open.push((path.clone(), inside));

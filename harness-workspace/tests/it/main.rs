@@ -1,0 +1,5 @@
+//! The workspace, through its public API.
+#![cfg(unix)]
+
+mod growth;
+mod stored;
