@@ -33,6 +33,14 @@ pub trait Workspace: Any + Send + Sync {
     /// it holds someone else's work: it is left alone and returned.
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>>;
 
+    /// Like [`checkpoint`](Self::checkpoint), but it may trust the system to have announced every change.
+    ///
+    /// The harness takes these around file tools and commands, and never around a check or an undo. The default is a
+    /// full checkpoint, also in a wrapper.
+    async fn quick_checkpoint(&self) -> io::Result<Checkpoint> {
+        self.checkpoint().await
+    }
+
     /// The workspace that this one wraps. The wrapper must pass on that one's root, checkpoints and versions unchanged.
     fn inner(&self) -> Option<&dyn Workspace> {
         None
@@ -141,6 +149,56 @@ pub trait Workspace: Any + Send + Sync {
         inner.is_ignored(path).await
     }
 
+    /// Those of `paths` that are [ignored](Self::is_ignored). The ones that a run's commands created are its build
+    /// products, which the receipt and the patch leave out.
+    async fn ignored(&self, paths: Vec<String>) -> Vec<String> {
+        let mut ignored = Vec::new();
+        for path in paths {
+            if self.is_ignored(&path).await {
+                ignored.push(path);
+            }
+        }
+        ignored
+    }
+
+    /// Records what a call or check changed where checkpoints do not look, as in build directories, and returns the
+    /// record's name if it changed anything. After a crash it may be asked again.
+    async fn uncounted_changes(&self, interval: &Interval) -> io::Result<Option<String>> {
+        let Some(inner) = self.inner() else {
+            return Ok(None);
+        };
+        inner.uncounted_changes(interval).await
+    }
+
+    /// Takes back these [records](Self::uncounted_changes), which are oldest first, or makes them again.
+    /// It must be safe to repeat.
+    async fn restore_uncounted(
+        &self,
+        records: &[String],
+        direction: Direction,
+    ) -> io::Result<Restored> {
+        let Some(inner) = self.inner() else {
+            return Ok(Restored::default());
+        };
+        inner.restore_uncounted(records, direction).await
+    }
+
+    /// Those of `paths` that an undo must leave because a process has them open, such as a database and its log.
+    async fn in_use(&self, paths: Vec<String>) -> io::Result<Vec<String>> {
+        let Some(inner) = self.inner() else {
+            return Ok(Vec::new());
+        };
+        inner.in_use(paths).await
+    }
+
+    /// Those of `paths`, which have just been restored, that have lost a hard link which they once had.
+    async fn split_links(&self, paths: Vec<String>) -> io::Result<Vec<String>> {
+        let Some(inner) = self.inner() else {
+            return Ok(Vec::new());
+        };
+        inner.split_links(paths).await
+    }
+
     /// The secret values that the workspace holds, for the run to mask. It is asked when a run starts or resumes, and
     /// before and after every call and check, so it should read only what has changed.
     ///
@@ -159,6 +217,29 @@ pub trait Workspace: Any + Send + Sync {
         };
         inner.unsaved(versions).await
     }
+}
+
+/// Which way a record of changes is applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// The changes are taken back.
+    Undo,
+    /// They are made again.
+    Redo,
+}
+
+/// What [`Workspace::restore_uncounted`] did. A directory's path, with a `/` at its end, may stand for many files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Restored {
+    /// The files that were put back. Those that were only removed are not listed.
+    pub restored: Vec<String>,
+    /// The files that were not, since someone else has changed them.
+    pub left: Vec<String>,
+    /// The files that were left because a process has them open.
+    pub in_use: Vec<String>,
+    /// The files whose earlier version was not kept.
+    pub lost: Vec<String>,
 }
 
 /// The fingerprint of a saved state of a workspace.

@@ -16,8 +16,8 @@ pub mod secrets;
 pub mod walk;
 
 pub use folder::{
-    Folder, FolderSettings, authors, checksum, checksum_in, create_private_dir, directory_of,
-    holds_dependencies, with_mode, write_durably,
+    Cursor, Folder, FolderSettings, Notices, authors, checksum, checksum_in, create_private_dir,
+    directory_of, holds_dependencies, with_mode, write_durably,
 };
 pub use names::{os_path, path_text};
 pub use paths::{RULE_FILES, is_credential, is_private, is_protected, may_show, parents};

@@ -83,6 +83,8 @@ pub struct Plan {
     /// The run whose workspace it is: a fork works where its first run did.
     run: RunId,
     changes: Vec<Change>,
+    /// These are not shown, and are applied only where nothing is in their way.
+    products: Vec<Change>,
 }
 
 /// Why a plan was not applied.
@@ -107,16 +109,20 @@ impl Plan {
     /// Reads a run's changes from its journal.
     pub async fn of(harness: &Harness, run: impl Into<RunId>) -> harness_core::Result<Self> {
         let run = run.into();
-        let changes = harness.changes(&run).await?;
+        let mut changes = harness.changes(&run).await?;
+        let products = harness.products(&run).await?;
+        let built: HashSet<_> = products.iter().map(|change| &change.path).collect();
+        changes.retain(|change| !built.contains(&change.path));
         let run = harness.start_of(&run).await?.run.clone();
         Ok(Self {
             harness: harness.clone(),
             run,
             changes,
+            products,
         })
     }
 
-    /// The files that it adds, changes and removes, in order of path.
+    /// The files that it adds, changes and removes, in order of path. [Build products](Harness::products) are left out.
     pub fn files(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| !change.is_folder())
     }
@@ -199,6 +205,8 @@ impl Plan {
             .blocking(move |folder| folder.mark_applied(&run))
             .await?;
         let left = folder.apply(changes).await?;
+        let products = self.products.iter().filter(|it| !folder.protects(&it.path));
+        folder.apply(&products.cloned().collect::<Vec<_>>()).await?;
         // The run, or a fork of it, may still be at work in the copy. What is not removed here is left to `prune`.
         if self
             .harness
@@ -218,7 +226,9 @@ impl Plan {
     ///
     /// Unlike `Harness::undo` it journals nothing, and includes what changed while the run was interrupted.
     pub async fn revert(&self, folder: &Folder) -> io::Result<Vec<String>> {
-        folder.restore(&self.changes).await
+        folder
+            .restore(&[&self.changes[..], &self.products].concat())
+            .await
     }
 }
 

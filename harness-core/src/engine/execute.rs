@@ -26,7 +26,7 @@ impl Session {
         let effectful = first.risk != Risk::Read;
         if effectful {
             // What others changed before now must not be put down to this call.
-            Box::pin(self.observe()).await?;
+            Box::pin(self.observe_before_call()).await?;
             // A cancel or an amendment may have come while the model or an earlier call was at work. After an
             // amendment, the calls go through the gateway again.
             let amendments = || {

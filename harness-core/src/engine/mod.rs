@@ -19,6 +19,7 @@ mod observe;
 mod offer;
 mod orient;
 pub(crate) mod parts;
+mod products;
 mod prompting;
 pub(crate) mod registry;
 mod results;

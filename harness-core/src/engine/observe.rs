@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::session::Session;
+use super::{products::is_ignore_file, session::Session};
 use crate::{
     Error, Result,
     context::Host,
@@ -13,11 +13,35 @@ use crate::{
 
 impl Session {
     /// Records how the workspace differs from its last known state, and says whether it does.
+    ///
+    /// It looks at every file, except right after a call that has said what it changes, as file tools and commands do.
     pub(crate) async fn observe(&self) -> Result<bool> {
+        let is_declared = self.read(|state| match state.files.unrecorded {
+            Some(Cause::Call(call)) => state.effects.intent(call).is_some(),
+            _ => false,
+        });
+        self.observe_with(is_declared).await
+    }
+
+    /// Like [`observe`](Self::observe), where no evidence will rest on the result.
+    pub(super) async fn observe_before_call(&self) -> Result<bool> {
+        if self.read(|state| state.files.unrecorded.is_some()) {
+            self.observe().await
+        } else {
+            self.observe_with(true).await
+        }
+    }
+
+    async fn observe_with(&self, may_be_quick: bool) -> Result<bool> {
         let Some(workspace) = self.workspace.as_deref() else {
             return Ok(false);
         };
-        let to = workspace.checkpoint().await.map_err(Error::workspace)?;
+        let to = if may_be_quick && self.read(|state| state.files.seen) {
+            workspace.quick_checkpoint().await
+        } else {
+            workspace.checkpoint().await
+        };
+        let to = to.map_err(Error::workspace)?;
         let look = |state: &State| {
             (
                 state.files.current.clone(),
@@ -54,10 +78,22 @@ impl Session {
             .authors(&interval, from, &to)
             .await
             .map_err(Error::workspace)?;
+        let uncounted = workspace.uncounted_changes(&interval).await;
+        if let Some(record) = uncounted.map_err(Error::workspace)? {
+            self.record_in_workspace(&Event::ChangedUncounted(record));
+        }
+        let mut by_commands = Vec::new();
         let mut folders = Vec::new();
         let mut files = Vec::new();
         let mut foreign = Vec::new();
         let mut others = false;
+        for (change, author) in &found {
+            let is_commands = matches!(author, Author::Run | Author::Presumed);
+            if is_commands && change.before.is_none() && !change.is_folder() {
+                by_commands.push(change.path.clone());
+            }
+        }
+        let has_new_rules = found.iter().any(|(change, _)| is_ignore_file(&change.path));
         for (change, mut author) in self.settle_authors(found, cause, seen) {
             let is_ignored = author != Author::Run && workspace.is_ignored(&change.path).await;
             if cause.is_check() && seen {
@@ -104,6 +140,8 @@ impl Session {
                 others,
             });
         }
+        self.classify(workspace, cause, by_commands, has_new_rules)
+            .await;
         Ok(differs)
     }
 

@@ -1,6 +1,6 @@
 //! Takes a run's effects and edits back, last first.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, io, sync::Arc};
 
 use serde::Serialize;
 
@@ -8,10 +8,10 @@ use super::session::Session;
 use crate::{
     Context, Error, Prompt, Result, ToolError,
     journal::Event,
-    state::effects::CallEffect,
+    state::effects::{CallEffect, Standing},
     text::printable,
     tool::{Effect, Undo},
-    workspace::Change,
+    workspace::{Change, Direction, Workspace},
 };
 
 /// What an undo or a redo did, and what it had to leave.
@@ -26,6 +26,9 @@ pub struct UndoReport {
     pub undone: Vec<String>,
     /// The calls whose effects still stand, each with the reason.
     pub not_undone: Vec<String>,
+    /// What else a person should know, such as why a database was left or which hard link was split.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl UndoReport {
@@ -45,6 +48,7 @@ impl fmt::Display for UndoReport {
             ),
             ("Undone", &self.undone),
             ("Not undone", &self.not_undone),
+            ("Notes", &self.notes),
         ];
         for (title, items) in rows.into_iter().filter(|(_, items)| !items.is_empty()) {
             writeln!(f, "{title}:")?;
@@ -155,15 +159,34 @@ impl Session {
             .filter(|edit| !edit.doubtful)
             .map(|edit| edit.change)
             .collect();
-        self.restore(&changes, doubtful, report).await?;
-        Ok(!changes.is_empty())
+        // Those that were undone before come too, since a file that was then in use may be free now.
+        let records = self.read(|state| state.effects.records(|entry| entry.step >= step));
+        let standing = self.read(|state| {
+            let effects = &state.effects;
+            effects.records(|entry| entry.step >= step && entry.standing == Standing::Stands)
+        });
+        self.restore(&changes, &records, Direction::Undo, doubtful, report)
+            .await?;
+        Ok(!changes.is_empty() || !standing.is_empty())
     }
 
     pub(crate) async fn redo(self: &Arc<Self>) -> Result<UndoReport> {
         self.observe().await?;
         let mut report = UndoReport::default();
         let changes = self.read(|state| state.effects.last_undo.0.clone());
-        self.restore(&changes, BTreeSet::new(), &mut report).await?;
+        let records = self.read(|state| {
+            state
+                .effects
+                .records(|it| it.standing == Standing::JustUndone)
+        });
+        self.restore(
+            &changes,
+            &records,
+            Direction::Redo,
+            BTreeSet::new(),
+            &mut report,
+        )
+        .await?;
         let text = (!changes.is_empty()).then(|| self.shared.prompts.get(Prompt::Redone).into());
         self.record(Event::Redone {
             left: report.left.clone(),
@@ -175,21 +198,25 @@ impl Session {
     async fn restore(
         &self,
         changes: &[Change],
+        records: &[String],
+        direction: Direction,
         mut left: BTreeSet<String>,
         report: &mut UndoReport,
     ) -> Result<()> {
-        if let Some(workspace) = self.workspace.as_ref().filter(|_| !changes.is_empty()) {
+        let has_work = !changes.is_empty() || !records.is_empty();
+        if let Some(workspace) = self.workspace.as_deref().filter(|_| has_work) {
             self.observe().await?;
             self.record(Event::Restoring);
             self.flush().await?;
-            left.extend(workspace.restore(changes).await.map_err(Error::workspace)?);
+            let put_back = put_back(workspace, changes, records, direction).await;
+            let outcome = put_back.map_err(Error::workspace)?;
             self.observe().await?;
             let restored = self.read(|state| Change::net(&state.effects.restored));
-            report.restored = restored
-                .into_iter()
-                .filter(|change| !change.is_folder())
-                .map(|change| change.path)
-                .collect();
+            let restored = restored.into_iter().filter(|change| !change.is_folder());
+            report.restored = restored.map(|change| change.path).collect();
+            report.restored.extend(outcome.restored);
+            report.notes = outcome.notes;
+            left.extend(outcome.left);
         }
         report.left = left.into_iter().collect();
         Ok(())
@@ -240,4 +267,56 @@ impl Session {
         });
         Ok(error.map_or(Ok(()), Err))
     }
+}
+
+/// Restores all that is not in use. The report's `restored` has only the files that checkpoints leave out.
+async fn put_back(
+    workspace: &dyn Workspace,
+    changes: &[Change],
+    records: &[String],
+    direction: Direction,
+) -> io::Result<UndoReport> {
+    let files = changes.iter().filter(|change| !change.is_folder());
+    let files: BTreeSet<_> = files.map(|change| change.path.clone()).collect();
+    let in_use = workspace.in_use(files.into_iter().collect()).await?;
+    let mut in_use: BTreeSet<_> = in_use.into_iter().collect();
+    let free = changes.iter().filter(|it| !in_use.contains(&it.path));
+    let free: Vec<_> = free.cloned().collect();
+
+    // A directory can go only once its build output has. But output can come back only once its directory can.
+    let first = workspace.restore_uncounted(records, direction).await;
+    let mut left = Vec::new();
+    if !free.is_empty() {
+        left = workspace.restore(&free).await?;
+    }
+    let uncounted = match first {
+        Err(_) => workspace.restore_uncounted(records, direction).await?,
+        Ok(restored) => restored,
+    };
+
+    in_use.extend(uncounted.in_use);
+    let open = in_use
+        .iter()
+        .map(|path| format!("{path} is open in another process: stop that, and try again"));
+    let lost = uncounted.lost.iter();
+    let lost =
+        lost.map(|path| format!("{path} is build output whose earlier version was not kept"));
+    let files = free.into_iter().filter(|change| !change.is_folder());
+    let split = workspace.split_links(files.map(|change| change.path).collect());
+    let split = split.await?.into_iter().map(|path| {
+        format!("{path} was a hard link of another file, and is now a file of its own")
+    });
+    let notes = open.chain(lost).chain(split).collect();
+    left.extend(
+        in_use
+            .into_iter()
+            .chain(uncounted.left)
+            .chain(uncounted.lost),
+    );
+    Ok(UndoReport {
+        restored: uncounted.restored,
+        left,
+        notes,
+        ..UndoReport::default()
+    })
 }

@@ -126,6 +126,15 @@ impl Harness {
             state.effects.edits.iter().map(|edit| &edit.change),
         ))
     }
+
+    /// Those of the run's [changes](Self::changes) that are build products: files that its commands created and
+    /// that the project [ignores](crate::workspace::Workspace::ignored).
+    pub async fn products(&self, run: impl Into<RunId>) -> Result<Vec<Change>> {
+        let effects = self.state(&run.into()).await?.effects;
+        let mut changes = Change::net(effects.edits.iter().map(|edit| &edit.change));
+        changes.retain(|change| effects.is_product(change));
+        Ok(changes)
+    }
 }
 
 /// A run may be pruned between being listed and being read.

@@ -88,6 +88,14 @@ pub enum Event {
     },
     /// Folders came or went, as part of the change that is recorded next.
     Rearranged(Vec<Change>),
+    /// Files changed where checkpoints do not look, as in a build directory. This names the workspace's record of it.
+    ChangedUncounted(String),
+    /// Of the files that the run created, these are now build products, and those no longer are.
+    #[non_exhaustive]
+    Classified {
+        products: Vec<String>,
+        work: Vec<String>,
+    },
     /// The model was shown material from the sources of context.
     Shown(Vec<Excerpt>),
     /// The model was told where it works. `digest` is a fingerprint of all but the budget.
@@ -306,6 +314,7 @@ impl Event {
                 .map(|call| call.arguments.len() + call.result.len())
                 .sum(),
             Self::Rebased { paths, .. } => paths.len() * 64,
+            Self::Classified { products, work } => (products.len() + work.len()) * 64,
             Self::Checked(found) => {
                 found.verdict.evidence.len() + Image::bytes(&found.verdict.images)
             }

@@ -150,7 +150,10 @@ impl Receipt {
                 .iter()
                 .map(|edit| &edit.change)
                 .filter(|change| !change.is_folder()),
-        ) {
+        )
+        .into_iter()
+        .filter(|change| !state.effects.is_product(change))
+        {
             let how = if before.is_none() {
                 How::Added
             } else if after.is_none() {

@@ -31,8 +31,26 @@ pub(crate) struct Effects {
     pub(crate) made_by_origin: HashSet<u64>,
     /// What the last undo did to files, and the edits that it took back.
     pub(crate) last_undo: (Vec<Change>, Vec<Edit>),
+    /// The workspace's records of the run's changes where checkpoints do not look, in order.
+    pub(crate) uncounted: Vec<Uncounted>,
+    /// The files that the run's commands created and the project ignores.
+    pub(crate) products: HashSet<String>,
     /// What the restore in progress has done to files.
     pub(crate) restored: Vec<Change>,
+}
+
+pub(crate) struct Uncounted {
+    pub(crate) step: u64,
+    pub(crate) record: String,
+    pub(crate) standing: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    Stands,
+    /// The last undo took it back, so a redo makes it again.
+    JustUndone,
+    Undone,
 }
 
 #[derive(Clone)]
@@ -189,6 +207,32 @@ impl Effects {
             .collect()
     }
 
+    /// Whether a path's net change is the creation of a build product.
+    pub(crate) fn is_product(&self, change: &Change) -> bool {
+        change.before.is_none() && self.products.contains(&change.path)
+    }
+
+    /// The paths that the run has created with no tool naming them beforehand, as a command does.
+    pub(crate) fn created_unnamed(&self) -> HashSet<&str> {
+        let intents = self.calls.iter().filter(|entry| entry.undo != Undo::Run);
+        let intents = intents
+            .filter_map(|entry| entry.intent.as_deref())
+            .flatten();
+        let named: HashSet<_> = intents.map(|change| &*change.path).collect();
+        let created = self
+            .edits
+            .iter()
+            .filter(|edit| edit.change.before.is_none());
+        let paths = created.map(|edit| &*edit.change.path);
+        paths.filter(|path| !named.contains(path)).collect()
+    }
+
+    /// The names of the records of uncounted changes that `pick` picks.
+    pub(crate) fn records(&self, pick: impl Fn(&Uncounted) -> bool) -> Vec<String> {
+        let picked = self.uncounted.iter().filter(|entry| pick(entry));
+        picked.map(|entry| entry.record.clone()).collect()
+    }
+
     /// A restore only brings back old versions. Any other change that was found is someone else's, so a redo leaves it.
     pub(crate) fn take_restored(&mut self, changes: &[Change]) {
         let known = self
@@ -213,8 +257,16 @@ impl Effects {
             .collect();
         let restored = std::mem::take(&mut self.restored);
         // An undo that found nothing to do must not cost the chance to redo the one before it.
-        if !restored.is_empty() {
+        let is_taken = |entry: &Uncounted| entry.step >= step && entry.standing == Standing::Stands;
+        if !restored.is_empty() || self.uncounted.iter().any(is_taken) {
             self.last_undo = (restored, taken);
+            for entry in &mut self.uncounted {
+                if is_taken(entry) {
+                    entry.standing = Standing::JustUndone;
+                } else if entry.standing == Standing::JustUndone {
+                    entry.standing = Standing::Undone;
+                }
+            }
         }
     }
 
@@ -227,5 +279,10 @@ impl Effects {
                 .filter(|edit| !left.contains(&edit.change.path)),
         );
         self.restored.clear();
+        for entry in &mut self.uncounted {
+            if entry.standing == Standing::JustUndone {
+                entry.standing = Standing::Stands;
+            }
+        }
     }
 }

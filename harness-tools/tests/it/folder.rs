@@ -300,7 +300,8 @@ async fn a_run_does_not_go_on_in_another_machines_folder_of_the_same_name() {
 
 #[tokio::test]
 async fn pruning_frees_what_no_run_needs_and_keeps_the_rest_undoable() {
-    let scene = Scene::new(&[("f", "first"), ("big", &"x".repeat(2 << 20))]);
+    let big: String = (0..1 << 18).map(|line| format!("{line:07}\n")).collect();
+    let scene = Scene::new(&[("f", "first"), ("big", &big)]);
     let orphan = scene.folder.checkpoint().await.unwrap();
     scene.sh("rm big");
     let harness = scene

@@ -37,6 +37,8 @@ mod mcp;
 mod monorepo;
 #[cfg(unix)]
 mod moves;
+#[cfg(target_os = "linux")]
+mod notices;
 #[cfg(unix)]
 mod opening;
 mod own_workspace;
@@ -46,6 +48,8 @@ mod patches;
 mod plans;
 #[cfg(unix)]
 mod previews;
+#[cfg(target_os = "linux")]
+mod products;
 #[cfg(all(target_os = "linux", feature = "http"))]
 mod reach;
 #[cfg(unix)]
@@ -68,8 +72,12 @@ mod seen;
 mod tmp_files;
 #[cfg(unix)]
 mod toolchains;
+#[cfg(target_os = "linux")]
+mod uncounted;
 #[cfg(unix)]
 mod undo;
+#[cfg(target_os = "linux")]
+mod undo_care;
 
 /// `text` with the tags cut from its placeholders.
 fn untagged(text: impl AsRef<str>) -> String {

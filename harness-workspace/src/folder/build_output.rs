@@ -41,11 +41,12 @@ fn among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
-fn is_generated(name: &str) -> bool {
+pub(super) fn is_generated(name: &str) -> bool {
     among(GENERATED, name) || name.ends_with(".egg-info")
 }
 
-fn may_be_output(path: &str) -> bool {
+/// Whether a directory has a name with which it might not count.
+pub(super) fn may_be_output(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let may_be_tagged = ["target", "build", "cmake-build"]
         .iter()

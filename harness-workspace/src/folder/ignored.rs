@@ -7,7 +7,7 @@ use std::{
 
 use ignore::{IncrementalIgnore, WalkBuilder};
 
-use super::{Folder, paths};
+use super::{Folder, Notices, paths};
 use crate::{git, os_path, walk::has_safe_ignore_files};
 
 /// A folder's ignore rules and tracked files, each read when it is first needed.
@@ -20,6 +20,17 @@ pub(super) struct Ignored {
 }
 
 impl Ignored {
+    /// Forgets what may no longer hold. Nothing announces a change to git's index.
+    pub(super) fn outdate(&mut self, notices: Option<&Notices>) {
+        let bears_on_rules =
+            |(path, is_directory): (&String, &bool)| *is_directory || path.ends_with(".gitignore");
+        if notices.is_none_or(|notices| notices.iter().any(bears_on_rules)) {
+            *self = Self::default();
+        }
+        self.tracked = None;
+        self.safe = None;
+    }
+
     /// Whether the rules ignore `path`. In a repository they reach up to its root; otherwise only those in `root` count.
     pub(super) fn matches(&mut self, root: &Path, path: &str, is_directory: bool) -> bool {
         let parent = root.join(os_path(path)).parent().map(Path::to_owned);

@@ -11,10 +11,13 @@ mod directories;
 mod disk;
 mod dry_run;
 mod ignored;
+mod in_use;
 mod learn;
+mod links;
 mod marks;
 mod merge;
 mod mirror;
+mod monitor;
 mod paths;
 mod prune;
 mod rebase;
@@ -22,9 +25,11 @@ mod scan;
 mod settings;
 mod store;
 mod tree;
+mod uncounted;
 mod write_lock;
 
 use std::{
+    collections::HashSet,
     fmt, io,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
@@ -32,7 +37,7 @@ use std::{
 
 use harness_core::{
     async_trait,
-    workspace::{Author, Change, Checkpoint, Interval, Workspace},
+    workspace::{Author, Change, Checkpoint, Direction, Interval, Restored, Workspace},
 };
 use parking_lot::Mutex;
 
@@ -40,6 +45,7 @@ pub use {
     apply::{checksum, checksum_in},
     build_output::holds_dependencies,
     disk::{create_private_dir, directory_of, write_durably},
+    monitor::{Cursor, Notices},
     settings::FolderSettings,
     tree::with_mode,
 };
@@ -121,6 +127,7 @@ struct Inner {
     store: Arc<store::Store>,
     counts: Arc<build_output::Counts>,
     limit: u64,
+    monitor: monitor::Monitor,
     known: Mutex<scan::ScanCache>,
     ignored: Mutex<ignored::Ignored>,
     secrets: Mutex<learn::SecretCache>,
@@ -152,7 +159,7 @@ impl Folder {
         &self.0.root
     }
 
-    /// Whether a change to this path counts for write rules, undo, "changed" and staleness.
+    /// Whether a change to this path counts for write rules, "changed" and staleness, and is in checkpoints.
     ///
     /// All do but `.git`, `.harness`, and build and dependency folders with what they hold. The path is
     /// relative to the root and need not exist.
@@ -280,6 +287,11 @@ impl Workspace for Folder {
     }
 
     async fn checkpoint(&self) -> io::Result<Checkpoint> {
+        self.0.monitor.forget();
+        self.quick_checkpoint().await
+    }
+
+    async fn quick_checkpoint(&self) -> io::Result<Checkpoint> {
         self.blocking(Self::save).await.map(tree::checkpoint)
     }
 
@@ -321,6 +333,46 @@ impl Workspace for Folder {
             .unwrap_or(false)
     }
 
+    async fn ignored(&self, mut paths: Vec<String>) -> Vec<String> {
+        let pick = move |folder: &Self| {
+            paths.retain(|path| folder.is_by_product(path));
+            io::Result::Ok(paths)
+        };
+        self.blocking(pick).await.unwrap_or_default()
+    }
+
+    async fn uncounted_changes(&self, interval: &Interval) -> io::Result<Option<String>> {
+        let interval = interval.clone();
+        self.blocking(move |folder| folder.record_uncounted(&interval))
+            .await
+    }
+
+    async fn restore_uncounted(
+        &self,
+        records: &[String],
+        direction: Direction,
+    ) -> io::Result<Restored> {
+        if records.is_empty() {
+            return Ok(Restored::default());
+        }
+        let records = records.to_vec();
+        self.with_write_lock(move |folder, _| folder.replay(&records, direction))
+            .await
+    }
+
+    async fn in_use(&self, paths: Vec<String>) -> io::Result<Vec<String>> {
+        self.blocking(move |folder| {
+            let open = folder.open_elsewhere(paths.iter().map(String::as_str));
+            Ok(open.into_iter().collect())
+        })
+        .await
+    }
+
+    async fn split_links(&self, paths: Vec<String>) -> io::Result<Vec<String>> {
+        self.blocking(move |folder| Ok(folder.with_fewer_links(&paths.into_iter().collect())))
+            .await
+    }
+
     async fn unsaved(&self, mut versions: Vec<String>) -> io::Result<Vec<String>> {
         self.blocking(move |folder| {
             let store = folder.0.store.open()?;
@@ -339,13 +391,14 @@ impl Workspace for Folder {
     }
 
     async fn restore(&self, changes: &[Change]) -> io::Result<Vec<String>> {
-        self.apply(
-            &changes
-                .iter()
-                .rev()
-                .map(Change::reversed)
-                .collect::<Vec<_>>(),
-        )
+        let reversed: Vec<_> = changes.iter().rev().map(Change::reversed).collect();
+        let left = self.apply(&reversed).await?;
+        let mut restored: HashSet<_> = reversed.into_iter().map(|change| change.path).collect();
+        left.iter().for_each(|path| _ = restored.remove(path));
+        self.with_write_lock(move |folder, _| {
+            folder.relink(&restored);
+            Ok(left)
+        })
         .await
     }
 }

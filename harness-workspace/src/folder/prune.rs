@@ -27,12 +27,14 @@ struct Needed {
     runs: HashSet<RunId>,
     /// The names of the folders with their commands' logs.
     logs: HashSet<String>,
+    /// The records of changes in build directories.
+    records: HashSet<String>,
     states: HashSet<Hash>,
     files: HashSet<Hash>,
 }
 
 impl Folder {
-    /// Frees the snapshots and dry-run copies that no run of `harness` needs and that were last used more than
+    /// Frees the snapshots, build directories' originals and dry-run copies that no run of `harness` needs and that were last used more than
     /// `age` ago. It returns how many bytes of snapshots went. Call it after [`Harness::prune`].
     ///
     /// Runs that `harness` cannot list, in another scope or store, are protected only by `age`.
@@ -58,6 +60,9 @@ impl Folder {
                     }
                     Event::Intended { changes, .. } => {
                         needed.files.extend(changes.iter().flat_map(contents))
+                    }
+                    Event::ChangedUncounted(record) => {
+                        needed.records.insert(record.clone());
                     }
                     Event::Started(start) => {
                         needed.runs.insert(start.run.clone());
@@ -100,6 +105,7 @@ impl Folder {
                 record => needed.states.extend(tree::hash(&record.state).ok()),
             }
         }
+        let mut originals = Vec::new();
         for logs in children(&store.part(log::LOGS)?)? {
             if is_old(&logs)
                 && !logs
@@ -111,6 +117,8 @@ impl Folder {
                 continue;
             }
             for path in children(&logs)? {
+                let (notes, _) = log::notes(&path)?;
+                originals.extend(notes.iter().filter_map(|note| note.before));
                 let (states, versions) = log::needs(&path)?;
                 needed
                     .states
@@ -142,7 +150,10 @@ impl Folder {
             .iter()
             .filter(is_scan_cache)
             .try_for_each(fs::remove_file)?;
-        let freed = repack(&objects, &reachable(&objects, needed)?);
+        let uncounted = self.prune_uncounted(&needed.records, originals, is_old)?;
+        let needed = reachable(&objects, needed)?;
+        self.prune_links(&needed)?;
+        let freed = repack(&objects, &needed).map(|freed| freed + uncounted);
         // What was loaded during the sweep is out of date as well.
         store::new_generation(&objects.hold).and(freed)
     }

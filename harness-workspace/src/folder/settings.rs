@@ -30,7 +30,8 @@ pub struct FolderSettings {
     /// Globs of folders that count although they look like build output.
     #[serde(deserialize_with = "names")]
     pub keep: Vec<String>,
-    /// How many megabytes of new or changed files one checkpoint may save. The default is 8192.
+    /// How many megabytes of new or changed files one checkpoint may save, and one command may copy of
+    /// the files that it overwrites in build directories. The default is 8192.
     pub max_megabytes: u64,
     /// Where saved states live, if not in `.harness/snapshots`. It must lie outside the folder.
     pub snapshots: Option<PathBuf>,

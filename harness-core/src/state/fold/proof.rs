@@ -4,7 +4,12 @@ use crate::{
     Prompt, Status,
     approval::Need,
     journal::{Cause, Event},
-    state::{Phase, State, history::Role, suspension::Withdrawal},
+    state::{
+        Phase, State,
+        effects::{Standing, Uncounted},
+        history::Role,
+        suspension::Withdrawal,
+    },
     tool::Effect,
     verify::{Outcome, Pass},
     workspace::{Change, Overlap},
@@ -79,6 +84,17 @@ impl State {
                     None,
                 ),
             },
+            Event::ChangedUncounted(record) => self.effects.uncounted.push(Uncounted {
+                step: self.step,
+                record: record.clone(),
+                standing: Standing::Stands,
+            }),
+            Event::Classified { products, work } => {
+                self.effects.products.extend(products.iter().cloned());
+                for path in work {
+                    self.effects.products.remove(path);
+                }
+            }
             Event::Claimed { answer } => {
                 self.answer = Some(answer.clone());
                 self.phase = Phase::Checking;

@@ -1,29 +1,17 @@
 //! What a command may not read or change inside the workspace.
 
+mod walk;
+
 use std::{fs, path::PathBuf};
 
-use harness_core::{Context, Decision, tool::Target};
+use harness_core::{Actor, Context};
 
 use super::{Mount, View, repository::scrub_settings};
-use crate::{
-    Folder,
-    folder::{holds_dependencies, is_credential, is_protected, path_text},
-};
+use crate::{Folder, folder::os_path};
+use walk::{Finding, Findings, Latest};
 
 /// Test runners keep their caches among the packages.
 const PACKAGE_CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", ".tmp"];
-
-/// Each read-only path costs a mount. Beyond this many, a forbidden change is rolled back after the command instead.
-const MAX_FROZEN: usize = 2000;
-/// A build folder may have to be made beside one of these.
-const MANIFESTS: [&str; 6] = [
-    "Cargo.toml",
-    "package.json",
-    "pyproject.toml",
-    "pom.xml",
-    "build.gradle",
-    "build.gradle.kts",
-];
 
 /// The paths of a workspace that must be hidden, made read-only or scrubbed.
 #[derive(Default)]
@@ -41,65 +29,26 @@ pub(super) struct Survey {
 impl Survey {
     /// With `freezes`, what the rules keep `cx`'s actor from changing is made read-only.
     pub(super) fn of(workspace: &Folder, cx: Option<&Context>, freezes: bool) -> Self {
-        let denial = |target: Target| match cx?.judge(&target) {
-            Decision::Deny(why) => Some(why),
-            _ => None,
-        };
+        let latest = cx
+            .filter(|cx| cx.actor() == Actor::Model)
+            .map(Context::local::<Latest>)
+            .unwrap_or_default();
+        let mut findings = latest.replace(Findings::default());
+        findings.refresh(workspace, cx, freezes);
         let mut survey = Self::default();
-        let mut folders = vec![(workspace.root().to_owned(), String::new(), freezes)];
-        while let Some((folder, prefix, freeze)) = folders.pop() {
-            let Ok(entries) = fs::read_dir(&folder) else {
-                // A command could make it readable again, with whatever it holds.
-                survey.secret.push(folder);
-                continue;
-            };
-            for entry in entries.flatten() {
-                let name = entry.file_name();
-                let path = entry.path();
-                let name = path_text(&name);
-                let kind = entry.file_type().ok();
-                let relative = format!("{prefix}{name}");
-                let is_folder = kind.is_some_and(|kind| kind.is_dir());
-                // A folder named `.env` is a virtual environment.
-                let is_key = is_credential(&if is_folder {
-                    format!("{name}/-")
-                } else {
-                    name.clone()
-                });
-                let is_built = is_folder && !workspace.counts_directory(&relative);
-                match &*name {
-                    ".git" => survey.repositories.push(path),
-                    ".harness" => survey.secret.push(path),
-                    _ if is_key && name != ".npmrc"
-                        || denial(Target::Read(relative.clone())).is_some() =>
-                    {
-                        survey.secret.push(path)
-                    }
-                    _ if is_built && holds_dependencies(&path) => survey.installed.push(path),
-                    _ if is_built => survey.built.push(path),
-                    _ => {
-                        let relative = if is_folder { relative + "/" } else { relative };
-                        let may_freeze = freeze
-                            && survey.frozen.len() < MAX_FROZEN
-                            && !kind.is_some_and(|kind| kind.is_symlink())
-                            && !(is_folder
-                                && MANIFESTS.iter().any(|name| path.join(name).exists()));
-                        let why = may_freeze
-                            .then(|| denial(Target::Append(relative.clone())))
-                            .flatten();
-                        let frozen = why.is_some();
-                        survey.frozen.extend(why.map(|why| (path.clone(), why)));
-                        survey
-                            .rules
-                            .extend(is_protected(&name).then(|| path.clone()));
-                        survey
-                            .configuration
-                            .extend((name == ".npmrc").then(|| path.clone()));
-                        folders.extend(is_folder.then_some((path, relative, freeze && !frozen)));
-                    }
-                }
+        for (relative, finding) in findings.iter() {
+            let path = workspace.root().join(os_path(relative));
+            match finding {
+                Finding::Secret | Finding::Denied => survey.secret.push(path),
+                Finding::Configuration => survey.configuration.push(path),
+                Finding::Repository => survey.repositories.push(path),
+                Finding::Rules => survey.rules.push(path),
+                Finding::Installed => survey.installed.push(path),
+                Finding::Built => survey.built.push(path),
+                Finding::Frozen(why) => survey.frozen.push((path, why.clone())),
             }
         }
+        latest.replace(findings);
         survey
     }
 

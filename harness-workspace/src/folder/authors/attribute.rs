@@ -16,6 +16,7 @@ use crate::folder::{
     parents,
     store::Objects,
     tree::{self, FOLDER, Version},
+    uncounted,
 };
 
 impl Window {
@@ -30,8 +31,9 @@ impl Window {
         let mut found = Vec::new();
         let mut files = BTreeMap::new();
         for difference in tree::differences(&objects, Some(from), tree::state(to)?)? {
-            let is_ours =
-                self.touched.contains_key(&difference.path) || self.claims(&difference.path);
+            let is_ours = self.touched.contains_key(&difference.path)
+                || self.claims(&difference.path)
+                || self.uncounted.get(&difference.path) == Some(&None);
             found.extend(
                 difference
                     .of_folder()
@@ -59,6 +61,7 @@ impl Window {
         for (path, (first, last)) in files {
             let now = folder.metadata(&path);
             let is_ours = self.claims(&path)
+                || first.is_none() && self.created_uncounted(folder, &path, now.as_ref(), interval)
                 || now
                     .as_ref()
                     .is_some_and(|now| self.linked.contains(&Stamp::of(now).0));
@@ -102,6 +105,22 @@ impl Window {
         parents(path)
             .chain([path])
             .any(|path| self.claimed.contains(path))
+    }
+
+    /// Whether the run created a file in a directory that has only now come to count. Undo must not remove any other.
+    fn created_uncounted(
+        &self,
+        folder: &Folder,
+        path: &str,
+        now: Option<&fs::Metadata>,
+        interval: &Interval,
+    ) -> bool {
+        let is_new = |version| folder.0.store.products.is_new(&interval.nonce, &version);
+        match self.uncounted.get(path) {
+            _ if self.touched.contains_key(path) => false,
+            Some(before) => before.is_none_or(is_new),
+            None => now.and_then(uncounted::Version::of).is_some_and(is_new),
+        }
     }
 
     fn author(&self, is_ours: bool) -> Author {

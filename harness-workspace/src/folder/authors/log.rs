@@ -15,7 +15,10 @@ use std::{
 use harness_core::workspace::{Author, Change, Checkpoint, Interval};
 use serde::{Deserialize, Serialize};
 
-use crate::folder::{Folder, checksum};
+use crate::folder::{
+    Folder, checksum,
+    uncounted::{Note, Version},
+};
 
 /// The line that says that all of a command's processes have ended. A process that outlives the harness adds it.
 pub const STOPPED: &[u8] = b"\"Stopped\"\n";
@@ -45,6 +48,8 @@ pub(super) enum Entry {
     Left(String, Stamp),
     /// Every change at or below this path is attributed to it.
     Claimed(String),
+    /// It is about to change a path that checkpoints leave out, or may come to.
+    Uncounted(Note),
     /// It is about to change a file that has several hard links.
     Linked(Identity),
     Ended {
@@ -54,14 +59,14 @@ pub(super) enum Entry {
 }
 
 /// A file's inode and, since inodes are reused, its creation time.
-pub(super) type Identity = (u64, u64);
+pub(in crate::folder) type Identity = (u64, u64);
 
 /// Enough of what is at a path to notice a write. It is all zeros if nothing is there.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stamp(pub(super) Identity, u32, u64, (i64, i64));
+pub(in crate::folder) struct Stamp(pub(in crate::folder) Identity, u32, u64, (i64, i64));
 
 impl Stamp {
-    pub(super) fn of(found: &fs::Metadata) -> Self {
+    pub(in crate::folder) fn of(found: &fs::Metadata) -> Self {
         let born = found
             .created()
             .ok()
@@ -88,6 +93,8 @@ pub(super) struct Window {
     pub(super) from: Checkpoint,
     pub(super) touched: HashMap<String, Touch>,
     pub(super) claimed: HashSet<String>,
+    /// The paths in build directories, and what was there.
+    pub(super) uncounted: HashMap<String, Option<Version>>,
     pub(super) linked: HashSet<Identity>,
     pub(super) ended: Option<(Checkpoint, Vec<(Change, Author)>)>,
     /// The file system's time at the log's last line.
@@ -143,6 +150,7 @@ impl Window {
                 .into_iter()
                 .for_each(|touch| touch.left = Some(left)),
             Entry::Claimed(path) => drop(self.claimed.insert(path)),
+            Entry::Uncounted(note) => _ = self.uncounted.entry(note.path).or_insert(note.before),
             Entry::Linked(identity) => drop(self.linked.insert(identity)),
             Entry::Ended { to, found } => self.ended = Some((to, found)),
         }
@@ -153,7 +161,7 @@ pub(in crate::folder) fn folder_name(nonce: &str) -> String {
     checksum(nonce.as_bytes())
 }
 
-pub(super) fn path(folder: &Folder, interval: &Interval) -> PathBuf {
+pub(in crate::folder) fn path(folder: &Folder, interval: &Interval) -> PathBuf {
     folder
         .0
         .store
@@ -189,6 +197,22 @@ pub(super) fn read(log: &Path) -> io::Result<Vec<Window>> {
         lines => (lines?, log.metadata()?),
     };
     Ok(windows(&lines, (about.ctime(), about.ctime_nsec())))
+}
+
+/// The notes on paths that do not count, and the file system's time at the log's last line.
+pub(in crate::folder) fn notes(log: &Path) -> io::Result<(Vec<Note>, (i64, i64))> {
+    let (lines, about) = match fs::read(log) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Default::default()),
+        lines => (lines?, log.metadata()?),
+    };
+    let note = |line| match serde_json::from_slice(line) {
+        Ok(Entry::Uncounted(note)) => Some(note),
+        _ => None,
+    };
+    let lines = lines.split(|byte| *byte == b'\n');
+    let notes = lines.filter(|line| line.starts_with(b"{\"Uncounted\""));
+    let last_written = (about.ctime(), about.ctime_nsec());
+    Ok((notes.filter_map(note).collect(), last_written))
 }
 
 /// A line that is torn or damaged leaves its window blind.

@@ -6,6 +6,7 @@
 mod attribute;
 mod lease;
 pub(super) mod log;
+mod places;
 mod write_log;
 
 use std::{io, path::PathBuf, sync::Arc};
@@ -38,6 +39,7 @@ impl Watch {
         cx: &Context,
         from: Option<Checkpoint>,
     ) -> io::Result<Self> {
+        let run = cx.interval().map(|interval| interval.nonce);
         let interval = cx.interval().unwrap_or_else(|| {
             let mut unjournaled = Interval::default();
             unjournaled.nonce = cx.idempotency_key().into();
@@ -45,10 +47,10 @@ impl Watch {
         });
         let from = match from {
             Some(from) => tree::checkpoint(folder.state(&from).await?),
-            None => folder.checkpoint().await?,
+            None => folder.quick_checkpoint().await?,
         };
         let begin = move |folder: &Folder| {
-            let mut write_log = WriteLog::new(folder.clone(), log::open(folder, &interval)?);
+            let mut write_log = WriteLog::new(folder.clone(), log::open(folder, &interval)?, run);
             write_log.write(&Entry::Began(from))?;
             Ok(Self {
                 folder: folder.clone(),
@@ -81,7 +83,12 @@ impl Watch {
 
     /// Ends the watch at the present state, and says who has changed what. A later call moves the end.
     pub async fn end(&self) -> io::Result<Vec<(Change, Author)>> {
-        let to = self.folder.checkpoint().await?;
+        let is_plain = self.write_log().is_plain();
+        let to = if is_plain {
+            self.folder.quick_checkpoint().await?
+        } else {
+            self.folder.checkpoint().await?
+        };
         let watch = self.clone();
         let end = move |folder: &Folder| {
             watch.write_log().record_gap()?;

@@ -6,14 +6,19 @@ use std::{
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::Path,
+    sync::Arc,
 };
 
-use super::log::{Entry, Identity, Stamp};
+use super::{
+    log::{Entry, Identity, Stamp},
+    places::{Place, Places},
+};
 use crate::folder::{
     Folder,
     disk::{self, os_path, path_text},
     is_private, join, parents,
     tree::Version,
+    uncounted::{self, Keeper},
 };
 
 /// The log is read whole, and a command can rewrite one file without end.
@@ -32,6 +37,14 @@ pub struct WriteLog {
     /// The system calls that have touched a path and may not have returned.
     calls: HashSet<u64>,
     blind: bool,
+    /// How many commands have started and are not known to be watched.
+    unwatched: usize,
+    places: Places,
+    keeper: Keeper,
+    /// The latest system call that must fail.
+    refused: Option<u64>,
+    /// What the model is told about the first such call.
+    refusal: Option<String>,
 }
 
 impl std::fmt::Debug for WriteLog {
@@ -48,8 +61,10 @@ struct Open {
 }
 
 impl WriteLog {
-    pub(super) fn new(folder: Folder, log: File) -> Self {
+    /// With a `run`, what the command destroys in build directories is kept for that run's undo.
+    pub(super) fn new(folder: Folder, log: File, run: Option<Arc<str>>) -> Self {
         Self {
+            keeper: Keeper::new(&folder, run),
             folder,
             log,
             written: 0,
@@ -59,6 +74,10 @@ impl WriteLog {
             linked: HashSet::new(),
             calls: HashSet::new(),
             blind: false,
+            unwatched: 0,
+            places: Places::default(),
+            refused: None,
+            refusal: None,
         }
     }
 
@@ -85,13 +104,21 @@ impl WriteLog {
         }
     }
 
+    /// Whether the system has announced every write. It announces none to a file's other hard links, and none through a
+    /// memory map until the file is closed.
+    pub(super) fn is_plain(&self) -> bool {
+        !self.blind && self.unwatched == 0 && self.linked.is_empty() && self.open.is_empty()
+    }
+
     /// A command is about to start. Unless it is [`watched`](Self::watched), any change may be its own.
     pub fn started(&mut self) {
+        self.unwatched += 1;
         self.note(&Entry::Started);
     }
 
     /// The sandbox will report every write of the command that has started.
     pub fn watched(&mut self) {
+        self.unwatched = self.unwatched.saturating_sub(1);
         self.note(&Entry::Watched);
     }
 
@@ -104,60 +131,113 @@ impl WriteLog {
 
     /// The system call `call` is about to make or remove this name.
     pub fn names(&mut self, place: &Path, call: u64) {
-        self.within(place)
-            .into_iter()
-            .for_each(|path| self.touch(&path, call));
+        if let Some(path) = self.within(place) {
+            self.change(&path, call, false);
+        }
     }
 
     /// The system call is about to change this file, which may have other hard links.
     pub fn writes(&mut self, place: &Path, call: u64) {
-        let Some(path) = self.within(place) else {
+        let path = self.within(place);
+        if let Some(path) = &path {
+            self.change(path, call, true);
+        }
+        let found = place.symlink_metadata().ok();
+        let Some(found) = found.filter(|found| found.is_file() && found.nlink() > 1) else {
             return;
         };
-        self.touch(&path, call);
-        if let Some(found) = place
-            .symlink_metadata()
-            .ok()
-            .filter(|found| found.is_file() && found.nlink() > 1)
-            && self.linked.insert(Stamp::of(&found).0)
+        if let (Some(path), Some(version)) = (&path, uncounted::Version::of(&found))
+            && let Err(error) = self.keeper.unshare(path, &version)
         {
+            self.refuse(path, call, &error);
+        }
+        if !self.blind && self.linked.insert(Stamp::of(&found).0) {
             self.note(&Entry::Linked(Stamp::of(&found).0));
         }
     }
 
     /// The system call is about to rename one of these paths to the other, or to exchange them.
-    pub fn moves(&mut self, places: [&Path; 2], call: u64) {
-        // Nothing can be renamed across the workspace's edge.
-        let [Some(a), Some(b)] = places.map(|place| self.within(place)) else {
-            return;
-        };
-        let mut pairs = vec![(a.clone(), b.clone()), (b, a)];
-        while let Some((from, to)) = pairs.pop() {
-            [&from, &to]
-                .into_iter()
-                .for_each(|path| self.touch(path, call));
-            let folder = self.folder.root().join(os_path(&from));
-            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir())
-                || is_private(&to) && is_private(&from)
-            {
-                continue;
-            }
-            let counts = !is_private(&from) && self.is_followed(&format!("{from}/"));
-            match fs::read_dir(folder).ok().filter(|_| counts) {
-                Some(entries) => {
-                    let names = entries.flatten().map(|entry| path_text(&entry.file_name()));
-                    pairs.extend(names.map(|name| (join(&from, &name), join(&to, &name))));
+    pub fn moves(&mut self, [a, b]: [&Path; 2], call: u64) {
+        self.renames(a, b, call);
+        self.renames(b, a, call);
+    }
+
+    /// The system call is about to rename `from` to `to`. Unlike an exchange, that cannot move what lies below `to`.
+    pub fn renames(&mut self, from: &Path, to: &Path, call: u64) {
+        let to = self.within(to);
+        let listed = self.within(from);
+        match listed.filter(|from| self.places.of(&self.folder, from) != Place::Unfollowed) {
+            Some(from) => self.moves_from(from, to, call),
+            None => {
+                // What a directory brings from outside the workspace, or from `.git`, is not listed.
+                if let Some(to) = to
+                    && self.change(&to, call, false) != Place::Unfollowed
+                    && from.symlink_metadata().is_ok_and(|it| it.is_dir())
+                {
+                    self.claim(to);
                 }
-                None => [from, to].into_iter().for_each(|path| self.claim(path)),
             }
         }
     }
 
+    /// Notes `from` and all below it, and where each would be below `to`.
+    fn moves_from(&mut self, from: String, to: Option<String>, call: u64) {
+        let mut pairs = vec![(from, to)];
+        while let Some((from, to)) = pairs.pop() {
+            if let Some(to) = &to {
+                self.change(to, call, false);
+            }
+            if self.change(&from, call, false) == Place::Unfollowed
+                || !self.folder.metadata(&from).is_some_and(|it| it.is_dir())
+            {
+                continue;
+            }
+            let Ok(entries) = fs::read_dir(self.folder.root().join(os_path(&from))) else {
+                to.into_iter()
+                    .chain([from])
+                    .for_each(|path| self.claim(path));
+                continue;
+            };
+            for entry in entries.flatten() {
+                let name = path_text(&entry.file_name());
+                let to = to.as_ref().map(|to| join(to, &name));
+                let from = join(&from, &name);
+                if let Some(to) = &to
+                    && !is_private(to)
+                    && self.places.of(&self.folder, &from) == Place::Unfollowed
+                {
+                    self.claim(to.clone());
+                }
+                pairs.push((from, to));
+            }
+        }
+    }
+
+    /// Whether the system call that was just reported must fail, since what it would destroy could not be kept.
+    pub fn refuses(&self, call: u64) -> bool {
+        self.refused == Some(call)
+    }
+
+    /// What to tell the model if a call has been [refused](Self::refuses) since this was last asked.
+    pub fn take_refusal(&mut self) -> Option<String> {
+        self.refusal.take()
+    }
+
+    fn refuse(&mut self, path: &str, call: u64, error: &io::Error) {
+        self.refused = Some(call);
+        self.refusal.get_or_insert_with(|| {
+            format!(
+                "`{path}` may not be changed, since no copy of it could be kept for undo ({error}). Write to another \
+                 path, or ask a person to list its directory under `workspace.skip`."
+            )
+        });
+    }
+
     /// Attributes every change at or below this path to the command.
     pub fn claims(&mut self, place: &Path) {
-        self.within(place)
-            .into_iter()
-            .for_each(|path| self.claim(path));
+        if let Some(path) = self.within(place) {
+            self.claim(path);
+        }
     }
 
     /// Whether the call has touched anything that counts, so that its return matters.
@@ -214,10 +294,30 @@ impl WriteLog {
         self.note(&Entry::Left(path.into(), left));
     }
 
-    fn touch(&mut self, path: &str, call: u64) {
-        if is_private(path) || !self.is_followed(path) || self.folder.0.counts.skips("", path) {
-            return;
+    /// The system call is about to write to `path` in place, or else to make or remove the name.
+    fn change(&mut self, path: &str, call: u64, in_place: bool) -> Place {
+        let place = self.places.of(&self.folder, path);
+        let is_new = place == Place::Undecided && self.folder.metadata(path).is_none();
+        // Originals are kept even once the log has a gap.
+        if place == Place::Uncounted || is_new {
+            match self.keeper.keep(path, in_place) {
+                Ok(Some(note)) => self.note(&Entry::Uncounted(note)),
+                Ok(None) => {}
+                Err(error) => self.refuse(path, call, &error),
+            }
         }
+        let is_claimed = || {
+            parents(path)
+                .chain([path])
+                .any(|it| self.claimed.contains(it))
+        };
+        if matches!(place, Place::Counted | Place::Undecided) && !self.blind && !is_claimed() {
+            self.touch(path, call);
+        }
+        place
+    }
+
+    fn touch(&mut self, path: &str, call: u64) {
         self.look_at(path, false);
         if !self.open.contains_key(path) {
             let stamp = self.folder.stamp(path);
@@ -225,7 +325,7 @@ impl WriteLog {
             match self.left.get(path) {
                 Some(left) if *left == stamp || is_linked => self.note(&Entry::Again(path.into())),
                 _ if is_linked => return self.claim(path.into()),
-                _ => match self.save(path) {
+                _ => match self.save(path, stamp) {
                     Ok(version) => self.note(&Entry::Touched {
                         path: path.into(),
                         version,
@@ -242,9 +342,12 @@ impl WriteLog {
     }
 
     /// Saves what is at a path, in case that is a version which no checkpoint has seen.
-    fn save(&self, path: &str) -> io::Result<Option<String>> {
-        if self.folder.stamp(path) == Stamp::default() {
+    fn save(&self, path: &str, stamp: Stamp) -> io::Result<Option<String>> {
+        if stamp == Stamp::default() {
             return Ok(None);
+        }
+        if let Some(version) = self.folder.saved_version(path) {
+            return Ok(Some(version.to_string()));
         }
         let objects = self.folder.0.store.open()?;
         let mut pack = objects.pack();
@@ -255,21 +358,8 @@ impl WriteLog {
         Ok(version.map(|version| version.to_string()))
     }
 
-    /// A build folder is claimed as a whole, in case it counts by the time that the command ends.
-    fn is_followed(&mut self, path: &str) -> bool {
-        match parents(path)
-            .find(|folder| self.claimed.contains(*folder) || !self.folder.counts_directory(folder))
-        {
-            Some(folder) => {
-                self.claim(folder.into());
-                false
-            }
-            None => !self.claimed.contains(path),
-        }
-    }
-
     fn claim(&mut self, path: String) {
-        if self.claimed.insert(path.clone()) {
+        if !self.blind && self.claimed.insert(path.clone()) {
             self.note(&Entry::Claimed(path));
         }
     }
@@ -277,8 +367,7 @@ impl WriteLog {
     fn within(&self, place: &Path) -> Option<String> {
         let names = place
             .strip_prefix(self.folder.root())
-            .ok()
-            .filter(|_| !self.blind)?
+            .ok()?
             .iter()
             .map(path_text);
         names.reduce(|folder, name| join(&folder, &name))
@@ -287,14 +376,11 @@ impl WriteLog {
 
 impl Folder {
     /// What lies behind a link is not at this path.
-    pub(super) fn metadata(&self, path: &str) -> Option<fs::Metadata> {
-        let is_reached =
-            disk::parent(self.root(), path, false).is_ok_and(|parent| parent.is_some());
-        self.root()
-            .join(os_path(path))
-            .symlink_metadata()
-            .ok()
-            .filter(|_| is_reached)
+    pub(in crate::folder) fn metadata(&self, path: &str) -> Option<fs::Metadata> {
+        let found = self.root().join(os_path(path)).symlink_metadata().ok()?;
+        let is_reached = !path.contains('/')
+            || disk::parent(self.root(), path, false).is_ok_and(|parent| parent.is_some());
+        is_reached.then_some(found)
     }
 
     fn stamp(&self, path: &str) -> Stamp {
@@ -317,7 +403,7 @@ mod tests {
         // A real command would take minutes to write as much.
         let mut write_log = WriteLog {
             written: MAX_LOG_BYTES,
-            ..WriteLog::new(folder.clone(), log.reopen()?)
+            ..WriteLog::new(folder.clone(), log.reopen()?, None)
         };
         ["a", "b"]
             .iter()

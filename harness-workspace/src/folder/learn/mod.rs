@@ -31,7 +31,7 @@ pub(super) struct SecretCache {
 impl Folder {
     /// Reads what has changed since the last search, and gives every value that the folder is known to have held.
     ///
-    /// It looks at the metadata of every directory, even for a call that only reads: a person may have put a secret
+    /// It follows the notices of every directory, even for a call that only reads: a person may have put a secret
     /// anywhere since the last search, and a tool may read it by any means.
     pub(super) fn learn_secrets(&self) -> io::Result<Vec<String>> {
         // A copy lacks the real folder's credential files and history, so it learns from both.

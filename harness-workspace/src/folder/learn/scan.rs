@@ -1,12 +1,17 @@
 //! Finds a folder's credential files and git-ignored files. It lists and reads again only what has changed.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     fs, io,
+    os::unix::fs::MetadataExt,
+    path::Path,
 };
 
 use super::{MAX_FILE_BYTES, Store, stamp::Stamp};
-use crate::{Folder, folder::ignored::Ignored, is_credential, is_private, os_path, path_text};
+use crate::{
+    Cursor, Folder, folder::ignored::Ignored, is_credential, is_private, os_path, parents,
+    path_text,
+};
 
 const MAX_DEPTH: usize = 200;
 /// An ignored directory with more entries holds data, and only its credential files are read.
@@ -21,6 +26,10 @@ pub(super) struct Scan {
     /// Of the ignore files that lie outside the directories which are listed.
     outer_rules: Vec<Stamp>,
     root: Directory,
+    cursor: Cursor,
+    ignored: Ignored,
+    /// The files that can change under another name, and so without notice.
+    links: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -30,6 +39,8 @@ struct Directory {
     rules: Option<Stamp>,
     /// How many ignored directories lead here, this one included.
     ignored_depth: usize,
+    /// Whether no notice has come of anything in or below it since it was looked at.
+    is_quiet: bool,
     files: BTreeMap<String, Stamp>,
     children: BTreeMap<String, Directory>,
 }
@@ -48,13 +59,26 @@ impl Scan {
             has_new_rules |= stamp.renew(&file);
         }
 
-        let mut ignored = Ignored::default();
+        let notices = folder.notices(&mut self.cursor).filter(|_| !has_new_rules);
+        self.ignored.outdate(notices.as_ref());
+        let is_full = notices.is_none();
+        for (path, is_directory) in notices.unwrap_or_default() {
+            self.root.notice(&path, is_directory);
+        }
+        self.links.retain(|path| is_link(&root.join(os_path(path))));
+        for path in &self.links {
+            self.root.notice(path, false);
+        }
         let mut room = MAX_IGNORED;
-        let mut queue = VecDeque::from([(String::new(), &mut self.root, has_new_rules)]);
+        let is_due = is_full || !self.root.is_quiet;
+        let start = is_due.then_some((String::new(), &mut self.root, has_new_rules));
+        let mut queue = VecDeque::from_iter(start);
         while let Some((prefix, directory, mut has_new_rules)) = queue.pop_front() {
             if directory.ignored_depth > 0 && !take_one(&mut room) {
                 continue;
             }
+            directory.is_quiet = true;
+            folder.monitor(prefix.trim_end_matches('/'));
             let place = root.join(os_path(&prefix));
             let has_changed = directory.stamp.renew(&place);
             if has_changed && directory.rules.is_none() && place.join(".gitignore").exists() {
@@ -65,12 +89,14 @@ impl Scan {
                 .as_mut()
                 .is_some_and(|rules| rules.renew(&place.join(".gitignore")));
             if has_changed || has_new_rules {
-                directory.list(folder, &prefix, &mut ignored);
+                directory.list(folder, &prefix, &mut self.ignored);
             }
             for (path, stamp) in &mut directory.files {
                 if (is_credential(path) || take_one(&mut room))
                     && stamp.renew(&root.join(os_path(path)))
                 {
+                    self.links
+                        .extend(is_link(&root.join(os_path(path))).then(|| path.clone()));
                     // A link is followed inside the folder only.
                     let bytes = folder
                         .resolve(path)
@@ -82,11 +108,17 @@ impl Scan {
                 directory
                     .children
                     .iter_mut()
+                    .filter(|(_, child)| is_full || has_new_rules || !child.is_quiet)
                     .map(|(path, child)| (format!("{path}/"), child, has_new_rules)),
             );
         }
         Ok(())
     }
+}
+
+fn is_link(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|found| found.is_symlink() || found.nlink() > 1)
 }
 
 fn take_one(room: &mut usize) -> bool {
@@ -96,6 +128,23 @@ fn take_one(room: &mut usize) -> bool {
 }
 
 impl Directory {
+    /// Leads the next search to `path`.
+    fn notice(&mut self, path: &str, is_directory: bool) {
+        let mut directory = self;
+        directory.is_quiet = false;
+        for parent in parents(path) {
+            let Some(child) = directory.children.get_mut(parent) else {
+                return;
+            };
+            directory = child;
+            directory.is_quiet = false;
+        }
+        if is_directory {
+            directory.children.remove(path);
+            directory.stamp = Stamp::default();
+        }
+    }
+
     fn list(&mut self, folder: &Folder, prefix: &str, ignored: &mut Ignored) {
         let entries: Vec<_> = fs::read_dir(folder.root().join(os_path(prefix)))
             .into_iter()

@@ -16,7 +16,7 @@ use std::{
 use blake3::Hash;
 use parking_lot::Mutex;
 
-use super::{disk, with_path};
+use super::{disk, uncounted::Products, with_path};
 use chunks::Recipe;
 pub(super) use pack::{Pack, Row, packs, rows};
 
@@ -28,6 +28,7 @@ const MAX_LEVELS: usize = 32;
 #[derive(Default)]
 pub(super) struct Store {
     pub(super) dir: PathBuf,
+    pub(super) products: Products,
     index: Mutex<Index>,
 }
 
@@ -56,7 +57,7 @@ impl Store {
     pub(super) fn new(dir: PathBuf) -> Self {
         Self {
             dir,
-            index: Mutex::default(),
+            ..Self::default()
         }
     }
 
