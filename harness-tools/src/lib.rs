@@ -47,6 +47,8 @@ pub mod hooks;
 #[cfg(unix)]
 mod path_set;
 #[cfg(unix)]
+mod private_git;
+#[cfg(unix)]
 pub mod rules;
 #[cfg(unix)]
 mod run_tmp;

@@ -27,6 +27,10 @@ struct UndoRecord {
 impl TypedTool for Branch {
     type Args = Args;
 
+    async fn has_work(&self, cx: &Context) -> bool {
+        Repository::may_exist(cx)
+    }
+
     fn spec(&self) -> ToolSpec {
         let description = "Start a branch at the current commit and switch to it, or with no name list the branches.";
         spec::<Args>("git_branch", description, Risk::Reversible)

@@ -204,6 +204,10 @@ impl Draft {
 impl TypedTool for Commit {
     type Args = Args;
 
+    async fn has_work(&self, cx: &Context) -> bool {
+        Repository::may_exist(cx)
+    }
+
     fn spec(&self) -> ToolSpec {
         // A second try finds nothing left to commit.
         spec::<Args>(

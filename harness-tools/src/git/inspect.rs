@@ -34,6 +34,10 @@ pub(super) struct Nothing {}
 impl TypedTool for Status {
     type Args = Nothing;
 
+    async fn has_work(&self, cx: &Context) -> bool {
+        Repository::may_exist(cx)
+    }
+
     fn spec(&self) -> ToolSpec {
         spec::<Nothing>(
             "git_status",
@@ -73,6 +77,10 @@ pub(super) struct DiffArgs {
 
 impl TypedTool for Diff {
     type Args = DiffArgs;
+
+    async fn has_work(&self, cx: &Context) -> bool {
+        Repository::may_exist(cx)
+    }
 
     fn spec(&self) -> ToolSpec {
         spec::<DiffArgs>(
@@ -135,6 +143,10 @@ pub(super) struct LogArgs {
 
 impl TypedTool for Log {
     type Args = LogArgs;
+
+    async fn has_work(&self, cx: &Context) -> bool {
+        Repository::may_exist(cx)
+    }
 
     fn spec(&self) -> ToolSpec {
         spec::<LogArgs>("git_log", "List commits, newest first.", Risk::Read)

@@ -80,6 +80,10 @@ impl Args {
 impl TypedTool for Push {
     type Args = Args;
 
+    async fn has_work(&self, cx: &Context) -> bool {
+        Repository::may_exist(cx)
+    }
+
     fn spec(&self) -> ToolSpec {
         spec::<Args>(
             "git_push",

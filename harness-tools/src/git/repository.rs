@@ -16,6 +16,7 @@ use harness_core::{
 };
 
 use crate::{
+    Folder,
     folder::{
         git::{harden, safe_options},
         is_private, may_show, os_path, path_text,
@@ -49,6 +50,12 @@ impl Repository {
             filters: Vec::new(),
             cx: cx.clone(),
         })
+    }
+
+    /// With no workspace the tools are still offered, and say what is missing.
+    pub(super) fn may_exist(cx: &Context) -> bool {
+        Folder::of(cx.workspace())
+            .is_none_or(|folder| folder.origin().is_none() && folder.is_in_repository())
     }
 
     pub(super) async fn open(cx: &Context) -> Result<Self, ToolError> {

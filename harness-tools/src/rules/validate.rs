@@ -12,11 +12,15 @@ use crate::{
 
 /// A rule may name one of these tools even in a harness that lacks it.
 static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
-    let shell = harness_core::Tool::spec(&Shell::default().unconfined().tool());
+    let shell = Shell::default();
+    let commands = [
+        harness_core::Tool::spec(&shell.tool()),
+        harness_core::Tool::spec(&shell.install_tool()),
+    ];
     files::tools()
         .chain(git::tools())
         .map(|tool| tool.spec())
-        .chain([shell])
+        .chain(commands)
         .collect()
 });
 

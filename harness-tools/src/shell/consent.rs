@@ -8,7 +8,11 @@ use harness_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::enforce::{Objection, changes_of, reasons, roll_back, with_conflicts};
+use super::{
+    enforce::{Objection, changes_of, reasons, roll_back, with_conflicts},
+    git_changes::{self, Held},
+    removals::AT_LIMIT,
+};
 use crate::{Folder, workspace};
 
 const NOTE: &str = "run_command:held";
@@ -47,10 +51,16 @@ impl Ending {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Question {
     text: String,
     changes: Vec<Change>,
+    /// The names of the changes to git's state that wait with them.
+    #[serde(default)]
+    git: Vec<String>,
+    /// Whether making the changes counts as a destructive action.
+    #[serde(default)]
+    pub(super) is_destructive: bool,
 }
 
 impl Question {
@@ -69,7 +79,29 @@ impl Question {
             reasons(objections),
             folder.diff(&changes).await?
         );
-        Ok(Some(Self { text, changes }))
+        Ok(Some(Self {
+            text,
+            changes,
+            ..Self::default()
+        }))
+    }
+
+    /// Adds changes to git's state to a question, or asks about them alone.
+    pub(super) fn with_git(
+        question: Option<Self>,
+        opening: &str,
+        held: Option<Held>,
+    ) -> Option<Self> {
+        let Some(held) = held else {
+            return question;
+        };
+        let mut question = question.unwrap_or_else(|| Self {
+            text: opening.into(),
+            ..Self::default()
+        });
+        question.text += &format!("\n{}", held.text);
+        question.git = held.names;
+        Some(question)
     }
 }
 
@@ -98,12 +130,21 @@ impl Outcome {
     async fn take_answer(mut self, cx: &Context) -> Result<Output, ToolError> {
         let is_unclaimed = self.unclaimed.is_some();
         let approved = cx.answer() == Some(&Answer::Approve);
-        let changes = self
-            .unclaimed
-            .take()
-            .or_else(|| self.held.take())
-            .map(|asked| asked.changes)
-            .unwrap_or_default();
+        let asked = self.unclaimed.take().or_else(|| self.held.take());
+        let Question {
+            changes,
+            git,
+            is_destructive,
+            ..
+        } = asked.unwrap_or_default();
+        if approved && is_destructive && !cx.count_as_destructive().await? {
+            self.text = format!(
+                "The command ran, but its held changes were not made: {AT_LIMIT}.\n\n{}",
+                self.text
+            );
+            self.denied = true;
+            return self.ask(cx);
+        }
         if is_unclaimed {
             // Whatever the answer, they are not the run's to undo.
             workspace(cx)?.intend(&[], cx).await?;
@@ -117,6 +158,7 @@ impl Outcome {
             let paths = changes
                 .iter()
                 .map(|change| &*change.path)
+                .chain(git.iter().map(String::as_str))
                 .collect::<Vec<_>>()
                 .join(", ");
             self.text = format!(
@@ -130,6 +172,11 @@ impl Outcome {
             (false, true) => workspace(cx)?.apply(&changes).await?,
             _ => Vec::new(),
         };
+        if approved && !git.is_empty() {
+            let imported = git_changes::approve(cx).await?;
+            self.text.insert_str(0, &imported.text);
+            self.denied |= imported.is_denied;
+        }
         self.text = with_conflicts(self.text, &left);
         self.ask(cx)
     }

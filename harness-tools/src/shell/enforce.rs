@@ -12,6 +12,7 @@ use harness_core::{
     workspace::{Author, Change, Overlap, Workspace},
 };
 
+use super::removals;
 use crate::{
     Folder,
     folder::{authors::Watch, create_private_dir, directory_of, is_protected, os_path},
@@ -84,6 +85,28 @@ pub(super) async fn authorize(change: &Change, cx: &Context) -> Result<Decision,
             if only_appends { append } else { write }
         }
     })
+}
+
+/// Whether it is known that the rules allow all that the run has changed so far.
+pub(super) async fn is_within_rules(cx: &Context) -> bool {
+    let changes = async {
+        let workspace = cx.workspace()?;
+        let now = workspace.checkpoint().await.ok()?;
+        workspace.changes(&cx.baseline()?, &now).await.ok()
+    };
+    let Some(changes) = changes.await else {
+        return false;
+    };
+    for change in changes {
+        let is_allowed = matches!(
+            authorize(&change, cx).await,
+            Ok(Decision::Abstain | Decision::Allow)
+        );
+        if !is_allowed || (removals::is_removal(&change, cx) && removals::need_approval(cx)) {
+            return false;
+        }
+    }
+    true
 }
 
 /// Whether the file, as the change leaves it, seems to be someone else's work.

@@ -13,7 +13,7 @@ const PASSED: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ CA
 pub(super) const TOOLCHAINS: &str = "RUSTUP_HOME PYENV_ROOT RBENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR FNM_DIR VOLTA_HOME \
     ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR JAVA_HOME GOROOT DOTNET_ROOT";
 
-const FIXED: [(&str, &str); 8] = [
+const FIXED: [(&str, &str); 9] = [
     // Nobody is watching: no colour, pager, prompt or watch mode.
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
@@ -21,6 +21,8 @@ const FIXED: [(&str, &str); 8] = [
     ("PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_OPTIONAL_LOCKS", "0"),
+    // The workspace is a mount of its own, and may be only a part of its repository.
+    ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
     // Python takes its cache for fresh after an edit of the same size within the same second.
     ("PYTHONDONTWRITEBYTECODE", "1"),
     // What is still in a buffer is lost at a timeout.

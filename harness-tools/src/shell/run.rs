@@ -3,7 +3,7 @@
 use std::{io, path::Path, time::Duration};
 
 use harness_core::{
-    Actor, Context, Decision, MASK, Output, ToolError, Value,
+    Actor, Context, MASK, Output, ToolError, Value,
     text::shorten,
     tool::{Settled, Undo},
     workspace::Author,
@@ -14,7 +14,8 @@ use super::{
     consent::{Ending, Outcome, Question},
     enforce::{self, REFUSED, Review, refuse},
     execute::Ended,
-    placeholders,
+    git_changes::{self, Files},
+    placeholders, removals,
 };
 use crate::{Folder, folder::authors::Watch, workspace};
 
@@ -95,10 +96,12 @@ impl Shell {
         folder.intend(&[], cx).await?;
         let mut if_cancelled =
             placeholders::ResolveOnDrop(line.contains(MASK).then_some((&watch, cx)));
+        let mut git_if_cancelled = git_changes::ImportOnDrop(Some(cx));
         let ended = self
             .execute(line, folder.root(), timeout, Some(cx), Some(&watch))
             .await;
         if_cancelled.0 = None;
+        git_if_cancelled.0 = None;
         let Ended { ran, frozen } = ended.map_err(ToolError::not_done)?;
         let (output, ending) = describe(ran);
 
@@ -115,24 +118,39 @@ impl Shell {
                 shorten(&shared.join(", "), 2000)
             );
         }
-        let review = Review::of(resolved.changes, &frozen, cx).await?;
+        let mut review = Review::of(resolved.changes, &frozen, cx).await?;
+        let holds_removals =
+            self.0.is_models && removals::apply(&mut review, self.reach().is_none(), cx).await?;
         if !review.held.is_empty() {
             let (_, left) = enforce::roll_back(&enforce::changes_of(&review.held), cx).await?;
             watch.end().await?;
             text = enforce::with_conflicts(text, &left);
         }
         text.insert_str(0, &refuse(REFUSED, &review.denied, &watch, cx).await?);
+        let is_denied = resolved.was_refused || !review.denied.is_empty();
+        let files = match review.held.is_empty() {
+            _ if is_denied => Files::Denied,
+            false => Files::Held,
+            true => Files::Allowed,
+        };
+        let git = match self.0.is_models {
+            true => git_changes::import(files, cx).await?,
+            false => git_changes::Imported::default(),
+        };
         // A program can disguise its write as a stranger's, so only a person can say that it was one.
         let about_foreign = "While a command ran, files changed that the rules keep it from. Someone else seems to have \
             done that, so they are left as they are. Keep them?";
         let about_held = "A command has made changes that need approval. Keep them?";
+        let mut held = Question::about(about_held, &review.held, &folder).await?;
+        held.iter_mut()
+            .for_each(|held| held.is_destructive = holds_removals);
         Outcome {
             call: cx.call(),
-            text: text + &output,
-            denied: resolved.was_refused || !review.denied.is_empty(),
+            text: text + &git.text + &output,
+            denied: is_denied || git.is_denied,
             ending,
             unclaimed: Question::about(about_foreign, &review.foreign, &folder).await?,
-            held: Question::about(about_held, &review.held, &folder).await?,
+            held: Question::with_git(held, about_held, git.held),
         }
         .ask(cx)
     }
@@ -146,41 +164,27 @@ impl Shell {
         }
     }
 
-    /// All that can be undone of a command lies in the workspace, which the harness restores.
-    pub(super) async fn undo_for_model(&self, _kept: &Value, _: &Context) -> Result<(), ToolError> {
-        Ok(())
+    /// Takes back what a command did to git's state. The harness restores its files.
+    pub(super) async fn undo_for_model(&self, kept: &Value, cx: &Context) -> Result<(), ToolError> {
+        git_changes::undo(kept, cx).await
     }
 
-    /// Nothing outlives the harness, so all that a contained command did lies in the workspace.
+    /// Nothing outlives the harness, so all that a contained command did lies in the workspace and its private git
+    /// directory.
     pub(super) async fn settle_for_model(&self, line: &str, cx: &Context) -> Settled {
+        let Ok(git) = git_changes::import_interrupted(cx).await else {
+            return Settled::Unknown;
+        };
         // After a crash, a placeholder that the command wrote may still be in a file.
-        if self.reach().is_some() || line.contains(MASK) || is_within_rules(cx).await != Some(true)
-        {
+        if self.reach().is_some() || line.contains(MASK) || !enforce::is_within_rules(cx).await {
             return Settled::Unknown;
         }
         Settled::Happened(Output::text(
-            "The command was interrupted, and its output is lost. It may have done all, some or none of its work: \
+            git.text
+                + "The command was interrupted, and its output is lost. It may have done all, some or none of its work: \
              look at the files before you run it again.",
         ))
     }
-}
-
-/// Whether the rules allow all that the run has changed so far, if that can be told.
-async fn is_within_rules(cx: &Context) -> Option<bool> {
-    let workspace = cx.workspace()?;
-    for change in workspace
-        .changes(&cx.baseline()?, &workspace.checkpoint().await.ok()?)
-        .await
-        .ok()?
-    {
-        if !matches!(
-            enforce::authorize(&change, cx).await.ok()?,
-            Decision::Abstain | Decision::Allow
-        ) {
-            return Some(false);
-        }
-    }
-    Some(true)
 }
 
 /// Rolls back what a check's command may not change.

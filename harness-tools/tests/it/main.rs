@@ -5,6 +5,8 @@ mod authors;
 #[cfg(unix)]
 mod changeset;
 #[cfg(unix)]
+mod command_git;
+#[cfg(unix)]
 mod command_rules;
 #[cfg(unix)]
 mod commands;
@@ -56,6 +58,8 @@ mod reach;
 mod reads;
 #[cfg(unix)]
 mod rebase;
+#[cfg(unix)]
+mod removals;
 #[cfg(unix)]
 mod rules;
 #[cfg(unix)]

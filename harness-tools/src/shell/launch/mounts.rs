@@ -49,7 +49,7 @@ impl Mounts {
         for (path, mount) in sandbox.view.mounts() {
             let source = match mount {
                 Mount::Link(to) => c_path("", to)?,
-                Mount::Bind(source) => c_path("/old", source)?,
+                Mount::Bind(source) | Mount::BindRead(source) => c_path("/old", source)?,
                 Mount::HiddenFile => c"/old/dev/null".into(),
                 Mount::Content(_) => c_path("/content", steps.len().to_string().as_ref())?,
                 _ => c_path("/old", path)?,
@@ -62,6 +62,7 @@ impl Mounts {
             parents.reverse();
             let folder = match mount {
                 Mount::Read | Mount::Write => path.is_dir(),
+                Mount::BindRead(source) => source.is_dir(),
                 _ => !matches!(mount, Mount::Device | Mount::HiddenFile | Mount::Content(_)),
             };
             let make = (!path
@@ -163,7 +164,9 @@ impl Step {
         };
         let plain = MountFlags::NOSUID | MountFlags::NOEXEC;
         match &self.mount {
-            Mount::Read | Mount::HiddenFile | Mount::FixedLink => bind(READ_ONLY | NO_DEV_OR_SUID),
+            Mount::Read | Mount::BindRead(_) | Mount::HiddenFile | Mount::FixedLink => {
+                bind(READ_ONLY | NO_DEV_OR_SUID)
+            }
             Mount::Write | Mount::Bind(_) => bind(NO_DEV_OR_SUID),
             Mount::Device => bind(READ_ONLY),
             Mount::Content(bytes) => {

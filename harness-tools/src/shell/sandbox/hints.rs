@@ -60,7 +60,7 @@ impl Sandbox {
                     .map(|(_, why)| why.clone()),
             );
             hints.push(format!(
-                "Only the workspace and /tmp can be changed, but not .git, settings and rule files, installed \
+                "Only the workspace and /tmp can be changed, but not git's hooks, settings and rule files, installed \
                  packages (`install_packages` can change those), or what `policy.write` and `policy.read_only` close. \
                  The setting `{block}.write` grants a path."
             ));

@@ -168,7 +168,14 @@ impl Sandbox {
         repository::show_main_repository(&mut view, &real);
         machine.hide_credentials(&mut view);
         grant(&mut view);
-        repository::mark_hidden_files_unchanged(&mut view, &real)?;
+        let mut reasons = survey.frozen;
+        let git = repository::Setting {
+            grants,
+            root: &real,
+            alias: alias.as_deref(),
+            cx,
+        };
+        git.show(&mut view, &mut set_aside, &mut reasons)?;
         if let Some(alias) = alias.as_deref() {
             view.reserve(alias);
         }
@@ -197,7 +204,7 @@ impl Sandbox {
             network: settings.network,
             set_aside,
             frozen,
-            reasons: survey.frozen,
+            reasons,
             block,
             ..Self::default()
         })

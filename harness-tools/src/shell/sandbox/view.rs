@@ -15,6 +15,8 @@ pub(in crate::shell) enum Mount {
     Write,
     /// Another directory of the machine, which can be changed.
     Bind(PathBuf),
+    /// Another file or directory of the machine, which can only be read.
+    BindRead(PathBuf),
     /// A folder that cannot be changed, and holds only the longer paths.
     Empty,
     /// A private folder in memory.
@@ -157,8 +159,13 @@ impl View {
 
     /// Leaves an empty directory at `path`, for something else to be mounted over.
     pub(super) fn reserve(&mut self, path: &Path) {
+        self.replace(path, Mount::Empty);
+    }
+
+    /// Puts `mount` in the place of all that is at `path` and below it.
+    pub(super) fn replace(&mut self, path: &Path, mount: Mount) {
         self.mounts.retain(|inside, _| !inside.starts_with(path));
-        self.set(path, Mount::Empty);
+        self.set(path, mount);
     }
 
     /// Shows a configuration file without the tokens and passwords in it.
