@@ -19,10 +19,17 @@ async fn needing_approval(scene: &Scene, lines: &[&str]) -> Ran {
 #[tokio::test]
 async fn a_removal_waits_when_the_contract_has_delete_file_approved() {
     needs_sandbox!();
-    for (answer, is_removed) in [(Answer::Approve, true), (Answer::Reject("no".into()), false)] {
+    for (answer, is_removed) in [
+        (Answer::Approve, true),
+        (Answer::Reject("no".into()), false),
+    ] {
         let scene = Scene::new(&[("a", "a")]);
         let ran = needing_approval(&scene, &["rm a; echo b >b"]).await;
-        assert!(ran.receipt.waiting_for()[0].reason.contains("it removes `a`"));
+        assert!(
+            ran.receipt.waiting_for()[0]
+                .reason
+                .contains("it removes `a`")
+        );
         assert_eq!([scene.read("a"), scene.read("b")], ["a", "b\n"]);
         let ran = ran.answer(answer).await;
         assert_eq!(scene.at("a").exists(), !is_removed);
@@ -46,6 +53,12 @@ async fn a_command_that_removes_files_is_one_destructive_action_and_is_taken_bac
     let scene = Scene::new(&[("a", "a"), ("b", "b"), ("c", "c"), ("d", "d")]);
     let builder = running(&scene, &["mv d e", "rm a b", "rm c"]);
     let ran = Ran::of(builder.limits(Limits::default().destructive(1))).await;
-    assert_eq!(ran.receipt.stopped(), Some(&Stop::Limit(Limit::Destructive)));
-    assert_eq!(["a", "b", "c", "d"].map(|file| scene.at(file).exists()), [false, false, true, false]);
+    assert_eq!(
+        ran.receipt.stopped(),
+        Some(&Stop::Limit(Limit::Destructive))
+    );
+    assert_eq!(
+        ["a", "b", "c", "d"].map(|file| scene.at(file).exists()),
+        [false, false, true, false]
+    );
 }

@@ -142,7 +142,9 @@ impl Setting<'_> {
         let within = hidden_paths(view, self.root).map(|path| self.workspace().join(path));
         let beside = hidden_paths(view, &repository.root)
             .map(|path| repository.root.join(path))
-            .filter(|path| !self.workspace().starts_with(path) && !path.starts_with(self.workspace()));
+            .filter(|path| {
+                !self.workspace().starts_with(path) && !path.starts_with(self.workspace())
+            });
         let hidden = within.chain(beside);
         Unseen {
             all_but: inside(self.workspace()).filter(|part| !part.is_empty()),

@@ -33,7 +33,11 @@ async fn a_wrecked_git_directory_leaves_the_real_one_as_it_was_and_is_mended() {
         let before = state(&scene);
         let ran = Ran::of(running(&scene, &[line, "git log --format=%s theirs"])).await;
         assert_eq!(state(&scene), before, "{line}");
-        assert!(ran.results[1].starts_with("Theirs\nFirst\n"), "{line}: {:?}", ran.results);
+        assert!(
+            ran.results[1].starts_with("Theirs\nFirst\n"),
+            "{line}: {:?}",
+            ran.results
+        );
     }
 }
 
@@ -50,8 +54,16 @@ async fn settings_hooks_and_redirections_never_reach_the_repository() {
          worktrees/w/commondir info/attributes info/grafts objects/info/http-alternates; do echo ../dir >$f; done",
     ];
     let ran = Ran::of(running(&scene, &lines)).await;
-    assert!(ran.results[0].contains("only for your commands"), "{:?}", ran.results);
-    assert!(!ran.results[1].contains("[exit code 0]"), "{:?}", ran.results);
+    assert!(
+        ran.results[0].contains("only for your commands"),
+        "{:?}",
+        ran.results
+    );
+    assert!(
+        !ran.results[1].contains("[exit code 0]"),
+        "{:?}",
+        ran.results
+    );
     assert!(tree(&scene.at(".git")) == before);
 }
 
@@ -90,11 +102,18 @@ async fn a_rebase_that_a_person_continues_runs_nothing_of_the_commands() {
 async fn a_command_cannot_make_a_repository_of_its_own_a_submodule() {
     needs_sandbox!();
     let add = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),__pycache__/inner";
-    for line in [add, &format!("git checkout -qb x; {add}; git commit -qm Add; git checkout -q main")] {
+    for line in [
+        add,
+        &format!("git checkout -qb x; {add}; git commit -qm Add; git checkout -q main"),
+    ] {
         let scene = repository(&[("a", "")]);
         let before = state(&scene);
         let ran = Ran::of(running(&scene, &[line])).await;
-        assert!(ran.results[0].contains("as a submodule"), "{:?}", ran.results);
+        assert!(
+            ran.results[0].contains("as a submodule"),
+            "{:?}",
+            ran.results
+        );
         assert_eq!(state(&scene), before);
     }
 }
@@ -108,7 +127,13 @@ async fn an_object_cannot_be_planted_under_anothers_name() {
         good=$(echo good | git hash-object --stdin); evil=$(echo evil | git hash-object -w --stdin)
         mkdir -p $(dirname $(at $good)); mv $(at $evil) $(at $good); git branch x";
     Ran::of(running(&scene, &[line])).await;
-    assert_eq!(sh(&scene, "git cat-file -p $(echo good | git hash-object -w --stdin)"), "good\n");
+    assert_eq!(
+        sh(
+            &scene,
+            "git cat-file -p $(echo good | git hash-object -w --stdin)"
+        ),
+        "good\n"
+    );
 }
 
 #[tokio::test]
@@ -116,7 +141,10 @@ async fn an_object_cannot_be_planted_under_anothers_name() {
 async fn importing_runs_no_filter_outside_the_sandbox() {
     needs_sandbox!();
     let scene = repository(&[("a", "a\n"), ("clean.sh", "cat\n")]);
-    sh(&scene, "git config filter.tidy.clean 'sh clean.sh'; git config filter.tidy.required true");
+    sh(
+        &scene,
+        "git config filter.tidy.clean 'sh clean.sh'; git config filter.tidy.required true",
+    );
     let line = "echo 'touch ../ran 2>/dev/null; cat' >clean.sh; echo '* filter=tidy' >.gitattributes; git commit -qam Work";
     let ran = Ran::of(running(&scene, &[line])).await.succeeded();
     assert_eq!(sh(&scene, "git log -1 --format=%s"), "Work\n");
@@ -125,8 +153,16 @@ async fn importing_runs_no_filter_outside_the_sandbox() {
 }
 
 fn with_hidden_files() -> Scene {
-    let scene = repository(&[("a", "a\n"), (".env", "A=1\n"), ("secrets/key", "k\n"), ("mine", "")]);
-    sh(&scene, "echo A=2 >.env; echo B=1 >.env.local; git update-index --assume-unchanged mine");
+    let scene = repository(&[
+        ("a", "a\n"),
+        (".env", "A=1\n"),
+        ("secrets/key", "k\n"),
+        ("mine", ""),
+    ]);
+    sh(
+        &scene,
+        "echo A=2 >.env; echo B=1 >.env.local; git update-index --assume-unchanged mine",
+    );
     scene
 }
 
@@ -148,7 +184,10 @@ async fn hidden_files_stay_out_of_commits_and_their_marks_out_of_the_users_index
     let ran = hiding(&scene, &lines).await.succeeded();
     assert_eq!(ran.results[3], "[exit code 0]");
     assert_eq!(sh(&scene, "git show --format= --name-status"), "M\ta\n");
-    assert_eq!(sh(&scene, "git ls-files -v"), "H .env\nH a\nh mine\nH secrets/key\n");
+    assert_eq!(
+        sh(&scene, "git ls-files -v"),
+        "H .env\nH a\nh mine\nH secrets/key\n"
+    );
     assert_eq!(sh(&scene, "git status --short"), " M .env\n?? .env.local\n");
 }
 
@@ -158,8 +197,16 @@ async fn a_commit_that_deletes_a_hidden_file_is_refused() {
     needs_sandbox!();
     let scene = with_hidden_files();
     let before = state(&scene);
-    let ran = hiding(&scene, &["git read-tree --empty; git add a mine; git commit -qm Work"]).await;
-    assert!(ran.results[0].contains("a commit deletes `.env`"), "{:?}", ran.results);
+    let ran = hiding(
+        &scene,
+        &["git read-tree --empty; git add a mine; git commit -qm Work"],
+    )
+    .await;
+    assert!(
+        ran.results[0].contains("a commit deletes `.env`"),
+        "{:?}",
+        ran.results
+    );
     assert_eq!(state(&scene), before);
 }
 
@@ -170,13 +217,23 @@ async fn checks_and_a_shell_that_protects_git_can_only_read_it() {
     let scene = busy();
     let before = state(&scene);
     let line = "git log -1 --format=%s; git commit -qm Work || echo refused";
-    let protecting = scene.builder(&[]).tool(Shell::default().protect(".git").tool());
+    let protecting = scene
+        .builder(&[])
+        .tool(Shell::default().protect(".git").tool());
     let kit = Kit::new(protecting).await;
-    let called = kit.call("run_command", harness_core::json!({"command": line})).await;
+    let called = kit
+        .call("run_command", harness_core::json!({"command": line}))
+        .await;
     let timeout = std::time::Duration::from_secs(300);
-    let check = Shell::default().run(line, scene.folder.root(), timeout, &kit.context()).await.unwrap();
+    let check = Shell::default()
+        .run(line, scene.folder.root(), timeout, &kit.context())
+        .await
+        .unwrap();
     for output in [called.text, check.output] {
-        assert!(output.starts_with("First\n") && output.contains("refused"), "{output}");
+        assert!(
+            output.starts_with("First\n") && output.contains("refused"),
+            "{output}"
+        );
     }
     assert_eq!(state(&scene), before);
 }

@@ -30,10 +30,23 @@ async fn a_change_to_a_denied_branch_is_taken_back_however_it_is_made() {
         let scene = busy();
         let before = branches(&scene);
         let rules = Rules::builder().allow_branches(["feature/*"]);
-        let ran = under(rules, &scene, &[line, "git symbolic-ref HEAD; git for-each-ref refs/heads"]).await;
-        assert!(ran.results[0].contains("were taken back"), "{line}: {:?}", ran.results);
+        let ran = under(
+            rules,
+            &scene,
+            &[line, "git symbolic-ref HEAD; git for-each-ref refs/heads"],
+        )
+        .await;
+        assert!(
+            ran.results[0].contains("were taken back"),
+            "{line}: {:?}",
+            ran.results
+        );
         assert_eq!(branches(&scene), before, "{line}");
-        assert!(ran.results[1].starts_with(&before), "{line}: {:?}", ran.results);
+        assert!(
+            ran.results[1].starts_with(&before),
+            "{line}: {:?}",
+            ran.results
+        );
     }
 }
 
@@ -42,21 +55,43 @@ async fn a_change_to_a_denied_branch_is_taken_back_however_it_is_made() {
 async fn the_work_of_a_denied_commit_can_go_to_an_allowed_branch() {
     needs_sandbox!();
     let scene = busy();
-    let lines = ["git commit -qam Work", "git checkout -qb feature/x; git commit -qm Work"];
-    under(Rules::builder().allow_branches(["feature/*"]), &scene, &lines).await;
-    assert_eq!(sh(&scene, "git show feature/x:b; git show main:b"), "unstaged\nb\n");
+    let lines = [
+        "git commit -qam Work",
+        "git checkout -qb feature/x; git commit -qm Work",
+    ];
+    under(
+        Rules::builder().allow_branches(["feature/*"]),
+        &scene,
+        &lines,
+    )
+    .await;
+    assert_eq!(
+        sh(&scene, "git show feature/x:b; git show main:b"),
+        "unstaged\nb\n"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs git"]
 async fn a_commit_to_a_branch_that_rules_ask_about_waits_for_approval() {
     needs_sandbox!();
-    for (answer, log) in [(Answer::Approve, "Work\nFirst\n"), (Answer::Reject("no".into()), "First\n")] {
+    for (answer, log) in [
+        (Answer::Approve, "Work\nFirst\n"),
+        (Answer::Reject("no".into()), "First\n"),
+    ] {
         let scene = busy();
         let before = state(&scene);
-        let ran = under(Rules::builder().ask_branches(["main"]), &scene, &["git commit -qam Work"]).await;
+        let ran = under(
+            Rules::builder().ask_branches(["main"]),
+            &scene,
+            &["git commit -qam Work"],
+        )
+        .await;
         let question = &ran.receipt.waiting_for()[0].reason;
-        assert!(question.contains("git branch main") && question.contains("Work"), "{question}");
+        assert!(
+            question.contains("git branch main") && question.contains("Work"),
+            "{question}"
+        );
         assert_eq!(sh(&scene, "git log --format=%s"), "First\n");
         let ran = ran.answer(answer).await;
         assert_eq!(sh(&scene, "git log --format=%s"), log);
@@ -78,7 +113,10 @@ async fn a_commit_shares_the_fate_of_the_files_that_its_command_changed() {
     let ran = under(Rules::builder().ask(["c"]), &scene, &lines).await;
     assert_eq!(state(&scene), before);
     ran.answer(Answer::Approve).await;
-    assert_eq!(sh(&scene, "git show HEAD:c; git status --short"), "new\n?? u\n");
+    assert_eq!(
+        sh(&scene, "git show HEAD:c; git status --short"),
+        "new\n?? u\n"
+    );
 }
 
 #[tokio::test]
