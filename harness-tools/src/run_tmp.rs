@@ -77,7 +77,7 @@ pub(crate) fn directory(cx: &Context) -> io::Result<PathBuf> {
 }
 
 /// Go's module cache, for one, is made of directories that cannot be written, and so cannot be emptied.
-fn make_writable(top: &Path) {
+pub(crate) fn make_writable(top: &Path) {
     let mut directories = vec![top.to_owned()];
     while let Some(directory) = directories.pop() {
         let _ = fs::set_permissions(&directory, fs::Permissions::from_mode(0o700));

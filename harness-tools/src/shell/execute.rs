@@ -9,7 +9,10 @@ use std::{
 use harness_core::Context;
 
 use super::{
-    Captured, DEFAULT_OUTPUT_BYTES, Exit, Ran, Shell, environment, launch, process,
+    Captured, DEFAULT_OUTPUT_BYTES, Exit, Ran, Shell,
+    confinement::Mechanism,
+    environment::{self, Environment},
+    executor, process,
     sandbox::Sandbox,
 };
 use crate::{folder::authors::Watch, run_tmp};
@@ -56,8 +59,15 @@ impl Shell {
             .map_err(io::Error::other)
             .map_err(located)?;
         let confined = self.why_unconfined().is_none();
-        let (finished, sandbox) = if confined {
-            let ran = self.start_confined(line, root, timeout, cx, watch).await;
+        // An executor that has failed its probe is still where commands belong.
+        let mechanism = match &self.0.custom {
+            Some(custom) => Some(Mechanism::Executor(custom.executor.clone())),
+            None => self.confinement().ok().map(|it| it.mechanism.clone()),
+        };
+        let (finished, sandbox) = if let Some(mechanism) = mechanism {
+            let ran = self
+                .start_confined(mechanism, line, root, timeout, cx, watch)
+                .await;
             ran.map(|(finished, sandbox)| (finished, Some(sandbox)))
                 .map_err(located)?
         } else {
@@ -108,20 +118,23 @@ impl Shell {
 
     async fn start_confined(
         &self,
+        mechanism: Mechanism,
         line: &str,
         root: &Path,
         timeout: Duration,
         cx: Option<&Context>,
         watch: Option<&Watch>,
     ) -> io::Result<(Finished, Sandbox)> {
-        let mut environment = environment::of(&self.0, true);
-        environment.entry("TMPDIR".into()).or_insert("/tmp".into());
+        let mut environment = environment::of(&self.0, self.why_unconfined().is_none());
+        if mechanism.can_bind() {
+            environment.entry("TMPDIR".into()).or_insert("/tmp".into());
+        }
         let plan = {
             let grants = self.0.clone();
             let environment = environment.clone();
             let root = root.to_owned();
             let cx = cx.cloned();
-            move || Sandbox::plan(&grants, &environment, &root, cx.as_ref())
+            move || Sandbox::plan(&grants, mechanism, &environment, &root, cx.as_ref())
         };
         #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
         let mut sandbox = tokio::task::spawn_blocking(plan).await??;
@@ -149,20 +162,16 @@ impl Shell {
             _ => {}
         }
         watch.iter().for_each(|watch| watch.write_log().started());
-        let mut command = process::confined(&[shell(), "-c", "--", line]);
-        command.envs(environment);
-        let supervisor = launch::confine(&mut command, &sandbox, watch)?;
-        let (exit, captured) = process::run(command, true, timeout, self.kept_output()).await?;
-        let notes = tokio::task::spawn_blocking(move || supervisor.map(|mut it| it.stop())).await?;
-        let notes = notes.unwrap_or_default();
-        Ok((
-            Finished {
-                exit,
-                captured,
-                notes,
-            },
-            sandbox,
-        ))
+        let finished = run_alone(
+            &sandbox,
+            line,
+            environment,
+            watch,
+            timeout,
+            self.kept_output(),
+        )
+        .await?;
+        Ok((finished, sandbox))
     }
 
     async fn start_unconfined(
@@ -193,10 +202,52 @@ impl Shell {
 
     /// Whether the model's commands can leave processes running.
     pub(super) fn keeps_jobs(&self) -> bool {
-        cfg!(target_os = "linux") && self.why_unconfined().is_none() && !self.0.setting_up
+        #[cfg(target_os = "linux")]
+        let can_listen = super::launch::can_listen().is_ok();
+        #[cfg(not(target_os = "linux"))]
+        let can_listen = false;
+        let is_built_in = self.confinement().is_ok_and(|it| it.mechanism.can_bind());
+        is_built_in && can_listen && !self.0.setting_up
     }
 
     fn kept_output(&self) -> usize {
         self.0.settings.keep_output.unwrap_or(DEFAULT_OUTPUT_BYTES)
+    }
+}
+
+/// Runs a command that shares nothing with others, and whose processes all end with it.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) async fn run_alone(
+    sandbox: &Sandbox,
+    line: &str,
+    environment: Environment,
+    watch: Option<&Watch>,
+    timeout: Duration,
+    kept: usize,
+) -> io::Result<Finished> {
+    if let Mechanism::Executor(executor) = &sandbox.mechanism {
+        return executor::run(&**executor, sandbox, line, &environment, timeout, kept).await;
+    }
+    #[cfg(not(target_os = "linux"))]
+    return Err(io::Error::other("this is not Linux"));
+    #[cfg(target_os = "linux")]
+    {
+        let mut command = process::confined(&[shell(), "-c", "--", line]);
+        command.envs(environment);
+        let supervisor = super::launch::confine(&mut command, sandbox, watch)?;
+        let running = process::Running::start(command, true)?;
+        let watchdog = sandbox.limits.watch(running.child.id())?;
+        let (exit, captured) = process::finish(running, timeout, kept).await?;
+        let stop = move || {
+            let mut notes = supervisor.map(|mut it| it.stop()).unwrap_or_default();
+            notes.extend(watchdog.finish());
+            notes
+        };
+        let notes = tokio::task::spawn_blocking(stop).await?;
+        Ok(Finished {
+            exit,
+            captured,
+            notes,
+        })
     }
 }

@@ -1,16 +1,23 @@
 //! Commands: a [`Shell`] runs them in a sandbox, with a clean environment and bounded time and output.
 
+mod confinement;
 mod consent;
 pub(crate) mod enforce;
 mod environment;
 mod execute;
 mod git_changes;
+mod executor;
 mod install;
 mod job;
 mod launch;
+#[cfg(target_os = "linux")]
+mod limits;
 mod output;
 pub(crate) mod placeholders;
+mod probe;
 pub(crate) mod process;
+#[cfg(target_os = "linux")]
+mod processes;
 mod protect;
 mod removals;
 mod run;
@@ -33,6 +40,8 @@ use std::{
 
 use harness_core::TimeSpan;
 
+pub use confinement::{Backend, Confinement};
+pub use executor::{Access, Executor, Scope, Wrapper, conformance};
 pub(crate) use output::{Captured, DEFAULT_OUTPUT_BYTES};
 pub use output::{Exit, Ran};
 pub use script::{Script, arguments_in};
@@ -101,6 +110,8 @@ pub struct Shell(Arc<Grants>);
 #[derive(Clone, Default)]
 struct Grants {
     settings: SandboxSettings,
+    /// Where commands run, if not in the built-in sandbox.
+    custom: Option<Arc<confinement::Custom>>,
     values: Vec<(OsString, OsString)>,
     setup: SetupSettings,
     setting_up: bool,
@@ -137,6 +148,8 @@ impl SandboxSettings {
     pub fn build(&self) -> Shell {
         Shell(Arc::new(Grants {
             settings: self.clone(),
+            custom: (!self.wrapper.is_empty())
+                .then(|| confinement::Custom::new(Wrapper::new(&self.wrapper))),
             ..Grants::default()
         }))
     }
@@ -223,11 +236,7 @@ impl Shell {
 
     /// Why commands run without a sandbox, or `None` if they have one.
     pub fn why_unconfined(&self) -> Option<&'static str> {
-        if self.0.settings.enabled {
-            sandbox::UNAVAILABLE.as_deref()
-        } else {
-            Some("the sandbox is turned off")
-        }
+        self.confinement().err()
     }
 }
 

@@ -23,6 +23,7 @@ const UNCONFINED_WRAPPER: &str =
     r#"exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-"#;
 
 /// In the sandbox, the monitor process holds the lifeline. This shell stays as process 1, to reap orphans.
+#[cfg(target_os = "linux")]
 const INIT_WRAPPER: &str = r#"exec </dev/null 2>&1; "$@"; exit $?"#;
 
 /// How long to wait for output that a process which left the group may be holding open.
@@ -39,6 +40,7 @@ pub(super) fn through(script: &str, program: &[impl AsRef<OsStr>]) -> Command {
 }
 
 /// A program for [`launch::confine`] to start.
+#[cfg(target_os = "linux")]
 pub(super) fn confined(program: &[impl AsRef<OsStr>]) -> Command {
     through(INIT_WRAPPER, program)
 }
@@ -101,7 +103,14 @@ pub(crate) async fn run(
     limit: Duration,
     kept: usize,
 ) -> io::Result<(Exit, Captured)> {
-    let mut running = Running::start(command, confined)?;
+    finish(Running::start(command, confined)?, limit, kept).await
+}
+
+pub(super) async fn finish(
+    mut running: Running,
+    limit: Duration,
+    kept: usize,
+) -> io::Result<(Exit, Captured)> {
     let stdout = running.child.stdout.take();
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
     let mut captured = Captured::keeping(kept);

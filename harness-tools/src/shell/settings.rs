@@ -12,6 +12,7 @@ use harness_core::{
 };
 use serde::{Deserialize, Deserializer, de::Error};
 
+use super::Backend;
 use crate::shorthand::shorthand;
 
 /// What commands may reach: the `sandbox:` block of a settings file.
@@ -24,6 +25,10 @@ use crate::shorthand::shorthand;
 pub struct SandboxSettings {
     /// Whether to use the sandbox where there is one.
     pub enabled: bool,
+    /// Which sandbox to use.
+    pub backend: Backend,
+    /// A program and its arguments, through which commands run in place of the sandbox. See [`Wrapper`](super::Wrapper).
+    pub wrapper: Vec<String>,
     /// Whether commands have the machine's network.
     pub network: bool,
     /// The hosts that the model's commands can reach through the harness's proxy.
@@ -45,12 +50,20 @@ pub struct SandboxSettings {
     pub timeout: TimeSpan,
     /// How many bytes of a long output are kept, half from each end.
     pub keep_output: Option<usize>,
+    /// How many bytes of memory a command's processes may use together. A file writes it as `512M` or `8G`.
+    #[serde(deserialize_with = "memory")]
+    pub memory: Option<u64>,
+    /// How many processes a command may have at once.
+    #[serde(deserialize_with = "processes")]
+    pub processes: usize,
 }
 
 impl Default for SandboxSettings {
     fn default() -> Self {
         Self {
             enabled: true,
+            backend: Backend::Auto,
+            wrapper: Vec::new(),
             network: false,
             hosts: Vec::new(),
             read: Vec::new(),
@@ -59,6 +72,8 @@ impl Default for SandboxSettings {
             env: Vec::new(),
             timeout: TimeSpan(Duration::from_secs(600)),
             keep_output: None,
+            memory: None,
+            processes: 2048,
         }
     }
 }
@@ -159,4 +174,27 @@ pub(super) fn variables<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<String
             .map_err(|why| Error::custom(format!("entry {}: {why}", index + 1)))
     };
     names(list)?.iter().enumerate().map(name).collect()
+}
+
+fn memory<'de, D: Deserializer<'de>>(size: D) -> Result<Option<u64>, D::Error> {
+    let size = serde_json::Value::deserialize(size)?;
+    let text = size.as_str().unwrap_or_default().to_ascii_uppercase();
+    let text = text.trim_end_matches("IB").trim_end_matches('B');
+    let bytes = [('M', 20), ('G', 30), ('T', 40)]
+        .into_iter()
+        .find_map(|(unit, shift)| {
+            let count: u64 = text.strip_suffix(unit)?.trim().parse().ok()?;
+            count.checked_mul(1 << shift).filter(|bytes| *bytes > 0)
+        });
+    bytes
+        .map(Some)
+        .ok_or_else(|| Error::custom("write a whole number with its unit, such as `512M` or `8G`"))
+}
+
+fn processes<'de, D: Deserializer<'de>>(count: D) -> Result<usize, D::Error> {
+    Some(usize::deserialize(count)?)
+        .filter(|count| *count >= 4)
+        .ok_or_else(|| {
+            Error::custom("a shell needs at least 4 processes; leave the key out for the default")
+        })
 }

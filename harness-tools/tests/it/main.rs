@@ -13,6 +13,8 @@ mod commands;
 #[cfg(unix)]
 mod edits;
 #[cfg(unix)]
+mod executors;
+#[cfg(unix)]
 mod files;
 #[cfg(unix)]
 mod folder;
@@ -31,6 +33,10 @@ mod interrupts;
 mod jobs;
 #[cfg(target_os = "linux")]
 mod kills;
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(feature = "http")]
 mod loopback;
 #[cfg(all(unix, feature = "mcp"))]

@@ -1,23 +1,21 @@
 //! The channel through which the kernel notifies the [supervisor](crate::shell::supervisor) of a command's system calls.
 
 use std::{
-    ffi::CString,
     io,
     mem::zeroed,
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::{AsRawFd, FromRawFd, OwnedFd},
         unix::net::UnixStream,
     },
-    path::Path,
+    sync::{Arc, LazyLock},
+    thread,
     time::Duration,
 };
 
 use libc::seccomp_notif;
-use rustix::fs::{Mode, OFlags};
 use seccompiler::BpfProgram;
 
-use super::{descriptors, filter, mounts::c_path, namespaces::syscall_result};
-use crate::folder::authors::STOPPED;
+use super::{descriptors, filter, namespaces::syscall_result};
 
 /// Wakes the supervisor on the processor that the caller has just left. Linux has it from 6.6.
 const SYNC_WAKE_UP: u64 = 1;
@@ -26,49 +24,48 @@ const SYNC_WAKE_UP: u64 = 1;
 pub(in crate::shell) struct Notifier {
     socket: UnixStream,
     program: BpfProgram,
-    log: CString,
 }
 
 impl Notifier {
-    pub(in crate::shell) fn new(socket: UnixStream, log: &Path) -> io::Result<Self> {
-        let program = filter::notifying().map_err(io::Error::other)?;
-        Ok(Self {
-            socket,
-            program,
-            log: c_path("", log)?,
-        })
+    pub(super) fn new(socket: UnixStream, program: BpfProgram) -> Self {
+        Self { socket, program }
     }
 
-    /// A process can have only one listener. If it has one already, the command runs unwatched.
     pub(super) fn install(&self) -> io::Result<()> {
         // From Linux 5.19, a signal need not interrupt a call that the supervisor has taken up.
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        let listener = filter::install(
-            &self.program,
-            flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
-        );
-        let Ok(listener) = listener.or_else(|_| filter::install(&self.program, flags)) else {
-            return Ok(());
-        };
+        let killable = flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        let listener = filter::install(&self.program, killable)
+            .or_else(|_| filter::install(&self.program, flags))?;
         // `exec` closes the listener.
         descriptors::send(&self.socket, listener as i32)
     }
+}
 
-    pub(super) fn log_stop(&self) {
-        if let Ok(log) = rustix::fs::open(
-            self.log.as_c_str(),
-            OFlags::WRONLY | OFlags::APPEND,
-            Mode::empty(),
-        ) {
-            let _ = rustix::io::write(log, STOPPED);
-        }
-    }
+/// Whether a command can have a listener. A process can have only one, and the harness may be under one already.
+pub(in crate::shell) fn can_listen() -> Result<(), &'static io::Error> {
+    static TRIED: LazyLock<io::Result<()>> = LazyLock::new(|| {
+        // A filter holds only for the thread that installs it.
+        let attempt = thread::Builder::new().spawn(|| {
+            rustix::thread::set_no_new_privs(true)?;
+            let listener =
+                filter::install(&filter::allowing(), libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?;
+            // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+            drop(unsafe { OwnedFd::from_raw_fd(listener as i32) });
+            Ok(())
+        })?;
+        attempt
+            .join()
+            .unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
+    });
+    TRIED.as_ref().copied()
 }
 
 /// The supervisor's end. Once it is closed, each call that would have caused a notification fails.
+#[derive(Clone)]
 pub(in crate::shell) struct Listener {
-    calls: OwnedFd,
-    socket: UnixStream,
+    calls: Arc<OwnedFd>,
+    socket: Arc<UnixStream>,
 }
 
 pub(in crate::shell) enum Notification {
@@ -90,12 +87,18 @@ impl Listener {
                 SYNC_WAKE_UP,
             )
         };
-        Some(Self { calls, socket })
+        Some(Self {
+            calls: calls.into(),
+            socket: socket.into(),
+        })
     }
 
     /// Listens again, until this socket is shut down.
     pub(in crate::shell) fn until(self, socket: UnixStream) -> Self {
-        Self { socket, ..self }
+        Self {
+            socket: socket.into(),
+            ..self
+        }
     }
 
     /// Whether any of the command's processes is left.
@@ -152,11 +155,51 @@ impl Listener {
 
     /// The kernel then makes the call as it would have.
     pub(in crate::shell) fn resume(&self, id: u64) {
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        self.send(id, 0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+    }
+
+    /// The call returns this, and the kernel does not make it.
+    pub(in crate::shell) fn reply(&self, id: u64, result: io::Result<i64>) {
+        match result {
+            Ok(value) => self.send(id, value, 0, 0),
+            Err(error) => self.send(id, 0, -error.raw_os_error().unwrap_or(libc::EINVAL), 0),
+        }
+    }
+
+    /// The call returns a new descriptor for `file`. Linux can do that from 5.14.
+    pub(in crate::shell) fn send_descriptor(
+        &self,
+        id: u64,
+        file: OwnedFd,
+        closes_on_exec: bool,
+    ) -> io::Result<()> {
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: if closes_on_exec {
+                libc::O_CLOEXEC as u32
+            } else {
+                0
+            },
+        };
+        // SAFETY: the request is only read, and outlives the call.
+        let sent = unsafe {
+            libc::ioctl(
+                self.calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                &raw const request,
+            )
+        };
+        syscall_result(sent).map(drop)
+    }
+
+    fn send(&self, id: u64, val: i64, error: i32, flags: u32) {
         let mut answer = libc::seccomp_notif_resp {
             id,
-            val: 0,
-            error: 0,
+            val,
+            error,
             flags,
         };
         // SAFETY: the request reads the answer, which outlives the call.

@@ -5,9 +5,15 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
+mod cleanup;
+#[cfg(target_os = "linux")]
 mod descriptors;
 #[cfg(target_os = "linux")]
 mod filter;
+#[cfg(target_os = "linux")]
+mod keeper;
+#[cfg(target_os = "linux")]
+mod landlock;
 #[cfg(target_os = "linux")]
 mod listener;
 #[cfg(target_os = "linux")]
@@ -15,34 +21,39 @@ mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(target_os = "linux")]
+mod privileges;
+#[cfg(target_os = "linux")]
+mod raw;
+#[cfg(target_os = "linux")]
+mod restart;
+#[cfg(target_os = "linux")]
 mod shared;
 
 use std::{os::unix::process::CommandExt, process::Command};
 
 #[cfg(target_os = "linux")]
 pub(super) use {
-    listener::{Listener, Notification, Notifier, read_memory},
-    namespaces::confine,
+    listener::{Listener, Notification, Notifier, can_listen, read_memory},
+    privileges::lower_thread,
+    raw::{Description, describe, page_size, terminal_number, write_memory},
+    restart::{Replacement, restart},
     shared::SharedNamespaces,
 };
 
-#[cfg(not(target_os = "linux"))]
-pub(super) enum Supervisor {}
-
-#[cfg(not(target_os = "linux"))]
-impl Supervisor {
-    pub(super) fn stop(&mut self) -> Vec<String> {
-        match *self {}
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
+/// With a `watch`, and always under Landlock, the command can change files only while the supervisor that is returned
+/// lives.
+#[cfg(target_os = "linux")]
 pub(super) fn confine(
-    _: &mut Command,
-    _: &super::sandbox::Sandbox,
-    _: Option<&crate::folder::authors::Watch>,
-) -> std::io::Result<Option<Supervisor>> {
-    Err(std::io::Error::other("this is not Linux"))
+    command: &mut Command,
+    sandbox: &super::sandbox::Sandbox,
+    watch: Option<&crate::folder::authors::Watch>,
+) -> std::io::Result<Option<super::supervisor::Supervisor>> {
+    match sandbox.mechanism {
+        super::confinement::Mechanism::Landlock => {
+            landlock::confine(command, sandbox, watch).map(Some)
+        }
+        _ => namespaces::confine(command, sandbox, watch),
+    }
 }
 
 /// Gives the command a session of its own, and with that a process group and no terminal.

@@ -17,7 +17,10 @@ use rustix::{
 };
 
 use super::namespaces::syscall_result;
-use crate::shell::sandbox::{Mount, Sandbox};
+use crate::shell::{
+    confinement::Mechanism,
+    sandbox::{Mount, Sandbox},
+};
 
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
 const NO_DEV_OR_SUID: u64 = libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
@@ -46,7 +49,12 @@ pub(super) fn c_path(prefix: &str, path: &Path) -> io::Result<CString> {
 impl Mounts {
     pub(super) fn prepare(sandbox: &Sandbox) -> io::Result<Self> {
         let mut steps = Vec::new();
+        let has_own_proc = !matches!(sandbox.mechanism, Mechanism::NamespacesWithMachinesProc);
         for (path, mount) in sandbox.view.mounts() {
+            let mount = match mount {
+                Mount::Processes if !has_own_proc => &Mount::Read,
+                _ => mount,
+            };
             let source = match mount {
                 Mount::Link(to) => c_path("", to)?,
                 Mount::Bind(source) | Mount::BindRead(source) => c_path("/old", source)?,

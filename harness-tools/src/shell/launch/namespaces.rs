@@ -5,22 +5,20 @@
 //! only its mounts to itself, and what it starts can outlive it.
 
 use std::{
-    ffi::{CStr, CString},
+    ffi::CStr,
     io,
     os::{fd::AsRawFd, unix::process::CommandExt},
     process::Command,
 };
 
 use rustix::{
-    fs::{CWD, Mode, OFlags, RenameFlags},
-    io::Errno,
-    process::{self, Pid, Signal, WaitOptions},
-    thread::{self, CapabilitySet, CapabilitySets, UnshareFlags},
+    fs::{Mode, OFlags},
+    process::{self, Pid, Resource, Rlimit, Signal, WaitOptions},
+    thread::{self, UnshareFlags},
 };
 
 use super::{
-    Notifier, SharedNamespaces, filter,
-    mounts::{Mounts, c_path},
+    Notifier, SharedNamespaces, cleanup::Cleanup, filter, mounts::Mounts, privileges,
     shared::detach_onto_terminal,
 };
 use crate::{
@@ -38,26 +36,27 @@ struct Launch {
     on_terminal: bool,
     filter: seccompiler::BpfProgram,
     id_maps: [(&'static CStr, String); 3],
-    set_aside: Vec<(CString, CString)>,
+    threads: Rlimit,
+    cleanup: Cleanup,
     notifier: Option<Notifier>,
 }
 
-/// With a `watch`, the command can change files only while the supervisor that is returned lives.
-pub(in crate::shell) fn confine(
+pub(super) fn confine(
     command: &mut Command,
     sandbox: &Sandbox,
     watch: Option<&Watch>,
 ) -> io::Result<Option<Supervisor>> {
-    let (supervisor, notifier) = watch
-        .map(|watch| Supervisor::start(watch, sandbox))
-        .transpose()?
-        .unzip();
+    // With no listener the command runs unwatched, as the shell's confinement says.
+    let (supervisor, notifier) = match watch.filter(|_| super::can_listen().is_ok()) {
+        Some(watch) => {
+            let (supervisor, socket) = Supervisor::start(Some(watch), sandbox, None)?;
+            let program = filter::notifying().map_err(io::Error::other)?;
+            (Some(supervisor), Some(Notifier::new(socket, program)))
+        }
+        None => (None, None),
+    };
     let user = process::geteuid().as_raw();
     let group = process::getegid().as_raw();
-    let set_aside = sandbox
-        .set_aside
-        .iter()
-        .map(|(from, to)| Ok((c_path("", from)?, c_path("", to)?)));
     let launch = Launch {
         mounts: Mounts::prepare(sandbox)?,
         network: sandbox.network,
@@ -69,7 +68,8 @@ pub(in crate::shell) fn confine(
             (c"/proc/self/uid_map", format!("{user} {user} 1")),
             (c"/proc/self/gid_map", format!("{group} {group} 1")),
         ],
-        set_aside: set_aside.collect::<io::Result<_>>()?,
+        threads: sandbox.limits.threads(),
+        cleanup: Cleanup::prepare(sandbox, watch)?,
         notifier,
     };
     // SAFETY: `enter` makes only system calls, on data that was prepared above. It neither allocates nor locks.
@@ -111,16 +111,8 @@ impl Launch {
             raise_loopback()?;
         }
         self.mounts.enter()?;
-        // SAFETY: the call takes only numbers, and closes nothing before `exec`.
-        syscall_result(unsafe {
-            libc::syscall(
-                libc::SYS_close_range,
-                3,
-                u32::MAX,
-                libc::CLOSE_RANGE_CLOEXEC,
-            )
-        })?;
-        drop_privileges(as_root)?;
+        process::setrlimit(Resource::Nproc, self.threads)?;
+        privileges::drop_all(as_root)?;
         filter::install(&self.filter, 0)?;
         self.notifier.as_ref().map_or(Ok(()), Notifier::install)?;
         if self.on_terminal {
@@ -179,24 +171,8 @@ impl Launch {
         if is_abandoned && self.shared.is_some() {
             end_shared_namespaces();
         }
-        for (from, to) in &self.set_aside {
-            let _ = rustix::fs::renameat_with(
-                CWD,
-                from.as_c_str(),
-                CWD,
-                to.as_c_str(),
-                RenameFlags::empty(),
-            );
-        }
-        self.notifier.iter().for_each(Notifier::log_stop);
-        // SAFETY: it ends the process without running any of the harness's exit handlers.
-        unsafe {
-            libc::_exit(
-                status
-                    .and_then(|(_, status)| status.exit_status())
-                    .unwrap_or(128 + libc::SIGKILL),
-            )
-        }
+        let code = status.and_then(|(_, status)| status.exit_status());
+        self.cleanup.exit(code.unwrap_or(128 + libc::SIGKILL))
     }
 }
 
@@ -238,30 +214,4 @@ fn raise_loopback() -> io::Result<()> {
         ))
         .map(drop)
     }
-}
-
-/// After this, the mounts cannot be changed.
-fn drop_privileges(as_root: bool) -> io::Result<()> {
-    let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
-    let kept = if as_root {
-        over_files & thread::capabilities(None)?.permitted
-    } else {
-        CapabilitySet::empty()
-    };
-    for capability in (0..64)
-        .map(|bit| CapabilitySet::from_bits_retain(1 << bit))
-        .filter(|c| !kept.contains(*c))
-    {
-        match thread::remove_capability_from_bounding_set(capability) {
-            Err(Errno::INVAL) => break,
-            removed => removed?,
-        }
-    }
-    let sets = CapabilitySets {
-        effective: kept,
-        permitted: kept,
-        inheritable: CapabilitySet::empty(),
-    };
-    thread::set_capabilities(None, sets)?;
-    Ok(thread::set_no_new_privs(true)?)
 }

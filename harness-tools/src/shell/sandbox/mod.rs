@@ -13,8 +13,6 @@ mod view;
 use std::{
     io,
     path::{Path, PathBuf},
-    process::Stdio,
-    sync::LazyLock,
 };
 
 use harness_core::{Actor, Context};
@@ -22,11 +20,16 @@ use machine::Machine;
 use survey::Survey;
 pub(super) use view::{Mount, View};
 
-use super::{Grants, environment::Environment, launch, process};
+use super::{Grants, confinement::Mechanism, environment::Environment};
+#[cfg(target_os = "linux")]
+use super::{launch, limits::Limits, supervisor::broker::Peers};
 use crate::{Folder, run_tmp};
 
 #[derive(Default)]
 pub(super) struct Sandbox {
+    pub(super) mechanism: Mechanism,
+    /// Whether an executor may start the command in another directory, as it may the probe.
+    pub(super) may_lack_root: bool,
     pub(super) root: PathBuf,
     /// Where the root is seen as well, and where the command starts: the path of the workspace that it is a copy of.
     pub(super) alias: Option<PathBuf>,
@@ -35,6 +38,11 @@ pub(super) struct Sandbox {
     /// The namespaces to enter, in place of new ones.
     #[cfg(target_os = "linux")]
     pub(super) shared: Option<launch::SharedNamespaces>,
+    /// What stands in for those namespaces under Landlock.
+    #[cfg(target_os = "linux")]
+    pub(super) peers: Peers,
+    #[cfg(target_os = "linux")]
+    pub(super) limits: Limits,
     /// Whether standard output is a terminal, on which the command goes on by itself.
     pub(super) on_terminal: bool,
     /// Protected paths that do not exist, and so cannot be covered, and where each goes if the command makes it.
@@ -47,30 +55,11 @@ pub(super) struct Sandbox {
     block: &'static str,
 }
 
-/// Why this system has no sandbox, found by trying one.
-pub(super) static UNAVAILABLE: LazyLock<Option<String>> = LazyLock::new(|| {
-    let sandbox = Sandbox::bare(false);
-    let mut command = process::confined(&["/bin/sh", "-c", ":"]);
-    let started = launch::confine(&mut command, &sandbox, None)
-        .and_then(|_| command.stdout(Stdio::null()).spawn());
-    let status = started.and_then(|mut child| {
-        let _lifeline = child.stdin.take();
-        child.wait()
-    });
-    let cause = match status {
-        Ok(status) if status.success() => return None,
-        Ok(status) => status.to_string(),
-        Err(error) => error.to_string(),
-    };
-    Some(format!(
-        "the sandbox needs Linux 5.12 or later with user namespaces allowed ({cause})"
-    ))
-});
-
 impl Sandbox {
     /// It walks the workspace, so it blocks.
     pub(super) fn plan(
         grants: &Grants,
+        mechanism: Mechanism,
         environment: &Environment,
         root: &Path,
         cx: Option<&Context>,
@@ -101,6 +90,7 @@ impl Sandbox {
         let alias: Option<PathBuf> = original
             .as_ref()
             .zip(inside)
+            .filter(|_| mechanism.can_bind())
             .map(|(original, inside)| original.join(inside).components().collect());
         let folder = own
             .filter(|_| is_own)
@@ -175,7 +165,9 @@ impl Sandbox {
             alias: alias.as_deref(),
             cx,
         };
-        git.show(&mut view, &mut set_aside, &mut reasons)?;
+        if mechanism.can_bind() {
+            git.show(&mut view, &mut set_aside, &mut reasons)?;
+        }
         if let Some(alias) = alias.as_deref() {
             view.reserve(alias);
         }
@@ -198,6 +190,9 @@ impl Sandbox {
             block = "tools.NAME";
         }
         Ok(Self {
+            mechanism,
+            #[cfg(target_os = "linux")]
+            limits: Limits::of(settings),
             root: real,
             alias,
             view,
@@ -220,13 +215,14 @@ impl Sandbox {
     }
 
     /// A sandbox with the system's programs and nothing else.
-    pub(super) fn bare(network: bool) -> Self {
+    pub(super) fn bare(network: bool, mechanism: &Mechanism) -> Self {
         let environment = Environment::new();
         let machine = Machine::new(&environment);
         let mut view = View::default();
         machine.show(&mut view);
         machine.hide_credentials(&mut view);
         Self {
+            mechanism: mechanism.clone(),
             root: "/".into(),
             view,
             network,

@@ -53,7 +53,7 @@ impl View {
         self.mounts.iter()
     }
 
-    pub(super) fn at(&self, path: &Path) -> Option<&Mount> {
+    pub(in crate::shell) fn at(&self, path: &Path) -> Option<&Mount> {
         path.ancestors().find_map(|path| self.mounts.get(path))
     }
 
@@ -62,7 +62,7 @@ impl View {
         matches!(self.at(path), Some(Mount::Read | Mount::Write))
     }
 
-    pub(super) fn set(&mut self, path: impl Into<PathBuf>, mount: Mount) {
+    pub(in crate::shell) fn set(&mut self, path: impl Into<PathBuf>, mount: Mount) {
         self.mounts.insert(path.into(), mount);
     }
 

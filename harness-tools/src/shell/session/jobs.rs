@@ -48,6 +48,8 @@ impl Job {
 pub(super) struct Jobs {
     pub(super) holder: Holder,
     pub(super) all: Vec<Job>,
+    /// The processes that were stopped for the pause between commands. Others were stopped by a debugger or by Ctrl-Z.
+    pub(super) paused: HashSet<Pid>,
     #[cfg(feature = "http")]
     pub(super) proxy: Option<super::proxy::Proxy>,
 }
@@ -77,6 +79,11 @@ impl Jobs {
             .id()
             .and_then(|id| Pid::from_raw(id.cast_signed()));
         self.resume(turn.watch, turn.sandbox)?;
+        let roots = self.holder.roots(monitor).into_iter();
+        let watchdog = turn
+            .sandbox
+            .limits
+            .watch(roots.map(|root| root.as_raw_pid().cast_unsigned()))?;
 
         let limit = Instant::now() + turn.timeout;
         let mut deadline = limit;
@@ -103,7 +110,7 @@ impl Jobs {
             sleep(Duration::from_millis(1)).await;
         }
 
-        let mut notes = Vec::new();
+        let mut notes = Vec::from_iter(watchdog.finish());
         let mut origins = HashSet::new();
         if !supervisor.has_seen_the_end() || self.all.iter().any(Job::is_running) {
             origins = self.stop_all();
@@ -134,7 +141,7 @@ impl Jobs {
 
     pub(super) fn kill(&self, job: &mut Job) {
         let origins = std::mem::take(&mut job.origins);
-        processes::signal_all(&[self.holder.init], Signal::KILL, |process| {
+        processes::signal_all(&self.holder.roots(None), Signal::KILL, |process| {
             origins.contains(&process.origin)
         });
     }
@@ -152,23 +159,26 @@ impl Jobs {
     }
 
     fn is_known(&self, origin: Origin) -> bool {
-        origin == self.holder.origin || self.all.iter().any(|job| job.origins.contains(&origin))
+        self.holder.owns(origin) || self.all.iter().any(|job| job.origins.contains(&origin))
     }
 
     /// Kills the processes of the latest command.
     fn kill_newcomers(&self, monitor: Option<Pid>) {
-        let roots: Vec<_> = monitor.into_iter().chain([self.holder.init]).collect();
-        processes::signal_all(&roots, Signal::KILL, |process| {
+        processes::signal_all(&self.holder.roots(monitor), Signal::KILL, |process| {
             !self.is_known(process.origin)
         });
     }
 
     /// Stops every process, notes which jobs have ended, and returns the origins that belong to no job.
     fn stop_all(&mut self) -> HashSet<Origin> {
-        let roots = [self.holder.init];
+        let roots = self.holder.roots(None);
+        let mut paused = HashSet::new();
         processes::signal_all(&roots, Signal::STOP, |process| {
-            !process.is_stopped && process.origin != self.holder.origin
+            let is_running = !process.is_stopped && !self.holder.owns(process.origin);
+            paused.extend(is_running.then_some(process.id));
+            is_running
         });
+        self.paused = paused;
         let left = processes::descendants(&roots);
         let mut origins: HashSet<_> = left.iter().map(|process| process.origin).collect();
         for job in &mut self.all {
@@ -186,7 +196,7 @@ impl Jobs {
         for job in &mut self.all {
             job.supervisor.resume(watch, sandbox)?;
         }
-        let mut stopped = processes::descendants(&[self.holder.init]);
+        let mut stopped = processes::descendants(&self.holder.roots(None));
         stopped.retain(|process| self.is_known(process.origin));
         // Writing to a file that is already open causes no notification.
         let mut write_log = watch.write_log();
@@ -201,6 +211,7 @@ impl Jobs {
         stopped
             .iter()
             .rev()
+            .filter(|process| self.paused.contains(&process.id))
             .for_each(|process| process.signal(Signal::CONT));
         Ok(())
     }

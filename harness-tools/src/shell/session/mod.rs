@@ -7,7 +7,7 @@ mod processes;
 mod proxy;
 mod stream;
 
-use std::{io, time::Duration};
+use std::{collections::HashSet, io, time::Duration};
 
 use harness_core::{Context, Local};
 use holder::Holder;
@@ -83,15 +83,18 @@ impl Call<'_> {
             None => {
                 lost = std::mem::take(&mut told.running);
                 let network = sandbox.network;
+                let mechanism = sandbox.mechanism.clone();
                 Jobs {
-                    holder: tokio::task::spawn_blocking(move || Holder::start(network)).await??,
+                    holder: tokio::task::spawn_blocking(move || Holder::start(network, &mechanism))
+                        .await??,
                     all: Vec::new(),
+                    paused: HashSet::new(),
                     #[cfg(feature = "http")]
                     proxy: None,
                 }
             }
         };
-        sandbox.shared = Some(jobs.holder.namespaces.clone());
+        jobs.holder.admit(sandbox);
         #[cfg(feature = "http")]
         self.offer_proxy(&mut jobs)?;
         let mut finished = self.dispatch(&mut jobs, sandbox, &mut told).await?;
@@ -130,11 +133,7 @@ impl Call<'_> {
     #[cfg(feature = "http")]
     fn offer_proxy(&mut self, jobs: &mut Jobs) -> io::Result<()> {
         if jobs.proxy.is_none() && !self.hosts.is_empty() {
-            jobs.proxy = Some(proxy::Proxy::start(
-                &jobs.holder.namespaces,
-                self.hosts,
-                self.cx,
-            )?);
+            jobs.proxy = Some(proxy::Proxy::start(&jobs.holder, self.hosts, self.cx)?);
         }
         if let Some(proxy) = &jobs.proxy {
             proxy.announce(&mut self.environment);
@@ -191,6 +190,10 @@ impl Call<'_> {
             }
             Mode::Attend(id, wait) => {
                 let job = jobs.all.iter().find(|job| job.id == id);
+                if !told.running.contains(&id) {
+                    finished.notes.push(format!("Job {id} has ended."));
+                }
+                let job = job.filter(|job| job.is_running());
                 finished
                     .notes
                     .extend(job.and_then(|job| type_in(self.line, job)));

@@ -11,10 +11,12 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::shell::processes;
+
 /// How long to wait for a signal to take effect, as a process in a slow system call may not react at once.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The inode of a mount namespace. Each command has its own, so it tells which command started a process.
+/// Tells which command started a process: the inode of its mount namespace or, under Landlock, its keeper's id.
 pub(super) type Origin = u64;
 
 pub(super) struct Process {
@@ -45,35 +47,41 @@ impl Process {
 
 /// The living descendants of `roots`, each after its parent.
 pub(super) fn descendants(roots: &[Pid]) -> Vec<Process> {
-    let mut children = HashMap::<Pid, Vec<_>>::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Some(id) = entry.file_name().to_str().and_then(parse_id)
-            && let Some((state, parent)) = state_and_parent(id)
-        {
-            children.entry(parent).or_default().push((id, state));
-        }
-    }
-    let mut parents = roots.to_vec();
+    let roots: Vec<_> = roots
+        .iter()
+        .map(|root| root.as_raw_pid().cast_unsigned())
+        .collect();
+    let machines = mount_namespace(std::process::id());
+    let mut tops = HashMap::new();
     let mut found = Vec::new();
-    while let Some(parent) = parents.pop() {
-        for (id, state) in children.remove(&parent).unwrap_or_default() {
-            parents.push(id);
-            found.extend(origin_of(id).map(|origin| Process {
+    for process in processes::descendants(&roots) {
+        let top = *tops.get(&process.parent).unwrap_or(&process.parent);
+        tops.insert(process.id, top);
+        if let Some(id) = Pid::from_raw(process.id.cast_signed())
+            && let Some(namespace) = mount_namespace(process.id)
+        {
+            let is_own = Some(namespace) != machines;
+            let origin = if is_own { namespace } else { top.into() };
+            found.push(Process {
                 id,
                 origin,
-                is_stopped: matches!(state, b'T' | b't'),
-            }));
+                is_stopped: process.is_stopped,
+            });
         }
     }
     found
 }
 
 /// Sends `signal` to the descendants that `is_wanted`, until there are none. Some may be forking meanwhile.
-pub(super) fn signal_all(roots: &[Pid], signal: Signal, is_wanted: impl Fn(&Process) -> bool) {
+pub(super) fn signal_all(
+    roots: &[Pid],
+    signal: Signal,
+    mut is_wanted: impl FnMut(&Process) -> bool,
+) {
     let began = Instant::now();
     while began.elapsed() < PATIENCE {
         let mut wanted = descendants(roots);
-        wanted.retain(&is_wanted);
+        wanted.retain(&mut is_wanted);
         if wanted.is_empty() {
             return;
         }
@@ -83,22 +91,9 @@ pub(super) fn signal_all(roots: &[Pid], signal: Signal, is_wanted: impl Fn(&Proc
 }
 
 /// A process whose threads have all ended has none.
-fn origin_of(id: Pid) -> Option<Origin> {
+fn mount_namespace(id: u32) -> Option<u64> {
     let threads = fs::read_dir(format!("/proc/{id}/task")).ok()?;
     threads
         .flatten()
         .find_map(|thread| Some(thread.path().join("ns/mnt").metadata().ok()?.ino()))
-}
-
-fn parse_id(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok()?)
-}
-
-/// See proc_pid_stat(5). The program's name comes before both, in parentheses, and can hold any byte.
-fn state_and_parent(id: Pid) -> Option<(u8, Pid)> {
-    let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
-    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    let state = fields.next()?.bytes().next()?;
-    Some((state, parse_id(fields.next()?)?))
 }

@@ -26,7 +26,7 @@ use crate::{
         hosts::{Hosts, host_of, public_addresses},
         parse_url, target,
     },
-    shell::{environment::Environment, launch::SharedNamespaces},
+    shell::{environment::Environment, session::holder::Holder},
 };
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
@@ -52,12 +52,8 @@ struct Gate {
 }
 
 impl Proxy {
-    pub(super) fn start(
-        namespaces: &SharedNamespaces,
-        hosts: &[String],
-        cx: &Context,
-    ) -> io::Result<Self> {
-        let socket = TcpSocket::from_std_stream(namespaces.socket()?.into());
+    pub(super) fn start(holder: &Holder, hosts: &[String], cx: &Context) -> io::Result<Self> {
+        let socket = TcpSocket::from_std_stream(holder.socket()?.into());
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let listener = socket.listen(1024)?;
         let gate = Arc::new(Gate {

@@ -1,14 +1,18 @@
 //! Works out from outside the sandbox what a waiting thread's arguments mean to it.
 
 use std::{
-    ffi::{OsStr, OsString},
-    fs, io,
-    os::unix::ffi::{OsStrExt, OsStringExt},
+    ffi::OsString,
+    fs,
+    io::{self, Read},
+    os::unix::ffi::OsStringExt,
     path::{Component, Path, PathBuf},
 };
 
 use libc::seccomp_notif;
-use rustix::fs::{Mode, OFlags};
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+};
 
 use super::calls::PathArguments;
 use crate::shell::launch::read_memory;
@@ -16,6 +20,8 @@ use crate::shell::launch::read_memory;
 const MAX_LINKS: usize = 40;
 /// No page is smaller, and no path longer.
 const PAGE: u64 = 4096;
+/// Most paths are shorter.
+const CHUNK: u64 = 256;
 
 pub(super) struct Caller(pub(super) seccomp_notif);
 
@@ -26,6 +32,28 @@ impl Caller {
 
     pub(super) fn read(&self, address: u64, length: u64) -> io::Result<Vec<u8>> {
         read_memory(self.0.pid, address, length as usize)
+    }
+
+    pub(super) fn word(&self, address: u64) -> io::Result<u64> {
+        let bytes = self.read(address, 8)?.try_into();
+        Ok(u64::from_ne_bytes(bytes.map_err(|_| Errno::FAULT)?))
+    }
+
+    /// A field of proc_pid_status(5).
+    pub(super) fn status(&self, name: &str) -> io::Result<String> {
+        let mut status = [0; 1024];
+        let length = fs::File::open(self.own("status"))?.read(&mut status)?;
+        let status = String::from_utf8_lossy(&status[..length]);
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        Ok(value.ok_or(Errno::SRCH)?.trim().into())
+    }
+
+    /// The permissions that the thread's umask leaves of a new file's mode.
+    pub(super) fn masked(&self, mode: u64) -> io::Result<Mode> {
+        let umask = u32::from_str_radix(&self.status("Umask")?, 8).map_err(io::Error::other)?;
+        Ok(Mode::from_raw_mode(mode as u32 & !umask))
     }
 
     /// Whether the thread is surely past its call. One that is running could be on either side of it.
@@ -101,17 +129,25 @@ impl Caller {
         Ok(None)
     }
 
-    /// Reads a page at a time, since the next may not be there.
-    fn text(&self, address: u64) -> io::Result<OsString> {
+    /// Reads to the end of a page at most, since the next may not be there.
+    pub(super) fn text(&self, address: u64) -> io::Result<OsString> {
         let mut text = Vec::new();
         while address != 0 && !text.contains(&0) && (text.len() as u64) < PAGE {
             let next = address.wrapping_add(text.len() as u64);
-            text.extend(self.read(next, PAGE - next % PAGE)?);
+            text.extend(self.read(next, (PAGE - next % PAGE).min(CHUNK))?);
         }
-        Ok(OsStr::from_bytes(text.split(|byte| *byte == 0).next().unwrap_or_default()).into())
+        let length = text
+            .iter()
+            .position(|byte| *byte == 0)
+            .unwrap_or(text.len());
+        if length as u64 >= PAGE {
+            return Err(Errno::NAMETOOLONG.into());
+        }
+        text.truncate(length);
+        Ok(OsString::from_vec(text))
     }
 
-    fn own(&self, name: impl AsRef<Path>) -> PathBuf {
+    pub(super) fn own(&self, name: impl AsRef<Path>) -> PathBuf {
         Path::new("/proc").join(self.0.pid.to_string()).join(name)
     }
 }

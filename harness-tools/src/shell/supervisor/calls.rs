@@ -12,6 +12,13 @@ pub(in crate::shell) const WRITE_FLAGS: [i32; 4] =
 #[derive(Clone, Copy)]
 pub(in crate::shell) struct PathArguments(pub(super) Option<usize>, pub(super) Option<usize>);
 
+impl PathArguments {
+    /// The position of the argument that comes after these.
+    pub(super) fn end(self) -> usize {
+        self.1.or(self.0).map_or(0, |last| last + 1)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(in crate::shell) enum Operation {
     /// Writes, if this argument has any of [`WRITE_FLAGS`].
@@ -27,13 +34,13 @@ pub(in crate::shell) enum Operation {
     Remount,
 }
 
-const FD: PathArguments = PathArguments(Some(0), None);
+pub(super) const FD: PathArguments = PathArguments(Some(0), None);
 
-const fn path(path: usize) -> PathArguments {
+pub(super) const fn path(path: usize) -> PathArguments {
     PathArguments(None, Some(path))
 }
 
-const fn at(folder: usize) -> PathArguments {
+pub(super) const fn at(folder: usize) -> PathArguments {
     PathArguments(Some(folder), Some(folder + 1))
 }
 
@@ -42,8 +49,13 @@ pub(in crate::shell) fn all() -> impl Iterator<Item = (c_long, Operation)> {
 }
 
 /// New calls have the same number everywhere.
-const FCHMODAT2: c_long = 452;
+pub(super) const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
+#[cfg(target_arch = "x86_64")]
+pub(super) const RENAMEAT: c_long = libc::SYS_renameat;
+/// On AArch64 the C libraries do not all name it.
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) const RENAMEAT: c_long = 38;
 
 /// An owner or an access list can change the permissions, and a time would pass for someone else's write.
 const CALLS: &[(c_long, Operation)] = &[
@@ -65,6 +77,7 @@ const CALLS: &[(c_long, Operation)] = &[
     (libc::SYS_unlinkat, Operation::Name(at(0))),
     (libc::SYS_symlinkat, Operation::Name(at(1))),
     (libc::SYS_linkat, Operation::Name(at(2))),
+    (RENAMEAT, Operation::Move(at(0), at(2))),
     (libc::SYS_renameat2, Operation::Move(at(0), at(2))),
     (libc::SYS_mount, Operation::Remount),
     (libc::SYS_move_mount, Operation::Remount),
@@ -92,9 +105,7 @@ const OLD_CALLS: &[(c_long, Operation)] = &[
     (libc::SYS_symlink, Operation::Name(path(1))),
     (libc::SYS_link, Operation::Name(path(1))),
     (libc::SYS_rename, Operation::Move(path(0), path(1))),
-    (libc::SYS_renameat, Operation::Move(at(0), at(2))),
 ];
 
-/// On AArch64 that is `renameat`, which the C libraries do not all name.
 #[cfg(not(target_arch = "x86_64"))]
-const OLD_CALLS: &[(c_long, Operation)] = &[(38, Operation::Move(at(0), at(2)))];
+const OLD_CALLS: &[(c_long, Operation)] = &[];

@@ -1,94 +1,98 @@
-//! Receives a notification for each system call with which a sandboxed command is about to change a file, and logs
-//! it before the call proceeds. See seccomp_unotify(2).
+//! Receives the notifications of a sandboxed command's system calls. See seccomp_unotify(2).
 //!
-//! It permits and forbids nothing. A program can change an argument after it was read, so the sandbox and the
-//! path rules never rely on what is logged here.
+//! The [recorder] logs each call that is about to change a file. In namespaces the kernel then makes the call, and
+//! under Landlock the [broker] does.
 
+pub(super) mod broker;
 mod caller;
 pub(super) mod calls;
+mod recorder;
 mod repositories;
 
 use std::{
-    collections::HashMap,
     io,
     net::Shutdown,
     os::unix::net::UnixStream,
-    path::PathBuf,
     thread::{self, JoinHandle},
-    time::{Duration, Instant},
 };
 
+use broker::Broker;
 use caller::Caller;
-use calls::{Operation, WRITE_FLAGS};
-use repositories::NewRepositories;
+use recorder::Recorder;
 
 use super::{
-    launch::{Listener, Notification, Notifier},
+    launch::{self, Listener, Notification},
     sandbox::Sandbox,
 };
-use crate::folder::authors::{Watch, WriteLog};
-
-/// How soon it is noticed that a command has finished with a file, when it does nothing else.
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
-/// Up to this many files are looked at before every call.
-const MAX_FILES_POLLED_EAGERLY: usize = 8;
+use crate::folder::authors::Watch;
 
 /// Stops listening when it is dropped, which must be after the command has ended.
 pub(super) struct Supervisor {
     socket: UnixStream,
     thread: Option<JoinHandle<Option<EventLoop>>>,
     ended: Option<EventLoop>,
-    /// Kept after a stop, while the command has processes left. Their writes wait until it listens again.
-    listener: Option<Listener>,
+    /// Kept after a stop, while the command has processes left. Their calls wait until it listens again.
+    channel: Option<Channel>,
+}
+
+struct Channel {
+    listener: Listener,
+    broker: Option<Broker>,
+}
+
+struct EventLoop {
+    channel: Channel,
+    recorder: Option<Recorder>,
 }
 
 impl Supervisor {
-    pub(super) fn start(watch: &Watch, sandbox: &Sandbox) -> io::Result<(Self, Notifier)> {
+    /// Also returns the socket through which the command sends its listener.
+    pub(super) fn start(
+        watch: Option<&Watch>,
+        sandbox: &Sandbox,
+        broker: Option<Broker>,
+    ) -> io::Result<(Self, UnixStream)> {
         // The workspace is then not a mount of its own, so files could be moved and linked across its edge.
-        if watch
-            .folder()
-            .root()
-            .parent()
-            .is_some_and(|above| above.starts_with(&sandbox.root))
+        if let Some(watch) = watch
+            && let Some(above) = watch.folder().root().parent()
+            && above.starts_with(&sandbox.root)
         {
             watch.write_log().mark_incomplete();
         }
-        let supervisor = Self::listen(watch, sandbox, |socket, watch| {
-            Listener::receive(socket).inspect(|_| watch.write_log().watched())
+        let own = watch.cloned();
+        let supervisor = Self::listen(watch, sandbox, move |socket| {
+            let listener = Listener::receive(socket)?;
+            own.iter().for_each(|watch| watch.write_log().watched());
+            Some(Channel { listener, broker })
         })?;
-        let notifier = Notifier::new(supervisor.socket.try_clone()?, &watch.log())?;
-        Ok((supervisor, notifier))
+        let socket = supervisor.socket.try_clone()?;
+        Ok((supervisor, socket))
     }
 
     /// Listens again to the processes that were left at the last stop, as part of the command in `sandbox`.
     pub(super) fn resume(&mut self, watch: &Watch, sandbox: &Sandbox) -> io::Result<()> {
-        let listener = self.listener.take();
-        *self = Self::listen(watch, sandbox, |socket, _| Some(listener?.until(socket)))?;
+        let channel = self.channel.take();
+        *self = Self::listen(Some(watch), sandbox, |socket| {
+            let Channel { listener, broker } = channel?;
+            let listener = listener.until(socket);
+            Some(Channel { listener, broker })
+        })?;
         Ok(())
     }
 
     fn listen(
-        watch: &Watch,
+        watch: Option<&Watch>,
         sandbox: &Sandbox,
-        listener: impl FnOnce(UnixStream, &Watch) -> Option<Listener> + Send + 'static,
+        channel: impl FnOnce(UnixStream) -> Option<Channel> + Send + 'static,
     ) -> io::Result<Self> {
         let (socket, ours) = UnixStream::pair()?;
-        let watch = watch.clone();
-        let set_aside = sandbox.set_aside.clone();
-        let repositories = NewRepositories::of(sandbox);
-        let alias = sandbox
-            .alias
-            .clone()
-            .map(|alias| (alias, sandbox.root.clone()));
+        let recorder = watch.map(|watch| Recorder::new(watch, sandbox));
         let listen = move || {
-            let mut listening = EventLoop {
-                listener: listener(ours, &watch)?,
-                watch,
-                alias,
-                set_aside,
-                repositories,
-                callers: HashMap::new(),
-            };
+            let channel = channel(ours)?;
+            if channel.broker.is_some() {
+                launch::lower_thread().ok()?;
+            }
+            let mut listening = EventLoop { channel, recorder };
             listening.serve();
             Some(listening)
         };
@@ -99,13 +103,13 @@ impl Supervisor {
             socket,
             thread: Some(thread),
             ended: None,
-            listener: None,
+            channel: None,
         })
     }
 
     /// Whether it has found that the command has no process left, or cannot listen to the command at all.
     pub(super) fn is_finished(&self) -> bool {
-        self.listener.is_none() && self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+        self.channel.is_none() && self.thread.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
     /// Whether it knows that the command has no process left.
@@ -123,9 +127,8 @@ impl Supervisor {
         let Some(ended) = joined.or(self.ended.take()) else {
             return Vec::new();
         };
-        ended.watch.write_log().settle(true);
-        self.listener = Some(ended.listener).filter(Listener::has_callers);
-        ended.repositories.set_aside(ended.watch.folder())
+        self.channel = Some(ended.channel).filter(|channel| channel.listener.has_callers());
+        ended.recorder.map(Recorder::finish).unwrap_or_default()
     }
 }
 
@@ -135,118 +138,29 @@ impl Drop for Supervisor {
     }
 }
 
-struct EventLoop {
-    listener: Listener,
-    /// Other supervisors may share it, so its log is locked for one notification at a time.
-    watch: Watch,
-    /// Where the command sees a copy of the workspace, and where that copy is.
-    alias: Option<(PathBuf, PathBuf)>,
-    set_aside: Vec<(PathBuf, PathBuf)>,
-    repositories: NewRepositories,
-    /// The threads whose latest call touched a file that counts.
-    callers: HashMap<u32, Caller>,
+impl Channel {
+    fn answer(&mut self, caller: &Caller) {
+        match &mut self.broker {
+            Some(broker) => broker.answer(caller, &self.listener),
+            None => self.listener.resume(caller.0.id),
+        }
+    }
 }
 
 impl EventLoop {
     fn serve(&mut self) {
-        let watch = self.watch.clone();
-        let mut due = Instant::now();
         loop {
-            let timeout = (watch.write_log().unsettled() > 0).then(|| {
-                due.saturating_duration_since(Instant::now())
-                    .max(POLL_INTERVAL)
-            });
-            let caller = match self.listener.next(timeout) {
+            let timeout = self.recorder.as_ref().and_then(Recorder::timeout);
+            let caller = match self.channel.listener.next(timeout) {
                 Notification::Call(call) => Some(Caller(call)),
                 Notification::Nothing => None,
                 Notification::End => break,
             };
-            let write_log = &mut *watch.write_log();
-            if let Some(earlier) = caller
-                .as_ref()
-                .and_then(|caller| self.callers.remove(&caller.0.pid))
-            {
-                write_log.returned(earlier.0.id);
-            }
-            let began = Instant::now();
-            if write_log.unsettled() <= MAX_FILES_POLLED_EAGERLY || began >= due {
-                self.callers
-                    .extract_if(|_, caller| caller.has_returned())
-                    .for_each(|(_, past)| write_log.returned(past.0.id));
-                write_log.settle(false);
-                due = began + began.elapsed() * 10;
-            }
-            let Some(caller) = caller else { continue };
-            // A thread that was killed while it waited has done nothing.
-            if self.note(&caller, write_log).is_err() && self.listener.is_waiting(caller.0.id) {
-                write_log.mark_incomplete();
-            }
-            self.listener.resume(caller.0.id);
-            if write_log.awaits(caller.0.id) {
-                self.callers.insert(caller.0.pid, caller);
+            match &mut self.recorder {
+                Some(recorder) => recorder.serve(caller, &mut self.channel),
+                None => caller.iter().for_each(|caller| self.channel.answer(caller)),
             }
         }
-        let mut write_log = watch.write_log();
-        for (_, past) in self.callers.drain() {
-            write_log.returned(past.0.id);
-        }
-    }
-
-    fn note(&mut self, caller: &Caller, write_log: &mut WriteLog) -> io::Result<()> {
-        let id = caller.0.id;
-        let unclear = || io::Error::from(io::ErrorKind::Unsupported);
-        let (_, operation) = calls::all()
-            .find(|(number, _)| *number == libc::c_long::from(caller.0.data.nr))
-            .ok_or_else(unclear)?;
-        let mut locate = |place, follow| {
-            let mut path = caller.locate(place, follow)?;
-            if let Some((alias, root)) = &self.alias
-                && let Some(inside) = path.as_ref().and_then(|path| path.strip_prefix(alias).ok())
-            {
-                path = Some(root.join(inside));
-            }
-            let moved = self
-                .set_aside
-                .iter()
-                .filter(|(from, _)| Some(from) == path.as_ref());
-            moved.for_each(|(_, aside)| write_log.claims(aside));
-            if let Some(path) = &path {
-                self.repositories
-                    .note(path, matches!(operation, Operation::Move(..)));
-            }
-            Ok::<_, io::Error>(path)
-        };
-        match operation {
-            Operation::Open(place, _) | Operation::Write(place) => locate(place, true)?
-                .iter()
-                .for_each(|at| write_log.writes(at, id)),
-            Operation::OpenHow(place, how) => {
-                let how = caller.read(caller.argument(how), 24)?;
-                let ([flags, _, resolve], _) = how.as_chunks::<8>() else {
-                    return Err(unclear());
-                };
-                if WRITE_FLAGS
-                    .iter()
-                    .any(|flag| u64::from_ne_bytes(*flags) & *flag as u64 != 0)
-                {
-                    if u64::from_ne_bytes(*resolve) & libc::RESOLVE_IN_ROOT != 0 {
-                        return Err(unclear());
-                    }
-                    locate(place, true)?
-                        .iter()
-                        .for_each(|at| write_log.writes(at, id));
-                }
-            }
-            Operation::Name(place) => locate(place, false)?
-                .iter()
-                .for_each(|at| write_log.names(at, id)),
-            Operation::Move(from, to) => {
-                if let (Some(from), Some(to)) = (locate(from, false)?, locate(to, false)?) {
-                    write_log.moves([&from, &to], id);
-                }
-            }
-            Operation::Remount => return Err(unclear()),
-        }
-        Ok(())
+        self.recorder.iter_mut().for_each(Recorder::pause);
     }
 }
