@@ -189,6 +189,10 @@ impl Project {
     pub(crate) fn local_tools(&self) -> Vec<Arc<dyn Tool>> {
         let mut tools = Vec::from_iter(files::tools());
         tools.push(Arc::new(self.shell().tool()));
+        // A script of that name is the project's own way to install.
+        if !self.settings.tools.contains_key("install_packages") {
+            tools.push(Arc::new(self.shell().install_tool()));
+        }
         match self.settings.git {
             GitAccess::Off => {}
             GitAccess::Read => tools.extend(git::read_only()),

@@ -52,6 +52,10 @@ impl TypedTool for Install {
             .long_results()
     }
 
+    async fn has_work(&self, cx: &Context) -> bool {
+        workspace(cx).is_ok_and(|workspace| !workspace.is_dry_run())
+    }
+
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {
         if workspace(cx)?.is_dry_run() {
             return Err(ToolError::not_done(

@@ -172,11 +172,7 @@ impl App {
             }
             .build()?;
             self.project.check_names(&harness)?;
-            if let Some(why) = self.project.shell().why_unconfined() {
-                warn(format!(
-                    "there is no sandbox, so commands need approval, and so do checks once the model has acted: {why}"
-                ));
-            }
+            self.announce_confinement();
             let run = prepare(&harness).await;
             self.print_warnings();
             Ok::<_, Error>((launch.attach(&self.project, run?).spawn().await?, harness))
@@ -212,6 +208,20 @@ impl App {
         }
         self.project.flush_traces().unwrap_or_else(warn);
         Ok(receipt.status().exit_code())
+    }
+
+    /// Says what confines commands, unless it is the strongest sandbox with nothing lacking.
+    fn announce_confinement(&self) {
+        match self.project.shell().confinement() {
+            Ok(confinement) if confinement.caveats().is_empty() => {}
+            Ok(confinement) => self.console.note(format!(
+                "Commands are confined by {confinement}: {}.",
+                confinement.caveats().join("; ")
+            )),
+            Err(why) => warn(format!(
+                "there is no sandbox, so commands need approval, and so do checks once the model has acted: {why}"
+            )),
+        }
     }
 
     fn heading(&self, harness: &Harness, run: &RunId) -> String {

@@ -164,17 +164,17 @@ impl App {
 
     async fn probe_sandbox(&self) -> Result<String> {
         let sandbox = &self.project.settings.sandbox;
-        match self.project.shell().why_unconfined() {
-            Some(why) if sandbox.enabled => fail!("commands would run unconfined: {why}"),
-            Some(why) => Ok(format!("{why}; commands need approval")),
-            None => {
+        match self.project.shell().confinement() {
+            Err(why) if sandbox.enabled => fail!("commands would run unconfined: {why}"),
+            Err(why) => Ok(format!("{why}; commands need approval")),
+            Ok(confinement) => {
                 self.run_as_check("true".into())
                     .await
                     .context("`true` failed")?;
-                Ok(format!(
-                    "a command ran confined, {} the network",
-                    if sandbox.network { "with" } else { "without" }
-                ))
+                let network = if sandbox.network { "with" } else { "without" };
+                let found =
+                    format!("a command ran confined by {confinement}, {network} the network");
+                Ok([&[found], confinement.caveats()].concat().join("; "))
             }
         }
     }

@@ -87,6 +87,7 @@ impl Tree {
             Mount::Read | Mount::FixedLink | Mount::Link(_) => (Access::Read, source.into()),
             Mount::Write => (Access::Write, source.into()),
             Mount::Bind(other) => (Access::Write, other.canonicalize()?),
+            Mount::BindRead(other) => (Access::Read, other.canonicalize()?),
             Mount::Scratch => fs::create_dir(&own).map(|()| (Access::Write, own))?,
             Mount::Content(bytes) => fs::write(&own, bytes).map(|()| (Access::Read, own))?,
             Mount::Empty => (Access::Empty, source.into()),
