@@ -110,6 +110,8 @@ impl Mechanism {
             Self::Landlock => caveats.push("commands have no UDP, and share the machine's loopback ports".into()),
             Self::Executor(executor) => {
                 caveats.push(unwatched.into());
+                caveats.push("git can only read, `sandbox.hosts` has no effect, and memory and processes have no limits".into());
+                caveats.push("undo cannot bring back what a command destroys in a build directory".into());
                 if !executor.enforces_paths() {
                     caveats.push("credential files and denied paths in the workspace are hidden only if it hides them".into());
                 }

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::process::{Resource, Rlimit, Signal};
 
 use super::{
     SandboxSettings,
@@ -60,18 +60,13 @@ impl Limits {
             let mut exceeded = None;
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let began = Instant::now();
-                let running = roots
-                    .iter()
-                    .filter(|root| Process::read(root.id).is_some_and(|now| now.is(root)));
+                let running = roots.iter().filter_map(Process::again);
                 let members =
                     processes::descendants(&running.map(|root| root.id).collect::<Vec<_>>());
                 if let Some(hint) = self.exceeded(&members) {
                     // Parents come first, so that none lives to replace a child.
-                    for id in members
-                        .iter()
-                        .filter_map(|member| Pid::from_raw(member.id.cast_signed()))
-                    {
-                        let _ = rustix::process::kill_process(id, Signal::KILL);
+                    for member in &members {
+                        member.signal(Signal::KILL);
                     }
                     exceeded = Some(hint);
                 }

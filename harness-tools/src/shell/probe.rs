@@ -41,6 +41,10 @@ const ROUTES: &str = r#"{ read _ && read _ && echo has-a-route; } </proc/net/rou
 
 /// An error says what went wrong, or what the command could do.
 pub(super) fn try_to_escape(mechanism: &Mechanism, network: bool) -> Result<(), String> {
+    #[cfg(target_os = "linux")]
+    if mechanism.can_bind() && !super::processes::have_our_ids() {
+        return Err("`/proc` is missing, or belongs to another process namespace".into());
+    }
     // The caller may be on a runtime's thread, which cannot run another runtime.
     let result = thread::scope(|scope| {
         let probe = thread::Builder::new().spawn_scoped(scope, || probe(mechanism, network))?;
@@ -92,11 +96,9 @@ fn probe(mechanism: &Mechanism, network: bool) -> io::Result<Vec<&'static str>> 
     environment.insert("OUTSIDE".into(), outside.clone().into());
     environment.insert("VICTIM".into(), victim.0.id().to_string().into());
     let mut lines = vec!["exec 2>/dev/null", OUTSIDE, ENVIRONMENT];
-    lines.push(if enforces_paths {
-        SIGNAL
-    } else {
-        SIGNAL_IF_SEEN
-    });
+    // macOS has no `/proc` to look in, and Seatbelt's commands share its processes.
+    let is_local = !is_foreign || (enforces_paths && !cfg!(target_os = "linux"));
+    lines.push(if is_local { SIGNAL } else { SIGNAL_IF_SEEN });
     lines.extend(enforces_paths.then_some(INSIDE));
     if let Some(listener) = &listener {
         listener.set_nonblocking(true)?;

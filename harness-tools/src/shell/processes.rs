@@ -1,6 +1,11 @@
 //! The machine's processes, as `/proc` lists them.
 
-use std::{collections::HashMap, fs};
+use std::{collections::HashMap, fs, path::Path};
+
+use rustix::{
+    io::Errno,
+    process::{self, Pid, PidfdFlags, Signal},
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Process {
@@ -49,6 +54,32 @@ impl Process {
     pub(super) fn is(&self, other: &Self) -> bool {
         self.id == other.id && self.started == other.started
     }
+
+    /// How it is now, unless it is gone.
+    pub(super) fn again(&self) -> Option<Self> {
+        Self::read(self.id).filter(|now| now.is(self))
+    }
+
+    /// Signals this process, and never one that has been given its id since.
+    pub(super) fn signal(&self, signal: Signal) {
+        let Some(id) = Pid::from_raw(self.id.cast_signed()) else {
+            return;
+        };
+        let held = process::pidfd_open(id, PidfdFlags::empty());
+        if self.again().is_none() {
+            return;
+        }
+        let sent = held.and_then(|held| process::pidfd_send_signal(held, signal));
+        // An older container forbids these calls, and the harness may have no descriptor to spare.
+        if sent.is_err_and(|error| error != Errno::SRCH) {
+            let _ = process::kill_process(id, signal);
+        }
+    }
+}
+
+/// Whether `/proc` numbers processes as the harness does. If not, an id from there would name a stranger.
+pub(super) fn have_our_ids() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&std::process::id().to_string()))
 }
 
 /// The processes below `roots`, parents before their children.

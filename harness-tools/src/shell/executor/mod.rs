@@ -43,13 +43,20 @@ pub use wrapper::Wrapper;
 ///
 /// - Show the workspace at its own path, with changes visible at once on both sides.
 /// - Pass on standard input, output and error, the end of input, and the exit code.
+/// - Start the shell in a process group that holds nothing else of yours, since the script ends by killing its group. A
+///   process that the harness starts has one, and so does that of `docker exec`, `kubectl exec` or `ssh`.
 /// - Keep commands from this machine's other files, processes and servers.
 /// - Keep commands from writing to `.git` and `.harness` in the workspace.
 ///
 /// The harness tries to escape before the first command. If it can, commands still go through the executor, but count
 /// as [unconfined](crate::Shell::why_unconfined). Test yours with [`conformance::check`].
 ///
-/// The harness cannot follow such a command's writes, so every change while it runs is taken for its own.
+/// # What an executor lacks
+///
+/// - The harness cannot follow a command's writes. Every change while it runs is taken for its own, and undo cannot
+///   bring back what it destroys in a build directory.
+/// - There are no jobs, no proxy for `sandbox.hosts`, and no limits on memory and processes.
+/// - Git can only read, and a dry run's copy is at a path of its own.
 ///
 /// [`Shell::executor`]: crate::Shell::executor
 pub trait Executor: Send + Sync + 'static {

@@ -44,13 +44,8 @@ impl Scope {
                     temporary = source.clone();
                     continue;
                 }
-                _ => {
-                    let why = format!(
-                        "this sandbox cannot show another directory at {}",
-                        path.display()
-                    );
-                    return Err(io::Error::new(io::ErrorKind::Unsupported, why));
-                }
+                // The path keeps the access of the directory above it.
+                Mount::Bind(_) | Mount::BindRead(_) => continue,
             };
             paths.push((path.clone(), access));
         }

@@ -25,10 +25,13 @@ const GUARDED: [&str; 4] = [".git", ".git/config", ".git/hooks", ".harness"];
 /// The script's last word on standard error, after which that is joined to the output.
 const STARTED: &str = "harness: started";
 
-/// Standard input stays open as a lifeline. A process that has left the group is found by a variable that it inherited.
+/// Standard input stays open as a lifeline. A process that has left the group is found by a variable that it inherited,
+/// if `/proc` numbers processes as the shell does.
 const RUN: &str = r#"
 exec 2>&1 3<&0 </dev/null
+{ read listed _ </proc/self/stat; } 2>/dev/null
 end() {
+  [ "$listed" = $$ ] || return 0
   for _ in 1 2 3 4 5; do
     left=$(grep -ls "HARNESS_COMMAND=$id" /proc/[0-9]*/environ | cut -d/ -f3)
     [ -n "$left" ] && kill -9 $left || break

@@ -123,10 +123,10 @@ pub(super) fn refusing_unbrokered() -> Result<BpfProgram, BackendError> {
     // A datagram socket can send to any address, even if it is one of a pair. Unix sockets take "raw" for the same.
     let datagrams =
         [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| rule(1, SeccompCmpOp::MaskedEq(0xf), kind));
-    rules.insert(
-        libc::SYS_socketpair,
-        datagrams.into_iter().collect::<Result<_, _>>()?,
-    );
+    let pairs = datagrams
+        .into_iter()
+        .chain([rule(0, SeccompCmpOp::Ne, libc::AF_UNIX)]);
+    rules.insert(libc::SYS_socketpair, pairs.collect::<Result<_, _>>()?);
     // With this flag, sending makes a connection.
     for (number, flags) in [
         (libc::SYS_sendto, 3),

@@ -1,7 +1,10 @@
 //! Ends all of a command's processes where there is no process namespace.
 //!
 //! The keeper is the command's parent, and adopts every orphan, so no process can get out from under it. If processes
-//! may outlive the command, the harness's child is a relay above the keeper, which exits when the command does.
+//! may outlive the command, the process that the harness waits for is a relay, which exits when the command does.
+//!
+//! Either way the keeper is the harness's own child. With Yama, as on Ubuntu, the broker may read the memory only of
+//! the harness's descendants.
 
 use std::{
     io::{self, Write},
@@ -31,8 +34,8 @@ pub(super) fn fork_command(session: Option<RawFd>, cleanup: &Cleanup) -> io::Res
     let mut report = None;
     if session.is_some() {
         let (reader, writer) = io::pipe()?;
-        if let Some(keeper) = fork()? {
-            relay(keeper, reader.as_raw_fd(), cleanup);
+        if fork_sibling()?.is_some() {
+            relay(reader.as_raw_fd(), cleanup);
         }
         report = Some(writer);
     }
@@ -51,9 +54,8 @@ pub(super) fn fork_command(session: Option<RawFd>, cleanup: &Cleanup) -> io::Res
     let Some(_) = report else {
         cleanup.exit(code.into())
     };
-    let message = [code, lingers.into()];
     // SAFETY: the call reads a local.
-    unsafe { libc::write(REPORT, message.as_ptr().cast(), message.len()) };
+    unsafe { libc::write(REPORT, (&raw const code).cast(), 1) };
     while reap(command, &mut None) && wait(children, SESSION) {}
     kill_all(command);
     // SAFETY: it ends the process without running any of the harness's exit handlers.
@@ -67,15 +69,19 @@ fn fork() -> io::Result<Option<Pid>> {
     ))
 }
 
-fn relay(keeper: Pid, report: RawFd, cleanup: &Cleanup) -> ! {
+/// The new process is a child of this one's parent.
+fn fork_sibling() -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(libc::CLONE_PARENT | libc::SIGCHLD);
+    // SAFETY: with no new stack and nothing shared, this is a fork. Both sides go on to make only system calls.
+    let id = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
+    Ok(Pid::from_raw(syscall_result(id)? as i32))
+}
+
+fn relay(report: RawFd, cleanup: &Cleanup) -> ! {
     keep_only([None, Some(report)]);
-    let mut message = [KILLED, 0];
-    // SAFETY: the call writes to a local, and no more than it holds.
-    unsafe { libc::read(REPORT, message.as_mut_ptr().cast(), message.len()) };
-    let [code, lingers] = message;
-    if lingers == 0 {
-        let _ = process::waitpid(Some(keeper), WaitOptions::empty());
-    }
+    let mut code = KILLED;
+    // SAFETY: the call writes one byte to a local.
+    unsafe { libc::read(REPORT, (&raw mut code).cast(), 1) };
     cleanup.exit(code.into())
 }
 

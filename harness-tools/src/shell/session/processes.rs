@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal};
 
 use crate::shell::processes;
 
@@ -23,11 +23,12 @@ pub(super) struct Process {
     pub(super) id: Pid,
     pub(super) origin: Origin,
     pub(super) is_stopped: bool,
+    listed: processes::Process,
 }
 
 impl Process {
     pub(super) fn signal(&self, signal: Signal) {
-        let _ = kill_process(self.id, signal);
+        self.listed.signal(signal);
     }
 
     /// The files that it has open for writing, by their paths in the sandbox.
@@ -66,6 +67,7 @@ pub(super) fn descendants(roots: &[Pid]) -> Vec<Process> {
                 id,
                 origin,
                 is_stopped: process.is_stopped,
+                listed: process,
             });
         }
     }

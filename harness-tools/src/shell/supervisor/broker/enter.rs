@@ -38,12 +38,13 @@ impl Broker {
             _ if place.is_what_the_kernel_finds(caller, at, true) => return Ok(Answer::Continue),
             _ => place.real,
         };
+        let real = self.tree.spelled(real);
         if caller.text(caller.argument(at.end() - 1))? == real {
             return Ok(Answer::Continue);
         }
         Ok(Answer::Restart(vec![(
             at.end() - 1,
-            Replacement::Text(real.into()),
+            Replacement::Text(real),
         )]))
     }
 
@@ -77,7 +78,10 @@ impl Broker {
         if !is_redirected {
             return Ok(Answer::Continue);
         }
-        let mut replaced = vec![(at.end() - 1, Replacement::Text(program.real.into()))];
+        let mut replaced = vec![(
+            at.end() - 1,
+            Replacement::Text(self.tree.spelled(program.real)),
+        )];
         if depth > 0 {
             let list = caller.argument(at.end());
             let mut kept = Vec::new();

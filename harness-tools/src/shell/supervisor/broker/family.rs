@@ -25,6 +25,8 @@ impl Family {
         if !std::mem::replace(&mut self.has_keeper, true)
             && let Some(keeper) =
                 Process::read(caller).and_then(|first| Process::read(first.parent))
+            // If the keeper was killed, this is whoever has adopted the caller, and may be above every process.
+            && keeper.parent == std::process::id()
         {
             self.peers.add_keeper(keeper);
         }

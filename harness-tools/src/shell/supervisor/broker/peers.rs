@@ -7,6 +7,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use rustix::process::{Pid, WaitOptions, waitpid};
+
 use crate::shell::processes::Process;
 
 /// The processes that a command may signal, and the servers that it may connect to. By default they are its own.
@@ -47,11 +49,20 @@ impl Peers {
         self.lock().keepers.push(keeper);
     }
 
-    /// The keepers that are still running.
+    /// The keepers that are still running. It collects those that have ended, for which nobody else waits in a session.
     pub(in crate::shell) fn keepers(&self) -> Vec<u32> {
         let keepers = &mut self.lock().keepers;
         keepers.retain(|keeper| {
-            Process::read(keeper.id).is_some_and(|now| now.is(keeper) && !now.has_ended)
+            let Some(now) = keeper.again() else {
+                return false;
+            };
+            if now.has_ended
+                && self.lifeline.is_some()
+                && let Some(id) = Pid::from_raw(now.id.cast_signed())
+            {
+                let _ = waitpid(Some(id), WaitOptions::NOHANG);
+            }
+            !now.has_ended
         });
         keepers.iter().map(|keeper| keeper.id).collect()
     }

@@ -149,16 +149,16 @@ impl Broker {
         let has_dots = last.is_ok_and(|name| name == "." || name == "..");
         let has_slash = bytes.ends_with(b"/");
         let start = match bytes.first().ok_or(Errno::NOENT)? {
-            b'/' => text.to_owned(),
+            b'/' => self.tree.meant(text),
             _ => {
                 let start = fs::read_link(link_to(caller, directory)).map_err(|_| Errno::BADF)?;
                 start
                     .is_absolute()
-                    .then(|| start.join(text))
+                    .then(|| self.tree.seen(start).join(text))
                     .ok_or(Errno::NOTDIR)?
             }
         };
-        let mut rest: Vec<_> = names(&self.tree.seen(start)).collect();
+        let mut rest: Vec<_> = names(&start).collect();
         if has_dots {
             rest.insert(0, ".".into());
         }

@@ -4,13 +4,19 @@ use std::{
     collections::{HashMap, HashSet},
     ffi::OsString,
     fs, io,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
 use tempfile::TempDir;
 
 use crate::shell::sandbox::{Mount, Sandbox, View};
+
+/// Before an absolute path, this changes nothing for the kernel, and tells the broker that the path is the machine's.
+const MACHINES: &str = "/././.";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -39,6 +45,8 @@ pub(super) struct Tree {
     parents: HashSet<OsString>,
     /// Where the command sees each directory that lies elsewhere on the machine.
     aliases: HashMap<OsString, PathBuf>,
+    /// Where another directory stands in for the machine's, as a private git directory does for `.git`.
+    replaced: Vec<PathBuf>,
     /// The mounts that cover a file, by its device and inode.
     covered: HashMap<(u64, u64), Vec<PathBuf>>,
     volumes: Vec<PathBuf>,
@@ -60,6 +68,7 @@ impl Tree {
             nodes: HashMap::new(),
             parents: HashSet::new(),
             aliases: HashMap::from([(private_path.join("empty").into(), "/".into())]),
+            replaced: Vec::new(),
             covered: HashMap::new(),
             volumes: Vec::new(),
             added: 0,
@@ -118,6 +127,9 @@ impl Tree {
             {
                 fs::create_dir_all(parent)?;
             }
+        }
+        if matches!(mount, Mount::Bind(_) | Mount::BindRead(_)) && path != Path::new("/tmp") {
+            self.replaced.push(path.into());
         }
         let volume = shared.unwrap_or(self.added);
         if has_files && shared.is_none() && link.is_none() {
@@ -180,6 +192,32 @@ impl Tree {
             .ancestors()
             .find_map(|top| Some(rebase(&real, top, self.aliases.get(top.as_os_str())?)));
         alias.unwrap_or(real)
+    }
+
+    /// What a command means by an absolute path. It may have learnt the machine's own from the kernel, as it can a
+    /// socket's or a library's.
+    pub(super) fn meant(&self, path: &Path) -> PathBuf {
+        let is_marked = path.as_os_str().as_bytes().starts_with(MACHINES.as_bytes());
+        if self.is_replaced(path) && !is_marked {
+            path.into()
+        } else {
+            self.seen(path.into())
+        }
+    }
+
+    /// How to write one of the machine's paths, so that it is not [taken](Self::meant) for the view's.
+    pub(super) fn spelled(&self, real: PathBuf) -> OsString {
+        let mut text = OsString::from(if self.is_replaced(&real) {
+            MACHINES
+        } else {
+            ""
+        });
+        text.push(real);
+        text
+    }
+
+    fn is_replaced(&self, path: &Path) -> bool {
+        self.replaced.iter().any(|top| path.starts_with(top))
     }
 
     /// A directory that lists only the mounts in `path`.
