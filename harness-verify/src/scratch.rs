@@ -1,8 +1,8 @@
 //! A copy of the workspace, in which a check runs its command on other files than today's.
 
 use std::{
-    fs, io,
-    path::{Path, PathBuf},
+    io,
+    path::Path,
     time::{Duration, SystemTime},
 };
 
@@ -16,9 +16,6 @@ use crate::{
     test_files::is_test,
     work::{Work, paths_at},
 };
-
-/// Past this, copying Cargo's output would save little over building afresh.
-const MAX_WARM_BYTES: u64 = 4 << 30;
 
 pub(crate) struct Scratch {
     pub(crate) folder: Folder,
@@ -70,17 +67,10 @@ impl Scratch {
     /// A copy that also has what Cargo has built, so that it compiles only the workspace's own crates.
     pub(crate) async fn for_tests(work: &Work<'_>, state: &Checkpoint) -> CheckResult<Self> {
         let copy = Self::of(work, state).await?;
-        if work.folder.counts("target")
-            || work.folder.resolve("target/debug").ok().as_deref() != Some("target/debug")
-        {
-            return Ok(copy);
-        }
-        let from = work.folder.root().join("target/debug");
-        let to = copy.folder.root().join("target/debug");
+        let folder = work.folder.clone();
         blocking(move || {
-            if copy_build(&from, &to).is_err() && to.exists() {
-                fs::remove_dir_all(to)?;
-            }
+            // At worst the build is cold. The sandbox adds more where it shows the copy at the workspace's path.
+            let _ = folder.warm(copy.folder.root(), false);
             Ok(copy)
         })
         .await
@@ -123,33 +113,4 @@ fn python_roots(root: &Path, files: &[String]) -> Vec<String> {
             .into_owned()
     };
     projects.iter().take(100).map(import_root).collect()
-}
-
-fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
-    let mut todo: Vec<PathBuf> = ["deps", "build", ".fingerprint"].map(PathBuf::from).into();
-    let mut files = Vec::new();
-    while let Some(path) = todo.pop() {
-        let found = from.join(&path).symlink_metadata()?;
-        // Test programs are most of the bytes, and are linked again anyway.
-        let is_program = path.parent() == Some(Path::new("deps"))
-            && path.extension().is_none_or(|end| end == "o");
-        if found.is_dir() {
-            fs::create_dir_all(to.join(&path))?;
-            todo.extend(
-                fs::read_dir(from.join(&path))?
-                    .flatten()
-                    .map(|entry| path.join(entry.file_name())),
-            );
-        } else if found.is_file() && !is_program {
-            files.push((path, found));
-        }
-    }
-    if files.iter().map(|(_, found)| found.len()).sum::<u64>() > MAX_WARM_BYTES {
-        return Err(io::ErrorKind::FileTooLarge.into());
-    }
-    for (path, found) in files {
-        fs::copy(from.join(&path), to.join(&path))?;
-        fs::File::open(to.join(&path))?.set_modified(found.modified()?)?;
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Seek, Write},
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -104,6 +104,20 @@ pub fn output(mut command: Command, input: impl AsRef<[u8]>) -> io::Result<BufRe
     }
     stdout.rewind()?;
     Ok(BufReader::new(stdout))
+}
+
+/// Where the index of the repository around `root` is. In a linked worktree or a submodule, `.git` is a file that says.
+pub(crate) fn index(root: &Path) -> PathBuf {
+    let top = root.ancestors().find(|above| above.join(".git").exists());
+    let top = top.unwrap_or(root);
+    let dot_git = top.join(".git");
+    let link = dot_git.is_file().then(|| std::fs::read(&dot_git).ok());
+    let link = link.flatten().unwrap_or_default();
+    match link.strip_prefix(b"gitdir: ") {
+        Some(path) => top.join(OsStr::from_bytes(path.trim_ascii_end())),
+        None => dot_git,
+    }
+    .join("index")
 }
 
 /// The files below `root` that git tracks. Without git there are none.

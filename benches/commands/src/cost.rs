@@ -1,6 +1,10 @@
 //! The three measurements.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use harness_core::{BoxError, Harness, Limits, json, model::Reply, testing::Scripted};
 use harness_tools::{Folder, Shell};
@@ -60,8 +64,8 @@ fn bubblewrap(root: &Path, lines: &[String]) -> Result<f64> {
     let place = root
         .to_str()
         .ok_or("the temporary directory's name is not UTF-8")?;
-    let isolated =
-        "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp";
+    // Without `--as-pid-1` bubblewrap does not wait for its own child, whose time would then not count.
+    let isolated = "bwrap --as-pid-1 --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp";
     let rest = ["--bind", place, place, "--chdir", place, "bash", "-c"];
     plain(
         &isolated.split(' ').chain(rest).collect::<Vec<_>>(),
@@ -128,18 +132,37 @@ fn report<const N: usize>(names: [&str; N], rounds: &[[f64; N]]) {
     }
 }
 
+fn writes(round: &str) -> Vec<String> {
+    let write = |n| format!("echo {round} {n} >src/p0/m0/new.txt");
+    (0..COMMANDS).map(write).collect()
+}
+
+/// Prints the CPU time of one round of commands in a repository.
+pub async fn round(root: &str, round: &str) -> Result {
+    let folder = Folder::open(root)?;
+    ours(&folder, &["true".into()]).await?;
+    println!("{}", marginal(&folder, &writes(round), 1).await?);
+    Ok(())
+}
+
+/// Runs a [`round`] in a process of its own, since what a process knows of a large repository makes each fork dearer.
+fn apart(root: &Path, round: &str) -> Result<f64> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("round").arg(root).arg(round);
+    let output = command.stderr(Stdio::inherit()).output()?;
+    Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+}
+
 pub async fn one_file() -> Result {
-    let (_root, small) = repository(500).await?;
-    let (_root, large) = repository(50_000).await?;
+    let (small, _) = repository(500).await?;
+    let (large, _) = repository(50_000).await?;
     let mut rounds = Vec::new();
-    for round in 0..ROUNDS {
-        let write = |n| format!("echo {round} {n} >src/p0/m0/new.txt");
-        let lines: Vec<_> = (0..COMMANDS).map(write).collect();
+    for round in (0..ROUNDS).map(|round| round.to_string()) {
         let totals = [
-            marginal(&small, &lines, 1).await?,
-            marginal(&large, &lines, 1).await?,
-            bubblewrap(small.root(), &lines)?,
-            bare(small.root(), &lines)?,
+            apart(small.path(), &round)?,
+            apart(large.path(), &round)?,
+            bubblewrap(small.path(), &writes(&round))?,
+            bare(small.path(), &writes(&round))?,
         ];
         rounds.push(totals.map(|total| total / COMMANDS as f64));
     }

@@ -8,8 +8,13 @@ mod cost;
 #[cfg(target_os = "linux")]
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), harness_core::BoxError> {
-    let only = std::env::args().nth(1);
-    let wants = |name| only.as_deref().is_none_or(|only| only == name);
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    if let [mode, root, round] = &args[..]
+        && mode == "round"
+    {
+        return cost::round(root, round).await;
+    }
+    let wants = |name| args.first().is_none_or(|only| only == name);
     if wants("one") {
         cost::one_file().await?;
     }

@@ -88,6 +88,8 @@ mod uncounted;
 mod undo;
 #[cfg(target_os = "linux")]
 mod undo_care;
+#[cfg(target_os = "linux")]
+mod warm;
 
 /// `text` with the tags cut from its placeholders.
 fn untagged(text: impl AsRef<str>) -> String {

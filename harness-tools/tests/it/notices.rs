@@ -3,7 +3,11 @@
 use harness_core::{Contract, Status, check, json, testing::Kit, workspace::Workspace};
 use harness_tools::{Folder, Shell, folder::Cursor};
 
-use crate::{sandbox::needs_sandbox, scene::*, uncounted::run_command};
+use crate::{
+    sandbox::needs_sandbox,
+    scene::*,
+    uncounted::{run, run_command},
+};
 
 const STEPS: [&str; 16] = [
     "echo 1 >a; echo 2 >d/b",
@@ -99,4 +103,31 @@ async fn secrets_that_a_person_adds_between_commands_are_hidden_and_masked() {
         "{text}"
     );
     assert!(!text.contains("NAME=") && !text.contains("also-"), "{text}");
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn what_a_job_writes_through_a_memory_map_is_the_runs_and_is_undone() {
+    needs_sandbox!();
+    // The file is closed once it is mapped, so no later write causes a system call or a notice.
+    let program = "import ctypes, os, time
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+file = os.open('data', os.O_RDWR)
+address = libc.mmap(None, 3, 3, 1, file, 0)
+os.close(file)
+for step in 'one', 'two':
+    while not os.path.exists('/tmp/' + step): time.sleep(0.01)
+    ctypes.memmove(address, step.encode(), 3)
+    os.remove('/tmp/' + step)
+time.sleep(60)";
+    let scene = Scene::new(&[("data", "old"), ("map.py", program)]);
+    let step = |name| format!("touch /tmp/{name}; while [ -e /tmp/{name} ]; do sleep 0.05; done");
+    let first = format!("python3 map.py & {}; sleep 0.1", step("one"));
+    let (harness, receipt) = run(&scene, &[&first, &step("two")]).await;
+    assert_eq!(scene.read("data"), "two");
+    harness.undo_from(receipt.run(), 2).await.unwrap();
+    assert_eq!(scene.read("data"), "one");
+    harness.undo(receipt.run()).await.unwrap();
+    assert_eq!(scene.read("data"), "old");
 }

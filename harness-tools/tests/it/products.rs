@@ -1,6 +1,6 @@
 //! Build products stay out of the receipt and the patch.
 
-use harness_core::json;
+use harness_core::{json, workspace::Workspace};
 use harness_tools::{Shell, plan::Plan};
 
 use crate::{
@@ -44,4 +44,14 @@ async fn an_ignored_file_that_a_file_tool_writes_is_work() {
     let harness = scene.builder(&calls).tool(Shell::default().tool());
     let receipt = harness.build().unwrap().run("Work").await.unwrap();
     assert_eq!(changed(&receipt), ["a.local", "b.local"]);
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn an_ignored_file_is_no_product_once_git_tracks_it() {
+    let scene = Scene::new(&[(".gitignore", "*.o\n"), ("a.o", "")]);
+    scene.sh("git init -q && git add .gitignore && sleep 0.1");
+    assert!(scene.folder.is_ignored("a.o").await);
+    scene.sh("git add -f a.o && sleep 0.1");
+    assert!(!scene.folder.is_ignored("a.o").await);
 }

@@ -2,8 +2,12 @@
 
 use std::{fs, os::unix::fs::MetadataExt, time::Duration};
 
-use harness_core::{Harness, Receipt, SubAgent, Value, json, model::Reply, testing::Scripted};
-use harness_tools::Shell;
+use harness_core::{
+    Harness, Receipt, SubAgent, Value, json,
+    model::Reply,
+    testing::{Kit, Scripted},
+};
+use harness_tools::{Shell, folder::FolderSettings};
 
 use crate::{sandbox::needs_sandbox, scene::*};
 
@@ -46,6 +50,8 @@ async fn undo_and_redo_cover_whatever_a_command_does_in_a_build_directory() {
         "sed -i s/mine/ours/ build/notes.txt; mkdir -p build/a/b; echo x >build/a/b/c.o",
         "mv build/notes.txt build/moved.txt; echo more >>build/moved.txt",
         "mv build/notes.txt .; echo more >>notes.txt",
+        "ln build/notes.txt dist/link; echo new >dist/link",
+        "ln build/notes.txt link; echo new >link; rm link",
         "mv build old",
         "mv .gitignore dist/",
         "rm -r build/deep; echo x >build/deep; rm build/notes.txt; mkdir build/notes.txt",
@@ -141,6 +147,22 @@ async fn rebuilds_keep_a_bounded_amount_and_prune_frees_it() {
     let freed = scene.folder.prune(&harness, Duration::ZERO).await.unwrap();
     assert!(freed >= 300 << 20);
     assert_eq!(kept_bytes(&scene), 0);
+}
+
+#[tokio::test]
+async fn a_write_whose_original_cannot_be_kept_is_refused() {
+    needs_sandbox!();
+    let mut scene = project();
+    scene.write("build/large", vec![b'x'; 2 << 20]);
+    let mut settings = FolderSettings::default();
+    settings.max_megabytes = 1;
+    scene.folder = settings.open(scene.folder.root()).unwrap();
+    let kit = Kit::new(scene.builder(&[]).tool(Shell::default().tool())).await;
+    let (tool, args) = run_command("echo new >build/large; echo new >build/notes.txt");
+    let text = kit.call(tool, args).await.text;
+    assert!(text.contains("`build/large` may not be changed"), "{text}");
+    assert_eq!(scene.read("build/large").len(), 2 << 20);
+    assert_eq!(scene.read("build/notes.txt"), "new\n");
 }
 
 #[tokio::test]

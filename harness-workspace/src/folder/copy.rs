@@ -4,6 +4,7 @@ use std::{
     fs, io,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use harness_core::workspace::Checkpoint;
@@ -17,19 +18,22 @@ use super::{
     with_path,
 };
 
+/// Begins the name of the private directory that holds a scratch copy.
+pub(super) const PREFIX: &str = "harness-copy-";
+
 impl Folder {
     /// Copies a saved state to a private temporary folder, which goes when its last clone is dropped.
     /// For the present state, take a checkpoint first.
     ///
     /// The copy shares this folder's snapshots, so checkpoints and changes of either can be used with the other.
     /// Installed dependencies (`node_modules`, `vendor`, virtual environments) are copied as they are now.
-    /// Build output, `.git` and credential files are left out.
+    /// `.git` and credential files are left out, and so is build output until the copy is [warmed](Self::warm).
     pub async fn scratch(&self, checkpoint: &Checkpoint) -> io::Result<Folder> {
         let state = self.state(checkpoint).await?;
         self.blocking(move |folder| {
             let private = fs::Permissions::from_mode(0o700);
             let scratch = tempfile::Builder::new()
-                .prefix("harness-copy-")
+                .prefix(PREFIX)
                 .permissions(private)
                 .tempdir()?;
             let root = folder.copy_into(state, &scratch.path().canonicalize()?)?;
@@ -101,36 +105,84 @@ impl Folder {
     }
 
     fn copy_dependencies(&self, folder: &str, to: &Path) -> io::Result<()> {
-        for entry in fs::read_dir(self.root().join(os_path(folder)))
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let path = join(folder, &disk::path_text(&entry.file_name()));
-            let is_skipped =
-                entry.file_type()?.is_dir() && !is_private(&path) && !self.counts_directory(&path);
-            if is_skipped && holds_dependencies(&entry.path()) {
-                copy_all(&entry.path(), &to.join(os_path(&path))).map_err(with_path(&path))?;
+        for path in self.uncounted_in(folder) {
+            let from = self.root().join(os_path(&path));
+            if holds_dependencies(&from) {
+                Listing::of(&from, &|_, _| true)
+                    .and_then(|listing| listing.copy_to(&to.join(os_path(&path))))
+                    .map_err(with_path(&path))?;
             }
         }
         Ok(())
     }
+
+    /// The directories in `folder` that do not count, other than `.git` and `.harness`.
+    pub(super) fn uncounted_in(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.root().join(os_path(folder)));
+        let entries = entries.into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .map(|entry| join(folder, &disk::path_text(&entry.file_name())))
+            .filter(|path| !is_private(path) && !self.counts_directory(path))
+            .collect()
+    }
 }
 
-fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let kind = entry.file_type()?;
-        let from = entry.path();
-        let to = to.join(entry.file_name());
-        if kind.is_dir() {
-            copy_all(&from, &to)?;
-        } else if kind.is_symlink() {
-            symlink(fs::read_link(from)?, to)?;
-        } else if kind.is_file() {
-            fs::copy(from, to)?;
+/// What is to be copied of a directory.
+pub(super) struct Listing {
+    from: PathBuf,
+    /// Relative paths, each after its parent.
+    entries: Vec<(PathBuf, fs::Metadata)>,
+}
+
+impl Listing {
+    pub(super) fn of(from: &Path, keep: &dyn Fn(&Path, &fs::Metadata) -> bool) -> io::Result<Self> {
+        let mut entries = Vec::new();
+        let mut open = vec![PathBuf::new()];
+        while let Some(directory) = open.pop() {
+            for entry in fs::read_dir(from.join(&directory))? {
+                let entry = entry?;
+                let path = directory.join(entry.file_name());
+                let found = entry.metadata()?;
+                if keep(&path, &found) {
+                    open.extend(found.is_dir().then(|| path.clone()));
+                    entries.push((path, found));
+                }
+            }
         }
+        let from = from.into();
+        Ok(Self { from, entries })
     }
-    Ok(())
+
+    fn files(&self) -> impl Iterator<Item = &fs::Metadata> {
+        let all = self.entries.iter().map(|(_, found)| found);
+        all.filter(|found| found.is_file())
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.files().map(fs::Metadata::len).sum()
+    }
+
+    pub(super) fn is_older_than(&self, time: SystemTime) -> bool {
+        self.files()
+            .all(|found| found.modified().is_ok_and(|modified| modified < time))
+    }
+
+    /// Files keep their times, by which build tools and Python's bytecode cache tell what is current.
+    pub(super) fn copy_to(&self, to: &Path) -> io::Result<()> {
+        fs::create_dir(to)?;
+        for (path, found) in &self.entries {
+            let from = self.from.join(path);
+            let to = to.join(path);
+            if found.is_dir() {
+                fs::create_dir(to)?;
+            } else if found.is_symlink() {
+                symlink(fs::read_link(from)?, to)?;
+            } else if found.is_file() {
+                fs::copy(from, &to)?;
+                fs::File::open(to)?.set_modified(found.modified()?)?;
+            }
+        }
+        Ok(())
+    }
 }

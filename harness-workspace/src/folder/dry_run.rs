@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Folder, Inner, checksum, disk, invalid, tree, with_path};
 
+/// Begins the name of the private directory that holds a dry run's copy.
+pub(super) const PREFIX: &str = "harness-dry-";
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     pub(super) run: RunId,
@@ -40,7 +43,7 @@ impl Folder {
             None => self.place_in(
                 &std::env::temp_dir()
                     .canonicalize()?
-                    .join(format!("harness-dry-{}", disk::unique()?)),
+                    .join(format!("{PREFIX}{}", disk::unique()?)),
             ),
         };
         Ok(Inner {
@@ -180,7 +183,7 @@ impl Record {
         let is_a_copy = record
             .place
             .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"harness-dry-"));
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()));
         let is_inside = record
             .name
             .as_deref()

@@ -7,7 +7,7 @@ use std::{
 
 use ignore::{IncrementalIgnore, WalkBuilder};
 
-use super::{Folder, Notices, paths};
+use super::{Folder, Notices, paths, stamp::Stamp};
 use crate::{git, os_path, walk::has_safe_ignore_files};
 
 /// A folder's ignore rules and tracked files, each read when it is first needed.
@@ -15,20 +15,30 @@ use crate::{git, os_path, walk::has_safe_ignore_files};
 pub(super) struct Ignored {
     rules: Option<IncrementalIgnore>,
     tracked: Option<HashSet<String>>,
+    /// Of git's index, when it was last looked at.
+    index: Stamp,
     /// The directory whose ignore files were last found safe to read.
     safe: Option<PathBuf>,
 }
 
 impl Ignored {
-    /// Forgets what may no longer hold. Nothing announces a change to git's index.
+    /// Forgets what may no longer hold.
     pub(super) fn outdate(&mut self, notices: Option<&Notices>) {
         let bears_on_rules =
             |(path, is_directory): (&String, &bool)| *is_directory || path.ends_with(".gitignore");
         if notices.is_none_or(|notices| notices.iter().any(bears_on_rules)) {
-            *self = Self::default();
+            self.rules = None;
         }
-        self.tracked = None;
         self.safe = None;
+    }
+
+    /// Whether git tracks `path`. Nothing announces a change to its index, which is read again if its stamp is new.
+    fn is_tracked(&mut self, root: &Path, path: &str) -> bool {
+        if self.index.renew(&git::index(root)) {
+            self.tracked = None;
+        }
+        let tracked = self.tracked.get_or_insert_with(|| git::tracked(root));
+        tracked.contains(path)
     }
 
     /// Whether the rules ignore `path`. In a repository they reach up to its root; otherwise only those in `root` count.
@@ -71,9 +81,6 @@ impl Folder {
         let mut ignored = self.0.ignored.lock();
         paths::check(name).is_ok()
             && ignored.matches(root, name, name != path)
-            && !ignored
-                .tracked
-                .get_or_insert_with(|| git::tracked(root))
-                .contains(name)
+            && !ignored.is_tracked(root, name)
     }
 }

@@ -23,9 +23,11 @@ mod prune;
 mod rebase;
 mod scan;
 mod settings;
+mod stamp;
 mod store;
 mod tree;
 mod uncounted;
+mod warm;
 mod write_lock;
 
 use std::{

@@ -92,6 +92,12 @@ impl Sandbox {
             .zip(inside)
             .filter(|_| mechanism.can_bind())
             .map(|(original, inside)| original.join(inside).components().collect());
+        // At worst the build is cold.
+        let _ = match &own {
+            Some(own) if grants.is_in_copy => own.warm(&real, alias.is_some()),
+            Some(own) if inside.is_some() => own.real().warm(own.root(), alias.is_some()),
+            _ => Ok(()),
+        };
         let folder = own
             .filter(|_| is_own)
             .map_or_else(|| Folder::open(&real), Ok)?;

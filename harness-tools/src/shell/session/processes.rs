@@ -2,8 +2,9 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsStr,
     fs,
-    os::unix::fs::MetadataExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
     thread,
     time::{Duration, Instant},
@@ -31,18 +32,26 @@ impl Process {
         self.listed.signal(signal);
     }
 
-    /// The files that it has open for writing, by their paths in the sandbox.
+    /// The files that it has open or mapped for writing, by their paths in the sandbox.
     pub(super) fn files_being_written(&self) -> impl Iterator<Item = PathBuf> {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.id));
         // The mode of each link shows how the file was opened.
         let is_for_writing =
             |link: &fs::DirEntry| link.metadata().is_ok_and(|link| link.mode() & 0o200 != 0);
+        let maps = fs::read(format!("/proc/{}/maps", self.id)).unwrap_or_default();
+        let shared = maps.split(|byte| *byte == b'\n').filter_map(|line| {
+            let permissions = line.split(|byte| *byte == b' ').nth(1)?;
+            let path = &line[line.iter().position(|byte| *byte == b'/')?..];
+            matches!(permissions, [_, b'w', _, b's']).then(|| OsStr::from_bytes(path).into())
+        });
+        let mapped: Vec<PathBuf> = shared.collect();
         descriptors
             .into_iter()
             .flatten()
             .flatten()
             .filter(is_for_writing)
             .filter_map(|link| fs::read_link(link.path()).ok())
+            .chain(mapped)
     }
 }
 

@@ -29,6 +29,8 @@ pub(in crate::shell) enum Operation {
     Write(PathArguments),
     /// Makes or removes a name.
     Name(PathArguments),
+    /// Gives the first file a second name.
+    Link(PathArguments, PathArguments),
     Move(PathArguments, PathArguments),
     /// Changes what paths mean, which a command can do in a namespace of its own.
     Remount,
@@ -76,7 +78,7 @@ const CALLS: &[(c_long, Operation)] = &[
     (libc::SYS_mknodat, Operation::Name(at(0))),
     (libc::SYS_unlinkat, Operation::Name(at(0))),
     (libc::SYS_symlinkat, Operation::Name(at(1))),
-    (libc::SYS_linkat, Operation::Name(at(2))),
+    (libc::SYS_linkat, Operation::Link(at(0), at(2))),
     (RENAMEAT, Operation::Move(at(0), at(2))),
     (libc::SYS_renameat2, Operation::Move(at(0), at(2))),
     (libc::SYS_mount, Operation::Remount),
@@ -103,7 +105,7 @@ const OLD_CALLS: &[(c_long, Operation)] = &[
     (libc::SYS_rmdir, Operation::Name(path(0))),
     (libc::SYS_unlink, Operation::Name(path(0))),
     (libc::SYS_symlink, Operation::Name(path(1))),
-    (libc::SYS_link, Operation::Name(path(1))),
+    (libc::SYS_link, Operation::Link(path(0), path(1))),
     (libc::SYS_rename, Operation::Move(path(0), path(1))),
 ];
 

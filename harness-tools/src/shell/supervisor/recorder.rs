@@ -95,7 +95,12 @@ impl Recorder {
         {
             write_log.mark_incomplete();
         }
-        channel.answer(&caller);
+        if write_log.refuses(caller.0.id) {
+            let refusal = io::Error::from_raw_os_error(libc::EPERM);
+            channel.listener.reply(caller.0.id, Err(refusal));
+        } else {
+            channel.answer(&caller);
+        }
         if write_log.awaits(caller.0.id) {
             self.callers.insert(caller.0.pid, caller);
         }
@@ -112,7 +117,9 @@ impl Recorder {
     /// Gives what the model must be told.
     pub(super) fn finish(self) -> Vec<String> {
         self.watch.write_log().settle(true);
-        self.repositories.set_aside(self.watch.folder())
+        let mut notes = self.repositories.set_aside(self.watch.folder());
+        notes.extend(self.watch.write_log().take_refusal());
+        notes
     }
 
     fn note(
@@ -169,6 +176,12 @@ impl Recorder {
             Operation::Name(place) => locate(place, false)?
                 .iter()
                 .for_each(|at| write_log.names(at, id)),
+            Operation::Link(from, to) => {
+                if let Some(to) = locate(to, false)? {
+                    let from = locate(from, false)?;
+                    write_log.links(from.as_deref(), &to, id);
+                }
+            }
             Operation::Move(from, to) => {
                 if let (Some(from), Some(to)) = (locate(from, false)?, locate(to, false)?) {
                     write_log.moves([&from, &to], id);

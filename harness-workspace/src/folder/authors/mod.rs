@@ -83,6 +83,14 @@ impl Watch {
 
     /// Ends the watch at the present state, and says who has changed what. A later call moves the end.
     pub async fn end(&self) -> io::Result<Vec<(Change, Author)>> {
+        let held = self.write_log().take_held();
+        if !held.is_empty() {
+            let distrust = move |folder: &Folder| {
+                folder.distrust(&held);
+                io::Result::Ok(())
+            };
+            self.folder.blocking(distrust).await?;
+        }
         let is_plain = self.write_log().is_plain();
         let to = if is_plain {
             self.folder.quick_checkpoint().await?

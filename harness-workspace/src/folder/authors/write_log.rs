@@ -32,6 +32,8 @@ pub struct WriteLog {
     /// The paths that the command may still be changing.
     open: HashMap<String, Open>,
     left: HashMap<String, Stamp>,
+    /// The files that were still open for writing when the command ended, as a job's are.
+    held: Vec<String>,
     claimed: HashSet<String>,
     linked: HashSet<Identity>,
     /// The system calls that have touched a path and may not have returned.
@@ -70,6 +72,7 @@ impl WriteLog {
             written: 0,
             open: HashMap::new(),
             left: HashMap::new(),
+            held: Vec::new(),
             claimed: HashSet::new(),
             linked: HashSet::new(),
             calls: HashSet::new(),
@@ -110,6 +113,11 @@ impl WriteLog {
         !self.blind && self.unwatched == 0 && self.linked.is_empty() && self.open.is_empty()
     }
 
+    /// The files to which a job may have written through a memory map, which changes not even their times for sure.
+    pub(super) fn take_held(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.held)
+    }
+
     /// A command is about to start. Unless it is [`watched`](Self::watched), any change may be its own.
     pub fn started(&mut self) {
         self.unwatched += 1;
@@ -134,6 +142,16 @@ impl WriteLog {
         if let Some(path) = self.within(place) {
             self.change(&path, call, false);
         }
+    }
+
+    /// The system call is about to make `to` a hard link of `from`, whose original a write through it would destroy.
+    pub fn links(&mut self, from: Option<&Path>, to: &Path, call: u64) {
+        if let Some(from) = from.and_then(|from| self.within(from))
+            && self.places.of(&self.folder, &from) == Place::Uncounted
+        {
+            self.change(&from, call, false);
+        }
+        self.names(to, call);
     }
 
     /// The system call is about to change this file, which may have other hard links.
@@ -163,7 +181,7 @@ impl WriteLog {
     }
 
     /// The system call is about to rename `from` to `to`. Unlike an exchange, that cannot move what lies below `to`.
-    pub fn renames(&mut self, from: &Path, to: &Path, call: u64) {
+    fn renames(&mut self, from: &Path, to: &Path, call: u64) {
         let to = self.within(to);
         let listed = self.within(from);
         match listed.filter(|from| self.places.of(&self.folder, from) != Place::Unfollowed) {
@@ -274,7 +292,10 @@ impl WriteLog {
             return;
         }
         // In this order, since a writer may finish between the two.
-        let is_free = is_over || self.folder.has_writer(path) == Some(false);
+        let has_writer = self.folder.has_writer(path) != Some(false);
+        let is_free = is_over || !has_writer;
+        self.held
+            .extend((is_over && has_writer).then(|| path.into()));
         let now = self.folder.stamp(path);
         let left = match open.held {
             // Someone has put another file in the place of the one that the command holds.

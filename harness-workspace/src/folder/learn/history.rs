@@ -8,8 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{MAX_FILE_BYTES, Store, stamp::Stamp};
-use crate::{Folder, folder::ignored::Ignored, git, is_credential};
+use super::{MAX_FILE_BYTES, Store};
+use crate::{
+    Folder,
+    folder::{ignored::Ignored, stamp::Stamp},
+    git, is_credential,
+};
 
 const MAX_COMMITS: &str = "--max-count=50000";
 /// How many versions of files are read in one search, those of credential files first.

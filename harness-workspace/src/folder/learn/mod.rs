@@ -2,7 +2,6 @@
 
 mod history;
 mod scan;
-mod stamp;
 
 use std::{
     collections::HashSet,

@@ -7,10 +7,11 @@ use std::{
     path::Path,
 };
 
-use super::{MAX_FILE_BYTES, Store, stamp::Stamp};
+use super::{MAX_FILE_BYTES, Store};
 use crate::{
-    Cursor, Folder, folder::ignored::Ignored, is_credential, is_private, os_path, parents,
-    path_text,
+    Cursor, Folder,
+    folder::{ignored::Ignored, stamp::Stamp},
+    is_credential, is_private, os_path, parents, path_text,
 };
 
 const MAX_DEPTH: usize = 200;

@@ -109,6 +109,14 @@ impl Folder {
         Ok(hash)
     }
 
+    /// Makes the next checkpoint read these files, whatever the notices and their metadata say.
+    pub(super) fn distrust(&self, paths: &[String]) {
+        let mut known = self.0.known.lock();
+        for path in paths {
+            known.root.notice(path, false).stamp = 0;
+        }
+    }
+
     /// The version of a file, if the last checkpoint has it and it is surely unchanged.
     pub(super) fn saved_version(&self, path: &str) -> Option<Version> {
         let stat = rustix::fs::lstat(self.root().join(os_path(path))).ok()?;

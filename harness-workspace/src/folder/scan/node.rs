@@ -66,14 +66,14 @@ impl Node {
             .try_fold(self, |node, name| node.children.get(node.position(name)?))
     }
 
-    /// Leads the next walk to `path`. If that is new, its directory is listed again.
-    pub(super) fn notice(&mut self, path: &str, is_directory: bool) {
+    /// Leads the next walk to `path`. If that is new, its directory is listed again. Returns the last node on the way.
+    pub(super) fn notice(&mut self, path: &str, is_directory: bool) -> &mut Self {
         let mut node = self;
         for name in path.split('/') {
             node.look = node.look.max(Look::Itself);
             let Some(at) = node.position(name) else {
                 node.stamp = 0;
-                return;
+                return node;
             };
             node = &mut node.children[at];
         }
@@ -82,6 +82,7 @@ impl Node {
         } else {
             Look::Itself
         });
+        node
     }
 
     pub(super) fn leave_out(&mut self) {
