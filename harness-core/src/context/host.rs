@@ -42,6 +42,14 @@ pub(crate) trait Host: Meter + Any {
     async fn flush(&self) -> Result<()>;
     async fn learn_secrets(&self) -> Result<()>;
     fn judge(&self, target: &Target, cx: &Context) -> Decision;
+    /// Refuses a call that the model did not make, if a policy objects to its arguments or a hook guards its tool.
+    fn validate_as(
+        &self,
+        spec: &ToolSpec,
+        args: &Value,
+        targets: Vec<Target>,
+        cx: &Context,
+    ) -> Result<(), String>;
     /// What would be decided about a call that the model did not make, or `None` if the run stopped first.
     async fn decide(
         &self,

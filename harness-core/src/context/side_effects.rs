@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Context, Entry};
-use crate::{Result, workspace::Change};
+use crate::{Decision, Result, ToolSpec, call::Target, workspace::Change};
 
 impl Context {
     /// Durably records that this call is about to change things that are not the workspace's files, such as a git
@@ -25,6 +25,20 @@ impl Context {
                 .keep(Entry::SideEffects(call, changes.into(), kept));
         }
         self.host.flush()
+    }
+
+    /// What would be decided about a call to another tool, for a call that has the same effect by its own means, as a
+    /// command that commits has that of `git_commit`. The harness need not have that tool.
+    ///
+    /// The policies and the contract answer as they would for the model. If a hook [guards](crate::tool::Hook::guards)
+    /// the tool, the answer is a denial, since only a real call can pass a gate.
+    pub async fn decide_as(&self, tool: &ToolSpec, args: &Value, targets: Vec<Target>) -> Decision {
+        if let Err(why) = self.host.validate_as(tool, args, targets.clone(), self) {
+            return Decision::Deny(why);
+        }
+        let decision = self.host.decide(tool, args, tool.risk, targets, self).await;
+        decision
+            .unwrap_or_else(|| Decision::deny("the run stopped before the policies had answered"))
     }
 
     /// Whether this call was interrupted and its step has been undone since. To [settle](crate::Tool::settle) it

@@ -151,6 +151,32 @@ impl Host for Session {
         decision
     }
 
+    fn validate_as(
+        &self,
+        spec: &ToolSpec,
+        args: &Value,
+        targets: Vec<Target>,
+        cx: &Context,
+    ) -> Result<(), String> {
+        let tool = &*spec.name;
+        let mut hooks = self.lineage().flat_map(|run| &run.shared.ext.hooks);
+        if hooks.any(|hook| hook.guards() == Some(tool)) {
+            return Err(format!("a gate checks each `{tool}`, so call that tool"));
+        }
+        let call = Proposal {
+            tool,
+            args,
+            risk: spec.risk,
+            cx,
+            misread: &OnceLock::new(),
+            spec,
+            targets: &targets,
+        };
+        self.lineage()
+            .flat_map(|run| &run.shared.ext.policies)
+            .try_for_each(|policy| policy.validate(&call))
+    }
+
     async fn decide(
         &self,
         spec: &ToolSpec,
