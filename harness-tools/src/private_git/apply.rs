@@ -101,6 +101,7 @@ impl Transition {
     /// Checks it, notes what is checked out, and saves as `pack` the objects that it would leave unreachable.
     pub(super) fn prepare(&mut self, pack: &Path) -> io::Result<()> {
         let (dir, now) = self.real()?;
+        self.restack(&dir, &now)?;
         self.check(&dir, &now)?;
         let after = self.refs_after(now.clone());
         let before = self.reversed().refs_after(now);

@@ -13,10 +13,11 @@ use super::{
     dir::{Dir, Stamps},
     index::{Index, Unseen},
     names::{self, Kind, STASH_LOG},
+    redirect,
     repository::Repository,
     settings::{self, Scrub},
 };
-use crate::folder::{checksum, create_private_dir};
+use crate::folder::checksum;
 
 pub(super) const ALTERNATES: &str = "objects/info/alternates";
 /// A reflog grows with the history, so a command gets only its end.
@@ -28,6 +29,8 @@ pub(super) struct Mirror {
     pub(super) unseen: Unseen,
     /// The outermost git directory that holds the repository's. For a submodule it is the superproject's.
     pub(super) outer: PathBuf,
+    /// The run's `/tmp`, if the private directory lies there and commands are [redirected](redirect) to it.
+    pub(super) tmp: Option<PathBuf>,
     /// What the user's git reads settings or runs hooks from.
     pub(super) trusted: Vec<PathBuf>,
     /// The files of both directories when they were last made alike.
@@ -51,11 +54,12 @@ fn name_of(path: &Path) -> String {
 }
 
 impl Mirror {
-    pub(super) fn new(repository: Repository, outer: PathBuf) -> Self {
+    pub(super) fn new(repository: Repository, outer: PathBuf, tmp: Option<PathBuf>) -> Self {
         Self {
             repository,
             unseen: Unseen::default(),
             outer,
+            tmp,
             trusted: Vec::new(),
             real: Stamps::new(),
             private: Stamps::new(),
@@ -63,25 +67,36 @@ impl Mirror {
         }
     }
 
-    /// The directory under `home` that a command sees at [`outer`](Self::outer).
-    pub(super) fn shown(&self, home: &Path) -> PathBuf {
-        home.join(name_of(&self.outer))
+    /// The name of the directory that stands for [`outer`](Self::outer).
+    pub(super) fn name(&self) -> String {
+        name_of(&self.outer)
     }
 
-    /// Where a command finds the real objects, which it cannot change.
+    /// Where a command finds the real objects and hooks, which it cannot change.
     pub(super) fn alias(&self) -> PathBuf {
-        Path::new("/.git-history").join(name_of(&self.repository.common))
+        match self.tmp {
+            Some(_) => self.repository.common.clone(),
+            None => Path::new("/.git-history").join(name_of(&self.repository.common)),
+        }
     }
 
+    /// A directory that no command sees, on the private directory's file system.
     pub(super) fn incoming(&self, home: &Path) -> PathBuf {
-        home.join(name_of(&self.repository.common) + ".incoming")
+        let name = name_of(&self.repository.common) + ".incoming";
+        match &self.tmp {
+            Some(tmp) => tmp.with_file_name(redirect::directory(home) + &name),
+            None => home.join(name),
+        }
     }
 
     pub(super) fn private_dir(&self, home: &Path) -> io::Result<Dir> {
         let inner = self.repository.common.strip_prefix(&self.outer);
         let inner = crate::folder::path_text(inner.map_err(io::Error::other)?.as_os_str());
-        create_private_dir(&self.shown(home))?;
-        Dir::open(&self.shown(home))?.inner(&inner, true)
+        let holder = match &self.tmp {
+            Some(tmp) => Dir::open(tmp)?.inner(&redirect::directory(home), true)?,
+            None => Dir::open(home)?,
+        };
+        holder.inner(&format!("{}/{inner}", self.name()), true)
     }
 
     /// The repository's state as the command was given it. No command sees this copy.
@@ -196,7 +211,7 @@ impl Mirror {
             alternates.push(b'\n');
         }
         private.write(ALTERNATES, &alternates, None)?;
-        if self.outer == self.repository.common {
+        if self.outer == self.repository.common && self.tmp.is_none() {
             private.inner("hooks", true).map(drop)
         } else {
             private.link("hooks", &self.alias().join("hooks"))

@@ -7,6 +7,7 @@
 //! A run keeps its copy from one command to the next. A command that leaves git alone costs a listing of the loose refs.
 
 mod apply;
+mod contents;
 mod dir;
 mod index;
 mod mirror;
@@ -14,9 +15,11 @@ mod names;
 mod objects;
 mod proposal;
 mod record;
+mod redirect;
 mod refs;
 mod repository;
 mod settings;
+mod stash;
 mod transition;
 
 use std::{
@@ -62,6 +65,7 @@ pub(crate) struct PrivateGit {
     purpose: Purpose,
     place: PathBuf,
     call: String,
+    tmp: Option<PathBuf>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -85,6 +89,8 @@ pub(crate) struct Places {
     pub(crate) read_only: Vec<(PathBuf, PathBuf)>,
     /// What the user's git reads settings or runs hooks from.
     pub(crate) trusted: Vec<PathBuf>,
+    /// The directory in the run's `/tmp` to put first on `PATH`, if the copies are [there](PrivateGit::redirected_to).
+    pub(crate) programs: Option<String>,
 }
 
 /// What a command has done to git.
@@ -110,6 +116,15 @@ impl PrivateGit {
                 checksum(format!("{run} {purpose:?}").as_bytes())
             )),
             call,
+            tmp: None,
+        }
+    }
+
+    /// Keeps the copies in the run's `/tmp`, for a sandbox that cannot show them at `.git`.
+    pub(crate) fn redirected_to(self, tmp: PathBuf) -> Self {
+        Self {
+            tmp: Some(tmp),
+            ..self
         }
     }
 
@@ -148,13 +163,17 @@ impl PrivateGit {
         }
         // A child that another thread has just forked would keep the lock until it ends.
         lock.unlock()?;
-        let mut places = Places::default();
+        let home = self.place.join(&state.home);
+        let mut places = Places {
+            programs: self.tmp.as_ref().map(|_| redirect::programs(&home)),
+            ..Places::default()
+        };
         for mirror in &state.mirrors {
             let common = &mirror.repository.common;
             let hooks = if *common == mirror.outer {
                 places
                     .private
-                    .push((common.clone(), mirror.shown(&self.place.join(&state.home))));
+                    .push((common.clone(), home.join(mirror.name())));
                 common.join("hooks")
             } else {
                 mirror.alias().join("hooks")
@@ -186,18 +205,24 @@ impl PrivateGit {
         let home = self.place.join(&state.home);
         let mut known = std::mem::take(&mut state.mirrors);
         let mut is_changed = known.len() != wanted.len();
+        let is_lost = |tmp: &PathBuf| !known.is_empty() && !redirect::is_installed(tmp, &home);
+        if self.tmp.as_ref().is_some_and(is_lost) {
+            return Err(io::Error::other("the run has a new /tmp"));
+        }
         for (repository, unseen) in wanted {
             let directories = wanted.iter().map(|(other, _)| &other.common);
             let outer = directories
-                .filter(|other| repository.common.starts_with(other))
+                .filter(|other| self.tmp.is_none() && repository.common.starts_with(other))
                 .min();
             let outer = outer.unwrap_or(&repository.common);
-            let is_same =
-                |mirror: &mut Mirror| mirror.repository == *repository && mirror.outer == *outer;
+            let is_same = |mirror: &mut Mirror| {
+                mirror.repository == *repository && mirror.outer == *outer && mirror.tmp == self.tmp
+            };
             let found = known.extract_if(.., is_same).next();
             let is_settled = found.is_some() && self.purpose == Purpose::DryRun;
-            let mut mirror =
-                found.unwrap_or_else(|| Mirror::new(repository.clone(), outer.clone()));
+            let mut mirror = found.unwrap_or_else(|| {
+                Mirror::new(repository.clone(), outer.clone(), self.tmp.clone())
+            });
             if !(is_settled || mirror.is_current(unseen)?) {
                 // After a crash from here on, the copies belong to no call.
                 fs::write(self.place.join(RUNNING), "")?;
@@ -210,6 +235,9 @@ impl PrivateGit {
             return Err(io::Error::other("a repository has gone"));
         }
         if is_changed {
+            if let Some(tmp) = &self.tmp {
+                redirect::install(tmp, &home, &state.mirrors)?;
+            }
             self.save(&state)?;
         }
         Ok(state)
@@ -247,7 +275,7 @@ impl PrivateGit {
     }
 
     /// What this call's command has done, unless it had no copy or has been [closed](Self::close).
-    pub(crate) fn inspect(&self) -> Option<Findings> {
+    pub(crate) fn inspect(&self, cx: &Context) -> Option<Findings> {
         fs::read_to_string(self.place.join(RUNNING))
             .ok()
             .filter(|call| *call == self.call)?;
@@ -256,8 +284,9 @@ impl PrivateGit {
             is_faithful: true,
             ..Findings::default()
         };
+        let home = self.place.join(&state.home);
         for mirror in &state.mirrors {
-            match proposal::of(mirror, &self.place.join(&state.home)) {
+            match proposal::of(mirror, &home, cx) {
                 Ok(None) => {}
                 Ok(Some(proposal)) => {
                     findings.is_touched = true;
@@ -268,7 +297,11 @@ impl PrivateGit {
                         .transitions
                         .extend(Some(proposal.transition).filter(|it| !it.is_empty()));
                 }
-                Err(why) => findings.refusals.push(why),
+                Err(why) => {
+                    findings.refusals.push(why);
+                    let stashing = proposal::stashing(mirror, &home, cx);
+                    findings.transitions.extend(stashing.ok());
+                }
             }
         }
         Some(findings)

@@ -9,6 +9,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{
+    contents::Version,
     dir::Dir,
     index::SUBMODULE,
     refs::is_object_name,
@@ -130,9 +131,27 @@ pub(super) fn new_commits(repository: &Repository, tips: &[String]) -> io::Resul
     Ok(commits.map(String::from).collect())
 }
 
-/// The paths that these commits delete, and those at which they add a submodule.
+/// The commits that `tips` lead to and that the repository has at most in its stash, each with its message.
+pub(super) fn authored(
+    repository: &Repository,
+    tips: &[String],
+) -> io::Result<Vec<(String, String)>> {
+    if tips.is_empty() {
+        return Ok(Vec::new());
+    }
+    let log = "log -z --no-notes --encoding=UTF-8 --format=%H%n%B --stdin --not --exclude=refs/stash --all";
+    let log = repository.git(&log.split(' ').collect::<Vec<_>>())?;
+    let listing = log.run(&terminated(tips, '\n'))?;
+    let commits = listing.split('\0').filter_map(|it| it.split_once('\n'));
+    Ok(commits
+        .map(|(commit, message)| (commit.into(), message.trim().into()))
+        .collect())
+}
+
+/// What these commits write, the paths that they delete, and those at which they add a submodule.
 #[derive(Default)]
 pub(super) struct Touched {
+    pub(super) written: Vec<Version>,
     pub(super) deleted: Vec<String>,
     pub(super) submodules: Vec<String>,
 }
@@ -142,7 +161,7 @@ pub(super) fn touched(repository: &Repository, commits: &[String]) -> io::Result
     if commits.is_empty() {
         return Ok(touched);
     }
-    let args = "diff-tree --stdin -r -c -z --raw --root --no-commit-id --no-renames --ignore-submodules=none";
+    let args = "diff-tree --stdin -r -c -z --raw --no-abbrev --root --no-commit-id --no-renames --ignore-submodules=none";
     let args: Vec<_> = args.split(' ').collect();
     let listing = repository.git(&args)?.run(&terminated(commits, '\n'))?;
     let mut fields = listing.split('\0');
@@ -157,7 +176,12 @@ pub(super) fn touched(repository: &Repository, commits: &[String]) -> io::Result
         match modes.pop() {
             Some("000000") => touched.deleted.push(path.into()),
             Some(SUBMODULE) if !modes.contains(&SUBMODULE) => touched.submodules.push(path.into()),
-            _ => {}
+            Some(SUBMODULE) | None => {}
+            Some(_) => {
+                // The commit's own object comes last before the status.
+                let object = entry.rsplit(' ').nth(1).unwrap_or_default();
+                touched.written.push((path.into(), object.into()));
+            }
         }
     }
     Ok(touched)

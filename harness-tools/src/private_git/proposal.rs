@@ -6,9 +6,10 @@ use std::{
     path::Path,
 };
 
-use harness_core::{text::shorten, workspace::Change};
+use harness_core::{Context, text::shorten, workspace::Change};
 
 use super::{
+    contents::{Contents, Version},
     dir::{Dir, Stamps},
     index::{self, Entry, Index, SUBMODULE},
     mirror::{ALTERNATES, Mirror},
@@ -37,6 +38,9 @@ struct Inspection<'a> {
     files: Stamps,
     /// The objects that the new state needs.
     needed: Vec<String>,
+    /// The versions of files that the command has staged.
+    staged: Vec<Version>,
+    cx: &'a Context,
     proposal: Proposal,
 }
 
@@ -57,35 +61,62 @@ fn differences(before: &BTreeMap<String, String>, after: &BTreeMap<String, Strin
 }
 
 /// There is none, and no process is started, if the command has left the directory alone.
-pub(super) fn of(mirror: &Mirror, home: &Path) -> io::Result<Option<Proposal>> {
-    let private = mirror.private_dir(home)?;
-    let files = mirror.list(&private)?;
-    let is_whole = private.file(ALTERNATES)?.is_some()
-        && private.inner("refs", false).is_ok()
-        && files.contains_key(&mirror.repository.head());
+pub(super) fn of(mirror: &Mirror, home: &Path, cx: &Context) -> io::Result<Option<Proposal>> {
+    let mut inspection = Inspection::new(mirror, home, cx)?;
+    let is_whole = inspection.private.file(ALTERNATES)?.is_some()
+        && inspection.private.inner("refs", false).is_ok()
+        && inspection.files.contains_key(&mirror.repository.head());
     if !is_whole {
         return refusal("it removed a part of the git directory".into());
     }
-    if files == mirror.private {
+    if inspection.files == mirror.private {
         return Ok(None);
     }
-    let mut inspection = Inspection {
-        mirror,
-        private,
-        base: mirror.base_dir(home)?,
-        files,
-        needed: Vec::new(),
-        proposal: Proposal {
-            transition: Transition::new(mirror.repository.clone()),
-            notes: Vec::new(),
-            is_faithful: true,
-        },
-    };
     inspection.run(home)?;
     Ok(Some(inspection.proposal))
 }
 
-impl Inspection<'_> {
+/// Only the new entries of the stash, for a command whose other changes are refused.
+pub(super) fn stashing(mirror: &Mirror, home: &Path, cx: &Context) -> io::Result<Transition> {
+    let repository = &mirror.repository;
+    let mut inspection = Inspection::new(mirror, home, cx)?;
+    let only_stash = |dir| {
+        let mut refs = Refs::read(dir, repository)?;
+        refs.0.retain(|name, _| name == names::STASH);
+        io::Result::Ok(refs)
+    };
+    let before = only_stash(&inspection.base)?;
+    let after = only_stash(&inspection.private)?;
+    inspection.take_refs(&before, &after)?;
+    inspection.take_stash()?;
+    let part = inspection.proposal.transition.split_off_stashing();
+    if part.is_empty() || after.0.is_empty() {
+        return refusal("it has stashed nothing".into());
+    }
+    objects::import(repository, &inspection.private, &mirror.incoming(home))?;
+    inspection.check_commits()?;
+    Ok(part)
+}
+
+impl<'i> Inspection<'i> {
+    fn new(mirror: &'i Mirror, home: &Path, cx: &'i Context) -> io::Result<Self> {
+        let private = mirror.private_dir(home)?;
+        Ok(Self {
+            mirror,
+            files: mirror.list(&private)?,
+            private,
+            base: mirror.base_dir(home)?,
+            needed: Vec::new(),
+            staged: Vec::new(),
+            cx,
+            proposal: Proposal {
+                transition: Transition::new(mirror.repository.clone()),
+                notes: Vec::new(),
+                is_faithful: true,
+            },
+        })
+    }
+
     fn has_changed(&self, kind: Kind) -> bool {
         let before = &self.mirror.private;
         let mut paths = self.files.keys().chain(before.keys());
@@ -226,10 +257,7 @@ impl Inspection<'_> {
     }
 
     /// Returns the index that the command was given, and the one that it left.
-    fn take_index<'a>(&mut self) -> io::Result<[Index<'a>; 2]>
-    where
-        Self: 'a,
-    {
+    fn take_index(&mut self) -> io::Result<[Index<'i>; 2]> {
         let repository = &self.mirror.repository;
         let old = Index::copy(repository, &self.base)?;
         let new = Index::copy(repository, &self.private)?;
@@ -271,6 +299,9 @@ impl Inspection<'_> {
                     return refusal(new_submodule(path));
                 }
                 self.needed.extend(blobs(&change.after));
+                let versions = blobs(&change.after).into_iter();
+                self.staged
+                    .extend(versions.map(|blob| (path.clone(), blob)));
             }
             if was_staged.contains(path) {
                 transition.at_risk.extend(blobs(&change.before));
@@ -307,7 +338,20 @@ impl Inspection<'_> {
                 "a commit deletes `{path}`, which exists but which commands cannot see"
             ));
         }
-        self.proposal.transition.made = made;
+        let mut contents = Contents::new(self.mirror, self.cx);
+        let transition = &mut self.proposal.transition;
+        let tips = transition.refs.iter().filter(|it| it.path != names::STASH);
+        let tips = tips.filter_map(|change| named_object(&change.after));
+        let authored = objects::authored(repository, &tips.collect::<Vec<_>>())?;
+        let (commits, messages): (Vec<_>, Vec<_>) = authored.into_iter().unzip();
+        if messages.iter().any(|text| self.cx.mask(text) != *text) {
+            return refusal("a commit's message holds a secret".into());
+        }
+        contents.check_hidden(&objects::touched(repository, &commits)?.written)?;
+        contents.check_sealed(&touched.written, &self.base)?;
+        contents.check_sealed(&self.staged, &self.base)?;
+        transition.made = made;
+        transition.messages = messages;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use harness_core::workspace::Change;
+use harness_core::{Context, workspace::Change};
 use serde::{Deserialize, Serialize};
 
 use super::transition::Transition;
@@ -102,11 +102,14 @@ impl Record {
         errors
     }
 
-    pub(crate) fn undo(&self) -> io::Result<()> {
+    pub(crate) fn undo(&self, cx: &Context) -> io::Result<()> {
         let refs = self.made.iter().flat_map(|transition| &transition.refs);
         let own: BTreeSet<_> = refs.map(|change| &change.path).collect();
         let made = self.made.iter().enumerate().rev();
         made.filter(|(_, transition)| !transition.is_empty())
-            .try_for_each(|(at, transition)| transition.undo(&own, &self.pack(at)))
+            .try_for_each(|(at, transition)| {
+                transition.check_unstashing(cx)?;
+                transition.undo(&own, &self.pack(at))
+            })
     }
 }

@@ -82,6 +82,11 @@ pub(super) fn write(
     for (variable, key) in IDENTITY {
         values.extend(env::var(variable).ok().map(|value| (key, value)));
     }
+    if !(values.contains_key("user.name") && values.contains_key("user.email")) {
+        let (name, email) = guessed_identity(repository)?;
+        values.entry("user.name").or_insert(name);
+        values.entry("user.email").or_insert(email);
+    }
     let inherited = INHERITED
         .split(' ')
         .filter_map(|key| Some(entry(key, values.get(key)?)));
@@ -117,6 +122,17 @@ pub(super) fn write(
     excluded.extend(unseen.hidden.iter().map(|path| literal_pattern(path)));
     private.write("info/exclude", &bytes_of(&excluded), None)?;
     Ok(trusted)
+}
+
+/// The name and address that the user's git would make up. Where it would refuse, a model would invent its own.
+fn guessed_identity(repository: &Repository) -> io::Result<(String, String)> {
+    let guess = repository.git(&["var", "GIT_COMMITTER_IDENT"])?.run("");
+    let guess = guess.unwrap_or_default();
+    let parts = guess
+        .split_once('>')
+        .and_then(|(it, _)| it.split_once(" <"));
+    let (name, email) = parts.unwrap_or(("harness", "harness@localhost"));
+    Ok((name.into(), email.into()))
 }
 
 fn expand(path: &str, from: &Path) -> PathBuf {

@@ -28,6 +28,9 @@ pub(crate) struct Transition {
     pub(super) logs: BTreeMap<String, String>,
     /// The commits that the command made.
     pub(super) made: Vec<String>,
+    /// The messages of those that a ref other than the stash leads to.
+    #[serde(skip)]
+    pub(super) messages: Vec<String>,
     /// The objects that only the old index or operation may lead to.
     pub(super) at_risk: Vec<String>,
     /// What is checked out before and after, as last [prepared](Self::prepare).
@@ -79,9 +82,15 @@ impl Transition {
             index_summary: None,
             logs: BTreeMap::new(),
             made: Vec::new(),
+            messages: Vec::new(),
             at_risk: Vec::new(),
             heads: Vec::new(),
         }
+    }
+
+    /// Takes out everything.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.repository.clone()))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -110,38 +119,37 @@ impl Transition {
             // It may have been renamed.
             None => branch_of(change).is_some() && !new.is_empty(),
         };
-        let mut part = Self::new(self.repository.clone());
-        part.refs = self
-            .refs
-            .extract_if(.., |change| is_named(change) || goes_along(change))
-            .collect();
-        if !part.refs.is_empty() {
-            part.made = self.made.clone();
-            part.logs = self.logs.clone();
-            self.logs
-                .remove(&format!("{}logs/HEAD", self.repository.own));
-        }
-        part
+        self.split_off_refs(|change| is_named(change) || goes_along(change))
     }
 
-    /// Takes out all but new entries of the stash, which may be the only copy of work that has left the files.
-    pub(crate) fn split_off_all_but_stashing(&mut self) -> Self {
-        let mut rest = std::mem::replace(self, Self::new(self.repository.clone()));
-        let only_grows = |stash: &mut Change| {
-            let before = stash.before.as_deref().unwrap_or_default();
-            stash
-                .after
-                .as_ref()
-                .is_some_and(|after| after.starts_with(before))
-        };
-        self.stash = rest.stash.take_if(only_grows);
-        if self.stash.is_some() {
-            self.refs = rest
-                .refs
-                .extract_if(.., |change| change.path == STASH)
-                .collect();
+    /// The message of each commit that it brings.
+    pub(crate) fn messages(&self) -> &[String] {
+        let moves_refs = self.refs.iter().any(|change| change.path != STASH);
+        if moves_refs { &self.messages } else { &[] }
+    }
+
+    /// Takes out the changes to all refs but the stash. The index stays, so the work of a commit is left staged.
+    pub(crate) fn split_off_commits(&mut self) -> Self {
+        self.split_off_refs(|change| change.path != STASH)
+    }
+
+    fn split_off_refs(&mut self, is_taken: impl Fn(&Change) -> bool) -> Self {
+        let mut part = Self::new(self.repository.clone());
+        if !self.refs.iter().any(&is_taken) {
+            return part;
         }
-        rest
+        // A merge or rebase whose result is not kept has not ended.
+        part.operation = std::mem::take(&mut self.operation);
+        part.operation_summary = self.operation_summary.take();
+        let head = Some(self.repository.head()).filter(|_| !part.operation.is_empty());
+        let is_taken =
+            |change: &mut Change| is_taken(change) || Some(&change.path) == head.as_ref();
+        part.refs = self.refs.extract_if(.., is_taken).collect();
+        part.made = self.made.clone();
+        part.logs = self.logs.clone();
+        self.logs
+            .remove(&format!("{}logs/HEAD", self.repository.own));
+        part
     }
 
     pub(super) fn reversed(&self) -> Self {

@@ -88,6 +88,23 @@ impl Shell {
         if let Some(answered) = super::consent::answered(cx).await {
             return answered;
         }
+        let mut git_if_cancelled = git_changes::ImportOnDrop(Some(cx));
+        let result = self.run_and_review(line, timeout, cx, describe).await;
+        if result.is_err() {
+            // The review may have failed before it came to git. The first error is the one to report.
+            let _ = git_changes::import_interrupted(cx).await;
+        }
+        git_if_cancelled.0 = None;
+        result
+    }
+
+    async fn run_and_review(
+        &self,
+        line: &str,
+        timeout: Duration,
+        cx: &Context,
+        describe: impl FnOnce(Ran) -> (String, Ending),
+    ) -> Result<Output, ToolError> {
         let folder = workspace(cx)?;
         let watch = Watch::begin(&folder, cx, cx.checkpoint())
             .await
@@ -96,12 +113,10 @@ impl Shell {
         folder.intend(&[], cx).await?;
         let mut if_cancelled =
             placeholders::ResolveOnDrop(line.contains(MASK).then_some((&watch, cx)));
-        let mut git_if_cancelled = git_changes::ImportOnDrop(Some(cx));
         let ended = self
             .execute(line, folder.root(), timeout, Some(cx), Some(&watch))
             .await;
         if_cancelled.0 = None;
-        git_if_cancelled.0 = None;
         let Ended { ran, frozen } = ended.map_err(ToolError::not_done)?;
         let (output, ending) = describe(ran);
 

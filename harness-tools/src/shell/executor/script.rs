@@ -58,9 +58,8 @@ pub(in crate::shell) async fn run(
         io::Error::new(error.kind(), format!("{} failed: {error}", executor.name()))
     };
     let scratch = tempfile::tempdir()?;
-    let mut command = executor
-        .shell(&Scope::of(sandbox, scratch.path())?)
-        .map_err(failed)?;
+    let scope = Scope::of(sandbox, scratch.path())?;
+    let mut command = executor.shell(&scope).map_err(failed)?;
     let own: Vec<_> = command
         .get_envs()
         .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
@@ -96,6 +95,15 @@ pub(in crate::shell) async fn run(
     }
     for (name, value) in sent {
         add(&[b"command export ", &quote(name), b"=", &quote(value)]);
+    }
+    if let Some(git) = &sandbox.git.programs {
+        let prefer =
+            format!(r#" /tmp; do [ -x "$tmp/{git}/git" ] && PATH=$tmp/{git}:$PATH && break; done"#);
+        add(&[
+            b"for tmp in ",
+            &quote(scope.temporary().as_os_str()),
+            prefer.as_bytes(),
+        ]);
     }
     add(&[
         format!("id={:016x} line=", getrandom::u64()?).as_bytes(),

@@ -44,7 +44,9 @@ impl Sandbox {
         let block = self.block;
         let mut hints = Vec::new();
         let lowered = output.to_ascii_lowercase();
-        if says(&lowered, &NO_WRITE) {
+        if let Some(hint) = self.git.hint(line, &lowered, failed) {
+            hints.push(hint);
+        } else if says(&lowered, &NO_WRITE) {
             let is_named = |path: &Path| {
                 let path = path
                     .strip_prefix(&self.root)

@@ -49,6 +49,7 @@ pub(super) struct Sandbox {
     pub(super) set_aside: Vec<(PathBuf, PathBuf)>,
     /// What the command cannot change, relative to the root.
     pub(super) frozen: Vec<PathBuf>,
+    pub(super) git: repository::GitAccess,
     /// Why the rules close each path that they do.
     reasons: Vec<(PathBuf, String)>,
     /// The block of settings that grants more.
@@ -164,16 +165,14 @@ impl Sandbox {
         repository::show_main_repository(&mut view, &real);
         machine.hide_credentials(&mut view);
         grant(&mut view);
-        let mut reasons = survey.frozen;
         let git = repository::Setting {
             grants,
             root: &real,
             alias: alias.as_deref(),
             cx,
+            can_bind: mechanism.can_bind(),
         };
-        if mechanism.can_bind() {
-            git.show(&mut view, &mut set_aside, &mut reasons)?;
-        }
+        let git = git.show(&mut view, &mut set_aside)?;
         if let Some(alias) = alias.as_deref() {
             view.reserve(alias);
         }
@@ -205,7 +204,8 @@ impl Sandbox {
             network: settings.network,
             set_aside,
             frozen,
-            reasons,
+            git,
+            reasons: survey.frozen,
             block,
             ..Self::default()
         })

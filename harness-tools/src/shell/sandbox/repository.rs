@@ -11,9 +11,19 @@ use harness_core::Context;
 use super::{Grants, Mount, View, scrub::without_credentials};
 use crate::{
     Folder,
-    folder::{git, os_path, path_text},
+    folder::{git, is_private, os_path, path_text},
     private_git::{Places, PrivateGit, Purpose, Repository, Unseen},
+    run_tmp,
 };
+
+const REFUSALS: [&str; 4] = [
+    "read-only file system",
+    "operation not permitted",
+    "permission denied",
+    "insufficient permission",
+];
+const NOT_REDIRECTED: &str = "this sandbox lets it write only if it is started as plain `git`, and if any \
+    `sandbox.wrapper` mounts `{tmp}` at /tmp";
 
 /// Who runs a command, and where.
 pub(super) struct Setting<'a> {
@@ -22,25 +32,73 @@ pub(super) struct Setting<'a> {
     /// The workspace, if the root is a copy of it.
     pub(super) alias: Option<&'a Path>,
     pub(super) cx: Option<&'a Context>,
+    /// Whether the sandbox can show a directory at another path.
+    pub(super) can_bind: bool,
+}
+
+/// How a command finds git.
+#[derive(Default)]
+pub(in crate::shell) struct GitAccess {
+    /// The directory in the run's `/tmp` to put first on `PATH`, where nothing can be shown at `.git`.
+    pub(in crate::shell) programs: Option<String>,
+    /// Why a write to the real git directory would fail.
+    why_read_only: Option<String>,
+}
+
+impl GitAccess {
+    /// What to tell a model whose command has printed `lowered`, if git seems to have failed to write.
+    pub(super) fn hint(&self, line: &str, lowered: &str, failed: bool) -> Option<String> {
+        let why = self.why_read_only.as_ref()?;
+        let is_refusal = |line: &str| {
+            let has_path = line.contains(".git/") && !line.contains(".git/hooks");
+            line.contains("could not write index")
+                || (has_path && REFUSALS.iter().any(|sign| line.contains(sign)))
+        };
+        // Some versions of `git stash` fail without a word.
+        let is_mute = failed && lowered.trim().is_empty() && line.contains("git stash");
+        (is_mute || lowered.lines().any(is_refusal)).then(|| {
+            format!(
+                "Git can only read here, since {why}. To restore a file, run `git show HEAD:./FILE >FILE`. To see old \
+                 code, run `git archive COMMIT | tar -xC DIRECTORY`. To branch or commit, call `git_branch` or \
+                 `git_commit` if you have them, and otherwise leave that to a person."
+            )
+        })
+    }
 }
 
 impl Setting<'_> {
-    /// Shows the private directories. Where there can be none, the real ones stay read-only, and `reasons` says why.
+    /// Shows the private directories. Where there can be none, the real ones stay read-only.
     pub(super) fn show(
         &self,
         view: &mut View,
         set_aside: &mut Vec<(PathBuf, PathBuf)>,
-        reasons: &mut Vec<(PathBuf, String)>,
-    ) -> io::Result<()> {
-        match self.open(view) {
-            Ok(Some((purpose, places))) => return self.mount(purpose, places, view, set_aside),
-            Ok(None) => {}
-            Err(why) => reasons.push((
-                ".git".into(),
-                format!("Git can only read here, since {why}."),
-            )),
+    ) -> io::Result<GitAccess> {
+        let mut access = GitAccess::default();
+        if self.grants.is_models && self.is_protected() {
+            access.why_read_only = Some("`sandbox.protect` names `.git`".into());
         }
-        mark_hidden_files_unchanged(view, self.root)
+        match self.open(view) {
+            Ok(Some((purpose, mut places))) => {
+                access.programs = places.programs.take();
+                if access.programs.is_some() {
+                    access.why_read_only = Some(NOT_REDIRECTED.into());
+                }
+                self.mount(purpose, places, view, set_aside)?;
+                return Ok(access);
+            }
+            Ok(None) => {}
+            Err(why) => access.why_read_only = Some(why.to_string()),
+        }
+        if self.can_bind {
+            mark_hidden_files_unchanged(view, self.root)?;
+        }
+        Ok(access)
+    }
+
+    fn is_protected(&self) -> bool {
+        let workspace = self.workspace();
+        let mut protected = self.grants.settings.protect.iter();
+        protected.any(|path| workspace.join(path).starts_with(workspace.join(".git")))
     }
 
     fn workspace(&self) -> &Path {
@@ -67,21 +125,19 @@ impl Setting<'_> {
         else {
             return Ok(None);
         };
-        let dot_git = workspace.join(".git");
-        let is_protected = self
-            .grants
-            .settings
-            .protect
-            .iter()
-            .any(|path| workspace.join(path).starts_with(&dot_git));
         let purpose = match self.alias {
-            _ if !self.grants.is_models || self.grants.setting_up || is_protected => {
+            _ if !self.grants.is_models || self.grants.setting_up || self.is_protected() => {
                 Purpose::Reading
             }
             Some(_) => Purpose::DryRun,
             None => Purpose::Work,
         };
         let private = PrivateGit::of(workspace, purpose, cx);
+        let private = match purpose {
+            _ if self.can_bind => private,
+            Purpose::Work => private.redirected_to(run_tmp::directory(cx)?),
+            Purpose::DryRun | Purpose::Reading => return Ok(None),
+        };
         let repositories = self.repositories(view, &private);
         // Whoever grants a part of a git directory means the real one.
         let is_granted = |repository: &Repository| {
@@ -174,7 +230,7 @@ impl Setting<'_> {
             .links
             .into_iter()
             .map(|file| (file.clone(), Mount::BindRead(file)));
-        for (real, mount) in private.chain(links) {
+        for (real, mount) in private.chain(links).filter(|_| self.can_bind) {
             let path = self.in_root(&real);
             // A copy of the workspace has nothing to mount it on.
             if path != real && !path.exists() {
@@ -188,8 +244,12 @@ impl Setting<'_> {
             view.replace(&path, mount);
         }
         for (path, source) in places.read_only {
-            if let Some(source) = source.canonicalize().ok().filter(|source| source.is_dir()) {
-                view.set(self.in_root(&path), Mount::BindRead(source));
+            match source.canonicalize().ok().filter(|source| source.is_dir()) {
+                Some(source) if self.can_bind => {
+                    view.set(self.in_root(&path), Mount::BindRead(source))
+                }
+                Some(source) => view.grant(&source, Mount::Read),
+                None => {}
             }
         }
         for path in places
@@ -242,12 +302,12 @@ fn seal(
     Ok(())
 }
 
-/// The paths below `root` that a command cannot see, relative to it.
+/// The paths below `root` that a command cannot see as they are, relative to it.
 fn hidden_paths<'a>(view: &'a View, root: &'a Path) -> impl Iterator<Item = &'a Path> {
     view.mounts()
-        .filter(|(_, mount)| matches!(mount, Mount::HiddenFile | Mount::Empty))
+        .filter(|(_, mount)| matches!(mount, Mount::HiddenFile | Mount::Empty | Mount::Content(_)))
         .filter_map(move |(path, _)| path.strip_prefix(root).ok())
-        .filter(|path| !path.ends_with(".harness"))
+        .filter(|path| !is_private(&path_text(path.as_os_str())))
 }
 
 /// Shows the real git directory of a linked worktree or a submodule, read-only.

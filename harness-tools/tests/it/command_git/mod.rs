@@ -1,9 +1,12 @@
 //! Git in the model's commands, on real repositories.
 
+mod commits;
 mod guards;
 mod layouts;
 mod rules;
+mod stashes;
 mod undo;
+mod wrapped;
 
 use harness_core::{Builder, Harness, Receipt, json, model::Reply, testing::Scripted};
 use harness_tools::{Folder, Shell};
@@ -145,7 +148,7 @@ async fn each_line_ends_as_it_does_outside_the_sandbox_and_undo_takes_it_back() 
     let outline = "git for-each-ref --format='%(refname) %(subject)'; git status --short --branch; git ls-files -s
         git log --format=%s; git stash list | wc -l; ls .git | grep -E 'MERGE_HEAD|rebase-|BISECT_LOG' | cat";
     let outline = |scene: &Scene| {
-        let hash = regex::Regex::new(r"\b[0-9a-f]{7}\b").unwrap();
+        let hash = regex::Regex::new(r"\b[0-9a-f]{7,40}\b").unwrap();
         hash.replace_all(&sh(scene, outline), "HASH").into_owned()
     };
     for lines in cases {

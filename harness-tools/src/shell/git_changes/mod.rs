@@ -1,11 +1,12 @@
 //! Applies the rules to what a command has done in its [private git directory](crate::private_git), and makes the
 //! changes that they allow in the real repository.
 
-use std::{collections::BTreeSet, io};
+mod verdict;
 
-use harness_core::{
-    Context, Decision, ToolError, Value, json, text::shorten, tool::Target, workspace::Change,
-};
+use std::{io, sync::Mutex};
+
+use harness_core::{Context, Local, ToolError, Value, json, text::shorten, workspace::Change};
+use verdict::{Verdict, describe};
 
 use super::enforce::is_within_rules;
 use crate::{
@@ -61,6 +62,26 @@ impl Drop for ImportOnDrop<'_> {
     }
 }
 
+/// A step of an import goes on when its call is dropped, so the import that follows must wait for it.
+#[derive(Default)]
+struct Importing(Mutex<()>);
+
+impl Local for Importing {}
+
+async fn in_turn<T: Send + 'static>(
+    cx: &Context,
+    step: impl FnOnce(&Context) -> io::Result<T> + Send + 'static,
+) -> Result<T, ToolError> {
+    let folder = workspace(cx)?;
+    let cx = cx.clone();
+    let step = move |_: &Folder| {
+        let importing = cx.local::<Importing>();
+        let _turn = importing.0.lock();
+        step(&cx)
+    };
+    Ok(folder.blocking(step).await?)
+}
+
 pub(super) async fn import(files: Files, cx: &Context) -> Result<Imported, ToolError> {
     import_as(Call::Running, Some(files), cx).await
 }
@@ -78,15 +99,15 @@ async fn import_as(call: Call, files: Option<Files>, cx: &Context) -> Result<Imp
     let private = PrivateGit::of(folder.root(), Purpose::Work, cx);
     let inspect = {
         let private = private.clone();
-        move |_: &Folder| {
-            let findings = private.inspect();
+        move |cx: &Context| {
+            let findings = private.inspect(cx);
             if let Some(findings) = findings.as_ref().filter(|it| it.transitions.is_empty()) {
                 private.close(findings, true)?;
             }
             io::Result::Ok(findings)
         }
     };
-    let Some(mut findings) = folder.blocking(inspect).await? else {
+    let Some(mut findings) = in_turn(cx, inspect).await? else {
         return Ok(Imported::default());
     };
     let mut refused: Vec<_> = findings.refusals.iter().map(failure).collect();
@@ -99,7 +120,7 @@ async fn import_as(call: Call, files: Option<Files>, cx: &Context) -> Result<Imp
         };
         let mut verdict = Verdict::default();
         for transition in std::mem::take(&mut findings.transitions) {
-            verdict.add(transition, files, call == Call::Running, cx);
+            verdict.add(transition, files, call, cx).await;
         }
         refused.append(&mut verdict.refused);
         let mut record = Record::new(folder.root(), &cx.idempotency_key());
@@ -111,8 +132,8 @@ async fn import_as(call: Call, files: Option<Files>, cx: &Context) -> Result<Imp
         held = folder.blocking(describe).await?;
         refused.extend(make(record, verdict.allowed, call, cx).await?);
         let is_whole = refused.is_empty() && held.is_none();
-        let close = move |_: &Folder| private.close(&findings, is_whole).map(|()| findings);
-        findings = folder.blocking(close).await?;
+        let close = move |_: &Context| private.close(&findings, is_whole).map(|()| findings);
+        findings = in_turn(cx, close).await?;
     }
     Ok(Imported {
         held,
@@ -132,7 +153,8 @@ pub(super) async fn approve(cx: &Context) -> Result<Imported, ToolError> {
 
 pub(super) async fn undo(kept: &Value, cx: &Context) -> Result<(), ToolError> {
     let key = kept["git"].as_str().unwrap_or_default().to_owned();
-    let undo = move |folder: &Folder| Record::load(folder.root(), &key)?.undo();
+    let run = cx.clone();
+    let undo = move |folder: &Folder| Record::load(folder.root(), &key)?.undo(&run);
     workspace(cx)?
         .blocking(undo)
         .await
@@ -146,15 +168,14 @@ async fn make(
     call: Call,
     cx: &Context,
 ) -> Result<Vec<String>, ToolError> {
-    let folder = workspace(cx)?;
-    let prepare = move |_: &Folder| {
+    let prepare = move |_: &Context| {
         let errors: Vec<_> = transitions
             .into_iter()
             .filter_map(|it| record.add(it).err())
             .collect();
         record.save().map(|()| (record, errors))
     };
-    let (mut record, mut errors) = folder.blocking(prepare).await?;
+    let (mut record, mut errors) = in_turn(cx, prepare).await?;
     let intend = async |changes: &[Change]| {
         let durable = cx.intend_side_effects(changes, json!({"git": cx.idempotency_key()}));
         if call == Call::Dropped {
@@ -167,14 +188,14 @@ async fn make(
     if !intended.is_empty() {
         intend(&intended).await?;
     }
-    let apply = move |_: &Folder| {
+    let apply = move |_: &Context| {
         let errors = record.apply();
         if !errors.is_empty() {
             record.save()?;
         }
         io::Result::Ok((record.summary(), errors))
     };
-    let (made, failures) = folder.blocking(apply).await?;
+    let (made, failures) = in_turn(cx, apply).await?;
     if made != intended {
         intend(&made).await?;
     }
@@ -183,7 +204,7 @@ async fn make(
 }
 
 fn failure(why: &io::Error) -> String {
-    format!("all of them, since {why}")
+    format!("all but any new stash, since {why}")
 }
 
 fn report(refused: &[String], findings: Findings) -> Imported {
@@ -207,82 +228,4 @@ fn report(refused: &[String], findings: Findings) -> Imported {
         is_denied: !refused.is_empty(),
         held: None,
     }
-}
-
-/// The parts of a command's transitions, by what the rules say of them.
-#[derive(Default)]
-struct Verdict {
-    allowed: Vec<Transition>,
-    held: Vec<Transition>,
-    /// Why the rules ask.
-    questions: Vec<String>,
-    refused: Vec<String>,
-}
-
-impl Verdict {
-    fn add(&mut self, mut transition: Transition, files: Files, can_ask: bool, cx: &Context) {
-        let mut denied = BTreeSet::new();
-        let mut asked = BTreeSet::new();
-        let mut reasons = Vec::new();
-        for branch in transition.branches() {
-            match cx.judge(&Target::Branch(branch.into())) {
-                Decision::Abstain | Decision::Allow => {}
-                Decision::Ask(why) if can_ask => {
-                    asked.insert(branch.to_owned());
-                    self.questions.push(why);
-                }
-                Decision::Ask(why) | Decision::Deny(why) => {
-                    denied.insert(branch.to_owned());
-                    reasons.push(why);
-                }
-            }
-        }
-        self.refuse(&transition.split_off_branches(&denied), &reasons.join("; "));
-        let waiting = match files {
-            Files::Allowed => transition.split_off_branches(&asked),
-            Files::Held | Files::Denied => transition.split_off_all_but_stashing(),
-        };
-        if files == Files::Denied {
-            self.refuse(
-                &waiting,
-                "they go with changes to files that the rules object to",
-            );
-        } else if !waiting.is_empty() {
-            self.held.push(waiting);
-        }
-        self.allowed.push(transition);
-    }
-
-    fn refuse(&mut self, part: &Transition, why: &str) {
-        if !part.is_empty() {
-            let names: Vec<_> = part
-                .summary()
-                .into_iter()
-                .map(|change| change.path)
-                .collect();
-            self.refused.push(format!("{}: {why}", names.join(", ")));
-        }
-    }
-}
-
-fn describe(held: &[Transition], questions: &[String]) -> io::Result<Option<Held>> {
-    if held.is_empty() {
-        return Ok(None);
-    }
-    let changes: Vec<_> = held.iter().flat_map(Transition::summary).collect();
-    let mut text: String = questions.iter().map(|why| format!("- {why}\n")).collect();
-    for Change {
-        path,
-        before,
-        after,
-    } in &changes
-    {
-        let [before, after] = [before, after].map(|label| label.as_deref().unwrap_or("none"));
-        text += &format!("{path}: {before} -> {after}\n");
-    }
-    for transition in held {
-        text += &shorten(&transition.describe_commits()?, 16 << 10);
-    }
-    let names = changes.into_iter().map(|change| change.path).collect();
-    Ok(Some(Held { text, names }))
 }
