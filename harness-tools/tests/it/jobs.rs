@@ -40,15 +40,19 @@ async fn results(harness: &Harness, receipt: &Receipt) -> Vec<String> {
 async fn tmp_lasts_through_a_wait_and_goes_when_the_run_ends() {
     needs_sandbox!();
     let scene = Scene::new(&[]);
+    let mark = scene.outside.path().file_name().unwrap().to_str().unwrap();
     let calls = [
-        line(
-            "echo kept >/tmp/note; mkdir /tmp/shut; touch /tmp/shut/file; chmod 500 /tmp/shut; sleep 1000 &",
-        ),
-        line("cat /tmp/note; grep -o 'harness-run-[^/]*' /proc/self/mountinfo | head -1 >place"),
+        line(&format!(
+            "echo kept >/tmp/note; mkdir /tmp/shut; touch /tmp/shut/{mark}; chmod 500 /tmp/shut; sleep 1000 &"
+        )),
+        line("cat /tmp/note"),
     ];
     let rules = Rules::builder().ask_commands(["cat"]).build().unwrap();
     let harness = builder(&scene, &calls).policy(rules).build().unwrap();
     let waiting = harness.run("Work").await.unwrap();
+    let places = std::fs::read_dir(std::env::temp_dir()).unwrap().flatten();
+    let mut places = places.map(|entry| entry.path());
+    let place = places.find(|place| place.join("tmp/shut").join(mark).exists());
     let request = waiting.waiting_for()[0].id;
     harness
         .answer(waiting.run(), request, Answer::Approve)
@@ -59,9 +63,7 @@ async fn tmp_lasts_through_a_wait_and_goes_when_the_run_ends() {
     let results = results(&harness, &receipt).await;
     assert!(results[1].starts_with("kept\n"), "{results:?}");
     assert!(results[1].contains("Job 1 was ended"), "{results:?}");
-    let place = scene.read("place");
-    assert!(place.starts_with("harness-run-"));
-    assert!(!std::env::temp_dir().join(place.trim()).exists());
+    assert!(!place.unwrap().exists());
 }
 
 #[tokio::test]
@@ -257,7 +259,7 @@ async fn the_first_process_shows_no_more_than_the_command_sees() {
     let scene = Scene::new(&[(".env", "A=hunter2\n"), ("../private", "hunter2\n")]);
     let root = scene.folder.root().display();
     let look = format!(
-        "cat /proc/1/root{root}/.env /proc/1/root{root}/../private; wc -c </proc/1/environ"
+        "cat /proc/1/root{root}/.env /proc/1/root{root}/../private; cat /proc/1/environ | wc -c"
     );
     let seen = ok(&kit(&scene).await, line(&look)).await;
     assert!(

@@ -17,7 +17,11 @@ use harness_tools::{
     shell::{Backend, conformance, quote},
 };
 
-use crate::{commands::run, scene::Scene};
+use crate::{
+    commands::run,
+    jobs::line,
+    scene::{Scene, ok},
+};
 
 /// A shell that uses Landlock. It ends the test on a system that has none, unless `REQUIRE_SANDBOX` is set.
 macro_rules! landlock {
@@ -221,5 +225,54 @@ with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))";
     assert_eq!(
         python(&shell, &Scene::new(&[]), code).await,
         "b'ab'\n[1, 2]\n"
+    );
+}
+
+/// With Yama, as on Ubuntu, the broker could not otherwise read the job's arguments, and it could open no file.
+#[tokio::test]
+async fn a_job_stays_a_descendant_of_the_harness_and_leaves_no_zombie() {
+    let shell = landlock!();
+    let scene = Scene::new(&[]);
+    let kit = Kit::new(scene.builder(&[]).tool(shell.tool())).await;
+    ok(&kit, line("sleep 1000 & echo $! >job")).await;
+    let parent = |id: u32| {
+        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        parent.trim().parse::<u32>().ok()
+    };
+    let keeper = parent(scene.read("job").trim().parse().unwrap()).unwrap();
+    assert_eq!(parent(keeper), Some(std::process::id()));
+    drop(kit);
+    while parent(keeper).is_some() {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn gits_private_objects_and_its_borrowed_ones_are_told_apart() {
+    let shell = landlock!();
+    let scene = Scene::new(&[("old", "old")]);
+    scene.sh("git init -q && git add old");
+    let kit = Kit::new(scene.builder(&[]).tool(shell.tool())).await;
+    let look = "old=$(git rev-parse :old | cut -c-2); mkdir $PWD/.git/objects/$old && echo own
+        cd $(cat .git/objects/info/alternates) && ls $old | wc -l && { touch new 2>/dev/null || echo closed; }";
+    assert_eq!(ok(&kit, line(look)).await, "own\n1\nclosed\n[exit code 0]");
+}
+
+#[tokio::test]
+#[ignore = "needs python3"]
+async fn the_model_is_told_what_this_backend_lacks() {
+    let shell = landlock!();
+    let scene = Scene::new(&[]);
+    let udp = "/usr/bin/python3 -c 'from socket import *; socket(AF_INET, SOCK_DGRAM)'";
+    let ran = run(&shell, &scene, udp).await;
+    assert!(ran.output.contains("but no UDP"), "{ran:?}");
+    let traced = "cp /bin/true /tmp/traced; /usr/bin/python3 -c \"import ctypes, os\n\
+        if os.fork(): os.wait()\nelse: ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.execv('/tmp/traced', ['traced'])\"";
+    let ran = run(&shell, &scene, traced).await;
+    assert!(
+        ran.output.contains("Put the program in the workspace"),
+        "{ran:?}"
     );
 }

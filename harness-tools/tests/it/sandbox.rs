@@ -21,6 +21,14 @@ macro_rules! needs_sandbox {
 }
 pub(crate) use needs_sandbox;
 
+/// Whether commands have mounts and a `/proc` of their own. Under Landlock they share the machine's.
+pub fn has_namespaces() -> bool {
+    let shell = Shell::default();
+    shell
+        .confinement()
+        .is_ok_and(|it| it.to_string() == "namespaces")
+}
+
 /// A shell whose home folder is a new one, beside the workspace.
 fn at_home(scene: &Scene, files: &[(&str, &str)]) -> (Shell, PathBuf) {
     let home = scene.at("../home");
@@ -93,10 +101,12 @@ async fn a_command_has_no_privilege_over_its_mounts_and_sees_no_other_process() 
     let status = works(
         &Shell::default(),
         &Scene::new(&[]),
-        "cat /proc/self/status; echo /proc/[0-9]*",
+        "cat /proc/self/status; for it in /proc/[0-9]*; do read name <$it/comm && printf '%s ' $name; done 2>/dev/null; :",
     )
     .await;
-    for set in ["CapEff:\t", "CapBnd:\t"] {
+    // Only in a namespace can an ordinary user shrink the bounding set. With no new privileges it grants nothing.
+    let bounding = has_namespaces().then_some("CapBnd:\t");
+    for set in ["CapEff:\t", "CapPrm:\t"].into_iter().chain(bounding) {
         let bits = status
             .lines()
             .find_map(|line| line.strip_prefix(set))
@@ -112,7 +122,9 @@ async fn a_command_has_no_privilege_over_its_mounts_and_sees_no_other_process() 
         status.contains("NoNewPrivs:\t1") && status.contains("Seccomp:\t2"),
         "{status}"
     );
-    assert!(status.ends_with("\n/proc/1 /proc/2\n"), "{status}");
+    let mut seen: Vec<_> = status.lines().last().unwrap().split_whitespace().collect();
+    seen.sort_unstable();
+    assert_eq!(seen, ["bash", "sh"]);
 }
 
 #[tokio::test]

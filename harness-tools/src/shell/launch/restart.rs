@@ -17,16 +17,26 @@ pub(in crate::shell) enum Replacement {
     List(Vec<OsString>, Vec<u64>),
 }
 
-/// If the thread cannot be traced, as under a debugger, the call goes on as it was.
+/// If the thread cannot be traced, as under a debugger, the call goes on as it was, and this returns false.
 pub(in crate::shell) fn restart(
     listener: &Listener,
     call: &seccomp_notif,
     arguments: &[(usize, Replacement)],
-) {
-    let thread = call.pid.cast_signed();
-    if trace(libc::PTRACE_SEIZE as _, thread, 0).is_err() {
-        return listener.resume(call.id);
+) -> bool {
+    if !listener.is_waiting(call.id) {
+        return true;
     }
+    let is_traced = trace(libc::PTRACE_SEIZE as _, call.pid.cast_signed(), 0).is_ok();
+    if is_traced {
+        restart_traced(listener, call, arguments);
+    } else {
+        listener.resume(call.id);
+    }
+    is_traced
+}
+
+fn restart_traced(listener: &Listener, call: &seccomp_notif, arguments: &[(usize, Replacement)]) {
+    let thread = call.pid.cast_signed();
     let is_waiting = listener.is_waiting(call.id);
     if trace(libc::PTRACE_INTERRUPT as _, thread, 0).is_ok() {
         listener.reply(call.id, Err(io::Error::from_raw_os_error(RESTART_CALL)));

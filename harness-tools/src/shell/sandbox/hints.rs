@@ -2,14 +2,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Mount, Sandbox};
+use super::{Mechanism, Mount, Sandbox};
 
 const NO_WRITE: [&str; 3] = ["read-only file system", "erofs", "device or resource busy"];
-const NO_NETWORK: [&str; 9] = [
+const NO_NETWORK: [&str; 10] = [
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",
     "failure in name resolution",
+    "name or service not known",
     "eai_again",
     "enotfound",
     "enetunreach",
@@ -17,6 +18,7 @@ const NO_NETWORK: [&str; 9] = [
     "(from versions: none)",
 ];
 const NO_SERVER: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
+const NO_PROTOCOL: [&str; 2] = ["protocol not supported", "eprotonosupport"];
 const NO_FILE: [&str; 6] = [
     "no such file",
     "permission denied",
@@ -73,6 +75,16 @@ impl Sandbox {
                 "There is no network, except to the sandbox's own servers. To install a dependency, call \
                  `install_packages` if you have it. A person can add it to `setup`, or grant hosts with `sandbox.hosts` \
                  and all of the network with `sandbox.network`."
+                    .into(),
+            );
+        }
+        if matches!(self.mechanism, Mechanism::Landlock)
+            && !self.network
+            && says(&lowered, &NO_PROTOCOL)
+        {
+            hints.push(
+                "On this machine commands have TCP and Unix streams, but no UDP. A person can grant it, with all of the \
+                 network, by `sandbox.network`."
                     .into(),
             );
         }

@@ -124,11 +124,14 @@ impl Supervisor {
     pub(super) fn stop(&mut self) -> Vec<String> {
         let _ = self.socket.shutdown(Shutdown::Both);
         let joined = self.thread.take().and_then(|thread| thread.join().ok()?);
-        let Some(ended) = joined.or(self.ended.take()) else {
+        let Some(mut ended) = joined.or(self.ended.take()) else {
             return Vec::new();
         };
+        let note = ended.channel.broker.as_mut().and_then(Broker::take_note);
         self.channel = Some(ended.channel).filter(|channel| channel.listener.has_callers());
-        ended.recorder.map(Recorder::finish).unwrap_or_default()
+        let mut notes = ended.recorder.map(Recorder::finish).unwrap_or_default();
+        notes.extend(note);
+        notes
     }
 }
 

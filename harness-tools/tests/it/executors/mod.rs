@@ -103,3 +103,19 @@ async fn a_wrapper_that_fails_is_an_error_and_never_a_command_on_this_machine() 
         ran.unwrap_err().to_string().contains("no such container") && !scene.at("ran").exists()
     );
 }
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn an_executor_runs_commands_in_a_member_of_a_cargo_workspace() {
+    let scene = Scene::new(&[("Cargo.toml", ""), ("member/Cargo.toml", "")]);
+    scene.sh("git init -q && git add -A");
+    let cx = Kit::new(testing::builder()).await.context();
+    let shell = Shell::default().executor(Open);
+    let ran = shell.run(
+        "ls Cargo.toml",
+        scene.at("member"),
+        Duration::from_secs(60),
+        &cx,
+    );
+    assert_eq!(ran.await.unwrap().output, "Cargo.toml\n");
+}

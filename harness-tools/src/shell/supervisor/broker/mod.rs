@@ -69,6 +69,8 @@ pub(in crate::shell) struct Broker {
     sockets: Sockets,
     terminals: Terminals,
     fifos: open::Fifos,
+    /// Whether a call could not be restarted, since the command was last told.
+    missed_restart: bool,
 }
 
 impl Broker {
@@ -79,6 +81,7 @@ impl Broker {
             sockets: Sockets::new(sandbox.network, sandbox.peers.clone()),
             terminals: Terminals::default(),
             fifos: open::Fifos::default(),
+            missed_restart: false,
         })
     }
 
@@ -105,8 +108,20 @@ impl Broker {
 
     pub(super) fn answer(&mut self, caller: &Caller, listener: &Listener) {
         self.family.meet(caller.0.pid);
-        let answer = self.decide(caller);
-        deliver(answer, Caller(caller.0), listener);
+        match self.decide(caller) {
+            Ok(Answer::Restart(arguments)) => {
+                self.missed_restart |= !launch::restart(listener, &caller.0, &arguments);
+            }
+            answer => deliver(answer, Caller(caller.0), listener),
+        }
+    }
+
+    /// Takes what the model must be told.
+    pub(super) fn take_note(&mut self) -> Option<String> {
+        let note = "On this machine a process that is being traced, as by gdb or strace, cannot start a program in /tmp \
+            by its absolute path, or enter a directory there. Put the program in the workspace. In a dry run, use a \
+            relative path.";
+        std::mem::take(&mut self.missed_restart).then(|| note.into())
     }
 
     fn decide(&mut self, caller: &Caller) -> io::Result<Answer> {
@@ -145,8 +160,7 @@ fn deliver(answer: io::Result<Answer>, caller: Caller, listener: &Listener) {
             Ok(()) => return,
             Err(error) => Err(error),
         },
-        Ok(Answer::Continue) => return listener.resume(id),
-        Ok(Answer::Restart(arguments)) => return launch::restart(listener, &caller.0, &arguments),
+        Ok(Answer::Continue | Answer::Restart(_)) => return listener.resume(id),
         Ok(Answer::Blocking(call)) => {
             let listener = listener.clone();
             let thread = thread::Builder::new().name("harness-broker".into());

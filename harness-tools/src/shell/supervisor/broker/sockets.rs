@@ -89,7 +89,9 @@ impl Broker {
         let network = self.sockets.network;
         // A datagram carries its address in memory, in a call that cannot be made for the command.
         match (domain, kind, protocol) {
-            (libc::AF_NETLINK, _, libc::NETLINK_ROUTE) => return Ok(Answer::Continue),
+            (libc::AF_NETLINK, _, libc::NETLINK_ROUTE | libc::NETLINK_SOCK_DIAG) => {
+                return Ok(Answer::Continue);
+            }
             (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => {}
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM | libc::SOCK_DGRAM, _)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs, io,
     os::unix::{
         ffi::OsStrExt,
@@ -197,11 +197,11 @@ impl Tree {
     /// What a command means by an absolute path. It may have learnt the machine's own from the kernel, as it can a
     /// socket's or a library's.
     pub(super) fn meant(&self, path: &Path) -> PathBuf {
-        let is_marked = path.as_os_str().as_bytes().starts_with(MACHINES.as_bytes());
-        if self.is_replaced(path) && !is_marked {
-            path.into()
-        } else {
-            self.seen(path.into())
+        let text = path.as_os_str().as_bytes();
+        match text.strip_prefix(MACHINES.as_bytes()) {
+            Some(real @ [b'/', ..]) => self.seen(OsStr::from_bytes(real).into()),
+            _ if self.is_replaced(path) => path.into(),
+            _ => self.seen(path.into()),
         }
     }
 
