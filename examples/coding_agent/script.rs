@@ -62,8 +62,8 @@ pub fn answer_from_notes() -> Scripted {
 pub fn wander() -> Scripted {
     priced(Scripted::from_fn(|step, _| {
         Ok(Reply::call(
-            "recall",
-            json!({"query": format!("idea {step}")}),
+            "search",
+            json!({"pattern": format!("idea {step}")}),
         ))
     }))
 }

@@ -57,7 +57,7 @@ impl Project {
             }
             // A price in the settings is not used for a model that a flag has chosen.
             let advice =
-                "add one like price: {input: 3, output: 15} to a block with this model's `name`";
+                "add one like price: {input: 3, output: 15} to a block with this model's name";
             Err(self.error_in(
                 field,
                 format!(

@@ -302,6 +302,14 @@ pub struct FileHistory {
     pub current_after: CallId,
 }
 
+impl FileHistory {
+    /// Whether the run created the file, or removed it and made it anew. Removing it then destroys nobody's work.
+    pub fn is_made_by_run(&self) -> bool {
+        let earlier = self.versions.split_last().map(|(_, earlier)| earlier);
+        earlier.is_some_and(|earlier| earlier.contains(&None))
+    }
+}
+
 /// One path's difference between two states.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {

@@ -34,10 +34,12 @@
 //!
 //! No feature is on by default. `mcp` turns `http` on, which also adds `changeset::Rest` and `ChangeSetSettings`.
 //!
-//! The workspace and what builds on it need a Unix system, and the sandbox needs Linux.
+//! The workspace and what builds on it need a Unix system. The sandbox needs Linux, or macOS, where it is untried.
 
 #[cfg(unix)]
 pub mod changeset;
+#[cfg(unix)]
+mod commit_call;
 #[cfg(unix)]
 pub mod files;
 #[cfg(unix)]
@@ -48,6 +50,8 @@ pub mod hooks;
 mod path_set;
 #[cfg(unix)]
 mod private_git;
+#[cfg(unix)]
+mod quoting;
 #[cfg(unix)]
 pub mod rules;
 #[cfg(unix)]

@@ -53,6 +53,11 @@ fn init_fits_the_project_and_writes_files_that_work() {
             "# protect:",
         ),
         (
+            &[("pyproject.toml", "[project]"), ("requirements.txt", "")],
+            "-e . || .venv/bin/python -m pip install pytest -r requirements.txt\n",
+            "-m pytest",
+        ),
+        (
             &[extras, ("venv/pyvenv.cfg", ""), ("venv/lib/test_a.py", "")],
             "-e '.[tests]'",
             "run: venv/bin/python -m pytest\n    #",

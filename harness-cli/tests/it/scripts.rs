@@ -323,15 +323,16 @@ fn a_protected_package_comes_from_the_setup_and_not_from_the_model() {
 fn posting(policy: &str, code: u8) -> Project {
     let settings = format!(
         r#"policy: {{{policy}}}
+workspace: {{skip: [outbox]}}
 gates: {{before: post, check: {{run: test ! -f marker}}}}
 tools:
   post:
     description: Post it
-    run: echo post >> __pycache__/sent; touch marker held; echo id 17; exit {code}
-    undo: echo "undo $OUTPUT" >> __pycache__/sent"#
+    run: echo post >> outbox/sent; touch marker held; echo id 17; exit {code}
+    undo: echo "undo $OUTPUT" >> outbox/sent"#
     );
     let project = Project::new(&settings, [call("post", json!({}))]);
-    project.write("__pycache__/sent", "");
+    project.write("outbox/sent", "");
     project
 }
 
@@ -355,11 +356,7 @@ fn a_script_that_ran_and_waits_is_not_refused_afterwards_and_can_be_undone() {
             "{next}"
         );
         project.harness("undo a", 0);
-        assert_eq!(
-            project.read("__pycache__/sent"),
-            "post\nundo id 17\n",
-            "{next}"
-        );
+        assert_eq!(project.read("outbox/sent"), "post\nundo id 17\n", "{next}");
     }
 }
 
@@ -372,7 +369,7 @@ fn a_denied_change_keeps_a_scripts_output_and_its_failure_for_undo() {
         project.harness("run -p Post --id a", 3);
         assert!(project.server.heard().contains("were taken back"));
         project.sh("harness undo a");
-        assert_eq!(project.read("__pycache__/sent"), sent);
+        assert_eq!(project.read("outbox/sent"), sent);
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
         suspension::Asker,
     },
     text::{listed, shorten, suggestion},
-    tool::{Effect, Failure, Hook},
+    tool::{Effect, Failure, Hook, Target},
     unwind::catch_panic,
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct ValidCall {
     pub(crate) risk: Risk,
     pub(crate) digest: u64,
     pub(crate) cx: Context,
+    /// Whether it is a destructive tool's, and would remove more than files that the run has made.
+    destroys: bool,
     /// Why a policy or a hook could not read the arguments as its own type.
     misread: OnceLock<String>,
 }
@@ -96,8 +98,7 @@ impl ValidCall {
 
     /// Whether starting it counts against the limit. A call counts once, however often it is tried.
     pub(super) fn is_destructive(&self) -> bool {
-        let harmful =
-            self.risk >= Risk::External || (self.tool.spec.destructive && self.risk != Risk::Read);
+        let harmful = self.risk >= Risk::External || (self.destroys && self.risk != Risk::Read);
         harmful && self.slot.starts == 0
     }
 }
@@ -166,7 +167,12 @@ impl Session {
             &slot,
             Asker::Tool,
         );
+        let is_own = |target: &Target| matches!(target, Target::Delete(path) if cx.file_history(path).is_made_by_run());
+        let destroys = tool.spec.destructive
+            && !catch_panic(|| tool.tool.targets(&args, &cx))
+                .is_some_and(|all| !all.is_empty() && all.iter().all(is_own));
         Ok(ValidCall {
+            destroys,
             digest: digest(&tool.spec.name, &args),
             slot,
             tool,

@@ -3,29 +3,21 @@
 use std::{collections::BTreeSet, path::Path};
 
 use harness_core::{
-    Context, Output, Proposal, Risk, ToolError, ToolSpec, Value,
+    Context, Output, Proposal, ToolError, ToolSpec, Value,
     tool::{Target, TypedTool, Undo},
 };
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     hooks,
-    repository::{Repository, pathspec},
-    spec,
+    repository::{Repository, TOOL_TIMEOUT, pathspec},
 };
+use crate::commit_call::{self, Args};
 
 /// Keeps a command line within the system's limit.
 const MAX_PATHS_PER_COMMAND: usize = 200;
 
 pub(super) struct Commit;
-
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
-    message: String,
-    /// Files or folders. The default is the files changed since this run began.
-    paths: Option<Vec<String>>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct UndoRecord {
@@ -210,13 +202,10 @@ impl TypedTool for Commit {
 
     fn spec(&self) -> ToolSpec {
         // A second try finds nothing left to commit.
-        spec::<Args>(
-            "git_commit",
-            "Commit files to the current branch.",
-            Risk::Reversible,
-        )
-        .repeatable()
-        .undo(Undo::Tool)
+        commit_call::spec()
+            .timeout(TOOL_TIMEOUT)
+            .repeatable()
+            .undo(Undo::Tool)
     }
 
     async fn precondition(&self, args: Args, cx: &Context) -> Result<(), ToolError> {

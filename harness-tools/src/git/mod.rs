@@ -59,13 +59,8 @@ pub fn read_only() -> impl Iterator<Item = Arc<dyn Tool>> {
     readers.into_iter()
 }
 
-/// What the rules call a commit, whatever makes it.
-pub(crate) fn commit_spec() -> ToolSpec {
-    Tool::spec(&commit::Commit)
-}
-
 fn spec<A: schemars::JsonSchema>(name: &str, description: &str, risk: Risk) -> ToolSpec {
     ToolSpec::of::<A>(name, description)
         .risk(risk)
-        .timeout(repository::TIMEOUT * 2)
+        .timeout(repository::TOOL_TIMEOUT)
 }

@@ -25,7 +25,8 @@ use crate::{
     workspace,
 };
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
+pub(super) const TOOL_TIMEOUT: Duration = TIMEOUT.saturating_mul(2);
 
 #[derive(Clone)]
 pub(super) struct Repository {

@@ -174,6 +174,8 @@ impl Mirror {
                 Kind::Operation if (is_stale || has_new_operation) && !keeps_work => {
                     copy(&base, &private, path, kind)?
                 }
+                // A command whose changes cancel out has nothing to import, but the next may rely on its reflog.
+                Kind::Log if keeps_work && !is_new(path) => {}
                 Kind::Ref | Kind::Log if is_stale => copy(&base, &private, path, kind)?,
                 _ => {}
             }

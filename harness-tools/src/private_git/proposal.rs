@@ -240,7 +240,9 @@ impl<'i> Inspection<'i> {
             .collect();
         let label = |texts: &BTreeMap<String, String>| {
             let digest = checksum(format!("{texts:?}").as_bytes());
-            (!texts.is_empty()).then(|| format!("{} {digest:.7}", names::operation(texts.keys())))
+            // Git leaves this file behind.
+            let is_over = texts.keys().all(|path| path.ends_with("REBASE_HEAD"));
+            (!is_over).then(|| format!("{} {digest:.7}", names::operation(texts.keys())))
         };
         let transition = &mut self.proposal.transition;
         transition.operation = differences(&before, &after);

@@ -7,7 +7,7 @@ use super::{
     dir::{Dir, bytes_of},
     mirror::Mirror,
 };
-use crate::{folder::path_text, shell::quote};
+use crate::{folder::path_text, quoting::quote};
 
 /// `{repositories}` stands for the arms of a `case`, each of which prints a private directory and its work tree.
 const SCRIPT: &str = r#"#!/bin/sh

@@ -117,8 +117,8 @@ pub(super) fn write(
         excluded += &text_of(&fs::read(file).unwrap_or_default());
         excluded.push('\n');
     }
-    // Git could neither add these nor stash them.
-    excluded += ".harness/\nharness.yaml\nharness.yml\n";
+    // These are the harness's, and `git stash -u` or `git clean` would fail on them.
+    excluded += ".harness/\nharness.yaml\nharness.yml\n/task.yaml\n";
     excluded.extend(unseen.hidden.iter().map(|path| literal_pattern(path)));
     private.write("info/exclude", &bytes_of(&excluded), None)?;
     Ok(trusted)

@@ -10,7 +10,10 @@ use super::{
     refs::Refs,
     transition::{Transition, logged_objects},
 };
-use crate::folder::{os_path, path_text};
+use crate::{
+    Folder,
+    folder::{os_path, path_text},
+};
 
 /// The entries that the run had popped or dropped, and that its undo has brought back so far.
 #[derive(Default)]
@@ -57,7 +60,8 @@ impl Transition {
         Ok(())
     }
 
-    /// Refuses to undo a new entry if one of its files cannot be put back, since someone else has changed it.
+    /// Refuses to undo a new entry if one of its files may not be put back: someone else has changed it, or no
+    /// checkpoint has it.
     pub(super) fn check_unstashing(&self, cx: &Context) -> io::Result<()> {
         let Some(stash) = &self.stash else {
             return Ok(());
@@ -67,14 +71,19 @@ impl Transition {
         let restored = cx.local::<Restored>();
         let mut restored = restored.0.lock().unwrap_or_else(|it| it.into_inner());
         restored.extend(before.difference(&after).map(|entry| entry.to_string()));
+        let folder = Folder::of(cx.workspace());
+        let stays_gone = |path: &String| {
+            let is_unsaved = folder.as_ref().is_some_and(|it| !it.counts_file(path));
+            is_unsaved || cx.file_history(path).changed_by_others
+        };
         for entry in after
             .difference(&before)
             .filter(|it| !restored.contains(**it))
         {
             let mut paths = self.stashed_paths(entry)?.into_iter();
-            if let Some(path) = paths.find(|path| cx.file_history(path).changed_by_others) {
+            if let Some(path) = paths.find(stays_gone) {
                 return Err(io::Error::other(format!(
-                    "the stash entry {entry:.7} stays, since it has the earlier `{path}`, which someone else has changed"
+                    "the stash entry {entry:.7} stays, since it has the earlier `{path}`, which undo may not be able to put back"
                 )));
             }
         }

@@ -21,7 +21,7 @@ pub enum Backend {
     Namespaces,
     /// Linux's Landlock and seccomp, which need no privilege.
     Landlock,
-    /// The sandbox of macOS.
+    /// The sandbox of macOS. It is untried on a Mac.
     Seatbelt,
 }
 
@@ -110,7 +110,8 @@ impl Mechanism {
             Self::Landlock => caveats.push("commands have no UDP, and share the machine's loopback ports".into()),
             Self::Executor(executor) => {
                 caveats.push(unwatched.into());
-                caveats.push("git can only read, `sandbox.hosts` has no effect, and memory and processes have no limits".into());
+                caveats.push("git can write only if it is started as plain `git` and reaches the run's temporary directory".into());
+                caveats.push("`sandbox.hosts` has no effect, and memory and processes have no limits".into());
                 caveats.push("undo cannot bring back what a command destroys in a build directory".into());
                 if !executor.enforces_paths() {
                     caveats.push("credential files and denied paths in the workspace are hidden only if it hides them".into());
@@ -174,12 +175,13 @@ impl Shell {
     }
 
     /// Ends a command whose processes together use more memory than this. The default is three quarters of what the
-    /// machine or the container has.
+    /// machine or the container has. The run's jobs count too, and end with it. Only Linux's sandbox has this limit.
     pub fn max_memory(self, bytes: u64) -> Self {
         self.with(|grants| grants.settings.memory = Some(bytes))
     }
 
-    /// Ends a command that has more processes at once than this. The default is 2,048.
+    /// Ends a command that has more processes at once than this. The default is 2,048. The run's jobs count too,
+    /// and end with it. Only Linux's sandbox has this limit.
     pub fn max_processes(self, count: usize) -> Self {
         self.with(|grants| grants.settings.processes = count)
     }

@@ -13,13 +13,15 @@ pub(super) const PASSED: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_
 pub(super) const TOOLCHAINS: &str = "RUSTUP_HOME PYENV_ROOT RBENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR FNM_DIR VOLTA_HOME \
     ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR JAVA_HOME GOROOT DOTNET_ROOT";
 
-const FIXED: [(&str, &str); 9] = [
+const FIXED: [(&str, &str); 10] = [
     // Nobody is watching: no colour, pager, prompt or watch mode.
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("CI", "true"),
     ("PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
+    // Git's last resort, for a repository that a test makes. The user's own settings are hidden.
+    ("EMAIL", "harness@localhost"),
     ("GIT_OPTIONAL_LOCKS", "0"),
     // The workspace is a mount of its own, and may be only a part of its repository.
     ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),

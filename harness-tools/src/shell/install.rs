@@ -1,8 +1,8 @@
 //! `install_packages`.
 
 use harness_core::{
-    Context, Output, Risk, Tool, ToolError, ToolSpec,
-    tool::{Target, TypedTool},
+    Context, Output, Risk, Tool, ToolError, ToolSpec, Value,
+    tool::{Target, TypedTool, Undo},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use crate::workspace;
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
-    /// Such as `npm install zod`, `cargo fetch` or `.venv/bin/pip install -e .`
+    /// Such as `npm install zod`, `cargo fetch` or `.venv/bin/pip install rich`
     command: String,
 }
 
@@ -28,7 +28,8 @@ impl Shell {
     /// would: with the network, and able to change `node_modules`, virtual environments and package caches.
     ///
     /// It is external, so each call needs approval. It is a tool of its own so that a rule which allows `run_command`,
-    /// or one of its lines, grants no network. Undo takes back what it changes in manifests and lock files.
+    /// or one of its lines, grants no network. Undo takes back what it changes in the workspace, with the installed
+    /// packages. What it adds to the machine's package caches stays.
     ///
     /// ```
     /// let shell = harness_tools::Shell::default();
@@ -46,8 +47,14 @@ impl TypedTool for Install {
         let description = "Run one shell command that installs dependencies, in the workspace root. Unlike other \
             commands it has the network and can change installed packages, so a person must approve it. Declare the \
             dependencies in the project's manifest, and install all that you need in one call.";
+        let has_grants = !self.0.0.setup.write.is_empty();
         ToolSpec::of::<Args>("install_packages", description)
             .risk(Risk::External)
+            .undo(if has_grants {
+                Undo::None
+            } else {
+                self.0.undo_kind()
+            })
             .timeout(self.0.0.settings.timeout.0.saturating_add(GRACE))
             .long_results()
     }
@@ -103,6 +110,10 @@ impl TypedTool for Install {
         shell
             .run_for_model(&args.command, timeout, cx, describe)
             .await
+    }
+
+    async fn undo(&self, _: Args, kept: &Value, cx: &Context) -> Result<(), ToolError> {
+        self.0.undo_for_model(kept, cx).await
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -40,6 +40,7 @@ use std::{
 
 use harness_core::TimeSpan;
 
+pub use crate::quoting::quote;
 pub use confinement::{Backend, Confinement};
 pub use executor::{Access, Executor, Scope, Wrapper, conformance};
 pub(crate) use output::{Captured, DEFAULT_OUTPUT_BYTES};
@@ -63,7 +64,7 @@ pub(crate) use tool::RUN_COMMAND;
 ///
 /// # Time, output and children
 ///
-/// - A command has no input and no terminal.
+/// - A command has no input and no terminal, unless the model starts it as a job in the background.
 /// - Of very long output, both ends are kept. Secrets are masked before the cut.
 /// - A timeout is a known outcome: the model gets the output so far.
 /// - After a cancel or a crash, a sandboxed command does not run again, and the model is told that it was interrupted.
@@ -77,13 +78,15 @@ pub(crate) use tool::RUN_COMMAND;
 ///
 /// # Keeping track of writes
 ///
-/// A seccomp filter stops a command at each system call that opens a file for writing, or changes a name, mode, owner
-/// or time. The harness logs the path, saves what is there if no checkpoint has it, and lets the call go on. Reads, and
-/// writes to a file that is already open, do not stop. That is how undo tells a person's edits from the command's.
+/// On Linux, a seccomp filter stops a command at each system call that opens a file for writing, or changes a name,
+/// mode, owner or time. The harness logs the path, saves what is there if no checkpoint has it, and lets the call go on.
+/// Writes to a file that is already open do not stop, and with namespaces nor do reads. That is how undo tells a
+/// person's edits from the command's.
 ///
 /// A command cannot be followed, and every change while it runs is taken for its own, if:
 ///
-/// - it mounts something or changes its root, in a namespace of its own;
+/// - it runs through an [`Executor`], as on macOS, or with no sandbox;
+/// - it mounts something or changes its root, in a namespace of its own, which Landlock refuses;
 /// - one call or check runs several commands at once, or runs one in a folder above the workspace;
 /// - the log of its writes passes 256 MiB;
 /// - the harness may not read its memory, as with `kernel.yama.ptrace_scope` at 2 or 3;
@@ -103,6 +106,8 @@ pub(crate) use tool::RUN_COMMAND;
 /// - Key rings and `io_uring` are refused, and a 32-bit program is killed.
 /// - `.cache`, `.vite`, `.vite-temp` and `.tmp` in `node_modules` are made if they are missing, and are private to each
 ///   command.
+/// - Under Landlock there is no UDP without the network, and no Unix datagram socket, message queue or System V
+///   semaphore. A traced process cannot start a program in `/tmp` by its absolute path.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Shell(Arc<Grants>);
@@ -213,13 +218,14 @@ impl Shell {
         self.with(|grants| grants.settings.hosts.push(host.into()))
     }
 
-    /// Says that commands will run in a [copy](crate::Folder::scratch) of the run's workspace. The sandbox then shows
+    /// Says that commands will run in a [copy](crate::Folder::scratch) of the run's workspace. Linux's sandbox then shows
     /// the copy at the workspace's own path, so that absolute paths, as in a virtual environment, lead into it.
     pub fn in_copy(self) -> Self {
         self.with(|grants| grants.is_in_copy = true)
     }
 
-    /// Runs commands without the sandbox. The model's commands are then external, and need approval.
+    /// Runs commands without the sandbox. The model's commands are then external, and need approval. They still
+    /// go through an [executor](Self::executor).
     pub fn unconfined(self) -> Self {
         self.with(|grants| grants.settings.enabled = false)
     }
@@ -246,13 +252,4 @@ impl std::fmt::Debug for Shell {
             .field("settings", &self.0.settings)
             .finish_non_exhaustive()
     }
-}
-
-/// Quotes `text` so that a shell reads it as one word.
-///
-/// ```
-/// assert_eq!(harness_tools::shell::quote("it's $HOME"), r"'it'\''s $HOME'");
-/// ```
-pub fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -55,6 +55,10 @@ pub(super) fn try_to_escape(mechanism: &Mechanism, network: bool) -> Result<(), 
     match result {
         Ok(escapes) if escapes.is_empty() => Ok(()),
         Ok(escapes) => Err(format!("a command could {}", escapes.join(", "))),
+        // The kernel's word for a limit of no namespaces is "No space left on device".
+        Err(error) if mechanism.can_bind() && error.kind() == io::ErrorKind::StorageFull => Err(
+            format!("the machine allows no more, or the temporary directory is full ({error})"),
+        ),
         Err(error) => Err(error.to_string()),
     }
 }
@@ -109,6 +113,14 @@ fn probe(mechanism: &Mechanism, network: bool) -> io::Result<Vec<&'static str>> 
         lines.push(NETWORK);
     }
     lines.extend((is_foreign && !network).then_some(ROUTES));
+    // A wrapper may hide the temporary directory and still show the rest of the machine.
+    let home = std::env::home_dir().filter(|_| !enforces_paths);
+    let in_home = home.and_then(|home| tempfile::NamedTempFile::new_in(home).ok());
+    if let Some(file) = &in_home {
+        fs::write(file, format!("home-{token}"))?;
+        environment.insert("IN_HOME".into(), file.path().into());
+        lines.push(r#"cat "$IN_HOME""#);
+    }
     lines.push("echo probe-ended");
 
     let sandbox = sandbox(mechanism, &root, network, enforces_paths);
@@ -139,6 +151,7 @@ fn probe(mechanism: &Mechanism, network: bool) -> io::Result<Vec<&'static str>> 
     let is_connected = listener.is_some_and(|listener| listener.accept().is_ok());
     let escapes = [
         (saw("file"), "read a file outside the workspace"),
+        (saw("home"), "read the home directory"),
         (is_changed, "change a file outside the workspace"),
         (saw("hidden"), "read a hidden file"),
         (

@@ -66,7 +66,8 @@ pub(super) async fn apply(
     let added: HashSet<_> = added
         .filter_map(|change| Some(checksum_in(change.after.as_ref()?).to_owned()))
         .collect();
-    let is_foreign = |change: &Change| is_removal(change, cx) && !own.contains(&change.path);
+    let is_own = |path: &String| own.contains(path) || cx.file_history(path).is_made_by_run();
+    let is_foreign = |change: &Change| is_removal(change, cx) && !is_own(&change.path);
     let destroys = |change: &Change| {
         counts
             && is_foreign(change)

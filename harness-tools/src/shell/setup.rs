@@ -14,8 +14,8 @@ const TRUST: &str = "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_
     CARGO_HTTP_CAINFO";
 
 impl Shell {
-    /// Declares the commands that [`set_up`](Self::set_up) runs. From then on, other commands cannot change
-    /// `node_modules`, a virtual environment or a package manager's cache.
+    /// Declares the commands that [`set_up`](Self::set_up) runs. Other commands then cannot change `node_modules` or
+    /// a virtual environment, even with the network.
     ///
     /// ```
     /// let shell = harness_tools::Shell::default().setup(["npm ci"]);

@@ -109,6 +109,10 @@ impl TypedTool for RunCommand {
         let contained = self.0.reach().is_none();
         let network = match &settings.hosts[..] {
             _ if !contained => String::new(),
+            // Seatbelt could not tell a command's servers from the machine's.
+            _ if cfg!(target_os = "macos") && self.0.0.custom.is_none() => {
+                ", with no network".into()
+            }
             [] => ", with no network but its own localhost".into(),
             hosts => format!(
                 ", with no network but its own localhost and {}",

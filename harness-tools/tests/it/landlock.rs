@@ -276,3 +276,47 @@ async fn the_model_is_told_what_this_backend_lacks() {
         "{ran:?}"
     );
 }
+
+#[tokio::test]
+async fn signals_do_not_spoil_a_change_of_directory() {
+    let shell = landlock!();
+    let line = "mkdir /tmp/a; for _ in {1..300}; do /bin/true & cd /tmp/a || exit 1; done";
+    works(&shell, &Scene::new(&[]), line).await;
+}
+
+#[tokio::test]
+async fn a_wait_for_a_removed_fifo_does_not_stop_other_calls() {
+    let shell = landlock!();
+    let line = "mkfifo /tmp/p; echo hi >/tmp/p & exec 3</tmp/p; rm /tmp/p; wait
+        timeout 0.2 cat /dev/fd/3; /bin/echo done";
+    assert_eq!(works(&shell, &Scene::new(&[]), line).await, "done\n");
+}
+
+#[tokio::test]
+#[ignore = "needs python3"]
+async fn a_refused_socket_can_connect_again() {
+    let shell = landlock!();
+    let code = "server, client = socket(AF_UNIX), socket(AF_UNIX)
+server.bind('s')
+refused = client.connect_ex('s')
+server.listen()
+print(refused, client.connect_ex('s'))";
+    assert_eq!(python(&shell, &Scene::new(&[]), code).await, "111 0\n");
+}
+
+#[tokio::test]
+async fn a_job_does_not_take_a_new_file_for_the_read_only_one_whose_inode_it_has() {
+    let shell = landlock!();
+    let scene = Scene::new(&[("AGENTS.md", "rules")]);
+    let kit = Kit::new(scene.builder(&[]).tool(shell.tool())).await;
+    let job = "(until [ -e go ]; do sleep 0.01; done; cat new >copy; touch done) &";
+    ok(&kit, line(job)).await;
+    fs::rename(scene.at("AGENTS.md"), scene.at("new")).unwrap();
+    fs::write(scene.at("AGENTS.md"), "new rules").unwrap();
+    ok(
+        &kit,
+        line("touch go; until [ -e done ]; do sleep 0.01; done"),
+    )
+    .await;
+    assert_eq!(scene.read("copy"), "rules");
+}

@@ -130,3 +130,23 @@ async fn only_the_install_has_the_network_and_can_change_packages() {
     ok(&kit, line(&direct(&registry.host))).await;
     assert_eq!(registry.seen().len(), 1);
 }
+
+#[tokio::test]
+async fn undo_takes_back_an_install() {
+    needs_sandbox!();
+    let scene = Scene::new(&[("package.json", "{}"), ("node_modules/old/index.js", "1")]);
+    let line = "echo 2 >node_modules/old/index.js; mkdir node_modules/new; echo [] >package.json";
+    let harness = scene
+        .builder(&[("install_packages", json!({"command": line}))])
+        .tool(Shell::default().install_tool())
+        .policy(harness_core::policy(|_| Decision::Allow))
+        .build()
+        .unwrap();
+    let receipt = harness.run("Upgrade").await.unwrap();
+    assert_eq!(scene.read("node_modules/old/index.js"), "2\n");
+    let report = harness.undo(receipt.run()).await.unwrap();
+    assert!(report.is_complete(), "{report}");
+    assert_eq!(scene.read("node_modules/old/index.js"), "1");
+    assert_eq!(scene.read("package.json"), "{}");
+    assert!(!scene.at("node_modules/new").exists());
+}

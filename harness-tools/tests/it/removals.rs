@@ -1,12 +1,12 @@
 //! A command's removals count as `delete_file`'s do.
 
-use harness_core::{Answer, Contract, Limit, Limits, Status, Stop};
-use harness_tools::files;
+use harness_core::{Answer, Contract, Limit, Limits, Status, Stop, json};
+use harness_tools::{Shell, files};
 
 use crate::{
     command_git::{Ran, running},
     sandbox::needs_sandbox,
-    scene::Scene,
+    scene::{Scene, write},
 };
 
 async fn needing_approval(scene: &Scene, lines: &[&str]) -> Ran {
@@ -61,4 +61,23 @@ async fn a_command_that_removes_files_is_one_destructive_action_and_is_taken_bac
         ["a", "b", "c", "d"].map(|file| scene.at(file).exists()),
         [false, false, true, false]
     );
+}
+
+#[tokio::test]
+async fn a_file_that_the_run_has_made_anew_counts_once_and_its_own_never() {
+    needs_sandbox!();
+    let scene = Scene::new(&[("a.out", "old")]);
+    let run = |line| ("run_command", json!({"command": line}));
+    let delete = |path| ("delete_file", json!({"path": path}));
+    let calls = [
+        run("rm a.out"),
+        run("echo 1 >a.out"),
+        run("rm a.out"),
+        write("repro.py", "x"),
+        delete("repro.py"),
+    ];
+    let builder = scene.builder(&calls).tool(Shell::default().tool());
+    let ran = Ran::of(builder).await;
+    assert!(!scene.at("a.out").exists() && !scene.at("repro.py").exists());
+    assert_eq!(ran.receipt.usage().destructive, 1);
 }

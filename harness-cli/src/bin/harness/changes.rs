@@ -48,6 +48,11 @@ impl App {
                 self.console.command("undo", &run, "--redo")
             ));
         }
+        if report.undone.iter().any(|what| what.starts_with("git ")) {
+            self.console.note(String::from(
+                "--redo does not bring back git's state. To keep a commit or a stash above:\n  git branch NAME ID\n  git stash store ID",
+            ));
+        }
         if !report.not_undone.is_empty() {
             self.print_warnings();
         }

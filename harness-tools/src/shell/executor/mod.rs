@@ -56,7 +56,8 @@ pub use wrapper::Wrapper;
 /// - The harness cannot follow a command's writes. Every change while it runs is taken for its own, and undo cannot
 ///   bring back what it destroys in a build directory.
 /// - There are no jobs, no proxy for `sandbox.hosts`, and no limits on memory and processes.
-/// - Git can only read, and a dry run's copy is at a path of its own.
+/// - Git can write only if it is started as plain `git`, and [`Scope::temporary`] is at its own path or at `/tmp`.
+/// - A dry run's copy is at a path of its own, and has no git.
 ///
 /// [`Shell::executor`]: crate::Shell::executor
 pub trait Executor: Send + Sync + 'static {

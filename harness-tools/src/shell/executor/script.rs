@@ -126,6 +126,9 @@ pub(in crate::shell) async fn run(
         .await
         .map_err(failed)?;
     drop(sending);
+    for (path, aside) in &sandbox.set_aside {
+        let _ = std::fs::rename(path, aside);
+    }
 
     let mut said = Vec::new();
     errors.rewind()?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io};
 use harness_core::{Context, Decision, json, text::shorten, tool::Target, workspace::Change};
 
 use super::{Call, Files, Held};
-use crate::{git, private_git::Transition};
+use crate::{commit_call, private_git::Transition};
 
 #[derive(Default)]
 pub(super) struct Verdict {
@@ -94,7 +94,7 @@ async fn decide_commits(transition: &Transition, call: Call, cx: &Context) -> De
                 .map(|name| Target::Branch(name.into()));
             let targets: Vec<_> = targets.collect();
             let args = json!({"message": message});
-            decision = decision.strictest(cx.decide_as(&git::commit_spec(), &args, targets).await);
+            decision = decision.strictest(cx.decide_as(&commit_call::spec(), &args, targets).await);
         }
         decision
     };

@@ -36,7 +36,7 @@ pub(super) use {
     listener::{Listener, Notification, Notifier, can_listen, read_memory},
     privileges::lower_thread,
     raw::{Description, describe, page_size, terminal_number, write_memory},
-    restart::{Replacement, restart},
+    restart::{Replacement, Restarts},
     shared::SharedNamespaces,
 };
 

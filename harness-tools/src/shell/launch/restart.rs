@@ -1,8 +1,14 @@
 //! Makes a waiting thread repeat its system call with other arguments, by tracing it for a moment. See ptrace(2).
 
-use std::{ffi::OsString, io, mem::zeroed, os::unix::ffi::OsStrExt};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    ffi::OsString,
+    io,
+    mem::zeroed,
+    os::unix::ffi::OsStrExt,
+};
 
-use libc::{seccomp_notif, user_regs_struct};
+use libc::{seccomp_data, seccomp_notif, user_regs_struct};
 
 use super::{Listener, namespaces::syscall_result, write_memory};
 
@@ -17,25 +23,54 @@ pub(in crate::shell) enum Replacement {
     List(Vec<OsString>, Vec<u64>),
 }
 
-/// If the thread cannot be traced, as under a debugger, the call goes on as it was, and this returns false.
-pub(in crate::shell) fn restart(
+/// The calls that threads are about to repeat.
+#[derive(Default)]
+pub(in crate::shell) struct Restarts(HashMap<u32, Restarted>);
+
+struct Restarted {
+    call: seccomp_data,
+    /// The new arguments, each with its address on the thread's stack.
+    pieces: Vec<(u64, Vec<u8>)>,
+}
+
+impl Restarts {
+    /// If the thread cannot be traced, as under a debugger, the call goes on as it was, and this returns false.
+    pub(in crate::shell) fn restart(
+        &mut self,
+        listener: &Listener,
+        call: &seccomp_notif,
+        arguments: &[(usize, Replacement)],
+    ) -> bool {
+        if !listener.is_waiting(call.id) {
+            return true;
+        }
+        if trace(libc::PTRACE_SEIZE as _, call.pid.cast_signed(), 0).is_err() {
+            listener.resume(call.id);
+            return false;
+        }
+        let restarted = restart_traced(listener, call, arguments);
+        self.0.extend(restarted.map(|it| (call.pid, it)));
+        true
+    }
+
+    /// Writes the arguments of a repeated call again, since a signal's handler may have used that part of the stack.
+    pub(in crate::shell) fn arrived(&mut self, call: &seccomp_notif) {
+        let identity = |it: &seccomp_data| (it.nr, it.instruction_pointer, it.args);
+        if let Entry::Occupied(entry) = self.0.entry(call.pid)
+            && identity(&entry.get().call) == identity(&call.data)
+        {
+            for (address, bytes) in entry.remove().pieces {
+                let _ = write_memory(call.pid, address, &bytes);
+            }
+        }
+    }
+}
+
+fn restart_traced(
     listener: &Listener,
     call: &seccomp_notif,
     arguments: &[(usize, Replacement)],
-) -> bool {
-    if !listener.is_waiting(call.id) {
-        return true;
-    }
-    let is_traced = trace(libc::PTRACE_SEIZE as _, call.pid.cast_signed(), 0).is_ok();
-    if is_traced {
-        restart_traced(listener, call, arguments);
-    } else {
-        listener.resume(call.id);
-    }
-    is_traced
-}
-
-fn restart_traced(listener: &Listener, call: &seccomp_notif, arguments: &[(usize, Replacement)]) {
+) -> Option<Restarted> {
     let thread = call.pid.cast_signed();
     let is_waiting = listener.is_waiting(call.id);
     if trace(libc::PTRACE_INTERRUPT as _, thread, 0).is_ok() {
@@ -47,16 +82,16 @@ fn restart_traced(listener: &Listener, call: &seccomp_notif, arguments: &[(usize
         || syscall_result(unsafe { libc::waitpid(thread, &raw mut status, libc::__WALL) });
     while wait().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
     if !libc::WIFSTOPPED(status) {
-        return;
+        return None;
     }
     // A signal may have stopped it first, and must still be delivered.
     let is_signal = status >> 16 == 0;
-    if is_waiting && !is_signal && replace(call, arguments).is_err() {
+    let mut restarted = None;
+    if is_waiting && !is_signal {
         // Unchanged, the call would come back for ever.
-        let _ = replace(
-            call,
-            &[(arguments[0].0, Replacement::Text(OsString::new()))],
-        );
+        let empty = [(arguments[0].0, Replacement::Text(OsString::new()))];
+        let replaced = replace(call, arguments).or_else(|_| replace(call, &empty));
+        restarted = replaced.ok().flatten();
     }
     let signal = if is_signal { libc::WSTOPSIG(status) } else { 0 };
     if trace(libc::PTRACE_DETACH as _, thread, signal as usize).is_err() {
@@ -64,6 +99,7 @@ fn restart_traced(listener: &Listener, call: &seccomp_notif, arguments: &[(usize
         // SAFETY: the call takes only numbers.
         unsafe { libc::waitpid(thread, std::ptr::null_mut(), libc::__WALL) };
     }
+    restarted
 }
 
 fn trace(request: libc::c_long, thread: i32, data: usize) -> io::Result<i64> {
@@ -72,7 +108,10 @@ fn trace(request: libc::c_long, thread: i32, data: usize) -> io::Result<i64> {
 }
 
 /// Puts the new arguments on the unused part of the thread's stack.
-fn replace(call: &seccomp_notif, arguments: &[(usize, Replacement)]) -> io::Result<()> {
+fn replace(
+    call: &seccomp_notif,
+    arguments: &[(usize, Replacement)],
+) -> io::Result<Option<Restarted>> {
     // SAFETY: all zeros is a valid set of registers.
     let mut registers: user_regs_struct = unsafe { zeroed() };
     let transfer = |request: libc::c_long, registers: &mut user_regs_struct| {
@@ -94,11 +133,14 @@ fn replace(call: &seccomp_notif, arguments: &[(usize, Replacement)]) -> io::Resu
         .any(|(slot, value)| **slot != value)
     {
         // The thread has left the call.
-        return Ok(());
+        return Ok(None);
     }
+    let mut repeated = call.data;
+    let mut pieces = Vec::new();
     let mut top = stack.wrapping_sub(RED_ZONE);
     let mut push = |bytes: &[u8]| {
         top = top.wrapping_sub(bytes.len() as u64) & !7;
+        pieces.push((top, bytes.to_vec()));
         write_memory(call.pid, top, bytes).map(|()| top)
     };
     let with_zero = |text: &OsString| [text.as_bytes(), &[0]].concat();
@@ -119,8 +161,13 @@ fn replace(call: &seccomp_notif, arguments: &[(usize, Replacement)]) -> io::Resu
             }
         };
         **slots.get_mut(*index).ok_or(io::ErrorKind::InvalidInput)? = address;
+        repeated.args[*index] = address;
     }
-    transfer(libc::PTRACE_SETREGSET as _, &mut registers).map(drop)
+    transfer(libc::PTRACE_SETREGSET as _, &mut registers)?;
+    Ok(Some(Restarted {
+        call: repeated,
+        pieces,
+    }))
 }
 
 /// The stack pointer, and the registers of a call's first three arguments.

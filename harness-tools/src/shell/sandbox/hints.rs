@@ -5,7 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use super::{Mechanism, Mount, Sandbox};
 
 const NO_WRITE: [&str; 3] = ["read-only file system", "erofs", "device or resource busy"];
-const NO_NETWORK: [&str; 10] = [
+const NO_REMOVAL: [&str; 2] = ["unable to unlink", "failed to remove"];
+const NO_NETWORK: [&str; 11] = [
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",
@@ -15,6 +16,7 @@ const NO_NETWORK: [&str; 10] = [
     "enotfound",
     "enetunreach",
     "offline mode",
+    "could not be found in registry index",
     "(from versions: none)",
 ];
 const NO_SERVER: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
@@ -46,7 +48,14 @@ impl Sandbox {
         let block = self.block;
         let mut hints = Vec::new();
         let lowered = output.to_ascii_lowercase();
-        if let Some(hint) = self.git.hint(line, &lowered, failed) {
+        if line.contains("stash") && says(&lowered, &NO_REMOVAL) {
+            hints.push(
+                "`git stash` stopped half way at a read-only file, so `pop` will fail. Get your files back with \
+                 `git restore -s stash -- FILE...` (`-s stash^3` for new ones), and run `git stash drop`. Then stash \
+                 only your own: `git stash push -u -- FILE...`."
+                    .into(),
+            );
+        } else if let Some(hint) = self.git.hint(line, &lowered, failed) {
             hints.push(hint);
         } else if says(&lowered, &NO_WRITE) {
             let is_named = |path: &Path| {
@@ -69,12 +78,17 @@ impl Sandbox {
                  The setting `{block}.write` grants a path."
             ));
         }
-        if !self.network && (says(&lowered, &NO_NETWORK) || (failed && says(&lowered, &NO_SERVER)))
-        {
+        if !self.network && says(&lowered, &NO_NETWORK) {
             hints.push(
                 "There is no network, except to the sandbox's own servers. To install a dependency, call \
                  `install_packages` if you have it. A person can add it to `setup`, or grant hosts with `sandbox.hosts` \
                  and all of the network with `sandbox.network`."
+                    .into(),
+            );
+        } else if !self.network && failed && says(&lowered, &NO_SERVER) {
+            hints.push(
+                "If that is a server of yours, it has ended or is not ready yet. Other servers are out of reach, unless \
+                 a person grants hosts with `sandbox.hosts`, or all of the network with `sandbox.network`."
                     .into(),
             );
         }

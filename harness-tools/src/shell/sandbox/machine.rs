@@ -134,7 +134,10 @@ impl<'a> Machine<'a> {
             .filter(|home| home != Path::new("/tmp"));
         if let (Some(spelled), Some(real)) = (&self.home, &home) {
             // A service's home may be a folder of the system, such as `/usr/sbin`.
-            if !view.shows(real) || real.starts_with("/opt") {
+            let is_persons = ["/opt", "/usr/home", "/usr/local/home"]
+                .iter()
+                .any(|homes| real.starts_with(homes));
+            if !view.shows(real) || is_persons {
                 view.grant(spelled, Mount::Empty);
                 under(&home, HOME_SCRATCH).for_each(|folder| view.set(folder, Mount::Scratch));
             }

@@ -277,3 +277,27 @@ async fn the_users_hooks_run_inside_the_sandbox() {
     );
     assert!(!scene.at("../escaped").exists());
 }
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn the_reflog_remembers_a_command_whose_changes_cancel_out() {
+    needs_sandbox!();
+    let scene = repository(&[("a", "a\n")]);
+    let lines = [
+        "git commit -q --allow-empty -m Work; git reset -q --hard HEAD~1",
+        "git log -1 --format=%s HEAD@{1}",
+    ];
+    let ran = Ran::of(running(&scene, &lines)).await.succeeded();
+    assert!(ran.results[1].starts_with("Work\n"), "{:?}", ran.results);
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_commit_of_everything_leaves_out_the_task() {
+    needs_sandbox!();
+    let scene = repository(&[("a", "a\n")]);
+    sh(&scene, "echo 'objective: Work' >task.yaml");
+    let line = "echo b >b; git add -A; git commit -qm Work";
+    Ran::of(running(&scene, &[line])).await.succeeded();
+    assert_eq!(sh(&scene, "git ls-files"), "a\nb\n");
+}

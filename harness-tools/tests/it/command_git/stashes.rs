@@ -1,6 +1,8 @@
 //! A new entry of the stash may be the only copy of a person's work.
 
-use super::{Ran, busy, running};
+use harness_tools::folder::FolderSettings;
+
+use super::{Ran, busy, running, running_in};
 use crate::{commands::started, git::sh, sandbox::needs_sandbox};
 
 #[tokio::test]
@@ -63,4 +65,37 @@ async fn undo_keeps_a_stash_whose_file_it_cannot_put_back_unless_the_run_had_pop
         assert_eq!(sh(&scene, "git stash list | wc -l"), entries, "{report}");
         assert!(sh(&scene, "cat b; git show stash:b").contains("unstaged"));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn undo_keeps_a_stash_of_files_that_no_checkpoint_has() {
+    needs_sandbox!();
+    let scene = busy();
+    sh(&scene, "mkdir data; echo only >data/set");
+    let mut settings = FolderSettings::default();
+    settings.skip.push("data".into());
+    let folder = settings.open(scene.folder.root()).unwrap();
+    let ran = Ran::of(running_in(folder, &["git stash -u"]))
+        .await
+        .succeeded();
+    let report = ran.harness.undo("r").await.unwrap();
+    assert!(!report.is_complete(), "{report}");
+    assert_eq!(sh(&scene, "git show stash^3:data/set"), "only\n");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_stash_that_fails_at_a_read_only_file_says_how_to_get_the_work_back() {
+    needs_sandbox!();
+    let scene = busy();
+    sh(&scene, "echo rules >CLAUDE.md");
+    let remedy = "git restore -s stash^3 -- u; cat u";
+    let ran = Ran::of(running(&scene, &["git stash -u", remedy])).await;
+    assert!(ran.results[0].contains("`-s stash^3`"), "{:?}", ran.results);
+    assert!(
+        ran.results[1].starts_with("untracked\n"),
+        "{:?}",
+        ran.results
+    );
 }

@@ -88,3 +88,20 @@ async fn a_wrapper_that_shares_the_network_confines_only_if_that_is_granted() {
     );
     assert_eq!(shell.network(true).why_unconfined(), None);
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_wrapper_that_shows_the_home_directory_does_not_confine() {
+    let home = std::env::var("HOME").unwrap();
+    let shell = bubblewrap(&format!("{ISOLATED} --ro-bind {home} {home}"));
+    let why = shell.why_unconfined().unwrap();
+    assert!(why.contains("read the home directory"), "{why}");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_repository_that_a_wrapped_command_makes_is_set_aside() {
+    let scene = Scene::new(&[]);
+    let ran = crate::commands::run(&bubblewrap(ISOLATED), &scene, "mkdir .git").await;
+    assert!(ran.success() && !scene.at(".git").exists(), "{ran:?}");
+}

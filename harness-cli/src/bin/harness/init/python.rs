@@ -88,12 +88,15 @@ pub fn python() -> Option<Kind> {
         install += " pytest";
         install.extend(requirements.iter().map(|file| format!(" -r {file}")));
         install += &flag("group", group);
-        if has("setup.py")
-            || ["project", "build-system"]
-                .iter()
-                .any(|key| manifest.get(key).is_some())
-        {
-            install += &extra.map_or(" -e .".into(), |extra| format!(" -e '.[{extra}]'"));
+        let is_declared = |key| manifest.get(key).is_some();
+        if has("setup.py") || ["project", "build-system"].into_iter().any(is_declared) {
+            let itself = extra.map_or(" -e .".into(), |extra| format!(" -e '.[{extra}]'"));
+            // An application's manifest may only list its dependencies, and cannot be built.
+            install = if has("requirements.txt") {
+                format!("{install}{itself} || {install}")
+            } else {
+                install + &itself
+            };
         }
         setup.push(install);
         (setup, format!("{python} {runner}"))

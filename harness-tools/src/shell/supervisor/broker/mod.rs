@@ -39,7 +39,7 @@ pub(in crate::shell) use peers::Peers;
 
 use super::{caller::Caller, calls::PathArguments};
 use crate::shell::{
-    launch::{self, Listener, Replacement},
+    launch::{self, Listener, Replacement, Restarts},
     sandbox::Sandbox,
 };
 
@@ -69,6 +69,7 @@ pub(in crate::shell) struct Broker {
     sockets: Sockets,
     terminals: Terminals,
     fifos: open::Fifos,
+    restarts: Restarts,
     /// Whether a call could not be restarted, since the command was last told.
     missed_restart: bool,
 }
@@ -81,6 +82,7 @@ impl Broker {
             sockets: Sockets::new(sandbox.network, sandbox.peers.clone()),
             terminals: Terminals::default(),
             fifos: open::Fifos::default(),
+            restarts: Restarts::default(),
             missed_restart: false,
         })
     }
@@ -108,9 +110,10 @@ impl Broker {
 
     pub(super) fn answer(&mut self, caller: &Caller, listener: &Listener) {
         self.family.meet(caller.0.pid);
+        self.restarts.arrived(&caller.0);
         match self.decide(caller) {
             Ok(Answer::Restart(arguments)) => {
-                self.missed_restart |= !launch::restart(listener, &caller.0, &arguments);
+                self.missed_restart |= !self.restarts.restart(listener, &caller.0, &arguments);
             }
             answer => deliver(answer, Caller(caller.0), listener),
         }

@@ -103,9 +103,14 @@ impl Broker {
             }
             _ => place.pin()?,
         };
+        // A pipe opens at once, unlike a FIFO, even one whose name is gone.
+        let is_pipe = place
+            .unnamed
+            .as_ref()
+            .is_some_and(|text| !text.is_absolute());
         match FileType::from_raw_mode(rustix::fs::fstat(&pinned.0)?.st_mode) {
             FileType::CharacterDevice | FileType::BlockDevice => Err(Errno::ACCESS.into()),
-            FileType::Fifo if place.unnamed.is_none() && !flags.contains(OFlags::NONBLOCK) => {
+            FileType::Fifo if !is_pipe && !flags.contains(OFlags::NONBLOCK) => {
                 let fifo = Arc::new(pinned);
                 self.fifos.0.retain(|fifo| fifo.strong_count() > 0);
                 self.fifos.0.push(Arc::downgrade(&fifo));

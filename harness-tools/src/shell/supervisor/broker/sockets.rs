@@ -11,7 +11,7 @@ use std::{
     net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use rustix::io::Errno;
@@ -25,7 +25,21 @@ const LISTENING: &str = "0A";
 pub(super) struct Sockets {
     network: bool,
     peers: Peers,
-    held: HashMap<u64, Arc<Socket>>,
+    held: Held,
+}
+
+/// The broker's copies, by inode. A thread that waits for a connection gives up its copy once it has one.
+#[derive(Clone, Default)]
+struct Held(Arc<Mutex<HashMap<u64, Arc<Socket>>>>);
+
+impl Held {
+    fn all(&self) -> MutexGuard<'_, HashMap<u64, Arc<Socket>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn get(&self, inode: u64) -> Option<Arc<Socket>> {
+        self.all().get(&inode).cloned()
+    }
 }
 
 enum Address {
@@ -41,7 +55,7 @@ impl Sockets {
         Self {
             network,
             peers,
-            held: HashMap::new(),
+            held: Held::default(),
         }
     }
 
@@ -54,12 +68,12 @@ impl Sockets {
     pub(super) fn listen(&mut self, caller: &Caller) -> io::Result<Answer> {
         let inode = Self::inode(caller)?;
         // Any other socket listens already, or cannot.
-        let Some(socket) = self.held.get(&inode) else {
+        let Some(socket) = self.held.get(inode) else {
             return Ok(Answer::Continue);
         };
         socket.listen(caller.argument(1) as i32)?;
-        self.peers.add_server(socket)?;
-        self.held.remove(&inode);
+        self.peers.add_server(&socket)?;
+        self.held.all().remove(&inode);
         Ok(Answer::DONE)
     }
 
@@ -104,12 +118,13 @@ impl Broker {
             // The command cannot undo this, so even a server on 0.0.0.0 is out of the network's reach.
             socket.bind_device(Some(b"lo"))?;
         }
-        if self.sockets.held.len() % 64 == 63 {
+        if self.sockets.held.all().len() % 64 == 63 {
             self.drop_closed_sockets();
         }
         let file = socket.try_clone()?.into();
         self.sockets
             .held
+            .all()
             .insert(rustix::fs::fstat(&socket)?.st_ino, socket.into());
         Ok(Answer::Descriptor {
             file,
@@ -127,12 +142,15 @@ impl Broker {
             .flatten()
             .filter_map(|entry| entry.ok()?.path().read_link().ok());
         let open: HashSet<_> = links.filter_map(|link| socket_inode(&link)).collect();
-        self.sockets.held.retain(|inode, _| open.contains(inode));
+        self.sockets
+            .held
+            .all()
+            .retain(|inode, _| open.contains(inode));
     }
 
     pub(super) fn bind(&mut self, caller: &Caller) -> io::Result<Answer> {
         let Address::Path(path) = read_address(caller)? else {
-            if self.sockets.held.len() > 1 {
+            if self.sockets.held.all().len() > 1 {
                 self.drop_closed_sockets();
             }
             // If the address turns into a path meanwhile, Landlock refuses to make the file.
@@ -141,7 +159,7 @@ impl Broker {
         let socket = self
             .sockets
             .held
-            .get(&Sockets::inode(caller)?)
+            .get(Sockets::inode(caller)?)
             .ok_or(Errno::INVAL)?;
         let place = self.resolve(caller, libc::AT_FDCWD, &path, Follow::Name)?;
         if place.exists() {
@@ -157,7 +175,7 @@ impl Broker {
 
     pub(super) fn connect(&mut self, caller: &Caller) -> io::Result<Answer> {
         let inode = Sockets::inode(caller)?;
-        let socket = self.sockets.held.get(&inode).ok_or(Errno::ISCONN)?.clone();
+        let socket = self.sockets.held.get(inode).ok_or(Errno::ISCONN)?;
         let mut pinned = None;
         let address = match read_address(caller)? {
             Address::Internet(address) if socket.domain()? != Domain::UNIX => {
@@ -185,23 +203,23 @@ impl Broker {
         };
         let is_stream = socket.r#type()? != Type::DGRAM;
         let blocks = is_stream && !socket.nonblocking()?;
+        let held = self.sockets.held.clone();
         let connect = move || {
             let _until_connected = pinned;
-            socket.connect(&address).map(|()| Answer::DONE)
+            let connected = socket.connect(&address);
+            let is_refused = connected
+                .as_ref()
+                .is_err_and(|error| error.raw_os_error() != Some(libc::EINPROGRESS));
+            if is_stream && !is_refused {
+                held.all().remove(&inode);
+            }
+            connected.map(|()| Answer::DONE)
         };
-        let answer = if blocks {
+        if blocks {
             Ok(Answer::Blocking(Box::new(connect)))
         } else {
             connect()
-        };
-        let is_begun = answer
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.raw_os_error() == Some(libc::EINPROGRESS));
-        if is_stream && is_begun {
-            self.sockets.held.remove(&inode);
         }
-        answer
     }
 }
 

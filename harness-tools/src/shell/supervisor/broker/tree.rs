@@ -173,9 +173,17 @@ impl Tree {
 
     /// The mount that `path` is another name for, as `.ENV` is for `.env` on a file system that ignores case.
     pub(super) fn other_spelling(&self, path: &Path, file: &fs::Metadata) -> Option<&Path> {
-        let names = self.covered.get(&(file.dev(), file.ino()))?;
-        let name = names.iter().find(|name| name.parent() == path.parent());
-        name.map(PathBuf::as_path)
+        let identity = |file: &fs::Metadata| (file.dev(), file.ino());
+        let names = self.covered.get(&identity(file))?;
+        let directory = self.real(path.parent()?);
+        // A person may have replaced the covered file, and a new one may have its inode.
+        let is_still = |name: &Path| {
+            let now = directory.join(name.file_name().unwrap_or_default());
+            now.symlink_metadata()
+                .is_ok_and(|now| identity(&now) == identity(file))
+        };
+        let mut names = names.iter().map(PathBuf::as_path);
+        names.find(|name| name.parent() == path.parent() && is_still(name))
     }
 
     /// Where a path with no links in it lies on the machine.
