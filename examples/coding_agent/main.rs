@@ -194,7 +194,7 @@ mod tests {
                 .filter(|one| matches!(one, Message::Assistant(_)))
                 .count()
         };
-        assert_eq!(model.requests().len(), 50);
+        assert_eq!(model.requests().len(), 200);
         assert_eq!(
             model
                 .requests()
