@@ -12,7 +12,7 @@ use std::{
 
 use harness_core::{
     Builder, Harness, Limits, Model, Risk, async_trait, json,
-    model::{ModelError, Reply, Request, Sink},
+    model::{Message, ModelError, Reply, Request, Sink},
     store::MemoryStore,
     tool, tracer,
 };
@@ -31,13 +31,20 @@ struct Obedient;
 #[async_trait]
 impl Model for Obedient {
     async fn reply(&self, request: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
-        Ok(match request.messages {
-            [task] if task.text() == "think" => pending().await,
-            [task] if task.text() == "run_command" => {
-                Reply::call("run_command", json!({"command": "sleep 600 & wait"}))
-            }
-            [task] => Reply::call(&task.text(), "{}"),
-            _ => "Done.".into(),
+        let messages = request.messages.iter();
+        if messages
+            .clone()
+            .any(|it| matches!(it, Message::Assistant(_)))
+        {
+            return Ok("Done.".into());
+        }
+        // The harness's own messages have several words.
+        let mut texts = messages.map(Message::text);
+        let task = texts.find(|text| !text.contains(' ')).unwrap();
+        Ok(match &*task {
+            "think" => pending().await,
+            "run_command" => Reply::call("run_command", json!({"command": "sleep 600 & wait"})),
+            tool => Reply::call(tool, "{}"),
         })
     }
 }
