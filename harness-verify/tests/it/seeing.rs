@@ -14,7 +14,8 @@ fn accept() -> Reply {
 }
 
 fn images(messages: &[Message]) -> &[Image] {
-    let Message::User(brief) = &messages[0] else {
+    // With a workspace, a message about the environment comes first.
+    let Some(Message::User(brief)) = messages.last() else {
         panic!("{messages:?}")
     };
     &brief.images
@@ -134,7 +135,8 @@ async fn the_reviewer_sees_a_flows_screenshots_of_the_finished_work() {
     let now = once(&[("index.html", "<h1>New</h1>")], "{flow: index.html}")
         .await
         .images;
-    assert!(now.len() == 2 && images(&model.requests()[2].messages) == now);
+    assert_eq!(now.len(), 2);
+    assert_eq!(images(&model.requests()[2].messages), now);
 }
 
 const SHOP: &str = r#"<!doctype html><script>navigator.sendBeacon('/collect', 'event=view')</script>
